@@ -1,0 +1,1 @@
+//! The FP8C proof of work and its CPU kernels.

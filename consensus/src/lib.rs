@@ -1,0 +1,1 @@
+//! ZPU's types and rules, with no I/O and no clock.

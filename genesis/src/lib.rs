@@ -1,0 +1,1 @@
+//! ZPU's built-in chain specs, and specs as TOML.

@@ -1,0 +1,1 @@
+//! ZPU's worker pool and mining back ends.

@@ -1,0 +1,1 @@
+//! The types and the client of ZPU's HTTP API.

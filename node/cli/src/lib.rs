@@ -1,0 +1,1 @@
+//! ZPU's wallet and remote miner.

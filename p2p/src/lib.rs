@@ -1,0 +1,1 @@
+//! ZPU's wire protocol, discovery, gossip and sync.

@@ -1,0 +1,1 @@
+//! ZPU's blocks, accounts and indexes in RocksDB.

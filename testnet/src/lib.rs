@@ -1,0 +1,1 @@
+//! Local ZPU networks, generators and multi-node scenarios.
