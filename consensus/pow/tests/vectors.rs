@@ -6,7 +6,7 @@ use std::{env, fs};
 
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use zpu_pow::vectors::{DigestCases, Vectors};
+use zpu_pow::vectors::{DigestCases, Vectors, wide_last_layer};
 use zpu_pow::{
     Attempt, Epoch, Profile, challenge, epoch_seed, layer_weights, operand, requant, scalar,
 };
@@ -76,6 +76,11 @@ fn assert_wide_and_passed(case: &DigestCases) {
     assert!(sums.iter().any(|&sum| i16::try_from(sum).is_err()));
     assert_eq!([case.attempts[0].digest_of(&sums)], *case.digests);
     assert_eq!(case.run(tuned).unwrap().failures, []);
+}
+
+#[test]
+fn the_wide_case_is_wide_and_both_paths_pass_it() {
+    assert_wide_and_passed(&wide_last_layer());
 }
 
 #[test]
