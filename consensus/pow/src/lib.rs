@@ -13,18 +13,19 @@
 //! assert_eq!(digests, [scalar::Epoch::new(Profile::DEV, seed).digest(&attempt)]);
 //! ```
 
-mod epoch;
+mod buffer;
 mod hashes;
+mod kernel;
 mod operand;
 mod profile;
-mod registry;
 pub mod scalar;
 pub mod sponge;
+mod tuned;
 pub mod vectors;
 mod weights;
 
-pub use epoch::Epoch;
 pub use hashes::{Attempt, challenge, epoch_seed};
 pub use operand::{REQUANT_TABLE, operand, requant};
 pub use profile::{LayerShape, Profile};
+pub use tuned::Epoch;
 pub use weights::layer_weights;

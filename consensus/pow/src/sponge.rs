@@ -13,12 +13,11 @@ pub fn shake128_each(
     Keccak::new().with_backend(Sponge::<_, _, 168, 0x1f> { messages, out_len, sink });
 }
 
-/// Calls `sink(index, output)` with `out_len` bytes of SHAKE256 for each message, in order.
-pub(crate) fn shake256_each(
-    messages: &[impl AsRef<[u8]>],
-    out_len: usize,
-    sink: impl FnMut(usize, &[u8]),
-) {
+/// Splits `out` evenly among one or more messages, and fills each part with its SHAKE256.
+pub(crate) fn shake256_into(messages: &[impl AsRef<[u8]>], out: &mut [u8]) {
+    let out_len = out.len() / messages.len();
+    let sink =
+        |index: usize, bytes: &[u8]| out[index * out_len..][..out_len].copy_from_slice(bytes);
     Keccak::new().with_backend(Sponge::<_, _, 136, 0x1f> { messages, out_len, sink });
 }
 

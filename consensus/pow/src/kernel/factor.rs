@@ -1,0 +1,70 @@
+//! The attempts' side of each product, gathered once and then shared by every thread.
+
+use super::STRIP;
+use super::strassen::{Scheme, Term, add_bytes};
+use crate::buffer::LINE;
+
+/// The factors of every product of a scheme, one after another.
+pub(crate) struct Factors<'a> {
+    pub(crate) scheme: &'static Scheme,
+    /// Rows in each factor.
+    pub(crate) rows: usize,
+    /// Operands in each row.
+    pub(crate) depth: usize,
+    pub(crate) bytes: &'a [u8],
+}
+
+impl Factors<'_> {
+    /// Bytes from one row to the next. The extra line starts with the total of the row, which
+    /// undoes the weights' offset, and keeps the rows of a tile out of each other's cache sets.
+    pub(crate) const fn stride(depth: usize) -> usize {
+        depth + LINE
+    }
+
+    /// The rows of one product.
+    #[inline(always)]
+    pub(super) fn of_product(&self, product: usize) -> &[u8] {
+        let len = self.rows * Self::stride(self.depth);
+        &self.bytes[product * len..][..len]
+    }
+}
+
+/// The total of the operands in a row of a factor.
+#[inline(always)]
+pub(super) fn row_total(row: &[u8]) -> i32 {
+    i32::from_ne_bytes(row[row.len() - LINE..].as_chunks().0[0])
+}
+
+/// Room for consecutive rows of one factor: each is `depth` operands and then their total.
+pub(crate) struct Factor<'a> {
+    /// Rows in the whole factor.
+    pub(crate) rows: usize,
+    /// Which of them `bytes` starts with.
+    pub(crate) first_row: usize,
+    pub(crate) depth: usize,
+    pub(crate) bytes: &'a mut [u8],
+}
+
+impl Factor<'_> {
+    #[inline(always)]
+    pub(super) fn gather(self, strips: &[u8], split: usize, terms: &[Term]) {
+        let strips = strips.as_chunks::<STRIP>().0;
+        let (strips_per_part, strip_rows) = (self.depth / STRIP, self.rows * split);
+        let rows = self.bytes.chunks_exact_mut(Factors::stride(self.depth));
+        for (row, bytes) in (self.first_row..).zip(rows) {
+            let (operands, total) = bytes.split_at_mut(self.depth);
+            for (strip, out) in operands.as_chunks_mut().0.iter_mut().enumerate() {
+                let mut sum = [0; STRIP];
+                for term in terms {
+                    let strip = term.column * strips_per_part + strip;
+                    let part = &strips[strip * strip_rows + term.row * self.rows + row];
+                    add_bytes(&mut sum, part, term.negative);
+                }
+                *out = sum;
+            }
+            // Summed as unsigned bytes, which x86 does with one instruction.
+            let raised: i32 = operands.iter().map(|&byte| i32::from(byte ^ 128)).sum();
+            total[..4].copy_from_slice(&(raised - 128 * self.depth as i32).to_ne_bytes());
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! A layer's weights in panels, and their product with a batch, spread over the rayon pool.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use rayon::prelude::*;
+
+use crate::LayerShape;
+use crate::buffer::{Buffer, HUGE_PAGE};
+use crate::kernel::{Factor, Factors, Kernel, MAX_SPLIT, STRIP, Scheme};
+
+/// The least work, in multiply-accumulates, that is worth handing to another thread.
+const MIN_TASK_MACS: usize = 1 << 19;
+
+/// The same for gathering factors, in bytes.
+const MIN_TASK_BYTES: usize = 1 << 16;
+
+/// Rows of a factor that are gathered together.
+const GATHER_ROWS: usize = 32;
+
+/// One layer's weights, in slabs of at most a huge page.
+pub(super) struct Layer {
+    kernel: &'static dyn Kernel,
+    pub(super) shape: LayerShape,
+    slabs: Vec<OnceLock<Buffer>>,
+}
+
+impl Layer {
+    /// A layer that has no weights until [`Layer::fill`] returns.
+    pub(super) fn empty(kernel: &'static dyn Kernel, shape: LayerShape) -> Self {
+        let slabs = (shape.inputs * shape.outputs).div_ceil(HUGE_PAGE);
+        Self { kernel, shape, slabs: (0..slabs).map(|_| OnceLock::new()).collect() }
+    }
+
+    /// Packs the weights. `source(rows, out)` must write the bytes that those rows come from.
+    ///
+    /// Concurrent callers share the work. Each waits only for a slab that another is packing, and
+    /// packing waits for nothing, so it is safe to call this from any rayon job.
+    pub(super) fn fill(&self, source: impl Fn(Range<usize>, &mut [u8]) + Sync) {
+        let (inputs, width) = (self.shape.inputs, self.kernel.panel_width());
+        let slab_outputs = self.shape.outputs / self.slabs.len();
+        self.slabs.par_iter().enumerate().with_max_len(1).for_each(|(index, slab)| {
+            slab.get_or_init(|| {
+                let mut slab = Buffer::zeroed(slab_outputs * inputs);
+                let mut rows = Buffer::zeroed(width * inputs);
+                let firsts = (index * slab_outputs..).step_by(width);
+                for (first, panel) in firsts.zip(slab.chunks_mut(width * inputs)) {
+                    source(first..first + width, &mut rows);
+                    self.kernel.pack(&rows, panel);
+                }
+                slab
+            });
+        });
+    }
+
+    /// Bytes of scratch that [`Layer::factors`] needs.
+    pub(super) fn scratch_len(&self, scheme: &Scheme, rows: usize) -> usize {
+        let stride = Factors::stride(self.shape.inputs / scheme.split);
+        scheme.products.len() * (rows / scheme.split) * stride
+    }
+
+    /// Prepares the inputs in `strips`, whose number of rows the scheme must split evenly.
+    pub(super) fn factors<'a>(
+        &self,
+        scheme: &'static Scheme,
+        strips: &[u8],
+        scratch: &'a mut [u8],
+    ) -> Factors<'a> {
+        let all_rows = strips.len() / self.shape.inputs;
+        let (rows, depth) = (all_rows / scheme.split, self.shape.inputs / scheme.split);
+        let stride = Factors::stride(depth);
+        let bytes = &mut scratch[..self.scratch_len(scheme, all_rows)];
+        let products = bytes.par_chunks_mut(rows * stride).zip(&scheme.products);
+        products.with_min_len(MIN_TASK_BYTES / (rows * stride)).for_each(|(bytes, product)| {
+            let groups = bytes.par_chunks_mut(GATHER_ROWS * stride).enumerate();
+            groups.with_min_len(MIN_TASK_BYTES / (GATHER_ROWS * stride)).for_each(
+                |(group, bytes)| {
+                    let factor = Factor { rows, first_row: group * GATHER_ROWS, depth, bytes };
+                    self.kernel.gather(strips, scheme.split, &product.inputs, factor);
+                },
+            );
+        });
+        Factors { scheme, rows, depth, bytes }
+    }
+
+    /// Writes the requantized outputs as strips.
+    pub(super) fn hidden(&self, factors: &Factors<'_>, shift: u32, strips: &mut [u8]) {
+        // Each factor is read for two panels of 16, or one of 32, at the deepest split.
+        let columns = 32 * MAX_SPLIT;
+        self.for_each_task(columns, strips, |panels, strips| {
+            self.kernel.hidden(factors, panels, shift, strips);
+        });
+    }
+
+    /// Writes the whole sums as strips.
+    pub(super) fn last(&self, factors: &Factors<'_>, strips: &mut [i32]) {
+        self.for_each_task(STRIP, strips, |panels, strip| self.kernel.last(factors, panels, strip));
+    }
+
+    /// Calls `task` with the panels and the strips of every `columns` outputs.
+    fn for_each_task<T: Send>(
+        &self,
+        columns: usize,
+        strips: &mut [T],
+        task: impl Fn(&[u8], &mut [T]) + Sync,
+    ) {
+        let rows = strips.len() / self.shape.outputs;
+        let panels_len = columns * self.shape.inputs;
+        let per_slab = self.shape.outputs / self.slabs.len() / columns;
+        let min_len = MIN_TASK_MACS.div_ceil(rows * panels_len);
+        let tasks = strips.par_chunks_mut(rows * columns).enumerate();
+        tasks.with_min_len(min_len).with_max_len(min_len).for_each(|(index, strips)| {
+            let slab = self.slabs[index / per_slab].get().expect("the layer was filled");
+            task(&slab[index % per_slab * panels_len..][..panels_len], strips);
+        });
+    }
+}

@@ -1,0 +1,61 @@
+//! Takes a bounded number of attempts through every layer.
+
+use rayon::prelude::*;
+
+use super::layer::Layer;
+use crate::buffer::Buffer;
+use crate::kernel::{STRIP, Scheme};
+use crate::{Attempt, operand, sponge};
+
+/// Attempts that one task hashes, on the way in and on the way out.
+const HASHED_PER_TASK: usize = 64;
+
+/// The digests of at least one attempt, with `square` as the scheme of the square layers.
+pub(super) fn digests(
+    layers: &[Layer],
+    square: &'static Scheme,
+    attempts: &[Attempt],
+) -> Vec<[u8; 32]> {
+    let scheme = |layer: &Layer| match layer.shape.inputs == layer.shape.outputs {
+        true => square,
+        false => Scheme::with_levels(0),
+    };
+    // Rows beyond the attempts start as zeros, and their results are dropped.
+    let rows = attempts.len().next_multiple_of(square.split);
+    let most = |len: &dyn Fn(&Layer) -> usize| layers.iter().map(len).max().unwrap_or(0);
+    let strips_len = most(&|layer| rows * layer.shape.inputs);
+    let mut buffer = Buffer::zeroed(strips_len + most(&|l| l.scratch_len(scheme(l), rows)));
+    let (strips, scratch) = buffer.split_at_mut(strips_len);
+
+    write_inputs(attempts, strips);
+    let mut sums = Vec::new();
+    for layer in layers {
+        // The factors are a copy, so the outputs can take the place of the inputs.
+        let factors = layer.factors(scheme(layer), &strips[..rows * layer.shape.inputs], scratch);
+        let outputs = rows * layer.shape.outputs;
+        if let Some(shift) = layer.shape.shift {
+            layer.hidden(&factors, shift, &mut strips[..outputs]);
+        } else {
+            sums.resize(outputs, 0);
+            layer.last(&factors, &mut sums);
+        }
+    }
+
+    let lines = sums.as_chunks::<STRIP>().0;
+    let digest = |(row, attempt): (usize, &Attempt)| {
+        let sums: Vec<_> = lines[row..].iter().step_by(rows).copied().collect();
+        attempt.digest_of(sums.as_flattened())
+    };
+    attempts.par_iter().enumerate().with_min_len(HASHED_PER_TASK).map(digest).collect()
+}
+
+/// Writes the first layer's inputs, which in every known profile are one strip wide.
+fn write_inputs(attempts: &[Attempt], strip: &mut [u8]) {
+    let tasks = attempts.par_chunks(HASHED_PER_TASK);
+    tasks.zip(strip.par_chunks_mut(HASHED_PER_TASK * STRIP)).for_each(|(attempts, lines)| {
+        let messages: Vec<_> = attempts.iter().map(Attempt::input_message).collect();
+        let lines = &mut lines[..attempts.len() * STRIP];
+        sponge::shake256_into(&messages, lines);
+        lines.iter_mut().for_each(|byte| *byte = operand(*byte).cast_unsigned());
+    });
+}
