@@ -1,0 +1,337 @@
+//! The mining flags that every program shares, and their defaults.
+
+use std::{fmt, ops::RangeInclusive, path::PathBuf, time::Duration};
+
+use clap::{Args, ValueEnum};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    error::{Error, Result},
+    size::ByteSize,
+};
+
+/// What does the mining.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Backend {
+    /// The GPUs if there are any, else the CPU
+    Auto,
+    /// The CPU
+    Cpu,
+    /// The GPUs; having none is an error
+    Gpu,
+    /// The outside workers named by --exec
+    Exec,
+}
+
+/// How a GPU multiplies.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Gemm {
+    /// The fastest path that is exact on the device
+    Auto,
+    /// Tensor-core kernel with requantization fused in; needs only the driver
+    FusedInt8,
+    /// cuBLAS or hipBLAS, int8
+    #[value(alias = "int8")]
+    #[serde(alias = "int8")]
+    BlasInt8,
+    /// cuBLASLt or hipBLASLt, FP8
+    #[value(alias = "fp8")]
+    #[serde(alias = "fp8")]
+    LtFp8,
+    /// Plain integer kernel; needs only the driver
+    Naive,
+    /// Compute shaders on Metal, Vulkan or DX12
+    Wgpu,
+}
+
+fn write_value(value: &impl ValueEnum, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    value.to_possible_value().map_or(Ok(()), |value| f.pad(value.get_name()))
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_value(self, f)
+    }
+}
+
+impl fmt::Display for Gemm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_value(self, f)
+    }
+}
+
+// A field is unset unless the user gave it, so that flags can be layered over a configuration.
+// The doc comment is a plain `allow` because clap would print one as the command's description.
+#[allow(missing_docs)]
+#[derive(Debug, Clone, Default, PartialEq, Args, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+pub struct MiningArgs {
+    /// What mines [default: exec when --exec is given, else auto]
+    #[arg(long, env = "ZPU_BACKEND", help_heading = HEADING)]
+    pub backend: Option<Backend>,
+    /// An outside worker that speaks the line protocol; repeat for several
+    #[arg(long, env = "ZPU_EXEC", value_name = "COMMAND", help_heading = HEADING)]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub exec: Vec<String>,
+    /// GPUs to use, numbered as `zpu-miner devices` lists them [default: all]
+    #[arg(long, env = "ZPU_DEVICES", value_name = "N,…", value_delimiter = ',', value_parser = device_number, help_heading = HEADING)]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub devices: Vec<usize>,
+    /// Threads of the CPU back end [default: one a core]
+    #[arg(long, env = "ZPU_THREADS", value_name = "N", help_heading = HEADING)]
+    pub threads: Option<usize>,
+    /// How GPUs multiply [default: auto]
+    #[arg(long, env = "ZPU_GEMM", value_name = "PATH", help_heading = HEADING)]
+    pub gemm: Option<Gemm>,
+    /// Tile shape of fused-int8, as `zpu-miner devices` lists them [default: calibrated]
+    #[arg(long, env = "ZPU_TILE", value_name = "SHAPE", help_heading = HEADING)]
+    pub tile: Option<String>,
+    /// Paths that `--gemm auto` takes only if no other works
+    #[arg(long, env = "ZPU_AVOID_GEMM", value_name = "PATH,…", value_delimiter = ',', hide_possible_values = true, help_heading = HEADING)]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub avoid_gemm: Vec<Gemm>,
+    /// Attempts multiplied together [default: chosen for the device]
+    #[arg(long, env = "ZPU_BATCH", value_name = "N", help_heading = HEADING)]
+    pub batch: Option<usize>,
+    /// How long a worker's job should last [default: 0.5]
+    #[arg(long, env = "ZPU_JOB_SECS", value_name = "SECONDS", help_heading = HEADING)]
+    pub job_secs: Option<f64>,
+    /// Random nonces of each job to recompute on the CPU [default: 2]
+    #[arg(long, env = "ZPU_SPOT_CHECK", value_name = "N", help_heading = HEADING)]
+    pub spot_check: Option<usize>,
+    /// How long a worker may be overdue before it is restarted [default: 20]
+    #[arg(long, env = "ZPU_WORKER_TIMEOUT", value_name = "SECONDS", help_heading = HEADING)]
+    pub worker_timeout: Option<f64>,
+    /// GPU memory to leave free for other programs [default: 2GiB]
+    #[arg(long, env = "ZPU_HEADROOM", value_name = "SIZE", help_heading = HEADING)]
+    pub headroom: Option<ByteSize>,
+    /// Mine on only this many multiprocessors of each NVIDIA GPU
+    #[arg(long, env = "ZPU_GPU_SMS", value_name = "N", help_heading = HEADING)]
+    pub gpu_sms: Option<u32>,
+    /// Append a JSON line of NVML readings a second for each NVIDIA GPU
+    #[arg(long, env = "ZPU_GPU_SAMPLES", value_name = "FILE", help_heading = HEADING)]
+    pub gpu_samples: Option<PathBuf>,
+    /// Count a software Vulkan adapter as a GPU
+    #[arg(long, env = "ZPU_ALLOW_SOFTWARE", value_parser = clap::builder::BoolishValueParser::new(), help_heading = HEADING)]
+    pub allow_software: bool,
+}
+
+const HEADING: &str = "Mining";
+
+/// The largest batch: its widest buffer, of 4096 sums an attempt, has under 2^31 bytes.
+pub(crate) const MAX_BATCH: usize = 130_816;
+
+fn device_number(text: &str) -> Result<usize, String> {
+    text.trim().parse().map_err(|_| "expected numbers such as 0,1".into())
+}
+
+fn within<T: PartialOrd + fmt::Display>(
+    flag: &str,
+    value: Option<T>,
+    range: RangeInclusive<T>,
+) -> Result<()> {
+    match value {
+        Some(value) if !range.contains(&value) => Err(Error::Usage(format!(
+            "--{flag} is {value}, and must be from {} to {}",
+            range.start(),
+            range.end()
+        ))),
+        _ => Ok(()),
+    }
+}
+
+impl MiningArgs {
+    /// These settings, with whatever they leave unset taken from `fallback`.
+    #[must_use]
+    pub fn or(self, fallback: Self) -> Self {
+        fn list<T>(first: Vec<T>, second: Vec<T>) -> Vec<T> {
+            if first.is_empty() { second } else { first }
+        }
+        Self {
+            // `--exec` chooses a back end too, and so beats one that the fallback names.
+            backend: self.backend.or(fallback.backend.filter(|_| self.exec.is_empty())),
+            exec: match self.backend {
+                None | Some(Backend::Exec) => list(self.exec, fallback.exec),
+                Some(_) => self.exec,
+            },
+            devices: list(self.devices, fallback.devices),
+            threads: self.threads.or(fallback.threads),
+            gemm: self.gemm.or(fallback.gemm),
+            tile: self.tile.or(fallback.tile),
+            avoid_gemm: list(self.avoid_gemm, fallback.avoid_gemm),
+            batch: self.batch.or(fallback.batch),
+            job_secs: self.job_secs.or(fallback.job_secs),
+            spot_check: self.spot_check.or(fallback.spot_check),
+            worker_timeout: self.worker_timeout.or(fallback.worker_timeout),
+            headroom: self.headroom.or(fallback.headroom),
+            gpu_sms: self.gpu_sms.or(fallback.gpu_sms),
+            gpu_samples: self.gpu_samples.or(fallback.gpu_samples),
+            allow_software: self.allow_software || fallback.allow_software,
+        }
+    }
+
+    /// The flags that give a child process these same settings.
+    pub fn to_args(&self) -> Vec<String> {
+        fn flag<T: fmt::Display>(name: &str, values: impl IntoIterator<Item = T>) -> Vec<String> {
+            values.into_iter().map(|value| format!("--{name}={value}")).collect()
+        }
+        [
+            flag("backend", self.backend),
+            flag("exec", &self.exec),
+            flag("devices", &self.devices),
+            flag("threads", self.threads),
+            flag("gemm", self.gemm),
+            flag("tile", &self.tile),
+            flag("avoid-gemm", &self.avoid_gemm),
+            flag("batch", self.batch),
+            flag("job-secs", self.job_secs),
+            flag("spot-check", self.spot_check),
+            flag("worker-timeout", self.worker_timeout),
+            flag("headroom", self.headroom),
+            flag("gpu-sms", self.gpu_sms),
+            flag("gpu-samples", self.gpu_samples.as_ref().map(|path| path.display())),
+            self.allow_software.then(|| "--allow-software".to_owned()).into_iter().collect(),
+        ]
+        .concat()
+    }
+
+    /// Checks ranges and combinations, without touching a device. [`crate::Pool::start`] does too.
+    pub fn validate(&self) -> Result<()> {
+        within("threads", self.threads, 1..=4096)?;
+        within("batch", self.batch, 1..=MAX_BATCH)?;
+        within("job-secs", self.job_secs, 0.01..=60.0)?;
+        within("spot-check", self.spot_check, 0..=256)?;
+        within("worker-timeout", self.worker_timeout, 0.1..=3600.0)?;
+        within("gpu-sms", self.gpu_sms, 1..=4096)?;
+        let usage = |message: String| Err(Error::Usage(message));
+        if let Some(device) =
+            self.devices.iter().find(|&d| self.devices.iter().filter(|&e| e == d).count() > 1)
+        {
+            return usage(format!("--devices names GPU {device} twice"));
+        }
+        if self.tile.is_some() && self.gemm != Some(Gemm::FusedInt8) {
+            return usage("--tile needs --gemm fused-int8".into());
+        }
+        match (self.backend(), self.commands()?.is_empty()) {
+            (Backend::Exec, true) => usage("--backend exec needs --exec \"COMMAND\"".into()),
+            (Backend::Exec, false) | (_, true) => Ok(()),
+            (other, false) => usage(format!("--exec cannot be used with --backend {other}")),
+        }
+    }
+
+    /// The back end. Naming workers, GPUs or a GPU path settles what `auto` means.
+    pub(crate) fn backend(&self) -> Backend {
+        match self.backend.unwrap_or(Backend::Auto) {
+            Backend::Auto if !self.exec.is_empty() => Backend::Exec,
+            Backend::Auto if !self.devices.is_empty() || self.gemm() != Gemm::Auto => Backend::Gpu,
+            backend => backend,
+        }
+    }
+
+    /// Each `--exec`, split into words.
+    pub(crate) fn commands(&self) -> Result<Vec<Vec<String>>> {
+        let split = |command: &String| match shlex::split(command) {
+            None => Err(Error::Usage(format!("--exec `{command}` has an unclosed quote"))),
+            Some(words) if words.is_empty() => Err(Error::Usage("--exec is empty".into())),
+            Some(words) => Ok(words),
+        };
+        self.exec.iter().map(split).collect()
+    }
+
+    /// The environment variables that set these flags.
+    pub(crate) fn variables() -> Vec<std::ffi::OsString> {
+        let command = Self::augment_args(clap::Command::new("mining"));
+        command.get_arguments().filter_map(|arg| arg.get_env().map(Into::into)).collect()
+    }
+
+    pub(crate) fn gemm(&self) -> Gemm {
+        self.gemm.unwrap_or(Gemm::Auto)
+    }
+
+    pub(crate) fn threads(&self) -> usize {
+        self.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from))
+    }
+
+    pub(crate) fn job_time(&self) -> Duration {
+        Duration::from_secs_f64(self.job_secs.unwrap_or(0.5))
+    }
+
+    pub(crate) fn spot_check(&self) -> usize {
+        self.spot_check.unwrap_or(2)
+    }
+
+    /// How long a reply may take: the timeout, after a job four times as slow as planned.
+    pub(crate) fn patience(&self) -> Duration {
+        Duration::from_secs_f64(self.worker_timeout.unwrap_or(20.0)) + 4 * self.job_time()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    #[derive(Parser)]
+    struct Command {
+        #[command(flatten)]
+        mining: MiningArgs,
+    }
+
+    fn parse(line: &str) -> MiningArgs {
+        Command::parse_from(shlex::split(&format!("test {line}")).unwrap()).mining
+    }
+
+    const EVERY_FLAG: &str = "--backend exec --exec 'a \"b c\"' --exec d --devices '1, 3' \
+        --threads 3 --gemm int8 --tile 1x2 --avoid-gemm fp8,naive --batch 7 --job-secs 0.25 \
+        --spot-check 0 --worker-timeout 5 --headroom 1.5GiB --gpu-sms 8 --gpu-samples 'a b' \
+        --allow-software";
+
+    #[test]
+    fn every_flag_survives_a_child_a_config_and_layering() {
+        let args = parse(EVERY_FLAG);
+        let json = serde_json::to_value(&args).unwrap();
+        let set = json.as_object().unwrap().values().filter(|value| !value.is_null()).count();
+        assert_eq!(set, MiningArgs::variables().len(), "a flag lacks a variable or a test");
+
+        let child = Command::parse_from(["test".to_owned()].into_iter().chain(args.to_args()));
+        assert_eq!(child.mining, args);
+        assert_eq!(serde_json::from_value::<MiningArgs>(json).unwrap(), args);
+        assert_eq!(MiningArgs::default().or(args.clone()), args);
+        assert_eq!(args.clone().or(parse("--threads 9 --exec z")), args);
+    }
+
+    #[test]
+    fn a_back_end_chosen_by_flags_beats_the_config() {
+        let cpu = parse("--backend cpu").or(parse("--backend exec --exec a"));
+        assert_eq!((cpu.validate(), cpu.backend()), (Ok(()), Backend::Cpu));
+        let exec = parse("--exec a").or(parse("--backend gpu"));
+        assert_eq!((exec.validate(), exec.backend()), (Ok(()), Backend::Exec));
+    }
+
+    #[test]
+    fn nonsense_is_refused_by_name() {
+        for (line, cause) in [
+            ("--threads 0", "--threads is 0"),
+            ("--batch 999999999", "--batch is 999999999"),
+            ("--job-secs NaN", "--job-secs is NaN"),
+            ("--worker-timeout=-1", "--worker-timeout is -1"),
+            ("--devices 0,1,0", "GPU 0 twice"),
+            ("--tile 128x256x128", "--gemm fused-int8"),
+            ("--backend exec", "needs --exec"),
+            ("--backend cpu --exec a", "--backend cpu"),
+            ("--exec ' '", "is empty"),
+            ("--exec 'a \"b'", "unclosed quote"),
+        ] {
+            let error = parse(line).validate().unwrap_err();
+            assert!(
+                matches!(&error, Error::Usage(text) if text.contains(cause)),
+                "{line}: {error}"
+            );
+        }
+        let misspelt = serde_json::from_str::<MiningArgs>(r#"{"job_secs": 1}"#).unwrap_err();
+        assert!(misspelt.to_string().contains("job-secs"));
+    }
+}

@@ -1,0 +1,4 @@
+//! Checks and measurements of one engine.
+
+pub(crate) mod bench;
+pub(crate) mod selftest;

@@ -1,0 +1,38 @@
+//! Holds an engine to known answers.
+
+use serde::{Deserialize, Serialize};
+use zpu_pow::{
+    Attempt, Profile,
+    vectors::{self, Vectors},
+};
+
+use crate::{engine::Engine, error::Result, protocol::EpochId};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Selftest {
+    /// The vector file's checks.
+    pub passed: usize,
+    pub total: usize,
+    /// Whether an attempt with a final sum outside 16 bits came out right too.
+    pub wide_last_layer: bool,
+    pub failures: Vec<String>,
+}
+
+pub(crate) fn run(engine: &mut dyn Engine, vectors: &Vectors) -> Result<Selftest> {
+    let mut digests = |profile: Profile, seed, attempts: &[Attempt]| {
+        let mut all = Vec::new();
+        for run in attempts.chunk_by(|a, b| a.challenge == b.challenge) {
+            let nonces: Vec<u64> = run.iter().map(|attempt| attempt.nonce).collect();
+            all.extend(engine.digests(EpochId::new(profile, seed), &run[0].challenge, &nonces)?);
+        }
+        Ok(all)
+    };
+    let report = vectors.run(&mut digests)?;
+    let wide = vectors::wide_last_layer().run(&mut digests)?;
+    Ok(Selftest {
+        passed: report.passed,
+        total: report.total,
+        wide_last_layer: wide.all_passed(),
+        failures: report.failures.iter().chain(&wide.failures).map(ToString::to_string).collect(),
+    })
+}

@@ -1,0 +1,122 @@
+//! The commands that run one check on every selected device at once.
+
+use std::{path::Path, time::Duration};
+
+use serde::Serialize;
+use serde_json::json;
+use zpu_pow::{Profile, vectors::Vectors};
+
+use super::output::{Outcome, rate};
+use crate::{
+    args::MiningArgs,
+    checks::{bench, selftest},
+    engine::Engine,
+    error::{Error, Result},
+    select,
+};
+
+/// One device's result.
+#[derive(Serialize)]
+struct Row<T> {
+    backend: String,
+    device: String,
+    path: Option<String>,
+    #[serde(flatten)]
+    result: T,
+}
+
+impl<T> Row<T> {
+    fn title(&self) -> String {
+        format!("{} ({})", self.device, self.path.as_ref().unwrap_or(&self.backend))
+    }
+}
+
+/// Never gives an empty list.
+fn on_each<T: Send>(
+    args: &MiningArgs,
+    check: impl Fn(&mut dyn Engine) -> Result<T> + Sync,
+) -> Result<Vec<Row<T>>> {
+    let units = select::units(args)?;
+    let run = |unit: &select::Unit| {
+        let mut engine = unit.open(args)?;
+        let result = check(engine.as_mut())?;
+        let info = engine.info();
+        Ok(Row {
+            backend: info.backend,
+            device: info.device.unwrap_or(info.implementation),
+            path: info.path,
+            result,
+        })
+    };
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = units.iter().map(|unit| scope.spawn(|| run(unit))).collect();
+        threads
+            .into_iter()
+            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    })
+}
+
+pub(super) fn selftest(args: &MiningArgs, file: Option<&Path>) -> Result<Outcome> {
+    let vectors = match file {
+        None => Vectors::embedded(),
+        Some(file) => {
+            let action = format!("read the vectors in {}", file.display());
+            let text = std::fs::read_to_string(file).map_err(Error::system(&action))?;
+            Vectors::parse(&text).map_err(Error::system(&action))?
+        }
+    };
+    let rows = on_each(args, |engine| selftest::run(engine, &vectors))?;
+    let mut lines = Vec::new();
+    for row @ Row { result, .. } in &rows {
+        let wide = if result.wide_last_layer { "passes" } else { "fails" };
+        lines.push(format!(
+            "{}: {}/{} checks pass; the wide last layer {wide}",
+            row.title(),
+            result.passed,
+            result.total
+        ));
+        lines.extend(result.failures.iter().map(|failure| format!("  {failure}")));
+    }
+    let failed = rows.iter().find(|row| !row.result.failures.is_empty());
+    Ok(Outcome {
+        lines,
+        json: json!({
+            "backend": rows[0].backend,
+            "passed": rows.iter().map(|row| row.result.passed).min(),
+            "total": rows[0].result.total,
+            "wide_last_layer": rows.iter().all(|row| row.result.wide_last_layer),
+            "devices": rows,
+        }),
+        failure: failed.map(|row| Error::Inexact(format!("{} failed the selftest", row.title()))),
+    })
+}
+
+pub(super) fn bench(args: &MiningArgs, profile: Profile, time: Duration) -> Result<Outcome> {
+    let rows = on_each(args, |engine| bench::run(engine, profile, time, args.job_time()))?;
+    let line = |row @ Row { result, .. }: &Row<bench::Bench>| {
+        format!(
+            "{}: {} attempts/s, {:.3} TMAC/s{}; {:.2} ms to launch a job; {} sample digests match the CPU's",
+            row.title(),
+            rate(result.attempts_per_s),
+            result.tera_macs_per_s,
+            result.power_w.map_or(String::new(), |watts| format!(", {watts:.0} W")),
+            result.launch_overhead_s * 1e3,
+            result.samples_checked,
+        )
+    };
+    let results = || rows.iter().map(|row| &row.result);
+    Ok(Outcome {
+        lines: rows.iter().map(line).collect(),
+        json: json!({
+            "backend": rows[0].backend,
+            "profile": profile.name(),
+            "attempts_per_s": results().map(|result| result.attempts_per_s).sum::<f64>(),
+            "tera_macs_per_s": results().map(|result| result.tera_macs_per_s).sum::<f64>(),
+            "launch_overhead_s": results().map(|result| result.launch_overhead_s).fold(0.0, f64::max),
+            "power_w": results().map(|result| result.power_w).sum::<Option<f64>>(),
+            "devices": rows,
+        }),
+        failure: None,
+    })
+}

@@ -1,0 +1,114 @@
+//! The `zpu-miner` command.
+
+mod measure;
+mod output;
+
+use std::{io::IsTerminal, path::PathBuf, process::ExitCode, time::Duration};
+
+use clap::{CommandFactory, Parser, Subcommand};
+use zpu_pow::Profile;
+
+use crate::{
+    args::MiningArgs,
+    error::{Error, Result},
+    worker,
+};
+
+/// A mining worker for ZPU, and the tools that check and time a device
+///
+/// With no command, it speaks the worker line protocol on stdin and stdout.
+#[derive(Parser)]
+#[command(name = "zpu-miner", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// Print the result as one JSON object on one line
+    #[arg(long, global = true)]
+    json: bool,
+    /// What to log to stderr
+    #[arg(
+        long,
+        global = true,
+        env = "ZPU_LOG_LEVEL",
+        default_value = "info",
+        value_name = "LEVEL"
+    )]
+    log_level: String,
+    #[command(flatten)]
+    mining: MiningArgs,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Speak the worker line protocol on stdin and stdout
+    Serve,
+    /// Check a back end against known answers
+    Selftest {
+        /// A vector file [default: the built-in one]
+        file: Option<PathBuf>,
+    },
+    /// Measure attempts a second
+    Bench {
+        /// The proof of work's sizes: v01 or dev
+        #[arg(long, default_value = "v01", value_parser = profile)]
+        profile: Profile,
+        /// How long to measure for
+        #[arg(long, default_value = "5", value_parser = seconds)]
+        seconds: Duration,
+    },
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    #[command(hide = true)]
+    Worker,
+}
+
+fn profile(name: &str) -> Result<Profile, &'static str> {
+    Profile::from_name(name).ok_or("expected v01 or dev")
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().filter(|seconds| (0.01..=86_400.0).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("expected seconds, from 0.01 to 86400")
+}
+
+/// The command line, with the mining flags accepted before or after a command.
+fn command() -> clap::Command {
+    Cli::command().mut_args(|arg| arg.global(true))
+}
+
+/// The whole of `zpu-miner`.
+pub fn miner_main() -> ExitCode {
+    let cli: Cli = clap::FromArgMatches::from_arg_matches(&command().get_matches())
+        .unwrap_or_else(|error| error.exit());
+    match run(cli) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::complain(&error);
+            ExitCode::from(if matches!(error, Error::Usage(_)) { 2 } else { 1 })
+        }
+    }
+}
+
+fn run(Cli { command: chosen, json, log_level, mining: args }: Cli) -> Result<()> {
+    let filter = tracing_subscriber::EnvFilter::try_new(format!("{log_level},wgpu=off,naga=off"))
+        .map_err(|error| Error::Usage(format!("--log-level `{log_level}`: {error}")))?;
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal())
+        .with_target(false)
+        .init();
+    args.validate()?;
+    let outcome = match chosen.unwrap_or(Command::Serve) {
+        Command::Serve => return worker::serve(&args),
+        Command::Worker => return worker::run_worker(&args),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut command(), "zpu-miner", &mut script);
+            return output::print(String::from_utf8_lossy(&script).trim_end());
+        }
+        Command::Selftest { file } => measure::selftest(&args, file.as_deref())?,
+        Command::Bench { profile, seconds } => measure::bench(&args, profile, seconds)?,
+    };
+    outcome.deliver(json)
+}

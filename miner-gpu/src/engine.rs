@@ -1,0 +1,53 @@
+//! What a worker computes with.
+
+use std::ops::ControlFlow;
+
+use crate::{
+    error::Result,
+    protocol::{self, EpochId, Info, Job, Sensors},
+};
+
+/// An attempt whose digest is below the target.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Winner {
+    pub nonce: u64,
+    pub digest: [u8; 32],
+}
+
+/// Told after each batch how many attempts it had and which won, lowest nonce first.
+pub(crate) type OnBatch<'a> = &'a mut dyn FnMut(u64, &[Winner]) -> ControlFlow<()>;
+
+/// The CPU, a GPU on one path, or an outside worker. Profiles must be known ones.
+pub(crate) trait Engine {
+    fn info(&self) -> Info;
+
+    /// Starts to get an epoch ready without holding up other calls.
+    fn prepare(&mut self, epoch: EpochId);
+
+    fn digests(
+        &mut self,
+        epoch: EpochId,
+        challenge: &[u8; 32],
+        nonces: &[u64],
+    ) -> Result<Vec<[u8; 32]>>;
+
+    /// Tries the job's nonces, whose range must not wrap, until they end or `on_batch` breaks.
+    fn search(&mut self, job: &Job, on_batch: OnBatch) -> Result<()>;
+
+    fn sensors(&mut self) -> Sensors {
+        Sensors::default()
+    }
+}
+
+/// The `info` of one of our own engines.
+pub(crate) fn own_info(backend: &str, device: String, path: String, batch: Option<u32>) -> Info {
+    Info {
+        backend: backend.into(),
+        implementation: concat!("zpu-miner ", env!("CARGO_PKG_VERSION")).into(),
+        protocol: protocol::VERSION,
+        extensions: [protocol::CANCEL, protocol::PREPARE, protocol::LABEL].map(Into::into).into(),
+        device: Some(device),
+        path: Some(path),
+        batch,
+    }
+}

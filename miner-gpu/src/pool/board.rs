@@ -1,0 +1,168 @@
+//! The state that a pool's threads share. No lock on it is held across anything slow.
+
+use std::{
+    collections::VecDeque,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use super::{DeviceState, DeviceStatus, FoundBlock, PoolStatus, Work, rate::Meter};
+use crate::worker::link::Waker;
+
+/// After a winner, how long to wait for the new tip before mining on the old one again.
+pub(super) const HOLD: Duration = Duration::from_secs(1);
+
+pub(super) struct Board {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+/// Work, with the number of the tip that it extends.
+#[derive(Clone)]
+pub(super) struct Assignment {
+    pub work: Arc<Work>,
+    pub tip: u64,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub work: Option<Arc<Work>>,
+    /// Counts changes of parent, and pauses.
+    pub tip: u64,
+    /// No job starts before this: a winner on this tip is on its way to becoming a block.
+    pub hold_until: Option<Instant>,
+    pub next_nonce: u64,
+    pub closing: bool,
+    pub first_job: Option<Instant>,
+    pub devices: Vec<Device>,
+    pub found: VecDeque<FoundBlock>,
+    pub orphaned: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Device {
+    pub status: DeviceStatus,
+    pub meter: Meter,
+    pub waker: Option<Waker>,
+}
+
+impl Board {
+    pub(super) fn new(devices: impl Iterator<Item = DeviceStatus>, first_nonce: u64) -> Self {
+        let devices = devices.map(|status| Device { status, ..Device::default() }).collect();
+        let state = State { devices, next_nonce: first_nonce, ..State::default() };
+        Self { state: Mutex::new(state), changed: Condvar::new() }
+    }
+
+    pub(super) fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+
+    /// Changes the state, and has every thread look at it again.
+    pub(super) fn announce(&self, change: impl FnOnce(&mut State)) {
+        let mut state = self.lock();
+        change(&mut state);
+        state.devices.iter().filter_map(|device| device.waker.as_ref()).for_each(Waker::wake);
+        self.changed.notify_all();
+    }
+
+    /// Sleeps for `time`, or until the device is to stop.
+    pub(super) fn rest(&self, device: usize, time: Duration) {
+        self.changed.wait_while_for(&mut self.lock(), |state| !state.is_over(device), time);
+    }
+
+    /// Stops a device for good.
+    pub(super) fn stop(&self, device: usize, why: String) {
+        let mut stopped = None;
+        self.announce(|state| stopped = state.devices[device].fail(DeviceState::Stopped, &why));
+        if let Some(name) = stopped {
+            tracing::error!("{name} is stopped: {why}");
+        }
+    }
+}
+
+impl State {
+    pub(super) fn assignment(&self) -> Option<Assignment> {
+        Some(Assignment { work: self.work.clone()?, tip: self.tip })
+    }
+
+    /// Whether the device's worker should end.
+    pub(super) fn is_over(&self, device: usize) -> bool {
+        self.closing || self.devices[device].status.state == DeviceState::Stopped
+    }
+
+    /// The first of `count` nonces that no job has had. A range never wraps.
+    pub(super) fn take_nonces(&mut self, count: u64) -> u64 {
+        let first = if self.next_nonce.checked_add(count).is_some() { self.next_nonce } else { 0 };
+        self.next_nonce = first + count;
+        first
+    }
+
+    pub(super) fn status(&self) -> PoolStatus {
+        let devices: Vec<_> = self.devices.iter().map(Device::status).collect();
+        let total = |count: fn(&DeviceStatus) -> u64| {
+            devices.iter().map(count).fold(0, u64::saturating_add)
+        };
+        let attempts = total(|device| device.attempts);
+        let mean = |since: Instant| attempts as f64 / since.elapsed().as_secs_f64().max(1e-6);
+        PoolStatus {
+            mining: self.work.is_some(),
+            attempts_per_s: devices.iter().map(|device| device.attempts_per_s).sum(),
+            mean_attempts_per_s: self.first_job.map_or(0.0, mean),
+            attempts,
+            accepted: total(|device| device.accepted),
+            rejected: total(|device| device.rejected),
+            stale: total(|device| device.stale),
+            orphaned: self.orphaned,
+            found: self.found.iter().cloned().collect(),
+            devices,
+        }
+    }
+}
+
+impl Device {
+    fn status(&self) -> DeviceStatus {
+        DeviceStatus { attempts_per_s: self.meter.per_second(), ..self.status.clone() }
+    }
+
+    /// Moves to `state`, unless the device is stopped. Only a mining device has a rate.
+    pub(super) fn enter(&mut self, state: DeviceState) {
+        if self.status.state != DeviceState::Stopped {
+            self.status.state = state;
+        }
+        if self.status.state != DeviceState::Mining {
+            self.meter = Meter::default();
+            (self.status.power_w, self.status.temperature_c) = (None, None);
+        }
+    }
+
+    /// Records an error and returns the device's label, unless it is stopped already.
+    pub(super) fn fail(&mut self, state: DeviceState, why: &str) -> Option<String> {
+        if self.status.state == DeviceState::Stopped {
+            return None;
+        }
+        self.enter(state);
+        self.status.errors += 1;
+        self.status.last_error = Some(why.into());
+        self.status.detail = None;
+        Some(self.label())
+    }
+
+    /// For log lines.
+    pub(super) fn label(&self) -> String {
+        format!("worker {} ({})", self.status.index, self.status.name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nonce_ranges_follow_each_other_and_never_wrap() {
+        let mut state = State { next_nonce: u64::MAX - 25, ..State::default() };
+        let firsts = [10, 10, 10, 7].map(|count| state.take_nonces(count));
+        assert_eq!(firsts, [u64::MAX - 25, u64::MAX - 15, 0, 10]);
+    }
+}

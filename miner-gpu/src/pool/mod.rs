@@ -1,0 +1,153 @@
+//! The pool: one supervised worker a device, all mining the same work.
+
+mod board;
+pub(crate) mod rate;
+mod session;
+mod status;
+mod supervisor;
+mod verify;
+mod work;
+
+use std::{collections::HashMap, path::Path, sync::Arc, thread::JoinHandle};
+
+use board::Board;
+pub use status::{DeviceState, DeviceStatus, Fate, FoundBlock, PoolStatus};
+use supervisor::Supervisor;
+use verify::Verifier;
+pub use work::{Solution, Verdict, Work};
+
+use crate::{
+    args::MiningArgs,
+    error::{Error, Result, spawn},
+    select,
+    worker::{own_program, wait_for},
+};
+
+/// Mines whatever [`Work`] it was last given. Dropping it ends every worker.
+pub struct Pool {
+    board: Arc<Board>,
+    /// `None` only while dropping.
+    verifier: Option<Verifier>,
+    supervisors: Vec<JoinHandle<()>>,
+    checkers: [JoinHandle<()>; 2],
+}
+
+impl Pool {
+    /// Starts a worker for each device that `args` selects. They idle until [`Pool::set_work`].
+    ///
+    /// `submit` is called on a thread of the pool, one solution at a time, and may block.
+    pub fn start(
+        args: &MiningArgs,
+        submit: impl Fn(Solution) -> Verdict + Send + Sync + 'static,
+    ) -> Result<Self> {
+        Self::start_with(&own_program()?, args, submit)
+    }
+
+    /// Like [`Pool::start`], with GPU workers run as `<program> worker …` instead of by the
+    /// current executable.
+    pub fn start_with(
+        program: &Path,
+        args: &MiningArgs,
+        submit: impl Fn(Solution) -> Verdict + Send + Sync + 'static,
+    ) -> Result<Self> {
+        let _ = program;
+        let supervisors: Vec<_> = (select::units(args)?.into_iter().enumerate())
+            .map(|(device, unit)| Supervisor { device, unit, args: args.clone() })
+            .collect();
+        // Rigs that share a payout address, and so perhaps a header, start far apart.
+        let first_nonce = getrandom::u64().map_err(Error::system("draw a random nonce"))?;
+        let board =
+            Arc::new(Board::new(supervisors.iter().map(Supervisor::first_status), first_nonce));
+        let (verifier, checkers) = Verifier::start(&board, submit)?;
+        let mut pool =
+            Self { board, verifier: Some(verifier.clone()), supervisors: Vec::new(), checkers };
+        for supervisor in supervisors {
+            let (link, board, verifier) =
+                (supervisor.connect()?, pool.board.clone(), verifier.clone());
+            pool.supervisors
+                .push(spawn("pool-worker", move || supervisor.run(link, &board, &verifier))?);
+        }
+        Ok(pool)
+    }
+
+    /// Gives the workers new work, or pauses them. Never blocks.
+    ///
+    /// With the same parent as before, running jobs finish and their solutions stay good. With
+    /// another, they are cancelled. Work of a profile that is not a known one pauses the pool.
+    pub fn set_work(&self, mut work: Option<Work>) {
+        if let Some(work) = work.take_if(|work| !work.profile.is_known()) {
+            tracing::error!(
+                "cannot mine {:?}, which is neither v01 nor dev: upgrade the miner",
+                work.profile
+            );
+        }
+        let epochs = |work: &Work| (work.epoch(), work.next_epoch());
+        let mut new_epoch = false;
+        self.board.announce(|state| {
+            let old = state.work.as_deref();
+            new_epoch = old.map(epochs) != work.as_ref().map(epochs);
+            if old.map(|old| old.parent) != work.as_ref().map(|new| new.parent) {
+                state.tip += 1;
+                state.hold_until = None;
+            }
+            state.work = work.map(Arc::new);
+        });
+        if let Some(verifier) = self.verifier.as_ref().filter(|_| new_epoch) {
+            verifier.warm();
+        }
+    }
+
+    /// A snapshot of rates, counts and found blocks.
+    pub fn status(&self) -> PoolStatus {
+        self.board.lock().status()
+    }
+
+    /// Whether any worker is mining or will be restarted. Once false, it stays so, and
+    /// [`DeviceStatus::last_error`] says why.
+    pub fn has_workers(&self) -> bool {
+        self.board.lock().devices.iter().any(|device| device.status.state != DeviceState::Stopped)
+    }
+
+    /// Updates the fate of each remembered block, up to 256 of them, from whether the block of
+    /// that height and hash is on the best chain. The question is asked with no lock held.
+    pub fn review_found(&self, mut on_best_chain: impl FnMut(u64, &[u8; 32]) -> bool) {
+        let blocks: Vec<_> =
+            self.board.lock().found.iter().map(|block| (block.height, block.hash)).collect();
+        let kept: HashMap<_, _> =
+            blocks.iter().map(|(height, hash)| (*hash, on_best_chain(*height, hash))).collect();
+        let mut lost = Vec::new();
+        {
+            let state = &mut *self.board.lock();
+            for block in &mut state.found {
+                match (block.fate, kept.get(&block.hash)) {
+                    (Fate::Accepted, Some(false)) => {
+                        (block.fate, state.orphaned) = (Fate::Orphaned, state.orphaned + 1);
+                        lost.push((block.height, block.hash));
+                    }
+                    (Fate::Orphaned, Some(true)) => {
+                        (block.fate, state.orphaned) = (Fate::Accepted, state.orphaned - 1);
+                    }
+                    _ => {}
+                }
+            }
+        }
+        for (height, hash) in lost {
+            tracing::warn!("our block {} at height {height} was orphaned", hex::encode(hash));
+        }
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        self.board.announce(|state| {
+            (state.closing, state.work) = (true, None);
+            state.tip += 1;
+        });
+        self.verifier = None;
+        for supervisor in self.supervisors.drain(..) {
+            let _ = supervisor.join();
+        }
+        // A submission that is stuck is left behind.
+        wait_for(|| self.checkers.iter().all(JoinHandle::is_finished).then_some(()));
+    }
+}

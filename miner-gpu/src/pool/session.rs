@@ -1,0 +1,281 @@
+//! Keeps one running worker supplied with jobs, and reads what it sends back.
+
+use std::{
+    collections::VecDeque,
+    time::{Duration, Instant},
+};
+
+use super::{
+    DeviceState,
+    board::{Assignment, Board},
+    rate::Sizer,
+    verify::{Claim, Verifier},
+};
+use crate::{
+    args::MiningArgs,
+    engine::Winner,
+    error::{Error, Result},
+    protocol::{self, Decimal, Done, EpochId, Hex, Info, Job, Label, Reply, Request, excerpt},
+    worker::link::{Link, accept_info, hung, out_of_turn},
+};
+
+/// How long to sleep when nothing is due. Every change of work wakes the session anyway.
+const NAP: Duration = Duration::from_secs(5);
+
+/// A request that the worker has yet to answer. Workers answer in order.
+enum Pending {
+    Info,
+    Job { assignment: Assignment, first: u64, count: u64, cancelled: bool, won: bool },
+    SpotCheck { assignment: Assignment, nonces: Vec<u64> },
+}
+
+/// What stays the same when a worker is restarted.
+pub(super) struct Post<'a> {
+    pub device: usize,
+    pub board: &'a Board,
+    pub verifier: &'a Verifier,
+    pub args: &'a MiningArgs,
+    /// The CPU back end cannot be restarted if it is slow, and is itself what spot checks use.
+    pub in_process: bool,
+}
+
+pub(super) struct Session<'a> {
+    post: &'a Post<'a>,
+    link: Link,
+    info: Option<Info>,
+    pending: VecDeque<Pending>,
+    /// When the worker turned to the oldest pending request.
+    since: Instant,
+    /// The sizer, and the id of the profile that it has measured.
+    sizer: Option<(u32, Sizer)>,
+    prepared: Option<EpochId>,
+    last_spot_check: Option<Instant>,
+    /// When the worker first finished a job.
+    pub working_since: Option<Instant>,
+}
+
+impl<'a> Session<'a> {
+    pub(super) fn new(post: &'a Post<'a>, link: Link) -> Self {
+        post.board.lock().devices[post.device].waker = Some(link.waker());
+        Self {
+            post,
+            link,
+            info: None,
+            pending: VecDeque::new(),
+            since: Instant::now(),
+            sizer: None,
+            prepared: None,
+            last_spot_check: None,
+            working_since: None,
+        }
+    }
+
+    /// Runs until the device is to stop, or the worker fails.
+    pub(super) fn run(&mut self) -> Result<()> {
+        self.ask(Request::Info, Pending::Info)?;
+        while !self.post.board.lock().is_over(self.post.device) {
+            let mut wait = self.supply()?;
+            if !self.pending.is_empty() && !self.post.in_process {
+                let patience = self.post.args.patience();
+                wait = wait
+                    .min(patience.checked_sub(self.since.elapsed()).ok_or_else(|| hung(patience))?);
+            }
+            if let Some(reply) = self.link.receive(wait)? {
+                self.handle(reply)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn ask(&mut self, request: Request, pending: Pending) -> Result<()> {
+        if self.pending.is_empty() {
+            self.since = Instant::now();
+        }
+        self.pending.push_back(pending);
+        self.link.send(request)
+    }
+
+    fn offers(&self, extension: &str) -> bool {
+        self.info.as_ref().is_some_and(|info| info.offers(extension))
+    }
+
+    /// Cancels stale jobs and hands out new ones. Returns how soon to be called again.
+    fn supply(&mut self) -> Result<Duration> {
+        if self.info.is_none() {
+            return Ok(NAP);
+        }
+        let (assignment, hold) = {
+            let mut state = self.post.board.lock();
+            let hold =
+                state.hold_until.and_then(|until| until.checked_duration_since(Instant::now()));
+            let assignment = state.assignment();
+            let device = &mut state.devices[self.post.device];
+            match (&assignment, device.status.state) {
+                (None, _) if self.pending.is_empty() => device.enter(DeviceState::Idle),
+                // A restarted worker counts as failed until it has finished a job.
+                (Some(_), DeviceState::Starting | DeviceState::Idle) => {
+                    device.enter(DeviceState::Mining)
+                }
+                _ => {}
+            }
+            (assignment, hold)
+        };
+        self.cancel_all_but(assignment.as_ref().map(|assignment| assignment.tip))?;
+        let Some(assignment) = assignment else { return Ok(NAP) };
+        if let Some(hold) = hold {
+            return Ok(hold);
+        }
+        // A second job waits in the worker's pipe so that it never idles, but only if it can be
+        // taken back.
+        let depth: usize = if self.offers(protocol::CANCEL) { 2 } else { 1 };
+        let jobs = self
+            .pending
+            .iter()
+            .filter(|pending| matches!(pending, Pending::Job { cancelled: false, .. }));
+        // Cancelled jobs count only once they pile up, so new work does not wait for them.
+        let room = (4 * depth).saturating_sub(self.pending.len());
+        for _ in (jobs.count()..depth).take(room) {
+            self.start_job(&assignment)?;
+        }
+        let next = assignment.work.next_epoch().filter(|next| Some(*next) != self.prepared);
+        if let Some(next) = next.filter(|_| self.offers(protocol::PREPARE)) {
+            self.prepared = Some(next);
+            self.link.send(Request::Prepare(next))?;
+        }
+        Ok(NAP)
+    }
+
+    fn cancel_all_but(&mut self, tip: Option<u64>) -> Result<()> {
+        if !self.offers(protocol::CANCEL) {
+            return Ok(());
+        }
+        let mut any = false;
+        for pending in &mut self.pending {
+            if let Pending::Job { assignment, cancelled: cancelled @ false, .. } = pending
+                && Some(assignment.tip) != tip
+            {
+                (*cancelled, any) = (true, true);
+            }
+        }
+        if any { self.link.send(Request::Cancel) } else { Ok(()) }
+    }
+
+    fn start_job(&mut self, assignment: &Assignment) -> Result<()> {
+        let (work, args) = (&assignment.work, self.post.args);
+        self.sizer.take_if(|(profile, _)| *profile != work.profile.id);
+        let batch = self.info.as_ref().and_then(|info| info.batch);
+        let fresh = || (work.profile.id, Sizer::new(args.job_time(), batch));
+        let count = self.sizer.get_or_insert_with(fresh).1.size();
+        let first = {
+            let mut state = self.post.board.lock();
+            state.first_job.get_or_insert_with(Instant::now);
+            state.take_nonces(count)
+        };
+        let label = Label { height: Decimal(work.height), work_id: Decimal(work.id) };
+        let job = Job {
+            epoch: work.epoch(),
+            challenge: Hex(work.challenge),
+            target: Hex(work.target),
+            nonce_start: Decimal(first),
+            nonce_count: Decimal(count),
+            stop_on_found: true,
+            label: self.offers(protocol::LABEL).then_some(label),
+        };
+        let pending = Pending::Job {
+            assignment: assignment.clone(),
+            first,
+            count,
+            cancelled: false,
+            won: false,
+        };
+        self.ask(Request::Job(job), pending)?;
+
+        // At low difficulty jobs last a millisecond, and checking each would swamp the CPU.
+        let due = self.last_spot_check.is_none_or(|last| last.elapsed() >= args.job_time() / 4);
+        if !due || self.post.in_process || args.spot_check() == 0 {
+            return Ok(());
+        }
+        self.last_spot_check = Some(Instant::now());
+        let nonces: Vec<u64> =
+            (0..args.spot_check()).map(|_| fastrand::u64(first..first + count)).collect();
+        let request = Request::Digest {
+            epoch: work.epoch(),
+            challenge: Hex(work.challenge),
+            nonces: nonces.iter().copied().map(Decimal).collect(),
+        };
+        self.ask(request, Pending::SpotCheck { assignment: assignment.clone(), nonces })
+    }
+
+    fn handle(&mut self, reply: Reply) -> Result<()> {
+        let device = self.post.device;
+        match (self.pending.front_mut(), reply) {
+            (Some(Pending::Info), reply) => self.greet(accept_info(reply)?),
+            (
+                Some(Pending::Job { assignment, first, count, won, .. }),
+                Reply::Found { nonce, digest },
+            ) => {
+                if nonce.0.wrapping_sub(*first) >= *count {
+                    return Err(Error::Worker(format!(
+                        "the worker reported nonce {}, which is outside its job",
+                        nonce.0
+                    )));
+                }
+                *won = true;
+                let winner = Winner { nonce: nonce.0, digest: digest.0 };
+                self.post.verifier.claim_win(device, assignment.clone(), winner);
+                return Ok(());
+            }
+            (Some(&mut Pending::Job { count, cancelled, won, .. }), Reply::Done(done)) => {
+                if done.attempts.0 == 0 && !cancelled && !won {
+                    return Err(Error::Worker("the worker ended a job without an attempt".into()));
+                }
+                self.finish(done.attempts.0.min(count), done);
+            }
+            (Some(Pending::SpotCheck { assignment, nonces }), Reply::Digests { digests })
+                if digests.len() == nonces.len() =>
+            {
+                let results =
+                    nonces.iter().zip(digests).map(|(&nonce, digest)| (nonce, digest.0)).collect();
+                self.post.verifier.spot_check(Claim {
+                    device,
+                    assignment: assignment.clone(),
+                    results,
+                });
+            }
+            (_, reply) => return Err(out_of_turn(&reply)),
+        }
+        self.pending.pop_front();
+        self.since = Instant::now();
+        Ok(())
+    }
+
+    fn greet(&mut self, info: Info) {
+        let path = excerpt(info.path.as_ref().unwrap_or(&info.backend), 80);
+        let label = {
+            let device = &mut self.post.board.lock().devices[self.post.device];
+            if let Some(name) = &info.device {
+                device.status.name = excerpt(name, 80);
+            }
+            (device.status.path, device.status.detail) = (Some(path.clone()), None);
+            device.label()
+        };
+        tracing::info!("{label} is ready, on {path}");
+        self.info = Some(info);
+    }
+
+    fn finish(&mut self, attempts: u64, done: Done) {
+        let now = Instant::now();
+        // Replies can be read in a bunch, which makes our own clock run short.
+        let seconds = (now - self.since).as_secs_f64().max(done.elapsed_s);
+        if let Some((_, sizer)) = &mut self.sizer {
+            sizer.record(attempts, seconds);
+        }
+        self.working_since.get_or_insert(now);
+        let device = &mut self.post.board.lock().devices[self.post.device];
+        device.status.attempts = device.status.attempts.saturating_add(attempts);
+        device.status.power_w = done.sensors.power_w;
+        device.status.temperature_c = done.sensors.temperature_c;
+        device.meter.record(self.since, now, attempts);
+        device.enter(DeviceState::Mining);
+    }
+}

@@ -1,0 +1,122 @@
+//! Starts one device's worker, and starts it again when it fails.
+
+use std::time::Duration;
+
+use super::{
+    DeviceState, DeviceStatus,
+    board::Board,
+    session::{Post, Session},
+    verify::Verifier,
+};
+use crate::{args::MiningArgs, error::Result, select::Unit, worker::link::Link};
+
+/// A worker that mined this long before failing is restarted as if for the first time.
+const HEALTHY: Duration = Duration::from_secs(60);
+
+/// The wait before each restart: it doubles from one second to a minute.
+#[derive(Default)]
+struct BackOff {
+    failures: u32,
+    has_worked: bool,
+}
+
+impl BackOff {
+    /// Starts after which a worker that has never finished a job is given up: two minutes' worth.
+    const TRIES: u32 = 8;
+
+    /// The wait after a worker that mined for `worked`, or `None` to give up.
+    fn after(&mut self, worked: Option<Duration>) -> Option<Duration> {
+        self.has_worked |= worked.is_some();
+        self.failures = if worked >= Some(HEALTHY) { 1 } else { self.failures.saturating_add(1) };
+        let wait = Duration::from_secs((1 << (self.failures - 1).min(6)).min(60));
+        (self.has_worked || self.failures < Self::TRIES).then_some(wait)
+    }
+}
+
+pub(super) struct Supervisor {
+    pub device: usize,
+    pub unit: Unit,
+    pub args: MiningArgs,
+}
+
+impl Supervisor {
+    pub(super) fn first_status(&self) -> DeviceStatus {
+        let (backend, name) = match &self.unit {
+            Unit::Cpu => ("cpu", "CPU".to_owned()),
+            // Only the program: arguments may hold secrets, and the status is served over HTTP.
+            Unit::Exec(words) => {
+                ("exec", words[0].rsplit(['/', '\\']).next().unwrap_or_default().to_owned())
+            }
+        };
+        DeviceStatus {
+            index: self.device,
+            name,
+            backend: backend.into(),
+            ..DeviceStatus::default()
+        }
+    }
+
+    pub(super) fn connect(&self) -> Result<Link> {
+        match &self.unit {
+            Unit::Cpu => Link::cpu(&self.args),
+            Unit::Exec(words) => Link::spawn(words),
+        }
+    }
+
+    /// Runs until the pool closes or the device is stopped.
+    pub(super) fn run(self, first: Link, board: &Board, verifier: &Verifier) {
+        let (device, in_process) = (self.device, matches!(self.unit, Unit::Cpu));
+        let (mut link, mut back_off) = (Ok(first), BackOff::default());
+        loop {
+            let post = Post { device, board, verifier, args: &self.args, in_process };
+            let mut worked = None;
+            let outcome = link.and_then(|link| {
+                let mut session = Session::new(&post, link);
+                let outcome = session.run();
+                worked = session.working_since.map(|since| since.elapsed());
+                outcome
+            });
+            let Err(error) = outcome else { return };
+            let Some(wait) = back_off.after(worked) else {
+                return board.stop(
+                    device,
+                    format!("it failed {} times without finishing a job: {error}", BackOff::TRIES),
+                );
+            };
+            let label = board.lock().devices[device].fail(DeviceState::Failed, &error.to_string());
+            if let Some(label) = label {
+                tracing::warn!("{label} failed, and restarts in {} s: {error}", wait.as_secs());
+            }
+            board.rest(device, wait);
+            if board.lock().is_over(device) {
+                return;
+            }
+            link = self.connect();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn waits(worked: Option<Duration>, back_off: &mut BackOff) -> Vec<u64> {
+        (0..9).map_while(|_| back_off.after(worked)).map(|wait| wait.as_secs()).collect()
+    }
+
+    #[test]
+    fn a_worker_that_never_worked_is_given_up() {
+        assert_eq!(waits(None, &mut BackOff::default()), [1, 2, 4, 8, 16, 32, 60]);
+    }
+
+    #[test]
+    fn one_that_has_worked_is_retried_for_ever_and_forgiven_after_a_healthy_run() {
+        let mut back_off = BackOff::default();
+        assert_eq!(
+            waits(Some(Duration::from_secs(1)), &mut back_off),
+            [1, 2, 4, 8, 16, 32, 60, 60, 60]
+        );
+        assert_eq!(waits(None, &mut back_off), [60; 9]);
+        assert_eq!(back_off.after(Some(HEALTHY)), Some(Duration::from_secs(1)));
+    }
+}

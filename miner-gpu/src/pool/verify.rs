@@ -1,0 +1,197 @@
+//! Recomputes on the CPU what workers claim, and submits the winners.
+//!
+//! Winners and spot checks have a thread each, so neither a slow submission nor a spot check holds
+//! up the other, and no worker waits for either.
+
+use std::{
+    sync::{
+        Arc,
+        mpsc::{self, Receiver, SyncSender},
+    },
+    thread::JoinHandle,
+    time::{Instant, SystemTime},
+};
+
+use zpu_pow::{Attempt, Epoch};
+
+use super::{
+    Fate, FoundBlock, Solution, Verdict,
+    board::{Assignment, Board, HOLD},
+};
+use crate::{
+    ahead::CpuEpochs,
+    engine::Winner,
+    error::{Result, spawn},
+};
+
+/// Claims that may wait. One winner is enough for a tip, and a later spot check serves as well.
+const QUEUE: usize = 64;
+
+/// Found blocks that are remembered.
+const FOUND: usize = 256;
+
+/// Digests that a worker says its nonces have.
+pub(super) struct Claim {
+    pub device: usize,
+    pub assignment: Assignment,
+    pub results: Vec<(u64, [u8; 32])>,
+}
+
+enum Task {
+    Win(Claim),
+    /// Get the weights ready, so that a winner does not wait for them.
+    Warm,
+}
+
+/// The way to the two threads, which end when every clone is gone.
+#[derive(Clone)]
+pub(super) struct Verifier {
+    board: Arc<Board>,
+    wins: SyncSender<Task>,
+    spot_checks: SyncSender<Claim>,
+}
+
+impl Verifier {
+    pub(super) fn start(
+        board: &Arc<Board>,
+        submit: impl Fn(Solution) -> Verdict + Send + 'static,
+    ) -> Result<(Self, [JoinHandle<()>; 2])> {
+        let (wins, win_queue) = mpsc::sync_channel(QUEUE);
+        let (spot_checks, spot_queue) = mpsc::sync_channel(QUEUE);
+        let (first, second) = (board.clone(), board.clone());
+        let threads = [
+            spawn("pool-winners", move || submit_wins(&first, &win_queue, submit))?,
+            spawn("pool-checks", move || run_spot_checks(&second, &spot_queue))?,
+        ];
+        Ok((Self { board: board.clone(), wins, spot_checks }, threads))
+    }
+
+    pub(super) fn warm(&self) {
+        let _ = self.wins.try_send(Task::Warm);
+    }
+
+    pub(super) fn claim_win(&self, device: usize, assignment: Assignment, winner: Winner) {
+        if winner.digest >= assignment.work.target {
+            let nonce = winner.nonce;
+            return self.board.stop(
+                device,
+                format!("it claimed a win for nonce {nonce} with a digest that misses the target"),
+            );
+        }
+        let mut state = self.board.lock();
+        let current = assignment.tip == state.tip;
+        let claim = Claim { device, assignment, results: vec![(winner.nonce, winner.digest)] };
+        if current && self.wins.try_send(Task::Win(claim)).is_ok() {
+            state.hold_until.get_or_insert(Instant::now() + HOLD);
+        } else {
+            state.devices[device].status.stale += 1;
+        }
+    }
+
+    pub(super) fn spot_check(&self, claim: Claim) {
+        let _ = self.spot_checks.try_send(claim);
+    }
+}
+
+/// Whether the CPU agrees with a claim. If not, the device is stopped.
+fn confirm(board: &Board, epoch: &Epoch, claim: &Claim) -> bool {
+    let challenge = claim.assignment.work.challenge;
+    let attempts: Vec<_> =
+        claim.results.iter().map(|&(nonce, _)| Attempt { challenge, nonce }).collect();
+    let truth = epoch.digests(&attempts);
+    let wrong = claim.results.iter().zip(truth).find(|((_, claimed), actual)| claimed != actual);
+    let Some(((nonce, claimed), actual)) = wrong else { return true };
+    let (claimed, actual) = (hex::encode(claimed), hex::encode(actual));
+    board.stop(
+        claim.device,
+        format!("wrong digest for nonce {nonce}: it gave {claimed}, and the CPU gives {actual}"),
+    );
+    false
+}
+
+fn run_spot_checks(board: &Board, queue: &Receiver<Claim>) {
+    for claim in queue {
+        let id = claim.assignment.work.epoch();
+        // The other thread holds only the current weights; older ones are not worth deriving.
+        let wanted = {
+            let state = board.lock();
+            !state.is_over(claim.device)
+                && state.work.as_ref().is_some_and(|work| work.epoch() == id)
+        };
+        if wanted && confirm(board, &id.on_cpu(), &claim) {
+            board.lock().devices[claim.device].status.spot_checks += claim.results.len() as u64;
+        }
+    }
+}
+
+fn submit_wins(board: &Board, queue: &Receiver<Task>, submit: impl Fn(Solution) -> Verdict) {
+    let mut epochs = CpuEpochs::default();
+    // The last tip on which a block was accepted, and when.
+    let mut won: Option<(u64, Instant)> = None;
+    for task in queue {
+        let Task::Win(claim) = task else {
+            let Some(work) = board.lock().work.clone() else { continue };
+            epochs.get(work.epoch());
+            if let Some(next) = work.next_epoch() {
+                epochs.prepare(next);
+            }
+            continue;
+        };
+        let (device, Assignment { work, tip }) = (claim.device, &claim.assignment);
+        let is_stale = || {
+            board.lock().tip != *tip
+                || won.is_some_and(|(won, at)| won == *tip && at.elapsed() < HOLD)
+        };
+        if is_stale() {
+            board.lock().devices[device].status.stale += 1;
+            continue;
+        }
+        let is_over = board.lock().is_over(device);
+        let mut accepted = false;
+        if !is_over && confirm(board, &epochs.get(work.epoch()), &claim) {
+            let (nonce, digest) = claim.results[0];
+            let solution =
+                Solution { work_id: work.id, nonce, digest, height: work.height, device };
+            let verdict = if is_stale() { Verdict::Stale } else { submit(solution) };
+            accepted = matches!(verdict, Verdict::Accepted { .. });
+            record(board, &solution, verdict);
+        }
+        if accepted {
+            won = Some((*tip, Instant::now()));
+        }
+        board.announce(|state| {
+            if state.tip == *tip {
+                state.hold_until = accepted.then(|| Instant::now() + HOLD);
+            }
+        });
+    }
+}
+
+fn record(board: &Board, solution: &Solution, verdict: Verdict) {
+    let &Solution { device, height, .. } = solution;
+    let mut state = board.lock();
+    let status = &mut state.devices[device].status;
+    match verdict {
+        Verdict::Stale => status.stale += 1,
+        Verdict::Rejected { reason } => {
+            let message = format!("a solution at height {height} was rejected: {reason}");
+            status.rejected += 1;
+            status.last_error = Some(message.clone());
+            drop(state);
+            tracing::warn!("{message}");
+        }
+        Verdict::Accepted { block_hash: hash } => {
+            status.accepted += 1;
+            let found_at_ms =
+                SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_millis() as u64);
+            state.found.push_front(FoundBlock {
+                height,
+                hash,
+                device,
+                found_at_ms,
+                fate: Fate::Accepted,
+            });
+            state.found.truncate(FOUND);
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Amounts of memory, as people write them.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+const UNITS: [(&str, u64); 7] = [
+    ("GiB", 1 << 30),
+    ("MiB", 1 << 20),
+    ("KiB", 1 << 10),
+    ("B", 1),
+    ("GB", 1_000_000_000),
+    ("MB", 1_000_000),
+    ("KB", 1_000),
+];
+
+/// A number of bytes, written like `2GiB`, `1.5 GB` or `4096`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ByteSize(pub u64);
+
+impl FromStr for ByteSize {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let refuse = || format!("`{text}` is not an amount of memory such as 2GiB or 512MiB");
+        let trimmed = text.trim();
+        let digits = trimmed.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+        let unit = match &trimmed[digits.len()..] {
+            "" => 1,
+            name => UNITS.iter().find(|(n, _)| n.eq_ignore_ascii_case(name)).ok_or_else(refuse)?.1,
+        };
+        let bytes = digits.trim_end().parse::<f64>().map_err(|_| refuse())? * unit as f64;
+        // Whole numbers up to 2^53 are exact in a float.
+        if (0.0..=(1u64 << 53) as f64).contains(&bytes) {
+            Ok(Self(bytes as u64))
+        } else {
+            Err(refuse())
+        }
+    }
+}
+
+impl fmt::Display for ByteSize {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let fits = |&(_, unit): &(&str, u64)| self.0 >= unit && self.0.is_multiple_of(unit);
+        let (name, unit) = UNITS.into_iter().find(fits).unwrap_or(("B", 1));
+        write!(f, "{}{name}", self.0 / unit)
+    }
+}
+
+impl Serialize for ByteSize {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for ByteSize {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(untagged, expecting = "expected an amount of memory such as \"2GiB\"")]
+        enum Written {
+            Bytes(u64),
+            Text(String),
+        }
+        match Written::deserialize(deserializer)? {
+            Written::Bytes(bytes) => Ok(Self(bytes)),
+            Written::Text(text) => text.parse().map_err(de::Error::custom),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_what_people_write_and_what_it_prints() {
+        for (text, bytes) in
+            [("2GiB", 2 << 30), (" 1.5 gb ", 1_500_000_000), ("0", 0), ("4097", 4097)]
+        {
+            assert_eq!(text.parse(), Ok(ByteSize(bytes)));
+            assert_eq!(ByteSize(bytes).to_string().parse(), Ok(ByteSize(bytes)));
+        }
+        assert_eq!(ByteSize(2 << 30).to_string(), "2GiB");
+    }
+
+    #[test]
+    fn refuses_the_rest() {
+        for text in ["", "GiB", "-1GiB", "2 gigs", "1,5GB", "inf", "NaN", "99999999999GiB"] {
+            assert!(text.parse::<ByteSize>().unwrap_err().contains(text), "{text}");
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! The other end of the line protocol: a connection to one worker, which ends with it.
+
+use std::{
+    sync::mpsc::{self, Receiver, SyncSender},
+    time::{Duration, Instant},
+};
+
+use super::{process::Process, server};
+use crate::{
+    args::MiningArgs,
+    cpu::{CpuEngine, Priority},
+    error::{Error, Result, spawn},
+    protocol::{self, Info, Reply, Request, excerpt},
+};
+
+/// Replies that may wait. Beyond that a worker blocks on its output.
+const REPLIES: usize = 256;
+
+pub(super) enum Event {
+    Reply(Reply),
+    /// A line that is no reply.
+    Rubbish(String),
+    Closed,
+    Wake,
+}
+
+/// Makes [`Link::receive`] return early, from any thread.
+#[derive(Clone)]
+pub(crate) struct Waker(SyncSender<Event>);
+
+impl Waker {
+    pub(crate) fn wake(&self) {
+        // With a full queue the receiver is not asleep.
+        let _ = self.0.try_send(Event::Wake);
+    }
+}
+
+enum Worker {
+    Process(Process),
+    Thread(server::Intake),
+}
+
+pub(crate) struct Link {
+    worker: Worker,
+    events: Receiver<Event>,
+    waker: Waker,
+}
+
+impl Link {
+    /// Starts a child process. `words` is its program and arguments.
+    pub(crate) fn spawn(words: &[impl AsRef<std::ffi::OsStr>]) -> Result<Self> {
+        let (sender, events) = mpsc::sync_channel(REPLIES);
+        let worker = Worker::Process(Process::spawn(words, sender.clone())?);
+        Ok(Self { worker, events, waker: Waker(sender) })
+    }
+
+    /// Starts the CPU back end in this process, at low priority.
+    pub(crate) fn cpu(args: &MiningArgs) -> Result<Self> {
+        /// Reports the end of the thread, even by a panic.
+        struct Closing(SyncSender<Event>);
+        impl Drop for Closing {
+            fn drop(&mut self) {
+                let _ = self.0.send(Event::Closed);
+            }
+        }
+        let (sender, events) = mpsc::sync_channel(REPLIES);
+        let (intake, server) = server::channel();
+        let mut engine = CpuEngine::new(args, Priority::Low)?;
+        let replies = Closing(sender.clone());
+        spawn("cpu-worker", move || {
+            let output = |reply| replies.0.send(Event::Reply(reply)).map_err(std::io::Error::other);
+            // A failure has gone to the other end as a reply.
+            let _ = server.run(&mut engine, &output);
+        })?;
+        Ok(Self { worker: Worker::Thread(intake), events, waker: Waker(sender) })
+    }
+
+    pub(crate) fn waker(&self) -> Waker {
+        self.waker.clone()
+    }
+
+    /// Never blocks on the worker.
+    pub(crate) fn send(&mut self, request: Request) -> Result<()> {
+        match &mut self.worker {
+            Worker::Process(process) => process.send(request),
+            Worker::Thread(intake) => {
+                // If the thread has ended, `receive` says so.
+                intake.push(Ok(request));
+                Ok(())
+            }
+        }
+    }
+
+    /// The next reply, or `None` on a wake-up or when the time has passed.
+    pub(crate) fn receive(&mut self, wait: Duration) -> Result<Option<Reply>> {
+        let fault = match self.events.recv_timeout(wait) {
+            Ok(Event::Wake | Event::Reply(Reply::Unknown)) | Err(_) => return Ok(None),
+            Ok(Event::Reply(Reply::Error { message })) => excerpt(&message, 1000),
+            Ok(Event::Reply(reply)) => return Ok(Some(reply)),
+            Ok(Event::Rubbish(line)) => format!("the worker printed {line} instead of a reply"),
+            Ok(Event::Closed) => match &mut self.worker {
+                Worker::Process(process) => process.obituary(),
+                Worker::Thread(_) => "the mining thread ended".into(),
+            },
+        };
+        Err(Error::Worker(fault))
+    }
+
+    /// The next reply, which must come within `patience`.
+    pub(crate) fn reply(&mut self, patience: Duration) -> Result<Reply> {
+        let began = Instant::now();
+        loop {
+            let left = patience.checked_sub(began.elapsed()).ok_or_else(|| hung(patience))?;
+            if let Some(reply) = self.receive(left)? {
+                return Ok(reply);
+            }
+        }
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        if let Worker::Thread(intake) = &mut self.worker {
+            intake.push(Ok(Request::Cancel));
+        }
+    }
+}
+
+pub(crate) fn hung(patience: Duration) -> Error {
+    Error::Worker(format!("the worker hung: no reply for {:.1} s", patience.as_secs_f64()))
+}
+
+pub(crate) fn out_of_turn(reply: &Reply) -> Error {
+    let line = serde_json::to_string(reply).unwrap_or_default();
+    Error::Worker(format!("the worker replied `{}` out of turn", excerpt(&line, 80)))
+}
+
+/// The reply to `info`, if it is of a protocol that we speak.
+pub(crate) fn accept_info(reply: Reply) -> Result<Info> {
+    match reply {
+        Reply::Info(info) if info.protocol == protocol::VERSION => Ok(info),
+        Reply::Info(info) => Err(Error::Worker(format!(
+            "the worker speaks protocol {}, and this program speaks {}",
+            info.protocol,
+            protocol::VERSION
+        ))),
+        other => Err(out_of_turn(&other)),
+    }
+}

@@ -1,0 +1,158 @@
+//! A worker's process and its three pipes.
+
+use std::{
+    ffi::OsStr,
+    io::{BufRead, BufReader, Read},
+    process::{Child, ChildStderr, Command, ExitStatus, Stdio},
+    sync::{
+        Arc,
+        mpsc::{self, SyncSender, TrySendError},
+    },
+    thread::{self, JoinHandle},
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+
+use super::link::Event;
+use crate::{
+    args::MiningArgs,
+    error::{Error, Result, spawn},
+    protocol::{self, Request, excerpt},
+};
+
+/// Requests that may wait behind a full pipe.
+const REQUESTS: usize = 64;
+
+/// Lines of a worker's stderr that are logged as information; the rest are debug messages.
+const LOUD_LINES: usize = 40;
+
+/// How long to wait for a killed process. One stuck in a driver may take for ever.
+const REAP_TIME: Duration = Duration::from_secs(1);
+
+pub(super) struct Process {
+    /// `None` once killed.
+    child: Option<Child>,
+    requests: SyncSender<Request>,
+    logger: Option<JoinHandle<()>>,
+    last_words: Arc<Mutex<String>>,
+}
+
+impl Process {
+    pub(super) fn spawn(words: &[impl AsRef<OsStr>], events: SyncSender<Event>) -> Result<Self> {
+        let (program, arguments) = words
+            .split_first()
+            .ok_or_else(|| Error::Usage("the worker's command is empty".into()))?;
+        let mut command = Command::new(program);
+        command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        // Our settings are not the child's: `ZPU_EXEC` would have it start workers of its own.
+        for variable in MiningArgs::variables() {
+            command.env_remove(variable);
+        }
+        // In a group of its own, Ctrl-C does not look like a crash, and a wrapper script's
+        // children can be ended with it.
+        #[cfg(unix)]
+        std::os::unix::process::CommandExt::process_group(&mut command, 0);
+        let action = format!("run the worker `{}`", program.as_ref().display());
+        let mut child = command.spawn().map_err(Error::system(&action))?;
+        let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
+        let (pid, (requests, queue)) = (child.id(), mpsc::sync_channel(REQUESTS));
+        let mut process =
+            Self { child: Some(child), requests, logger: None, last_words: Arc::default() };
+        let ((mut stdin, stdout), stderr) =
+            pipes.ok_or("no pipes").map_err(Error::system(&action))?;
+
+        spawn("worker-stdin", move || {
+            // A closed pipe shows up as the end of stdout, or as a hang.
+            let _ = queue.iter().try_for_each(|request| protocol::write(&mut stdin, &request));
+        })?;
+        spawn("worker-stdout", move || {
+            let mut stdout = BufReader::new(stdout);
+            let _ = std::iter::from_fn(|| protocol::read(&mut stdout))
+                .map(|line| line.map_or_else(Event::Rubbish, Event::Reply))
+                .chain([Event::Closed])
+                .try_for_each(|event| events.send(event).ok());
+        })?;
+        let last_words = process.last_words.clone();
+        process.logger = Some(spawn("worker-stderr", move || log(pid, stderr, &last_words))?);
+        Ok(process)
+    }
+
+    pub(super) fn send(&self, request: Request) -> Result<()> {
+        match self.requests.try_send(request) {
+            Err(TrySendError::Full(_)) => {
+                Err(Error::Worker("the worker has stopped reading".into()))
+            }
+            Ok(()) | Err(TrySendError::Disconnected(_)) => Ok(()),
+        }
+    }
+
+    /// How the process ended, once it has closed its output.
+    pub(super) fn obituary(&mut self) -> String {
+        // Its stderr closes when it exits; until then it may have more to say.
+        wait_for(|| self.logger.as_ref().is_none_or(JoinHandle::is_finished).then_some(()));
+        let status = self.kill().map_or("no exit status".into(), |status| status.to_string());
+        match self.last_words.lock().as_str() {
+            "" => format!("the worker ended ({status})"),
+            words => format!("the worker ended ({status}): {words}"),
+        }
+    }
+
+    fn kill(&mut self) -> Option<ExitStatus> {
+        let mut child = self.child.take()?;
+        // The child has not been waited for, so its id still names its own group.
+        #[cfg(unix)]
+        let _ = rustix::process::kill_process_group(
+            rustix::process::Pid::from_child(&child),
+            rustix::process::Signal::KILL,
+        );
+        let _ = child.kill();
+        let status = wait_for(|| child.try_wait().ok().flatten());
+        if status.is_none() {
+            let _ = spawn("worker-reaper", move || drop(child.wait()));
+        }
+        status
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+/// This program, which answers `worker`.
+pub(crate) fn own_program() -> Result<std::path::PathBuf> {
+    std::env::current_exe().map_err(Error::system("find this program's own file"))
+}
+
+/// Polls for up to [`REAP_TIME`].
+pub(crate) fn wait_for<T>(mut ready: impl FnMut() -> Option<T>) -> Option<T> {
+    let began = Instant::now();
+    loop {
+        let value = ready();
+        if value.is_some() || began.elapsed() > REAP_TIME {
+            return value;
+        }
+        thread::sleep(Duration::from_millis(2));
+    }
+}
+
+fn log(pid: u32, stderr: ChildStderr, last_words: &Mutex<String>) {
+    let (mut stderr, mut line) = (BufReader::new(stderr), Vec::new());
+    for count in 0.. {
+        line.clear();
+        if !matches!(stderr.by_ref().take(4096).read_until(b'\n', &mut line), Ok(1..)) {
+            return;
+        }
+        let text = excerpt(&String::from_utf8_lossy(&line), 500);
+        if text.is_empty() {
+            continue;
+        } else if count < LOUD_LINES {
+            tracing::info!(worker = pid, "{text}");
+        } else {
+            tracing::debug!(worker = pid, "{text}");
+        }
+        *last_words.lock() = text;
+    }
+}

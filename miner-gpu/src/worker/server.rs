@@ -1,0 +1,145 @@
+//! The worker's end of the line protocol.
+
+use std::{
+    io,
+    ops::ControlFlow,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+        mpsc::{self, Receiver, SyncSender},
+    },
+    time::Instant,
+};
+
+use crate::{
+    engine::Engine,
+    error::{Error, Result},
+    protocol::{Decimal, Done, EpochId, Hex, Job, Reply, Request},
+};
+
+/// Requests that may wait. A pool has at most five outstanding.
+const QUEUE: usize = 256;
+
+/// Where replies go.
+pub(crate) type Output<'a> = &'a dyn Fn(Reply) -> io::Result<()>;
+
+/// Takes requests in, on any thread. It acts on `cancel` at once and queues the rest.
+pub(crate) struct Intake {
+    queue: SyncSender<(u64, Result<Request, String>)>,
+    received: u64,
+    cancelled_before: Arc<AtomicU64>,
+}
+
+/// Answers what an [`Intake`] queued, in order.
+pub(crate) struct Server {
+    queue: Receiver<(u64, Result<Request, String>)>,
+    cancelled_before: Arc<AtomicU64>,
+}
+
+pub(crate) fn channel() -> (Intake, Server) {
+    let (sender, receiver) = mpsc::sync_channel(QUEUE);
+    let cancelled_before = Arc::new(AtomicU64::new(0));
+    let intake = Intake { queue: sender, received: 0, cancelled_before: cancelled_before.clone() };
+    (intake, Server { queue: receiver, cancelled_before })
+}
+
+impl Intake {
+    /// Takes a request, or why a line was none. Returns whether the server is still there.
+    pub(crate) fn push(&mut self, request: Result<Request, String>) -> bool {
+        self.received += 1;
+        if request == Ok(Request::Cancel) {
+            self.cancelled_before.store(self.received, Ordering::Relaxed);
+            return true;
+        }
+        self.queue.send((self.received, request)).is_ok()
+    }
+}
+
+impl Server {
+    /// Serves until `quit`, the end of the requests, or the reader of the replies leaving. A bad
+    /// request is only answered with an error; a failure of the engine also ends the serving.
+    pub(crate) fn run(&self, engine: &mut dyn Engine, output: Output) -> Result<()> {
+        for (number, request) in &self.queue {
+            let reply = match request {
+                Ok(Request::Quit) => break,
+                Ok(request) => self.answer(engine, number, request, output),
+                Err(line) => Err(Error::Usage(format!("not a request: {line}"))),
+            };
+            let sent = match reply {
+                Ok(reply) => reply.map_or(Ok(()), output),
+                Err(Error::Usage(message)) => output(Reply::Error { message }),
+                Err(error) => {
+                    let _ = output(Reply::Error { message: error.to_string() });
+                    return Err(error);
+                }
+            };
+            if sent.is_err() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn answer(
+        &self,
+        engine: &mut dyn Engine,
+        number: u64,
+        request: Request,
+        output: Output,
+    ) -> Result<Option<Reply>> {
+        Ok(match request {
+            Request::Info => Some(Reply::Info(engine.info())),
+            Request::Job(job) => {
+                let cancelled = || number < self.cancelled_before.load(Ordering::Relaxed);
+                Some(Reply::Done(run_job(engine, &job, cancelled, output)?))
+            }
+            Request::Digest { epoch, challenge, nonces } => {
+                let nonces: Vec<u64> = nonces.iter().map(|nonce| nonce.0).collect();
+                let digests = engine.digests(known(epoch)?, &challenge.0, &nonces)?;
+                Some(Reply::Digests { digests: digests.into_iter().map(Hex).collect() })
+            }
+            Request::Prepare(epoch) => {
+                engine.prepare(known(epoch)?);
+                None
+            }
+            Request::Quit | Request::Cancel => None,
+        })
+    }
+}
+
+fn known(epoch: EpochId) -> Result<EpochId> {
+    if epoch.profile.is_known() {
+        Ok(epoch)
+    } else {
+        Err(Error::Usage(format!("{:?} is neither v01 nor dev", epoch.profile)))
+    }
+}
+
+fn run_job(
+    engine: &mut dyn Engine,
+    job: &Job,
+    cancelled: impl Fn() -> bool,
+    output: Output,
+) -> Result<Done> {
+    known(job.epoch)?;
+    if job.nonce_start.0.checked_add(job.nonce_count.0.saturating_sub(1)).is_none() {
+        return Err(Error::Usage("the nonce range wraps past 2^64 - 1".into()));
+    }
+    let (began, mut attempts) = (Instant::now(), 0);
+    if !cancelled() {
+        engine.search(job, &mut |count, winners| {
+            attempts += count;
+            let reported = if job.stop_on_found { winners.len().min(1) } else { winners.len() };
+            let sent = winners[..reported].iter().try_for_each(|winner| {
+                output(Reply::Found { nonce: Decimal(winner.nonce), digest: Hex(winner.digest) })
+            });
+            if sent.is_err() || cancelled() || (job.stop_on_found && reported > 0) {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
+        })?;
+    }
+    let elapsed_s = began.elapsed().as_secs_f64();
+    Ok(Done { attempts: Decimal(attempts), elapsed_s, sensors: engine.sensors() })
+}

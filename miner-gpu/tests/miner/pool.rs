@@ -1,0 +1,124 @@
+//! The pool with workers that behave.
+
+use std::{
+    collections::HashSet,
+    sync::{Mutex, mpsc},
+};
+
+use zpu_miner_gpu::{DeviceState, Error, Fate, MiningArgs, Pool, PoolStatus, Verdict, Work};
+
+use crate::support::*;
+
+#[test]
+fn the_cpu_mines_across_epochs_at_any_difficulty() {
+    for bits in [0, 10] {
+        let (pool, solutions) = accepting(&cpu());
+        mine(&pool, &solutions, 5, bits);
+        eventually(|| pool.status().devices[0].state == DeviceState::Idle);
+        let status = pool.status();
+        assert_eq!((status.rejected, status.devices[0].errors, status.attempts_per_s), (0, 0, 0.0));
+        assert_eq!((status.found[0].height, status.found[0].hash), (5, block_hash(5)));
+        let json = serde_json::to_string(&status.found).unwrap();
+        assert_eq!(
+            PoolStatus { found: serde_json::from_str(&json).unwrap(), ..status.clone() },
+            status
+        );
+    }
+}
+
+#[test]
+fn outside_workers_mine_side_by_side_and_are_spot_checked() {
+    let (pool, solutions) = accepting(&exec(&[&honest(), &honest()]));
+    pool.set_work(Some(endless(0)));
+    eventually(|| {
+        pool.status()
+            .devices
+            .iter()
+            .all(|device| device.spot_checks >= 2 && device.attempts_per_s > 0.0)
+    });
+    mine(&pool, &solutions, 3, 8);
+    assert!(pool.status().devices.iter().all(|device| device.errors == 0));
+}
+
+#[test]
+fn a_new_tip_cancels_a_long_job() {
+    // Left to run, the two jobs in hand would outlast the test's patience.
+    let (pool, solutions) = accepting(&MiningArgs { job_secs: Some(60.0), ..cpu() });
+    pool.set_work(Some(endless(0)));
+    eventually(|| pool.status().attempts > 10_000);
+    mine(&pool, &solutions, 1, 0);
+}
+
+#[test]
+fn a_refresh_keeps_solutions_good_and_a_new_parent_makes_them_stale() {
+    let (sender, solutions) = mpsc::channel();
+    let (verdicts, gate) = mpsc::channel();
+    let gate = Mutex::new(gate);
+    let submit = move |solution| {
+        let _ = sender.send(solution);
+        gate.lock().unwrap().recv().unwrap_or(Verdict::Stale)
+    };
+    let pool = Pool::start(&cpu(), submit).unwrap();
+    let first = work(1, 0);
+    pool.set_work(Some(first.clone()));
+    assert_eq!(solutions.recv_timeout(PATIENCE).unwrap().work_id, first.id);
+    // The worker had two jobs in hand, so a second winner is queued behind the blocked submission.
+    eventually(|| pool.status().attempts >= 2);
+    pool.set_work(Some(Work { id: 999, ..endless(1) }));
+    verdicts.send(Verdict::Rejected { reason: "too late for tea".into() }).unwrap();
+    assert_eq!(solutions.recv_timeout(PATIENCE).unwrap().work_id, first.id);
+    let status = pool.status();
+    assert_eq!(status.rejected, 1);
+    assert!(status.devices[0].last_error.as_ref().unwrap().contains("too late for tea"));
+
+    // While that submission is blocked, winners of another tip queue up, and then go stale.
+    pool.set_work(Some(work(2, 0)));
+    eventually(|| pool.status().stale > status.stale + 1);
+    let overflowed = pool.status().stale;
+    pool.set_work(Some(endless(3)));
+    verdicts.send(Verdict::Stale).unwrap();
+    eventually(|| pool.status().stale > overflowed + 10);
+    assert!(solutions.try_recv().is_err());
+}
+
+#[test]
+fn two_pools_with_the_same_work_try_different_nonces() {
+    let nonces: HashSet<u64> = (0..4)
+        .map(|_| {
+            let (pool, solutions) = accepting(&cpu());
+            pool.set_work(Some(work(1, 0)));
+            solutions.recv_timeout(PATIENCE).unwrap().nonce >> 24
+        })
+        .collect();
+    assert_eq!(nonces.len(), 4);
+}
+
+#[test]
+fn an_orphaned_block_is_shown_and_can_come_back() {
+    let (pool, solutions) = accepting(&cpu());
+    mine(&pool, &solutions, 2, 4);
+    eventually(|| pool.status().found[0].height == 2);
+    pool.review_found(|height, hash| height == 1 && *hash == block_hash(1));
+    let status = pool.status();
+    let orphans = status.found.iter().filter(|block| block.fate == Fate::Orphaned);
+    assert!(orphans.clone().all(|block| block.height == 2));
+    assert!(status.orphaned >= 1 && status.orphaned == orphans.count() as u64);
+    pool.review_found(|_, _| true);
+    assert_eq!(pool.status().orphaned, 0);
+}
+
+#[test]
+fn a_pool_that_cannot_start_says_why() {
+    let start = |args: MiningArgs| Pool::start(&args, |_| Verdict::Stale).err().unwrap();
+    assert!(start(exec(&["/no/such/miner --fast"])).to_string().contains("/no/such/miner"));
+    assert!(matches!(start(MiningArgs { threads: Some(0), ..cpu() }), Error::Usage(_)));
+}
+
+#[test]
+fn work_of_an_unknown_profile_pauses_the_pool() {
+    let (pool, _) = accepting(&cpu());
+    let mut work = work(1, 0);
+    work.profile.hidden = u32::MAX;
+    pool.set_work(Some(work));
+    assert!(!pool.status().mining);
+}
