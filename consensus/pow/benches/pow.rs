@@ -6,24 +6,25 @@
 use std::hint::black_box;
 use std::time::Instant;
 
+use memmap2::MmapMut;
 use rayon::prelude::*;
 use serde_json::json;
 use shake::{ExtendableOutput, Shake256};
-use zpu_pow::{Attempt, Epoch, Profile, layer_weights, operand};
+use zpu_pow::{Attempt, Epoch, LayerShape, Profile, layer_weights, operand};
 
 const PROFILE: Profile = Profile::V01;
 const SEED: [u8; 32] = [0x5a; 32];
 
 fn main() {
     let epoch = Epoch::new(PROFILE, SEED);
-    let words = weights_as_words();
+    let weights = flat_weights();
     let mut thread_counts = vec![1, rayon::current_num_threads()];
     thread_counts.dedup();
     for threads in thread_counts {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
         pool.install(|| {
             let attempt = [Attempt { challenge: [1; 32], nonce: fastrand::u64(..) }];
-            let (ours, baseline) = (|| epoch.digests(&attempt), || read_once(&words));
+            let (ours, baseline) = (|| epoch.digests(&attempt), || read_once(&weights));
             compare(&epoch, "one header's proof", "reading the weights once", 101, ours, baseline);
             let (ours, baseline) = (|| Epoch::new(PROFILE, SEED), one_lane_weights);
             compare(&epoch, "an epoch's weights", "the shake crate", 11, ours, baseline);
@@ -31,20 +32,24 @@ fn main() {
     }
 }
 
-fn weights_as_words() -> Vec<u64> {
+/// The weights end to end, in huge pages like ours.
+fn flat_weights() -> MmapMut {
+    let mut bytes = MmapMut::map_anon(PROFILE.macs_per_attempt() as usize).unwrap();
+    #[cfg(target_os = "linux")]
+    let _ = bytes.advise(memmap2::Advice::HugePage);
     let layers = (0..PROFILE.layers().len()).flat_map(|layer| layer_weights(PROFILE, SEED, layer));
-    let bytes: Vec<u8> = layers.map(i8::cast_unsigned).collect();
-    bytes.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word)).collect()
+    bytes.iter_mut().zip(layers).for_each(|(byte, weight)| *byte = weight.cast_unsigned());
+    bytes
 }
 
-fn read_once(words: &[u64]) -> u64 {
-    let fold = |chunk: &[u64]| chunk.iter().fold(0, |all, word| all ^ word);
-    black_box(words).par_chunks(1 << 16).map(fold).reduce(|| 0, |a, b| a ^ b)
+fn read_once(bytes: &[u8]) -> u8 {
+    let fold = |chunk: &[u8]| chunk.iter().fold(0, |all, byte| all ^ byte);
+    black_box(bytes).par_chunks(1 << 19).map(fold).reduce(|| 0, |a, b| a ^ b)
 }
 
 /// As many operands, from as many messages, as an epoch has.
 fn one_lane_weights() -> Vec<Vec<u8>> {
-    let layer = |shape: zpu_pow::LayerShape| {
+    let layer = |shape: LayerShape| {
         let mut weights = vec![0; shape.inputs * shape.outputs];
         weights.par_chunks_mut(shape.inputs).enumerate().for_each(|(index, row)| {
             Shake256::digest_xof([&SEED[..], &index.to_le_bytes()].concat(), row);

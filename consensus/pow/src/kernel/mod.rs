@@ -72,7 +72,7 @@ impl<S: Simd> Kernel for S {
     fn pack(&self, rows: &[u8], panel: &mut [u8]) {
         self.run(
             #[inline(always)]
-            || pack::pack::<S>(rows, panel),
+            || pack::pack(*self, rows, panel),
         );
     }
 

@@ -1,20 +1,23 @@
 //! From SHAKE output to a panel of weights.
 
-use super::simd::{STEP, Simd};
-use crate::buffer::LINE;
+use super::simd::{STEP, Simd, Square};
 use crate::operand;
 
 /// See [`Kernel::pack`](super::Kernel::pack).
 #[inline(always)]
-pub(super) fn pack<S: Simd>(rows: &[u8], panel: &mut [u8]) {
-    let lines = rows.as_chunks::<LINE>().0;
-    let lines_per_row = lines.len() / S::WIDTH;
-    for (line, steps) in panel.chunks_exact_mut(S::WIDTH * LINE).enumerate() {
-        let quads = steps.as_chunks_mut::<STEP>().0;
-        for output in 0..S::WIDTH {
-            let source = lines[output * lines_per_row + line].as_chunks().0;
-            for (step, quad) in source.iter().enumerate() {
-                quads[step * S::WIDTH + output] = *quad;
+pub(super) fn pack<S: Simd>(simd: S, rows: &[u8], panel: &mut [u8]) {
+    // A run is one side of a square: eight steps of a row, or eight outputs of a step.
+    let runs = rows.as_chunks::<STEP>().0.as_chunks().0;
+    let (runs_per_row, runs_per_step) = (runs.len() / S::WIDTH, S::WIDTH / 8);
+    for (run, steps) in panel.chunks_exact_mut(8 * S::WIDTH * STEP).enumerate() {
+        let out = steps.as_chunks_mut().0.as_chunks_mut().0;
+        for outputs in 0..runs_per_step {
+            let mut square = Square::default();
+            for (row, slot) in square.iter_mut().enumerate() {
+                *slot = runs[(outputs * 8 + row) * runs_per_row + run];
+            }
+            for (step, column) in simd.transpose(square).into_iter().enumerate() {
+                out[step * runs_per_step + outputs] = column;
             }
         }
     }

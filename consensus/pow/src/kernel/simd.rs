@@ -8,6 +8,9 @@ pub(super) const STEP: usize = 4;
 /// The greatest [`Simd::WIDTH`].
 pub(super) const MAX_WIDTH: usize = 32;
 
+/// Eight by eight groups of [`STEP`] bytes.
+pub(super) type Square = [[[u8; STEP]; 8]; 8];
+
 /// Operations on one row of a tile. A value of the type proves that the CPU supports them.
 ///
 /// With `WIDE` unset, sums only need their low 16 bits right. Operands are at most 64 in size,
@@ -44,6 +47,16 @@ pub(super) trait Simd: Copy + Send + Sync {
 
     /// The sums, in the first `WIDTH` places.
     fn finish<const WIDE: bool>(self, sums: Self::Sums) -> [i32; MAX_WIDTH];
+
+    /// Transposes eight rows of eight steps.
+    #[inline(always)]
+    fn transpose(self, rows: Square) -> Square {
+        let mut columns = rows;
+        for (index, step) in rows.as_flattened().iter().enumerate() {
+            columns[index % 8][index / 8] = *step;
+        }
+        columns
+    }
 
     /// [`requant`] of 16 sums, for a shift of at most 8.
     #[inline(always)]

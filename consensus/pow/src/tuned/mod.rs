@@ -21,7 +21,7 @@ use layer::Layer;
 /// The most attempts that go through the layers together. Each needs 17.5 KB of scratch.
 const PASS_ROWS: usize = 512;
 
-/// The most passes under way in one call, which bounds its scratch to about 44 MB. Further
+/// The most passes under way in one call, which bounds its scratch to about 40 MB. Further
 /// threads share the columns of those passes.
 const CONCURRENT_PASSES: usize = 4;
 

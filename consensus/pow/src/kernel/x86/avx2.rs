@@ -1,9 +1,10 @@
 //! AVX2: `vpmaddubsw` into wrapping 16-bit sums.
 
+use std::arch::asm;
 use std::arch::x86_64::*;
 
 use crate::kernel::Kernel;
-use crate::kernel::simd::{MAX_WIDTH, STEP, Simd};
+use crate::kernel::simd::{MAX_WIDTH, STEP, Simd, Square};
 
 /// Only [`detect`] makes one.
 #[derive(Clone, Copy)]
@@ -13,11 +14,59 @@ pub(super) fn detect() -> Option<&'static dyn Kernel> {
     (super::has_avx2_and_aes()).then_some(&Avx2)
 }
 
+/// Adds two products to each 16-bit sum. They come to at most 2 × 128 × 64, so never saturate.
+///
+/// Given intrinsics, the compiler regroups the additions of several steps and spills the sums.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn add_narrow(mut sums: __m256i, weights: __m256i, inputs: __m256i) -> __m256i {
+    // SAFETY: the instructions touch only these registers, and their feature is enabled.
+    unsafe {
+        asm!(
+            "vpmaddubsw {pairs}, {weights}, {inputs}",
+            "vpaddw {sums}, {sums}, {pairs}",
+            sums = inout(ymm_reg) sums,
+            weights = in(ymm_reg) weights,
+            inputs = in(ymm_reg) inputs,
+            pairs = out(ymm_reg) _,
+            options(nomem, nostack, preserves_flags),
+        );
+    }
+    sums
+}
+
+/// Adds four products to each 32-bit sum.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn add_wide(mut sums: __m256i, weights: __m256i, inputs: __m256i) -> __m256i {
+    static ONES: Ones = Ones([1; 16]);
+    // SAFETY: the instructions touch only these registers and read `ONES`, and their feature is
+    // enabled.
+    unsafe {
+        asm!(
+            "vpmaddubsw {pairs}, {weights}, {inputs}",
+            "vpmaddwd {pairs}, {pairs}, [{ones}]",
+            "vpaddd {sums}, {sums}, {pairs}",
+            sums = inout(ymm_reg) sums,
+            weights = in(ymm_reg) weights,
+            inputs = in(ymm_reg) inputs,
+            ones = in(reg) &ONES.0,
+            pairs = out(ymm_reg) _,
+            options(readonly, nostack, preserves_flags),
+        );
+    }
+    sums
+}
+
+/// Read from memory, because a full tile leaves no register for it.
+#[repr(align(32))]
+struct Ones([i16; 16]);
+
 impl Simd for Avx2 {
     const NAME: &'static str = "avx2";
     const WIDTH: usize = 16;
     const OFFSET: u8 = 64;
-    const STRASSEN_FROM: [usize; 2] = [48, 144];
+    const STRASSEN_FROM: [usize; 2] = [64, 176];
 
     type Weights = [__m256i; 2];
     /// One 32-bit sum for each output, or two 16-bit halves of it when not `WIDE`.
@@ -55,12 +104,10 @@ impl Simd for Avx2 {
         unsafe {
             let inputs = _mm256_set1_epi32(i32::from_le_bytes(*inputs));
             for (sums, weights) in sums.iter_mut().zip(weights) {
-                // A pair is at most 2 × 128 × 64, so it never saturates.
-                let pairs = _mm256_maddubs_epi16(weights, inputs);
                 *sums = if WIDE {
-                    _mm256_add_epi32(*sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)))
+                    add_wide(*sums, weights, inputs)
                 } else {
-                    _mm256_add_epi16(*sums, pairs)
+                    add_narrow(*sums, weights, inputs)
                 };
             }
         }
@@ -77,6 +124,12 @@ impl Simd for Avx2 {
             let ones = _mm256_set1_epi16(1);
             [_mm256_madd_epi16(sums[0], ones), _mm256_madd_epi16(sums[1], ones)]
         })
+    }
+
+    #[inline(always)]
+    fn transpose(self, rows: Square) -> Square {
+        // SAFETY: `self` proves that the CPU has AVX2.
+        unsafe { super::transpose(rows) }
     }
 
     #[inline(always)]

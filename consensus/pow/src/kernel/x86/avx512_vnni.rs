@@ -4,7 +4,7 @@ use std::arch::x86_64::*;
 use std::mem::transmute;
 
 use crate::kernel::Kernel;
-use crate::kernel::simd::{MAX_WIDTH, STEP, Simd};
+use crate::kernel::simd::{MAX_WIDTH, STEP, Simd, Square};
 
 /// Only [`detect`] makes one.
 #[derive(Clone, Copy)]
@@ -71,6 +71,12 @@ impl Simd for Avx512Vnni {
     fn finish<const WIDE: bool>(self, sums: Self::Sums) -> [i32; MAX_WIDTH] {
         // SAFETY: the sizes are equal, and any bytes are valid integers.
         unsafe { transmute(sums) }
+    }
+
+    #[inline(always)]
+    fn transpose(self, rows: Square) -> Square {
+        // SAFETY: `self` proves that the CPU has AVX2.
+        unsafe { super::transpose(rows) }
     }
 
     #[inline(always)]

@@ -3,7 +3,7 @@
 use std::arch::x86_64::*;
 
 use crate::kernel::Kernel;
-use crate::kernel::simd::{MAX_WIDTH, STEP, Simd};
+use crate::kernel::simd::{MAX_WIDTH, STEP, Simd, Square};
 
 /// Only [`detect`] makes one.
 #[derive(Clone, Copy)]
@@ -63,6 +63,12 @@ impl Simd for AvxVnni {
     #[inline(always)]
     fn finish<const WIDE: bool>(self, sums: Self::Sums) -> [i32; MAX_WIDTH] {
         super::store_256(sums)
+    }
+
+    #[inline(always)]
+    fn transpose(self, rows: Square) -> Square {
+        // SAFETY: `self` proves that the CPU has AVX2.
+        unsafe { super::transpose(rows) }
     }
 
     #[inline(always)]

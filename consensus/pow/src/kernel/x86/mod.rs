@@ -9,7 +9,7 @@ use std::arch::x86_64::*;
 use std::mem::transmute;
 
 use super::Kernel;
-use super::simd::{MAX_WIDTH, STEP};
+use super::simd::{MAX_WIDTH, STEP, Square};
 
 /// The kernels that this CPU can run, fastest first.
 pub(super) fn available() -> impl Iterator<Item = &'static dyn Kernel> {
@@ -33,6 +33,29 @@ fn load_256(step: &[u8]) -> [__m256i; 2] {
 fn store_256([low, high]: [__m256i; 2]) -> [i32; MAX_WIDTH] {
     // SAFETY: the sizes are equal, and any bytes are valid integers.
     unsafe { transmute([low, high, low, high]) }
+}
+
+/// Transposes 32-bit elements by interleaving 32, then 64, then 128 bits.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn transpose(rows: Square) -> Square {
+    // SAFETY: the sizes are equal, and any bytes are a valid vector.
+    let a = unsafe { transmute::<Square, [__m256i; 8]>(rows) };
+    let (mut b, mut c, mut d) = (a, a, a);
+    for i in [0, 2, 4, 6] {
+        b[i] = _mm256_unpacklo_epi32(a[i], a[i + 1]);
+        b[i + 1] = _mm256_unpackhi_epi32(a[i], a[i + 1]);
+    }
+    for (i, to) in [(0, 0), (1, 2), (4, 4), (5, 6)] {
+        c[to] = _mm256_unpacklo_epi64(b[i], b[i + 2]);
+        c[to + 1] = _mm256_unpackhi_epi64(b[i], b[i + 2]);
+    }
+    for i in 0..4 {
+        d[i] = _mm256_permute2x128_si256::<0x20>(c[i], c[i + 4]);
+        d[i + 4] = _mm256_permute2x128_si256::<0x31>(c[i], c[i + 4]);
+    }
+    // SAFETY: the sizes are equal, and any bytes are valid integers.
+    unsafe { transmute(d) }
 }
 
 /// Requantizes 16 sums, with the last round of AES as the S-box.

@@ -2,7 +2,18 @@
 //!
 //! Messages may have any length. Neighbours of similar length waste the fewest permutations.
 
-use keccak::{Backend, BackendClosure, Keccak, ParState1600, State1600};
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+
+use keccak::{Backend, BackendClosure, ParState1600, State1600};
+
+#[cfg(target_arch = "x86_64")]
+use avx2::with_backend;
+
+#[cfg(not(target_arch = "x86_64"))]
+fn with_backend(work: impl BackendClosure) {
+    keccak::Keccak::new().with_backend(work);
+}
 
 /// Calls `sink(index, output)` with `out_len` bytes of SHAKE128 for each message, in order.
 pub fn shake128_each(
@@ -10,7 +21,7 @@ pub fn shake128_each(
     out_len: usize,
     sink: impl FnMut(usize, &[u8]),
 ) {
-    Keccak::new().with_backend(Sponge::<_, _, 168, 0x1f> { messages, out_len, sink });
+    with_backend(Sponge::<_, _, 168, 0x1f> { messages, out_len, sink });
 }
 
 /// Splits `out` evenly among one or more messages, and fills each part with its SHAKE256.
@@ -18,14 +29,14 @@ pub(crate) fn shake256_into(messages: &[impl AsRef<[u8]>], out: &mut [u8]) {
     let out_len = out.len() / messages.len();
     let sink =
         |index: usize, bytes: &[u8]| out[index * out_len..][..out_len].copy_from_slice(bytes);
-    Keccak::new().with_backend(Sponge::<_, _, 136, 0x1f> { messages, out_len, sink });
+    with_backend(Sponge::<_, _, 136, 0x1f> { messages, out_len, sink });
 }
 
 /// The SHA3-256 of each message.
 pub fn sha3_256_each(messages: &[impl AsRef<[u8]>]) -> Vec<[u8; 32]> {
     let mut hashes = vec![[0; 32]; messages.len()];
     let sink = |index: usize, hash: &[u8]| hashes[index].copy_from_slice(hash);
-    Keccak::new().with_backend(Sponge::<_, _, 136, 0x06> { messages, out_len: 32, sink });
+    with_backend(Sponge::<_, _, 136, 0x06> { messages, out_len: 32, sink });
     hashes
 }
 
