@@ -1,1 +1,8 @@
 //! ZPU's built-in chain specs, and specs as TOML.
+
+mod builtin;
+mod file;
+pub mod text;
+
+pub use builtin::{DEV_ACCOUNTS, builtin, dev, dev_key, testnet};
+pub use file::{ParseError, from_toml, to_toml};

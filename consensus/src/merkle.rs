@@ -1,0 +1,85 @@
+//! The Merkle tree over transaction ids.
+//!
+//! The rule splits a list after the largest power of two below its length. Pairing neighbours
+//! level by level, and carrying an odd one up unchanged, builds the same tree.
+
+use crate::Hash;
+
+const NODE_TAG: &str = "zpu/node/";
+
+/// One step from a transaction's id towards the root.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sibling {
+    /// This hash goes before ours.
+    Left(Hash),
+    /// This hash goes after ours.
+    Right(Hash),
+}
+
+/// The `tx_root` of a block with these ids.
+pub fn root(ids: &[Hash]) -> Hash {
+    match ids {
+        [] => Hash::ZERO,
+        [only] => *only,
+        _ => root(&parents(ids)),
+    }
+}
+
+/// The siblings on the way from `ids[index]` to the root, lowest first.
+pub fn proof(ids: &[Hash], mut index: usize) -> Vec<Sibling> {
+    let mut level = ids.to_vec();
+    let mut path = Vec::new();
+    while level.len() > 1 {
+        let side = if index.is_multiple_of(2) { Sibling::Right } else { Sibling::Left };
+        path.extend(level.get(index ^ 1).copied().map(side));
+        (level, index) = (parents(&level), index / 2);
+    }
+    path
+}
+
+fn parents(level: &[Hash]) -> Vec<Hash> {
+    let (pairs, odd) = level.as_chunks::<2>();
+    let joined = pairs.iter().map(|[left, right]| {
+        let mut bytes = [0; 64];
+        bytes[..32].copy_from_slice(&left.0);
+        bytes[32..].copy_from_slice(&right.0);
+        bytes
+    });
+    let mut parents = Hash::tagged_each(NODE_TAG, joined);
+    parents.extend(odd);
+    parents
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn node(left: Hash, right: Hash) -> Hash {
+        Hash::tagged("zpu/node/", &[&left.0, &right.0])
+    }
+
+    fn root_by_splitting(ids: &[Hash]) -> Hash {
+        if let [only] = ids {
+            return *only;
+        }
+        let (left, right) = ids.split_at(ids.len().next_power_of_two() / 2);
+        node(root_by_splitting(left), root_by_splitting(right))
+    }
+
+    #[test]
+    fn roots_and_proofs_follow_the_splitting_rule() {
+        assert_eq!(root(&[]), Hash::ZERO);
+        for count in 1..=40 {
+            let ids: Vec<Hash> = (0..count).map(|byte| Hash([byte; 32])).collect();
+            let expected = root_by_splitting(&ids);
+            assert_eq!(root(&ids), expected, "{count} ids");
+            for (index, id) in ids.iter().enumerate() {
+                let climbed = proof(&ids, index).iter().fold(*id, |ours, step| match *step {
+                    Sibling::Left(hash) => node(hash, ours),
+                    Sibling::Right(hash) => node(ours, hash),
+                });
+                assert_eq!(climbed, expected, "id {index} of {count}");
+            }
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Transfers, their ids and their signatures.
+
+use borsh::{BorshDeserialize, BorshSerialize, io};
+use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
+
+use crate::{Address, Hash, RuleError};
+
+const ID_TAG: &str = "zpu/tx/";
+/// The tag of the only kind of transaction.
+const TRANSFER: u8 = 0;
+/// Everything before the signature.
+const SIGNED_SIZE: usize = Transaction::SIZE - 64;
+
+/// A transfer, the only kind of transaction. It is encoded as the first variant of an enum.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Transaction {
+    /// The sender's public key.
+    pub from: Address,
+    /// The recipient.
+    pub to: Address,
+    /// Units that the recipient gets.
+    pub amount: u64,
+    /// Units that the miner gets.
+    pub fee: u64,
+    /// How many transactions the sender made before this one.
+    pub nonce: u64,
+    /// The sender's signature, which is valid on one chain only.
+    pub signature: [u8; 64],
+}
+
+impl Transaction {
+    /// The size of an encoded transaction.
+    pub const SIZE: usize = 153;
+
+    /// Decodes exactly one transaction.
+    pub fn decode(bytes: &[u8]) -> Result<Self, RuleError> {
+        Ok(borsh::from_slice(bytes)?)
+    }
+
+    /// The encoded transaction.
+    pub fn to_bytes(&self) -> [u8; Self::SIZE] {
+        let mut bytes = [0; Self::SIZE];
+        self.serialize(&mut &mut bytes[..]).expect("SIZE is the sum of the fields' sizes");
+        bytes
+    }
+
+    /// The hash of all its bytes.
+    pub fn id(&self) -> Hash {
+        Hash::tagged(ID_TAG, &[&self.to_bytes()])
+    }
+
+    /// The id of each transaction, faster than one by one.
+    pub fn ids(transactions: &[Self]) -> Vec<Hash> {
+        Hash::tagged_each(ID_TAG, transactions.iter().map(Self::to_bytes))
+    }
+
+    /// What the sender pays in all.
+    pub fn cost(&self) -> u128 {
+        u128::from(self.amount) + u128::from(self.fee)
+    }
+
+    /// Checks the signature for the chain with this genesis hash.
+    pub fn verify(self, genesis: &Hash) -> Result<VerifiedTransaction, RuleError> {
+        if !self.is_signed(genesis) {
+            return Err(RuleError::BadSignature { index: 0 });
+        }
+        Ok(VerifiedTransaction { id: self.id(), transaction: self })
+    }
+
+    /// Rule: strict verification, one signature at a time. Batch verification gives other
+    /// verdicts on crafted signatures, and would split the chain.
+    pub(crate) fn is_signed(&self, genesis: &Hash) -> bool {
+        let signature = Signature::from_bytes(&self.signature);
+        VerifyingKey::from_bytes(&self.from.0)
+            .and_then(|key| key.verify_strict(&self.signed_message(genesis), &signature))
+            .is_ok()
+    }
+
+    fn signed_message(&self, genesis: &Hash) -> Vec<u8> {
+        [b"zpu/sign/", &genesis.0[..], &self.to_bytes()[..SIGNED_SIZE]].concat()
+    }
+}
+
+impl BorshSerialize for Transaction {
+    fn serialize<W: io::Write>(&self, writer: &mut W) -> io::Result<()> {
+        let Self { from, to, amount, fee, nonce, signature } = self;
+        (TRANSFER, from, to, amount, fee, nonce, signature).serialize(writer)
+    }
+}
+
+impl BorshDeserialize for Transaction {
+    fn deserialize_reader<R: io::Read>(reader: &mut R) -> io::Result<Self> {
+        let kind = u8::deserialize_reader(reader)?;
+        if kind != TRANSFER {
+            return Err(io::Error::other(format!("unknown transaction kind {kind}")));
+        }
+        let (from, to, amount, fee, nonce, signature) = <_>::deserialize_reader(reader)?;
+        Ok(Self { from, to, amount, fee, nonce, signature })
+    }
+}
+
+/// A transaction whose signature is valid.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct VerifiedTransaction {
+    transaction: Transaction,
+    id: Hash,
+}
+
+impl VerifiedTransaction {
+    /// Its id, computed once.
+    pub fn id(&self) -> Hash {
+        self.id
+    }
+}
+
+impl std::ops::Deref for VerifiedTransaction {
+    type Target = Transaction;
+
+    fn deref(&self) -> &Transaction {
+        &self.transaction
+    }
+}
+
+/// The key that spends from an address. It is wiped from memory when dropped.
+#[derive(Clone)]
+pub struct SecretKey(SigningKey);
+
+impl SecretKey {
+    /// The key with this ed25519 seed.
+    pub fn from_bytes(seed: &[u8; 32]) -> Self {
+        Self(SigningKey::from_bytes(seed))
+    }
+
+    /// The address that it spends from.
+    pub fn address(&self) -> Address {
+        Address(self.0.verifying_key().to_bytes())
+    }
+
+    /// Signs a transfer for the chain with this genesis hash.
+    pub fn transfer(
+        &self,
+        genesis: &Hash,
+        to: Address,
+        amount: u64,
+        fee: u64,
+        nonce: u64,
+    ) -> Transaction {
+        let unsigned =
+            Transaction { from: self.address(), to, amount, fee, nonce, signature: [0; 64] };
+        let signature = self.0.sign(&unsigned.signed_message(genesis)).to_bytes();
+        Transaction { signature, ..unsigned }
+    }
+}

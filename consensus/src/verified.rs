@@ -1,0 +1,105 @@
+//! The costly checks that need no state: the proof of work, the body's root and its signatures.
+
+use rayon::prelude::*;
+use zpu_pow::Epoch;
+
+use crate::{Entry, Hash, Linked, Params, RuleError, Transaction, merkle, target};
+
+/// Signatures take about 50 µs each, so smaller shares are not worth another thread.
+const SIGNATURES_PER_TASK: usize = 16;
+
+/// A header that passes every rule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Proven(Entry);
+
+impl std::ops::Deref for Proven {
+    type Target = Entry;
+
+    fn deref(&self) -> &Entry {
+        &self.0
+    }
+}
+
+/// Checks the proofs of work of headers of one epoch, as one batch.
+///
+/// # Panics
+/// If `epoch` does not hold the weights that each header's anchor calls for.
+pub fn prove(params: &Params, epoch: &Epoch, headers: &[Linked]) -> Vec<Result<Proven, RuleError>> {
+    let fits = |run: &[Linked]| epoch.seed()[..] == params.epoch_seed(&run[0].anchor)[..];
+    assert!(headers.chunk_by(|a, b| a.anchor == b.anchor).all(fits), "weights of another epoch");
+    let attempts: Vec<_> = headers.iter().map(|linked| linked.header.attempt()).collect();
+    let judge = |(linked, digest): (&Linked, [u8; 32])| {
+        let difficulty = linked.header.difficulty;
+        // Rule: the digest is strictly below the target, both read as big-endian numbers.
+        if digest < target(difficulty) {
+            Ok(Proven(**linked))
+        } else {
+            Err(RuleError::BadPow { difficulty })
+        }
+    };
+    headers.iter().zip(epoch.digests(&attempts)).map(judge).collect()
+}
+
+/// A block that passes every rule but those of the state.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct VerifiedBlock {
+    entry: Entry,
+    transactions: Vec<Transaction>,
+    ids: Vec<Hash>,
+}
+
+impl VerifiedBlock {
+    /// Checks a body against its header. `verified_before` says, for each id, whether a
+    /// [`crate::VerifiedTransaction`] with that id exists; its signature is not checked again.
+    pub fn new(
+        params: &Params,
+        header: Proven,
+        transactions: Vec<Transaction>,
+        verified_before: impl FnOnce(&[Hash]) -> Vec<bool>,
+    ) -> Result<Self, RuleError> {
+        let ids = Transaction::ids(&transactions);
+        let (computed, stated) = (merkle::root(&ids), header.header.tx_root);
+        if computed != stated {
+            return Err(RuleError::BadTxRoot { computed, stated });
+        }
+        let (limit, found) = (params.max_block_transactions, transactions.len() as u64);
+        if found > limit.into() {
+            return Err(RuleError::TooManyTransactions { limit, found });
+        }
+        let known = verified_before(&ids);
+        let forged = |(index, transaction): (usize, &Transaction)| {
+            known.get(index) != Some(&true) && !transaction.is_signed(&params.genesis().hash)
+        };
+        let first_forged = if transactions.len() <= SIGNATURES_PER_TASK {
+            transactions.iter().enumerate().position(forged)
+        } else {
+            let tasks = transactions.par_iter().enumerate().with_max_len(SIGNATURES_PER_TASK);
+            tasks.position_first(forged)
+        };
+        match first_forged {
+            Some(index) => Err(RuleError::BadSignature { index: index as u32 }),
+            None => Ok(Self { entry: header.0, transactions, ids }),
+        }
+    }
+
+    /// The block of a header that says it has no transactions.
+    pub fn empty(header: Proven) -> Option<Self> {
+        let block = Self { entry: header.0, transactions: Vec::new(), ids: Vec::new() };
+        (header.header.tx_root == Hash::ZERO).then_some(block)
+    }
+
+    /// The header and its place in the tree.
+    pub fn entry(&self) -> &Entry {
+        &self.entry
+    }
+
+    /// The transactions.
+    pub fn transactions(&self) -> &[Transaction] {
+        &self.transactions
+    }
+
+    /// The transactions' ids.
+    pub fn ids(&self) -> &[Hash] {
+        &self.ids
+    }
+}

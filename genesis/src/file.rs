@@ -1,0 +1,140 @@
+//! Chain specs as TOML.
+
+use serde::{Deserialize, Serialize};
+use zpu_consensus::{Address, ChainSpec, Params, SpecError};
+use zpu_pow::Profile;
+
+use crate::text;
+
+/// Why a file is not a chain spec.
+#[derive(Debug, thiserror::Error)]
+pub enum ParseError {
+    /// It is not text.
+    #[error(transparent)]
+    Encoding(#[from] text::NotText),
+    /// Its syntax, a key or a type is wrong. The message shows the line.
+    #[error(transparent)]
+    Toml(#[from] toml::de::Error),
+    /// It names this unknown profile.
+    #[error("`pow_profile` must be \"v01\" or \"dev\", not {0:?}")]
+    Profile(String),
+    /// It gives this as the least work.
+    #[error("`minimum_total_work` must be decimal digits, below 2^128, not {0:?}")]
+    Work(String),
+    /// A value is outside its limits.
+    #[error(transparent)]
+    Limit(#[from] SpecError),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SpecFile {
+    name: String,
+    pow_profile: String,
+    genesis_timestamp_ms: u64,
+    block_time_ms: u32,
+    base_difficulty: u64,
+    half_life_ms: u32,
+    stall_ms: u32,
+    max_future_ms: u32,
+    epoch_length: u32,
+    epoch_lag: u32,
+    max_block_transactions: u32,
+    initial_reward: u64,
+    halving_interval: u64,
+    tail_reward: u64,
+    #[serde(default)]
+    bootnodes: Vec<String>,
+    minimum_total_work: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    allocations: Vec<Allocation>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Allocation {
+    address: Address,
+    amount: u64,
+}
+
+/// Reads and checks a spec file's contents.
+pub fn from_toml(bytes: &[u8]) -> Result<Params, ParseError> {
+    let file: SpecFile = toml::from_str(&text::decode(bytes)?)?;
+    let work = file.minimum_total_work.unwrap_or_else(|| "0".into());
+    Ok(Params::new(ChainSpec {
+        name: file.name,
+        pow_profile: Profile::from_name(&file.pow_profile)
+            .ok_or(ParseError::Profile(file.pow_profile))?,
+        genesis_timestamp_ms: file.genesis_timestamp_ms,
+        block_time_ms: file.block_time_ms,
+        base_difficulty: file.base_difficulty,
+        half_life_ms: file.half_life_ms,
+        stall_ms: file.stall_ms,
+        max_future_ms: file.max_future_ms,
+        epoch_length: file.epoch_length,
+        epoch_lag: file.epoch_lag,
+        max_block_transactions: file.max_block_transactions,
+        initial_reward: file.initial_reward,
+        halving_interval: file.halving_interval,
+        tail_reward: file.tail_reward,
+        allocations: file.allocations.iter().map(|it| (it.address, it.amount)).collect(),
+        bootnodes: file.bootnodes,
+        minimum_total_work: work.parse().map_err(|_| ParseError::Work(work))?,
+    })?)
+}
+
+/// Writes a spec file's contents.
+pub fn to_toml(params: &Params) -> String {
+    let allocation = |&(address, amount)| Allocation { address, amount };
+    let file = SpecFile {
+        name: params.name.clone(),
+        pow_profile: params.pow_profile.name().into(),
+        genesis_timestamp_ms: params.genesis_timestamp_ms,
+        block_time_ms: params.block_time_ms,
+        base_difficulty: params.base_difficulty,
+        half_life_ms: params.half_life_ms,
+        stall_ms: params.stall_ms,
+        max_future_ms: params.max_future_ms,
+        epoch_length: params.epoch_length,
+        epoch_lag: params.epoch_lag,
+        max_block_transactions: params.max_block_transactions,
+        initial_reward: params.initial_reward,
+        halving_interval: params.halving_interval,
+        tail_reward: params.tail_reward,
+        bootnodes: params.bootnodes.clone(),
+        minimum_total_work: Some(params.minimum_total_work.to_string()),
+        allocations: params.allocations.iter().map(allocation).collect(),
+    };
+    toml::to_string(&file).expect("a checked spec's numbers fit TOML's integers")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn error_of(from: &str, to: &str) -> String {
+        let text = to_toml(&crate::builtin("dev").unwrap()).replacen(from, to, 1);
+        from_toml(text.as_bytes()).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn specs_round_trip_also_with_a_bom_and_crlf() {
+        let bootnodes = vec!["127.0.0.1:9440".into()];
+        let spec = ChainSpec { bootnodes, minimum_total_work: u128::MAX, ..crate::dev() };
+        let params = Params::new(spec).unwrap();
+        let text = to_toml(&params);
+        let windows = format!("\u{feff}{}", text.replace('\n', " \r\n").replace(" = ", "\t=  "));
+        assert_eq!(from_toml(text.as_bytes()).unwrap(), params);
+        assert_eq!(from_toml(windows.as_bytes()).unwrap(), params);
+    }
+
+    #[test]
+    fn errors_name_the_cause() {
+        let misspelt = error_of("stall_ms", "stal_ms");
+        assert!(misspelt.contains("stal_ms") && misspelt.contains("line 7"), "{misspelt}");
+        assert!(error_of("profile = \"dev\"", "profile = \"v2\"").contains("not \"v2\""));
+        assert!(error_of("work = \"0\"", "work = \"1e9\"").contains("minimum_total_work"));
+        assert!(error_of("epoch_length = 32", "epoch_length = 0").contains("`epoch_length` must"));
+        assert!(error_of("tzpu1q", "tzpu1p").contains("mistyped"));
+    }
+}
