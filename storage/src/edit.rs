@@ -1,0 +1,166 @@
+//! Changes that are not committed yet.
+
+use std::sync::Arc;
+
+use borsh::BorshSerialize;
+use zpu_consensus::{
+    Account, Accumulator, Address, Change, Changes, Entry, Hash, Params, RuleError, Transaction,
+    VerifiedBlock, encode,
+};
+
+use crate::{
+    Position, Reorganisation, StoreError, View,
+    backend::{Snapshot, Writes},
+    schema::{self, BlockRecord, CHUNK_TRANSACTIONS, Column},
+};
+
+/// An overlay on the last commit. It dereferences to a [`View`] that shows its own changes,
+/// except in [`View::history`] and [`View::audit`]. Each method leaves it consistent, so it can
+/// be committed or dropped between any two calls.
+pub struct Edit {
+    view: View,
+    accumulator: Accumulator,
+}
+
+impl std::ops::Deref for Edit {
+    type Target = View;
+
+    fn deref(&self) -> &View {
+        &self.view
+    }
+}
+
+impl Edit {
+    pub(crate) fn new(view: View) -> Result<Self, StoreError> {
+        Ok(Self { accumulator: view.accumulator()?, view })
+    }
+
+    /// The first edit of an empty database.
+    pub(crate) fn genesis(snapshot: Arc<dyn Snapshot>, params: &Params) -> Self {
+        let entry = *params.genesis();
+        let view = View { snapshot, overlay: Box::default(), tip: entry };
+        let mut edit = Self { view, accumulator: Accumulator::default() };
+        edit.put(Column::Blocks, &entry.hash.0, &BlockRecord { entry, transactions: 0 });
+        edit.put(Column::Best, &0u64.to_be_bytes(), &entry.hash);
+        let changes = params.genesis_changes();
+        edit.accumulator.apply(&changes);
+        edit.put_accounts(&changes);
+        edit
+    }
+
+    pub(crate) fn into_writes(mut self) -> Box<Writes> {
+        self.put(Column::Meta, schema::TIP, &{ self.view.tip.hash });
+        self.view.overlay.set(Column::Meta, schema::ACCUMULATOR, Some(encode(&self.accumulator)));
+        self.view.overlay
+    }
+
+    /// An upper estimate of the bytes that the changes hold.
+    pub fn memory(&self) -> usize {
+        self.view.overlay.memory()
+    }
+
+    /// Stores a block whose parent is stored, without applying it.
+    pub fn store(&mut self, block: &VerifiedBlock) {
+        let (entry, transactions) = (*block.entry(), block.transactions());
+        let record = BlockRecord { entry, transactions: transactions.len() as u32 };
+        self.put(Column::Blocks, &entry.hash.0, &record);
+        for (number, chunk) in transactions.chunks(CHUNK_TRANSACTIONS).enumerate() {
+            self.put(Column::Bodies, &schema::chunk_key(&entry, number), &chunk);
+        }
+    }
+
+    /// Records why a stored block is invalid.
+    pub fn mark_invalid(&mut self, hash: &Hash, error: &RuleError) {
+        self.put(Column::Invalid, &hash.0, error);
+    }
+
+    /// Records that a reorganisation is under way, or that none is.
+    pub fn set_reorganisation(&mut self, record: Option<Reorganisation>) {
+        self.view.overlay.set(Column::Meta, schema::REORGANISATION, record.as_ref().map(encode));
+    }
+
+    /// Applies a child of the tip, which becomes the tip and must be stored before the commit.
+    /// A block that breaks a rule of the state changes nothing.
+    pub fn apply(
+        &mut self,
+        params: &Params,
+        entry: &Entry,
+        transactions: &[Transaction],
+        ids: &[Hash],
+    ) -> Result<Result<(), RuleError>, StoreError> {
+        let header = &entry.header;
+        if header.parent != self.tip.hash {
+            return Ok(Err(RuleError::UnknownParent { parent: header.parent }));
+        }
+        let mut changes = Changes::load(transactions, Some(header.miner), |it| self.accounts(it))?;
+        let earned;
+        (self.accumulator, earned) =
+            match changes.apply_block(params, header, transactions, &self.accumulator) {
+                Ok(applied) => applied,
+                Err(error) => return Ok(Err(error)),
+            };
+        let undo: Vec<_> = changes.iter().map(|change| (change.address, change.before)).collect();
+        self.put(Column::Undo, &header.height.to_be_bytes(), &undo);
+        self.put(Column::Best, &header.height.to_be_bytes(), &entry.hash);
+        self.put_accounts(&changes);
+        self.index(entry, transactions, ids, Some(earned));
+        self.view.tip = *entry;
+        Ok(Ok(()))
+    }
+
+    /// Undoes the tip, whose parent becomes the tip. Returns the undone transactions.
+    pub fn revert(&mut self) -> Result<Vec<Transaction>, StoreError> {
+        let (entry, height) = (self.view.tip, self.tip.height().to_be_bytes());
+        let parent = self.stored(&entry.header.parent)?;
+        let transactions = self.block(&entry)?.transactions;
+        let undo: Vec<(Address, Account)> = self.require(Column::Undo, &height)?;
+        let present = self.accounts(&Vec::from_iter(undo.iter().map(|(address, _)| *address)))?;
+        let restore = |((address, after), before)| Change { address, before, after };
+        let changes: Vec<_> = undo.into_iter().zip(present).map(restore).collect();
+
+        let mut accumulator = self.accumulator.clone();
+        accumulator.apply(&changes);
+        if accumulator.root() != parent.header.state_root {
+            let height = entry.height();
+            return Err(StoreError::Damaged(format!("undoing block {height} gives a wrong state")));
+        }
+        self.accumulator = accumulator;
+        self.view.overlay.set(Column::Undo, &height, None);
+        self.view.overlay.set(Column::Best, &height, None);
+        self.put_accounts(&changes);
+        self.index(&entry, &transactions, &Transaction::ids(&transactions), None);
+        self.view.tip = parent;
+        Ok(transactions)
+    }
+
+    /// Adds a block to the indexes, given what its miner earned, or removes it, given `None`.
+    fn index(
+        &mut self,
+        entry: &Entry,
+        transactions: &[Transaction],
+        ids: &[Hash],
+        earned: Option<u64>,
+    ) {
+        let (writes, height) = (&mut self.view.overlay, entry.height());
+        for ((transaction, id), index) in transactions.iter().zip(ids).zip(0..) {
+            let position = Position { height, index };
+            writes.set(Column::Transactions, &id.0, earned.map(|_| encode(&position)));
+            for address in [&transaction.from, &transaction.to] {
+                writes.set(Column::History, &position.history_key(address), earned.map(|_| vec![]));
+            }
+        }
+        let key = Position { height, index: Position::REWARD }.history_key(&entry.header.miner);
+        writes.set(Column::History, &key, earned.as_ref().map(encode));
+    }
+
+    fn put_accounts(&mut self, changes: &[Change]) {
+        for Change { address, after, .. } in changes {
+            let value = after.exists().then(|| encode(after));
+            self.view.overlay.set(Column::Accounts, &address.0, value);
+        }
+    }
+
+    fn put(&mut self, column: Column, key: &[u8], value: &impl BorshSerialize) {
+        self.view.overlay.set(column, key, Some(encode(value)));
+    }
+}

@@ -1,0 +1,76 @@
+//! The indexes of the best chain: transactions by id, and each address's history.
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use zpu_consensus::{Address, Entry, Hash, Transaction};
+
+use crate::{StoreError, View, backend::Scan, schema::Column};
+
+/// A place on the best chain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Position {
+    /// The block's height.
+    pub height: u64,
+    /// The transaction's index in the block, or [`Position::REWARD`].
+    pub index: u32,
+}
+
+impl Position {
+    /// The index of a block's reward, which is paid after its transactions.
+    pub const REWARD: u32 = u32::MAX;
+
+    pub(crate) fn history_key(self, address: &Address) -> Vec<u8> {
+        [&address.0[..], &self.height.to_be_bytes(), &self.index.to_be_bytes()].concat()
+    }
+
+    fn from_key_suffix(suffix: &[u8]) -> Option<Self> {
+        let (height, index) = suffix.split_first_chunk()?;
+        let index = u32::from_be_bytes(index.try_into().ok()?);
+        Some(Self { height: u64::from_be_bytes(*height), index })
+    }
+}
+
+/// Something that changed an address's account.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum HistoryItem {
+    /// It sent or received this.
+    Transfer(Transaction),
+    /// It mined the block, and earned this many units in reward and fees.
+    Reward(u64),
+}
+
+impl View {
+    /// Where a transaction is on the best chain.
+    pub fn position(&self, id: &Hash) -> Result<Option<Position>, StoreError> {
+        self.get(Column::Transactions, &id.0)
+    }
+
+    /// Up to `limit` items of an address's history, newest first, from `newest` or the tip.
+    pub fn history(
+        &self,
+        address: &Address,
+        newest: Option<Position>,
+        limit: usize,
+    ) -> Result<Vec<(Position, Entry, HistoryItem)>, StoreError> {
+        let newest = newest.unwrap_or(Position { height: u64::MAX, index: Position::REWARD });
+        let damaged = || StoreError::Damaged("the history points at nothing".into());
+        let mut items = Vec::new();
+        let start = newest.history_key(address);
+        self.scan(Column::History, Scan::DownFrom(&start), &mut |key, value| {
+            let Some(suffix) = key.strip_prefix(&address.0).filter(|_| items.len() < limit) else {
+                return Ok(false);
+            };
+            let position = Position::from_key_suffix(suffix).ok_or_else(damaged)?;
+            let entry = self.best_entry(position.height)?;
+            let item = if position.index == Position::REWARD {
+                HistoryItem::Reward(Column::History.decode(value)?)
+            } else {
+                let index = position.index as usize;
+                let found = self.transactions(&entry, index..index + 1)?.pop();
+                HistoryItem::Transfer(found.ok_or_else(damaged)?)
+            };
+            items.push((position, entry, item));
+            Ok(true)
+        })?;
+        Ok(items)
+    }
+}

@@ -1,0 +1,88 @@
+//! The columns, keys and records of format 1. Values are borsh. Numbers in keys are big-endian,
+//! so that they sort.
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use zpu_consensus::{Entry, Hash};
+
+use crate::StoreError;
+
+/// The version of everything in this file.
+pub(crate) const FORMAT: u32 = 1;
+
+/// Bodies are stored in chunks of about 10 kB, so that one transaction is cheap to read.
+pub(crate) const CHUNK_TRANSACTIONS: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Column {
+    /// [`TIP`], [`ACCUMULATOR`] and [`REORGANISATION`].
+    Meta,
+    /// Block hash → [`BlockRecord`], for blocks on any branch.
+    Blocks,
+    /// Height, block hash, chunk number → the chunk's transactions.
+    Bodies,
+    /// Block hash → the `RuleError` of a stored block that proved invalid.
+    Invalid,
+    /// Height → hash, along the best chain. The columns below follow the best chain too.
+    Best,
+    /// Height → the addresses that the block touched, each with the account before it.
+    Undo,
+    /// Address → account.
+    Accounts,
+    /// Transaction id → [`crate::Position`].
+    Transactions,
+    /// Address, position → nothing for a transfer, the amount for a reward.
+    History,
+}
+
+impl Column {
+    pub(crate) const ALL: [Self; 9] = {
+        use Column::*;
+        [Meta, Blocks, Bodies, Invalid, Best, Undo, Accounts, Transactions, History]
+    };
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Meta => "default",
+            Self::Blocks => "blocks",
+            Self::Bodies => "bodies",
+            Self::Invalid => "invalid",
+            Self::Best => "best",
+            Self::Undo => "undo",
+            Self::Accounts => "accounts",
+            Self::Transactions => "transactions",
+            Self::History => "history",
+        }
+    }
+
+    pub(crate) fn decode<T: BorshDeserialize>(self, bytes: &[u8]) -> Result<T, StoreError> {
+        borsh::from_slice(bytes).map_err(|error| {
+            StoreError::Damaged(format!("a record in `{}` does not decode: {error}", self.name()))
+        })
+    }
+}
+
+/// The hash of the block that the state belongs to.
+pub(crate) const TIP: &[u8] = b"tip";
+/// The accumulator of the accounts.
+pub(crate) const ACCUMULATOR: &[u8] = b"accumulator";
+/// A [`Reorganisation`], while one is under way.
+pub(crate) const REORGANISATION: &[u8] = b"reorganisation";
+
+#[derive(BorshSerialize, BorshDeserialize)]
+pub(crate) struct BlockRecord {
+    pub(crate) entry: Entry,
+    pub(crate) transactions: u32,
+}
+
+/// A change of branch that takes more than one commit. A restart resumes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Reorganisation {
+    /// The valid tip to return to if the new branch proves invalid.
+    pub from: Hash,
+    /// The tip of the heavier branch.
+    pub to: Hash,
+}
+
+pub(crate) fn chunk_key(entry: &Entry, chunk: usize) -> Vec<u8> {
+    [&entry.height().to_be_bytes()[..], &entry.hash.0, &(chunk as u16).to_be_bytes()].concat()
+}

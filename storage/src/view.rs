@@ -1,0 +1,206 @@
+//! Reading blocks and accounts from one snapshot.
+
+use std::{ops::Range, sync::Arc};
+
+use borsh::BorshDeserialize;
+use zpu_consensus::{
+    Account, Accumulator, Address, Block, ChainIndex, Change, Entry, Hash, RuleError, Transaction,
+};
+
+use crate::{
+    Reorganisation, StoreError,
+    backend::{Scan, Snapshot, Visitor, Writes},
+    schema::{self, BlockRecord, CHUNK_TRANSACTIONS, Column},
+};
+
+const AUDIT_BATCH_ACCOUNTS: usize = 1 << 14;
+
+/// The database at one moment. Later commits do not show in it.
+#[derive(Clone)]
+pub struct View {
+    pub(crate) snapshot: Arc<dyn Snapshot>,
+    /// Empty, except in an [`crate::Edit`].
+    pub(crate) overlay: Box<Writes>,
+    pub(crate) tip: Entry,
+}
+
+/// What reading every account and index yields. Two databases with one tip have equal audits.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Audit {
+    /// The root of the stored accounts, computed afresh.
+    pub state_root: Hash,
+    /// How many accounts exist.
+    pub accounts: u64,
+    /// The sum of their balances.
+    pub supply: u128,
+    /// A hash of each column that follows the best chain, by name.
+    pub columns: Vec<(&'static str, Hash)>,
+}
+
+impl View {
+    pub(crate) fn new(snapshot: Arc<dyn Snapshot>) -> Result<Self, StoreError> {
+        let read = |column: Column, key: &[u8]| {
+            snapshot.get(column, key)?.ok_or(StoreError::Damaged("its tip is missing".into()))
+        };
+        let record = read(Column::Blocks, &read(Column::Meta, schema::TIP)?)?;
+        let tip = Column::Blocks.decode::<BlockRecord>(&record)?.entry;
+        Ok(Self { snapshot, overlay: Box::default(), tip })
+    }
+
+    pub(crate) fn get<T: BorshDeserialize>(
+        &self,
+        column: Column,
+        key: &[u8],
+    ) -> Result<Option<T>, StoreError> {
+        match self.overlay.get(column, key) {
+            Some(written) => written.map(|bytes| column.decode(bytes)).transpose(),
+            None => self.snapshot.get(column, key)?.map(|bytes| column.decode(&bytes)).transpose(),
+        }
+    }
+
+    /// Reads a record that another one refers to.
+    pub(crate) fn require<T: BorshDeserialize>(
+        &self,
+        column: Column,
+        key: &[u8],
+    ) -> Result<T, StoreError> {
+        let missing = || StoreError::Damaged(format!("a record in `{}` is missing", column.name()));
+        self.get(column, key)?.ok_or_else(missing)
+    }
+
+    /// Scans what is committed.
+    pub(crate) fn scan(
+        &self,
+        column: Column,
+        scan: Scan<'_>,
+        visit: Visitor<'_>,
+    ) -> Result<(), StoreError> {
+        self.snapshot.scan(column, scan, visit)
+    }
+
+    /// The last block of the best chain. The accounts are as it left them.
+    pub fn tip(&self) -> &Entry {
+        &self.tip
+    }
+
+    /// The accumulator of the accounts.
+    pub fn accumulator(&self) -> Result<Accumulator, StoreError> {
+        self.require(Column::Meta, schema::ACCUMULATOR)
+    }
+
+    /// The reorganisation that is under way, if any.
+    pub fn reorganisation(&self) -> Result<Option<Reorganisation>, StoreError> {
+        self.get(Column::Meta, schema::REORGANISATION)
+    }
+
+    /// A block that is known to be stored, such as a stored block's parent.
+    pub fn stored(&self, hash: &Hash) -> Result<Entry, StoreError> {
+        Ok(self.require::<BlockRecord>(Column::Blocks, &hash.0)?.entry)
+    }
+
+    /// The block of the best chain at a height up to the tip's.
+    pub fn best_entry(&self, height: u64) -> Result<Entry, StoreError> {
+        self.stored(&self.require(Column::Best, &height.to_be_bytes())?)
+    }
+
+    /// Why a stored block is invalid, if it has proved so.
+    pub fn invalidity(&self, hash: &Hash) -> Result<Option<RuleError>, StoreError> {
+        self.get(Column::Invalid, &hash.0)
+    }
+
+    /// How many transactions a stored block has.
+    pub fn transaction_count(&self, entry: &Entry) -> Result<usize, StoreError> {
+        if entry.header.tx_root == Hash::ZERO {
+            return Ok(0);
+        }
+        Ok(self.require::<BlockRecord>(Column::Blocks, &entry.hash.0)?.transactions as usize)
+    }
+
+    /// Those transactions of a stored block whose index is in `range`.
+    pub fn transactions(
+        &self,
+        entry: &Entry,
+        range: Range<usize>,
+    ) -> Result<Vec<Transaction>, StoreError> {
+        let end = range.end.min(self.transaction_count(entry)?);
+        let start = range.start.min(end);
+        let mut found = Vec::new();
+        for chunk in start / CHUNK_TRANSACTIONS..end.div_ceil(CHUNK_TRANSACTIONS) {
+            let key = schema::chunk_key(entry, chunk);
+            found.extend(self.require::<Vec<Transaction>>(Column::Bodies, &key)?);
+        }
+        found.drain(..found.len().min(start % CHUNK_TRANSACTIONS));
+        found.truncate(end - start);
+        Ok(found)
+    }
+
+    /// A stored block, whole.
+    pub fn block(&self, entry: &Entry) -> Result<Block, StoreError> {
+        Ok(Block { header: entry.header, transactions: self.transactions(entry, 0..usize::MAX)? })
+    }
+
+    /// An account, which is all zero if it does not exist.
+    pub fn account(&self, address: &Address) -> Result<Account, StoreError> {
+        Ok(self.get(Column::Accounts, &address.0)?.unwrap_or_default())
+    }
+
+    /// The accounts of ascending addresses, faster than one by one.
+    pub fn accounts(&self, addresses: &[Address]) -> Result<Vec<Account>, StoreError> {
+        let column = Column::Accounts;
+        let keys = addresses.iter().map(|address| &address.0[..]);
+        let written: Vec<_> = keys.clone().map(|key| self.overlay.get(column, key)).collect();
+        let unwritten: Vec<_> =
+            keys.zip(&written).filter(|(_, value)| value.is_none()).map(|(key, _)| key).collect();
+        let mut committed = self.snapshot.get_many(column, &unwritten)?.into_iter();
+        let decode =
+            |bytes: Option<&[u8]>| bytes.map_or(Ok(Account::default()), |it| column.decode(it));
+        let read = |written| match written {
+            Some(bytes) => decode(bytes),
+            None => decode(committed.next().flatten().as_deref()),
+        };
+        written.into_iter().map(read).collect()
+    }
+
+    /// Reads every account and index.
+    pub fn audit(&self) -> Result<Audit, StoreError> {
+        let (mut accumulator, mut created) = (Accumulator::default(), Vec::new());
+        let (mut accounts, mut supply) = (0, 0);
+        self.scan(Column::Accounts, Scan::All, &mut |key, value| {
+            let (address, after) = (Column::Accounts.decode(key)?, Column::Accounts.decode(value)?);
+            created.push(Change { address, before: Account::default(), after });
+            accounts += 1;
+            supply += u128::from(after.balance);
+            if created.len() == AUDIT_BATCH_ACCOUNTS {
+                accumulator.apply(&std::mem::take(&mut created));
+            }
+            Ok(true)
+        })?;
+        accumulator.apply(&created);
+
+        let mut columns = Vec::new();
+        for column in [Column::Best, Column::Undo, Column::Transactions, Column::History] {
+            let mut hash = Hash::ZERO;
+            self.scan(column, Scan::All, &mut |key, value| {
+                hash = Hash::tagged("zpu/audit/", &[&hash.0, key, value]);
+                Ok(true)
+            })?;
+            columns.push((column.name(), hash));
+        }
+        Ok(Audit { state_root: accumulator.root(), accounts, supply, columns })
+    }
+}
+
+impl ChainIndex for View {
+    type Error = StoreError;
+
+    fn entry(&self, hash: &Hash) -> Result<Option<Entry>, StoreError> {
+        if *hash == self.tip.hash {
+            return Ok(Some(self.tip));
+        }
+        Ok(self.get::<BlockRecord>(Column::Blocks, &hash.0)?.map(|record| record.entry))
+    }
+
+    fn best_hash(&self, height: u64) -> Result<Option<Hash>, StoreError> {
+        self.get(Column::Best, &height.to_be_bytes())
+    }
+}
