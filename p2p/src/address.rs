@@ -1,0 +1,202 @@
+//! Peer addresses as users write them, and which learned ones may be dialled.
+
+use std::{
+    fmt, io,
+    net::{IpAddr, Ipv6Addr, SocketAddr},
+    str::FromStr,
+};
+
+use libp2p::{Multiaddr, PeerId, multiaddr::Protocol};
+
+/// A host and a port with a transport, and perhaps the peer id expected there. It parses from a
+/// multiaddr, or from `host:port`, which means TCP.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PeerAddress(Multiaddr);
+
+/// Text that is not a [`PeerAddress`].
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "{entry:?} is not a peer address: {cause}. Write host:port, /ip4/HOST/tcp/PORT or \
+     /ip4/HOST/udp/PORT/quic-v1, the last two with or without /p2p/ID"
+)]
+pub struct PeerAddressError {
+    entry: String,
+    cause: String,
+}
+
+impl FromStr for PeerAddress {
+    type Err = PeerAddressError;
+
+    fn from_str(text: &str) -> Result<Self, PeerAddressError> {
+        let entry = text.trim();
+        let refuse = |cause: &str| PeerAddressError { entry: entry.into(), cause: cause.into() };
+        let address = if entry.starts_with('/') {
+            let entry = entry.trim_end_matches('/');
+            if entry.split_once("/p2p/").is_some_and(|(_, id)| id.parse::<PeerId>().is_err()) {
+                return Err(refuse("its peer id is cut short or mistyped"));
+            }
+            entry.parse::<Multiaddr>().map_err(|error| refuse(&error.to_string()))?
+        } else if let Ok(socket) = entry.parse::<SocketAddr>() {
+            Multiaddr::from(socket.ip()).with(Protocol::Tcp(socket.port()))
+        } else {
+            let (host, port) = entry.rsplit_once(':').ok_or_else(|| refuse("it has no port"))?;
+            let port = port.parse().map_err(|_| refuse("its port is not from 0 to 65535"))?;
+            let plain = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
+            if !host.chars().all(plain) || !host.contains(|c: char| c.is_ascii_alphabetic()) {
+                return Err(refuse("its host is neither a name nor an IP address"));
+            }
+            Multiaddr::from(Protocol::Dns(host.into())).with(Protocol::Tcp(port))
+        };
+        Self::new(address).ok_or_else(|| refuse("it is not a host with a TCP or QUIC port"))
+    }
+}
+
+impl fmt::Display for PeerAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl PeerAddress {
+    fn new(address: Multiaddr) -> Option<Self> {
+        use Protocol::{Dns, Dns4, Dns6, Ip4, Ip6, P2p, QuicV1, Tcp, Udp};
+        let parts: Vec<_> = address.iter().collect();
+        let host = matches!(parts.first()?, Ip4(_) | Ip6(_) | Dns(_) | Dns4(_) | Dns6(_));
+        let rest = matches!(
+            parts[1..],
+            [Tcp(_)] | [Tcp(_), P2p(_)] | [Udp(_), QuicV1] | [Udp(_), QuicV1, P2p(_)]
+        );
+        (host && rest).then_some(Self(address))
+    }
+
+    /// The address as a multiaddr.
+    pub fn multiaddr(&self) -> &Multiaddr {
+        &self.0
+    }
+
+    /// The IP address, unless the host is a name.
+    pub fn ip(&self) -> Option<IpAddr> {
+        ip_of(&self.0)
+    }
+
+    /// The addresses that the system's resolver gives for the host.
+    pub(crate) async fn resolve(&self) -> io::Result<Vec<Multiaddr>> {
+        let (name, family): (_, fn(&IpAddr) -> bool) = match self.0.iter().next() {
+            Some(Protocol::Dns(name)) => (name, |_| true),
+            Some(Protocol::Dns4(name)) => (name, IpAddr::is_ipv4),
+            Some(Protocol::Dns6(name)) => (name, IpAddr::is_ipv6),
+            _ => return Ok(vec![self.0.clone()]),
+        };
+        let ips = tokio::net::lookup_host((&*name, 0)).await?.map(|socket| socket.ip());
+        Ok(ips.filter(family).filter_map(|ip| self.0.replace(0, |_| Some(ip.into()))).collect())
+    }
+}
+
+/// How far an IP address reaches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Scope {
+    /// This machine.
+    Loopback,
+    /// A local network.
+    Private,
+    /// The internet.
+    Public,
+}
+
+impl Scope {
+    /// The scope of an address's host, or `None` for a name or an address that no peer has:
+    /// unspecified, multicast, broadcast or link-local.
+    pub fn of(address: &Multiaddr) -> Option<Self> {
+        let ip = ip_of(address)?;
+        let (unusable, private) = match ip {
+            IpAddr::V4(ip) => {
+                let [a, b, ..] = ip.octets();
+                let carrier_nat = a == 100 && b & 0xc0 == 64;
+                (a == 0 || a >= 240 || ip.is_link_local(), ip.is_private() || carrier_nat)
+            }
+            IpAddr::V6(ip) => (ip.is_unicast_link_local(), ip.is_unique_local()),
+        };
+        if unusable || ip.is_unspecified() || ip.is_multicast() {
+            None
+        } else if ip.is_loopback() {
+            Some(Self::Loopback)
+        } else {
+            Some(if private { Self::Private } else { Self::Public })
+        }
+    }
+}
+
+/// Whether to dial an address that a peer in `teller`'s scope gave us. A peer must not be able to
+/// aim us at hosts that it cannot reach itself.
+pub(crate) fn may_dial(teller: Option<Scope>, learned: &Multiaddr) -> bool {
+    let reachable = match (teller, Scope::of(learned)) {
+        (Some(Scope::Private), Some(Scope::Public)) => true,
+        (teller, learned) => teller.is_some() && teller == learned,
+    };
+    reachable && PeerAddress::new(learned.clone()).is_some()
+}
+
+pub(crate) fn ip_of(address: &Multiaddr) -> Option<IpAddr> {
+    match address.iter().next()? {
+        Protocol::Ip4(ip) => Some(ip.into()),
+        Protocol::Ip6(ip) => Some(ip.to_canonical()),
+        _ => None,
+    }
+}
+
+/// What bans and limits count as one address: an IPv4 address or an IPv6 /64, but never loopback.
+pub(crate) fn origin_of(address: &Multiaddr) -> Option<IpAddr> {
+    Some(match ip_of(address).filter(|ip| !ip.is_loopback())? {
+        IpAddr::V6(ip) => Ipv6Addr::from_bits(ip.to_bits() >> 64 << 64).into(),
+        ip => ip,
+    })
+}
+
+pub(crate) fn is_quic(address: &Multiaddr) -> bool {
+    address.iter().any(|part| part == Protocol::QuicV1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn usual_forms_parse_and_others_name_the_cause() {
+        let with_id = format!("/ip4/127.0.0.1/udp/9440/quic-v1/p2p/{}", PeerId::random());
+        for (text, expected) in [
+            (" 127.0.0.1:9440 ", "/ip4/127.0.0.1/tcp/9440"),
+            ("[::1]:9440", "/ip6/::1/tcp/9440"),
+            ("localhost:9440", "/dns/localhost/tcp/9440"),
+            ("/dns4/localhost/tcp/9440/", "/dns4/localhost/tcp/9440"),
+            (&with_id, &with_id),
+        ] {
+            assert_eq!(text.parse::<PeerAddress>().unwrap().to_string(), expected);
+        }
+        for (text, cause) in [
+            (&with_id[..with_id.len() - 3], "cut short"),
+            ("localhost", "no port"),
+            ("localhost:70000", "65535"),
+            ("127.0.0.300:1", "neither"),
+            ("http://localhost:1", "neither"),
+            ("/ip4/127.0.0.1/udp/1", "TCP or QUIC"),
+        ] {
+            let error = text.parse::<PeerAddress>().unwrap_err().to_string();
+            assert!(error.contains(cause) && error.contains(text), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_peer_cannot_aim_us_at_hosts_beyond_its_reach() {
+        let dialled = |teller| {
+            ["ip4/127.0.0.1", "ip6/::ffff:127.0.0.1", "ip4/10.0.0.1", "ip4/192.0.2.1"]
+                .into_iter()
+                .chain(["ip4/169.254.0.1", "ip4/0.0.0.0", "dns/localhost"])
+                .map(|host| may_dial(teller, &format!("/{host}/tcp/1").parse().unwrap()) as u8)
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(dialled(Some(Scope::Loopback)), [1, 1, 0, 0, 0, 0, 0]);
+        assert_eq!(dialled(Some(Scope::Private)), [0, 0, 1, 1, 0, 0, 0]);
+        assert_eq!(dialled(Some(Scope::Public)), [0, 0, 0, 1, 0, 0, 0]);
+        assert_eq!(dialled(None), [0; 7]);
+    }
+}

@@ -1,0 +1,76 @@
+//! Every limit on what peers can make a node hold or do.
+
+use std::time::Duration;
+
+use zpu_consensus::{Block, Transaction};
+
+/// Hashes in a locator: ten recent blocks, then steps that double through 2^53 more.
+pub const MAX_LOCATOR: usize = 64;
+/// Headers in a response, 336 kB.
+pub const MAX_HEADERS: usize = 2048;
+/// Hashes in a request for bodies.
+pub const MAX_BODIES: usize = 512;
+/// A response stops before the body that would take it past this, 1 MiB, unless it is the first.
+pub const BODIES_RESPONSE_TRANSACTIONS: usize = (1 << 20) / Transaction::SIZE;
+/// Bytes in a request. The largest asks for 16,384 transactions by two-byte index.
+pub const MAX_REQUEST_SIZE: usize = 2 * Block::MAX_TRANSACTIONS + 64;
+/// Bytes in a response. The largest carries the body of the largest block, 2.5 MB.
+pub const MAX_RESPONSE_SIZE: usize = Block::MAX_SIZE;
+/// Transactions in one gossip message, 20 kB.
+pub const MAX_GOSSIP_TRANSACTIONS: usize = 128;
+/// Bytes in a gossip frame: the largest compact block, 131 kB, and 64 KiB for gossipsub's own use.
+pub const MAX_GOSSIP_SIZE: usize = 8 * Block::MAX_TRANSACTIONS + 168 + (64 << 10);
+/// From a request's first byte to its response's last. The largest needs 125 kB/s.
+pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// Connections that others opened.
+pub const MAX_INBOUND: usize = 64;
+/// Of those, from one IPv4 address or IPv6 /64. Loopback is exempt, for devnets.
+pub const MAX_INBOUND_PER_ADDRESS: usize = 4;
+/// Inbound connections still in their handshake.
+pub(crate) const MAX_HANDSHAKES: usize = 64;
+/// We dial known peers until we have this many outbound connections.
+pub(crate) const TARGET_OUTBOUND: usize = 8;
+/// Discovery may open more, up to this. Inbound connections never count against it.
+pub(crate) const MAX_OUTBOUND: usize = 16;
+/// Two nodes may dial each other at once, over both transports.
+pub(crate) const MAX_CONNECTIONS_PER_PEER: usize = 4;
+/// Open streams on a connection. Each may buffer 256 KiB.
+pub(crate) const MAX_STREAMS: usize = 32;
+
+/// Requests of one peer that are being answered. Sync sends three at once and relay one more.
+pub(crate) const MAX_SERVING_PER_PEER: usize = 6;
+/// Likewise for all inbound peers together: at most 80 MB of responses.
+pub(crate) const MAX_SERVING_INBOUND: usize = 32;
+/// Gossip messages waiting for the node's verdict, for each topic.
+pub(crate) const GOSSIP_QUEUE: usize = 512;
+/// Gossip messages waiting to be sent to one peer.
+pub(crate) const GOSSIP_SEND_QUEUE: usize = 256;
+
+/// A token bucket's size and its refill in a second.
+#[derive(Clone, Copy)]
+pub(crate) struct Rate {
+    pub(crate) burst: u32,
+    pub(crate) per_second: u32,
+}
+
+/// Requests. Status alone takes up to 20 a second.
+pub(crate) const REQUEST_RATE: Rate = Rate { burst: 400, per_second: 200 };
+/// Blocks, each counted once more for every 16 KiB. A GPU that joins a quiet chain makes some 90
+/// in its first second.
+pub(crate) const BLOCK_RATE: Rate = Rate { burst: 256, per_second: 100 };
+/// Transactions. Full testnet blocks take 820 a second.
+pub(crate) const TRANSACTION_RATE: Rate = Rate { burst: 20_000, per_second: 5_000 };
+/// Messages dropped for passing a rate. A peer that runs out of these too is disconnected.
+pub(crate) const EXCESS_RATE: Rate = Rate { burst: 5_000, per_second: 200 };
+
+/// How long a peer, and its address unless that is loopback, stays banned.
+pub(crate) const BAN_TIME: Duration = Duration::from_secs(3600);
+/// Bans kept; the oldest makes room.
+pub(crate) const MAX_BANS: usize = 4096;
+/// Peers in the address book.
+pub(crate) const MAX_KNOWN_PEERS: usize = 1024;
+/// Of those, at one address other than loopback.
+pub(crate) const MAX_KNOWN_PER_ADDRESS: usize = 4;
+/// Addresses kept for one peer.
+pub(crate) const MAX_PEER_ADDRESSES: usize = 6;

@@ -1,0 +1,322 @@
+//! The task that owns the swarm, and the life of a peer's connection.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    net::IpAddr,
+    time::{Duration, Instant},
+};
+
+use futures::StreamExt;
+use libp2p::{
+    Multiaddr, PeerId, Swarm, gossipsub, identify, mdns, ping, request_response::OutboundRequestId,
+    swarm::SwarmEvent, upnp,
+};
+use tokio::sync::{mpsc, watch};
+
+use super::{
+    Ban, Command, Config, NetworkInfo, StartError,
+    behaviour::{self, Behaviour, BehaviourEvent},
+    bucket::Bucket,
+    dialer::Dialer,
+    exchange::Exchange,
+    gossip::Topics,
+    listen::listen,
+};
+use crate::{
+    Scope,
+    address::{may_dial, origin_of},
+    limits::{self, BLOCK_RATE, EXCESS_RATE, REQUEST_RATE, TRANSACTION_RATE},
+    wire::{self, Status},
+};
+
+/// Also the shortest time between two status messages to a peer.
+const TICK: Duration = Duration::from_millis(50);
+const SLOW_TICK: Duration = Duration::from_millis(500);
+const SHOWN_BANS: usize = 100;
+/// Peers whose address is remembered after they leave, because their blocks may still be checked.
+const DEPARTED_PEERS: usize = 1024;
+const MAX_AGENT_LENGTH: usize = 64;
+
+/// A peer with at least one connection.
+pub(super) struct Peer {
+    pub(super) address: Multiaddr,
+    pub(super) outbound: bool,
+    pub(super) agent: String,
+    since: Instant,
+    /// The tip that we told it last, and when.
+    pub(super) told: Option<(Status, Instant)>,
+    pub(super) status_request: Option<OutboundRequestId>,
+    pub(super) requests: Bucket,
+    pub(super) blocks: Bucket,
+    pub(super) transactions: Bucket,
+    excess: Bucket,
+}
+
+pub(super) struct Driver {
+    pub(super) swarm: Swarm<Behaviour>,
+    pub(super) peers: HashMap<PeerId, Peer>,
+    departed: VecDeque<(PeerId, Option<IpAddr>)>,
+    pub(super) topics: Topics,
+    pub(super) exchange: Exchange,
+    dialer: Dialer,
+    network_name: String,
+    pub(super) status: watch::Receiver<Status>,
+    pub(super) info: watch::Sender<NetworkInfo>,
+    pub(super) bytes_received: u64,
+}
+
+impl Driver {
+    pub(super) async fn start(
+        config: Config,
+        topics: Topics,
+        status: watch::Receiver<Status>,
+        info: watch::Sender<NetworkInfo>,
+    ) -> Result<Self, StartError> {
+        let mut swarm = behaviour::swarm(&config, &topics)?;
+        for address in &config.external {
+            swarm.add_external_address(address.multiaddr().clone());
+        }
+        let early_events = listen(&mut swarm, &config.listen).await?;
+        let mut driver = Self {
+            swarm,
+            peers: HashMap::new(),
+            departed: VecDeque::new(),
+            topics,
+            dialer: Dialer::new(&config),
+            exchange: Exchange::new(config.responder),
+            network_name: wire::network_name(&config.genesis),
+            status,
+            info,
+            bytes_received: 0,
+        };
+        early_events.into_iter().for_each(|event| driver.on_event(event));
+        driver.tend();
+        Ok(driver)
+    }
+
+    pub(super) fn peer_id(&self) -> PeerId {
+        *self.swarm.local_peer_id()
+    }
+
+    pub(super) async fn run(mut self, mut commands: mpsc::Receiver<Command>) {
+        let [mut tick, mut slow_tick] = [TICK, SLOW_TICK].map(|period| {
+            let mut timer = tokio::time::interval(period);
+            timer.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+            timer
+        });
+        loop {
+            tokio::select! {
+                event = self.swarm.select_next_some() => self.on_event(event),
+                command = commands.recv() => match command {
+                    Some(Command::Request(peer, request, reply)) => self.ask(peer, request, reply),
+                    Some(Command::Publish(topic, payload)) => self.publish(topic, payload),
+                    Some(Command::Judge(peer, id, forward)) => self.judge(peer, &id, forward),
+                    Some(Command::Ban(ban)) => self.ban(ban),
+                    None => return,
+                },
+                Some(Ok((channel, response))) = self.exchange.answers.join_next() => {
+                    self.answer(channel, response);
+                }
+                Some(Ok((index, addresses))) = self.dialer.resolving.join_next() => {
+                    self.dialer.resolved(&mut self.swarm, index, addresses);
+                }
+                _ = tick.tick() => self.send_statuses(),
+                _ = slow_tick.tick() => self.tend(),
+            }
+        }
+    }
+
+    /// Dials, drops peers that never told us their tip, and refreshes what the node can see.
+    fn tend(&mut self) {
+        self.dialer.tick(&mut self.swarm);
+        let silent = self.peers.iter().filter(|(id, peer)| {
+            peer.since.elapsed() > limits::REQUEST_TIMEOUT
+                && !self.info.borrow().peers.contains_key(id)
+        });
+        for id in Vec::from_iter(silent.map(|(id, _)| *id)) {
+            self.disconnect(id);
+        }
+        let addresses = self.swarm.external_addresses().chain(self.swarm.listeners());
+        let addresses = addresses.filter_map(|it| it.clone().with_p2p(self.peer_id()).ok());
+        // Nobody waits for these to change.
+        self.info.send_if_modified(|info| {
+            info.addresses = addresses.collect();
+            info.known_peers = self.dialer.book.to_saved();
+            info.bootnode_error = self.dialer.bootnode_error();
+            info.bytes_received = self.bytes_received;
+            false
+        });
+    }
+
+    fn on_event(&mut self, event: SwarmEvent<BehaviourEvent>) {
+        match event {
+            SwarmEvent::Behaviour(event) => self.on_protocol_event(event),
+            SwarmEvent::ConnectionEstablished { peer_id, connection_id, endpoint, .. } => {
+                self.dialer.connected(connection_id, peer_id);
+                self.on_connected(peer_id, endpoint.get_remote_address(), endpoint.is_dialer());
+            }
+            SwarmEvent::ConnectionClosed { peer_id, num_established: 0, .. } => {
+                self.forget(peer_id)
+            }
+            SwarmEvent::OutgoingConnectionError { connection_id, error, .. } => {
+                self.dialer.failed(connection_id, &error, self.peer_id());
+            }
+            SwarmEvent::ListenerClosed { addresses, reason: Err(error), .. } => {
+                tracing::error!(?addresses, %error, "stopped listening");
+            }
+            _ => {}
+        }
+    }
+
+    fn on_protocol_event(&mut self, event: BehaviourEvent) {
+        match event {
+            BehaviourEvent::Requests(event) => self.on_exchange(event),
+            BehaviourEvent::Gossip(gossipsub::Event::Message {
+                propagation_source,
+                message_id,
+                message,
+            }) => {
+                self.on_gossip(propagation_source, message_id, message);
+            }
+            BehaviourEvent::Identify(identify::Event::Received { peer_id, info, .. }) => {
+                self.on_identified(peer_id, info);
+            }
+            BehaviourEvent::Ping(ping::Event { peer, connection, result }) => match result {
+                Ok(time) => self.update(&peer, |it| it.ping_ms = Some(time.as_millis() as u32)),
+                Err(_) => drop(self.swarm.close_connection(connection)),
+            },
+            BehaviourEvent::Mdns(mdns::Event::Discovered(found)) => {
+                for (peer, address) in found {
+                    if Scope::of(&address) == Some(Scope::Private)
+                        && !self.peers.contains_key(&peer)
+                    {
+                        self.dialer.book.record(peer, vec![address]);
+                    }
+                }
+            }
+            BehaviourEvent::Upnp(upnp::Event::NewExternalAddr { external_addr, .. }) => {
+                tracing::info!(address = %external_addr, "the router forwards our port");
+            }
+            BehaviourEvent::Upnp(
+                upnp::Event::GatewayNotFound | upnp::Event::NonRoutableGateway,
+            ) => {
+                tracing::warn!(
+                    "UPnP found no router with a public address: forward the port by hand"
+                );
+            }
+            _ => {}
+        }
+    }
+
+    fn on_connected(&mut self, id: PeerId, address: &Multiaddr, outbound: bool) {
+        let now = Instant::now();
+        self.peers.entry(id).or_insert_with(|| Peer {
+            address: address.clone(),
+            outbound,
+            agent: String::new(),
+            since: now,
+            told: None,
+            status_request: None,
+            requests: Bucket::full(REQUEST_RATE, now),
+            blocks: Bucket::full(BLOCK_RATE, now),
+            transactions: Bucket::full(TRANSACTION_RATE, now),
+            excess: Bucket::full(EXCESS_RATE, now),
+        });
+        if !outbound {
+            self.info.send_modify(|it| it.reached_from = it.reached_from.max(Scope::of(address)));
+        }
+        self.send_statuses();
+    }
+
+    fn on_identified(&mut self, id: PeerId, info: identify::Info) {
+        let Some(peer) = self.peers.get_mut(&id) else { return };
+        if info.protocol_version != self.network_name {
+            let theirs = printable(&info.protocol_version, 2 * self.network_name.len());
+            let reason =
+                format!("its version and genesis are {theirs}, and ours {}", self.network_name);
+            if !self.dialer.identified(id, Some(&reason)) {
+                tracing::debug!(peer = %id, address = %peer.address, "{reason}");
+            }
+            self.dialer.book.forget(&id);
+            return self.disconnect(id);
+        }
+        self.dialer.identified(id, None);
+        peer.agent = printable(&info.agent_version, MAX_AGENT_LENGTH);
+
+        let teller = Scope::of(&peer.address);
+        let mut addresses = Vec::from_iter(peer.outbound.then(|| without_id(peer.address.clone())));
+        for address in info.listen_addrs.into_iter().map(without_id) {
+            let room = addresses.len() < limits::MAX_PEER_ADDRESSES;
+            if room && may_dial(teller, &address) && !addresses.contains(&address) {
+                addresses.push(address);
+            }
+        }
+        let agent = peer.agent.clone();
+        self.update(&id, |it| it.agent = agent);
+        if let Some(discovery) = self.swarm.behaviour_mut().discovery.as_mut() {
+            discovery.kademlia.remove_peer(&id);
+            for address in &addresses {
+                discovery.kademlia.add_address(&id, address.clone());
+            }
+            self.dialer.book.record(id, addresses);
+        }
+    }
+
+    /// Counts a message that was dropped for passing a rate.
+    pub(super) fn on_excess(&mut self, id: PeerId) {
+        if self.peers.get_mut(&id).is_some_and(|peer| !peer.excess.take(1, Instant::now())) {
+            tracing::warn!(peer = %id, "disconnecting a peer that keeps sending too much");
+            self.disconnect(id);
+        }
+    }
+
+    pub(super) fn ban(&mut self, ban: Ban) {
+        let origin = match self.peers.get(&ban.peer) {
+            Some(peer) => origin_of(&peer.address),
+            None => self.departed.iter().rfind(|(id, _)| *id == ban.peer).and_then(|it| it.1),
+        };
+        let behaviour = self.swarm.behaviour_mut();
+        if behaviour.gate.is_banned(Some(ban.peer), None) {
+            return;
+        }
+        tracing::warn!(peer = %ban.peer, code = %ban.code, "banned a peer: {}", ban.reason);
+        self.dialer.book.forget(&ban.peer);
+        behaviour.discovery.as_mut().and_then(|it| it.kademlia.remove_peer(&ban.peer));
+        for peer in behaviour.gate.ban(ban.peer, origin) {
+            self.disconnect(peer);
+        }
+        self.info.send_modify(|info| {
+            info.bans.drain(..info.bans.len().saturating_sub(SHOWN_BANS - 1));
+            info.bans.push(ban);
+        });
+    }
+
+    fn disconnect(&mut self, id: PeerId) {
+        self.swarm.disconnect_peer_id(id).ok();
+        self.forget(id);
+    }
+
+    fn forget(&mut self, id: PeerId) {
+        let Some(peer) = self.peers.remove(&id) else { return };
+        if self.departed.len() == DEPARTED_PEERS {
+            self.departed.pop_front();
+        }
+        self.departed.push_back((id, origin_of(&peer.address)));
+        if self.info.send_if_modified(|info| info.peers.remove(&id).is_some()) {
+            tracing::info!(peer = %id, "peer disconnected");
+        }
+    }
+
+    fn update(&self, id: &PeerId, change: impl FnOnce(&mut super::PeerInfo)) {
+        self.info.send_if_modified(|info| info.peers.get_mut(id).map(change).is_some());
+    }
+}
+
+/// A peer's text, made safe for a log or a terminal.
+fn printable(text: &str, length: usize) -> String {
+    text.chars().filter(char::is_ascii_graphic).take(length).collect()
+}
+
+fn without_id(address: Multiaddr) -> Multiaddr {
+    address.iter().filter(|part| !matches!(part, libp2p::multiaddr::Protocol::P2p(_))).collect()
+}

@@ -1,0 +1,168 @@
+//! Requests in both directions, and the exchange of status.
+
+use std::{
+    collections::{HashMap, HashSet},
+    time::{Duration, Instant},
+};
+
+use libp2p::{
+    PeerId,
+    request_response::{
+        Event, InboundRequestId, Message, OutboundFailure, OutboundRequestId, ResponseChannel,
+    },
+};
+use tokio::task::JoinSet;
+
+use super::{Ban, PeerInfo, Reply, RequestError, Responder, codec::Read, driver::Driver};
+use crate::{
+    limits::{MAX_SERVING_INBOUND, MAX_SERVING_PER_PEER},
+    wire::{Request, Response, Status},
+};
+
+/// Gossip can lose a block, so status is repeated even when nothing changed.
+const STATUS_INTERVAL: Duration = Duration::from_secs(10);
+
+type Channel = ResponseChannel<Read<Response>>;
+
+pub(super) struct Exchange {
+    responder: Responder,
+    asked: HashMap<OutboundRequestId, Reply>,
+    /// Requests whose response is being read from the chain or sent, by peer.
+    serving: HashMap<PeerId, HashSet<InboundRequestId>>,
+    pub(super) answers: JoinSet<(Channel, Response)>,
+}
+
+impl Exchange {
+    pub(super) fn new(responder: Responder) -> Self {
+        Self { responder, asked: HashMap::new(), serving: HashMap::new(), answers: JoinSet::new() }
+    }
+}
+
+impl Driver {
+    pub(super) fn ask(&mut self, peer: PeerId, request: Request, reply: Reply) {
+        // libp2p would dial a peer that has left.
+        if self.peers.contains_key(&peer) {
+            let id = self.swarm.behaviour_mut().requests.send_request(&peer, Ok(request));
+            self.exchange.asked.insert(id, reply);
+        }
+    }
+
+    pub(super) fn answer(&mut self, channel: Channel, response: Response) {
+        // An error means that the peer no longer waits.
+        self.swarm.behaviour_mut().requests.send_response(channel, Ok(response)).ok();
+    }
+
+    /// Tells our tip to each peer that has an older one, one request at a time.
+    pub(super) fn send_statuses(&mut self) {
+        let (status, now) = (*self.status.borrow(), Instant::now());
+        for (id, peer) in self.peers.iter_mut().filter(|(_, peer)| peer.status_request.is_none()) {
+            if peer.told.is_none_or(|(told, at)| told != status || now > at + STATUS_INTERVAL) {
+                let requests = &mut self.swarm.behaviour_mut().requests;
+                peer.status_request = Some(requests.send_request(id, Ok(Request::Status(status))));
+                peer.told = Some((status, now));
+            }
+        }
+    }
+
+    pub(super) fn on_exchange(&mut self, event: Event<Read<Request>, Read<Response>>) {
+        match event {
+            Event::Message { peer, message, .. } => match message {
+                Message::Request { request_id, request, channel } => match request {
+                    Ok(request) => self.on_request(peer, request_id, request, channel),
+                    // It may be a kind of request that a later version added.
+                    Err(error) => {
+                        tracing::debug!(%peer, %error, "unreadable request");
+                        self.on_excess(peer);
+                    }
+                },
+                Message::Response { request_id, response: Ok(response) } => {
+                    self.bytes_received += borsh::object_length(&response).unwrap_or(0) as u64;
+                    if let Response::Status(status) = response {
+                        self.on_status(peer, status);
+                    }
+                    self.finish(peer, request_id, Ok(response));
+                }
+                Message::Response { request_id, response: Err(error) } => {
+                    self.finish(peer, request_id, Err(RequestError::Closed));
+                    self.ban(Ban::for_breaking(peer, &error));
+                }
+            },
+            Event::OutboundFailure { peer, request_id, error, .. } => {
+                tracing::debug!(%peer, %error, "request failed");
+                let timed_out = matches!(error, OutboundFailure::Timeout);
+                let error = if timed_out { RequestError::Timeout } else { RequestError::Closed };
+                self.finish(peer, request_id, Err(error));
+            }
+            Event::ResponseSent { peer, request_id, .. }
+            | Event::InboundFailure { peer, request_id, .. } => {
+                if let Some(serving) = self.exchange.serving.get_mut(&peer) {
+                    serving.remove(&request_id);
+                    if serving.is_empty() {
+                        self.exchange.serving.remove(&peer);
+                    }
+                }
+            }
+        }
+    }
+
+    fn finish(
+        &mut self,
+        peer: PeerId,
+        id: OutboundRequestId,
+        result: Result<Response, RequestError>,
+    ) {
+        if let Some(reply) = self.exchange.asked.remove(&id) {
+            reply.send(result).ok();
+        } else if let Some(peer) = self.peers.get_mut(&peer) {
+            peer.status_request.take_if(|pending| *pending == id);
+        }
+    }
+
+    fn on_request(
+        &mut self,
+        id: PeerId,
+        request_id: InboundRequestId,
+        request: Request,
+        channel: Channel,
+    ) {
+        let Some(peer) = self.peers.get_mut(&id) else { return };
+        if !peer.requests.take(1, Instant::now()) {
+            self.on_excess(id);
+            return self.answer(channel, Response::Busy);
+        }
+        if let Request::Status(status) = request {
+            self.on_status(id, status);
+            let ours = *self.status.borrow();
+            return self.answer(channel, Response::Status(ours));
+        }
+        let serving = &mut self.exchange.serving;
+        let in_all: usize = serving.values().map(HashSet::len).sum();
+        if serving.get(&id).is_some_and(|it| it.len() >= MAX_SERVING_PER_PEER)
+            || (!peer.outbound && in_all >= MAX_SERVING_INBOUND)
+        {
+            return self.answer(channel, Response::Busy);
+        }
+        serving.entry(id).or_default().insert(request_id);
+        let responder = self.exchange.responder.clone();
+        self.exchange.answers.spawn_blocking(move || (channel, responder(request)));
+    }
+
+    fn on_status(&mut self, id: PeerId, status: Status) {
+        let Some(peer) = self.peers.get(&id) else { return };
+        self.info.send_if_modified(|info| match info.peers.get_mut(&id) {
+            // A request and a response can overtake each other, and work never falls.
+            Some(known) if known.status.total_work >= status.total_work => false,
+            Some(known) => {
+                known.status = status;
+                true
+            }
+            None => {
+                let (address, outbound) = (peer.address.clone(), peer.outbound);
+                tracing::info!(peer = %id, %address, height = status.height, "peer connected");
+                let agent = peer.agent.clone();
+                info.peers.insert(id, PeerInfo { address, outbound, agent, ping_ms: None, status });
+                true
+            }
+        });
+    }
+}

@@ -1,0 +1,224 @@
+//! libp2p, behind a handle that any thread can use.
+
+mod behaviour;
+mod book;
+mod bucket;
+mod codec;
+mod dialer;
+mod discovery;
+mod driver;
+mod exchange;
+mod gate;
+mod gossip;
+mod listen;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use libp2p::{Multiaddr, PeerId, gossipsub::MessageId};
+use tokio::sync::{mpsc, oneshot, watch};
+use zpu_consensus::Hash;
+
+pub use self::listen::StartError;
+use crate::{
+    PeerAddress, Scope,
+    limits::GOSSIP_QUEUE,
+    wire::{Request, Response, Status, Topic},
+};
+
+/// Room for a verdict on every queued gossip message, and for every request that sync can make.
+const COMMAND_QUEUE: usize = 4096;
+
+/// Answers every request but `Status`. It runs on a thread that may block.
+pub type Responder = Arc<dyn Fn(Request) -> Response + Send + Sync>;
+
+/// How to join a network.
+pub struct Config {
+    /// The network's genesis hash.
+    pub genesis: Hash,
+    /// The ed25519 seed behind our peer id.
+    pub identity: [u8; 32],
+    /// Where to listen. With none, we only dial out.
+    pub listen: Vec<PeerAddress>,
+    /// Where others reach us, if that is not where we listen.
+    pub external: Vec<PeerAddress>,
+    /// Peers to dial until we have enough, for as long as we run.
+    pub bootnodes: Vec<PeerAddress>,
+    /// An earlier run's [`NetworkInfo::known_peers`].
+    pub known_peers: Vec<Multiaddr>,
+    /// Whether to find and dial more peers.
+    pub discovery: bool,
+    /// Whether to find peers on the local network by multicast.
+    pub mdns: bool,
+    /// Whether to ask the router to forward our ports.
+    pub upnp: bool,
+    /// Our tip at the start.
+    pub status: Status,
+    /// Answers peers.
+    pub responder: Responder,
+}
+
+/// A connected peer that has told us its tip.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PeerInfo {
+    /// Its address on our first connection with it.
+    pub address: Multiaddr,
+    /// Whether we dialled it.
+    pub outbound: bool,
+    /// The software that it says it runs.
+    pub agent: String,
+    /// The last round trip.
+    pub ping_ms: Option<u32>,
+    /// The heaviest tip that it has claimed.
+    pub status: Status,
+}
+
+/// A peer that broke the rules.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ban {
+    /// The peer.
+    pub peer: PeerId,
+    /// The error code of what it did.
+    pub code: &'static str,
+    /// What it did.
+    pub reason: String,
+}
+
+/// The network as it stands.
+#[derive(Clone, Debug, Default)]
+pub struct NetworkInfo {
+    /// Connected peers.
+    pub peers: BTreeMap<PeerId, PeerInfo>,
+    /// Where others can dial us, each ending in our peer id.
+    pub addresses: Vec<Multiaddr>,
+    /// The widest scope from which a peer has dialled us.
+    pub reached_from: Option<Scope>,
+    /// Addresses worth keeping for the next run, each ending in its peer's id.
+    pub known_peers: Vec<Multiaddr>,
+    /// The latest 100 bans, oldest first.
+    pub bans: Vec<Ban>,
+    /// Why the last attempt to join through a bootnode failed.
+    pub bootnode_error: Option<String>,
+    /// Bytes of gossip and responses received, without framing.
+    pub bytes_received: u64,
+}
+
+/// A gossip message. It travels on only after [`Network::judge`] accepts it.
+#[derive(Debug)]
+pub struct Gossip {
+    /// The peer that passed it to us.
+    pub peer: PeerId,
+    /// Its bytes, not decoded yet.
+    pub payload: Vec<u8>,
+    id: MessageId,
+}
+
+/// Gossip that has arrived, by topic. A dropped receiver discards its topic.
+pub struct Inbox {
+    /// Messages of [`Topic::Blocks`].
+    pub blocks: mpsc::Receiver<Gossip>,
+    /// Messages of [`Topic::Transactions`].
+    pub transactions: mpsc::Receiver<Gossip>,
+}
+
+/// Why a request got no response.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum RequestError {
+    /// The peer took longer than [`crate::limits::REQUEST_TIMEOUT`].
+    #[error("it did not answer in time")]
+    Timeout,
+    /// The connection or the stream failed.
+    #[error("the connection failed")]
+    Closed,
+}
+
+type Reply = oneshot::Sender<Result<Response, RequestError>>;
+
+enum Command {
+    Request(PeerId, Request, Reply),
+    Publish(Topic, Vec<u8>),
+    Judge(PeerId, MessageId, bool),
+    Ban(Ban),
+}
+
+/// A handle to the running network. It stops when the last clone is dropped.
+#[derive(Clone)]
+pub struct Network {
+    peer_id: PeerId,
+    commands: mpsc::Sender<Command>,
+    status: watch::Sender<Status>,
+    info: watch::Sender<NetworkInfo>,
+}
+
+impl Network {
+    /// Listens, and starts dialling on the current tokio runtime.
+    pub async fn start(config: Config) -> Result<(Self, Inbox), StartError> {
+        let (commands, command_queue) = mpsc::channel(COMMAND_QUEUE);
+        let (block_queue, blocks) = mpsc::channel(GOSSIP_QUEUE);
+        let (transaction_queue, transactions) = mpsc::channel(GOSSIP_QUEUE);
+        let status = watch::Sender::new(config.status);
+        let info = watch::Sender::new(NetworkInfo::default());
+        let topics = gossip::Topics::new(&config.genesis, block_queue, transaction_queue);
+        let driver =
+            driver::Driver::start(config, topics, status.subscribe(), info.clone()).await?;
+        let peer_id = driver.peer_id();
+        tokio::spawn(driver.run(command_queue));
+        Ok((Self { peer_id, commands, status, info }, Inbox { blocks, transactions }))
+    }
+
+    /// Our peer id.
+    pub fn peer_id(&self) -> PeerId {
+        self.peer_id
+    }
+
+    /// Follows the network's state.
+    pub fn info(&self) -> watch::Receiver<NetworkInfo> {
+        self.info.subscribe()
+    }
+
+    /// Whether a peer is connected and has told us its tip.
+    pub fn has_peer(&self, peer: &PeerId) -> bool {
+        self.info.borrow().peers.contains_key(peer)
+    }
+
+    /// Tells every peer of a new tip.
+    pub fn set_status(&self, status: Status) {
+        self.status.send_replace(status);
+    }
+
+    /// Asks a connected peer.
+    pub async fn request(&self, peer: PeerId, request: Request) -> Result<Response, RequestError> {
+        let (reply, response) = oneshot::channel();
+        self.send(Command::Request(peer, request, reply));
+        response.await.unwrap_or(Err(RequestError::Closed))
+    }
+
+    /// Gossips a message of our own. With no peers it is lost; status and sync make up for that.
+    pub fn publish(&self, topic: Topic, payload: Vec<u8>) {
+        self.send(Command::Publish(topic, payload));
+    }
+
+    /// Forwards a gossip message to other peers, or drops it.
+    pub fn judge(&self, gossip: Gossip, forward: bool) {
+        self.send(Command::Judge(gossip.peer, gossip.id, forward));
+    }
+
+    /// Disconnects a peer and refuses it, and its address unless that is loopback, for an hour.
+    pub fn ban(&self, ban: Ban) {
+        // At once, so that what it has already sent is not looked at.
+        self.info.send_if_modified(|info| info.peers.remove(&ban.peer).is_some());
+        self.send(Command::Ban(ban));
+    }
+
+    fn send(&self, command: Command) {
+        if let Err(mpsc::error::TrySendError::Full(_)) = self.commands.try_send(command) {
+            tracing::debug!("the network's command queue is full");
+        }
+    }
+}
+
+impl Ban {
+    /// The ban of a peer that sent something that breaks this rule.
+    pub fn for_breaking(peer: PeerId, error: &zpu_consensus::RuleError) -> Self {
+        Self { peer, code: error.code(), reason: error.to_string() }
+    }
+}

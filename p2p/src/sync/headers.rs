@@ -1,0 +1,190 @@
+//! A session's headers, from the locator to proven.
+
+use zpu_consensus::{Branch, Fault, Hash, Header, Linked, Proven, RuleError, VerifiedBlock};
+
+use super::{
+    Job, Ticket,
+    session::{Body, Context, End, Session, Slot},
+    survey::{Commitments, Survey},
+};
+use crate::{
+    ChainView,
+    limits::{MAX_HEADERS, MAX_LOCATOR},
+    wire::Request,
+};
+
+/// The leader stops reading ahead at this many proven headers without a block, about 2 MB.
+const READ_AHEAD: usize = 2 * MAX_HEADERS;
+/// A locator names this many recent blocks before its steps start doubling.
+const DENSE_LOCATOR: usize = 10;
+/// A first batch longer than this is probed before all of it is checked.
+const PROBED_LENGTH: usize = 16;
+/// The probes are this many headers from the start, and the heaviest.
+const FIRST_PROBES: usize = 3;
+
+#[derive(Default)]
+pub(super) struct Headers {
+    /// The end of what has passed the cheap rules; `None` until the fork point is known.
+    branch: Option<Branch>,
+    pub(super) request: Option<Ticket>,
+    survey: Option<Survey>,
+    /// What the batches of a surveyed fork must be.
+    commitments: Commitments,
+    probes: Vec<Linked>,
+    /// The batch that waits while the one before it is being proved.
+    linked: Vec<Linked>,
+    proving: bool,
+    /// The peer has no more headers for us.
+    complete: bool,
+    /// The last header was early; it is due at this steady time.
+    pub(super) early_until_ms: Option<u64>,
+}
+
+impl Headers {
+    /// Whether every header that the peer will give is proven.
+    pub(super) fn done(&self) -> bool {
+        self.complete && !self.proving && self.linked.is_empty()
+    }
+}
+
+impl Session {
+    /// Starts proving the waiting batch, and asks for the next, as far as there is room.
+    pub(super) fn advance_headers<V: ChainView>(
+        &mut self,
+        cx: &mut Context,
+        view: &V,
+        leads: bool,
+    ) -> Result<(), V::Error> {
+        let headers = &mut self.headers;
+        if !headers.proving && !(headers.linked.is_empty() && headers.probes.is_empty()) {
+            headers.proving = true;
+            let probes = std::mem::take(&mut headers.probes);
+            let job = Job::Prove { probes, headers: std::mem::take(&mut headers.linked) };
+            self.start(cx, job);
+        }
+        let headers = &self.headers;
+        let has_room = match leads {
+            true => self.queue.len() < READ_AHEAD || !self.outweighs(cx),
+            false => !self.qualified,
+        };
+        if has_room && !headers.complete && headers.request.is_none() && headers.linked.is_empty() {
+            let locator = match &headers.branch {
+                Some(branch) => vec![branch.last().hash],
+                None => locator(view)?,
+            };
+            self.headers.request = Some(self.request(cx, self.peer, Request::Headers(locator)));
+        }
+        Ok(())
+    }
+
+    pub(super) fn on_headers<V: ChainView>(
+        &mut self,
+        cx: &mut Context,
+        view: &V,
+        batch: &[Header],
+    ) -> Result<Result<(), End>, V::Error> {
+        let headers = &mut self.headers;
+        headers.complete = batch.len() < MAX_HEADERS;
+        let Some(first) = batch.first() else { return Ok(Ok(())) };
+        let start = match headers.branch.take() {
+            Some(branch) => Some(branch),
+            None => Branch::at(cx.params, view, &first.parent)?,
+        };
+        let Some(start) = start else {
+            return Ok(Err(End::Failed("its headers do not follow from our locator".into())));
+        };
+        let mut branch = start.clone();
+        let mut linked = match headers.link(cx, &mut branch, batch) {
+            Ok(linked) => linked,
+            Err(error) => return Ok(Err(error.into())),
+        };
+        let mut stored = 0;
+        while let Some(header) = linked.get(stored)
+            && self.proven.is_none()
+            && view.entry(&header.hash)?.is_some()
+        {
+            if let Some(error) = view.invalidity(&header.hash)? {
+                return Ok(Err(error.into()));
+            }
+            stored += 1;
+        }
+        self.progress_ms = cx.now.steady_ms;
+
+        let heavier = cx.wants(branch.last().total_work);
+        headers.branch = Some(branch);
+        if let Some((length, hash)) = headers.commitments.pop_front() {
+            if linked.get(length - 1).map(|it| it.hash) != Some(hash) {
+                return Ok(Err(End::Failed("its branch changed after it was weighed".into())));
+            }
+        } else if headers.survey.is_some() || (!heavier && stored < linked.len()) {
+            let survey = headers.survey.get_or_insert_with(|| Survey::new(start));
+            survey.add(&linked, stored, cx.random);
+            if let Some(survey) = headers.survey.take_if(|_| heavier) {
+                let start;
+                (start, headers.commitments, headers.probes) = survey.finish();
+                (headers.branch, headers.complete) = (Some(start), false);
+            }
+            return Ok(Ok(()));
+        }
+        linked.drain(..stored);
+        if self.proven.is_none() && !headers.proving && linked.len() > PROBED_LENGTH {
+            headers.probes.extend(&linked[..FIRST_PROBES]);
+            headers.probes.extend(linked.iter().max_by_key(|it| it.header.difficulty));
+        }
+        headers.linked = linked;
+        Ok(Ok(()))
+    }
+
+    pub(super) fn on_proved(&mut self, cx: &Context, proven: Vec<Proven>) {
+        self.headers.proving = false;
+        self.proven = proven.last().map(|last| **last).or(self.proven);
+        self.qualified |= self.outweighs(cx);
+        self.queue.extend(proven.into_iter().map(|header| {
+            // An empty body follows from its header, and needs no download.
+            let body =
+                VerifiedBlock::empty(header).map_or(Body::Wanted, |it| Body::Ready(it.into()));
+            Slot { header, body }
+        }));
+    }
+}
+
+impl Headers {
+    /// Runs the cheap rules. A header that is nobody's fault ends the batch, and the branch.
+    fn link(
+        &mut self,
+        cx: &Context,
+        branch: &mut Branch,
+        batch: &[Header],
+    ) -> Result<Vec<Linked>, RuleError> {
+        let mut linked = Vec::with_capacity(batch.len());
+        for header in batch {
+            match branch.extend(cx.params, header, cx.now.unix_ms) {
+                Ok(header) => linked.push(header),
+                Err(error) if error.fault() == Fault::None => {
+                    super::warn_of(&error);
+                    if let RuleError::TooEarly { wait_ms } = error {
+                        self.early_until_ms = Some(cx.now.steady_ms.saturating_add(wait_ms));
+                    }
+                    self.complete = true;
+                    break;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(linked)
+    }
+}
+
+/// Hashes of our best chain from the tip down, ever further apart, ending at genesis.
+fn locator<V: ChainView>(view: &V) -> Result<Vec<Hash>, V::Error> {
+    let (mut hashes, mut height, mut step) = (Vec::new(), view.tip().height(), 1);
+    while height > 0 && hashes.len() < MAX_LOCATOR - 1 {
+        hashes.extend(view.best_hash(height)?);
+        if hashes.len() >= DENSE_LOCATOR {
+            step *= 2;
+        }
+        height = height.saturating_sub(step);
+    }
+    hashes.extend(view.best_hash(0)?);
+    Ok(hashes)
+}
