@@ -1,1 +1,17 @@
 //! The types and the client of ZPU's HTTP API.
+//!
+//! Hashes and addresses are text. Amounts, work, difficulty and header nonces are decimal strings,
+//! because JavaScript's numbers stop being exact at 2^53.
+
+mod chain;
+mod client;
+mod decimal;
+mod mining;
+mod node;
+mod payments;
+
+pub use chain::*;
+pub use client::{Client, ClientError, DEFAULT_URL};
+pub use mining::*;
+pub use node::*;
+pub use payments::*;

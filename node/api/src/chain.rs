@@ -1,0 +1,101 @@
+//! Blocks.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use zpu_consensus::{Address, Hash};
+
+use crate::Transfer;
+
+/// A block's header, and its place in the chain.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct BlockSummary {
+    /// The block's hash.
+    #[schema(value_type = String)]
+    pub hash: Hash,
+    /// The header's version.
+    pub version: u32,
+    /// The number of ancestors.
+    pub height: u64,
+    /// The previous block's hash.
+    #[schema(value_type = String)]
+    pub parent: Hash,
+    /// The Merkle root of the transaction ids.
+    #[schema(value_type = String)]
+    pub tx_root: Hash,
+    /// The hash of all accounts after this block.
+    #[schema(value_type = String)]
+    pub state_root: Hash,
+    /// Who got the reward and the fees.
+    #[schema(value_type = String)]
+    pub miner: Address,
+    /// Milliseconds since 1970.
+    pub timestamp_ms: u64,
+    /// The expected number of attempts to find it.
+    #[serde(with = "crate::decimal")]
+    #[schema(value_type = String, pattern = "^[0-9]+$")]
+    pub difficulty: u64,
+    /// The winning attempt.
+    #[serde(with = "crate::decimal")]
+    #[schema(value_type = String, pattern = "^[0-9]+$")]
+    pub nonce: u64,
+    /// The sum of the difficulties up to it.
+    #[serde(with = "crate::decimal")]
+    #[schema(value_type = String, pattern = "^[0-9]+$")]
+    pub total_work: u128,
+    /// The new units that it paid, without fees.
+    #[serde(with = "crate::decimal")]
+    #[schema(value_type = String, pattern = "^[0-9]+$")]
+    pub reward: u64,
+    /// 1 for the tip, and 0 off the best chain.
+    pub confirmations: u64,
+    /// How many transactions it has.
+    pub transaction_count: usize,
+}
+
+/// A block.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Block {
+    /// Its header and place.
+    #[serde(flatten)]
+    pub summary: BlockSummary,
+    /// Its transactions: all, or those that `offset` and `limit` select.
+    pub transactions: Vec<Transfer>,
+}
+
+/// A page of the best chain.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Blocks {
+    /// Highest first.
+    pub blocks: Vec<BlockSummary>,
+}
+
+/// An encoded block or transaction.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Raw {
+    /// The bytes, in hex.
+    #[serde(with = "hex")]
+    #[schema(value_type = String, pattern = "^([0-9a-fA-F]{2})*$")]
+    pub raw: Vec<u8>,
+}
+
+/// What became of a submitted block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum BlockStatus {
+    /// It is the new tip.
+    Tip,
+    /// It is stored on a branch that is not the heaviest.
+    Side,
+    /// It was stored before.
+    Known,
+}
+
+/// A submitted block is stored.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct BlockReceipt {
+    /// Its hash.
+    #[schema(value_type = String)]
+    pub hash: Hash,
+    /// What became of it.
+    pub status: BlockStatus,
+}

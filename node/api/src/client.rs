@@ -1,0 +1,205 @@
+//! A blocking client.
+
+use std::{fmt::Display, time::Duration};
+
+use serde::{Serialize, de::DeserializeOwned};
+use zpu_consensus::{Address, Hash, Transaction, encode};
+
+use crate::*;
+
+/// Where a node's API is unless it was told otherwise.
+pub const DEFAULT_URL: &str = "http://127.0.0.1:9441";
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(30);
+/// The largest reply lists 16,384 transactions in about 7 MB.
+const MAX_REPLY_SIZE: u64 = 16 << 20;
+
+/// Why a call failed.
+#[derive(Debug, thiserror::Error)]
+pub enum ClientError {
+    /// The node did not answer.
+    #[error("cannot reach a node at {url}: {cause}. Is it running, with its API there?")]
+    Unreachable {
+        /// The node's URL.
+        url: String,
+        /// What the connection reported.
+        cause: String,
+    },
+    /// The node answered with an error.
+    #[error("{} ({})", .0.message, .0.code)]
+    Refused(ErrorDetail),
+    /// Something answered, but not as a node does.
+    #[error("{url} does not answer like a ZPU node's API: {cause}")]
+    Foreign {
+        /// The URL.
+        url: String,
+        /// What was wrong with the reply.
+        cause: String,
+    },
+}
+
+impl ClientError {
+    /// The node's error code, if it gave one.
+    pub fn code(&self) -> Option<&str> {
+        match self {
+            Self::Refused(error) => Some(&error.code),
+            _ => None,
+        }
+    }
+}
+
+type Result<T> = std::result::Result<T, ClientError>;
+
+/// A connection to one node's API. Clones share their connections.
+#[derive(Clone)]
+pub struct Client {
+    agent: ureq::Agent,
+    url: String,
+    token: Option<String>,
+}
+
+impl Client {
+    /// A client of the node at `url`, which may leave out `http://`, with its bearer token if any.
+    pub fn new(url: &str, token: Option<String>) -> Self {
+        let url = url.trim().trim_end_matches('/');
+        let url = if url.contains("://") { url.into() } else { format!("http://{url}") };
+        let config = ureq::Agent::config_builder()
+            .http_status_as_error(false)
+            .proxy(None)
+            .max_redirects(0)
+            .timeout_connect(Some(CONNECT_TIMEOUT))
+            .timeout_global(Some(TIMEOUT));
+        Self { agent: config.build().into(), url, token }
+    }
+
+    /// The node's URL.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// `GET /v1/status`.
+    pub fn status(&self) -> Result<Status> {
+        self.get("/v1/status")
+    }
+
+    /// `GET /v1/peers`.
+    pub fn peers(&self) -> Result<Peers> {
+        self.get("/v1/peers")
+    }
+
+    /// `GET /v1/mempool`.
+    pub fn mempool(&self) -> Result<Mempool> {
+        self.get("/v1/mempool")
+    }
+
+    /// `GET /v1/mining`.
+    pub fn mining(&self) -> Result<Mining> {
+        self.get("/v1/mining")
+    }
+
+    /// `GET /v1/blocks/{id}`, by height or hash.
+    pub fn block(&self, id: impl Display) -> Result<Block> {
+        self.get(&format!("/v1/blocks/{}", escape(id)))
+    }
+
+    /// `GET /v1/blocks`: up to `limit` blocks of the best chain, from height `from` or the tip down.
+    pub fn blocks(&self, from: Option<u64>, limit: usize) -> Result<Blocks> {
+        self.get(&format!("/v1/blocks?limit={limit}{}", parameter("from", from)))
+    }
+
+    /// `GET /v1/blocks/{id}/raw`.
+    pub fn raw_block(&self, id: impl Display) -> Result<Raw> {
+        self.get(&format!("/v1/blocks/{}/raw", escape(id)))
+    }
+
+    /// `POST /v1/blocks`.
+    pub fn submit_block(&self, raw: Vec<u8>) -> Result<BlockReceipt> {
+        self.post("/v1/blocks", &Raw { raw })
+    }
+
+    /// `GET /v1/accounts/{address}`.
+    pub fn account(&self, address: &Address) -> Result<Account> {
+        self.get(&format!("/v1/accounts/{address}"))
+    }
+
+    /// `GET /v1/accounts/{address}/history`.
+    pub fn history(
+        &self,
+        address: &Address,
+        cursor: Option<&str>,
+        limit: usize,
+    ) -> Result<History> {
+        let cursor = parameter("cursor", cursor);
+        self.get(&format!("/v1/accounts/{address}/history?limit={limit}{cursor}"))
+    }
+
+    /// `GET /v1/transactions/{id}`.
+    pub fn transaction(&self, id: &Hash) -> Result<TransactionInfo> {
+        self.get(&format!("/v1/transactions/{id}"))
+    }
+
+    /// `POST /v1/transactions`.
+    pub fn submit_transaction(&self, transaction: &Transaction) -> Result<TransactionReceipt> {
+        self.post("/v1/transactions", &Raw { raw: encode(transaction) })
+    }
+
+    /// `GET /v1/work`. With `after`, it waits until there is other work, a second at most.
+    pub fn work(&self, address: Option<&Address>, after: Option<&str>) -> Result<Work> {
+        let query = parameter("address", address) + &parameter("after", after);
+        self.get(&format!("/v1/work{}", query.replacen('&', "?", 1)))
+    }
+
+    /// `POST /v1/submit`.
+    pub fn submit(&self, submission: &Submission) -> Result<SubmissionReply> {
+        self.post("/v1/submit", submission)
+    }
+
+    fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        self.read(self.authorised(self.agent.get(self.url.clone() + path)).call())
+    }
+
+    fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
+        let body = serde_json::to_vec(body).expect("the API's types have only text as keys");
+        let request = self.authorised(self.agent.post(self.url.clone() + path));
+        self.read(request.content_type("application/json").send(body))
+    }
+
+    fn authorised<B>(&self, request: ureq::RequestBuilder<B>) -> ureq::RequestBuilder<B> {
+        match &self.token {
+            Some(token) => request.header("authorization", format!("Bearer {token}")),
+            None => request,
+        }
+    }
+
+    fn read<T: DeserializeOwned>(
+        &self,
+        reply: std::result::Result<ureq::http::Response<ureq::Body>, ureq::Error>,
+    ) -> Result<T> {
+        let url = || self.url.clone();
+        let unreachable =
+            |it: ureq::Error| ClientError::Unreachable { url: url(), cause: it.to_string() };
+        let mut reply = reply.map_err(unreachable)?;
+        let body = reply.body_mut().with_config().limit(MAX_REPLY_SIZE).read_to_vec();
+        let (status, body) = (reply.status(), body.map_err(unreachable)?);
+        let foreign = |it| ClientError::Foreign { url: url(), cause: format!("{status}, {it}") };
+        if status.is_success() {
+            return serde_json::from_slice(&body).map_err(foreign);
+        }
+        Err(ClientError::Refused(
+            serde_json::from_slice::<ErrorReply>(&body).map_err(foreign)?.error,
+        ))
+    }
+}
+
+fn parameter(name: &str, value: Option<impl Display>) -> String {
+    value.map_or(String::new(), |value| format!("&{name}={}", escape(value)))
+}
+
+/// Keeps text as one part of a URL, whatever it holds.
+fn escape(value: impl Display) -> String {
+    let escape = |byte: u8| match byte.is_ascii_alphanumeric() {
+        true => char::from(byte).to_string(),
+        false => format!("%{byte:02X}"),
+    };
+    value.to_string().bytes().map(escape).collect()
+}
