@@ -1,0 +1,122 @@
+//! The end of a chain under construction: all that the next block needs, and no bodies.
+
+use std::{collections::HashMap, convert::Infallible, sync::Arc};
+
+use zpu_consensus::{
+    Account, Accumulator, Address, Block, Branch, Change, Changes, Entry, Header, Params,
+    RuleError, Transaction, merkle, target,
+};
+use zpu_pow::{Attempt, Epoch};
+
+/// The most attempts that are computed together.
+const MAX_BATCH: u64 = 1024;
+
+#[derive(Clone)]
+pub(crate) struct Head {
+    pub(crate) params: Arc<Params>,
+    pub(crate) accounts: HashMap<Address, Account>,
+    branch: Branch,
+    accumulator: Accumulator,
+    /// Keeps the weights last used from being freed and derived again.
+    epoch: Option<Arc<Epoch>>,
+}
+
+/// The state after a block.
+pub(crate) struct Outcome {
+    changes: Vec<Change>,
+    accumulator: Accumulator,
+}
+
+impl Head {
+    pub(crate) fn genesis(params: &Params) -> Self {
+        let changes = params.genesis_changes();
+        let mut accumulator = Accumulator::default();
+        accumulator.apply(&changes);
+        Self {
+            params: Arc::new(params.clone()),
+            accounts: changes.iter().map(|change| (change.address, change.after)).collect(),
+            branch: Branch::genesis(params),
+            accumulator,
+            epoch: None,
+        }
+    }
+
+    pub(crate) fn tip(&self) -> &Entry {
+        self.branch.last()
+    }
+
+    pub(crate) fn account(&self, address: &Address) -> Account {
+        self.accounts.get(address).copied().unwrap_or_default()
+    }
+
+    /// What a next block would do to the state. Signatures are not checked.
+    pub(crate) fn outcome(
+        &self,
+        miner: Address,
+        transactions: &[Transaction],
+    ) -> Result<Outcome, RuleError> {
+        let Ok(mut loaded) = Changes::load(transactions, Some(miner), |addresses| {
+            Ok::<_, Infallible>(addresses.iter().map(|address| self.account(address)).collect())
+        });
+        let fees = loaded.transfer(transactions)?;
+        let mut changes = loaded.to_vec();
+        for change in changes.iter_mut().filter(|change| change.address == miner) {
+            let reward = self.params.reward(self.tip().height() + 1);
+            change.after = change.after.credited(fees)?.credited(reward)?;
+        }
+        let mut accumulator = self.accumulator.clone();
+        accumulator.apply(&changes);
+        Ok(Outcome { changes, accumulator })
+    }
+
+    /// The next block, but for its nonce.
+    pub(crate) fn draft(
+        &self,
+        miner: Address,
+        timestamp_ms: u64,
+        transactions: Vec<Transaction>,
+        outcome: &Outcome,
+    ) -> Block {
+        let header = Header {
+            version: Header::VERSION,
+            height: self.tip().height() + 1,
+            parent: self.tip().hash,
+            tx_root: merkle::root(&Transaction::ids(&transactions)),
+            state_root: outcome.accumulator.root(),
+            miner,
+            timestamp_ms,
+            difficulty: self.params.difficulty(self.tip(), timestamp_ms),
+            nonce: 0,
+        };
+        Block { header, transactions }
+    }
+
+    /// Gives a next header the lowest nonce that wins.
+    pub(crate) fn seal(&mut self, header: &mut Header) {
+        header.nonce = 0;
+        // At difficulty 1 only one digest of the 2^256 loses, so no attempt is worth computing.
+        if header.difficulty <= 1 {
+            return;
+        }
+        let seed = self.params.epoch_seed(&self.branch.next_anchors(&self.params).0);
+        let epoch = self.epoch.insert(Epoch::shared(self.params.pow_profile, seed));
+        let (challenge, target) = (header.attempt().challenge, target(header.difficulty));
+        let batch = header.difficulty.min(MAX_BATCH);
+        loop {
+            let nonces = header.nonce..header.nonce + batch;
+            let attempts: Vec<_> = nonces.map(|nonce| Attempt { challenge, nonce }).collect();
+            match epoch.digests(&attempts).iter().position(|digest| *digest < target) {
+                Some(winner) => return header.nonce += winner as u64,
+                None => header.nonce += batch,
+            }
+        }
+    }
+
+    /// Moves on to a next header, whatever the clock says.
+    pub(crate) fn advance(&mut self, header: &Header, outcome: Outcome) -> Result<(), RuleError> {
+        self.branch.extend(&self.params, header, u64::MAX)?;
+        self.accounts.extend(outcome.changes.iter().map(|change| (change.address, change.after)));
+        self.accumulator = outcome.accumulator;
+        Ok(())
+    }
+}
