@@ -1,1 +1,0 @@
-//! ZPU's wallet and remote miner.

@@ -1,0 +1,71 @@
+//! `zpu-cli`: ZPU's wallet and remote miner.
+
+mod args;
+mod file;
+mod key;
+mod mine;
+mod output;
+mod query;
+mod send;
+
+use std::{
+    io::{self, IsTerminal, Write},
+    process::ExitCode,
+};
+
+use anyhow::Result;
+use args::{Cli, Command, KeyCommand};
+use clap::{CommandFactory, Parser};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::{filter::Targets, prelude::*};
+use zpu_api::ClientError;
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    start_logs(cli.log_level);
+    let Err(error) = run(&cli) else { return ExitCode::SUCCESS };
+    let hint = match error.downcast_ref().and_then(ClientError::code) {
+        Some("unauthorized") => ". Give the node's token with --api-token-file FILE",
+        _ => "",
+    };
+    let _ = writeln!(io::stderr(), "error: {}{hint}", output::printable(&format!("{error:#}")));
+    match error.downcast_ref() {
+        Some(zpu_miner_gpu::Error::Usage(_)) => ExitCode::from(2),
+        _ => ExitCode::FAILURE,
+    }
+}
+
+fn start_logs(level: LevelFilter) {
+    let quiet = ["wgpu", "naga", "ureq"].map(|target| (target, LevelFilter::OFF));
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(io::stderr)
+        .with_ansi(io::stderr().is_terminal())
+        .with_target(false)
+        .log_internal_errors(false);
+    let filter = Targets::new().with_default(level).with_targets(quiet);
+    tracing_subscriber::registry().with(lines).with(filter).init();
+}
+
+fn run(cli: &Cli) -> Result<()> {
+    let outcome = match &cli.command {
+        Command::Key(KeyCommand::New { file, unencrypted }) => key::new(file, *unencrypted)?,
+        Command::Key(KeyCommand::Show { file, check }) => key::show(file, *check)?,
+        Command::Send(args) => send::run(&cli.client()?, args)?,
+        Command::Balance { address } => query::balance(&cli.client()?, address)?,
+        Command::History { address, limit, cursor } => {
+            query::history(&cli.client()?, address, cursor.as_deref(), *limit)?
+        }
+        Command::Tx { id } => query::transaction(&cli.client()?, id)?,
+        Command::Block { id } => query::block(&cli.client()?, id)?,
+        Command::Status => query::status(&cli.client()?)?,
+        Command::Peers => query::peers(&cli.client()?)?,
+        Command::Mine(args) => mine::run(&cli.client()?, args)?,
+        Command::Worker(args) => return Ok(zpu_miner_gpu::run_worker(args)?),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Cli::command(), "zpu-cli", &mut script);
+            return output::print(String::from_utf8_lossy(&script).trim_end());
+        }
+    };
+    outcome.deliver(cli.json)
+}

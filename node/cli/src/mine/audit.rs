@@ -1,0 +1,59 @@
+//! Finds out which of our blocks have left the best chain.
+
+use std::{
+    collections::BTreeMap,
+    sync::mpsc::{Receiver, Sender},
+    thread,
+    time::Duration,
+};
+
+use zpu_api::{Client, ClientError, SyncState};
+use zpu_consensus::Hash;
+
+use super::News;
+
+const EVERY: Duration = Duration::from_secs(1);
+/// As many as the pool remembers.
+const REMEMBERED: usize = 256;
+
+/// Whether each block, by height and hash, was on the best chain when last looked for.
+type Fates = BTreeMap<(u64, Hash), Option<bool>>;
+
+/// Reviews the blocks that come from `found`, until nobody listens.
+pub(super) fn run(client: &Client, found: &Receiver<(u64, Hash)>, news: &Sender<News>) {
+    let mut fates = Fates::new();
+    loop {
+        thread::sleep(EVERY);
+        fates.extend(found.try_iter().map(|block| (block, None)));
+        while fates.len() > REMEMBERED {
+            fates.pop_first();
+        }
+        // A node that is catching up lacks blocks that the network has.
+        if fates.is_empty() || !client.status().is_ok_and(|it| it.sync == SyncState::Synced) {
+            continue;
+        }
+        let Ok(reviewed) = review(client, fates.clone()) else { continue };
+        fates = reviewed;
+        let lost = fates.iter().filter(|(_, kept)| **kept == Some(false));
+        if news.send(News::Orphans(lost.map(|((_, hash), _)| *hash).collect())).is_err() {
+            return;
+        }
+    }
+}
+
+fn review(client: &Client, mut fates: Fates) -> Result<Fates, ClientError> {
+    // Below a block that was on the best chain and still is, nothing has changed.
+    let mut settled = false;
+    for (&(height, hash), fate) in fates.iter_mut().rev() {
+        if settled && fate.is_some() {
+            continue;
+        }
+        let kept = match client.blocks(Some(height), 1) {
+            Err(error) if error.code() == Some("not_found") => false,
+            page => page?.blocks.iter().any(|block| block.hash == hash),
+        };
+        settled |= kept && *fate == Some(true);
+        *fate = Some(kept);
+    }
+    Ok(fates)
+}

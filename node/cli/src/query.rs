@@ -1,0 +1,180 @@
+//! Commands that only read. Their JSON is the API's.
+
+use anyhow::Result;
+use zpu_api::{
+    Client, History, HistoryEntry, HistoryKind, Peer, Reachable, SyncState, TransactionStatus,
+};
+use zpu_consensus::{Address, Hash};
+
+use crate::output::{Outcome, date, fields, rate, span, table, zpu};
+
+/// History items asked for at a time.
+const PAGE: usize = 100;
+
+pub(crate) fn balance(client: &Client, address: &Address) -> Result<Outcome> {
+    warn_if_behind(client)?;
+    let account = client.account(address)?;
+    let mut lines = vec![zpu(account.balance)];
+    if account.pending_out > 0 {
+        lines
+            .push(format!("of which payments in the pool will spend {}", zpu(account.pending_out)));
+    }
+    Ok(Outcome::new(account, lines))
+}
+
+pub(crate) fn history(
+    client: &Client,
+    address: &Address,
+    cursor: Option<&str>,
+    limit: u32,
+) -> Result<Outcome> {
+    warn_if_behind(client)?;
+    let mut history = History { items: Vec::new(), next: cursor.map(Into::into) };
+    while let wanted @ 1.. = (limit as usize).saturating_sub(history.items.len()) {
+        let page = client.history(address, history.next.as_deref(), wanted.min(PAGE))?;
+        let last = page.next.is_none() || page.items.is_empty();
+        history.items.extend(page.items);
+        history.next = page.next;
+        if last {
+            break;
+        }
+    }
+    let head = ["height", "time", "amount", "fee", "what", "transaction"].map(String::from);
+    let mut lines = match history.items.is_empty() {
+        true => vec!["no transfers or rewards".into()],
+        false => table([head].into_iter().chain(history.items.iter().map(history_row))),
+    };
+    lines.extend(history.next.as_ref().map(|next| format!("for older ones, add --cursor {next}")));
+    Ok(Outcome::new(history, lines))
+}
+
+fn history_row(item: &HistoryEntry) -> [String; 6] {
+    let other = item.counterparty.unwrap_or_default();
+    let (sign, fee, what) = match item.kind {
+        HistoryKind::Sent => ("-", zpu(item.fee), format!("to {other}")),
+        HistoryKind::SentToSelf => ("", zpu(item.fee), "to itself".into()),
+        HistoryKind::Received => ("+", String::new(), format!("from {other}")),
+        HistoryKind::Reward => ("+", String::new(), "reward".into()),
+    };
+    let id = item.id.map(|id| id.to_string()).unwrap_or_default();
+    let amount = format!("{sign}{}", zpu(item.amount));
+    [item.height.to_string(), date(item.timestamp_ms), amount, fee, what, id]
+}
+
+pub(crate) fn transaction(client: &Client, id: &Hash) -> Result<Outcome> {
+    let info = client.transaction(id)?;
+    let transfer = &info.transfer;
+    let mut rows = vec![
+        ("id", transfer.id.to_string()),
+        ("status", describe(info.status).into()),
+        ("from", transfer.from.to_string()),
+        ("to", transfer.to.to_string()),
+        ("amount", zpu(transfer.amount)),
+        ("fee", zpu(transfer.fee)),
+        ("nonce", transfer.nonce.to_string()),
+    ];
+    if let Some(block) = &info.block {
+        rows.extend([
+            ("block", format!("{} ({})", block.height, block.hash)),
+            ("time", date(block.timestamp_ms)),
+            ("confirmations", info.confirmations.to_string()),
+            ("work since", format!("{} attempts", info.work_since)),
+        ]);
+    }
+    Ok(Outcome::new(info, fields(rows)))
+}
+
+pub(crate) fn describe(status: TransactionStatus) -> &'static str {
+    match status {
+        TransactionStatus::Pending => "pending: it waits for a block",
+        TransactionStatus::Queued => "queued: it waits for a payment with an earlier nonce",
+        TransactionStatus::Confirmed => "confirmed",
+    }
+}
+
+pub(crate) fn block(client: &Client, id: &str) -> Result<Outcome> {
+    let block = client.block(id)?;
+    let head = &block.summary;
+    let confirmations = match head.confirmations {
+        0 => "none: it is not on the best chain".into(),
+        count => count.to_string(),
+    };
+    let mut lines = fields([
+        ("height", head.height.to_string()),
+        ("hash", head.hash.to_string()),
+        ("parent", head.parent.to_string()),
+        ("time", date(head.timestamp_ms)),
+        ("confirmations", confirmations),
+        ("miner", head.miner.to_string()),
+        ("reward", zpu(head.reward)),
+        ("difficulty", head.difficulty.to_string()),
+        ("nonce", head.nonce.to_string()),
+        ("state root", head.state_root.to_string()),
+        ("transactions", head.transaction_count.to_string()),
+    ]);
+    let transfers = block.transactions.iter();
+    lines.extend(table(
+        transfers.map(|it| [format!("  {}", it.id), zpu(it.amount), format!("to {}", it.to)]),
+    ));
+    Ok(Outcome::new(block, lines))
+}
+
+pub(crate) fn status(client: &Client) -> Result<Outcome> {
+    let status = client.status()?;
+    let sync = match (status.sync, status.sync_target_height) {
+        (SyncState::Synced, _) => "synced".into(),
+        (SyncState::Waiting, _) => "waiting for a peer".into(),
+        (SyncState::Syncing, Some(height)) => format!("syncing, towards height {height}"),
+        (SyncState::Syncing, None) => "syncing".into(),
+    };
+    let reachable = match status.reachable {
+        Reachable::Unknown => "not known: no other machine has dialled it",
+        Reachable::LocalNetwork => "from the local network",
+        Reachable::Internet => "from the internet",
+    };
+    let mut rows = vec![
+        ("chain", format!("{} (genesis {})", status.chain, status.genesis_hash)),
+        ("sync", sync),
+        ("height", status.height.to_string()),
+        ("tip", format!("{}, {} old", status.best_hash, span(status.tip_age_s))),
+        ("difficulty", status.difficulty.to_string()),
+    ];
+    rows.extend(status.network_attempts_per_s.map(|it| ("network", rate(it))));
+    rows.extend(
+        status.expected_next_block_s.map(|it| ("next block", format!("in about {}", span(it)))),
+    );
+    rows.extend([
+        ("pool", format!("{} transactions", status.mempool)),
+        ("mining", if status.mining { "yes" } else { "no" }.into()),
+        ("peers", status.peers.to_string()),
+        ("reachable", reachable.into()),
+    ]);
+    rows.extend(status.listen_addrs.iter().map(|address| ("listening", address.clone())));
+    Ok(Outcome::new(status, fields(rows)))
+}
+
+pub(crate) fn peers(client: &Client) -> Result<Outcome> {
+    let peers = client.peers()?;
+    let row = |peer: &Peer| {
+        let way = if peer.outbound { "out" } else { "in" }.into();
+        let ping = peer.ping_ms.map(|ms| format!("{ms} ms")).unwrap_or_default();
+        let Peer { peer_id, address, agent, height, .. } = peer.clone();
+        [peer_id, address, way, height.to_string(), ping, agent]
+    };
+    let head = ["peer", "address", "way", "height", "ping", "software"].map(String::from);
+    let mut lines = match peers.peers.is_empty() {
+        true => vec!["no peers".into()],
+        false => table([head].into_iter().chain(peers.peers.iter().map(row))),
+    };
+    let bans = peers.banned.iter();
+    lines.extend(bans.map(|ban| format!("banned {}: {} ({})", ban.peer_id, ban.reason, ban.code)));
+    Ok(Outcome::new(peers, lines))
+}
+
+fn warn_if_behind(client: &Client) -> Result<()> {
+    let status = client.status()?;
+    if status.sync != SyncState::Synced {
+        tracing::warn!("the node has not caught up: this is as of height {}", status.height);
+    }
+    Ok(())
+}
