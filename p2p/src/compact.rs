@@ -31,14 +31,14 @@ impl CompactBlock {
     /// The block's transactions as far as `known` has them. Only `tx_root` can confirm them.
     pub fn rebuild<'a>(
         &self,
-        known: impl Iterator<Item = (&'a Hash, &'a Transaction)>,
+        known: impl Iterator<Item = (Hash, &'a Transaction)>,
     ) -> Vec<Option<Transaction>> {
         let mut body = vec![None; self.short_ids.len()];
         if !body.is_empty() {
             let places: HashMap<u64, usize> = self.short_ids.iter().copied().zip(0..).collect();
             let shorten = shortener(&self.header);
             for (id, transaction) in known {
-                if let Some(&place) = places.get(&shorten(id)) {
+                if let Some(&place) = places.get(&shorten(&id)) {
                     body[place] = Some(transaction.clone());
                 }
             }

@@ -56,7 +56,8 @@ impl Session {
         leads: bool,
     ) -> Result<(), V::Error> {
         let headers = &mut self.headers;
-        if !headers.proving && !(headers.linked.is_empty() && headers.probes.is_empty()) {
+        let waiting = !headers.linked.is_empty() || !headers.probes.is_empty();
+        if waiting && !headers.proving {
             headers.proving = true;
             let probes = std::mem::take(&mut headers.probes);
             let job = Job::Prove { probes, headers: std::mem::take(&mut headers.linked) };

@@ -1,0 +1,111 @@
+//! Checking proofs of work with at most three epochs' weights in memory.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use zpu_consensus::{Branch, Hash, Linked, Params, Proven, RuleError};
+use zpu_p2p::limits::MAX_HEADERS;
+use zpu_pow::Epoch;
+
+use super::recent::Recent;
+
+/// Several peers offer the same headers, and sync reads up to four batches ahead.
+const REMEMBERED_PROOFS: usize = 4 * MAX_HEADERS;
+/// After a bad proof in an epoch that is not pinned, no such epoch is derived for this long. It
+/// keeps bad peers, however many, to a fraction of the time.
+const COOLDOWN: Duration = Duration::from_millis(300);
+
+pub(super) struct Proofs {
+    params: Arc<Params>,
+    /// The next block's anchor and the one after it, with their weights once derived.
+    pinned: Mutex<Vec<(Hash, Option<Arc<Epoch>>)>>,
+    /// Every other epoch takes its turn here.
+    spare: Mutex<Spare>,
+    proven: Mutex<Recent<Proven>>,
+}
+
+#[derive(Default)]
+struct Spare {
+    epoch: Option<Arc<Epoch>>,
+    wasted_at: Option<Instant>,
+}
+
+impl Proofs {
+    pub(super) fn new(params: Arc<Params>) -> Self {
+        let proven = Mutex::new(Recent::new(REMEMBERED_PROOFS));
+        Self { params, pinned: Mutex::default(), spare: Mutex::default(), proven }
+    }
+
+    /// Keeps the weights that blocks after `tip` need, and lets go of the others.
+    pub(super) fn pin(&self, tip: &Branch) {
+        let (current, next) = tip.next_anchors(&self.params);
+        let mut pinned = self.pinned.lock();
+        let held = |anchor| pinned.iter().find(|it| it.0 == anchor).and_then(|it| it.1.clone());
+        *pinned = [current].into_iter().chain(next).map(|anchor| (anchor, held(anchor))).collect();
+    }
+
+    pub(super) fn is_pinned(&self, anchor: &Hash) -> bool {
+        self.pinned.lock().iter().any(|(pinned, _)| pinned == anchor)
+    }
+
+    /// Derives the pinned weights now, so that no block has to wait for them.
+    pub(super) fn prepare(&self) {
+        let anchors: Vec<_> = self.pinned.lock().iter().map(|(anchor, _)| *anchor).collect();
+        anchors.iter().for_each(|anchor| drop(self.weights(anchor)));
+    }
+
+    fn weights(&self, anchor: &Hash) -> Arc<Epoch> {
+        let epoch = Epoch::shared(self.params.pow_profile, self.params.epoch_seed(anchor));
+        if let Some((_, held)) = self.pinned.lock().iter_mut().find(|it| it.0 == *anchor) {
+            *held = Some(epoch.clone());
+        }
+        epoch
+    }
+
+    /// Appends the headers to `proven`, an epoch at a time, up to the first bad proof.
+    pub(super) fn prove(
+        &self,
+        headers: &[Linked],
+        proven: &mut Vec<Proven>,
+    ) -> Result<(), RuleError> {
+        for run in headers.chunk_by(|a, b| a.anchor == b.anchor) {
+            let known: Vec<_> = {
+                let remembered = self.proven.lock();
+                run.iter().map(|header| remembered.get(&header.hash)).collect()
+            };
+            let unknown = run.iter().zip(&known).filter(|(_, known)| known.is_none());
+            let mut results = self.compute(&Vec::from_iter(unknown.map(|it| *it.0))).into_iter();
+            let mut remembered = self.proven.lock();
+            for result in known.into_iter().filter_map(|it| it.map(Ok).or_else(|| results.next())) {
+                let header = result?;
+                remembered.insert(header.hash, header);
+                proven.push(header);
+            }
+        }
+        Ok(())
+    }
+
+    fn compute(&self, headers: &[Linked]) -> Vec<Result<Proven, RuleError>> {
+        let Some(anchor) = headers.first().map(|first| first.anchor) else { return Vec::new() };
+        if self.is_pinned(&anchor) {
+            return zpu_consensus::prove(&self.params, &self.weights(&anchor), headers);
+        }
+        let mut spare = self.spare.lock();
+        let seed = self.params.epoch_seed(&anchor);
+        if spare.epoch.as_ref().is_none_or(|epoch| epoch.seed() != seed) {
+            spare.epoch = None;
+            if let Some(wasted_at) = spare.wasted_at.take() {
+                std::thread::sleep(COOLDOWN.saturating_sub(wasted_at.elapsed()));
+            }
+        }
+        let results =
+            zpu_consensus::prove(&self.params, spare.epoch.insert(self.weights(&anchor)), headers);
+        if results.iter().any(Result::is_err) {
+            spare.wasted_at = Some(Instant::now());
+        }
+        results
+    }
+}

@@ -1,0 +1,192 @@
+//! The only writer: fork choice and reorganisations.
+//!
+//! Between two calls, every stored block's parent is stored, and no stored block that may be
+//! valid outweighs the tip. So only the block at hand can become the tip, and if its branch
+//! proves invalid, the old tip is still the heaviest valid block.
+
+use std::{
+    collections::VecDeque,
+    sync::{Arc, atomic::Ordering},
+};
+
+use zpu_consensus::{Address, ChainIndex, Hash, Params, RuleError, Transaction, VerifiedBlock};
+use zpu_storage::{Durability, Edit, Reorganisation, Store, StoreError};
+
+use super::{ChainError, Placement, Tuning};
+use crate::mempool;
+
+pub(super) struct Writer {
+    pub(super) params: Arc<Params>,
+    pub(super) store: Store,
+    pub(super) tuning: Tuning,
+}
+
+/// What a call of [`Writer::connect`] did.
+pub(super) struct Outcome {
+    /// Where the last block went, or the first that was refused.
+    pub(super) result: Result<Placement, (Hash, RuleError)>,
+    /// The lowest height at which the best chain changed branch.
+    pub(super) fork_height: Option<u64>,
+    /// The senders in blocks that extended the tip.
+    pub(super) senders: Vec<Address>,
+    /// The oldest transactions that left the best chain, as many as the pool could hold.
+    pub(super) reverted: VecDeque<Transaction>,
+}
+
+/// A way from one tip to another, not committed to its end.
+struct Walk {
+    edit: Edit,
+    fork_height: u64,
+    reverted: VecDeque<Transaction>,
+}
+
+/// A block of a branch that broke a rule, with its descendants on that branch.
+struct Invalid {
+    error: RuleError,
+    blocks: Vec<Hash>,
+}
+
+impl Writer {
+    pub(super) fn connect(
+        &self,
+        blocks: &[VerifiedBlock],
+        durability: Durability,
+    ) -> Result<Outcome, ChainError> {
+        let mut outcome = Outcome {
+            result: Ok(Placement::Known),
+            fork_height: None,
+            senders: Vec::new(),
+            reverted: VecDeque::new(),
+        };
+        let mut edit = self.store.edit()?;
+        let mut changed = false;
+        for block in blocks {
+            let (entry, parent) = (block.entry(), block.entry().header.parent);
+            let result = if parent == edit.tip().hash && edit.invalidity(&entry.hash)?.is_none() {
+                let applied = edit.apply(&self.params, entry, block.transactions(), block.ids())?;
+                applied.map(|()| {
+                    edit.store(block);
+                    outcome.senders.extend(block.transactions().iter().map(|it| it.from));
+                    Placement::Tip
+                })
+            } else if let Some(error) = edit.invalidity(&entry.hash)?.or(edit.invalidity(&parent)?)
+            {
+                Err(error)
+            } else if edit.entry(&entry.hash)?.is_some() {
+                Ok(Placement::Known)
+            } else if edit.entry(&parent)?.is_none() {
+                Err(RuleError::UnknownParent { parent })
+            } else if !entry.outweighs(edit.tip()) {
+                edit.store(block);
+                Ok(Placement::Side)
+            } else {
+                let record = Reorganisation { from: edit.tip().hash, to: entry.hash };
+                self.store.commit(edit, Durability::Lazy)?;
+                edit = self.store.edit()?;
+                edit.store(block);
+                let switched = self.reorganise(edit, record)?;
+                edit = self.store.edit()?;
+                switched.map(|(fork_height, reverted)| {
+                    outcome.fork_height =
+                        Some(fork_height.min(outcome.fork_height.unwrap_or(u64::MAX)));
+                    outcome.reverted.extend(reverted);
+                    Placement::Tip
+                })
+            };
+            changed |= matches!(result, Ok(Placement::Tip | Placement::Side));
+            outcome.result = result.map_err(|error| (entry.hash, error));
+            if outcome.result.is_err() {
+                break;
+            }
+        }
+        if changed {
+            self.store.commit(edit, durability)?;
+        }
+        Ok(outcome)
+    }
+
+    /// Finishes the reorganisation that the last run did not.
+    pub(super) fn resume(&self) -> Result<(), ChainError> {
+        let edit = self.store.edit()?;
+        if let Some(record) = edit.reorganisation()? {
+            tracing::info!(to = %record.to, "resuming an unfinished change of branch");
+            if let Err(error) = self.reorganise(edit, record)? {
+                tracing::warn!(code = %error.code(), "the branch is invalid: {error}");
+            }
+        }
+        Ok(())
+    }
+
+    /// Moves to `record.to`, or, if that proves invalid, back to `record.from`. Returns the fork's
+    /// height and the reverted transactions.
+    fn reorganise(
+        &self,
+        edit: Edit,
+        record: Reorganisation,
+    ) -> Result<Result<(u64, VecDeque<Transaction>), RuleError>, ChainError> {
+        let (mut walk, result) = match self.walk(edit, record, &record.to)? {
+            Ok(walk) => (walk, Ok(())),
+            Err(Invalid { error, blocks }) => {
+                // The overlay is gone. If no step was committed, there is no way back to go.
+                let mut edit = self.store.edit()?;
+                for hash in &blocks {
+                    if edit.entry(hash)?.is_some() {
+                        edit.mark_invalid(hash, &error);
+                    }
+                }
+                let damaged = |it: Invalid| {
+                    StoreError::Damaged(format!("the old branch fails: {}", it.error))
+                };
+                (self.walk(edit, record, &record.from)?.map_err(damaged)?, Err(error))
+            }
+        };
+        walk.edit.set_reorganisation(None);
+        self.store.commit(walk.edit, Durability::Lazy)?;
+        Ok(result.map(|()| (walk.fork_height, walk.reverted)))
+    }
+
+    fn walk(
+        &self,
+        mut edit: Edit,
+        record: Reorganisation,
+        target: &Hash,
+    ) -> Result<Result<Walk, Invalid>, ChainError> {
+        // From the target down to the fork.
+        let (mut path, mut fork) = (Vec::new(), edit.stored(target)?);
+        while !edit.is_best(&fork)? {
+            if let Some(error) = edit.invalidity(&fork.hash)? {
+                return Ok(Err(Invalid { error, blocks: path }));
+            }
+            path.push(fork.hash);
+            fork = edit.stored(&fork.header.parent)?;
+        }
+        let mut reverted = VecDeque::new();
+        while edit.tip().hash != fork.hash {
+            edit.revert()?.into_iter().rev().for_each(|it| reverted.push_front(it));
+            reverted.truncate(mempool::CAPACITY);
+            edit = self.step(edit, record)?;
+        }
+        while let Some(hash) = path.last() {
+            let entry = edit.stored(hash)?;
+            let transactions = edit.block(&entry)?.transactions;
+            let ids = Transaction::ids(&transactions);
+            if let Err(error) = edit.apply(&self.params, &entry, &transactions, &ids)? {
+                return Ok(Err(Invalid { error, blocks: path }));
+            }
+            path.pop();
+            edit = self.step(edit, record)?;
+        }
+        Ok(Ok(Walk { edit, fork_height: fork.height(), reverted }))
+    }
+
+    /// Commits a reorganisation's progress if it has grown large. Readers do not see it.
+    fn step(&self, mut edit: Edit, record: Reorganisation) -> Result<Edit, ChainError> {
+        let stopping = self.tuning.stop.load(Ordering::Relaxed);
+        if edit.memory() <= self.tuning.commit_memory && !stopping {
+            return Ok(edit);
+        }
+        edit.set_reorganisation(Some(record));
+        self.store.commit(edit, Durability::Lazy)?;
+        if stopping { Err(ChainError::Stopping) } else { Ok(self.store.edit()?) }
+    }
+}
