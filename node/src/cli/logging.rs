@@ -1,0 +1,44 @@
+//! Logs, on stderr.
+
+use std::io::IsTerminal;
+
+use serde::{Deserialize, Serialize};
+use tracing_subscriber::EnvFilter;
+
+use super::{Settings, Usage};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+pub(super) fn start(settings: &Settings) -> Result<(), Usage> {
+    let level = settings.log_level.as_deref().unwrap_or("info");
+    let wrong = || {
+        Usage(format!(
+            "--log-level is {level:?}: use error, warn, info, debug or trace, or a filter such as zpu=info,libp2p=debug"
+        ))
+    };
+    // A plain level is for our own crates. Libraries warn of much that is routine.
+    let filter = match level.parse::<tracing::level_filters::LevelFilter>() {
+        Ok(level) => format!("zpu={level}"),
+        Err(_) if level.contains('=') => level.into(),
+        Err(_) => return Err(wrong()),
+    };
+    let logger = tracing_subscriber::fmt()
+        .with_env_filter(EnvFilter::try_new(filter).map_err(|_| wrong())?)
+        .with_writer(std::io::stderr)
+        // A closed or full stderr must not stop the node.
+        .log_internal_errors(false);
+    match settings.log_format.unwrap_or_default() {
+        LogFormat::Json => logger.json().flatten_event(true).init(),
+        LogFormat::Text => {
+            let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+            logger.with_target(level.contains('=')).with_ansi(colour).init();
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,121 @@
+//! `zpu-node`'s command line.
+
+mod logging;
+mod settings;
+mod signals;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+pub(crate) use self::{
+    settings::{Settings, Usage},
+    signals::Stop,
+};
+use crate::{commands, run};
+
+/// A node of ZPU, a blockchain whose proof of work is a chain of integer matrix multiplications
+///
+/// With no command, it joins the network, verifies and stores its blocks, and serves the API.
+/// Flags beat ZPU_* variables, which beat the config file.
+#[derive(Parser)]
+#[command(name = "zpu-node", version, max_term_width = 100)]
+struct Cli {
+    /// A TOML file whose keys are these flags, with the mining ones in a [mining] table
+    #[arg(long, env = "ZPU_CONFIG", value_name = "FILE", global = true)]
+    config: Option<PathBuf>,
+    /// Print the settings in force as a config file, and exit
+    #[arg(long)]
+    print_config: bool,
+    /// Print the result as one JSON object on one line
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(flatten)]
+    settings: Settings,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Sync from genesis into a temporary folder, and compare the tip with another node's
+    Resync {
+        /// The other node's API, instead of --bootnodes
+        #[arg(long, value_name = "URL")]
+        from: Option<String>,
+    },
+    /// Verify and store the blocks of a chain file
+    Import {
+        /// The chain file
+        file: PathBuf,
+    },
+    /// Write the best chain to a new chain file; works while the node runs
+    Export {
+        /// The chain file
+        file: PathBuf,
+    },
+    /// Check, back up or reset the database
+    #[command(subcommand)]
+    Db(commands::Db),
+    /// Make or show a chain spec
+    #[command(subcommand)]
+    Genesis(commands::Genesis),
+    /// Print a shell's completions
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    #[command(hide = true)]
+    Worker(Box<zpu_miner_gpu::MiningArgs>),
+}
+
+/// Runs `zpu-node` with the process's arguments.
+pub fn main() -> ExitCode {
+    match execute(Cli::parse()) {
+        Ok(code) => code,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            let usage = error.is::<Usage>()
+                || matches!(error.downcast_ref(), Some(zpu_miner_gpu::Error::Usage(_)));
+            ExitCode::from(if usage { 2 } else { 1 })
+        }
+    }
+}
+
+fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
+    let settings = cli.settings.over_config(cli.config.as_deref())?;
+    logging::start(&settings)?;
+    let runtime = || -> anyhow::Result<_> {
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+        // The runtime is never dropped: that would wait for a batch of proofs that nobody needs.
+        let runtime = &*Box::leak(Box::new(runtime));
+        Ok((runtime, Stop::on_signal(runtime)?))
+    };
+    let report = match cli.command {
+        _ if cli.print_config => commands::Report::text(settings.to_toml()?),
+        None => {
+            let (runtime, stop) = runtime()?;
+            runtime.block_on(run::run(&settings, cli.json, &stop))?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        Some(Command::Resync { from }) => {
+            let (runtime, stop) = runtime()?;
+            runtime.block_on(commands::resync(&settings, from, &stop))?
+        }
+        Some(Command::Import { file }) => commands::import(&settings, &file, &runtime()?.1)?,
+        Some(Command::Export { file }) => commands::export(&settings, &file, &runtime()?.1)?,
+        Some(Command::Db(command)) => command.run(&settings, &runtime()?.1)?,
+        Some(Command::Genesis(command)) => command.run(&settings)?,
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "zpu-node", &mut script);
+            commands::Report::text(String::from_utf8(script)?)
+        }
+        Some(Command::Worker(args)) => {
+            zpu_miner_gpu::run_worker(&args)?;
+            return Ok(ExitCode::SUCCESS);
+        }
+    };
+    Ok(report.print(cli.json))
+}

@@ -1,0 +1,282 @@
+//! Settings from flags, variables and the config file, and their defaults.
+
+use std::{
+    io::Read,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Context;
+use clap::builder::BoolishValueParser;
+use serde::{Deserialize, Serialize};
+use zpu_consensus::{Address, Params};
+use zpu_miner_gpu::MiningArgs;
+use zpu_p2p::{PeerAddress, Scope};
+
+use super::logging::LogFormat;
+
+const PEER_PORT: u16 = 9440;
+const API_ADDRESS: &str = "127.0.0.1:9441";
+/// Room for a spec with some 150,000 allocations.
+const MAX_FILE_SIZE: u64 = 16 << 20;
+
+/// Wrong usage, for which the exit code is 2.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Usage(pub(crate) String);
+
+// A field is unset unless the user gave it, so that flags can be laid over a config file.
+#[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+pub(crate) struct Settings {
+    /// testnet, dev, or a spec file [default: testnet]
+    #[arg(long, env = "ZPU_CHAIN", global = true)]
+    pub(crate) chain: Option<String>,
+    /// Where to keep data, one subfolder a chain [default: zpu in the platform's data folder]
+    #[arg(long, env = "ZPU_DATA_DIR", value_name = "DIR", global = true)]
+    pub(crate) data_dir: Option<PathBuf>,
+    /// Run the dev chain on loopback with temporary data, and mine to dev account 0
+    #[arg(long, env = "ZPU_DEV", value_parser = BoolishValueParser::new())]
+    pub(crate) dev: bool,
+    /// Where to listen for peers; host:port means TCP and QUIC [default: 0.0.0.0:9440]
+    #[arg(long, env = "ZPU_LISTEN", value_name = "ADDR,…", global = true)]
+    listen: Vec<String>,
+    /// Where others reach this node, if that is not where it listens
+    #[arg(long, env = "ZPU_EXTERNAL_ADDRESS", value_name = "ADDR")]
+    external_address: Vec<String>,
+    /// Peers to join through: multiaddrs or host:port
+    #[arg(long, env = "ZPU_BOOTNODES", value_name = "ADDR,…", global = true)]
+    bootnodes: Vec<String>,
+    /// Dial only the bootnodes, and look for no other peers
+    #[arg(long, env = "ZPU_NO_DISCOVERY", value_parser = BoolishValueParser::new())]
+    pub(crate) no_discovery: bool,
+    /// Ask the router to forward the peer port
+    #[arg(long, env = "ZPU_UPNP", value_parser = BoolishValueParser::new())]
+    pub(crate) upnp: bool,
+    /// Find peers on the local network by multicast
+    #[arg(long, env = "ZPU_MDNS", value_parser = BoolishValueParser::new())]
+    pub(crate) mdns: bool,
+    /// Where to serve the API and the web page [default: 127.0.0.1:9441]
+    #[arg(long, env = "ZPU_API", value_name = "HOST:PORT")]
+    api: Option<String>,
+    /// A file that holds the API's bearer token
+    #[arg(long, env = "ZPU_API_TOKEN_FILE", value_name = "FILE", global = true)]
+    api_token_file: Option<PathBuf>,
+    /// Serve the API off loopback without a token
+    #[arg(long, env = "ZPU_API_PUBLIC", value_parser = BoolishValueParser::new())]
+    pub(crate) api_public: bool,
+    /// Names besides localhost by which the API may be called
+    #[arg(long, env = "ZPU_API_HOST", value_name = "NAME,…")]
+    api_host: Vec<String>,
+    /// Requests a second from one address; 0 for no limit [default: 100 off loopback, else 0]
+    #[arg(long, env = "ZPU_API_RATE_LIMIT", value_name = "N")]
+    pub(crate) api_rate_limit: Option<u32>,
+    /// Count as synced without peers, to start a network
+    #[arg(long, env = "ZPU_BOOTSTRAP", value_parser = BoolishValueParser::new())]
+    pub(crate) bootstrap: bool,
+    /// The address that mining pays
+    #[arg(long, env = "ZPU_COINBASE", value_name = "ADDRESS")]
+    coinbase: Option<Address>,
+    /// Mine, on the GPUs if there are any
+    #[arg(long, env = "ZPU_MINE", value_parser = BoolishValueParser::new())]
+    pub(crate) mine: bool,
+    /// error, warn, info, debug or trace [default: info]
+    #[arg(long, env = "ZPU_LOG_LEVEL", value_name = "LEVEL", global = true)]
+    pub(super) log_level: Option<String>,
+    /// How to write the log [default: text]
+    #[arg(long, env = "ZPU_LOG_FORMAT", value_name = "FORMAT", global = true)]
+    pub(super) log_format: Option<LogFormat>,
+    /// A reorganisation that needs more memory than this goes in several commits
+    #[arg(long, value_name = "BYTES", global = true, hide = true)]
+    pub(crate) commit_memory: Option<usize>,
+    #[command(flatten)]
+    pub(crate) mining: MiningArgs,
+}
+
+/// Reads a file that should be small.
+pub(crate) fn read_small(path: &Path) -> std::io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)?.take(MAX_FILE_SIZE + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_FILE_SIZE {
+        return Err(std::io::Error::other("it is larger than 16 MiB"));
+    }
+    Ok(bytes)
+}
+
+fn read_text(path: &Path) -> anyhow::Result<String> {
+    Ok(zpu_genesis::text::decode(&read_small(path)?)?)
+}
+
+/// The entries of a list that is comma-separated, repeated or both.
+fn entries(list: &[String]) -> impl Iterator<Item = &str> {
+    list.iter().flat_map(|it| it.split(',')).map(str::trim).filter(|it| !it.is_empty())
+}
+
+fn peer_addresses(name: &str, list: &[String]) -> Result<Vec<PeerAddress>, Usage> {
+    entries(list).map(|it| it.parse().map_err(|error| Usage(format!("{name}: {error}")))).collect()
+}
+
+impl Settings {
+    /// Fills what is unset from a config file.
+    pub(super) fn over_config(self, path: Option<&Path>) -> anyhow::Result<Self> {
+        let Some(path) = path else { return Ok(self) };
+        let read = || anyhow::Ok(toml::from_str::<Self>(&read_text(path)?)?);
+        let file =
+            read().with_context(|| format!("cannot read the config file {}", path.display()))?;
+        let list = |ours: Vec<String>, theirs| if ours.is_empty() { theirs } else { ours };
+        // A variable that says no beats a file that says yes.
+        let switch = |ours: bool, name: &str, theirs: bool| {
+            ours || (theirs && std::env::var_os(name).is_none())
+        };
+        Ok(Self {
+            chain: self.chain.or(file.chain),
+            data_dir: self.data_dir.or(file.data_dir),
+            dev: switch(self.dev, "ZPU_DEV", file.dev),
+            listen: list(self.listen, file.listen),
+            external_address: list(self.external_address, file.external_address),
+            bootnodes: list(self.bootnodes, file.bootnodes),
+            no_discovery: switch(self.no_discovery, "ZPU_NO_DISCOVERY", file.no_discovery),
+            upnp: switch(self.upnp, "ZPU_UPNP", file.upnp),
+            mdns: switch(self.mdns, "ZPU_MDNS", file.mdns),
+            api: self.api.or(file.api),
+            api_token_file: self.api_token_file.or(file.api_token_file),
+            api_public: switch(self.api_public, "ZPU_API_PUBLIC", file.api_public),
+            api_host: list(self.api_host, file.api_host),
+            api_rate_limit: self.api_rate_limit.or(file.api_rate_limit),
+            bootstrap: switch(self.bootstrap, "ZPU_BOOTSTRAP", file.bootstrap),
+            coinbase: self.coinbase.or(file.coinbase),
+            mine: switch(self.mine, "ZPU_MINE", file.mine),
+            log_level: self.log_level.or(file.log_level),
+            log_format: self.log_format.or(file.log_format),
+            commit_memory: self.commit_memory.or(file.commit_memory),
+            mining: self.mining.or(file.mining),
+        })
+    }
+
+    /// These settings as a config file, with the defaults written out.
+    pub(super) fn to_toml(&self) -> anyhow::Result<String> {
+        let data_dir = if self.dev { self.data_dir.clone() } else { Some(self.data_dir()?) };
+        Ok(toml::to_string(&Self {
+            chain: Some(self.chain_name().into()),
+            data_dir,
+            listen: self.listen_entries(),
+            api: Some(self.api.as_deref().unwrap_or(API_ADDRESS).into()),
+            log_level: Some(self.log_level.as_deref().unwrap_or("info").into()),
+            log_format: Some(self.log_format.unwrap_or_default()),
+            ..self.clone()
+        })?)
+    }
+
+    /// The value of `--chain`.
+    pub(crate) fn chain_name(&self) -> &str {
+        self.chain.as_deref().unwrap_or(if self.dev { "dev" } else { "testnet" })
+    }
+
+    pub(crate) fn params(&self) -> anyhow::Result<Params> {
+        let name = self.chain_name();
+        if self.dev && name != "dev" {
+            return Err(Usage(format!(
+                "--dev runs the dev chain, and --chain says {name}: drop one"
+            ))
+            .into());
+        }
+        if let Some(params) = zpu_genesis::builtin(name) {
+            return Ok(params);
+        }
+        let bytes = read_small(name.as_ref()).with_context(|| {
+            format!("--chain is testnet, dev or a spec file, and {name} cannot be read")
+        })?;
+        zpu_genesis::from_toml(&bytes).with_context(|| format!("cannot read the chain spec {name}"))
+    }
+
+    pub(crate) fn data_dir(&self) -> Result<PathBuf, Usage> {
+        let default = || Some(dirs::data_dir()?.join("zpu"));
+        self.data_dir
+            .clone()
+            .or_else(default)
+            .ok_or(Usage("there is no home folder: give --data-dir".into()))
+    }
+
+    fn listen_entries(&self) -> Vec<String> {
+        let host = if self.dev { "127.0.0.1" } else { "0.0.0.0" };
+        if self.listen.is_empty() {
+            vec![format!("{host}:{PEER_PORT}")]
+        } else {
+            self.listen.clone()
+        }
+    }
+
+    pub(crate) fn listen(&self) -> Result<Vec<PeerAddress>, Usage> {
+        let mut list = self.listen_entries();
+        let quic = entries(&list).filter_map(|it| it.parse::<SocketAddr>().ok()).map(|socket| {
+            let family = if socket.is_ipv4() { "ip4" } else { "ip6" };
+            format!("/{family}/{}/udp/{}/quic-v1", socket.ip(), socket.port())
+        });
+        list.extend(Vec::from_iter(quic));
+        let addresses = peer_addresses("--listen", &list)?;
+        let open = addresses.iter().any(|it| Scope::of(it.multiaddr()) != Some(Scope::Loopback));
+        if self.dev && (open || self.mdns || self.upnp) {
+            return Err(Usage(
+                "--dev stays on loopback; for a network, use --chain dev --bootstrap".into(),
+            ));
+        }
+        Ok(addresses)
+    }
+
+    pub(crate) fn external_addresses(&self) -> Result<Vec<PeerAddress>, Usage> {
+        peer_addresses("--external-address", &self.external_address)
+    }
+
+    /// The bootnodes that the user gave.
+    pub(crate) fn bootnodes(&self) -> Result<Vec<PeerAddress>, Usage> {
+        peer_addresses("--bootnodes", &self.bootnodes)
+    }
+
+    /// The bootnodes that the user gave, or else the spec's.
+    pub(crate) fn bootnodes_for(&self, params: &Params) -> Result<Vec<PeerAddress>, Usage> {
+        let given = self.bootnodes()?;
+        if given.is_empty() {
+            peer_addresses("the spec's bootnodes", &params.bootnodes)
+        } else {
+            Ok(given)
+        }
+    }
+
+    pub(crate) fn api_address(&self) -> Result<SocketAddr, Usage> {
+        let text = self.api.as_deref().unwrap_or(API_ADDRESS).trim();
+        let found = std::net::ToSocketAddrs::to_socket_addrs(text).ok().and_then(|all| all.min());
+        found.ok_or_else(|| {
+            Usage(format!("--api is {text:?}: give HOST:PORT, such as {API_ADDRESS}"))
+        })
+    }
+
+    pub(crate) fn api_hosts(&self) -> Vec<String> {
+        entries(&self.api_host).map(Into::into).collect()
+    }
+
+    pub(crate) fn api_token(&self) -> anyhow::Result<Option<String>> {
+        let Some(path) = &self.api_token_file else { return Ok(None) };
+        let text = read_text(path)
+            .with_context(|| format!("cannot read the token file {}", path.display()))?;
+        let token = text.trim();
+        let plain = !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
+        anyhow::ensure!(
+            plain,
+            "the token file {} must hold one word of printable ASCII",
+            path.display()
+        );
+        Ok(Some(token.into()))
+    }
+
+    pub(crate) fn coinbase(&self) -> Result<Option<Address>, Usage> {
+        match self.coinbase.or(self.dev.then(|| zpu_genesis::dev_key(0).address())) {
+            Some(address) if address == Address::default() => {
+                Err(Usage("--coinbase is the all-zero address, which can never spend".into()))
+            }
+            None if self.mine => Err(Usage(
+                "--mine needs --coinbase ADDRESS to pay; `zpu-cli key new FILE` makes one".into(),
+            )),
+            coinbase => Ok(coinbase),
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! `db check`, `db backup` and `db reset`.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Instant,
+};
+
+use anyhow::Context;
+use tempfile::TempDir;
+use zpu_consensus::Params;
+use zpu_storage::{Store, StoreError, View};
+
+use super::Report;
+use crate::{
+    ChainError,
+    chain::ImportError,
+    cli::{Settings, Stop},
+    run::Folder,
+    services::Meter,
+};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Db {
+    /// Verify the stored chain again, and compare the accounts and indexes; works while the node runs
+    ///
+    /// It replays the chain into a temporary folder in the data folder, which needs as much room
+    /// as the database.
+    Check,
+    /// Copy the database into DIR, which then works as a --data-dir; works while the node runs
+    Backup {
+        /// A folder that holds no database of this chain
+        dir: PathBuf,
+    },
+    /// Delete this chain's blocks, pool and known peers, and keep the keys
+    Reset,
+}
+
+/// The database as it is now, read beside any node that has it open.
+pub(super) struct Stored {
+    pub(super) params: Params,
+    pub(super) folder: Folder,
+    pub(super) view: View,
+    _scratch: TempDir,
+}
+
+impl Stored {
+    pub(super) fn open(settings: &Settings) -> anyhow::Result<Self> {
+        let params = settings.params()?;
+        let folder = Folder::new(settings, &settings.data_dir()?, &params);
+        let scratch =
+            TempDir::with_prefix("zpu-read-").context("cannot make a temporary folder")?;
+        let view = Store::read_only(&folder.database(), scratch.path(), &params);
+        Ok(Self {
+            view: view.map_err(|error| folder.explain(error))?,
+            params,
+            folder,
+            _scratch: scratch,
+        })
+    }
+}
+
+impl Db {
+    pub(crate) fn run(self, settings: &Settings, stop: &Stop) -> anyhow::Result<Report> {
+        match self {
+            Self::Check => check(settings, stop),
+            Self::Backup { dir } => backup(settings, &dir),
+            Self::Reset => {
+                let folder = Folder::new(settings, &settings.data_dir()?, &settings.params()?);
+                let (_lock, path) = (folder.lock()?, folder.path.display().to_string());
+                folder.reset().with_context(|| format!("cannot reset {path}"))?;
+                Ok(Report::text(format!("deleted the chain in {path}; the keys are kept"))
+                    .with("folder", path))
+            }
+        }
+    }
+}
+
+fn check(settings: &Settings, stop: &Stop) -> anyhow::Result<Report> {
+    let began = Instant::now();
+    let Stored { params, folder, view, .. } = &Stored::open(settings)?;
+    let damaged = |how: String| folder.explain(StoreError::Damaged(how));
+    let stored = view.audit().map_err(|error| folder.explain(error))?;
+    let tip = view.tip();
+    if stored.state_root != tip.header.state_root
+        || view.accumulator().map(|it| it.root()) != Ok(stored.state_root)
+    {
+        return Err(damaged(format!(
+            "its accounts have the root {}, and its tip says {}",
+            stored.state_root, tip.header.state_root
+        )));
+    }
+
+    let scratch = TempDir::with_prefix_in("check-", &folder.path)
+        .context("cannot make a temporary folder")?;
+    let replay =
+        Folder::new(settings, scratch.path(), params).open(params.clone(), settings, stop)?;
+    let (mut heights, mut meter) = (1..=tip.height(), Meter::new("checking", 0));
+    let next = || heights.next().map(|height| view.block(&view.best_entry(height)?)).transpose();
+    // No stored block was early when it came, whatever the clock says now.
+    let result = replay.import(next, u64::MAX, |height| meter.report(height, Some(tip.height())));
+    let replayed = replay.snapshot().audit();
+    replay.close()?;
+    match result {
+        Ok(()) => {}
+        Err(ImportError::Source(_, error)) => return Err(folder.explain(error)),
+        Err(ImportError::Block(height, ChainError::Rule(error))) => {
+            return Err(damaged(format!("block {height} fails with {}: {error}", error.code())));
+        }
+        Err(ImportError::Block(_, error)) => return Err(error).context("cannot replay the chain"),
+    }
+    let differing =
+        stored.columns.iter().zip(replayed?.columns).find(|(ours, theirs)| *ours != theirs);
+    if let Some(name) =
+        differing.map(|(it, _)| it.0).or((replay.snapshot().tip() != tip).then_some("blocks"))
+    {
+        return Err(damaged(format!("its column `{name}` differs from a replay's")));
+    }
+    let headline =
+        format!("the database is sound: {} accounts, and every block verifies", stored.accounts);
+    Ok(Report::of_tip(&headline, tip, began)
+        .with("accounts", stored.accounts)
+        .with("supply", stored.supply.to_string()))
+}
+
+fn backup(settings: &Settings, dir: &Path) -> anyhow::Result<Report> {
+    let began = Instant::now();
+    let Stored { params, view, .. } = &Stored::open(settings)?;
+    let copy = Folder::new(settings, dir, params).database();
+    Store::copy(view, &copy, params)
+        .with_context(|| format!("cannot back up to {}", dir.display()))?;
+    Ok(Report::of_tip(&format!("backed up to {}", copy.display()), view.tip(), began))
+}

@@ -1,0 +1,91 @@
+//! `import` and `export`.
+
+use std::{
+    fs::File,
+    io::{BufReader, BufWriter},
+    path::Path,
+    time::Instant,
+};
+
+use anyhow::{Context, anyhow};
+use serde_json::json;
+use zpu_storage::chain_file::{self, ReadError, Reader};
+
+use super::{Report, db::Stored};
+use crate::{
+    ChainError,
+    chain::ImportError,
+    cli::{Settings, Stop},
+    clock,
+    run::Folder,
+    services::Meter,
+};
+
+pub(crate) fn import(settings: &Settings, path: &Path, stop: &Stop) -> anyhow::Result<Report> {
+    let (began, params) = (Instant::now(), settings.params()?);
+    let open =
+        || anyhow::Ok(Reader::new(BufReader::new(File::open(path)?), &params.genesis().hash)?);
+    let mut reader = open().with_context(|| format!("cannot import {}", path.display()))?;
+    let folder = Folder::new(settings, &settings.data_dir()?, &params);
+    let _lock = folder.lock()?;
+    let chain = folder.open(params, settings, stop)?;
+
+    let mut meter = Meter::new("importing", chain.snapshot().tip().height());
+    let result =
+        chain.import(|| reader.next_block(), clock::unix_ms(), |height| meter.report(height, None));
+    let closed = chain.close();
+    let refused = match result {
+        Ok(()) => None,
+        Err(
+            ImportError::Source(height, ReadError::Block(error))
+            | ImportError::Block(height, ChainError::Rule(error)),
+        ) => Some((height, error)),
+        Err(ImportError::Source(height, error)) => {
+            return Err(anyhow!("cannot read block {height}: {error}"));
+        }
+        Err(ImportError::Block(_, error)) => return Err(folder.explain(error)),
+    };
+    closed.map_err(|error| folder.explain(error))?;
+    let Some((height, error)) = refused else {
+        return Ok(Report::of_tip("imported", chain.snapshot().tip(), began));
+    };
+    let message = format!("block {height} is refused with {}: {error}", error.code());
+    eprintln!("error: {message}. The blocks before it are kept");
+    let report = Report::of_tip("imported in part", chain.snapshot().tip(), began);
+    let error = json!({ "height": height, "code": error.code(), "message": message });
+    Ok(Report { passed: false, ..report.with("error", error) })
+}
+
+pub(crate) fn export(settings: &Settings, path: &Path, stop: &Stop) -> anyhow::Result<Report> {
+    let began = Instant::now();
+    let Stored { params, folder, view, .. } = &Stored::open(settings)?;
+    // An older export may be replaced, but not a file of another kind.
+    if let Ok(existing) = File::open(path)
+        && existing.metadata()?.len() > 0
+        && Reader::new(BufReader::new(existing), &params.genesis().hash).is_err()
+    {
+        anyhow::bail!(
+            "{} exists and is not a chain file of this chain: choose another name",
+            path.display()
+        );
+    }
+    let write = || {
+        let parent = std::path::absolute(path)?.with_file_name("");
+        let permissions = std::os::unix::fs::PermissionsExt::from_mode(0o666);
+        let mut file =
+            BufWriter::new(tempfile::Builder::new().permissions(permissions).tempfile_in(parent)?);
+        chain_file::write_start(&mut file, &params.genesis().hash)?;
+        let mut meter = Meter::new("exporting", 0);
+        for height in 1..=view.tip().height() {
+            stop.check()?;
+            let block = view.best_entry(height).and_then(|entry| view.block(&entry));
+            chain_file::write_block(&mut file, &block.map_err(|error| folder.explain(error))?)?;
+            meter.report(height, Some(view.tip().height()));
+        }
+        let file = file.into_inner().map_err(|error| error.into_error())?;
+        file.as_file().sync_all()?;
+        anyhow::Ok(file.persist(path)?)
+    };
+    write().with_context(|| format!("cannot export to {}", path.display()))?;
+    Ok(Report::of_tip(&format!("exported to {}", path.display()), view.tip(), began))
+}

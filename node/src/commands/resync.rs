@@ -1,0 +1,161 @@
+//! `resync`: an independent check of another node's tip.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail, ensure};
+use zpu_api::Client;
+use zpu_consensus::{ChainIndex, Entry, Params};
+use zpu_p2p::{PeerAddress, PeerId, Scope, wire::Status};
+
+use super::Report;
+use crate::{
+    cli::{Settings, Stop, Usage},
+    run::{Folder, random_seed},
+    services::{self, Node},
+};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+/// Sync may go this long without storing a block or receiving a batch of headers.
+const STALL_TIMEOUT: Duration = Duration::from_secs(60);
+/// More than status messages alone bring in that time.
+const PROGRESS_BYTES: u64 = 128 << 10;
+const POLL: Duration = Duration::from_millis(10);
+
+pub(crate) async fn resync(
+    settings: &Settings,
+    from: Option<String>,
+    stop: &Stop,
+) -> anyhow::Result<Report> {
+    let began = Instant::now();
+    let (params, bootnodes) = match from {
+        Some(url) => locate(settings, &url)?,
+        None => {
+            let params = settings.params()?;
+            let bootnodes = settings.bootnodes_for(&params)?;
+            (params, bootnodes)
+        }
+    };
+    if bootnodes.is_empty() {
+        return Err(Usage(
+            "resync needs a node to sync from: give --bootnodes ADDR or --from URL".into(),
+        )
+        .into());
+    }
+    let scratch =
+        tempfile::TempDir::with_prefix("zpu-resync-").context("cannot make a temporary folder")?;
+    // The other node is the measure here, however little work it has.
+    let params =
+        Params::new(zpu_consensus::ChainSpec { minimum_total_work: 0, ..(*params).clone() })?;
+    let chain = Folder::new(settings, scratch.path(), &params).open(params, settings, stop)?;
+    let config = zpu_p2p::Config {
+        genesis: chain.params().genesis().hash,
+        identity: random_seed()?,
+        listen: Vec::new(),
+        external: Vec::new(),
+        bootnodes,
+        known_peers: Vec::new(),
+        discovery: false,
+        mdns: false,
+        upnp: false,
+        status: chain.snapshot().tip().into(),
+        responder: services::responder(chain.clone()),
+    };
+    let node = Node::start(chain.clone(), config, false).await?;
+    let result = tokio::select! {
+        result = follow(&node) => result,
+        error = chain.failure() => Err(error.into()),
+        () = stop.asked() => Err(anyhow::anyhow!("interrupted")),
+    };
+    chain.close().ok();
+    let (reached, difference) = result?;
+    difference.iter().for_each(|reason| eprintln!("error: {reason}"));
+    let passed = difference.is_none();
+    let report = Report::of_tip(
+        if passed { "the tips are equal" } else { "the tips differ" },
+        &reached,
+        began,
+    );
+    Ok(Report { passed, ..report.with("equal", passed) })
+}
+
+/// Asks a node's API for its chain and its address.
+fn locate(settings: &Settings, url: &str) -> anyhow::Result<(Params, Vec<PeerAddress>)> {
+    let client = Client::new(url, settings.api_token()?);
+    let status = client.status()?;
+    let builtin = zpu_genesis::builtin(&status.chain).filter(|_| settings.chain.is_none());
+    let params = builtin.map_or_else(|| settings.params(), Ok)?;
+    let (theirs, ours) = (status.genesis_hash, params.genesis().hash);
+    ensure!(
+        theirs == ours,
+        "{url} is on the chain with genesis {theirs}, and ours is {ours}: give its spec with --chain"
+    );
+
+    // We dial the host that the user named, at the node's port, and no host that a reply names.
+    let uri: axum::http::Uri = client.url().parse()?;
+    let host = uri.host().context("the URL has no host")?;
+    let mut addresses = Vec::new();
+    for listed in status.listen_addrs.iter().filter_map(|it| it.parse::<PeerAddress>().ok()) {
+        let text = listed.to_string();
+        let Some((port, id)) = text.split_once("/tcp/").and_then(|(_, it)| it.split_once('/'))
+        else {
+            continue;
+        };
+        let named: PeerAddress = format!("{host}:{port}").parse()?;
+        let local = |it: &PeerAddress| Scope::of(it.multiaddr()) == Some(Scope::Loopback);
+        let address = if local(&listed) && (local(&named) || host == "localhost") {
+            listed
+        } else {
+            format!("{named}/{id}").parse()?
+        };
+        if !addresses.contains(&address) {
+            addresses.push(address);
+        }
+    }
+    ensure!(
+        !addresses.is_empty(),
+        "{url} does not listen on TCP: give its address with --bootnodes"
+    );
+    Ok((params, addresses))
+}
+
+/// Syncs until our chain has the tip that the first peer began with. Returns that block, or else
+/// our tip and the reason.
+async fn follow(node: &Node) -> anyhow::Result<(Entry, Option<String>)> {
+    let info = node.network.info();
+    let mut target: Option<(PeerId, Status)> = None;
+    let (mut mark, mut marked_at) = ((0, 0), Instant::now());
+    loop {
+        tokio::time::sleep(POLL).await;
+        let (snapshot, info) = (node.chain.snapshot(), info.borrow());
+        let tip = *snapshot.tip();
+        if let Some(ban) = info.bans.first() {
+            return Ok((
+                tip,
+                Some(format!("the other node broke a rule, {}: {}", ban.code, ban.reason)),
+            ));
+        }
+        target = target.or_else(|| info.peers.iter().next().map(|(id, peer)| (*id, peer.status)));
+        let Some((peer, status)) = &mut target else {
+            if marked_at.elapsed() > CONNECT_TIMEOUT {
+                bail!("{}", info.bootnode_error.as_deref().unwrap_or("no node answered"));
+            }
+            continue;
+        };
+        if snapshot.best_hash(status.height)? == Some(status.best_hash) {
+            return Ok((snapshot.stored(&status.best_hash)?, None));
+        }
+        // We have the work but not the block: the other node has changed branch.
+        if tip.total_work >= status.total_work {
+            *status = info.peers.get(peer).map_or(*status, |it| it.status);
+        }
+        if tip.total_work > mark.0 || info.bytes_received > mark.1 + PROGRESS_BYTES {
+            (mark, marked_at) = ((tip.total_work, info.bytes_received), Instant::now());
+        } else if marked_at.elapsed() > STALL_TIMEOUT {
+            let reason = format!(
+                "the other node claims block {} at height {}, and does not deliver it",
+                status.best_hash, status.height
+            );
+            return Ok((tip, Some(reason)));
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Reading and submitting blocks.
+
+use axum::extract::State;
+use serde::Deserialize;
+use utoipa::IntoParams;
+use zpu_api::{Block, BlockReceipt, BlockStatus, Blocks, Raw, Transfer};
+use zpu_consensus::{ChainIndex, Entry, Hash, Transaction, encode};
+
+use super::{
+    Api, ApiError, Reply,
+    error::{Body, Errors, Options, Segment, page_size},
+};
+use crate::{Placement, Snapshot};
+
+const MAX_BLOCKS: usize = 500;
+
+pub(super) enum BlockId {
+    Height(u64),
+    Hash(Hash),
+}
+
+impl std::str::FromStr for BlockId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let id = text.parse().map(Self::Hash).or_else(|_| text.parse().map(Self::Height));
+        id.map_err(|_| "a block is named by its height, or by its hash of 64 hex digits")
+    }
+}
+
+impl BlockId {
+    fn find(&self, snapshot: &Snapshot) -> Result<Entry, ApiError> {
+        let tip = snapshot.tip().height();
+        match *self {
+            Self::Height(height) if height <= tip => Ok(snapshot.best_entry(height)?),
+            Self::Height(height) => {
+                Err(ApiError::not_found(format!("there is no block {height}; the tip is {tip}")))
+            }
+            Self::Hash(hash) => snapshot
+                .entry(&hash)?
+                .ok_or_else(|| ApiError::not_found(format!("there is no block {hash}"))),
+        }
+    }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct ListOptions {
+    /// The highest block to list; the tip by default.
+    from: Option<u64>,
+    /// How many, up to 500; 20 by default.
+    #[param(minimum = 1, maximum = 500)]
+    limit: Option<usize>,
+}
+
+/// A page of the best chain
+#[utoipa::path(get, path = "/v1/blocks", tag = "blocks", params(ListOptions), responses((status = 200, description = "The blocks", body = Blocks), Errors))]
+pub(super) async fn list(
+    State(api): State<Api>,
+    Options(options): Options<ListOptions>,
+) -> Reply<Blocks> {
+    let limit = page_size(options.limit, 20, MAX_BLOCKS)?;
+    api.reply(move |api| {
+        let (params, snapshot) = (api.node.chain.params(), api.node.chain.snapshot());
+        let from = options.from.unwrap_or(u64::MAX).min(snapshot.tip().height());
+        let summary = |height| snapshot.summary(params, &snapshot.best_entry(height)?);
+        Ok(Blocks { blocks: (0..=from).rev().take(limit).map(summary).collect::<Result<_, _>>()? })
+    })
+    .await
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct BlockOptions {
+    /// The first transaction to list.
+    offset: Option<usize>,
+    /// How many to list; all by default.
+    limit: Option<usize>,
+}
+
+/// A block, with its transactions
+#[utoipa::path(
+    get, path = "/v1/blocks/{id}", tag = "blocks",
+    params(("id" = String, Path, description = "A height or a hash"), BlockOptions),
+    responses((status = 200, description = "The block", body = Block), Errors),
+)]
+pub(super) async fn block(
+    State(api): State<Api>,
+    Segment(id): Segment<BlockId>,
+    Options(options): Options<BlockOptions>,
+) -> Reply<Block> {
+    api.reply(move |api| {
+        let snapshot = api.node.chain.snapshot();
+        let (entry, start) = (id.find(&snapshot)?, options.offset.unwrap_or(0));
+        let end = start.saturating_add(options.limit.unwrap_or(usize::MAX));
+        let found = snapshot.transactions(&entry, start..end)?;
+        let transfers = Transaction::ids(&found).into_iter().zip(&found);
+        Ok(Block {
+            summary: snapshot.summary(api.node.chain.params(), &entry)?,
+            transactions: transfers.map(|(id, it)| Transfer::new(id, it)).collect(),
+        })
+    })
+    .await
+}
+
+/// A block's bytes
+#[utoipa::path(
+    get, path = "/v1/blocks/{id}/raw", tag = "blocks",
+    params(("id" = String, Path, description = "A height or a hash")),
+    responses((status = 200, description = "The bytes", body = Raw), Errors),
+)]
+pub(super) async fn raw(State(api): State<Api>, Segment(id): Segment<BlockId>) -> Reply<Raw> {
+    api.reply(move |api| {
+        let snapshot = api.node.chain.snapshot();
+        Ok(Raw { raw: encode(&snapshot.block(&id.find(&snapshot)?)?) })
+    })
+    .await
+}
+
+/// Verify and store a block
+#[utoipa::path(
+    post, path = "/v1/blocks", tag = "blocks", operation_id = "submit_block", request_body = Raw,
+    responses((status = 200, description = "It is stored", body = BlockReceipt), Errors),
+)]
+pub(super) async fn submit(State(api): State<Api>, Body(body): Body<Raw>) -> Reply<BlockReceipt> {
+    api.reply(move |api| {
+        let block = zpu_consensus::Block::decode(&body.raw)?;
+        let hash = block.header.hash();
+        let status = match api.node.submit(block)? {
+            Placement::Tip => BlockStatus::Tip,
+            Placement::Side => BlockStatus::Side,
+            Placement::Known => BlockStatus::Known,
+        };
+        Ok(BlockReceipt { hash, status })
+    })
+    .await
+}

@@ -1,0 +1,101 @@
+//! Prometheus metrics, read from the same places as the API's replies.
+
+use axum::{extract::State, http::header, response::IntoResponse};
+use prometheus_client::{
+    encoding::text,
+    metrics::{
+        counter::{ConstCounter, Counter},
+        family::Family,
+        gauge::{ConstGauge, Gauge},
+    },
+    registry::Registry,
+};
+use zpu_api::{Device, Mining, SyncState};
+
+use super::{Api, ApiError, error::Errors, mining, status};
+
+const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+/// A gauge for each device.
+type DeviceGauges = Family<[(&'static str, String); 3], Gauge<f64, std::sync::atomic::AtomicU64>>;
+
+/// Prometheus metrics
+#[utoipa::path(
+    get, path = "/metrics", tag = "node",
+    responses((status = 200, description = "OpenMetrics text", body = String, content_type = "application/openmetrics-text"), Errors),
+)]
+pub(super) async fn metrics(State(api): State<Api>) -> Result<impl IntoResponse, ApiError> {
+    Ok(([(header::CONTENT_TYPE, CONTENT_TYPE)], api.reply(render).await?.0))
+}
+
+fn render(api: &Api) -> Result<String, ApiError> {
+    let (status, mining) = (status::read(api)?, mining::read(api));
+    let (pending, received) =
+        (api.node.chain.pool().0.pending(), api.node.network.info().borrow().bytes_received);
+    let mut registry = Registry::with_prefix("zpu");
+    for (name, help, value) in [
+        ("height", "The tip's height", status.height as f64),
+        ("total_work", "The sum of the best chain's difficulties", status.total_work as f64),
+        ("difficulty", "The difficulty of a block found now", status.difficulty as f64),
+        ("tip_age_seconds", "The time since the tip's timestamp", status.tip_age_s),
+        (
+            "network_attempts_per_second",
+            "The network's rate",
+            status.network_attempts_per_s.unwrap_or(0.0),
+        ),
+        ("synced", "1 while the node is synced", f64::from(status.sync == SyncState::Synced)),
+        ("peers", "Connected peers", status.peers as f64),
+        ("mempool_transactions", "Pooled transactions", status.mempool as f64),
+        ("mempool_pending_transactions", "Pooled transactions that can be mined", pending as f64),
+        ("mining_attempts_per_second", "The rate of the node's own workers", mining.attempts_per_s),
+    ] {
+        registry.register(name, help, ConstGauge::new(value));
+    }
+    registry.register(
+        "network_received_bytes",
+        "Gossip and responses from peers",
+        ConstCounter::new(received),
+    );
+    register_mining(&mut registry, &mining);
+    let mut output = String::new();
+    text::encode(&mut output, &registry).expect("writing to a String does not fail");
+    Ok(output)
+}
+
+fn register_mining(registry: &mut Registry, mining: &Mining) {
+    let solutions = Family::<[(&str, &str); 1], Counter>::default();
+    for (result, count) in
+        [("accepted", mining.accepted), ("rejected", mining.rejected), ("stale", mining.stale)]
+    {
+        solutions.get_or_create(&[("result", result)]).inc_by(count);
+    }
+    registry.register("mining_solutions", "Solutions of the node's own workers", solutions);
+    registry.register(
+        "mining_orphaned_blocks",
+        "Found blocks that another branch replaced",
+        ConstGauge::new(mining.orphaned as f64),
+    );
+
+    let mut per_device = |name, help, read: fn(&Device) -> Option<f64>| {
+        let gauges = DeviceGauges::default();
+        for (device, value) in mining.devices.iter().filter_map(|it| Some((it, read(it)?))) {
+            let path = device.path.as_deref().unwrap_or_default();
+            let labels = [
+                ("device", device.index.to_string()),
+                ("name", label(&device.name)),
+                ("path", label(path)),
+            ];
+            gauges.get_or_create(&labels).set(value);
+        }
+        registry.register(name, help, gauges);
+    };
+    per_device("device_attempts_per_second", "A worker's rate", |it| Some(it.attempts_per_s));
+    per_device("device_power_watts", "A device's power draw", |it| it.power_w);
+    per_device("device_temperature_celsius", "A device's temperature", |it| it.temperature_c);
+    per_device("device_errors", "How often a worker has failed", |it| Some(it.errors as f64));
+}
+
+/// The encoder writes a label's value as it is.
+fn label(text: &str) -> String {
+    text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n")
+}

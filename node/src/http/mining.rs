@@ -1,0 +1,132 @@
+//! Work for outside miners, and the state of the node's own.
+
+use axum::{Json, extract::State};
+use serde::Deserialize;
+use utoipa::IntoParams;
+use zpu_api::{Device, Fate, FoundBlock, Mining, Profile, Submission, SubmissionReply, Work};
+use zpu_consensus::{Address, Hash, target};
+
+use super::{
+    Api, ApiError, Reply,
+    error::{Body, Errors, Options},
+};
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct WorkOptions {
+    /// Who is paid; the node's `--coinbase` by default.
+    #[param(value_type = Option<String>)]
+    address: Option<Address>,
+    /// A `work_id`. The reply waits until there is other work, a second at most.
+    after: Option<String>,
+}
+
+/// A block to mine
+#[utoipa::path(get, path = "/v1/work", tag = "mining", params(WorkOptions), responses((status = 200, description = "The work", body = Work), Errors))]
+pub(super) async fn work(
+    State(api): State<Api>,
+    Options(options): Options<WorkOptions>,
+) -> Reply<Work> {
+    let miner = match options.address.or(api.coinbase) {
+        None => Err("no address would be paid: give `address`, or start the node with --coinbase"),
+        Some(address) if address == Address::default() => {
+            Err("the all-zero address can never spend")
+        }
+        Some(address) => Ok(address),
+    };
+    let after = options.after.and_then(|id| id.parse().ok());
+    let work = api.node.work(miner.map_err(ApiError::bad_request)?, after).await?.ok_or_else(|| {
+        ApiError::not_synced("the node has not caught up with a peer; to start a network alone, it needs --bootstrap")
+    })?;
+    let zpu_pow::Profile { id, d_in, hidden, n_hidden, d_out, shift_in, shift_hidden } =
+        api.node.chain.params().pow_profile;
+    Ok(Json(Work {
+        api_version: 1,
+        work_id: work.id.to_string(),
+        version: id,
+        profile: Profile { id, d_in, hidden, n_hidden, d_out, shift_in, shift_hidden },
+        height: work.header.height,
+        parent: work.header.parent,
+        header_without_nonce: work.header.without_nonce(),
+        challenge: Hash(work.header.attempt().challenge),
+        target: Hash(target(work.header.difficulty)),
+        epoch_seed: Hash(work.epoch_seed),
+        next_epoch_seed: work.next_epoch_seed.map(Hash),
+    }))
+}
+
+/// Submit a winning nonce
+#[utoipa::path(
+    post, path = "/v1/submit", tag = "mining", operation_id = "submit_nonce", request_body = Submission,
+    responses((status = 200, description = "Accepted or not, also for an unreadable body", body = SubmissionReply), Errors),
+)]
+pub(super) async fn submit(
+    State(api): State<Api>,
+    body: Result<Body<Submission>, ApiError>,
+) -> Reply<SubmissionReply> {
+    let solved = match body {
+        Ok(Body(Submission { work_id, nonce })) => {
+            api.reply(move |api| {
+                work_id.parse().map_or(Ok(None), |id| Ok(api.node.solve(id, nonce)?))
+            })
+            .await
+        }
+        // The guards on a body's type and size hold here as everywhere.
+        Err(error) if error.status != axum::http::StatusCode::BAD_REQUEST => return Err(error),
+        Err(error) => Err(error),
+    };
+    let (block_hash, error) = match solved {
+        Ok(Json(Some(hash))) => (Some(hash), None),
+        Ok(Json(None)) => (None, Some("stale: the tip has changed, or the work is unknown".into())),
+        Err(ApiError { detail, .. }) => {
+            (None, Some(format!("{}: {}", detail.code, detail.message)))
+        }
+    };
+    Ok(Json(SubmissionReply { accepted: block_hash.is_some(), block_hash, error }))
+}
+
+/// The node's own workers, and the blocks that they found
+#[utoipa::path(get, path = "/v1/mining", tag = "mining", responses((status = 200, description = "The workers", body = Mining), Errors))]
+pub(super) async fn mining(State(api): State<Api>) -> Reply<Mining> {
+    api.reply(|api| Ok(read(api))).await
+}
+
+pub(super) fn read(api: &Api) -> Mining {
+    let pool = api.miner.as_ref().map(|miner| miner.status()).unwrap_or_default();
+    let devices = pool.devices.into_iter().map(|it| Device {
+        index: it.index,
+        name: it.name,
+        backend: it.backend,
+        path: it.path,
+        state: it.state.to_string(),
+        detail: it.detail,
+        attempts_per_s: it.attempts_per_s,
+        power_w: it.power_w,
+        temperature_c: it.temperature_c,
+        accepted: it.accepted,
+        errors: it.errors,
+        last_error: it.last_error,
+    });
+    let found = pool.found.into_iter().map(|it| FoundBlock {
+        height: it.height,
+        hash: Hash(it.hash),
+        device: it.device,
+        found_at_ms: it.found_at_ms,
+        fate: match it.fate {
+            zpu_miner_gpu::Fate::Accepted => Fate::Accepted,
+            zpu_miner_gpu::Fate::Orphaned => Fate::Orphaned,
+        },
+    });
+    Mining {
+        enabled: api.miner.is_some(),
+        mining: pool.mining,
+        coinbase: api.coinbase,
+        attempts_per_s: pool.attempts_per_s,
+        accepted: pool.accepted,
+        rejected: pool.rejected,
+        stale: pool.stale,
+        orphaned: pool.orphaned,
+        devices: devices.collect(),
+        found: found.collect(),
+    }
+}

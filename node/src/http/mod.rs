@@ -1,0 +1,105 @@
+//! The HTTP API, its guards and the web page.
+
+mod blocks;
+mod error;
+mod events;
+mod guard;
+mod metrics;
+mod mining;
+mod payments;
+mod status;
+mod web;
+
+use std::{net::SocketAddr, sync::Arc};
+
+use axum::{Json, extract::DefaultBodyLimit, http::StatusCode, routing::get, serve::ListenerExt};
+use tokio::{net::TcpListener, sync::Semaphore};
+use utoipa::openapi::{InfoBuilder, OpenApiBuilder};
+use utoipa_axum::{router::OpenApiRouter, routes};
+use zpu_consensus::{Address, Block};
+
+use self::error::ApiError;
+pub(crate) use self::guard::Guard;
+use crate::services::{Miner, Node, blocking};
+
+/// The largest block in hex, and room for the JSON around it.
+const MAX_BLOCK_BODY: usize = 2 * Block::MAX_SIZE + 1024;
+/// For every other route.
+const MAX_BODY: usize = 4096;
+/// Requests that read or write the chain at once. Others wait their turn.
+const MAX_WORKING: usize = 16;
+
+/// What the routes share.
+#[derive(Clone)]
+struct Api {
+    node: Arc<Node>,
+    miner: Option<Arc<Miner>>,
+    coinbase: Option<Address>,
+    working: Arc<Semaphore>,
+    streams: Arc<Semaphore>,
+}
+
+type Reply<T> = Result<Json<T>, ApiError>;
+
+impl Api {
+    /// Builds a reply off the async threads.
+    async fn reply<T: Send + 'static>(
+        self,
+        build: impl FnOnce(&Self) -> Result<T, ApiError> + Send + 'static,
+    ) -> Reply<T> {
+        let turn = self.working.clone().acquire_owned().await;
+        blocking(move || {
+            let _turn = turn;
+            build(&self).map(Json).inspect_err(|error| error.report_to(&self.node.chain))
+        })
+        .await
+    }
+}
+
+/// Serves the API until the runtime ends.
+pub(crate) async fn serve(
+    listener: TcpListener,
+    guard: Guard,
+    node: Arc<Node>,
+    miner: Option<Arc<Miner>>,
+    coinbase: Option<Address>,
+) -> std::io::Result<()> {
+    let info = InfoBuilder::new().title("ZPU node").version(env!("CARGO_PKG_VERSION"));
+    let blocks = OpenApiRouter::new().routes(routes!(blocks::list, blocks::submit));
+    let (router, document) = OpenApiRouter::with_openapi(OpenApiBuilder::new().info(info).build())
+        .routes(routes!(status::status))
+        .routes(routes!(status::peers))
+        .routes(routes!(status::health))
+        .routes(routes!(status::ready))
+        .routes(routes!(blocks::block))
+        .routes(routes!(blocks::raw))
+        .routes(routes!(payments::account))
+        .routes(routes!(payments::history))
+        .routes(routes!(payments::submit))
+        .routes(routes!(payments::transaction))
+        .routes(routes!(payments::mempool))
+        .routes(routes!(mining::mining))
+        .routes(routes!(mining::work))
+        .routes(routes!(mining::submit))
+        .routes(routes!(events::events))
+        .routes(routes!(metrics::metrics))
+        .layer(DefaultBodyLimit::max(MAX_BODY))
+        .merge(blocks.layer(DefaultBodyLimit::max(MAX_BLOCK_BODY)))
+        .split_for_parts();
+    let (working, streams) =
+        (Semaphore::new(MAX_WORKING).into(), Semaphore::new(events::MAX_STREAMS).into());
+    let router = web::add_routes(router)
+        .route("/openapi.json", get(Json(document)))
+        .fallback(async || ApiError::not_found("there is no such route; /openapi.json lists them"))
+        .method_not_allowed_fallback(async || {
+            ApiError::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "bad_request",
+                "the route does not take this method",
+            )
+        })
+        .layer(axum::middleware::from_fn_with_state(Arc::new(guard), guard::check))
+        .with_state(Api { node, miner, coinbase, working, streams });
+    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+    axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>()).await
+}

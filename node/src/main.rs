@@ -1,0 +1,5 @@
+//! `zpu-node`.
+
+fn main() -> std::process::ExitCode {
+    zpu_node::main()
+}

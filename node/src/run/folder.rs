@@ -1,0 +1,184 @@
+//! One chain's data folder.
+
+use std::{
+    fs::{self, File},
+    io::{self, Write},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Context, anyhow};
+use zpu_consensus::{Hash, Params, Transaction, encode};
+use zpu_p2p::Multiaddr;
+use zpu_storage::{Store, StoreError};
+
+use crate::{
+    Chain, ChainError, Tuning,
+    cli::{Settings, Stop},
+};
+
+const DATABASE: &str = "db";
+const LOCK: &str = "lock";
+/// The seed of our peer id, in hex.
+const IDENTITY: &str = "peer.key";
+/// A multiaddr a line.
+const PEERS: &str = "peers.txt";
+/// [`POOL_MAGIC`], then a list of transactions.
+const POOL: &str = "mempool.bin";
+const POOL_MAGIC: &[u8] = b"ZPUPOOL1";
+/// Where a running node can be reached.
+pub(super) const RUNNING: &str = "node.json";
+
+pub(crate) struct Folder {
+    pub(crate) path: PathBuf,
+    /// The flags that name this folder, ready for a shell.
+    flags: String,
+}
+
+/// Writes a file that only its owner can read, whole or not at all.
+fn write_whole(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
+    file.write_all(bytes)?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    Ok(())
+}
+
+/// A word as a shell should get it.
+pub(crate) fn quote(word: &str) -> String {
+    shlex::try_quote(word).map_or_else(|_| word.into(), Into::into)
+}
+
+impl Folder {
+    pub(crate) fn new(settings: &Settings, data_dir: &Path, params: &Params) -> Self {
+        let flags = format!(
+            "--chain {} --data-dir {}",
+            quote(settings.chain_name()),
+            quote(&data_dir.to_string_lossy())
+        );
+        Self { path: data_dir.join(&params.name), flags }
+    }
+
+    pub(crate) fn database(&self) -> PathBuf {
+        self.path.join(DATABASE)
+    }
+
+    /// Creates the folder, and keeps other writers out until the file is dropped.
+    pub(crate) fn lock(&self) -> anyhow::Result<File> {
+        let open = || {
+            fs::create_dir_all(&self.path)?;
+            File::options().create(true).append(true).open(self.path.join(LOCK))
+        };
+        let file = open().with_context(|| format!("cannot write in {}", self.path.display()))?;
+        file.try_lock().map_err(|_| {
+            anyhow!(
+                "another zpu-node is using {}: stop it, or give another --data-dir",
+                self.path.display()
+            )
+        })?;
+        Ok(file)
+    }
+
+    /// Opens the chain for writing. The folder must be locked, or ours alone.
+    pub(crate) fn open(
+        &self,
+        params: Params,
+        settings: &Settings,
+        stop: &Stop,
+    ) -> anyhow::Result<Arc<Chain>> {
+        let store = Store::open(&self.database(), &params).map_err(|error| self.explain(error))?;
+        let commit_memory = settings.commit_memory.unwrap_or(Tuning::default().commit_memory);
+        let chain =
+            Chain::open(Arc::new(params), store, Tuning { commit_memory, stop: stop.flag.clone() });
+        Ok(Arc::new(chain.map_err(|error| self.explain(error))?))
+    }
+
+    /// Adds the next step to a failure.
+    pub(crate) fn explain(&self, error: impl Into<ChainError>) -> anyhow::Error {
+        let reset = format!(
+            "`zpu-node {} db reset`, which deletes the blocks and keeps the keys",
+            self.flags
+        );
+        match error.into() {
+            ChainError::Store(error) => match error {
+                StoreError::Format { .. } => anyhow!("{error}. Upgrade zpu-node, or run {reset}"),
+                StoreError::OtherChain { .. } => {
+                    anyhow!("{error}. Give another --data-dir, or run {reset}")
+                }
+                StoreError::Damaged(_) => anyhow!("{error}. Restore a backup, or run {reset}"),
+                StoreError::Full(_) => {
+                    anyhow!("{error}. Make room and start again; nothing is lost")
+                }
+                StoreError::Missing(_) => anyhow!("{error}. Check --chain and --data-dir"),
+                StoreError::Io(_) => error.into(),
+            },
+            other => other.into(),
+        }
+    }
+
+    /// Deletes what belongs to the chain, and keeps the peer key.
+    pub(crate) fn reset(&self) -> io::Result<()> {
+        // Moved away first, so that no half of a database is ever left in its place.
+        let bin = tempfile::Builder::new().prefix("deleted-").tempdir_in(&self.path)?;
+        for name in [DATABASE, POOL, PEERS] {
+            match fs::rename(self.path.join(name), bin.path().join(name)) {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+                _ => {}
+            }
+        }
+        bin.close()
+    }
+
+    /// The seed of our peer id, made on first use.
+    pub(super) fn identity(&self) -> anyhow::Result<[u8; 32]> {
+        let path = self.path.join(IDENTITY);
+        let load = || {
+            if !path.exists() {
+                write_whole(&path, format!("{}\n", hex::encode(random_seed()?)).as_bytes())?;
+            }
+            let text = zpu_genesis::text::decode(&fs::read(&path)?)?;
+            anyhow::Ok(
+                text.trim().parse::<Hash>().map_err(|_| anyhow!("it is not 64 hex digits"))?.0,
+            )
+        };
+        load().with_context(|| {
+            format!("cannot use the peer key {} (delete it for a new peer id)", path.display())
+        })
+    }
+
+    pub(super) fn known_peers(&self) -> Vec<Multiaddr> {
+        let text = fs::read_to_string(self.path.join(PEERS)).unwrap_or_default();
+        text.lines().filter_map(|line| line.trim().parse().ok()).collect()
+    }
+
+    pub(super) fn save_peers(&self, peers: &[Multiaddr]) {
+        self.save(PEERS, String::from_iter(peers.iter().map(|it| format!("{it}\n"))).as_bytes());
+    }
+
+    pub(super) fn pooled(&self) -> Vec<Transaction> {
+        let Ok(bytes) = fs::read(self.path.join(POOL)) else { return Vec::new() };
+        let pooled = bytes.strip_prefix(POOL_MAGIC).and_then(|list| borsh::from_slice(list).ok());
+        pooled.unwrap_or_else(|| {
+            tracing::warn!("{POOL} is damaged: starting with an empty pool");
+            Vec::new()
+        })
+    }
+
+    pub(super) fn save_pooled(&self, transactions: &[Transaction]) {
+        self.save(POOL, &[POOL_MAGIC, &encode(&transactions)].concat());
+    }
+
+    /// Saves a file that the node can do without.
+    pub(super) fn save(&self, name: &str, bytes: &[u8]) {
+        if let Err(error) = write_whole(&self.path.join(name), bytes) {
+            tracing::warn!("cannot write {name} in {}: {error}", self.path.display());
+        }
+    }
+}
+
+pub(crate) fn random_seed() -> anyhow::Result<[u8; 32]> {
+    let mut seed = [0; 32];
+    getrandom::fill(&mut seed)
+        .map_err(|error| anyhow!("the system gives no random bytes: {error}"))?;
+    Ok(seed)
+}

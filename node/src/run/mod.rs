@@ -1,0 +1,163 @@
+//! A node's run, from its settings to a clean stop.
+
+mod folder;
+
+use std::{io::Write, sync::Arc, time::Duration};
+
+use anyhow::Context;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::net::TcpListener;
+use zpu_p2p::{Multiaddr, Scope};
+
+pub(crate) use self::folder::{Folder, quote, random_seed};
+use crate::{
+    cli::{Settings, Stop, Usage},
+    http::{self, Guard},
+    services::{self, Miner, Node},
+};
+
+const DEFAULT_API_RATE: u32 = 100;
+const UPKEEP_INTERVAL: Duration = Duration::from_secs(10);
+
+pub(crate) async fn run(settings: &Settings, json: bool, stop: &Stop) -> anyhow::Result<()> {
+    // Everything that a mistyped setting can fail comes before the database is touched.
+    let params = settings.params()?;
+    let (listen, external) = (settings.listen()?, settings.external_addresses()?);
+    let (bootnodes, coinbase) = (settings.bootnodes_for(&params)?, settings.coinbase()?);
+    let (api_address, guard) = (settings.api_address()?, guard(settings)?);
+    let bootstrap = settings.bootstrap || settings.dev;
+    raise_file_limit();
+
+    let temporary = (settings.dev && settings.data_dir.is_none())
+        .then(|| tempfile::TempDir::with_prefix("zpu-dev-"));
+    let temporary = temporary.transpose().context("cannot make a temporary folder")?;
+    let data_dir =
+        temporary.as_ref().map_or_else(|| settings.data_dir(), |it| Ok(it.path().into()))?;
+    let folder = Folder::new(settings, &data_dir, &params);
+    let _lock = folder.lock()?;
+    let chain = match folder.open(params, settings, stop) {
+        Err(_) if stop.check().is_err() => return Ok(()),
+        chain => chain?,
+    };
+    let (params, tip) = (chain.params(), *chain.snapshot().tip());
+    tracing::info!(chain = %params.name, genesis = %params.genesis().hash, height = tip.height(), data = %folder.path.display(), "zpu-node {}", env!("CARGO_PKG_VERSION"));
+    chain.restore(folder.pooled()).map_err(|error| folder.explain(error))?;
+
+    let mut miner = None;
+    let result = async {
+        let config = zpu_p2p::Config {
+            genesis: params.genesis().hash,
+            identity: folder.identity()?,
+            listen,
+            external,
+            known_peers: if settings.no_discovery { Vec::new() } else { folder.known_peers() },
+            bootnodes,
+            discovery: !settings.no_discovery,
+            mdns: settings.mdns,
+            upnp: settings.upnp,
+            status: (&tip).into(),
+            responder: services::responder(chain.clone()),
+        };
+        let has_contacts = !(config.bootnodes.is_empty() && config.known_peers.is_empty());
+        if !(has_contacts || bootstrap || settings.mdns) {
+            tracing::warn!("no peer is known: join a network with --bootnodes, or start one with --bootstrap");
+        }
+        let node = Node::start(chain.clone(), config, bootstrap).await?;
+        let listener = TcpListener::bind(api_address).await.with_context(|| {
+            format!("cannot serve the API on port {} ({api_address}; choose another with --api)", api_address.port())
+        })?;
+        if let Some(coinbase) = coinbase.filter(|_| settings.mine || settings.dev) {
+            miner = Some(Miner::start(node.clone(), &settings.mining, coinbase)?);
+        }
+        announce(&node, settings, &folder, &format!("http://{}", listener.local_addr()?), json);
+        let result = tokio::select! {
+            served = http::serve(listener, guard, node.clone(), miner.clone(), coinbase) => served.context("the API failed"),
+            error = chain.failure() => Err(folder.explain(error)),
+            () = upkeep(&node, &folder, bootstrap && has_contacts) => Ok(()),
+            () = stop.asked() => Ok(()),
+        };
+        save_peers(&node, &folder, &mut Vec::new());
+        result
+    }
+    .await;
+
+    miner.inspect(|miner| miner.stop());
+    let pooled: Vec<_> = chain.pool().0.all().map(|it| (**it).clone()).collect();
+    folder.save_pooled(&pooled);
+    std::fs::remove_file(folder.path.join(folder::RUNNING)).ok();
+    result.and(chain.close().map_err(|error| folder.explain(error)))?;
+    tracing::info!(height = chain.snapshot().tip().height(), "stopped");
+    Ok(())
+}
+
+fn guard(settings: &Settings) -> anyhow::Result<Guard> {
+    let (address, token) = (settings.api_address()?, settings.api_token()?);
+    let loopback = address.ip().is_loopback();
+    if !loopback && settings.dev {
+        return Err(Usage("--dev stays on loopback, and so must --api".into()).into());
+    }
+    if !loopback && token.is_none() && !settings.api_public {
+        let message = format!(
+            "--api {address} is open to other machines: add --api-token-file FILE, or --api-public"
+        );
+        return Err(Usage(message).into());
+    }
+    let rate = settings.api_rate_limit.or((!loopback).then_some(DEFAULT_API_RATE));
+    Ok(Guard::new(loopback, settings.api_hosts(), token, rate))
+}
+
+/// The node works within 256 open files, and takes more where it may.
+fn raise_file_limit() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).ok();
+}
+
+/// Says where the node can be reached.
+fn announce(node: &Node, settings: &Settings, folder: &Folder, api: &str, json: bool) {
+    let addresses = node.network.info().borrow().addresses.clone();
+    // The address that reaches furthest, over TCP. One with a name was given by the user.
+    let reach = |it: &&Multiaddr| {
+        (Scope::of(it).unwrap_or(Scope::Public), it.to_string().contains("/tcp/"))
+    };
+    if let Some(address) = addresses.iter().rev().max_by_key(reach) {
+        tracing::info!(
+            "others join with: zpu-node --chain {} --bootnodes {address}",
+            quote(settings.chain_name())
+        );
+    }
+    tracing::info!("the API and the web page are at {api}");
+    let running = serde_json::json!({
+        "pid": std::process::id(),
+        "api": api,
+        "peer_id": node.network.peer_id().to_string(),
+        "listen_addrs": Vec::from_iter(addresses.iter().map(ToString::to_string)),
+    });
+    folder.save(folder::RUNNING, format!("{running}\n").as_bytes());
+    if json {
+        writeln!(std::io::stdout(), "{running}").ok();
+    }
+}
+
+/// Saves known peers as they change. With `expects_peers`, warns when the node is alone.
+async fn upkeep(node: &Arc<Node>, folder: &Folder, expects_peers: bool) {
+    let (mut saved, mut was_alone) = (Vec::new(), false);
+    loop {
+        tokio::time::sleep(UPKEEP_INTERVAL).await;
+        save_peers(node, folder, &mut saved);
+        let alone = node.network.info().borrow().peers.is_empty();
+        if alone && !was_alone && expects_peers {
+            tracing::warn!(
+                "no known peer can be reached: under --bootstrap, blocks mined now may be replaced"
+            );
+        }
+        was_alone = alone;
+    }
+}
+
+fn save_peers(node: &Node, folder: &Folder, saved: &mut Vec<Multiaddr>) {
+    let known = node.network.info().borrow().known_peers.clone();
+    if known != *saved {
+        folder.save_peers(&known);
+        *saved = known;
+    }
+}

@@ -1,0 +1,52 @@
+//! Blocks from just past the future limit, kept until their time.
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use zpu_consensus::{Hash, Header, RuleError};
+
+use super::Node;
+use crate::{chain::ChainError, clock};
+
+/// Each may hold a body of 2.5 MB.
+const MAX_HELD: usize = 16;
+
+pub(super) struct Held {
+    hashes: Mutex<HashSet<Hash>>,
+    runtime: Handle,
+}
+
+impl Default for Held {
+    fn default() -> Self {
+        Self { hashes: Mutex::default(), runtime: Handle::current() }
+    }
+}
+
+impl Node {
+    /// Runs `retry` after `wait_ms`, if the header is within twice the future limit and its proof
+    /// passes. Other early blocks are dropped, and sync finds them again. It blocks.
+    pub(super) fn hold(
+        self: &Arc<Self>,
+        header: &Header,
+        wait_ms: u64,
+        retry: impl Future<Output = ()> + Send + 'static,
+    ) -> Result<(), ChainError> {
+        let limit = u64::from(self.chain.params().max_future_ms);
+        let Ok(linked) = self.chain.link(header, clock::unix_ms() + limit) else { return Ok(()) };
+        if !self.chain.has_weights_for(&linked) || self.early.hashes.lock().len() >= MAX_HELD {
+            return Ok(());
+        }
+        self.chain.prove_one(linked)?;
+        if self.early.hashes.lock().insert(linked.hash) {
+            zpu_p2p::sync::warn_of(&RuleError::TooEarly { wait_ms });
+            let node = self.clone();
+            self.early.runtime.spawn(async move {
+                tokio::time::sleep(Duration::from_millis(wait_ms + 1)).await;
+                node.early.hashes.lock().remove(&linked.hash);
+                retry.await;
+            });
+        }
+        Ok(())
+    }
+}

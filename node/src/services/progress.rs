@@ -1,0 +1,78 @@
+//! What the log says about the chain's progress.
+
+use std::{
+    collections::VecDeque,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use zpu_p2p::sync::State;
+
+use super::Node;
+
+const REPORT_INTERVAL: Duration = Duration::from_secs(2);
+/// The rate is that of this many reports.
+const RATE_REPORTS: usize = 8;
+/// Quick blocks share a line.
+const TIP_INTERVAL: Duration = Duration::from_millis(200);
+
+/// Logs a long task's rate, and the time that it has left.
+pub(crate) struct Meter {
+    task: &'static str,
+    samples: VecDeque<(Instant, u64)>,
+}
+
+impl Meter {
+    pub(crate) fn new(task: &'static str, height: u64) -> Self {
+        Self { task, samples: [(Instant::now(), height)].into() }
+    }
+
+    /// Logs a line, unless the last is recent.
+    pub(crate) fn report(&mut self, height: u64, target: Option<u64>) {
+        let (Some(&(since, start)), Some((last, _))) = (self.samples.front(), self.samples.back())
+        else {
+            return;
+        };
+        if last.elapsed() < REPORT_INTERVAL {
+            return;
+        }
+        let rate = height.saturating_sub(start) as f64 / since.elapsed().as_secs_f64();
+        let of_target = target.map_or(String::new(), |target| format!(" of {target}"));
+        let left = target.filter(|_| rate > 0.0).map_or(String::new(), |target| {
+            format!(", {} left", duration(target.saturating_sub(height) as f64 / rate))
+        });
+        tracing::info!("{}: block {height}{of_target}, {rate:.0} blocks/s{left}", self.task);
+        self.samples.drain(..self.samples.len().saturating_sub(RATE_REPORTS - 1));
+        self.samples.push_back((Instant::now(), height));
+    }
+}
+
+fn duration(seconds: f64) -> String {
+    match seconds.ceil() as u64 {
+        seconds @ ..120 => format!("{seconds} s"),
+        seconds @ ..7200 => format!("{} min", seconds / 60),
+        seconds => format!("{} h {} min", seconds / 3600, seconds / 60 % 60),
+    }
+}
+
+pub(super) async fn log(node: Arc<Node>) {
+    let (mut shown_state, mut shown_tip) = (State::Waiting, *node.chain.snapshot().tip());
+    let mut meter = Meter::new("syncing", shown_tip.height());
+    loop {
+        tokio::time::sleep(TIP_INTERVAL).await;
+        let (progress, snapshot) = (*node.progress.borrow(), node.chain.snapshot());
+        let (tip, height) = (*snapshot.tip(), snapshot.tip().height());
+        match (std::mem::replace(&mut shown_state, progress.state), progress.state) {
+            (State::Syncing, State::Syncing) => meter.report(height, progress.target_height),
+            (_, State::Syncing) => meter = Meter::new("syncing", shown_tip.height()),
+            (State::Synced, State::Synced) if tip != shown_tip => {
+                let transactions = snapshot.transaction_count(&tip).unwrap_or(0);
+                tracing::info!(height, hash = %tip.hash, transactions, difficulty = tip.header.difficulty, "new tip");
+            }
+            (State::Synced, State::Synced) | (State::Waiting, State::Waiting) => {}
+            (_, State::Synced) => tracing::info!(height, hash = %tip.hash, "synced"),
+            (_, State::Waiting) => tracing::warn!("no peers are left; waiting for one"),
+        }
+        shown_tip = tip;
+    }
+}
