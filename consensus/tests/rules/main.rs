@@ -1,0 +1,11 @@
+//! Every consensus rule, on both sides of its boundary.
+
+mod anchors;
+mod bodies;
+mod difficulty;
+mod headers;
+mod outside;
+mod signatures;
+mod spec;
+mod state;
+mod support;
