@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use borsh::BorshSerialize;
 use zpu_consensus::{
-    Account, Accumulator, Address, Change, Changes, Entry, Hash, Params, RuleError, Transaction,
-    VerifiedBlock, encode,
+    Account, Address, Change, Changes, Entry, Hash, Params, RuleError, Transaction, VerifiedBlock,
+    encode,
 };
 
 use crate::{
@@ -19,7 +19,6 @@ use crate::{
 /// be committed or dropped between any two calls.
 pub struct Edit {
     view: View,
-    accumulator: Accumulator,
 }
 
 impl std::ops::Deref for Edit {
@@ -31,26 +30,28 @@ impl std::ops::Deref for Edit {
 }
 
 impl Edit {
-    pub(crate) fn new(view: View) -> Result<Self, StoreError> {
-        Ok(Self { accumulator: view.accumulator()?, view })
+    pub(crate) fn new(view: View) -> Self {
+        Self { view }
     }
 
     /// The first edit of an empty database.
     pub(crate) fn genesis(snapshot: Arc<dyn Snapshot>, params: &Params) -> Self {
         let entry = *params.genesis();
-        let view = View { snapshot, overlay: Box::default(), tip: entry };
-        let mut edit = Self { view, accumulator: Accumulator::default() };
+        let view = View { snapshot, overlay: Box::default(), accumulator: None, tip: entry };
+        let mut edit = Self { view };
         edit.put(Column::Blocks, &entry.hash.0, &BlockRecord { entry, transactions: 0 });
         edit.put(Column::Best, &0u64.to_be_bytes(), &entry.hash);
         let changes = params.genesis_changes();
-        edit.accumulator.apply(&changes);
+        edit.view.accumulator.get_or_insert_default().apply(&changes);
         edit.put_accounts(&changes);
         edit
     }
 
     pub(crate) fn into_writes(mut self) -> Box<Writes> {
         self.put(Column::Meta, schema::TIP, &{ self.view.tip.hash });
-        self.view.overlay.set(Column::Meta, schema::ACCUMULATOR, Some(encode(&self.accumulator)));
+        if let Some(accumulator) = self.view.accumulator.take() {
+            self.put(Column::Meta, schema::ACCUMULATOR, &accumulator);
+        }
         self.view.overlay
     }
 
@@ -93,12 +94,12 @@ impl Edit {
             return Ok(Err(RuleError::UnknownParent { parent: header.parent }));
         }
         let mut changes = Changes::load(transactions, Some(header.miner), |it| self.accounts(it))?;
-        let earned;
-        (self.accumulator, earned) =
-            match changes.apply_block(params, header, transactions, &self.accumulator) {
+        let (accumulator, earned) =
+            match changes.apply_block(params, header, transactions, &self.accumulator()?) {
                 Ok(applied) => applied,
                 Err(error) => return Ok(Err(error)),
             };
+        self.view.accumulator = Some(accumulator.into());
         let undo: Vec<_> = changes.iter().map(|change| (change.address, change.before)).collect();
         self.put(Column::Undo, &header.height.to_be_bytes(), &undo);
         self.put(Column::Best, &header.height.to_be_bytes(), &entry.hash);
@@ -118,13 +119,13 @@ impl Edit {
         let restore = |((address, after), before)| Change { address, before, after };
         let changes: Vec<_> = undo.into_iter().zip(present).map(restore).collect();
 
-        let mut accumulator = self.accumulator.clone();
+        let mut accumulator = self.accumulator()?;
         accumulator.apply(&changes);
         if accumulator.root() != parent.header.state_root {
             let height = entry.height();
             return Err(StoreError::Damaged(format!("undoing block {height} gives a wrong state")));
         }
-        self.accumulator = accumulator;
+        self.view.accumulator = Some(accumulator.into());
         self.view.overlay.set(Column::Undo, &height, None);
         self.view.overlay.set(Column::Best, &height, None);
         self.put_accounts(&changes);

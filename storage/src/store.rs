@@ -96,7 +96,7 @@ impl Store {
 
     /// Starts changing the last commit.
     pub fn edit(&self) -> Result<Edit, StoreError> {
-        Edit::new(self.view()?)
+        self.view().map(Edit::new)
     }
 
     /// Writes an edit of the last commit, atomically.

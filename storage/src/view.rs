@@ -21,6 +21,8 @@ pub struct View {
     pub(crate) snapshot: Arc<dyn Snapshot>,
     /// Empty, except in an [`crate::Edit`].
     pub(crate) overlay: Box<Writes>,
+    /// The accumulator, once an edit has changed it.
+    pub(crate) accumulator: Option<Box<Accumulator>>,
     pub(crate) tip: Entry,
 }
 
@@ -44,7 +46,7 @@ impl View {
         };
         let record = read(Column::Blocks, &read(Column::Meta, schema::TIP)?)?;
         let tip = Column::Blocks.decode::<BlockRecord>(&record)?.entry;
-        Ok(Self { snapshot, overlay: Box::default(), tip })
+        Ok(Self { snapshot, overlay: Box::default(), accumulator: None, tip })
     }
 
     pub(crate) fn get<T: BorshDeserialize>(
@@ -85,7 +87,10 @@ impl View {
 
     /// The accumulator of the accounts.
     pub fn accumulator(&self) -> Result<Accumulator, StoreError> {
-        self.require(Column::Meta, schema::ACCUMULATOR)
+        match &self.accumulator {
+            Some(edited) => Ok(Accumulator::clone(edited)),
+            None => self.require(Column::Meta, schema::ACCUMULATOR),
+        }
     }
 
     /// The reorganisation that is under way, if any.

@@ -1,0 +1,7 @@
+//! The database, on RocksDB and in memory, and chain files.
+
+mod blocks;
+mod chain_file;
+mod folder;
+mod readers;
+mod support;
