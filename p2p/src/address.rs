@@ -41,14 +41,21 @@ impl FromStr for PeerAddress {
         } else {
             let (host, port) = entry.rsplit_once(':').ok_or_else(|| refuse("it has no port"))?;
             let port = port.parse().map_err(|_| refuse("its port is not from 0 to 65535"))?;
-            let plain = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
-            if !host.chars().all(plain) || !host.contains(|c: char| c.is_ascii_alphabetic()) {
-                return Err(refuse("its host is neither a name nor an IP address"));
-            }
             Multiaddr::from(Protocol::Dns(host.into())).with(Protocol::Tcp(port))
         };
+        if let Some(Protocol::Dns(host) | Protocol::Dns4(host) | Protocol::Dns6(host)) =
+            address.iter().next()
+            && !is_host_name(&host)
+        {
+            return Err(refuse("its host is neither a name nor an IP address"));
+        }
         Self::new(address).ok_or_else(|| refuse("it is not a host with a TCP or QUIC port"))
     }
+}
+
+fn is_host_name(text: &str) -> bool {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
+    text.chars().all(plain) && text.contains(|c: char| c.is_ascii_alphabetic())
 }
 
 impl fmt::Display for PeerAddress {
@@ -182,6 +189,14 @@ mod tests {
         ] {
             let error = text.parse::<PeerAddress>().unwrap_err().to_string();
             assert!(error.contains(cause) && error.contains(text), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_name_in_a_multiaddr_cannot_carry_control_characters() {
+        for text in ["/dns4/l\u{1}\0,/tcp/1", "/dns/a\nb/tcp/1", "/dns6//tcp/1"] {
+            let error = text.parse::<PeerAddress>().unwrap_err().to_string();
+            assert!(error.contains("neither") && !error.contains(char::is_control), "{error}");
         }
     }
 

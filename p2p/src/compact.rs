@@ -4,7 +4,9 @@ use std::collections::HashMap;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use siphasher::sip::SipHasher13;
-use zpu_consensus::{Hash, Header, RuleError, Transaction};
+use zpu_consensus::{Block, Hash, Header, RuleError, Transaction};
+
+use crate::wire::at_most;
 
 /// A header, and eight bytes for each transaction.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -25,7 +27,9 @@ impl CompactBlock {
     /// Decodes exactly one announcement.
     pub fn decode(bytes: &[u8]) -> Result<Self, RuleError> {
         Header::check_version(bytes)?;
-        Ok(borsh::from_slice(bytes)?)
+        let block: Self = borsh::from_slice(bytes)?;
+        at_most("short ids", block.short_ids.len(), Block::MAX_TRANSACTIONS)?;
+        Ok(block)
     }
 
     /// The block's transactions as far as `known` has them. Only `tx_root` can confirm them.

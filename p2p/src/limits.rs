@@ -33,6 +33,8 @@ pub(crate) const MAX_HANDSHAKES: usize = 64;
 pub(crate) const TARGET_OUTBOUND: usize = 8;
 /// Discovery may open more, up to this. Inbound connections never count against it.
 pub(crate) const MAX_OUTBOUND: usize = 16;
+/// Of those, to one address other than loopback.
+pub(crate) const MAX_OUTBOUND_PER_ADDRESS: usize = 4;
 /// Two nodes may dial each other at once, over both transports.
 pub(crate) const MAX_CONNECTIONS_PER_PEER: usize = 4;
 /// Open streams on a connection. Each may buffer 256 KiB.
@@ -40,8 +42,9 @@ pub(crate) const MAX_STREAMS: usize = 32;
 
 /// Requests of one peer that are being answered. Sync sends three at once and relay one more.
 pub(crate) const MAX_SERVING_PER_PEER: usize = 6;
-/// Likewise for all inbound peers together: at most 80 MB of responses.
-pub(crate) const MAX_SERVING_INBOUND: usize = 32;
+/// With this many being answered in all, an inbound peer gets one at a time. Peers that never
+/// read their responses thus hold 80 of them at most, 200 MB, and keep nobody else waiting.
+pub(crate) const MAX_SERVING_INBOUND: usize = 16;
 /// Gossip messages waiting for the node's verdict, for each topic.
 pub(crate) const GOSSIP_QUEUE: usize = 512;
 /// Gossip messages waiting to be sent to one peer.

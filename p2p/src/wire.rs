@@ -3,7 +3,9 @@
 use borsh::{BorshDeserialize, BorshSerialize};
 use zpu_consensus::{Entry, Hash, Header, RuleError, Transaction};
 
-use crate::limits::{MAX_BODIES, MAX_GOSSIP_TRANSACTIONS, MAX_HEADERS, MAX_LOCATOR};
+use crate::limits::{
+    MAX_BODIES, MAX_GOSSIP_TRANSACTIONS, MAX_HEADERS, MAX_LOCATOR, MAX_RESPONSE_SIZE,
+};
 
 /// What starts every protocol and topic name of a network.
 pub fn network_name(genesis: &Hash) -> String {
@@ -13,6 +15,11 @@ pub fn network_name(genesis: &Hash) -> String {
 /// The name of the protocol that carries [`Request`] and [`Response`], each after a `u32` length.
 pub fn request_protocol(genesis: &Hash) -> String {
     format!("{}/request", network_name(genesis))
+}
+
+/// The name under which Kademlia runs.
+pub fn discovery_protocol(genesis: &Hash) -> String {
+    format!("{}/kad", network_name(genesis))
 }
 
 /// A gossip topic.
@@ -30,6 +37,12 @@ impl Topic {
         let suffix = if self == Self::Blocks { "blocks" } else { "transactions" };
         format!("{}/{suffix}", network_name(genesis))
     }
+}
+
+/// What gossip calls a message. It covers the whole payload, or a damaged copy would make the real
+/// one a duplicate.
+pub fn message_id(topic: &str, payload: &[u8]) -> [u8; 20] {
+    Hash::tagged(topic, &[payload]).0.as_chunks().0[0]
 }
 
 /// A node's claim about its tip. It decides whom we ask, and nothing else.
@@ -77,7 +90,7 @@ pub enum Response {
     Busy,
 }
 
-fn at_most(what: &str, count: usize, limit: usize) -> Result<(), RuleError> {
+pub(crate) fn at_most(what: &str, count: usize, limit: usize) -> Result<(), RuleError> {
     if count > limit {
         return Err(RuleError::Malformed { reason: format!("{count} {what}, above {limit}") });
     }
@@ -97,6 +110,17 @@ impl Request {
             Self::Status(_) | Self::Transactions(..) => {}
         }
         Ok(request)
+    }
+
+    /// The size of the largest response that answers this.
+    pub(crate) fn response_limit(&self) -> usize {
+        const TAG_AND_COUNT: usize = 5;
+        match self {
+            Self::Status(_) => 1 + size_of::<Hash>() + size_of::<u64>() + size_of::<u128>(),
+            Self::Headers(_) => TAG_AND_COUNT + MAX_HEADERS * Header::SIZE,
+            Self::Bodies(_) => MAX_RESPONSE_SIZE,
+            Self::Transactions(_, indexes) => TAG_AND_COUNT + indexes.len() * Transaction::SIZE,
+        }
     }
 }
 

@@ -45,7 +45,7 @@ pub(super) fn swarm(config: &Config, topics: &Topics) -> Result<Swarm<Behaviour>
     let key = Keypair::ed25519_from_bytes(config.identity).map_err(|error| setup(&error))?;
     let (us, network) = (key.public().to_peer_id(), wire::network_name(&config.genesis));
 
-    let identify = identify::Config::new(network.clone(), key.public())
+    let identify = identify::Config::new(network, key.public())
         .with_agent_version(concat!("zpu/", env!("CARGO_PKG_VERSION")).into())
         .with_push_listen_addr_updates(true)
         // Its cache would offer unfiltered addresses for dialling.
@@ -54,7 +54,7 @@ pub(super) fn swarm(config: &Config, topics: &Topics) -> Result<Swarm<Behaviour>
         .with_request_timeout(REQUEST_TIMEOUT)
         .with_max_concurrent_streams(3 * MAX_SERVING_PER_PEER);
     let request_protocol = protocol(wire::request_protocol(&config.genesis))?;
-    let kademlia_protocol = protocol(format!("{network}/kad"))?;
+    let kademlia_protocol = protocol(wire::discovery_protocol(&config.genesis))?;
     // mDNS and UPnP send multicasts as soon as they exist.
     let mdns = config.mdns.then(|| mdns::tokio::Behaviour::new(mdns::Config::default(), us));
     let behaviour = Behaviour {

@@ -2,8 +2,27 @@
 
 use std::time::Instant;
 
-use crate::limits::Rate;
+use crate::limits::{BLOCK_RATE, EXCESS_RATE, REQUEST_RATE, Rate, TRANSACTION_RATE};
 
+/// What one peer may still send.
+#[derive(Clone, Copy)]
+pub(super) struct Allowance {
+    pub(super) requests: Bucket,
+    pub(super) blocks: Bucket,
+    pub(super) transactions: Bucket,
+    pub(super) excess: Bucket,
+}
+
+impl Allowance {
+    pub(super) fn full(now: Instant) -> Self {
+        let [requests, blocks, transactions, excess] =
+            [REQUEST_RATE, BLOCK_RATE, TRANSACTION_RATE, EXCESS_RATE]
+                .map(|it| Bucket::full(it, now));
+        Self { requests, blocks, transactions, excess }
+    }
+}
+
+#[derive(Clone, Copy)]
 pub(super) struct Bucket {
     rate: Rate,
     tokens: f64,
@@ -11,7 +30,7 @@ pub(super) struct Bucket {
 }
 
 impl Bucket {
-    pub(super) fn full(rate: Rate, now: Instant) -> Self {
+    fn full(rate: Rate, now: Instant) -> Self {
         Self { rate, tokens: rate.burst.into(), filled_at: now }
     }
 

@@ -7,12 +7,17 @@ use libp2p::{StreamProtocol, request_response};
 use zpu_consensus::{RuleError, encode};
 
 use crate::{
-    limits::{MAX_REQUEST_SIZE, MAX_RESPONSE_SIZE},
+    limits::MAX_REQUEST_SIZE,
     wire::{Request, Response},
 };
 
+/// libp2p makes a copy for each stream.
 #[derive(Clone, Default)]
-pub(super) struct Codec;
+pub(super) struct Codec {
+    /// Follows from the request that was written, so that a peer cannot make us hold megabytes
+    /// in answer to a small question.
+    response_limit: usize,
+}
 
 /// A message as it was read. An error is the peer's fault; the stream's own failures are apart.
 pub(super) type Read<M> = Result<M, RuleError>;
@@ -68,7 +73,7 @@ impl request_response::Codec for Codec {
     where
         T: AsyncRead + Unpin + Send,
     {
-        read(io, MAX_RESPONSE_SIZE, Response::decode).await
+        read(io, self.response_limit, Response::decode).await
     }
 
     async fn write_request<T>(
@@ -80,6 +85,7 @@ impl request_response::Codec for Codec {
     where
         T: AsyncWrite + Unpin + Send,
     {
+        self.response_limit = request.as_ref().map_or(0, Request::response_limit);
         write(io, request).await
     }
 

@@ -16,7 +16,7 @@ use tokio::sync::{mpsc, watch};
 use super::{
     Ban, Command, Config, NetworkInfo, StartError,
     behaviour::{self, Behaviour, BehaviourEvent},
-    bucket::Bucket,
+    bucket::Allowance,
     dialer::Dialer,
     exchange::Exchange,
     gossip::Topics,
@@ -25,7 +25,7 @@ use super::{
 use crate::{
     Scope,
     address::{may_dial, origin_of},
-    limits::{self, BLOCK_RATE, EXCESS_RATE, REQUEST_RATE, TRANSACTION_RATE},
+    limits,
     wire::{self, Status},
 };
 
@@ -33,7 +33,6 @@ use crate::{
 const TICK: Duration = Duration::from_millis(50);
 const SLOW_TICK: Duration = Duration::from_millis(500);
 const SHOWN_BANS: usize = 100;
-/// Peers whose address is remembered after they leave, because their blocks may still be checked.
 const DEPARTED_PEERS: usize = 1024;
 const MAX_AGENT_LENGTH: usize = 64;
 
@@ -46,16 +45,21 @@ pub(super) struct Peer {
     /// The tip that we told it last, and when.
     pub(super) told: Option<(Status, Instant)>,
     pub(super) status_request: Option<OutboundRequestId>,
-    pub(super) requests: Bucket,
-    pub(super) blocks: Bucket,
-    pub(super) transactions: Bucket,
-    excess: Bucket,
+    pub(super) allowance: Allowance,
+}
+
+/// What is remembered of a peer that has left: its blocks may still be checked and earn a ban,
+/// and coming back must not refill its allowance.
+struct Departed {
+    id: PeerId,
+    origin: Option<IpAddr>,
+    allowance: Allowance,
 }
 
 pub(super) struct Driver {
     pub(super) swarm: Swarm<Behaviour>,
     pub(super) peers: HashMap<PeerId, Peer>,
-    departed: VecDeque<(PeerId, Option<IpAddr>)>,
+    departed: VecDeque<Departed>,
     pub(super) topics: Topics,
     pub(super) exchange: Exchange,
     dialer: Dialer,
@@ -209,7 +213,9 @@ impl Driver {
     }
 
     fn on_connected(&mut self, id: PeerId, address: &Multiaddr, outbound: bool) {
-        let now = Instant::now();
+        let (now, origin) = (Instant::now(), origin_of(address));
+        let same = |it: &&Departed| it.id == id || (origin.is_some() && it.origin == origin);
+        let allowance = self.departed.iter().rfind(same).map(|it| it.allowance);
         self.peers.entry(id).or_insert_with(|| Peer {
             address: address.clone(),
             outbound,
@@ -217,10 +223,7 @@ impl Driver {
             since: now,
             told: None,
             status_request: None,
-            requests: Bucket::full(REQUEST_RATE, now),
-            blocks: Bucket::full(BLOCK_RATE, now),
-            transactions: Bucket::full(TRANSACTION_RATE, now),
-            excess: Bucket::full(EXCESS_RATE, now),
+            allowance: allowance.unwrap_or(Allowance::full(now)),
         });
         if !outbound {
             self.info.send_modify(|it| it.reached_from = it.reached_from.max(Scope::of(address)));
@@ -264,7 +267,7 @@ impl Driver {
 
     /// Counts a message that was dropped for passing a rate.
     pub(super) fn on_excess(&mut self, id: PeerId) {
-        if self.peers.get_mut(&id).is_some_and(|peer| !peer.excess.take(1, Instant::now())) {
+        if self.peers.get_mut(&id).is_some_and(|it| !it.allowance.excess.take(1, Instant::now())) {
             tracing::warn!(peer = %id, "disconnecting a peer that keeps sending too much");
             self.disconnect(id);
         }
@@ -273,7 +276,7 @@ impl Driver {
     pub(super) fn ban(&mut self, ban: Ban) {
         let origin = match self.peers.get(&ban.peer) {
             Some(peer) => origin_of(&peer.address),
-            None => self.departed.iter().rfind(|(id, _)| *id == ban.peer).and_then(|it| it.1),
+            None => self.departed.iter().rfind(|it| it.id == ban.peer).and_then(|it| it.origin),
         };
         let behaviour = self.swarm.behaviour_mut();
         if behaviour.gate.is_banned(Some(ban.peer), None) {
@@ -301,7 +304,8 @@ impl Driver {
         if self.departed.len() == DEPARTED_PEERS {
             self.departed.pop_front();
         }
-        self.departed.push_back((id, origin_of(&peer.address)));
+        let (origin, allowance) = (origin_of(&peer.address), peer.allowance);
+        self.departed.push_back(Departed { id, origin, allowance });
         if self.info.send_if_modified(|info| info.peers.remove(&id).is_some()) {
             tracing::info!(peer = %id, "peer disconnected");
         }

@@ -126,7 +126,7 @@ impl Driver {
         channel: Channel,
     ) {
         let Some(peer) = self.peers.get_mut(&id) else { return };
-        if !peer.requests.take(1, Instant::now()) {
+        if !peer.allowance.requests.take(1, Instant::now()) {
             self.on_excess(id);
             return self.answer(channel, Response::Busy);
         }
@@ -137,9 +137,9 @@ impl Driver {
         }
         let serving = &mut self.exchange.serving;
         let in_all: usize = serving.values().map(HashSet::len).sum();
-        if serving.get(&id).is_some_and(|it| it.len() >= MAX_SERVING_PER_PEER)
-            || (!peer.outbound && in_all >= MAX_SERVING_INBOUND)
-        {
+        let crowded = !peer.outbound && in_all >= MAX_SERVING_INBOUND;
+        let share = if crowded { 1 } else { MAX_SERVING_PER_PEER };
+        if serving.get(&id).is_some_and(|it| it.len() >= share) {
             return self.answer(channel, Response::Busy);
         }
         serving.entry(id).or_default().insert(request_id);

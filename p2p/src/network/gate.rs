@@ -75,10 +75,12 @@ impl Gate {
         if self.is_banned(new.peer, new.origin) {
             return Err(Refusal::Banned);
         }
-        let inbound_from_there = self.count(|it| !it.outbound && it.origin == new.origin);
+        let alike = |it: &Connection| it.outbound == new.outbound && it.origin == new.origin;
+        let there = if new.origin.is_some() { self.count(alike) } else { 0 };
         let full = match (new.outbound, new.peer) {
-            (true, _) => self.outbound() >= MAX_OUTBOUND && !self.exempt.contains(&id),
-            _ if new.origin.is_some() && inbound_from_there >= MAX_INBOUND_PER_ADDRESS => true,
+            (true, _) if self.exempt.contains(&id) => false,
+            (true, _) => self.outbound() >= MAX_OUTBOUND || there >= MAX_OUTBOUND_PER_ADDRESS,
+            _ if there >= MAX_INBOUND_PER_ADDRESS => true,
             (false, None) => self.count(|it| it.peer.is_none()) >= MAX_HANDSHAKES,
             (false, Some(_)) => self.count(|it| !it.outbound && it.peer.is_some()) >= MAX_INBOUND,
         };
@@ -191,6 +193,7 @@ mod tests {
     fn one_address_gets_few_connections_whatever_its_identities() {
         let gate = &mut Gate::default();
         assert_eq!(admitted(gate, |_| "ip4/192.0.2.1".into(), false), MAX_INBOUND_PER_ADDRESS);
+        assert_eq!(admitted(gate, |_| "ip4/192.0.2.1".into(), true), MAX_OUTBOUND_PER_ADDRESS);
         assert_eq!(
             admitted(gate, |i| format!("ip6/2001:db8::{i}"), false),
             MAX_INBOUND_PER_ADDRESS

@@ -15,7 +15,7 @@ use zpu_consensus::{Hash, Transaction};
 use super::{Gossip, driver::Driver};
 use crate::{
     limits::{GOSSIP_SEND_QUEUE, MAX_GOSSIP_SIZE},
-    wire::Topic,
+    wire::{self, Topic},
 };
 
 pub(super) type Gossipsub = gossipsub::Behaviour<IdentityTransform, WhitelistSubscriptionFilter>;
@@ -44,10 +44,7 @@ impl Topics {
             .max_transmit_size(MAX_GOSSIP_SIZE)
             .validate_messages()
             .validation_mode(ValidationMode::Anonymous)
-            // Of the whole payload, or a damaged copy would make the real one a duplicate.
-            .message_id_fn(|it| {
-                MessageId::new(&Hash::tagged(it.topic.as_str(), &[&it.data]).0[..20])
-            })
+            .message_id_fn(|it| MessageId::new(&wire::message_id(it.topic.as_str(), &it.data)))
             .history_length(HISTORY_HEARTBEATS)
             .heartbeat_initial_delay(Duration::from_millis(200))
             .connection_handler_queue_len(GOSSIP_SEND_QUEUE)
@@ -80,8 +77,8 @@ impl Driver {
         self.bytes_received += size as u64;
         let topic = self.topics.0.iter().position(|(topic, _)| topic.hash() == message.topic);
         let within_rate = self.peers.get_mut(&peer).is_some_and(|it| match topic {
-            Some(0) => it.blocks.take(1 + size / BLOCK_COST_BYTES, now),
-            Some(_) => it.transactions.take(1 + size / Transaction::SIZE, now),
+            Some(0) => it.allowance.blocks.take(1 + size / BLOCK_COST_BYTES, now),
+            Some(_) => it.allowance.transactions.take(1 + size / Transaction::SIZE, now),
             None => false,
         });
         let gossip = Gossip { peer, payload: message.data, id: id.clone() };
