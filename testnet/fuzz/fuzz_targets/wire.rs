@@ -1,0 +1,39 @@
+//! A message that decodes has one encoding and is within its limits.
+
+#![no_main]
+
+use zpu_consensus::{Block, encode};
+use zpu_fuzz::{
+    compact::CompactBlock,
+    limits::{MAX_BODIES, MAX_GOSSIP_TRANSACTIONS, MAX_HEADERS, MAX_LOCATOR},
+    wire::{self, Request, Response},
+};
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    if let Ok(request) = Request::decode(bytes) {
+        assert_eq!(encode(&request), bytes);
+        match request {
+            Request::Headers(locator) => assert!(locator.len() <= MAX_LOCATOR),
+            Request::Bodies(hashes) => assert!(hashes.len() <= MAX_BODIES),
+            Request::Transactions(_, indexes) => assert!(indexes.is_sorted_by(|a, b| a < b)),
+            Request::Status(_) => {}
+        }
+    }
+    if let Ok(response) = Response::decode(bytes) {
+        assert_eq!(encode(&response), bytes);
+        match response {
+            Response::Headers(headers) => assert!(headers.len() <= MAX_HEADERS),
+            Response::Bodies(bodies) => assert!(bodies.len() <= MAX_BODIES),
+            _ => {}
+        }
+    }
+    if let Ok(transactions) = wire::decode_transactions(bytes) {
+        assert_eq!(encode(&transactions), bytes);
+        assert!(transactions.len() <= MAX_GOSSIP_TRANSACTIONS);
+    }
+    if let Ok(block) = CompactBlock::decode(bytes) {
+        assert_eq!(encode(&block), bytes);
+        assert!(block.short_ids.len() <= Block::MAX_TRANSACTIONS);
+        assert_eq!(block.rebuild(std::iter::empty()).len(), block.short_ids.len());
+    }
+});

@@ -1,0 +1,28 @@
+//! Each line of the worker protocol is a message, or an error that is short and safe to print.
+
+#![no_main]
+
+#[allow(dead_code, reason = "only the decoder of this file is used")]
+#[path = "../../../miner-gpu/src/protocol.rs"]
+mod protocol;
+
+fn read_all<T: serde::de::DeserializeOwned + serde::Serialize>(mut input: &[u8]) {
+    while let Some(line) = protocol::read::<T>(&mut input) {
+        match line {
+            Ok(message) => {
+                let mut written = Vec::new();
+                protocol::write(&mut written, &message).unwrap();
+                assert_eq!(written.iter().filter(|byte| **byte == b'\n').count(), 1);
+                assert!(matches!(protocol::read::<T>(&mut &written[..]), Some(Ok(_))));
+            }
+            Err(error) => {
+                assert!(error.chars().count() <= 301 && !error.contains(char::is_control));
+            }
+        }
+    }
+}
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    read_all::<protocol::Reply>(bytes);
+    read_all::<protocol::Request>(bytes);
+});

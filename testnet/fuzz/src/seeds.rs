@@ -1,0 +1,72 @@
+//! Writes valid inputs for each target into `corpus/`, for the fuzzer to start from.
+
+// The coverage counters call into libFuzzer, so it must be linked here too.
+extern crate libfuzzer_sys;
+
+use std::{fs, io};
+
+use zpu_consensus::{Block, Hash, Header, Transaction, encode, merkle};
+use zpu_fuzz::{
+    GENESIS, chain_file,
+    compact::CompactBlock,
+    wire::{Request, Response, Status},
+};
+
+fn save(target: &str, inputs: &[impl AsRef<[u8]>]) -> io::Result<()> {
+    fs::create_dir_all(format!("corpus/{target}"))?;
+    let mut numbered = inputs.iter().enumerate();
+    numbered.try_for_each(|(index, input)| fs::write(format!("corpus/{target}/{index}"), input))
+}
+
+fn main() -> io::Result<()> {
+    let params = zpu_genesis::builtin("dev").expect("dev is built in");
+    let (genesis, key) = (params.genesis(), zpu_genesis::dev_key(0));
+    let pay = |nonce| key.transfer(&genesis.hash, key.address(), 5, 1, nonce);
+    let transactions = vec![pay(0), pay(1)];
+    let ids = Transaction::ids(&transactions);
+    let header = Header {
+        height: 1,
+        parent: genesis.hash,
+        tx_root: merkle::root(&ids),
+        timestamp_ms: genesis.header.timestamp_ms + 1,
+        ..genesis.header
+    };
+    let block = Block { header, transactions: transactions.clone() };
+    save("block", &[encode(&block), encode(&transactions[0])])?;
+
+    let mut file = Vec::new();
+    chain_file::write_start(&mut file, &GENESIS)?;
+    chain_file::write_block(&mut file, &Block { header, transactions: Vec::new() })?;
+    chain_file::write_block(&mut file, &block)?;
+    save("chain_file", &[file])?;
+
+    let messages = [
+        encode(&Request::Status(Status::from(genesis))),
+        encode(&Request::Headers(ids.clone())),
+        encode(&Request::Bodies(ids.clone())),
+        encode(&Request::Transactions(Hash::ZERO, vec![0, 9])),
+        encode(&Response::Headers(vec![header])),
+        encode(&Response::Bodies(vec![transactions.clone(), Vec::new()])),
+        encode(&Response::Transactions(transactions.clone())),
+        encode(&CompactBlock::new(header, &ids)),
+        encode(&transactions),
+    ];
+    save("wire", &messages)?;
+
+    save("address", &[key.address().to_string(), genesis.hash.to_string()])?;
+    save("amount", &["1.5", "184467440737.09551615"])?;
+    let testnet = zpu_genesis::builtin("testnet").expect("testnet is built in");
+    save("spec", &[&params, &testnet].map(zpu_genesis::to_toml))?;
+    let peer = zpu_fuzz::PeerId::from_bytes(&[0, 2, 1, 2]).expect("an identity multihash");
+    let with_id = format!("/ip4/127.0.0.1/udp/1/quic-v1/p2p/{peer}");
+    save("peer_address", &["localhost:9440", "[::1]:1", "/dns4/localhost/tcp/1", &with_id])?;
+    let hash = genesis.hash;
+    let replies = [
+        r#"{"event":"info","protocol":1,"backend":"x","extensions":["cancel"],"batch":8}"#.into(),
+        format!(r#"{{"event":"found","nonce":"7","digest":"{hash}"}}"#),
+        r#"{"event":"done","attempts":9,"elapsed_s":0.5,"power_w":1e2}"#.into(),
+        format!("{{\"event\":\"digests\",\"digests\":[\"{hash}\"]}}\r\n{{\"cmd\":\"quit\"}}"),
+        r#"{"event":"error","message":"no"}"#.into(),
+    ];
+    save("worker_reply", &replies)
+}
