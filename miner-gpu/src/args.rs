@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     error::{Error, Result},
+    gpu::Gpu,
     size::ByteSize,
 };
 
@@ -110,7 +111,7 @@ pub struct MiningArgs {
     /// Mine on only this many multiprocessors of each NVIDIA GPU
     #[arg(long, env = "ZPU_GPU_SMS", value_name = "N", help_heading = HEADING)]
     pub gpu_sms: Option<u32>,
-    /// Append a JSON line of NVML readings a second for each NVIDIA GPU
+    /// Append a JSON line of sensor readings a second for each GPU
     #[arg(long, env = "ZPU_GPU_SAMPLES", value_name = "FILE", help_heading = HEADING)]
     pub gpu_samples: Option<PathBuf>,
     /// Count a software Vulkan adapter as a GPU
@@ -119,6 +120,8 @@ pub struct MiningArgs {
 }
 
 const HEADING: &str = "Mining";
+
+const WORKER_TIMEOUT: f64 = 20.0;
 
 /// The largest batch: its widest buffer, of 4096 sums an attempt, has under 2^31 bytes.
 pub(crate) const MAX_BATCH: usize = 130_816;
@@ -246,6 +249,23 @@ impl MiningArgs {
         command.get_arguments().filter_map(|arg| arg.get_env().map(Into::into)).collect()
     }
 
+    /// The settings of the worker for one GPU.
+    pub(crate) fn for_gpu(&self, gpu: &Gpu) -> Self {
+        // A software adapter is a thousand times slower than a card, and shares the CPU.
+        let slow = self.worker_timeout.is_none() && gpu.software;
+        let worker_timeout = if slow { Some(10.0 * WORKER_TIMEOUT) } else { self.worker_timeout };
+        Self {
+            backend: Some(Backend::Gpu),
+            devices: vec![gpu.index],
+            worker_timeout,
+            ..self.clone()
+        }
+    }
+
+    pub(crate) fn headroom(&self) -> ByteSize {
+        self.headroom.unwrap_or(ByteSize(2 << 30))
+    }
+
     pub(crate) fn gemm(&self) -> Gemm {
         self.gemm.unwrap_or(Gemm::Auto)
     }
@@ -264,7 +284,7 @@ impl MiningArgs {
 
     /// How long a reply may take: the timeout, after a job four times as slow as planned.
     pub(crate) fn patience(&self) -> Duration {
-        Duration::from_secs_f64(self.worker_timeout.unwrap_or(20.0)) + 4 * self.job_time()
+        Duration::from_secs_f64(self.worker_timeout.unwrap_or(WORKER_TIMEOUT)) + 4 * self.job_time()
     }
 }
 

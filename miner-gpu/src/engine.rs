@@ -2,9 +2,12 @@
 
 use std::ops::ControlFlow;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{
+    checks::stress::{self, Stress},
     error::Result,
-    protocol::{self, EpochId, Info, Job, Sensors},
+    protocol::{self, EpochId, Info, Job, Sensors, Status},
 };
 
 /// An attempt whose digest is below the target.
@@ -16,6 +19,17 @@ pub(crate) struct Winner {
 
 /// Told after each batch how many attempts it had and which won, lowest nonce first.
 pub(crate) type OnBatch<'a> = &'a mut dyn FnMut(u64, &[Winner]) -> ControlFlow<()>;
+
+/// Told what a device is doing before it mines. Being told at all shows that nothing has hung.
+pub(crate) type Progress<'a> = &'a dyn Fn(Status);
+
+/// The time that one kind of step takes in a batch, when steps run one at a time.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Stage {
+    pub name: String,
+    pub rows: usize,
+    pub seconds: f64,
+}
 
 /// The CPU, a GPU on one path, or an outside worker. Profiles must be known ones.
 pub(crate) trait Engine {
@@ -36,6 +50,16 @@ pub(crate) trait Engine {
 
     fn sensors(&mut self) -> Sensors {
         Sensors::default()
+    }
+
+    /// Holds its products to the scalar implementation. `on_step` is called between long steps.
+    fn stress(&mut self, on_step: &dyn Fn()) -> Result<Stress> {
+        stress::by_digests(self, on_step)
+    }
+
+    /// Where a batch's time goes, for an engine that can tell.
+    fn stages(&mut self, _epoch: EpochId) -> Result<Vec<Stage>> {
+        Ok(Vec::new())
     }
 }
 

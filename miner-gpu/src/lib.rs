@@ -34,6 +34,7 @@ mod cli;
 mod cpu;
 mod engine;
 mod error;
+mod gpu;
 mod pool;
 mod protocol;
 mod select;

@@ -5,6 +5,12 @@ use std::io::{self, BufRead, Read, Write};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use zpu_pow::Profile;
 
+use crate::{
+    args::Gemm,
+    checks::trial::{Effort, Trial},
+    gpu::Survey,
+};
+
 pub(crate) const VERSION: u32 = 1;
 
 /// The longest line read. A `digests` reply takes 67 bytes a nonce, so this holds 60,000 of them.
@@ -73,6 +79,10 @@ pub(crate) enum Request {
     Cancel,
     /// Gets an epoch's weights ready beside the current ones. No reply.
     Prepare(EpochId),
+    /// Only as the first request of a pool's own worker: lists the GPUs, and ends.
+    Devices,
+    /// Likewise: checks and times a path, and ends.
+    Trial(Effort),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -111,9 +121,31 @@ pub(crate) enum Reply {
     Error {
         message: String,
     },
+    /// What a pool's own worker is doing before it answers its first request.
+    Status(Status),
+    Devices(Survey),
+    Trial {
+        results: Box<Trial>,
+        finished: bool,
+    },
     /// An event from a later version of the protocol, to be skipped.
     #[serde(other)]
     Unknown,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Status {
+    pub message: String,
+    /// The path that this very process has started to use.
+    pub gemm: Option<Gemm>,
+    pub wants_memory: bool,
+}
+
+impl Status {
+    pub(crate) fn note(message: String) -> Self {
+        Self { message, ..Self::default() }
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -236,7 +268,7 @@ mod tests {
     }
 
     #[test]
-    fn an_outside_worker_may_use_optional_names_its_own_way() {
+    fn another_miner_may_use_optional_names_its_own_way() {
         let line = r#"{"event":"info","protocol":1,"device":0,"batch":"big"}"#;
         let plain = Info { protocol: 1, ..Info::default() };
         assert_eq!(read(&mut line.as_bytes()), Some(Ok(Reply::Info(plain))));

@@ -2,3 +2,5 @@
 
 pub(crate) mod bench;
 pub(crate) mod selftest;
+pub(crate) mod stress;
+pub(crate) mod trial;

@@ -9,10 +9,11 @@ use zpu_pow::{Profile, vectors::Vectors};
 use super::output::{Outcome, rate};
 use crate::{
     args::MiningArgs,
-    checks::{bench, selftest},
+    checks::{bench, selftest, stress::Stress},
     engine::Engine,
     error::{Error, Result},
-    select,
+    gpu::choose::Purpose,
+    select::{self, Unit},
 };
 
 /// One device's result.
@@ -31,14 +32,27 @@ impl<T> Row<T> {
     }
 }
 
+/// Gives each unit a thread.
+pub(super) fn side_by_side<T: Send>(
+    units: &[Unit],
+    work: impl Fn(&Unit) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = units.iter().map(|unit| scope.spawn(|| work(unit))).collect();
+        threads
+            .into_iter()
+            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    })
+}
+
 /// Never gives an empty list.
 fn on_each<T: Send>(
     args: &MiningArgs,
     check: impl Fn(&mut dyn Engine) -> Result<T> + Sync,
 ) -> Result<Vec<Row<T>>> {
-    let units = select::units(args)?;
-    let run = |unit: &select::Unit| {
-        let mut engine = unit.open(args)?;
+    side_by_side(&select::units(args)?, |unit| {
+        let mut engine = unit.open(args, Purpose::Checking, &unit.logger())?;
         let result = check(engine.as_mut())?;
         let info = engine.info();
         Ok(Row {
@@ -47,13 +61,6 @@ fn on_each<T: Send>(
             path: info.path,
             result,
         })
-    };
-    std::thread::scope(|scope| {
-        let threads: Vec<_> = units.iter().map(|unit| scope.spawn(|| run(unit))).collect();
-        threads
-            .into_iter()
-            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
     })
 }
 
@@ -89,6 +96,32 @@ pub(super) fn selftest(args: &MiningArgs, file: Option<&Path>) -> Result<Outcome
             "devices": rows,
         }),
         failure: failed.map(|row| Error::Inexact(format!("{} failed the selftest", row.title()))),
+    })
+}
+
+pub(super) fn stress(args: &MiningArgs) -> Result<Outcome> {
+    let rows = on_each(args, |engine| engine.stress(&|| ()))?;
+    let line = |row @ Row { result, .. }: &Row<Stress>| {
+        let first = result
+            .first_mismatch
+            .as_ref()
+            .map_or(String::new(), |first| format!("; the first is {first}"));
+        format!(
+            "{}: {} mismatches in {} values{first}",
+            row.title(),
+            result.mismatches,
+            result.compared
+        )
+    };
+    let failed = rows.iter().find(|row| row.result.mismatches > 0);
+    Ok(Outcome {
+        lines: rows.iter().map(line).collect(),
+        json: json!({
+            "backend": rows[0].backend,
+            "mismatches": rows.iter().map(|row| row.result.mismatches).sum::<usize>(),
+            "devices": rows,
+        }),
+        failure: failed.map(|row| Error::Inexact(format!("{} is not exact", row.title()))),
     })
 }
 

@@ -1,7 +1,9 @@
 //! The `zpu-miner` command.
 
+mod devices;
 mod measure;
 mod output;
+mod trials;
 
 use std::{io::IsTerminal, path::PathBuf, process::ExitCode, time::Duration};
 
@@ -42,11 +44,15 @@ struct Cli {
 enum Command {
     /// Speak the worker line protocol on stdin and stdout
     Serve,
+    /// List the GPUs and their paths, and say why any are missing
+    Devices,
     /// Check a back end against known answers
     Selftest {
         /// A vector file [default: the built-in one]
         file: Option<PathBuf>,
     },
+    /// Check a back end's products where accumulators are most likely to lose bits
+    Stress,
     /// Measure attempts a second
     Bench {
         /// The proof of work's sizes: v01 or dev
@@ -55,6 +61,14 @@ enum Command {
         /// How long to measure for
         #[arg(long, default_value = "5", value_parser = seconds)]
         seconds: Duration,
+    },
+    /// Time every path, and remember the fastest exact one for `--gemm auto`
+    Calibrate,
+    /// Run selftest, stress and bench on every path of every device, recording failures
+    Bringup {
+        /// Where to write a JSON line for each path
+        #[arg(long, value_name = "FILE")]
+        out: PathBuf,
     },
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
@@ -90,6 +104,31 @@ pub fn miner_main() -> ExitCode {
 }
 
 fn run(Cli { command: chosen, json, log_level, mining: args }: Cli) -> Result<()> {
+    let chosen = chosen.unwrap_or(Command::Serve);
+    // A worker sets up its own.
+    if !matches!(chosen, Command::Worker) {
+        start_logging(&log_level)?;
+    }
+    args.validate()?;
+    let outcome = match chosen {
+        Command::Serve => return worker::serve(&args),
+        Command::Worker => return worker::run_worker(&args),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut command(), "zpu-miner", &mut script);
+            return output::print(String::from_utf8_lossy(&script).trim_end());
+        }
+        Command::Devices => devices::list(&args),
+        Command::Stress => measure::stress(&args)?,
+        Command::Calibrate => trials::calibrate(&args)?,
+        Command::Bringup { out } => trials::bringup(&args, &out)?,
+        Command::Selftest { file } => measure::selftest(&args, file.as_deref())?,
+        Command::Bench { profile, seconds } => measure::bench(&args, profile, seconds)?,
+    };
+    outcome.deliver(json)
+}
+
+fn start_logging(log_level: &str) -> Result<()> {
     let filter = tracing_subscriber::EnvFilter::try_new(format!("{log_level},wgpu=off,naga=off"))
         .map_err(|error| Error::Usage(format!("--log-level `{log_level}`: {error}")))?;
     tracing_subscriber::fmt()
@@ -98,17 +137,5 @@ fn run(Cli { command: chosen, json, log_level, mining: args }: Cli) -> Result<()
         .with_ansi(std::io::stderr().is_terminal())
         .with_target(false)
         .init();
-    args.validate()?;
-    let outcome = match chosen.unwrap_or(Command::Serve) {
-        Command::Serve => return worker::serve(&args),
-        Command::Worker => return worker::run_worker(&args),
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut command(), "zpu-miner", &mut script);
-            return output::print(String::from_utf8_lossy(&script).trim_end());
-        }
-        Command::Selftest { file } => measure::selftest(&args, file.as_deref())?,
-        Command::Bench { profile, seconds } => measure::bench(&args, profile, seconds)?,
-    };
-    outcome.deliver(json)
+    Ok(())
 }

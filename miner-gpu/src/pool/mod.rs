@@ -19,8 +19,9 @@ pub use work::{Solution, Verdict, Work};
 use crate::{
     args::MiningArgs,
     error::{Error, Result, spawn},
-    select,
-    worker::{own_program, wait_for},
+    gpu::open_samples,
+    select::{self, Unit},
+    worker::{link::Link, own_program, wait_for},
 };
 
 /// Mines whatever [`Work`] it was last given. Dropping it ends every worker.
@@ -50,9 +51,13 @@ impl Pool {
         args: &MiningArgs,
         submit: impl Fn(Solution) -> Verdict + Send + Sync + 'static,
     ) -> Result<Self> {
-        let _ = program;
-        let supervisors: Vec<_> = (select::units(args)?.into_iter().enumerate())
-            .map(|(device, unit)| Supervisor { device, unit, args: args.clone() })
+        let units = select::units_by(args, || Link::survey(program, args))?;
+        if let (Some(file), Some(Unit::Gpu(_))) = (&args.gpu_samples, units.first()) {
+            // Better to refuse now than to have every worker fail.
+            open_samples(file)?;
+        }
+        let supervisors: Vec<_> = (units.into_iter().enumerate())
+            .map(|(device, unit)| Supervisor::new(device, unit, program, args))
             .collect();
         // Rigs that share a payout address, and so perhaps a header, start far apart.
         let first_nonce = getrandom::u64().map_err(Error::system("draw a random nonce"))?;

@@ -12,10 +12,12 @@ use super::{
     verify::{Claim, Verifier},
 };
 use crate::{
-    args::MiningArgs,
+    args::{Gemm, MiningArgs},
     engine::Winner,
     error::{Error, Result},
-    protocol::{self, Decimal, Done, EpochId, Hex, Info, Job, Label, Reply, Request, excerpt},
+    protocol::{
+        self, Decimal, Done, EpochId, Hex, Info, Job, Label, Reply, Request, Status, excerpt,
+    },
     worker::link::{Link, accept_info, hung, out_of_turn},
 };
 
@@ -52,6 +54,8 @@ pub(super) struct Session<'a> {
     last_spot_check: Option<Instant>,
     /// When the worker first finished a job.
     pub working_since: Option<Instant>,
+    /// The path that a GPU's worker has said it uses.
+    pub gemm: Option<Gemm>,
 }
 
 impl<'a> Session<'a> {
@@ -67,6 +71,7 @@ impl<'a> Session<'a> {
             prepared: None,
             last_spot_check: None,
             working_since: None,
+            gemm: None,
         }
     }
 
@@ -209,6 +214,13 @@ impl<'a> Session<'a> {
     fn handle(&mut self, reply: Reply) -> Result<()> {
         let device = self.post.device;
         match (self.pending.front_mut(), reply) {
+            (waiting, Reply::Status(status)) => {
+                // Once a worker is ready, talk does not stand in for results.
+                if matches!(waiting, Some(Pending::Info)) {
+                    self.note(status);
+                }
+                return Ok(());
+            }
             (Some(Pending::Info), reply) => self.greet(accept_info(reply)?),
             (
                 Some(Pending::Job { assignment, first, count, won, .. }),
@@ -247,6 +259,18 @@ impl<'a> Session<'a> {
         self.pending.pop_front();
         self.since = Instant::now();
         Ok(())
+    }
+
+    fn note(&mut self, status: Status) {
+        (self.since, self.gemm) = (Instant::now(), status.gemm.or(self.gemm));
+        let message = excerpt(&status.message, 500);
+        let (before, label) = {
+            let device = &mut self.post.board.lock().devices[self.post.device];
+            (device.status.detail.replace(message.clone()), device.label())
+        };
+        if before.as_ref() != Some(&message) {
+            tracing::info!("{label}: {message}");
+        }
     }
 
     fn greet(&mut self, info: Info) {

@@ -1,6 +1,9 @@
 //! Starts one device's worker, and starts it again when it fails.
 
-use std::time::Duration;
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use super::{
     DeviceState, DeviceStatus,
@@ -8,7 +11,12 @@ use super::{
     session::{Post, Session},
     verify::Verifier,
 };
-use crate::{args::MiningArgs, error::Result, select::Unit, worker::link::Link};
+use crate::{
+    args::{Gemm, MiningArgs},
+    error::Result,
+    select::Unit,
+    worker::{self, link::Link},
+};
 
 /// A worker that mined this long before failing is restarted as if for the first time.
 const HEALTHY: Duration = Duration::from_secs(60);
@@ -34,19 +42,27 @@ impl BackOff {
 }
 
 pub(super) struct Supervisor {
-    pub device: usize,
-    pub unit: Unit,
-    pub args: MiningArgs,
+    device: usize,
+    unit: Unit,
+    /// What runs a GPU's worker.
+    program: PathBuf,
+    args: MiningArgs,
+    /// The path that failed last, unless it had mined for a good while.
+    suspect: Option<Gemm>,
 }
 
 impl Supervisor {
+    pub(super) fn new(device: usize, unit: Unit, program: &Path, args: &MiningArgs) -> Self {
+        let args = if let Unit::Gpu(gpu) = &unit { args.for_gpu(gpu) } else { args.clone() };
+        Self { device, unit, program: program.into(), args, suspect: None }
+    }
+
     pub(super) fn first_status(&self) -> DeviceStatus {
         let (backend, name) = match &self.unit {
-            Unit::Cpu => ("cpu", "CPU".to_owned()),
-            // Only the program: arguments may hold secrets, and the status is served over HTTP.
-            Unit::Exec(words) => {
-                ("exec", words[0].rsplit(['/', '\\']).next().unwrap_or_default().to_owned())
-            }
+            Unit::Cpu => ("cpu", self.unit.title()),
+            Unit::Gpu(gpu) if self.args.gemm() == Gemm::Wgpu => ("wgpu", gpu.name.clone()),
+            Unit::Gpu(gpu) => (gpu.api.name(), gpu.name.clone()),
+            Unit::Exec(_) => ("exec", self.unit.title()),
         };
         DeviceStatus {
             index: self.device,
@@ -59,21 +75,38 @@ impl Supervisor {
     pub(super) fn connect(&self) -> Result<Link> {
         match &self.unit {
             Unit::Cpu => Link::cpu(&self.args),
+            Unit::Gpu(_) => Link::spawn(&worker::command(&self.program, &self.args)),
             Unit::Exec(words) => Link::spawn(words),
         }
     }
 
+    /// Has `auto` avoid a path on which the worker has failed twice running. Once may be chance.
+    fn blame(&mut self, gemm: Option<Gemm>, worked: Option<Duration>) {
+        let before = std::mem::replace(&mut self.suspect, gemm.filter(|_| worked < Some(HEALTHY)));
+        if let Some(gemm) = self.suspect.filter(|&gemm| Some(gemm) == before)
+            && self.args.gemm() == Gemm::Auto
+            && !self.args.avoid_gemm.contains(&gemm)
+        {
+            tracing::warn!(
+                "{} will use another path if it can, as {gemm} failed twice",
+                self.unit.title()
+            );
+            self.args.avoid_gemm.push(gemm);
+        }
+    }
+
     /// Runs until the pool closes or the device is stopped.
-    pub(super) fn run(self, first: Link, board: &Board, verifier: &Verifier) {
+    pub(super) fn run(mut self, first: Link, board: &Board, verifier: &Verifier) {
         let (device, in_process) = (self.device, matches!(self.unit, Unit::Cpu));
         let (mut link, mut back_off) = (Ok(first), BackOff::default());
         loop {
             let post = Post { device, board, verifier, args: &self.args, in_process };
-            let mut worked = None;
+            let (mut worked, mut gemm) = (None, None);
             let outcome = link.and_then(|link| {
                 let mut session = Session::new(&post, link);
                 let outcome = session.run();
                 worked = session.working_since.map(|since| since.elapsed());
+                gemm = session.gemm;
                 outcome
             });
             let Err(error) = outcome else { return };
@@ -87,6 +120,7 @@ impl Supervisor {
             if let Some(label) = label {
                 tracing::warn!("{label} failed, and restarts in {} s: {error}", wait.as_secs());
             }
+            self.blame(gemm, worked);
             board.rest(device, wait);
             if board.lock().is_over(device) {
                 return;

@@ -10,6 +10,7 @@ use crate::{
     args::MiningArgs,
     cpu::{CpuEngine, Priority},
     error::{Error, Result, spawn},
+    gpu::Survey,
     protocol::{self, Info, Reply, Request, excerpt},
 };
 
@@ -75,6 +76,16 @@ impl Link {
         Ok(Self { worker: Worker::Thread(intake), events, waker: Waker(sender) })
     }
 
+    /// Has a worker look for GPUs, so that no driver is loaded into this process.
+    pub(crate) fn survey(program: &std::path::Path, args: &MiningArgs) -> Result<Survey> {
+        let mut link = Self::spawn(&super::command(program, args))?;
+        link.send(Request::Devices)?;
+        match link.reply(args.patience())? {
+            Reply::Devices(survey) => Ok(survey),
+            other => Err(out_of_turn(&other)),
+        }
+    }
+
     pub(crate) fn waker(&self) -> Waker {
         self.waker.clone()
     }
@@ -111,8 +122,9 @@ impl Link {
         let began = Instant::now();
         loop {
             let left = patience.checked_sub(began.elapsed()).ok_or_else(|| hung(patience))?;
-            if let Some(reply) = self.receive(left)? {
-                return Ok(reply);
+            match self.receive(left)? {
+                None | Some(Reply::Status(_)) => {}
+                Some(reply) => return Ok(reply),
             }
         }
     }

@@ -7,6 +7,6 @@ mod server;
 mod stdio;
 
 pub(crate) use outside::OutsideEngine;
-pub(crate) use process::{own_program, wait_for};
+pub(crate) use process::{command, own_program, wait_for};
 pub use stdio::run_worker;
 pub(crate) use stdio::serve;

@@ -1,8 +1,9 @@
 //! A worker's process and its three pipes.
 
 use std::{
-    ffi::OsStr,
+    ffi::{OsStr, OsString},
     io::{BufRead, BufReader, Read},
+    path::{Path, PathBuf},
     process::{Child, ChildStderr, Command, ExitStatus, Stdio},
     sync::{
         Arc,
@@ -122,8 +123,16 @@ impl Drop for Process {
 }
 
 /// This program, which answers `worker`.
-pub(crate) fn own_program() -> Result<std::path::PathBuf> {
+pub(crate) fn own_program() -> Result<PathBuf> {
     std::env::current_exe().map_err(Error::system("find this program's own file"))
+}
+
+/// The words that start one of our own workers.
+pub(crate) fn command(program: &Path, args: &MiningArgs) -> Vec<OsString> {
+    [program.into(), "worker".into()]
+        .into_iter()
+        .chain(args.to_args().into_iter().map(Into::into))
+        .collect()
 }
 
 /// Polls for up to [`REAP_TIME`].

@@ -2,11 +2,12 @@
 
 use std::{
     io,
+    iter::Peekable,
     ops::ControlFlow,
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
-        mpsc::{self, Receiver, SyncSender},
+        mpsc::{self, SyncSender},
     },
     time::Instant,
 };
@@ -32,7 +33,7 @@ pub(crate) struct Intake {
 
 /// Answers what an [`Intake`] queued, in order.
 pub(crate) struct Server {
-    queue: Receiver<(u64, Result<Request, String>)>,
+    queue: Peekable<mpsc::IntoIter<(u64, Result<Request, String>)>>,
     cancelled_before: Arc<AtomicU64>,
 }
 
@@ -40,26 +41,31 @@ pub(crate) fn channel() -> (Intake, Server) {
     let (sender, receiver) = mpsc::sync_channel(QUEUE);
     let cancelled_before = Arc::new(AtomicU64::new(0));
     let intake = Intake { queue: sender, received: 0, cancelled_before: cancelled_before.clone() };
-    (intake, Server { queue: receiver, cancelled_before })
+    (intake, Server { queue: receiver.into_iter().peekable(), cancelled_before })
 }
 
 impl Intake {
-    /// Takes a request, or why a line was none. Returns whether the server is still there.
-    pub(crate) fn push(&mut self, request: Result<Request, String>) -> bool {
+    /// Takes a request, or why a line was none.  If the server has ended, it is dropped.
+    pub(crate) fn push(&mut self, request: Result<Request, String>) {
         self.received += 1;
         if request == Ok(Request::Cancel) {
             self.cancelled_before.store(self.received, Ordering::Relaxed);
-            return true;
+        } else {
+            let _ = self.queue.send((self.received, request));
         }
-        self.queue.send((self.received, request)).is_ok()
     }
 }
 
 impl Server {
+    /// Waits for the next request, and leaves it queued.
+    pub(crate) fn peek(&mut self) -> Option<&Request> {
+        self.queue.peek()?.1.as_ref().ok()
+    }
+
     /// Serves until `quit`, the end of the requests, or the reader of the replies leaving. A bad
     /// request is only answered with an error; a failure of the engine also ends the serving.
-    pub(crate) fn run(&self, engine: &mut dyn Engine, output: Output) -> Result<()> {
-        for (number, request) in &self.queue {
+    pub(crate) fn run(mut self, engine: &mut dyn Engine, output: Output) -> Result<()> {
+        while let Some((number, request)) = self.queue.next() {
             let reply = match request {
                 Ok(Request::Quit) => break,
                 Ok(request) => self.answer(engine, number, request, output),
@@ -103,6 +109,9 @@ impl Server {
                 None
             }
             Request::Quit | Request::Cancel => None,
+            Request::Devices | Request::Trial(_) => {
+                return Err(Error::Usage("that request is only for a pool's own workers".into()));
+            }
         })
     }
 }

@@ -1,8 +1,12 @@
 //! The pool and `zpu-miner`, driven as their users drive them.
 
 mod commands;
+#[cfg(target_os = "linux")]
+mod drivers;
+mod outside;
 mod pool;
 mod serve;
 #[cfg(unix)]
 mod supervision;
 mod support;
+mod wgpu;

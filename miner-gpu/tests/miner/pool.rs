@@ -27,7 +27,7 @@ fn the_cpu_mines_across_epochs_at_any_difficulty() {
 }
 
 #[test]
-fn outside_workers_mine_side_by_side_and_are_spot_checked() {
+fn exec_workers_mine_side_by_side_and_are_spot_checked() {
     let (pool, solutions) = accepting(&exec(&[&honest(), &honest()]));
     pool.set_work(Some(endless(0)));
     eventually(|| {
@@ -41,12 +41,53 @@ fn outside_workers_mine_side_by_side_and_are_spot_checked() {
 }
 
 #[test]
-fn a_new_tip_cancels_a_long_job() {
-    // Left to run, the two jobs in hand would outlast the test's patience.
-    let (pool, solutions) = accepting(&MiningArgs { job_secs: Some(60.0), ..cpu() });
-    pool.set_work(Some(endless(0)));
-    eventually(|| pool.status().attempts > 10_000);
-    mine(&pool, &solutions, 1, 0);
+#[cfg(unix)]
+fn a_worker_is_sent_what_it_announces_and_a_new_tip_cancels_its_jobs() {
+    // This worker only writes down its requests, so its jobs stay open.
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let info = r#"{"event":"info","protocol":1,"extensions":["cancel","prepare"]}"#;
+    let words = [
+        "sh",
+        "-c",
+        r#"read -r line; echo "$0"; cat > "$1"; :"#,
+        info,
+        file.path().to_str().unwrap(),
+    ];
+    let args = MiningArgs {
+        spot_check: Some(0),
+        worker_timeout: Some(600.0),
+        ..exec(&[&shlex::try_join(words).unwrap()])
+    };
+    let (pool, _) = accepting(&args);
+    let requests = |count| {
+        let text = || std::fs::read_to_string(&file).unwrap();
+        eventually(|| text().matches('\n').count() >= count);
+        text()
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect::<Vec<serde_json::Value>>()
+    };
+    pool.set_work(Some(work(2, 8)));
+    requests(3);
+    pool.set_work(Some(Work { id: 1, next_epoch_seed: Some([9; 32]), ..work(2, 8) }));
+    requests(4);
+    pool.set_work(Some(Work { next_epoch_seed: None, ..work(3, 8) }));
+    requests(7);
+    pool.set_work(None);
+    let all = requests(8);
+    let commands: Vec<_> = all.iter().map(|request| request["cmd"].as_str().unwrap()).collect();
+    assert_eq!(commands, ["job", "job", "prepare", "prepare", "cancel", "job", "job", "cancel"]);
+    assert_eq!(all[3]["epoch_seed"], "09".repeat(32));
+    assert_eq!(all[5]["challenge"], hex::encode(work(3, 8).challenge));
+    assert!(all[0].get("label").is_none());
+    let number =
+        |job: usize, field: &str| all[job][field].as_str().unwrap().parse::<u64>().unwrap();
+    for (job, next) in [(0, 1), (1, 5), (5, 6)] {
+        assert_eq!(
+            number(job, "nonce_start") + number(job, "nonce_count"),
+            number(next, "nonce_start")
+        );
+    }
 }
 
 #[test]

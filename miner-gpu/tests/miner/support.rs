@@ -1,6 +1,7 @@
 //! What the tests share.
 
 use std::{
+    path::Path,
     process::{Command, Output},
     sync::mpsc::{self, Receiver},
     time::{Duration, Instant},
@@ -83,12 +84,16 @@ pub(crate) fn block_hash(height: u64) -> [u8; 32] {
 
 /// A pool whose source accepts everything, and what it submits.
 pub(crate) fn accepting(args: &MiningArgs) -> (Pool, Receiver<Solution>) {
+    accepting_with(MINER.as_ref(), args)
+}
+
+pub(crate) fn accepting_with(program: &Path, args: &MiningArgs) -> (Pool, Receiver<Solution>) {
     let (sender, solutions) = mpsc::channel();
     let submit = move |solution: Solution| {
         let _ = sender.send(solution);
         Verdict::Accepted { block_hash: block_hash(solution.height) }
     };
-    (Pool::start_with(MINER.as_ref(), args, submit).unwrap(), solutions)
+    (Pool::start_with(program, args, submit).unwrap(), solutions)
 }
 
 /// Mines a chain of `blocks`, holding each solution to the scalar implementation.

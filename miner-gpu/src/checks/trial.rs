@@ -1,0 +1,192 @@
+//! Every check and measurement of one path, in a process of its own if it is a GPU's: a hung or
+//! faulted driver takes its whole process with it.
+
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use zpu_pow::{Profile, vectors::Vectors};
+
+use super::{
+    bench::{self, Bench, Jobs, random_hash},
+    selftest::{self, Selftest},
+    stress::Stress,
+};
+use crate::{
+    args::MiningArgs,
+    engine::{Engine, Progress, Stage},
+    error::{Error, Result},
+    gpu::{Candidate, Gpu},
+    protocol::{EpochId, Reply, Request, Status},
+    worker::{
+        self,
+        link::{Link, hung, out_of_turn},
+    },
+};
+
+/// How long to measure for.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Effort {
+    /// Timed runs, each on the weights of a new seed.
+    pub runs: u8,
+    pub run_ms: u16,
+    /// Zero for no benchmark.
+    pub bench_ms: u16,
+}
+
+impl Effort {
+    pub(crate) const QUICK: Self = Self { runs: 3, run_ms: 150, bench_ms: 0 };
+    pub(crate) const CALIBRATE: Self = Self { runs: 10, run_ms: 300, bench_ms: 0 };
+    pub(crate) const BRINGUP: Self = Self { bench_ms: 3000, ..Self::CALIBRATE };
+}
+
+/// Attempts a second on the production profile.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Speed {
+    pub mean: f64,
+    pub sigma: f64,
+    pub runs: u8,
+    pub stages: Vec<Stage>,
+}
+
+/// The results so far.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Trial {
+    pub selftest: Option<Selftest>,
+    pub stress: Option<Stress>,
+    pub speed: Option<Speed>,
+    pub bench: Option<Bench>,
+    /// What ended it early.
+    pub error: Option<String>,
+    /// Whether it ended while waiting for memory.
+    #[serde(skip)]
+    pub wants_memory: bool,
+}
+
+impl Trial {
+    /// Why the path must not mine.
+    pub(crate) fn fault(&self) -> Option<String> {
+        let selftest =
+            || Some(format!("selftest failed: {}", self.selftest.as_ref()?.failures.first()?));
+        let stress = || {
+            let Stress { mismatches, compared, first_mismatch } = self.stress.as_ref()?;
+            Some(format!(
+                "stress found {mismatches} of {compared} values wrong, first {}",
+                first_mismatch.as_ref()?
+            ))
+        };
+        selftest().or_else(stress).or_else(|| self.error.clone())
+    }
+
+    /// Runs selftest and stress. `report` sees each result as it comes.
+    fn check(
+        &mut self,
+        engine: &mut dyn Engine,
+        progress: Progress,
+        report: &dyn Fn(&Self),
+    ) -> Result<()> {
+        let path = engine.info().path.unwrap_or_default();
+        progress(Status::note(format!("selftest of {path}")));
+        self.selftest = Some(selftest::run(engine, &Vectors::embedded())?);
+        report(self);
+        let stressing = || progress(Status::note(format!("stress of {path}")));
+        stressing();
+        self.stress = Some(engine.stress(&stressing)?);
+        report(self);
+        Ok(())
+    }
+
+    /// Runs everything. A failed check does not stop it, since the rest is worth recording.
+    pub(crate) fn run(
+        engine: &mut dyn Engine,
+        effort: Effort,
+        progress: Progress,
+        report: &dyn Fn(&Self),
+    ) -> Self {
+        let mut trial = Self::default();
+        let path = engine.info().path.unwrap_or_default();
+        let timing = || progress(Status::note(format!("timing {path}")));
+        let mut steps = || {
+            trial.check(engine, progress, report)?;
+            trial.speed = Some(speed(engine, effort, &timing)?);
+            if effort.bench_ms > 0 {
+                report(&trial);
+                let time = Duration::from_millis(effort.bench_ms.into());
+                trial.bench = Some(bench::run(engine, Profile::V01, time, time / 6)?);
+            }
+            Ok::<_, Error>(())
+        };
+        trial.error = steps().err().map(|error| error.to_string());
+        trial
+    }
+}
+
+/// Whether an engine may mine.
+pub(crate) fn qualify(engine: &mut dyn Engine, progress: Progress) -> Result<()> {
+    let mut trial = Trial::default();
+    trial.check(engine, progress, &|_| ())?;
+    trial.fault().map_or(Ok(()), |fault| Err(Error::Inexact(fault)))
+}
+
+fn speed(engine: &mut dyn Engine, effort: Effort, on_run: &dyn Fn()) -> Result<Speed> {
+    let (mut size, mut rates) = (None, Vec::new());
+    let mut epoch = EpochId::new(Profile::V01, random_hash());
+    let runs = effort.runs.max(2);
+    for _ in 0..runs {
+        on_run();
+        epoch = EpochId::new(Profile::V01, random_hash());
+        let mut jobs = Jobs::new(engine, epoch);
+        // The first job on a seed waits for its weights.
+        jobs.run(1)?;
+        let size = match size {
+            Some(size) => size,
+            None => *size.insert(jobs.warm_up(Duration::from_millis(effort.run_ms.into()))?.size()),
+        };
+        let (attempts, seconds) = jobs.run(size)?;
+        rates.push(attempts as f64 / seconds);
+        jobs.confirm()?;
+    }
+    let mean = rates.iter().sum::<f64>() / f64::from(runs);
+    let variance =
+        rates.iter().map(|rate| (rate - mean).powi(2)).sum::<f64>() / f64::from(runs - 1);
+    Ok(Speed { mean, sigma: variance.sqrt(), runs, stages: engine.stages(epoch)? })
+}
+
+/// Runs a trial in a worker, and keeps what it had found if it hangs or crashes.
+pub(crate) fn in_child(
+    gpu: &Gpu,
+    candidate: &Candidate,
+    args: &MiningArgs,
+    effort: Effort,
+    progress: Progress,
+) -> Trial {
+    let child = MiningArgs {
+        gemm: Some(candidate.gemm),
+        tile: candidate.tile.clone(),
+        gpu_samples: None,
+        ..args.for_gpu(gpu)
+    };
+    let (mut trial, mut status) = (Trial::default(), Status::note(format!("trying {candidate}")));
+    let mut follow = || {
+        let mut link = Link::spawn(&worker::command(&worker::own_program()?, &child))?;
+        link.send(Request::Trial(effort))?;
+        let mut heard = Instant::now();
+        loop {
+            // Repeating the last status tells our own pool that we are not the one who hangs.
+            progress(Status { gemm: None, ..status.clone() });
+            match link.receive(child.patience() / 8)? {
+                None if heard.elapsed() < child.patience() => continue,
+                None => return Err(hung(child.patience())),
+                Some(Reply::Status(latest)) => status = latest,
+                Some(Reply::Trial { results, finished: false }) => trial = *results,
+                Some(Reply::Trial { results, finished: true }) => return Ok(*results),
+                Some(other) => return Err(out_of_turn(&other)),
+            }
+            heard = Instant::now();
+        }
+    };
+    follow().unwrap_or_else(|error: Error| Trial {
+        error: Some(error.to_string()),
+        wants_memory: status.wants_memory,
+        ..trial
+    })
+}

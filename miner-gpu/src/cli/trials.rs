@@ -1,0 +1,174 @@
+//! The commands that try every path of every selected device: `calibrate` and `bringup`.
+
+use std::{fs::File, path::Path};
+
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde_json::json;
+
+use super::{
+    measure::side_by_side,
+    output::{Outcome, rate},
+};
+use crate::{
+    args::{Gemm, MiningArgs},
+    checks::trial::{self, Effort, Trial},
+    error::{Error, Result},
+    gpu::{
+        choose::{self, Purpose},
+        fingerprint::{self, Fingerprint},
+    },
+    protocol,
+    select::{self, Unit},
+};
+
+/// One path of one device.
+#[derive(Serialize)]
+struct Row {
+    device: String,
+    backend: String,
+    arch: Option<String>,
+    driver: Option<String>,
+    path: String,
+    /// Whether it may mine.
+    ok: bool,
+    fault: Option<String>,
+    #[serde(flatten)]
+    trial: Trial,
+}
+
+#[derive(Serialize)]
+struct Report {
+    device: String,
+    paths: Vec<Row>,
+    /// The path that `auto` takes.
+    choice: Option<String>,
+    fingerprint: Option<String>,
+}
+
+fn try_unit(
+    unit: &Unit,
+    args: &MiningArgs,
+    effort: Effort,
+    on_row: &(impl Fn(&Row) -> Result<()> + Sync),
+) -> Result<Report> {
+    let (device, progress) = (unit.title(), unit.logger());
+    let row = |backend: &str, path: String, trial: Trial| {
+        let (arch, driver) = match unit {
+            Unit::Gpu(gpu) => (Some(gpu.arch.clone()), Some(gpu.driver.clone())),
+            _ => (None, None),
+        };
+        let (device, fault) = (device.clone(), trial.fault());
+        let row = Row {
+            device,
+            backend: backend.into(),
+            arch,
+            driver,
+            path,
+            ok: fault.is_none(),
+            fault,
+            trial,
+        };
+        on_row(&row).map(|()| row)
+    };
+    let Unit::Gpu(gpu) = unit else {
+        let row = match unit.open(args, Purpose::Checking, &progress) {
+            Ok(mut engine) => {
+                let info = engine.info();
+                let trial = Trial::run(engine.as_mut(), effort, &progress, &|_| ());
+                row(&info.backend, info.path.unwrap_or(info.implementation), trial)
+            }
+            Err(error) => row(
+                "exec",
+                "-".into(),
+                Trial { error: Some(error.to_string()), ..Trial::default() },
+            ),
+        }?;
+        let choice = row.ok.then(|| row.path.clone());
+        return Ok(Report { device, paths: vec![row], choice, fingerprint: None });
+    };
+
+    let (cache, candidates) = (fingerprint::folder(), gpu.candidates(args)?);
+    let (mut known, mut paths) = (Fingerprint::load(cache.as_deref(), gpu, args), Vec::new());
+    for candidate in &candidates {
+        let trial = trial::in_child(gpu, candidate, args, effort, &progress);
+        known.record(candidate, &trial);
+        let (starved, backend) = (
+            trial.wants_memory,
+            if candidate.gemm == Gemm::Wgpu { "wgpu" } else { gpu.api.name() },
+        );
+        paths.push(row(backend, candidate.to_string(), trial)?);
+        if starved {
+            break;
+        }
+    }
+    let choice = choose::best(&known, &candidates, args);
+    if choose::is_free(args) {
+        known.choice = choice.clone();
+    }
+    let file = known.save(cache.as_deref()).inspect_err(|error| tracing::warn!("{error}")).ok();
+    let fingerprint = file.map(|file| file.display().to_string());
+    Ok(Report { device, paths, choice: choice.map(|choice| choice.to_string()), fingerprint })
+}
+
+fn table(report: &Report) -> Vec<String> {
+    let line = |cells: [&str; 6], note: &str| {
+        let [path, selftest, stress, mean, sigma, power] = cells;
+        format!("  {path:<27} {selftest:>8} {stress:>10} {mean:>11} {sigma:>8} {power:>6}  {note}")
+            .trim_end()
+            .to_owned()
+    };
+    let mut lines = vec![
+        report.device.clone(),
+        line(["path", "selftest", "mismatches", "attempts/s", "σ", "watts"], ""),
+    ];
+    for Row { path, trial, fault, .. } in &report.paths {
+        let cells = [
+            Some(path.clone()),
+            trial
+                .selftest
+                .as_ref()
+                .map(|selftest| format!("{}/{}", selftest.passed, selftest.total)),
+            trial.stress.as_ref().map(|stress| stress.mismatches.to_string()),
+            trial.speed.as_ref().map(|speed| rate(speed.mean)),
+            trial.speed.as_ref().map(|speed| rate(speed.sigma)),
+            trial.bench.as_ref().and_then(|bench| bench.power_w).map(|watts| format!("{watts:.0}")),
+        ];
+        let chosen = if report.choice.as_ref() == Some(path) { "chosen" } else { "" };
+        lines.push(line(
+            cells.each_ref().map(|cell| cell.as_deref().unwrap_or("-")),
+            fault.as_deref().unwrap_or(chosen),
+        ));
+    }
+    lines
+}
+
+/// A path that fails is a result. Only a device on which none passes is a failure.
+fn try_all(
+    args: &MiningArgs,
+    effort: Effort,
+    on_row: impl Fn(&Row) -> Result<()> + Sync,
+) -> Result<Outcome> {
+    let reports =
+        side_by_side(&select::units(args)?, |unit| try_unit(unit, args, effort, &on_row))?;
+    let useless = reports.iter().find(|report| report.choice.is_none());
+    let count =
+        |ok| reports.iter().flat_map(|report| &report.paths).filter(|row| row.ok == ok).count();
+    Ok(Outcome {
+        lines: reports.iter().flat_map(table).collect(),
+        json: json!({"passed": count(true), "failed": count(false), "devices": reports}),
+        failure: useless.map(|report| Error::Device(format!("no path works on {}", report.device))),
+    })
+}
+
+pub(super) fn calibrate(args: &MiningArgs) -> Result<Outcome> {
+    try_all(args, Effort::CALIBRATE, |_| Ok(()))
+}
+
+pub(super) fn bringup(args: &MiningArgs, out: &Path) -> Result<Outcome> {
+    let action = format!("write {}", out.display());
+    let file = Mutex::new(File::create(out).map_err(Error::system(&action))?);
+    try_all(args, Effort::BRINGUP, |row| {
+        protocol::write(&mut *file.lock(), row).map_err(Error::system(&action))
+    })
+}

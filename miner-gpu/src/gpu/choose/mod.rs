@@ -1,0 +1,134 @@
+//! Settles which path a GPU uses, falling back when one fails.
+
+use std::path::Path;
+
+use super::{
+    Candidate, Gpu, GpuEngine,
+    fingerprint::{self, Fingerprint},
+};
+use crate::{
+    args::{Gemm, MiningArgs},
+    checks::trial::{self, Effort, Trial},
+    engine::Progress,
+    error::{Error, Result},
+    protocol::Status,
+};
+
+/// What a GPU is opened for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// It must pass selftest and stress first.
+    Mining,
+    /// A check that gives its own verdict.
+    Checking,
+}
+
+pub(crate) fn open(
+    gpu: &Gpu,
+    args: &MiningArgs,
+    purpose: Purpose,
+    progress: Progress,
+) -> Result<GpuEngine> {
+    let measure =
+        |candidate: &Candidate| trial::in_child(gpu, candidate, args, Effort::QUICK, progress);
+    let start = |candidate: &Candidate| {
+        // From here a hang or a crash is this path's doing, and the pool should know.
+        progress(Status {
+            gemm: Some(candidate.gemm),
+            ..Status::note(format!("opening {candidate}"))
+        });
+        let mut engine = gpu.open(candidate, args, progress)?;
+        if purpose == Purpose::Mining {
+            trial::qualify(&mut engine, progress)?;
+        }
+        Ok(engine)
+    };
+    settle(gpu, args, fingerprint::folder().as_deref(), measure, start, progress)
+}
+
+/// Paths are tried a tier at a time: those on tensor cores, the rest, then those to be avoided.
+fn tier(candidate: &Candidate, args: &MiningArgs) -> u8 {
+    match candidate.gemm {
+        gemm if args.avoid_gemm.contains(&gemm) => 2,
+        Gemm::Naive | Gemm::Wgpu => 1,
+        _ => 0,
+    }
+}
+
+/// Whether the flags leave every path open, so that the winner is worth remembering.
+pub(crate) fn is_free(args: &MiningArgs) -> bool {
+    args.gemm() == Gemm::Auto && args.avoid_gemm.is_empty()
+}
+
+/// The path that `auto` would take, of those that have passed.
+pub(crate) fn best(
+    fingerprint: &Fingerprint,
+    candidates: &[Candidate],
+    args: &MiningArgs,
+) -> Option<Candidate> {
+    tiers(candidates, args).find_map(|tier| fingerprint.pick(&tier))
+}
+
+fn tiers(candidates: &[Candidate], args: &MiningArgs) -> impl Iterator<Item = Vec<Candidate>> {
+    (0..3).map(|level| {
+        candidates.iter().filter(|candidate| tier(candidate, args) == level).cloned().collect()
+    })
+}
+
+fn settle<E>(
+    gpu: &Gpu,
+    args: &MiningArgs,
+    cache: Option<&Path>,
+    mut measure: impl FnMut(&Candidate) -> Trial,
+    mut start: impl FnMut(&Candidate) -> Result<E>,
+    progress: Progress,
+) -> Result<E> {
+    let candidates = gpu.candidates(args)?;
+    if let [only] = &candidates[..] {
+        return start(only);
+    }
+    let mut known = Fingerprint::load(cache, gpu, args);
+    let save = |known: &Fingerprint| {
+        if let Err(error) = known.save(cache) {
+            progress(Status::note(format!("calibration will be repeated next time: {error}")));
+        }
+    };
+    let mut faults = Vec::new();
+    let mut pass_over = |candidate: &Candidate, why: String| {
+        progress(Status::note(format!("not using {candidate}: {why}")));
+        faults.push(format!("{candidate}: {why}"));
+    };
+    for tier in tiers(&candidates, args) {
+        for candidate in &tier {
+            if known.speed(candidate).is_none() {
+                let trial = measure(candidate);
+                known.record(candidate, &trial);
+                match trial.fault() {
+                    // Every other path would wait as long.
+                    Some(why) if trial.wants_memory => return Err(Error::Device(why)),
+                    Some(why) => pass_over(candidate, why),
+                    None => save(&known),
+                }
+            }
+        }
+        while let Some(best) = known.pick(&tier) {
+            let started = start(&best);
+            match &started {
+                Ok(_) if !is_free(args) => return started,
+                Ok(_) => known.choice = Some(best),
+                Err(error) => {
+                    pass_over(&best, error.to_string());
+                    known.forget(&best);
+                }
+            }
+            save(&known);
+            if started.is_ok() {
+                return started;
+            }
+        }
+    }
+    Err(Error::Device(format!("no path works on {}: {}", gpu.title(), faults.join("; "))))
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,177 @@
+//! Drives any GPU path: keeps its lanes full, sizes its batches and changes its weights.
+
+use std::{
+    collections::VecDeque,
+    time::{Duration, Instant},
+};
+
+use super::{
+    monitor::Monitor,
+    pipeline::{Batch, LANES, Nonces, Pipeline, RECORD_BYTES},
+};
+use crate::{
+    ahead::Ahead,
+    checks::stress::{self, Stress},
+    engine::{Engine, OnBatch, Stage, Winner},
+    error::{Error, Result},
+    protocol::{EpochId, Info, Job, Sensors},
+};
+
+/// With both lanes busy, a cancellation waits for two batches, and must take under 250 ms. A batch
+/// slower than this is halved, and one under a third of it doubled.
+const BATCH_TIME: Duration = Duration::from_millis(90);
+
+pub(crate) struct GpuEngine {
+    pipeline: Box<dyn Pipeline>,
+    info: Info,
+    /// The rows of a batch: the capacity if the user fixed it, else what is quick enough.
+    batch: usize,
+    fixed: bool,
+    loaded: Option<EpochId>,
+    next: Ahead<Vec<Vec<u8>>>,
+    pub(super) monitor: Option<Monitor>,
+}
+
+impl GpuEngine {
+    pub(crate) fn new(pipeline: Box<dyn Pipeline>, info: Info, fixed: bool) -> Self {
+        let info = Info { batch: Some(pipeline.capacity() as u32), ..info };
+        let batch = pipeline.capacity();
+        Self { pipeline, info, batch, fixed, loaded: None, next: Ahead::default(), monitor: None }
+    }
+
+    fn load(&mut self, epoch: EpochId) -> Result<()> {
+        let old = self.loaded.take();
+        if old != Some(epoch) {
+            let encoding = self.pipeline.encoding();
+            let derive = || encoding.weights(epoch.profile, epoch.epoch_seed.0);
+            self.pipeline.load(epoch.profile, &self.next.take(epoch).unwrap_or_else(derive))?;
+            if !self.fixed && old.is_none_or(|old| old.profile != epoch.profile) {
+                self.batch = self.pipeline.granule();
+            }
+        }
+        self.loaded = Some(epoch);
+        Ok(())
+    }
+
+    /// The rows and digests that a lane's batch of `count` reported, in order of row.
+    fn collect(&mut self, lane: usize, count: usize) -> Result<Vec<(usize, [u8; 32])>> {
+        let bytes = self.pipeline.collect(lane)?;
+        let parse = |&[a, b, c, d, ref digest @ ..]: &[u8; RECORD_BYTES]| {
+            (u32::from_le_bytes([a, b, c, d]) as usize, *digest)
+        };
+        let mut records: Vec<_> = bytes.as_chunks().0.iter().map(parse).collect();
+        records.sort_unstable();
+        if records.last().is_some_and(|(row, _)| *row >= count)
+            || records.windows(2).any(|pair| pair[0].0 == pair[1].0)
+        {
+            return Err(Error::Inexact(
+                "the GPU reported a row twice, or one outside its batch".into(),
+            ));
+        }
+        Ok(records)
+    }
+
+    /// Learns from a full batch that took `took` from start to end, beside another.
+    fn resize(&mut self, took: Duration) {
+        let (granule, took) = (self.pipeline.granule(), took / LANES as u32);
+        if took > BATCH_TIME {
+            self.batch = (self.batch / 2).next_multiple_of(granule);
+        } else if took < BATCH_TIME / 3 {
+            self.batch = (self.batch * 2).min(self.pipeline.capacity());
+        }
+    }
+}
+
+impl Engine for GpuEngine {
+    fn info(&self) -> Info {
+        self.info.clone()
+    }
+
+    fn prepare(&mut self, epoch: EpochId) {
+        let encoding = self.pipeline.encoding();
+        self.next.start(epoch, move || encoding.weights(epoch.profile, epoch.epoch_seed.0));
+    }
+
+    fn digests(
+        &mut self,
+        epoch: EpochId,
+        challenge: &[u8; 32],
+        nonces: &[u64],
+    ) -> Result<Vec<[u8; 32]>> {
+        self.load(epoch)?;
+        let mut digests = Vec::new();
+        for nonces in nonces.chunks(self.batch) {
+            self.pipeline.submit(0, &Batch { challenge, nonces: Nonces::Listed(nonces) })?;
+            let records = self.collect(0, nonces.len())?;
+            if records.len() != nonces.len() {
+                return Err(Error::Inexact(format!(
+                    "the GPU gave {} digests for {} nonces",
+                    records.len(),
+                    nonces.len()
+                )));
+            }
+            digests.extend(records.iter().map(|(_, digest)| digest));
+        }
+        Ok(digests)
+    }
+
+    fn search(&mut self, job: &Job, on_batch: OnBatch) -> Result<()> {
+        self.load(job.epoch)?;
+        let (mut started, mut stopping) = (0, false);
+        let mut idle: Vec<usize> = (0..LANES).rev().collect();
+        let mut busy = VecDeque::new();
+        loop {
+            while !stopping
+                && started < job.nonce_count.0
+                && let Some(lane) = idle.pop()
+            {
+                let count = (self.batch as u64).min(job.nonce_count.0 - started) as usize;
+                let first = job.nonce_start.0 + started;
+                let nonces = Nonces::Search { first, count, target: &job.target.0 };
+                busy.push_back((lane, first, count, Instant::now()));
+                self.pipeline.submit(lane, &Batch { challenge: &job.challenge.0, nonces })?;
+                started += count as u64;
+            }
+            let Some((lane, first, count, began)) = busy.pop_front() else { return Ok(()) };
+            let records = self.collect(lane, count)?;
+            idle.push(lane);
+            if count == self.batch && !self.fixed {
+                self.resize(began.elapsed());
+            }
+            if let Some(monitor) = &self.monitor {
+                monitor.count(count as u64, job.label);
+            }
+            let winner = |&(row, digest)| Winner { nonce: first + row as u64, digest };
+            // A batch that was in flight when the job was stopped is waited for and dropped.
+            stopping = stopping
+                || on_batch(count as u64, &records.iter().map(winner).collect::<Vec<_>>())
+                    .is_break();
+        }
+    }
+
+    fn sensors(&mut self) -> Sensors {
+        self.monitor.as_ref().map(Monitor::sensors).unwrap_or_default()
+    }
+
+    fn stress(&mut self, on_step: &dyn Fn()) -> Result<Stress> {
+        self.loaded = None;
+        let case = stress::Case::new(stress::ROWS, stress::SHAPE);
+        on_step();
+        let encoding = self.pipeline.encoding();
+        let [x, w] = [&case.x, &case.w].map(|operands| encoding.encode_all(operands.clone()));
+        Ok(case.judge(&self.pipeline.product(&x, &w, stress::SHAPE)?))
+    }
+
+    fn stages(&mut self, epoch: EpochId) -> Result<Vec<Stage>> {
+        self.load(epoch)?;
+        let nonces = Nonces::Search { first: 0, count: self.batch, target: &[0; 32] };
+        let mut stages: Vec<Stage> = Vec::new();
+        for step in self.pipeline.time_steps(&Batch { challenge: &[0; 32], nonces })? {
+            match stages.iter_mut().find(|stage| stage.name == step.name) {
+                Some(stage) => stage.seconds += step.seconds,
+                None => stages.push(step),
+            }
+        }
+        Ok(stages)
+    }
+}

@@ -1,0 +1,110 @@
+//! Fits a batch into a card's free memory, leaving room for other programs.
+
+use std::time::Duration;
+
+use crate::{
+    engine::Progress,
+    error::{Error, Result},
+    protocol::Status,
+    size::ByteSize,
+};
+
+/// Allowed for kernels, graphs and the driver's rounding of each allocation.
+pub(super) const SLACK: u64 = 128 << 20;
+
+const POLL: Duration = Duration::from_secs(2);
+
+/// Ten minutes.
+const POLLS: u32 = 300;
+
+/// The memory that a path needs, and the batch that it would like.
+pub(super) struct Appetite {
+    pub fixed: u64,
+    pub per_row: u64,
+    pub granule: usize,
+    pub wanted: usize,
+}
+
+impl Appetite {
+    /// The largest batch up to the wanted one that leaves `headroom`. Waits if none does.
+    pub(super) fn settle(
+        &self,
+        headroom: ByteSize,
+        mut free_memory: impl FnMut() -> Result<u64>,
+        mut sleep: impl FnMut(Duration),
+        progress: Progress,
+    ) -> Result<usize> {
+        let mut why = String::new();
+        for _ in 0..POLLS {
+            let free = free_memory()?;
+            let fits = (free.saturating_sub(headroom.0 + self.fixed) / self.per_row)
+                .min(self.wanted as u64) as usize;
+            let (rows, free) = (fits - fits % self.granule, free >> 20);
+            if rows > 0 {
+                if rows < self.wanted {
+                    let message = format!(
+                        "batches are {rows} attempts instead of {}, to leave {headroom} of the {free} MiB that are free",
+                        self.wanted
+                    );
+                    progress(Status::note(message));
+                }
+                return Ok(rows);
+            }
+            let needed = (self.fixed + self.per_row * self.granule as u64).div_ceil(1 << 20);
+            why = format!(
+                "{free} MiB are free, and mining needs {needed} MiB beyond the --headroom of {headroom}"
+            );
+            progress(Status {
+                wants_memory: true,
+                ..Status::note(format!("waiting for GPU memory: {why}"))
+            });
+            sleep(POLL);
+        }
+        Err(Error::Device(format!("gave up waiting for GPU memory after 10 minutes: {why}")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use super::*;
+
+    const MIB: u64 = 1 << 20;
+
+    /// The batch, the time slept and what was said, as free memory goes through these values.
+    fn settle(free: &[u64]) -> (Result<usize>, Duration, Vec<String>) {
+        let appetite = Appetite { fixed: 100 * MIB, per_row: MIB, granule: 256, wanted: 1024 };
+        let mut readings = free.iter().chain(std::iter::repeat(&free[free.len() - 1]));
+        let (mut slept, said) = (Duration::ZERO, RefCell::new(Vec::new()));
+        let rows = appetite.settle(
+            ByteSize(2048 * MIB),
+            || Ok(readings.next().unwrap() * MIB),
+            |time| slept += time,
+            &|status| said.borrow_mut().push(status.message),
+        );
+        (rows, slept, said.into_inner())
+    }
+
+    #[test]
+    fn the_batch_shrinks_to_leave_the_headroom() {
+        assert_eq!(settle(&[2148 + 1024]), (Ok(1024), Duration::ZERO, vec![]));
+        let (rows, _, said) = settle(&[2148 + 1023]);
+        assert_eq!(rows, Ok(768));
+        assert!(said[0].contains("768 attempts instead of 1024"));
+    }
+
+    #[test]
+    fn a_full_card_is_waited_for_but_not_for_ever() {
+        let (rows, slept, said) = settle(&[0, 2148 + 255, 2148 + 256]);
+        assert_eq!((rows, slept), (Ok(256), 2 * POLL));
+        assert!(
+            said[1].contains(
+                "2403 MiB are free, and mining needs 356 MiB beyond the --headroom of 2GiB"
+            )
+        );
+        let (rows, slept, _) = settle(&[1000]);
+        assert!(rows.unwrap_err().to_string().contains("1000 MiB are free"));
+        assert_eq!(slept, Duration::from_secs(600));
+    }
+}

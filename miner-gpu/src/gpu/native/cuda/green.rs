@@ -1,0 +1,77 @@
+//! A green context: a share of a GPU's multiprocessors.
+
+use std::ptr::null_mut;
+
+use cudarc::driver::sys;
+
+use super::{cu, version_name};
+use crate::error::{Error, Result};
+
+/// The first version with every call that is needed.
+const OLDEST_DRIVER: i32 = 12_050;
+
+pub(super) struct Green {
+    pub handle: sys::CUgreenCtx,
+    /// The number asked for, rounded up to what the device allows.
+    pub multiprocessors: u32,
+}
+
+impl Green {
+    /// Makes one, and makes it this thread's context.
+    pub(super) fn enter(version: i32, device: sys::CUdevice, wanted: u32) -> Result<Self> {
+        if version < OLDEST_DRIVER {
+            let found = version_name(version);
+            return Err(Error::Device(format!(
+                "--gpu-sms needs CUDA 12.5 (driver 555) or later, and the driver is for {found}"
+            )));
+        }
+        // SAFETY: the structure is integers and an enum in which zero means "invalid".
+        let [mut whole, mut share]: [sys::CUdevResource; 2] = unsafe { std::mem::zeroed() };
+        let (mut groups, mut description, mut handle, mut context) =
+            (1, null_mut(), null_mut(), null_mut());
+        // SAFETY: the driver has these calls. `groups` says that there is room for one share, and
+        // the remainder may be null.
+        unsafe {
+            cu!(cuDeviceGetDevResource(
+                device,
+                &mut whole,
+                sys::CUdevResourceType::CU_DEV_RESOURCE_TYPE_SM
+            ))?;
+            cu!(cuDevSmResourceSplitByCount(
+                &mut share,
+                &mut groups,
+                &whole,
+                null_mut(),
+                0,
+                wanted
+            ))?;
+        }
+        if groups == 0 {
+            return Err(Error::Device(format!(
+                "the GPU cannot set {wanted} multiprocessors apart; try a lower --gpu-sms"
+            )));
+        }
+        // SAFETY: the split filled `share` as a resource of multiprocessors, and each handle is
+        // written by one call before the next uses it.
+        unsafe {
+            cu!(cuDevResourceGenerateDesc(&mut description, &mut share, 1))?;
+            cu!(cuGreenCtxCreate(
+                &mut handle,
+                description,
+                device,
+                sys::CUgreenCtxCreate_flags::CU_GREEN_CTX_DEFAULT_STREAM as u32
+            ))?;
+            let green = Self { handle, multiprocessors: share.__bindgen_anon_1.sm.smCount };
+            cu!(cuCtxFromGreenCtx(&mut context, handle))?;
+            cu!(cuCtxSetCurrent(context))?;
+            Ok(green)
+        }
+    }
+}
+
+impl Drop for Green {
+    fn drop(&mut self) {
+        // SAFETY: it was created here, and its streams are gone.
+        unsafe { sys::cuGreenCtxDestroy(self.handle) };
+    }
+}

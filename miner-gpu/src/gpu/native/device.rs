@@ -1,0 +1,126 @@
+//! The little that the pipeline asks of CUDA or HIP.
+
+use std::ffi::c_void;
+
+use super::kernels::Kernel;
+use crate::{error::Result, gpu::encoding::Encoding};
+
+/// An address in device memory. The host never reads through it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Address(pub u64);
+
+impl Address {
+    pub(crate) const NULL: Self = Self(0);
+
+    pub(crate) fn as_pointer(self) -> *mut c_void {
+        std::ptr::without_provenance_mut(self.0 as usize)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Argument {
+    Buffer(Address),
+    Int(i32),
+}
+
+#[derive(Clone)]
+pub(crate) struct Launch {
+    pub kernel: &'static Kernel,
+    pub blocks: u32,
+    /// One for each of the kernel's parameters.
+    pub arguments: Vec<Argument>,
+}
+
+impl Launch {
+    /// What both drivers take: for each argument, where its value is. Valid while `self` is.
+    pub(crate) fn argument_pointers(&self) -> Vec<*mut c_void> {
+        let pointer = |argument: &Argument| match argument {
+            Argument::Buffer(Address(address)) => std::ptr::from_ref(address).cast_mut().cast(),
+            Argument::Int(value) => std::ptr::from_ref(value).cast_mut().cast(),
+        };
+        self.arguments.iter().map(pointer).collect()
+    }
+}
+
+/// One side of a product, column-major.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Matrix {
+    pub address: Address,
+    pub transposed: bool,
+    /// Elements from the start of one stored column to the next.
+    pub stride: i32,
+}
+
+/// `C = op(A) op(B)` in the terms of BLAS: `C` is `m` by `n`, and each sum has `k` terms. It holds
+/// int32 for int8 operands and FP32 for FP8.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Matmul {
+    pub encoding: Encoding,
+    pub m: i32,
+    pub n: i32,
+    pub k: i32,
+    pub a: Matrix,
+    pub b: Matrix,
+    pub c: Address,
+    pub c_stride: i32,
+}
+
+/// A matrix as it is stored: its rows, its columns and its stride.
+pub(crate) type Layout = (u64, u64, i64);
+
+impl Matmul {
+    /// The layouts of `A`, `B` and `C`.
+    pub(crate) fn layouts(&self) -> [Layout; 3] {
+        let stored = |rows: i32, columns: i32, transposed: bool, stride: i32| match transposed {
+            false => (rows as u64, columns as u64, stride.into()),
+            true => (columns as u64, rows as u64, stride.into()),
+        };
+        [
+            stored(self.m, self.k, self.a.transposed, self.a.stride),
+            stored(self.k, self.n, self.b.transposed, self.b.stride),
+            stored(self.m, self.n, false, self.c_stride),
+        ]
+    }
+}
+
+#[derive(Clone)]
+pub(crate) enum Step {
+    Launch(Launch),
+    Matmul(Matmul),
+}
+
+/// Workspace that a vendor library gets for each lane: what NVIDIA advises for Hopper.
+pub(crate) const WORKSPACE_BYTES: usize = 32 << 20;
+
+/// A GPU with a stream for each lane. It stays on the thread that opened it.
+pub(crate) trait Device {
+    /// The multiprocessors that kernels run on.
+    fn multiprocessors(&self) -> u32;
+
+    /// Loads the vendor library that multiplies operands of this encoding.
+    fn open_library(&mut self, encoding: Encoding) -> Result<()>;
+
+    fn free_memory(&mut self) -> Result<u64>;
+
+    fn allocate(&mut self, bytes: usize) -> Result<Address>;
+
+    fn release(&mut self, address: Address);
+
+    /// Copies after the lane's earlier work, and returns when done.
+    fn upload(&mut self, lane: usize, to: Address, bytes: &[u8]) -> Result<()>;
+
+    /// Copies after the lane's earlier work, and returns when done.
+    fn download(&mut self, lane: usize, from: Address, bytes: &mut [u8]) -> Result<()>;
+
+    /// Queues a step.
+    fn run(&mut self, lane: usize, step: &Step) -> Result<()>;
+
+    /// Makes steps, each of which has run before, the lane's graph. It does not run them.
+    fn record(&mut self, lane: usize, steps: &[Step]) -> Result<()>;
+
+    /// Queues the lane's graph.
+    fn replay(&mut self, lane: usize) -> Result<()>;
+
+    /// Sleeps until the lane is idle.
+    fn wait(&mut self, lane: usize) -> Result<()>;
+}

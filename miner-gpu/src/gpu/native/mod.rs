@@ -1,0 +1,300 @@
+//! The four paths of NVIDIA and AMD GPUs, written once over [`Device`].
+
+pub(super) mod cuda;
+mod device;
+pub(super) mod hip;
+mod kernels;
+mod plan;
+#[cfg(test)]
+mod tests;
+
+use std::time::Instant;
+
+use device::{Address, Device, Step};
+pub(super) use kernels::{BUNDLES, Bundle};
+use plan::{LaneBuffers, Layer, Plan, SharedBuffers};
+use zpu_pow::{LayerShape, Profile};
+
+use super::{
+    Candidate,
+    encoding::Encoding,
+    headroom::{self, Appetite},
+    pipeline::{
+        self, Batch, HEADER_BYTES, LANES, Nonces, Pipeline, RECORD_BYTES, nonce_bytes, not_loaded,
+    },
+};
+use crate::{
+    args::MiningArgs,
+    checks::stress::Stored,
+    engine::{Progress, Stage},
+    error::Result,
+};
+
+/// Rows are padded to a multiple of every tile's height.
+const GRANULE: usize = 256;
+
+/// Large enough to fill the biggest GPU many times over, at about 4 ms a batch on an H100.
+const DEFAULT_BATCH: usize = 32_768;
+
+/// How a lane runs a full batch. Shorter ones are always launched step by step.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Graph {
+    /// The first is launched step by step too: libraries set themselves up on first use, which
+    /// cannot be recorded.
+    Cold,
+    Warm,
+    Recorded,
+    Refused,
+}
+
+struct Loaded {
+    shared: SharedBuffers,
+    lanes: Vec<(LaneBuffers, Graph)>,
+}
+
+pub(super) struct NativePipeline {
+    device: Box<dyn Device>,
+    plan: Plan,
+    capacity: usize,
+    loaded: Option<Loaded>,
+    allocations: Vec<Address>,
+}
+
+impl NativePipeline {
+    /// Picks the largest batch that leaves the headroom, waiting for memory if none does.
+    pub(super) fn new(
+        mut device: Box<dyn Device>,
+        bundle: &'static Bundle,
+        candidate: &Candidate,
+        args: &MiningArgs,
+        progress: Progress,
+    ) -> Result<Self> {
+        let plan = Plan::new(bundle, candidate, device.multiprocessors())?;
+        if plan.needs_library() {
+            device.open_library(plan.encoding)?;
+        }
+        // The production profile is the largest. Each row also has two 8-byte nonce offsets.
+        let profile = Profile::V01;
+        let row = 2 * profile.hidden as usize + 4 * plan.stored_sums(profile) + RECORD_BYTES + 16;
+        let appetite = Appetite {
+            fixed: profile.macs_per_attempt() + headroom::SLACK,
+            per_row: (LANES * row) as u64,
+            granule: GRANULE,
+            wanted: args.batch.unwrap_or(DEFAULT_BATCH).next_multiple_of(GRANULE),
+        };
+        let capacity = appetite.settle(
+            args.headroom(),
+            || device.free_memory(),
+            std::thread::sleep,
+            progress,
+        )?;
+        Ok(Self { device, plan, capacity, loaded: None, allocations: Vec::new() })
+    }
+
+    fn allocate(&mut self, bytes: usize) -> Result<Address> {
+        if bytes == 0 {
+            return Ok(Address::NULL);
+        }
+        let address = self.device.allocate(bytes)?;
+        self.allocations.push(address);
+        Ok(address)
+    }
+
+    fn constant(&mut self, bytes: &[u8]) -> Result<Address> {
+        let address = self.allocate(bytes.len())?;
+        self.device.upload(0, address, bytes)?;
+        Ok(address)
+    }
+
+    fn unload(&mut self) {
+        self.loaded = None;
+        self.allocations.drain(..).for_each(|address| self.device.release(address));
+    }
+
+    fn lay_out(&mut self, profile: Profile) -> Result<Loaded> {
+        self.unload();
+        let (rows, encoding) = (self.capacity, self.plan.encoding);
+        let shared = SharedBuffers {
+            profile,
+            weights: profile
+                .layers()
+                .map(|layer| self.allocate(layer.outputs * layer.inputs))
+                .collect::<Result<_>>()?,
+            codes: self.constant(&encoding.input_codes())?,
+            table: self.constant(&encoding.requant_table())?,
+            ramp: self.constant(&nonce_bytes(0..rows as u64))?,
+        };
+        let operands = rows * profile.hidden as usize;
+        let lane = |_| {
+            let buffers = LaneBuffers {
+                header: self.allocate(HEADER_BYTES)?,
+                operands: [self.allocate(operands)?, self.allocate(operands)?],
+                sums: self.allocate(rows * self.plan.stored_sums(profile) * 4)?,
+                winners: self.allocate(4 + rows * RECORD_BYTES)?,
+                listed: self.allocate(rows * 8)?,
+                scratch: self.allocate(self.plan.scratch_bytes())?,
+            };
+            Ok((buffers, Graph::Cold))
+        };
+        Ok(Loaded { shared, lanes: (0..LANES).map(lane).collect::<Result<_>>()? })
+    }
+
+    /// Uploads what describes a batch, and returns its steps.
+    fn stage(&mut self, lane: usize, batch: &Batch) -> Result<Vec<(&'static str, Step)>> {
+        let Loaded { shared, lanes } = self.loaded.as_ref().ok_or_else(not_loaded)?;
+        let (buffers, rows) = (&lanes[lane].0, batch.len().next_multiple_of(GRANULE));
+        self.device.upload(lane, buffers.header, &batch.header())?;
+        let offsets = match batch.nonces {
+            Nonces::Search { .. } => shared.ramp,
+            Nonces::Listed(nonces) => {
+                let padded = nonces.iter().copied().chain(std::iter::repeat(0)).take(rows);
+                self.device.upload(lane, buffers.listed, &nonce_bytes(padded))?;
+                buffers.listed
+            }
+        };
+        self.plan.batch(rows, offsets, shared, buffers)
+    }
+
+    /// Runs one layer, and downloads `length` bytes of its result.
+    fn run_layer(
+        &mut self,
+        rows: usize,
+        shape: LayerShape,
+        buffers: Layer,
+        length: usize,
+    ) -> Result<Vec<u8>> {
+        for (_, step) in self.plan.layer(rows, shape, buffers)? {
+            self.device.run(0, &step)?;
+        }
+        let mut bytes = vec![0; length];
+        self.device.download(
+            0,
+            if shape.shift.is_some() { buffers.out } else { buffers.sums },
+            &mut bytes,
+        )?;
+        Ok(bytes)
+    }
+}
+
+impl Pipeline for NativePipeline {
+    fn encoding(&self) -> Encoding {
+        self.plan.encoding
+    }
+
+    fn granule(&self) -> usize {
+        GRANULE
+    }
+
+    fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    fn load(&mut self, profile: Profile, weights: &[Vec<u8>]) -> Result<()> {
+        // New weights go where the old ones were, so the graphs stay good.
+        let loaded = match self.loaded.take().filter(|loaded| loaded.shared.profile == profile) {
+            Some(loaded) => loaded,
+            None => self.lay_out(profile)?,
+        };
+        for (&address, layer) in loaded.shared.weights.iter().zip(weights) {
+            self.device.upload(0, address, layer)?;
+        }
+        self.loaded = Some(loaded);
+        Ok(())
+    }
+
+    fn submit(&mut self, lane: usize, batch: &Batch) -> Result<()> {
+        let steps: Vec<Step> = self.stage(lane, batch)?.into_iter().map(|(_, step)| step).collect();
+        let graph = &mut self.loaded.as_mut().ok_or_else(not_loaded)?.lanes[lane].1;
+        if matches!(batch.nonces, Nonces::Search { count, .. } if count == self.capacity) {
+            *graph = match *graph {
+                Graph::Cold => Graph::Warm,
+                Graph::Warm => match self.device.record(lane, &steps) {
+                    Ok(()) => Graph::Recorded,
+                    Err(error) => {
+                        tracing::warn!(
+                            "launching batches step by step, as no graph could be recorded: {error}"
+                        );
+                        Graph::Refused
+                    }
+                },
+                settled => settled,
+            };
+            if *graph == Graph::Recorded {
+                return self.device.replay(lane);
+            }
+        }
+        steps.iter().try_for_each(|step| self.device.run(lane, step))
+    }
+
+    fn collect(&mut self, lane: usize) -> Result<Vec<u8>> {
+        let winners = self.loaded.as_ref().ok_or_else(not_loaded)?.lanes[lane].0.winners;
+        let mut count = [0; 4];
+        // A copy would wait too, but by spinning.
+        self.device.wait(lane)?;
+        self.device.download(lane, winners, &mut count)?;
+        let mut records = vec![0; pipeline::records_length(count, self.capacity)?];
+        if !records.is_empty() {
+            self.device.download(lane, Address(winners.0 + 4), &mut records)?;
+        }
+        Ok(records)
+    }
+
+    fn product(&mut self, x: &[u8], w: &[u8], shape: LayerShape) -> Result<Vec<Stored>> {
+        self.unload();
+        let rows = x.len() / shape.inputs;
+        let count = rows * shape.outputs;
+        let buffers = Layer {
+            x: self.constant(x)?,
+            w: self.constant(w)?,
+            sums: self.allocate(4 * count)?,
+            table: self.allocate(256)?,
+            out: self.allocate(count)?,
+            scratch: self.allocate(self.plan.scratch_bytes())?,
+        };
+        let sums = self.run_layer(rows, LayerShape { shift: None, ..shape }, buffers, 4 * count)?;
+        let mut results = vec![Stored::sums(&sums, self.plan.has_float_sums())];
+        let mut views = vec![(shape.shift.unwrap_or(0), self.plan.encoding.requant_table())];
+        if self.plan.is_fused() {
+            // Its sums are never stored, but a table that changes nothing shows them a byte a time.
+            views.extend([0, 8, 16].map(|shift| (shift, (0..=u8::MAX).collect())));
+        }
+        for (shift, table) in views {
+            self.device.upload(0, buffers.table, &table)?;
+            let bytes =
+                self.run_layer(rows, LayerShape { shift: Some(shift), ..shape }, buffers, count)?;
+            results.push(Stored::Bytes { shift, table, bytes });
+        }
+        self.unload();
+        Ok(results)
+    }
+
+    fn time_steps(&mut self, batch: &Batch) -> Result<Vec<Stage>> {
+        let steps = self.stage(0, batch)?;
+        let time = |(name, step): &(&str, Step)| {
+            let began = Instant::now();
+            self.device.run(0, step)?;
+            self.device.wait(0)?;
+            Ok(Stage {
+                name: (*name).into(),
+                rows: batch.len(),
+                seconds: began.elapsed().as_secs_f64(),
+            })
+        };
+        steps.iter().map(time).collect()
+    }
+}
+
+impl Drop for NativePipeline {
+    fn drop(&mut self) {
+        for lane in 0..LANES {
+            // After a failure the device is past caring.
+            let _ = self.device.wait(lane);
+        }
+        self.unload();
+    }
+}
+
+/// A C string that a driver wrote into a buffer.
+fn text(buffer: &[u8]) -> String {
+    String::from_utf8_lossy(buffer.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
+}

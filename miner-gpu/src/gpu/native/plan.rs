@@ -1,0 +1,246 @@
+//! Which kernels and library calls make a batch, and with what arguments. It touches no device.
+
+use zpu_pow::{LayerShape, Profile};
+
+use super::{
+    device::{Address, Argument, Launch, Matmul, Matrix, Step},
+    kernels::{Bundle, Kernel},
+};
+use crate::{
+    args::Gemm,
+    error::{Error, Result},
+    gpu::{Candidate, encoding::Encoding},
+};
+
+/// How a layer is multiplied.
+#[derive(Clone, Copy)]
+enum Multiplier {
+    /// With this kernel wherever its tile fits.
+    Fused(&'static Kernel),
+    Library,
+    Naive,
+}
+
+pub(super) struct Plan {
+    bundle: &'static Bundle,
+    multiplier: Multiplier,
+    pub encoding: Encoding,
+    multiprocessors: u32,
+}
+
+/// The buffers that one layer touches.
+#[derive(Clone, Copy)]
+pub(super) struct Layer {
+    pub x: Address,
+    pub w: Address,
+    /// Written unless the layer is fused.
+    pub sums: Address,
+    pub table: Address,
+    /// Written unless the layer is the last.
+    pub out: Address,
+    pub scratch: Address,
+}
+
+/// The buffers that one lane has to itself.
+#[derive(Clone, Copy)]
+pub(super) struct LaneBuffers {
+    pub header: Address,
+    /// Each layer reads one and writes the other.
+    pub operands: [Address; 2],
+    pub sums: Address,
+    pub winners: Address,
+    pub listed: Address,
+    pub scratch: Address,
+}
+
+/// The buffers that kernels only read.
+pub(super) struct SharedBuffers {
+    pub profile: Profile,
+    pub weights: Vec<Address>,
+    pub codes: Address,
+    pub table: Address,
+    /// The numbers from zero up, which are a search's offsets from its first nonce.
+    pub ramp: Address,
+}
+
+fn int(value: usize) -> Argument {
+    Argument::Int(value as i32)
+}
+
+/// Puts named arguments in the order of the kernel's manifest.
+fn launch(kernel: &'static Kernel, blocks: usize, named: &[(&str, Argument)]) -> Result<Step> {
+    let argument = |(name, _): (&str, bool)| match named.iter().find(|(given, _)| *given == name) {
+        Some(&(_, argument)) => Ok(argument),
+        None if name.ends_with("scratch") => Ok(Argument::Buffer(Address::NULL)),
+        None => {
+            Err(Error::Device(format!("no value for `{name}` of the {} kernel", kernel.function)))
+        }
+    };
+    let arguments = kernel.parameters().map(argument).collect::<Result<_>>()?;
+    Ok(Step::Launch(Launch { kernel, blocks: blocks as u32, arguments }))
+}
+
+impl Plan {
+    pub(super) fn new(
+        bundle: &'static Bundle,
+        candidate: &Candidate,
+        multiprocessors: u32,
+    ) -> Result<Self> {
+        let unsupported = || Error::Device(format!("{} has no {candidate} path", bundle.arch));
+        let is_chosen = |kernel: &&Kernel| {
+            candidate.tile.as_ref().is_none_or(|tile| *tile == kernel.tile_name())
+        };
+        let (multiplier, encoding) = match candidate.gemm {
+            Gemm::FusedInt8 => (
+                Multiplier::Fused(
+                    bundle.tiles().into_iter().find(is_chosen).ok_or_else(unsupported)?,
+                ),
+                Encoding::Int8,
+            ),
+            Gemm::BlasInt8 => (Multiplier::Library, Encoding::Int8),
+            Gemm::LtFp8 => (Multiplier::Library, bundle.fp8().ok_or_else(unsupported)?),
+            Gemm::Naive => (Multiplier::Naive, Encoding::Int8),
+            Gemm::Auto | Gemm::Wgpu => return Err(unsupported()),
+        };
+        Ok(Self { bundle, multiplier, encoding, multiprocessors })
+    }
+
+    pub(super) fn is_fused(&self) -> bool {
+        matches!(self.multiplier, Multiplier::Fused(_))
+    }
+
+    pub(super) fn needs_library(&self) -> bool {
+        matches!(self.multiplier, Multiplier::Library)
+    }
+
+    pub(super) fn has_float_sums(&self) -> bool {
+        self.encoding != Encoding::Int8
+    }
+
+    /// The sums of one row that must fit in memory at once.
+    pub(super) fn stored_sums(&self, profile: Profile) -> usize {
+        let stored = profile.layers().filter(|layer| layer.shift.is_none() || !self.is_fused());
+        stored.map(|layer| layer.outputs).max().unwrap_or(0)
+    }
+
+    /// Scratch memory for one lane.
+    pub(super) fn scratch_bytes(&self) -> usize {
+        match self.multiplier {
+            Multiplier::Fused(kernel) => {
+                kernel.scratch_bytes * self.resident_blocks(kernel).unwrap_or(0)
+            }
+            Multiplier::Library | Multiplier::Naive => 0,
+        }
+    }
+
+    fn resident_blocks(&self, kernel: &Kernel) -> Option<usize> {
+        Some(kernel.resident_blocks()? * self.multiprocessors as usize)
+    }
+
+    fn kernel(&self, function: &str, fits: impl Fn(&Kernel) -> bool) -> Result<&'static Kernel> {
+        let found =
+            self.bundle.kernels().iter().find(|kernel| kernel.function == function && fits(kernel));
+        found.ok_or_else(|| {
+            Error::Device(format!("no {function} kernel for {} fits this layer", self.bundle.arch))
+        })
+    }
+
+    /// The steps of one layer, each with the name of its stage.
+    pub(super) fn layer(
+        &self,
+        rows: usize,
+        shape: LayerShape,
+        buffers: Layer,
+    ) -> Result<Vec<(&'static str, Step)>> {
+        let LayerShape { inputs, outputs, shift } = shape;
+        let fits = |kernel: &Kernel| {
+            outputs.is_multiple_of(kernel.tile[1]) && inputs.is_multiple_of(kernel.tile[2])
+        };
+        let named = [
+            ("x", Argument::Buffer(buffers.x)),
+            ("w", Argument::Buffer(buffers.w)),
+            ("sums", Argument::Buffer(buffers.sums)),
+            ("table", Argument::Buffer(buffers.table)),
+            ("out", Argument::Buffer(buffers.out)),
+            ("scratch", Argument::Buffer(buffers.scratch)),
+            ("rows", int(rows)),
+            ("outputs", int(outputs)),
+            ("inputs", int(inputs)),
+            ("shift", int(shift.unwrap_or(0) as usize)),
+            ("floats", int(self.has_float_sums().into())),
+        ];
+        let tiled = |kernel: &'static Kernel| {
+            let tiles = rows / kernel.tile[0] * (outputs / kernel.tile[1]);
+            launch(kernel, tiles.min(self.resident_blocks(kernel).unwrap_or(tiles)), &named)
+        };
+        let product = match self.multiplier {
+            Multiplier::Fused(chosen) if shift.is_some() => {
+                // A layer that is one step deep has nothing to pipeline, and wants small blocks.
+                let shallow = || {
+                    self.bundle.kernels().iter().rfind(|kernel| kernel.is_fused() && fits(kernel))
+                };
+                let kernel = Some(chosen)
+                    .filter(|&kernel| fits(kernel) && inputs > kernel.tile[2])
+                    .or_else(shallow);
+                let kernel = kernel
+                    .ok_or_else(|| Error::Device("no fused kernel fits this layer".into()))?;
+                return Ok(vec![("gemm", tiled(kernel)?)]);
+            }
+            Multiplier::Fused(_) => tiled(self.kernel("product", fits)?)?,
+            Multiplier::Naive => tiled(self.kernel("naive", fits)?)?,
+            // Row-major `sums = x wᵀ` is column-major `sumsᵀ = w xᵀ`. Read as column-major, the
+            // bytes of `w` are `wᵀ` and those of `x` are `xᵀ`: so the first is transposed and the
+            // second is not, the one form that int8 and FP8 tensor cores take.
+            Multiplier::Library => Step::Matmul(Matmul {
+                encoding: self.encoding,
+                m: outputs as i32,
+                n: rows as i32,
+                k: inputs as i32,
+                a: Matrix { address: buffers.w, transposed: true, stride: inputs as i32 },
+                b: Matrix { address: buffers.x, transposed: false, stride: inputs as i32 },
+                c: buffers.sums,
+                c_stride: outputs as i32,
+            }),
+        };
+        let mut steps = vec![("gemm", product)];
+        if shift.is_some() {
+            let kernel =
+                self.kernel("requant", |kernel| (rows * outputs).is_multiple_of(kernel.tile[0]))?;
+            steps.push(("requant", launch(kernel, rows * outputs / kernel.tile[0], &named)?));
+        }
+        Ok(steps)
+    }
+
+    /// The steps of a batch of `rows`, whose nonces are at `offsets` from the header's first.
+    pub(super) fn batch(
+        &self,
+        rows: usize,
+        offsets: Address,
+        shared: &SharedBuffers,
+        lane: &LaneBuffers,
+    ) -> Result<Vec<(&'static str, Step)>> {
+        let named = [
+            ("batch", Argument::Buffer(lane.header)),
+            ("offsets", Argument::Buffer(offsets)),
+            ("codes", Argument::Buffer(shared.codes)),
+            ("x", Argument::Buffer(lane.operands[0])),
+            ("sums", Argument::Buffer(lane.sums)),
+            ("winners", Argument::Buffer(lane.winners)),
+            ("outputs", int(shared.profile.d_out as usize)),
+            ("floats", int(self.has_float_sums().into())),
+        ];
+        let hash = |function: &'static str| {
+            let kernel = self.kernel(function, |kernel| rows.is_multiple_of(kernel.tile[0]))?;
+            Ok::<_, Error>((function, launch(kernel, rows / kernel.tile[0], &named)?))
+        };
+        let mut steps = vec![hash("inputs")?];
+        for (index, (shape, &w)) in shared.profile.layers().zip(&shared.weights).enumerate() {
+            let (x, out) = (lane.operands[index % 2], lane.operands[(index + 1) % 2]);
+            let buffers =
+                Layer { x, w, sums: lane.sums, table: shared.table, out, scratch: lane.scratch };
+            steps.extend(self.layer(rows, shape, buffers)?);
+        }
+        steps.push(hash("digests")?);
+        Ok(steps)
+    }
+}

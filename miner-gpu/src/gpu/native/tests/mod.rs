@@ -1,0 +1,201 @@
+//! The host's side of the CUDA and HIP paths, against a stand-in device.
+
+mod cases;
+mod models;
+mod mutations;
+mod standin;
+
+use std::{cell::RefCell, ops::ControlFlow, rc::Rc};
+
+use standin::{StandIn, State};
+use zpu_pow::{Attempt, LayerShape, Profile, scalar, vectors::Vectors};
+
+use super::{BUNDLES, Bundle, GRANULE, NativePipeline};
+use crate::{
+    args::{Gemm, MiningArgs},
+    checks::{selftest, stress},
+    engine::{Engine, Winner},
+    error::Result,
+    gpu::{Api, Candidate, Gpu, GpuEngine, pipeline::Pipeline},
+    protocol::{Decimal, EpochId, Hex, Info, Job},
+};
+
+const CHALLENGE: [u8; 32] = *b"thirty-two bytes, nothing alike!";
+
+/// Every path of every architecture.
+fn all_paths() -> Vec<(&'static Bundle, Candidate)> {
+    let paths = |bundle: &'static Bundle| {
+        let gpu = Gpu { arch: bundle.arch.into(), ..Gpu::new(Api::Cuda, 0) };
+        gpu.paths().into_iter().map(move |path| (bundle, path))
+    };
+    BUNDLES.iter().flat_map(paths).collect()
+}
+
+fn path(arch: &str, gemm: Gemm, tile: Option<&str>) -> (&'static Bundle, Candidate) {
+    (Bundle::for_arch(arch).unwrap(), Candidate { gemm, tile: tile.map(Into::into) })
+}
+
+/// One of each kind of path, over both vendors.
+fn kinds() -> [(&'static Bundle, Candidate); 4] {
+    [
+        path("sm_90", Gemm::FusedInt8, Some("128x256x128-tma")),
+        path("sm_120", Gemm::BlasInt8, None),
+        path("gfx942", Gemm::LtFp8, None),
+        path("gfx950", Gemm::Naive, None),
+    ]
+}
+
+/// A stand-in card of 80 GiB, and a path on it.
+#[derive(Clone)]
+struct Rig {
+    state: Rc<RefCell<State>>,
+    bundle: &'static Bundle,
+    path: Candidate,
+}
+
+impl Rig {
+    fn new((bundle, path): (&'static Bundle, Candidate)) -> Self {
+        Self {
+            state: Rc::new(RefCell::new(State { total_memory: 80 << 30, ..State::default() })),
+            bundle,
+            path,
+        }
+    }
+
+    fn pipeline(&self, batch: Option<usize>) -> NativePipeline {
+        let device = Box::new(StandIn::new(self.bundle, self.state.clone()));
+        NativePipeline::new(
+            device,
+            self.bundle,
+            &self.path,
+            &MiningArgs { batch, ..MiningArgs::default() },
+            &|_| (),
+        )
+        .unwrap()
+    }
+
+    fn engine(&self) -> GpuEngine {
+        GpuEngine::new(Box::new(self.pipeline(Some(GRANULE))), Info::default(), true)
+    }
+
+    fn name(&self) -> String {
+        format!("{} {}", self.bundle.arch, self.path)
+    }
+}
+
+/// A dev job that one attempt in four wins, whose nonces cross a multiple of 2^32.
+fn job(seed: u8, count: u64) -> Job {
+    Job {
+        epoch: EpochId::new(Profile::DEV, [seed; 32]),
+        challenge: Hex(CHALLENGE),
+        target: Hex([0x40; 32]),
+        nonce_start: Decimal((7 << 32) - 100),
+        nonce_count: Decimal(count),
+        stop_on_found: false,
+        label: None,
+    }
+}
+
+fn search(engine: &mut GpuEngine, job: &Job) -> Result<Vec<Winner>> {
+    let (mut attempts, mut all) = (0, Vec::new());
+    engine.search(job, &mut |count, winners| {
+        attempts += count;
+        all.extend(winners);
+        ControlFlow::Continue(())
+    })?;
+    assert_eq!(attempts, job.nonce_count.0);
+    Ok(all)
+}
+
+/// The winners according to the scalar implementation.
+fn winners(job: &Job) -> Vec<Winner> {
+    let epoch = scalar::Epoch::new(job.epoch.profile, job.epoch.epoch_seed.0);
+    let attempt = |nonce| Winner {
+        nonce,
+        digest: epoch.digest(&Attempt { challenge: job.challenge.0, nonce }),
+    };
+    let nonces = (0..job.nonce_count.0).map(|offset| job.nonce_start.0 + offset);
+    nonces.map(attempt).filter(|winner| winner.digest < job.target.0).collect()
+}
+
+#[test]
+fn every_path_of_every_architecture_finds_exactly_the_winners() {
+    // Each lane runs a batch step by step and one as a graph, and a short one ends the job.
+    let job = job(1, 4 * GRANULE as u64 + 9);
+    let due = winners(&job);
+    for rig in all_paths().into_iter().map(Rig::new) {
+        assert_eq!(search(&mut rig.engine(), &job).as_ref(), Ok(&due), "{}", rig.name());
+        let state = rig.state.borrow();
+        assert_eq!((state.replays, state.memory.used()), (2, 0), "{}", rig.name());
+    }
+}
+
+#[test]
+fn each_kind_of_path_passes_selftest_on_both_profiles() {
+    for rig in kinds().map(Rig::new) {
+        let result = selftest::run(&mut rig.engine(), &Vectors::embedded()).unwrap();
+        assert_eq!((result.passed, result.failures), (278, vec![]), "{}", rig.name());
+    }
+}
+
+#[test]
+fn stress_sees_every_bit_of_every_paths_sums() {
+    let shape = LayerShape { outputs: 256, inputs: 512, ..stress::SHAPE };
+    let case = stress::Case::new(GRANULE, shape);
+    for rig in all_paths().into_iter().map(Rig::new) {
+        let mut pipeline = rig.pipeline(Some(GRANULE));
+        let [x, mut w] =
+            [&case.x, &case.w].map(|operands| pipeline.encoding().encode_all(operands.clone()));
+        let result = case.judge(&pipeline.product(&x, &w, shape).unwrap());
+        let views = if rig.path.gemm == Gemm::FusedInt8 { 5 } else { 2 };
+        assert_eq!((result.mismatches, result.compared), (0, views * 256 * 256), "{}", rig.name());
+        w[0] = pipeline.encoding().encode(15);
+        assert!(
+            case.judge(&pipeline.product(&x, &w, shape).unwrap()).mismatches >= 256,
+            "{}",
+            rig.name()
+        );
+    }
+}
+
+#[test]
+fn graphs_stay_right_across_epochs_and_are_optional() {
+    for refuses_graphs in [false, true] {
+        let rig = Rig::new(path("sm_90", Gemm::BlasInt8, None));
+        rig.state.borrow_mut().refuses_graphs = refuses_graphs;
+        let mut engine = rig.engine();
+        for seed in 1..=3 {
+            let job = job(seed, 2 * GRANULE as u64);
+            assert_eq!(search(&mut engine, &job), Ok(winners(&job)));
+            engine.prepare(EpochId::new(Profile::DEV, [2; 32]));
+        }
+        assert_eq!(rig.state.borrow().replays, if refuses_graphs { 0 } else { 4 });
+    }
+}
+
+#[test]
+fn a_stopped_job_leaves_no_batch_behind_and_the_last_nonce_is_reachable() {
+    let rig = Rig::new(path("sm_89", Gemm::FusedInt8, None));
+    let (mut engine, mut batches) = (rig.engine(), 0);
+    let stop = &mut |_, _: &[Winner]| {
+        batches += 1;
+        ControlFlow::Break(())
+    };
+    engine.search(&job(1, 1 << 40), stop).unwrap();
+    assert_eq!(batches, 1);
+    let last = Job { nonce_start: Decimal(u64::MAX - 19), ..job(1, 20) };
+    assert_eq!(search(&mut engine, &last), Ok(winners(&last)));
+}
+
+#[test]
+fn what_is_allocated_leaves_the_headroom() {
+    for gemm in [Gemm::FusedInt8, Gemm::BlasInt8] {
+        let rig = Rig::new(path("sm_90", gemm, None));
+        rig.state.borrow_mut().total_memory = (2 << 30) + (220 << 20);
+        let mut pipeline = rig.pipeline(None);
+        pipeline.load(Profile::V01, &[]).unwrap();
+        // The slack is the driver's; the rest is used to within a granule.
+        let spare = (220 << 20) - crate::gpu::headroom::SLACK - rig.state.borrow().memory.used();
+        assert!(spare < 13 << 20 && pipeline.capacity() < 32_768, "{gemm}: {spare}");
+    }
+}

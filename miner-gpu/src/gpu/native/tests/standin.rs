@@ -1,0 +1,202 @@
+//! A device made of host memory, which refuses whatever a real one might get away with.
+
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, HashSet},
+    rc::Rc,
+};
+
+use super::{
+    super::{
+        Bundle,
+        device::{Address, Device, Step},
+    },
+    models::{self, require},
+};
+use crate::{
+    error::{Error, Result},
+    gpu::{encoding::Encoding, pipeline::LANES},
+};
+
+/// Fills new memory. It is no operand in any encoding.
+const UNWRITTEN: u8 = 0x7b;
+
+/// Allocations by address, with gaps between them. An address is never given out twice.
+#[derive(Clone, Default)]
+pub(super) struct Memory(BTreeMap<u64, Vec<u8>>);
+
+impl Memory {
+    /// From an address to the end of its allocation.
+    pub(super) fn rest(&self, Address(address): Address) -> Option<&[u8]> {
+        let (start, bytes) = self.0.range(..=address).next_back()?;
+        bytes.get((address - start) as usize..)
+    }
+
+    pub(super) fn read(&self, address: Address, length: usize) -> Result<&[u8]> {
+        let bytes = self.rest(address).and_then(|rest| rest.get(..length));
+        bytes.ok_or_else(|| Error::Device("stand-in: an access is outside every allocation".into()))
+    }
+
+    pub(super) fn write(&mut self, address: Address, bytes: &[u8]) -> Result<()> {
+        self.read(address, bytes.len())?;
+        let (start, memory) = self.0.range_mut(..=address.0).next_back().unwrap();
+        memory[(address.0 - start) as usize..][..bytes.len()].copy_from_slice(bytes);
+        Ok(())
+    }
+
+    pub(super) fn used(&self) -> u64 {
+        self.0.values().map(|bytes| bytes.len() as u64).sum()
+    }
+}
+
+/// Sees a step, and memory before and after it.
+pub(super) type Witness = Box<dyn FnMut(&Step, &Memory, &Memory)>;
+
+/// What a test can set, and see afterwards.
+#[derive(Default)]
+pub(super) struct State {
+    pub memory: Memory,
+    pub total_memory: u64,
+    pub allocations: u64,
+    /// Every step that was queued or recorded, as the pipeline gave it.
+    pub steps: Vec<Step>,
+    pub replays: usize,
+    pub refuses_graphs: bool,
+    /// Takes the place of the step with this number.
+    pub mutation: Option<(usize, Step)>,
+    /// The allocation with this number comes out a byte short.
+    pub short_allocation: Option<u64>,
+    pub witness: Option<Witness>,
+}
+
+/// Steps run only when their lane is waited for, and then in turn with the other lane's, so lanes
+/// that share a buffer get wrong results.
+pub(super) struct StandIn {
+    state: Rc<RefCell<State>>,
+    bundle: &'static Bundle,
+    library: Option<Encoding>,
+    queues: [Vec<Step>; LANES],
+    graphs: [Vec<Step>; LANES],
+    /// What has run outside a graph, and so may be recorded.
+    warmed: HashSet<String>,
+}
+
+fn identity(step: &Step) -> String {
+    match step {
+        Step::Launch(launch) => format!("{:p}", launch.kernel),
+        Step::Matmul(call) => format!("{:?}", call.layouts()),
+    }
+}
+
+impl StandIn {
+    pub(super) fn new(bundle: &'static Bundle, state: Rc<RefCell<State>>) -> Self {
+        Self {
+            state,
+            bundle,
+            library: None,
+            queues: Default::default(),
+            graphs: Default::default(),
+            warmed: HashSet::new(),
+        }
+    }
+
+    fn execute(&self, step: &Step) -> Result<()> {
+        let state = &mut *self.state.borrow_mut();
+        let before = state.witness.is_some().then(|| state.memory.clone());
+        match step {
+            Step::Launch(launch) => {
+                let is_ours =
+                    self.bundle.kernels().iter().any(|kernel| std::ptr::eq(kernel, launch.kernel));
+                require(is_ours, "a kernel is built for this architecture")?;
+                models::launch(&mut state.memory, launch)?;
+            }
+            Step::Matmul(call) => {
+                require(self.library == Some(call.encoding), "the library is open")?;
+                models::matmul(&mut state.memory, call, self.bundle.fp8())?;
+            }
+        }
+        if let Some((witness, before)) = state.witness.as_mut().zip(before) {
+            witness(step, &before, &state.memory);
+        }
+        Ok(())
+    }
+}
+
+impl Device for StandIn {
+    fn multiprocessors(&self) -> u32 {
+        3
+    }
+
+    fn open_library(&mut self, encoding: Encoding) -> Result<()> {
+        self.library = Some(encoding);
+        Ok(())
+    }
+
+    fn free_memory(&mut self) -> Result<u64> {
+        let state = self.state.borrow();
+        Ok(state.total_memory - state.memory.used())
+    }
+
+    fn allocate(&mut self, bytes: usize) -> Result<Address> {
+        require(bytes > 0 && bytes as u64 <= self.free_memory()?, "an allocation fits")?;
+        let mut state = self.state.borrow_mut();
+        let bytes = bytes - usize::from(state.short_allocation == Some(state.allocations));
+        state.allocations += 1;
+        let address = state.allocations << 32;
+        state.memory.0.insert(address, vec![UNWRITTEN; bytes]);
+        Ok(Address(address))
+    }
+
+    fn release(&mut self, address: Address) {
+        assert!(self.state.borrow_mut().memory.0.remove(&address.0).is_some(), "freed twice");
+    }
+
+    fn upload(&mut self, lane: usize, to: Address, bytes: &[u8]) -> Result<()> {
+        self.wait(lane)?;
+        self.state.borrow_mut().memory.write(to, bytes)
+    }
+
+    fn download(&mut self, lane: usize, from: Address, bytes: &mut [u8]) -> Result<()> {
+        self.wait(lane)?;
+        bytes.copy_from_slice(self.state.borrow().memory.read(from, bytes.len())?);
+        Ok(())
+    }
+
+    fn run(&mut self, lane: usize, step: &Step) -> Result<()> {
+        let state = &mut *self.state.borrow_mut();
+        let mutation = state.mutation.take_if(|(number, _)| *number == state.steps.len());
+        state.steps.push(step.clone());
+        self.warmed.insert(identity(step));
+        self.queues[lane].push(mutation.map_or_else(|| step.clone(), |(_, wrong)| wrong));
+        Ok(())
+    }
+
+    fn record(&mut self, lane: usize, steps: &[Step]) -> Result<()> {
+        assert!(
+            steps.iter().all(|step| self.warmed.contains(&identity(step))),
+            "recorded before its first run"
+        );
+        require(!self.state.borrow().refuses_graphs, "no graphs")?;
+        self.graphs[lane] = steps.into();
+        Ok(())
+    }
+
+    fn replay(&mut self, lane: usize) -> Result<()> {
+        require(!self.graphs[lane].is_empty(), "a graph was recorded")?;
+        self.state.borrow_mut().replays += 1;
+        self.queues[lane].extend(self.graphs[lane].iter().cloned());
+        Ok(())
+    }
+
+    fn wait(&mut self, lane: usize) -> Result<()> {
+        while !self.queues[lane].is_empty() {
+            for turn in 0..LANES {
+                if !self.queues[turn].is_empty() {
+                    let step = self.queues[turn].remove(0);
+                    self.execute(&step)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}

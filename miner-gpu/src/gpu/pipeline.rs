@@ -1,0 +1,102 @@
+//! What every GPU path does, and the bytes that the host exchanges with its kernels.
+
+use zpu_pow::{LayerShape, Profile};
+
+use super::encoding::Encoding;
+use crate::{
+    checks::stress::Stored,
+    engine::Stage,
+    error::{Error, Result},
+};
+
+/// Batches in flight. While one lane hashes or waits for the host, the other multiplies.
+pub(crate) const LANES: usize = 2;
+
+/// A winner's row and digest. The winners' buffer is a 32-bit count and then these.
+pub(crate) const RECORD_BYTES: usize = 4 + 32;
+
+/// The length of [`Batch::header`].
+pub(crate) const HEADER_BYTES: usize = 80;
+
+/// Attempts that are multiplied together.
+pub(crate) struct Batch<'a> {
+    pub challenge: &'a [u8; 32],
+    pub nonces: Nonces<'a>,
+}
+
+pub(crate) enum Nonces<'a> {
+    /// Consecutive nonces, of which the winners are reported.
+    Search { first: u64, count: usize, target: &'a [u8; 32] },
+    /// Any nonces, all of them reported.
+    Listed(&'a [u64]),
+}
+
+impl Batch<'_> {
+    pub(crate) fn len(&self) -> usize {
+        match self.nonces {
+            Nonces::Search { count, .. } => count,
+            Nonces::Listed(nonces) => nonces.len(),
+        }
+    }
+
+    /// What the kernels read: the challenge, the target, the first nonce, how many rows count,
+    /// and whether the nonces are listed.
+    pub(crate) fn header(&self) -> Vec<u8> {
+        let (target, first, listed) = match self.nonces {
+            Nonces::Search { first, target, .. } => (target, first, 0u32),
+            Nonces::Listed(_) => (&[0; 32], 0, 1),
+        };
+        let count = self.len() as u32;
+        [
+            &self.challenge[..],
+            target,
+            &first.to_le_bytes(),
+            &count.to_le_bytes(),
+            &listed.to_le_bytes(),
+        ]
+        .concat()
+    }
+}
+
+pub(crate) fn nonce_bytes(nonces: impl IntoIterator<Item = u64>) -> Vec<u8> {
+    nonces.into_iter().flat_map(u64::to_le_bytes).collect()
+}
+
+/// The length of the records that follow this count in a winners' buffer for `capacity` rows.
+pub(crate) fn records_length(count: [u8; 4], capacity: usize) -> Result<usize> {
+    match u32::from_le_bytes(count) as usize {
+        count if count <= capacity => Ok(count * RECORD_BYTES),
+        count => Err(Error::Inexact(format!("the GPU counted {count} winners in {capacity} rows"))),
+    }
+}
+
+/// One path on one device.
+pub(crate) trait Pipeline {
+    fn encoding(&self) -> Encoding;
+
+    /// Batches are padded to a multiple of this.
+    fn granule(&self) -> usize;
+
+    /// The largest batch, a multiple of the granule.
+    fn capacity(&self) -> usize;
+
+    /// Takes an epoch's encoded weights. No lane may be busy.
+    fn load(&mut self, profile: Profile, weights: &[Vec<u8>]) -> Result<()>;
+
+    /// Starts a batch, of at most the capacity, on an idle lane.
+    fn submit(&mut self, lane: usize, batch: &Batch) -> Result<()>;
+
+    /// Waits for a lane's batch, and returns its records in any order.
+    fn collect(&mut self, lane: usize) -> Result<Vec<u8>>;
+
+    /// Multiplies encoded `x[rows][inputs]` by `w[outputs][inputs]` as a layer would, and returns
+    /// all that the path can be made to store. The weights must be loaded again afterwards.
+    fn product(&mut self, x: &[u8], w: &[u8], shape: LayerShape) -> Result<Vec<Stored>>;
+
+    /// Runs a batch one step at a time, and returns each step's stage and duration.
+    fn time_steps(&mut self, batch: &Batch) -> Result<Vec<Stage>>;
+}
+
+pub(crate) fn not_loaded() -> Error {
+    Error::Device("a batch was started before any weights were loaded".into())
+}

@@ -1,0 +1,200 @@
+//! A wgpu device, with its errors turned into values.
+
+use std::sync::{Arc, mpsc};
+
+use parking_lot::Mutex;
+use wgpu::{Backends, Buffer, BufferUsages, ComputePipeline};
+
+use crate::{
+    error::{Error, Result},
+    gpu::{Api, Gpu},
+    protocol::excerpt,
+};
+
+/// Every adapter of the platform's own graphics API, so that no card is listed twice.
+fn adapters() -> Vec<wgpu::Adapter> {
+    let list = |backends| {
+        let settings = wgpu::InstanceDescriptor {
+            backends,
+            ..wgpu::InstanceDescriptor::new_without_display_handle()
+        };
+        pollster::block_on(wgpu::Instance::new(settings).enumerate_adapters(backends))
+    };
+    let mut lists = [Backends::METAL, Backends::VULKAN, Backends::DX12].into_iter().map(list);
+    lists.find(|adapters| !adapters.is_empty()).unwrap_or_default()
+}
+
+/// The adapters, software ones included.
+pub(crate) fn list() -> Vec<Gpu> {
+    let describe = |(ordinal, adapter): (usize, &wgpu::Adapter)| {
+        let info = adapter.get_info();
+        Gpu {
+            name: info.name,
+            arch: info.backend.to_string(),
+            driver: format!("{} {}", info.driver, info.driver_info).trim().into(),
+            pci: Some(info.device_pci_bus_id.to_lowercase()).filter(|id| !id.is_empty()),
+            vendor: info.vendor,
+            software: info.device_type == wgpu::DeviceType::Cpu,
+            adapter: Some(ordinal),
+            ..Gpu::new(Api::Wgpu, ordinal)
+        }
+    };
+    adapters().iter().enumerate().map(describe).collect()
+}
+
+fn refused(cause: impl std::fmt::Display) -> Error {
+    Error::Device(format!("wgpu: {}", excerpt(&cause.to_string(), 600)))
+}
+
+/// A compute pipeline with its buffers bound.
+pub(super) struct Pass {
+    pipeline: ComputePipeline,
+    bindings: wgpu::BindGroup,
+}
+
+pub(super) struct Context {
+    device: wgpu::Device,
+    pub queue: wgpu::Queue,
+    /// The first error. Left alone, wgpu would panic on it.
+    failure: Arc<Mutex<Option<Error>>>,
+}
+
+impl Context {
+    pub(super) fn open(ordinal: usize) -> Result<Self> {
+        let adapter =
+            adapters().into_iter().nth(ordinal).ok_or_else(|| refused("the adapter has gone"))?;
+        let wanted =
+            wgpu::DeviceDescriptor { required_limits: adapter.limits(), ..Default::default() };
+        let (device, queue) =
+            pollster::block_on(adapter.request_device(&wanted)).map_err(refused)?;
+        let failure = Arc::new(Mutex::new(None));
+        let (errors, losses) = (failure.clone(), failure.clone());
+        device.on_uncaptured_error(Arc::new(move |error: wgpu::Error| {
+            errors.lock().get_or_insert(refused(error));
+        }));
+        device.set_device_lost_callback(move |_, why| {
+            losses.lock().get_or_insert(refused(format!("the device was lost: {why}")));
+        });
+        Ok(Self { device, queue, failure })
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        self.failure.lock().clone().map_or(Ok(()), Err)
+    }
+
+    /// The most bytes that a shader can see in one buffer.
+    pub(super) fn largest_buffer(&self) -> u64 {
+        let limits = self.device.limits();
+        limits.max_buffer_size.min(limits.max_storage_buffer_binding_size)
+    }
+
+    fn create(&self, bytes: usize, usage: BufferUsages) -> Buffer {
+        let usage = usage | BufferUsages::COPY_DST;
+        self.device.create_buffer(&wgpu::BufferDescriptor {
+            label: None,
+            size: bytes as u64,
+            usage,
+            mapped_at_creation: false,
+        })
+    }
+
+    /// A buffer for shaders.
+    pub(super) fn buffer(&self, bytes: usize) -> Buffer {
+        self.create(bytes, BufferUsages::STORAGE | BufferUsages::UNIFORM | BufferUsages::COPY_SRC)
+    }
+
+    pub(super) fn constant(&self, bytes: &[u8]) -> Buffer {
+        let buffer = self.buffer(bytes.len());
+        self.queue.write_buffer(&buffer, 0, bytes);
+        buffer
+    }
+
+    /// A buffer that the host can read.
+    pub(super) fn mailbox(&self, bytes: usize) -> Buffer {
+        self.create(bytes, BufferUsages::MAP_READ)
+    }
+
+    pub(super) fn compile(
+        &self,
+        source: &str,
+        entry: &str,
+        constants: &[(&str, f64)],
+    ) -> ComputePipeline {
+        let source = wgpu::ShaderSource::Wgsl(source.into());
+        self.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+            label: Some(entry),
+            layout: None,
+            module: &self
+                .device
+                .create_shader_module(wgpu::ShaderModuleDescriptor { label: Some(entry), source }),
+            entry_point: Some(entry),
+            // Every tile is written before it is read.
+            compilation_options: wgpu::PipelineCompilationOptions {
+                constants,
+                zero_initialize_workgroup_memory: false,
+            },
+            cache: None,
+        })
+    }
+
+    /// Binds buffers in the order of their binding numbers.
+    pub(super) fn bind(&self, pipeline: &ComputePipeline, buffers: &[&Buffer]) -> Pass {
+        let entries: Vec<_> = (buffers.iter().zip(0..))
+            .map(|(buffer, binding)| wgpu::BindGroupEntry {
+                binding,
+                resource: buffer.as_entire_binding(),
+            })
+            .collect();
+        let layout = &pipeline.get_bind_group_layout(0);
+        let bindings = self.device.create_bind_group(&wgpu::BindGroupDescriptor {
+            label: None,
+            layout,
+            entries: &entries,
+        });
+        Pass { pipeline: pipeline.clone(), bindings }
+    }
+
+    /// Queues passes, each with its grid of workgroups, and then a copy of a buffer's start.
+    pub(super) fn submit(
+        &self,
+        passes: &[(&Pass, [usize; 2])],
+        copy: Option<(&Buffer, &Buffer, usize)>,
+    ) -> Result<wgpu::SubmissionIndex> {
+        self.check()?;
+        let mut encoder = self.device.create_command_encoder(&Default::default());
+        let mut compute = encoder.begin_compute_pass(&Default::default());
+        for &(pass, [across, down]) in passes {
+            compute.set_pipeline(&pass.pipeline);
+            compute.set_bind_group(0, &pass.bindings, &[]);
+            compute.dispatch_workgroups(across as u32, down as u32, 1);
+        }
+        drop(compute);
+        if let Some((from, to, bytes)) = copy {
+            encoder.copy_buffer_to_buffer(from, 0, to, 0, bytes as u64);
+        }
+        Ok(self.queue.submit([encoder.finish()]))
+    }
+
+    pub(super) fn wait(&self, submission: wgpu::SubmissionIndex) -> Result<()> {
+        let waited = self
+            .device
+            .poll(wgpu::PollType::Wait { submission_index: Some(submission), timeout: None });
+        self.check().and(waited.map(drop).map_err(refused))
+    }
+
+    /// Waits for the submission that fills a mailbox, and looks into it.
+    pub(super) fn read<T>(
+        &self,
+        submission: wgpu::SubmissionIndex,
+        mailbox: &Buffer,
+        look: impl FnOnce(&[u8]) -> Result<T>,
+    ) -> Result<T> {
+        let (sender, mapped) = mpsc::channel();
+        mailbox.map_async(wgpu::MapMode::Read, .., move |result| drop(sender.send(result)));
+        self.wait(submission)?;
+        mapped.try_recv().map_err(refused)?.map_err(refused)?;
+        let seen = look(&mailbox.get_mapped_range(..).map_err(refused)?);
+        mailbox.unmap();
+        seen
+    }
+}

@@ -1,0 +1,221 @@
+//! The `wgpu` path: compute shaders for Metal, Vulkan and DX12.
+
+mod context;
+
+use std::time::Instant;
+
+pub(super) use context::list;
+use context::{Context, Pass};
+use wgpu::Buffer;
+use zpu_pow::{LayerShape, Profile};
+
+use super::{
+    encoding::Encoding,
+    pipeline::{
+        Batch, HEADER_BYTES, LANES, Nonces, Pipeline, RECORD_BYTES, nonce_bytes, not_loaded,
+        records_length,
+    },
+};
+use crate::{checks::stress::Stored, engine::Stage, error::Result};
+
+const LAYER: &str = include_str!("layer.wgsl");
+const ATTEMPT: &str = concat!(include_str!("primitives.wgsl"), include_str!("attempt.wgsl"));
+
+/// The rows that a workgroup of any shader takes, and the outputs that one of a layer takes.
+const GRANULE: usize = 32;
+const TILE_OUTPUTS: usize = 64;
+
+/// With the weights, about 120 MB.
+const DEFAULT_BATCH: usize = 8192;
+
+struct Lane {
+    header: Buffer,
+    listed: Buffer,
+    winners: Buffer,
+    mailbox: Buffer,
+    inputs: Pass,
+    digests: Pass,
+    running: Option<wgpu::SubmissionIndex>,
+}
+
+/// The lanes take turns on one queue, so they share the layers and their buffers.
+struct Loaded {
+    profile: Profile,
+    weights: Vec<Buffer>,
+    layers: Vec<Pass>,
+    lanes: Vec<Lane>,
+}
+
+impl Loaded {
+    /// Writes what describes a batch, and returns its passes with their stages and grids.
+    fn stage(
+        &self,
+        context: &Context,
+        lane: usize,
+        batch: &Batch,
+    ) -> Vec<(&'static str, (&Pass, [usize; 2]))> {
+        let (lane, groups) = (&self.lanes[lane], batch.len().div_ceil(GRANULE));
+        context.queue.write_buffer(&lane.header, 0, &batch.header());
+        if let Nonces::Listed(nonces) = batch.nonces {
+            context.queue.write_buffer(&lane.listed, 0, &nonce_bytes(nonces.iter().copied()));
+        }
+        let layers = self.layers.iter().zip(self.profile.layers());
+        let mut passes = vec![("inputs", (&lane.inputs, [groups, 1]))];
+        passes.extend(
+            layers.map(|(pass, shape)| ("gemm", (pass, [shape.outputs / TILE_OUTPUTS, groups]))),
+        );
+        passes.push(("digests", (&lane.digests, [groups, 1])));
+        passes
+    }
+}
+
+pub(super) struct PortablePipeline {
+    context: Context,
+    layer: wgpu::ComputePipeline,
+    table: Buffer,
+    capacity: usize,
+    loaded: Option<Loaded>,
+}
+
+fn word_bytes(words: impl IntoIterator<Item = u32>) -> Vec<u8> {
+    words.into_iter().flat_map(u32::to_le_bytes).collect()
+}
+
+impl PortablePipeline {
+    pub(super) fn new(adapter: usize, batch: Option<usize>) -> Result<Self> {
+        let context = Context::open(adapter)?;
+        let fits = (context.largest_buffer() / u64::from(Profile::V01.hidden)) as usize / GRANULE
+            * GRANULE;
+        let capacity = batch.unwrap_or(DEFAULT_BATCH).next_multiple_of(GRANULE).min(fits);
+        let layer = context.compile(LAYER, "main", &[]);
+        let table = context
+            .constant(&word_bytes(Encoding::Int8.requant_table().into_iter().map(u32::from)));
+        context.check()?;
+        Ok(Self { context, layer, table, capacity, loaded: None })
+    }
+
+    fn bind_layer(&self, shape: LayerShape, x: &Buffer, w: &Buffer, out: &Buffer) -> Pass {
+        let words = [
+            shape.outputs as u32,
+            shape.inputs as u32 / 16,
+            shape.shift.unwrap_or(0),
+            shape.shift.is_none().into(),
+        ];
+        self.context.bind(
+            &self.layer,
+            &[&self.context.constant(&word_bytes(words)), x, w, &self.table, out],
+        )
+    }
+
+    fn lay_out(&self, profile: Profile) -> Loaded {
+        let (context, rows) = (&self.context, self.capacity);
+        // Each layer reads one and writes the other. The last writes its sums there too.
+        let width = profile.hidden.max(4 * profile.d_out) as usize;
+        let operands = [(); 2].map(|()| context.buffer(rows * width));
+        let weights: Vec<_> =
+            profile.layers().map(|shape| context.buffer(shape.outputs * shape.inputs)).collect();
+        let layer = |(index, shape): (usize, _)| {
+            self.bind_layer(
+                shape,
+                &operands[index % 2],
+                &weights[index],
+                &operands[(index + 1) % 2],
+            )
+        };
+        let layers: Vec<_> = profile.layers().enumerate().map(layer).collect();
+        let [inputs, digests] = ["inputs", "digests"]
+            .map(|entry| context.compile(ATTEMPT, entry, &[("outputs", profile.d_out.into())]));
+        let lane = |_| {
+            let (header, listed) = (context.buffer(HEADER_BYTES), context.buffer(rows * 8));
+            let winners = context.buffer(4 + rows * RECORD_BYTES);
+            Lane {
+                inputs: context.bind(&inputs, &[&header, &listed, &operands[0], &winners]),
+                digests: context
+                    .bind(&digests, &[&header, &listed, &operands[layers.len() % 2], &winners]),
+                mailbox: context.mailbox(4 + rows * RECORD_BYTES),
+                header,
+                listed,
+                winners,
+                running: None,
+            }
+        };
+        Loaded { profile, lanes: (0..LANES).map(lane).collect(), weights, layers }
+    }
+}
+
+impl Pipeline for PortablePipeline {
+    fn encoding(&self) -> Encoding {
+        Encoding::Int8
+    }
+
+    fn granule(&self) -> usize {
+        GRANULE
+    }
+
+    fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    fn load(&mut self, profile: Profile, weights: &[Vec<u8>]) -> Result<()> {
+        let kept = self.loaded.take().filter(|loaded| loaded.profile == profile);
+        let loaded = kept.unwrap_or_else(|| self.lay_out(profile));
+        for (buffer, layer) in loaded.weights.iter().zip(weights) {
+            self.context.queue.write_buffer(buffer, 0, layer);
+        }
+        self.loaded = Some(loaded);
+        self.context.wait(self.context.submit(&[], None)?)
+    }
+
+    fn submit(&mut self, lane: usize, batch: &Batch) -> Result<()> {
+        let loaded = self.loaded.as_mut().ok_or_else(not_loaded)?;
+        let passes: Vec<_> =
+            loaded.stage(&self.context, lane, batch).into_iter().map(|(_, pass)| pass).collect();
+        // The count is not known yet, so room for every row is copied: 36 bytes of 4096 a row.
+        let copy = (
+            &loaded.lanes[lane].winners,
+            &loaded.lanes[lane].mailbox,
+            4 + batch.len() * RECORD_BYTES,
+        );
+        loaded.lanes[lane].running = Some(self.context.submit(&passes, Some(copy))?);
+        Ok(())
+    }
+
+    fn collect(&mut self, lane: usize) -> Result<Vec<u8>> {
+        let lane = &mut self.loaded.as_mut().ok_or_else(not_loaded)?.lanes[lane];
+        let Some(submission) = lane.running.take() else { return Ok(Vec::new()) };
+        self.context.read(submission, &lane.mailbox, |bytes| {
+            let count = [bytes[0], bytes[1], bytes[2], bytes[3]];
+            Ok(bytes[4..][..records_length(count, self.capacity)?].into())
+        })
+    }
+
+    fn product(&mut self, x: &[u8], w: &[u8], shape: LayerShape) -> Result<Vec<Stored>> {
+        // One shader does every layer, and whether it keeps its sums changes only what it stores.
+        let (context, rows) = (&self.context, x.len() / shape.inputs);
+        let length = 4 * rows * shape.outputs;
+        let (out, mailbox) = (context.buffer(length), context.mailbox(length));
+        let pass = self.bind_layer(
+            LayerShape { shift: None, ..shape },
+            &context.constant(x),
+            &context.constant(w),
+            &out,
+        );
+        let grid = [shape.outputs / TILE_OUTPUTS, rows / GRANULE];
+        let submission = context.submit(&[(&pass, grid)], Some((&out, &mailbox, length)))?;
+        context.read(submission, &mailbox, |bytes| Ok(vec![Stored::sums(bytes, false)]))
+    }
+
+    fn time_steps(&mut self, batch: &Batch) -> Result<Vec<Stage>> {
+        let passes = self.loaded.as_ref().ok_or_else(not_loaded)?.stage(&self.context, 0, batch);
+        let time = |(name, pass): (&str, _)| {
+            let began = Instant::now();
+            self.context.wait(self.context.submit(&[pass], None)?)?;
+            Ok(Stage {
+                name: name.into(),
+                rows: batch.len(),
+                seconds: began.elapsed().as_secs_f64(),
+            })
+        };
+        passes.into_iter().map(time).collect()
+    }
+}

@@ -1,0 +1,119 @@
+/* The stand-in card's memory, streams and graphs. */
+#define _GNU_SOURCE
+#include "card.h"
+
+#include <elf.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+void broken(const char *call, const char *rule) {
+    fprintf(stderr, "stand-in: %s requires %s\n", call, rule);
+    abort();
+}
+
+const char *setting(const char *name, const char *otherwise) {
+    return getenv(name) ? getenv(name) : otherwise;
+}
+
+void *duplicate(const void *bytes, size_t length) { return memcpy(malloc(length), bytes, length); }
+
+enum { SLOTS = 64 };
+static struct {
+    char *start;
+    size_t bytes;
+} allocations[SLOTS];
+
+size_t free_memory(void) {
+    size_t bytes = strtoull(setting("STANDIN_FREE_MIB", "80000"), NULL, 10) << 20;
+    for (int i = 0; i < SLOTS; i++) bytes -= allocations[i].bytes;
+    return bytes;
+}
+
+void *allocate(size_t bytes) {
+    REQUIRE(bytes > 0 && bytes <= free_memory());
+    int slot = 0;
+    while (allocations[slot].start) REQUIRE(++slot < SLOTS);
+    allocations[slot].bytes = bytes;
+    return allocations[slot].start = aligned_alloc(256, (bytes + 255) / 256 * 256);
+}
+
+void release(void *address) {
+    int slot = 0;
+    while (allocations[slot].start != address) REQUIRE(++slot < SLOTS);
+    free(address);
+    memset(&allocations[slot], 0, sizeof allocations[slot]);
+}
+
+void *on_card(const void *address, size_t bytes) {
+    for (int i = 0; i < SLOTS; i++) {
+        size_t offset = (uintptr_t)address - (uintptr_t)allocations[i].start;
+        if (offset < allocations[i].bytes && bytes <= allocations[i].bytes - offset) return (void *)address;
+    }
+    broken(__func__, "memory that is allocated");
+}
+
+struct function *find_function(const void *image, int machine, const char *name) {
+    const Elf64_Ehdr *header = image;
+    REQUIRE(!memcmp(header->e_ident, ELFMAG, SELFMAG) && header->e_machine == machine);
+    REQUIRE(memmem(image, header->e_shoff, name, strlen(name) + 1));
+    struct function function = {.shared_limit = 48 << 10};
+    snprintf(function.name, sizeof function.name, "%s", name);
+    return duplicate(&function, sizeof function);
+}
+
+static void queue(struct stream *stream, struct step step) {
+    REQUIRE(stream);
+    if (stream->capture) {
+        REQUIRE(stream->capture->length < 32);
+        stream->capture->steps[stream->capture->length++] = step;
+    } else {
+        execute(&step);
+    }
+}
+
+void launch(struct stream *stream, const struct function *function, unsigned blocks, void **arguments) {
+    /* The size of each parameter, before the two for scratch memory. */
+    const char *name = function->name;
+    const char *sizes = !strncmp(name, "fused", 5)  ? "88884444"
+                        : !strcmp(name, "inputs")   ? "88888"
+                        : !strcmp(name, "digests")  ? "888844"
+                        : !strcmp(name, "requant")  ? "88844"
+                                                    : "888444";
+    struct step step = {.function = function, .blocks = blocks};
+    size_t count = strlen(sizes);
+    for (size_t i = 0; i < count; i++) memcpy(&step.arguments[i], arguments[i], sizes[i] - '0');
+    /* Each block writes a 128-byte tensor map for each of its two operands. */
+    if (!strcmp(name, "fused_tma")) on_card(*(void **)arguments[count], 256 * blocks);
+    REQUIRE(*(void **)arguments[count + 1] == NULL);
+    queue(stream, step);
+}
+
+void multiply(struct stream *stream, struct product product) { queue(stream, (struct step){.product = product}); }
+
+void begin_capture(struct stream *stream) {
+    REQUIRE(!stream->capture);
+    stream->capture = calloc(1, sizeof *stream->capture);
+}
+
+struct graph *end_capture(struct stream *stream) {
+    struct graph *graph = stream->capture;
+    REQUIRE(graph && graph->length > 0);
+    stream->capture = NULL;
+    return graph;
+}
+
+void replay(const struct graph *graph, struct stream *stream) {
+    static bool said;
+    if (!said) fputs("stand-in: replaying a graph\n", stderr);
+    said = true;
+    for (int i = 0; i < graph->length; i++) queue(stream, graph->steps[i]);
+}
+
+struct product described(enum format format, const void *a, const struct layout *a_layout, const void *b,
+                         const struct layout *b_layout, void *c, const struct layout *c_layout) {
+    REQUIRE(a_layout->rows == b_layout->rows && a_layout->type == b_layout->type);
+    REQUIRE(c_layout->rows == a_layout->columns && c_layout->columns == b_layout->columns);
+    return (struct product){format, c_layout->rows,   c_layout->columns, a_layout->rows,  a, b,
+                            c,      a_layout->stride, b_layout->stride,  c_layout->stride};
+}

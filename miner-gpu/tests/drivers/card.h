@@ -1,0 +1,80 @@
+/* A card made of host memory, behind the stand-ins for NVIDIA's and AMD's libraries.
+ *
+ * It exists so that tests can run the bindings, and never mines. A call that breaks a vendor's
+ * documented rules aborts. The environment describes the card:
+ *
+ *   STANDIN_ARCH      90, 103, ... for CUDA; gfx942, ... for HIP
+ *   STANDIN_VERSION   the driver's version number
+ *   STANDIN_FREE_MIB  free memory
+ *   STANDIN_FAULT     fp8-lossy, fused-hangs, or fused-crashes-when-mining
+ */
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define REQUIRE(rule) ((rule) ? (void)0 : broken(__func__, #rule))
+_Noreturn void broken(const char *call, const char *rule);
+
+const char *setting(const char *name, const char *otherwise);
+
+size_t free_memory(void);
+void *allocate(size_t bytes);
+void release(void *address);
+/* Returns the address, having checked that so many bytes there are in one allocation. */
+void *on_card(const void *address, size_t bytes);
+
+/* A kernel of an image, which must be for this ELF machine. */
+struct function {
+    char name[32];
+    unsigned shared_limit;
+};
+struct function *find_function(const void *image, int machine, const char *name);
+
+enum format { INT8, E4M3, E4M3_FNUZ };
+
+/* Column-major C = transpose(A) B, the one form that is supported. */
+struct product {
+    enum format format;
+    long m, n, k;
+    const void *a, *b;
+    void *c;
+    long a_stride, b_stride, c_stride;
+};
+
+/* A launch if it has a function, else a product. */
+struct step {
+    const struct function *function;
+    unsigned blocks;
+    uint64_t arguments[8];
+    struct product product;
+};
+void execute(const struct step *step);
+
+struct graph {
+    int length;
+    struct step steps[32];
+};
+
+/* Work runs at once, unless it is being captured. */
+struct stream {
+    struct graph *capture;
+};
+void launch(struct stream *stream, const struct function *function, unsigned blocks, void **arguments);
+void multiply(struct stream *stream, struct product product);
+void begin_capture(struct stream *stream);
+struct graph *end_capture(struct stream *stream);
+void replay(const struct graph *graph, struct stream *stream);
+void *duplicate(const void *bytes, size_t length);
+
+/* What the two Lt libraries describe a product with. */
+struct layout {
+    int type;
+    uint64_t rows, columns;
+    int64_t stride;
+};
+struct operation {
+    int on_a, on_b;
+};
+struct product described(enum format format, const void *a, const struct layout *a_layout, const void *b,
+                         const struct layout *b_layout, void *c, const struct layout *c_layout);
