@@ -18,6 +18,7 @@ use crate::{
     protocol::{
         self, Decimal, Done, EpochId, Hex, Info, Job, Label, Reply, Request, Status, excerpt,
     },
+    select::Unit,
     worker::link::{Link, accept_info, hung, out_of_turn},
 };
 
@@ -37,8 +38,14 @@ pub(super) struct Post<'a> {
     pub board: &'a Board,
     pub verifier: &'a Verifier,
     pub args: &'a MiningArgs,
+    pub unit: &'a Unit,
+}
+
+impl Post<'_> {
     /// The CPU back end cannot be restarted if it is slow, and is itself what spot checks use.
-    pub in_process: bool,
+    fn in_process(&self) -> bool {
+        matches!(self.unit, Unit::Cpu)
+    }
 }
 
 pub(super) struct Session<'a> {
@@ -80,7 +87,7 @@ impl<'a> Session<'a> {
         self.ask(Request::Info, Pending::Info)?;
         while !self.post.board.lock().is_over(self.post.device) {
             let mut wait = self.supply()?;
-            if !self.pending.is_empty() && !self.post.in_process {
+            if !self.pending.is_empty() && !self.post.in_process() {
                 let patience = self.post.args.patience();
                 wait = wait
                     .min(patience.checked_sub(self.since.elapsed()).ok_or_else(|| hung(patience))?);
@@ -197,7 +204,7 @@ impl<'a> Session<'a> {
 
         // At low difficulty jobs last a millisecond, and checking each would swamp the CPU.
         let due = self.last_spot_check.is_none_or(|last| last.elapsed() >= args.job_time() / 4);
-        if !due || self.post.in_process || args.spot_check() == 0 {
+        if !due || self.post.in_process() || args.spot_check() == 0 {
             return Ok(());
         }
         self.last_spot_check = Some(Instant::now());
@@ -215,8 +222,8 @@ impl<'a> Session<'a> {
         let device = self.post.device;
         match (self.pending.front_mut(), reply) {
             (waiting, Reply::Status(status)) => {
-                // Once a worker is ready, talk does not stand in for results.
-                if matches!(waiting, Some(Pending::Info)) {
+                // Talk stands in for results only while one of our own workers gets ready.
+                if matches!((waiting, self.post.unit), (Some(Pending::Info), Unit::Gpu(_))) {
                     self.note(status);
                 }
                 return Ok(());

@@ -97,10 +97,10 @@ impl Supervisor {
 
     /// Runs until the pool closes or the device is stopped.
     pub(super) fn run(mut self, first: Link, board: &Board, verifier: &Verifier) {
-        let (device, in_process) = (self.device, matches!(self.unit, Unit::Cpu));
+        let device = self.device;
         let (mut link, mut back_off) = (Ok(first), BackOff::default());
         loop {
-            let post = Post { device, board, verifier, args: &self.args, in_process };
+            let post = Post { device, board, verifier, args: &self.args, unit: &self.unit };
             let (mut worked, mut gemm) = (None, None);
             let outcome = link.and_then(|link| {
                 let mut session = Session::new(&post, link);

@@ -155,7 +155,8 @@ fn log(pid: u32, stderr: ChildStderr, last_words: &Mutex<String>) {
             return;
         }
         let text = excerpt(&String::from_utf8_lossy(&line), 500);
-        if text.is_empty() {
+        // Mesa prints this on any machine with no desktop, and carries on.
+        if text.is_empty() || text.contains("XDG_RUNTIME_DIR") {
             continue;
         } else if count < LOUD_LINES {
             tracing::info!(worker = pid, "{text}");

@@ -144,3 +144,37 @@ fn a_crashing_worker_backs_off_while_another_mines_and_then_recovers() {
         (DeviceState::Mining, 2, 0)
     );
 }
+
+#[test]
+fn bench_and_selftest_fail_a_liar() {
+    let digests = r#"count=$(echo "${line#*nonces}" | tr -cd , | wc -c); list='"'$zeros'"'
+        for _ in $(seq "$count"); do list=$list',"'$zeros'"'; done
+        echo '{"event":"digests","digests":['$list']}'"#;
+    let script = Script::new("found $nonce $zeros; finish", digests);
+    let bench =
+        miner(&["bench", "--profile", "dev", "--seconds", "0.01", "--exec", &script.command()]);
+    assert_eq!((bench.status.code(), bench.stdout.len()), (Some(1), 0));
+    assert!(stderr(&bench).contains("differ from the CPU's"), "{}", stderr(&bench));
+    let selftest = json(&miner(&["selftest", "--json", "--exec", &script.command()]), 1);
+    assert_eq!((&selftest["passed"], &selftest["wide_last_layer"]), (&268.into(), &false.into()));
+}
+
+#[test]
+fn bringup_writes_a_line_for_each_worker_that_fails() {
+    let (script, out) = (Script::new(":", "exit 7"), tempfile::NamedTempFile::new().unwrap());
+    let path = out.path().to_str().unwrap();
+    let output = miner(&[
+        "bringup",
+        "--json",
+        "--out",
+        path,
+        "--exec",
+        &script.command(),
+        "--exec",
+        "/no/such/miner",
+    ]);
+    assert_eq!(json(&output, 1)["failed"], 2);
+    let text = fs::read_to_string(path).unwrap();
+    assert_eq!(text.lines().filter(|line| line.contains(r#""ok":false"#)).count(), 2);
+    assert!(text.contains("exit status: 7") && text.contains("/no/such/miner"));
+}
