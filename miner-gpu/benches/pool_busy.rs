@@ -67,7 +67,8 @@ fn device(log: &str) -> Result<()> {
                     nonces.iter().map(|nonce| Ok(Attempt { challenge, nonce: number(nonce)? }));
                 let digests = epochs[usize::from(hash(&reply["epoch_seed"])?[0])]
                     .digests(&attempts.collect::<Result<Vec<_>>>()?);
-                reply = json!({"event": "digests", "digests": digests.iter().map(hex::encode).collect::<Vec<_>>()});
+                let digests: Vec<_> = digests.iter().map(hex::encode).collect();
+                reply = json!({"event": "digests", "digests": digests});
             }
             println!("{reply}");
         }
@@ -78,15 +79,20 @@ fn device(log: &str) -> Result<()> {
     for (index, request) in queue {
         let (began, started) = (Instant::now(), now());
         replies.send(match request["cmd"].as_str() {
-            Some("info") => json!({"event": "info", "protocol": 1, "batch": BATCH, "extensions": ["cancel", "label"]}),
+            Some("info") => {
+                let extensions = ["cancel", "label"];
+                json!({"event": "info", "protocol": 1, "batch": BATCH, "extensions": extensions})
+            }
             Some("job") => {
                 let (count, mut attempts) = (number(&request["nonce_count"])?, 0);
                 while attempts < count && index >= CANCELLED_BEFORE.load(Ordering::Relaxed) {
                     attempts = count.min(attempts + BATCH);
-                    thread::sleep(Duration::from_secs_f64(attempts as f64 / RATE).saturating_sub(began.elapsed()));
+                    let due = Duration::from_secs_f64(attempts as f64 / RATE);
+                    thread::sleep(due.saturating_sub(began.elapsed()));
                 }
-                writeln!(log, "{}", json!([number(&request["label"]["height"])?, started, attempts]))?;
-                json!({"event": "done", "attempts": attempts, "elapsed_s": began.elapsed().as_secs_f64()})
+                let (height, elapsed) = (number(&request["label"]["height"])?, began.elapsed());
+                writeln!(log, "{}", json!([height, started, attempts]))?;
+                json!({"event": "done", "attempts": attempts, "elapsed_s": elapsed.as_secs_f64()})
             }
             _ => {
                 thread::sleep(SPOT_CHECK_TIME);

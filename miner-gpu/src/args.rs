@@ -77,7 +77,8 @@ pub struct MiningArgs {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub exec: Vec<String>,
     /// GPUs to use, numbered as `zpu-miner devices` lists them [default: all]
-    #[arg(long, env = "ZPU_DEVICES", value_name = "N,…", value_delimiter = ',', value_parser = device_number, help_heading = HEADING)]
+    #[arg(long, env = "ZPU_DEVICES", help_heading = HEADING)]
+    #[arg(value_name = "N,…", value_delimiter = ',', value_parser = device_number)]
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub devices: Vec<usize>,
     /// Threads of the CPU back end [default: one a core]
@@ -90,7 +91,8 @@ pub struct MiningArgs {
     #[arg(long, env = "ZPU_TILE", value_name = "SHAPE", help_heading = HEADING)]
     pub tile: Option<String>,
     /// Paths that `--gemm auto` takes only if no other works
-    #[arg(long, env = "ZPU_AVOID_GEMM", value_name = "PATH,…", value_delimiter = ',', hide_possible_values = true, help_heading = HEADING)]
+    #[arg(long, env = "ZPU_AVOID_GEMM", help_heading = HEADING)]
+    #[arg(value_name = "PATH,…", value_delimiter = ',', hide_possible_values = true)]
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub avoid_gemm: Vec<Gemm>,
     /// Attempts multiplied together [default: chosen for the device]
@@ -115,7 +117,8 @@ pub struct MiningArgs {
     #[arg(long, env = "ZPU_GPU_SAMPLES", value_name = "FILE", help_heading = HEADING)]
     pub gpu_samples: Option<PathBuf>,
     /// Count a software Vulkan adapter as a GPU
-    #[arg(long, env = "ZPU_ALLOW_SOFTWARE", value_parser = clap::builder::BoolishValueParser::new(), help_heading = HEADING)]
+    #[arg(long, env = "ZPU_ALLOW_SOFTWARE", help_heading = HEADING)]
+    #[arg(value_parser = clap::builder::BoolishValueParser::new())]
     pub allow_software: bool,
 }
 

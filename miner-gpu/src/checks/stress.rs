@@ -115,7 +115,7 @@ impl Case {
                     stress.first_mismatch.get_or_insert_with(|| {
                         let (row, output) = (index / self.outputs, index % self.outputs);
                         let found = found.map_or("nothing".into(), |found| found.to_string());
-                        format!("row {row}, output {output}, whose sum is {sum}: stored {found} instead of {due}")
+                        format!("sum {row}:{output}, which is {sum}, gave {found} instead of {due}")
                     });
                 }
             }

@@ -70,7 +70,7 @@ impl Trial {
         let stress = || {
             let Stress { mismatches, compared, first_mismatch } = self.stress.as_ref()?;
             Some(format!(
-                "stress found {mismatches} of {compared} values wrong, first {}",
+                "stress found {mismatches} of {compared} values wrong; the first: {}",
                 first_mismatch.as_ref()?
             ))
         };

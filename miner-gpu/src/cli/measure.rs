@@ -105,7 +105,7 @@ pub(super) fn stress(args: &MiningArgs) -> Result<Outcome> {
         let first = result
             .first_mismatch
             .as_ref()
-            .map_or(String::new(), |first| format!("; the first is {first}"));
+            .map_or(String::new(), |first| format!("; the first: {first}"));
         format!(
             "{}: {} mismatches in {} values{first}",
             row.title(),
@@ -129,7 +129,7 @@ pub(super) fn bench(args: &MiningArgs, profile: Profile, time: Duration) -> Resu
     let rows = on_each(args, |engine| bench::run(engine, profile, time, args.job_time()))?;
     let line = |row @ Row { result, .. }: &Row<bench::Bench>| {
         format!(
-            "{}: {} attempts/s, {:.3} TMAC/s{}; {:.2} ms to launch a job; {} sample digests match the CPU's",
+            "{}: {} attempts/s, {:.3} TMAC/s{}; {:.2} ms a one-nonce job; {} samples confirmed",
             row.title(),
             rate(result.attempts_per_s),
             result.tera_macs_per_s,
@@ -139,6 +139,7 @@ pub(super) fn bench(args: &MiningArgs, profile: Profile, time: Duration) -> Resu
         )
     };
     let results = || rows.iter().map(|row| &row.result);
+    let slowest_launch = results().map(|result| result.launch_overhead_s).fold(0.0, f64::max);
     Ok(Outcome {
         lines: rows.iter().map(line).collect(),
         json: json!({
@@ -146,7 +147,7 @@ pub(super) fn bench(args: &MiningArgs, profile: Profile, time: Duration) -> Resu
             "profile": profile.name(),
             "attempts_per_s": results().map(|result| result.attempts_per_s).sum::<f64>(),
             "tera_macs_per_s": results().map(|result| result.tera_macs_per_s).sum::<f64>(),
-            "launch_overhead_s": results().map(|result| result.launch_overhead_s).fold(0.0, f64::max),
+            "launch_overhead_s": slowest_launch,
             "power_w": results().map(|result| result.power_w).sum::<Option<f64>>(),
             "devices": rows,
         }),

@@ -43,7 +43,8 @@ impl Appetite {
             if rows > 0 {
                 if rows < self.wanted {
                     let message = format!(
-                        "batches are {rows} attempts instead of {}, to leave {headroom} of the {free} MiB that are free",
+                        "batches are {rows} attempts instead of {}, to leave {headroom} of the \
+                         {free} MiB that are free",
                         self.wanted
                     );
                     progress(Status::note(message));
@@ -52,7 +53,8 @@ impl Appetite {
             }
             let needed = (self.fixed + self.per_row * self.granule as u64).div_ceil(1 << 20);
             why = format!(
-                "{free} MiB are free, and mining needs {needed} MiB beyond the --headroom of {headroom}"
+                "{free} MiB are free, and mining needs {needed} MiB beyond the --headroom of \
+                 {headroom}"
             );
             progress(Status {
                 wants_memory: true,

@@ -38,7 +38,7 @@ impl Machine {
         let environment = format!(
             "LD_LIBRARY_PATH='{folder}' ZPU_CACHE_DIR='{folder}' VK_ICD_FILENAMES=/none {settings}"
         );
-        // Written by a child, as a file that this process held open could not be run by another test's.
+        // A child writes it: open here, it could leak into another test's fork, and not be runnable.
         let script = format!("#!/bin/sh\n{environment} exec '{MINER}' \"$@\"");
         assert!(
             Command::new("sh")

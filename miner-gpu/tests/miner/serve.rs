@@ -50,7 +50,8 @@ fn a_job_reports_exactly_the_winners_up_to_the_last_nonce() {
     let first = u64::MAX - 99;
     let winners: Vec<_> = (first..=u64::MAX)
         .filter(|&nonce| digest(nonce)[0] < 0x20)
-        .map(|nonce| json!({"event": "found", "nonce": nonce.to_string(), "digest": hex::encode(digest(nonce))}))
+        .map(|nonce| (nonce.to_string(), hex::encode(digest(nonce))))
+        .map(|(nonce, digest)| json!({"event": "found", "nonce": nonce, "digest": digest}))
         .collect();
     assert!(winners.len() > 1);
 

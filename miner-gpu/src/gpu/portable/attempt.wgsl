@@ -39,7 +39,9 @@ fn prefix(tag: vec4<u32>, row: u32) -> array<u32, 14> {
     }
     let c = batch.challenge;
     return array(
-        tag.x, tag.y, tag.z, tag.w, c[0], c[1], c[2], c[3], c[4], c[5], c[6], c[7], nonce.x, nonce.y,
+        tag.x, tag.y, tag.z, tag.w,
+        c[0], c[1], c[2], c[3], c[4], c[5], c[6], c[7],
+        nonce.x, nonce.y,
     );
 }
 

@@ -39,7 +39,10 @@ fn check(call: &str, result: CUresult) -> Result<()> {
 /// Calls a driver function, and names it in the error.
 macro_rules! cu {
     ($function:ident($($argument:expr),* $(,)?)) => {
-        $crate::gpu::native::cuda::check(stringify!($function), cudarc::driver::sys::$function($($argument),*))
+        $crate::gpu::native::cuda::check(
+            stringify!($function),
+            cudarc::driver::sys::$function($($argument),*),
+        )
     };
 }
 use cu;

@@ -73,13 +73,21 @@ load::functions! {
     LtCalls, describe;
     create = "hipblasLtCreate"(handle: *mut Handle);
     destroy = "hipblasLtDestroy"(handle: Handle);
-    create_operation = "hipblasLtMatmulDescCreate"(operation: *mut Handle, compute: i32, scale: i32);
-    set_operation = "hipblasLtMatmulDescSetAttribute"(operation: Handle, which: i32, value: *const c_void, bytes: usize);
+    create_operation = "hipblasLtMatmulDescCreate"(
+        operation: *mut Handle, compute: i32, scale: i32,
+    );
+    set_operation = "hipblasLtMatmulDescSetAttribute"(
+        operation: Handle, which: i32, value: *const c_void, bytes: usize,
+    );
     destroy_operation = "hipblasLtMatmulDescDestroy"(operation: Handle);
-    create_layout = "hipblasLtMatrixLayoutCreate"(layout: *mut Handle, kind: i32, rows: u64, columns: u64, stride: i64);
+    create_layout = "hipblasLtMatrixLayoutCreate"(
+        layout: *mut Handle, kind: i32, rows: u64, columns: u64, stride: i64,
+    );
     destroy_layout = "hipblasLtMatrixLayoutDestroy"(layout: Handle);
     create_preference = "hipblasLtMatmulPreferenceCreate"(preference: *mut Handle);
-    set_preference = "hipblasLtMatmulPreferenceSetAttribute"(preference: Handle, which: i32, value: *const c_void, bytes: usize);
+    set_preference = "hipblasLtMatmulPreferenceSetAttribute"(
+        preference: Handle, which: i32, value: *const c_void, bytes: usize,
+    );
     destroy_preference = "hipblasLtMatmulPreferenceDestroy"(preference: Handle);
     choose = "hipblasLtMatmulAlgoGetHeuristic"(
         handle: Handle, operation: Handle, a: Handle, b: Handle, c: Handle, d: Handle,

@@ -13,29 +13,28 @@ use crate::error::{Error, Result};
 /// up; a function may have several names, of which the first that exists is taken. Each becomes
 /// an unsafe method that names the function in its error.
 macro_rules! functions {
-    ($table:ident, $describe:expr; $($method:ident = $($symbol:literal)|+ ($($argument:ident: $kind:ty),* $(,)?);)*) => {
+    (
+        $table:ident, $describe:expr;
+        $($method:ident = $($symbol:literal)|+ ($($argument:ident: $kind:ty),* $(,)?);)*
+    ) => {
         pub(super) struct $table {
             $($method: unsafe extern "C" fn($($kind),*) -> i32,)*
         }
 
         impl $table {
-            fn load(library: &'static libloading::Library) -> $crate::error::Result<Self> {
-                Ok(Self {$(
-                    // SAFETY: the declared type is the one in ROCm's headers, and the library is
-                    // never unloaded.
-                    $method: *[$($symbol),+].into_iter().find_map(|name| unsafe { library.get(name) }.ok()).ok_or_else(|| {
-                        $crate::error::Error::Device(format!("ROCm lacks {}; version 6 or later is needed", [$($symbol),+][0]))
-                    })?,
-                )*})
+            fn load(library: &'static libloading::Library) -> Result<Self> {
+                // SAFETY: each declared type is the one in ROCm's headers.
+                unsafe { Ok(Self { $($method: load::symbol(library, &[$($symbol),+])?,)* }) }
             }
 
             $(
                 #[allow(clippy::too_many_arguments)]
-                unsafe fn $method(&self, $($argument: $kind),*) -> $crate::error::Result<()> {
+                unsafe fn $method(&self, $($argument: $kind),*) -> Result<()> {
+                    let name = [$($symbol),+][0];
                     // SAFETY: the caller upholds the C function's contract.
                     match unsafe { (self.$method)($($argument),*) } {
                         0 => Ok(()),
-                        status => Err($crate::error::Error::Device(format!("{} failed: {}", [$($symbol),+][0], $describe(status)))),
+                        code => Err(Error::Device(format!("{name} failed: {}", $describe(code)))),
                     }
                 }
             )*
@@ -43,6 +42,17 @@ macro_rules! functions {
     };
 }
 pub(super) use functions;
+
+/// The first of these functions that the library has.
+///
+/// # Safety
+/// `F` must be the type of a pointer to it.
+pub(super) unsafe fn symbol<F: Copy>(library: &'static Library, names: &[&str]) -> Result<F> {
+    // SAFETY: the caller's promise. The library is never unloaded.
+    let found = names.iter().find_map(|&name| unsafe { library.get::<F>(name) }.ok());
+    let missing = || Error::Device(format!("ROCm lacks {}; 6.0 or later is needed", names[0]));
+    found.map(|function| *function).ok_or_else(missing)
+}
 
 /// The entries of a folder whose names start with `prefix`.
 fn entries(folder: &Path, prefix: &str) -> Vec<PathBuf> {
@@ -103,8 +113,8 @@ pub(super) fn library(names: &[&str]) -> Result<&'static Library> {
     match files.find_map(|file| unsafe { Library::new(file.as_os_str()) }.ok()) {
         Some(library) => Ok(Box::leak(Box::new(library))),
         None => Err(Error::Device(format!(
-            "{} was not found on the library path or in {}; it is part of ROCm 6 or later",
-            names.join(" or "),
+            "{} (ROCm 7) or its ROCm 6 version is not on the library path or in {}",
+            names[0],
             root.display()
         ))),
     }

@@ -50,8 +50,14 @@ fn watch(rig: &Rig, scene: &str, wanted: fn(&Launch) -> bool, folder: &Path, cas
         };
         if wanted(launch) {
             cases.borrow_mut().entry(key).or_insert_with(|| {
-                let arguments: Vec<_> = kernel.parameters().zip(&launch.arguments).filter_map(argument).collect();
-                json!({"function": kernel.function, "tile": kernel.tile, "blocks": launch.blocks, "arguments": arguments})
+                let arguments: Vec<_> =
+                    kernel.parameters().zip(&launch.arguments).filter_map(argument).collect();
+                json!({
+                    "function": kernel.function,
+                    "tile": kernel.tile,
+                    "blocks": launch.blocks,
+                    "arguments": arguments,
+                })
             });
         }
     };
