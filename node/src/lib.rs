@@ -13,7 +13,7 @@ mod run;
 mod services;
 mod work;
 
-pub use chain::{Chain, ChainError, Placement, Snapshot, Tuning};
+pub use chain::{Chain, ChainError, ImportError, Placement, Snapshot, Tuning};
 pub use cli::main;
 pub use mempool::{Admission, Refusal};
 pub use work::{Templates, Work};

@@ -13,7 +13,7 @@ const BATCH_TRANSACTIONS: usize = 8192;
 
 /// Why an import stopped early. The blocks before that one are kept.
 #[derive(Debug)]
-pub(crate) enum ImportError<E> {
+pub enum ImportError<E> {
     /// The source failed to give the block at this height.
     Source(u64, E),
     /// The block at this height was not taken.
@@ -24,7 +24,7 @@ type Batch = Vec<(Linked, Vec<Transaction>)>;
 
 impl Chain {
     /// Takes blocks from height 1 until `next` has no more. Those already stored are skipped.
-    pub(crate) fn import<E: Send>(
+    pub fn import<E: Send>(
         &self,
         next: impl FnMut() -> Result<Option<Block>, E> + Send,
         now_ms: u64,

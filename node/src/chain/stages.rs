@@ -17,7 +17,8 @@ pub(crate) fn at_tip<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     static THREADS: LazyLock<Option<rayon::ThreadPool>> = LazyLock::new(|| {
         rayon::ThreadPoolBuilder::new().thread_name(|_| "tip".into()).build().ok()
     });
-    match &*THREADS {
+    // A caller that is in a pool already has chosen its threads.
+    match rayon::current_thread_index().is_none().then(|| THREADS.as_ref()).flatten() {
         Some(threads) => threads.install(work),
         None => work(),
     }

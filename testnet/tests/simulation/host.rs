@@ -1,0 +1,71 @@
+//! One simulated machine: a disk that lasts, and a process that comes and goes.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use zpu_consensus::{Entry, Params};
+use zpu_node::{Chain, Templates, Tuning};
+use zpu_p2p::{PeerId, sync::Syncer, wire::Status};
+use zpu_storage::{MemoryDisk, Store};
+
+#[derive(Default)]
+pub(crate) struct Host {
+    pub disk: MemoryDisk,
+    pub process: Option<Process>,
+    /// Counts starts, so that nothing meant for an earlier process reaches this one.
+    pub run: u32,
+    pub clock_skew_ms: i64,
+    /// Only hosts of one group reach each other.
+    pub group: u8,
+    pub neighbours: Vec<usize>,
+    pub commit_memory: Option<usize>,
+    /// It tells its tip, and answers no request.
+    pub mute: bool,
+}
+
+pub(crate) struct Process {
+    pub chain: Chain,
+    pub syncer: Syncer,
+    pub templates: Templates,
+    pub peers: BTreeMap<usize, Status>,
+    /// The tip that its peers were last told.
+    pub told: Entry,
+    /// When the last job of each kind will be done.
+    pub busy_until_ms: [u64; 3],
+}
+
+impl Host {
+    pub(crate) fn start(&mut self, params: &Arc<Params>, seed: u64) {
+        self.disk.fill_after(None);
+        let store = Store::in_memory(&self.disk, params).unwrap();
+        let commit_memory = self.commit_memory.unwrap_or(Tuning::default().commit_memory);
+        let chain =
+            Chain::open(params.clone(), store, Tuning { commit_memory, ..Tuning::default() });
+        let chain = chain.expect("a database always reopens");
+        self.run += 1;
+        self.process = Some(Process {
+            told: *chain.snapshot().tip(),
+            chain,
+            syncer: Syncer::new(params.clone(), false, seed),
+            templates: Templates::new(self.run),
+            peers: BTreeMap::new(),
+            busy_until_ms: [0; 3],
+        });
+    }
+
+    pub(crate) fn chain(&self) -> &Chain {
+        &self.process.as_ref().expect("the host runs").chain
+    }
+
+    pub(crate) fn tip(&self) -> Entry {
+        *self.chain().snapshot().tip()
+    }
+}
+
+/// A peer id that holds the host's number.
+pub(crate) fn peer_id(host: usize) -> PeerId {
+    PeerId::from_bytes(&[0, 1, host as u8]).unwrap()
+}
+
+pub(crate) fn host_of(peer: PeerId) -> usize {
+    peer.to_bytes()[2].into()
+}

@@ -1,0 +1,88 @@
+//! Honest blocks from a host's own templates, and forks that are wrong in their state.
+
+use std::sync::Arc;
+
+use zpu_consensus::{Address, Block, Branch, Entry, Hash, Header, RuleError, target};
+use zpu_node::{ChainError, Placement};
+use zpu_pow::{Attempt, Epoch};
+
+use crate::world::World;
+
+const ATTEMPTS_AT_ONCE: u64 = 8;
+
+impl World {
+    /// Mines a block on a host's tip. Returns it if the host has stored it.
+    pub(crate) fn mine(&mut self, host: usize) -> Option<Entry> {
+        let process = self.hosts[host].process.as_ref()?;
+        let work =
+            process.templates.work(&process.chain, Address([host as u8 + 1; 32]), self.now(host));
+        let work = work.expect("the pool always makes a valid block");
+        let nonce = self.winning_nonce(&work.header, work.epoch_seed, 0);
+        let block = process.templates.solve(&process.chain, work.id, nonce).unwrap();
+        match self.submit(host, block.into()) {
+            Ok(placement) => assert_eq!(placement, Placement::Tip),
+            Err(ChainError::Store(_) | ChainError::Rule(RuleError::TooEarly { .. })) => {
+                return None;
+            }
+            Err(error) => panic!("host {host} refuses its own block: {error}"),
+        }
+        self.tally.blocks += 1;
+        Some(self.hosts[host].tip())
+    }
+
+    /// Gives a host a heavier copy of its last blocks, in which one has a wrong state root, and
+    /// checks that nothing changes.
+    pub(crate) fn offer_invalid_fork(&mut self, host: usize) {
+        let Some(process) = &self.hosts[host].process else { return };
+        let (before, tip) = (process.chain.snapshot(), *process.chain.snapshot().tip());
+        if tip.height() == 0 {
+            return;
+        }
+        let first = tip.height() - self.random.u64(..tip.height().min(8));
+        let wrong = self.random.u64(first..=tip.height());
+        let copy = |height| before.block(&before.best_entry(height).unwrap()).unwrap();
+        let mut blocks: Vec<_> = (first..=tip.height()).map(copy).collect();
+        let timestamp_ms = tip.header.timestamp_ms + 1;
+        let header =
+            Header { height: tip.height() + 1, timestamp_ms, tx_root: Hash::ZERO, ..tip.header };
+        blocks.push(Block { header, transactions: Vec::new() });
+
+        let mut branch =
+            Branch::at(&self.params, &before, &blocks[0].header.parent).unwrap().unwrap();
+        let mut result = Ok(Placement::Side);
+        for mut block in blocks {
+            let header = &mut block.header;
+            header.parent = branch.last().hash;
+            header.difficulty = self.params.difficulty(branch.last(), header.timestamp_ms);
+            header.state_root.0[0] ^= u8::from(header.height == wrong);
+            let seed = self.params.epoch_seed(&branch.next_anchors(&self.params).0);
+            let from = self.random.u64(1 << 32..1 << 63);
+            header.nonce = self.winning_nonce(header, seed, from);
+            branch.extend(&self.params, header, u64::MAX).unwrap();
+            result = self.submit(host, Arc::new(block));
+            if result != Ok(Placement::Side) {
+                break;
+            }
+        }
+        match result {
+            Err(ChainError::Rule(RuleError::BadStateRoot { .. })) => self.tally.invalid_forks += 1,
+            Err(ChainError::Store(_) | ChainError::Rule(RuleError::TooEarly { .. })) => return,
+            other => panic!("host {host} answers an invalid fork with {other:?}"),
+        }
+        let after = self.hosts[host].chain().snapshot();
+        assert_eq!((after.tip(), after.audit()), (&tip, before.audit()), "host {host}");
+    }
+
+    fn winning_nonce(&self, header: &Header, seed: [u8; 32], from: u64) -> u64 {
+        let epoch = Epoch::shared(self.params.pow_profile, seed);
+        let (challenge, target) = (header.attempt().challenge, target(header.difficulty));
+        let winner =
+            (from..from + (1 << 24)).step_by(ATTEMPTS_AT_ONCE as usize).find_map(|first| {
+                let nonces = first..first + ATTEMPTS_AT_ONCE;
+                let attempts: Vec<_> =
+                    nonces.clone().map(|nonce| Attempt { challenge, nonce }).collect();
+                nonces.zip(epoch.digests(&attempts)).find(|(_, digest)| *digest < target)
+            });
+        winner.expect("the difficulty stays low").0
+    }
+}

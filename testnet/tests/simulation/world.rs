@@ -1,0 +1,308 @@
+//! Virtual time, and a network that delays and loses messages.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use zpu_consensus::{Block, ChainIndex, Params, Transaction};
+use zpu_node::{Admission, ChainError, Placement};
+use zpu_p2p::{
+    RequestError,
+    limits::REQUEST_TIMEOUT,
+    sync::{Input, Job, Now, Output, Ticket},
+    wire::{Request, Status},
+};
+
+use crate::host::{Host, host_of, peer_id};
+
+pub(crate) const TICK_MS: u64 = 100;
+const STATUS_INTERVAL_MS: u64 = 10_000;
+/// The simulation begins this long after genesis, so that scripted chains lie in the past.
+const BEGINNING_MS: u64 = 100_000_000;
+
+enum Event {
+    Status(usize, Status),
+    /// From this host, in this run of it.
+    Request(usize, u32, Ticket, Request),
+    Job(Ticket, Job),
+    Input(Input),
+    Block(Arc<Block>),
+    Transaction(Transaction),
+}
+
+/// What happened, to show that a run tested something.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Tally {
+    pub events: u64,
+    pub blocks: u64,
+    pub reorganisations: u64,
+    pub restarts: u64,
+    /// Restarts in the middle of a reorganisation.
+    pub resumed: u64,
+    pub invalid_forks: u64,
+    pub proofs: u64,
+    pub confirmed: u64,
+}
+
+impl Tally {
+    pub(crate) fn plus(self, other: Self) -> Self {
+        Self {
+            events: self.events + other.events,
+            blocks: self.blocks + other.blocks,
+            reorganisations: self.reorganisations + other.reorganisations,
+            restarts: self.restarts + other.restarts,
+            resumed: self.resumed + other.resumed,
+            invalid_forks: self.invalid_forks + other.invalid_forks,
+            proofs: self.proofs + other.proofs,
+            confirmed: self.confirmed + other.confirmed,
+        }
+    }
+}
+
+pub(crate) struct World {
+    pub params: Arc<Params>,
+    pub random: fastrand::Rng,
+    pub hosts: Vec<Host>,
+    pub now_ms: u64,
+    pub max_delay_ms: u64,
+    /// The share of messages that are lost.
+    pub loss: f64,
+    pub tally: Tally,
+    /// By time, then by order of sending; each for one run of one host.
+    queue: BTreeMap<(u64, u64), (usize, u32, Event)>,
+}
+
+impl World {
+    pub(crate) fn new(params: Params, hosts: usize, seed: u64) -> Self {
+        Self {
+            params: Arc::new(params),
+            random: fastrand::Rng::with_seed(seed),
+            hosts: (0..hosts).map(|_| Host::default()).collect(),
+            now_ms: 0,
+            max_delay_ms: 50,
+            loss: 0.0,
+            tally: Tally::default(),
+            queue: BTreeMap::new(),
+        }
+    }
+
+    pub(crate) fn now(&self, host: usize) -> Now {
+        let true_ms = self.params.genesis_timestamp_ms + BEGINNING_MS + self.now_ms;
+        Now {
+            steady_ms: self.now_ms,
+            unix_ms: true_ms.saturating_add_signed(self.hosts[host].clock_skew_ms),
+        }
+    }
+
+    pub(crate) fn wire(&mut self, a: usize, b: usize) {
+        if a != b && !self.hosts[a].neighbours.contains(&b) {
+            self.hosts[a].neighbours.push(b);
+            self.hosts[b].neighbours.push(a);
+        }
+    }
+
+    pub(crate) fn start(&mut self, host: usize) {
+        if self.hosts[host].process.is_none() {
+            let store = zpu_storage::Store::in_memory(&self.hosts[host].disk, &self.params);
+            let unfinished = store.ok().and_then(|it| it.view().unwrap().reorganisation().unwrap());
+            self.tally.resumed += u64::from(unfinished.is_some());
+            self.tally.restarts += u64::from(self.hosts[host].run > 0);
+            self.hosts[host].start(&self.params, self.random.u64(..));
+            self.reconnect();
+        }
+    }
+
+    pub(crate) fn crash(&mut self, host: usize) {
+        self.hosts[host].process = None;
+        self.reconnect();
+    }
+
+    fn linked(&self, a: usize, b: usize) -> bool {
+        let (a, b) = (&self.hosts[a], &self.hosts[b]);
+        a.process.is_some() && b.process.is_some() && a.group == b.group
+    }
+
+    /// Makes and breaks connections after a start, a crash or a change of groups.
+    pub(crate) fn reconnect(&mut self) {
+        for host in 0..self.hosts.len() {
+            for other in self.hosts[host].neighbours.clone() {
+                let linked = self.linked(host, other);
+                let Some(process) = &mut self.hosts[host].process else { break };
+                match (process.peers.contains_key(&other), linked) {
+                    (false, true) => self.send(
+                        other,
+                        host,
+                        Event::Status(other, (&self.hosts[other].tip()).into()),
+                    ),
+                    (true, false) => {
+                        process.peers.remove(&other);
+                        self.tell_peers(host);
+                    }
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    /// Lets one tick pass.
+    pub(crate) fn tick(&mut self) {
+        let end = self.now_ms + TICK_MS;
+        while let Some(next) = self.queue.first_entry().filter(|it| it.key().0 <= end) {
+            let ((at, _), (host, run, event)) = next.remove_entry();
+            self.now_ms = at;
+            self.deliver(host, run, event);
+        }
+        self.now_ms = end;
+        for host in 0..self.hosts.len() {
+            self.step(host, Input::Tick);
+            let Some(process) = &mut self.hosts[host].process else { continue };
+            let snapshot = process.chain.snapshot();
+            let told = std::mem::replace(&mut process.told, *snapshot.tip());
+            if told != process.told || end.is_multiple_of(STATUS_INTERVAL_MS) {
+                self.tally.reorganisations += u64::from(!snapshot.is_best(&told).unwrap());
+                assert!(snapshot.tip().total_work >= told.total_work, "host {host} lost work");
+                self.broadcast(host, || Event::Status(host, snapshot.tip().into()));
+            }
+        }
+    }
+
+    /// Ticks until `done`, and says whether that came within `limit_ms`.
+    pub(crate) fn run_until(&mut self, limit_ms: u64, done: impl Fn(&Self) -> bool) -> bool {
+        (0..limit_ms / TICK_MS).any(|_| {
+            self.tick();
+            done(self)
+        })
+    }
+
+    /// Hands a host a block, which it gossips if it becomes the tip.
+    pub(crate) fn submit(
+        &mut self,
+        host: usize,
+        block: Arc<Block>,
+    ) -> Result<Placement, ChainError> {
+        let result = self.hosts[host].chain().submit((*block).clone(), self.now(host).unix_ms);
+        match &result {
+            Ok(Placement::Tip) => self.broadcast(host, || Event::Block(block.clone())),
+            Err(ChainError::Store(error)) => self.disk_failed(host, error),
+            _ => {}
+        }
+        result
+    }
+
+    pub(crate) fn offer(&mut self, host: usize, transaction: Transaction) {
+        if self.hosts[host].chain().offer(transaction.clone()).unwrap() == Ok(Admission::Added) {
+            self.broadcast(host, || Event::Transaction(transaction.clone()));
+        }
+    }
+
+    fn disk_failed(&mut self, host: usize, error: &zpu_storage::StoreError) {
+        assert!(matches!(error, zpu_storage::StoreError::Full(_)), "host {host}: {error}");
+        self.crash(host);
+    }
+
+    fn deliver(&mut self, host: usize, run: u32, event: Event) {
+        let alive = self.hosts[host].process.is_some() && self.hosts[host].run == run;
+        match event {
+            Event::Request(from, its_run, ticket, request) => {
+                let timeout = REQUEST_TIMEOUT.as_millis() as u64;
+                let (delay, result) = if !alive || !self.linked(from, host) {
+                    (0, Err(RequestError::Closed))
+                } else if self.hosts[host].mute || self.random.f64() < self.loss {
+                    (timeout, Err(RequestError::Timeout))
+                } else {
+                    let response = zpu_p2p::respond(&self.hosts[host].chain().snapshot(), &request);
+                    (self.delay(), Ok(response.unwrap()))
+                };
+                self.schedule(delay, from, its_run, Event::Input(Input::Response(ticket, result)));
+            }
+            _ if !alive => {}
+            Event::Status(from, status) if self.linked(from, host) => {
+                let peers = &mut self.hosts[host].process.as_mut().unwrap().peers;
+                let known = peers.entry(from).or_insert(status);
+                *known = std::cmp::max_by_key(status, *known, |it| it.total_work);
+                self.tell_peers(host);
+            }
+            Event::Status(..) => {}
+            Event::Input(input) => self.step(host, input),
+            Event::Job(ticket, job) => match self.hosts[host].chain().run(ticket, job) {
+                Ok(input) => self.step(host, input),
+                Err(ChainError::Store(error)) => self.disk_failed(host, &error),
+                Err(error) => panic!("host {host}: {error}"),
+            },
+            Event::Block(block) => {
+                if self.hosts[host]
+                    .chain()
+                    .snapshot()
+                    .entry(&block.header.hash())
+                    .unwrap()
+                    .is_none()
+                    && let Err(ChainError::Rule(error)) = self.submit(host, block)
+                {
+                    assert_eq!(error.fault(), zpu_consensus::Fault::None, "host {host}: {error}");
+                }
+            }
+            Event::Transaction(transaction) => self.offer(host, transaction),
+        }
+    }
+
+    fn tell_peers(&mut self, host: usize) {
+        let peers = &self.hosts[host].process.as_ref().unwrap().peers;
+        self.step(
+            host,
+            Input::Peers(peers.iter().map(|(it, status)| (peer_id(*it), *status)).collect()),
+        );
+    }
+
+    fn step(&mut self, host: usize, input: Input) {
+        let (now, run) = (self.now(host), self.hosts[host].run);
+        let Some(process) = &mut self.hosts[host].process else { return };
+        for output in process.syncer.step(input, &process.chain.snapshot(), now).unwrap() {
+            match output {
+                Output::Request(ticket, peer, request) => {
+                    let (to, delay) = (host_of(peer), self.delay());
+                    self.schedule(
+                        delay,
+                        to,
+                        self.hosts[to].run,
+                        Event::Request(host, run, ticket, request),
+                    );
+                }
+                Output::Job(ticket, job) => {
+                    let lane = match &job {
+                        Job::Prove { probes, headers } => {
+                            self.tally.proofs += (probes.len() + headers.len()) as u64;
+                            0
+                        }
+                        Job::Check(_) => 1,
+                        Job::Connect { .. } => 2,
+                    };
+                    let done = &mut self.hosts[host].process.as_mut().unwrap().busy_until_ms[lane];
+                    *done = self.now_ms.max(*done) + self.random.u64(..100);
+                    let delay = *done - self.now_ms;
+                    self.schedule(delay, host, run, Event::Job(ticket, job));
+                }
+                Output::Ban(ban) => panic!("host {host} banned an honest peer: {ban:?}"),
+            }
+        }
+    }
+
+    fn broadcast(&mut self, from: usize, event: impl Fn() -> Event) {
+        for to in self.hosts[from].neighbours.clone() {
+            self.send(from, to, event());
+        }
+    }
+
+    fn send(&mut self, from: usize, to: usize, event: Event) {
+        if self.linked(from, to) && self.random.f64() >= self.loss {
+            let delay = self.delay();
+            self.schedule(delay, to, self.hosts[to].run, event);
+        }
+    }
+
+    fn delay(&mut self) -> u64 {
+        self.random.u64(1..=self.max_delay_ms)
+    }
+
+    fn schedule(&mut self, delay_ms: u64, host: usize, run: u32, event: Event) {
+        self.tally.events += 1;
+        self.queue.insert((self.now_ms + delay_ms, self.tally.events), (host, run, event));
+    }
+}
