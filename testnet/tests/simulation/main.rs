@@ -5,6 +5,7 @@
 mod chaos;
 mod host;
 mod mining;
+mod pool;
 mod scripted;
 mod world;
 

@@ -1,0 +1,33 @@
+//! Every benchmark of the node beside its baseline. `scripts/bench` runs it; `docs/benchmarks.md`
+//! gives the methods. Arguments choose groups by name.
+
+mod mining;
+mod payments;
+mod state;
+mod support;
+mod sync;
+mod tip;
+
+use anyhow::{Result, ensure};
+
+type Group = (&'static str, fn() -> Result<()>);
+
+const GROUPS: [Group; 9] = [
+    ("attempts", mining::attempts),
+    ("resync", sync::resync),
+    ("import", sync::import),
+    ("relay", tip::relay),
+    ("work", tip::new_work),
+    ("pool", mining::pool),
+    ("start-up", sync::start_up),
+    ("long-resync", sync::long_resync),
+    ("large-state", state::large_state),
+];
+
+fn main() -> Result<()> {
+    let chosen: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    let names = GROUPS.map(|(name, _)| name);
+    ensure!(chosen.iter().all(|it| names.contains(&it.as_str())), "the groups are {names:?}");
+    let wanted = |name: &str| chosen.is_empty() || chosen.iter().any(|it| it == name);
+    GROUPS.iter().filter(|(name, _)| wanted(name)).try_for_each(|(_, run)| run())
+}

@@ -1,0 +1,112 @@
+//! Resync, import and start-up, as whole processes.
+
+use std::{fs::File, io::BufReader, time::Instant};
+
+use anyhow::{Result, ensure};
+use rayon::prelude::*;
+use zpu_storage::chain_file::Reader;
+use zpu_testnet::Node;
+
+use crate::{
+    mining::{all_threads, our_rate},
+    payments::FULL,
+    support::{Generated, Target, bytes_in, compare, median, run, state},
+};
+
+const FULL_BLOCKS: u64 = 30;
+
+fn serving(blocks: u64) -> Result<Node> {
+    Generated::new("v01", blocks, 0)?.import()?.0.start()
+}
+
+/// Blocks a second, and the peak memory.
+fn resync_from(node: &Node) -> Result<(f64, f64)> {
+    let run =
+        run(node.launch().command().args(["--json", "resync", "--bootnodes", node.address()]))?;
+    Ok((run.number("height")? / run.seconds, run.peak_mb))
+}
+
+pub(crate) fn resync() -> Result<()> {
+    let node = serving(20_000)?;
+    let (mut pairs, mut peak_mb) = (Vec::new(), 0f64);
+    for _ in 0..3 {
+        let (rate, memory) = resync_from(&node)?;
+        pairs.push((rate, our_rate(all_threads(), "2")?));
+        peak_mb = peak_mb.max(memory);
+    }
+    compare(
+        "resync of 20,000 blocks, against our attempts",
+        "a second",
+        &pairs,
+        Target::AtLeast(0.65),
+    );
+    state("its peak memory", "MB", peak_mb, Target::AtMost(400.0));
+    Ok(())
+}
+
+pub(crate) fn long_resync() -> Result<()> {
+    let (short, long) = (serving(20_000)?, serving(200_000)?);
+    let before = resync_from(&short)?.0;
+    let (rate, peak_mb) = resync_from(&long)?;
+    let baseline = (before + resync_from(&short)?.0) / 2.0;
+    compare(
+        "resync of 200,000 blocks, against 20,000",
+        "blocks/s",
+        &[(rate, baseline)],
+        Target::AtLeast(0.9),
+    );
+    state("its peak memory", "MB", peak_mb, Target::AtMost(500.0));
+    Ok(())
+}
+
+pub(crate) fn import() -> Result<()> {
+    let chain = Generated::new("v01", FULL_BLOCKS, FULL)?;
+    let genesis = chain.params.genesis().hash;
+    let (mut reader, mut transactions) =
+        (Reader::new(BufReader::new(File::open(chain.file())?), &genesis)?, Vec::new());
+    while let Some(block) = reader.next_block()? {
+        transactions.extend(block.transactions);
+    }
+    let count = transactions.len() as f64;
+    let (mut pairs, mut disk) = (Vec::new(), 0);
+    for _ in 0..3 {
+        let (launch, import) = chain.import()?;
+        disk = bytes_in(&launch.chain_folder().join("db"))?;
+        let (sample, began) = (&transactions[..transactions.len() / 3], Instant::now());
+        ensure!(
+            sample.par_iter().all(|it| it.clone().verify(&genesis).is_ok()),
+            "a signature fails"
+        );
+        pairs.push((count / import.seconds, sample.len() as f64 / began.elapsed().as_secs_f64()));
+    }
+    compare(
+        "import of full blocks, against their signatures",
+        "transactions/s",
+        &pairs,
+        Target::AtLeast(0.6),
+    );
+    println!("disk: {:.0} bytes a transaction to a new account", disk as f64 / count);
+    Ok(())
+}
+
+pub(crate) fn start_up() -> Result<()> {
+    let blocks = 1_000_000;
+    let (launch, _) = Generated::new("dev", blocks, 0)?.import()?;
+    let disk = bytes_in(&launch.chain_folder().join("db"))?;
+    let mut seconds = Vec::new();
+    for _ in 0..5 {
+        let began = Instant::now();
+        let mut node = launch.clone().start()?;
+        node.wait_height(blocks)?;
+        seconds.push(began.elapsed().as_secs_f64());
+        node.stop()?;
+    }
+    state(
+        "start-up with 1,000,000 blocks, until the API answers",
+        "s",
+        median(seconds),
+        Target::AtMost(2.0),
+    );
+    println!("disk: {} bytes an empty block", disk / blocks);
+    Ok(())
+}

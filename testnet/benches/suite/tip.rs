@@ -1,0 +1,107 @@
+//! The time from a block to the next node, and to new work.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use zpu_consensus::{Address, Block, Transaction, encode};
+use zpu_testnet::{ChainBuilder, Launch, Node, PATIENCE};
+
+use crate::{
+    payments::{FULL, Payers},
+    support::{Target, compare, median, state},
+};
+
+const ROUNDS: usize = 5;
+/// Long enough for background work, such as deriving weights, to end between two rounds.
+const PAUSE: Duration = Duration::from_millis(1200);
+
+fn pool(node: &Node, transactions: &[Transaction]) -> Result<()> {
+    transactions.iter().try_for_each(|it| Ok(node.api().submit_transaction(it).map(drop)?))
+}
+
+/// When `node` first serves work on top of `block`, which `submit` hands to the network, and when
+/// `submit` began and returned.
+fn time_work(node: &Node, block: &Block, submit: &Node) -> Result<[Instant; 3]> {
+    let (miner, raw) = (Some(&Address([1; 32])), encode(block));
+    let mut work = node.api().work(miner, None)?;
+    let api = submit.api().clone();
+    let submitting = std::thread::spawn(move || {
+        std::thread::sleep(PAUSE);
+        let began = Instant::now();
+        api.submit_block(raw).map(|_| (began, Instant::now()))
+    });
+    let deadline = Instant::now() + PATIENCE;
+    while work.height <= block.header.height {
+        ensure!(Instant::now() < deadline, "the block does not arrive");
+        work = node.api().work(miner, Some(&work.work_id))?;
+    }
+    let arrived = Instant::now();
+    let (began, returned) = submitting.join().ok().context("the submission panicked")??;
+    Ok([arrived, began, returned])
+}
+
+fn received_bytes(node: &Node) -> Result<f64> {
+    std::thread::sleep(PAUSE);
+    let metrics =
+        ureq::get(format!("{}/metrics", node.api().url())).call()?.body_mut().read_to_string()?;
+    let total =
+        metrics.lines().find_map(|line| line.strip_prefix("zpu_network_received_bytes_total "));
+    Ok(total.context("the metric is missing")?.parse()?)
+}
+
+pub(crate) fn relay() -> Result<()> {
+    let mut payers = Payers::new(1024);
+    let mut chain = ChainBuilder::new(&payers.params);
+    let first = Launch::new(&payers.params)?.args(["--bootstrap"]).start()?;
+    let second = Launch::new(&payers.params)?.joining(&first).start()?;
+    second.wait("synced", |it| it.sync == zpu_api::SyncState::Synced)?;
+    let mut hop = |pooled: bool| {
+        let block = chain.push(payers.block(true)).clone();
+        if pooled {
+            pool(&second, &block.transactions)?;
+            first.wait("a full pool", |it| it.mempool == FULL)?;
+        }
+        let before = received_bytes(&second)?;
+        // The first node announces the block as it replies.
+        let [arrived, _, announced] = time_work(&second, &block, &first)?;
+        anyhow::Ok((
+            (arrived - announced).as_secs_f64() * 1e3,
+            (received_bytes(&second)? - before) / 1e3,
+        ))
+    };
+    let rounds = (0..ROUNDS).map(|_| Ok((hop(true)?, hop(false)?))).collect::<Result<Vec<_>>>()?;
+    let (times, sizes): (Vec<_>, Vec<_>) =
+        rounds.iter().map(|(a, b)| ((a.0, b.0), (a.1, b.1))).unzip();
+    compare(
+        "a pooled full block across one hop, against none pooled",
+        "ms",
+        &times,
+        Target::AtMost(0.2),
+    );
+    compare("its size on the wire", "kB", &sizes, Target::AtMost(0.1));
+    Ok(())
+}
+
+pub(crate) fn new_work() -> Result<()> {
+    let epoch_length = 4;
+    let mut payers = Payers::new(epoch_length);
+    let mut chain = ChainBuilder::new(&payers.params);
+    let node = Launch::new(&payers.params)?.args(["--bootstrap"]).start()?;
+    (0..8).try_for_each(|_| pool(&node, &payers.block(true)))?;
+    let (mut within, mut across) = (Vec::new(), Vec::new());
+    for height in 1..=u64::from(epoch_length) * (ROUNDS as u64 + 1) {
+        let [arrived, began, _] = time_work(&node, chain.push(Vec::new()), &node)?;
+        let new_epoch =
+            payers.params.anchor_height(height) != payers.params.anchor_height(height - 1);
+        if new_epoch { &mut across } else { &mut within }
+            .push((arrived - began).as_secs_f64() * 1e3);
+    }
+    state(
+        "a block's arrival to new work, with a full pool",
+        "ms",
+        median(within),
+        Target::AtMost(50.0),
+    );
+    state("the same for an epoch's first block", "ms", median(across), Target::AtMost(50.0));
+    Ok(())
+}
