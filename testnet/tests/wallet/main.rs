@@ -1,0 +1,5 @@
+//! `zpu-cli` against real nodes.
+
+mod mine;
+mod pay;
+mod process;
