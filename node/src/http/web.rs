@@ -6,9 +6,36 @@ use axum::{Router, http::header, routing::get};
 const POLICY: &str =
     "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
+const STYLE: &str = "text/css; charset=utf-8";
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+
+/// A file of `node/web`, served under its own name.
+macro_rules! asset {
+    ($kind:expr, $name:literal) => {
+        (concat!("/", $name), $kind, include_str!(concat!("../../web/", $name)))
+    };
+}
+
 /// Each file's route, type and contents.
-const FILES: &[(&str, &str, &str)] =
-    &[("/", "text/html; charset=utf-8", include_str!("../../web/index.html"))];
+const FILES: &[(&str, &str, &str)] = &[
+    ("/", "text/html; charset=utf-8", include_str!("../../web/index.html")),
+    asset!(STYLE, "style.css"),
+    asset!(STYLE, "widgets.css"),
+    asset!("image/svg+xml", "icon.svg"),
+    asset!(SCRIPT, "api.js"),
+    asset!(SCRIPT, "app.js"),
+    asset!(SCRIPT, "chart.js"),
+    asset!(SCRIPT, "dom.js"),
+    asset!(SCRIPT, "format.js"),
+    asset!(SCRIPT, "widgets.js"),
+    asset!(SCRIPT, "views/address.js"),
+    asset!(SCRIPT, "views/blocks.js"),
+    asset!(SCRIPT, "views/mining.js"),
+    asset!(SCRIPT, "views/overview.js"),
+    asset!(SCRIPT, "views/peers.js"),
+    asset!(SCRIPT, "views/search.js"),
+    asset!(SCRIPT, "views/transactions.js"),
+];
 
 /// Whether this is one of the page's files, which hold no data and need no token.
 pub(super) fn serves(path: &str) -> bool {

@@ -1,0 +1,140 @@
+// Real nodes on loopback, the wallet, and a browser.
+
+import assert from "node:assert/strict";
+import { execFile, spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtemp, rm, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { promisify } from "node:util";
+
+import { chromium } from "playwright-core";
+
+const PATIENCE_MS = 180_000;
+const BINARIES = process.env.ZPU_BINARIES;
+const SCREENSHOTS = process.env.ZPU_SCREENSHOTS;
+/** The user's settings must not reach the programs. */
+const env = Object.fromEntries(
+  Object.entries(process.env).filter(([name]) => !name.startsWith("ZPU_")),
+);
+
+export const DESKTOP = { viewport: { width: 1280, height: 900 } };
+export const PHONE = {
+  viewport: { width: 360, height: 740 },
+  isMobile: true,
+  deviceScaleFactor: 2,
+};
+
+/** A node of the dev chain, which ends with the test `t`. */
+export async function startNode(t, flags, token = null) {
+  const folder = await mkdtemp(join(tmpdir(), "zpu-web-"));
+  const args = [
+    "--json",
+    "--chain",
+    "dev",
+    "--data-dir",
+    folder,
+    "--listen",
+    "127.0.0.1:0",
+    "--log-level",
+    "error",
+    ...flags,
+  ];
+  if (token) {
+    await writeFile(join(folder, "token"), token);
+    args.push("--api-token-file", join(folder, "token"));
+  }
+  let child, exit;
+  const node = {
+    folder,
+    async start(api = new URL(node.api).host) {
+      child = spawn(join(BINARIES, "zpu-node"), [...args, "--api", api], {
+        env,
+        stdio: ["ignore", "pipe", "inherit"],
+      });
+      exit = once(child, "exit");
+      const announced = once(createInterface(child.stdout), "line", {
+        signal: AbortSignal.timeout(PATIENCE_MS),
+      });
+      const [line] = await Promise.race([announced, exit]);
+      assert.equal(typeof line, "string", "the node exited");
+      return Object.assign(node, JSON.parse(line));
+    },
+    async stop() {
+      child.kill("SIGKILL");
+      await exit;
+    },
+    async cli(...words) {
+      const all = ["--json", "--node", node.api, ...words];
+      const { stdout } = await promisify(execFile)(join(BINARIES, "zpu-cli"), all, {
+        env,
+        timeout: PATIENCE_MS,
+      });
+      return JSON.parse(stdout);
+    },
+    async newAddress(name) {
+      return (await node.cli("key", "new", "--unencrypted", join(folder, name))).address;
+    },
+    mine(blocks, address) {
+      return node.cli(
+        "mine",
+        "--backend",
+        "cpu",
+        "--threads",
+        "1",
+        "--max-blocks",
+        `${blocks}`,
+        "--address",
+        address,
+      );
+    },
+  };
+  t.after(async () => {
+    await node.stop();
+    await rm(folder, { recursive: true });
+  });
+  return node.start("127.0.0.1:0");
+}
+
+export function startBrowser() {
+  return chromium.launch({
+    executablePath: process.env.CHROMIUM,
+    args: ["--disable-gpu", "--disable-quic"],
+  });
+}
+
+/** Opens the node's page. `page.faults` lists script errors, CSP reports and outside requests. */
+export async function open(t, browser, node, options = DESKTOP) {
+  const page = await browser.newPage({ ...options, baseURL: node.api });
+  t.after(() => page.close());
+  page.setDefaultTimeout(PATIENCE_MS);
+  page.faults = [];
+  page.on("pageerror", (error) => page.faults.push(error.stack));
+  page.on("console", (message) => {
+    // The browser logs every error reply, also those that the page expects from the API.
+    const expected =
+      message.text().startsWith("Failed to load") && message.location().url.includes("/v1/");
+    if (message.type() === "error" && !expected) page.faults.push(message.text());
+  });
+  page.on("request", (request) => {
+    if (!request.url().startsWith(`${node.api}/`)) page.faults.push(request.url());
+  });
+  await page.goto("/");
+  return page;
+}
+
+/** Waits until an element that `selector` matches shows `text`. */
+export function sees(page, selector, text) {
+  return page.locator(selector, { hasText: text }).first().waitFor();
+}
+
+export async function search(page, text) {
+  await page.getByRole("searchbox").fill(text);
+  await page.getByRole("searchbox").press("Enter");
+}
+
+export async function photograph(page, name) {
+  if (SCREENSHOTS)
+    await page.screenshot({ path: join(SCREENSHOTS, `${name}.png`), fullPage: true });
+}

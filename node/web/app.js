@@ -1,0 +1,136 @@
+// Shows the page that the address names, and keeps it up to date.
+
+import { get, hasToken, setToken, watch } from "./api.js";
+import { h, update } from "./dom.js";
+import { address } from "./views/address.js";
+import { block, blocks } from "./views/blocks.js";
+import { mining } from "./views/mining.js";
+import { overview } from "./views/overview.js";
+import { peers } from "./views/peers.js";
+import { search } from "./views/search.js";
+import { mempool, transaction } from "./views/transactions.js";
+import { badge, empty, heading } from "./widgets.js";
+
+/** Each takes `{status, id, query}`, and gives the page's elements. */
+const VIEWS = new Map(
+  Object.entries({
+    "": overview,
+    address,
+    block,
+    blocks,
+    mempool,
+    mining,
+    peers,
+    search,
+    tx: transaction,
+  }),
+);
+/** Events bring a refresh no sooner than this after the last; with none, ages and rates still move. */
+const SOONEST_MS = 1000;
+const LATEST_MS = 3000;
+
+const element = (id) => document.getElementById(id);
+/** Counts refreshes, so that a slow one cannot overwrite a later one. */
+let turn = 0;
+let timer = null;
+let hurry = false;
+let stream = null;
+
+function route() {
+  const [path, query] = location.hash.replace(/^#\/?/, "").split("?");
+  const [name, id = ""] = path.split("/");
+  return { name, id, query: new URLSearchParams(query) };
+}
+
+async function content(status) {
+  const { name, id, query } = route();
+  try {
+    if (!VIEWS.has(name)) return problem("Nothing found", "There is no such page.");
+    return await VIEWS.get(name)({ status, id, query });
+  } catch (error) {
+    if (error.status !== 400 && error.status !== 404) throw error;
+    return problem("Nothing found", error.message);
+  }
+}
+
+function problem(title, text) {
+  return [heading(title), h("div", { class: "card" }, empty(text))];
+}
+
+async function refresh() {
+  const mine = ++turn;
+  clearTimeout(timer);
+  hurry = false;
+  // A hidden tab would hold one of the few connections that a browser gives each host.
+  if (document.hidden) return stream?.abort();
+  let status, page, failure;
+  try {
+    status = await get(["status"]);
+    page = await content(status);
+  } catch (error) {
+    failure = error;
+  }
+  if (mine !== turn) return;
+  const locked = failure?.status === 401;
+  element("unlock").hidden = !locked;
+  element("refused").hidden = !hasToken();
+  element("view").hidden = locked;
+  element("trouble").hidden = !failure || locked;
+  if (locked) return update(element("state"));
+  if (failure) showFailure(failure);
+  else show(status, page);
+  rest(0);
+}
+
+function rest(waitedMs) {
+  if (waitedMs >= (hurry ? SOONEST_MS : LATEST_MS)) refresh();
+  else timer = setTimeout(rest, SOONEST_MS / 4, waitedMs + SOONEST_MS / 4);
+}
+
+function show(status, page) {
+  update(element("state"), h("span", { class: "badge muted" }, status.chain), badge(status.sync));
+  update(element("version"), `zpu-node ${status.version}`);
+  update(element("view"), page);
+  element("view").removeAttribute("aria-busy");
+  document.title = [element("view").querySelector("h1")?.textContent, `ZPU ${status.chain}`]
+    .filter(Boolean)
+    .join(" · ");
+  if (stream) return;
+  stream = new AbortController();
+  // However the stream ends, the next refresh that succeeds opens another.
+  const ended = () => (stream = null);
+  watch(stream.signal, () => (hurry = true)).then(ended, ended);
+}
+
+function showFailure(error) {
+  if (error.status === undefined) console.error(error);
+  if (error.status === 0) update(element("state"), badge("offline"));
+  update(element("trouble"), `${error.message} This page keeps trying.`);
+}
+
+function navigate() {
+  for (const tab of document.querySelectorAll("nav a")) {
+    if (tab.hash === `#/${route().name}`) tab.setAttribute("aria-current", "page");
+    else tab.removeAttribute("aria-current");
+  }
+  element("view").setAttribute("aria-busy", "true");
+  scrollTo(0, 0);
+  refresh();
+}
+
+function onSubmit(id, action) {
+  element(id).addEventListener("submit", (event) => {
+    event.preventDefault();
+    action(event.target.querySelector("input").value.trim());
+    event.target.reset();
+  });
+}
+
+onSubmit("search", (text) => (location.hash = `#/search?${new URLSearchParams({ text })}`));
+onSubmit("unlock", (text) => {
+  setToken(text);
+  refresh();
+});
+addEventListener("hashchange", navigate);
+document.addEventListener("visibilitychange", refresh);
+navigate();

@@ -1,0 +1,88 @@
+// The node's own workers, and the blocks that they found.
+
+import { get } from "../api.js";
+import { h } from "../dom.js";
+import { ago, brief, count, whole } from "../format.js";
+import {
+  badge,
+  card,
+  columns,
+  empty,
+  facts,
+  heading,
+  link,
+  note,
+  stats,
+  table,
+} from "../widgets.js";
+
+const LISTED = 25;
+
+export async function mining({ status }) {
+  const pool = await get(["mining"]);
+  if (!pool.enabled) {
+    const code = (text) => h("code", {}, text);
+    const advice = empty(
+      "This node does not mine. Start it with ",
+      code("--mine --coinbase ADDRESS"),
+      ", or point ",
+      code("zpu-cli mine"),
+      " at it.",
+    );
+    return [heading("Mining"), h("div", { class: "card" }, advice)];
+  }
+  const powers = pool.devices.map((device) => device.power_w).filter((watts) => watts !== null);
+  const power = powers.length > 0 ? watts(powers.reduce((sum, each) => sum + each)) : "–";
+  return [
+    heading(
+      "Mining",
+      badge(pool.mining ? "mining" : "waiting"),
+      pool.coinbase && link("address", pool.coinbase, `pays ${pool.coinbase}`),
+    ),
+    !pool.mining &&
+      status.sync !== "synced" &&
+      h("p", { class: "notice warn" }, "Mining starts once the node has caught up with a peer."),
+    stats(
+      ["Rate", brief(pool.attempts_per_s), "attempts a second"],
+      [
+        "Power",
+        power,
+        powers.length > 0 ? `of ${count(powers.length, "device")}` : "no device reports it",
+      ],
+      ["Blocks found", whole(pool.accepted), `${whole(pool.orphaned)} orphaned`],
+      ["Rejected", whole(pool.rejected), `${whole(pool.stale)} stale`],
+    ),
+    columns(pool.devices.map(device)),
+    card(
+      "Found blocks",
+      note("newest first"),
+      table(pool.found.slice(0, LISTED), "None yet.", [
+        ["Height", (block) => link("block", block.hash, whole(block.height))],
+        ["Hash", (block) => link("block", block.hash), "wide"],
+        ["Age", (block) => ago(block.found_at_ms)],
+        ["Worker", (block) => block.device, "wide"],
+        ["Fate", (block) => badge(block.fate), "number"],
+      ]),
+    ),
+  ];
+}
+
+function watts(value) {
+  return `${whole(Math.round(value))} W`;
+}
+
+function device(worker) {
+  return card(
+    `Worker ${worker.index}: ${worker.name}`,
+    badge(worker.state),
+    facts(
+      ["Rate", `${brief(worker.attempts_per_s)} attempts/s`],
+      ["Path", [worker.backend, worker.path].filter(Boolean).join(" · ")],
+      ["Power", worker.power_w !== null && watts(worker.power_w)],
+      ["Temperature", worker.temperature_c !== null && `${Math.round(worker.temperature_c)} °C`],
+      ["Record", `${count(worker.accepted, "block")}, ${count(worker.errors, "error")}`],
+      ["Doing", worker.detail],
+      ["Last error", worker.last_error && h("span", { class: "bad" }, worker.last_error)],
+    ),
+  );
+}
