@@ -1,6 +1,6 @@
 //! Reading and submitting blocks.
 
-use axum::extract::State;
+use axum::extract::{FromRequest, Request, State};
 use serde::Deserialize;
 use utoipa::IntoParams;
 use zpu_api::{Block, BlockReceipt, BlockStatus, Blocks, Raw, Transfer};
@@ -122,8 +122,11 @@ pub(super) async fn raw(State(api): State<Api>, Segment(id): Segment<BlockId>) -
     post, path = "/v1/blocks", tag = "blocks", operation_id = "submit_block", request_body = Raw,
     responses((status = 200, description = "It is stored", body = BlockReceipt), Errors),
 )]
-pub(super) async fn submit(State(api): State<Api>, Body(body): Body<Raw>) -> Reply<BlockReceipt> {
+pub(super) async fn submit(State(api): State<Api>, request: Request) -> Reply<BlockReceipt> {
+    let turn = api.uploads.clone().acquire_owned().await;
+    let Body::<Raw>(body) = Body::from_request(request, &api).await?;
     api.reply(move |api| {
+        let _turn = turn;
         let block = zpu_consensus::Block::decode(&body.raw)?;
         let hash = block.header.hash();
         let status = match api.node.submit(block)? {

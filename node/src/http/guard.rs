@@ -47,7 +47,7 @@ impl Guard {
     }
 
     fn admit(&self, client: IpAddr, request: &Request) -> Result<(), ApiError> {
-        let text = |name| request.headers().get(name).map(|it| it.to_str().unwrap_or("?"));
+        let text = |name: &str| request.headers().get(name).map(|it| it.to_str().unwrap_or("?"));
         let forbidden =
             |message| Err(ApiError::new(StatusCode::FORBIDDEN, "unauthorized", message));
         if !self.within_rate(client) {
@@ -58,24 +58,27 @@ impl Guard {
             ));
         }
         // A page whose own name was made to resolve to us would otherwise count as ours.
-        let host = text(header::HOST).unwrap_or_default();
+        let host = text("host").unwrap_or_default();
         if !self.is_ours(host) {
             return forbidden("the Host header names another server; allow a name with --api-host");
         }
         let own_page = |origin: &str| {
             origin.split_once("://").is_some_and(|(_, it)| it.eq_ignore_ascii_case(host))
         };
-        if !text(header::ORIGIN).is_none_or(own_page) {
+        // What a page embeds, such as an image, is fetched with no Origin. A link is harmless.
+        let embedded = matches!(text("sec-fetch-site"), Some("cross-site" | "same-site"))
+            && text("sec-fetch-dest") != Some("document");
+        if embedded || !text("origin").is_none_or(own_page) {
             return forbidden("requests from other sites' pages are refused");
         }
         let path = request.uri().path();
         if let Some(token) = &self.token
             && !(web::serves(path) || matches!(path, "/health" | "/ready"))
         {
-            let given = text(header::AUTHORIZATION).and_then(|it| it.split_once(' '));
+            let given = text("authorization").and_then(|it| it.split_once(' '));
             let given = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
             if !given.is_some_and(|(_, it)| it.trim().as_bytes().ct_eq(token.as_bytes()).into()) {
-                let message = "the bearer token is missing or wrong; give it with --api-token-file";
+                let message = "the bearer token is missing or wrong";
                 return Err(ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", message));
             }
         }
@@ -93,11 +96,7 @@ impl Guard {
 
     fn within_rate(&self, client: IpAddr) -> bool {
         let Some(cost) = self.cost else { return true };
-        // One IPv6 host has a whole /64.
-        let client = match client.to_canonical() {
-            IpAddr::V6(ip) => std::net::Ipv6Addr::from_bits(ip.to_bits() >> 64 << 64).into(),
-            ip => ip,
-        };
+        let client = client_of(client);
         let (mut clients, now) = (self.clients.lock(), Instant::now());
         if clients.len() >= MAX_CLIENTS && !clients.contains_key(&client) {
             clients.retain(|_, paid_at| *paid_at > now);
@@ -111,6 +110,14 @@ impl Guard {
             *paid_at = now.max(*paid_at) + cost;
         }
         allowed
+    }
+}
+
+/// Who counts as one client: an IPv6 host has a whole /64.
+pub(super) fn client_of(address: IpAddr) -> IpAddr {
+    match address.to_canonical() {
+        IpAddr::V6(ip) => std::net::Ipv6Addr::from_bits(ip.to_bits() >> 64 << 64).into(),
+        ip => ip,
     }
 }
 

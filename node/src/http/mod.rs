@@ -1,6 +1,7 @@
 //! The HTTP API, its guards and the web page.
 
 mod blocks;
+mod connections;
 mod error;
 mod events;
 mod guard;
@@ -14,12 +15,16 @@ use std::{net::SocketAddr, sync::Arc};
 
 use axum::{Json, extract::DefaultBodyLimit, http::StatusCode, routing::get, serve::ListenerExt};
 use tokio::{net::TcpListener, sync::Semaphore};
-use utoipa::openapi::{InfoBuilder, OpenApiBuilder};
+use utoipa::openapi::{
+    ComponentsBuilder, InfoBuilder, OpenApi, OpenApiBuilder,
+    security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme},
+};
 use utoipa_axum::{router::OpenApiRouter, routes};
+use zpu_api::{ErrorDetail, ErrorReply};
 use zpu_consensus::{Address, Block};
 
-use self::error::ApiError;
 pub(crate) use self::guard::Guard;
+use self::{connections::Limited, error::ApiError};
 use crate::services::{Miner, Node, blocking};
 
 /// The largest block in hex, and room for the JSON around it.
@@ -28,6 +33,8 @@ const MAX_BLOCK_BODY: usize = 2 * Block::MAX_SIZE + 1024;
 const MAX_BODY: usize = 4096;
 /// Requests that read or write the chain at once. Others wait their turn.
 const MAX_WORKING: usize = 16;
+/// Blocks being received or verified at once. Each takes megabytes, and may take seconds.
+const MAX_UPLOADS: usize = 4;
 
 /// What the routes share.
 #[derive(Clone)]
@@ -36,6 +43,7 @@ struct Api {
     miner: Option<Arc<Miner>>,
     coinbase: Option<Address>,
     working: Arc<Semaphore>,
+    uploads: Arc<Semaphore>,
     streams: Arc<Semaphore>,
 }
 
@@ -56,6 +64,23 @@ impl Api {
     }
 }
 
+/// The OpenAPI document, before the routes add themselves.
+fn outline() -> OpenApi {
+    let info = InfoBuilder::new().title("ZPU node").version(env!("CARGO_PKG_VERSION")).description(Some(
+        "Amounts are in units, 10^8 to a ZPU. Only a node with --api-token-file asks for a token.",
+    ));
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    let none_or_token =
+        [SecurityRequirement::default(), SecurityRequirement::new("token", [""; 0])];
+    // Routes register the schemas of their own replies, but not those behind `Errors`.
+    let errors = ComponentsBuilder::new().schema_from::<ErrorReply>().schema_from::<ErrorDetail>();
+    OpenApiBuilder::new()
+        .info(info)
+        .components(Some(errors.security_scheme("token", bearer).build()))
+        .security(Some(none_or_token))
+        .build()
+}
+
 /// Serves the API until the runtime ends.
 pub(crate) async fn serve(
     listener: TcpListener,
@@ -64,9 +89,8 @@ pub(crate) async fn serve(
     miner: Option<Arc<Miner>>,
     coinbase: Option<Address>,
 ) -> std::io::Result<()> {
-    let info = InfoBuilder::new().title("ZPU node").version(env!("CARGO_PKG_VERSION"));
     let blocks = OpenApiRouter::new().routes(routes!(blocks::list, blocks::submit));
-    let (router, document) = OpenApiRouter::with_openapi(OpenApiBuilder::new().info(info).build())
+    let (router, document) = OpenApiRouter::with_openapi(outline())
         .routes(routes!(status::status))
         .routes(routes!(status::peers))
         .routes(routes!(status::health))
@@ -86,8 +110,8 @@ pub(crate) async fn serve(
         .layer(DefaultBodyLimit::max(MAX_BODY))
         .merge(blocks.layer(DefaultBodyLimit::max(MAX_BLOCK_BODY)))
         .split_for_parts();
-    let (working, streams) =
-        (Semaphore::new(MAX_WORKING).into(), Semaphore::new(events::MAX_STREAMS).into());
+    let [working, uploads, streams] =
+        [MAX_WORKING, MAX_UPLOADS, events::MAX_STREAMS].map(|places| Semaphore::new(places).into());
     let router = web::add_routes(router)
         .route("/openapi.json", get(Json(document)))
         .fallback(async || ApiError::not_found("there is no such route; /openapi.json lists them"))
@@ -99,7 +123,7 @@ pub(crate) async fn serve(
             )
         })
         .layer(axum::middleware::from_fn_with_state(Arc::new(guard), guard::check))
-        .with_state(Api { node, miner, coinbase, working, streams });
-    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        .with_state(Api { node, miner, coinbase, working, uploads, streams });
+    let listener = Limited::new(listener).tap_io(|connection| connection.send_at_once());
     axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>()).await
 }
