@@ -1,0 +1,158 @@
+//! Who is let in.
+
+use std::{
+    fs,
+    io::{Read, Write},
+    net::TcpStream,
+};
+
+use anyhow::{Context, Result};
+use serde_json::json;
+use zpu_consensus::{Address, Block};
+use zpu_testnet::{ChainBuilder, Launch, PATIENCE, easy_params, wait_for};
+
+use crate::http::{Api, JSON};
+
+const FORBIDDEN: (u16, &str) = (403, "unauthorized");
+const ALLOWED: (u16, &str) = (200, "");
+
+fn payment() -> Vec<u8> {
+    let payment = ChainBuilder::new(&easy_params()).payment(0, Address([7; 32]), 1);
+    json!({ "raw": hex::encode(payment.to_bytes()) }).to_string().into()
+}
+
+#[test]
+fn a_foreign_host_is_refused() -> Result<()> {
+    let api = Api::start(&["--api-host", "node.example"])?;
+    let cases = [
+        ("localhost:9441", ALLOWED),
+        ("[::1]", ALLOWED),
+        ("Node.Example:80", ALLOWED),
+        ("other.example", FORBIDDEN),
+        ("localhost.other.example", FORBIDDEN),
+        ("127.0.0.1.other.example", FORBIDDEN),
+        ("192.0.2.1", FORBIDDEN),
+    ];
+    for (host, verdict) in cases {
+        for path in ["/v1/status", "/"] {
+            assert_eq!(api.call("GET", path, &[("host", host)], b"")?.verdict(), verdict, "{host}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn another_site_s_page_can_neither_post_nor_read() -> Result<()> {
+    let api = Api::start(&["--bootstrap"])?;
+    let post = |headers: &[_]| api.call("POST", "/v1/transactions", headers, &payment());
+    for origin in ["https://other.example", "http://127.0.0.1:1", "null"] {
+        assert_eq!(post(&[JSON, ("origin", origin)])?.verdict(), FORBIDDEN, "{origin}");
+    }
+    // The types that a form may send without asking first.
+    for kind in ["text/plain", "application/x-www-form-urlencoded", "multipart/form-data"] {
+        for path in ["/v1/transactions", "/v1/blocks", "/v1/submit"] {
+            assert_eq!(api.call("POST", path, &[("content-type", kind)], &payment())?.status, 415);
+        }
+    }
+    assert_eq!(post(&[])?.status, 415);
+    // An image is fetched with no Origin. Following a link to the page is fine.
+    for (kind, verdict) in [("image", FORBIDDEN), ("iframe", FORBIDDEN), ("document", ALLOWED)] {
+        let headers = [("sec-fetch-site", "cross-site"), ("sec-fetch-dest", kind)];
+        assert_eq!(api.call("GET", "/v1/status", &headers, b"")?.verdict(), verdict, "{kind}");
+    }
+    assert_eq!(api.get("/v1/status")?["mempool"], 0);
+
+    let own = post(&[JSON, ("origin", api.node.api().url())])?;
+    assert_eq!((own.verdict(), own.header("access-control-allow-origin")), (ALLOWED, ""));
+    Ok(())
+}
+
+#[test]
+fn a_token_guards_all_but_the_page_and_the_probes() -> Result<()> {
+    let launch = Launch::new(&easy_params())?;
+    let file = launch.folder().join("token");
+    fs::write(&file, "sesame-sesame-sesame\n")?;
+    let right = [("authorization", "Bearer sesame-sesame-sesame")];
+    let api =
+        Api::of(launch.args(["--bootstrap", "--api-token-file"]).args([file]).start()?, &right)?;
+    for (path, item) in api.document["paths"].as_object().context("no paths")? {
+        for method in item.as_object().into_iter().flat_map(|it| it.keys()) {
+            let path = path.replace(['{', '}'], "");
+            let expected = if matches!(&*path, "/health" | "/ready") { 200 } else { 401 };
+            assert_eq!(
+                api.call(&method.to_uppercase(), &path, &[], b"")?.status,
+                expected,
+                "{path}"
+            );
+        }
+    }
+    for wrong in
+        ["Bearer", "Bearer sesame", "Bearer sesame-sesame-sesame2", "Basic sesame-sesame-sesame"]
+    {
+        let reply = api.call("GET", "/v1/status", &[("authorization", wrong)], b"")?;
+        assert_eq!(
+            (reply.verdict(), reply.header("www-authenticate")),
+            ((401, "unauthorized"), "Bearer")
+        );
+    }
+    assert_eq!(api.call("GET", "/v1/status", &right, b"")?.verdict(), ALLOWED);
+    for path in ["/", "/app.js"] {
+        let reply = api.call("GET", path, &[], b"")?;
+        assert!(
+            reply.status == 200
+                && reply.header("content-security-policy").contains("default-src 'self'")
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn a_body_may_be_as_large_as_the_largest_block_and_no_larger() -> Result<()> {
+    let api = Api::start(&[])?;
+    let largest = 2 * Block::MAX_SIZE + 1024;
+    for (path, limit) in [("/v1/blocks", largest), ("/v1/transactions", 4096), ("/v1/submit", 4096)]
+    {
+        let status = |size| {
+            Ok::<_, anyhow::Error>(api.call("POST", path, &[JSON], &vec![b' '; size])?.status)
+        };
+        assert_ne!(status(limit)?, 413, "{path}");
+        assert_eq!(status(limit + 1)?, 413, "{path}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_hasty_client_is_slowed_and_then_served_again() -> Result<()> {
+    let api = Api::start(&["--api-rate-limit", "1"])?;
+    let until = |status| {
+        let probe =
+            || Ok(Some(api.call("GET", "/v1/status", &[], b"")?).filter(|it| it.status == status));
+        wait_for(&format!("status {status}"), PATIENCE, probe)
+    };
+    let refusal = until(429)?;
+    assert_eq!((refusal.verdict().1, refusal.header("retry-after")), ("rate_limited", "1"));
+    until(200).map(drop)
+}
+
+#[test]
+fn streams_are_limited_and_a_closed_one_frees_its_place() -> Result<()> {
+    let api = Api::start(&[])?;
+    let open = || api.open("GET", "/v1/events", &[], b"");
+    let mut streams = (0..64).map(|_| open()).collect::<Result<Vec<_>>>()?;
+    assert!(streams.iter().all(|stream| stream.status() == 200));
+    assert_eq!(open()?.status(), 429);
+    api.get("/v1/status")?;
+    streams.pop();
+    wait_for("a free place", PATIENCE, || Ok((open()?.status() == 200).then_some(())))
+}
+
+#[test]
+fn a_request_that_never_ends_loses_its_connection() -> Result<()> {
+    let api = Api::start(&[])?;
+    let mut stream = TcpStream::connect(api.node.api().url().trim_start_matches("http://"))?;
+    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.write_all(b"GET /v1/status HTTP/1.1\r\nhost: localhost\r\n")?;
+    api.get("/v1/status")?;
+    assert_eq!(stream.read_to_end(&mut Vec::new())?, 0);
+    Ok(())
+}

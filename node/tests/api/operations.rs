@@ -1,0 +1,62 @@
+//! The metrics, and the files in `testnet/deploy` that must agree with the node.
+
+use std::fs;
+
+use anyhow::{Context, Result};
+use zpu_consensus::{Address, encode};
+use zpu_testnet::{ChainBuilder, Launch, command, easy_params};
+
+use crate::http::Api;
+
+const DASHBOARD: &str = include_str!("../../../testnet/deploy/grafana-dashboard.json");
+const CONFIG: &str = include_str!("../../../testnet/deploy/config.toml");
+
+#[test]
+fn metrics_follow_the_node() -> Result<()> {
+    let api = Api::start(&["--bootstrap"])?;
+    let mut chain = ChainBuilder::new(&easy_params());
+    api.node.api().submit_block(encode(chain.push(Vec::new())))?;
+    api.node.api().submit_transaction(&chain.payment(0, Address([7; 32]), 1))?;
+    let text = api.call("GET", "/metrics", &[], b"")?.text;
+    let value =
+        |name| text.lines().find_map(|it| it.strip_prefix(name)?.trim().parse::<f64>().ok());
+    let names =
+        ["zpu_height", "zpu_total_work", "zpu_synced", "zpu_peers", "zpu_mempool_transactions"];
+    assert_eq!(names.map(value), [1.0, 2.0, 1.0, 0.0, 1.0].map(Some));
+    Ok(())
+}
+
+#[test]
+fn a_miner_has_the_dashboard_s_metrics() -> Result<()> {
+    let api = Api::of(Launch::new(&easy_params())?.mining(0).start()?, &[])?;
+    let text = api.call("GET", "/metrics", &[], b"")?.text;
+    let words = DASHBOARD.split(|it: char| !it.is_ascii_alphanumeric() && it != '_');
+    let sampled = |name: &str| text.lines().any(|line| line.split([' ', '{']).next() == Some(name));
+    let missing = Vec::from_iter(words.filter(|word| word.starts_with("zpu_") && !sampled(word)));
+    assert_eq!(
+        missing,
+        ["zpu_device_power_watts", "zpu_device_temperature_celsius"],
+        "a CPU lacks only these"
+    );
+    Ok(())
+}
+
+#[test]
+fn the_example_config_loads_with_every_setting_switched_on() -> Result<()> {
+    let on = |line: &'static str| {
+        line.strip_prefix("# ").filter(|it| it.contains(" = ")).unwrap_or(line)
+    };
+    let config = Vec::from_iter(CONFIG.lines().map(on)).join("\n");
+    let file = tempfile::NamedTempFile::new()?;
+    let config = config.replace("tzpu1...", &Address([7; 32]).to_string());
+    fs::write(&file, &config)?;
+    let output =
+        command("zpu-node").arg("--print-config").arg("--config").arg(file.path()).output()?;
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let printed: toml::Table = toml::from_str(&String::from_utf8(output.stdout)?)?;
+    for (key, value) in toml::from_str::<toml::Table>(&config)?.iter().filter(|it| it.0 != "mining")
+    {
+        assert_eq!(printed.get(key).with_context(|| format!("{key} was dropped"))?, value);
+    }
+    Ok(())
+}
