@@ -60,6 +60,9 @@ pub(crate) struct Trial {
     /// Whether it ended while waiting for memory.
     #[serde(skip)]
     pub wants_memory: bool,
+    /// Whether it ended by hanging.
+    #[serde(skip)]
+    pub hung: bool,
 }
 
 impl Trial {
@@ -187,6 +190,7 @@ pub(crate) fn in_child(
     follow().unwrap_or_else(|error: Error| Trial {
         error: Some(error.to_string()),
         wants_memory: status.wants_memory,
+        hung: error == hung(child.patience()),
         ..trial
     })
 }

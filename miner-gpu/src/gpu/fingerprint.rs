@@ -3,6 +3,7 @@
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 use serde::{Deserialize, Serialize};
@@ -35,13 +36,22 @@ struct Measured {
     speed: Speed,
 }
 
-/// Only paths that passed are kept, so that one that failed gets another chance at the next start.
+/// A path that failed is not kept, and so gets another chance at the next start. One that hung is
+/// held back for a day, since each such chance costs a whole timeout.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Fingerprint {
     key: Key,
     paths: Vec<Measured>,
+    /// With when, in seconds since 1970.
+    hung: Vec<(Candidate, u64)>,
     /// The path that `auto` last settled on.
     pub choice: Option<Candidate>,
+}
+
+const DAY_S: u64 = 86_400;
+
+fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs())
 }
 
 fn hash(value: impl Hash) -> String {
@@ -68,7 +78,7 @@ impl Fingerprint {
             gpu_sms: args.gpu_sms,
             batch: args.batch,
         };
-        let empty = Self { key, paths: Vec::new(), choice: None };
+        let empty = Self { key, paths: Vec::new(), hung: Vec::new(), choice: None };
         let cached =
             || serde_json::from_slice::<Self>(&std::fs::read(empty.file(folder?)).ok()?).ok();
         cached().filter(|cached| cached.key == empty.key).unwrap_or(empty)
@@ -96,6 +106,10 @@ impl Fingerprint {
         self.paths.iter().find(|path| path.candidate == *candidate).map(|path| &path.speed)
     }
 
+    pub(crate) fn hung_lately(&self, candidate: &Candidate) -> bool {
+        self.hung.iter().any(|(hung, when)| hung == candidate && now().abs_diff(*when) < DAY_S)
+    }
+
     pub(crate) fn forget(&mut self, candidate: &Candidate) {
         self.paths.retain(|path| path.candidate != *candidate);
     }
@@ -103,6 +117,10 @@ impl Fingerprint {
     /// Replaces what is known of a path.
     pub(crate) fn record(&mut self, candidate: &Candidate, trial: &Trial) {
         self.forget(candidate);
+        self.hung.retain(|(hung, _)| hung != candidate);
+        if trial.hung {
+            self.hung.push((candidate.clone(), now()));
+        }
         if let Some(speed) = trial.speed.clone().filter(|_| trial.fault().is_none()) {
             self.paths.push(Measured { candidate: candidate.clone(), speed });
         }

@@ -180,6 +180,8 @@ fn bringup_records_a_hang_and_carries_on() {
     assert!(
         rows.len() == 2 && rows.iter().all(|row| row["fault"].as_str().unwrap().contains("hung"))
     );
+    let again = machine.run("bench --gemm fused-int8 --worker-timeout 0.2 --job-secs 0.01");
+    assert!(stderr(&again).contains("it hung in the last day"), "{}", stderr(&again));
 }
 
 #[test]

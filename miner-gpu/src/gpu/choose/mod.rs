@@ -47,12 +47,17 @@ pub(crate) fn open(
 }
 
 /// Paths are tried a tier at a time: those on tensor cores, the rest, then those to be avoided.
-fn tier(candidate: &Candidate, args: &MiningArgs) -> u8 {
-    match candidate.gemm {
-        gemm if args.avoid_gemm.contains(&gemm) => 2,
-        Gemm::Naive | Gemm::Wgpu => 1,
-        _ => 0,
+fn tiers(candidates: &[Candidate], known: &Fingerprint, args: &MiningArgs) -> [Vec<Candidate>; 3] {
+    let mut tiers: [Vec<Candidate>; 3] = Default::default();
+    for candidate in candidates {
+        let tier = match candidate.gemm {
+            gemm if args.avoid_gemm.contains(&gemm) || known.hung_lately(candidate) => 2,
+            Gemm::Naive | Gemm::Wgpu => 1,
+            _ => 0,
+        };
+        tiers[tier].push(candidate.clone());
     }
+    tiers
 }
 
 /// Whether the flags leave every path open, so that the winner is worth remembering.
@@ -66,13 +71,7 @@ pub(crate) fn best(
     candidates: &[Candidate],
     args: &MiningArgs,
 ) -> Option<Candidate> {
-    tiers(candidates, args).find_map(|tier| fingerprint.pick(&tier))
-}
-
-fn tiers(candidates: &[Candidate], args: &MiningArgs) -> impl Iterator<Item = Vec<Candidate>> {
-    (0..3).map(|level| {
-        candidates.iter().filter(|candidate| tier(candidate, args) == level).cloned().collect()
-    })
+    tiers(candidates, fingerprint, args).iter().find_map(|tier| fingerprint.pick(tier))
 }
 
 fn settle<E>(
@@ -98,16 +97,21 @@ fn settle<E>(
         progress(Status::note(format!("not using {candidate}: {why}")));
         faults.push(format!("{candidate}: {why}"));
     };
-    for tier in tiers(&candidates, args) {
+    for candidate in candidates.iter().filter(|candidate| known.hung_lately(candidate)) {
+        let why = "it hung in the last day, and `zpu-miner calibrate` tries it again";
+        progress(Status::note(format!("avoiding {candidate}: {why}")));
+    }
+    for tier in tiers(&candidates, &known, args) {
         for candidate in &tier {
             if known.speed(candidate).is_none() {
                 let trial = measure(candidate);
                 known.record(candidate, &trial);
+                save(&known);
                 match trial.fault() {
                     // Every other path would wait as long.
                     Some(why) if trial.wants_memory => return Err(Error::Device(why)),
                     Some(why) => pass_over(candidate, why),
-                    None => save(&known),
+                    None => {}
                 }
             }
         }

@@ -13,6 +13,8 @@ struct Rig {
     speeds: Vec<(&'static str, f64, f64)>,
     /// The start of the name of paths that fail when started.
     broken: Option<&'static str>,
+    /// Whether the trials that fail do so by hanging.
+    hangs: bool,
 }
 
 #[derive(Default)]
@@ -25,7 +27,13 @@ struct Run {
 impl Rig {
     fn new(speeds: &[(&'static str, f64, f64)]) -> Self {
         let gpu = Gpu { arch: "sm_90".into(), driver: "1".into(), ..Gpu::new(Api::Cuda, 0) };
-        Self { gpu, cache: TempDir::new().unwrap(), speeds: speeds.into(), broken: None }
+        Self {
+            gpu,
+            cache: TempDir::new().unwrap(),
+            speeds: speeds.into(),
+            broken: None,
+            hangs: false,
+        }
     }
 
     fn run(&self, args: &MiningArgs) -> Run {
@@ -41,7 +49,8 @@ impl Rig {
                     runs: 3,
                     stages: Vec::new(),
                 }),
-                error: found.is_none().then(|| "it hung".into()),
+                error: found.is_none().then(|| "it failed".into()),
+                hung: found.is_none() && self.hangs,
                 ..Trial::default()
             }
         };
@@ -103,7 +112,7 @@ fn it_falls_back_and_says_why() {
     rig.broken = Some("blas");
     let run = rig.auto();
     assert_eq!(run.chosen, "naive");
-    assert!(run.said.contains("not using lt-fp8: it hung"));
+    assert!(run.said.contains("not using lt-fp8: it failed"));
     assert!(run.said.contains("not using blas-int8: it is inexact"));
 
     rig.speeds.pop();
@@ -123,4 +132,16 @@ fn an_avoided_path_is_the_last_resort_and_a_named_one_the_only_one() {
     let named = MiningArgs { gemm: Some(Gemm::FusedInt8), ..MiningArgs::default() };
     assert_eq!(rig.run(&named).chosen, "fused-int8 128x128x128");
     assert!(Rig::new(&[("fused", 1.0, 0.0)]).run(&avoiding).chosen.starts_with("fused"));
+}
+
+#[test]
+fn a_path_that_hung_is_tried_again_only_if_nothing_else_works() {
+    let mut rig = Rig { hangs: true, ..Rig::new(&[("blas", 70.0, 1.0)]) };
+    assert_eq!(rig.auto().chosen, "blas-int8");
+    rig.speeds.push(("fused", 100.0, 1.0));
+    let run = rig.auto();
+    assert_eq!((run.chosen.as_str(), run.measured.len()), ("blas-int8", 0));
+    assert!(run.said.contains("avoiding lt-fp8: it hung"));
+    rig.broken = Some("blas");
+    assert_eq!(rig.auto().chosen, "fused-int8 128x256x128");
 }
