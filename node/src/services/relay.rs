@@ -3,11 +3,16 @@
 //! Whatever cannot be settled here at small cost is dropped. If it matters, its sender's status
 //! says so, and sync fetches it.
 
-use std::{collections::HashSet, pin::Pin, sync::Arc};
+use std::{
+    collections::HashSet,
+    pin::Pin,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
-use zpu_consensus::{Block, Fault, Proven, RuleError, Transaction};
+use zpu_consensus::{Fault, Proven, RuleError, Transaction};
 use zpu_p2p::{
     Ban, CompactBlock, Gossip, PeerId,
     wire::{Request, Response, Topic},
@@ -23,11 +28,14 @@ use crate::{
 /// Blocks whose missing transactions are being fetched, each from another peer. Each holds up to
 /// 5 MB.
 const MAX_FETCHES: usize = 8;
+/// Claiming a newer version costs nothing and bans nobody, so it must not fill the log.
+const VERSION_WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 struct Relay {
     node: Arc<Node>,
     fetching: Arc<Mutex<HashSet<PeerId>>>,
+    warned_of_version: Arc<Mutex<Option<Instant>>>,
 }
 
 /// A block whose header is proven, with as much of its body as the pool has.
@@ -40,7 +48,7 @@ struct Partial {
 type Verdict = Result<Option<Vec<u8>>, ChainError>;
 
 pub(super) async fn run(node: Arc<Node>, mut inbox: mpsc::Receiver<Gossip>) {
-    let relay = Relay { node, fetching: Arc::default() };
+    let relay = Relay { node, fetching: Arc::default(), warned_of_version: Arc::default() };
     // One at a time, so that a parent is stored before its child is looked at.
     while let Some(gossip) = inbox.recv().await {
         let (peer, payload) = (gossip.peer, gossip.payload.clone());
@@ -92,12 +100,6 @@ impl Relay {
     fn open(&self, peer: PeerId, payload: Vec<u8>) -> Result<Option<Partial>, ChainError> {
         let chain = &self.node.chain;
         let compact = CompactBlock::decode(&payload)?;
-        if compact.short_ids.len() > Block::MAX_TRANSACTIONS {
-            return Err(RuleError::Malformed {
-                reason: "more short ids than any block has".into(),
-            }
-            .into());
-        }
         let linked = match chain.link(&compact.header, clock::unix_ms()) {
             Err(ChainError::Rule(RuleError::TooEarly { wait_ms })) => {
                 self.node.hold(&compact.header, wait_ms, self.clone().take(peer, payload, None))?;
@@ -108,6 +110,8 @@ impl Relay {
         if !linked.outweighs(chain.snapshot().tip())
             || linked.total_work < chain.params().minimum_total_work
             || !chain.has_weights_for(&linked)
+            // Or one valid header, repeated with other short ids, would search the pool each time.
+            || self.fetching.lock().contains(&peer)
         {
             return Ok(None);
         }
@@ -154,13 +158,22 @@ impl Relay {
         .await
     }
 
+    fn warn_of(&self, error: &RuleError) {
+        if matches!(error, RuleError::BadVersion { .. }) {
+            let mut warned = self.warned_of_version.lock();
+            if warned.is_some_and(|at| at.elapsed() < VERSION_WARNING_INTERVAL) {
+                return;
+            }
+            *warned = Some(Instant::now());
+        }
+        zpu_p2p::sync::warn_of(error);
+    }
+
     fn conclude(&self, peer: PeerId, gossip: Option<Gossip>, verdict: Verdict) {
         let network = &self.node.network;
         let mut news = verdict.unwrap_or_else(|error| {
             match error {
-                ChainError::Rule(error) if error.fault() == Fault::None => {
-                    zpu_p2p::sync::warn_of(&error)
-                }
+                ChainError::Rule(error) if error.fault() == Fault::None => self.warn_of(&error),
                 ChainError::Rule(error) => network.ban(Ban::for_breaking(peer, &error)),
                 ChainError::Store(_) | ChainError::Stopping => {}
             }
