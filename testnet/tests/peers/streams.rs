@@ -1,0 +1,74 @@
+//! Peers whose messages are too large or too slow, or who never read ours.
+
+use anyhow::Result;
+use zpu_consensus::Header;
+use zpu_p2p::{
+    limits::{MAX_HEADERS, MAX_REQUEST_SIZE},
+    wire::{Request, Response},
+};
+use zpu_testnet::{FEE, PATIENCE, wait_for, wait_until};
+
+use crate::{
+    arena::{Arena, Mode, STRANGER},
+    peer::RUNTIME,
+    raw::{Frame, RawPeer, Script},
+};
+
+scenarios!(oversized_messages, trickled_messages, unread_responses);
+
+const LARGEST_HEADERS: usize = 5 + MAX_HEADERS * Header::SIZE;
+
+fn crowd(arena: &Arena, count: usize, script: &Script) -> Result<Vec<RawPeer>> {
+    (0..count).map(|_| RawPeer::joining(&arena.node, script.clone())).collect()
+}
+
+fn oversized_messages(mode: Mode) -> Result<()> {
+    let mut arena = Arena::new(mode, mode.chain(|_| ()))?;
+    let huge = Frame::stating(u32::MAX as usize, 1 << 20);
+    // The length alone earns the ban: these bodies never arrive.
+    for answer in [huge.clone(), Frame::stating(LARGEST_HEADERS + 1, 0)] {
+        let peer = RawPeer::joining(&arena.node, Script { answer, ..Script::default() })?;
+        let ban = wait_for("a ban", PATIENCE, || {
+            let mut bans = arena.node.api().peers()?.banned.into_iter();
+            Ok(bans.find(|ban| ban.peer_id == peer.id.to_string()))
+        })?;
+        assert!(ban.code == "malformed" && ban.reason.contains("above"), "{ban:?}");
+    }
+    let script = Script {
+        answer: Frame::of(&Response::Busy),
+        requests: vec![huge; 12],
+        gossip: Some(vec![1; 16 << 20]),
+    };
+    let peers = crowd(&arena, 8, &script)?;
+    wait_until("each to be asked", || peers.iter().all(RawPeer::has_answered))?;
+    arena.holds_up()
+}
+
+fn trickled_messages(mode: Mode) -> Result<()> {
+    let mut arena = Arena::new(mode, mode.chain(|_| ()))?;
+    let nearly = |length| Frame::stating(length, length - 1000);
+    let requests = vec![nearly(MAX_REQUEST_SIZE); 14];
+    let peers =
+        crowd(&arena, 48, &Script { answer: nearly(LARGEST_HEADERS), requests, gossip: None })?;
+    wait_until("each to be asked", || peers.iter().all(RawPeer::has_answered))?;
+    arena.holds_up()
+}
+
+fn unread_responses(mode: Mode) -> Result<()> {
+    let mut chain = mode.chain(|_| ());
+    let (genesis, key) = (chain.params().genesis().hash, zpu_genesis::dev_key(0));
+    let count = chain.params().max_block_transactions.into();
+    let full = (0..count).map(|nonce| key.transfer(&genesis, STRANGER, 1, FEE, nonce)).collect();
+    let block = chain.push(full).clone();
+    let mut arena = Arena::new(mode, chain)?;
+
+    let request = Request::Bodies(vec![block.header.hash()]);
+    let requests = vec![Frame::of(&request); 12];
+    let script = Script { answer: Frame::of(&Response::Busy), requests, gossip: None };
+    let peers = crowd(&arena, 48, &script)?;
+    wait_until("each to be asked", || peers.iter().all(RawPeer::has_answered))?;
+    arena.holds_up()?;
+    let answer = arena.honest.network.request(arena.node.peer_id().parse()?, request);
+    assert!(RUNTIME.block_on(answer)? == Response::Bodies(vec![block.transactions]));
+    Ok(())
+}
