@@ -81,7 +81,7 @@ pub(super) struct BlockOptions {
 /// A block, with its transactions
 #[utoipa::path(
     get, path = "/v1/blocks/{id}", tag = "blocks",
-    params(("id" = String, Path, description = "A height or a hash"), BlockOptions),
+    params(("id" = String, Path, description = "A height or a hash", pattern = "^([0-9]{1,20}|[0-9a-fA-F]{64})$"), BlockOptions),
     responses((status = 200, description = "The block", body = Block), Errors),
 )]
 pub(super) async fn block(
@@ -106,7 +106,7 @@ pub(super) async fn block(
 /// A block's bytes
 #[utoipa::path(
     get, path = "/v1/blocks/{id}/raw", tag = "blocks",
-    params(("id" = String, Path, description = "A height or a hash")),
+    params(("id" = String, Path, description = "A height or a hash", pattern = "^([0-9]{1,20}|[0-9a-fA-F]{64})$")),
     responses((status = 200, description = "The bytes", body = Raw), Errors),
 )]
 pub(super) async fn raw(State(api): State<Api>, Segment(id): Segment<BlockId>) -> Reply<Raw> {

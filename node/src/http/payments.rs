@@ -24,7 +24,8 @@ const LISTED_POOLED: usize = 100;
 
 /// An account's balance and nonce
 #[utoipa::path(
-    get, path = "/v1/accounts/{address}", tag = "payments", params(("address" = String, Path)),
+    get, path = "/v1/accounts/{address}", tag = "payments",
+    params(("address" = String, Path, description = "Bech32m, starting with tzpu1")),
     responses((status = 200, description = "The account; all zero if it does not exist", body = Account), Errors),
 )]
 pub(super) async fn account(
@@ -59,7 +60,7 @@ pub(super) struct HistoryOptions {
 /// An address's transfers and rewards
 #[utoipa::path(
     get, path = "/v1/accounts/{address}/history", tag = "payments",
-    params(("address" = String, Path), HistoryOptions),
+    params(("address" = String, Path, description = "Bech32m, starting with tzpu1"), HistoryOptions),
     responses((status = 200, description = "A page", body = History), Errors),
 )]
 pub(super) async fn history(
@@ -140,7 +141,8 @@ fn pooled(pool: &mempool::Mempool, transaction: &VerifiedTransaction) -> PooledT
 
 /// A transaction, pooled or confirmed
 #[utoipa::path(
-    get, path = "/v1/transactions/{id}", tag = "payments", params(("id" = String, Path)),
+    get, path = "/v1/transactions/{id}", tag = "payments",
+    params(("id" = String, Path, pattern = "^[0-9a-fA-F]{64}$")),
     responses((status = 200, description = "The transaction", body = TransactionInfo), Errors),
 )]
 pub(super) async fn transaction(

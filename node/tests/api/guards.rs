@@ -147,6 +147,22 @@ fn streams_are_limited_and_a_closed_one_frees_its_place() -> Result<()> {
 }
 
 #[test]
+fn connections_leave_half_of_the_open_files_to_the_node() -> Result<()> {
+    let limit = ["sh", "-c", r#"ulimit -n 256 && exec "$@""#, "sh"];
+    let node = Launch::new(&easy_params())?.through(limit).start()?;
+    let answered = || {
+        let mut stream = TcpStream::connect(node.api().url().trim_start_matches("http://")).ok()?;
+        stream.set_read_timeout(Some(PATIENCE)).ok()?;
+        stream.write_all(b"GET /health HTTP/1.1\r\nhost: localhost\r\n\r\n").ok()?;
+        stream.read_exact(&mut [0]).ok().map(|()| stream)
+    };
+    let held = Vec::from_iter((0..200).map_while(|_| answered()));
+    assert_eq!(held.len(), 128);
+    drop(held);
+    wait_for("a free place", PATIENCE, || Ok(answered())).map(drop)
+}
+
+#[test]
 fn a_request_that_never_ends_loses_its_connection() -> Result<()> {
     let api = Api::start(&[])?;
     let mut stream = TcpStream::connect(api.node.api().url().trim_start_matches("http://"))?;

@@ -142,6 +142,23 @@ test("a GPU's rate, power and path are shown, and its name stays text", async (t
   assert.deepEqual(page.faults, []);
 });
 
+test("sync shows its progress", async (t) => {
+  const node = await startNode(t, []);
+  const page = await open(t, browser, node);
+  // A real sync is over too soon to be seen for certain.
+  const json = {
+    ...(await node.cli("status")),
+    sync: "syncing",
+    height: 500,
+    sync_target_height: 2000,
+  };
+  await page.route("**/v1/status*", (route) => route.fulfill({ json }));
+  await sees(page, ".notice", "1,500 blocks to go");
+  assert.equal(await page.getByRole("progressbar").evaluate((bar) => bar.position), 0.25);
+  await photograph(page, "syncing");
+  assert.deepEqual(page.faults, []);
+});
+
 test("a guarded node asks for its token, and streams events with it", async (t) => {
   const token = "a-long-enough-token-for-a-test";
   const page = await open(t, browser, await startNode(t, ["--bootstrap"], token));
