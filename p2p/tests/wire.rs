@@ -98,7 +98,7 @@ fn gossip_is_pinned() {
 
 #[test]
 fn a_compact_block_is_rebuilt_from_the_transactions_at_hand() {
-    let known = [(&B, &TRANSACTION), (&Hash::ZERO, &TRANSACTION)];
+    let known = [(B, &TRANSACTION), (Hash::ZERO, &TRANSACTION)];
     let body = CompactBlock::new(HEADER, &[A, B]).rebuild(known.into_iter());
     assert_eq!(body, [None, Some(TRANSACTION)]);
 }
