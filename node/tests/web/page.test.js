@@ -79,7 +79,7 @@ test("every page of a mining node works, and fits a phone", async (t) => {
   const address = await first.newAddress("miner");
   const mining = ["--mine", "--backend", "cpu", "--threads", "1", "--coinbase", address];
   const node = await startNode(t, ["--bootnodes", first.listen_addrs[0], ...mining]);
-  const { id } = await pay(first, address, "999999.12345678");
+  const { id } = await pay(node, address, "999999.12345678");
   for (const [device, options] of Object.entries({
     desktop: DESKTOP,
     phone: { ...PHONE, colorScheme: "dark" },
@@ -98,6 +98,8 @@ test("every page of a mining node works, and fits a phone", async (t) => {
     ];
     for (const [path, selector, text] of pages) {
       await page.goto(`/#/${path}`);
+      // Or the last page, still on show, could pass for this one.
+      await page.reload();
       await sees(page, selector, text);
       await photograph(page, `${device}-${path.split(/[/?]/)[0] || "overview"}`);
       const overflow = await page.evaluate(
