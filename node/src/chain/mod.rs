@@ -19,8 +19,8 @@ use zpu_api::{Event, Reorganised};
 use zpu_consensus::{Branch, Fault, Params, RuleError, VerifiedBlock};
 use zpu_storage::{Durability, Store, StoreError};
 
-pub use self::{import::ImportError, snapshot::Snapshot};
 pub(crate) use self::stages::at_tip;
+pub use self::{import::ImportError, snapshot::Snapshot};
 use self::{
     proofs::Proofs,
     recent::Recent,
