@@ -84,8 +84,7 @@ impl Arena {
         }
     }
 
-    /// Like [`Self::holds_up`], while `attack` runs again and again with the honest chain's
-    /// state at the start.
+    /// Like [`Self::holds_up`], while `attack` runs again and again.
     pub(crate) fn holds_up_under(
         &mut self,
         mut attack: impl FnMut() -> Result<()> + Send,

@@ -95,3 +95,21 @@ fn a_fork_that_overspends(mode: Mode) -> Result<()> {
     }
     arena.holds_up()
 }
+
+/// The honest copy of the announcement is then a duplicate, which gossip never delivers.
+#[test]
+fn a_block_that_a_withholding_peer_announces_first_comes_from_another() -> Result<()> {
+    let mut arena = Arena::new(Mode::Patient, Mode::Patient.chain(|_| ()))?;
+    let withholder = Peer::joining(&arena.node, withhold)?;
+    let block = arena.chain.push(vec![arena.chain.payment(0, STRANGER, 7)]).clone();
+    wait_until("its transactions to be asked for", || {
+        withholder.announce(&block);
+        withholder.asked() > 0
+    })?;
+    withholder.offer(arena.chain.blocks());
+    wait_until("its body to be asked for", || withholder.asked() > 2)?;
+    arena.honest.offer(arena.chain.blocks());
+    arena.honest.announce(&block);
+    arena.node.wait_tip(&block.header.hash())?;
+    arena.holds_up()
+}

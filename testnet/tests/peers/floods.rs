@@ -1,5 +1,10 @@
 //! Peers that send too much, or are too many.
 
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
+
 use anyhow::Result;
 use zpu_consensus::{Transaction, encode};
 use zpu_p2p::{
@@ -72,7 +77,7 @@ fn request_floods(mode: Mode) -> Result<()> {
 fn many_identities(mode: Mode) -> Result<()> {
     let mut arena = Arena::new(mode, mode.chain(|_| ()))?;
     let (params, api) = (arena.chain.params().clone(), arena.node.api().clone());
-    let dial = |_| Peer::start(&params, Some(arena.node.address()), Some);
+    let dial = |_| Peer::start(&params, arena.node.address(), Some);
     let _crowd = (0..MAX_INBOUND + 16).map(dial).collect::<Result<Vec<_>>>()?;
     arena.node.wait("the inbound slots to fill", |status| status.peers >= MAX_INBOUND)?;
     arena.holds_up()?;
@@ -87,7 +92,7 @@ fn a_node_whose_inbound_slots_are_full_still_dials_out() -> Result<()> {
     // Stopped, it keeps its port and answers nobody.
     bootnode.signal(zpu_testnet::Signal::STOP)?;
     let node = Launch::new(chain.params())?.joining(&bootnode).start()?;
-    let dial = |_| Peer::start(chain.params(), Some(node.address()), Some);
+    let dial = |_| Peer::start(chain.params(), node.address(), Some);
     let _crowd = (0..MAX_INBOUND + 4).map(dial).collect::<Result<Vec<_>>>()?;
     node.wait("the inbound slots to fill", |status| status.peers >= MAX_INBOUND)?;
 
@@ -96,4 +101,45 @@ fn a_node_whose_inbound_slots_are_full_still_dials_out() -> Result<()> {
     let peers = node.api().peers()?.peers;
     assert!(peers.iter().any(|peer| peer.outbound && peer.peer_id == bootnode.peer_id()));
     Ok(())
+}
+
+#[test]
+fn reconnecting_does_not_refill_a_peers_rate() -> Result<()> {
+    let params = zpu_testnet::easy_params();
+    let node = Launch::new(&params)?.start()?;
+    let (id, request) = (node.peer_id().parse()?, Request::Status(params.genesis().into()));
+    let (start, mut answered) = (Instant::now(), 0);
+    for _ in 0..5 {
+        let peer = Peer::start_as([1; 32], &params, node.address(), Some)?;
+        wait_until("a connection", || peer.is_connected())?;
+        for _ in 0..50 {
+            let all = (0..8).map(|_| peer.network.request(id, request.clone()));
+            let answers = RUNTIME.block_on(futures::future::join_all(all));
+            answered += answers.iter().filter(|it| matches!(it, Ok(Response::Status(_)))).count();
+        }
+        drop(peer);
+        node.wait("the peer to leave", |status| status.peers == 0)?;
+    }
+    // A burst of 400, and 200 a second.
+    let allowed = 400 + start.elapsed().as_millis() as usize / 5 + 1;
+    assert!((300..=allowed).contains(&answered), "{answered} answers, {allowed} allowed");
+    Ok(())
+}
+
+#[test]
+fn a_peer_that_keeps_exceeding_its_rate_is_disconnected_and_not_banned() -> Result<()> {
+    let mut arena = Arena::new(Mode::Patient, Mode::Patient.chain(|_| ()))?;
+    let (mut stale, peer) = (arena.chain.blocks()[0].clone(), Peer::joining(&arena.node, Some)?);
+    wait_until("it to be thrown out", || {
+        for _ in 0..10 {
+            for _ in 0..100 {
+                stale.header.nonce += 1;
+                peer.announce(&stale);
+            }
+            thread::sleep(Duration::from_millis(10));
+        }
+        arena.node.log().contains("keeps sending too much")
+    })?;
+    assert_eq!(arena.node.api().peers()?.banned, []);
+    arena.holds_up()
 }

@@ -54,7 +54,7 @@ fn bad_proofs(mode: Mode) -> Result<()> {
     let (params, address) = (arena.chain.params().clone(), arena.node.address().to_string());
     let mut recent = std::collections::VecDeque::new();
     arena.holds_up_under(|| {
-        let peer = Peer::start(&params, Some(&address), Some)?;
+        let peer = Peer::start(&params, &address, Some)?;
         peer.offer(&forged);
         recent.push_front(peer);
         recent.truncate(8);

@@ -28,7 +28,7 @@ fn limits_and_bans_hold_for_an_address_whatever_its_identities() -> Result<()> {
     let setting = |name| env::var(name).context("run scripts/netns-scenario instead");
     let params = zpu_genesis::from_toml(&fs::read(setting("ZPU_NETNS_SPEC")?)?)?;
     let node = setting("ZPU_NETNS_NODE")?;
-    let crowd = || (0..12).map(|_| Peer::start(&params, Some(&node), Some)).collect::<Result<_>>();
+    let crowd = || (0..12).map(|_| Peer::start(&params, &node, Some)).collect::<Result<_>>();
 
     let first: Vec<_> = crowd()?;
     wait_until("its share of slots", || connected(&first) >= MAX_INBOUND_PER_ADDRESS)?;

@@ -43,10 +43,19 @@ pub(crate) struct Peer {
 }
 
 impl Peer {
-    /// A peer that dials `target`, or else listens on loopback. It has only the genesis block.
+    /// A peer that dials `target`, and listens nowhere. It has only the genesis block.
     pub(crate) fn start(
         params: &Params,
-        target: Option<&str>,
+        target: &str,
+        twist: impl Fn(Response) -> Option<Response> + Send + Sync + 'static,
+    ) -> Result<Self> {
+        Self::start_as(std::array::from_fn(|_| fastrand::u8(..)), params, target, twist)
+    }
+
+    pub(crate) fn start_as(
+        identity: [u8; 32],
+        params: &Params,
+        target: &str,
         twist: impl Fn(Response) -> Option<Response> + Send + Sync + 'static,
     ) -> Result<Self> {
         let genesis = params.genesis();
@@ -56,10 +65,10 @@ impl Peer {
         let answering = shared.clone();
         let config = Config {
             genesis: genesis.hash,
-            identity: std::array::from_fn(|_| fastrand::u8(..)),
-            listen: if target.is_none() { vec!["127.0.0.1:0".parse()?] } else { Vec::new() },
+            identity,
+            listen: Vec::new(),
             external: Vec::new(),
-            bootnodes: target.into_iter().map(str::parse).collect::<Result<_, _>>()?,
+            bootnodes: vec![target.parse()?],
             known_peers: Vec::new(),
             discovery: false,
             mdns: false,
@@ -76,7 +85,7 @@ impl Peer {
         node: &Node,
         twist: impl Fn(Response) -> Option<Response> + Send + Sync + 'static,
     ) -> Result<Self> {
-        let peer = Self::start(node.launch().params(), Some(node.address()), twist)?;
+        let peer = Self::start(node.launch().params(), node.address(), twist)?;
         let id = peer.id().to_string();
         wait_for("a test peer to connect", PATIENCE, || {
             let listed = node.api().peers()?.peers.iter().any(|it| it.peer_id == id);
