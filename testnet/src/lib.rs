@@ -13,12 +13,15 @@
 //! ```
 
 mod builder;
+mod devnet;
 mod head;
 mod launch;
 mod node;
 mod wait;
 
 pub use builder::{ChainBuilder, FEE, easy_params, easy_spec};
+#[doc(hidden)]
+pub use devnet::devnet_main;
 pub use launch::{Launch, binary, command};
 pub use node::{Node, Signal};
 pub use wait::{PATIENCE, now_ms, wait_for, wait_until};

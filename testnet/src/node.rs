@@ -14,6 +14,8 @@ use zpu_consensus::Hash;
 
 use crate::{Launch, PATIENCE, launch::FREE_PORT, wait_for};
 
+/// Makes a node stop when its stdin closes, as it does however this process ends.
+pub(crate) const EXIT_WITH_STDIN: &str = "--exit-with-stdin";
 const QUOTED_LOG_LINES: usize = 20;
 
 /// The `node.json` that a node writes once it has started.

@@ -1,0 +1,179 @@
+//! `zpu-devnet load`.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
+use zpu_api::{Client, ClientError};
+use zpu_consensus::{Address, Hash, Params, SecretKey};
+use zpu_genesis::{DEV_ACCOUNTS, dev_key};
+
+use super::{Report, log, scan::Scan};
+use crate::{FEE, wait_for, wait_until};
+
+/// The connections to the node. Each has its own senders, so that nonces arrive in order.
+const LANES: u64 = 4;
+/// Up to this rate each sender pays once a second, far below the pool's limit for one sender.
+const MAX_SENDERS: u64 = 2000;
+const AMOUNT: u64 = 1000;
+/// How long the count of confirmed payments may stand still.
+const STALL: Duration = Duration::from_secs(120);
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// The API of a node whose chain funds the dev accounts
+    #[arg(long, value_name = "URL", default_value = zpu_api::DEFAULT_URL)]
+    node: String,
+    /// Payments a second
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=20_000))]
+    tps: u64,
+    /// How long to send for
+    #[arg(long, value_name = "S", value_parser = clap::value_parser!(u64).range(1..=3600))]
+    seconds: u64,
+}
+
+#[derive(Default)]
+struct Sent {
+    accepted: HashSet<Hash>,
+    /// How many were refused with each code.
+    refused: BTreeMap<String, u64>,
+}
+
+pub(super) fn run(args: &Args) -> Result<Report> {
+    let api = Client::new(&args.node, None);
+    let (genesis, dev) = (api.block(0)?.summary, Params::new(zpu_genesis::dev())?);
+    ensure!(
+        genesis.state_root == dev.genesis().header.state_root,
+        "the node's chain does not start with the dev accounts: use a node of `zpu-devnet up` \
+         or of `zpu-node --dev`"
+    );
+
+    let count = args.tps.min(MAX_SENDERS).next_multiple_of(LANES);
+    // These keys hold only coins that anybody can take from the dev accounts.
+    let random_key = |_| SecretKey::from_bytes(&[(); 32].map(|()| fastrand::u8(..)));
+    let senders: Vec<_> = (0..count).map(random_key).collect();
+    let each = (args.tps * args.seconds).div_ceil(count) * (AMOUNT + FEE);
+    log(&format!("funding {count} senders from the dev accounts"));
+    fund(&api, &genesis.hash, &senders, each)
+        .context("cannot fund the senders. Is any node mining?")?;
+
+    log(&format!("sending {} payments a second for {} s", args.tps, args.seconds));
+    let start = Instant::now();
+    let sent = send(args, &genesis.hash, &senders)?;
+    let sending_s = start.elapsed().as_secs_f64();
+
+    let accepted = sent.accepted.len();
+    log(&format!("waiting for {accepted} accepted payments"));
+    let allocated = dev.allocations.iter().map(|(address, _)| *address);
+    let mut scan = Scan::new(&api, genesis.hash, allocated, &sent.accepted);
+    let balances = settle(&mut scan, accepted)?;
+    let allocations: u128 = dev.allocations.iter().map(|(_, units)| u128::from(*units)).sum();
+    let (supply, confirmed, height) =
+        (allocations + scan.rewards(), scan.confirmed(), scan.height());
+
+    let tps = accepted as f64 / sending_s.max(args.seconds as f64);
+    let refused: u64 = sent.refused.values().sum();
+    let codes: String = sent.refused.iter().map(|(code, n)| format!(", {n} {code}")).collect();
+    let failures = [
+        (accepted == 0, "the node accepted no payment"),
+        (confirmed < accepted, "some accepted payments were not confirmed"),
+        (balances != supply, "the sum of the balances is not the allocations plus the rewards"),
+    ];
+    Ok(Report {
+        text: format!(
+            "accepted   {accepted} ({tps:.0} a second)\nrefused    {refused}{codes}\n\
+             confirmed  {confirmed}, by height {height}\nbalances   {balances} units\n\
+             supply     {supply} units, allocated or rewarded"
+        ),
+        json: json!({
+            "accepted": accepted,
+            "refused": refused,
+            "refusals": sent.refused,
+            "confirmed": confirmed,
+            "tps": tps,
+            "height": height,
+            "balances": balances.to_string(),
+            "supply": supply.to_string(),
+            "elapsed_s": start.elapsed().as_secs_f64(),
+        }),
+        failure: failures.iter().find(|(failed, _)| *failed).map(|(_, why)| why.to_string()),
+    })
+}
+
+/// Pays each sender from a dev account, and waits until all can spend.
+fn fund(api: &Client, genesis: &Hash, senders: &[SecretKey], each: u64) -> Result<()> {
+    for (sender, index) in senders.iter().zip((0..DEV_ACCOUNTS).cycle()) {
+        let payer = dev_key(index);
+        let nonce = api.account(&payer.address())?.next_nonce;
+        let payment = payer.transfer(genesis, sender.address(), each, FEE, nonce);
+        wait_for("room in the pool", STALL, || match api.submit_transaction(&payment) {
+            Err(error) if matches!(error.code(), Some("pool_full" | "not_synced")) => Ok(None),
+            receipt => Ok(Some(receipt?)),
+        })?;
+    }
+    senders.iter().map(SecretKey::address).try_for_each(|sender| {
+        wait_until("a block", || api.account(&sender).is_ok_and(|it| it.balance >= each))
+    })
+}
+
+fn send(args: &Args, genesis: &Hash, senders: &[SecretKey]) -> Result<Sent> {
+    let start = Instant::now();
+    let recipients: Vec<Address> = senders.iter().rev().map(SecretKey::address).collect();
+    let lane = |lane: u64| -> Result<Sent> {
+        let api = Client::new(&args.node, None);
+        let (mut sent, mut nonces) = (Sent::default(), vec![0; senders.len()]);
+        for number in (lane..args.tps * args.seconds).step_by(LANES as usize) {
+            let due = Duration::from_secs_f64(number as f64 / args.tps as f64);
+            thread::sleep(due.saturating_sub(start.elapsed()));
+            let at = number as usize % senders.len();
+            let payment = senders[at].transfer(genesis, recipients[at], AMOUNT, FEE, nonces[at]);
+            match api.submit_transaction(&payment) {
+                Ok(receipt) => {
+                    sent.accepted.insert(receipt.id);
+                    nonces[at] += 1;
+                }
+                Err(ClientError::Refused(error)) => {
+                    *sent.refused.entry(error.code).or_default() += 1
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(sent)
+    };
+    thread::scope(|scope| {
+        let lanes: Vec<_> = (0..LANES).map(|index| scope.spawn(move || lane(index))).collect();
+        let mut all = Sent::default();
+        for lane in lanes {
+            let sent = lane.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+            all.accepted.extend(sent.accepted);
+            for (code, count) in sent.refused {
+                *all.refused.entry(code).or_default() += count;
+            }
+        }
+        Ok(all)
+    })
+}
+
+/// The sum of the balances at a tip that confirms every payment, or after [`STALL`] at any tip.
+fn settle(scan: &mut Scan, accepted: usize) -> Result<u128> {
+    let (mut most, mut progressed) = (0, Instant::now());
+    loop {
+        scan.follow()?;
+        if scan.confirmed() > most {
+            (most, progressed) = (scan.confirmed(), Instant::now());
+        }
+        let stalled = progressed.elapsed() > STALL;
+        if scan.confirmed() == accepted || stalled {
+            let balances = scan.sum_of_balances()?;
+            // A reorganisation meanwhile may have put payments back in the pool.
+            if scan.confirmed() == accepted || stalled {
+                return Ok(balances);
+            }
+        }
+        thread::sleep(Duration::from_millis(200));
+    }
+}

@@ -1,0 +1,246 @@
+//! `zpu-devnet up`.
+
+use std::{
+    path::{Path, PathBuf},
+    process::Stdio,
+    sync::mpsc::{self, Receiver},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, bail};
+use serde_json::{Value, json};
+use zpu_api::Status;
+use zpu_consensus::{ChainSpec, Params};
+use zpu_miner_gpu::MiningArgs;
+
+use super::{
+    Profile, Report, log,
+    network::{Network, State},
+    print,
+    view::{self, View},
+};
+use crate::{PATIENCE, node::EXIT_WITH_STDIN};
+
+/// One CPU thread makes a thousand or more attempts a second, and difficulty rises from here.
+const V01_BASE_DIFFICULTY: u64 = 512;
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+/// Branches of equal work stay apart until one gets another block.
+const TIE_BREAKS: usize = 5;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// How many nodes to run
+    #[arg(long, value_name = "N", default_value_t = 4,
+          value_parser = clap::value_parser!(u8).range(1..=64))]
+    nodes: u8,
+    /// How many of them mine; with 0, point `zpu-cli mine` at one
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    miners: u8,
+    /// The proof of work
+    #[arg(long, default_value = "dev")]
+    profile: Profile,
+    /// Stop at this height or above, and check that all nodes and a fresh resync have one tip
+    #[arg(long, value_name = "N")]
+    blocks: Option<u64>,
+    /// Keep the nodes' data and logs here [default: a temporary folder]
+    #[arg(long, value_name = "DIR")]
+    dir: Option<PathBuf>,
+    #[command(flatten)]
+    mining: MiningArgs,
+}
+
+impl Args {
+    pub(super) fn validate(&self) -> Result<(), String> {
+        if self.miners > self.nodes {
+            return Err(format!("--miners is {}, and --nodes is only {}", self.miners, self.nodes));
+        }
+        self.mining.validate().map_err(|error| error.to_string())
+    }
+
+    fn params(&self) -> Result<Params> {
+        Ok(Params::new(match self.profile {
+            Profile::Dev => zpu_genesis::dev(),
+            Profile::V01 => ChainSpec {
+                name: "dev-v01".into(),
+                pow_profile: zpu_pow::Profile::V01,
+                base_difficulty: V01_BASE_DIFFICULTY,
+                ..zpu_genesis::dev()
+            },
+        })?)
+    }
+
+    /// Unless told otherwise, the miners share the cores.
+    fn mining(&self) -> MiningArgs {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let share = (cores / usize::from(self.miners.max(1))).max(1);
+        MiningArgs { threads: self.mining.threads.or(Some(share)), ..self.mining.clone() }
+    }
+}
+
+struct Devnet {
+    network: Network,
+    view: View,
+    interrupts: Receiver<()>,
+    miners: usize,
+}
+
+pub(super) fn run(args: &Args, json: bool) -> Result<()> {
+    let (interrupts, params) = (interrupts()?, args.params()?);
+    let temporary;
+    let folder: &Path = match &args.dir {
+        Some(folder) => folder,
+        None => {
+            temporary = tempfile::TempDir::with_prefix("zpu-devnet-")
+                .context("cannot make a temporary folder: name one with --dir")?;
+            temporary.path()
+        }
+    };
+    let (network, view) = (Network::new(&args.mining()), View::new(json));
+    let mut devnet = Devnet { network, view, interrupts, miners: args.miners.into() };
+    for index in 0..args.nodes {
+        devnet.network.add(&params, folder, index < args.miners)?;
+        devnet.pause(Duration::ZERO)?;
+    }
+
+    let nodes = &devnet.network.nodes;
+    let welcome = view::welcome(&params, folder, nodes);
+    match (json, args.blocks) {
+        (false, _) => print(&welcome)?,
+        (true, Some(_)) => log(&welcome),
+        (true, None) => {
+            let list = |field: fn(&crate::Node) -> Value| Value::from_iter(nodes.iter().map(field));
+            let started = json!({
+                "nodes": nodes.len(),
+                "dir": folder.to_string_lossy(),
+                "apis": list(|node| node.api().url().into()),
+                "addresses": list(|node| node.address().into()),
+                "pids": list(|node| node.pid().into()),
+            });
+            print(&started.to_string())?;
+        }
+    }
+    match args.blocks {
+        None => devnet.watch(),
+        Some(blocks) => devnet.converge(blocks)?.deliver(json),
+    }
+}
+
+/// Reports the first Ctrl-C, SIGTERM or SIGHUP. The second ends this process, and so its nodes.
+fn interrupts() -> Result<Receiver<()>> {
+    let (sender, receiver) = mpsc::channel();
+    let mut first = true;
+    ctrlc::set_handler(move || match std::mem::take(&mut first) {
+        true => sender.send(()).unwrap_or(()),
+        false => std::process::exit(1),
+    })?;
+    Ok(receiver)
+}
+
+impl Devnet {
+    fn pause(&self, time: Duration) -> Result<()> {
+        match self.interrupts.recv_timeout(time) {
+            Ok(()) => bail!("interrupted"),
+            Err(_) => Ok(()),
+        }
+    }
+
+    fn look(&mut self) -> Result<Vec<State>> {
+        let states = self.network.states()?;
+        self.view.show(&self.network.nodes, &states);
+        let failures = states[..self.miners].iter().map(State::mining_failure);
+        if let Some([failure, ..]) = failures.collect::<Option<Vec<_>>>().as_deref() {
+            bail!("no worker is left to mine: {failure}");
+        }
+        Ok(states)
+    }
+
+    /// Shows the nodes until Ctrl-C. The user may end some of them to see what the others do.
+    fn watch(&mut self) -> Result<()> {
+        while self.pause(POLL_INTERVAL).is_ok() {
+            if self.look()?.iter().all(|state| matches!(state, State::Ended(_))) {
+                return self.network.check_running();
+            }
+        }
+        Ok(())
+    }
+
+    /// Shows the nodes until all answer and `holds`, or `limit` has passed.
+    fn until(&mut self, limit: Duration, holds: impl Fn(&[Status]) -> bool) -> Result<Vec<Status>> {
+        let start = Instant::now();
+        loop {
+            let states = self.look()?;
+            self.network.check_running()?;
+            let all: Option<Vec<_>> = states.iter().map(|it| it.status().cloned()).collect();
+            match all {
+                Some(all) if holds(&all) || start.elapsed() > limit => return Ok(all),
+                None if start.elapsed() > limit => bail!("a node does not answer"),
+                _ => self.pause(POLL_INTERVAL)?,
+            }
+        }
+    }
+
+    /// Mines to `blocks`, stops the miners, and compares the tips that the nodes end at.
+    fn converge(&mut self, blocks: u64) -> Result<Report> {
+        let same_work = |all: &[Status]| all.iter().all(|it| it.total_work == all[0].total_work);
+        let same_tip = |all: &[Status]| all.iter().all(|it| it.best_hash == all[0].best_hash);
+        let (mut height, mut miners, mut tips) = (blocks, self.miners, Vec::new());
+        for round in 0..=TIE_BREAKS {
+            if round > 0 && self.miners > 0 {
+                miners = 1;
+                self.network.set_mining(0, true)?;
+            }
+            self.until(Duration::MAX, |all| all[0].height >= height)?;
+            for index in (0..miners).rev() {
+                self.network.set_mining(index, false)?;
+            }
+            tips = self.until(PATIENCE, same_work)?;
+            if !same_work(&tips) || same_tip(&tips) && tips[0].height >= blocks {
+                break;
+            }
+            height = blocks.max(tips[0].height + 1);
+        }
+
+        log("resyncing a fresh node from genesis");
+        let resync = self.resync()?;
+        let Status { height, best_hash, state_root, .. } = tips[0];
+        // Only an outside miner can still be moving the tip.
+        let reached = self.miners == 0 || resync["best_hash"] == json!(best_hash);
+        let equal = same_tip(&tips) && resync["equal"] == true && reached;
+        let (nodes, verdict) = (tips.len(), if equal { "have" } else { "do NOT all have" });
+        Ok(Report {
+            text: format!(
+                "{nodes} nodes and a fresh resync {verdict} the tip {best_hash} at height {height}."
+            ),
+            json: json!({
+                "equal": equal,
+                "height": height,
+                "best_hash": best_hash,
+                "state_root": state_root,
+                "nodes": nodes,
+                "tips": Value::from_iter(tips.iter().map(|it| json!(it.best_hash))),
+                "resync": resync,
+            }),
+            failure: (!equal).then(|| "the tips differ: run with --dir to keep the logs".into()),
+        })
+    }
+
+    /// What `zpu-node resync` reports of the last node.
+    fn resync(&self) -> Result<Value> {
+        let node = &self.network.nodes[self.network.nodes.len() - 1];
+        let mut command = node.launch().command();
+        command.args([EXIT_WITH_STDIN, "--json", "resync", "--bootnodes", node.address()]);
+        let log_file = node.launch().folder().join("resync.log");
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut child = command.stderr(std::fs::File::create(&log_file)?).spawn()?;
+        while child.try_wait()?.is_none() {
+            if let Err(interrupted) = self.pause(POLL_INTERVAL) {
+                // This closes its stdin, at which it tidies up and ends.
+                child.wait()?;
+                return Err(interrupted);
+            }
+        }
+        serde_json::from_slice(&child.wait_with_output()?.stdout).with_context(|| {
+            format!("the resync failed:\n{}", std::fs::read_to_string(log_file).unwrap_or_default())
+        })
+    }
+}

@@ -1,0 +1,148 @@
+//! What `zpu-devnet up` shows.
+
+use std::{
+    io::{self, IsTerminal, Write},
+    path::Path,
+    time::{Duration, Instant},
+};
+
+use zpu_api::SyncState;
+use zpu_consensus::{Params, amount};
+use zpu_genesis::{DEV_ACCOUNTS, dev_key};
+
+use super::{log, network::State};
+use crate::{Node, binary};
+
+const LINE_INTERVAL: Duration = Duration::from_secs(1);
+const HEADING: &str = "node  API port  state    height  tip       peers  pool  attempts/s  found";
+const BOLD: &str = "\x1b[1m";
+const GREEN: &str = "\x1b[32m";
+const YELLOW: &str = "\x1b[33m";
+const RED: &str = "\x1b[31m";
+
+/// The addresses, the funded accounts and a payment to try.
+pub(super) fn welcome(params: &Params, folder: &Path, nodes: &[Node]) -> String {
+    let mut lines = vec![format!(
+        "Chain {}, proof of work {}. Data and logs are in {}\n",
+        params.name,
+        params.pow_profile.name(),
+        folder.display()
+    )];
+    lines.push("API and web page of each node:".into());
+    for (index, node) in nodes.iter().enumerate() {
+        lines.push(format!("  {index}  {}  (process {})", node.api().url(), node.pid()));
+    }
+    let funds = amount::format(params.allocations.first().map_or(0, |(_, units)| *units));
+    lines.push(format!("\nDev accounts, which start with {funds} ZPU each:"));
+    lines.extend((0..DEV_ACCOUNTS).map(|i| format!("  {i}  {}", dev_key(i).address())));
+    if let Some(node) = nodes.last() {
+        lines.push(format!(
+            "\nPay someone, from another terminal:\n  \
+             {} send --node {} --dev-account 0 --to {} --amount 1.5 --wait\n",
+            shell_word(&binary("zpu-cli").to_string_lossy()),
+            node.api().url(),
+            dev_key(1).address()
+        ));
+    }
+    lines.join("\n")
+}
+
+fn shell_word(text: &str) -> String {
+    match text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c)) {
+        true => text.into(),
+        false => format!("'{}'", text.replace('\'', r"'\''")),
+    }
+}
+
+/// The nodes' state: a table redrawn in place on a terminal, else a log line for each change.
+pub(super) enum View {
+    Table { drawn_lines: usize, colour: bool },
+    Lines { last: String, at: Option<Instant> },
+}
+
+impl View {
+    pub(super) fn new(json: bool) -> Self {
+        let dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
+        match io::stdout().is_terminal() && !json && !dumb {
+            true => Self::Table { drawn_lines: 0, colour: std::env::var_os("NO_COLOR").is_none() },
+            false => Self::Lines { last: String::new(), at: None },
+        }
+    }
+
+    pub(super) fn show(&mut self, nodes: &[Node], states: &[State]) {
+        match self {
+            Self::Table { drawn_lines, colour } => {
+                *drawn_lines = redraw(&table(nodes, states), *drawn_lines, *colour);
+            }
+            Self::Lines { last, at } => {
+                let height = |state: &State| match state {
+                    State::Answered(status, _) => status.height.to_string(),
+                    State::Silent => "silent".into(),
+                    State::Ended(_) => "ended".into(),
+                };
+                let heights: Vec<_> = states.iter().map(height).collect();
+                let line = format!("heights {}: {}", heights.join(" "), agreement(states));
+                if line != *last && at.is_none_or(|at| at.elapsed() >= LINE_INTERVAL) {
+                    log(&line);
+                    (*last, *at) = (line, Some(Instant::now()));
+                }
+            }
+        }
+    }
+}
+
+fn agreement(states: &[State]) -> String {
+    let statuses = || states.iter().filter_map(State::status);
+    let Some(best) = statuses().max_by_key(|status| status.total_work) else {
+        return "no node answers".into();
+    };
+    let agreeing = statuses().filter(|status| status.best_hash == best.best_hash).count();
+    let (all, tip, difficulty) = (states.len(), best.best_hash, best.difficulty);
+    format!("{agreeing} of {all} at {tip:.8}, difficulty {difficulty}")
+}
+
+/// Each line with its style.
+fn table(nodes: &[Node], states: &[State]) -> Vec<(&'static str, String)> {
+    let mut lines = vec![(BOLD, HEADING.into())];
+    for (index, (node, state)) in nodes.iter().zip(states).enumerate() {
+        let (style, cells) = match state {
+            State::Silent => (RED, "does not answer".into()),
+            State::Ended(ending) => (RED, format!("ended with {ending}")),
+            State::Answered(status, mining) => {
+                let (style, word) = match status.sync {
+                    _ if status.mining => (GREEN, "mining"),
+                    SyncState::Synced => ("", "synced"),
+                    SyncState::Syncing => (YELLOW, "syncing"),
+                    SyncState::Waiting => (YELLOW, "waiting"),
+                };
+                let mined = mining.as_ref().map_or(String::new(), |mining| {
+                    format!("  {:>10.0}  {:>5}", mining.attempts_per_s, mining.accepted)
+                });
+                let (height, tip) = (status.height, status.best_hash);
+                let (peers, pool) = (status.peers, status.mempool);
+                (style, format!("{word:<7} {height:>7}  {tip:.8}  {peers:>5} {pool:>5}{mined}"))
+            }
+        };
+        let port = node.api().url().rsplit(':').next().unwrap_or_default();
+        lines.push((style, format!("{index:>4}  {port:>8}  {cells}")));
+    }
+    lines.push(("", format!("{}. Ctrl-C stops the network.", agreement(states))));
+    lines
+}
+
+/// Draws `lines` over the `drawn` ones before, and returns how many there are now. They are cut
+/// to the window, because the cursor cannot go back over lines that wrapped or scrolled away.
+fn redraw(lines: &[(&str, String)], drawn: usize, colour: bool) -> usize {
+    let window = rustix::termios::tcgetwinsize(io::stdout()).ok();
+    let window = window.filter(|size| size.ws_col > 1 && size.ws_row > 1);
+    let (width, rows) = window.map_or((80, 24), |size| (size.ws_col.into(), size.ws_row.into()));
+    let lines = &lines[..lines.len().min(rows - 1)];
+    let mut frame = if drawn == 0 { String::new() } else { format!("\x1b[{drawn}F") };
+    for (style, text) in lines {
+        let style = if colour { style } else { "" };
+        frame += &format!("{style}{text:.width$}\x1b[0m\x1b[K\n");
+    }
+    // A closed terminal also sends the SIGHUP that stops the network.
+    let _ = write!(io::stdout(), "{frame}\x1b[J").and_then(|()| io::stdout().flush());
+    lines.len()
+}

@@ -1,0 +1,5 @@
+//! `zpu-devnet`.
+
+fn main() -> std::process::ExitCode {
+    zpu_testnet::devnet_main()
+}
