@@ -27,7 +27,7 @@ struct Announcement {
     listen_addrs: Vec<String>,
 }
 
-/// A `zpu-node` process, which is killed when this is dropped.
+/// A `zpu-node` process, which is killed when this is dropped and stops if this process dies.
 pub struct Node {
     child: Child,
     announced: Announcement,
@@ -203,7 +203,12 @@ fn run(launch: &Launch, before: &Announcement) -> Result<Child> {
     }
     let log = File::options().create(true).append(true).open(launch.log_file())?;
     // Its own process group keeps the terminal's Ctrl-C for the program that started it.
-    command.args(&launch.args).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(log);
+    command
+        .arg(EXIT_WITH_STDIN)
+        .args(&launch.args)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(log);
     command.process_group(0).spawn().with_context(|| {
         format!(
             "cannot run {}. Install zpu-node beside this program",

@@ -4,7 +4,7 @@ mod logging;
 mod settings;
 mod signals;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{fmt::Display, io::Write, path::PathBuf, process::ExitCode};
 
 use clap::{CommandFactory, Parser, Subcommand};
 
@@ -30,6 +30,9 @@ struct Cli {
     /// Print the result as one JSON object on one line
     #[arg(long, global = true)]
     json: bool,
+    /// Stop when stdin closes, so that the process cannot outlive the program that started it
+    #[arg(long, global = true, hide = true)]
+    exit_with_stdin: bool,
     #[command(flatten)]
     settings: Settings,
     #[command(subcommand)]
@@ -74,12 +77,17 @@ pub fn main() -> ExitCode {
     match execute(Cli::parse()) {
         Ok(code) => code,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            complain(format_args!("{error:#}"));
             let usage = error.is::<Usage>()
                 || matches!(error.downcast_ref(), Some(zpu_miner_gpu::Error::Usage(_)));
             ExitCode::from(if usage { 2 } else { 1 })
         }
     }
+}
+
+/// Prints an error. Unlike `eprintln!`, it does not panic when stderr is closed or its disk full.
+pub(crate) fn complain(error: impl Display) {
+    writeln!(std::io::stderr(), "error: {error}").ok();
 }
 
 fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
@@ -90,10 +98,13 @@ fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
             tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
         // The runtime is never dropped: that would wait for a batch of proofs that nobody needs.
         let runtime = &*Box::leak(Box::new(runtime));
-        Ok((runtime, Stop::on_signal(runtime)?))
+        Ok((runtime, Stop::on_signal(runtime, cli.exit_with_stdin)?))
     };
     let report = match cli.command {
-        _ if cli.print_config => commands::Report::text(settings.to_toml()?),
+        _ if cli.print_config => {
+            settings.check()?;
+            commands::Report::text(settings.to_toml()?)
+        }
         None => {
             let (runtime, stop) = runtime()?;
             runtime.block_on(run::run(&settings, cli.json, &stop))?;

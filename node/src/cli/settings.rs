@@ -153,6 +153,16 @@ impl Settings {
         })
     }
 
+    /// Checks the values that can be judged without reading a file.
+    pub(crate) fn check(&self) -> anyhow::Result<()> {
+        self.listen()?;
+        self.external_addresses()?;
+        self.bootnodes()?;
+        self.api_address()?;
+        self.coinbase()?;
+        Ok(self.mining.validate()?)
+    }
+
     /// These settings as a config file, with the defaults written out.
     pub(super) fn to_toml(&self) -> anyhow::Result<String> {
         let data_dir = if self.dev { self.data_dir.clone() } else { Some(self.data_dir()?) };

@@ -1,6 +1,7 @@
 //! Ctrl-C and SIGTERM.
 
 use std::{
+    io,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -11,11 +12,11 @@ use std::{
 use tokio::{
     runtime::Runtime,
     signal::unix::{SignalKind, signal},
-    sync::watch,
+    sync::{oneshot, watch},
 };
 
 /// A clean stop gets this long. The database is consistent wherever the process ends.
-const GRACE: Duration = Duration::from_millis(4500);
+const GRACE: Duration = Duration::from_secs(4);
 
 /// The request to stop.
 #[derive(Clone)]
@@ -26,23 +27,32 @@ pub(crate) struct Stop {
 }
 
 impl Stop {
-    /// The first signal asks; a second, or the end of the grace, ends the process.
-    pub(super) fn on_signal(runtime: &Runtime) -> std::io::Result<Self> {
+    /// The first signal asks; a second, or the end of the grace, ends the process. With
+    /// `with_stdin`, the end of stdin asks too.
+    pub(super) fn on_signal(runtime: &Runtime, with_stdin: bool) -> io::Result<Self> {
         let _inside = runtime.enter();
         let mut interrupt = signal(SignalKind::interrupt())?;
         let mut terminate = signal(SignalKind::terminate())?;
         let (ask, asked) = watch::channel(false);
         let stop = Self { flag: Arc::default(), asked };
         let flag = stop.flag.clone();
+        let (close, closed) = oneshot::channel();
+        if with_stdin {
+            std::thread::Builder::new().name("stdin".into()).spawn(move || {
+                io::copy(&mut io::stdin(), &mut io::sink()).ok();
+                close.send(()).ok();
+            })?;
+        }
         runtime.spawn(async move {
             let mut next =
                 async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
-            next().await;
+            tokio::select! { () = next() => {}, Ok(()) = closed => {} };
             tracing::info!("stopping; a second signal forces it");
             flag.store(true, Ordering::Relaxed);
             ask.send_replace(true);
-            tokio::time::timeout(GRACE, next()).await.ok();
-            tracing::warn!("stopped before finishing; the database is intact");
+            let again = tokio::time::timeout(GRACE, next()).await.is_ok();
+            let why = if again { "signalled again" } else { "out of time" };
+            tracing::warn!("{why}: stopped before finishing; the database is intact");
             std::process::exit(1);
         });
         Ok(stop)

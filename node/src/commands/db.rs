@@ -1,11 +1,12 @@
 //! `db check`, `db backup` and `db reset`.
 
 use std::{
+    fs::{self, File},
     path::{Path, PathBuf},
     time::Instant,
 };
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use tempfile::TempDir;
 use zpu_consensus::Params;
 use zpu_storage::{Store, StoreError, View};
@@ -66,7 +67,12 @@ impl Db {
             Self::Backup { dir } => backup(settings, &dir),
             Self::Reset => {
                 let folder = Folder::new(settings, &settings.data_dir()?, &settings.params()?);
-                let (_lock, path) = (folder.lock()?, folder.path.display().to_string());
+                let path = folder.path.display().to_string();
+                if !folder.path.exists() {
+                    let text = format!("there is nothing to delete: {path} does not exist");
+                    return Ok(Report::text(text).with("folder", path));
+                }
+                let _lock = folder.lock()?;
                 folder.reset().with_context(|| format!("cannot reset {path}"))?;
                 Ok(Report::text(format!("deleted the chain in {path}; the keys are kept"))
                     .with("folder", path))
@@ -124,9 +130,22 @@ fn check(settings: &Settings, stop: &Stop) -> anyhow::Result<Report> {
 
 fn backup(settings: &Settings, dir: &Path) -> anyhow::Result<Report> {
     let began = Instant::now();
-    let Stored { params, view, .. } = &Stored::open(settings)?;
-    let copy = Folder::new(settings, dir, params).database();
-    Store::copy(view, &copy, params)
+    let Stored { params, folder, view, .. } = &Stored::open(settings)?;
+    let target = Folder::new(settings, dir, params);
+    let copy = target.database();
+    ensure!(!copy.exists(), "{} exists already: back up to another folder", copy.display());
+    let _lock = target.lock()?;
+    // The copy gets its name only when whole. The next try clears what a killed one left.
+    let partial = copy.with_extension("partial");
+    fs::remove_dir_all(&partial).ok();
+    let written = Store::copy(view, &partial, params).map_err(|error| folder.explain(error));
+    let finish = |()| {
+        fs::rename(&partial, &copy)?;
+        Ok(File::open(&target.path)?.sync_all()?)
+    };
+    written
+        .and_then(finish)
+        .inspect_err(|_| drop(fs::remove_dir_all(&partial)))
         .with_context(|| format!("cannot back up to {}", dir.display()))?;
     Ok(Report::of_tip(&format!("backed up to {}", copy.display()), view.tip(), began))
 }

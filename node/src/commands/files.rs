@@ -15,7 +15,7 @@ use super::{Report, db::Stored};
 use crate::{
     ChainError,
     chain::ImportError,
-    cli::{Settings, Stop},
+    cli::{Settings, Stop, complain},
     clock,
     run::Folder,
     services::Meter,
@@ -50,7 +50,7 @@ pub(crate) fn import(settings: &Settings, path: &Path, stop: &Stop) -> anyhow::R
         return Ok(Report::of_tip("imported", chain.snapshot().tip(), began));
     };
     let message = format!("block {height} is refused with {}: {error}", error.code());
-    eprintln!("error: {message}. The blocks before it are kept");
+    complain(format_args!("{message}. The blocks before it are kept"));
     let report = Report::of_tip("imported in part", chain.snapshot().tip(), began);
     let error = json!({ "height": height, "code": error.code(), "message": message });
     Ok(Report { passed: false, ..report.with("error", error) })

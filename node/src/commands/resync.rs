@@ -9,7 +9,7 @@ use zpu_p2p::{PeerAddress, PeerId, Scope, wire::Status};
 
 use super::Report;
 use crate::{
-    cli::{Settings, Stop, Usage},
+    cli::{Settings, Stop, Usage, complain},
     run::{Folder, random_seed},
     services::{self, Node},
 };
@@ -68,7 +68,7 @@ pub(crate) async fn resync(
     };
     chain.close().ok();
     let (reached, difference) = result?;
-    difference.iter().for_each(|reason| eprintln!("error: {reason}"));
+    difference.iter().for_each(complain);
     let passed = difference.is_none();
     let report = Report::of_tip(
         if passed { "the tips are equal" } else { "the tips differ" },

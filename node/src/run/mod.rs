@@ -7,6 +7,7 @@ use std::{io::Write, sync::Arc, time::Duration};
 use anyhow::Context;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
+use zpu_miner_gpu::MiningArgs;
 use zpu_p2p::{Multiaddr, Scope};
 
 pub(crate) use self::folder::{Folder, quote, random_seed};
@@ -21,11 +22,15 @@ const UPKEEP_INTERVAL: Duration = Duration::from_secs(10);
 
 pub(crate) async fn run(settings: &Settings, json: bool, stop: &Stop) -> anyhow::Result<()> {
     // Everything that a mistyped setting can fail comes before the database is touched.
+    settings.check()?;
     let params = settings.params()?;
     let (listen, external) = (settings.listen()?, settings.external_addresses()?);
     let (bootnodes, coinbase) = (settings.bootnodes_for(&params)?, settings.coinbase()?);
     let (api_address, guard) = (settings.api_address()?, guard(settings)?);
     let bootstrap = settings.bootstrap || settings.dev;
+    if !(settings.mine || settings.dev) && settings.mining != MiningArgs::default() {
+        tracing::warn!("the mining settings have no effect without --mine");
+    }
     raise_file_limit();
 
     let temporary = (settings.dev && settings.data_dir.is_none())
