@@ -1,0 +1,136 @@
+//! Flags, variables, config files and specs.
+
+use std::fs;
+
+use serde_json::Value;
+use zpu_consensus::Address;
+use zpu_testnet::{Launch, command, easy_params};
+
+use crate::support::*;
+
+/// As an editor on Windows would save it, after a paste from a web page.
+fn windows(text: &str) -> String {
+    format!("\u{feff}{}", text.replace('\n', " \r\n").replace(" = ", "\u{a0}=\t"))
+}
+
+fn print_config(config: &str, variables: &[(&str, &str)], flags: &[&str]) -> Result<Ran> {
+    let file = tempfile::NamedTempFile::new()?;
+    fs::write(&file, config)?;
+    let mut node = command("zpu-node");
+    node.args(["--print-config", "--config"]).arg(file.path());
+    run(node.args(flags).envs(variables.iter().copied()))
+}
+
+const CONFIG: &str = "\
+chain = \"dev\"
+data-dir = \"/srv/zpu\"
+api = \"127.0.0.1:1\"
+bootstrap = true
+bootnodes = [\"127.0.0.1:11\"]
+
+[mining]
+threads = 1
+";
+
+#[test]
+fn flags_beat_variables_which_beat_the_config() -> Result<()> {
+    let variables = [
+        ("ZPU_API", "127.0.0.1:2"),
+        ("ZPU_BOOTSTRAP", "no"),
+        ("ZPU_BOOTNODES", "127.0.0.1:12"),
+        ("ZPU_THREADS", "2"),
+    ];
+    let flags = ["--api=127.0.0.1:3", "--bootstrap", "--bootnodes=127.0.0.1:13", "--threads=3"];
+    for (layer, variables, flags) in
+        [(1, &[][..], &[][..]), (2, &variables, &[]), (3, &variables, &flags)]
+    {
+        let expected = [
+            format!("api = \"127.0.0.1:{layer}\""),
+            format!("bootstrap = {}", layer != 2),
+            format!("bootnodes = [\"127.0.0.1:1{layer}\"]"),
+            format!("threads = {layer}"),
+            "data-dir = \"/srv/zpu\"".into(),
+        ];
+        let printed = print_config(CONFIG, variables, flags)?;
+        assert_mentions(printed.ok(), &expected.each_ref().map(String::as_str));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_printed_config_loads_also_with_a_bom_and_crlf() -> Result<()> {
+    let printed = print_config(CONFIG, &[], &[])?;
+    for config in [printed.ok().into(), windows(printed.ok()), windows(CONFIG)] {
+        assert_eq!(print_config(&config, &[], &[])?.ok(), printed.ok());
+    }
+    Ok(())
+}
+
+#[test]
+fn a_mistake_in_a_config_is_named() -> Result<()> {
+    for (right, wrong, code, words) in [
+        ("bootstrap", "bootstarp", 1, &["bootstarp", "line 4"][..]),
+        ("threads", "treads", 1, &["treads", "line 8"]),
+        ("true", "\"yes\"", 1, &["line 4", "boolean"]),
+        ("127.0.0.1:11", "127.0.0.1", 2, &["bootnodes", "no port"]),
+        ("threads = 1", "threads = 0", 2, &["threads"]),
+    ] {
+        print_config(&windows(&CONFIG.replace(right, wrong)), &[], &[])?.fails(code, words);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_spec_loads_with_a_bom_and_crlf_and_a_misspelt_key_is_named() -> Result<()> {
+    let launch = Launch::new(&easy_params())?;
+    let spec = fs::read_to_string(launch.spec_file())?;
+    fs::write(launch.spec_file(), windows(&spec))?;
+    let genesis = launch.clone().start()?.api().status()?.genesis_hash;
+    assert_eq!(genesis, launch.params().genesis().hash);
+
+    fs::write(launch.spec_file(), windows(&spec.replace("stall_ms", "stal_ms")))?;
+    refused(&launch, &[])?.fails(1, &["spec.toml", "stal_ms", "line 7"]);
+    Ok(())
+}
+
+#[test]
+fn a_node_runs_from_a_config_and_logs_json() -> Result<()> {
+    let launch = Launch::new(&quick_params())?;
+    let file = launch.folder().join("node.toml");
+    let config = format!(
+        "bootstrap = true\nmine = true\ncoinbase = \"{}\"\nlog-format = \"json\"\n\
+         [mining]\nbackend = \"cpu\"\nthreads = 1\n",
+        dev_address(4)
+    );
+    fs::write(&file, windows(&config))?;
+    let mut node = launch.env("ZPU_CONFIG", file).start()?;
+    node.wait_height(3)?;
+    assert_eq!(node.api().block(1)?.summary.miner, dev_address(4));
+    assert!(node.stop()?.success());
+    assert!(node.log().lines().count() > 3);
+    for line in node.log().lines() {
+        assert!(serde_json::from_str::<Value>(line)?["message"].is_string(), "{line}");
+    }
+    Ok(())
+}
+
+#[test]
+fn wrong_settings_are_refused_before_the_disk_is_touched() -> Result<()> {
+    let launch = Launch::new(&easy_params())?;
+    let (zero, good) = (Address::default().to_string(), dev_address(0).to_string());
+    let mistyped = good.replacen("1q", "1p", 1);
+    for (flags, cause) in [
+        (&["--mine"][..], "--coinbase"),
+        (&["--mine", "--coinbase", &zero], "all-zero"),
+        (&["--mine", "--coinbase", &mistyped], "mistyped"),
+        (&["--mine", "--coinbase", &good, "--threads", "0"], "--threads"),
+        (&["--listen", "127.0.0.1"], "no port"),
+        (&["--api", "9441"], "HOST:PORT"),
+        (&["--log-level", "loud"], "loud"),
+        (&["--dev"], "--chain"),
+    ] {
+        refused(&launch, flags)?.fails(2, &[cause]);
+        assert!(!launch.chain_folder().exists(), "{flags:?}");
+    }
+    Ok(())
+}
