@@ -16,7 +16,7 @@ use super::{Report, log, scan::Scan};
 use crate::{FEE, wait_for, wait_until};
 
 /// The connections to the node. Each has its own senders, so that nonces arrive in order.
-const LANES: u64 = 4;
+const LANES: u64 = 16;
 /// Up to this rate each sender pays once a second, far below the pool's limit for one sender.
 const MAX_SENDERS: u64 = 2000;
 const AMOUNT: u64 = 1000;

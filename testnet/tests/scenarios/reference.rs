@@ -1,4 +1,4 @@
-//! `docs/cli.md`, which is every program's `--help`.
+//! `docs/cli.md`, which is made from every program's `--help`.
 
 use std::{env, fs, path::Path};
 
@@ -10,34 +10,77 @@ const PROGRAMS: [&str; 4] = ["zpu-node", "zpu-cli", "zpu-miner", "zpu-devnet"];
 const REGENERATE: &str =
     "UPDATE_DOCS=1 cargo test --release --workspace --test scenarios reference";
 
-/// Appends the help of a command and of those under it. The mining flags, which many commands
-/// share, are shown once.
-fn describe(words: &[&str], shown: &mut Vec<String>, page: &mut String) -> Result<()> {
-    let ran = run(command(words[0]).args(&words[1..]).arg("--help").env("COLUMNS", "100"))?;
-    let mut sections = Vec::new();
-    for section in ran.ok().trim_end().split("\n\nMining:\n") {
-        let flags: String = section.split_whitespace().collect();
-        if sections.is_empty() {
-            sections.push(section.to_owned());
-        } else if shown.contains(&flags) {
-            sections.push("Mining: as above".into());
-        } else {
-            shown.push(flags);
-            sections.push(format!("Mining:\n{section}"));
-        }
-    }
-    let help: Vec<_> = sections.join("\n\n").lines().map(|it| it.trim_end().to_owned()).collect();
-    let level = if words.len() == 1 { "##" } else { "###" };
-    *page += &format!("\n{level} {}\n\n```text\n{}\n```\n", words.join(" "), help.join("\n"));
+/// A flag, an argument or a subcommand, and what the help says of it.
+type Entry = (String, String);
 
-    let listed = help.iter().skip_while(|line| *line != "Commands:").skip(1);
-    for line in listed.take_while(|line| !line.is_empty()) {
-        let name = line.strip_prefix("  ").and_then(|line| line.split(' ').next()).unwrap_or("");
-        if !["", "help"].contains(&name) {
-            describe(&[words, &[name]].concat(), shown, page)?;
+/// A command's `--help`, taken apart.
+#[derive(Default)]
+struct Help {
+    about: String,
+    usage: String,
+    commands: Vec<Entry>,
+    options: Vec<Entry>,
+}
+
+fn parse(text: &str) -> Help {
+    let (about, rest) = text.split_once("Usage: ").unwrap();
+    let (usage, rest) = rest.split_once("\n\n").unwrap();
+    let mut help = Help { about: about.trim().into(), usage: usage.into(), ..Help::default() };
+    let mut section = "";
+    for line in rest.lines().filter(|line| !line.trim().is_empty()) {
+        let list = if section == "Commands:" { &mut help.commands } else { &mut help.options };
+        match line.len() - line.trim_start().len() {
+            0 if line.ends_with(':') => section = line,
+            0 => help.about += &format!("\n{line}"),
+            ..=6 => {
+                let (name, text) = line.trim().split_once("  ").unwrap_or((line.trim(), ""));
+                list.push((name.into(), text.trim().into()));
+            }
+            _ => {
+                let text = &mut list.last_mut().unwrap().1;
+                *text = format!("{text} {}", line.trim()).trim().into();
+            }
         }
     }
-    Ok(())
+    help.commands.retain(|(name, _)| name != "help");
+    help.options.retain(|(name, _)| !name.ends_with("--help") && !name.ends_with("--version"));
+    help
+}
+
+fn table(heading: &str, entries: &[Entry]) -> String {
+    let row = |(name, text): &Entry| {
+        let (text, variable) = match text.split_once(" [env: ") {
+            Some((before, rest)) => {
+                let (variable, after) = rest.split_once("=]").unwrap();
+                (format!("{before}{after}"), format!(" (`{variable}`)"))
+            }
+            None => (text.clone(), String::new()),
+        };
+        format!("| `{name}`{variable} | {} |\n", text.replace('|', "\\|"))
+    };
+    let rows: String = entries.iter().map(row).collect();
+    if rows.is_empty() { rows } else { format!("\n| {heading} | |\n|---|---|\n{rows}") }
+}
+
+/// Appends the help of a command and of those under it. Flags `shown` before are only named.
+fn describe(words: &[&str], shown: &mut Vec<Entry>, page: &mut String) -> Result<()> {
+    let help = |flag| run(command(words[0]).args(&words[1..]).arg(flag).env("COLUMNS", "100"));
+    // The long help says more of the command, and the short one suits a table.
+    let about = parse(help("--help")?.ok()).about;
+    let Help { usage, commands, options, .. } = parse(help("-h")?.ok());
+    let level = if words.len() == 1 { "##" } else { "###" };
+    *page += &format!("\n{level} {}\n\n{about}\n\n```text\n{usage}\n```\n", words.join(" "));
+
+    let (old, new): (Vec<_>, Vec<_>) =
+        options.into_iter().partition(|entry| entry.0.starts_with('-') && shown.contains(entry));
+    *page += &table("argument", &new);
+    shown.extend(new);
+    let names = old.iter().filter_map(|(name, _)| name.split(' ').find(|it| it.starts_with("--")));
+    let names: Vec<_> = names.map(|name| format!("`{name}`")).collect();
+    if !names.is_empty() {
+        *page += &format!("\nAs above: {}.\n", names.join(", "));
+    }
+    commands.iter().try_for_each(|(name, _)| describe(&[words, &[name]].concat(), shown, page))
 }
 
 #[test]
@@ -46,7 +89,7 @@ fn the_command_reference_is_up_to_date() -> Result<()> {
         "# Command reference\n\n\
          Results go to stdout and logs to stderr. The exit status is 0 on success, 1 on a failure or\n\
          a failed check, and 2 on wrong usage.\n\n\
-         This page is each program's `--help`. To write it again, build the programs and run\n\
+         This page is made from each program's `--help`. To renew it, build the programs and run\n\
          `{REGENERATE}`.\n"
     );
     let mut shown = Vec::new();
