@@ -24,6 +24,9 @@ const BATCH_INTERVAL: Duration = Duration::from_millis(30);
 /// now are gossiped again, this many at this interval.
 const REPEAT_INTERVAL: Duration = Duration::from_secs(15);
 const REPEATED: usize = 1024;
+/// What was pooled while we had no peer is repeated this soon after the first connects, by when it
+/// has subscribed.
+const FIRST_PEER_DELAY: Duration = Duration::from_secs(2);
 
 pub(super) async fn receive(node: Arc<Node>, mut inbox: mpsc::Receiver<Gossip>) {
     while let Some(gossip) = inbox.recv().await {
@@ -62,11 +65,19 @@ fn take(node: &Node, gossip: &Gossip) -> Result<bool, ChainError> {
 pub(super) async fn publish(node: Arc<Node>, mut queue: mpsc::Receiver<Transaction>) {
     let mut repeat = tokio::time::interval(REPEAT_INTERVAL);
     let (mut batch, mut last_revision) = (Vec::new(), 0);
+    let (mut info, mut alone) = (node.network.info(), true);
     loop {
         tokio::select! {
             _ = queue.recv_many(&mut batch, MAX_GOSSIP_TRANSACTIONS) => {
                 node.network.publish(Topic::Transactions, encode(&std::mem::take(&mut batch)));
                 tokio::time::sleep(BATCH_INTERVAL).await;
+            }
+            Ok(()) = info.changed() => {
+                let was_alone = std::mem::replace(&mut alone, info.borrow().peers.is_empty());
+                if was_alone && !alone {
+                    repeat.reset_after(FIRST_PEER_DELAY);
+                    last_revision = u64::MAX;
+                }
             }
             _ = repeat.tick() => {
                 let node = node.clone();

@@ -23,6 +23,10 @@ pub(super) type Gossipsub = gossipsub::Behaviour<IdentityTransform, WhitelistSub
 /// A verdict counts only within this many one-second heartbeats. Fetching and checking a full
 /// block's transactions can take several.
 const HISTORY_HEARTBEATS: usize = 12;
+/// How long a message's id is remembered. It is less than the 15 s after which a node repeats
+/// waiting transactions, or the repeat would be dropped as a duplicate. Nothing can circle, since
+/// only what is new to a node is forwarded.
+const DUPLICATE_TIME: Duration = Duration::from_secs(HISTORY_HEARTBEATS as u64 + 1);
 /// A block counts once more against a peer's rate for each this many bytes.
 const BLOCK_COST_BYTES: usize = 16 << 10;
 
@@ -46,6 +50,7 @@ impl Topics {
             .validation_mode(ValidationMode::Anonymous)
             .message_id_fn(|it| MessageId::new(&wire::message_id(it.topic.as_str(), &it.data)))
             .history_length(HISTORY_HEARTBEATS)
+            .duplicate_cache_time(DUPLICATE_TIME)
             .heartbeat_initial_delay(Duration::from_millis(200))
             .connection_handler_queue_len(GOSSIP_SEND_QUEUE)
             .build()?;

@@ -27,6 +27,7 @@ mod floods;
 mod headers;
 mod namespaces;
 mod outside;
+mod payments;
 mod peer;
 mod raw;
 mod streams;
