@@ -166,8 +166,11 @@ impl View {
         written.into_iter().map(read).collect()
     }
 
-    /// Reads every account and index.
+    /// Reads every record, so that damage in any file shows.
     pub fn audit(&self) -> Result<Audit, StoreError> {
+        for column in [Column::Meta, Column::Blocks, Column::Bodies, Column::Invalid] {
+            self.scan(column, Scan::All, &mut |_, _| Ok(true))?;
+        }
         let (mut accumulator, mut created) = (Accumulator::default(), Vec::new());
         let (mut accounts, mut supply) = (0, 0);
         self.scan(Column::Accounts, Scan::All, &mut |key, value| {

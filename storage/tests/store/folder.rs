@@ -11,6 +11,10 @@ use crate::support::*;
 /// A database of 20 blocks, left as a clean exit does or as a crash does, with all in its log.
 fn database(clean: bool) -> (TempDir, Audit) {
     let (folder, params) = (tempfile::tempdir().unwrap(), params());
+    if clean {
+        // Leaves table files whose values are all replaced, so that no lookup reads them.
+        Store::open(folder.path(), &params).unwrap().close().unwrap();
+    }
     let store = Store::open(folder.path(), &params).unwrap();
     let mut random = fastrand::Rng::with_seed(4);
     for _ in 0..20 {
