@@ -59,7 +59,8 @@ impl Rocks {
         let db = if let Access::Follow(scratch) = access {
             // Open files stay readable after the writer has compacted them away.
             options.set_max_open_files(-1);
-            DB::open_cf_descriptors_as_secondary(&options, folder, scratch, columns)?
+            options.set_db_log_dir(scratch);
+            DB::open_cf_descriptors_read_only(&options, folder, columns, false)?
         } else {
             DB::open_cf_descriptors(&options, folder, columns)?
         };
