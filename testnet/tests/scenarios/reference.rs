@@ -32,7 +32,7 @@ fn parse(text: &str) -> Help {
         match line.len() - line.trim_start().len() {
             0 if line.ends_with(':') => section = line,
             0 => help.about += &format!("\n{line}"),
-            ..=6 => {
+            1..=6 => {
                 let (name, text) = line.trim().split_once("  ").unwrap_or((line.trim(), ""));
                 list.push((name.into(), text.trim().into()));
             }
