@@ -195,12 +195,12 @@ fn a_damaged_file_gives_a_clear_error_and_never_wrong_data() -> Result<()> {
             bytes.map_or_else(|| fs::remove_file(&path), |bytes| fs::write(&path, bytes))?;
             let check = run(launch.command().args(["db", "check"]))?;
             let noticed = serves_only_the_truth(&launch, &chain, TABLED as u64)?;
-            if check.code != Some(0) {
-                check.fails(1, &["the database"]);
+            if check.code != Some(0) || noticed {
+                check.fails(1, &["damaged", "db reset"]);
             } else if !text.ends_with(".log") {
                 assert_mentions(check.ok(), &[&chain.tip().hash.to_string()]);
             }
-            *detected.entry(how).or_insert(0) += usize::from(noticed && check.code == Some(1));
+            *detected.entry(how).or_insert(0) += usize::from(noticed);
         }
     }
     assert!(detected.len() == 3 && detected.values().all(|files| *files >= 3), "{detected:?}");
