@@ -58,6 +58,7 @@ pub(crate) fn run(seed: u64) -> Tally {
             26..32 => {
                 world.crash(host);
                 world.hosts[host].disk.lose_power();
+                world.hosts[host].kept_work = 0;
             }
             32..50 => world.hosts[host].disk.fill_after(Some(random.usize(..8))),
             50..53 => world.offer_invalid_fork(host),

@@ -13,6 +13,8 @@ pub(crate) struct Host {
     pub process: Option<Process>,
     /// Counts starts, so that nothing meant for an earlier process reaches this one.
     pub run: u32,
+    /// The work that its last process had shown, which the next must still have.
+    pub kept_work: u128,
     pub clock_skew_ms: i64,
     /// Only hosts of one group reach each other.
     pub group: u8,
@@ -41,6 +43,7 @@ impl Host {
         let chain =
             Chain::open(params.clone(), store, Tuning { commit_memory, ..Tuning::default() });
         let chain = chain.expect("a database always reopens");
+        assert!(chain.snapshot().tip().total_work >= self.kept_work, "a restart lost work");
         self.run += 1;
         self.process = Some(Process {
             told: *chain.snapshot().tip(),

@@ -111,7 +111,9 @@ impl World {
     }
 
     pub(crate) fn crash(&mut self, host: usize) {
-        self.hosts[host].process = None;
+        if let Some(process) = self.hosts[host].process.take() {
+            self.hosts[host].kept_work = process.chain.snapshot().tip().total_work;
+        }
         self.reconnect();
     }
 
