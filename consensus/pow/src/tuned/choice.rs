@@ -22,7 +22,13 @@ pub(super) fn kernel() -> &'static dyn Kernel {
 }
 
 pub(super) fn first_exact(kernels: Vec<&'static dyn Kernel>) -> Option<&'static dyn Kernel> {
-    kernels.into_iter().find(|&kernel| digests_match(kernel) && extreme_sums_match(kernel))
+    kernels.into_iter().find(|&kernel| {
+        let exact = digests_match(kernel) && extreme_sums_match(kernel);
+        if !exact {
+            tracing::warn!(kernel = kernel.name(), "not using a CPU kernel that computes wrongly");
+        }
+        exact
+    })
 }
 
 /// Checks whole attempts, with every scheme and every height of tile.
