@@ -2,7 +2,7 @@
 
 use std::{
     fmt, io,
-    net::{IpAddr, Ipv6Addr, SocketAddr},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     str::FromStr,
 };
 
@@ -157,6 +157,14 @@ pub(crate) fn origin_of(address: &Multiaddr) -> Option<IpAddr> {
         IpAddr::V6(ip) => Ipv6Addr::from_bits(ip.to_bits() >> 64 << 64).into(),
         ip => ip,
     })
+}
+
+/// The IPv4 /16 or IPv6 /32 of an address, which one operator is likely to hold.
+pub(crate) fn subnet_of(origin: IpAddr) -> IpAddr {
+    match origin {
+        IpAddr::V4(ip) => Ipv4Addr::from_bits(ip.to_bits() >> 16 << 16).into(),
+        IpAddr::V6(ip) => Ipv6Addr::from_bits(ip.to_bits() >> 96 << 96).into(),
+    }
 }
 
 pub(crate) fn is_quic(address: &Multiaddr) -> bool {

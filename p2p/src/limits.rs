@@ -23,12 +23,14 @@ pub const MAX_GOSSIP_SIZE: usize = 8 * Block::MAX_TRANSACTIONS + 168 + (64 << 10
 /// From a request's first byte to its response's last. The largest needs 125 kB/s.
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// Connections that others opened.
+/// Connections that others opened. When all are taken, the most crowded subnet makes room.
 pub const MAX_INBOUND: usize = 64;
 /// Of those, from one IPv4 address or IPv6 /64. Loopback is exempt, for devnets.
 pub const MAX_INBOUND_PER_ADDRESS: usize = 4;
 /// Inbound connections still in their handshake.
 pub(crate) const MAX_HANDSHAKES: usize = 64;
+/// Past that, this many more, each from a subnet that has none under way.
+pub(crate) const SPARE_HANDSHAKES: usize = 64;
 /// We dial known peers until we have this many outbound connections.
 pub(crate) const TARGET_OUTBOUND: usize = 8;
 /// Discovery may open more, up to this. Inbound connections never count against it.

@@ -1,5 +1,8 @@
 //! Bans and connection limits, by peer and by address.
 
+#[cfg(test)]
+mod tests;
+
 use std::{
     collections::{HashMap, HashSet, VecDeque},
     convert::Infallible,
@@ -11,10 +14,16 @@ use std::{
 use libp2p::{
     Multiaddr, PeerId,
     core::{Endpoint, transport::PortUse},
-    swarm::{ConnectionDenied, ConnectionId, FromSwarm, NetworkBehaviour, ToSwarm, dummy},
+    swarm::{
+        CloseConnection, ConnectionDenied, ConnectionId, FromSwarm, NetworkBehaviour, ToSwarm,
+        dummy,
+    },
 };
 
-use crate::{address::origin_of, limits::*};
+use crate::{
+    address::{origin_of, subnet_of},
+    limits::*,
+};
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 enum Refusal {
@@ -31,11 +40,19 @@ struct Connection {
     outbound: bool,
 }
 
+impl Connection {
+    fn subnet(&self) -> Option<IpAddr> {
+        self.origin.map(subnet_of)
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Gate {
     connections: HashMap<ConnectionId, Connection>,
     /// Dials to bootnodes, which no limit stops.
     exempt: HashSet<ConnectionId>,
+    /// Connections that gave up their slot, and are still to be closed.
+    evicted: Vec<(ConnectionId, PeerId)>,
     /// Oldest first.
     bans: VecDeque<(Instant, PeerId, Option<IpAddr>)>,
 }
@@ -77,19 +94,46 @@ impl Gate {
         }
         let alike = |it: &Connection| it.outbound == new.outbound && it.origin == new.origin;
         let there = if new.origin.is_some() { self.count(alike) } else { 0 };
+        let with_peer = self.count(|it| it.peer.is_some() && it.peer == new.peer);
         let full = match (new.outbound, new.peer) {
+            _ if with_peer >= MAX_CONNECTIONS_PER_PEER => true,
             (true, _) if self.exempt.contains(&id) => false,
             (true, _) => self.outbound() >= MAX_OUTBOUND || there >= MAX_OUTBOUND_PER_ADDRESS,
             _ if there >= MAX_INBOUND_PER_ADDRESS => true,
-            (false, None) => self.count(|it| it.peer.is_none()) >= MAX_HANDSHAKES,
-            (false, Some(_)) => self.count(|it| !it.outbound && it.peer.is_some()) >= MAX_INBOUND,
+            (false, None) => !self.may_shake_hands(&new),
+            (false, Some(_)) => self.inbound().count() >= MAX_INBOUND && !self.evict_for(&new),
         };
-        let with_peer = self.count(|it| it.peer.is_some() && it.peer == new.peer);
-        if full || with_peer >= MAX_CONNECTIONS_PER_PEER {
+        if full {
             return Err(Refusal::Full);
         }
         self.connections.insert(id, new);
         Ok(())
+    }
+
+    fn may_shake_hands(&self, new: &Connection) -> bool {
+        let first = self.count(|it| it.peer.is_none() && it.subnet() == new.subnet()) == 0;
+        self.count(|it| it.peer.is_none())
+            < MAX_HANDSHAKES + if first { SPARE_HANDSHAKES } else { 0 }
+    }
+
+    fn inbound(&self) -> impl Iterator<Item = (ConnectionId, PeerId, Option<IpAddr>)> {
+        let inbound = self.connections.iter().filter(|(_, it)| !it.outbound);
+        inbound.filter_map(|(id, it)| Some((*id, it.peer?, it.subnet())))
+    }
+
+    /// Drops the newest inbound connection of the subnet that has most, if that subnet then still
+    /// has as many as the newcomer's. So slots only ever spread out, and old peers stay.
+    fn evict_for(&mut self, new: &Connection) -> bool {
+        let crowd = |subnet| self.inbound().filter(|(.., it)| *it == subnet).count();
+        let remote = self.inbound().filter(|(.., subnet)| subnet.is_some());
+        let newest = remote.map(|(id, peer, subnet)| (crowd(subnet), id, peer)).max();
+        let Some((_, id, peer)) = newest.filter(|(most, ..)| *most > crowd(new.subnet()) + 1)
+        else {
+            return false;
+        };
+        self.connections.remove(&id);
+        self.evicted.push((id, peer));
+        true
     }
 
     fn open(
@@ -171,52 +215,9 @@ impl NetworkBehaviour for Gate {
     }
 
     fn poll(&mut self, _: &mut Context<'_>) -> Poll<ToSwarm<Infallible, Infallible>> {
-        Poll::Pending
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn connect(gate: &mut Gate, peer: PeerId, host: &str, outbound: bool) -> Result<(), Refusal> {
-        let origin = origin_of(&format!("/{host}/tcp/1").parse().unwrap());
-        let id = ConnectionId::new_unchecked(gate.connections.len());
-        gate.admit(id, Connection { peer: Some(peer), origin, outbound })
-    }
-
-    fn admitted(gate: &mut Gate, host: impl Fn(usize) -> String, outbound: bool) -> usize {
-        (1..200).filter(|&i| connect(gate, PeerId::random(), &host(i), outbound).is_ok()).count()
-    }
-
-    #[test]
-    fn one_address_gets_few_connections_whatever_its_identities() {
-        let gate = &mut Gate::default();
-        assert_eq!(admitted(gate, |_| "ip4/192.0.2.1".into(), false), MAX_INBOUND_PER_ADDRESS);
-        assert_eq!(admitted(gate, |_| "ip4/192.0.2.1".into(), true), MAX_OUTBOUND_PER_ADDRESS);
-        assert_eq!(
-            admitted(gate, |i| format!("ip6/2001:db8::{i}"), false),
-            MAX_INBOUND_PER_ADDRESS
-        );
-    }
-
-    #[test]
-    fn inbound_peers_leave_every_outbound_slot_free() {
-        let gate = &mut Gate::default();
-        assert_eq!(admitted(gate, |_| "ip4/127.0.0.1".into(), false), MAX_INBOUND);
-        assert_eq!(admitted(gate, |i| format!("ip4/192.0.2.{i}"), true), MAX_OUTBOUND);
-    }
-
-    #[test]
-    fn a_ban_holds_for_the_peer_and_its_address_but_not_for_loopback() {
-        let (gate, [bad, neighbour, local]) =
-            (&mut Gate::default(), [(); 3].map(|()| PeerId::random()));
-        connect(gate, neighbour, "ip4/192.0.2.1", false).unwrap();
-        assert_eq!(gate.ban(bad, Some([192, 0, 2, 1].into())), [neighbour, bad]);
-        gate.ban(local, origin_of(&"/ip4/127.0.0.1".parse().unwrap()));
-        assert_eq!(connect(gate, bad, "ip4/192.0.2.2", true), Err(Refusal::Banned));
-        assert_eq!(connect(gate, PeerId::random(), "ip4/192.0.2.1", false), Err(Refusal::Banned));
-        assert_eq!(connect(gate, local, "ip4/127.0.0.1", false), Err(Refusal::Banned));
-        assert_eq!(connect(gate, PeerId::random(), "ip4/127.0.0.1", false), Ok(()));
+        // The swarm polls again after each connection that it has handled.
+        self.evicted.pop().map_or(Poll::Pending, |(id, peer_id)| {
+            Poll::Ready(ToSwarm::CloseConnection { peer_id, connection: CloseConnection::One(id) })
+        })
     }
 }

@@ -1,0 +1,75 @@
+use super::*;
+
+fn connect(
+    gate: &mut Gate,
+    peer: impl Into<Option<PeerId>>,
+    host: &str,
+    outbound: bool,
+) -> Result<(), Refusal> {
+    let origin = origin_of(&format!("/{host}/tcp/1").parse().unwrap());
+    let id = ConnectionId::new_unchecked(gate.connections.len() + gate.evicted.len());
+    gate.admit(id, Connection { peer: peer.into(), origin, outbound })
+}
+
+fn admitted(gate: &mut Gate, host: impl Fn(usize) -> String, outbound: bool) -> usize {
+    (1..200).filter(|&i| connect(gate, PeerId::random(), &host(i), outbound).is_ok()).count()
+}
+
+#[test]
+fn one_address_gets_few_connections_whatever_its_identities() {
+    let gate = &mut Gate::default();
+    assert_eq!(admitted(gate, |_| "ip4/192.0.2.1".into(), false), MAX_INBOUND_PER_ADDRESS);
+    assert_eq!(admitted(gate, |_| "ip4/192.0.2.1".into(), true), MAX_OUTBOUND_PER_ADDRESS);
+    assert_eq!(admitted(gate, |i| format!("ip6/2001:db8::{i}"), false), MAX_INBOUND_PER_ADDRESS);
+}
+
+#[test]
+fn inbound_peers_leave_every_outbound_slot_free() {
+    let gate = &mut Gate::default();
+    assert_eq!(admitted(gate, |_| "ip4/127.0.0.1".into(), false), MAX_INBOUND);
+    assert_eq!(admitted(gate, |i| format!("ip4/192.0.2.{i}"), true), MAX_OUTBOUND);
+}
+
+#[test]
+fn a_ban_holds_for_the_peer_and_its_address_but_not_for_loopback() {
+    let (gate, [bad, neighbour, local]) =
+        (&mut Gate::default(), [(); 3].map(|()| PeerId::random()));
+    connect(gate, neighbour, "ip4/192.0.2.1", false).unwrap();
+    assert_eq!(gate.ban(bad, Some([192, 0, 2, 1].into())), [neighbour, bad]);
+    gate.ban(local, origin_of(&"/ip4/127.0.0.1".parse().unwrap()));
+    assert_eq!(connect(gate, bad, "ip4/192.0.2.2", true), Err(Refusal::Banned));
+    assert_eq!(connect(gate, PeerId::random(), "ip4/192.0.2.1", false), Err(Refusal::Banned));
+    assert_eq!(connect(gate, local, "ip4/127.0.0.1", false), Err(Refusal::Banned));
+    assert_eq!(connect(gate, PeerId::random(), "ip4/127.0.0.1", false), Ok(()));
+}
+
+#[test]
+fn a_newcomer_takes_the_newest_slot_of_the_most_crowded_subnet() {
+    let gate = &mut Gate::default();
+    assert_eq!(admitted(gate, |i| format!("ip4/192.0.2.{i}"), false), MAX_INBOUND);
+    connect(gate, PeerId::random(), "ip4/198.51.100.1", false).unwrap();
+    let closed = gate.poll(&mut Context::from_waker(std::task::Waker::noop()));
+    let newest = ConnectionId::new_unchecked(MAX_INBOUND - 1);
+    assert!(
+        matches!(closed, Poll::Ready(ToSwarm::CloseConnection { connection: CloseConnection::One(id), .. }) if id == newest)
+    );
+    assert_eq!(gate.inbound().count(), MAX_INBOUND);
+}
+
+#[test]
+fn two_subnets_share_the_slots_and_stop_evicting() {
+    let gate = &mut Gate::default();
+    admitted(gate, |i| format!("ip6/2001:db8:{i}::1"), false);
+    assert_eq!(admitted(gate, |i| format!("ip4/198.51.100.{i}"), false), MAX_INBOUND / 2);
+    assert_eq!(admitted(gate, |i| format!("ip6/2001:db8:{i}::1"), false), 0);
+}
+
+#[test]
+fn stalled_handshakes_of_one_subnet_leave_room_for_others() {
+    let gate = &mut Gate::default();
+    let mut begun = |host: fn(usize) -> String| {
+        (1..200).filter(|&i| connect(gate, None, &host(i), false).is_ok()).count()
+    };
+    assert_eq!(begun(|i| format!("ip4/192.0.2.{i}")), MAX_HANDSHAKES);
+    assert_eq!(begun(|i| format!("ip4/10.{i}.0.1")), SPARE_HANDSHAKES);
+}
