@@ -1,6 +1,6 @@
 //! Addresses and their bech32m text form.
 
-use std::{fmt, str::FromStr};
+use std::{cmp::Ordering, fmt, str::FromStr};
 
 use bech32::{Bech32m, Hrp, primitives::decode::UncheckedHrpstring};
 use borsh::{BorshDeserialize, BorshSerialize};
@@ -11,10 +11,25 @@ const KEY_TYPE: u8 = 0;
 const TEXT_LENGTH: usize = 64;
 
 /// An account's name: an ed25519 public key, or any other 32 bytes, which nobody can spend from.
-#[derive(
-    Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, BorshSerialize, BorshDeserialize,
-)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, BorshSerialize, BorshDeserialize)]
 pub struct Address(pub [u8; 32]);
+
+/// The order of the bytes. A full block takes half a million comparisons, and this one is inlined
+/// where the derived one calls `memcmp`.
+impl Ord for Address {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        let half = |it: &Self, at: usize| u128::from_be_bytes(it.0.as_chunks().0[at]);
+        half(self, 0).cmp(&half(other, 0)).then_with(|| half(self, 1).cmp(&half(other, 1)))
+    }
+}
+
+impl PartialOrd for Address {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
 
 /// Why text is not an [`Address`].
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -81,6 +96,14 @@ mod tests {
         let address = Address([0xa7; 32]);
         assert_eq!(address.to_string().parse(), Ok(address));
         assert_eq!(address.to_string().to_uppercase().parse(), Ok(address));
+    }
+
+    #[test]
+    fn addresses_sort_as_their_bytes_do() {
+        let marked = |at: usize| Address(std::array::from_fn(|index| u8::from(index == at) << 7));
+        for (a, b) in (0..33).flat_map(|a| (0..33).map(move |b| (marked(a), marked(b)))) {
+            assert_eq!(a.cmp(&b), a.0.cmp(&b.0));
+        }
     }
 
     #[test]

@@ -3,7 +3,11 @@
 use std::{fmt, str::FromStr};
 
 use borsh::{BorshDeserialize, BorshSerialize};
+use rayon::prelude::*;
 use sha3::{Digest, Sha3_256};
+
+/// A hash takes a fraction of a microsecond, so smaller shares are not worth another thread.
+const HASHES_PER_TASK: usize = 512;
 
 /// A block hash, transaction id or root. As text it is 64 hex digits.
 #[derive(
@@ -27,15 +31,20 @@ impl Hash {
         Self(hasher.finalize().into())
     }
 
-    /// [`Hash::tagged`] of each message, several at a time.
-    pub(crate) fn tagged_each<const N: usize>(
+    /// [`Hash::tagged`] of each item's message, several at a time.
+    pub(crate) fn tagged_each<T: Sync, const N: usize>(
         tag: &str,
-        messages: impl Iterator<Item = [u8; N]>,
+        items: &[T],
+        message: fn(&T) -> [u8; N],
     ) -> Vec<Self> {
-        let mut joined = Vec::with_capacity(messages.size_hint().0 * (tag.len() + N));
-        for message in messages {
+        if items.len() > HASHES_PER_TASK {
+            let parts = items.par_chunks(HASHES_PER_TASK);
+            return parts.flat_map_iter(|part| Self::tagged_each(tag, part, message)).collect();
+        }
+        let mut joined = Vec::with_capacity(items.len() * (tag.len() + N));
+        for item in items {
             joined.extend_from_slice(tag.as_bytes());
-            joined.extend_from_slice(&message);
+            joined.extend_from_slice(&message(item));
         }
         let messages: Vec<&[u8]> = joined.chunks(tag.len() + N).collect();
         zpu_pow::sponge::sha3_256_each(&messages).into_iter().map(Self).collect()

@@ -39,13 +39,12 @@ pub fn proof(ids: &[Hash], mut index: usize) -> Vec<Sibling> {
 
 fn parents(level: &[Hash]) -> Vec<Hash> {
     let (pairs, odd) = level.as_chunks::<2>();
-    let joined = pairs.iter().map(|[left, right]| {
+    let mut parents = Hash::tagged_each(NODE_TAG, pairs, |[left, right]| {
         let mut bytes = [0; 64];
         bytes[..32].copy_from_slice(&left.0);
         bytes[32..].copy_from_slice(&right.0);
         bytes
     });
-    let mut parents = Hash::tagged_each(NODE_TAG, joined);
     parents.extend(odd);
     parents
 }
@@ -64,6 +63,12 @@ mod tests {
         }
         let (left, right) = ids.split_at(ids.len().next_power_of_two() / 2);
         node(root_by_splitting(left), root_by_splitting(right))
+    }
+
+    #[test]
+    fn a_tree_that_several_threads_hash_has_the_same_root() {
+        let ids: Vec<_> = (0..2501u32).map(|it| Hash::tagged("", &[&it.to_le_bytes()])).collect();
+        assert_eq!(root(&ids), root_by_splitting(&ids));
     }
 
     #[test]

@@ -51,7 +51,7 @@ impl Transaction {
 
     /// The id of each transaction, faster than one by one.
     pub fn ids(transactions: &[Self]) -> Vec<Hash> {
-        Hash::tagged_each(ID_TAG, transactions.iter().map(Self::to_bytes))
+        Hash::tagged_each(ID_TAG, transactions, Self::to_bytes)
     }
 
     /// What the sender pays in all.

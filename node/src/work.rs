@@ -162,7 +162,7 @@ impl Body {
         let fees = changes.transfer(&transactions)?;
         let mut accumulator = snapshot.accumulator()?;
         at_tip(|| accumulator.apply(&changes));
-        let (branch, tx_root) = (chain.tip_branch(&snapshot)?, merkle::root(&ids));
+        let (branch, tx_root) = (chain.tip_branch(&snapshot)?, at_tip(|| merkle::root(&ids)));
         let transactions = transactions.into();
         Ok(Self { snapshot, branch, transactions, tx_root, changes, accumulator, fees, revision })
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use borsh::BorshSerialize;
+use rayon::prelude::*;
 use zpu_consensus::{
     Account, Address, Change, Changes, Entry, Hash, Params, RuleError, Transaction, VerifiedBlock,
     encode,
@@ -10,9 +11,13 @@ use zpu_consensus::{
 
 use crate::{
     Position, Reorganisation, StoreError, View,
-    backend::{Snapshot, Writes},
+    backend::Snapshot,
     schema::{self, BlockRecord, CHUNK_TRANSACTIONS, Column},
+    writes::Writes,
 };
+
+/// A read takes about a microsecond, so smaller shares are not worth another thread.
+const ACCOUNTS_PER_TASK: usize = 1024;
 
 /// An overlay on the last commit. It dereferences to a [`View`] that shows its own changes,
 /// except in [`View::history`] and [`View::audit`]. Each method leaves it consistent, so it can
@@ -55,7 +60,7 @@ impl Edit {
         self.view.overlay
     }
 
-    /// An upper estimate of the bytes that the changes hold.
+    /// The bytes that the changes hold.
     pub fn memory(&self) -> usize {
         self.view.overlay.memory()
     }
@@ -77,7 +82,8 @@ impl Edit {
 
     /// Records that a reorganisation is under way, or that none is.
     pub fn set_reorganisation(&mut self, record: Option<Reorganisation>) {
-        self.view.overlay.set(Column::Meta, schema::REORGANISATION, record.as_ref().map(encode));
+        let value = record.as_ref().map(encode);
+        self.view.overlay.set(Column::Meta, schema::REORGANISATION, value.as_deref());
     }
 
     /// Applies a child of the tip, which becomes the tip and must be stored before the commit.
@@ -93,7 +99,7 @@ impl Edit {
         if header.parent != self.tip.hash {
             return Ok(Err(RuleError::UnknownParent { parent: header.parent }));
         }
-        let mut changes = Changes::load(transactions, Some(header.miner), |it| self.accounts(it))?;
+        let mut changes = Changes::load(transactions, Some(header.miner), |it| self.read(it))?;
         let (accumulator, earned) =
             match changes.apply_block(params, header, transactions, &self.accumulator()?) {
                 Ok(applied) => applied,
@@ -115,7 +121,7 @@ impl Edit {
         let parent = self.stored(&entry.header.parent)?;
         let transactions = self.block(&entry)?.transactions;
         let undo: Vec<(Address, Account)> = self.require(Column::Undo, &height)?;
-        let present = self.accounts(&Vec::from_iter(undo.iter().map(|(address, _)| *address)))?;
+        let present = self.read(&Vec::from_iter(undo.iter().map(|(address, _)| *address)))?;
         let restore = |((address, after), before)| Change { address, before, after };
         let changes: Vec<_> = undo.into_iter().zip(present).map(restore).collect();
 
@@ -134,6 +140,15 @@ impl Edit {
         Ok(transactions)
     }
 
+    /// [`View::accounts`] on all threads. Other readers may hold locks that those threads wait for.
+    fn read(&self, addresses: &[Address]) -> Result<Vec<Account>, StoreError> {
+        if addresses.len() <= ACCOUNTS_PER_TASK {
+            return self.accounts(addresses);
+        }
+        let parts = addresses.par_chunks(ACCOUNTS_PER_TASK).map(|part| self.accounts(part));
+        Ok(parts.collect::<Result<Vec<_>, _>>()?.concat())
+    }
+
     /// Adds a block to the indexes, given what its miner earned, or removes it, given `None`.
     fn index(
         &mut self,
@@ -145,23 +160,27 @@ impl Edit {
         let (writes, height) = (&mut self.view.overlay, entry.height());
         for ((transaction, id), index) in transactions.iter().zip(ids).zip(0..) {
             let position = Position { height, index };
-            writes.set(Column::Transactions, &id.0, earned.map(|_| encode(&position)));
+            writes.set(Column::Transactions, &id.0, earned.map(|_| encode(&position)).as_deref());
             for address in [&transaction.from, &transaction.to] {
-                writes.set(Column::History, &position.history_key(address), earned.map(|_| vec![]));
+                writes.set(
+                    Column::History,
+                    &position.history_key(address),
+                    earned.map(|_| &[][..]),
+                );
             }
         }
         let key = Position { height, index: Position::REWARD }.history_key(&entry.header.miner);
-        writes.set(Column::History, &key, earned.as_ref().map(encode));
+        writes.set(Column::History, &key, earned.as_ref().map(encode).as_deref());
     }
 
     fn put_accounts(&mut self, changes: &[Change]) {
         for Change { address, after, .. } in changes {
             let value = after.exists().then(|| encode(after));
-            self.view.overlay.set(Column::Accounts, &address.0, value);
+            self.view.overlay.set(Column::Accounts, &address.0, value.as_deref());
         }
     }
 
     fn put(&mut self, column: Column, key: &[u8], value: &impl BorshSerialize) {
-        self.view.overlay.set(column, key, Some(encode(value)));
+        self.view.overlay.set(column, key, Some(&encode(value)));
     }
 }

@@ -14,6 +14,7 @@ mod rocks;
 mod schema;
 mod store;
 mod view;
+mod writes;
 
 pub use edit::Edit;
 pub use error::StoreError;

@@ -6,8 +6,9 @@ use parking_lot::Mutex;
 
 use crate::{
     Durability, StoreError,
-    backend::{Backend, Scan, Snapshot, Visitor, Writes},
+    backend::{Backend, Scan, Snapshot, Visitor},
     schema::Column,
+    writes::Writes,
 };
 
 type Tables = [imbl::OrdMap<Arc<[u8]>, Arc<[u8]>>; Column::ALL.len()];

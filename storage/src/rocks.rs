@@ -9,8 +9,9 @@ use rocksdb::{
 
 use crate::{
     Durability, StoreError,
-    backend::{Backend, Scan, Snapshot, Visitor, Writes},
+    backend::{Backend, Scan, Snapshot, Visitor},
     schema::Column,
+    writes::Writes,
 };
 
 const MIB: usize = 1 << 20;
@@ -102,7 +103,7 @@ impl Backend for Rocks {
     }
 
     fn write(&self, writes: &Writes, durability: Durability) -> Result<(), StoreError> {
-        let mut batch = WriteBatch::default();
+        let mut batch = WriteBatch::with_capacity_bytes(writes.memory());
         for column in Column::ALL {
             let family = handle(&self.db, column);
             for (key, value) in writes.of(column) {

@@ -6,10 +6,11 @@ use zpu_consensus::Params;
 
 use crate::{
     Edit, MemoryDisk, StoreError, View,
-    backend::{Backend, Scan, Writes},
+    backend::{Backend, Scan},
     folder,
     rocks::{Access, Rocks},
     schema::Column,
+    writes::Writes,
 };
 
 /// A reader tries this often to open the files between two of the writer's compactions.
@@ -77,7 +78,7 @@ impl Store {
             let mut writes = Writes::default();
             for column in Column::ALL {
                 view.scan(column, Scan::All, &mut |key, value| {
-                    writes.set(column, key, Some(value.to_vec()));
+                    writes.set(column, key, Some(value));
                     if writes.memory() > COPY_BATCH_MEMORY {
                         copy.write(&std::mem::take(&mut writes), Durability::Lazy)?;
                     }

@@ -9,8 +9,9 @@ use zpu_consensus::{
 
 use crate::{
     Reorganisation, StoreError,
-    backend::{Scan, Snapshot, Visitor, Writes},
+    backend::{Scan, Snapshot, Visitor},
     schema::{self, BlockRecord, CHUNK_TRANSACTIONS, Column},
+    writes::Writes,
 };
 
 const AUDIT_BATCH_ACCOUNTS: usize = 1 << 14;

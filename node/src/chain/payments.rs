@@ -15,7 +15,7 @@ impl Chain {
         transaction: Transaction,
     ) -> Result<Result<Admission, Refusal>, StoreError> {
         let id = transaction.id();
-        if self.pool.lock().get(&id).is_some() || self.snapshot().position(&id)?.is_some() {
+        if self.pool.lock().contains(&id) || self.snapshot().position(&id)?.is_some() {
             return Ok(Ok(Admission::Known));
         }
         match transaction.verify(&self.params.genesis().hash) {

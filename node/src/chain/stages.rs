@@ -79,7 +79,7 @@ impl Chain {
         }
         let pooled = |ids: &[Hash]| {
             let pool = self.pool.lock();
-            ids.iter().map(|id| pool.get(id).is_some()).collect()
+            ids.iter().map(|id| pool.contains(id)).collect()
         };
         VerifiedBlock::new(&self.params, header, body, pooled)
             .inspect_err(|it| self.remember(header.hash, it))

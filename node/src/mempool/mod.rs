@@ -103,6 +103,10 @@ impl Mempool {
         self.revision
     }
 
+    pub(crate) fn contains(&self, id: &Hash) -> bool {
+        self.places.contains_key(id)
+    }
+
     pub(crate) fn get(&self, id: &Hash) -> Option<&VerifiedTransaction> {
         let (sender, nonce) = self.places.get(id)?;
         Some(&self.queues.get(sender)?.by_nonce.get(nonce)?.transaction)

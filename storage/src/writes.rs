@@ -1,0 +1,99 @@
+//! The rows that one commit writes.
+
+use std::hash::{BuildHasher, RandomState};
+
+use hashbrown::HashTable;
+
+use crate::schema::Column;
+
+/// New values by column and key; `None` deletes. A full block sets some 35,000, so they share one
+/// buffer, and are sorted only when committed.
+#[derive(Clone, Default)]
+pub(crate) struct Writes {
+    bytes: Vec<u8>,
+    columns: [HashTable<Row>; Column::ALL.len()],
+    /// Keyed at random, because senders choose addresses.
+    hasher: RandomState,
+}
+
+/// Where a key lies in the buffer. Its value follows it.
+#[derive(Clone, Copy)]
+struct Row {
+    start: usize,
+    key_size: u32,
+    value_size: Option<u32>,
+}
+
+impl Row {
+    fn key(self, bytes: &[u8]) -> &[u8] {
+        &bytes[self.start..][..self.key_size as usize]
+    }
+
+    fn value(self, bytes: &[u8]) -> Option<&[u8]> {
+        Some(&bytes[self.start + self.key_size as usize..][..self.value_size? as usize])
+    }
+}
+
+impl Writes {
+    pub(crate) fn set(&mut self, column: Column, key: &[u8], value: Option<&[u8]>) {
+        let Self { bytes, columns, hasher } = self;
+        let size = |part: &[u8]| u32::try_from(part.len()).expect("no record nears 4 GiB");
+        let row = Row { start: bytes.len(), key_size: size(key), value_size: value.map(size) };
+        bytes.extend_from_slice(key);
+        bytes.extend_from_slice(value.unwrap_or_default());
+        let rehash = |it: &Row| hasher.hash_one(it.key(bytes));
+        columns[column as usize].entry(rehash(&row), |it| it.key(bytes) == key, rehash).insert(row);
+    }
+
+    /// `Some(None)` for a deleted key, `None` for one that is not written.
+    pub(crate) fn get(&self, column: Column, key: &[u8]) -> Option<Option<&[u8]>> {
+        let rows = Some(&self.columns[column as usize]).filter(|it| !it.is_empty())?;
+        let row = rows.find(self.hasher.hash_one(key), |it| it.key(&self.bytes) == key)?;
+        Some(row.value(&self.bytes))
+    }
+
+    /// A column's keys, ascending, each with its last value.
+    pub(crate) fn of(&self, column: Column) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
+        let bytes = &self.bytes[..];
+        // A key's first bytes nearly always settle its place, without a visit to the buffer.
+        let prefix = |key: &[u8]| {
+            u64::from_be_bytes(std::array::from_fn(|at| key.get(at).copied().unwrap_or(0)))
+        };
+        let rows = self.columns[column as usize].iter();
+        let mut rows: Vec<_> = rows.map(|row| (prefix(row.key(bytes)), row)).collect();
+        rows.sort_unstable_by(|a, b| {
+            a.0.cmp(&b.0).then_with(|| a.1.key(bytes).cmp(b.1.key(bytes)))
+        });
+        rows.into_iter().map(move |(_, row)| (row.key(bytes), row.value(bytes)))
+    }
+
+    /// The bytes in use, which are more than RocksDB's batch of the same rows takes.
+    pub(crate) fn memory(&self) -> usize {
+        self.bytes.len() + self.columns.iter().map(HashTable::allocation_size).sum::<usize>()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    #[test]
+    fn each_column_behaves_as_a_sorted_map() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let (mut writes, mut models) = (Writes::default(), [BTreeMap::new(), BTreeMap::new()]);
+        // Two letters, so that keys repeat, end in zeroes and share their first eight bytes.
+        let mut bytes = |most| Vec::from_iter((0..random.usize(..=most)).map(|_| random.u8(..2)));
+        for step in 0..5000 {
+            let (column, model) = (Column::ALL[step % 2], &mut models[step % 2]);
+            let (key, value, other) = (bytes(11), (step % 5 > 0).then(|| bytes(3)), bytes(11));
+            writes.set(column, &key, value.as_deref());
+            model.insert(key, value);
+            assert_eq!(writes.get(column, &other), model.get(&other).map(Option::as_deref));
+        }
+        for (column, model) in Column::ALL.into_iter().zip(&models) {
+            assert!(writes.of(column).eq(model.iter().map(|(key, it)| (&key[..], it.as_deref()))));
+        }
+    }
+}
