@@ -9,6 +9,7 @@ mod sync;
 
 use std::{sync::Arc, time::Duration};
 
+use parking_lot::RwLock;
 use tokio::sync::{mpsc, watch};
 use zpu_consensus::{Address, Block, RuleError, Transaction, VerifiedBlock, encode};
 use zpu_p2p::{
@@ -32,6 +33,8 @@ pub(crate) struct Node {
     pub(crate) progress: watch::Receiver<Progress>,
     templates: Templates,
     early: early::Held,
+    /// Held for reading while relay checks and stores a whole block.
+    relaying: RwLock<()>,
     outgoing: mpsc::Sender<Transaction>,
 }
 
@@ -71,6 +74,7 @@ impl Node {
             progress,
             templates,
             early: early::Held::default(),
+            relaying: RwLock::default(),
             outgoing,
         });
         tokio::spawn(sync::run(node.clone(), syncer, report));

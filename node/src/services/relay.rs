@@ -145,8 +145,9 @@ impl Relay {
     }
 
     async fn finish(&self, Partial { header, body }: Partial) -> Verdict {
-        let chain = self.node.chain.clone();
+        let node = self.node.clone();
         blocking(move || {
+            let (chain, _relaying) = (&node.chain, node.relaying.read());
             if !header.outweighs(chain.snapshot().tip()) {
                 return Ok(None);
             }

@@ -13,6 +13,9 @@ use super::{Node, announcement};
 use crate::clock;
 
 const TICK: Duration = Duration::from_millis(50);
+/// A full block's signatures can outlast gossip's head start, and sync would fetch it a second
+/// time. So it skips its ticks while relay is at work, but no more than this many in a row.
+const MAX_SKIPPED_TICKS: u32 = 8;
 
 pub(super) async fn run(node: Arc<Node>, mut syncer: Syncer, report: watch::Sender<Progress>) {
     // The machine bounds its own requests and jobs, and so these queues.
@@ -22,6 +25,7 @@ pub(super) async fn run(node: Arc<Node>, mut syncer: Syncer, report: watch::Send
     info.mark_changed();
     let mut tick = tokio::time::interval(TICK);
     tick.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
+    let mut skipped = 0;
     loop {
         let input = tokio::select! {
             Some(input) = inputs.recv() => input,
@@ -32,7 +36,14 @@ pub(super) async fn run(node: Arc<Node>, mut syncer: Syncer, report: watch::Send
                 node.network.set_status(snapshots.borrow().tip().into());
                 Input::Tick
             }
-            _ = tick.tick() => Input::Tick,
+            _ = tick.tick() => {
+                if node.relaying.is_locked() && skipped < MAX_SKIPPED_TICKS {
+                    skipped += 1;
+                    continue;
+                }
+                skipped = 0;
+                Input::Tick
+            }
         };
         let step = syncer.step(input, &node.chain.snapshot(), clock::now());
         let Ok(outputs) = node.chain.watch(step) else { return };
