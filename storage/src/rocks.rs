@@ -44,6 +44,8 @@ impl Rocks {
         options.create_missing_column_families(access == Access::Create);
         // A crash can tear the log's last record. Damage anywhere else must be an error.
         options.set_wal_recovery_mode(DBRecoveryMode::TolerateCorruptedTailRecords);
+        // Or a lost log would leave each column at the commit where it was last flushed.
+        options.set_atomic_flush(true);
         options.set_db_write_buffer_size(WRITE_BUFFERS_SIZE);
         options.set_max_total_wal_size(MAX_LOG_SIZE);
         options.set_max_open_files(MAX_OPEN_FILES);
@@ -181,5 +183,41 @@ impl Snapshot for Frozen {
             }
         }
         Ok(cursor.status()?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{fs, path::PathBuf, time::Duration};
+
+    use super::*;
+
+    #[test]
+    fn a_lost_log_leaves_every_column_at_the_same_commit() {
+        let folder = tempfile::tempdir().unwrap();
+        let files = |kind: &str| -> Vec<PathBuf> {
+            let paths = fs::read_dir(folder.path()).unwrap().map(|it| it.unwrap().path());
+            paths.filter(|it| it.extension() == Some(kind.as_ref())).collect()
+        };
+        // Enough to fill one column's write buffer, and next to nothing for the other.
+        let rocks = Rocks::open(folder.path(), Access::Create).unwrap();
+        for commit in 0..40 {
+            let mut writes = Writes::default();
+            writes.set(Column::Bodies, &[commit], Some(&vec![commit; MIB]));
+            writes.set(Column::Best, &[commit], Some(&[]));
+            rocks.write(&writes, Durability::Lazy).unwrap();
+        }
+        for _ in (0..6000).take_while(|_| rocks.db.live_files().unwrap().is_empty()) {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        drop(rocks);
+        files("log").iter().for_each(|it| fs::remove_file(it).unwrap());
+
+        let snapshot = Rocks::open(folder.path(), Access::Write).unwrap().snapshot();
+        let commits = |column| {
+            Vec::from_iter((0..40).filter(|it| snapshot.get(column, &[*it]).unwrap().is_some()))
+        };
+        assert!((1..40).contains(&commits(Column::Bodies).len()));
+        assert_eq!(commits(Column::Best), commits(Column::Bodies));
     }
 }
