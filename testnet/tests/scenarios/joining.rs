@@ -142,7 +142,7 @@ fn two_nodes_outlive_the_bootnode_that_they_met_through() -> Result<()> {
 }
 
 #[test]
-fn the_largest_block_crosses_two_hops_with_no_transaction_pooled() -> Result<()> {
+fn the_largest_block_crosses_two_hops_whether_pooled_or_not() -> Result<()> {
     let max_block_transactions = Block::MAX_TRANSACTIONS as u32;
     let params = Params::new(ChainSpec { max_block_transactions, ..easy_spec() })?;
     let launch = || Ok::<_, anyhow::Error>(Launch::new(&params)?.args(["--no-discovery"]));
@@ -151,15 +151,26 @@ fn the_largest_block_crosses_two_hops_with_no_transaction_pooled() -> Result<()>
     let c = launch()?.joining(&b).start()?;
     b.wait("both peers", |status| status.peers == 2)?;
 
-    let (payer, payee) = (dev_key(0), Address([3; 32]));
-    let pay = |nonce| payer.transfer(&params.genesis().hash, payee, 1, FEE, nonce);
-    let mut chain = ChainBuilder::new(&params);
-    let block = chain.push_at(now_ms(), (0..max_block_transactions.into()).map(pay).collect());
-    assert_eq!(zpu_consensus::encode(block).len(), Block::MAX_SIZE);
-    submit(&a, chain.blocks())?;
+    // Eight payers, as the pool takes 4,096 transactions from each.
+    let (payers, payee) = (Vec::from_iter((0..8).map(dev_key)), Address([3; 32]));
+    let pay = |number: u64| {
+        payers[number as usize % 8].transfer(&params.genesis().hash, payee, 1, FEE, number / 8)
+    };
+    let (mut chain, full) = (ChainBuilder::new(&params), u64::from(max_block_transactions));
+    for (pooled, paid) in [(false, full), (true, 2 * full)] {
+        let transactions: Vec<_> = (paid - full..paid).map(pay).collect();
+        if pooled {
+            transactions.iter().try_for_each(|it| b.api().submit_transaction(it).map(drop))?;
+            assert_eq!(b.api().status()?.mempool, transactions.len());
+        }
+        let block = chain.push_at(now_ms(), transactions);
+        assert_eq!(zpu_consensus::encode(block).len(), Block::MAX_SIZE);
+        submit(&a, std::slice::from_ref(block))?;
 
-    c.wait_tip(&chain.tip().hash)?;
-    assert_eq!(c.api().account(&payee)?.balance, u64::from(max_block_transactions));
+        c.wait_tip(&chain.tip().hash)?;
+        assert_eq!(c.api().account(&payee)?.balance, paid);
+        assert_eq!(b.api().status()?.mempool, 0);
+    }
     assert!(!knows(&c, &a));
     Ok(())
 }
