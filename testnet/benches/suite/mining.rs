@@ -63,7 +63,8 @@ pub(crate) fn pool() -> Result<()> {
         std::thread::sleep(Duration::from_secs(8));
         anyhow::Ok(node.api().mining()?.attempts_per_s)
     };
-    let pairs: Result<Vec<_>> = (0..3).map(|_| Ok((through_pool()?, our_rate(1, "4")?))).collect();
+    // More pairs than elsewhere, as the target is within a shared machine's noise.
+    let pairs: Result<Vec<_>> = (0..15).map(|_| Ok((through_pool()?, our_rate(1, "4")?))).collect();
     compare(
         "CPU mining through the pool, against zpu-miner bench",
         "attempts/s",
