@@ -32,7 +32,9 @@ impl FromStr for PeerAddress {
         let refuse = |cause: &str| PeerAddressError { entry: entry.into(), cause: cause.into() };
         let address = if entry.starts_with('/') {
             let entry = entry.trim_end_matches('/');
-            if entry.split_once("/p2p/").is_some_and(|(_, id)| id.parse::<PeerId>().is_err()) {
+            // The search starts after the host, whose name may be `p2p`.
+            let id = entry.split('/').skip(3).skip_while(|&part| part != "p2p").nth(1);
+            if id.is_some_and(|id| id.parse::<PeerId>().is_err()) {
                 return Err(refuse("its peer id is cut short or mistyped"));
             }
             entry.parse::<Multiaddr>().map_err(|error| refuse(&error.to_string()))?
@@ -183,6 +185,7 @@ mod tests {
             ("[::1]:9440", "/ip6/::1/tcp/9440"),
             ("localhost:9440", "/dns/localhost/tcp/9440"),
             ("/dns4/localhost/tcp/9440/", "/dns4/localhost/tcp/9440"),
+            ("/dns/p2p/tcp/9440", "/dns/p2p/tcp/9440"),
             (&with_id, &with_id),
         ] {
             assert_eq!(text.parse::<PeerAddress>().unwrap().to_string(), expected);
