@@ -188,17 +188,13 @@ impl Snapshot for Frozen {
 
 #[cfg(test)]
 mod tests {
-    use std::{fs, path::PathBuf, time::Duration};
+    use std::{fs, time::Duration};
 
     use super::*;
 
     #[test]
     fn a_lost_log_leaves_every_column_at_the_same_commit() {
         let folder = tempfile::tempdir().unwrap();
-        let files = |kind: &str| -> Vec<PathBuf> {
-            let paths = fs::read_dir(folder.path()).unwrap().map(|it| it.unwrap().path());
-            paths.filter(|it| it.extension() == Some(kind.as_ref())).collect()
-        };
         // Enough to fill one column's write buffer, and next to nothing for the other.
         let rocks = Rocks::open(folder.path(), Access::Create).unwrap();
         for commit in 0..40 {
@@ -211,7 +207,10 @@ mod tests {
             std::thread::sleep(Duration::from_millis(10));
         }
         drop(rocks);
-        files("log").iter().for_each(|it| fs::remove_file(it).unwrap());
+        let files = fs::read_dir(folder.path()).unwrap().map(|it| it.unwrap().path());
+        for log in files.filter(|it| it.extension() == Some("log".as_ref())) {
+            fs::remove_file(log).unwrap();
+        }
 
         let snapshot = Rocks::open(folder.path(), Access::Write).unwrap().snapshot();
         let commits = |column| {
