@@ -1,7 +1,8 @@
 """The layers: products of `x[rows][inputs]` with `w[outputs][inputs]`, and requantization.
 
 The host pads the rows to a multiple of every tile, and picks tiles that divide a layer, so
-nothing here is masked. `table` maps a byte of a sum to the operand that it becomes.
+nothing here is masked. `table` maps a byte of a sum to the operand that it becomes. Operands are
+int8 or FP8, as the catalogue types `x` and `w`.
 """
 
 import triton
@@ -10,6 +11,27 @@ import triton.language as tl
 # Consecutive blocks walk down this many rows of tiles before moving right, so that those running
 # together share their operands in the L2 cache.
 GROUP = tl.constexpr(8)
+
+# From 2^23 to 2^24 the floats are the integers, so a sum that is added to the middle of that range
+# appears in the low bits. An addition is four times as quick as a conversion.
+MIDDLE = tl.constexpr(1.5 * 2**23)
+MIDDLE_BITS = tl.constexpr(0x4B400000)
+
+
+@triton.jit
+def no_sums(x: tl.tensor, M: tl.constexpr, N: tl.constexpr) -> tl.tensor:
+    """A tile of zeros, of the type in which the operands behind `x` are summed."""
+    return tl.zeros((M, N), tl.float32 if x.dtype.element_ty.is_fp8() else tl.int32)
+
+
+@triton.jit
+def to_int32(sums: tl.tensor, RETYPED: tl.constexpr) -> tl.tensor:
+    """A tile of sums as integers. `RETYPED` ones are so already; see `rewrite.py`."""
+    if RETYPED or sums.dtype.is_int():
+        whole = sums.to(tl.int32, bitcast=True)
+    else:
+        whole = (sums + MIDDLE).to(tl.int32, bitcast=True) - MIDDLE_BITS
+    return whole
 
 
 @triton.jit
@@ -39,12 +61,12 @@ def tile_sums(
     depth = tl.arange(0, K)
     x_tile = x + row[:, None] * inputs + depth[None, :]
     w_tile = w + column[None, :] * inputs + depth[:, None]
-    sums = tl.zeros((M, N), tl.int32)
+    sums = no_sums(x, M, N)
     for _ in range(inputs // K):
-        sums = tl.dot(tl.load(x_tile), tl.load(w_tile), sums, out_dtype=tl.int32)
+        sums = tl.dot(tl.load(x_tile), tl.load(w_tile), sums, out_dtype=sums.dtype)
         x_tile += K
         w_tile += K
-    return sums, row[:, None] * outputs + column[None, :]
+    return to_int32(sums, False), row[:, None] * outputs + column[None, :]
 
 
 @triton.jit
@@ -86,21 +108,29 @@ def fused_tma(
     M: tl.constexpr,
     N: tl.constexpr,
     K: tl.constexpr,
+    RETYPED: tl.constexpr,
+    SPECIALIZED: tl.constexpr,
 ) -> None:
-    """`fused` in blocks that stay resident, and whose operands the bulk copy engine fetches."""
+    """`fused` in blocks that stay resident, and whose operands the bulk copy engine fetches.
+
+    `SPECIALIZED` has Triton give copies, products and look-ups warps of their own, which it can do
+    only for tensor cores that keep their sums outside the registers.
+    """
     x_tiles = tl.make_tensor_descriptor(x, [rows, inputs], [inputs, 1], [M, K])
     w_tiles = tl.make_tensor_descriptor(w, [outputs, inputs], [inputs, 1], [N, K])
     tiles = (rows // M) * (outputs // N)
-    for tile in tl.range(tl.program_id(0), tiles, tl.num_programs(0), flatten=True):
+    first, stride = tl.program_id(0), tl.num_programs(0)
+    for tile in tl.range(first, tiles, stride, flatten=True, warp_specialize=SPECIALIZED):
         tile_row, tile_column = locate(tile, rows // M, outputs // N)
-        sums = tl.zeros((M, N), tl.int32)
+        sums = no_sums(x, M, N)
         for step in range(inputs // K):
             x_tile = x_tiles.load([tile_row * M, step * K])
             w_tile = w_tiles.load([tile_column * N, step * K])
-            sums = tl.dot(x_tile, w_tile.T, sums, out_dtype=tl.int32)
+            sums = tl.dot(x_tile, w_tile.T, sums, out_dtype=sums.dtype)
         row = tile_row * M + tl.arange(0, M)
         column = tile_column * N + tl.arange(0, N)
-        tl.store(out + row[:, None] * outputs + column[None, :], look_up(table, sums, shift))
+        operands = look_up(table, to_int32(sums, RETYPED), shift)
+        tl.store(out + row[:, None] * outputs + column[None, :], operands)
 
 
 @triton.jit

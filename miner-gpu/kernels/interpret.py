@@ -1,4 +1,7 @@
-"""Runs every kernel's own source on the CPU, in Triton's interpreter.
+"""Runs each Triton kernel's own source on the CPU, in Triton's interpreter.
+
+It is the only check of the source for the targets that the emulator does not know. Gluon kernels
+cannot be interpreted, and are built only for targets that it does.
 
 The launches come from the Rust test `write_kernel_cases`: what the host pipeline really asks for,
 in runs whose results equal the scalar implementation's. Each buffer must end as it did there.
@@ -23,6 +26,9 @@ from triton.runtime import interpreter
 from catalogue import FUNCTIONS, TARGETS
 
 TYPES = {"*i8": tl.int8, "*u8": tl.uint8, "*i32": tl.int32, "*u32": tl.uint32, "*u64": tl.uint64}
+OPERANDS = {"Int8": tl.int8, "E4m3": tl.float8e4nv, "E4m3Fnuz": tl.float8e4b8}
+
+GLUON_FUNCTIONS = ("fused_ws", "fused_ring")
 
 # Bytes on each side of a buffer, which must not change.
 FENCE = 4096
@@ -31,8 +37,8 @@ FENCE = 4096
 class Buffer:
     """Host memory, with as much of a tensor's interface as the interpreter uses."""
 
-    def __init__(self, contents: bytes, kind: str) -> None:
-        self.dtype = TYPES[kind]
+    def __init__(self, contents: bytes, dtype: tl.dtype) -> None:
+        self.dtype = dtype
         self.memory = fenced(contents)
 
     def data_ptr(self) -> int:
@@ -52,16 +58,19 @@ interpreter.interpreter_builder.options = interpreter.InterpreterOptions(sanitiz
 
 def run(folder: Path, name: str, case: dict[str, Any]) -> list[str]:
     """Repeats one launch, and returns what differs."""
-    function, parameters = FUNCTIONS[case["function"]]
+    described = FUNCTIONS[case["function"].removesuffix("_fp8")]
+    function, parameters = described.source, described.parameters
+    types = TYPES | {"*operand": OPERANDS[case["encoding"]]}
     arguments, expected = [], {}
     for (parameter, kind), given in zip(parameters.items(), case["arguments"], strict=True):
-        if kind in TYPES:
+        if kind in types:
             before, after = ((folder / file).read_bytes() for file in given)
-            arguments.append(Buffer(before, kind))
+            arguments.append(Buffer(before, types[kind]))
             expected[parameter] = arguments[-1], fenced(after)
         else:
             arguments.append(given)
-    constants = dict(zip(function.arg_names[len(arguments) :], case["tile"]))
+    # The constants after the tile only steer the compiler.
+    constants = dict(zip(function.arg_names[len(arguments) :], case["tile"] + [False, False]))
     # Sums that are integers are also read as floats, and that reading thrown away.
     with np.errstate(invalid="ignore"):
         function[(case["blocks"],)](*arguments, **constants)
@@ -78,7 +87,12 @@ def main() -> int:
     folder = parser.parse_args().folder
     cases = json.loads((folder / "cases.json").read_text())
     launched = {(case["function"], tuple(case["tile"])) for case in cases.values()}
-    built = {(k.function, (k.tile + (1, 1))[:3]) for target in TARGETS for k in target.kernels}
+    built = {
+        (kernel.entry_point, (kernel.tile + (1, 1))[:3])
+        for target in TARGETS
+        for kernel in target.kernels
+        if not (target.emulated and kernel.function in GLUON_FUNCTIONS)
+    }
     faults = [f"no case launches {kernel}" for kernel in sorted(built - launched)]
     with ProcessPoolExecutor() as pool:
         results = pool.map(run, [folder] * len(cases), cases, cases.values())
