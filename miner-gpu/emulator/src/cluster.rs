@@ -1,0 +1,73 @@
+//! What the warps of the blocks that run together have in common.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    Fault, Memory, Result,
+    barriers::{Meeting, PhaseBarrier},
+    require,
+    shared::Shared,
+};
+
+pub(crate) struct Block {
+    pub shared: Shared,
+    pub meetings: [Meeting; 16],
+    /// By their addresses.
+    pub barriers: BTreeMap<usize, PhaseBarrier>,
+    /// Registers a thread that warps have given up, summed over the warps.
+    pub spare_registers: u32,
+    pub running_warps: usize,
+}
+
+impl Block {
+    pub(crate) fn barrier(&mut self, address: usize) -> Result<&mut PhaseBarrier> {
+        (self.barriers.get_mut(&address))
+            .ok_or_else(|| Fault("a barrier is used that is not initialised".into()))
+    }
+}
+
+pub(crate) struct Cluster<'a> {
+    pub global: &'a mut dyn Memory,
+    pub blocks: Vec<Block>,
+    pub meeting: Meeting,
+}
+
+/// What a warp cannot go on without.
+#[derive(Clone, Copy)]
+pub(crate) enum Wait {
+    Meeting { rank: usize, name: usize, round: u64 },
+    ClusterMeeting { round: u64 },
+    Phase { rank: usize, barrier: usize, parity: bool },
+    Registers { rank: usize, count: u32 },
+}
+
+impl Cluster<'_> {
+    /// A block that is named by an address or a mask. Its memory goes with its last warp.
+    pub(crate) fn block(&mut self, rank: usize) -> Result<&mut Block> {
+        (self.blocks.get_mut(rank).filter(|block| block.running_warps > 0))
+            .ok_or_else(|| Fault("a block is used that has ended, or is not in the cluster".into()))
+    }
+
+    pub(crate) fn is_over(&self, wait: Wait) -> bool {
+        match wait {
+            Wait::Meeting { rank, name, round } => self.blocks[rank].meetings[name].round > round,
+            Wait::ClusterMeeting { round } => self.meeting.round > round,
+            Wait::Phase { rank, barrier, parity } => {
+                self.blocks[rank].barriers.get(&barrier).is_none_or(|found| found.parity != parity)
+            }
+            Wait::Registers { rank, count } => self.blocks[rank].spare_registers >= count,
+        }
+    }
+}
+
+/// Bytes of global memory, at an address that must be a multiple of `alignment`.
+pub(crate) fn global(
+    memory: &mut dyn Memory,
+    address: u64,
+    length: usize,
+    alignment: usize,
+) -> Result<&mut [u8]> {
+    require!(address as usize & (alignment - 1) == 0, "an access to global memory is misaligned");
+    (memory.bytes(address, length))
+        .ok_or_else(|| Fault("an access is outside every allocation".into()))
+}

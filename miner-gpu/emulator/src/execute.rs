@@ -1,0 +1,264 @@
+//! Carries out one warp's instructions.
+
+use crate::{
+    Fault, Result,
+    barriers::PhaseBarrier,
+    cluster::{Cluster, Wait},
+    copies::{self, BulkCopy, ThreadCopies},
+    decode::Operation,
+    program::{Instruction, Program, Register},
+    require,
+    shared::locate,
+    tensor::{self, GroupProducts},
+    transfers,
+    warp::{Mask, Warp, lanes},
+};
+
+/// A warp, with what it has under way.
+pub(crate) struct Runner<'a> {
+    program: &'a Program,
+    pub warp: Warp,
+    copies: ThreadCopies,
+    products: GroupProducts,
+    /// The registers that each of its threads has, in a kernel that trades them.
+    registers: u32,
+    /// The round of the cluster's barrier at which it last arrived.
+    cluster_round: u64,
+}
+
+/// What is to follow an instruction.
+pub(crate) enum Then {
+    Continue,
+    /// It did something that other warps may be waiting for, so they get a chance to run.
+    Pause,
+    Wait(Wait),
+    Copy(Vec<BulkCopy>),
+}
+
+/// The one thread that may run an instruction which would otherwise be done several times over.
+fn only(threads: Mask) -> Result<usize> {
+    require!(threads.count_ones() == 1, "{} threads do what one should", threads.count_ones());
+    Ok(threads.trailing_zeros() as usize)
+}
+
+/// Whether all of a warp must run it together.
+fn is_collective(operation: &Operation) -> bool {
+    use Operation::*;
+    matches!(
+        operation,
+        Shuffle
+            | Elect
+            | BranchByIndex(_)
+            | LoadMatrices
+            | StoreMatrices
+            | BlockBarrier
+            | ClusterArrive
+            | ClusterWait
+            | SetRegisters
+            | BarrierWait
+            | CommitCopies
+            | WaitForCopies
+            | PublishMap
+            | WarpProduct(_)
+            | GroupProduct
+            | CommitProducts
+            | WaitForProducts
+    )
+}
+
+impl<'a> Runner<'a> {
+    pub(crate) fn new(program: &'a Program, warp: Warp) -> Self {
+        Self {
+            program,
+            warp,
+            copies: ThreadCopies::default(),
+            products: GroupProducts::default(),
+            registers: program.registers_at_entry.unwrap_or(0),
+            cluster_round: 0,
+        }
+    }
+
+    /// Runs the next instruction. `None` if the warp has ended.
+    pub(crate) fn step(&mut self, cluster: &mut Cluster) -> Result<Option<Then>> {
+        let Some((place, mut threads)) = self.warp.next() else {
+            require!(
+                self.copies.is_idle() && self.products.is_idle(),
+                "a warp ends with work in flight"
+            );
+            return Ok(None);
+        };
+        let instruction = (self.program.code.get(place))
+            .ok_or_else(|| Fault("a warp runs past the end of the kernel".into()))?;
+        if let Some((predicate, value)) = instruction.guard {
+            threads &= self.warp.threads_where(predicate, value);
+        }
+        if threads == 0 {
+            self.warp.advance(0, None);
+            return Ok(Some(Then::Continue));
+        }
+        let then = self.execute(instruction, cluster, threads);
+        then.map(Some).map_err(|fault| Fault(format!("{fault}, at `{}`", instruction.text)))
+    }
+
+    fn execute(
+        &mut self,
+        instruction: &Instruction,
+        cluster: &mut Cluster,
+        threads: Mask,
+    ) -> Result<Then> {
+        let Instruction { operation, operands, .. } = instruction;
+        require!(threads == Mask::MAX || !is_collective(operation), "a warp has diverged");
+        if !matches!(operation, Operation::GroupProduct) {
+            self.products.check_free(operands)?;
+        }
+        match operation {
+            Operation::Branch(target) => self.warp.advance(threads, Some(*target)),
+            Operation::BranchByIndex(targets) => {
+                let target = targets.get(self.warp.uniform(operands[0])? as usize);
+                require!(target.is_some(), "a branch's index is out of range");
+                self.warp.advance(threads, target.copied());
+            }
+            Operation::Return => self.warp.advance(threads, None),
+            _ => {
+                let then = self.synchronize(operation, operands, cluster, threads)?;
+                // A warp that lacks registers asks for them again, as another may take them first.
+                if !matches!(then, Then::Wait(Wait::Registers { .. })) {
+                    self.warp.advance(0, None);
+                }
+                return Ok(then);
+            }
+        }
+        Ok(Then::Continue)
+    }
+
+    /// The instructions that concern other warps. It passes the rest on.
+    fn synchronize(
+        &mut self,
+        operation: &Operation,
+        operands: &[Register],
+        cluster: &mut Cluster,
+        threads: Mask,
+    ) -> Result<Then> {
+        let (warp, rank) = (&self.warp, self.warp.rank);
+        let barrier_at = |index: usize, lane| locate(warp.address(&operands[index..], lane));
+        let all_threads = self.program.threads;
+        Ok(match operation {
+            Operation::BlockBarrier => {
+                let name = warp.uniform(operands[0])? as usize % 16;
+                let count =
+                    operands.get(1).map_or(Ok(all_threads), |&count| warp.uniform(count))?;
+                let round = cluster.blocks[rank].meetings[name].arrive(count)?;
+                Then::Wait(Wait::Meeting { rank, name, round })
+            }
+            Operation::ClusterArrive => {
+                self.cluster_round = cluster.meeting.arrive(all_threads * self.program.cluster)?;
+                Then::Pause
+            }
+            Operation::ClusterWait => {
+                Then::Wait(Wait::ClusterMeeting { round: self.cluster_round })
+            }
+            Operation::SetRegisters => {
+                let (wanted, block) = (warp.uniform(operands[0])?, &mut cluster.blocks[rank]);
+                let Some(left) = (block.spare_registers + self.registers).checked_sub(wanted)
+                else {
+                    return Ok(Then::Wait(Wait::Registers {
+                        rank,
+                        count: wanted - self.registers,
+                    }));
+                };
+                (block.spare_registers, self.registers) = (left, wanted);
+                Then::Pause
+            }
+            Operation::BarrierInit => {
+                let (lane, block) = (only(threads)?, &mut cluster.blocks[rank]);
+                let (address, arrivals) = (barrier_at(0, lane).1, warp.values[operands[2]][lane]);
+                block.shared.write(address, 8)?;
+                block.barriers.insert(address, PhaseBarrier::new(arrivals as u32));
+                Then::Continue
+            }
+            Operation::BarrierInvalidate => {
+                let (address, block) = (barrier_at(0, only(threads)?).1, &mut cluster.blocks[rank]);
+                block.barrier(address)?;
+                block.barriers.remove(&address);
+                Then::Continue
+            }
+            Operation::BarrierArrive => {
+                for lane in lanes(threads) {
+                    let (rank, address) = barrier_at(1, lane);
+                    let bytes = operands.get(3).map_or(0, |&bytes| warp.values[bytes][lane]);
+                    cluster.block(rank)?.barrier(address)?.arrive(bytes as u32)?;
+                }
+                Then::Pause
+            }
+            Operation::BarrierWait => {
+                let (barrier, parity) = (barrier_at(1, 0).1, warp.uniform(operands[3])? & 1 == 1);
+                cluster.blocks[rank].barrier(barrier)?;
+                // The warp does not run again until it is true.
+                self.warp.values[operands[0]] = [1; 32];
+                Then::Wait(Wait::Phase { rank, barrier, parity })
+            }
+            Operation::BulkCopy => {
+                Then::Copy(BulkCopy::start(warp, cluster, operands, only(threads)?)?)
+            }
+            _ => {
+                self.compute(operation, operands, cluster, threads)?;
+                Then::Continue
+            }
+        })
+    }
+
+    /// The instructions that a warp does by itself.
+    fn compute(
+        &mut self,
+        operation: &Operation,
+        operands: &[Register],
+        cluster: &mut Cluster,
+        threads: Mask,
+    ) -> Result<()> {
+        let (rank, warp) = (self.warp.rank, &mut self.warp);
+        match *operation {
+            Operation::Arithmetic(arithmetic, kind) => {
+                let source = |index: usize| &warp.values[operands[index.min(operands.len() - 1)]];
+                let result = arithmetic.apply(kind, [source(1), source(2), source(3)]);
+                warp.write(operands[0], threads, &result);
+            }
+            Operation::Pack(bits) => transfers::pack(warp, bits, operands, threads),
+            Operation::Unpack(bits) => transfers::unpack(warp, bits, operands, threads),
+            Operation::Shuffle => transfers::shuffle(warp, operands)?,
+            Operation::Elect => {
+                warp.values[operands[0]] = [0; 32];
+                warp.values[operands[1]] = std::array::from_fn(|lane| (lane == 0).into());
+            }
+            Operation::Load(space, kind) => {
+                transfers::load(warp, cluster, (space, kind), operands, threads)?
+            }
+            Operation::Store(space, kind) => {
+                transfers::store(warp, cluster, (space, kind), operands, threads)?
+            }
+            Operation::AtomicAdd => transfers::atomic_add(warp, cluster, operands, threads)?,
+            Operation::LoadMatrices => transfers::load_matrices(warp, cluster, operands)?,
+            Operation::StoreMatrices => transfers::store_matrices(warp, cluster, operands)?,
+            Operation::Copy => self.copies.start(warp, cluster, operands, threads)?,
+            Operation::CommitCopies => self.copies.commit(),
+            Operation::WaitForCopies => {
+                self.copies.wait(cluster, rank, warp.uniform(operands[0])? as usize)?;
+            }
+            Operation::SetMapField(field) => {
+                copies::set_map_field(warp, cluster, field, operands, only(threads)?)?;
+            }
+            Operation::PublishMap => copies::publish_map(warp, cluster, operands)?,
+            Operation::WarpProduct(format) => tensor::warp_product(warp, format, operands)?,
+            Operation::GroupProduct => {
+                self.products.start(warp, &mut cluster.blocks[rank].shared, operands)?;
+            }
+            Operation::CommitProducts => self.products.commit(),
+            Operation::WaitForProducts => {
+                let pending = warp.uniform(operands[0])? as usize;
+                self.products.wait(warp, &mut cluster.blocks[rank].shared, pending);
+            }
+            Operation::Nothing => {}
+            _ => unreachable!("the callers carry out branches and barriers"),
+        }
+        Ok(())
+    }
+}

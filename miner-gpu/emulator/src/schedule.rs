@@ -1,0 +1,124 @@
+//! Decides which warp runs next, and when each bulk copy lands.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    Fault, Launch, Memory, Result,
+    barriers::Meeting,
+    cluster::{Block, Cluster, Wait},
+    copies::BulkCopy,
+    execute::{Runner, Then},
+    program::Program,
+    require,
+    shared::Shared,
+    warp::Warp,
+};
+
+/// The most instructions that a warp runs before another gets a chance.
+const LONGEST_TURN: usize = 400;
+
+/// Speeds are drawn again after about this many turns.
+const TURNS_AT_ONE_SPEED: u32 = 200;
+
+/// Fifty times what one block needs for a whole hidden layer of 512 rows.
+const MOST_TURNS: u64 = 20_000_000;
+
+struct Task<'a> {
+    runner: Runner<'a>,
+    wait: Option<Wait>,
+    /// How likely it is to be picked, against the others.
+    speed: f32,
+}
+
+/// From 1 to 1,000, so that for a while a warp or the copy engine all but stands still.
+fn random_speed(random: &mut fastrand::Rng) -> f32 {
+    1000f32.powf(random.f32())
+}
+
+/// Picks an index with a chance that follows its weight. `None` if all are zero.
+fn pick(weights: impl Iterator<Item = f32>, random: &mut fastrand::Rng) -> Option<usize> {
+    let (mut total, mut chosen) = (0.0, None);
+    for (index, weight) in weights.enumerate().filter(|&(_, weight)| weight > 0.0) {
+        total += weight;
+        if random.f32() * total <= weight {
+            chosen = Some(index);
+        }
+    }
+    chosen
+}
+
+/// Runs a warp for a while. Returns whether it has more to do.
+fn take_turn(
+    task: &mut Task,
+    cluster: &mut Cluster,
+    in_flight: &mut Vec<BulkCopy>,
+    length: usize,
+) -> Result<bool> {
+    task.wait = None;
+    for _ in 0..length {
+        match task.runner.step(cluster)? {
+            None => return Ok(false),
+            Some(Then::Continue) => continue,
+            Some(Then::Pause) => {}
+            Some(Then::Wait(wait)) => task.wait = Some(wait),
+            Some(Then::Copy(copies)) => in_flight.extend(copies),
+        }
+        break;
+    }
+    Ok(true)
+}
+
+/// Runs the cluster whose first block is `first`.
+pub(crate) fn run_cluster(
+    program: &Program,
+    launch: Launch,
+    first: u32,
+    global: &mut dyn Memory,
+    random: &mut fastrand::Rng,
+) -> Result<()> {
+    let (members, warps) = (first..first + program.cluster, launch.threads as usize / 32);
+    let block = |_| Block {
+        shared: Shared::new(launch.shared_bytes as usize, random),
+        meetings: [Meeting::default(); 16],
+        barriers: BTreeMap::new(),
+        spare_registers: 0,
+        running_warps: warps,
+    };
+    let blocks = members.clone().map(block).collect();
+    let mut cluster = Cluster { global, blocks, meeting: Meeting::default() };
+    let mut tasks: Vec<Task> = members
+        .flat_map(|block| (0..warps).map(move |number| Warp::new(program, launch, block, number)))
+        .map(|warp| Task { runner: Runner::new(program, warp), wait: None, speed: 0.0 })
+        .collect();
+    let (mut in_flight, mut copy_speed) = (Vec::<BulkCopy>::new(), 0.0);
+
+    for turn in 0..MOST_TURNS {
+        if tasks.is_empty() {
+            require!(in_flight.is_empty(), "a copy outlives block {first}");
+            return Ok(());
+        }
+        if turn == 0 || random.u32(..TURNS_AT_ONE_SPEED) == 0 {
+            tasks.iter_mut().for_each(|task| task.speed = random_speed(random));
+            copy_speed = random_speed(random);
+        }
+        let can_run = |task: &Task| task.wait.is_none_or(|wait| cluster.is_over(wait));
+        let weights = tasks.iter().map(|task| if can_run(task) { task.speed } else { 0.0 });
+        let landing = if in_flight.is_empty() { 0.0 } else { copy_speed };
+        let index = pick(weights.chain([landing]), random)
+            .ok_or_else(|| Fault(format!("block {first} hangs: every warp is waiting")))?;
+        let Some(task) = tasks.get_mut(index) else {
+            in_flight.swap_remove(random.usize(..in_flight.len())).land(&mut cluster)?;
+            continue;
+        };
+        let Warp { rank, number, .. } = task.runner.warp;
+        let goes_on = take_turn(task, &mut cluster, &mut in_flight, random.usize(1..=LONGEST_TURN))
+            .map_err(|fault| {
+                Fault(format!("block {}, warp {number}: {fault}", first + rank as u32))
+            })?;
+        if !goes_on {
+            cluster.blocks[rank].running_warps -= 1;
+            tasks.swap_remove(index);
+        }
+    }
+    Err(Fault(format!("block {first} does not end")))
+}

@@ -1,0 +1,211 @@
+//! The tensor cores: `mma.sync`, and Hopper's `wgmma`, which runs in the background.
+
+use std::collections::VecDeque;
+
+use crate::{
+    Result,
+    decode::Format,
+    dots::{Column, Terms, add_products},
+    program::Register,
+    require,
+    shared::{PIECE, Shared, swizzle},
+    warp::Warp,
+};
+
+impl Format {
+    /// Operands from their bytes. FP8 ones must be whole numbers, as all of ours are.
+    fn decode(self, bytes: &[u8], terms: &mut [i16]) -> Result<()> {
+        if self == Self::Int8 {
+            terms.iter_mut().zip(bytes).for_each(|(term, &byte)| *term = (byte as i8).into());
+            return Ok(());
+        }
+        for (term, &byte) in terms.iter_mut().zip(bytes) {
+            // Four bits of exponent with a bias of 7, and three of fraction.
+            let in_1024ths =
+                if byte & 0x7f == 0 { 0 } else { (8 + i32::from(byte & 7)) << (byte >> 3 & 15) };
+            require!(
+                in_1024ths % 1024 == 0 && byte & 0x7f != 0x7f,
+                "an FP8 operand is not a whole number"
+            );
+            *term = (in_1024ths / 1024) as i16 * if byte & 0x80 == 0 { 1 } else { -1 };
+        }
+        Ok(())
+    }
+
+    fn sum_of(self, register: u64) -> i32 {
+        match self {
+            Self::Int8 => register as i32,
+            Self::E4m3 => f32::from_bits(register as u32) as i32,
+        }
+    }
+
+    fn register_of(self, sum: i32) -> u64 {
+        match self {
+            Self::Int8 => sum as u64,
+            Self::E4m3 => (sum as f32).to_bits().into(),
+        }
+    }
+}
+
+/// The column and row of the sum that a thread has in its `index`th register.
+fn place_of_sum(index: usize, lane: usize) -> (usize, usize) {
+    (index / 4 * 8 + lane % 4 * 2 + index % 2, lane / 4 + index / 2 % 2 * 8)
+}
+
+fn read_sums(warp: &Warp, format: Format, registers: &[Register]) -> Vec<Column> {
+    let mut sums = vec![[0; 16]; 2 * registers.len()];
+    for (index, &register) in registers.iter().enumerate() {
+        for (lane, &value) in warp.values[register].iter().enumerate() {
+            let (column, row) = place_of_sum(index, lane);
+            sums[column][row] = format.sum_of(value);
+        }
+    }
+    sums
+}
+
+fn write_sums(warp: &mut Warp, format: Format, registers: &[Register], sums: &[Column]) {
+    for (index, &register) in registers.iter().enumerate() {
+        for (lane, value) in warp.values[register].iter_mut().enumerate() {
+            let (column, row) = place_of_sum(index, lane);
+            *value = format.register_of(sums[column][row]);
+        }
+    }
+}
+
+/// `mma.sync` of 16 by 8 by 32. Thread `4r + q` has terms `4q` on of row `r`, in each register.
+pub(crate) fn warp_product(warp: &mut Warp, format: Format, operands: &[Register]) -> Result<()> {
+    let gather = |register: Register, rows: &mut [Terms], first_term: usize| {
+        warp.values[register].iter().enumerate().try_for_each(|(lane, value)| {
+            let terms = &mut rows[lane / 4][first_term + lane % 4 * 4..][..4];
+            format.decode(&value.to_le_bytes(), terms)
+        })
+    };
+    let (mut x, mut w) = ([[0; 32]; 16], [[0; 32]; 8]);
+    for (index, &register) in operands[4..8].iter().enumerate() {
+        gather(register, &mut x[index % 2 * 8..], index / 2 * 16)?;
+    }
+    for (index, &register) in operands[8..10].iter().enumerate() {
+        gather(register, &mut w, index * 16)?;
+    }
+    let mut sums = read_sums(warp, format, &operands[10..]);
+    add_products(&x, &w, &mut sums);
+    write_sums(warp, format, &operands[..4], &sums);
+    Ok(())
+}
+
+/// Sums that products are still adding to. Their registers get them when the last is waited for.
+struct Running {
+    registers: Vec<Register>,
+    sums: Vec<Column>,
+    products: usize,
+}
+
+/// A `wgmma` that has not been waited for.
+struct Product {
+    /// The first register of its sums.
+    sums: Register,
+    /// The pieces of shared memory that it may still be reading.
+    pieces: Vec<usize>,
+}
+
+/// A warp's share of its group's `wgmma`: sixteen of the 64 rows.
+#[derive(Default)]
+pub(crate) struct GroupProducts {
+    running: Vec<Running>,
+    /// For each register, whether it is one of theirs.
+    is_busy: Vec<bool>,
+    open: Vec<Product>,
+    committed: VecDeque<Vec<Product>>,
+}
+
+/// Reads rows of a matrix in shared memory, from the row `first`, by its descriptor.
+fn read_rows(
+    shared: &mut Shared,
+    descriptor: u64,
+    first: usize,
+    rows: &mut [Terms],
+    pieces: &mut Vec<usize>,
+) -> Result<()> {
+    let field = |shift: u32| (descriptor >> shift & 0x3fff) as usize * PIECE;
+    let (start, stride_of_eight, mode) = (field(0), field(32), descriptor >> 62);
+    require!(mode > 0 && descriptor >> 49 & 7 == 0, "this matrix descriptor is not emulated");
+    let width = 256 >> mode;
+    for (row, terms) in (first..).zip(rows) {
+        for (half, terms) in terms.chunks_exact_mut(PIECE).enumerate() {
+            let address = start + row / 8 * stride_of_eight + row % 8 * width + half * PIECE;
+            let piece = swizzle(address, width);
+            Format::Int8.decode(shared.start_product(piece)?, terms)?;
+            pieces.push(piece);
+        }
+    }
+    Ok(())
+}
+
+impl GroupProducts {
+    pub(crate) fn start(
+        &mut self,
+        warp: &Warp,
+        shared: &mut Shared,
+        operands: &[Register],
+    ) -> Result<()> {
+        let (registers, rest) = operands.split_at(operands.len() - 3);
+        let [x_descriptor, w_descriptor, keeps] =
+            [0, 1, 2].map(|index| warp.values[rest[index]][0]);
+
+        let (mut x, mut w) = ([[0; 32]; 16], vec![[0; 32]; 2 * registers.len()]);
+        let mut pieces = Vec::with_capacity(2 * (x.len() + w.len()));
+        read_rows(shared, x_descriptor, warp.number % 4 * 16, &mut x, &mut pieces)?;
+        read_rows(shared, w_descriptor, 0, &mut w, &mut pieces)?;
+        self.open.push(Product { sums: registers[0], pieces });
+
+        let running = self.running_in(warp, registers)?;
+        running.products += 1;
+        if keeps & 1 == 0 {
+            running.sums.fill([0; 16]);
+        }
+        add_products(&x, &w, &mut running.sums);
+        Ok(())
+    }
+
+    /// The sums in these registers, which earlier products may be adding to already.
+    fn running_in(&mut self, warp: &Warp, registers: &[Register]) -> Result<&mut Running> {
+        if let Some(index) = self.running.iter().position(|sums| sums.registers == registers) {
+            return Ok(&mut self.running[index]);
+        }
+        self.check_free(registers)?;
+        self.is_busy.resize(warp.values.len(), false);
+        registers.iter().for_each(|&register| self.is_busy[register] = true);
+        let sums = read_sums(warp, Format::Int8, registers);
+        Ok(self.running.push_mut(Running { registers: registers.into(), sums, products: 0 }))
+    }
+
+    pub(crate) fn commit(&mut self) {
+        self.committed.push_back(std::mem::take(&mut self.open));
+    }
+
+    /// Ends all but the last `pending` groups.
+    pub(crate) fn wait(&mut self, warp: &mut Warp, shared: &mut Shared, pending: usize) {
+        let due = self.committed.len().saturating_sub(pending);
+        for product in self.committed.drain(..due).flatten() {
+            product.pieces.into_iter().for_each(|piece| shared.end_product(piece));
+            let its_sums = self.running.iter_mut().filter(|sums| sums.registers[0] == product.sums);
+            its_sums.for_each(|sums| sums.products -= 1);
+        }
+        for done in self.running.extract_if(.., |sums| sums.products == 0) {
+            write_sums(warp, Format::Int8, &done.registers, &done.sums);
+            done.registers.iter().for_each(|&register| self.is_busy[register] = false);
+        }
+    }
+
+    pub(crate) fn check_free(&self, registers: &[Register]) -> Result<()> {
+        require!(
+            self.is_idle() || !registers.iter().any(|&register| self.is_busy[register]),
+            "a sum is used before its product was waited for"
+        );
+        Ok(())
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
+        self.running.is_empty()
+    }
+}
