@@ -35,3 +35,36 @@ use_reference() {
     fi
     export ZPU_SHARED=$shared ZPU_REFERENCE_PYTHON=$venv/bin/python
 }
+
+# Installs Triton and the Python linters, and sets `triton_venv`.
+use_triton() {
+    local requirements=miner-gpu/kernels/requirements.txt
+    triton_venv=$cache/kernels-venv
+    cmp -s "$requirements" "$triton_venv/requirements.txt" && return
+    say "installing Triton into $triton_venv"
+    python3 -c 'import ensurepip, venv' 2>/dev/null || need_packages python3-venv
+    python3 -m venv --clear "$triton_venv"
+    "$triton_venv/bin/pip" install --quiet --requirement "$requirements"
+    cp "$requirements" "$triton_venv/"
+}
+
+# Builds the programs, and into this folder the stand-ins for the GPU vendors' libraries. Its
+# subfolder `nvidia` has one under each of NVIDIA's names, to be put on the library path.
+build_standins() {
+    local sources=miner-gpu/tests/drivers release=${CARGO_TARGET_DIR:-$PWD/target}/release name
+    use_triton
+    cc -E - <<<'#include <openssl/evp.h>' >/dev/null 2>&1 || need_packages gcc libssl-dev
+    cargo build --quiet --release --workspace --locked
+    for name in nvidia amd; do
+        # Triton's wheel carries the vendors' headers.
+        cc -shared -fPIC -O3 -march=native -Wall -Werror \
+            -isystem "$triton_venv"/lib/python3*/site-packages/triton/backends/"$name"/include \
+            -Wl,-Bsymbolic -o "$1/$name.so" "$sources"/{"$name",card,execute}.c \
+            -lcrypto -L "$release" -Wl,-rpath,"$release" -lzpu_emulator
+    done
+    cc -shared -fPIC -Wall -Werror -o "$1/trap.so" "$sources/trap.c"
+    mkdir -p "$1/nvidia"
+    for name in libcuda.so.1 libcublas.so.13 libcublasLt.so.13 libnvidia-ml.so.1; do
+        ln -sf ../nvidia.so "$1/nvidia/$name"
+    done
+}

@@ -6,10 +6,10 @@ use zpu_pow::{Attempt, Epoch, Profile};
 
 use crate::{
     ahead::CpuEpochs,
-    args::MiningArgs,
     engine::{Engine, OnBatch, Winner, own_info},
     error::{Error, Result},
     protocol::{EpochId, Info, Job},
+    settings::MiningSettings,
 };
 
 /// A batch cannot be interrupted, and a new tip must be taken up within 250 ms.
@@ -35,7 +35,7 @@ pub(crate) struct CpuEngine {
 }
 
 impl CpuEngine {
-    pub(crate) fn new(args: &MiningArgs, priority: Priority) -> Result<Self> {
+    pub(crate) fn new(args: &MiningSettings, priority: Priority) -> Result<Self> {
         let threads = rayon::ThreadPoolBuilder::new()
             .num_threads(args.threads())
             .thread_name(|index| format!("cpu-miner-{index}"))

@@ -5,11 +5,12 @@
 //!
 //! ```
 //! use std::{sync::mpsc, time::Duration};
-//! use zpu_miner_gpu::{Backend, MiningArgs, Pool, Verdict, Work};
+//! use zpu_miner_gpu::{Backend, MiningSettings, Pool, Verdict, Work};
 //!
 //! let (sender, solutions) = mpsc::channel();
-//! let args = MiningArgs { backend: Some(Backend::Cpu), ..MiningArgs::default() };
-//! let pool = Pool::start(&args, move |solution| {
+//! let mut settings = MiningSettings::default();
+//! settings.backend = Some(Backend::Cpu);
+//! let pool = Pool::launch(&settings, move |solution| {
 //!     let _ = sender.send(solution);
 //!     Verdict::Accepted { block_hash: [1; 32] }
 //! })?;
@@ -28,7 +29,6 @@
 //! ```
 
 mod ahead;
-mod args;
 mod checks;
 mod cli;
 mod cpu;
@@ -37,16 +37,20 @@ mod error;
 mod gpu;
 mod pool;
 mod protocol;
+mod released;
 mod select;
+mod settings;
 mod size;
+mod sizer;
 mod worker;
 
-pub use args::{Backend, Gemm, MiningArgs};
 #[doc(hidden)]
 pub use cli::miner_main;
 pub use error::Error;
 pub use pool::{
     DeviceState, DeviceStatus, Fate, FoundBlock, Pool, PoolStatus, Solution, Verdict, Work,
 };
+pub use released::{Gemm, MiningArgs};
+pub use settings::{Backend, GpuPath, MiningSettings};
 pub use size::ByteSize;
-pub use worker::run_worker;
+pub use worker::{run_pool_worker, run_worker};

@@ -6,9 +6,8 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use zpu_pow::Profile;
 
 use crate::{
-    args::Gemm,
     checks::trial::{Effort, Trial},
-    gpu::Survey,
+    gpu::{Api, Candidate, Probe, Survey, Timing},
 };
 
 pub(crate) const VERSION: u32 = 1;
@@ -83,6 +82,8 @@ pub(crate) enum Request {
     Devices,
     /// Likewise: checks and times a path, and ends.
     Trial(Effort),
+    /// Likewise: times part of a path, and ends.
+    Probe(Probe),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -97,6 +98,25 @@ pub(crate) struct Job {
     pub stop_on_found: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub label: Option<Label>,
+}
+
+impl Job {
+    /// One of no nonces, on a random challenge, for a check or a measurement to fill in.
+    pub(crate) fn for_trial(epoch: EpochId, target: [u8; 32]) -> Self {
+        Self {
+            epoch,
+            challenge: Hex(random_hash()),
+            target: Hex(target),
+            nonce_start: Decimal(fastrand::u64(..1 << 63)),
+            nonce_count: Decimal(0),
+            stop_on_found: false,
+            label: None,
+        }
+    }
+}
+
+pub(crate) fn random_hash() -> [u8; 32] {
+    std::array::from_fn(|_| fastrand::u8(..))
 }
 
 /// What a job is for, to be written beside GPU samples.
@@ -128,6 +148,7 @@ pub(crate) enum Reply {
         results: Box<Trial>,
         finished: bool,
     },
+    Timing(Timing),
     /// An event from a later version of the protocol, to be skipped.
     #[serde(other)]
     Unknown,
@@ -138,7 +159,9 @@ pub(crate) enum Reply {
 pub(crate) struct Status {
     pub message: String,
     /// The path that this very process has started to use.
-    pub gemm: Option<Gemm>,
+    pub path: Option<Candidate>,
+    /// The interface through which it has started to look for GPUs.
+    pub searching: Option<Api>,
     pub wants_memory: bool,
 }
 

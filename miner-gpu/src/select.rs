@@ -1,7 +1,6 @@
 //! From flags to the things that will mine.
 
 use crate::{
-    args::{Backend, MiningArgs},
     cpu::{CpuEngine, Priority},
     engine::{Engine, Progress},
     error::{Error, Result},
@@ -9,6 +8,7 @@ use crate::{
         Gpu, Survey,
         choose::{self, Purpose},
     },
+    settings::{Backend, MiningSettings},
     worker::OutsideEngine,
 };
 
@@ -21,15 +21,18 @@ pub(crate) enum Unit {
     Exec(Vec<String>),
 }
 
-/// What the flags select, with the GPUs looked for in this process: never nothing.
-pub(crate) fn units(args: &MiningArgs) -> Result<Vec<Unit>> {
-    units_by(args, || Ok(Survey::take(args.allow_software)))
+/// What the flags select, with the GPUs looked for in this process: never nothing. A
+/// check must cover every GPU that it was asked to.
+pub(crate) fn units(args: &MiningSettings) -> Result<Vec<Unit>> {
+    units_by(args, || Ok(Survey::take(args.allow_software)), Err)
 }
 
 /// What the flags select: never nothing. `survey` is called only if GPUs may be wanted.
+/// `on_missing` is told of each GPU that was named and cannot be used, while others can.
 pub(crate) fn units_by(
-    args: &MiningArgs,
+    args: &MiningSettings,
     survey: impl FnOnce() -> Result<Survey>,
+    on_missing: impl Fn(Error) -> Result<()>,
 ) -> Result<Vec<Unit>> {
     args.validate()?;
     let backend = args.backend();
@@ -41,7 +44,8 @@ pub(crate) fn units_by(
         }
     };
     match survey.and_then(|survey| survey.select(args)) {
-        Ok(gpus) => {
+        Ok((gpus, missing)) => {
+            missing.into_iter().try_for_each(on_missing)?;
             if backend == Backend::Auto {
                 let titles: Vec<_> = gpus.iter().map(Gpu::title).collect();
                 tracing::info!("using {}", titles.join(", "));
@@ -60,13 +64,13 @@ impl Unit {
     /// Gets it ready for use from this thread.
     pub(crate) fn open(
         &self,
-        args: &MiningArgs,
+        args: &MiningSettings,
         purpose: Purpose,
         progress: Progress,
     ) -> Result<Box<dyn Engine>> {
         Ok(match self {
             Self::Cpu => Box::new(CpuEngine::new(args, Priority::Normal)?),
-            Self::Gpu(gpu) => Box::new(choose::open(gpu, args, purpose, progress)?),
+            Self::Gpu(gpu) => Box::new(choose::open(gpu, args, &[], purpose, progress)?),
             Self::Exec(words) => Box::new(OutsideEngine::start(words, args.patience())?),
         })
     }

@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     error::{Error, Result},
-    gpu::Gpu,
     size::ByteSize,
 };
 
@@ -28,11 +27,14 @@ pub enum Backend {
 /// How a GPU multiplies.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Gemm {
+#[non_exhaustive]
+pub enum GpuPath {
     /// The fastest path that is exact on the device
     Auto,
     /// Tensor-core kernel with requantization fused in; needs only the driver
     FusedInt8,
+    /// The same on FP8 tensor cores, for cards whose int8 is cut down
+    FusedFp8,
     /// cuBLAS or hipBLAS, int8
     #[value(alias = "int8")]
     #[serde(alias = "int8")]
@@ -47,6 +49,13 @@ pub enum Gemm {
     Wgpu,
 }
 
+impl GpuPath {
+    /// Whether it is one of our tensor-core kernels, which come in several shapes.
+    pub(crate) fn is_fused(self) -> bool {
+        matches!(self, Self::FusedInt8 | Self::FusedFp8)
+    }
+}
+
 fn write_value(value: &impl ValueEnum, f: &mut fmt::Formatter<'_>) -> fmt::Result {
     value.to_possible_value().map_or(Ok(()), |value| f.pad(value.get_name()))
 }
@@ -57,7 +66,7 @@ impl fmt::Display for Backend {
     }
 }
 
-impl fmt::Display for Gemm {
+impl fmt::Display for GpuPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write_value(self, f)
     }
@@ -68,7 +77,8 @@ impl fmt::Display for Gemm {
 #[allow(missing_docs)]
 #[derive(Debug, Clone, Default, PartialEq, Args, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
-pub struct MiningArgs {
+#[non_exhaustive]
+pub struct MiningSettings {
     /// What mines [default: exec when --exec is given, else auto]
     #[arg(long, env = "ZPU_BACKEND", help_heading = HEADING)]
     pub backend: Option<Backend>,
@@ -86,15 +96,15 @@ pub struct MiningArgs {
     pub threads: Option<usize>,
     /// How GPUs multiply [default: auto]
     #[arg(long, env = "ZPU_GEMM", value_name = "PATH", help_heading = HEADING)]
-    pub gemm: Option<Gemm>,
-    /// Tile shape of fused-int8, as `zpu-miner devices` lists them [default: calibrated]
+    pub gemm: Option<GpuPath>,
+    /// Tile shape of a fused path, as `zpu-miner devices` lists them [default: calibrated]
     #[arg(long, env = "ZPU_TILE", value_name = "SHAPE", help_heading = HEADING)]
     pub tile: Option<String>,
     /// Paths that `--gemm auto` takes only if no other works
     #[arg(long, env = "ZPU_AVOID_GEMM", help_heading = HEADING)]
     #[arg(value_name = "PATH,…", value_delimiter = ',', hide_possible_values = true)]
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub avoid_gemm: Vec<Gemm>,
+    pub avoid_gemm: Vec<GpuPath>,
     /// Attempts multiplied together [default: chosen for the device]
     #[arg(long, env = "ZPU_BATCH", value_name = "N", help_heading = HEADING)]
     pub batch: Option<usize>,
@@ -148,7 +158,7 @@ fn within<T: PartialOrd + fmt::Display>(
     }
 }
 
-impl MiningArgs {
+impl MiningSettings {
     /// These settings, with whatever they leave unset taken from `fallback`.
     #[must_use]
     pub fn or(self, fallback: Self) -> Self {
@@ -203,7 +213,7 @@ impl MiningArgs {
         .concat()
     }
 
-    /// Checks ranges and combinations, without touching a device. [`crate::Pool::start`] does too.
+    /// Checks ranges and combinations, without touching a device. Starting a pool does too.
     pub fn validate(&self) -> Result<()> {
         within("threads", self.threads, 1..=4096)?;
         within("batch", self.batch, 1..=MAX_BATCH)?;
@@ -217,8 +227,8 @@ impl MiningArgs {
         {
             return usage(format!("--devices names GPU {device} twice"));
         }
-        if self.tile.is_some() && self.gemm != Some(Gemm::FusedInt8) {
-            return usage("--tile needs --gemm fused-int8".into());
+        if self.tile.is_some() && !self.gemm().is_fused() {
+            return usage("--tile needs --gemm fused-int8 or fused-fp8".into());
         }
         match (self.backend(), self.commands()?.is_empty()) {
             (Backend::Exec, true) => usage("--backend exec needs --exec \"COMMAND\"".into()),
@@ -231,7 +241,9 @@ impl MiningArgs {
     pub(crate) fn backend(&self) -> Backend {
         match self.backend.unwrap_or(Backend::Auto) {
             Backend::Auto if !self.exec.is_empty() => Backend::Exec,
-            Backend::Auto if !self.devices.is_empty() || self.gemm() != Gemm::Auto => Backend::Gpu,
+            Backend::Auto if !self.devices.is_empty() || self.gemm() != GpuPath::Auto => {
+                Backend::Gpu
+            }
             backend => backend,
         }
     }
@@ -252,15 +264,14 @@ impl MiningArgs {
         command.get_arguments().filter_map(|arg| arg.get_env().map(Into::into)).collect()
     }
 
-    /// The settings of the worker for one GPU.
-    pub(crate) fn for_gpu(&self, gpu: &Gpu) -> Self {
+    /// The settings of the worker for the GPU with this number.
+    pub(crate) fn for_gpu(&self, index: usize, is_software: bool) -> Self {
         // A software adapter is a thousand times slower than a card, and shares the CPU.
-        let slow = self.worker_timeout.is_none() && gpu.software;
-        let worker_timeout = if slow { Some(10.0 * WORKER_TIMEOUT) } else { self.worker_timeout };
+        let slow_timeout = is_software.then_some(10.0 * WORKER_TIMEOUT);
         Self {
             backend: Some(Backend::Gpu),
-            devices: vec![gpu.index],
-            worker_timeout,
+            devices: vec![index],
+            worker_timeout: self.worker_timeout.or(slow_timeout),
             ..self.clone()
         }
     }
@@ -269,8 +280,8 @@ impl MiningArgs {
         self.headroom.unwrap_or(ByteSize(2 << 30))
     }
 
-    pub(crate) fn gemm(&self) -> Gemm {
-        self.gemm.unwrap_or(Gemm::Auto)
+    pub(crate) fn gemm(&self) -> GpuPath {
+        self.gemm.unwrap_or(GpuPath::Auto)
     }
 
     pub(crate) fn threads(&self) -> usize {
@@ -285,14 +296,19 @@ impl MiningArgs {
         self.spot_check.unwrap_or(2)
     }
 
-    /// How long a reply may take: the timeout, after a job four times as slow as planned.
+    /// How long a reply may take when jobs last as long as was asked for.
     pub(crate) fn patience(&self) -> Duration {
-        Duration::from_secs_f64(self.worker_timeout.unwrap_or(WORKER_TIMEOUT)) + 4 * self.job_time()
+        self.patience_for(self.job_time())
+    }
+
+    /// How long a reply may take: the timeout, after a job four times as slow as planned.
+    pub(crate) fn patience_for(&self, job_time: Duration) -> Duration {
+        Duration::from_secs_f64(self.worker_timeout.unwrap_or(WORKER_TIMEOUT)) + 4 * job_time
     }
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use clap::Parser;
 
     use super::*;
@@ -300,14 +316,14 @@ mod tests {
     #[derive(Parser)]
     struct Command {
         #[command(flatten)]
-        mining: MiningArgs,
+        mining: MiningSettings,
     }
 
-    fn parse(line: &str) -> MiningArgs {
+    pub(crate) fn parse(line: &str) -> MiningSettings {
         Command::parse_from(shlex::split(&format!("test {line}")).unwrap()).mining
     }
 
-    const EVERY_FLAG: &str = "--backend exec --exec 'a \"b c\"' --exec d --devices '1, 3' \
+    pub(crate) const EVERY_FLAG: &str = "--backend exec --exec 'a \"b c\"' --exec d --devices '1, 3' \
         --threads 3 --gemm int8 --tile 1x2 --avoid-gemm fp8,naive --batch 7 --job-secs 0.25 \
         --spot-check 0 --worker-timeout 5 --headroom 1.5GiB --gpu-sms 8 --gpu-samples 'a b' \
         --allow-software";
@@ -317,12 +333,12 @@ mod tests {
         let args = parse(EVERY_FLAG);
         let json = serde_json::to_value(&args).unwrap();
         let set = json.as_object().unwrap().values().filter(|value| !value.is_null()).count();
-        assert_eq!(set, MiningArgs::variables().len(), "a flag lacks a variable or a test");
+        assert_eq!(set, MiningSettings::variables().len(), "a flag lacks a variable or a test");
 
         let child = Command::parse_from(["test".to_owned()].into_iter().chain(args.to_args()));
         assert_eq!(child.mining, args);
-        assert_eq!(serde_json::from_value::<MiningArgs>(json).unwrap(), args);
-        assert_eq!(MiningArgs::default().or(args.clone()), args);
+        assert_eq!(serde_json::from_value::<MiningSettings>(json).unwrap(), args);
+        assert_eq!(MiningSettings::default().or(args.clone()), args);
         assert_eq!(args.clone().or(parse("--threads 9 --exec z")), args);
     }
 
@@ -354,7 +370,7 @@ mod tests {
                 "{line}: {error}"
             );
         }
-        let misspelt = serde_json::from_str::<MiningArgs>(r#"{"job_secs": 1}"#).unwrap_err();
+        let misspelt = serde_json::from_str::<MiningSettings>(r#"{"job_secs": 1}"#).unwrap_err();
         assert!(misspelt.to_string().contains("job-secs"));
     }
 }

@@ -11,8 +11,8 @@ use zpu_pow::{Attempt, Profile};
 use crate::{
     engine::{Engine, Winner},
     error::{Error, Result},
-    pool::rate::Sizer,
-    protocol::{Decimal, EpochId, Hex, Job},
+    protocol::{EpochId, Job, random_hash},
+    sizer::Sizer,
 };
 
 /// Winners that each job's target is set to let through, as samples of the timed work.
@@ -44,22 +44,9 @@ pub(crate) struct Jobs<'a> {
     samples: Vec<Winner>,
 }
 
-pub(crate) fn random_hash() -> [u8; 32] {
-    std::array::from_fn(|_| fastrand::u8(..))
-}
-
 impl<'a> Jobs<'a> {
     pub(crate) fn new(engine: &'a mut dyn Engine, epoch: EpochId) -> Self {
-        let job = Job {
-            epoch,
-            challenge: Hex(random_hash()),
-            target: Hex([0; 32]),
-            nonce_start: Decimal(fastrand::u64(..1 << 63)),
-            nonce_count: Decimal(0),
-            stop_on_found: false,
-            label: None,
-        };
-        Self { engine, job, samples: Vec::new() }
+        Self { engine, job: Job::for_trial(epoch, [0; 32]), samples: Vec::new() }
     }
 
     /// Runs the next `count` nonces. Returns the attempts made and the seconds taken.
@@ -80,14 +67,14 @@ impl<'a> Jobs<'a> {
         Ok((attempts, began.elapsed().as_secs_f64()))
     }
 
-    /// Runs ever larger jobs until one lasts about `job_time`, and returns what sized them.
-    pub(crate) fn warm_up(&mut self, job_time: Duration) -> Result<Sizer> {
-        let mut sizer = Sizer::new(job_time, self.engine.info().batch);
+    /// Runs ever larger jobs until one lasts about `job_time`, or up to `longest` where each has a
+    /// long fixed time. Returns what sized them.
+    pub(crate) fn warm_up(&mut self, job_time: Duration, longest: Duration) -> Result<Sizer> {
+        let mut sizer = Sizer::new(job_time, longest, self.engine.info().batch);
         // Eightfold steps reach any device's size in fewer rounds than this.
         for _ in 0..16 {
             let (attempts, seconds) = self.run(sizer.size())?;
-            sizer.record(attempts, seconds);
-            if seconds > job_time.as_secs_f64() / 2.0 {
+            if sizer.record(attempts, seconds) {
                 break;
             }
         }
@@ -121,17 +108,18 @@ impl<'a> Jobs<'a> {
     }
 }
 
+/// Measures for `time`, in jobs that last `job_time` or, if they must, up to `longest`.
 pub(crate) fn run(
     engine: &mut dyn Engine,
     profile: Profile,
     time: Duration,
-    job_time: Duration,
+    (job_time, longest): (Duration, Duration),
 ) -> Result<Bench> {
     let mut jobs = Jobs::new(engine, EpochId::new(profile, random_hash()));
     let weights_s = jobs.run(1)?.1;
     let mut launches = (0..5).map(|_| Ok(jobs.run(1)?.1)).collect::<Result<Vec<f64>>>()?;
     launches.sort_by(f64::total_cmp);
-    let mut sizer = jobs.warm_up(job_time.min(time))?;
+    let mut sizer = jobs.warm_up(job_time.min(time), longest.min(time))?;
 
     let (began, mut attempts, mut watts) = (Instant::now(), 0, Vec::new());
     while attempts == 0 || began.elapsed() < time {

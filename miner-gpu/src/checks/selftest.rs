@@ -18,10 +18,16 @@ pub(crate) struct Selftest {
     pub failures: Vec<String>,
 }
 
-pub(crate) fn run(engine: &mut dyn Engine, vectors: &Vectors) -> Result<Selftest> {
+/// `on_step` is called before each batch, any of which may have to load kernels or weights.
+pub(crate) fn run(
+    engine: &mut dyn Engine,
+    vectors: &Vectors,
+    on_step: &dyn Fn(),
+) -> Result<Selftest> {
     let mut digests = |profile: Profile, seed, attempts: &[Attempt]| {
         let mut all = Vec::new();
         for run in attempts.chunk_by(|a, b| a.challenge == b.challenge) {
+            on_step();
             let nonces: Vec<u64> = run.iter().map(|attempt| attempt.nonce).collect();
             all.extend(engine.digests(EpochId::new(profile, seed), &run[0].challenge, &nonces)?);
         }

@@ -4,20 +4,34 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use zpu_pow::{Attempt, LayerShape, Profile, operand, scalar};
 
-use super::bench::random_hash;
-use crate::{engine::Engine, error::Result, protocol::EpochId};
+use crate::{
+    engine::Engine,
+    error::Result,
+    protocol::{EpochId, random_hash},
+};
 
 pub(crate) const ROWS: usize = 512;
 
 /// A hidden layer of the production profile.
 pub(crate) const SHAPE: LayerShape = LayerShape { inputs: 4096, outputs: 4096, shift: Some(2) };
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Stress {
     pub mismatches: usize,
     /// The values that were compared: sums, bytes of sums, or digests.
     pub compared: usize,
     pub first_mismatch: Option<String>,
+}
+
+impl Stress {
+    /// Two results as one.
+    pub(crate) fn and(self, later: Self) -> Self {
+        Self {
+            mismatches: self.mismatches + later.mismatches,
+            compared: self.compared + later.compared,
+            first_mismatch: self.first_mismatch.or(later.first_mismatch),
+        }
+    }
 }
 
 /// What a path wrote for each sum of a product, `[rows][outputs]`.

@@ -1,26 +1,19 @@
-//! Every check and measurement of one path, in a process of its own if it is a GPU's: a hung or
-//! faulted driver takes its whole process with it.
+//! Every check and measurement of one path.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use zpu_pow::{Profile, vectors::Vectors};
 
 use super::{
-    bench::{self, Bench, Jobs, random_hash},
+    bench::{self, Bench, Jobs},
     selftest::{self, Selftest},
     stress::Stress,
 };
 use crate::{
-    args::MiningArgs,
     engine::{Engine, Progress, Stage},
     error::{Error, Result},
-    gpu::{Candidate, Gpu},
-    protocol::{EpochId, Reply, Request, Status},
-    worker::{
-        self,
-        link::{Link, hung, out_of_turn},
-    },
+    protocol::{EpochId, Status, random_hash},
 };
 
 /// How long to measure for.
@@ -57,6 +50,9 @@ pub(crate) struct Trial {
     pub bench: Option<Bench>,
     /// What ended it early.
     pub error: Option<String>,
+    /// Whether that was a wrong result.
+    #[serde(default)]
+    pub inexact: bool,
     /// Whether it ended while waiting for memory.
     #[serde(skip)]
     pub wants_memory: bool,
@@ -80,6 +76,19 @@ impl Trial {
         selftest().or_else(stress).or_else(|| self.error.clone())
     }
 
+    /// Whether the path computed something wrong, which trying it again will not change.
+    pub(crate) fn is_inexact(&self) -> bool {
+        self.inexact
+            || self.selftest.as_ref().is_some_and(|selftest| !selftest.failures.is_empty())
+            || self.stress.as_ref().is_some_and(|stress| stress.mismatches > 0)
+    }
+
+    /// One that ended with this error before it had any results.
+    pub(crate) fn failed(error: &Error) -> Self {
+        let inexact = matches!(error, Error::Inexact(_));
+        Self { error: Some(error.to_string()), inexact, ..Self::default() }
+    }
+
     /// Runs selftest and stress. `report` sees each result as it comes.
     fn check(
         &mut self,
@@ -88,8 +97,8 @@ impl Trial {
         report: &dyn Fn(&Self),
     ) -> Result<()> {
         let path = engine.info().path.unwrap_or_default();
-        progress(Status::note(format!("selftest of {path}")));
-        self.selftest = Some(selftest::run(engine, &Vectors::embedded())?);
+        let testing = || progress(Status::note(format!("selftest of {path}")));
+        self.selftest = Some(selftest::run(engine, &Vectors::embedded(), &testing)?);
         report(self);
         let stressing = || progress(Status::note(format!("stress of {path}")));
         stressing();
@@ -114,12 +123,17 @@ impl Trial {
             if effort.bench_ms > 0 {
                 report(&trial);
                 let time = Duration::from_millis(effort.bench_ms.into());
-                trial.bench = Some(bench::run(engine, Profile::V01, time, time / 6)?);
+                trial.bench = Some(bench::run(engine, Profile::V01, time, (time / 6, time / 6))?);
             }
             Ok::<_, Error>(())
         };
-        trial.error = steps().err().map(|error| error.to_string());
-        trial
+        match steps() {
+            Ok(()) => trial,
+            Err(error) => {
+                let Self { error, inexact, .. } = Self::failed(&error);
+                Self { error, inexact, ..trial }
+            }
+        }
     }
 }
 
@@ -133,7 +147,7 @@ pub(crate) fn qualify(engine: &mut dyn Engine, progress: Progress) -> Result<()>
 fn speed(engine: &mut dyn Engine, effort: Effort, on_run: &dyn Fn()) -> Result<Speed> {
     let (mut size, mut rates) = (None, Vec::new());
     let mut epoch = EpochId::new(Profile::V01, random_hash());
-    let runs = effort.runs.max(2);
+    let (runs, run_time) = (effort.runs.max(2), Duration::from_millis(effort.run_ms.into()));
     for _ in 0..runs {
         on_run();
         epoch = EpochId::new(Profile::V01, random_hash());
@@ -142,8 +156,9 @@ fn speed(engine: &mut dyn Engine, effort: Effort, on_run: &dyn Fn()) -> Result<S
         jobs.run(1)?;
         let size = match size {
             Some(size) => size,
-            None => *size.insert(jobs.warm_up(Duration::from_millis(effort.run_ms.into()))?.size()),
+            None => *size.insert(jobs.warm_up(run_time, run_time)?.size()),
         };
+        on_run();
         let (attempts, seconds) = jobs.run(size)?;
         rates.push(attempts as f64 / seconds);
         jobs.confirm()?;
@@ -152,45 +167,4 @@ fn speed(engine: &mut dyn Engine, effort: Effort, on_run: &dyn Fn()) -> Result<S
     let variance =
         rates.iter().map(|rate| (rate - mean).powi(2)).sum::<f64>() / f64::from(runs - 1);
     Ok(Speed { mean, sigma: variance.sqrt(), runs, stages: engine.stages(epoch)? })
-}
-
-/// Runs a trial in a worker, and keeps what it had found if it hangs or crashes.
-pub(crate) fn in_child(
-    gpu: &Gpu,
-    candidate: &Candidate,
-    args: &MiningArgs,
-    effort: Effort,
-    progress: Progress,
-) -> Trial {
-    let child = MiningArgs {
-        gemm: Some(candidate.gemm),
-        tile: candidate.tile.clone(),
-        gpu_samples: None,
-        ..args.for_gpu(gpu)
-    };
-    let (mut trial, mut status) = (Trial::default(), Status::note(format!("trying {candidate}")));
-    let mut follow = || {
-        let mut link = Link::spawn(&worker::command(&worker::own_program()?, &child))?;
-        link.send(Request::Trial(effort))?;
-        let mut heard = Instant::now();
-        loop {
-            // Repeating the last status tells our own pool that we are not the one who hangs.
-            progress(Status { gemm: None, ..status.clone() });
-            match link.receive(child.patience() / 8)? {
-                None if heard.elapsed() < child.patience() => continue,
-                None => return Err(hung(child.patience())),
-                Some(Reply::Status(latest)) => status = latest,
-                Some(Reply::Trial { results, finished: false }) => trial = *results,
-                Some(Reply::Trial { results, finished: true }) => return Ok(*results),
-                Some(other) => return Err(out_of_turn(&other)),
-            }
-            heard = Instant::now();
-        }
-    };
-    follow().unwrap_or_else(|error: Error| Trial {
-        error: Some(error.to_string()),
-        wants_memory: status.wants_memory,
-        hung: error == hung(child.patience()),
-        ..trial
-    })
 }

@@ -3,10 +3,10 @@
 use serde_json::json;
 
 use super::output::Outcome;
-use crate::{args::MiningArgs, gpu::Survey};
+use crate::{gpu::Survey, settings::MiningSettings};
 
-pub(super) fn list(args: &MiningArgs) -> Outcome {
-    let Survey { devices, notes } = Survey::take(args.allow_software);
+pub(super) fn list(args: &MiningSettings) -> Outcome {
+    let Survey { devices, notes, .. } = Survey::take(args.allow_software);
     let (mut lines, mut listed) = (Vec::new(), Vec::new());
     for gpu in &devices {
         let paths: Vec<_> = gpu.paths().iter().map(ToString::to_string).collect();

@@ -8,12 +8,12 @@ use zpu_pow::{Profile, vectors::Vectors};
 
 use super::output::{Outcome, rate};
 use crate::{
-    args::MiningArgs,
     checks::{bench, selftest, stress::Stress},
     engine::Engine,
     error::{Error, Result},
     gpu::choose::Purpose,
     select::{self, Unit},
+    settings::MiningSettings,
 };
 
 /// One device's result.
@@ -36,7 +36,7 @@ impl<T> Row<T> {
 pub(super) fn side_by_side<T: Send>(
     units: &[Unit],
     work: impl Fn(&Unit) -> Result<T> + Sync,
-) -> Result<Vec<T>> {
+) -> Vec<Result<T>> {
     std::thread::scope(|scope| {
         let threads: Vec<_> = units.iter().map(|unit| scope.spawn(|| work(unit))).collect();
         threads
@@ -46,12 +46,13 @@ pub(super) fn side_by_side<T: Send>(
     })
 }
 
-/// Never gives an empty list.
+/// The rows of the devices that could be checked, which are never none, and what stopped another.
 fn on_each<T: Send>(
-    args: &MiningArgs,
+    args: &MiningSettings,
     check: impl Fn(&mut dyn Engine) -> Result<T> + Sync,
-) -> Result<Vec<Row<T>>> {
-    side_by_side(&select::units(args)?, |unit| {
+) -> Result<(Vec<Row<T>>, Option<Error>)> {
+    let units = select::units(args)?;
+    let outcomes = side_by_side(&units, |unit| {
         let mut engine = unit.open(args, Purpose::Checking, &unit.logger())?;
         let result = check(engine.as_mut())?;
         let info = engine.info();
@@ -61,10 +62,20 @@ fn on_each<T: Send>(
             path: info.path,
             result,
         })
-    })
+    });
+    let (mut rows, mut faults) = (Vec::new(), Vec::new());
+    for (unit, outcome) in units.iter().zip(outcomes) {
+        match outcome {
+            Ok(row) => rows.push(row),
+            Err(error @ Error::Usage(_)) => return Err(error),
+            Err(error) => faults.push(format!("{}: {error}", unit.title())),
+        }
+    }
+    let failure = Error::Device(faults.join("; "));
+    if rows.is_empty() { Err(failure) } else { Ok((rows, (!faults.is_empty()).then_some(failure))) }
 }
 
-pub(super) fn selftest(args: &MiningArgs, file: Option<&Path>) -> Result<Outcome> {
+pub(super) fn selftest(args: &MiningSettings, file: Option<&Path>) -> Result<Outcome> {
     let vectors = match file {
         None => Vectors::embedded(),
         Some(file) => {
@@ -73,7 +84,7 @@ pub(super) fn selftest(args: &MiningArgs, file: Option<&Path>) -> Result<Outcome
             Vectors::parse(&text).map_err(Error::system(&action))?
         }
     };
-    let rows = on_each(args, |engine| selftest::run(engine, &vectors))?;
+    let (rows, stopped) = on_each(args, |engine| selftest::run(engine, &vectors, &|| ()))?;
     let mut lines = Vec::new();
     for row @ Row { result, .. } in &rows {
         let wide = if result.wide_last_layer { "passes" } else { "fails" };
@@ -95,12 +106,14 @@ pub(super) fn selftest(args: &MiningArgs, file: Option<&Path>) -> Result<Outcome
             "wide_last_layer": rows.iter().all(|row| row.result.wide_last_layer),
             "devices": rows,
         }),
-        failure: failed.map(|row| Error::Inexact(format!("{} failed the selftest", row.title()))),
+        failure: failed
+            .map(|row| Error::Inexact(format!("{} failed the selftest", row.title())))
+            .or(stopped),
     })
 }
 
-pub(super) fn stress(args: &MiningArgs) -> Result<Outcome> {
-    let rows = on_each(args, |engine| engine.stress(&|| ()))?;
+pub(super) fn stress(args: &MiningSettings) -> Result<Outcome> {
+    let (rows, stopped) = on_each(args, |engine| engine.stress(&|| ()))?;
     let line = |row @ Row { result, .. }: &Row<Stress>| {
         let first = result
             .first_mismatch
@@ -121,12 +134,16 @@ pub(super) fn stress(args: &MiningArgs) -> Result<Outcome> {
             "mismatches": rows.iter().map(|row| row.result.mismatches).sum::<usize>(),
             "devices": rows,
         }),
-        failure: failed.map(|row| Error::Inexact(format!("{} is not exact", row.title()))),
+        failure: failed
+            .map(|row| Error::Inexact(format!("{} is not exact", row.title())))
+            .or(stopped),
     })
 }
 
-pub(super) fn bench(args: &MiningArgs, profile: Profile, time: Duration) -> Result<Outcome> {
-    let rows = on_each(args, |engine| bench::run(engine, profile, time, args.job_time()))?;
+pub(super) fn bench(args: &MiningSettings, profile: Profile, time: Duration) -> Result<Outcome> {
+    // An outside worker must still answer within its time.
+    let job_times = (args.job_time(), args.patience() / 2);
+    let (rows, stopped) = on_each(args, |engine| bench::run(engine, profile, time, job_times))?;
     let line = |row @ Row { result, .. }: &Row<bench::Bench>| {
         format!(
             "{}: {} attempts/s, {:.3} TMAC/s{}; {:.2} ms a one-nonce job; {} samples confirmed",
@@ -151,6 +168,6 @@ pub(super) fn bench(args: &MiningArgs, profile: Profile, time: Duration) -> Resu
             "power_w": results().map(|result| result.power_w).sum::<Option<f64>>(),
             "devices": rows,
         }),
-        failure: None,
+        failure: stopped,
     })
 }

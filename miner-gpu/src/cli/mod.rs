@@ -4,6 +4,7 @@ mod devices;
 mod measure;
 mod output;
 mod trials;
+mod tune;
 
 use std::{io::IsTerminal, path::PathBuf, process::ExitCode, time::Duration};
 
@@ -11,8 +12,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 use zpu_pow::Profile;
 
 use crate::{
-    args::MiningArgs,
     error::{Error, Result},
+    settings::MiningSettings,
     worker,
 };
 
@@ -37,7 +38,7 @@ struct Cli {
     )]
     log_level: String,
     #[command(flatten)]
-    mining: MiningArgs,
+    mining: MiningSettings,
 }
 
 #[derive(Subcommand)]
@@ -69,6 +70,17 @@ enum Command {
         /// Where to write a JSON line for each path
         #[arg(long, value_name = "FILE")]
         out: PathBuf,
+    },
+    /// Time the paths that have passed, to show what limits a card
+    Tune {
+        /// What to time
+        study: tune::Study,
+        /// How long each run lasts
+        #[arg(long, default_value = "10", value_parser = seconds)]
+        seconds: Duration,
+        /// Where to write a JSON line for each run, as it ends
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
     },
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
@@ -112,7 +124,7 @@ fn run(Cli { command: chosen, json, log_level, mining: args }: Cli) -> Result<()
     args.validate()?;
     let outcome = match chosen {
         Command::Serve => return worker::serve(&args),
-        Command::Worker => return worker::run_worker(&args),
+        Command::Worker => return worker::run_pool_worker(&args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut command(), "zpu-miner", &mut script);
@@ -122,6 +134,7 @@ fn run(Cli { command: chosen, json, log_level, mining: args }: Cli) -> Result<()
         Command::Stress => measure::stress(&args)?,
         Command::Calibrate => trials::calibrate(&args)?,
         Command::Bringup { out } => trials::bringup(&args, &out)?,
+        Command::Tune { study, seconds, out } => tune::run(&args, study, seconds, out.as_deref())?,
         Command::Selftest { file } => measure::selftest(&args, file.as_deref())?,
         Command::Bench { profile, seconds } => measure::bench(&args, profile, seconds)?,
     };

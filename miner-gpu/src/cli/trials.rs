@@ -11,8 +11,10 @@ use super::{
     output::{Outcome, rate},
 };
 use crate::{
-    args::{Gemm, MiningArgs},
-    checks::trial::{self, Effort, Trial},
+    checks::{
+        child,
+        trial::{Effort, Trial},
+    },
     error::{Error, Result},
     gpu::{
         choose::{self, Purpose},
@@ -20,6 +22,7 @@ use crate::{
     },
     protocol,
     select::{self, Unit},
+    settings::{GpuPath, MiningSettings},
 };
 
 /// One path of one device.
@@ -48,7 +51,7 @@ struct Report {
 
 fn try_unit(
     unit: &Unit,
-    args: &MiningArgs,
+    args: &MiningSettings,
     effort: Effort,
     on_row: &(impl Fn(&Row) -> Result<()> + Sync),
 ) -> Result<Report> {
@@ -78,11 +81,7 @@ fn try_unit(
                 let trial = Trial::run(engine.as_mut(), effort, &progress, &|_| ());
                 row(&info.backend, info.path.unwrap_or(info.implementation), trial)
             }
-            Err(error) => row(
-                "exec",
-                "-".into(),
-                Trial { error: Some(error.to_string()), ..Trial::default() },
-            ),
+            Err(error) => row("exec", "-".into(), Trial::failed(&error)),
         }?;
         let choice = row.ok.then(|| row.path.clone());
         return Ok(Report { device, paths: vec![row], choice, fingerprint: None });
@@ -91,11 +90,13 @@ fn try_unit(
     let (cache, candidates) = (fingerprint::folder(), gpu.candidates(args)?);
     let (mut known, mut paths) = (Fingerprint::load(cache.as_deref(), gpu, args), Vec::new());
     for candidate in &candidates {
-        let trial = trial::in_child(gpu, candidate, args, effort, &progress);
+        let trial = child::trial(gpu, candidate, args, effort, &progress);
         known.record(candidate, &trial);
+        // A run that is cut short keeps what it has learned. A failure is reported at the end.
+        let _ = known.save(cache.as_deref());
         let (starved, backend) = (
             trial.wants_memory,
-            if candidate.gemm == Gemm::Wgpu { "wgpu" } else { gpu.api.name() },
+            if candidate.gemm == GpuPath::Wgpu { "wgpu" } else { gpu.api.name() },
         );
         paths.push(row(backend, candidate.to_string(), trial)?);
         if starved {
@@ -114,7 +115,7 @@ fn try_unit(
 fn table(report: &Report) -> Vec<String> {
     let line = |cells: [&str; 6], note: &str| {
         let [path, selftest, stress, mean, sigma, power] = cells;
-        format!("  {path:<27} {selftest:>8} {stress:>10} {mean:>11} {sigma:>8} {power:>6}  {note}")
+        format!("  {path:<31} {selftest:>8} {stress:>10} {mean:>11} {sigma:>8} {power:>6}  {note}")
             .trim_end()
             .to_owned()
     };
@@ -145,12 +146,12 @@ fn table(report: &Report) -> Vec<String> {
 
 /// A path that fails is a result. Only a device on which none passes is a failure.
 fn try_all(
-    args: &MiningArgs,
+    args: &MiningSettings,
     effort: Effort,
     on_row: impl Fn(&Row) -> Result<()> + Sync,
 ) -> Result<Outcome> {
-    let reports =
-        side_by_side(&select::units(args)?, |unit| try_unit(unit, args, effort, &on_row))?;
+    let reports = side_by_side(&select::units(args)?, |unit| try_unit(unit, args, effort, &on_row));
+    let reports = reports.into_iter().collect::<Result<Vec<_>>>()?;
     let useless = reports.iter().find(|report| report.choice.is_none());
     let count =
         |ok| reports.iter().flat_map(|report| &report.paths).filter(|row| row.ok == ok).count();
@@ -161,11 +162,11 @@ fn try_all(
     })
 }
 
-pub(super) fn calibrate(args: &MiningArgs) -> Result<Outcome> {
+pub(super) fn calibrate(args: &MiningSettings) -> Result<Outcome> {
     try_all(args, Effort::CALIBRATE, |_| Ok(()))
 }
 
-pub(super) fn bringup(args: &MiningArgs, out: &Path) -> Result<Outcome> {
+pub(super) fn bringup(args: &MiningSettings, out: &Path) -> Result<Outcome> {
     let action = format!("write {}", out.display());
     let file = Mutex::new(File::create(out).map_err(Error::system(&action))?);
     try_all(args, Effort::BRINGUP, |row| {

@@ -5,9 +5,11 @@ use std::{
     time::{Duration, Instant},
 };
 
+use zpu_pow::Profile;
+
 use super::{
     monitor::Monitor,
-    pipeline::{Batch, LANES, Nonces, Pipeline, RECORD_BYTES},
+    pipeline::{Batch, LANES, Nonces, Pipeline, RECORD_BYTES, round_down},
 };
 use crate::{
     ahead::Ahead,
@@ -22,12 +24,14 @@ use crate::{
 const BATCH_TIME: Duration = Duration::from_millis(90);
 
 pub(crate) struct GpuEngine {
-    pipeline: Box<dyn Pipeline>,
+    pub(super) pipeline: Box<dyn Pipeline>,
     info: Info,
     /// The rows of a batch: the capacity if the user fixed it, else what is quick enough.
-    batch: usize,
-    fixed: bool,
-    loaded: Option<EpochId>,
+    pub(super) batch: usize,
+    pub(super) fixed: bool,
+    /// The lanes that a search uses: all, unless a measurement wants fewer.
+    pub(super) lanes: usize,
+    pub(super) loaded: Option<EpochId>,
     next: Ahead<Vec<Vec<u8>>>,
     pub(super) monitor: Option<Monitor>,
 }
@@ -36,10 +40,19 @@ impl GpuEngine {
     pub(crate) fn new(pipeline: Box<dyn Pipeline>, info: Info, fixed: bool) -> Self {
         let info = Info { batch: Some(pipeline.capacity() as u32), ..info };
         let batch = pipeline.capacity();
-        Self { pipeline, info, batch, fixed, loaded: None, next: Ahead::default(), monitor: None }
+        Self {
+            pipeline,
+            info,
+            batch,
+            fixed,
+            lanes: LANES,
+            loaded: None,
+            next: Ahead::default(),
+            monitor: None,
+        }
     }
 
-    fn load(&mut self, epoch: EpochId) -> Result<()> {
+    pub(super) fn load(&mut self, epoch: EpochId) -> Result<()> {
         let old = self.loaded.take();
         if old != Some(epoch) {
             let encoding = self.pipeline.encoding();
@@ -73,11 +86,12 @@ impl GpuEngine {
 
     /// Learns from a full batch that took `took` from start to end, beside another.
     fn resize(&mut self, took: Duration) {
-        let (granule, took) = (self.pipeline.granule(), took / LANES as u32);
+        let (granule, took) = (self.pipeline.granule(), took / self.lanes as u32);
+        let waves = self.pipeline.streams().map_or(granule, |streams| streams.rows_in_whole_waves);
         if took > BATCH_TIME {
-            self.batch = (self.batch / 2).next_multiple_of(granule);
+            self.batch = round_down(self.batch / 2, waves, granule).max(granule);
         } else if took < BATCH_TIME / 3 {
-            self.batch = (self.batch * 2).min(self.pipeline.capacity());
+            self.batch = round_down(self.batch * 2, waves, granule).min(self.pipeline.capacity());
         }
     }
 }
@@ -118,7 +132,7 @@ impl Engine for GpuEngine {
     fn search(&mut self, job: &Job, on_batch: OnBatch) -> Result<()> {
         self.load(job.epoch)?;
         let (mut started, mut stopping) = (0, false);
-        let mut idle: Vec<usize> = (0..LANES).rev().collect();
+        let mut idle: Vec<usize> = (0..self.lanes).rev().collect();
         let mut busy = VecDeque::new();
         loop {
             while !stopping
@@ -159,7 +173,10 @@ impl Engine for GpuEngine {
         on_step();
         let encoding = self.pipeline.encoding();
         let [x, w] = [&case.x, &case.w].map(|operands| encoding.encode_all(operands.clone()));
-        Ok(case.judge(&self.pipeline.product(&x, &w, stress::SHAPE)?))
+        let products = self.pipeline.product(&x, &w, stress::SHAPE)?;
+        on_step();
+        let stress = case.judge(&products);
+        Ok(stress.and(self.soak(Profile::V01, on_step)?))
     }
 
     fn stages(&mut self, epoch: EpochId) -> Result<Vec<Stage>> {

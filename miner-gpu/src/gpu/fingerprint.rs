@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Candidate, Gpu, native::Bundle};
 use crate::{
-    args::MiningArgs,
     checks::trial::{Speed, Trial},
     error::{Error, Result},
+    settings::MiningSettings,
 };
 
 /// Everything that a speed depends on. A change in any of it makes a new fingerprint.
@@ -36,14 +36,18 @@ struct Measured {
     speed: Speed,
 }
 
-/// A path that failed is not kept, and so gets another chance at the next start. One that hung is
-/// held back for a day, since each such chance costs a whole timeout.
+/// A path that could not run is not kept, and so gets another chance at the next start. One that
+/// hung is held back for a day, since each such chance costs a whole timeout, and one that was
+/// inexact until the next calibration.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Fingerprint {
     key: Key,
     paths: Vec<Measured>,
     /// With when, in seconds since 1970.
     hung: Vec<(Candidate, u64)>,
+    /// With what was wrong.
+    #[serde(default)]
+    inexact: Vec<(Candidate, String)>,
     /// The path that `auto` last settled on.
     pub choice: Option<Candidate>,
 }
@@ -68,7 +72,7 @@ pub(crate) fn folder() -> Option<PathBuf> {
 
 impl Fingerprint {
     /// The cached one, or an empty one if that is missing or damaged.
-    pub(crate) fn load(folder: Option<&Path>, gpu: &Gpu, args: &MiningArgs) -> Self {
+    pub(crate) fn load(folder: Option<&Path>, gpu: &Gpu, args: &MiningSettings) -> Self {
         let key = Key {
             device: gpu.name.clone(),
             pci: gpu.pci.clone(),
@@ -78,7 +82,8 @@ impl Fingerprint {
             gpu_sms: args.gpu_sms,
             batch: args.batch,
         };
-        let empty = Self { key, paths: Vec::new(), hung: Vec::new(), choice: None };
+        let empty =
+            Self { key, paths: Vec::new(), hung: Vec::new(), inexact: Vec::new(), choice: None };
         let cached =
             || serde_json::from_slice::<Self>(&std::fs::read(empty.file(folder?)).ok()?).ok();
         cached().filter(|cached| cached.key == empty.key).unwrap_or(empty)
@@ -106,24 +111,37 @@ impl Fingerprint {
         self.paths.iter().find(|path| path.candidate == *candidate).map(|path| &path.speed)
     }
 
-    pub(crate) fn hung_lately(&self, candidate: &Candidate) -> bool {
-        self.hung.iter().any(|(hung, when)| hung == candidate && now().abs_diff(*when) < DAY_S)
-    }
-
-    pub(crate) fn forget(&mut self, candidate: &Candidate) {
-        self.paths.retain(|path| path.candidate != *candidate);
+    /// Why a path is not worth trying while another works.
+    pub(crate) fn held_against(&self, candidate: &Candidate) -> Option<String> {
+        if self.hung.iter().any(|(hung, when)| hung == candidate && now().abs_diff(*when) < DAY_S) {
+            return Some("it hung in the last day".into());
+        }
+        let (_, fault) = self.inexact.iter().find(|(inexact, _)| inexact == candidate)?;
+        Some(format!("it was not exact: {fault}"))
     }
 
     /// Replaces what is known of a path.
     pub(crate) fn record(&mut self, candidate: &Candidate, trial: &Trial) {
-        self.forget(candidate);
+        self.paths.retain(|path| path.candidate != *candidate);
         self.hung.retain(|(hung, _)| hung != candidate);
+        self.inexact.retain(|(inexact, _)| inexact != candidate);
+        if let Some(fault) = trial.fault().filter(|_| trial.is_inexact()) {
+            self.inexact.push((candidate.clone(), fault));
+        }
         if trial.hung {
             self.hung.push((candidate.clone(), now()));
         }
         if let Some(speed) = trial.speed.clone().filter(|_| trial.fault().is_none()) {
             self.paths.push(Measured { candidate: candidate.clone(), speed });
         }
+    }
+
+    /// Those of these that have passed.
+    pub(crate) fn fastest_first(&self, among: &[Candidate]) -> Vec<Candidate> {
+        let mut passed: Vec<_> =
+            self.paths.iter().filter(|path| among.contains(&path.candidate)).collect();
+        passed.sort_by(|a, b| b.speed.mean.total_cmp(&a.speed.mean));
+        passed.into_iter().map(|path| path.candidate.clone()).collect()
     }
 
     /// The best of these that has passed. The current choice, or else the first, stays unless a

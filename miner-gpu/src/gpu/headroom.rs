@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::pipeline::round_down;
 use crate::{
     engine::Progress,
     error::{Error, Result},
@@ -22,6 +23,8 @@ pub(super) struct Appetite {
     pub fixed: u64,
     pub per_row: u64,
     pub granule: usize,
+    /// The rows that make whole waves, in which a batch that must shrink does so.
+    pub waves: usize,
     pub wanted: usize,
 }
 
@@ -39,7 +42,8 @@ impl Appetite {
             let free = free_memory()?;
             let fits = (free.saturating_sub(headroom.0 + self.fixed) / self.per_row)
                 .min(self.wanted as u64) as usize;
-            let (rows, free) = (fits - fits % self.granule, free >> 20);
+            let shrunk = round_down(fits, self.waves, self.granule);
+            let (rows, free) = (if fits == self.wanted { fits } else { shrunk }, free >> 20);
             if rows > 0 {
                 if rows < self.wanted {
                     let message = format!(
@@ -76,7 +80,8 @@ mod tests {
 
     /// The batch, the time slept and what was said, as free memory goes through these values.
     fn settle(free: &[u64]) -> (Result<usize>, Duration, Vec<String>) {
-        let appetite = Appetite { fixed: 100 * MIB, per_row: MIB, granule: 256, wanted: 1024 };
+        let appetite =
+            Appetite { fixed: 100 * MIB, per_row: MIB, granule: 256, waves: 768, wanted: 1024 };
         let mut readings = free.iter().chain(std::iter::repeat(&free[free.len() - 1]));
         let (mut slept, said) = (Duration::ZERO, RefCell::new(Vec::new()));
         let rows = appetite.settle(

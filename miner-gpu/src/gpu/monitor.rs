@@ -43,7 +43,7 @@ struct Sample<'a> {
     run_id: &'a str,
     device: usize,
     #[serde(flatten)]
-    reading: Reading,
+    reading: &'a Reading,
     attempts_per_s: f64,
     joules_per_attempt: Option<f64>,
     height: Option<u64>,
@@ -109,7 +109,7 @@ impl Monitor {
                 let attempts_per_s =
                     attempts as f64 / (began - std::mem::replace(&mut last, began)).as_secs_f64();
                 let (reading, cost) = (reader(), began.elapsed());
-                shared.lock().latest = reading;
+                shared.lock().latest = reading.clone();
                 let Some(output) = &mut file else { continue };
                 let sample = Sample {
                     time_ms: SystemTime::UNIX_EPOCH
@@ -117,7 +117,7 @@ impl Monitor {
                         .map_or(0, |time| time.as_millis() as u64),
                     run_id: &run_id,
                     device,
-                    reading,
+                    reading: &reading,
                     attempts_per_s,
                     joules_per_attempt: reading
                         .power_w
@@ -152,8 +152,12 @@ impl Monitor {
         (shared.attempts, shared.label) = (shared.attempts + attempts, label);
     }
 
+    pub(super) fn latest(&self) -> Reading {
+        self.shared.lock().latest.clone()
+    }
+
     pub(super) fn sensors(&self) -> Sensors {
-        let Reading { power_w, temperature_c, .. } = self.shared.lock().latest;
+        let Reading { power_w, temperature_c, .. } = self.latest();
         Sensors { power_w, temperature_c }
     }
 }

@@ -70,12 +70,33 @@ pub(crate) fn records_length(count: [u8; 4], capacity: usize) -> Result<usize> {
     }
 }
 
+/// What is known of a card whose lanes are streams that run side by side.
+#[derive(Clone, Copy)]
+pub(crate) struct Streams {
+    pub multiprocessors: u32,
+    /// Batches are best a multiple of this.
+    pub rows_in_whole_waves: usize,
+}
+
+/// Asked whenever the device is idle: how many more times to run, if any.
+pub(crate) type Repeats<'a> = &'a mut dyn FnMut() -> Option<u64>;
+
+/// At most `rows`, in whole waves where that leaves any, and else in whole granules.
+pub(crate) fn round_down(rows: usize, waves: usize, granule: usize) -> usize {
+    rows - rows % if rows >= waves { waves } else { granule }
+}
+
 /// One path on one device.
 pub(crate) trait Pipeline {
     fn encoding(&self) -> Encoding;
 
     /// Batches are padded to a multiple of this.
     fn granule(&self) -> usize;
+
+    /// `None` where the lanes take turns on one queue.
+    fn streams(&self) -> Option<Streams> {
+        None
+    }
 
     /// The largest batch, a multiple of the granule.
     fn capacity(&self) -> usize;
@@ -92,6 +113,17 @@ pub(crate) trait Pipeline {
     /// Multiplies encoded `x[rows][inputs]` by `w[outputs][inputs]` as a layer would, and returns
     /// all that the path can be made to store. The weights must be loaded again afterwards.
     fn product(&mut self, x: &[u8], w: &[u8], shape: LayerShape) -> Result<Vec<Stored>>;
+
+    /// Runs such a product over and over, to be timed. The weights must be loaded again too.
+    fn repeat_layer(
+        &mut self,
+        _x: &[u8],
+        _w: &[u8],
+        _shape: LayerShape,
+        _next: Repeats,
+    ) -> Result<()> {
+        Err(Error::Usage("only CUDA and HIP paths can time a layer".into()))
+    }
 
     /// Runs a batch one step at a time, and returns each step's stage and duration.
     fn time_steps(&mut self, batch: &Batch) -> Result<Vec<Stage>>;

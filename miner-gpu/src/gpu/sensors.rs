@@ -4,14 +4,15 @@ use std::path::{Path, PathBuf};
 
 use nvml_wrapper::{
     Nvml,
+    bitmasks::device::ThrottleReasons,
     enum_wrappers::device::{Clock, TemperatureSensor},
 };
 use serde::Serialize;
 
-use super::{Api, Gpu};
+use super::{Api, Gpu, native::driver_files};
 
 /// Whatever the card does not report is `None`.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub(super) struct Reading {
     pub power_w: Option<f64>,
     pub temperature_c: Option<f64>,
@@ -19,6 +20,8 @@ pub(super) struct Reading {
     pub memory_clock_mhz: Option<u32>,
     pub memory_used_bytes: Option<u64>,
     pub utilisation_percent: Option<u32>,
+    /// What is holding the clock down, such as `sw_power_cap`.
+    pub throttle_reasons: Option<Vec<String>>,
 }
 
 pub(super) type Reader = Box<dyn Fn() -> Reading + Send>;
@@ -31,9 +34,10 @@ pub(super) fn reader(gpu: &Gpu) -> Result<Reader, String> {
         let sensors = hwmon(&card).ok_or("its driver has no sensors")?;
         return Ok(Box::new(move || from_files(&card, &sensors)));
     }
-    // Containers often have only the versioned name.
-    let nvml =
-        Nvml::builder().lib_path("libnvidia-ml.so.1".as_ref()).init().or_else(|_| Nvml::init());
+    let name = if cfg!(windows) { "nvml.dll" } else { "libnvidia-ml.so.1" };
+    let open = |file: &PathBuf| Nvml::builder().lib_path(file.as_os_str()).init().ok();
+    // The last try is by the name without a version, and gives the reason for the failure.
+    let nvml = driver_files(&[name]).iter().find_map(open).map_or_else(Nvml::init, Ok);
     let nvml = nvml.map_err(|error| format!("NVML did not load: {error}"))?;
     nvml.device_by_pci_bus_id(pci.as_str())
         .map_err(|error| format!("NVML does not know it: {error}"))?;
@@ -43,6 +47,9 @@ pub(super) fn reader(gpu: &Gpu) -> Result<Reader, String> {
 }
 
 fn from_nvml(card: &nvml_wrapper::Device) -> Reading {
+    let names = |reasons: ThrottleReasons| {
+        reasons.iter_names().map(|(name, _)| name.to_lowercase()).collect()
+    };
     Reading {
         power_w: card.power_usage().ok().map(|milliwatts| f64::from(milliwatts) / 1e3),
         temperature_c: card.temperature(TemperatureSensor::Gpu).ok().map(f64::from),
@@ -50,6 +57,7 @@ fn from_nvml(card: &nvml_wrapper::Device) -> Reading {
         memory_clock_mhz: card.clock_info(Clock::Memory).ok(),
         memory_used_bytes: card.memory_info().ok().map(|memory| memory.used),
         utilisation_percent: card.utilization_rates().ok().map(|rates| rates.gpu),
+        throttle_reasons: card.current_throttle_reasons().ok().map(names),
     }
 }
 
@@ -69,6 +77,7 @@ fn from_files(card: &Path, sensors: &Path) -> Reading {
         memory_clock_mhz: megahertz("freq2_input"),
         memory_used_bytes: number(card.join("mem_info_vram_used")),
         utilisation_percent: number(card.join("gpu_busy_percent")).map(|busy| busy as u32),
+        throttle_reasons: None,
     }
 }
 

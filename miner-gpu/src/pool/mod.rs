@@ -1,7 +1,8 @@
 //! The pool: one supervised worker a device, all mining the same work.
 
 mod board;
-pub(crate) mod rate;
+mod pace;
+mod rate;
 mod session;
 mod status;
 mod supervisor;
@@ -17,10 +18,11 @@ use verify::Verifier;
 pub use work::{Solution, Verdict, Work};
 
 use crate::{
-    args::MiningArgs,
     error::{Error, Result, spawn},
     gpu::open_samples,
+    released::MiningArgs,
     select::{self, Unit},
+    settings::MiningSettings,
     worker::{link::Link, own_program, wait_for},
 };
 
@@ -34,24 +36,46 @@ pub struct Pool {
 }
 
 impl Pool {
-    /// Starts a worker for each device that `args` selects. They idle until [`Pool::set_work`].
-    ///
-    /// `submit` is called on a thread of the pool, one solution at a time, and may block.
+    /// [`Pool::launch`], for a program whose flags are [`MiningArgs`].
     pub fn start(
         args: &MiningArgs,
         submit: impl Fn(Solution) -> Verdict + Send + Sync + 'static,
     ) -> Result<Self> {
-        Self::start_with(&own_program()?, args, submit)
+        Self::launch(&args.settings(), submit)
     }
 
-    /// Like [`Pool::start`], with GPU workers run as `<program> worker …` instead of by the
-    /// current executable.
+    /// [`Pool::launch_with`], for a program whose flags are [`MiningArgs`].
     pub fn start_with(
         program: &Path,
         args: &MiningArgs,
         submit: impl Fn(Solution) -> Verdict + Send + Sync + 'static,
     ) -> Result<Self> {
-        let units = select::units_by(args, || Link::survey(program, args))?;
+        Self::launch_with(program, &args.settings(), submit)
+    }
+
+    /// Starts a worker for each device that `args` selects. They idle until [`Pool::set_work`].
+    ///
+    /// `submit` is called on a thread of the pool, one solution at a time, and may block.
+    pub fn launch(
+        args: &MiningSettings,
+        submit: impl Fn(Solution) -> Verdict + Send + Sync + 'static,
+    ) -> Result<Self> {
+        Self::launch_with(&own_program()?, args, submit)
+    }
+
+    /// Like [`Pool::launch`], with GPU workers run as `<program> worker …` instead of by the
+    /// current executable.
+    pub fn launch_with(
+        program: &Path,
+        args: &MiningSettings,
+        submit: impl Fn(Solution) -> Verdict + Send + Sync + 'static,
+    ) -> Result<Self> {
+        // A rig that restarts with a dead card should still mine on the rest.
+        let carry_on = |error| {
+            tracing::error!("mining without one of --devices: {error}");
+            Ok(())
+        };
+        let units = select::units_by(args, || Link::survey(program, args), carry_on)?;
         if let (Some(file), Some(Unit::Gpu(_))) = (&args.gpu_samples, units.first()) {
             // Better to refuse now than to have every worker fail.
             open_samples(file)?;

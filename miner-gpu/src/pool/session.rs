@@ -8,17 +8,18 @@ use std::{
 use super::{
     DeviceState,
     board::{Assignment, Board},
-    rate::Sizer,
+    pace::Pace,
     verify::{Claim, Verifier},
 };
 use crate::{
-    args::{Gemm, MiningArgs},
     engine::Winner,
     error::{Error, Result},
+    gpu::Candidate,
     protocol::{
         self, Decimal, Done, EpochId, Hex, Info, Job, Label, Reply, Request, Status, excerpt,
     },
     select::Unit,
+    settings::MiningSettings,
     worker::link::{Link, accept_info, hung, out_of_turn},
 };
 
@@ -37,7 +38,7 @@ pub(super) struct Post<'a> {
     pub device: usize,
     pub board: &'a Board,
     pub verifier: &'a Verifier,
-    pub args: &'a MiningArgs,
+    pub args: &'a MiningSettings,
     pub unit: &'a Unit,
 }
 
@@ -55,14 +56,13 @@ pub(super) struct Session<'a> {
     pending: VecDeque<Pending>,
     /// When the worker turned to the oldest pending request.
     since: Instant,
-    /// The sizer, and the id of the profile that it has measured.
-    sizer: Option<(u32, Sizer)>,
+    /// `None` until the first job.
+    pace: Option<Pace>,
     prepared: Option<EpochId>,
-    last_spot_check: Option<Instant>,
     /// When the worker first finished a job.
     pub working_since: Option<Instant>,
     /// The path that a GPU's worker has said it uses.
-    pub gemm: Option<Gemm>,
+    pub path: Option<Candidate>,
 }
 
 impl<'a> Session<'a> {
@@ -74,11 +74,10 @@ impl<'a> Session<'a> {
             info: None,
             pending: VecDeque::new(),
             since: Instant::now(),
-            sizer: None,
+            pace: None,
             prepared: None,
-            last_spot_check: None,
             working_since: None,
-            gemm: None,
+            path: None,
         }
     }
 
@@ -88,7 +87,8 @@ impl<'a> Session<'a> {
         while !self.post.board.lock().is_over(self.post.device) {
             let mut wait = self.supply()?;
             if !self.pending.is_empty() && !self.post.in_process() {
-                let patience = self.post.args.patience();
+                let job_time = self.pace.as_ref().map_or(self.post.args.job_time(), Pace::job_time);
+                let patience = self.post.args.patience_for(job_time);
                 wait = wait
                     .min(patience.checked_sub(self.since.elapsed()).ok_or_else(|| hung(patience))?);
             }
@@ -174,10 +174,11 @@ impl<'a> Session<'a> {
 
     fn start_job(&mut self, assignment: &Assignment) -> Result<()> {
         let (work, args) = (&assignment.work, self.post.args);
-        self.sizer.take_if(|(profile, _)| *profile != work.profile.id);
-        let batch = self.info.as_ref().and_then(|info| info.batch);
-        let fresh = || (work.profile.id, Sizer::new(args.job_time(), batch));
-        let count = self.sizer.get_or_insert_with(fresh).1.size();
+        self.pace.take_if(|pace| pace.profile != work.profile.id);
+        let fresh =
+            || Pace::new(work.profile.id, args.job_time(), &self.info.clone().unwrap_or_default());
+        let pace = self.pace.get_or_insert_with(fresh);
+        let (count, is_check_due) = (pace.next_size(), pace.take_spot_check());
         let first = {
             let mut state = self.post.board.lock();
             state.first_job.get_or_insert_with(Instant::now);
@@ -202,12 +203,9 @@ impl<'a> Session<'a> {
         };
         self.ask(Request::Job(job), pending)?;
 
-        // At low difficulty jobs last a millisecond, and checking each would swamp the CPU.
-        let due = self.last_spot_check.is_none_or(|last| last.elapsed() >= args.job_time() / 4);
-        if !due || self.post.in_process() || args.spot_check() == 0 {
+        if !is_check_due || self.post.in_process() || args.spot_check() == 0 {
             return Ok(());
         }
-        self.last_spot_check = Some(Instant::now());
         let nonces: Vec<u64> =
             (0..args.spot_check()).map(|_| fastrand::u64(first..first + count)).collect();
         let request = Request::Digest {
@@ -222,7 +220,7 @@ impl<'a> Session<'a> {
         let device = self.post.device;
         match (self.pending.front_mut(), reply) {
             (waiting, Reply::Status(status)) => {
-                // Talk stands in for results only while one of our own workers gets ready.
+                // A status shows that a worker has not hung only while one of our own gets ready.
                 if matches!((waiting, self.post.unit), (Some(Pending::Info), Unit::Gpu(_))) {
                     self.note(status);
                 }
@@ -244,11 +242,15 @@ impl<'a> Session<'a> {
                 self.post.verifier.claim_win(device, assignment.clone(), winner);
                 return Ok(());
             }
-            (Some(&mut Pending::Job { count, cancelled, won, .. }), Reply::Done(done)) => {
+            (
+                Some(&mut Pending::Job { ref assignment, count, cancelled, won, .. }),
+                Reply::Done(done),
+            ) => {
                 if done.attempts.0 == 0 && !cancelled && !won {
                     return Err(Error::Worker("the worker ended a job without an attempt".into()));
                 }
-                self.finish(done.attempts.0.min(count), done);
+                let tips = if won { 0 } else { self.post.board.lock().tip - assignment.tip };
+                self.finish(done.attempts.0.min(count), done, tips);
             }
             (Some(Pending::SpotCheck { assignment, nonces }), Reply::Digests { digests })
                 if digests.len() == nonces.len() =>
@@ -260,6 +262,9 @@ impl<'a> Session<'a> {
                     assignment: assignment.clone(),
                     results,
                 });
+                if let Some(pace) = &mut self.pace {
+                    pace.record_spot_check(self.since.elapsed());
+                }
             }
             (_, reply) => return Err(out_of_turn(&reply)),
         }
@@ -269,7 +274,7 @@ impl<'a> Session<'a> {
     }
 
     fn note(&mut self, status: Status) {
-        (self.since, self.gemm) = (Instant::now(), status.gemm.or(self.gemm));
+        (self.since, self.path) = (Instant::now(), status.path.or(self.path.take()));
         let message = excerpt(&status.message, 500);
         let (before, label) = {
             let device = &mut self.post.board.lock().devices[self.post.device];
@@ -294,12 +299,17 @@ impl<'a> Session<'a> {
         self.info = Some(info);
     }
 
-    fn finish(&mut self, attempts: u64, done: Done) {
+    /// Counts a finished job, during which others found `tips` blocks.
+    fn finish(&mut self, attempts: u64, done: Done, tips: u64) {
         let now = Instant::now();
         // Replies can be read in a bunch, which makes our own clock run short.
         let seconds = (now - self.since).as_secs_f64().max(done.elapsed_s);
-        if let Some((_, sizer)) = &mut self.sizer {
-            sizer.record(attempts, seconds);
+        if let Some(pace) = &mut self.pace {
+            pace.record(attempts, seconds, tips);
+            if let Some(news) = pace.news() {
+                let label = self.post.board.lock().devices[self.post.device].label();
+                tracing::warn!("{label}: {news}");
+            }
         }
         self.working_since.get_or_insert(now);
         let device = &mut self.post.board.lock().devices[self.post.device];

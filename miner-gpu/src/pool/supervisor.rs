@@ -12,10 +12,11 @@ use super::{
     verify::Verifier,
 };
 use crate::{
-    args::{Gemm, MiningArgs},
     error::Result,
+    gpu::Candidate,
     select::Unit,
-    worker::{self, link::Link},
+    settings::{GpuPath, MiningSettings},
+    worker::{Orders, link::Link},
 };
 
 /// A worker that mined this long before failing is restarted as if for the first time.
@@ -46,21 +47,24 @@ pub(super) struct Supervisor {
     unit: Unit,
     /// What runs a GPU's worker.
     program: PathBuf,
-    args: MiningArgs,
+    args: MiningSettings,
+    orders: Orders,
     /// The path that failed last, unless it had mined for a good while.
-    suspect: Option<Gemm>,
+    suspect: Option<Candidate>,
 }
 
 impl Supervisor {
-    pub(super) fn new(device: usize, unit: Unit, program: &Path, args: &MiningArgs) -> Self {
-        let args = if let Unit::Gpu(gpu) = &unit { args.for_gpu(gpu) } else { args.clone() };
-        Self { device, unit, program: program.into(), args, suspect: None }
+    pub(super) fn new(device: usize, unit: Unit, program: &Path, args: &MiningSettings) -> Self {
+        let gpu = if let Unit::Gpu(gpu) = &unit { Some(gpu.clone()) } else { None };
+        let args = gpu.as_ref().map_or_else(|| args.clone(), |gpu| gpu.settings(args));
+        let orders = Orders { gpu, ..Orders::default() };
+        Self { device, unit, program: program.into(), args, orders, suspect: None }
     }
 
     pub(super) fn first_status(&self) -> DeviceStatus {
         let (backend, name) = match &self.unit {
             Unit::Cpu => ("cpu", self.unit.title()),
-            Unit::Gpu(gpu) if self.args.gemm() == Gemm::Wgpu => ("wgpu", gpu.name.clone()),
+            Unit::Gpu(gpu) if self.args.gemm() == GpuPath::Wgpu => ("wgpu", gpu.name.clone()),
             Unit::Gpu(gpu) => (gpu.api.name(), gpu.name.clone()),
             Unit::Exec(_) => ("exec", self.unit.title()),
         };
@@ -75,24 +79,28 @@ impl Supervisor {
     pub(super) fn connect(&self) -> Result<Link> {
         match &self.unit {
             Unit::Cpu => Link::cpu(&self.args),
-            Unit::Gpu(_) => Link::spawn(&worker::command(&self.program, &self.args)),
+            Unit::Gpu(_) => Link::own(&self.program, &self.args, &self.orders),
             Unit::Exec(words) => Link::spawn(words),
         }
     }
 
-    /// Has `auto` avoid a path on which the worker has failed twice running. Once may be chance.
-    fn blame(&mut self, gemm: Option<Gemm>, worked: Option<Duration>) {
-        let before = std::mem::replace(&mut self.suspect, gemm.filter(|_| worked < Some(HEALTHY)));
-        if let Some(gemm) = self.suspect.filter(|&gemm| Some(gemm) == before)
-            && self.args.gemm() == Gemm::Auto
-            && !self.args.avoid_gemm.contains(&gemm)
-        {
-            tracing::warn!(
-                "{} will use another path if it can, as {gemm} failed twice",
-                self.unit.title()
-            );
-            self.args.avoid_gemm.push(gemm);
-        }
+    /// Has the worker avoid a path, in one shape, on which it has failed twice running. Once may
+    /// be chance. Returns whether that gives it something new to try.
+    fn blame(&mut self, path: Option<Candidate>, worked: Option<Duration>) -> bool {
+        let before = std::mem::replace(&mut self.suspect, path.filter(|_| worked < Some(HEALTHY)));
+        let candidates = self.orders.gpu.as_ref().and_then(|gpu| gpu.candidates(&self.args).ok());
+        let has_choice = candidates.is_some_and(|candidates| candidates.len() > 1);
+        let is_new = |path: &Candidate| has_choice && !self.orders.avoid.contains(path);
+        let Some(path) = before.filter(|path| self.suspect.as_ref() == Some(path) && is_new(path))
+        else {
+            return false;
+        };
+        tracing::warn!(
+            "{} will use another path if it can, as {path} failed twice",
+            self.unit.title()
+        );
+        self.orders.avoid.push(path);
+        true
     }
 
     /// Runs until the pool closes or the device is stopped.
@@ -101,12 +109,12 @@ impl Supervisor {
         let (mut link, mut back_off) = (Ok(first), BackOff::default());
         loop {
             let post = Post { device, board, verifier, args: &self.args, unit: &self.unit };
-            let (mut worked, mut gemm) = (None, None);
+            let (mut worked, mut path) = (None, None);
             let outcome = link.and_then(|link| {
                 let mut session = Session::new(&post, link);
                 let outcome = session.run();
                 worked = session.working_since.map(|since| since.elapsed());
-                gemm = session.gemm;
+                path = session.path.take();
                 outcome
             });
             let Err(error) = outcome else { return };
@@ -120,7 +128,9 @@ impl Supervisor {
             if let Some(label) = label {
                 tracing::warn!("{label} failed, and restarts in {} s: {error}", wait.as_secs());
             }
-            self.blame(gemm, worked);
+            if self.blame(path, worked) {
+                back_off.failures = 0;
+            }
             board.rest(device, wait);
             if board.lock().is_over(device) {
                 return;

@@ -1,17 +1,23 @@
 //! The other end of the line protocol: a connection to one worker, which ends with it.
 
 use std::{
+    ffi::OsStr,
+    path::Path,
     sync::mpsc::{self, Receiver, SyncSender},
     time::{Duration, Instant},
 };
 
-use super::{process::Process, server};
+use super::{
+    Orders,
+    process::{self, Process},
+    server,
+};
 use crate::{
-    args::MiningArgs,
     cpu::{CpuEngine, Priority},
     error::{Error, Result, spawn},
-    gpu::Survey,
+    gpu::{Api, Survey},
     protocol::{self, Info, Reply, Request, excerpt},
+    settings::MiningSettings,
 };
 
 /// Replies that may wait. Beyond that a worker blocks on its output.
@@ -48,15 +54,24 @@ pub(crate) struct Link {
 }
 
 impl Link {
-    /// Starts a child process. `words` is its program and arguments.
-    pub(crate) fn spawn(words: &[impl AsRef<std::ffi::OsStr>]) -> Result<Self> {
+    /// Starts an outside worker. `words` is its program and arguments.
+    pub(crate) fn spawn(words: &[impl AsRef<OsStr>]) -> Result<Self> {
+        Self::to_process(words, None)
+    }
+
+    /// Starts one of our own workers, as a run of `program`.
+    pub(crate) fn own(program: &Path, args: &MiningSettings, orders: &Orders) -> Result<Self> {
+        Self::to_process(&process::command(program, args), Some(orders))
+    }
+
+    fn to_process(words: &[impl AsRef<OsStr>], orders: Option<&Orders>) -> Result<Self> {
         let (sender, events) = mpsc::sync_channel(REPLIES);
-        let worker = Worker::Process(Process::spawn(words, sender.clone())?);
+        let worker = Worker::Process(Process::spawn(words, orders, sender.clone())?);
         Ok(Self { worker, events, waker: Waker(sender) })
     }
 
     /// Starts the CPU back end in this process, at low priority.
-    pub(crate) fn cpu(args: &MiningArgs) -> Result<Self> {
+    pub(crate) fn cpu(args: &MiningSettings) -> Result<Self> {
         /// Reports the end of the thread, even by a panic.
         struct Closing(SyncSender<Event>);
         impl Drop for Closing {
@@ -76,13 +91,34 @@ impl Link {
         Ok(Self { worker: Worker::Thread(intake), events, waker: Waker(sender) })
     }
 
-    /// Has a worker look for GPUs, so that no driver is loaded into this process.
-    pub(crate) fn survey(program: &std::path::Path, args: &MiningArgs) -> Result<Survey> {
-        let mut link = Self::spawn(&super::command(program, args))?;
-        link.send(Request::Devices)?;
-        match link.reply(args.patience())? {
-            Reply::Devices(survey) => Ok(survey),
-            other => Err(out_of_turn(&other)),
+    /// Has a worker look for GPUs, so that no driver is loaded into this process. If one vendor's
+    /// driver hangs or crashes, another worker looks for the rest.
+    pub(crate) fn survey(program: &Path, args: &MiningSettings) -> Result<Survey> {
+        let (mut orders, mut faults) = (Orders::default(), Vec::new());
+        loop {
+            let mut searching = None;
+            let outcome =
+                Self::own(program, args, &orders)?.search(args.patience(), &mut searching);
+            match (outcome, searching.filter(|api| !orders.skip.contains(api))) {
+                (Ok(survey), _) => return Ok(survey.with_faults(faults)),
+                (Err(error), None) => return Err(error),
+                (Err(error), Some(api)) => {
+                    faults.push(format!("{}: the search for GPUs failed: {error}", api.title()));
+                    orders.skip.push(api);
+                }
+            }
+        }
+    }
+
+    /// Each interface gets the whole of `patience`. `searching` is left at the last one.
+    fn search(mut self, patience: Duration, searching: &mut Option<Api>) -> Result<Survey> {
+        self.send(Request::Devices)?;
+        loop {
+            match self.receive(patience)?.ok_or_else(|| hung(patience))? {
+                Reply::Status(status) => *searching = status.searching,
+                Reply::Devices(survey) => return Ok(survey),
+                other => return Err(out_of_turn(&other)),
+            }
         }
     }
 

@@ -15,11 +15,14 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::link::Event;
+use super::{
+    link::Event,
+    orders::{self, Orders},
+};
 use crate::{
-    args::MiningArgs,
     error::{Error, Result, spawn},
     protocol::{self, Request, excerpt},
+    settings::MiningSettings,
 };
 
 /// Requests that may wait behind a full pipe.
@@ -40,16 +43,26 @@ pub(super) struct Process {
 }
 
 impl Process {
-    pub(super) fn spawn(words: &[impl AsRef<OsStr>], events: SyncSender<Event>) -> Result<Self> {
+    pub(super) fn spawn(
+        words: &[impl AsRef<OsStr>],
+        orders: Option<&Orders>,
+        events: SyncSender<Event>,
+    ) -> Result<Self> {
         let (program, arguments) = words
             .split_first()
             .ok_or_else(|| Error::Usage("the worker's command is empty".into()))?;
         let mut command = Command::new(program);
         command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         // Our settings are not the child's: `ZPU_EXEC` would have it start workers of its own.
-        for variable in MiningArgs::variables() {
+        for variable in MiningSettings::variables() {
             command.env_remove(variable);
         }
+        match orders.map(serde_json::to_string) {
+            Some(text) => {
+                command.env(orders::VARIABLE, text.map_err(Error::system("brief a worker"))?)
+            }
+            None => command.env_remove(orders::VARIABLE),
+        };
         // In a group of its own, Ctrl-C does not look like a crash, and a wrapper script's
         // children can be ended with it.
         #[cfg(unix)]
@@ -128,7 +141,7 @@ pub(crate) fn own_program() -> Result<PathBuf> {
 }
 
 /// The words that start one of our own workers.
-pub(crate) fn command(program: &Path, args: &MiningArgs) -> Vec<OsString> {
+pub(super) fn command(program: &Path, args: &MiningSettings) -> Vec<OsString> {
     [program.into(), "worker".into()]
         .into_iter()
         .chain(args.to_args().into_iter().map(Into::into))

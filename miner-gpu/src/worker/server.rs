@@ -109,7 +109,7 @@ impl Server {
                 None
             }
             Request::Quit | Request::Cancel => None,
-            Request::Devices | Request::Trial(_) => {
+            Request::Devices | Request::Trial(_) | Request::Probe(_) => {
                 return Err(Error::Usage("that request is only for a pool's own workers".into()));
             }
         })

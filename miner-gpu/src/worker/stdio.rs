@@ -2,62 +2,93 @@
 
 use std::io;
 
-use super::server::{self, Server};
-use crate::{
-    args::{Backend, MiningArgs},
-    checks::trial::Trial,
-    error::{Error, Result, spawn},
-    gpu::{Survey, choose::Purpose},
-    protocol::{self, Reply, Request, Status},
-    select::{self, Unit},
+use super::{
+    Orders,
+    server::{self, Server},
 };
+use crate::{
+    checks::trial::Trial,
+    engine::Engine,
+    error::{Error, Result, spawn},
+    gpu::{
+        Survey,
+        choose::{self, Purpose},
+    },
+    protocol::{self, Reply, Request, Status},
+    released::MiningArgs,
+    select::{self, Unit},
+    settings::{Backend, MiningSettings},
+};
+
+/// [`run_pool_worker`], for a program whose flags are [`MiningArgs`].
+pub fn run_worker(args: &MiningArgs) -> Result<()> {
+    run_pool_worker(&args.settings())
+}
 
 /// Runs one of a [`Pool`](crate::Pool)'s workers. The pool starts its own executable as
 /// `<exe> worker <mining flags>`, so every program that has a pool must answer that with this call.
 ///
 /// The process ends at once when its stdin closes, so that it never outlives its parent.
-pub fn run_worker(args: &MiningArgs) -> Result<()> {
+pub fn run_pool_worker(args: &MiningSettings) -> Result<()> {
     // The parent logs what comes on stderr, under its own time and level. This fails, harmlessly,
     // if the program has set up logging already.
     let log =
         tracing_subscriber::fmt().with_env_filter("zpu_miner_gpu=warn").with_writer(io::stderr);
     let _ = log.with_ansi(false).without_time().with_target(false).try_init();
 
-    let mut server = read_requests(|| die())?;
+    let (mut server, orders) = (read_requests(|| die())?, Orders::received()?);
     // If the parent has stopped reading, stdin is about to close.
     let tell = |reply| drop(print(reply));
+    let complain = |error: &Error| tell(Reply::Error { message: error.to_string() });
     let progress = |status: Status| tell(Reply::Status(status));
-    let open = |purpose| {
-        only_unit(args)?
-            .open(args, purpose, &progress)
-            .inspect_err(|error| tell(Reply::Error { message: error.to_string() }))
+    let open_gpu = |gpu, purpose| {
+        let mut args = args.clone();
+        if let Some(path) = &orders.path {
+            (args.gemm, args.tile) = (Some(path.gemm), path.tile.clone());
+        }
+        choose::open(gpu, &args, &orders.avoid, purpose, &progress)
+    };
+    let open = |purpose| match &orders.gpu {
+        Some(gpu) => Ok(Box::new(open_gpu(gpu, purpose)?) as Box<dyn Engine>),
+        None => only_unit(args)?.open(args, purpose, &progress),
     };
     // The first request says what this process is for.
-    match server.peek() {
-        Some(Request::Devices) => tell(Reply::Devices(Survey::take(args.allow_software))),
-        Some(&Request::Trial(effort)) => {
+    match (server.peek(), &orders.gpu) {
+        (Some(Request::Devices), _) => {
+            tell(Reply::Devices(Survey::take_without(
+                &orders.skip,
+                args.allow_software,
+                &progress,
+            )));
+        }
+        (Some(&Request::Trial(effort)), _) => {
             let report = |trial: &Trial, finished| {
                 tell(Reply::Trial { results: Box::new(trial.clone()), finished })
             };
-            let mut engine = open(Purpose::Checking)?;
+            let mut engine = open(Purpose::Checking).inspect_err(complain)?;
             report(
                 &Trial::run(engine.as_mut(), effort, &progress, &|trial| report(trial, false)),
                 true,
             );
         }
-        _ => server.run(open(Purpose::Mining)?.as_mut(), &print)?,
+        (Some(&Request::Probe(probe)), Some(gpu)) => {
+            let timing = open_gpu(gpu, Purpose::Checking)
+                .and_then(|mut engine| engine.probe(probe, &progress));
+            tell(Reply::Timing(timing.inspect_err(complain)?));
+        }
+        _ => server.run(open(Purpose::Mining).inspect_err(complain)?.as_mut(), &print)?,
     }
     Ok(())
 }
 
 /// `zpu-miner serve`: answers every request that came before stdin closed.
-pub(crate) fn serve(args: &MiningArgs) -> Result<()> {
+pub(crate) fn serve(args: &MiningSettings) -> Result<()> {
     let unit = only_unit(args)?;
     let mut engine = unit.open(args, Purpose::Mining, &unit.logger())?;
     read_requests(|| ())?.run(engine.as_mut(), &print)
 }
 
-fn only_unit(args: &MiningArgs) -> Result<Unit> {
+fn only_unit(args: &MiningSettings) -> Result<Unit> {
     if args.backend() == Backend::Exec || args.devices.len() > 1 {
         return Err(Error::Usage(
             "a worker serves the CPU or one GPU: drop --exec, or name one of --devices".into(),

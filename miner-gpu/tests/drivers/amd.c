@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "card.h"
 
@@ -17,7 +18,10 @@ static const char *arch(void) { return setting("STANDIN_ARCH", "gfx942"); }
 #define STARTED(...) { REQUIRE(started); __VA_ARGS__; return 0; }
 #define STREAM ((struct stream *)stream)
 
-hipError_t hipInit(unsigned flags) { return started = true, flags ? hipErrorInvalidValue : 0; }
+hipError_t hipInit(unsigned flags) {
+    while (has_fault("hip-hangs")) pause();
+    return started = true, flags ? hipErrorInvalidValue : 0;
+}
 hipError_t hipRuntimeGetVersion(int *version) STARTED(*version = 70125424)
 hipError_t hipGetDeviceCount(int *count) STARTED(*count = 1)
 hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int device) {
@@ -50,12 +54,18 @@ hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned grid_x, unsign
                                  void **extra) {
     REQUIRE(grid_y * grid_z * block_y * block_z == 1 && block_x % 64 == 0 && !extra);
     REQUIRE(shared <= (strcmp(arch(), "gfx942") ? 160 : 64) << 10);
-    return launch(STREAM, (struct function *)function, grid_x, arguments), 0;
+    /* As on ROCm 6.4 to 7.2, a stream refuses all work once a capture on it has failed. */
+    STREAM->is_ruined |= STREAM->capture && has_fault("capture-fails");
+    if (STREAM->is_ruined) return hipErrorStreamCaptureInvalidated;
+    return launch(STREAM, (struct step){(struct function *)function, grid_x, block_x, shared}, arguments), 0;
 }
 
 hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode)
     STARTED(REQUIRE(mode == hipStreamCaptureModeThreadLocal), begin_capture(STREAM))
-hipError_t hipStreamEndCapture(hipStream_t stream, hipGraph_t *graph) STARTED(*graph = (hipGraph_t)end_capture(STREAM))
+hipError_t hipStreamEndCapture(hipStream_t stream, hipGraph_t *graph) {
+    if (STREAM->is_ruined) return STREAM->capture = NULL, hipErrorStreamCaptureInvalidated;
+    return *graph = (hipGraph_t)end_capture(STREAM), 0;
+}
 hipError_t hipGraphInstantiateWithFlags(hipGraphExec_t *runnable, hipGraph_t graph, unsigned long long flags)
     STARTED(*runnable = duplicate(graph, sizeof(struct graph)))
 hipError_t hipGraphLaunch(hipGraphExec_t runnable, hipStream_t stream) STARTED(replay((struct graph *)runnable, STREAM))
@@ -64,7 +74,10 @@ hipError_t hipGraphExecDestroy(hipGraphExec_t runnable) STARTED(free(runnable))
 
 enum { GEMM_DEFAULT = 160, DESC_TRANSA = 0, DESC_TRANSB = 1, PREF_MAX_WORKSPACE_BYTES = 1 };
 
-int hipblasCreate(struct stream ***handle) STARTED(*handle = calloc(1, sizeof **handle))
+int hipblasCreate(struct stream ***handle) {
+    fprintf(stderr, "stand-in: matrix kernels from %s\n", setting("ROCBLAS_TENSILE_LIBPATH", "beside the library"));
+    return *handle = calloc(1, sizeof **handle), 0;
+}
 int hipblasDestroy(void *handle) STARTED(free(handle))
 int hipblasSetStream(struct stream **handle, struct stream *stream) STARTED(*handle = stream)
 int hipblasGemmEx(struct stream **handle, hipblasOperation_t on_a, hipblasOperation_t on_b, int m, int n, int k,
@@ -73,6 +86,8 @@ int hipblasGemmEx(struct stream **handle, hipblasOperation_t on_a, hipblasOperat
                   int algorithm) {
     REQUIRE(on_a == HIPBLAS_OP_T && on_b == HIPBLAS_OP_N && *alpha == 1 && *beta == 0 && algorithm == GEMM_DEFAULT);
     REQUIRE(a_type == HIP_R_8I && b_type == HIP_R_8I && c_type == HIP_R_32I && compute == HIPBLAS_COMPUTE_32I);
+    /* The library may allocate, which ruins a capture and the stream that this handle is bound to. */
+    REQUIRE(!(*handle)->capture);
     return multiply(*handle, (struct product){INT8, m, n, k, a, b, c, a_stride, b_stride, c_stride}), 0;
 }
 
@@ -103,5 +118,6 @@ int hipblasLtMatmul(void *handle, struct operation *operation, const float *alph
                     struct layout *d_layout, const uint64_t *algorithm, void *workspace, size_t bytes, struct stream *stream) {
     REQUIRE(operation->on_a == HIPBLAS_OP_T && operation->on_b == HIPBLAS_OP_N && *alpha == 1 && *beta == 0);
     REQUIRE(c_layout->type == HIP_R_32F && d_layout->type == HIP_R_32F && *algorithm == bytes && on_card(workspace, bytes));
+    REQUIRE(!stream->capture);
     return multiply(stream, described(fp8() == HIP_R_8F_E4M3 ? E4M3 : E4M3_FNUZ, a, a_layout, b, b_layout, d, d_layout)), 0;
 }

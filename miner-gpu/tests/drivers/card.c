@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 void broken(const char *call, const char *rule) {
     fprintf(stderr, "stand-in: %s requires %s\n", call, rule);
@@ -14,6 +15,18 @@ void broken(const char *call, const char *rule) {
 
 const char *setting(const char *name, const char *otherwise) {
     return getenv(name) ? getenv(name) : otherwise;
+}
+
+int opened_card;
+
+bool has_fault(const char *fault) {
+    const char *card = getenv("STANDIN_FAULTY_CARD");
+    bool is_cured = !access(setting("STANDIN_CURE", ""), F_OK);
+    return !strcmp(setting("STANDIN_FAULT", ""), fault) && (!card || atoi(card) == opened_card) && !is_cured;
+}
+
+void slow_call(const char *name) {
+    if (getenv("STANDIN_TRACE")) fprintf(stderr, "stand-in: slow call: %s\n", name);
 }
 
 void *duplicate(const void *bytes, size_t length) { return memcpy(malloc(length), bytes, length); }
@@ -45,12 +58,17 @@ void release(void *address) {
     memset(&allocations[slot], 0, sizeof allocations[slot]);
 }
 
-void *on_card(const void *address, size_t bytes) {
+static void *resolve(uint64_t address, size_t bytes) {
     for (int i = 0; i < SLOTS; i++) {
-        size_t offset = (uintptr_t)address - (uintptr_t)allocations[i].start;
+        size_t offset = address - (uintptr_t)allocations[i].start;
         if (offset < allocations[i].bytes && bytes <= allocations[i].bytes - offset) return (void *)address;
     }
-    broken(__func__, "memory that is allocated");
+    return NULL;
+}
+
+void *on_card(const void *address, size_t bytes) {
+    REQUIRE(resolve((uintptr_t)address, bytes));
+    return (void *)address;
 }
 
 struct function *find_function(const void *image, int machine, const char *name) {
@@ -59,6 +77,12 @@ struct function *find_function(const void *image, int machine, const char *name)
     REQUIRE(memmem(image, header->e_shoff, name, strlen(name) + 1));
     struct function function = {.shared_limit = 48 << 10};
     snprintf(function.name, sizeof function.name, "%s", name);
+    if (getenv("STANDIN_EMULATE")) {
+        /* A cubin ends with its program headers. */
+        function.program = emulator_load(image, header->e_phoff + header->e_phnum * header->e_phentsize);
+        REQUIRE(function.program);
+        fprintf(stderr, "stand-in: emulating %s\n", name);
+    }
     return duplicate(&function, sizeof function);
 }
 
@@ -67,24 +91,34 @@ static void queue(struct stream *stream, struct step step) {
     if (stream->capture) {
         REQUIRE(stream->capture->length < 32);
         stream->capture->steps[stream->capture->length++] = step;
+    } else if (step.function && step.function->program) {
+        static uint64_t launches;
+        REQUIRE(emulator_run(step.function->program, step.blocks, step.threads, step.shared_bytes, step.arguments, resolve,
+                             launches++));
     } else {
         execute(&step);
     }
 }
 
-void launch(struct stream *stream, const struct function *function, unsigned blocks, void **arguments) {
+void launch(struct stream *stream, struct step step, void **arguments) {
+    const struct program *program = step.function->program;
+    if (program) {
+        for (size_t i = 0; emulator_parameter_bytes(program, i); i++)
+            memcpy(&step.arguments[i], arguments[i], emulator_parameter_bytes(program, i));
+        queue(stream, step);
+        return;
+    }
     /* The size of each parameter, before the two for scratch memory. */
-    const char *name = function->name;
+    const char *name = step.function->name;
     const char *sizes = !strncmp(name, "fused", 5)  ? "88884444"
                         : !strcmp(name, "inputs")   ? "88888"
                         : !strcmp(name, "digests")  ? "888844"
                         : !strcmp(name, "requant")  ? "88844"
                                                     : "888444";
-    struct step step = {.function = function, .blocks = blocks};
     size_t count = strlen(sizes);
     for (size_t i = 0; i < count; i++) memcpy(&step.arguments[i], arguments[i], sizes[i] - '0');
     /* Each block writes a 128-byte tensor map for each of its two operands. */
-    if (!strcmp(name, "fused_tma")) on_card(*(void **)arguments[count], 256 * blocks);
+    if (strstr(name, "_tma") || strstr(name, "_ws")) on_card(*(void **)arguments[count], 256 * step.blocks);
     REQUIRE(*(void **)arguments[count + 1] == NULL);
     queue(stream, step);
 }

@@ -1,12 +1,18 @@
 /* A card made of host memory, behind the stand-ins for NVIDIA's and AMD's libraries.
  *
- * It exists so that tests can run the bindings, and never mines. A call that breaks a vendor's
+ * It exists so that tests can run the bindings. A call that breaks a vendor's
  * documented rules aborts. The environment describes the card:
  *
- *   STANDIN_ARCH      90, 103, ... for CUDA; gfx942, ... for HIP
- *   STANDIN_VERSION   the driver's version number
- *   STANDIN_FREE_MIB  free memory
- *   STANDIN_FAULT     fp8-lossy, fused-hangs, or fused-crashes-when-mining
+ *   STANDIN_ARCH             90, 103, ... for CUDA; gfx942, ... for HIP
+ *   STANDIN_VERSION          the driver's version number
+ *   STANDIN_FREE_MIB         free memory
+ *   STANDIN_MULTIPROCESSORS  for CUDA
+ *   STANDIN_CARDS            for CUDA: a file with a digit for each card, by default one card, 0
+ *   STANDIN_EMULATE          run each kernel's PTX in the emulator, in place of its model
+ *   STANDIN_TRACE            say when a call is made that can take seconds on a cold machine
+ *   STANDIN_FAULT            one of those that has_fault is asked about
+ *   STANDIN_FAULTY_CARD      the one card that has the fault
+ *   STANDIN_CURE             a file that ends the fault by existing
  */
 #pragma once
 #include <stdbool.h>
@@ -17,6 +23,18 @@
 _Noreturn void broken(const char *call, const char *rule);
 
 const char *setting(const char *name, const char *otherwise);
+bool has_fault(const char *fault);
+void slow_call(const char *name);
+
+/* The card that this process has opened. */
+extern int opened_card;
+
+/* From miner-gpu/emulator. */
+struct program;
+const struct program *emulator_load(const void *cubin, size_t length);
+size_t emulator_parameter_bytes(const struct program *program, size_t index);
+bool emulator_run(const struct program *program, uint32_t blocks, uint32_t threads, uint32_t shared_bytes,
+                  const uint64_t *arguments, void *(*resolve)(uint64_t address, size_t length), uint64_t seed);
 
 size_t free_memory(void);
 void *allocate(size_t bytes);
@@ -28,6 +46,8 @@ void *on_card(const void *address, size_t bytes);
 struct function {
     char name[32];
     unsigned shared_limit;
+    /* Null unless it is emulated. */
+    const struct program *program;
 };
 struct function *find_function(const void *image, int machine, const char *name);
 
@@ -45,8 +65,8 @@ struct product {
 /* A launch if it has a function, else a product. */
 struct step {
     const struct function *function;
-    unsigned blocks;
-    uint64_t arguments[8];
+    unsigned blocks, threads, shared_bytes;
+    uint64_t arguments[10];
     struct product product;
 };
 void execute(const struct step *step);
@@ -59,8 +79,10 @@ struct graph {
 /* Work runs at once, unless it is being captured. */
 struct stream {
     struct graph *capture;
+    /* HIP: a capture on it has failed. */
+    bool is_ruined;
 };
-void launch(struct stream *stream, const struct function *function, unsigned blocks, void **arguments);
+void launch(struct stream *stream, struct step step, void **arguments);
 void multiply(struct stream *stream, struct product product);
 void begin_capture(struct stream *stream);
 struct graph *end_capture(struct stream *stream);

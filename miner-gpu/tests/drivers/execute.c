@@ -13,8 +13,6 @@ struct batch {
     uint32_t count, is_listed;
 };
 
-static bool has_fault(const char *fault) { return !strcmp(setting("STANDIN_FAULT", ""), fault); }
-
 static void *buffer(const struct step *step, int index, size_t bytes) {
     return on_card((void *)step->arguments[index], bytes);
 }
@@ -63,7 +61,7 @@ static const int32_t *sums_of(const struct product *p) {
     return sums;
 }
 
-static void store_product(const struct product *p) {
+static void store_product(const struct product *p, bool as_floats) {
     const int32_t *sums = sums_of(p);
     int32_t *c = on_card(p->c, 4 * ((p->n - 1) * p->c_stride + p->m));
     bool lossy = has_fault("fp8-lossy");
@@ -72,7 +70,7 @@ static void store_product(const struct product *p) {
             int32_t sum = sums[j * p->m + i];
             /* No ordinary attempt has a sum this large, so only stress can find the loss. */
             float real = lossy && abs(sum) > 1 << 17 ? sum & ~3 : sum;
-            memcpy(&c[j * p->c_stride + i], p->format == INT8 ? (void *)&sum : &real, 4);
+            memcpy(&c[j * p->c_stride + i], as_floats ? (void *)&real : &sum, 4);
         }
 }
 
@@ -129,7 +127,7 @@ static void digests(const struct step *step, const struct batch *batch, const ui
 
 void execute(const struct step *step) {
     if (!step->function) {
-        store_product(&step->product);
+        store_product(&step->product, step->product.format != INT8);
         return;
     }
     const char *name = step->function->name;
@@ -145,16 +143,22 @@ void execute(const struct step *step) {
     } else {
         bool fused = name[0] == 'f';
         long rows = argument[3 + fused], outputs = argument[4 + fused], depth = argument[5 + fused];
+        enum format fp8 = strcmp(setting("STANDIN_ARCH", ""), "gfx942") ? E4M3 : E4M3_FNUZ;
+        enum format format = strstr(name, "_fp8") ? fp8 : INT8;
         struct product product = {
-            INT8, outputs, rows, depth, (void *)argument[1], (void *)argument[0], (void *)argument[2], depth, depth, outputs};
+            format, outputs, rows, depth, (void *)argument[1], (void *)argument[0], (void *)argument[2], depth, depth, outputs};
         if (!fused) {
-            store_product(&product);
+            store_product(&product, false);
             return;
         }
         while (has_fault("fused-hangs")) pause();
         const int32_t *sums = sums_of(&product);
         uint8_t *table = buffer(step, 2, 256), *out = buffer(step, 3, rows * outputs);
-        for (long i = 0; i < rows * outputs; i++) out[i] = table[sums[i] >> argument[7] & 255];
+        bool is_permuted = !strcmp(name, "fused_ws");
+        for (long i = 0; i < rows * outputs; i++) {
+            long held = is_permuted ? i / 64 * 64 + i % 16 / 2 * 8 + i / 16 % 4 * 2 + i % 2 : i;
+            out[i] = table[sums[held] >> argument[7] & 255];
+        }
 
         /* The checks do the dev profile first, so meeting it after production means mining. */
         static bool was_production;

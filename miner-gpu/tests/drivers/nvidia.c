@@ -13,6 +13,16 @@ static _Thread_local CUcontext current;
 static char primary, green;
 static int version(void) { return atoi(setting("STANDIN_VERSION", "13000")); }
 static int capability(void) { return atoi(setting("STANDIN_ARCH", "90")); }
+static int multiprocessors(void) { return atoi(setting("STANDIN_MULTIPROCESSORS", "132")); }
+
+/* Read when the driver starts. A digit is a card's bus address, and `x` a card that does not answer. */
+static char cards[16] = "0";
+static void find_cards(void) {
+    FILE *file = fopen(setting("STANDIN_CARDS", ""), "r");
+    if (!file) return;
+    REQUIRE(fgets(cards, sizeof cards, file));
+    fclose(file);
+}
 
 /* Every call with this macro as its body needs a current context, and succeeds. */
 #define IN_CONTEXT(...) { REQUIRE(current); __VA_ARGS__; return 0; }
@@ -20,23 +30,25 @@ static int capability(void) { return atoi(setting("STANDIN_ARCH", "90")); }
 #define STREAM ((struct stream *)stream)
 
 CUresult cuDriverGetVersion(int *out) { return *out = version(), 0; }
-CUresult cuInit(unsigned flags) { return started = true, flags ? CUDA_ERROR_INVALID_VALUE : 0; }
-CUresult cuDeviceGetCount(int *count) STARTED(*count = 1)
-CUresult cuDeviceGet(CUdevice *device, int ordinal) STARTED(*device = ordinal)
+CUresult cuGetErrorName(CUresult error, const char **name) { return *name = error == CUDA_ERROR_UNKNOWN ? "CUDA_ERROR_UNKNOWN" : NULL, 0; }
+CUresult cuInit(unsigned flags) { return slow_call(__func__), find_cards(), started = true, flags ? CUDA_ERROR_INVALID_VALUE : 0; }
+CUresult cuDeviceGetCount(int *count) STARTED(*count = strlen(cards))
+CUresult cuDeviceGet(CUdevice *device, int ordinal) { return *device = cards[ordinal] - '0', cards[ordinal] == 'x' ? CUDA_ERROR_UNKNOWN : 0; }
 CUresult cuDeviceGetName(char *name, int length, CUdevice device) STARTED(snprintf(name, length, "Stand-in"))
-CUresult cuDeviceGetPCIBusId(char *id, int length, CUdevice device) STARTED(snprintf(id, length, "0000:FF:1F.0"))
+CUresult cuDeviceGetPCIBusId(char *id, int length, CUdevice device) STARTED(snprintf(id, length, "0000:FF:1F.%d", device))
 CUresult cuDeviceTotalMem(size_t *bytes, CUdevice device) STARTED(*bytes = (size_t)80 << 30)
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute which, CUdevice device) {
     switch (which) {
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return *value = capability() / 10, 0;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return *value = capability() % 10, 0;
-    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return *value = 132, 0;
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return *value = multiprocessors(), 0;
     default: return CUDA_ERROR_INVALID_VALUE;
     }
 }
 
 CUresult cuDevicePrimaryCtxSetFlags(CUdevice device, unsigned flags) STARTED(REQUIRE(flags == CU_CTX_SCHED_BLOCKING_SYNC))
-CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) STARTED(*context = (CUcontext)&primary)
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
+    STARTED(slow_call(__func__), opened_card = device, *context = (CUcontext)&primary)
 CUresult cuDevicePrimaryCtxRelease(CUdevice device) STARTED()
 CUresult cuCtxSetCurrent(CUcontext context) STARTED(current = context)
 
@@ -83,7 +95,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
                         unsigned block_y, unsigned block_z, unsigned shared, CUstream stream, void **arguments, void **extra) {
     REQUIRE(current && grid_y * grid_z * block_y * block_z == 1 && block_x % 128 == 0 && !extra);
     REQUIRE(shared <= ((struct function *)function)->shared_limit);
-    return launch(STREAM, (struct function *)function, grid_x, arguments), 0;
+    return launch(STREAM, (struct step){(struct function *)function, grid_x, block_x, shared}, arguments), 0;
 }
 
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) IN_CONTEXT(begin_capture(STREAM))
@@ -102,7 +114,7 @@ struct blas {
     void *workspace;
 };
 
-int cublasCreate_v2(struct blas **handle) IN_CONTEXT(*handle = calloc(1, sizeof **handle))
+int cublasCreate_v2(struct blas **handle) IN_CONTEXT(slow_call(__func__), *handle = calloc(1, sizeof **handle))
 int cublasDestroy_v2(struct blas *handle) IN_CONTEXT(free(handle))
 int cublasSetStream_v2(struct blas *handle, struct stream *stream) IN_CONTEXT(*handle = (struct blas){stream, NULL})
 int cublasSetWorkspace_v2(struct blas *handle, void *workspace, size_t bytes) IN_CONTEXT(handle->workspace = on_card(workspace, bytes))
@@ -114,8 +126,7 @@ int cublasGemmEx(struct blas *handle, int on_a, int on_b, int m, int n, int k, c
     return multiply(handle->stream, (struct product){INT8, m, n, k, a, b, c, a_stride, b_stride, c_stride}), 0;
 }
 
-size_t cublasLtGetVersion(void) { return 120900; }
-int cublasLtCreate(void **handle) IN_CONTEXT(*handle = malloc(1))
+int cublasLtCreate(void **handle) IN_CONTEXT(slow_call(__func__), *handle = malloc(1))
 int cublasLtDestroy(void *handle) IN_CONTEXT(free(handle))
 int cublasLtMatmulDescCreate(struct operation **operation, int compute, cudaDataType scale)
     IN_CONTEXT(REQUIRE(compute == COMPUTE_32F && scale == CUDA_R_32F), *operation = calloc(1, sizeof **operation))
@@ -145,9 +156,12 @@ int cublasLtMatmul(void *handle, struct operation *operation, const float *alpha
     return multiply(stream, described(E4M3, a, a_layout, b, b_layout, d, d_layout)), 0;
 }
 
-int nvmlInit_v2(void) { return 0; }
+int nvmlInit_v2(void) { return slow_call(__func__), 0; }
 int nvmlShutdown(void) { return 0; }
 int nvmlSystemGetDriverVersion(char *text, unsigned length) { return snprintf(text, length, "580.0"), 0; }
 int nvmlDeviceGetHandleByPciBusId_v2(const char *id, void **card) { return *card = &primary, strcasecmp(id, "0000:FF:1F.0") ? 6 : 0; }
 int nvmlDeviceGetPowerUsage(void *card, unsigned *milliwatts) { return *milliwatts = 321000, 0; }
 int nvmlDeviceGetTemperature(void *card, int sensor, unsigned *degrees) { return *degrees = 54, 0; }
+int nvmlDeviceGetClockInfo(void *card, int clock, unsigned *megahertz) { return *megahertz = 1755, 0; }
+/* Held down by its power limit. */
+int nvmlDeviceGetCurrentClocksThrottleReasons(void *card, unsigned long long *reasons) { return *reasons = 4, 0; }

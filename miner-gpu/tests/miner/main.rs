@@ -3,6 +3,8 @@
 mod commands;
 #[cfg(target_os = "linux")]
 mod drivers;
+#[cfg(target_os = "linux")]
+mod kit;
 mod outside;
 mod pool;
 mod serve;

@@ -21,6 +21,14 @@ pub(crate) fn miner(arguments: &[&str]) -> Output {
     Command::new(MINER).args(arguments).output().unwrap()
 }
 
+/// Writes a shell script that can be run.
+#[cfg(unix)]
+pub(crate) fn write_program(file: &Path, script: &str) {
+    // A child writes it: open here, it could leak into another test's fork, and not be runnable.
+    let write = r#"printf '#!/bin/sh\n%s\n' "$0" > "$1" && chmod +x "$1""#;
+    assert!(Command::new("sh").args(["-c", write, script]).arg(file).status().unwrap().success());
+}
+
 pub(crate) fn stderr(output: &Output) -> String {
     String::from_utf8_lossy(&output.stderr).into_owned()
 }

@@ -8,7 +8,7 @@ use tracing::level_filters::LevelFilter;
 use zpu_api::{Client, DEFAULT_URL};
 use zpu_consensus::{Address, Hash, amount};
 use zpu_genesis::DEV_ACCOUNTS;
-use zpu_miner_gpu::MiningArgs;
+use zpu_miner_gpu::MiningSettings;
 
 use crate::file;
 
@@ -79,7 +79,7 @@ pub(crate) enum Command {
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     #[command(hide = true)]
-    Worker(MiningArgs),
+    Worker(MiningSettings),
 }
 
 #[derive(Subcommand)]
@@ -149,7 +149,7 @@ pub(crate) struct MineArgs {
     #[arg(long, value_name = "S", value_parser = seconds)]
     pub seconds: Option<Duration>,
     #[command(flatten)]
-    pub mining: MiningArgs,
+    pub mining: MiningSettings,
 }
 
 impl Cli {

@@ -60,7 +60,7 @@ fn run(cli: &Cli) -> Result<()> {
         Command::Status => query::status(&cli.client()?)?,
         Command::Peers => query::peers(&cli.client()?)?,
         Command::Mine(args) => mine::run(&cli.client()?, args)?,
-        Command::Worker(args) => return Ok(zpu_miner_gpu::run_worker(args)?),
+        Command::Worker(args) => return Ok(zpu_miner_gpu::run_pool_worker(args)?),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Cli::command(), "zpu-cli", &mut script);

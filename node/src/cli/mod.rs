@@ -69,7 +69,7 @@ enum Command {
         shell: clap_complete::Shell,
     },
     #[command(hide = true)]
-    Worker(Box<zpu_miner_gpu::MiningArgs>),
+    Worker(Box<zpu_miner_gpu::MiningSettings>),
 }
 
 /// Runs `zpu-node` with the process's arguments.
@@ -124,7 +124,7 @@ fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
             commands::Report::text(String::from_utf8(script)?)
         }
         Some(Command::Worker(args)) => {
-            zpu_miner_gpu::run_worker(&args)?;
+            zpu_miner_gpu::run_pool_worker(&args)?;
             return Ok(ExitCode::SUCCESS);
         }
     };

@@ -10,7 +10,7 @@ use anyhow::Context;
 use clap::builder::BoolishValueParser;
 use serde::{Deserialize, Serialize};
 use zpu_consensus::{Address, Params};
-use zpu_miner_gpu::MiningArgs;
+use zpu_miner_gpu::MiningSettings;
 use zpu_p2p::{PeerAddress, Scope};
 
 use super::logging::LogFormat;
@@ -90,7 +90,7 @@ pub(crate) struct Settings {
     #[arg(long, value_name = "BYTES", global = true, hide = true)]
     pub(crate) commit_memory: Option<usize>,
     #[command(flatten)]
-    pub(crate) mining: MiningArgs,
+    pub(crate) mining: MiningSettings,
 }
 
 /// Reads a file that should be small.

@@ -7,7 +7,7 @@ use std::{io::Write, sync::Arc, time::Duration};
 use anyhow::Context;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
-use zpu_miner_gpu::MiningArgs;
+use zpu_miner_gpu::MiningSettings;
 use zpu_p2p::{Multiaddr, Scope};
 
 pub(crate) use self::folder::{Folder, quote, random_seed};
@@ -28,7 +28,7 @@ pub(crate) async fn run(settings: &Settings, json: bool, stop: &Stop) -> anyhow:
     let (bootnodes, coinbase) = (settings.bootnodes_for(&params)?, settings.coinbase()?);
     let (api_address, guard) = (settings.api_address()?, guard(settings)?);
     let bootstrap = settings.bootstrap || settings.dev;
-    if !(settings.mine || settings.dev) && settings.mining != MiningArgs::default() {
+    if !(settings.mine || settings.dev) && settings.mining != MiningSettings::default() {
         tracing::warn!("the mining settings have no effect without --mine");
     }
     raise_file_limit();

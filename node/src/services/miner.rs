@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use parking_lot::RwLock;
 use zpu_consensus::{Address, ChainIndex, Hash, target};
-use zpu_miner_gpu::{MiningArgs, Pool, PoolStatus, Verdict};
+use zpu_miner_gpu::{MiningSettings, Pool, PoolStatus, Verdict};
 
 use super::Node;
 use crate::work::Work;
@@ -22,11 +22,11 @@ impl Miner {
     /// Starts the workers, which mine whenever the node has caught up.
     pub(crate) fn start(
         node: Arc<Node>,
-        args: &MiningArgs,
+        args: &MiningSettings,
         coinbase: Address,
     ) -> Result<Arc<Self>, zpu_miner_gpu::Error> {
         let judge = node.clone();
-        let pool = Pool::start(args, move |solution| {
+        let pool = Pool::launch(args, move |solution| {
             match judge.solve(solution.work_id, solution.nonce) {
                 Ok(Some(hash)) => Verdict::Accepted { block_hash: hash.0 },
                 Ok(None) | Err(crate::ChainError::Stopping) => Verdict::Stale,

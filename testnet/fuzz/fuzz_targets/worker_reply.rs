@@ -6,11 +6,8 @@
 #[path = "../../../miner-gpu/src/protocol.rs"]
 mod protocol;
 
-// The protocol carries four derived types from the GPU code, in lines that only the pool's own
+// The protocol carries some derived types from the GPU code, in lines that only the pool's own
 // workers send. Here they are any JSON of the same shape, so that wgpu need not be built.
-mod args {
-    pub(crate) type Gemm = String;
-}
 mod checks {
     pub(crate) mod trial {
         pub(crate) use crate::gpu::{Survey as Effort, Survey as Trial};
@@ -18,6 +15,8 @@ mod checks {
 }
 mod gpu {
     pub(crate) type Survey = serde_json::Map<String, serde_json::Value>;
+    pub(crate) type Api = String;
+    pub(crate) use {Survey as Candidate, Survey as Probe, Survey as Timing};
 }
 
 fn read_all<T: serde::de::DeserializeOwned + serde::Serialize>(mut input: &[u8]) {

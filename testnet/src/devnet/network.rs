@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use zpu_api::{Mining, Status};
 use zpu_consensus::{Address, Params};
 use zpu_genesis::{DEV_ACCOUNTS, dev_key};
-use zpu_miner_gpu::MiningArgs;
+use zpu_miner_gpu::MiningSettings;
 
 use crate::{Launch, Node, Signal};
 
@@ -40,7 +40,7 @@ pub(super) struct Network {
 }
 
 impl Network {
-    pub(super) fn new(mining: &MiningArgs) -> Self {
+    pub(super) fn new(mining: &MiningSettings) -> Self {
         Self { nodes: Vec::new(), mining_flags: mining.to_args() }
     }
 

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 use zpu_api::Status;
 use zpu_consensus::{ChainSpec, Params};
-use zpu_miner_gpu::MiningArgs;
+use zpu_miner_gpu::MiningSettings;
 
 use super::{
     Profile, Report, log,
@@ -46,7 +46,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "DIR")]
     dir: Option<PathBuf>,
     #[command(flatten)]
-    mining: MiningArgs,
+    mining: MiningSettings,
 }
 
 impl Args {
@@ -70,10 +70,12 @@ impl Args {
     }
 
     /// Unless told otherwise, the miners share the cores.
-    fn mining(&self) -> MiningArgs {
+    fn mining(&self) -> MiningSettings {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let share = (cores / usize::from(self.miners.max(1))).max(1);
-        MiningArgs { threads: self.mining.threads.or(Some(share)), ..self.mining.clone() }
+        let mut mining = self.mining.clone();
+        mining.threads.get_or_insert(share);
+        mining
     }
 }
 

@@ -7,11 +7,14 @@ use super::{
     fingerprint::{self, Fingerprint},
 };
 use crate::{
-    args::{Gemm, MiningArgs},
-    checks::trial::{self, Effort, Trial},
+    checks::{
+        child,
+        trial::{self, Effort, Trial},
+    },
     engine::Progress,
     error::{Error, Result},
     protocol::Status,
+    settings::{GpuPath, MiningSettings},
 };
 
 /// What a GPU is opened for.
@@ -23,18 +26,20 @@ pub(crate) enum Purpose {
     Checking,
 }
 
+/// Opens the best path that works. Those to `avoid` come last.
 pub(crate) fn open(
     gpu: &Gpu,
-    args: &MiningArgs,
+    args: &MiningSettings,
+    avoid: &[Candidate],
     purpose: Purpose,
     progress: Progress,
 ) -> Result<GpuEngine> {
     let measure =
-        |candidate: &Candidate| trial::in_child(gpu, candidate, args, Effort::QUICK, progress);
+        |candidate: &Candidate| child::trial(gpu, candidate, args, Effort::QUICK, progress);
     let start = |candidate: &Candidate| {
         // From here a hang or a crash is this path's doing, and the pool should know.
         progress(Status {
-            gemm: Some(candidate.gemm),
+            path: Some(candidate.clone()),
             ..Status::note(format!("opening {candidate}"))
         });
         let mut engine = gpu.open(candidate, args, progress)?;
@@ -43,16 +48,22 @@ pub(crate) fn open(
         }
         Ok(engine)
     };
-    settle(gpu, args, fingerprint::folder().as_deref(), measure, start, progress)
+    settle(gpu, args, avoid, fingerprint::folder().as_deref(), measure, start, progress)
 }
 
 /// Paths are tried a tier at a time: those on tensor cores, the rest, then those to be avoided.
-fn tiers(candidates: &[Candidate], known: &Fingerprint, args: &MiningArgs) -> [Vec<Candidate>; 3] {
+fn tiers(
+    candidates: &[Candidate],
+    known: &Fingerprint,
+    args: &MiningSettings,
+    avoid: &[Candidate],
+) -> [Vec<Candidate>; 3] {
     let mut tiers: [Vec<Candidate>; 3] = Default::default();
     for candidate in candidates {
         let tier = match candidate.gemm {
-            gemm if args.avoid_gemm.contains(&gemm) || known.hung_lately(candidate) => 2,
-            Gemm::Naive | Gemm::Wgpu => 1,
+            gemm if args.avoid_gemm.contains(&gemm) || avoid.contains(candidate) => 2,
+            _ if known.held_against(candidate).is_some() => 2,
+            GpuPath::Naive | GpuPath::Wgpu => 1,
             _ => 0,
         };
         tiers[tier].push(candidate.clone());
@@ -61,22 +72,23 @@ fn tiers(candidates: &[Candidate], known: &Fingerprint, args: &MiningArgs) -> [V
 }
 
 /// Whether the flags leave every path open, so that the winner is worth remembering.
-pub(crate) fn is_free(args: &MiningArgs) -> bool {
-    args.gemm() == Gemm::Auto && args.avoid_gemm.is_empty()
+pub(crate) fn is_free(args: &MiningSettings) -> bool {
+    args.gemm() == GpuPath::Auto && args.avoid_gemm.is_empty()
 }
 
 /// The path that `auto` would take, of those that have passed.
 pub(crate) fn best(
     fingerprint: &Fingerprint,
     candidates: &[Candidate],
-    args: &MiningArgs,
+    args: &MiningSettings,
 ) -> Option<Candidate> {
-    tiers(candidates, fingerprint, args).iter().find_map(|tier| fingerprint.pick(tier))
+    tiers(candidates, fingerprint, args, &[]).iter().find_map(|tier| fingerprint.pick(tier))
 }
 
 fn settle<E>(
     gpu: &Gpu,
-    args: &MiningArgs,
+    args: &MiningSettings,
+    avoid: &[Candidate],
     cache: Option<&Path>,
     mut measure: impl FnMut(&Candidate) -> Trial,
     mut start: impl FnMut(&Candidate) -> Result<E>,
@@ -97,11 +109,13 @@ fn settle<E>(
         progress(Status::note(format!("not using {candidate}: {why}")));
         faults.push(format!("{candidate}: {why}"));
     };
-    for candidate in candidates.iter().filter(|candidate| known.hung_lately(candidate)) {
-        let why = "it hung in the last day, and `zpu-miner calibrate` tries it again";
-        progress(Status::note(format!("avoiding {candidate}: {why}")));
+    for candidate in &candidates {
+        if let Some(why) = known.held_against(candidate) {
+            let message = format!("avoiding {candidate} until `zpu-miner calibrate`, as {why}");
+            progress(Status::note(message));
+        }
     }
-    for tier in tiers(&candidates, &known, args) {
+    for tier in tiers(&candidates, &known, args, avoid) {
         for candidate in &tier {
             if known.speed(candidate).is_none() {
                 let trial = measure(candidate);
@@ -118,11 +132,11 @@ fn settle<E>(
         while let Some(best) = known.pick(&tier) {
             let started = start(&best);
             match &started {
-                Ok(_) if !is_free(args) => return started,
+                Ok(_) if !is_free(args) || !avoid.is_empty() => return started,
                 Ok(_) => known.choice = Some(best),
                 Err(error) => {
                     pass_over(&best, error.to_string());
-                    known.forget(&best);
+                    known.record(&best, &Trial::failed(error));
                 }
             }
             save(&known);

@@ -15,6 +15,9 @@ struct Rig {
     broken: Option<&'static str>,
     /// Whether the trials that fail do so by hanging.
     hangs: bool,
+    /// Or by a wrong result.
+    inexact: bool,
+    avoid: Vec<Candidate>,
 }
 
 #[derive(Default)]
@@ -33,10 +36,12 @@ impl Rig {
             speeds: speeds.into(),
             broken: None,
             hangs: false,
+            inexact: false,
+            avoid: Vec::new(),
         }
     }
 
-    fn run(&self, args: &MiningArgs) -> Run {
+    fn run(&self, args: &MiningSettings) -> Run {
         let (mut run, said) = (Run::default(), RefCell::new(String::new()));
         let measure = |candidate: &Candidate| {
             let name = candidate.to_string();
@@ -51,6 +56,7 @@ impl Rig {
                 }),
                 error: found.is_none().then(|| "it failed".into()),
                 hung: found.is_none() && self.hangs,
+                inexact: found.is_none() && self.inexact,
                 ..Trial::default()
             }
         };
@@ -60,9 +66,15 @@ impl Rig {
             }
             name => Ok(name),
         };
-        let chosen = settle(&self.gpu, args, Some(self.cache.path()), measure, start, &|status| {
-            *said.borrow_mut() += &status.message
-        });
+        let chosen = settle(
+            &self.gpu,
+            args,
+            &self.avoid,
+            Some(self.cache.path()),
+            measure,
+            start,
+            &|status| *said.borrow_mut() += &status.message,
+        );
         Run {
             chosen: chosen.unwrap_or_else(|error| error.to_string()),
             said: said.into_inner(),
@@ -71,7 +83,7 @@ impl Rig {
     }
 
     fn auto(&self) -> Run {
-        self.run(&MiningArgs::default())
+        self.run(&MiningSettings::default())
     }
 }
 
@@ -79,9 +91,9 @@ impl Rig {
 fn a_challenger_must_win_by_more_than_two_deviations() {
     let chosen =
         |blas, sigma| Rig::new(&[("fused", 100.0, 1.0), ("blas", blas, sigma)]).auto().chosen;
-    assert_eq!(chosen(102.0, 0.1), "fused-int8 128x256x128");
+    assert_eq!(chosen(102.0, 0.1), "fused-int8 128x256x128-ws");
     assert_eq!(chosen(102.1, 0.1), "blas-int8");
-    assert_eq!(chosen(105.0, 3.0), "fused-int8 128x256x128");
+    assert_eq!(chosen(105.0, 3.0), "fused-int8 128x256x128-ws");
 }
 
 #[test]
@@ -117,19 +129,20 @@ fn it_falls_back_and_says_why() {
 
     rig.speeds.pop();
     rig.broken = Some("");
-    assert!(rig.auto().chosen.contains("blas-int8: it is inexact; naive: it is inexact"));
+    assert!(rig.auto().chosen.contains("naive: it is inexact; blas-int8: it is inexact"));
 }
 
 #[test]
 fn an_avoided_path_is_the_last_resort_and_a_named_one_the_only_one() {
-    let avoiding = MiningArgs { avoid_gemm: vec![Gemm::FusedInt8], ..MiningArgs::default() };
+    let avoiding =
+        MiningSettings { avoid_gemm: vec![GpuPath::FusedInt8], ..MiningSettings::default() };
     let rig = Rig::new(&[
         ("fused-int8 128x128", 110.0, 1.0),
         ("fused", 100.0, 1.0),
         ("blas", 200.0, 1.0),
     ]);
     assert_eq!(rig.run(&avoiding).chosen, "blas-int8");
-    let named = MiningArgs { gemm: Some(Gemm::FusedInt8), ..MiningArgs::default() };
+    let named = MiningSettings { gemm: Some(GpuPath::FusedInt8), ..MiningSettings::default() };
     assert_eq!(rig.run(&named).chosen, "fused-int8 128x128x128");
     assert!(Rig::new(&[("fused", 1.0, 0.0)]).run(&avoiding).chosen.starts_with("fused"));
 }
@@ -141,7 +154,29 @@ fn a_path_that_hung_is_tried_again_only_if_nothing_else_works() {
     rig.speeds.push(("fused", 100.0, 1.0));
     let run = rig.auto();
     assert_eq!((run.chosen.as_str(), run.measured.len()), ("blas-int8", 0));
-    assert!(run.said.contains("avoiding lt-fp8: it hung"));
+    assert!(run.said.contains("avoiding lt-fp8 until `zpu-miner calibrate`, as it hung"));
     rig.broken = Some("blas");
-    assert_eq!(rig.auto().chosen, "fused-int8 128x256x128");
+    assert_eq!(rig.auto().chosen, "fused-int8 128x256x128-ws");
+}
+
+#[test]
+fn an_inexact_path_is_not_tried_at_every_start() {
+    let rig = Rig { inexact: true, ..Rig::new(&[("fused", 100.0, 1.0), ("blas", 70.0, 1.0)]) };
+    assert!(rig.auto().measured.contains(&"lt-fp8".into()));
+    let run = rig.auto();
+    assert_eq!(run.measured, [""; 0]);
+    assert!(run.said.contains("as it was not exact: it failed"), "{}", run.said);
+}
+
+#[test]
+fn a_shape_that_failed_while_mining_gives_way_to_the_next_of_its_path() {
+    let mut rig = Rig::new(&[
+        ("fused-int8 128x256x128-tma", 90.0, 1.0),
+        ("fused-int8 128x256x128-ws-e", 1.0, 1.0),
+        ("fused-int8 128x256x128-ws", 100.0, 1.0),
+        ("blas", 70.0, 1.0),
+    ]);
+    assert_eq!(rig.auto().chosen, "fused-int8 128x256x128-ws");
+    rig.avoid.push(rig.gpu.paths().swap_remove(0));
+    assert_eq!(rig.auto().chosen, "fused-int8 128x256x128-tma");
 }

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 
 use super::kernels::Kernel;
-use crate::{error::Result, gpu::encoding::Encoding};
+use crate::{engine::Progress, error::Result, gpu::encoding::Encoding};
 
 /// An address in device memory. The host never reads through it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -98,7 +98,7 @@ pub(crate) trait Device {
     fn multiprocessors(&self) -> u32;
 
     /// Loads the vendor library that multiplies operands of this encoding.
-    fn open_library(&mut self, encoding: Encoding) -> Result<()>;
+    fn open_library(&mut self, encoding: Encoding, progress: Progress) -> Result<()>;
 
     fn free_memory(&mut self) -> Result<u64>;
 
@@ -115,7 +115,13 @@ pub(crate) trait Device {
     /// Queues a step.
     fn run(&mut self, lane: usize, step: &Step) -> Result<()>;
 
+    /// Whether these steps may be made a graph.
+    fn can_record(&self, _steps: &[Step]) -> bool {
+        true
+    }
+
     /// Makes steps, each of which has run before, the lane's graph. It does not run them.
+    /// If it fails, the lane can still run steps.
     fn record(&mut self, lane: usize, steps: &[Step]) -> Result<()>;
 
     /// Queues the lane's graph.

@@ -1,18 +1,38 @@
 //! The compiled kernels that `kernels/build.py` writes, embedded.
 
-use std::sync::OnceLock;
+use std::{borrow::Cow, sync::OnceLock};
 
 use serde::Deserialize;
+use zpu_pow::LayerShape;
 
-use crate::gpu::encoding::Encoding;
+use crate::{
+    gpu::{Candidate, encoding::Encoding},
+    settings::GpuPath,
+};
 
 /// One compilation of a function, and how to launch it.
 #[derive(Deserialize)]
 pub(crate) struct Kernel {
     /// The entry point.
     pub function: String,
-    /// Rows, outputs and inputs that a block takes at a time; for the others, items and two ones.
+    /// The name that `--tile` takes, if it is one of the kernels for hidden layers.
+    pub shape: Option<String>,
+    /// Rows, outputs and inputs that a cluster takes at a time; for the others, items and two ones.
     pub tile: [usize; 3],
+    /// A layer's inputs must be a multiple of this.
+    pub depth: usize,
+    /// Whether its operands are FP8, and not int8.
+    pub fp8: bool,
+    /// How many of a sum's low bits it keeps.
+    pub sum_bits: u32,
+    /// Whether the rows of its weights must be in the order of [`Kernel::arrange`].
+    pub permuted: bool,
+    /// Whether its blocks share out all the tiles, however few blocks there are.
+    pub resident: bool,
+    /// The blocks that work on a tile together.
+    pub cluster: usize,
+    /// The blocks that a multiprocessor holds at once.
+    per_multiprocessor: usize,
     pub threads: u32,
     pub shared_bytes: u32,
     /// Device memory that each block needs behind the `scratch` parameter.
@@ -37,16 +57,34 @@ impl Kernel {
         self.function.starts_with("fused")
     }
 
-    /// For a kernel whose blocks share out all the tiles, however few blocks there are: how many
-    /// fit at once in the 228 KiB of a multiprocessor, which keeps 1 KiB of it for each.
-    pub(crate) fn resident_blocks(&self) -> Option<usize> {
-        (self.function == "fused_tma").then(|| (228 << 10) / (self.shared_bytes as usize + 1024))
+    /// The path and shape that choose it, if it is one of the kernels for hidden layers.
+    pub(crate) fn candidate(&self) -> Option<Candidate> {
+        let gemm = if self.fp8 { GpuPath::FusedFp8 } else { GpuPath::FusedInt8 };
+        Some(Candidate { gemm, tile: Some(self.shape.clone()?) })
     }
 
-    /// The name that `--tile` takes.
-    pub(crate) fn tile_name(&self) -> String {
-        let [m, n, k] = self.tile;
-        format!("{m}x{n}x{k}{}", if self.resident_blocks().is_some() { "-tma" } else { "" })
+    pub(crate) fn fits(&self, layer: LayerShape) -> bool {
+        layer.outputs.is_multiple_of(self.tile[1]) && layer.inputs.is_multiple_of(self.depth)
+    }
+
+    /// The tiles that a card works on at once.
+    pub(crate) fn tiles_in_wave(&self, multiprocessors: u32) -> usize {
+        (self.per_multiprocessor * multiprocessors as usize / self.cluster).max(1)
+    }
+
+    /// A layer's weights, each row `inputs` long, in the order that this kernel reads them.
+    ///
+    /// A permuted kernel's threads each hold two neighbouring sums of every eight. Within each 64
+    /// rows, row `8j + 2q + e` is given output `16q + 2j + e`, so that a thread's results are
+    /// sixteen neighbours and go to memory in one store.
+    pub(crate) fn arrange<'a>(&self, weights: &'a [u8], inputs: usize) -> Cow<'a, [u8]> {
+        if !self.permuted {
+            return weights.into();
+        }
+        let output_of = |row: usize| row / 64 * 64 + row / 2 % 4 * 16 + row / 8 % 8 * 2 + row % 2;
+        let rows =
+            (0..weights.len() / inputs).map(|row| &weights[output_of(row) * inputs..][..inputs]);
+        rows.collect::<Vec<_>>().concat().into()
     }
 }
 
@@ -93,12 +131,9 @@ impl Bundle {
         })
     }
 
-    /// The shapes for hidden layers, the default first. The last fused kernel is not one of them:
-    /// it is for the first layer.
-    pub(crate) fn tiles(&self) -> Vec<&Kernel> {
-        let mut tiles: Vec<_> = self.kernels().iter().filter(|kernel| kernel.is_fused()).collect();
-        tiles.pop();
-        tiles
+    /// The fused paths in each of their shapes, the likeliest to be best first.
+    pub(crate) fn fused_paths(&self) -> impl Iterator<Item = Candidate> {
+        self.kernels().iter().filter_map(Kernel::candidate)
     }
 
     pub(crate) fn fp8(&self) -> Option<Encoding> {
@@ -120,11 +155,32 @@ mod tests {
         for bundle in &BUNDLES {
             // The ELF machine numbers of NVIDIA's and AMD's GPUs.
             let machine = if bundle.arch.starts_with("sm_") { 190 } else { 224 };
-            assert!(bundle.tiles().len() >= 2);
+            assert!(bundle.fused_paths().count() >= 2);
             for kernel in bundle.kernels() {
                 assert_eq!((&kernel.image[..4], kernel.image[18]), (&b"\x7fELF"[..], machine));
                 assert!(kernel.function == "requant" || GRANULE.is_multiple_of(kernel.tile[0]));
             }
+        }
+    }
+
+    #[test]
+    fn each_card_starts_from_its_tuned_shape_and_keeps_the_released_ones() {
+        let small = ["128x256x64", "128x128x64", "128x128x128"];
+        for (arch, default, released) in [
+            ("sm_89", "fused-int8 128x256x64-ring", &small[..]),
+            (
+                "sm_90",
+                "fused-int8 128x256x128-ws",
+                &["128x256x128", "128x256x128-tma", "128x128x128", "128x128x128-tma"],
+            ),
+            ("sm_100", "fused-int8 128x256x128-tma", &["128x256x128", "128x128x128"]),
+            ("sm_103", "fused-fp8 128x256x128-tma", &small[..2]),
+            ("sm_120", "fused-int8 128x256x64-ring", &small),
+        ] {
+            let paths = Bundle::for_arch(arch).unwrap().fused_paths();
+            let names: Vec<_> = paths.map(|path| path.to_string()).collect();
+            assert_eq!(names[0], default);
+            assert!(released.iter().all(|shape| names.contains(&format!("fused-int8 {shape}"))));
         }
     }
 

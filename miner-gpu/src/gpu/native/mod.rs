@@ -1,18 +1,22 @@
-//! The four paths of NVIDIA and AMD GPUs, written once over [`Device`].
+//! The paths of NVIDIA and AMD GPUs, written once over [`Device`].
 
 pub(super) mod cuda;
 mod device;
 pub(super) mod hip;
 mod kernels;
+mod layer;
+mod libraries;
 mod plan;
 #[cfg(test)]
 mod tests;
 
 use std::time::Instant;
 
-use device::{Address, Device, Step};
+pub(super) use device::Device;
+use device::{Address, Step};
 pub(super) use kernels::{BUNDLES, Bundle};
-use plan::{LaneBuffers, Layer, Plan, SharedBuffers};
+pub(super) use libraries::driver_files;
+use plan::{LaneBuffers, Plan, SharedBuffers};
 use zpu_pow::{LayerShape, Profile};
 
 use super::{
@@ -20,21 +24,24 @@ use super::{
     encoding::Encoding,
     headroom::{self, Appetite},
     pipeline::{
-        self, Batch, HEADER_BYTES, LANES, Nonces, Pipeline, RECORD_BYTES, nonce_bytes, not_loaded,
+        self, Batch, HEADER_BYTES, LANES, Nonces, Pipeline, RECORD_BYTES, Repeats, Streams,
+        nonce_bytes, not_loaded,
     },
 };
 use crate::{
-    args::MiningArgs,
     checks::stress::Stored,
     engine::{Progress, Stage},
     error::Result,
+    settings::{MAX_BATCH, MiningSettings},
+    size::ByteSize,
 };
 
 /// Rows are padded to a multiple of every tile's height.
 const GRANULE: usize = 256;
 
-/// Large enough to fill the biggest GPU many times over, at about 4 ms a batch on an H100.
-const DEFAULT_BATCH: usize = 32_768;
+/// Large enough to fill the biggest GPU many times over, at about 3 ms a batch on an H100. The
+/// batch is the whole number of waves that is nearest to it.
+const USUAL_BATCH: usize = 32_768;
 
 /// How a lane runs a full batch. Shorter ones are always launched step by step.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -56,6 +63,7 @@ pub(super) struct NativePipeline {
     device: Box<dyn Device>,
     plan: Plan,
     capacity: usize,
+    headroom: ByteSize,
     loaded: Option<Loaded>,
     allocations: Vec<Address>,
 }
@@ -66,21 +74,24 @@ impl NativePipeline {
         mut device: Box<dyn Device>,
         bundle: &'static Bundle,
         candidate: &Candidate,
-        args: &MiningArgs,
+        args: &MiningSettings,
         progress: Progress,
     ) -> Result<Self> {
         let plan = Plan::new(bundle, candidate, device.multiprocessors())?;
         if plan.needs_library() {
-            device.open_library(plan.encoding)?;
+            device.open_library(plan.encoding, progress)?;
         }
         // The production profile is the largest. Each row also has two 8-byte nonce offsets.
         let profile = Profile::V01;
         let row = 2 * profile.hidden as usize + 4 * plan.stored_sums(profile) + RECORD_BYTES + 16;
+        let waves = plan.rows_in_whole_waves();
+        let in_waves = ((USUAL_BATCH + waves / 2) / waves).max(1) * waves;
         let appetite = Appetite {
             fixed: profile.macs_per_attempt() + headroom::SLACK,
             per_row: (LANES * row) as u64,
             granule: GRANULE,
-            wanted: args.batch.unwrap_or(DEFAULT_BATCH).next_multiple_of(GRANULE),
+            waves,
+            wanted: args.batch.unwrap_or(in_waves.min(MAX_BATCH)).next_multiple_of(GRANULE),
         };
         let capacity = appetite.settle(
             args.headroom(),
@@ -88,7 +99,14 @@ impl NativePipeline {
             std::thread::sleep,
             progress,
         )?;
-        Ok(Self { device, plan, capacity, loaded: None, allocations: Vec::new() })
+        Ok(Self {
+            device,
+            plan,
+            capacity,
+            headroom: args.headroom(),
+            loaded: None,
+            allocations: Vec::new(),
+        })
     }
 
     fn allocate(&mut self, bytes: usize) -> Result<Address> {
@@ -154,26 +172,6 @@ impl NativePipeline {
         };
         self.plan.batch(rows, offsets, shared, buffers)
     }
-
-    /// Runs one layer, and downloads `length` bytes of its result.
-    fn run_layer(
-        &mut self,
-        rows: usize,
-        shape: LayerShape,
-        buffers: Layer,
-        length: usize,
-    ) -> Result<Vec<u8>> {
-        for (_, step) in self.plan.layer(rows, shape, buffers)? {
-            self.device.run(0, &step)?;
-        }
-        let mut bytes = vec![0; length];
-        self.device.download(
-            0,
-            if shape.shift.is_some() { buffers.out } else { buffers.sums },
-            &mut bytes,
-        )?;
-        Ok(bytes)
-    }
 }
 
 impl Pipeline for NativePipeline {
@@ -183,6 +181,11 @@ impl Pipeline for NativePipeline {
 
     fn granule(&self) -> usize {
         GRANULE
+    }
+
+    fn streams(&self) -> Option<Streams> {
+        let multiprocessors = self.plan.multiprocessors();
+        Some(Streams { multiprocessors, rows_in_whole_waves: self.plan.rows_in_whole_waves() })
     }
 
     fn capacity(&self) -> usize {
@@ -195,8 +198,9 @@ impl Pipeline for NativePipeline {
             Some(loaded) => loaded,
             None => self.lay_out(profile)?,
         };
-        for (&address, layer) in loaded.shared.weights.iter().zip(weights) {
-            self.device.upload(0, address, layer)?;
+        let layers = profile.layers().zip(weights);
+        for (&address, (shape, layer)) in loaded.shared.weights.iter().zip(layers) {
+            self.device.upload(0, address, &self.plan.arrange(shape, layer)?)?;
         }
         self.loaded = Some(loaded);
         Ok(())
@@ -207,7 +211,8 @@ impl Pipeline for NativePipeline {
         let graph = &mut self.loaded.as_mut().ok_or_else(not_loaded)?.lanes[lane].1;
         if matches!(batch.nonces, Nonces::Search { count, .. } if count == self.capacity) {
             *graph = match *graph {
-                Graph::Cold => Graph::Warm,
+                Graph::Cold if self.device.can_record(&steps) => Graph::Warm,
+                Graph::Cold => Graph::Refused,
                 Graph::Warm => match self.device.record(lane, &steps) {
                     Ok(()) => Graph::Recorded,
                     Err(error) => {
@@ -240,32 +245,11 @@ impl Pipeline for NativePipeline {
     }
 
     fn product(&mut self, x: &[u8], w: &[u8], shape: LayerShape) -> Result<Vec<Stored>> {
-        self.unload();
-        let rows = x.len() / shape.inputs;
-        let count = rows * shape.outputs;
-        let buffers = Layer {
-            x: self.constant(x)?,
-            w: self.constant(w)?,
-            sums: self.allocate(4 * count)?,
-            table: self.allocate(256)?,
-            out: self.allocate(count)?,
-            scratch: self.allocate(self.plan.scratch_bytes())?,
-        };
-        let sums = self.run_layer(rows, LayerShape { shift: None, ..shape }, buffers, 4 * count)?;
-        let mut results = vec![Stored::sums(&sums, self.plan.has_float_sums())];
-        let mut views = vec![(shape.shift.unwrap_or(0), self.plan.encoding.requant_table())];
-        if self.plan.is_fused() {
-            // Its sums are never stored, but a table that changes nothing shows them a byte a time.
-            views.extend([0, 8, 16].map(|shift| (shift, (0..=u8::MAX).collect())));
-        }
-        for (shift, table) in views {
-            self.device.upload(0, buffers.table, &table)?;
-            let bytes =
-                self.run_layer(rows, LayerShape { shift: Some(shift), ..shape }, buffers, count)?;
-            results.push(Stored::Bytes { shift, table, bytes });
-        }
-        self.unload();
-        Ok(results)
+        self.all_results(x, w, shape)
+    }
+
+    fn repeat_layer(&mut self, x: &[u8], w: &[u8], shape: LayerShape, next: Repeats) -> Result<()> {
+        self.repeat_product(x, w, shape, next)
     }
 
     fn time_steps(&mut self, batch: &Batch) -> Result<Vec<Stage>> {

@@ -1,15 +1,18 @@
 //! Which kernels and library calls make a batch, and with what arguments. It touches no device.
 
+use std::borrow::Cow;
+
 use zpu_pow::{LayerShape, Profile};
 
 use super::{
+    GRANULE,
     device::{Address, Argument, Launch, Matmul, Matrix, Step},
     kernels::{Bundle, Kernel},
 };
 use crate::{
-    args::Gemm,
     error::{Error, Result},
     gpu::{Candidate, encoding::Encoding},
+    settings::GpuPath,
 };
 
 /// How a layer is multiplied.
@@ -88,21 +91,25 @@ impl Plan {
     ) -> Result<Self> {
         let unsupported = || Error::Device(format!("{} has no {candidate} path", bundle.arch));
         let is_chosen = |kernel: &&Kernel| {
-            candidate.tile.as_ref().is_none_or(|tile| *tile == kernel.tile_name())
+            kernel.candidate().is_some_and(|own| {
+                own.gemm == candidate.gemm
+                    && (candidate.tile.is_none() || candidate.tile == own.tile)
+            })
         };
+        let fused = || bundle.kernels().iter().find(is_chosen).map(Multiplier::Fused);
         let (multiplier, encoding) = match candidate.gemm {
-            Gemm::FusedInt8 => (
-                Multiplier::Fused(
-                    bundle.tiles().into_iter().find(is_chosen).ok_or_else(unsupported)?,
-                ),
-                Encoding::Int8,
-            ),
-            Gemm::BlasInt8 => (Multiplier::Library, Encoding::Int8),
-            Gemm::LtFp8 => (Multiplier::Library, bundle.fp8().ok_or_else(unsupported)?),
-            Gemm::Naive => (Multiplier::Naive, Encoding::Int8),
-            Gemm::Auto | Gemm::Wgpu => return Err(unsupported()),
+            GpuPath::FusedInt8 => (fused().ok_or_else(unsupported)?, Encoding::Int8),
+            GpuPath::FusedFp8 => fused().zip(bundle.fp8()).ok_or_else(unsupported)?,
+            GpuPath::BlasInt8 => (Multiplier::Library, Encoding::Int8),
+            GpuPath::LtFp8 => (Multiplier::Library, bundle.fp8().ok_or_else(unsupported)?),
+            GpuPath::Naive => (Multiplier::Naive, Encoding::Int8),
+            GpuPath::Auto | GpuPath::Wgpu => return Err(unsupported()),
         };
         Ok(Self { bundle, multiplier, encoding, multiprocessors })
+    }
+
+    pub(super) fn multiprocessors(&self) -> u32 {
+        self.multiprocessors
     }
 
     pub(super) fn is_fused(&self) -> bool {
@@ -113,8 +120,9 @@ impl Plan {
         matches!(self.multiplier, Multiplier::Library)
     }
 
+    /// Whether stored sums are FP32. Our own kernels store integers whatever they multiply.
     pub(super) fn has_float_sums(&self) -> bool {
-        self.encoding != Encoding::Int8
+        self.needs_library() && self.encoding != Encoding::Int8
     }
 
     /// The sums of one row that must fit in memory at once.
@@ -125,16 +133,23 @@ impl Plan {
 
     /// Scratch memory for one lane.
     pub(super) fn scratch_bytes(&self) -> usize {
-        match self.multiplier {
-            Multiplier::Fused(kernel) => {
-                kernel.scratch_bytes * self.resident_blocks(kernel).unwrap_or(0)
-            }
-            Multiplier::Library | Multiplier::Naive => 0,
-        }
+        let Multiplier::Fused(kernel) = self.multiplier else { return 0 };
+        kernel.scratch_bytes * kernel.tiles_in_wave(self.multiprocessors) * kernel.cluster
     }
 
-    fn resident_blocks(&self, kernel: &Kernel) -> Option<usize> {
-        Some(kernel.resident_blocks()? * self.multiprocessors as usize)
+    /// The fewest rows whose hidden layers are whole waves of tiles. With any other multiple of
+    /// the granule, some multiprocessors idle through a layer's last wave.
+    pub(super) fn rows_in_whole_waves(&self) -> usize {
+        let (tile, wave) = match self.multiplier {
+            Multiplier::Fused(kernel) => {
+                (kernel.tile[0] * kernel.tile[1], kernel.tiles_in_wave(self.multiprocessors))
+            }
+            // The libraries' largest tiles are this size, and take a multiprocessor each.
+            Multiplier::Library | Multiplier::Naive => (128 * 256, self.multiprocessors as usize),
+        };
+        let tiles_in_granule = GRANULE * Profile::V01.hidden as usize / tile;
+        let is_whole = |granules: &usize| (granules * tiles_in_granule).is_multiple_of(wave);
+        GRANULE * (1..wave).find(is_whole).unwrap_or(wave)
     }
 
     fn kernel(&self, function: &str, fits: impl Fn(&Kernel) -> bool) -> Result<&'static Kernel> {
@@ -145,6 +160,34 @@ impl Plan {
         })
     }
 
+    /// The kernel that multiplies a layer, unless a library does.
+    pub(super) fn multiplier_of(&self, layer: LayerShape) -> Result<Option<&'static Kernel>> {
+        let chosen = match self.multiplier {
+            Multiplier::Library => return Ok(None),
+            Multiplier::Naive => {
+                return self.kernel("naive", |kernel| kernel.fits(layer)).map(Some);
+            }
+            Multiplier::Fused(chosen) => chosen,
+        };
+        // A layer that is one step deep has nothing to pipeline, and wants small blocks.
+        if layer.shift.is_some() && chosen.fits(layer) && layer.inputs > chosen.tile[2] {
+            return Ok(Some(chosen));
+        }
+        let function = if layer.shift.is_some() { "fused" } else { "product" };
+        let function = format!("{function}{}", if chosen.fp8 { "_fp8" } else { "" });
+        self.kernel(&function, |kernel| kernel.shape.is_none() && kernel.fits(layer)).map(Some)
+    }
+
+    /// A layer's weights as they must lie on the device.
+    pub(super) fn arrange<'a>(
+        &self,
+        layer: LayerShape,
+        weights: &'a [u8],
+    ) -> Result<Cow<'a, [u8]>> {
+        let kernel = self.multiplier_of(layer)?;
+        Ok(kernel.map_or(weights.into(), |kernel| kernel.arrange(weights, layer.inputs)))
+    }
+
     /// The steps of one layer, each with the name of its stage.
     pub(super) fn layer(
         &self,
@@ -153,9 +196,6 @@ impl Plan {
         buffers: Layer,
     ) -> Result<Vec<(&'static str, Step)>> {
         let LayerShape { inputs, outputs, shift } = shape;
-        let fits = |kernel: &Kernel| {
-            outputs.is_multiple_of(kernel.tile[1]) && inputs.is_multiple_of(kernel.tile[2])
-        };
         let named = [
             ("x", Argument::Buffer(buffers.x)),
             ("w", Argument::Buffer(buffers.w)),
@@ -169,29 +209,18 @@ impl Plan {
             ("shift", int(shift.unwrap_or(0) as usize)),
             ("floats", int(self.has_float_sums().into())),
         ];
-        let tiled = |kernel: &'static Kernel| {
-            let tiles = rows / kernel.tile[0] * (outputs / kernel.tile[1]);
-            launch(kernel, tiles.min(self.resident_blocks(kernel).unwrap_or(tiles)), &named)
-        };
-        let product = match self.multiplier {
-            Multiplier::Fused(chosen) if shift.is_some() => {
-                // A layer that is one step deep has nothing to pipeline, and wants small blocks.
-                let shallow = || {
-                    self.bundle.kernels().iter().rfind(|kernel| kernel.is_fused() && fits(kernel))
-                };
-                let kernel = Some(chosen)
-                    .filter(|&kernel| fits(kernel) && inputs > kernel.tile[2])
-                    .or_else(shallow);
-                let kernel = kernel
-                    .ok_or_else(|| Error::Device("no fused kernel fits this layer".into()))?;
-                return Ok(vec![("gemm", tiled(kernel)?)]);
+        let product = match self.multiplier_of(shape)? {
+            Some(kernel) => {
+                let mut tiles = rows / kernel.tile[0] * (outputs / kernel.tile[1]);
+                if kernel.resident {
+                    tiles = tiles.min(kernel.tiles_in_wave(self.multiprocessors));
+                }
+                launch(kernel, tiles * kernel.cluster, &named)?
             }
-            Multiplier::Fused(_) => tiled(self.kernel("product", fits)?)?,
-            Multiplier::Naive => tiled(self.kernel("naive", fits)?)?,
             // Row-major `sums = x wᵀ` is column-major `sumsᵀ = w xᵀ`. Read as column-major, the
             // bytes of `w` are `wᵀ` and those of `x` are `xᵀ`: so the first is transposed and the
             // second is not, the one form that int8 and FP8 tensor cores take.
-            Multiplier::Library => Step::Matmul(Matmul {
+            None => Step::Matmul(Matmul {
                 encoding: self.encoding,
                 m: outputs as i32,
                 n: rows as i32,
@@ -203,7 +232,7 @@ impl Plan {
             }),
         };
         let mut steps = vec![("gemm", product)];
-        if shift.is_some() {
+        if shift.is_some() && !self.is_fused() {
             let kernel =
                 self.kernel("requant", |kernel| (rows * outputs).is_multiple_of(kernel.tile[0]))?;
             steps.push(("requant", launch(kernel, rows * outputs / kernel.tile[0], &named)?));

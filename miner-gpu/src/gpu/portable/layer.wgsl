@@ -22,13 +22,14 @@ struct Layer {
 var<workgroup> x_tile: array<vec4<u32>, 128>;
 var<workgroup> w_tile: array<vec4<u32>, 256>;
 
+// For Metal, naga declares a variable named after each operand of each `dot4I8Packed`. Using one
+// operand twice in a scope would declare it twice, so the call has a scope of its own.
+fn dot_words(a: u32, b: u32) -> i32 {
+    return dot4I8Packed(a, b);
+}
+
 fn dots(a: u32, b: vec4<u32>) -> vec4<i32> {
-    return vec4(
-        dot4I8Packed(a, b.x),
-        dot4I8Packed(a, b.y),
-        dot4I8Packed(a, b.z),
-        dot4I8Packed(a, b.w),
-    );
+    return vec4(dot_words(a, b.x), dot_words(a, b.y), dot_words(a, b.z), dot_words(a, b.w));
 }
 
 // Writes four neighbouring sums of one row.

@@ -1,6 +1,8 @@
 //! The `wgpu` path: compute shaders for Metal, Vulkan and DX12.
 
 mod context;
+#[cfg(test)]
+mod tests;
 
 use std::time::Instant;
 

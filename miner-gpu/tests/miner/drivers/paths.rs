@@ -1,80 +1,8 @@
-//! The real CUDA and HIP bindings, against stand-ins for the vendors' libraries.
-//!
-//! `scripts/check-kernels` builds those from `tests/drivers`, names their folder in
-//! `ZPU_STANDIN_DRIVERS`, and runs these tests.
+//! Each path: that it runs, and what becomes of one that is wrong.
 
-use std::{
-    fs,
-    os::unix::fs::{PermissionsExt, symlink},
-    path::PathBuf,
-    process::{Command, Output},
-};
+use zpu_miner_gpu::{DeviceState, Gemm, MiningArgs};
 
-use serde_json::Value;
-use tempfile::TempDir;
-use zpu_miner_gpu::{Backend, DeviceState, Gemm, MiningArgs};
-
-use crate::support::*;
-
-/// The CUDA 12 names: a machine need not have CUDA 13's.
-const NVIDIA: [&str; 4] =
-    ["libcuda.so", "libcublas.so.12", "libcublasLt.so.12", "libnvidia-ml.so.1"];
-const AMD: [&str; 3] = ["libamdhip64.so.7", "libhipblas.so.3", "libhipblaslt.so.1"];
-
-/// A folder with some libraries, a cache, and a `zpu-miner` that sees only those.
-struct Machine(TempDir);
-
-impl Machine {
-    fn new(libraries: &[&str], settings: &str) -> Self {
-        let built = PathBuf::from(
-            std::env::var_os("ZPU_STANDIN_DRIVERS").expect("run scripts/check-kernels"),
-        );
-        let machine = Self(TempDir::new().unwrap());
-        for library in libraries {
-            let vendor = if library.contains("hip") { "amd.so" } else { "nvidia.so" };
-            symlink(built.join(vendor), machine.file(library)).unwrap();
-        }
-        let (folder, program) = (machine.0.path().display(), machine.file("zpu-miner"));
-        let environment = format!(
-            "LD_LIBRARY_PATH='{folder}' ZPU_CACHE_DIR='{folder}' VK_ICD_FILENAMES=/none {settings}"
-        );
-        // A child writes it: open here, it could leak into another test's fork, and not be runnable.
-        let script = format!("#!/bin/sh\n{environment} exec '{MINER}' \"$@\"");
-        assert!(
-            Command::new("sh")
-                .args(["-c", r#"printf '%s\n' "$0" > "$1""#, &script])
-                .arg(&program)
-                .status()
-                .unwrap()
-                .success()
-        );
-        fs::set_permissions(program, fs::Permissions::from_mode(0o755)).unwrap();
-        machine
-    }
-
-    fn file(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    fn run(&self, line: &str) -> Output {
-        Command::new(self.file("zpu-miner"))
-            .args(line.split(' '))
-            .arg("--json")
-            .current_dir(&self.0)
-            .output()
-            .unwrap()
-    }
-
-    fn lines(&self, name: &str) -> Vec<Value> {
-        fs::read_to_string(self.file(name))
-            .unwrap()
-            .lines()
-            .map(|line| serde_json::from_str(line).unwrap())
-            .collect()
-    }
-}
-
-const BENCH: &str = "bench --backend gpu --profile dev --seconds 0.3 --batch 256";
+use super::*;
 
 #[test]
 #[ignore = "needs the libraries that scripts/check-kernels builds"]
@@ -84,13 +12,17 @@ fn every_path_of_both_vendors_computes_right_digests_in_graphs() {
         (&NVIDIA[..], "90", &every[..]),
         (&NVIDIA, "90", &["fused-int8 --tile 128x128x128-tma"]),
         (&AMD, "gfx942", &every),
-        (&AMD, "gfx950", &["fp8"]),
+        (&NVIDIA, "103", &["fused-fp8 --tile 128x256x128-tma"]),
+        (&AMD, "gfx942", &["fused-fp8"]),
+        (&AMD, "gfx950", &["fp8", "fused-fp8"]),
     ] {
         let machine = Machine::new(libraries, &format!("STANDIN_ARCH={arch}"));
         for path in paths {
             let output = machine.run(&format!("{BENCH} --gemm {path}"));
             assert!(json(&output, 0)["devices"][0]["samples_checked"].as_u64().unwrap() > 6);
-            assert!(stderr(&output).contains("replaying a graph"), "{arch} {path}");
+            // HIP's libraries are kept out of graphs.
+            let in_graphs = !(arch.starts_with("gfx") && ["int8", "fp8"].contains(path));
+            assert_eq!(stderr(&output).contains("replaying a graph"), in_graphs, "{arch} {path}");
         }
     }
 }
@@ -115,12 +47,7 @@ fn devices_are_described_and_what_is_missing_is_named() {
         (&driver("STANDIN_ARCH=75"), "--gemm naive", "is sm_75"),
         (&driver("STANDIN_ARCH=86"), "--gemm fp8", "no lt-fp8 path"),
     ] {
-        let output = machine.run(&format!("{BENCH} {flags}"));
-        assert!(
-            output.status.code() == Some(1) && stderr(&output).contains(cause),
-            "{}",
-            stderr(&output)
-        );
+        assert_fails_with(&machine.run(&format!("{BENCH} {flags}")), cause);
     }
 }
 
@@ -142,6 +69,7 @@ fn a_card_is_shared_and_sampled() {
             .all(|sample| sample["temperature_c"] == 54.0
                 && sample["run_id"] == samples[0]["run_id"])
     );
+    assert_eq!(samples[0]["throttle_reasons"][0], "sw_power_cap");
     assert!(samples.iter().any(|sample| sample["joules_per_attempt"].is_f64()));
 
     let args = MiningArgs {
@@ -164,7 +92,10 @@ fn a_card_is_shared_and_sampled() {
 fn a_path_that_only_stress_catches_never_mines() {
     let machine = Machine::new(&NVIDIA, "STANDIN_FAULT=fp8-lossy");
     assert_eq!(json(&machine.run("selftest --gemm fp8"), 0)["passed"], 278);
-    assert!(json(&machine.run("stress --gemm fp8"), 1)["mismatches"].as_u64().unwrap() > 0);
+    let stress = json(&machine.run("stress --gemm fp8"), 1);
+    assert!(stress["mismatches"].as_u64().unwrap() > 0);
+    // Beyond the sums and their bytes, it has compared the digests of a batch on each stream.
+    assert!(stress["devices"][0]["compared"].as_u64().unwrap() >= 2 * 512 * 4096 + 2 * 256);
     let output = machine.run("serve --gemm fp8");
     assert!(output.status.code() == Some(1) && stderr(&output).contains("stress found"));
 }
@@ -186,28 +117,56 @@ fn bringup_records_a_hang_and_carries_on() {
 
 #[test]
 #[ignore = "needs the libraries that scripts/check-kernels builds"]
-fn a_pool_calibrates_and_leaves_a_path_that_crashes_while_mining() {
-    // With no vendor library, only the fused path and the naive one can run.
-    let machine = Machine::new(
-        &[NVIDIA[0], NVIDIA[3]],
-        "STANDIN_ARCH=103 STANDIN_FAULT=fused-crashes-when-mining",
-    );
+fn calibration_that_is_cut_short_keeps_what_it_has_learned() {
+    let machine = Machine::new(&NVIDIA, "STANDIN_ARCH=103 STANDIN_FAULT=fused-hangs");
+    let flags = "--gemm fused-int8 --worker-timeout 1 --job-secs 0.01";
+    assert_fails_with(&machine.run(&format!("bringup --out /dev/full {flags}")), "cannot write");
+    let again = stderr(&machine.run(&format!("bench {flags}")));
+    assert_eq!(again.matches("it hung in the last day").count(), 1, "{again}");
+}
+
+#[test]
+#[ignore = "needs the libraries that scripts/check-kernels builds"]
+fn a_pool_calibrates_and_leaves_a_shape_that_crashes_while_mining() {
+    let fault = "STANDIN_ARCH=103 STANDIN_FAULT=fused-crashes-when-mining STANDIN_CURE=$here/cure";
+    let machine = Machine::new(&[NVIDIA[0], NVIDIA[3]], fault);
     let args = MiningArgs {
-        backend: Some(Backend::Gpu),
+        gemm: Some(Gemm::FusedInt8),
         worker_timeout: Some(150.0),
         ..MiningArgs::default()
     };
     let (pool, solutions) = accepting_with(&machine.file("zpu-miner"), &args);
     let device = || pool.status().devices.swap_remove(0);
     eventually(|| device().state == DeviceState::Idle);
-    assert!(device().path.unwrap().starts_with("fused-int8"));
+    let first = device().path.unwrap();
     pool.set_work(Some(endless(0)));
     eventually(|| device().errors == 2);
+    fs::write(machine.file("cure"), "").unwrap();
     eventually(|| device().spot_checks > 0 && device().power_w == Some(321.0));
     mine(&pool, &solutions, 3, 8);
-    assert_eq!(
-        (device().path.unwrap().as_str(), device().backend.as_str(), device().errors),
-        ("naive", "cuda", 2)
-    );
+    let second = device().path.unwrap();
+    assert!(second != first && [&first, &second].iter().all(|path| path.starts_with("fused-int8")));
+    assert_eq!((device().backend.as_str(), device().errors), ("cuda", 2));
     assert_eq!(fs::read_dir(machine.file("fingerprints")).unwrap().count(), 1);
+}
+
+#[test]
+#[ignore = "needs the libraries that scripts/check-kernels builds"]
+fn a_failed_capture_on_hip_costs_only_the_graph() {
+    let machine = Machine::new(&AMD, "STANDIN_FAULT=capture-fails");
+    let output = machine.run(&format!("{BENCH} --gemm naive"));
+    assert!(json(&output, 0)["attempts_per_s"].as_f64().unwrap() > 0.0);
+    assert!(stderr(&output).contains("launching batches step by step"), "{}", stderr(&output));
+}
+
+#[test]
+#[ignore = "needs the libraries that scripts/check-kernels builds"]
+fn progress_is_reported_between_all_the_calls_that_are_slow_on_a_cold_machine() {
+    let machine = Machine::new(&NVIDIA, "STANDIN_TRACE=1");
+    for (path, calls) in [("int8", 5), ("fp8", 4)] {
+        let log = stderr(&machine.run(&format!("{BENCH} --gemm {path}")));
+        let is_slow: Vec<_> = log.lines().map(|line| line.contains("slow call")).collect();
+        assert_eq!(is_slow.iter().filter(|&&slow| slow).count(), calls, "{log}");
+        assert!(!is_slow.windows(2).any(|pair| pair == [true, true]), "{log}");
+    }
 }

@@ -50,7 +50,7 @@ pub(crate) fn run(client: &Client, args: &MineArgs) -> Result<Outcome> {
     catch_signals(news.clone())?;
     let (found, to_audit) = mpsc::channel();
     let source = Arc::new(Source::new(client.clone(), args, found));
-    let pool = Pool::start(&args.mining, {
+    let pool = Pool::launch(&args.mining, {
         let source = source.clone();
         move |solution| source.submit(solution)
     })?;

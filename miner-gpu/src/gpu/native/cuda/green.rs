@@ -4,13 +4,14 @@ use std::ptr::null_mut;
 
 use cudarc::driver::sys;
 
-use super::{cu, version_name};
+use super::load::{Driver, Vendor, call, version_name};
 use crate::error::{Error, Result};
 
 /// The first version with every call that is needed.
 const OLDEST_DRIVER: i32 = 12_050;
 
 pub(super) struct Green {
+    calls: Vendor,
     pub handle: sys::CUgreenCtx,
     /// The number asked for, rounded up to what the device allows.
     pub multiprocessors: u32,
@@ -18,7 +19,11 @@ pub(super) struct Green {
 
 impl Green {
     /// Makes one, and makes it this thread's context.
-    pub(super) fn enter(version: i32, device: sys::CUdevice, wanted: u32) -> Result<Self> {
+    pub(super) fn enter(
+        Driver { calls, version }: Driver,
+        device: sys::CUdevice,
+        wanted: u32,
+    ) -> Result<Self> {
         if version < OLDEST_DRIVER {
             let found = version_name(version);
             return Err(Error::Device(format!(
@@ -32,19 +37,18 @@ impl Green {
         // SAFETY: the driver has these calls. `groups` says that there is room for one share, and
         // the remainder may be null.
         unsafe {
-            cu!(cuDeviceGetDevResource(
-                device,
-                &mut whole,
-                sys::CUdevResourceType::CU_DEV_RESOURCE_TYPE_SM
-            ))?;
-            cu!(cuDevSmResourceSplitByCount(
-                &mut share,
-                &mut groups,
-                &whole,
-                null_mut(),
-                0,
-                wanted
-            ))?;
+            call!(
+                calls,
+                cuDeviceGetDevResource(
+                    device,
+                    &mut whole,
+                    sys::CUdevResourceType::CU_DEV_RESOURCE_TYPE_SM
+                )
+            )?;
+            call!(
+                calls,
+                cuDevSmResourceSplitByCount(&mut share, &mut groups, &whole, null_mut(), 0, wanted)
+            )?;
         }
         if groups == 0 {
             return Err(Error::Device(format!(
@@ -54,16 +58,19 @@ impl Green {
         // SAFETY: the split filled `share` as a resource of multiprocessors, and each handle is
         // written by one call before the next uses it.
         unsafe {
-            cu!(cuDevResourceGenerateDesc(&mut description, &mut share, 1))?;
-            cu!(cuGreenCtxCreate(
-                &mut handle,
-                description,
-                device,
-                sys::CUgreenCtxCreate_flags::CU_GREEN_CTX_DEFAULT_STREAM as u32
-            ))?;
-            let green = Self { handle, multiprocessors: share.__bindgen_anon_1.sm.smCount };
-            cu!(cuCtxFromGreenCtx(&mut context, handle))?;
-            cu!(cuCtxSetCurrent(context))?;
+            call!(calls, cuDevResourceGenerateDesc(&mut description, &mut share, 1))?;
+            call!(
+                calls,
+                cuGreenCtxCreate(
+                    &mut handle,
+                    description,
+                    device,
+                    sys::CUgreenCtxCreate_flags::CU_GREEN_CTX_DEFAULT_STREAM as u32
+                )
+            )?;
+            let green = Self { calls, handle, multiprocessors: share.__bindgen_anon_1.sm.smCount };
+            call!(calls, cuCtxFromGreenCtx(&mut context, handle))?;
+            call!(calls, cuCtxSetCurrent(context))?;
             Ok(green)
         }
     }
@@ -72,6 +79,6 @@ impl Green {
 impl Drop for Green {
     fn drop(&mut self) {
         // SAFETY: it was created here, and its streams are gone.
-        unsafe { sys::cuGreenCtxDestroy(self.handle) };
+        let _ = unsafe { call!(self.calls, cuGreenCtxDestroy(self.handle)) };
     }
 }

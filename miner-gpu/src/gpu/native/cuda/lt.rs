@@ -9,29 +9,23 @@ use cudarc::{
     cublaslt::sys::{
         self, cublasComputeType_t::CUBLAS_COMPUTE_32F, cublasLtMatmulDescAttributes_t::*,
         cublasLtMatmulPreferenceAttributes_t::CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
-        cublasStatus_t, cudaDataType_t::*,
+        cudaDataType_t::*,
     },
     driver::sys::CUstream,
 };
 
-use super::blas::operation;
+use super::{
+    blas::operation,
+    load::{Vendor, call},
+};
 use crate::{
     error::{Error, Result},
     gpu::native::device::{Address, Layout, Matmul, WORKSPACE_BYTES},
 };
 
-/// Calls a library function, and names it in the error.
-macro_rules! lt {
-    ($function:ident($($argument:expr),* $(,)?)) => {
-        match sys::$function($($argument),*) {
-            cublasStatus_t::CUBLAS_STATUS_SUCCESS => Ok(()),
-            failure => Err(Error::Device(format!("{} failed: {failure:?}", stringify!($function)))),
-        }
-    };
-}
-
 /// The descriptions of one shape of product, and the algorithm chosen for it.
 struct Shape {
+    calls: Vendor,
     operation: sys::cublasLtMatmulDesc_t,
     layouts: [sys::cublasLtMatrixLayout_t; 3],
     preference: sys::cublasLtMatmulPreference_t,
@@ -39,9 +33,15 @@ struct Shape {
 }
 
 impl Shape {
-    fn new(handle: sys::cublasLtHandle_t, call: &Matmul) -> Result<Self> {
-        // SAFETY: it is null handles, numbers, and a status in which zero is success.
-        let mut shape: Self = unsafe { std::mem::zeroed() };
+    fn new(calls: Vendor, handle: sys::cublasLtHandle_t, call: &Matmul) -> Result<Self> {
+        let mut shape = Self {
+            calls,
+            operation: null_mut(),
+            layouts: [null_mut(); 3],
+            preference: null_mut(),
+            // SAFETY: it is numbers, and a status in which zero is success.
+            choice: unsafe { std::mem::zeroed() },
+        };
         let types = [CUDA_R_8F_E4M3, CUDA_R_8F_E4M3, CUDA_R_32F];
         let [on_a, on_b] = [call.a, call.b].map(|matrix| operation(matrix) as i32);
         // Fast accumulation never moves its sums into FP32, and so loses their low bits.
@@ -49,51 +49,69 @@ impl Shape {
         // SAFETY: each handle is written before it is used, each attribute is given with the
         // size of its documented type, and there is room for the one result asked for.
         unsafe {
-            lt!(cublasLtMatmulDescCreate(&mut shape.operation, CUBLAS_COMPUTE_32F, CUDA_R_32F))?;
+            call!(
+                calls,
+                cublasLtMatmulDescCreate(&mut shape.operation, CUBLAS_COMPUTE_32F, CUDA_R_32F)
+            )?;
             let operation = shape.operation;
-            lt!(cublasLtMatmulDescSetAttribute(
-                operation,
-                CUBLASLT_MATMUL_DESC_TRANSA,
-                from_ref(&on_a).cast(),
-                4
-            ))?;
-            lt!(cublasLtMatmulDescSetAttribute(
-                operation,
-                CUBLASLT_MATMUL_DESC_TRANSB,
-                from_ref(&on_b).cast(),
-                4
-            ))?;
-            lt!(cublasLtMatmulDescSetAttribute(
-                operation,
-                CUBLASLT_MATMUL_DESC_FAST_ACCUM,
-                from_ref(&fast).cast(),
-                1
-            ))?;
+            call!(
+                calls,
+                cublasLtMatmulDescSetAttribute(
+                    operation,
+                    CUBLASLT_MATMUL_DESC_TRANSA,
+                    from_ref(&on_a).cast(),
+                    4
+                )
+            )?;
+            call!(
+                calls,
+                cublasLtMatmulDescSetAttribute(
+                    operation,
+                    CUBLASLT_MATMUL_DESC_TRANSB,
+                    from_ref(&on_b).cast(),
+                    4
+                )
+            )?;
+            call!(
+                calls,
+                cublasLtMatmulDescSetAttribute(
+                    operation,
+                    CUBLASLT_MATMUL_DESC_FAST_ACCUM,
+                    from_ref(&fast).cast(),
+                    1
+                )
+            )?;
             for ((layout, kind), (rows, columns, stride)) in
                 shape.layouts.iter_mut().zip(types).zip(call.layouts())
             {
-                lt!(cublasLtMatrixLayoutCreate(layout, kind, rows, columns, stride))?;
+                call!(calls, cublasLtMatrixLayoutCreate(layout, kind, rows, columns, stride))?;
             }
-            lt!(cublasLtMatmulPreferenceCreate(&mut shape.preference))?;
+            call!(calls, cublasLtMatmulPreferenceCreate(&mut shape.preference))?;
             let (preference, [a, b, c]) = (shape.preference, shape.layouts);
-            lt!(cublasLtMatmulPreferenceSetAttribute(
-                preference,
-                CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
-                from_ref(&workspace).cast(),
-                8
-            ))?;
-            lt!(cublasLtMatmulAlgoGetHeuristic(
-                handle,
-                operation,
-                a,
-                b,
-                c,
-                c,
-                preference,
-                1,
-                &mut shape.choice,
-                &mut found
-            ))?;
+            call!(
+                calls,
+                cublasLtMatmulPreferenceSetAttribute(
+                    preference,
+                    CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
+                    from_ref(&workspace).cast(),
+                    8
+                )
+            )?;
+            call!(
+                calls,
+                cublasLtMatmulAlgoGetHeuristic(
+                    handle,
+                    operation,
+                    a,
+                    b,
+                    c,
+                    c,
+                    preference,
+                    1,
+                    &mut shape.choice,
+                    &mut found
+                )
+            )?;
         }
         if found == 0 {
             return Err(Error::Device("cuBLASLt has no FP8 algorithm for this GPU".into()));
@@ -107,37 +125,31 @@ impl Drop for Shape {
         // SAFETY: each handle that is not null was created here, and has no copy that outlives it.
         unsafe {
             if !self.preference.is_null() {
-                sys::cublasLtMatmulPreferenceDestroy(self.preference);
+                let _ = call!(self.calls, cublasLtMatmulPreferenceDestroy(self.preference));
             }
             for layout in self.layouts.into_iter().filter(|layout| !layout.is_null()) {
-                sys::cublasLtMatrixLayoutDestroy(layout);
+                let _ = call!(self.calls, cublasLtMatrixLayoutDestroy(layout));
             }
             if !self.operation.is_null() {
-                sys::cublasLtMatmulDescDestroy(self.operation);
+                let _ = call!(self.calls, cublasLtMatmulDescDestroy(self.operation));
             }
         }
     }
 }
 
 pub(super) struct Lt {
+    calls: Vendor,
     handle: sys::cublasLtHandle_t,
     /// At most one for each layer and multiple of the granule.
     shapes: HashMap<[Layout; 3], Shape>,
 }
 
 impl Lt {
-    pub(super) fn open() -> Result<Self> {
-        // SAFETY: this loads NVIDIA's library, whose initialisers are safe to run at any time.
-        // Every version has the second function, which takes nothing.
-        if unsafe { !sys::is_culib_present() || sys::cublasLtGetVersion() < 120_000 } {
-            return Err(Error::Device(
-                "neither libcublasLt.so.13 nor libcublasLt.so.12 is on the library path".into(),
-            ));
-        }
+    pub(super) fn open(calls: Vendor) -> Result<Self> {
         let mut handle = null_mut();
         // SAFETY: it only writes `handle`.
-        unsafe { lt!(cublasLtCreate(&mut handle)) }?;
-        Ok(Self { handle, shapes: HashMap::new() })
+        unsafe { call!(calls, cublasLtCreate(&mut handle)) }?;
+        Ok(Self { calls, handle, shapes: HashMap::new() })
     }
 
     pub(super) fn multiply(
@@ -148,30 +160,33 @@ impl Lt {
     ) -> Result<()> {
         let shape = match self.shapes.entry(call.layouts()) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(slot) => slot.insert(Shape::new(self.handle, call)?),
+            Entry::Vacant(slot) => slot.insert(Shape::new(self.calls, self.handle, call)?),
         };
         let ([a, b, c], alpha, beta) = (shape.layouts, 1f32, 0f32);
         // SAFETY: the handles are alive. The only other host memory read is the algorithm and the
         // two scalars, which are FP32 as described, all before the call returns.
         unsafe {
-            lt!(cublasLtMatmul(
-                self.handle,
-                shape.operation,
-                from_ref(&alpha).cast(),
-                call.a.address.as_pointer(),
-                a,
-                call.b.address.as_pointer(),
-                b,
-                from_ref(&beta).cast(),
-                call.c.as_pointer(),
-                c,
-                call.c.as_pointer(),
-                c,
-                &shape.choice.algo,
-                workspace.as_pointer(),
-                WORKSPACE_BYTES,
-                stream.cast(),
-            ))
+            call!(
+                self.calls,
+                cublasLtMatmul(
+                    self.handle,
+                    shape.operation,
+                    from_ref(&alpha).cast(),
+                    call.a.address.as_pointer(),
+                    a,
+                    call.b.address.as_pointer(),
+                    b,
+                    from_ref(&beta).cast(),
+                    call.c.as_pointer(),
+                    c,
+                    call.c.as_pointer(),
+                    c,
+                    &shape.choice.algo,
+                    workspace.as_pointer(),
+                    WORKSPACE_BYTES,
+                    stream.cast(),
+                )
+            )
         }
     }
 }
@@ -179,6 +194,6 @@ impl Lt {
 impl Drop for Lt {
     fn drop(&mut self) {
         // SAFETY: it was created here, and this was its only handle.
-        unsafe { sys::cublasLtDestroy(self.handle) };
+        let _ = unsafe { call!(self.calls, cublasLtDestroy(self.handle)) };
     }
 }

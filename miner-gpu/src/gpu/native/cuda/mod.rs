@@ -3,6 +3,7 @@
 
 mod blas;
 mod green;
+mod load;
 mod lt;
 
 use std::{
@@ -11,7 +12,8 @@ use std::{
     ptr::{self, null_mut},
 };
 
-use cudarc::driver::sys::{self, CUdevice_attribute::*, CUresult};
+use cudarc::driver::sys::{self, CUdevice_attribute::*};
+use load::{Driver, Vendor, call, version_name};
 
 use super::{
     device::{Address, Device, Launch, Step, WORKSPACE_BYTES},
@@ -19,90 +21,45 @@ use super::{
     text,
 };
 use crate::{
+    engine::Progress,
     error::{Error, Result},
     gpu::{Api, Gpu, encoding::Encoding, pipeline::LANES},
+    protocol::Status,
 };
-
-/// The kernels are assembled by CUDA 12, and load on any driver of that major version or later.
-const OLDEST_DRIVER: i32 = 12_000;
 
 /// Above this, a kernel's shared memory must be asked for.
 const DEFAULT_SHARED_BYTES: u32 = 48 << 10;
 
-fn check(call: &str, result: CUresult) -> Result<()> {
-    match result {
-        CUresult::CUDA_SUCCESS => Ok(()),
-        failure => Err(Error::Device(format!("{call} failed: {failure:?}"))),
-    }
-}
-
-/// Calls a driver function, and names it in the error.
-macro_rules! cu {
-    ($function:ident($($argument:expr),* $(,)?)) => {
-        $crate::gpu::native::cuda::check(
-            stringify!($function),
-            cudarc::driver::sys::$function($($argument),*),
-        )
-    };
-}
-use cu;
-
-fn version_name(version: i32) -> String {
-    format!("CUDA {}.{}", version / 1000, version % 1000 / 10)
-}
-
-/// Loads and starts the driver, and returns its version. Nothing else may be called before this
-/// succeeds, as cudarc panics on a missing library or symbol.
-fn start() -> Result<i32> {
-    // SAFETY: this loads NVIDIA's driver library, whose initialisers are safe to run at any time.
-    if !unsafe { sys::is_culib_present() } {
-        return Err(Error::Device(
-            "libcuda was not found; NVIDIA GPUs need driver 525 or later".into(),
-        ));
-    }
-    let mut version = 0;
-    // SAFETY: every driver has this function, and it only writes `version`.
-    unsafe { cu!(cuDriverGetVersion(&mut version)) }?;
-    if version < OLDEST_DRIVER {
-        let found = version_name(version);
-        return Err(Error::Device(format!(
-            "the driver is for {found}; CUDA 12.0 (driver 525) or later is needed"
-        )));
-    }
-    // SAFETY: it takes no pointers, and may be called again and from any thread.
-    unsafe { cu!(cuInit(0)) }?;
-    Ok(version)
-}
-
-fn handle(ordinal: usize) -> Result<sys::CUdevice> {
+fn handle(calls: Vendor, ordinal: usize) -> Result<sys::CUdevice> {
     let mut device = 0;
     // SAFETY: it only writes `device`, and refuses a bad ordinal.
-    unsafe { cu!(cuDeviceGet(&mut device, ordinal as i32)) }?;
+    unsafe { call!(calls, cuDeviceGet(&mut device, ordinal as i32)) }?;
     Ok(device)
 }
 
-fn attribute(device: sys::CUdevice, which: sys::CUdevice_attribute) -> Result<u32> {
+fn attribute(calls: Vendor, device: sys::CUdevice, which: sys::CUdevice_attribute) -> Result<u32> {
     let mut value = 0;
     // SAFETY: it only writes `value`.
-    unsafe { cu!(cuDeviceGetAttribute(&mut value, which, device)) }?;
+    unsafe { call!(calls, cuDeviceGetAttribute(&mut value, which, device)) }?;
     Ok(value as u32)
 }
 
-/// The GPUs that the driver shows, or why it shows none.
-pub(crate) fn list() -> Result<Vec<Gpu>> {
-    let (version, mut count) = (start()?, 0);
+/// Each GPU that the driver counts, described if it answers, or why the driver shows none.
+pub(crate) fn list() -> Result<Vec<Result<Gpu>>> {
+    let (Driver { calls, version }, mut count) = (Driver::get()?, 0);
     // SAFETY: it only writes `count`.
-    unsafe { cu!(cuDeviceGetCount(&mut count)) }?;
+    unsafe { call!(calls, cuDeviceGetCount(&mut count)) }?;
     let describe = |ordinal| {
-        let (device, mut name, mut pci, mut memory) = (handle(ordinal)?, [0u8; 256], [0u8; 32], 0);
+        let (device, mut name, mut pci, mut memory) =
+            (handle(calls, ordinal)?, [0u8; 256], [0u8; 32], 0);
         // SAFETY: each call writes only its first argument, and no more than the length given.
         unsafe {
-            cu!(cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32, device))?;
-            cu!(cuDeviceGetPCIBusId(pci.as_mut_ptr().cast(), pci.len() as i32, device))?;
-            cu!(cuDeviceTotalMem_v2(&mut memory, device))?;
+            call!(calls, cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32, device))?;
+            call!(calls, cuDeviceGetPCIBusId(pci.as_mut_ptr().cast(), pci.len() as i32, device))?;
+            call!(calls, cuDeviceTotalMem_v2(&mut memory, device))?;
         }
-        let major = attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
-        let minor = attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+        let major = attribute(calls, device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+        let minor = attribute(calls, device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
         Ok(Gpu {
             name: text(&name),
             arch: format!("sm_{major}{minor}"),
@@ -112,7 +69,7 @@ pub(crate) fn list() -> Result<Vec<Gpu>> {
             ..Gpu::new(Api::Cuda, ordinal)
         })
     };
-    (0..count as usize).map(describe).collect()
+    Ok((0..count as usize).map(describe).collect())
 }
 
 enum Library {
@@ -121,6 +78,7 @@ enum Library {
 }
 
 pub(crate) struct Cuda {
+    driver: Driver,
     device: sys::CUdevice,
     green: Option<green::Green>,
     multiprocessors: u32,
@@ -133,19 +91,24 @@ pub(crate) struct Cuda {
 impl Cuda {
     /// Makes a GPU current on this thread, confined to about `limit` multiprocessors if given.
     pub(crate) fn open(ordinal: usize, limit: Option<u32>) -> Result<Self> {
-        let (version, device) = (start()?, handle(ordinal)?);
-        let multiprocessors = attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
+        let driver @ Driver { calls, .. } = Driver::get()?;
+        let device = handle(calls, ordinal)?;
+        let multiprocessors = attribute(calls, device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
         let mut context = null_mut();
         // SAFETY: they take a valid device, and only `context` is written.
         unsafe {
             // Waiting then sleeps instead of taking a core.
-            cu!(cuDevicePrimaryCtxSetFlags_v2(
-                device,
-                sys::CUctx_flags::CU_CTX_SCHED_BLOCKING_SYNC as u32
-            ))?;
-            cu!(cuDevicePrimaryCtxRetain(&mut context, device))?;
+            call!(
+                calls,
+                cuDevicePrimaryCtxSetFlags_v2(
+                    device,
+                    sys::CUctx_flags::CU_CTX_SCHED_BLOCKING_SYNC as u32
+                )
+            )?;
+            call!(calls, cuDevicePrimaryCtxRetain(&mut context, device))?;
         }
         let mut cuda = Self {
+            driver,
             device,
             green: None,
             multiprocessors,
@@ -155,9 +118,9 @@ impl Cuda {
             library: None,
         };
         // SAFETY: the context was retained above, and is until `cuda` is dropped.
-        unsafe { cu!(cuCtxSetCurrent(context)) }?;
+        unsafe { call!(calls, cuCtxSetCurrent(context)) }?;
         if let Some(limit) = limit.filter(|&limit| limit < multiprocessors) {
-            let green = cuda.green.insert(green::Green::enter(version, device, limit)?);
+            let green = cuda.green.insert(green::Green::enter(driver, device, limit)?);
             cuda.multiprocessors = green.multiprocessors;
         }
         for _ in 0..LANES {
@@ -166,8 +129,10 @@ impl Cuda {
             // SAFETY: a context is current, any green one is alive, and only `stream` is written.
             unsafe {
                 match &cuda.green {
-                    Some(green) => cu!(cuGreenCtxStreamCreate(&mut stream, green.handle, flags, 0)),
-                    None => cu!(cuStreamCreate(&mut stream, flags)),
+                    Some(green) => {
+                        call!(calls, cuGreenCtxStreamCreate(&mut stream, green.handle, flags, 0))
+                    }
+                    None => call!(calls, cuStreamCreate(&mut stream, flags)),
                 }
             }?;
             cuda.streams.push(stream);
@@ -186,12 +151,15 @@ impl Cuda {
         // SAFETY: the image is a whole cubin, `name` ends in a zero, and each handle is written
         // by one call before the next uses it.
         unsafe {
-            cu!(cuModuleLoadData(&mut module, kernel.image.as_ptr().cast()))?;
-            cu!(cuModuleGetFunction(&mut function, module, name.as_ptr()))?;
+            call!(self.driver.calls, cuModuleLoadData(&mut module, kernel.image.as_ptr().cast()))?;
+            call!(self.driver.calls, cuModuleGetFunction(&mut function, module, name.as_ptr()))?;
             if kernel.shared_bytes > DEFAULT_SHARED_BYTES {
                 let limit =
                     sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-                cu!(cuFuncSetAttribute(function, limit, kernel.shared_bytes as i32))?;
+                call!(
+                    self.driver.calls,
+                    cuFuncSetAttribute(function, limit, kernel.shared_bytes as i32)
+                )?;
             }
         }
         self.functions.insert(kernel, function);
@@ -205,19 +173,22 @@ impl Cuda {
         // SAFETY: there is a pointer for each parameter in the manifest, to a value of its size,
         // and the driver copies the values before it returns.
         unsafe {
-            cu!(cuLaunchKernel(
-                function,
-                launch.blocks,
-                1,
-                1,
-                threads,
-                1,
-                1,
-                shared_bytes,
-                stream,
-                arguments.as_mut_ptr(),
-                null_mut()
-            ))
+            call!(
+                self.driver.calls,
+                cuLaunchKernel(
+                    function,
+                    launch.blocks,
+                    1,
+                    1,
+                    threads,
+                    1,
+                    1,
+                    shared_bytes,
+                    stream,
+                    arguments.as_mut_ptr(),
+                    null_mut()
+                )
+            )
         }
     }
 
@@ -225,7 +196,7 @@ impl Cuda {
         let graph = std::mem::replace(&mut self.graphs[lane], null_mut());
         if !graph.is_null() {
             // SAFETY: it was instantiated here, and this was its only handle.
-            unsafe { sys::cuGraphExecDestroy(graph) };
+            let _ = unsafe { call!(self.driver.calls, cuGraphExecDestroy(graph)) };
         }
     }
 }
@@ -235,20 +206,25 @@ impl Device for Cuda {
         self.multiprocessors
     }
 
-    fn open_library(&mut self, encoding: Encoding) -> Result<()> {
+    fn open_library(&mut self, encoding: Encoding, progress: Progress) -> Result<()> {
         // They are freed with the context.
         let workspaces =
             (0..LANES).map(|_| self.allocate(WORKSPACE_BYTES)).collect::<Result<Vec<_>>>()?;
+        progress(Status::note("loading cuBLAS".into()));
         self.library = Some(match encoding {
             Encoding::Int8 => {
-                let handles = self
-                    .streams
-                    .iter()
-                    .zip(workspaces)
-                    .map(|(&stream, workspace)| blas::Blas::open(stream, workspace));
-                Library::Int8(handles.collect::<Result<_>>()?)
+                let library = self.driver.blas()?;
+                let open = |(lane, workspace)| {
+                    progress(Status::note(format!("starting cuBLAS on stream {lane}")));
+                    blas::Blas::open(library, self.streams[lane], workspace)
+                };
+                Library::Int8(workspaces.into_iter().enumerate().map(open).collect::<Result<_>>()?)
             }
-            Encoding::E4m3 => Library::Fp8(lt::Lt::open()?, workspaces),
+            Encoding::E4m3 => {
+                let library = self.driver.blas_lt()?;
+                progress(Status::note("starting cuBLASLt".into()));
+                Library::Fp8(lt::Lt::open(library)?, workspaces)
+            }
             Encoding::E4m3Fnuz => return Err(Error::Device("NVIDIA GPUs have no E4M3FNUZ".into())),
         });
         Ok(())
@@ -257,26 +233,29 @@ impl Device for Cuda {
     fn free_memory(&mut self) -> Result<u64> {
         let (mut free, mut total) = (0, 0);
         // SAFETY: it only writes the two numbers.
-        unsafe { cu!(cuMemGetInfo_v2(&mut free, &mut total)) }?;
+        unsafe { call!(self.driver.calls, cuMemGetInfo_v2(&mut free, &mut total)) }?;
         Ok(free as u64)
     }
 
     fn allocate(&mut self, bytes: usize) -> Result<Address> {
         let mut address = 0;
         // SAFETY: it only writes `address`.
-        unsafe { cu!(cuMemAlloc_v2(&mut address, bytes)) }?;
+        unsafe { call!(self.driver.calls, cuMemAlloc_v2(&mut address, bytes)) }?;
         Ok(Address(address))
     }
 
     fn release(&mut self, address: Address) {
         // SAFETY: the driver refuses an address that it did not give out.
-        unsafe { sys::cuMemFree_v2(address.0) };
+        let _ = unsafe { call!(self.driver.calls, cuMemFree_v2(address.0)) };
     }
 
     fn upload(&mut self, lane: usize, to: Address, bytes: &[u8]) -> Result<()> {
         // SAFETY: `bytes` is readable for its length, and stays borrowed until the copy is done.
         unsafe {
-            cu!(cuMemcpyHtoDAsync_v2(to.0, bytes.as_ptr().cast(), bytes.len(), self.streams[lane]))
+            call!(
+                self.driver.calls,
+                cuMemcpyHtoDAsync_v2(to.0, bytes.as_ptr().cast(), bytes.len(), self.streams[lane])
+            )
         }?;
         self.wait(lane)
     }
@@ -284,12 +263,15 @@ impl Device for Cuda {
     fn download(&mut self, lane: usize, from: Address, bytes: &mut [u8]) -> Result<()> {
         // SAFETY: `bytes` is writable for its length, and stays borrowed until the copy is done.
         unsafe {
-            cu!(cuMemcpyDtoHAsync_v2(
-                bytes.as_mut_ptr().cast(),
-                from.0,
-                bytes.len(),
-                self.streams[lane]
-            ))
+            call!(
+                self.driver.calls,
+                cuMemcpyDtoHAsync_v2(
+                    bytes.as_mut_ptr().cast(),
+                    from.0,
+                    bytes.len(),
+                    self.streams[lane]
+                )
+            )
         }?;
         self.wait(lane)
     }
@@ -310,31 +292,37 @@ impl Device for Cuda {
         let (stream, mut graph) = (self.streams[lane], null_mut());
         // SAFETY: the stream is alive, and its capture is ended below whatever the steps do.
         unsafe {
-            cu!(cuStreamBeginCapture_v2(
-                stream,
-                sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
-            ))
+            call!(
+                self.driver.calls,
+                cuStreamBeginCapture_v2(
+                    stream,
+                    sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
+                )
+            )
         }?;
         let captured = steps.iter().try_for_each(|step| self.run(lane, step));
         // SAFETY: `graph` is used only once the capture has written it, and is destroyed once;
         // what was instantiated from it does not need it.
         unsafe {
-            cu!(cuStreamEndCapture(stream, &mut graph))?;
-            let made = captured
-                .and_then(|()| cu!(cuGraphInstantiateWithFlags(&mut self.graphs[lane], graph, 0)));
-            sys::cuGraphDestroy(graph);
-            made
+            call!(self.driver.calls, cuStreamEndCapture(stream, &mut graph))?;
+            let made = captured.and_then(|()| {
+                call!(
+                    self.driver.calls,
+                    cuGraphInstantiateWithFlags(&mut self.graphs[lane], graph, 0)
+                )
+            });
+            made.and(call!(self.driver.calls, cuGraphDestroy(graph)))
         }
     }
 
     fn replay(&mut self, lane: usize) -> Result<()> {
         // SAFETY: the stream is alive, and the graph is alive or null, which the driver refuses.
-        unsafe { cu!(cuGraphLaunch(self.graphs[lane], self.streams[lane])) }
+        unsafe { call!(self.driver.calls, cuGraphLaunch(self.graphs[lane], self.streams[lane])) }
     }
 
     fn wait(&mut self, lane: usize) -> Result<()> {
         // SAFETY: the stream is alive.
-        unsafe { cu!(cuStreamSynchronize(self.streams[lane])) }
+        unsafe { call!(self.driver.calls, cuStreamSynchronize(self.streams[lane])) }
     }
 }
 
@@ -344,12 +332,12 @@ impl Drop for Cuda {
         self.library = None;
         for stream in self.streams.drain(..) {
             // SAFETY: it was created here, and the library handles that used it are gone.
-            unsafe { sys::cuStreamDestroy_v2(stream) };
+            let _ = unsafe { call!(self.driver.calls, cuStreamDestroy_v2(stream)) };
         }
         // SAFETY: null only unbinds the thread's context.
-        unsafe { sys::cuCtxSetCurrent(null_mut()) };
+        let _ = unsafe { call!(self.driver.calls, cuCtxSetCurrent(null_mut())) };
         self.green = None;
         // SAFETY: this balances the retain in `open`, and nothing uses the context afterwards.
-        unsafe { sys::cuDevicePrimaryCtxRelease_v2(self.device) };
+        let _ = unsafe { call!(self.driver.calls, cuDevicePrimaryCtxRelease_v2(self.device)) };
     }
 }

@@ -7,7 +7,10 @@ use std::{
     sync::OnceLock,
 };
 
-use super::{Handle, load};
+use super::{
+    Handle,
+    load::{self, Installation},
+};
 use crate::{
     error::{Error, Result},
     gpu::{
@@ -101,6 +104,22 @@ load::functions! {
     );
 }
 
+impl BlasCalls {
+    pub(super) fn get(rocm: &Installation) -> Result<&'static Self> {
+        static CALLS: OnceLock<Result<BlasCalls>> = OnceLock::new();
+        let names = ["libhipblas.so.3", "libhipblas.so.2", "libhipblas.so"];
+        CALLS.get_or_init(|| Self::load(rocm.library(&names)?)).as_ref().map_err(Clone::clone)
+    }
+}
+
+impl LtCalls {
+    pub(super) fn get(rocm: &Installation) -> Result<&'static Self> {
+        static CALLS: OnceLock<Result<LtCalls>> = OnceLock::new();
+        let names = ["libhipblaslt.so.1", "libhipblaslt.so.0", "libhipblaslt.so"];
+        CALLS.get_or_init(|| Self::load(rocm.library(&names)?)).as_ref().map_err(Clone::clone)
+    }
+}
+
 /// A hipBLAS handle that works on one stream.
 pub(super) struct Blas {
     calls: &'static BlasCalls,
@@ -108,17 +127,8 @@ pub(super) struct Blas {
 }
 
 impl Blas {
-    pub(super) fn open(stream: Handle) -> Result<Self> {
-        static CALLS: OnceLock<Result<BlasCalls>> = OnceLock::new();
-        let load = || {
-            BlasCalls::load(load::library(&[
-                "libhipblas.so.3",
-                "libhipblas.so.2",
-                "libhipblas.so",
-            ])?)
-        };
-        let (calls, mut handle) =
-            (CALLS.get_or_init(load).as_ref().map_err(Clone::clone)?, null_mut());
+    pub(super) fn open(calls: &'static BlasCalls, stream: Handle) -> Result<Self> {
+        let mut handle = null_mut();
         // SAFETY: it only writes `handle`.
         unsafe { calls.create(&mut handle) }?;
         let blas = Self { calls, handle };
@@ -250,17 +260,8 @@ pub(super) struct Lt {
 }
 
 impl Lt {
-    pub(super) fn open() -> Result<Self> {
-        static CALLS: OnceLock<Result<LtCalls>> = OnceLock::new();
-        let load = || {
-            LtCalls::load(load::library(&[
-                "libhipblaslt.so.1",
-                "libhipblaslt.so.0",
-                "libhipblaslt.so",
-            ])?)
-        };
-        let (calls, mut handle) =
-            (CALLS.get_or_init(load).as_ref().map_err(Clone::clone)?, null_mut());
+    pub(super) fn open(calls: &'static LtCalls) -> Result<Self> {
+        let mut handle = null_mut();
         // SAFETY: it only writes `handle`.
         unsafe { calls.create(&mut handle) }?;
         Ok(Self { calls, handle, shapes: HashMap::new() })

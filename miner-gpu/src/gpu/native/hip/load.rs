@@ -1,13 +1,16 @@
 //! Finds ROCm's libraries, and declares functions to be looked up in them.
 
 use std::{
-    env, fs,
+    env,
     path::{Path, PathBuf},
 };
 
 use libloading::Library;
 
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    gpu::native::libraries::{self, LIBRARY_PATH, entries, listed_in},
+};
 
 /// Declares a table of C functions that each return a status, zero for success. `load` looks them
 /// up; a function may have several names, of which the first that exists is taken. Each becomes
@@ -54,86 +57,91 @@ pub(super) unsafe fn symbol<F: Copy>(library: &'static Library, names: &[&str]) 
     found.map(|function| *function).ok_or_else(missing)
 }
 
-/// The entries of a folder whose names start with `prefix`.
-fn entries(folder: &Path, prefix: &str) -> Vec<PathBuf> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut found: Vec<_> = entries
-        .filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix))
-        .map(|entry| entry.path())
-        .collect();
-    found.sort();
-    found
+/// One installation of ROCm. Every library and every kernel file is taken from the one that has
+/// the runtime, as those of two versions do not work together.
+pub(super) struct Installation {
+    folders: Vec<PathBuf>,
+    is_from_pip: bool,
 }
 
-/// The `lib` folders of a ROCm that pip installed: in a Python environment, or beside a folder on
-/// the library path.
-fn pip_folders(environments: &[PathBuf], library_path: &[PathBuf]) -> Vec<PathBuf> {
-    let pythons = environments.iter().flat_map(|root| entries(&root.join("lib"), "python3"));
-    let beside =
-        library_path.iter().filter_map(|folder| Some(folder.parent()?.parent()?.to_owned()));
-    let sites = pythons.map(|python| python.join("site-packages")).chain(beside);
-    sites.flat_map(|site| entries(&site, "_rocm_sdk_")).map(|package| package.join("lib")).collect()
-}
-
-fn found_pip_folders() -> Vec<PathBuf> {
-    let environments: Vec<_> =
-        ["VIRTUAL_ENV", "CONDA_PREFIX"].iter().filter_map(env::var_os).map(PathBuf::from).collect();
-    let library_path: Vec<_> =
-        env::split_paths(&env::var_os("LD_LIBRARY_PATH").unwrap_or_default()).collect();
-    pip_folders(&environments, &library_path)
-}
-
-/// Tells a pip-installed ROCm where its own matrix kernels are, unless the user has.
-///
-/// # Safety
-/// No other thread may be reading the environment through the C library.
-pub(super) unsafe fn point_at_pip_kernels() {
-    for (variable, place) in [
-        ("ROCBLAS_TENSILE_LIBPATH", "rocblas/library"),
-        ("HIPBLASLT_TENSILE_LIBPATH", "hipblaslt/library"),
-    ] {
-        let found = found_pip_folders()
-            .into_iter()
-            .map(|folder| folder.join(place))
-            .find(|folder| folder.is_dir());
-        if let Some(folder) = found.filter(|_| env::var_os(variable).is_none()) {
-            // SAFETY: the caller's promise.
-            unsafe { env::set_var(variable, folder) };
-        }
+impl Installation {
+    fn in_folder(folder: PathBuf) -> Self {
+        Self { folders: vec![folder], is_from_pip: false }
     }
-}
 
-/// Loads the first of these files that is on the library path or in a ROCm installation. It stays
-/// loaded, as ROCm keeps threads running in it.
-pub(super) fn library(names: &[&str]) -> Result<&'static Library> {
-    let root = env::var_os("ROCM_PATH").map_or("/opt/rocm".into(), PathBuf::from);
-    let folders = [vec![PathBuf::new(), root.join("lib")], found_pip_folders()].concat();
-    let mut files = folders.iter().flat_map(|folder| names.iter().map(|name| folder.join(name)));
-    // SAFETY: these are AMD's libraries, whose initialisers are safe to run at any time.
-    match files.find_map(|file| unsafe { Library::new(file.as_os_str()) }.ok()) {
-        Some(library) => Ok(Box::leak(Box::new(library))),
-        None => Err(Error::Device(format!(
-            "{} (ROCm 7) or its ROCm 6 version is not on the library path or in {}",
-            names[0],
-            root.display()
-        ))),
+    /// pip spreads one over several packages.
+    fn in_site(site: &Path) -> Self {
+        let packages = entries(site, "_rocm_sdk_").into_iter();
+        Self { folders: packages.map(|package| package.join("lib")).collect(), is_from_pip: true }
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+    /// In order of preference. Python is asked only if the search gets that far.
+    fn all() -> impl Iterator<Item = Self> {
+        // If a folder that pip filled is on the library path, its neighbours belong with it.
+        let named_site = listed_in("LD_LIBRARY_PATH").into_iter().filter_map(|folder| {
+            let package = folder.parent()?;
+            let is_pips = package.file_name()?.to_string_lossy().starts_with("_rocm_sdk_");
+            is_pips.then(|| package.parent().map(Self::in_site))?
+        });
+        let root = env::var_os("ROCM_PATH").map_or("/opt/rocm".into(), PathBuf::from);
+        let system = [LIBRARY_PATH, root.join("lib")].map(Self::in_folder);
+        let sites = std::iter::once_with(libraries::python_sites).flatten();
+        named_site.chain(system).chain(sites.map(|site| Self::in_site(site)))
+    }
 
-    #[test]
-    fn a_pip_installation_is_found_from_its_environment_or_its_core_folder() {
-        let root = tempfile::tempdir().unwrap();
-        let site = root.path().join("lib/python3.12/site-packages");
-        let wanted = ["_rocm_sdk_core/lib", "_rocm_sdk_libraries_gfx94X/lib"]
-            .map(|folder| site.join(folder));
-        for folder in wanted.iter().chain([&site.join("numpy/lib")]) {
-            fs::create_dir_all(folder).unwrap();
+    /// The first installation with a library of one of these names that `open` accepts.
+    pub(super) fn find<T>(
+        names: &[&str],
+        open: impl Fn(&'static Library) -> Result<T>,
+    ) -> Result<(Self, T)> {
+        let attempts = Self::all().filter_map(|installation| {
+            let library = installation.load(names).next()?;
+            Some(library.and_then(&open).map(|opened| (installation, opened)))
+        });
+        let missing = format!(
+            "{} (ROCm 7) or its ROCm 6 version is not on the library path, in ROCM_PATH or \
+             /opt/rocm, or in the environment of a python3 on PATH",
+            names[0]
+        );
+        libraries::first_usable(attempts, missing)
+    }
+
+    fn load(&self, names: &[&str]) -> impl Iterator<Item = Result<&'static Library>> {
+        let files =
+            names.iter().flat_map(|name| self.folders.iter().map(move |folder| folder.join(name)));
+        files.filter_map(|file| libraries::load(&file))
+    }
+
+    /// The first of these files that it has.
+    pub(super) fn library(&self, names: &[&str]) -> Result<&'static Library> {
+        let place = match &self.folders[0] {
+            folder if *folder == LIBRARY_PATH => "on the library path".into(),
+            folder => format!("installed with {}", folder.display()),
+        };
+        let missing = format!(
+            "{} (ROCm 7) or its ROCm 6 version is not {place}, where HIP was found",
+            names[0]
+        );
+        libraries::first_usable(self.load(names), missing)
+    }
+
+    /// Tells the libraries that pip installed where their matrix kernels are, unless the user has.
+    ///
+    /// # Safety
+    /// No other thread may be reading the environment through the C library.
+    pub(super) unsafe fn point_at_kernels(&self) {
+        for (variable, place) in [
+            ("ROCBLAS_TENSILE_LIBPATH", "rocblas/library"),
+            ("HIPBLASLT_TENSILE_LIBPATH", "hipblaslt/library"),
+        ] {
+            let found =
+                self.folders.iter().map(|folder| folder.join(place)).find(|folder| folder.is_dir());
+            if let Some(folder) =
+                found.filter(|_| self.is_from_pip && env::var_os(variable).is_none())
+            {
+                // SAFETY: the caller's promise.
+                unsafe { env::set_var(variable, folder) };
+            }
         }
-        assert_eq!(pip_folders(&[root.path().into()], &[]), wanted);
-        assert_eq!(pip_folders(&[], &wanted[..1]), wanted);
     }
 }

@@ -11,14 +11,18 @@ use std::{
     sync::OnceLock,
 };
 
+use load::Installation;
+
 use super::{
     device::{Address, Device, Launch, Step, WORKSPACE_BYTES},
     kernels::Kernel,
     text,
 };
 use crate::{
+    engine::Progress,
     error::{Error, Result},
     gpu::{Api, Gpu, encoding::Encoding, pipeline::LANES},
+    protocol::Status,
 };
 
 /// Any of ROCm's opaque handles, or a device address.
@@ -86,22 +90,21 @@ load::functions! {
     destroy_runnable = "hipGraphExecDestroy"(runnable: Handle);
 }
 
-/// Loads and starts the runtime, once.
-fn runtime() -> Result<&'static Runtime> {
-    static RUNTIME: OnceLock<Result<Runtime>> = OnceLock::new();
+/// Loads and starts the runtime, once, and says which installation it is from.
+fn rocm() -> Result<&'static (Installation, Runtime)> {
+    static ROCM: OnceLock<Result<(Installation, Runtime)>> = OnceLock::new();
     let start = || {
-        // SAFETY: HIP is the first driver that a search for devices starts, so no thread is in C.
-        unsafe { load::point_at_pip_kernels() };
-        let runtime = Runtime::load(load::library(&[
-            "libamdhip64.so.7",
-            "libamdhip64.so.6",
-            "libamdhip64.so",
-        ])?)?;
-        // SAFETY: it takes no pointers.
-        unsafe { runtime.init(0) }?;
-        Ok(runtime)
+        let names = ["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so"];
+        let (installation, runtime) = Installation::find(&names, Runtime::load)?;
+        // SAFETY: HIP is the first driver that a process starts, so no thread is in C. Starting it
+        // takes no pointers.
+        unsafe {
+            installation.point_at_kernels();
+            runtime.init(0)?;
+        }
+        Ok((installation, runtime))
     };
-    RUNTIME.get_or_init(start).as_ref().map_err(Clone::clone)
+    ROCM.get_or_init(start).as_ref().map_err(Clone::clone)
 }
 
 fn properties(runtime: &Runtime, ordinal: usize) -> Result<Properties> {
@@ -113,9 +116,9 @@ fn properties(runtime: &Runtime, ordinal: usize) -> Result<Properties> {
     }
 }
 
-/// The GPUs that the runtime shows, or why it shows none.
-pub(crate) fn list() -> Result<Vec<Gpu>> {
-    let (runtime, mut version, mut count) = (runtime()?, 0, 0);
+/// Each GPU that the runtime counts, described if it answers, or why the runtime shows none.
+pub(crate) fn list() -> Result<Vec<Result<Gpu>>> {
+    let ((_, runtime), mut version, mut count) = (rocm()?, 0, 0);
     // SAFETY: each only writes its number.
     unsafe { runtime.version(&mut version).and(runtime.count(&mut count)) }?;
     let describe = |ordinal| {
@@ -137,7 +140,7 @@ pub(crate) fn list() -> Result<Vec<Gpu>> {
             ..Gpu::new(Api::Hip, ordinal)
         })
     };
-    (0..count as usize).map(describe).collect()
+    Ok((0..count as usize).map(describe).collect())
 }
 
 enum Library {
@@ -159,7 +162,7 @@ pub(crate) struct Hip {
 impl Hip {
     /// Makes a GPU current on this thread.
     pub(crate) fn open(ordinal: usize) -> Result<Self> {
-        let runtime = runtime()?;
+        let (_, runtime) = rocm()?;
         // SAFETY: they take no pointers. With the flag, waiting sleeps instead of taking a core.
         unsafe {
             runtime.set_device(ordinal as i32).and(runtime.set_flags(SCHEDULE_BLOCKING_SYNC))
@@ -174,12 +177,15 @@ impl Hip {
             library: None,
         };
         for _ in 0..LANES {
-            let mut stream = null_mut();
-            // SAFETY: it only writes `stream`.
-            unsafe { runtime.create_stream(&mut stream, STREAM_NON_BLOCKING) }?;
-            hip.streams.push(stream);
+            hip.streams.push(hip.new_stream()?);
         }
         Ok(hip)
+    }
+
+    fn new_stream(&self) -> Result<Handle> {
+        let mut stream = null_mut();
+        // SAFETY: it only writes `stream`.
+        unsafe { self.runtime.create_stream(&mut stream, STREAM_NON_BLOCKING) }.map(|()| stream)
     }
 
     /// A kernel's function, loaded on first use.
@@ -224,6 +230,22 @@ impl Hip {
         }
     }
 
+    fn capture(&mut self, lane: usize, steps: &[Step]) -> Result<()> {
+        self.forget_graph(lane);
+        let (stream, mut graph) = (self.streams[lane], null_mut());
+        // SAFETY: the stream is alive, and its capture is ended below whatever the steps do.
+        unsafe { self.runtime.begin_capture(stream, CAPTURE_THREAD_LOCAL) }?;
+        let captured = steps.iter().try_for_each(|step| self.run(lane, step));
+        // SAFETY: `graph` is used only once the capture has written it, and is destroyed once;
+        // what was instantiated from it does not need it.
+        unsafe {
+            self.runtime.end_capture(stream, &mut graph)?;
+            let made =
+                captured.and_then(|()| self.runtime.instantiate(&mut self.graphs[lane], graph, 0));
+            made.and(self.runtime.destroy_graph(graph))
+        }
+    }
+
     fn forget_graph(&mut self, lane: usize) {
         let graph = std::mem::replace(&mut self.graphs[lane], null_mut());
         if !graph.is_null() {
@@ -238,16 +260,25 @@ impl Device for Hip {
         self.multiprocessors
     }
 
-    fn open_library(&mut self, encoding: Encoding) -> Result<()> {
+    fn open_library(&mut self, encoding: Encoding, progress: Progress) -> Result<()> {
+        let (installation, _) = rocm()?;
+        let starting = |lane| progress(Status::note(format!("starting hipBLAS on stream {lane}")));
+        progress(Status::note("loading hipBLAS".into()));
         self.library = Some(match encoding {
-            Encoding::Int8 => Library::Int8(
-                self.streams
-                    .iter()
-                    .map(|&stream| blas::Blas::open(stream))
-                    .collect::<Result<_>>()?,
-            ),
+            Encoding::Int8 => {
+                let calls = blas::BlasCalls::get(installation)?;
+                let lane = |lane| {
+                    starting(lane);
+                    blas::Blas::open(calls, self.streams[lane])
+                };
+                Library::Int8((0..LANES).map(lane).collect::<Result<_>>()?)
+            }
             Encoding::E4m3 | Encoding::E4m3Fnuz => {
-                let lane = |_| Ok((blas::Lt::open()?, self.allocate(WORKSPACE_BYTES)?));
+                let calls = blas::LtCalls::get(installation)?;
+                let lane = |lane| {
+                    starting(lane);
+                    Ok((blas::Lt::open(calls)?, self.allocate(WORKSPACE_BYTES)?))
+                };
                 Library::Fp8((0..LANES).map(lane).collect::<Result<_>>()?)
             }
         });
@@ -311,20 +342,22 @@ impl Device for Hip {
         }
     }
 
+    /// The libraries allocate and synchronize as they see fit, which a capture does not survive,
+    /// and their handles are bound to the stream that a failed capture ruins.
+    fn can_record(&self, steps: &[Step]) -> bool {
+        steps.iter().all(|step| matches!(step, Step::Launch(_)))
+    }
+
     fn record(&mut self, lane: usize, steps: &[Step]) -> Result<()> {
-        self.forget_graph(lane);
-        let (stream, mut graph) = (self.streams[lane], null_mut());
-        // SAFETY: the stream is alive, and its capture is ended below whatever the steps do.
-        unsafe { self.runtime.begin_capture(stream, CAPTURE_THREAD_LOCAL) }?;
-        let captured = steps.iter().try_for_each(|step| self.run(lane, step));
-        // SAFETY: `graph` is used only once the capture has written it, and is destroyed once;
-        // what was instantiated from it does not need it.
-        unsafe {
-            self.runtime.end_capture(stream, &mut graph)?;
-            let made =
-                captured.and_then(|()| self.runtime.instantiate(&mut self.graphs[lane], graph, 0));
-            made.and(self.runtime.destroy_graph(graph))
+        let recorded = self.capture(lane, steps);
+        if recorded.is_err() {
+            // On ROCm 6.4 to 7.2 a stream refuses all work once a capture on it has failed.
+            let fresh = self.new_stream()?;
+            let ruined = std::mem::replace(&mut self.streams[lane], fresh);
+            // SAFETY: it was created here, is idle, and no library handle is bound to it.
+            let _ = unsafe { self.runtime.destroy_stream(ruined) };
         }
+        recorded
     }
 
     fn replay(&mut self, lane: usize) -> Result<()> {

@@ -12,12 +12,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use zpu_pow::vectors::wide_last_layer;
 
-use super::{
-    super::device::{Argument, Launch, Step},
-    standin::Memory,
-    *,
-};
-use crate::gpu::encoding::Encoding;
+use super::{super::device::Argument, standin::Memory, *};
 
 /// Launches by what makes them differ, of which the first of each kind is kept.
 type Cases = Rc<RefCell<BTreeMap<String, Value>>>;
@@ -48,12 +43,16 @@ fn watch(rig: &Rig, scene: &str, wanted: fn(&Launch) -> bool, folder: &Path, cas
                 Some(json!([before, after].map(|memory| save(&folder, memory.rest(address)))))
             }
         };
-        if wanted(launch) {
+        // Gluon has no interpreter. The emulator runs those kernels.
+        let is_gluon =
+            ["fused_ws", "fused_ring"].iter().any(|name| kernel.function.starts_with(name));
+        if wanted(launch) && !is_gluon {
             cases.borrow_mut().entry(key).or_insert_with(|| {
                 let arguments: Vec<_> =
                     kernel.parameters().zip(&launch.arguments).filter_map(argument).collect();
                 json!({
                     "function": kernel.function,
+                    "encoding": format!("{encoding:?}"),
                     "tile": kernel.tile,
                     "blocks": launch.blocks,
                     "arguments": arguments,
@@ -80,7 +79,7 @@ fn write_kernel_cases() {
         watch(&rig, "search", |_| true, &folder, &cases);
         assert_eq!(search(&mut rig.engine(), &job), Ok(winners(&job)));
     }
-    let rig = Rig::new(path("sm_90", Gemm::FusedInt8, None));
+    let rig = Rig::new(path("sm_90", GpuPath::FusedInt8, None));
     watch(
         &rig,
         "just below the target",
@@ -115,20 +114,20 @@ fn write_kernel_cases() {
     let shape = |outputs, inputs| LayerShape { outputs, inputs, ..stress::SHAPE };
     let is_requantized = |launch: &Launch| launch.arguments.contains(&Argument::Int(2));
     for (scene, gemm, rows, shape, wanted) in [
-        ("stress", Gemm::FusedInt8, GRANULE, shape(256, 4096), is_layer as fn(&Launch) -> bool),
-        ("stress", Gemm::Naive, GRANULE, shape(64, 1024), is_layer),
-        ("grid", Gemm::FusedInt8, 9 * GRANULE, shape(512, 256), is_requantized),
+        ("stress", GpuPath::FusedInt8, GRANULE, shape(256, 4096), is_layer as fn(&Launch) -> bool),
+        ("stress", GpuPath::FusedFp8, GRANULE, shape(256, 1024), is_layer),
+        ("stress", GpuPath::Naive, GRANULE, shape(64, 1024), is_layer),
+        ("grid", GpuPath::FusedInt8, 9 * GRANULE, shape(512, 256), is_requantized),
     ] {
         let (case, mut seen) = (stress::Case::new(rows, shape), Vec::new());
-        let [x, w] = [&case.x, &case.w].map(|operands| Encoding::Int8.encode_all(operands.clone()));
         for rig in all_paths().into_iter().map(Rig::new) {
             if rig.path.gemm == gemm && !seen.contains(&rig.path) {
                 seen.push(rig.path.clone());
                 watch(&rig, scene, wanted, &folder, &cases);
-                assert_eq!(
-                    case.judge(&rig.pipeline(None).product(&x, &w, shape).unwrap()).mismatches,
-                    0
-                );
+                let mut pipeline = rig.pipeline(None);
+                let [x, w] = [&case.x, &case.w]
+                    .map(|operands| pipeline.encoding().encode_all(operands.clone()));
+                assert_eq!(case.judge(&pipeline.product(&x, &w, shape).unwrap()).mismatches, 0);
             }
         }
     }

@@ -1,23 +1,27 @@
 //! The host's side of the CUDA and HIP paths, against a stand-in device.
 
 mod cases;
+mod emulated;
 mod models;
 mod mutations;
 mod standin;
 
 use std::{cell::RefCell, ops::ControlFlow, rc::Rc};
 
-use standin::{StandIn, State};
+use standin::{Place, StandIn, State};
 use zpu_pow::{Attempt, LayerShape, Profile, scalar, vectors::Vectors};
 
-use super::{BUNDLES, Bundle, GRANULE, NativePipeline};
+use super::{
+    BUNDLES, Bundle, GRANULE, NativePipeline,
+    device::{Launch, Step},
+};
 use crate::{
-    args::{Gemm, MiningArgs},
     checks::{selftest, stress},
     engine::{Engine, Winner},
     error::Result,
     gpu::{Api, Candidate, Gpu, GpuEngine, pipeline::Pipeline},
     protocol::{Decimal, EpochId, Hex, Info, Job},
+    settings::{GpuPath, MiningSettings},
 };
 
 const CHALLENGE: [u8; 32] = *b"thirty-two bytes, nothing alike!";
@@ -31,17 +35,18 @@ fn all_paths() -> Vec<(&'static Bundle, Candidate)> {
     BUNDLES.iter().flat_map(paths).collect()
 }
 
-fn path(arch: &str, gemm: Gemm, tile: Option<&str>) -> (&'static Bundle, Candidate) {
+fn path(arch: &str, gemm: GpuPath, tile: Option<&str>) -> (&'static Bundle, Candidate) {
     (Bundle::for_arch(arch).unwrap(), Candidate { gemm, tile: tile.map(Into::into) })
 }
 
 /// One of each kind of path, over both vendors.
-fn kinds() -> [(&'static Bundle, Candidate); 4] {
+fn kinds() -> [(&'static Bundle, Candidate); 5] {
     [
-        path("sm_90", Gemm::FusedInt8, Some("128x256x128-tma")),
-        path("sm_120", Gemm::BlasInt8, None),
-        path("gfx942", Gemm::LtFp8, None),
-        path("gfx950", Gemm::Naive, None),
+        path("sm_90", GpuPath::FusedInt8, Some("128x256x128-tma")),
+        path("sm_103", GpuPath::FusedFp8, None),
+        path("sm_120", GpuPath::BlasInt8, None),
+        path("gfx942", GpuPath::LtFp8, None),
+        path("gfx950", GpuPath::Naive, None),
     ]
 }
 
@@ -56,7 +61,11 @@ struct Rig {
 impl Rig {
     fn new((bundle, path): (&'static Bundle, Candidate)) -> Self {
         Self {
-            state: Rc::new(RefCell::new(State { total_memory: 80 << 30, ..State::default() })),
+            state: Rc::new(RefCell::new(State {
+                total_memory: 80 << 30,
+                multiprocessors: 3,
+                ..State::default()
+            })),
             bundle,
             path,
         }
@@ -68,7 +77,7 @@ impl Rig {
             device,
             self.bundle,
             &self.path,
-            &MiningArgs { batch, ..MiningArgs::default() },
+            &MiningSettings { batch, ..MiningSettings::default() },
             &|_| (),
         )
         .unwrap()
@@ -133,7 +142,7 @@ fn every_path_of_every_architecture_finds_exactly_the_winners() {
 #[test]
 fn each_kind_of_path_passes_selftest_on_both_profiles() {
     for rig in kinds().map(Rig::new) {
-        let result = selftest::run(&mut rig.engine(), &Vectors::embedded()).unwrap();
+        let result = selftest::run(&mut rig.engine(), &Vectors::embedded(), &|| ()).unwrap();
         assert_eq!((result.passed, result.failures), (278, vec![]), "{}", rig.name());
     }
 }
@@ -147,7 +156,18 @@ fn stress_sees_every_bit_of_every_paths_sums() {
         let [x, mut w] =
             [&case.x, &case.w].map(|operands| pipeline.encoding().encode_all(operands.clone()));
         let result = case.judge(&pipeline.product(&x, &w, shape).unwrap());
-        let views = if rig.path.gemm == Gemm::FusedInt8 { 5 } else { 2 };
+        let views = match rig.path.tile.as_deref() {
+            // These keep only 16 bits of a sum.
+            Some(shape)
+                if rig.bundle.arch == "sm_90"
+                    && shape.contains("-ws")
+                    && !shape.ends_with("eager") =>
+            {
+                4
+            }
+            Some(_) => 5,
+            None => 2,
+        };
         assert_eq!((result.mismatches, result.compared), (0, views * 256 * 256), "{}", rig.name());
         w[0] = pipeline.encoding().encode(15);
         assert!(
@@ -161,7 +181,7 @@ fn stress_sees_every_bit_of_every_paths_sums() {
 #[test]
 fn graphs_stay_right_across_epochs_and_are_optional() {
     for refuses_graphs in [false, true] {
-        let rig = Rig::new(path("sm_90", Gemm::BlasInt8, None));
+        let rig = Rig::new(path("sm_90", GpuPath::BlasInt8, None));
         rig.state.borrow_mut().refuses_graphs = refuses_graphs;
         let mut engine = rig.engine();
         for seed in 1..=3 {
@@ -175,7 +195,7 @@ fn graphs_stay_right_across_epochs_and_are_optional() {
 
 #[test]
 fn a_stopped_job_leaves_no_batch_behind_and_the_last_nonce_is_reachable() {
-    let rig = Rig::new(path("sm_89", Gemm::FusedInt8, None));
+    let rig = Rig::new(path("sm_89", GpuPath::FusedInt8, None));
     let (mut engine, mut batches) = (rig.engine(), 0);
     let stop = &mut |_, _: &[Winner]| {
         batches += 1;
@@ -189,7 +209,7 @@ fn a_stopped_job_leaves_no_batch_behind_and_the_last_nonce_is_reachable() {
 
 #[test]
 fn what_is_allocated_leaves_the_headroom() {
-    for gemm in [Gemm::FusedInt8, Gemm::BlasInt8] {
+    for gemm in [GpuPath::FusedInt8, GpuPath::BlasInt8] {
         let rig = Rig::new(path("sm_90", gemm, None));
         rig.state.borrow_mut().total_memory = (2 << 30) + (220 << 20);
         let mut pipeline = rig.pipeline(None);
@@ -198,4 +218,76 @@ fn what_is_allocated_leaves_the_headroom() {
         let spare = (220 << 20) - crate::gpu::headroom::SLACK - rig.state.borrow().memory.used();
         assert!(spare < 13 << 20 && pipeline.capacity() < 32_768, "{gemm}: {spare}");
     }
+}
+
+#[test]
+fn batches_are_whole_waves_on_every_card_even_when_memory_is_short() {
+    let rows = |path: (&'static Bundle, Candidate), multiprocessors, spare_mib: u64| {
+        let rig = Rig::new(path);
+        rig.state.borrow_mut().multiprocessors = multiprocessors;
+        rig.state.borrow_mut().total_memory = (2048 + spare_mib) << 20;
+        rig.pipeline(None).capacity()
+    };
+    let h100 = || path("sm_90", GpuPath::FusedInt8, None);
+    assert_eq!([rows(h100(), 132, 70_000), rows(h100(), 132, 600)], [33_792, 16_896]);
+    for (bundle, candidate) in all_paths() {
+        let kernel =
+            bundle.kernels().iter().find(|kernel| kernel.candidate().as_ref() == Some(&candidate));
+        for multiprocessors in [16, 82, 108, 114, 128, 132, 142, 148, 170, 188, 256, 304] {
+            let rows = rows((bundle, candidate.clone()), multiprocessors, 70_000);
+            let (tile, wave) = kernel.map_or((128 * 256, multiprocessors as usize), |kernel| {
+                (kernel.tile[0] * kernel.tile[1], kernel.tiles_in_wave(multiprocessors))
+            });
+            let whole = (rows * 4096 / tile).is_multiple_of(wave);
+            assert!(
+                whole && (20_000..50_000).contains(&rows),
+                "{} {candidate} on {multiprocessors}: {rows}",
+                bundle.arch
+            );
+        }
+    }
+}
+
+#[test]
+fn a_race_that_needs_a_full_batch_passes_small_ones_and_fails_the_soak() {
+    fn is_hidden(launch: &Launch) -> bool {
+        launch.kernel.shape.is_some()
+    }
+    type Glitch = fn(&Launch, Place) -> bool;
+    let races: [(&str, Glitch); 3] = [
+        ("a second tile", |launch, _| is_hidden(launch) && launch.blocks == 3),
+        ("the second stream", |launch, place| is_hidden(launch) && place.lane == 1),
+        ("a graph", |launch, place| is_hidden(launch) && place.in_graph),
+    ];
+    let (job, nonces) = (job(1, 1), [1, 2, 3]);
+    let run = |glitch| {
+        let rig = Rig::new(path("sm_90", GpuPath::FusedInt8, Some("128x256x128-tma")));
+        rig.state.borrow_mut().glitch = glitch;
+        let mut engine =
+            GpuEngine::new(Box::new(rig.pipeline(Some(2 * GRANULE))), Info::default(), true);
+        (
+            engine.digests(job.epoch, &CHALLENGE, &nonces).unwrap(),
+            engine.soak(Profile::DEV, &|| ()).unwrap(),
+        )
+    };
+    let (digests, sound) = run(None);
+    assert_eq!((sound.mismatches, sound.compared), (0, 6 * 2 * GRANULE));
+    for (race, glitch) in races {
+        let (small, soaked) = run(Some(glitch));
+        assert!(small == digests && soaked.mismatches > 0, "{race}");
+    }
+}
+
+#[test]
+fn a_layer_that_is_timed_leaves_the_headroom_too() {
+    let rig = Rig::new(path("sm_90", GpuPath::BlasInt8, None));
+    let (mut pipeline, shape) =
+        (rig.pipeline(None), LayerShape { inputs: 256, outputs: 256, shift: Some(2) });
+    let (operands, mut times) = (vec![1; 256 * 256], [3, 2].into_iter());
+    pipeline.repeat_layer(&operands, &operands, shape, &mut || times.next()).unwrap();
+    let steps = std::mem::take(&mut rig.state.borrow_mut().steps);
+    assert!(steps.len() == 5 && steps.iter().all(|step| matches!(step, Step::Matmul(_))));
+    rig.state.borrow_mut().total_memory = (2 << 30) + crate::gpu::headroom::SLACK;
+    let refusal = pipeline.repeat_layer(&operands, &operands, shape, &mut || None).unwrap_err();
+    assert!(refusal.to_string().contains("beyond the --headroom of 2GiB"), "{refusal}");
 }

@@ -56,7 +56,7 @@ impl Call<'_> {
 
     fn requantize(&self, memory: &mut Memory, sums: &[i32]) -> Result<()> {
         let (table, shift) = (memory.read(self.buffer("table"), 256)?, self.int("shift"));
-        require(shift < 32, "a shift is under 32")?;
+        require(shift + 8 <= self.0.kernel.sum_bits as usize, "a shift is within the bits kept")?;
         let bytes: Vec<u8> =
             sums.iter().map(|sum| table[usize::from((sum >> shift) as u8)]).collect();
         memory.write(self.buffer("out"), &bytes)
@@ -76,7 +76,8 @@ impl Call<'_> {
     }
 }
 
-pub(super) fn launch(memory: &mut Memory, launch: &Launch) -> Result<()> {
+/// A launch on a device whose FP8 is `fp8`.
+pub(super) fn launch(memory: &mut Memory, launch: &Launch, fp8: Option<Encoding>) -> Result<()> {
     let (call, kernel) = (Call(launch), launch.kernel);
     require(
         kernel.parameters().count() == launch.arguments.len(),
@@ -107,27 +108,41 @@ pub(super) fn launch(memory: &mut Memory, launch: &Launch) -> Result<()> {
         "inputs" => inputs(memory, &call),
         "digests" => digests(memory, &call),
         "requant" => call.requantize(memory, &call.sums(memory, call.items())?),
-        _ => layer(memory, &call),
+        _ => layer(memory, &call, fp8.filter(|_| kernel.fp8).unwrap_or(Encoding::Int8)),
     }
 }
 
-fn layer(memory: &mut Memory, call: &Call) -> Result<()> {
-    let ([rows, outputs, inputs], [m, n, k]) =
-        (["rows", "outputs", "inputs"].map(|name| call.int(name)), call.0.kernel.tile);
-    require(rows % m == 0 && outputs % n == 0 && inputs % k == 0, "tiles divide the layer")?;
-    let covered = call.0.kernel.resident_blocks().is_some()
-        || call.0.blocks as usize == rows / m * (outputs / n);
-    require(covered, "there is a block for each tile")?;
+/// The operand that each byte stands for.
+fn values(encoding: Encoding) -> [i8; 256] {
+    std::array::from_fn(|byte| encoding.decode(byte as u8) as i8)
+}
+
+fn layer(memory: &mut Memory, call: &Call, encoding: Encoding) -> Result<()> {
+    let (kernel, blocks) = (call.0.kernel, call.0.blocks as usize);
+    let ([rows, outputs, inputs], [m, n, _]) =
+        (["rows", "outputs", "inputs"].map(|name| call.int(name)), kernel.tile);
+    require(
+        rows % m == 0 && outputs % n == 0 && inputs % kernel.depth == 0,
+        "tiles divide the layer",
+    )?;
+    require(blocks.is_multiple_of(kernel.cluster), "clusters are whole")?;
+    require(
+        kernel.resident || blocks == rows / m * (outputs / n),
+        "there is a block for each tile",
+    )?;
+    let values = values(encoding);
     let operands = |name, count| {
-        Ok::<Vec<i8>, Error>(
-            memory
-                .read(call.buffer(name), count * inputs)?
-                .iter()
-                .map(|&byte| byte as i8)
-                .collect(),
-        )
+        let bytes = memory.read(call.buffer(name), count * inputs)?;
+        Ok::<Vec<i8>, Error>(bytes.iter().map(|&byte| values[usize::from(byte)]).collect())
     };
-    let sums = dots(&operands("x", rows)?, &operands("w", outputs)?, inputs);
+    let mut sums = dots(&operands("x", rows)?, &operands("w", outputs)?, inputs);
+    if kernel.permuted {
+        for sums in sums.as_chunks_mut::<64>().0 {
+            *sums = std::array::from_fn(|output| {
+                sums[output % 16 / 2 * 8 + output / 16 * 2 + output % 2]
+            });
+        }
+    }
     let result = if call.0.kernel.is_fused() { "out" } else { "sums" };
     require(
         ![call.buffer("x"), call.buffer("w")].contains(&call.buffer(result)),
@@ -221,7 +236,7 @@ pub(super) fn matmul(memory: &mut Memory, call: &Matmul, fp8: Option<Encoding>) 
     require([a, b, c].iter().all(|(rows, _, stride)| stride >= rows), "a stride spans a column")?;
 
     // Transposed, A's stored columns are the rows of op(A); B's are the columns of op(B).
-    let values: [i8; 256] = std::array::from_fn(|byte| call.encoding.decode(byte as u8) as i8);
+    let values = values(call.encoding);
     let columns = |address, (rows, columns, stride): (usize, usize, usize)| {
         let bytes = memory.read(address, (columns - 1) * stride + rows)?;
         Ok::<Vec<i8>, Error>(

@@ -16,7 +16,7 @@ fn launch_mutations(launch: &Launch) -> Vec<(String, Launch)> {
         all.push((format!("{}: {name}", launch.kernel.function), wrong));
     };
     // Resident blocks share out the tiles, so fewer of them is only slower.
-    let fewer = if launch.kernel.resident_blocks().is_some() { 0 } else { launch.blocks / 2 };
+    let fewer = if launch.kernel.resident { 0 } else { launch.blocks / 2 };
     add("too few blocks".into(), &|launch| launch.blocks = fewer);
     add("too many blocks".into(), &|launch| launch.blocks *= 8);
     add("an argument too few".into(), &|launch| {
@@ -90,7 +90,7 @@ fn any_wrong_argument_size_or_transposition_is_noticed() {
         assert_eq!(search(&mut rig.engine(), &job), due);
         let steps = std::mem::take(&mut rig.state.borrow_mut().steps);
         // The hidden layers are alike, so one of them stands for all.
-        let per_layer = if kind.1.gemm == Gemm::FusedInt8 { 1 } else { 2 };
+        let per_layer = if kind.1.gemm.is_fused() { 1 } else { 2 };
         let repeats = 1 + 2 * per_layer..1 + 4 * per_layer;
         let all: Vec<_> =
             (steps.iter().enumerate().filter(|(number, _)| !repeats.contains(number)))
@@ -123,7 +123,10 @@ fn a_buffer_that_is_one_byte_short_is_noticed() {
         let mut engine = rig.engine();
         search(&mut engine, &job).is_ok() && engine.digests(job.epoch, &CHALLENGE, &nonces).is_ok()
     };
-    for kind in [path("sm_90", Gemm::FusedInt8, None), path("gfx942", Gemm::LtFp8, None)] {
+    for kind in [
+        path("sm_90", GpuPath::FusedInt8, Some("128x256x128")),
+        path("gfx942", GpuPath::LtFp8, None),
+    ] {
         assert!(works(&Rig::new(kind.clone())));
         // Five layers, three constants, and the first lane's six buffers.
         for allocation in 0..14 {

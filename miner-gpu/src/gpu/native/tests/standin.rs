@@ -9,11 +9,13 @@ use std::{
 use super::{
     super::{
         Bundle,
-        device::{Address, Device, Step},
+        device::{Address, Argument, Device, Launch, Step},
     },
+    emulated::Emulator,
     models::{self, require},
 };
 use crate::{
+    engine::Progress,
     error::{Error, Result},
     gpu::{encoding::Encoding, pipeline::LANES},
 };
@@ -49,6 +51,20 @@ impl Memory {
     }
 }
 
+impl zpu_emulator::Memory for Memory {
+    fn bytes(&mut self, address: u64, length: usize) -> Option<&mut [u8]> {
+        let (start, bytes) = self.0.range_mut(..=address).next_back()?;
+        bytes.get_mut((address - start) as usize..)?.get_mut(..length)
+    }
+}
+
+/// Where a step runs.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub lane: usize,
+    pub in_graph: bool,
+}
+
 /// Sees a step, and memory before and after it.
 pub(super) type Witness = Box<dyn FnMut(&Step, &Memory, &Memory)>;
 
@@ -66,6 +82,11 @@ pub(super) struct State {
     pub mutation: Option<(usize, Step)>,
     /// The allocation with this number comes out a byte short.
     pub short_allocation: Option<u64>,
+    pub multiprocessors: u32,
+    /// Runs the kernels' PTX, in place of their models.
+    pub emulator: Option<Emulator>,
+    /// Says of each launch whether it goes wrong, so that its results' first byte is off.
+    pub glitch: Option<fn(&Launch, Place) -> bool>,
     pub witness: Option<Witness>,
 }
 
@@ -75,7 +96,7 @@ pub(super) struct StandIn {
     state: Rc<RefCell<State>>,
     bundle: &'static Bundle,
     library: Option<Encoding>,
-    queues: [Vec<Step>; LANES],
+    queues: [Vec<(Step, Place)>; LANES],
     graphs: [Vec<Step>; LANES],
     /// What has run outside a graph, and so may be recorded.
     warmed: HashSet<String>,
@@ -100,7 +121,7 @@ impl StandIn {
         }
     }
 
-    fn execute(&self, step: &Step) -> Result<()> {
+    fn execute(&self, step: &Step, place: Place) -> Result<()> {
         let state = &mut *self.state.borrow_mut();
         let before = state.witness.is_some().then(|| state.memory.clone());
         match step {
@@ -108,7 +129,16 @@ impl StandIn {
                 let is_ours =
                     self.bundle.kernels().iter().any(|kernel| std::ptr::eq(kernel, launch.kernel));
                 require(is_ours, "a kernel is built for this architecture")?;
-                models::launch(&mut state.memory, launch)?;
+                match &mut state.emulator {
+                    Some(emulator) => emulator.launch(&mut state.memory, launch)?,
+                    None => models::launch(&mut state.memory, launch, self.bundle.fp8())?,
+                }
+                if state.glitch.is_some_and(|glitch| glitch(launch, place))
+                    && let Argument::Buffer(out) = launch.arguments[3]
+                {
+                    let negated = state.memory.read(out, 1)?[0].wrapping_neg();
+                    state.memory.write(out, &[negated])?;
+                }
             }
             Step::Matmul(call) => {
                 require(self.library == Some(call.encoding), "the library is open")?;
@@ -124,10 +154,10 @@ impl StandIn {
 
 impl Device for StandIn {
     fn multiprocessors(&self) -> u32 {
-        3
+        self.state.borrow().multiprocessors
     }
 
-    fn open_library(&mut self, encoding: Encoding) -> Result<()> {
+    fn open_library(&mut self, encoding: Encoding, _: Progress) -> Result<()> {
         self.library = Some(encoding);
         Ok(())
     }
@@ -167,7 +197,8 @@ impl Device for StandIn {
         let mutation = state.mutation.take_if(|(number, _)| *number == state.steps.len());
         state.steps.push(step.clone());
         self.warmed.insert(identity(step));
-        self.queues[lane].push(mutation.map_or_else(|| step.clone(), |(_, wrong)| wrong));
+        let step = mutation.map_or_else(|| step.clone(), |(_, wrong)| wrong);
+        self.queues[lane].push((step, Place { lane, in_graph: false }));
         Ok(())
     }
 
@@ -184,7 +215,8 @@ impl Device for StandIn {
     fn replay(&mut self, lane: usize) -> Result<()> {
         require(!self.graphs[lane].is_empty(), "a graph was recorded")?;
         self.state.borrow_mut().replays += 1;
-        self.queues[lane].extend(self.graphs[lane].iter().cloned());
+        let place = Place { lane, in_graph: true };
+        self.queues[lane].extend(self.graphs[lane].iter().map(|step| (step.clone(), place)));
         Ok(())
     }
 
@@ -192,8 +224,8 @@ impl Device for StandIn {
         while !self.queues[lane].is_empty() {
             for turn in 0..LANES {
                 if !self.queues[turn].is_empty() {
-                    let step = self.queues[turn].remove(0);
-                    self.execute(&step)?;
+                    let (step, place) = self.queues[turn].remove(0);
+                    self.execute(&step, place)?;
                 }
             }
         }

@@ -1,0 +1,107 @@
+//! Work on one path of a GPU in a process of its own, since a hung or faulted driver takes its
+//! whole process with it.
+
+use std::time::Instant;
+
+use super::trial::{Effort, Trial};
+use crate::{
+    engine::Progress,
+    error::{Error, Result},
+    gpu::{Candidate, Gpu, Probe, Timing},
+    protocol::{Reply, Request, Status},
+    settings::MiningSettings,
+    worker::{
+        self, Orders,
+        link::{Link, hung, out_of_turn},
+    },
+};
+
+/// A worker on one path, and the last that it said of itself.
+struct Child<'a> {
+    gpu: &'a Gpu,
+    candidate: &'a Candidate,
+    args: MiningSettings,
+    status: Status,
+}
+
+impl<'a> Child<'a> {
+    fn new(gpu: &'a Gpu, candidate: &'a Candidate, args: &MiningSettings) -> Self {
+        let args = MiningSettings { gpu_samples: None, ..gpu.settings(args) };
+        Self { gpu, candidate, args, status: Status::note(format!("trying {candidate}")) }
+    }
+
+    /// Starts it, and passes its replies on until `on_reply` has what it wants.
+    fn ask<T>(
+        &mut self,
+        request: Request,
+        progress: Progress,
+        mut on_reply: impl FnMut(Reply) -> Result<Option<T>>,
+    ) -> Result<T> {
+        let (gpu, path) = (Some(self.gpu.clone()), Some(self.candidate.clone()));
+        let orders = Orders { gpu, path, ..Orders::default() };
+        let mut link = Link::own(&worker::own_program()?, &self.args, &orders)?;
+        link.send(request)?;
+        let (patience, mut heard) = (self.args.patience(), Instant::now());
+        loop {
+            // Repeating the last status tells our own pool that we are not the one who hangs.
+            progress(Status { path: None, ..self.status.clone() });
+            match link.receive(patience / 8)? {
+                None if heard.elapsed() < patience => continue,
+                None => return Err(hung(patience)),
+                Some(Reply::Status(status)) => self.status = status,
+                Some(reply) => {
+                    if let Some(answer) = on_reply(reply)? {
+                        return Ok(answer);
+                    }
+                }
+            }
+            heard = Instant::now();
+        }
+    }
+
+    /// An error, with what the worker was doing.
+    fn explain(&self, error: &Error) -> String {
+        format!("{error} (its last step: {})", self.status.message)
+    }
+}
+
+/// Runs a trial, and keeps what it had found if it hangs or crashes.
+pub(crate) fn trial(
+    gpu: &Gpu,
+    candidate: &Candidate,
+    args: &MiningSettings,
+    effort: Effort,
+    progress: Progress,
+) -> Trial {
+    let (mut child, mut so_far) = (Child::new(gpu, candidate, args), Trial::default());
+    let outcome = child.ask(Request::Trial(effort), progress, |reply| match reply {
+        Reply::Trial { results, finished } => {
+            so_far = *results;
+            Ok(finished.then_some(()))
+        }
+        other => Err(out_of_turn(&other)),
+    });
+    let Err(error) = outcome else { return so_far };
+    Trial {
+        error: Some(child.explain(&error)),
+        wants_memory: child.status.wants_memory,
+        hung: error == hung(child.args.patience()),
+        ..so_far
+    }
+}
+
+/// Times part of a path.
+pub(crate) fn probe(
+    gpu: &Gpu,
+    candidate: &Candidate,
+    args: &MiningSettings,
+    probe: Probe,
+    progress: Progress,
+) -> Result<Timing> {
+    let mut child = Child::new(gpu, candidate, args);
+    let outcome = child.ask(Request::Probe(probe), progress, |reply| match reply {
+        Reply::Timing(timing) => Ok(Some(timing)),
+        other => Err(out_of_turn(&other)),
+    });
+    outcome.map_err(|error| Error::Worker(child.explain(&error)))
+}

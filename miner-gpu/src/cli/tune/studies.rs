@@ -1,0 +1,155 @@
+//! What each study times, and what it concludes.
+
+use clap::ValueEnum;
+
+use super::Bench;
+use crate::{
+    cli::output::rate,
+    error::{Error, Result},
+    gpu::{Candidate, Operands, Timing, Workload},
+    settings::{GpuPath, MAX_BATCH},
+};
+
+/// Undoing the offset takes a sum of each row, and a subtraction for each result.
+const OFFSET_MUST_GAIN: f64 = 0.03;
+
+/// Strassen's sums before and after the products take about this much of a layer's time.
+const STRASSEN_MUST_GAIN: f64 = 0.08;
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(in crate::cli) enum Study {
+    /// One hidden layer on the vendor's library and on every shape
+    Layers,
+    /// The best shape on operands that switch fewer bits
+    Operands,
+    /// The best shape on the products of one level of Strassen
+    Strassen,
+    /// Whole attempts on the best two shapes, at two batch sizes, on one stream and two
+    Pipeline,
+}
+
+const USUAL_LAYER: Workload = Workload::Layer(Operands::Usual);
+
+impl Study {
+    /// Returns the verdict.
+    pub(super) fn run(self, bench: &mut Bench) -> Result<String> {
+        match self {
+            Self::Layers => layers(bench),
+            Self::Operands => operands(bench),
+            Self::Strassen => strassen(bench),
+            Self::Pipeline => pipeline(bench),
+        }
+    }
+}
+
+impl Bench<'_> {
+    /// The paths of this kind that have passed, the fastest first: never none.
+    fn shapes(&self, name: &str, wanted: impl Fn(GpuPath) -> bool) -> Result<Vec<Candidate>> {
+        let shapes: Vec<_> = self.passed.iter().filter(|path| wanted(path.gemm)).cloned().collect();
+        if shapes.is_empty() {
+            return Err(Error::Device(format!(
+                "{name} has not passed its checks: `zpu-miner calibrate`, with the same flags, \
+                 runs them or says why not"
+            )));
+        }
+        Ok(shapes)
+    }
+
+    fn best_int8(&self) -> Result<Candidate> {
+        Ok(self.shapes("fused-int8", |path| path == GpuPath::FusedInt8)?.swap_remove(0))
+    }
+
+    fn baseline(&self) -> Result<Candidate> {
+        Ok(self
+            .shapes("the baseline, blas-int8,", |path| path == GpuPath::BlasInt8)?
+            .swap_remove(0))
+    }
+
+    /// A run that the verdict cannot do without.
+    fn must_time(&mut self, path: &Candidate, workload: Workload) -> Result<Timing> {
+        self.time(path, workload, None)?
+            .ok_or_else(|| Error::Device(format!("{path} could not be timed")))
+    }
+}
+
+fn layers(bench: &mut Bench) -> Result<String> {
+    for shape in bench.shapes("a fused path", GpuPath::is_fused)? {
+        bench.time(&shape, USUAL_LAYER, None)?;
+    }
+    let timed = bench
+        .rows
+        .iter()
+        .filter_map(|row| Some((row.timing.as_ref()?.tops, row.duty, row.path.clone())));
+    let (tops, duty, path) = timed
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .ok_or_else(|| Error::Device("no shape could be timed".into()))?;
+    let ratio = tops / bench.must_time(&bench.baseline()?, USUAL_LAYER)?.tops;
+    Ok(format!("{path} does a layer at {ratio:.2}× the library's bare product{}", limit(duty)))
+}
+
+fn limit(duty: Option<f64>) -> &'static str {
+    match duty {
+        Some(..0.90) => "; its duty is under 90%, so the kernel is the limit",
+        Some(0.95..) => {
+            "; its duty is over 95%, so the clock is the limit, and power if that is low"
+        }
+        _ => "",
+    }
+}
+
+fn worth(gain: f64, needed: f64) -> String {
+    let verdict = if gain >= needed { "is worth building" } else { "is not worth building" };
+    format!("{:+.1}%, and must gain {:.0}%, so it {verdict}", 100.0 * gain, 100.0 * needed)
+}
+
+fn operands(bench: &mut Bench) -> Result<String> {
+    let best = bench.best_int8()?;
+    let mut tops =
+        |operands| Ok::<_, Error>(bench.must_time(&best, Workload::Layer(operands))?.tops);
+    let (before, offset, after) =
+        (tops(Operands::Usual)?, tops(Operands::Offset)?, tops(Operands::Usual)?);
+    // The card is still warming up, so the usual operands come before and after.
+    let gain = |tops: f64| 2.0 * tops / (before + after) - 1.0;
+    Ok(format!(
+        "zeros give {:+.1}%, which bounds what power costs; the offset gives {}",
+        100.0 * gain(tops(Operands::Zeros)?),
+        worth(gain(offset), OFFSET_MUST_GAIN)
+    ))
+}
+
+fn strassen(bench: &mut Bench) -> Result<String> {
+    let best = bench.best_int8()?;
+    let mut tops = |workload| Ok::<_, Error>(bench.must_time(&best, workload)?.tops);
+    let (before, products, after) =
+        (tops(USUAL_LAYER)?, tops(Workload::Strassen)?, tops(USUAL_LAYER)?);
+    // Seven products stand for eight.
+    let gain = 8.0 / 7.0 * 2.0 * products / (before + after) - 1.0;
+    Ok(format!("Strassen gives {}", worth(gain, STRASSEN_MUST_GAIN)))
+}
+
+fn pipeline(bench: &mut Bench) -> Result<String> {
+    let mut runs = Vec::new();
+    for shape in bench.shapes("a fused path", GpuPath::is_fused)?.into_iter().take(2) {
+        let mut batch = None;
+        for doubled in [false, true] {
+            let size = batch.filter(|_| doubled).map(|batch: usize| (2 * batch).min(MAX_BATCH));
+            for streams in [2, 1] {
+                let Some(timing) = bench.time(&shape, Workload::Pipeline { streams }, size)? else {
+                    continue;
+                };
+                batch.get_or_insert(timing.batch);
+                runs.push((timing, shape.clone(), streams));
+            }
+        }
+    }
+    let best = runs.into_iter().max_by(|a, b| a.0.rows_per_s.total_cmp(&b.0.rows_per_s));
+    let (best, shape, streams) =
+        best.ok_or_else(|| Error::Device("no shape could be timed".into()))?;
+    let baseline = bench.must_time(&bench.baseline()?, Workload::Pipeline { streams: 2 })?;
+    Ok(format!(
+        "{shape} makes {} attempts/s in batches of {} on {streams} of 2 streams: {:.2}× blas-int8",
+        rate(best.rows_per_s),
+        best.batch,
+        best.rows_per_s / baseline.rows_per_s
+    ))
+}

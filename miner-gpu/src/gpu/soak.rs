@@ -1,0 +1,107 @@
+//! The part of stress that runs a card as mining will.
+//!
+//! Selftest's few rows give each block one tile, on one stream, launched step by step. A race that
+//! needs a second tile, a second stream or a graph would pass that, and stop the device later.
+
+use std::{
+    ops::ControlFlow,
+    time::{Duration, Instant},
+};
+
+use zpu_pow::Profile;
+
+use super::{GpuEngine, pipeline::LANES};
+use crate::{
+    checks::stress::Stress,
+    engine::Engine,
+    error::Result,
+    protocol::{EpochId, Job, random_hash},
+};
+
+/// Each lane launches its first full batch step by step, records its second, and replays its third.
+const FULL_ROUNDS: usize = 3;
+
+/// A batch is checked at its full size unless that would take longer than this, which is ten
+/// times what mining lets a batch take.
+const LONGEST_BATCH: Duration = Duration::from_secs(1);
+
+impl GpuEngine {
+    /// Runs large batches on every lane with a target that every nonce meets, and compares each
+    /// digest with that of the same nonce in one of the smallest batches.
+    pub(super) fn soak(&mut self, profile: Profile, on_step: &dyn Fn()) -> Result<Stress> {
+        if self.pipeline.streams().is_none() {
+            return Ok(Stress::default());
+        }
+        let mut job = Job::for_trial(EpochId::new(profile, random_hash()), [0xff; 32]);
+        self.load(job.epoch)?;
+        let rows = self.affordable_batch(&job)?;
+        job.nonce_count.0 = (LANES * rows) as u64;
+        let mut stress = Stress::default();
+        for _ in 0..if rows == self.pipeline.capacity() { FULL_ROUNDS } else { 1 } {
+            stress = stress.and(self.compare(&job, rows, on_step)?);
+            job.nonce_start.0 += job.nonce_count.0;
+        }
+        Ok(stress)
+    }
+
+    /// Does something with batches of exactly this size.
+    fn with_batch<T>(&mut self, rows: usize, action: impl FnOnce(&mut Self) -> T) -> T {
+        let before = (self.batch, self.fixed);
+        (self.batch, self.fixed) = (rows, true);
+        let result = action(self);
+        (self.batch, self.fixed) = before;
+        result
+    }
+
+    fn affordable_batch(&mut self, job: &Job) -> Result<usize> {
+        let (granule, capacity) = (self.pipeline.granule(), self.pipeline.capacity());
+        if self.fixed {
+            return Ok(capacity);
+        }
+        let nonces: Vec<u64> = (0..granule as u64).collect();
+        let mut time_granule = || {
+            let began = Instant::now();
+            self.digests(job.epoch, &job.challenge.0, &nonces).map(|_| began.elapsed())
+        };
+        // The first may have to load kernels.
+        let time = time_granule()?.min(time_granule()?);
+        let granules = LONGEST_BATCH.div_duration_f64(time) as usize;
+        Ok(granules.saturating_mul(granule).clamp(granule, capacity))
+    }
+
+    fn compare(&mut self, job: &Job, rows: usize, on_step: &dyn Fn()) -> Result<Stress> {
+        let (first, count) = (job.nonce_start.0, job.nonce_count.0);
+        let mut found = vec![None; count as usize];
+        self.with_batch(rows, |engine| {
+            engine.search(job, &mut |_, winners| {
+                on_step();
+                for winner in winners {
+                    found[(winner.nonce - first) as usize] = Some(winner.digest);
+                }
+                ControlFlow::Continue(())
+            })
+        })?;
+
+        let (nonces, granule) =
+            ((first..first + count).collect::<Vec<_>>(), self.pipeline.granule());
+        let mut due = Vec::new();
+        for nonces in nonces.chunks(rows) {
+            let small = |engine: &mut Self| engine.digests(job.epoch, &job.challenge.0, nonces);
+            due.extend(self.with_batch(granule, small)?);
+            on_step();
+        }
+        let wrong: Vec<_> =
+            (0..due.len()).filter(|&index| found[index] != Some(due[index])).collect();
+        let describe = |index: &usize| {
+            let (row, stream) = (index % rows, index / rows);
+            format!(
+                "the digest of row {row} of {rows} on stream {stream} is not what a batch of {granule} gives"
+            )
+        };
+        Ok(Stress {
+            mismatches: wrong.len(),
+            compared: due.len(),
+            first_mismatch: wrong.first().map(describe),
+        })
+    }
+}

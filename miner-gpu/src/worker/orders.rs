@@ -1,0 +1,34 @@
+//! What one of our own workers is told beyond the user's flags.
+//!
+//! It goes in a variable and not in flags, because a worker is a run of whatever program holds the
+//! pool, and that program's flags may be older than this library's.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    error::{Error, Result},
+    gpu::{Api, Candidate, Gpu},
+};
+
+pub(super) const VARIABLE: &str = "ZPU_WORKER_ORDERS";
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Orders {
+    /// The card to use. A number would name its neighbour once a card before it had gone.
+    pub gpu: Option<Gpu>,
+    /// The one path to use.
+    pub path: Option<Candidate>,
+    /// Paths that have failed while mining, to be used only as a last resort.
+    pub avoid: Vec<Candidate>,
+    /// Interfaces that a search for GPUs leaves out, as they hung or crashed in the last one.
+    pub skip: Vec<Api>,
+}
+
+impl Orders {
+    /// Those of this process.
+    pub(super) fn received() -> Result<Self> {
+        let Ok(text) = std::env::var(VARIABLE) else { return Ok(Self::default()) };
+        serde_json::from_str(&text).map_err(Error::system(format_args!("read {VARIABLE}")))
+    }
+}
