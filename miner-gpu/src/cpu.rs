@@ -5,10 +5,8 @@ use std::time::{Duration, Instant};
 use zpu_pow::{Attempt, Epoch, Profile};
 
 use crate::{
-    ahead::CpuEpochs,
-    engine::{Engine, OnBatch, Winner, own_info},
+    engine::{Engine, EpochId, Info, Job, OnBatch, Winner, ahead::CpuEpochs, own_info},
     error::{Error, Result},
-    protocol::{EpochId, Info, Job},
     settings::MiningSettings,
 };
 

@@ -27,21 +27,30 @@
 //! assert_eq!(solutions.recv_timeout(Duration::from_secs(60))?.work_id, 7);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! The modules are floors, and each uses only those below it:
+//!
+//! ```text
+//! cli                commands and their output
+//! pool               supervises workers, paces their jobs, confirms winners
+//! qualify            trials, fingerprints, and the choice of devices and paths
+//! worker, checks     the line protocol's two ends; selftest, bench and trial of an engine
+//! cpu, gpu           engines, and finding their devices
+//! engine, settings   the Engine trait, jobs, and the flags
+//! ```
 
-mod ahead;
 mod checks;
 mod cli;
 mod cpu;
 mod engine;
 mod error;
 mod gpu;
+mod line;
 mod pool;
-mod protocol;
+mod qualify;
 mod released;
-mod select;
 mod settings;
 mod size;
-mod sizer;
 mod worker;
 
 #[doc(hidden)]
@@ -50,7 +59,7 @@ pub use error::Error;
 pub use pool::{
     DeviceState, DeviceStatus, Fate, FoundBlock, Pool, PoolStatus, Solution, Verdict, Work,
 };
+pub use qualify::serve::{run_pool_worker, run_worker};
 pub use released::{Gemm, MiningArgs};
 pub use settings::{Backend, GpuPath, MiningSettings};
 pub use size::ByteSize;
-pub use worker::{run_pool_worker, run_worker};

@@ -9,10 +9,8 @@ use serde::{Deserialize, Serialize};
 use zpu_pow::{Attempt, Profile};
 
 use crate::{
-    engine::{Engine, Winner},
+    engine::{Engine, EpochId, Job, Winner, random_hash, sizer::Sizer},
     error::{Error, Result},
-    protocol::{EpochId, Job, random_hash},
-    sizer::Sizer,
 };
 
 /// Winners that each job's target is set to let through, as samples of the timed work.

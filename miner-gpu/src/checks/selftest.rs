@@ -6,7 +6,10 @@ use zpu_pow::{
     vectors::{self, Vectors},
 };
 
-use crate::{engine::Engine, error::Result, protocol::EpochId};
+use crate::{
+    engine::{Engine, EpochId},
+    error::Result,
+};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Selftest {

@@ -8,12 +8,10 @@ use zpu_pow::{Profile, vectors::Vectors};
 use super::{
     bench::{self, Bench, Jobs},
     selftest::{self, Selftest},
-    stress::Stress,
 };
 use crate::{
-    engine::{Engine, Progress, Stage},
+    engine::{Engine, EpochId, Progress, Stage, Status, random_hash, stress::Stress},
     error::{Error, Result},
-    protocol::{EpochId, Status, random_hash},
 };
 
 /// How long to measure for.

@@ -8,11 +8,13 @@ use zpu_pow::{Profile, vectors::Vectors};
 
 use super::output::{Outcome, rate};
 use crate::{
-    checks::{bench, selftest, stress::Stress},
-    engine::Engine,
+    checks::{bench, selftest},
+    engine::{Engine, stress::Stress},
     error::{Error, Result},
-    gpu::choose::Purpose,
-    select::{self, Unit},
+    qualify::{
+        choose::Purpose,
+        select::{self, Unit},
+    },
     settings::MiningSettings,
 };
 

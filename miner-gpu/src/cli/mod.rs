@@ -13,8 +13,8 @@ use zpu_pow::Profile;
 
 use crate::{
     error::{Error, Result},
+    qualify::serve,
     settings::MiningSettings,
-    worker,
 };
 
 /// A mining worker for ZPU, and the tools that check and time a device
@@ -123,8 +123,8 @@ fn run(Cli { command: chosen, json, log_level, mining: args }: Cli) -> Result<()
     }
     args.validate()?;
     let outcome = match chosen {
-        Command::Serve => return worker::serve(&args),
-        Command::Worker => return worker::run_pool_worker(&args),
+        Command::Serve => return serve::serve(&args),
+        Command::Worker => return serve::run_pool_worker(&args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut command(), "zpu-miner", &mut script);

@@ -11,17 +11,15 @@ use super::{
     output::{Outcome, rate},
 };
 use crate::{
-    checks::{
-        child,
-        trial::{Effort, Trial},
-    },
+    checks::trial::{Effort, Trial},
     error::{Error, Result},
-    gpu::{
+    line,
+    qualify::{
+        child,
         choose::{self, Purpose},
         fingerprint::{self, Fingerprint},
+        select::{self, Unit},
     },
-    protocol,
-    select::{self, Unit},
     settings::{GpuPath, MiningSettings},
 };
 
@@ -170,6 +168,6 @@ pub(super) fn bringup(args: &MiningSettings, out: &Path) -> Result<Outcome> {
     let action = format!("write {}", out.display());
     let file = Mutex::new(File::create(out).map_err(Error::system(&action))?);
     try_all(args, Effort::BRINGUP, |row| {
-        protocol::write(&mut *file.lock(), row).map_err(Error::system(&action))
+        line::write(&mut *file.lock(), row).map_err(Error::system(&action))
     })
 }

@@ -12,11 +12,12 @@ use super::{
     pipeline::{Batch, LANES, Nonces, Pipeline, RECORD_BYTES, round_down},
 };
 use crate::{
-    ahead::Ahead,
-    checks::stress::{self, Stress},
-    engine::{Engine, OnBatch, Stage, Winner},
+    engine::{
+        Engine, EpochId, Info, Job, OnBatch, Sensors, Stage, Winner,
+        ahead::Ahead,
+        stress::{self, Stress},
+    },
     error::{Error, Result},
-    protocol::{EpochId, Info, Job, Sensors},
 };
 
 /// With both lanes busy, a cancellation waits for two batches, and must take under 250 ms. A batch

@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use super::pipeline::round_down;
 use crate::{
-    engine::Progress,
+    engine::{Progress, Status},
     error::{Error, Result},
-    protocol::Status,
     size::ByteSize,
 };
 

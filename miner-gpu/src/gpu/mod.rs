@@ -1,9 +1,7 @@
 //! GPUs: finding them, the paths that each has, and opening one.
 
-pub(crate) mod choose;
 mod encoding;
 mod engine;
-pub(crate) mod fingerprint;
 mod headroom;
 mod monitor;
 mod native;
@@ -13,8 +11,6 @@ mod probe;
 mod sensors;
 mod soak;
 mod survey;
-
-use std::fmt;
 
 pub(crate) use engine::GpuEngine;
 pub(crate) use monitor::open_samples;
@@ -29,38 +25,12 @@ use serde::{Deserialize, Serialize};
 pub(crate) use survey::Survey;
 
 use crate::{
-    engine::{Progress, own_info},
+    engine::{Api, Candidate, Progress, Status, own_info},
     error::{Error, Result},
-    protocol::Status,
     settings::{GpuPath, MiningSettings},
 };
 
-/// The interface through which a GPU was found.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Api {
-    Cuda,
-    Hip,
-    Wgpu,
-}
-
 impl Api {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Cuda => "cuda",
-            Self::Hip => "hip",
-            Self::Wgpu => "wgpu",
-        }
-    }
-
-    pub(crate) fn title(self) -> &'static str {
-        match self {
-            Self::Cuda => "CUDA",
-            Self::Hip => "HIP",
-            Self::Wgpu => "wgpu",
-        }
-    }
-
     /// Starts the driver. Gives each device that it counts, described if it answers.
     fn list(self) -> Result<Vec<Result<Gpu>>> {
         match self {
@@ -92,24 +62,8 @@ pub(crate) struct Gpu {
     pub adapter: Option<usize>,
 }
 
-/// A path, with a tile shape if it has several.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Candidate {
-    pub gemm: GpuPath,
-    pub tile: Option<String>,
-}
-
-impl fmt::Display for Candidate {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.tile {
-            Some(tile) => f.pad(&format!("{} {tile}", self.gemm)),
-            None => self.gemm.fmt(f),
-        }
-    }
-}
-
 impl Gpu {
-    fn new(api: Api, ordinal: usize) -> Self {
+    pub(crate) fn new(api: Api, ordinal: usize) -> Self {
         Self {
             index: 0,
             name: String::new(),
@@ -159,6 +113,11 @@ impl Gpu {
     /// The settings of its worker.
     pub(crate) fn settings(&self, args: &MiningSettings) -> MiningSettings {
         args.for_gpu(self.index, self.software)
+    }
+
+    /// The kernels that are built for it, as they are embedded.
+    pub(crate) fn packed_kernels(&self) -> Option<&'static [u8]> {
+        Bundle::for_arch(&self.arch).map(|bundle| bundle.packed)
     }
 
     /// Every path that it may have, the likeliest to be best first.

@@ -18,9 +18,9 @@ use super::{
     sensors::{self, Reader, Reading},
 };
 use crate::{
-    engine::Progress,
+    engine::{Decimal, Label, Progress, Sensors, Status},
     error::{Error, Result, spawn},
-    protocol::{self, Label, Sensors, Status},
+    line,
 };
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -47,7 +47,7 @@ struct Sample<'a> {
     attempts_per_s: f64,
     joules_per_attempt: Option<f64>,
     height: Option<u64>,
-    work_id: Option<protocol::Decimal>,
+    work_id: Option<Decimal>,
     sample_s: f64,
 }
 
@@ -128,7 +128,7 @@ impl Monitor {
                     sample_s: cost.as_secs_f64(),
                 };
                 // One write a line, so that the workers of several cards can share the file.
-                if let Err(error) = protocol::write(output, &sample) {
+                if let Err(error) = line::write(output, &sample) {
                     tracing::warn!("no more GPU samples are written: {error}");
                     file = None;
                 }
@@ -170,7 +170,6 @@ pub(crate) fn open_samples(path: &Path) -> Result<File> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::protocol::Decimal;
 
     #[test]
     fn a_sample_joins_readings_with_the_work_done_since_the_last() {

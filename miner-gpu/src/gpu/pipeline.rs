@@ -4,8 +4,7 @@ use zpu_pow::{LayerShape, Profile};
 
 use super::encoding::Encoding;
 use crate::{
-    checks::stress::Stored,
-    engine::Stage,
+    engine::{Stage, stress::Stored},
     error::{Error, Result},
 };
 

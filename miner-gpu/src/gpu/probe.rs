@@ -11,9 +11,8 @@ use zpu_pow::{LayerShape, Profile, operand};
 
 use super::{GpuEngine, monitor::Monitor, pipeline::LANES, sensors::Reading};
 use crate::{
-    engine::{Engine, Progress},
+    engine::{Engine, EpochId, Job, Progress, Status, random_hash},
     error::{Error, Result},
-    protocol::{EpochId, Job, Status, random_hash},
 };
 
 /// Launches go in bursts that last at least this long, so that the wait after each hardly counts.

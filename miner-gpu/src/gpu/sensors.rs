@@ -9,7 +9,8 @@ use nvml_wrapper::{
 };
 use serde::Serialize;
 
-use super::{Api, Gpu, native::driver_files};
+use super::{Gpu, native::driver_files};
+use crate::engine::Api;
 
 /// Whatever the card does not report is `None`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]

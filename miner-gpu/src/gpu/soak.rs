@@ -12,10 +12,8 @@ use zpu_pow::Profile;
 
 use super::{GpuEngine, pipeline::LANES};
 use crate::{
-    checks::stress::Stress,
-    engine::Engine,
+    engine::{Engine, EpochId, Job, random_hash, stress::Stress},
     error::Result,
-    protocol::{EpochId, Job, random_hash},
 };
 
 /// Each lane launches its first full batch step by step, records its second, and replays its third.

@@ -2,11 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Api, Gpu, native::BUNDLES};
+use super::{Gpu, native::BUNDLES};
 use crate::{
-    engine::Progress,
+    engine::{Api, Progress, Status},
     error::{Error, Result},
-    protocol::Status,
     settings::MiningSettings,
 };
 

@@ -20,8 +20,8 @@ pub use work::{Solution, Verdict, Work};
 use crate::{
     error::{Error, Result, spawn},
     gpu::open_samples,
+    qualify::select::{self, Unit},
     released::MiningArgs,
-    select::{self, Unit},
     settings::MiningSettings,
     worker::{link::Link, own_program, wait_for},
 };

@@ -2,10 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::{
-    protocol::{self, Info},
-    sizer::Sizer,
-};
+use crate::engine::{CANCEL, Info, sizer::Sizer};
 
 /// No fixed time makes a job longer than this.
 const LONGEST_JOB: Duration = Duration::from_secs(60);
@@ -40,7 +37,7 @@ impl Pace {
             profile,
             wanted,
             sizer: Sizer::new(wanted, LONGEST_JOB, worker.batch),
-            can_cancel: worker.offers(protocol::CANCEL),
+            can_cancel: worker.offers(CANCEL),
             seconds: 0.0,
             tips: 0.0,
             last_spot_check: None,
@@ -129,7 +126,7 @@ mod tests {
     #[test]
     fn jobs_are_shorter_where_they_cannot_be_cancelled_and_tips_come_often() {
         assert_eq!(settled(pace(&[]), f64::INFINITY).round(), 15.0);
-        assert_eq!(settled(pace(&[protocol::CANCEL]), 10.0).round(), 15.0);
+        assert_eq!(settled(pace(&[CANCEL]), 10.0).round(), 15.0);
         assert!((3.3..3.7).contains(&settled(pace(&[]), 10.0)));
     }
 

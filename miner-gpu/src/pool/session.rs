@@ -12,15 +12,17 @@ use super::{
     verify::{Claim, Verifier},
 };
 use crate::{
-    engine::Winner,
-    error::{Error, Result},
-    gpu::Candidate,
-    protocol::{
-        self, Decimal, Done, EpochId, Hex, Info, Job, Label, Reply, Request, Status, excerpt,
+    engine::{
+        CANCEL, Candidate, Decimal, EpochId, Hex, Info, Job, LABEL, Label, PREPARE, Status, Winner,
     },
-    select::Unit,
+    error::{Error, Result},
+    line::excerpt,
+    qualify::select::Unit,
     settings::MiningSettings,
-    worker::link::{Link, accept_info, hung, out_of_turn},
+    worker::{
+        link::{Link, accept_info, hung, out_of_turn},
+        protocol::{Done, Reply, Request},
+    },
 };
 
 /// How long to sleep when nothing is due. Every change of work wakes the session anyway.
@@ -139,7 +141,7 @@ impl<'a> Session<'a> {
         }
         // A second job waits in the worker's pipe so that it never idles, but only if it can be
         // taken back.
-        let depth: usize = if self.offers(protocol::CANCEL) { 2 } else { 1 };
+        let depth: usize = if self.offers(CANCEL) { 2 } else { 1 };
         let jobs = self
             .pending
             .iter()
@@ -150,7 +152,7 @@ impl<'a> Session<'a> {
             self.start_job(&assignment)?;
         }
         let next = assignment.work.next_epoch().filter(|next| Some(*next) != self.prepared);
-        if let Some(next) = next.filter(|_| self.offers(protocol::PREPARE)) {
+        if let Some(next) = next.filter(|_| self.offers(PREPARE)) {
             self.prepared = Some(next);
             self.link.send(Request::Prepare(next))?;
         }
@@ -158,7 +160,7 @@ impl<'a> Session<'a> {
     }
 
     fn cancel_all_but(&mut self, tip: Option<u64>) -> Result<()> {
-        if !self.offers(protocol::CANCEL) {
+        if !self.offers(CANCEL) {
             return Ok(());
         }
         let mut any = false;
@@ -192,7 +194,7 @@ impl<'a> Session<'a> {
             nonce_start: Decimal(first),
             nonce_count: Decimal(count),
             stop_on_found: true,
-            label: self.offers(protocol::LABEL).then_some(label),
+            label: self.offers(LABEL).then_some(label),
         };
         let pending = Pending::Job {
             assignment: assignment.clone(),

@@ -12,9 +12,9 @@ use super::{
     verify::Verifier,
 };
 use crate::{
+    engine::Candidate,
     error::Result,
-    gpu::Candidate,
-    select::Unit,
+    qualify::select::Unit,
     settings::{GpuPath, MiningSettings},
     worker::{Orders, link::Link},
 };

@@ -19,8 +19,7 @@ use super::{
     board::{Assignment, Board, HOLD},
 };
 use crate::{
-    ahead::CpuEpochs,
-    engine::Winner,
+    engine::{Winner, ahead::CpuEpochs},
     error::{Result, spawn},
 };
 

@@ -2,7 +2,7 @@
 
 use zpu_pow::Profile;
 
-use crate::protocol::EpochId;
+use crate::engine::EpochId;
 
 /// A header to mine.
 #[derive(Debug, Clone, PartialEq, Eq)]

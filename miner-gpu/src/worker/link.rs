@@ -14,10 +14,12 @@ use super::{
 };
 use crate::{
     cpu::{CpuEngine, Priority},
+    engine::{Api, Info, VERSION},
     error::{Error, Result, spawn},
-    gpu::{Api, Survey},
-    protocol::{self, Info, Reply, Request, excerpt},
+    gpu::Survey,
+    line::excerpt,
     settings::MiningSettings,
+    worker::protocol::{Reply, Request},
 };
 
 /// Replies that may wait. Beyond that a worker blocks on its output.
@@ -186,11 +188,10 @@ pub(crate) fn out_of_turn(reply: &Reply) -> Error {
 /// The reply to `info`, if it is of a protocol that we speak.
 pub(crate) fn accept_info(reply: Reply) -> Result<Info> {
     match reply {
-        Reply::Info(info) if info.protocol == protocol::VERSION => Ok(info),
+        Reply::Info(info) if info.protocol == VERSION => Ok(info),
         Reply::Info(info) => Err(Error::Worker(format!(
             "the worker speaks protocol {}, and this program speaks {}",
-            info.protocol,
-            protocol::VERSION
+            info.protocol, VERSION
         ))),
         other => Err(out_of_turn(&other)),
     }

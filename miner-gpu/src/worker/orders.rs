@@ -6,8 +6,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    engine::{Api, Candidate},
     error::{Error, Result},
-    gpu::{Api, Candidate, Gpu},
+    gpu::Gpu,
 };
 
 pub(super) const VARIABLE: &str = "ZPU_WORKER_ORDERS";
@@ -27,7 +28,7 @@ pub(crate) struct Orders {
 
 impl Orders {
     /// Those of this process.
-    pub(super) fn received() -> Result<Self> {
+    pub(crate) fn received() -> Result<Self> {
         let Ok(text) = std::env::var(VARIABLE) else { return Ok(Self::default()) };
         serde_json::from_str(&text).map_err(Error::system(format_args!("read {VARIABLE}")))
     }

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::link::{Link, accept_info, out_of_turn};
 use crate::{
-    engine::{Engine, OnBatch, Winner},
+    engine::{Decimal, Engine, EpochId, Hex, Info, Job, OnBatch, PREPARE, Winner},
     error::{Error, Result},
-    protocol::{self, Decimal, EpochId, Hex, Info, Job, Reply, Request},
+    worker::protocol::{Reply, Request},
 };
 
 pub(crate) struct OutsideEngine {
@@ -30,7 +30,7 @@ impl Engine for OutsideEngine {
     }
 
     fn prepare(&mut self, epoch: EpochId) {
-        if self.info.offers(protocol::PREPARE) {
+        if self.info.offers(PREPARE) {
             // A worker that has stopped reading fails the next call too.
             let _ = self.link.send(Request::Prepare(epoch));
         }

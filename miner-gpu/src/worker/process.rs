@@ -21,8 +21,9 @@ use super::{
 };
 use crate::{
     error::{Error, Result, spawn},
-    protocol::{self, Request, excerpt},
+    line::{self, excerpt},
     settings::MiningSettings,
+    worker::protocol::Request,
 };
 
 /// Requests that may wait behind a full pipe.
@@ -78,11 +79,11 @@ impl Process {
 
         spawn("worker-stdin", move || {
             // A closed pipe shows up as the end of stdout, or as a hang.
-            let _ = queue.iter().try_for_each(|request| protocol::write(&mut stdin, &request));
+            let _ = queue.iter().try_for_each(|request| line::write(&mut stdin, &request));
         })?;
         spawn("worker-stdout", move || {
             let mut stdout = BufReader::new(stdout);
-            let _ = std::iter::from_fn(|| protocol::read(&mut stdout))
+            let _ = std::iter::from_fn(|| line::read(&mut stdout))
                 .map(|line| line.map_or_else(Event::Rubbish, Event::Reply))
                 .chain([Event::Closed])
                 .try_for_each(|event| events.send(event).ok());

@@ -13,9 +13,9 @@ use std::{
 };
 
 use crate::{
-    engine::Engine,
+    engine::{Decimal, Engine, EpochId, Hex, Job},
     error::{Error, Result},
-    protocol::{Decimal, Done, EpochId, Hex, Job, Reply, Request},
+    worker::protocol::{Done, Reply, Request},
 };
 
 /// Requests that may wait. A pool has at most five outstanding.

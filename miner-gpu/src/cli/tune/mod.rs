@@ -14,14 +14,15 @@ use super::{
     output::{Outcome, rate},
 };
 use crate::{
-    checks::child,
+    engine::Candidate,
     error::{Error, Result},
-    gpu::{
-        Candidate, Gpu, Probe, Timing, Workload,
+    gpu::{Gpu, Probe, Timing, Workload},
+    line,
+    qualify::{
+        child,
         fingerprint::{self, Fingerprint},
+        select::{self, Unit},
     },
-    protocol,
-    select::{self, Unit},
     settings::MiningSettings,
 };
 
@@ -137,7 +138,7 @@ pub(super) fn run(
     let file = out.map(create).transpose()?;
     let on_row = |row: &Row| match &file {
         Some((file, out)) => {
-            protocol::write(&mut *file.lock(), row).map_err(Error::system(action(out)))
+            line::write(&mut *file.lock(), row).map_err(Error::system(action(out)))
         }
         None => Ok(()),
     };

@@ -5,8 +5,9 @@ use clap::ValueEnum;
 use super::Bench;
 use crate::{
     cli::output::rate,
+    engine::Candidate,
     error::{Error, Result},
-    gpu::{Candidate, Operands, Timing, Workload},
+    gpu::{Operands, Timing, Workload},
     settings::{GpuPath, MAX_BATCH},
 };
 
@@ -97,34 +98,47 @@ fn limit(duty: Option<f64>) -> &'static str {
     }
 }
 
-fn worth(gain: f64, needed: f64) -> String {
-    let verdict = if gain >= needed { "is worth building" } else { "is not worth building" };
-    format!("{:+.1}%, and must gain {:.0}%, so it {verdict}", 100.0 * gain, 100.0 * needed)
+/// The usual layer's TOPS before and after another run, as the card may still be warming up.
+struct Usual([f64; 2]);
+
+impl Usual {
+    fn gain(&self, tops: f64) -> f64 {
+        2.0 * tops / (self.0[0] + self.0[1]) - 1.0
+    }
+
+    /// Whether a run gained what it must, by more than the usual layer differs from itself.
+    fn judge(&self, tops: f64, needed: f64) -> String {
+        let verdict = match self.0.map(|usual| tops / usual - 1.0 >= needed) {
+            [true, true] => "so it is worth building",
+            [false, false] => "so it is not worth building",
+            _ => "and the usual layer varied too much to tell: try more --seconds",
+        };
+        format!("{:+.1}%, and must gain {:.0}%, {verdict}", 100.0 * self.gain(tops), 100.0 * needed)
+    }
+}
+
+/// Times a workload on the best int8 shape, between two runs of the usual layer.
+fn beside_usual(bench: &mut Bench, workload: Workload) -> Result<(Usual, f64)> {
+    let best = bench.best_int8()?;
+    let mut tops = |workload| Ok::<_, Error>(bench.must_time(&best, workload)?.tops);
+    let (before, tried, after) = (tops(USUAL_LAYER)?, tops(workload)?, tops(USUAL_LAYER)?);
+    Ok((Usual([before, after]), tried))
 }
 
 fn operands(bench: &mut Bench) -> Result<String> {
-    let best = bench.best_int8()?;
-    let mut tops =
-        |operands| Ok::<_, Error>(bench.must_time(&best, Workload::Layer(operands))?.tops);
-    let (before, offset, after) =
-        (tops(Operands::Usual)?, tops(Operands::Offset)?, tops(Operands::Usual)?);
-    // The card is still warming up, so the usual operands come before and after.
-    let gain = |tops: f64| 2.0 * tops / (before + after) - 1.0;
+    let (usual, offset) = beside_usual(bench, Workload::Layer(Operands::Offset))?;
+    let zeros = bench.must_time(&bench.best_int8()?, Workload::Layer(Operands::Zeros))?.tops;
     Ok(format!(
         "zeros give {:+.1}%, which bounds what power costs; the offset gives {}",
-        100.0 * gain(tops(Operands::Zeros)?),
-        worth(gain(offset), OFFSET_MUST_GAIN)
+        100.0 * usual.gain(zeros),
+        usual.judge(offset, OFFSET_MUST_GAIN)
     ))
 }
 
 fn strassen(bench: &mut Bench) -> Result<String> {
-    let best = bench.best_int8()?;
-    let mut tops = |workload| Ok::<_, Error>(bench.must_time(&best, workload)?.tops);
-    let (before, products, after) =
-        (tops(USUAL_LAYER)?, tops(Workload::Strassen)?, tops(USUAL_LAYER)?);
+    let (usual, products) = beside_usual(bench, Workload::Strassen)?;
     // Seven products stand for eight.
-    let gain = 8.0 / 7.0 * 2.0 * products / (before + after) - 1.0;
-    Ok(format!("Strassen gives {}", worth(gain, STRASSEN_MUST_GAIN)))
+    Ok(format!("Strassen gives {}", usual.judge(products * 8.0 / 7.0, STRASSEN_MUST_GAIN)))
 }
 
 fn pipeline(bench: &mut Bench) -> Result<String> {
@@ -152,4 +166,19 @@ fn pipeline(bench: &mut Bench) -> Result<String> {
         best.batch,
         best.rows_per_s / baseline.rows_per_s
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_gain_counts_only_if_it_holds_against_both_usual_runs() {
+        let judge = |tops| Usual([100.0, 104.0]).judge(tops, 0.03);
+        assert!(
+            judge(108.0).starts_with("+5.9%") && judge(108.0).ends_with("it is worth building")
+        );
+        assert!(judge(105.0).contains("varied too much"));
+        assert!(judge(102.0).ends_with("not worth building"));
+    }
 }

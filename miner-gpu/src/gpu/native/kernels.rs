@@ -5,10 +5,7 @@ use std::{borrow::Cow, sync::OnceLock};
 use serde::Deserialize;
 use zpu_pow::LayerShape;
 
-use crate::{
-    gpu::{Candidate, encoding::Encoding},
-    settings::GpuPath,
-};
+use crate::{engine::Candidate, gpu::encoding::Encoding, settings::GpuPath};
 
 /// One compilation of a function, and how to launch it.
 #[derive(Deserialize)]

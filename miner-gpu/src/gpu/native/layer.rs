@@ -4,7 +4,7 @@ use zpu_pow::LayerShape;
 
 use super::{NativePipeline, plan::Layer};
 use crate::{
-    checks::stress::Stored,
+    engine::stress::Stored,
     error::{Error, Result},
     gpu::{headroom, pipeline::Repeats},
 };

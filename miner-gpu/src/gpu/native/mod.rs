@@ -20,7 +20,6 @@ use plan::{LaneBuffers, Plan, SharedBuffers};
 use zpu_pow::{LayerShape, Profile};
 
 use super::{
-    Candidate,
     encoding::Encoding,
     headroom::{self, Appetite},
     pipeline::{
@@ -29,8 +28,7 @@ use super::{
     },
 };
 use crate::{
-    checks::stress::Stored,
-    engine::{Progress, Stage},
+    engine::{Candidate, Progress, Stage, stress::Stored},
     error::Result,
     settings::{MAX_BATCH, MiningSettings},
     size::ByteSize,

@@ -10,8 +10,9 @@ use super::{
     kernels::{Bundle, Kernel},
 };
 use crate::{
+    engine::Candidate,
     error::{Error, Result},
-    gpu::{Candidate, encoding::Encoding},
+    gpu::encoding::Encoding,
     settings::GpuPath,
 };
 

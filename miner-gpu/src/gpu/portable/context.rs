@@ -6,9 +6,10 @@ use parking_lot::Mutex;
 use wgpu::{Backends, Buffer, BufferUsages, ComputePipeline};
 
 use crate::{
+    engine::Api,
     error::{Error, Result},
-    gpu::{Api, Gpu},
-    protocol::excerpt,
+    gpu::Gpu,
+    line::excerpt,
 };
 
 /// Every adapter of the platform's own graphics API, so that no card is listed twice.

@@ -18,7 +18,10 @@ use super::{
         records_length,
     },
 };
-use crate::{checks::stress::Stored, engine::Stage, error::Result};
+use crate::{
+    engine::{Stage, stress::Stored},
+    error::Result,
+};
 
 const LAYER: &str = include_str!("layer.wgsl");
 const ATTEMPT: &str = concat!(include_str!("primitives.wgsl"), include_str!("attempt.wgsl"));

@@ -21,10 +21,9 @@ use super::{
     text,
 };
 use crate::{
-    engine::Progress,
+    engine::{Api, Progress, Status},
     error::{Error, Result},
-    gpu::{Api, Gpu, encoding::Encoding, pipeline::LANES},
-    protocol::Status,
+    gpu::{Gpu, encoding::Encoding, pipeline::LANES},
 };
 
 /// Above this, a kernel's shared memory must be asked for.

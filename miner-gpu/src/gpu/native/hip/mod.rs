@@ -19,10 +19,9 @@ use super::{
     text,
 };
 use crate::{
-    engine::Progress,
+    engine::{Api, Progress, Status},
     error::{Error, Result},
-    gpu::{Api, Gpu, encoding::Encoding, pipeline::LANES},
-    protocol::Status,
+    gpu::{Gpu, encoding::Encoding, pipeline::LANES},
 };
 
 /// Any of ROCm's opaque handles, or a device address.

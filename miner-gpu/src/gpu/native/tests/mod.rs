@@ -16,11 +16,10 @@ use super::{
     device::{Launch, Step},
 };
 use crate::{
-    checks::{selftest, stress},
-    engine::{Engine, Winner},
+    checks::selftest,
+    engine::{Api, Candidate, Decimal, Engine, EpochId, Hex, Info, Job, Winner, stress},
     error::Result,
-    gpu::{Api, Candidate, Gpu, GpuEngine, pipeline::Pipeline},
-    protocol::{Decimal, EpochId, Hex, Info, Job},
+    gpu::{Gpu, GpuEngine, pipeline::Pipeline},
     settings::{GpuPath, MiningSettings},
 };
 

@@ -2,7 +2,7 @@
 
 use std::thread::{self, JoinHandle};
 
-use crate::protocol::EpochId;
+use crate::engine::EpochId;
 
 /// One epoch's worth of `T`, being made on another thread.
 pub(crate) struct Ahead<T>(Option<(EpochId, JoinHandle<T>)>);

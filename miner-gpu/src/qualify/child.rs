@@ -3,16 +3,16 @@
 
 use std::time::Instant;
 
-use super::trial::{Effort, Trial};
 use crate::{
-    engine::Progress,
+    checks::trial::{Effort, Trial},
+    engine::{Candidate, Progress, Status},
     error::{Error, Result},
-    gpu::{Candidate, Gpu, Probe, Timing},
-    protocol::{Reply, Request, Status},
+    gpu::{Gpu, Probe, Timing},
     settings::MiningSettings,
     worker::{
         self, Orders,
         link::{Link, hung, out_of_turn},
+        protocol::{Reply, Request},
     },
 };
 

@@ -4,10 +4,8 @@ use crate::{
     cpu::{CpuEngine, Priority},
     engine::{Engine, Progress},
     error::{Error, Result},
-    gpu::{
-        Gpu, Survey,
-        choose::{self, Purpose},
-    },
+    gpu::{Gpu, Survey},
+    qualify::choose::{self, Purpose},
     settings::{Backend, MiningSettings},
     worker::OutsideEngine,
 };
@@ -86,7 +84,7 @@ impl Unit {
     }
 
     /// A [`Progress`] that logs what is new.
-    pub(crate) fn logger(&self) -> impl Fn(crate::protocol::Status) + use<> {
+    pub(crate) fn logger(&self) -> impl Fn(crate::engine::Status) + use<> {
         let (title, last) = (self.title(), std::cell::RefCell::new(String::new()));
         move |status| {
             if last.replace(status.message.clone()) != status.message {

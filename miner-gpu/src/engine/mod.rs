@@ -1,14 +1,23 @@
 //! What a worker computes with.
 
+pub(crate) mod ahead;
+mod job;
+mod path;
+mod report;
+pub(crate) mod sizer;
+pub(crate) mod stress;
+
 use std::ops::ControlFlow;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    checks::stress::{self, Stress},
-    error::Result,
-    protocol::{self, EpochId, Info, Job, Sensors, Status},
+use self::stress::Stress;
+pub(crate) use self::{
+    job::{Decimal, EpochId, Hex, Job, Label, random_hash},
+    path::{Api, Candidate},
+    report::{CANCEL, Info, LABEL, PREPARE, Sensors, Status, VERSION},
 };
+use crate::error::Result;
 
 /// An attempt whose digest is below the target.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -68,8 +77,8 @@ pub(crate) fn own_info(backend: &str, device: String, path: String, batch: Optio
     Info {
         backend: backend.into(),
         implementation: concat!("zpu-miner ", env!("CARGO_PKG_VERSION")).into(),
-        protocol: protocol::VERSION,
-        extensions: [protocol::CANCEL, protocol::PREPARE, protocol::LABEL].map(Into::into).into(),
+        protocol: VERSION,
+        extensions: [CANCEL, PREPARE, LABEL].map(Into::into).into(),
         device: Some(device),
         path: Some(path),
         batch,

@@ -2,22 +2,23 @@
 
 use std::io;
 
-use super::{
-    Orders,
-    server::{self, Server},
-};
 use crate::{
     checks::trial::Trial,
-    engine::Engine,
+    engine::{Engine, Status},
     error::{Error, Result, spawn},
-    gpu::{
-        Survey,
+    gpu::Survey,
+    line,
+    qualify::{
         choose::{self, Purpose},
+        select::{self, Unit},
     },
-    protocol::{self, Reply, Request, Status},
     released::MiningArgs,
-    select::{self, Unit},
     settings::{Backend, MiningSettings},
+    worker::{
+        Orders,
+        protocol::{Reply, Request},
+        server::{self, Server},
+    },
 };
 
 /// [`run_pool_worker`], for a program whose flags are [`MiningArgs`].
@@ -102,14 +103,14 @@ fn only_unit(args: &MiningSettings) -> Result<Unit> {
 }
 
 fn print(reply: Reply) -> io::Result<()> {
-    protocol::write(&mut io::stdout().lock(), &reply)
+    line::write(&mut io::stdout().lock(), &reply)
 }
 
 fn read_requests(at_end: fn()) -> Result<Server> {
     let (mut intake, server) = server::channel();
     spawn("requests", move || {
         let mut stdin = io::stdin().lock();
-        while let Some(request) = protocol::read(&mut stdin) {
+        while let Some(request) = line::read(&mut stdin) {
             intake.push(request);
         }
         at_end();

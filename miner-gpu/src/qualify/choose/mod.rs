@@ -3,17 +3,14 @@
 use std::path::Path;
 
 use super::{
-    Candidate, Gpu, GpuEngine,
+    child,
     fingerprint::{self, Fingerprint},
 };
 use crate::{
-    checks::{
-        child,
-        trial::{self, Effort, Trial},
-    },
-    engine::Progress,
+    checks::trial::{self, Effort, Trial},
+    engine::{Candidate, Progress, Status},
     error::{Error, Result},
-    protocol::Status,
+    gpu::{Gpu, GpuEngine},
     settings::{GpuPath, MiningSettings},
 };
 

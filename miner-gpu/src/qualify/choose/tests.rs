@@ -3,7 +3,7 @@ use std::cell::RefCell;
 use tempfile::TempDir;
 
 use super::*;
-use crate::{checks::trial::Speed, gpu::Api};
+use crate::{checks::trial::Speed, engine::Api};
 
 /// A card whose paths have set speeds, with a cache of its own.
 struct Rig {

@@ -8,10 +8,11 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Candidate, Gpu, native::Bundle};
 use crate::{
     checks::trial::{Speed, Trial},
+    engine::Candidate,
     error::{Error, Result},
+    gpu::Gpu,
     settings::MiningSettings,
 };
 
@@ -78,7 +79,7 @@ impl Fingerprint {
             pci: gpu.pci.clone(),
             driver: gpu.driver.clone(),
             version: env!("CARGO_PKG_VERSION").into(),
-            kernels: hash(Bundle::for_arch(&gpu.arch).map(|bundle| bundle.packed)),
+            kernels: hash(gpu.packed_kernels()),
             gpu_sms: args.gpu_sms,
             batch: args.batch,
         };

@@ -5,9 +5,8 @@ use serde::{Deserialize, Serialize};
 use zpu_pow::{Attempt, LayerShape, Profile, operand, scalar};
 
 use crate::{
-    engine::Engine,
+    engine::{Engine, EpochId, random_hash},
     error::Result,
-    protocol::{EpochId, random_hash},
 };
 
 pub(crate) const ROWS: usize = 512;

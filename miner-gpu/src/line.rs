@@ -1,0 +1,48 @@
+//! JSON a line at a time, and text from another process.
+
+use std::io::{self, BufRead, Read, Write};
+
+use serde::{Serialize, de::DeserializeOwned};
+
+/// The longest line read. A `digests` reply takes 67 bytes a nonce, so this holds 60,000 of them.
+pub(crate) const MAX_LINE: u64 = 4 << 20;
+
+/// Reads the next line that is not blank: `None` at the end of the input, and an error that quotes
+/// the line if it is no `T`.
+pub(crate) fn read<T: DeserializeOwned>(input: &mut impl BufRead) -> Option<Result<T, String>> {
+    let mut line = Vec::new();
+    loop {
+        line.clear();
+        let length = input.by_ref().take(MAX_LINE).read_until(b'\n', &mut line).ok()?;
+        if length == 0 {
+            return None;
+        }
+        if length as u64 == MAX_LINE && !line.ends_with(b"\n") {
+            input.skip_until(b'\n').ok()?;
+            return Some(Err(format!("a line of more than {MAX_LINE} bytes")));
+        }
+        let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
+        if !text.is_empty() {
+            let explain =
+                |error| format!("`{}` ({error})", excerpt(&String::from_utf8_lossy(text), 80));
+            return Some(
+                serde_json::from_slice(text).map_err(|error| excerpt(&explain(error), 300)),
+            );
+        }
+    }
+}
+
+pub(crate) fn write(output: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    output.write_all(&line)?;
+    output.flush()
+}
+
+/// The start of a text from another process, made safe for a log or a terminal.
+pub(crate) fn excerpt(text: &str, limit: usize) -> String {
+    let mut chars = text.trim().chars().map(|c| if c.is_control() { ' ' } else { c });
+    let mut start: String = chars.by_ref().take(limit).collect();
+    start.extend(chars.next().map(|_| '…'));
+    start
+}
