@@ -9,6 +9,7 @@ mod forks;
 mod joining;
 mod payments;
 mod reference;
+mod released;
 mod settings;
 mod signals;
 mod support;

@@ -1,0 +1,148 @@
+"""What the programs offer to scripts: flags, config keys, routes and JSON, a line for each."""
+
+import json
+import os
+import re
+import subprocess
+import tempfile
+import urllib.request
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+PROGRAMS = ("zpu-node", "zpu-cli", "zpu-miner", "zpu-devnet")
+TIMEOUT_S = 120
+
+# Commands whose `--json` results scripts read. They run in this order, beside a dev node.
+JSON_COMMANDS = (
+    "zpu-cli key new --unencrypted key",
+    "zpu-cli send --node {api} --dev-account 0 --to {address} --amount 1 --yes --wait",
+    "zpu-cli status --node {api}",
+    "zpu-cli peers --node {api}",
+    "zpu-cli block --node {api} 1",
+    "zpu-cli balance --node {api} {address}",
+    "zpu-cli history --node {api} {address}",
+    "zpu-cli tx --node {api} {id}",
+    "zpu-node genesis new --name surface --out spec.toml",
+    "zpu-node --chain dev --data-dir data export chain.bin",
+    "zpu-node --chain dev --data-dir other import chain.bin",
+    "zpu-node --chain dev --data-dir other db check",
+    "zpu-node --chain dev --data-dir other db backup backup",
+    "zpu-node resync --from {api}",
+    "zpu-miner selftest --backend cpu",
+    "zpu-miner bench --backend cpu --profile dev --seconds 0.05",
+)
+
+ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("ZPU_")}
+ENVIRONMENT["COLUMNS"] = "10000"
+
+
+def run(programs: Path, words: list[str], folder: str = ".") -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        [programs / words[0], *words[1:]],
+        capture_output=True,
+        text=True,
+        cwd=folder,
+        env=ENVIRONMENT,
+        timeout=TIMEOUT_S,
+    )
+
+
+def flags_in(help_text: str, command: str) -> Iterator[str]:
+    """Each flag and argument, with its variable, its default and the values that it takes."""
+    for name, text in re.findall(
+        r"^ {2,6}((?:-\w, )?[-<\[]\S+(?: <\S+)?)(.*(?:\n {8,}[^- ].*)*)", help_text, re.MULTILINE
+    ):
+        text = " ".join(text.split())
+        *short, long = name.split(", ")
+        flag = f"flag {command} {long.split(' ')[0]}"
+        yield flag + " takes a value" * (" <" in long)
+        yield from (f"{flag} is also {form}" for form in short)
+        for kind, value in re.findall(r"\[(env|default): ([^]]*?)=?\]", text):
+            yield f"{flag} {kind} {value}"
+        for values in re.findall(r"\[possible values: ([^]]*)\]", text):
+            yield from (f"{flag} may be {value}" for value in values.split(", "))
+
+
+def commands(programs: Path, words: list[str]) -> Iterator[str]:
+    help_text = run(programs, [*words, "-h"]).stdout
+    yield f"command {' '.join(words)}"
+    yield from flags_in(help_text, " ".join(words))
+    listed = re.search(r"^Commands:\n((?: .*\n)+)", help_text, re.MULTILINE)
+    for name in re.findall(r"^  (\S+)", listed[1] if listed else "", re.MULTILINE):
+        if name != "help":
+            yield from commands(programs, [*words, name])
+
+
+def config_keys(programs: Path, folder: str) -> Iterator[str]:
+    """The node lists them when it meets one that it does not know."""
+    for table, prefix in (("", ""), ("[mining]\n", "mining.")):
+        Path(folder, "config.toml").write_text(f"{table}no-such-key = 1\n")
+        refusal = run(programs, ["zpu-node", "--config", "config.toml", "--print-config"], folder)
+        known = refusal.stderr.split("expected one of", 1)[1]
+        yield from (f"config {prefix}{key}" for key in re.findall(r"`([\w-]+)`", known))
+
+
+def leaves(node: Any, path: str) -> Iterator[str]:
+    """Every fact of an OpenAPI document but its prose."""
+    if isinstance(node, dict):
+        for key, value in node.items():
+            is_prose = key in ("description", "summary", "example", "examples", "tags")
+            if not (is_prose and not isinstance(value, dict)):
+                yield from leaves(value, f"{path} {key}")
+    elif isinstance(node, list):
+        for value in node:
+            name = value.get("name", "") if isinstance(value, dict) else ""
+            yield from leaves(value, f"{path} {name}".rstrip())
+    else:
+        yield f"{path} = {node}"
+
+
+def api(document: dict[str, Any]) -> Iterator[str]:
+    yield from leaves(document["paths"], "route")
+    yield from leaves(document["components"]["schemas"], "schema")
+
+
+def fields(value: Any, path: str) -> Iterator[str]:
+    """The names and kinds in a JSON value. What is null now may be anything later."""
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield f"{path}.{key}"
+            yield from fields(inner, f"{path}.{key}")
+    elif isinstance(value, list):
+        for inner in value:
+            yield from fields(inner, f"{path}[]")
+    elif isinstance(value, str | bool):
+        yield f"{path} is {type(value).__name__}"
+
+
+def of_a_running_node(programs: Path, folder: str) -> Iterator[str]:
+    flags = "--dev --data-dir data --listen 127.0.0.1:0 --api 127.0.0.1:0 --backend cpu --threads 1"
+    with subprocess.Popen(
+        [programs / "zpu-node", *flags.split(), "--json", "--exit-with-stdin"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        cwd=folder,
+        env=ENVIRONMENT,
+    ) as node:
+        assert node.stdout
+        known = json.loads(node.stdout.readline())
+        yield from fields(known, "json zpu-node: ")
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        yield from api(json.load(direct.open(f"{known['api']}/openapi.json", timeout=TIMEOUT_S)))
+        metrics = direct.open(f"{known['api']}/metrics", timeout=TIMEOUT_S).read().decode()
+        yield from (f"metric {name}" for name in re.findall(r"^# TYPE (.*)", metrics, re.MULTILINE))
+        for command in JSON_COMMANDS:
+            ran = run(programs, [*command.format(**known).split(), "--json"], folder)
+            if ran.returncode != 0:
+                raise SystemExit(f"error: `{command}` failed: {ran.stderr}")
+            result = json.loads(ran.stdout)
+            known = result | known
+            yield from fields(result, f"json {command}: ")
+
+
+def surface(programs: Path) -> set[str]:
+    with tempfile.TemporaryDirectory() as folder:
+        lines = {line for program in PROGRAMS for line in commands(programs, [program])}
+        return lines | set(config_keys(programs, folder)) | set(of_a_running_node(programs, folder))

@@ -1,0 +1,104 @@
+"""Shows that the checks can fail, and that they let through what is no break."""
+
+import json
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+import imports
+import program_surface
+from rust_surface import Crate
+
+HERE = Path(__file__).parent
+
+LIBRARY = """
+pub struct Config { pub port: u16, pub name: String }
+#[non_exhaustive] pub struct Open { pub port: u16 }
+#[derive(Clone)] pub enum Path { Fast, Slow(u8) }
+pub trait View { fn tip(&self) -> u64; }
+pub fn start(config: &Config) -> Option<Path> { None }
+"""
+
+
+def rust_surface(source: str) -> set[str]:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "sample.rs").write_text(source)
+        command = [str(HERE / "rustdoc-json"), "--edition=2024", "sample.rs", "-o", "."]
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+        return Crate(json.loads(Path(folder, "sample.json").read_text())).surface()
+
+
+class Surface(unittest.TestCase):
+    def test_each_break_of_a_rust_caller_is_found(self) -> None:
+        released = rust_surface(LIBRARY)
+        for old, new, lost in (
+            ("pub fn start", "fn start", "fn sample::start"),
+            ("Option<Path>", "Option<u8>", "fn sample::start"),
+            (", pub name: String", "", "field sample::Config.name"),
+            ("name: String", "name: String, pub more: u8", "only fields sample::Config"),
+            ("Fast,", "Fast, Faster,", "only variants sample::Path"),
+            ("u64;", "u64; fn more(&self);", "only requires sample::View"),
+            ("#[derive(Clone)]", "", "impl sample::Path: Clone"),
+        ):
+            missing = released - rust_surface(LIBRARY.replace(old, new))
+            self.assertTrue(any(line.startswith(lost) for line in missing), (new, missing))
+
+    def test_moving_and_adding_break_nothing(self) -> None:
+        grown = LIBRARY.replace("u16 }", "u16, pub more: u8 }").replace("config:", "settings:")
+        moved = f"mod inner {{ {grown} }} pub use inner::{{Config, Open, Path, View, start}};"
+        self.assertEqual(rust_surface(LIBRARY) - rust_surface(moved + "pub fn stop() {}"), set())
+
+    def test_a_lost_flag_default_or_value_is_found(self) -> None:
+        text = (
+            "Options:\n"
+            "      --gemm <PATH>  How [default: auto] [env: ZPU_GEMM=] [possible values: a, b]\n"
+            "  -y, --yes          Ask nothing\n"
+        )
+        released = set(program_surface.flags_in(text, "zpu"))
+        for old, new, lost in (
+            ("--yes", "--sure", "flag zpu --yes"),
+            ("-y, ", "    ", "flag zpu --yes is also -y"),
+            ("auto", "b", "flag zpu --gemm default auto"),
+            ("a, b", "a, c", "flag zpu --gemm may be b"),
+            ("ZPU_GEMM", "ZPU_PATH", "flag zpu --gemm env ZPU_GEMM"),
+        ):
+            changed = set(program_surface.flags_in(text.replace(old, new), "zpu"))
+            self.assertIn(lost, released - changed)
+
+    def test_a_lost_route_or_field_is_found_and_new_prose_is_not(self) -> None:
+        def surface(route: str, field: str, prose: str) -> set[str]:
+            status = {"properties": {field: {"type": "integer", "description": prose}}}
+            paths = {route: {"get": {"operationId": "status", "summary": prose}}}
+            document = {"paths": paths, "components": {"schemas": {"Status": status}}}
+            return set(program_surface.api(document))
+
+        released = surface("/v1/status", "height", "one")
+        self.assertEqual(released, surface("/v1/status", "height", "another"))
+        self.assertEqual(len(released - surface("/v2/status", "tip", "one")), 2)
+
+
+class Imports(unittest.TestCase):
+    def circles(self, files: dict[str, str]) -> list[str]:
+        with tempfile.TemporaryDirectory() as folder:
+            for name, code in files.items():
+                Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+                Path(folder, name).write_text(code)
+            return [circle.split(": ")[1] for circle in imports.circles(Path(folder))]
+
+    def test_a_circle_is_found_through_files_and_re_exports_but_not_in_tests(self) -> None:
+        files = {
+            "lib.rs": "pub use run::{Folder as Place, Node};",
+            "cli/mod.rs": "use crate::{clock::{self, now}};",
+            "cli/flags.rs": "#[cfg(test)]\nmod tests { use crate::run::Node; }",
+            "clock.rs": "// crate::run",
+            "run/mod.rs": "use super::cli;",
+            "run/folder.rs": "",
+        }
+        self.assertEqual(self.circles(files), [])
+        files["clock.rs"] = "fn now() { crate::Node::new() }"
+        self.assertIn("cli -> clock -> run -> cli", self.circles(files))
+
+
+if __name__ == "__main__":
+    unittest.main()
