@@ -3,10 +3,11 @@
 //! A block becomes trustworthy in stages, and each stage is a type that only its check can make:
 //!
 //! ```text
-//! Header ─ Branch::extend ─▶ Linked ─ prove ─▶ Proven ─ VerifiedBlock::new ─▶ VerifiedBlock
+//! Header ─ Branch::extend ─▶ Linked ─ prove ─▶ Proven ─ VerifiedBlock::check ─▶ VerifiedBlock
 //! ```
 //!
-//! [`Changes::apply_block`] then applies a verified block to the accounts that it touches.
+//! [`Changes::apply_block`] then applies a verified block to the accounts that it touches, and
+//! a [`Draft`] builds the next one.
 
 #![forbid(unsafe_code)]
 
@@ -16,6 +17,7 @@ pub mod amount;
 mod block;
 mod branch;
 mod difficulty;
+mod draft;
 mod entry;
 mod error;
 mod hash;
@@ -31,6 +33,7 @@ pub use address::{Address, AddressError};
 pub use block::{Block, Header};
 pub use branch::{Branch, Linked};
 pub use difficulty::target;
+pub use draft::{Draft, Unsealed};
 pub use entry::{ChainIndex, Entry};
 pub use error::{Fault, RuleError};
 pub use hash::{Hash, HashError};

@@ -24,6 +24,19 @@ impl Account {
         Ok(Self { balance: self.balance.checked_add(amount).ok_or(RuleError::Overflow)?, ..self })
     }
 
+    /// Pays the account for mining the block at `height`, and returns how much.
+    pub(crate) fn earn(
+        &mut self,
+        spec: &ChainSpec,
+        height: u64,
+        fees: u64,
+    ) -> Result<u64, RuleError> {
+        // Rule: the miner is paid last, so a block cannot spend its own reward.
+        let earned = fees.checked_add(spec.reward(height)).ok_or(RuleError::Overflow)?;
+        *self = self.credited(earned)?;
+        Ok(earned)
+    }
+
     /// The account after sending the transaction at `index`.
     fn debited(self, transaction: &Transaction, index: u32) -> Result<Self, RuleError> {
         let Self { balance, nonce } = self;
@@ -95,10 +108,7 @@ impl Changes {
         parent: &Accumulator,
     ) -> Result<(Accumulator, u64), RuleError> {
         let fees = self.transfer(transactions)?;
-        // Rule: the miner is paid last, so a block cannot spend its own reward.
-        let earned = fees.checked_add(spec.reward(header.height)).ok_or(RuleError::Overflow)?;
-        let miner = self.loaded(&header.miner);
-        *miner = miner.credited(earned)?;
+        let earned = self.loaded(&header.miner).earn(spec, header.height, fees)?;
         let mut accumulator = parent.clone();
         accumulator.apply(&self.0);
         let (computed, stated) = (accumulator.root(), header.state_root);

@@ -3,7 +3,9 @@
 use rayon::prelude::*;
 use zpu_pow::Epoch;
 
-use crate::{Entry, Hash, Linked, Params, RuleError, Transaction, merkle, target};
+use crate::{
+    Entry, Hash, Linked, Params, RuleError, Transaction, VerifiedTransaction, merkle, target,
+};
 
 /// Signatures take about 50 µs each, so smaller shares are not worth another thread.
 const SIGNATURES_PER_TASK: usize = 16;
@@ -49,8 +51,23 @@ pub struct VerifiedBlock {
 }
 
 impl VerifiedBlock {
-    /// Checks a body against its header. `verified_before` says, for each id, whether a
-    /// [`crate::VerifiedTransaction`] with that id exists; its signature is not checked again.
+    /// Checks a body against its header. `evidence` gives, for each id, the transaction if it was
+    /// verified before on this chain. Only then is its signature not checked again.
+    pub fn check(
+        params: &Params,
+        header: Proven,
+        transactions: Vec<Transaction>,
+        evidence: impl FnOnce(&[Hash]) -> Vec<Option<VerifiedTransaction>>,
+    ) -> Result<Self, RuleError> {
+        let is_evidence = |(id, verified): (&Hash, Option<VerifiedTransaction>)| {
+            verified.is_some_and(|verified| verified.id() == *id)
+        };
+        Self::new(params, header, transactions, |ids| {
+            ids.iter().zip(evidence(ids)).map(is_evidence).collect()
+        })
+    }
+
+    /// Like [`VerifiedBlock::check`], but takes the word of `verified_before` for each signature.
     pub fn new(
         params: &Params,
         header: Proven,

@@ -8,16 +8,10 @@ pub struct NotText;
 /// Decodes UTF-8, or UTF-16 with a byte order mark. The mark is dropped, every line ends in
 /// `\n`, and the no-break spaces that come with text pasted from a page become spaces.
 pub fn decode(bytes: &[u8]) -> Result<String, NotText> {
-    let wide = |bytes: &[u8], unit: fn([u8; 2]) -> u16| match bytes.as_chunks() {
-        (pairs, []) => String::from_utf16(&Vec::from_iter(pairs.iter().copied().map(unit))).ok(),
-        _ => None,
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
-    };
-    let text = text.filter(|text| !text.contains('\0')).ok_or(NotText)?;
+    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
+    if is_damaged || text.contains('\0') {
+        return Err(NotText);
+    }
     Ok(text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " "))
 }
 

@@ -3,12 +3,13 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use parking_lot::Mutex;
-use zpu_consensus::{
-    Accumulator, Address, Block, Branch, Change, Changes, Hash, Header, Transaction, merkle,
-};
+use zpu_consensus::{Address, Block, Branch, Changes, Draft, Header, Transaction};
 use zpu_p2p::sync::Now;
 
-use crate::chain::{Chain, ChainError, Snapshot, at_tip};
+use crate::{
+    chain::Chain,
+    ledger::{ChainError, Snapshot, at_tip},
+};
 
 /// A stalled chain gets easier with the block's own timestamp, so work is renewed this often.
 const REFRESH_MS: u64 = 1000;
@@ -40,10 +41,9 @@ struct Body {
     snapshot: Snapshot,
     branch: Branch,
     transactions: Arc<[Transaction]>,
-    tx_root: Hash,
-    changes: Changes,
-    accumulator: Accumulator,
-    fees: u64,
+    draft: Draft,
+    /// Its parent was not on disk yet, so the pool had not followed it, and it is empty.
+    is_early: bool,
     /// The pool's revision, unless the body was cut short to be quick.
     revision: Option<u64>,
 }
@@ -56,6 +56,8 @@ struct Issued {
     timestamp_ms: u64,
     fresh_until_ms: u64,
     last_id: u64,
+    /// The last id from before the present body and timestamp.
+    renewed_after: u64,
     /// On the present tip, oldest first.
     works: VecDeque<(Work, Arc<[Transaction]>)>,
 }
@@ -69,6 +71,7 @@ impl Templates {
             timestamp_ms: 0,
             fresh_until_ms: 0,
             last_id,
+            renewed_after: last_id,
             works: VecDeque::new(),
         }))
     }
@@ -76,34 +79,23 @@ impl Templates {
     /// The present work that pays `miner`.
     pub fn work(&self, chain: &Chain, miner: Address, now: Now) -> Result<Work, ChainError> {
         let issued = &mut *self.0.lock();
-        let tip = chain.snapshot().tip().hash;
-        let body = match issued.body.take().filter(|body| body.snapshot.tip().hash == tip) {
+        let body = match issued.body.take().filter(|body| body.is_current(chain)) {
             Some(body) if now.steady_ms < issued.fresh_until_ms => body,
             stale => issued.renew(chain, stale, now)?,
         };
         let body = issued.body.insert(body);
-        let fresh = issued
-            .works
-            .iter()
-            .rev()
-            .take_while(|(it, _)| it.fresh_until_ms == issued.fresh_until_ms);
-        if let Some((work, _)) = { fresh }.find(|(work, _)| work.header.miner == miner) {
+        let newest_first = issued.works.iter().rev().map(|(work, _)| work);
+        let mut fresh = newest_first.take_while(|work| work.id > issued.renewed_after);
+        if let Some(work) = fresh.find(|work| work.header.miner == miner) {
             return Ok(work.clone());
         }
 
-        let (params, parent) = (chain.params(), body.branch.last());
+        let params = chain.params();
         let (anchor, next_anchor) = body.branch.next_anchors(params);
-        let header = Header {
-            version: Header::VERSION,
-            height: parent.height() + 1,
-            parent: parent.hash,
-            tx_root: body.tx_root,
-            state_root: body.state_root(miner, params.reward(parent.height() + 1))?,
-            miner,
-            timestamp_ms: issued.timestamp_ms,
-            difficulty: params.difficulty(parent, issued.timestamp_ms),
-            nonce: 0,
-        };
+        let header = body
+            .draft
+            .pay(params, miner, body.snapshot.account(&miner)?, issued.timestamp_ms)?
+            .header;
         issued.last_id += 1;
         let work = Work {
             id: issued.last_id,
@@ -121,7 +113,7 @@ impl Templates {
     pub fn solve(&self, chain: &Chain, id: u64, nonce: u64) -> Option<Block> {
         let issued = self.0.lock();
         let (work, transactions) = issued.works.iter().rfind(|(work, _)| work.id == id)?;
-        (work.header.parent == chain.snapshot().tip().hash).then(|| Block {
+        (work.header.parent == chain.ledger.latest().tip().hash).then(|| Block {
             header: Header { nonce, ..work.header },
             transactions: transactions.to_vec(),
         })
@@ -141,6 +133,7 @@ impl Issued {
         self.works.retain(|(work, _)| {
             work.header.parent == parent.hash && now.steady_ms < work.fresh_until_ms + LIFETIME_MS
         });
+        self.renewed_after = self.last_id;
         self.timestamp_ms = now.unix_ms.max(parent.header.timestamp_ms + 1);
         self.fresh_until_ms =
             now.steady_ms + if body.revision.is_some() { REFRESH_MS } else { QUICK_MS };
@@ -151,28 +144,26 @@ impl Issued {
 impl Body {
     fn build(chain: &Chain, most: usize) -> Result<Self, ChainError> {
         let room = chain.params().max_block_transactions as usize;
-        let (pool, snapshot) = chain.pool();
-        let best = pool.best().take(most.min(room));
-        let (ids, transactions): (Vec<_>, Vec<_>) =
-            best.map(|(it, _)| (it.id(), (**it).clone())).unzip();
-        let revision = (ids.len() == pool.pending().min(room)).then(|| pool.revision());
+        let latest = chain.ledger.latest();
+        let (pool, pooled_on) = chain.pool();
+        let is_early = latest.tip().outweighs(pooled_on.tip());
+        let (snapshot, most) = if is_early { (latest, 0) } else { (pooled_on, most.min(room)) };
+        let transactions: Arc<[_]> =
+            pool.best().take(most).map(|(pooled, _)| (**pooled).clone()).collect();
+        let revision = (transactions.len() == pool.pending().min(room)).then(|| pool.revision());
         drop(pool);
 
-        let mut changes = Changes::load(&transactions, None, |it| snapshot.accounts(it))?;
-        let fees = changes.transfer(&transactions)?;
-        let mut accumulator = snapshot.accumulator()?;
-        at_tip(|| accumulator.apply(&changes));
-        let (branch, tx_root) = (chain.tip_branch(&snapshot)?, at_tip(|| merkle::root(&ids)));
-        let transactions = transactions.into();
-        Ok(Self { snapshot, branch, transactions, tx_root, changes, accumulator, fees, revision })
+        let changes = Changes::load(&transactions, None, |addresses| snapshot.accounts(addresses))?;
+        let accumulator = snapshot.accumulator()?;
+        let draft = at_tip(|| Draft::new(snapshot.tip(), accumulator, changes, &transactions))?;
+        let branch = chain.ledger.tip_branch(&snapshot)?;
+        Ok(Self { snapshot, branch, transactions, draft, is_early, revision })
     }
 
-    fn state_root(&self, address: Address, reward: u64) -> Result<Hash, ChainError> {
-        let before =
-            self.changes.get(&address).map_or_else(|| self.snapshot.account(&address), Ok)?;
-        let after = before.credited(self.fees)?.credited(reward)?;
-        let mut accumulator = self.accumulator.clone();
-        accumulator.apply(&[Change { address, before, after }]);
-        Ok(accumulator.root())
+    /// Whether it is on the present tip, and no longer lacks transactions for having come early.
+    fn is_current(&self, chain: &Chain) -> bool {
+        let is_short = self.is_early && self.revision.is_none();
+        let tip = self.snapshot.tip();
+        tip == chain.ledger.latest().tip() && !(is_short && tip == chain.snapshot().tip())
     }
 }

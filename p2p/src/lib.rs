@@ -1,18 +1,21 @@
 //! ZPU's wire protocol, discovery, gossip and sync.
 //!
-//! [`Network`] runs libp2p and moves [`wire`] messages. [`sync`] decides what to ask of whom, and
-//! does no I/O. Neither can change the chain: they read it through [`ChainView`].
+//! [`Network`] runs libp2p and moves [`wire`] messages. [`sync`] and [`relay`] decide what to ask
+//! of whom and what to pass on, and do no I/O. None of them can change the chain.
 
 mod address;
 mod compact;
+mod in_flight;
 pub mod limits;
 mod network;
+pub mod relay;
 mod serve;
 pub mod sync;
 pub mod wire;
 
 pub use address::{PeerAddress, PeerAddressError, Scope};
 pub use compact::CompactBlock;
+pub use in_flight::InFlight;
 pub use libp2p::{Multiaddr, PeerId};
 pub use network::{
     Ban, Config, Gossip, Inbox, Network, NetworkInfo, PeerInfo, RequestError, Responder, StartError,

@@ -16,6 +16,8 @@ pub const BODIES_RESPONSE_TRANSACTIONS: usize = (1 << 20) / Transaction::SIZE;
 pub const MAX_REQUEST_SIZE: usize = 2 * Block::MAX_TRANSACTIONS + 64;
 /// Bytes in a response. The largest carries the body of the largest block, 2.5 MB.
 pub const MAX_RESPONSE_SIZE: usize = Block::MAX_SIZE;
+/// Bytes that a message of the second request protocol may have beyond the first's limit.
+pub(crate) const ROOM_TO_GROW: usize = 1024;
 /// Transactions in one gossip message, 20 kB.
 pub const MAX_GOSSIP_TRANSACTIONS: usize = 128;
 /// Bytes in a gossip frame: the largest compact block, 131 kB, and 64 KiB for gossipsub's own use.

@@ -10,6 +10,7 @@ mod error;
 mod folder;
 mod history;
 mod memory;
+mod migrations;
 mod rocks;
 mod schema;
 mod store;

@@ -7,9 +7,9 @@ use zpu_consensus::Params;
 use crate::{
     Edit, MemoryDisk, StoreError, View,
     backend::{Backend, Scan},
-    folder,
+    folder, migrations,
     rocks::{Access, Rocks},
-    schema::Column,
+    schema::{Column, FORMAT},
     writes::Writes,
 };
 
@@ -30,11 +30,14 @@ pub enum Durability {
 pub struct Store(Arc<dyn Backend>);
 
 impl Store {
-    /// Opens the database in `folder`, or creates it with the genesis block.
+    /// Opens the database in `folder`, migrating it if it is of an earlier format, or creates it
+    /// with the genesis block.
     pub fn open(folder: &Path, params: &Params) -> Result<Self, StoreError> {
         let genesis = &params.genesis().hash;
-        if folder::holds_database(folder, genesis)? {
-            return Ok(Self(Arc::new(Rocks::open(folder, Access::Write)?)));
+        if let Some(label) = folder::label(folder, genesis, FORMAT)? {
+            let database = Rocks::open(folder, Access::Write)?;
+            migrations::run(&database, folder, label, &migrations::ALL)?;
+            return Ok(Self(Arc::new(database)));
         }
         folder::create(folder, genesis, || {
             let store = Self(Arc::new(Rocks::open(folder, Access::Create)?));
@@ -55,8 +58,11 @@ impl Store {
     /// Reads the database in `folder` as it is now, whether or not a node has it open.
     /// `scratch` is an empty folder that outlives the view.
     pub fn read_only(folder: &Path, scratch: &Path, params: &Params) -> Result<View, StoreError> {
-        if !folder::holds_database(folder, &params.genesis().hash)? {
-            return Err(StoreError::Missing(folder.into()));
+        let label = folder::label(folder, &params.genesis().hash, FORMAT)?;
+        if label.ok_or_else(|| StoreError::Missing(folder.into()))?.data != FORMAT {
+            return Err(StoreError::Io(
+                "it is of an earlier format; start the node, to migrate it".into(),
+            ));
         }
         for _ in 0..FOLLOW_ATTEMPTS {
             let before = folder::manifests(folder);

@@ -6,7 +6,9 @@ use std::{
     path::Path,
 };
 
-use zpu_consensus::{Account, Address, Block, ChainSpec, Entry, Header, Params, Transaction};
+use zpu_consensus::{
+    Account, Address, Block, ChainSpec, Entry, Header, Params, Transaction, merkle,
+};
 use zpu_storage::chain_file;
 
 use crate::head::{Head, Outcome};
@@ -75,9 +77,9 @@ impl ChainBuilder {
 
     /// Like [`Self::push`], with this timestamp, which may be in the future.
     pub fn push_at(&mut self, timestamp_ms: u64, transactions: Vec<Transaction>) -> &Block {
-        let outcome = self.head.outcome(self.miner, &transactions).expect("valid transactions");
-        let block = self.head.draft(self.miner, timestamp_ms, transactions, &outcome);
-        self.append(block, outcome)
+        let outcome =
+            self.head.outcome(self.miner, timestamp_ms, &transactions).expect("valid transactions");
+        self.append(Block { header: outcome.header, transactions }, outcome)
     }
 
     /// Adds a block whose header is valid and whose body need not be, so that more can follow it.
@@ -149,9 +151,11 @@ impl ChainBuilder {
     }
 
     fn draft(&self, transactions: Vec<Transaction>) -> (Block, Outcome) {
-        let outcome = |transactions| self.head.outcome(self.miner, transactions);
+        let outcome =
+            |transactions| self.head.outcome(self.miner, self.next_timestamp_ms(), transactions);
         let outcome = outcome(&transactions).or_else(|_| outcome(&[])).expect("a reward that fits");
-        (self.head.draft(self.miner, self.next_timestamp_ms(), transactions, &outcome), outcome)
+        let tx_root = merkle::root(&Transaction::ids(&transactions));
+        (Block { header: Header { tx_root, ..outcome.header }, transactions }, outcome)
     }
 
     fn append(&mut self, mut block: Block, outcome: Outcome) -> &Block {

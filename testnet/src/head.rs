@@ -3,8 +3,8 @@
 use std::{collections::HashMap, convert::Infallible, sync::Arc};
 
 use zpu_consensus::{
-    Account, Accumulator, Address, Block, Branch, Change, Changes, Entry, Header, Params,
-    RuleError, Transaction, merkle, target,
+    Account, Accumulator, Address, Branch, Change, Changes, Draft, Entry, Header, Params,
+    RuleError, Transaction, target,
 };
 use zpu_pow::{Attempt, Epoch};
 
@@ -21,8 +21,9 @@ pub(crate) struct Head {
     epoch: Option<Arc<Epoch>>,
 }
 
-/// The state after a block.
+/// A next block, but for its nonce, and the state after it.
 pub(crate) struct Outcome {
+    pub(crate) header: Header,
     changes: Vec<Change>,
     accumulator: Accumulator,
 }
@@ -49,46 +50,20 @@ impl Head {
         self.accounts.get(address).copied().unwrap_or_default()
     }
 
-    /// What a next block would do to the state. Signatures are not checked.
+    /// The block that these transactions would make. Signatures are not checked.
     pub(crate) fn outcome(
         &self,
         miner: Address,
+        timestamp_ms: u64,
         transactions: &[Transaction],
     ) -> Result<Outcome, RuleError> {
-        let Ok(mut loaded) = Changes::load(transactions, Some(miner), |addresses| {
+        let Ok(loaded) = Changes::load(transactions, None, |addresses| {
             Ok::<_, Infallible>(addresses.iter().map(|address| self.account(address)).collect())
         });
-        let fees = loaded.transfer(transactions)?;
-        let mut changes = loaded.to_vec();
-        for change in changes.iter_mut().filter(|change| change.address == miner) {
-            let reward = self.params.reward(self.tip().height() + 1);
-            change.after = change.after.credited(fees)?.credited(reward)?;
-        }
-        let mut accumulator = self.accumulator.clone();
-        accumulator.apply(&changes);
-        Ok(Outcome { changes, accumulator })
-    }
-
-    /// The next block, but for its nonce.
-    pub(crate) fn draft(
-        &self,
-        miner: Address,
-        timestamp_ms: u64,
-        transactions: Vec<Transaction>,
-        outcome: &Outcome,
-    ) -> Block {
-        let header = Header {
-            version: Header::VERSION,
-            height: self.tip().height() + 1,
-            parent: self.tip().hash,
-            tx_root: merkle::root(&Transaction::ids(&transactions)),
-            state_root: outcome.accumulator.root(),
-            miner,
-            timestamp_ms,
-            difficulty: self.params.difficulty(self.tip(), timestamp_ms),
-            nonce: 0,
-        };
-        Block { header, transactions }
+        let draft = Draft::new(self.tip(), self.accumulator.clone(), loaded, transactions)?;
+        let block = draft.pay(&self.params, miner, self.account(&miner), timestamp_ms)?;
+        let changes = [draft.changes(), &[block.payment]].concat();
+        Ok(Outcome { header: block.header, changes, accumulator: block.accumulator })
     }
 
     /// Gives a next header the lowest nonce that wins.

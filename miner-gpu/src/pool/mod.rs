@@ -137,6 +137,20 @@ impl Pool {
         self.board.lock().devices.iter().any(|device| device.status.state != DeviceState::Stopped)
     }
 
+    /// The name of one of the pool's own threads that has died. The pool is of no use after that.
+    pub fn lost_thread(&self) -> Option<String> {
+        // A device's thread ends by design when the device is given up, and marks it so first.
+        let ended = self.supervisors.iter().enumerate().filter(|(_, thread)| thread.is_finished());
+        let mut lost = ended.filter(|&(device, _)| {
+            self.board.lock().devices[device].status.state != DeviceState::Stopped
+        });
+        let lost = lost
+            .next()
+            .map(|(_, thread)| thread)
+            .or_else(|| self.checkers.iter().find(|thread| thread.is_finished()));
+        Some(lost?.thread().name()?.into())
+    }
+
     /// Updates the fate of each remembered block, up to 256 of them, from whether the block of
     /// that height and hash is on the best chain. The question is asked with no lock held.
     pub fn review_found(&self, mut on_best_chain: impl FnMut(u64, &[u8; 32]) -> bool) {

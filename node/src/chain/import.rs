@@ -6,7 +6,8 @@ use zpu_consensus::{Block, Branch, Linked, Transaction, VerifiedBlock};
 use zpu_p2p::limits::MAX_HEADERS;
 use zpu_storage::Durability;
 
-use super::{Chain, ChainError};
+use super::Chain;
+use crate::ledger::ChainError;
 
 /// A batch takes blocks until it has this many transactions.
 const BATCH_TRANSACTIONS: usize = 8192;
@@ -45,7 +46,7 @@ impl Chain {
             });
             let written = to_write.into_iter().try_for_each(|blocks| {
                 let result = self.connect(&blocks, Durability::Lazy);
-                let missing = |it: &&VerifiedBlock| self.has(&it.entry().hash) != Ok(true);
+                let missing = |it: &&VerifiedBlock| self.ledger.has(&it.entry().hash) != Ok(true);
                 if let Some(last) = blocks.last() {
                     let height = last.entry().height();
                     let first_missing =
@@ -68,7 +69,7 @@ impl Chain {
         now_ms: u64,
         batches: &mpsc::SyncSender<Batch>,
     ) -> Result<(), ImportError<E>> {
-        let mut branch = Branch::genesis(&self.params);
+        let mut branch = Branch::genesis(self.params());
         let (mut batch, mut transactions, mut all_stored) = (Vec::new(), 0, true);
         let mut read_all = || loop {
             let height = branch.last().height() + 1;
@@ -77,9 +78,9 @@ impl Chain {
                 return Ok(());
             };
             let linked = branch
-                .extend(&self.params, &block.header, now_ms)
+                .extend(self.params(), &block.header, now_ms)
                 .map_err(|it| refused(it.into()))?;
-            all_stored = all_stored && self.has(&linked.hash).map_err(refused)?;
+            all_stored = all_stored && self.ledger.has(&linked.hash).map_err(refused)?;
             if !all_stored {
                 transactions += block.transactions.len();
                 batch.push((linked, block.transactions));
@@ -100,7 +101,7 @@ impl Chain {
     fn verify_batch<E>(&self, batch: Batch) -> (Vec<VerifiedBlock>, Result<(), ImportError<E>>) {
         let (headers, bodies): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
         let (mut proven, mut blocks) = (Vec::new(), Vec::new());
-        let proofs = self.proofs.prove(&headers, &mut proven);
+        let proofs = self.ledger.prove(&headers, &mut proven);
         let checked = self.check_bodies(proven.into_iter().zip(bodies).collect());
         let bodies =
             checked.into_iter().try_for_each(|result| result.map(|block| blocks.push(block)));

@@ -1,136 +1,102 @@
-//! The one way in for every block, whatever its source, and the state that results.
+//! The one way in for every block, whatever its source: a thin front over the ledger and the pool.
 
 mod import;
-mod payments;
-mod proofs;
-mod recent;
-mod snapshot;
-mod stages;
-mod writer;
+mod peers;
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
+use std::sync::Arc;
+
+use parking_lot::MappedMutexGuard;
+use rayon::prelude::*;
+use tokio::sync::broadcast;
+use zpu_consensus::{
+    Block, Entry, Hash, Linked, Params, Proven, RuleError, Transaction, VerifiedBlock,
+    VerifiedTransaction,
 };
-
-use parking_lot::{Mutex, MutexGuard};
-use tokio::sync::{broadcast, watch};
-use zpu_api::{Event, Reorganised};
-use zpu_consensus::{Branch, Fault, Params, RuleError, VerifiedBlock};
 use zpu_storage::{Durability, Store, StoreError};
 
-pub(crate) use self::stages::at_tip;
-pub use self::{import::ImportError, snapshot::Snapshot};
-use self::{
-    proofs::Proofs,
-    recent::Recent,
-    writer::{Outcome, Writer},
+pub use self::import::ImportError;
+pub(crate) use self::peers::announcement;
+use crate::{
+    latency::{Latencies, Stage},
+    ledger::{ChainError, ChainUpdate, Follower, Ledger, Placement, Snapshot, Tuning, at_tip},
+    mempool::{Admission, Mempool, Refusal, SharedPool},
 };
-use crate::mempool::Mempool;
 
-/// Blocks remembered as invalid without being stored, so that a repeat costs nothing.
-const REMEMBERED_INVALID: usize = 4096;
-/// Events that a slow listener may fall behind by before it misses some.
-const EVENT_QUEUE: usize = 4096;
+/// Notices that a slow listener may fall behind by before it misses some.
+const NOTICE_QUEUE: usize = 4096;
 
-/// Why a block was not taken.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum ChainError {
-    /// It breaks a rule.
-    #[error(transparent)]
-    Rule(#[from] RuleError),
-    /// The database failed, which says nothing about the block.
-    #[error(transparent)]
-    Store(#[from] StoreError),
-    /// The node is shutting down.
-    #[error("the node is stopping")]
-    Stopping,
-}
-
-/// Where a block went.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Placement {
-    /// It is the new tip.
-    Tip,
-    /// It is stored on a branch that is not the heaviest. Its state is checked if that changes.
-    Side,
-    /// It was stored before.
-    Known,
-}
-
-/// How the writer behaves.
-#[derive(Clone, Debug)]
-pub struct Tuning {
-    /// A reorganisation that needs more bytes than this goes in several commits.
-    pub commit_memory: usize,
-    /// Once set, the writer stops at its next commit.
-    pub stop: Arc<AtomicBool>,
-}
-
-impl Default for Tuning {
-    fn default() -> Self {
-        Self { commit_memory: 32 << 20, stop: Arc::default() }
-    }
+/// What a listener is told. It holds no snapshot, which would keep old rows on disk.
+#[derive(Clone)]
+pub(crate) enum Notice {
+    Tip { tip: Entry, transaction_count: usize },
+    Reorganisation { old_tip: Hash, new_tip: Hash, fork_height: u64, reverted: u64 },
+    Transaction(VerifiedTransaction),
 }
 
 /// The best chain, the branches beside it and the pool of transactions on top.
 pub struct Chain {
-    params: Arc<Params>,
-    writer: Mutex<Writer>,
-    stop: Arc<AtomicBool>,
-    /// Changes only while `pool` is locked, so whoever holds the pool sees the state under it.
-    snapshot: watch::Sender<Snapshot>,
-    pool: Mutex<Mempool>,
-    proofs: Proofs,
-    invalid: Mutex<Recent<RuleError>>,
-    events: broadcast::Sender<Event>,
-    failure: watch::Sender<Option<StoreError>>,
+    pub(crate) ledger: Ledger,
+    pub(crate) mempool: SharedPool,
+    pub(crate) latencies: Latencies,
+    notices: broadcast::Sender<Notice>,
 }
 
 impl Chain {
     /// Takes over a database, and finishes the reorganisation that it was left in, if any.
     pub fn open(params: Arc<Params>, store: Store, tuning: Tuning) -> Result<Self, ChainError> {
-        let stop = tuning.stop.clone();
-        let writer = Writer { params: params.clone(), store, tuning };
-        writer.resume()?;
-        let chain = Self {
-            snapshot: watch::Sender::new(Snapshot::new(writer.store.view()?)),
-            writer: Mutex::new(writer),
-            stop,
-            pool: Mutex::default(),
-            proofs: Proofs::new(params.clone()),
-            params,
-            invalid: Mutex::new(Recent::new(REMEMBERED_INVALID)),
-            events: broadcast::Sender::new(EVENT_QUEUE),
-            failure: watch::Sender::new(None),
+        let ledger = Ledger::open(params.clone(), store, tuning)?;
+        let notices = broadcast::Sender::new(NOTICE_QUEUE);
+        let listeners = notices.clone();
+        let on_added = move |added: &VerifiedTransaction| {
+            listeners.send(Notice::Transaction(added.clone())).ok();
         };
-        chain.proofs.pin(&chain.tip_branch(&chain.snapshot())?);
-        Ok(chain)
+        let mempool = SharedPool::new(params.genesis().hash, ledger.written(), Box::new(on_added));
+        Ok(Self { ledger, mempool, latencies: Latencies::default(), notices })
     }
 
     /// The chain's rules.
     pub fn params(&self) -> &Arc<Params> {
-        &self.params
+        self.ledger.params()
     }
 
     /// The chain as it is now. Reading it never waits for the writer.
     pub fn snapshot(&self) -> Snapshot {
-        self.snapshot.borrow().clone()
-    }
-
-    /// Follows the snapshots.
-    pub(crate) fn snapshots(&self) -> watch::Receiver<Snapshot> {
-        self.snapshot.subscribe()
+        self.ledger.written()
     }
 
     /// Follows tips, reorganisations and new transactions.
-    pub(crate) fn events(&self) -> broadcast::Receiver<Event> {
-        self.events.subscribe()
+    pub(crate) fn notices(&self) -> broadcast::Receiver<Notice> {
+        self.notices.subscribe()
     }
 
     /// The pool, and the state that it stands on.
-    pub(crate) fn pool(&self) -> (MutexGuard<'_, Mempool>, Snapshot) {
-        (self.pool.lock(), self.snapshot())
+    pub(crate) fn pool(&self) -> (MappedMutexGuard<'_, Mempool>, Snapshot) {
+        self.mempool.lock()
+    }
+
+    /// Offers a transaction to the pool.
+    pub fn offer(
+        &self,
+        transaction: Transaction,
+    ) -> Result<Result<Admission, Refusal>, StoreError> {
+        self.mempool.offer(transaction)
+    }
+
+    /// Takes one whole block through every check, and stores it durably.
+    pub fn submit(&self, block: Block, now_ms: u64) -> Result<Placement, ChainError> {
+        self.submit_announcing(block, now_ms, drop)
+    }
+
+    /// Like [`Chain::submit`]. If the block is the new tip, `announce` gets its announcement while
+    /// the write is still to come.
+    pub(crate) fn submit_announcing(
+        &self,
+        block: Block,
+        now_ms: u64,
+        announce: impl FnOnce(Vec<u8>),
+    ) -> Result<Placement, ChainError> {
+        let header = self.prove_at_tip(self.ledger.link(&block.header, now_ms)?)?;
+        self.connect_at_tip(header, block.transactions, announce)
     }
 
     /// Hands consecutive blocks to the writer, and says where the last went. At a block that
@@ -140,36 +106,77 @@ impl Chain {
         blocks: &[VerifiedBlock],
         durability: Durability,
     ) -> Result<Placement, ChainError> {
-        let writer = self.writer.lock();
-        if self.stop.load(Ordering::Relaxed) {
-            return Err(ChainError::Stopping);
-        }
-        let outcome = self.watch(writer.connect(blocks, durability))?;
-        let result = outcome.result.clone();
-        self.watch(
-            writer.store.view().and_then(|view| self.publish(Snapshot::new(view), outcome)),
-        )?;
-        result.map_err(|(hash, error)| {
-            self.remember(hash, &error);
-            error.into()
+        self.write(blocks, durability, None::<fn()>)
+    }
+
+    /// Waits for the writer, and makes all that it wrote durable. No block is taken afterwards.
+    pub fn close(&self) -> Result<(), StoreError> {
+        self.ledger.close()
+    }
+
+    fn prove_at_tip(&self, header: Linked) -> Result<Proven, RuleError> {
+        self.latencies.time(Stage::Proof, || self.ledger.prove_one(header))
+    }
+
+    fn connect_at_tip(
+        &self,
+        header: Proven,
+        body: Vec<Transaction>,
+        announce: impl FnOnce(Vec<u8>),
+    ) -> Result<Placement, ChainError> {
+        let block =
+            self.latencies.time(Stage::Body, || at_tip(|| self.check_body(header, body)))?;
+        let on_valid = || announce(announcement(&block));
+        let write = || self.write(std::slice::from_ref(&block), Durability::Synced, Some(on_valid));
+        self.latencies.time(Stage::Commit, write)
+    }
+
+    fn check_body(
+        &self,
+        header: Proven,
+        body: Vec<Transaction>,
+    ) -> Result<VerifiedBlock, RuleError> {
+        self.ledger.check_body(header, body, |ids| {
+            let (pool, _) = self.pool();
+            ids.iter().map(|id| pool.get(id).cloned()).collect()
         })
     }
 
-    fn publish(&self, snapshot: Snapshot, outcome: Outcome) -> Result<(), StoreError> {
-        let (old_tip, tip) = (*self.snapshot().tip(), *snapshot.tip());
-        if tip == old_tip {
-            self.snapshot.send_replace(snapshot);
-            return Ok(());
-        }
-        self.proofs.pin(&self.tip_branch(&snapshot)?);
-        let fork_height = outcome.fork_height.filter(|height| *height < old_tip.height());
-        {
-            let mut pool = self.pool.lock();
-            let senders = if outcome.fork_height.is_some() { None } else { Some(outcome.senders) };
-            pool.follow(senders, |addresses| snapshot.accounts(addresses))?;
-            self.snapshot.send_replace(snapshot.clone());
-        }
-        if let Some(fork_height) = fork_height {
+    fn check_bodies(
+        &self,
+        blocks: Vec<(Proven, Vec<Transaction>)>,
+    ) -> Vec<Result<VerifiedBlock, RuleError>> {
+        blocks.into_par_iter().map(|(header, body)| self.check_body(header, body)).collect()
+    }
+
+    fn write(
+        &self,
+        blocks: &[VerifiedBlock],
+        durability: Durability,
+        on_valid: Option<impl FnOnce()>,
+    ) -> Result<Placement, ChainError> {
+        let mut following = Following { chain: self, reverted: Vec::new() };
+        let placement = self.ledger.connect(blocks, durability, on_valid, &mut following);
+        // Their signatures are checked again, and the writer does not wait for that.
+        self.ledger.watch(self.mempool.restore(following.reverted))?;
+        placement
+    }
+}
+
+/// Passes one update on to the pool and to listeners.
+struct Following<'a> {
+    chain: &'a Chain,
+    reverted: Vec<Transaction>,
+}
+
+impl Follower for Following<'_> {
+    fn prepare(&mut self, update: &ChainUpdate) -> Result<(), StoreError> {
+        self.chain.mempool.follow(update)
+    }
+
+    fn take(&mut self, update: ChainUpdate) -> Result<(), StoreError> {
+        let (notices, old_tip, tip) = (&self.chain.notices, update.old_tip, *update.snapshot.tip());
+        if let Some(fork_height) = update.fork_height.filter(|&height| height < old_tip.height()) {
             let reverted = old_tip.height() - fork_height;
             tracing::info!(
                 fork_height,
@@ -177,56 +184,18 @@ impl Chain {
                 height = tip.height(),
                 "changed to a heavier branch"
             );
-            let (old_tip, new_tip) = (old_tip.hash, tip.hash);
-            self.emit(|| {
-                Event::Reorganisation(Reorganised { old_tip, new_tip, fork_height, reverted })
-            });
+            notices
+                .send(Notice::Reorganisation {
+                    old_tip: old_tip.hash,
+                    new_tip: tip.hash,
+                    fork_height,
+                    reverted,
+                })
+                .ok();
         }
-        let summary = snapshot.summary(&self.params, &tip)?;
-        self.emit(|| Event::Tip(summary));
-        self.restore(outcome.reverted.into())
-    }
-
-    fn emit(&self, event: impl FnOnce() -> Event) {
-        if self.events.receiver_count() > 0 {
-            self.events.send(event()).ok();
-        }
-    }
-
-    fn remember(&self, hash: zpu_consensus::Hash, error: &RuleError) {
-        if error.fault() == Fault::Block {
-            self.invalid.lock().insert(hash, error.clone());
-        }
-    }
-
-    pub(crate) fn tip_branch(&self, snapshot: &Snapshot) -> Result<Branch, StoreError> {
-        let branch = Branch::at(&self.params, snapshot, &snapshot.tip().hash)?;
-        branch.ok_or_else(|| StoreError::Damaged("an ancestor of the tip is missing".into()))
-    }
-
-    /// Passes a result on. If it is a failure of the database, the node stops.
-    pub(crate) fn watch<T>(
-        &self,
-        result: Result<T, impl Into<ChainError>>,
-    ) -> Result<T, ChainError> {
-        let result = result.map_err(Into::into);
-        if let Err(ChainError::Store(error)) = &result {
-            self.failure.send_modify(|first| *first = first.take().or(Some(error.clone())));
-            self.stop.store(true, Ordering::Relaxed);
-        }
-        result
-    }
-
-    /// Waits for the first failure of the database.
-    pub(crate) async fn failure(&self) -> StoreError {
-        let mut failures = self.failure.subscribe();
-        let first = failures.wait_for(Option::is_some).await.ok().and_then(|it| it.clone());
-        first.expect("the sender lives as long as the chain")
-    }
-
-    /// Waits for the writer, and makes all that it wrote durable. No block is taken afterwards.
-    pub fn close(&self) -> Result<(), StoreError> {
-        self.stop.store(true, Ordering::Relaxed);
-        self.writer.lock().store.close()
+        let transaction_count = update.snapshot.transaction_count(&tip)?;
+        notices.send(Notice::Tip { tip, transaction_count }).ok();
+        self.reverted = update.reverted;
+        Ok(())
     }
 }

@@ -13,11 +13,8 @@ use zpu_storage::{Store, StoreError, View};
 
 use super::Report;
 use crate::{
-    ChainError,
-    chain::ImportError,
-    cli::{Settings, Stop},
-    run::Folder,
-    services::Meter,
+    chain::ImportError, folder::Folder, ledger::ChainError, services::Meter, settings::Settings,
+    stop::Stop,
 };
 
 #[derive(clap::Subcommand)]

@@ -11,14 +11,10 @@ use anyhow::{Context, anyhow};
 use serde_json::json;
 use zpu_storage::chain_file::{self, ReadError, Reader};
 
-use super::{Report, db::Stored};
+use super::{Report, complain, db::Stored};
 use crate::{
-    ChainError,
-    chain::ImportError,
-    cli::{Settings, Stop, complain},
-    clock,
-    run::Folder,
-    services::Meter,
+    chain::ImportError, clock, folder::Folder, ledger::ChainError, services::Meter,
+    settings::Settings, stop::Stop,
 };
 
 pub(crate) fn import(settings: &Settings, path: &Path, stop: &Stop) -> anyhow::Result<Report> {
@@ -47,6 +43,7 @@ pub(crate) fn import(settings: &Settings, path: &Path, stop: &Stop) -> anyhow::R
     };
     closed.map_err(|error| folder.explain(error))?;
     let Some((height, error)) = refused else {
+        folder.save_caught_up(true);
         return Ok(Report::of_tip("imported", chain.snapshot().tip(), began));
     };
     let message = format!("block {height} is refused with {}: {error}", error.code());

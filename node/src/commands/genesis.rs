@@ -9,9 +9,9 @@ use zpu_pow::Profile;
 
 use super::Report;
 use crate::{
-    cli::{Settings, Usage},
     clock,
-    run::quote,
+    folder::quote,
+    settings::{Settings, Usage},
 };
 
 #[derive(clap::Subcommand)]

@@ -5,7 +5,7 @@ mod files;
 mod genesis;
 mod resync;
 
-use std::{io::Write, process::ExitCode, time::Instant};
+use std::{fmt::Display, io::Write, process::ExitCode, time::Instant};
 
 use serde_json::{Value, json};
 use zpu_consensus::Entry;
@@ -16,6 +16,11 @@ pub(crate) use self::{
     genesis::Genesis,
     resync::resync,
 };
+
+/// Prints an error. Unlike `eprintln!`, it does not panic when stderr is closed or its disk full.
+pub(crate) fn complain(error: impl Display) {
+    writeln!(std::io::stderr(), "error: {error}").ok();
+}
 
 /// A command's result, for people and for scripts.
 pub(crate) struct Report {

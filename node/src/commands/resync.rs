@@ -7,11 +7,13 @@ use zpu_api::Client;
 use zpu_consensus::{ChainIndex, Entry, Params};
 use zpu_p2p::{PeerAddress, PeerId, Scope, wire::Status};
 
-use super::Report;
+use super::{Report, complain};
 use crate::{
-    cli::{Settings, Stop, Usage, complain},
-    run::{Folder, random_seed},
-    services::{self, Node},
+    folder::{Folder, random_seed},
+    services::{self, Node, Past},
+    settings::{Settings, Usage},
+    stop::Stop,
+    supervisor::Supervisor,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -60,12 +62,16 @@ pub(crate) async fn resync(
         status: chain.snapshot().tip().into(),
         responder: services::responder(chain.clone()),
     };
-    let node = Node::start(chain.clone(), config, false).await?;
+    let supervisor = Supervisor::new(None);
+    let node = Node::start(chain.clone(), config, Past::default(), &supervisor).await?;
     let result = tokio::select! {
+        biased;
         result = follow(&node) => result,
-        error = chain.failure() => Err(error.into()),
+        error = chain.ledger.failure() => Err(error.into()),
         () = stop.asked() => Err(anyhow::anyhow!("interrupted")),
+        error = supervisor.failure() => Err(error),
     };
+    supervisor.dismiss();
     chain.close().ok();
     let (reached, difference) = result?;
     difference.iter().for_each(complain);

@@ -10,7 +10,7 @@ use super::{
     Api, ApiError, Reply,
     error::{Body, Errors, Options, Segment, page_size},
 };
-use crate::{Placement, Snapshot};
+use crate::ledger::{Placement, Snapshot};
 
 const MAX_BLOCKS: usize = 500;
 
@@ -63,7 +63,8 @@ pub(super) async fn list(
     api.reply(move |api| {
         let (params, snapshot) = (api.node.chain.params(), api.node.chain.snapshot());
         let from = options.from.unwrap_or(u64::MAX).min(snapshot.tip().height());
-        let summary = |height| snapshot.summary(params, &snapshot.best_entry(height)?);
+        let summary =
+            |height| super::summary::of_stored(params, &snapshot, &snapshot.best_entry(height)?);
         Ok(Blocks { blocks: (0..=from).rev().take(limit).map(summary).collect::<Result<_, _>>()? })
     })
     .await
@@ -96,7 +97,7 @@ pub(super) async fn block(
         let found = snapshot.transactions(&entry, start..end)?;
         let transfers = Transaction::ids(&found).into_iter().zip(&found);
         Ok(Block {
-            summary: snapshot.summary(api.node.chain.params(), &entry)?,
+            summary: super::summary::of_stored(api.node.chain.params(), &snapshot, &entry)?,
             transactions: transfers.map(|(id, it)| Transfer::new(id, it)).collect(),
         })
     })

@@ -13,7 +13,7 @@ use zpu_api::{ErrorDetail, ErrorReply};
 use zpu_consensus::RuleError;
 use zpu_storage::StoreError;
 
-use crate::{Chain, ChainError, Refusal};
+use crate::{Refusal, chain::Chain, ledger::ChainError};
 
 pub(super) struct ApiError {
     pub(super) status: StatusCode,
@@ -57,7 +57,7 @@ impl ApiError {
     /// A failure of the database stops the node, wherever it is met.
     pub(super) fn report_to(&self, chain: &Chain) {
         if let Some(error) = &self.store {
-            chain.watch::<()>(Err((**error).clone())).ok();
+            chain.ledger.watch::<()>(Err((**error).clone())).ok();
         }
     }
 }

@@ -6,9 +6,11 @@ use axum::{
     response::sse::{self, KeepAlive, Sse},
 };
 use futures::{Stream, StreamExt, stream};
-use zpu_api::Event;
+use zpu_api::{Event, Reorganised, Transfer};
+use zpu_consensus::Params;
 
-use super::{Api, ApiError, error::Errors};
+use super::{Api, ApiError, error::Errors, summary};
+use crate::chain::Notice;
 
 pub(super) const MAX_STREAMS: usize = 64;
 
@@ -30,11 +32,15 @@ pub(super) async fn events(
             "too many event streams are open",
         )
     })?;
-    let (chain, snapshot) = (&api.node.chain, api.node.chain.snapshot());
-    let later = stream::unfold((chain.events(), place), async |(mut events, place)| {
-        Some((events.recv().await.ok()?, (events, place)))
+    let chain = &api.node.chain;
+    // Before the snapshot, so that no tip falls between the two.
+    let notices = chain.notices();
+    let (params, snapshot) = (chain.params().clone(), chain.snapshot());
+    let first = Event::Tip(summary::of_stored(&params, &snapshot, snapshot.tip())?);
+    let later = stream::unfold((notices, place), async |(mut notices, place)| {
+        Some((notices.recv().await.ok()?, (notices, place)))
     });
-    let first = Event::Tip(snapshot.summary(chain.params(), snapshot.tip())?);
+    let later = later.map(move |notice| event(&params, notice));
     let events = stream::iter([first]).chain(later).map(|event| {
         let name = match event {
             Event::Tip(_) => "tip",
@@ -44,4 +50,16 @@ pub(super) async fn events(
         sse::Event::default().event(name).json_data(event)
     });
     Ok(Sse::new(events).keep_alive(KeepAlive::default()))
+}
+
+fn event(params: &Params, notice: Notice) -> Event {
+    match notice {
+        Notice::Tip { tip, transaction_count } => {
+            Event::Tip(summary::of_tip(params, &tip, transaction_count))
+        }
+        Notice::Reorganisation { old_tip, new_tip, fork_height, reverted } => {
+            Event::Reorganisation(Reorganised { old_tip, new_tip, fork_height, reverted })
+        }
+        Notice::Transaction(added) => Event::Transaction(Transfer::new(added.id(), &added)),
+    }
 }

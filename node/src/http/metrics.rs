@@ -13,6 +13,7 @@ use prometheus_client::{
 use zpu_api::{Device, Mining, SyncState};
 
 use super::{Api, ApiError, error::Errors, mining, status};
+use crate::latency::Stage;
 
 const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -56,6 +57,14 @@ fn render(api: &Api) -> Result<String, ApiError> {
         "Gossip and responses from peers",
         ConstCounter::new(received),
     );
+    for stage in Stage::ALL {
+        let (name, help) = stage.describe();
+        registry.register(
+            format!("block_{name}_seconds"),
+            help,
+            api.node.chain.latencies.of(stage).clone(),
+        );
+    }
     register_mining(&mut registry, &mining);
     let mut output = String::new();
     text::encode(&mut output, &registry).expect("writing to a String does not fail");

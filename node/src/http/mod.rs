@@ -9,6 +9,7 @@ mod metrics;
 mod mining;
 mod payments;
 mod status;
+mod summary;
 mod web;
 
 use std::{net::SocketAddr, sync::Arc};
@@ -25,7 +26,10 @@ use zpu_consensus::{Address, Block};
 
 pub(crate) use self::guard::Guard;
 use self::{connections::Limited, error::ApiError};
-use crate::services::{Miner, Node, blocking};
+use crate::{
+    services::{Miner, Node},
+    supervisor::blocking,
+};
 
 /// The largest block in hex, and room for the JSON around it.
 const MAX_BLOCK_BODY: usize = 2 * Block::MAX_SIZE + 1024;

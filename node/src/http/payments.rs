@@ -17,7 +17,7 @@ use super::{
     Api, ApiError, Reply,
     error::{Body, Errors, Options, Segment, page_size},
 };
-use crate::{Admission, Snapshot, mempool};
+use crate::{Admission, ledger::Snapshot, mempool};
 
 const MAX_HISTORY: usize = 500;
 const LISTED_POOLED: usize = 100;

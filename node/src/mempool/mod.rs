@@ -1,6 +1,7 @@
 //! Transactions that wait for a block: a queue by nonce for each sender.
 
 mod queue;
+mod shared;
 #[cfg(test)]
 mod tests;
 
@@ -12,6 +13,7 @@ use std::{
 use zpu_consensus::{Account, Address, Hash, Transaction, VerifiedTransaction, amount::format};
 
 use self::queue::{Pooled, Queue, Worth};
+pub(crate) use self::shared::SharedPool;
 
 /// Eight full blocks.
 pub(crate) const CAPACITY: usize = 65_536;

@@ -1,26 +1,19 @@
-//! Blocks from just past the future limit, kept until their time.
+//! Submitted blocks from just past the future limit, kept until their time.
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use tokio::runtime::Handle;
 use zpu_consensus::{Hash, Header, RuleError};
 
 use super::Node;
-use crate::{chain::ChainError, clock};
+use crate::{clock, ledger::ChainError};
 
 /// Each may hold a body of 2.5 MB.
 const MAX_HELD: usize = 16;
 
+#[derive(Default)]
 pub(super) struct Held {
     hashes: Mutex<HashSet<Hash>>,
-    runtime: Handle,
-}
-
-impl Default for Held {
-    fn default() -> Self {
-        Self { hashes: Mutex::default(), runtime: Handle::current() }
-    }
 }
 
 impl Node {
@@ -33,15 +26,18 @@ impl Node {
         retry: impl Future<Output = ()> + Send + 'static,
     ) -> Result<(), ChainError> {
         let limit = u64::from(self.chain.params().max_future_ms);
-        let Ok(linked) = self.chain.link(header, clock::unix_ms() + limit) else { return Ok(()) };
-        if !self.chain.has_weights_for(&linked) || self.early.hashes.lock().len() >= MAX_HELD {
+        let Ok(linked) = self.chain.ledger.link(header, clock::unix_ms() + limit) else {
+            return Ok(());
+        };
+        if !self.chain.ledger.has_weights_for(&linked) || self.early.hashes.lock().len() >= MAX_HELD
+        {
             return Ok(());
         }
-        self.chain.prove_one(linked)?;
+        self.chain.ledger.prove_one(linked)?;
         if self.early.hashes.lock().insert(linked.hash) {
             zpu_p2p::sync::warn_of(&RuleError::TooEarly { wait_ms });
             let node = self.clone();
-            self.early.runtime.spawn(async move {
+            self.supervisor.errand("early-block", async move {
                 tokio::time::sleep(Duration::from_millis(wait_ms + 1)).await;
                 node.early.hashes.lock().remove(&linked.hash);
                 retry.await;

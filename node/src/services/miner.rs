@@ -7,10 +7,11 @@ use zpu_consensus::{Address, ChainIndex, Hash, target};
 use zpu_miner_gpu::{MiningSettings, Pool, PoolStatus, Verdict};
 
 use super::Node;
-use crate::work::Work;
+use crate::{ledger::ChainError, work::Work};
 
 /// The wait after work could not be built.
 const RETRY: Duration = Duration::from_secs(1);
+const THREAD_CHECK: Duration = Duration::from_millis(500);
 
 pub(crate) struct Miner {
     node: Arc<Node>,
@@ -29,13 +30,23 @@ impl Miner {
         let pool = Pool::launch(args, move |solution| {
             match judge.solve(solution.work_id, solution.nonce) {
                 Ok(Some(hash)) => Verdict::Accepted { block_hash: hash.0 },
-                Ok(None) | Err(crate::ChainError::Stopping) => Verdict::Stale,
+                Ok(None) | Err(ChainError::Stopping) => Verdict::Stale,
                 Err(error) => Verdict::Rejected { reason: error.to_string() },
             }
         })?;
         let miner = Arc::new(Self { node, pool: RwLock::new(Some(pool)) });
-        tokio::spawn(miner.clone().feed(coinbase));
+        miner.node.supervisor.task("miner-work", miner.clone().feed(coinbase));
+        miner.node.supervisor.task("miner-threads", miner.clone().watch_threads());
         Ok(miner)
+    }
+
+    async fn watch_threads(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(THREAD_CHECK).await;
+            if let Some(name) = self.pool.read().as_ref().and_then(Pool::lost_thread) {
+                self.node.supervisor.fail(format!("the thread {name} ended"));
+            }
+        }
     }
 
     async fn feed(self: Arc<Self>, coinbase: Address) {

@@ -9,20 +9,21 @@ mod sync;
 
 use std::{sync::Arc, time::Duration};
 
-use parking_lot::RwLock;
 use tokio::sync::{mpsc, watch};
-use zpu_consensus::{Address, Block, RuleError, Transaction, VerifiedBlock, encode};
+use zpu_consensus::{Address, Block, RuleError, Transaction};
 use zpu_p2p::{
-    CompactBlock, Network, Responder,
-    sync::Progress,
+    Network, Responder,
+    relay::Relay,
+    sync::{Progress, State, Syncer},
     wire::{Response, Topic},
 };
-use zpu_storage::Durability;
 
 pub(crate) use self::{miner::Miner, progress::Meter};
 use crate::{
-    chain::{Chain, ChainError, Placement},
+    chain::Chain,
     clock,
+    ledger::{ChainError, Placement},
+    supervisor::{Supervisor, blocking},
     work::{Templates, Work},
 };
 
@@ -33,66 +34,70 @@ pub(crate) struct Node {
     pub(crate) progress: watch::Receiver<Progress>,
     templates: Templates,
     early: early::Held,
-    /// Held for reading while relay checks and stores a whole block.
-    relaying: RwLock<()>,
+    supervisor: Supervisor,
     outgoing: mpsc::Sender<Transaction>,
+}
+
+/// What a node may assume at its start.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Past {
+    /// It starts a network, and so has nobody to catch up with.
+    pub(crate) bootstrap: bool,
+    /// It has caught up in an earlier run.
+    pub(crate) has_caught_up: bool,
 }
 
 /// Answers peers from the chain.
 pub(crate) fn responder(chain: Arc<Chain>) -> Responder {
     Arc::new(move |request| {
-        chain.watch(zpu_p2p::respond(&chain.snapshot(), &request)).unwrap_or(Response::Busy)
+        chain
+            .ledger
+            .watch(zpu_p2p::respond(&chain.ledger.latest(), &request))
+            .unwrap_or(Response::Busy)
     })
 }
 
-/// Runs work that blocks, off the async threads.
-pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await {
-        Ok(result) => result,
-        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-        // The runtime is shutting down.
-        Err(_) => std::future::pending().await,
-    }
-}
-
 impl Node {
-    /// Starts the network and every task. They run until the runtime ends.
+    /// Starts the network and every task, under `supervisor`.
     pub(crate) async fn start(
         chain: Arc<Chain>,
         config: zpu_p2p::Config,
-        bootstrap: bool,
+        past: Past,
+        supervisor: &Supervisor,
     ) -> Result<Arc<Self>, zpu_p2p::StartError> {
-        let (network, inbox) = Network::start(config).await?;
-        let syncer =
-            zpu_p2p::sync::Syncer::new(chain.params().clone(), bootstrap, fastrand::u64(..));
+        let (network, inbox, network_task) = Network::prepare(config).await?;
+        network.set_caught_up(past.has_caught_up);
+        let syncer = Syncer::new(chain.params().clone(), past.bootstrap, fastrand::u64(..));
+        let relay = Relay::new(chain.params().clone(), syncer.in_flight());
         let (report, progress) = watch::channel(syncer.progress());
         let (outgoing, to_publish) = mpsc::channel(payments::OUTGOING_QUEUE);
-        let templates = Templates::new(fastrand::u32(..));
         let node = Arc::new(Self {
             chain,
             network,
             progress,
-            templates,
+            templates: Templates::new(fastrand::u32(..)),
             early: early::Held::default(),
-            relaying: RwLock::default(),
+            supervisor: supervisor.clone(),
             outgoing,
         });
-        tokio::spawn(sync::run(node.clone(), syncer, report));
-        tokio::spawn(relay::run(node.clone(), inbox.blocks));
-        tokio::spawn(payments::receive(node.clone(), inbox.transactions));
-        tokio::spawn(payments::publish(node.clone(), to_publish));
-        tokio::spawn(progress::log(node.clone()));
-        tokio::spawn(node.clone().prepare_weights());
+        supervisor.task("network", network_task);
+        supervisor.task("sync", sync::run(node.clone(), syncer, report));
+        supervisor.task("relay", relay::run(node.clone(), relay, inbox.blocks));
+        supervisor.task("payments-in", payments::receive(node.clone(), inbox.transactions));
+        supervisor.task("payments-out", payments::publish(node.clone(), to_publish));
+        supervisor.task("progress", progress::log(node.clone()));
+        supervisor.task("weights", node.clone().prepare_weights());
         Ok(node)
     }
 
-    /// Takes a block from the API or a miner, and announces it if it is the new tip. It blocks.
+    /// Takes a block from the API or a miner, and announces it if it is the new tip. It blocks
+    /// until the block is on disk, and the announcement does not wait for that.
     pub(crate) fn submit(self: &Arc<Self>, block: Block) -> Result<Placement, ChainError> {
-        if self.chain.has(&block.header.hash())? {
+        if self.chain.ledger.has(&block.header.hash())? {
             return Ok(Placement::Known);
         }
         if let Err(ChainError::Rule(RuleError::TooEarly { wait_ms })) =
-            self.chain.link(&block.header, clock::unix_ms())
+            self.chain.ledger.link(&block.header, clock::unix_ms())
         {
             let node = self.clone();
             self.hold(&{ block.header }, wait_ms, async move {
@@ -100,12 +105,8 @@ impl Node {
             })?;
             return Err(RuleError::TooEarly { wait_ms }.into());
         }
-        let blocks = [self.chain.verify(block, clock::unix_ms())?];
-        let placement = self.chain.connect(&blocks, Durability::Synced)?;
-        if placement == Placement::Tip {
-            self.network.publish(Topic::Blocks, announcement(&blocks[0]));
-        }
-        Ok(placement)
+        let announce = |payload| self.network.publish(Topic::Blocks, payload);
+        self.chain.submit_announcing(block, clock::unix_ms(), announce)
     }
 
     /// Work that pays `miner`, or `None` while the node has not caught up. If that work is still
@@ -115,12 +116,12 @@ impl Node {
         miner: Address,
         after: Option<u64>,
     ) -> Result<Option<Work>, ChainError> {
-        let mut snapshots = self.chain.snapshots();
+        let mut snapshots = self.chain.ledger.follow_latest();
         while self.progress.borrow().caught_up {
             snapshots.mark_unchanged();
             let node = self.clone();
             let work = blocking(move || {
-                node.chain.watch(node.templates.work(&node.chain, miner, clock::now()))
+                node.chain.ledger.watch(node.templates.work(&node.chain, miner, clock::now()))
             })
             .await?;
             if Some(work.id) != after {
@@ -152,15 +153,12 @@ impl Node {
     }
 
     async fn prepare_weights(self: Arc<Self>) {
-        let (mut snapshots, mut progress) = (self.chain.snapshots(), self.progress.clone());
-        while progress.wait_for(|it| it.state == zpu_p2p::sync::State::Synced).await.is_ok() {
+        let (mut snapshots, mut progress) =
+            (self.chain.ledger.follow_written(), self.progress.clone());
+        while progress.wait_for(|progress| progress.state == State::Synced).await.is_ok() {
             let chain = self.chain.clone();
-            blocking(move || chain.prepare_weights()).await;
+            blocking(move || chain.ledger.prepare_weights()).await;
             snapshots.changed().await.ok();
         }
     }
-}
-
-fn announcement(block: &VerifiedBlock) -> Vec<u8> {
-    encode(&CompactBlock::new(block.entry().header, block.ids()))
 }

@@ -7,13 +7,14 @@ use zpu_consensus::{RuleError, Transaction, encode};
 use zpu_p2p::{
     Ban, Gossip,
     limits::MAX_GOSSIP_TRANSACTIONS,
-    wire::{Topic, decode_transactions},
+    wire::{Topic, decode_known_transactions},
 };
 
-use super::{Node, blocking};
+use super::Node;
 use crate::{
-    chain::ChainError,
+    ledger::ChainError,
     mempool::{Admission, Refusal},
+    supervisor::blocking,
 };
 
 /// Transactions that wait to be gossiped.
@@ -46,9 +47,10 @@ pub(super) async fn receive(node: Arc<Node>, mut inbox: mpsc::Receiver<Gossip>) 
 /// Says whether to forward the message as it is: only if we vouch for every signature in it, and
 /// something in it is new. Otherwise what is new goes on in a message of our own.
 fn take(node: &Node, gossip: &Gossip) -> Result<bool, ChainError> {
-    let (mut added, mut all_good) = (Vec::new(), true);
-    for (transaction, index) in decode_transactions(&gossip.payload)?.into_iter().zip(0..) {
-        match node.chain.watch(node.chain.offer_cheaply(transaction.clone()))? {
+    let (transactions, mut all_good) = decode_known_transactions(&gossip.payload)?;
+    let mut added = Vec::new();
+    for (transaction, index) in transactions.into_iter().zip(0..) {
+        match node.chain.ledger.watch(node.chain.mempool.offer_cheaply(transaction.clone()))? {
             Ok(Admission::Added) => added.push(transaction),
             Ok(Admission::Known) => {}
             Err(Refusal::BadSignature) => return Err(RuleError::BadSignature { index }.into()),

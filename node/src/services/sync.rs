@@ -1,4 +1,4 @@
-//! Drives the sync state machine. Proofs, signatures and writes each have a thread, so that they
+//! Drives the sync state machine. Proofs, signatures and writes each have a lane, so that they
 //! overlap with one another and with the download.
 
 use std::{sync::Arc, time::Duration};
@@ -9,50 +9,49 @@ use zpu_p2p::{
     wire::Topic,
 };
 
-use super::{Node, announcement};
-use crate::clock;
+use super::Node;
+use crate::{chain::announcement, clock, ledger::ChainError, supervisor::blocking};
 
 const TICK: Duration = Duration::from_millis(50);
-/// A full block's signatures can outlast gossip's head start, and sync would fetch it a second
-/// time. So it skips its ticks while relay is at work, but no more than this many in a row.
-const MAX_SKIPPED_TICKS: u32 = 8;
 
 pub(super) async fn run(node: Arc<Node>, mut syncer: Syncer, report: watch::Sender<Progress>) {
     // The machine bounds its own requests and jobs, and so these queues.
     let (results, mut inputs) = mpsc::unbounded_channel();
-    let [proofs, bodies, writes] = [(); 3].map(|()| lane(node.clone(), results.clone()));
-    let (mut info, mut snapshots) = (node.network.info(), node.chain.snapshots());
+    let [proofs, bodies, writes] = ["sync-proofs", "sync-bodies", "sync-writes"]
+        .map(|name| lane(name, &node, results.clone()));
+    let (mut info, mut snapshots) = (node.network.info(), node.chain.ledger.follow_written());
+    let offers = node.network.offers();
     info.mark_changed();
     let mut tick = tokio::time::interval(TICK);
     tick.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
-    let mut skipped = 0;
     loop {
         let input = tokio::select! {
             Some(input) = inputs.recv() => input,
             Ok(()) = info.changed() => {
-                Input::Peers(info.borrow().peers.iter().map(|(id, it)| (*id, it.status)).collect())
+                Input::Peers(info.borrow().peers.iter().map(|(id, peer)| (*id, peer.status)).collect())
             }
             Ok(()) = snapshots.changed() => {
                 node.network.set_status(snapshots.borrow().tip().into());
                 Input::Tick
             }
-            _ = tick.tick() => {
-                if node.relaying.is_locked() && skipped < MAX_SKIPPED_TICKS {
-                    skipped += 1;
-                    continue;
-                }
-                skipped = 0;
-                Input::Tick
-            }
+            _ = tick.tick() => Input::Tick,
         };
+        syncer.set_newcomers(
+            offers.borrow().iter().filter(|(_, offer)| !offer.has_caught_up).map(|(id, _)| *id),
+        );
         let step = syncer.step(input, &node.chain.snapshot(), clock::now());
-        let Ok(outputs) = node.chain.watch(step) else { return };
-        report.send_if_modified(|it| std::mem::replace(it, syncer.progress()) != *it);
+        let Ok(outputs) = node.chain.ledger.watch(step) else { return };
+        let progress = syncer.progress();
+        let has_changed =
+            report.send_if_modified(|shown| std::mem::replace(shown, progress) != progress);
+        if has_changed && progress.caught_up {
+            node.network.set_caught_up(true);
+        }
         for output in outputs {
             match output {
                 Output::Request(ticket, peer, request) => {
                     let (network, results) = (node.network.clone(), results.clone());
-                    tokio::spawn(async move {
+                    node.supervisor.errand("sync-request", async move {
                         results
                             .send(Input::Response(ticket, network.request(peer, request).await))
                             .ok();
@@ -72,29 +71,37 @@ pub(super) async fn run(node: Arc<Node>, mut syncer: Syncer, report: watch::Send
     }
 }
 
-/// A thread that does jobs in order, until the sender is dropped or the chain stops.
+/// A task that does jobs in order, until the sender is dropped or the chain stops.
 fn lane(
-    node: Arc<Node>,
+    name: &'static str,
+    node: &Arc<Node>,
     results: mpsc::UnboundedSender<Input>,
-) -> std::sync::mpsc::Sender<(Ticket, Job)> {
-    let (jobs, queue) = std::sync::mpsc::channel();
-    std::thread::spawn(move || {
-        for (ticket, job) in queue {
-            // Gossip that we dropped for lack of a parent has not gone past us either.
-            let news = match &job {
-                Job::Connect { blocks, last: true } => {
-                    blocks.last().map(|it| (it.entry().hash, announcement(it)))
-                }
-                _ => None,
-            };
-            let Ok(result) = node.chain.run(ticket, job) else { return };
-            if let Some((_, payload)) =
-                news.filter(|(hash, _)| node.chain.snapshot().tip().hash == *hash)
-            {
-                node.network.publish(Topic::Blocks, payload);
-            }
+) -> mpsc::UnboundedSender<(Ticket, Job)> {
+    let (jobs, mut queue) = mpsc::unbounded_channel();
+    let worker = node.clone();
+    node.supervisor.task(name, async move {
+        while let Some((ticket, job)) = queue.recv().await {
+            let worker = worker.clone();
+            let Ok(result) = blocking(move || work(&worker, ticket, job)).await else { return };
             results.send(result).ok();
         }
     });
     jobs
+}
+
+fn work(node: &Node, ticket: Ticket, job: Job) -> Result<Input, ChainError> {
+    // Gossip that we dropped for lack of a parent has not gone past us either.
+    let news = match &job {
+        Job::Connect { blocks, last: true } => {
+            blocks.last().map(|last| (last.entry().hash, announcement(last)))
+        }
+        _ => None,
+    };
+    let result = node.chain.run(ticket, job)?;
+    if let Some((hash, payload)) = news
+        && node.chain.snapshot().tip().hash == hash
+    {
+        node.network.publish(Topic::Blocks, payload);
+    }
+    Ok(result)
 }

@@ -53,7 +53,11 @@ pub(super) fn swarm(config: &Config, topics: &Topics) -> Result<Swarm<Behaviour>
     let requests = request_response::Config::default()
         .with_request_timeout(REQUEST_TIMEOUT)
         .with_max_concurrent_streams(3 * MAX_SERVING_PER_PEER);
-    let request_protocol = protocol(wire::request_protocol(&config.genesis))?;
+    // Each stream takes the first of these that the peer has.
+    let request_protocols = [
+        protocol(wire::second_request_protocol(&config.genesis))?,
+        protocol(wire::request_protocol(&config.genesis))?,
+    ];
     let kademlia_protocol = protocol(wire::discovery_protocol(&config.genesis))?;
     // mDNS and UPnP send multicasts as soon as they exist.
     let mdns = config.mdns.then(|| mdns::tokio::Behaviour::new(mdns::Config::default(), us));
@@ -62,7 +66,7 @@ pub(super) fn swarm(config: &Config, topics: &Topics) -> Result<Swarm<Behaviour>
         identify: identify::Behaviour::new(identify),
         ping: ping::Behaviour::default(),
         requests: request_response::Behaviour::new(
-            [(request_protocol, ProtocolSupport::Full)],
+            request_protocols.map(|name| (name, ProtocolSupport::Full)),
             requests,
         ),
         gossip: topics.gossipsub().map_err(|error| setup(&error))?,

@@ -7,7 +7,6 @@ mod codec;
 mod dialer;
 mod discovery;
 mod driver;
-mod exchange;
 mod gate;
 mod gossip;
 mod listen;
@@ -22,7 +21,7 @@ pub use self::listen::StartError;
 use crate::{
     PeerAddress, Scope,
     limits::GOSSIP_QUEUE,
-    wire::{Request, Response, Status, Topic},
+    wire::{Offer, Request, Response, Status, Topic},
 };
 
 /// Room for a verdict on every queued gossip message, and for every request that sync can make.
@@ -145,24 +144,37 @@ enum Command {
 pub struct Network {
     peer_id: PeerId,
     commands: mpsc::Sender<Command>,
-    status: watch::Sender<Status>,
+    status: watch::Sender<(Status, Offer)>,
     info: watch::Sender<NetworkInfo>,
+    offers: watch::Sender<BTreeMap<PeerId, Offer>>,
 }
 
 impl Network {
     /// Listens, and starts dialling on the current tokio runtime.
     pub async fn start(config: Config) -> Result<(Self, Inbox), StartError> {
+        let (network, inbox, task) = Self::prepare(config).await?;
+        tokio::spawn(task);
+        Ok((network, inbox))
+    }
+
+    /// Listens, and gives the caller the task that does the rest. No peer hears from us before
+    /// that runs, and it ends only when the last handle is dropped.
+    pub async fn prepare(
+        config: Config,
+    ) -> Result<(Self, Inbox, impl Future<Output = ()> + Send + use<>), StartError> {
         let (commands, command_queue) = mpsc::channel(COMMAND_QUEUE);
         let (block_queue, blocks) = mpsc::channel(GOSSIP_QUEUE);
         let (transaction_queue, transactions) = mpsc::channel(GOSSIP_QUEUE);
-        let status = watch::Sender::new(config.status);
+        let status = watch::Sender::new((config.status, Offer::default()));
+        let offers = watch::Sender::new(BTreeMap::new());
         let info = watch::Sender::new(NetworkInfo::default());
         let topics = gossip::Topics::new(&config.genesis, block_queue, transaction_queue);
         let driver =
-            driver::Driver::start(config, topics, status.subscribe(), info.clone()).await?;
+            driver::Driver::start(config, topics, status.subscribe(), info.clone(), offers.clone())
+                .await?;
         let peer_id = driver.peer_id();
-        tokio::spawn(driver.run(command_queue));
-        Ok((Self { peer_id, commands, status, info }, Inbox { blocks, transactions }))
+        let network = Self { peer_id, commands, status, info, offers };
+        Ok((network, Inbox { blocks, transactions }, driver.run(command_queue)))
     }
 
     /// Our peer id.
@@ -182,7 +194,17 @@ impl Network {
 
     /// Tells every peer of a new tip.
     pub fn set_status(&self, status: Status) {
-        self.status.send_replace(status);
+        self.status.send_modify(|(tip, _)| *tip = status);
+    }
+
+    /// Tells every peer whether this node has ever caught up. Until told, it says that it has.
+    pub fn set_caught_up(&self, has_caught_up: bool) {
+        self.status.send_modify(|(_, offer)| offer.has_caught_up = has_caught_up);
+    }
+
+    /// Follows what each connected peer offers.
+    pub fn offers(&self) -> watch::Receiver<BTreeMap<PeerId, Offer>> {
+        self.offers.subscribe()
     }
 
     /// Asks a connected peer.

@@ -7,7 +7,8 @@ use zpu_consensus::{Fault, RuleError, Transaction, VerifiedBlock};
 
 use super::{
     Job, Ticket,
-    session::{Body, Context, End, Session},
+    end::End,
+    session::{Body, Context, Session},
 };
 use crate::{
     limits::{MAX_BODIES, MAX_HEADERS},
@@ -133,13 +134,13 @@ impl Session {
         &mut self,
         cx: &mut Context,
         ticket: Ticket,
-        response: Result<Vec<Vec<Transaction>>, String>,
+        response: Result<Vec<Vec<Transaction>>, End>,
     ) -> Result<(), End> {
         let Some(fetch) = self.end_fetch(ticket) else { return Ok(()) };
         let bodies = match response {
             Ok(bodies) if !bodies.is_empty() => bodies,
             failure if fetch.peer == self.peer => {
-                return Err(End::Failed(failure.err().unwrap_or("it withholds a body".into())));
+                return Err(failure.err().unwrap_or(End::Withheld));
             }
             _ => {
                 self.give_up_on(fetch.peer);

@@ -4,8 +4,9 @@ use zpu_consensus::{Branch, Fault, Hash, Header, Linked, Proven, RuleError, Veri
 
 use super::{
     Job, Ticket,
-    session::{Body, Context, End, Session, Slot},
-    survey::{Commitments, Survey},
+    end::End,
+    phase::{Batch, Phase, Proofs},
+    session::{Body, Context, Session, Slot},
 };
 use crate::{
     ChainView,
@@ -24,18 +25,14 @@ const FIRST_PROBES: usize = 3;
 
 #[derive(Default)]
 pub(super) struct Headers {
-    /// The end of what has passed the cheap rules; `None` until the fork point is known.
-    branch: Option<Branch>,
+    phase: Phase,
     pub(super) request: Option<Ticket>,
-    survey: Option<Survey>,
-    /// What the batches of a surveyed fork must be.
-    commitments: Commitments,
+    /// The branch has been read to where it has enough work, though less of it may be proven.
+    pub(super) is_weighed: bool,
     probes: Vec<Linked>,
     /// The batch that waits while the one before it is being proved.
     linked: Vec<Linked>,
     proving: bool,
-    /// The peer has no more headers for us.
-    complete: bool,
     /// The last header was early; it is due at this steady time.
     pub(super) early_until_ms: Option<u64>,
 }
@@ -43,7 +40,7 @@ pub(super) struct Headers {
 impl Headers {
     /// Whether every header that the peer will give is proven.
     pub(super) fn done(&self) -> bool {
-        self.complete && !self.proving && self.linked.is_empty()
+        matches!(self.phase, Phase::Complete) && !self.proving && self.linked.is_empty()
     }
 }
 
@@ -68,8 +65,9 @@ impl Session {
             true => self.queue.len() < READ_AHEAD || !self.outweighs(cx),
             false => !self.qualified,
         };
-        if has_room && !headers.complete && headers.request.is_none() && headers.linked.is_empty() {
-            let locator = match &headers.branch {
+        let has_more = !matches!(headers.phase, Phase::Complete);
+        if has_room && has_more && headers.request.is_none() && headers.linked.is_empty() {
+            let locator = match headers.phase.branch() {
                 Some(branch) => vec![branch.last().hash],
                 None => locator(view)?,
             };
@@ -85,17 +83,20 @@ impl Session {
         batch: &[Header],
     ) -> Result<Result<(), End>, V::Error> {
         let headers = &mut self.headers;
-        headers.complete = batch.len() < MAX_HEADERS;
+        let phase = std::mem::replace(&mut headers.phase, Phase::Complete);
         let Some(first) = batch.first() else { return Ok(Ok(())) };
-        let start = match headers.branch.take() {
-            Some(branch) => Some(branch),
+        let start = match phase.branch() {
+            Some(branch) => Some(branch.clone()),
             None => Branch::at(cx.params, view, &first.parent)?,
         };
         let Some(start) = start else {
-            return Ok(Err(End::Failed("its headers do not follow from our locator".into())));
+            // One of a later version says nothing of its parent.
+            let later =
+                Header::check_version(&first.version.to_le_bytes()).inspect_err(super::warn_of);
+            return Ok(Err(later.err().map_or(End::Unconnected, End::Unusable)));
         };
-        let mut branch = start.clone();
-        let mut linked = match headers.link(cx, &mut branch, batch) {
+        let mut end = start.clone();
+        let linked = match headers.link(cx, &mut end, batch) {
             Ok(linked) => linked,
             Err(error) => return Ok(Err(error.into())),
         };
@@ -111,29 +112,29 @@ impl Session {
         }
         self.progress_ms = cx.now.steady_ms;
 
-        let heavier = cx.wants(branch.last().total_work);
-        headers.branch = Some(branch);
-        if let Some((length, hash)) = headers.commitments.pop_front() {
-            if linked.get(length - 1).map(|it| it.hash) != Some(hash) {
-                return Ok(Err(End::Failed("its branch changed after it was weighed".into())));
+        let (is_heavy, is_last) = (cx.wants(end.last().total_work), linked.len() < MAX_HEADERS);
+        let batch = Batch { start, end, headers: linked, stored, is_heavy, is_last };
+        Ok(phase.after(batch, cx.random).map(|(phase, proofs)| {
+            self.headers.phase = phase;
+            self.queue_proofs(proofs);
+        }))
+    }
+
+    fn queue_proofs(&mut self, proofs: Proofs) {
+        let headers = &mut self.headers;
+        match proofs {
+            Proofs::None => {}
+            Proofs::Samples(samples) => (headers.probes, headers.is_weighed) = (samples, true),
+            Proofs::All(linked) => {
+                if self.proven.is_none() && !headers.proving && linked.len() > PROBED_LENGTH {
+                    headers.probes.extend(&linked[..FIRST_PROBES]);
+                    headers
+                        .probes
+                        .extend(linked.iter().max_by_key(|linked| linked.header.difficulty));
+                }
+                headers.linked = linked;
             }
-        } else if headers.survey.is_some() || (!heavier && stored < linked.len()) {
-            let survey = headers.survey.get_or_insert_with(|| Survey::new(start));
-            survey.add(&linked, stored, cx.random);
-            if let Some(survey) = headers.survey.take_if(|_| heavier) {
-                let start;
-                (start, headers.commitments, headers.probes) = survey.finish();
-                (headers.branch, headers.complete) = (Some(start), false);
-            }
-            return Ok(Ok(()));
         }
-        linked.drain(..stored);
-        if self.proven.is_none() && !headers.proving && linked.len() > PROBED_LENGTH {
-            headers.probes.extend(&linked[..FIRST_PROBES]);
-            headers.probes.extend(linked.iter().max_by_key(|it| it.header.difficulty));
-        }
-        headers.linked = linked;
-        Ok(Ok(()))
     }
 
     pub(super) fn on_proved(&mut self, cx: &Context, proven: Vec<Proven>) {
@@ -142,8 +143,8 @@ impl Session {
         self.qualified |= self.outweighs(cx);
         self.queue.extend(proven.into_iter().map(|header| {
             // An empty body follows from its header, and needs no download.
-            let body =
-                VerifiedBlock::empty(header).map_or(Body::Wanted, |it| Body::Ready(it.into()));
+            let body = VerifiedBlock::empty(header)
+                .map_or(Body::Wanted, |block| Body::Ready(block.into()));
             Slot { header, body }
         }));
     }
@@ -166,7 +167,6 @@ impl Headers {
                     if let RuleError::TooEarly { wait_ms } = error {
                         self.early_until_ms = Some(cx.now.steady_ms.saturating_add(wait_ms));
                     }
-                    self.complete = true;
                     break;
                 }
                 Err(error) => return Err(error),

@@ -1,22 +1,29 @@
 //! Which peers get a session, which session leads, and what a session's end means for its peer.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use libp2p::PeerId;
 use zpu_consensus::Params;
 
 use super::{
     Input, Job, Now, Output, Progress, Ticket,
-    session::{Context, End, Session},
-    standing::Standing,
+    end::End,
+    session::{Context, Session},
+    standing::{Peers, Standing},
 };
 use crate::{
-    ChainView, RequestError,
+    ChainView, InFlight, RequestError,
     wire::{Response, Status},
 };
 
 /// A peer that is one block ahead is left alone for this long, as gossip is likely on its way.
 const GOSSIP_GRACE_MS: u64 = 400;
+/// Or for this long while relay is at work on that block. A peer that announces a block and
+/// withholds its transactions delays it no more than this.
+const RELAY_GRACE_MS: u64 = 2000;
 /// A leader that brings nothing for this long no longer keeps other peers from being asked.
 const STALL_MS: u64 = 1000;
 /// A leader gives way to another branch after this long, even if it progresses.
@@ -43,6 +50,7 @@ pub struct Syncer {
     random: fastrand::Rng,
     state: Sessions,
     standing: Standing,
+    newcomers: BTreeSet<PeerId>,
 }
 
 #[derive(Default)]
@@ -55,13 +63,24 @@ struct Sessions {
     leader: Option<(u64, u64)>,
     next_scout_ms: u64,
     connecting: usize,
+    in_flight: InFlight,
 }
 
 impl Syncer {
     /// With `bootstrap`, the node counts as caught up even alone. Peers must not know `seed`.
     pub fn new(params: Arc<Params>, bootstrap: bool, seed: u64) -> Self {
         let (random, standing) = (fastrand::Rng::with_seed(seed), Standing::new(bootstrap));
-        Self { params, random, state: Sessions::default(), standing }
+        Self { params, random, state: Sessions::default(), standing, newcomers: BTreeSet::new() }
+    }
+
+    /// Names the peers that say they have never caught up. Being level with one proves nothing.
+    pub fn set_newcomers(&mut self, newcomers: impl IntoIterator<Item = PeerId>) {
+        self.newcomers = newcomers.into_iter().collect();
+    }
+
+    /// The blocks that it leaves to a [`crate::relay::Relay`] which is given this.
+    pub fn in_flight(&self) -> InFlight {
+        self.state.in_flight.clone()
     }
 
     /// Where the node stood after the last step.
@@ -86,10 +105,15 @@ impl Syncer {
         state.scout(cx);
         state.advance(cx, view)?;
 
-        let least_claim = state.peers.values().map(|peer| peer.status.total_work).min();
-        let leader =
-            state.leader().and_then(|it| Some((it, state.peers.get(&it.peer)?.status.height)));
-        self.standing.update(cx, least_claim, leader, state.sessions.len());
+        let witnesses = state.peers.iter().filter(|(id, _)| !self.newcomers.contains(id));
+        let height_claimed = |leader: &Session| Some(state.peers.get(&leader.peer)?.status.height);
+        let peers = Peers {
+            any: !state.peers.is_empty(),
+            least_claim: witnesses.map(|(_, peer)| peer.status.total_work).min(),
+            leader: state.leader().and_then(|leader| Some((leader, height_claimed(leader)?))),
+            sessions: state.sessions.len(),
+        };
+        self.standing.update(cx, &peers);
         Ok(outputs)
     }
 }
@@ -169,7 +193,7 @@ impl Sessions {
         let Some(session) = self.sessions.remove(&id) else { return };
         match &end {
             Some(End::Invalid(error)) => Session::ban(cx, session.peer, error),
-            Some(End::Failed(reason)) => {
+            Some(reason) => {
                 tracing::info!(peer = %session.peer, "stopped syncing from a peer: {reason}");
             }
             None => {}
@@ -199,8 +223,8 @@ impl Sessions {
         };
         // In turn, so that no branch is starved.
         let in_turn = self.sessions.range(current + 1..).chain(self.sessions.range(..=current));
-        let rivals = in_turn.map(|(_, session)| session).filter(|it| it.outweighs(cx));
-        if let Some(next) = { rivals }.find(may_replace).map(|it| it.id) {
+        let mut rivals = in_turn.map(|(_, session)| session).filter(|rival| rival.outweighs(cx));
+        if let Some(next) = rivals.find(may_replace).map(|rival| rival.id) {
             if let Some(replaced) = self.sessions.get_mut(&current) {
                 if replaced.jobs == 0 && now > replaced.progress_ms + STALL_MS {
                     tracing::info!(peer = %replaced.peer, "replacing the sync peer: it has stalled");
@@ -219,16 +243,26 @@ impl Sessions {
             let ahead = cx.wants(peer.status.total_work);
             peer.ahead_since_ms = ahead.then(|| peer.ahead_since_ms.unwrap_or(now));
             let next_block = peer.status.height == cx.tip.height() + 1;
-            let grace = if next_block { GOSSIP_GRACE_MS } else { 0 };
+            let grace = match next_block {
+                true if self.in_flight.contains(&peer.status.best_hash) => RELAY_GRACE_MS,
+                true => GOSSIP_GRACE_MS,
+                false => 0,
+            };
             if peer.ahead_since_ms.is_some_and(|since| now >= peer.not_before_ms.max(since + grace))
                 && self.sessions.values().all(|session| session.peer != *id)
             {
                 due.push((peer.not_before_ms, *id));
             }
         }
-        if self.leader().is_some_and(|it| it.jobs > 0 || now <= it.progress_ms + STALL_MS) {
+        if self
+            .leader()
+            .is_some_and(|leader| leader.jobs > 0 || now <= leader.progress_ms + STALL_MS)
+        {
+            // Below the minimum work, every new session would weigh all the rest of the chain.
+            let may_scout =
+                now >= self.next_scout_ms && cx.tip.total_work >= cx.params.minimum_total_work;
             due.sort_unstable();
-            due.truncate(usize::from(now >= self.next_scout_ms));
+            due.truncate(usize::from(may_scout));
         }
         for (_, peer) in due {
             self.started += 1;
@@ -281,13 +315,9 @@ fn on_response<V: ChainView>(
         Ok(Response::Bodies(it)) if !for_headers => {
             return Ok(session.on_bodies(cx, ticket, Ok(it)));
         }
-        Ok(Response::Busy) => "it is busy".into(),
-        Ok(_) => "it answered another question".into(),
-        Err(error) => error.to_string(),
+        Ok(Response::Busy) => End::Busy,
+        Ok(_) => End::WrongAnswer,
+        Err(error) => End::Unanswered(error),
     };
-    Ok(if for_headers {
-        Err(End::Failed(failure))
-    } else {
-        session.on_bodies(cx, ticket, Err(failure))
-    })
+    Ok(if for_headers { Err(failure) } else { session.on_bodies(cx, ticket, Err(failure)) })
 }

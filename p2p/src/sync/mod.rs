@@ -6,8 +6,10 @@
 //! no multiplication and is never stored.
 
 mod bodies;
+mod end;
 mod headers;
 mod machine;
+mod phase;
 mod session;
 mod standing;
 mod survey;

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use libp2p::PeerId;
-use zpu_consensus::{Entry, Fault, Params, Proven, RuleError, VerifiedBlock};
+use zpu_consensus::{Entry, Params, Proven, RuleError, VerifiedBlock};
 
 use super::{Job, Now, Output, Ticket, bodies::Download, headers::Headers};
 use crate::{Ban, wire::Request};
@@ -21,23 +21,6 @@ impl Context<'_> {
     /// Whether a branch with this much work is worth fetching.
     pub(super) fn wants(&self, total_work: u128) -> bool {
         total_work > self.tip.total_work && total_work >= self.params.minimum_total_work
-    }
-}
-
-/// Why a session stops before its branch is ours.
-pub(super) enum End {
-    /// The peer broke a rule.
-    Invalid(RuleError),
-    /// The peer did not deliver, for this reason.
-    Failed(String),
-}
-
-impl From<RuleError> for End {
-    fn from(error: RuleError) -> Self {
-        match error.fault() {
-            Fault::None => Self::Failed(error.to_string()),
-            Fault::Sender | Fault::Block => Self::Invalid(error),
-        }
     }
 }
 
@@ -91,9 +74,13 @@ impl Session {
         }
     }
 
-    /// Whether what is proven is worth fetching bodies for.
+    /// Whether what is proven is worth fetching bodies for. Once a branch has been weighed, the
+    /// part of it below the minimum work is too, or all of that would pile up in memory.
     pub(super) fn outweighs(&self, cx: &Context) -> bool {
-        self.proven.is_some_and(|last| cx.wants(last.total_work))
+        self.proven.is_some_and(|last| {
+            cx.wants(last.total_work)
+                || (self.headers.is_weighed && last.total_work > cx.tip.total_work)
+        })
     }
 
     /// Whether its proven headers include this one, as far as they are still queued.

@@ -26,14 +26,32 @@ pub enum State {
 pub struct Progress {
     /// The state to show.
     pub state: State,
-    /// Whether to mine. Once true it stays so while there is a peer, whatever peers claim.
+    /// Whether to mine. Once true it stays so while there is a peer, whatever peers claim, except
+    /// while the node is far behind and its tip advances faster than the block time.
     pub caught_up: bool,
     /// The height claimed by the peer that we are syncing from.
     pub target_height: Option<u64>,
 }
 
+/// What the peers show.
+pub(super) struct Peers<'a> {
+    pub(super) any: bool,
+    /// The least work that is claimed by a peer which has itself caught up.
+    pub(super) least_claim: Option<u128>,
+    /// With the height that its peer claims.
+    pub(super) leader: Option<(&'a Session, u64)>,
+    pub(super) sessions: usize,
+}
+
 pub(super) struct Standing {
     bootstrap: bool,
+    /// It has caught up, and has had a peer ever since.
+    has_arrived: bool,
+    /// The tip's height at the last step.
+    height: Option<u64>,
+    /// Each new block puts this a block time later, up to two from now. So it is more than one
+    /// away only while blocks come faster than the block time.
+    paced_until_ms: u64,
     /// Since when our work has been at least some peer's.
     level_since_ms: Option<u64>,
     pub(super) progress: Progress,
@@ -43,20 +61,31 @@ impl Standing {
     pub(super) fn new(bootstrap: bool) -> Self {
         let state = if bootstrap { State::Synced } else { State::Waiting };
         let progress = Progress { state, caught_up: bootstrap, target_height: None };
-        Self { bootstrap, level_since_ms: None, progress }
+        Self {
+            bootstrap,
+            has_arrived: bootstrap,
+            height: None,
+            paced_until_ms: 0,
+            level_since_ms: None,
+            progress,
+        }
     }
 
-    /// `least_claim` is the least work that a peer claims; `leader` comes with its peer's height.
-    pub(super) fn update(
-        &mut self,
-        cx: &Context,
-        least_claim: Option<u128>,
-        leader: Option<(&Session, u64)>,
-        sessions: usize,
-    ) {
+    /// Whether the tip advances faster than the block time.
+    fn is_racing(&mut self, cx: &Context) -> bool {
+        let (now, block_time) = (cx.now.steady_ms, u64::from(cx.params.block_time_ms));
+        let height = cx.tip.height();
+        let blocks = height.saturating_sub(self.height.replace(height).unwrap_or(height));
+        let paced_until = self.paced_until_ms.max(now) + blocks.min(2) * block_time;
+        self.paced_until_ms = paced_until.min(now + 2 * block_time);
+        self.paced_until_ms > now + block_time
+    }
+
+    pub(super) fn update(&mut self, cx: &Context, peers: &Peers) {
+        let &Peers { least_claim, leader, sessions, .. } = peers;
         let (now, ours) = (cx.now.steady_ms, cx.tip.total_work);
         let level =
-            ours >= cx.params.minimum_total_work && least_claim.is_some_and(|it| ours >= it);
+            ours >= cx.params.minimum_total_work && least_claim.is_some_and(|claim| ours >= claim);
         self.level_since_ms = level.then(|| self.level_since_ms.unwrap_or(now));
         let delivering = leader.filter(|(session, _)| {
             session.jobs > 0 || session.delivered_ms.is_some_and(|at| now < at + DELIVERING_MS)
@@ -64,17 +93,20 @@ impl Standing {
         let settled = |since| sessions == 0 || now >= since + BENEFIT_OF_DOUBT_MS;
         let arrived = delivering.is_none() && self.level_since_ms.is_some_and(settled);
 
-        let caught_up =
-            self.bootstrap || (least_claim.is_some() && (self.progress.caught_up || arrived));
+        self.has_arrived = self.bootstrap || (peers.any && (self.has_arrived || arrived));
         let proven = delivering.and_then(|(session, _)| session.proven);
-        let far_behind = proven.is_some_and(|it| it.height() > cx.tip.height() + FAR_BEHIND);
+        let far_behind = proven.is_some_and(|last| last.height() > cx.tip.height() + FAR_BEHIND);
         // Between two batches the proven headers run out, though the peer has more.
         let still_syncing = delivering.is_some() && self.progress.state == State::Syncing;
-        let state = match caught_up {
+        let state = match self.has_arrived {
             true if !far_behind && !still_syncing => State::Synced,
-            false if least_claim.is_none() => State::Waiting,
+            false if !peers.any => State::Waiting,
             _ => State::Syncing,
         };
-        self.progress = Progress { state, caught_up, target_height: leader.map(|(_, it)| it) };
+        // Its blocks would be stale at once. Only proven blocks that arrive can cause this.
+        let is_outrun = self.is_racing(cx) && state == State::Syncing;
+        let caught_up = self.has_arrived && !is_outrun;
+        self.progress =
+            Progress { state, caught_up, target_height: leader.map(|(_, height)| height) };
     }
 }

@@ -12,9 +12,10 @@ use anyhow::{Result, ensure};
 
 type Group = (&'static str, fn() -> Result<()>);
 
-const GROUPS: [Group; 9] = [
+const GROUPS: [Group; 10] = [
     ("attempts", mining::attempts),
     ("resync", sync::resync),
+    ("minimum-work", sync::minimum_work),
     ("import", sync::import),
     ("relay", tip::relay),
     ("work", tip::new_work),

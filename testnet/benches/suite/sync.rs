@@ -4,8 +4,9 @@ use std::{fs::File, io::BufReader, time::Instant};
 
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
+use zpu_consensus::{ChainSpec, Params};
 use zpu_storage::chain_file::Reader;
-use zpu_testnet::Node;
+use zpu_testnet::{Launch, Node};
 
 use crate::{
     mining::{all_threads, our_rate},
@@ -56,6 +57,35 @@ pub(crate) fn long_resync() -> Result<()> {
         Target::AtLeast(0.9),
     );
     state("its peak memory", "MB", peak_mb, Target::AtMost(500.0));
+    Ok(())
+}
+
+pub(crate) fn minimum_work() -> Result<()> {
+    // Cheap proofs, beside which the second reading of the headers weighs most.
+    let (blocks, profile) = (100_000, "dev");
+    let chain = Generated::new(profile, blocks, 0)?;
+    let peers = (0..3).map(|_| chain.import()?.0.start()).collect::<Result<Vec<_>>>()?;
+    let sync = |minimum_total_work| {
+        let params = Params::new(ChainSpec { minimum_total_work, ..(*chain.params).clone() })?;
+        let began = Instant::now();
+        let node = peers.iter().fold(Launch::new(&params)?, Launch::joining).start()?;
+        node.wait_height(blocks)?;
+        anyhow::Ok((began.elapsed().as_secs_f64(), node.peak_rss()? as f64 / 1e6))
+    };
+    let near_tip = peers[0].api().status()?.total_work / 100 * 99;
+    let (mut times, mut memory) = (Vec::new(), Vec::new());
+    for _ in 0..3 {
+        let (weighed, plain) = (sync(near_tip)?, sync(0)?);
+        times.push((weighed.0, plain.0));
+        memory.push((weighed.1, plain.1));
+    }
+    compare(
+        "sync with the minimum work near the tip, against none",
+        "s",
+        &times,
+        Target::AtMost(1.5),
+    );
+    compare("its peak memory", "MB", &memory, Target::AtMost(1.2));
     Ok(())
 }
 

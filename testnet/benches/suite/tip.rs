@@ -19,25 +19,27 @@ fn pool(node: &Node, transactions: &[Transaction]) -> Result<()> {
     transactions.iter().try_for_each(|it| Ok(node.api().submit_transaction(it).map(drop)?))
 }
 
-/// When `node` first serves work on top of `block`, which `submit` hands to the network, and when
-/// `submit` began and returned.
-fn time_work(node: &Node, block: &Block, submit: &Node) -> Result<[Instant; 3]> {
-    let (miner, raw) = (Some(&Address([1; 32])), encode(block));
+/// When `node` first serves work on top of `block`.
+fn await_work(node: &Node, block: &Block) -> Result<Instant> {
+    let (miner, deadline) = (Some(&Address([1; 32])), Instant::now() + PATIENCE);
     let mut work = node.api().work(miner, None)?;
-    let api = submit.api().clone();
-    let submitting = std::thread::spawn(move || {
-        std::thread::sleep(PAUSE);
-        let began = Instant::now();
-        api.submit_block(raw).map(|_| (began, Instant::now()))
-    });
-    let deadline = Instant::now() + PATIENCE;
     while work.height <= block.header.height {
         ensure!(Instant::now() < deadline, "the block does not arrive");
         work = node.api().work(miner, Some(&work.work_id))?;
     }
-    let arrived = Instant::now();
-    let (began, returned) = submitting.join().ok().context("the submission panicked")??;
-    Ok([arrived, began, returned])
+    Ok(Instant::now())
+}
+
+/// That time, for a block which `submit` hands to the network, and when `submit` began.
+fn time_work(node: &Node, block: &Block, submit: &Node) -> Result<[Instant; 2]> {
+    let (api, raw) = (submit.api().clone(), encode(block));
+    let submitting = std::thread::spawn(move || {
+        std::thread::sleep(PAUSE);
+        let began = Instant::now();
+        api.submit_block(raw).map(|_| began)
+    });
+    let arrived = await_work(node, block)?;
+    Ok([arrived, submitting.join().ok().context("the submission panicked")??])
 }
 
 fn received_bytes(node: &Node) -> Result<f64> {
@@ -62,8 +64,12 @@ pub(crate) fn relay() -> Result<()> {
             first.wait("a full pool", |it| it.mempool == FULL)?;
         }
         let before = received_bytes(&second)?;
-        // The first node announces the block as it replies.
-        let [arrived, _, announced] = time_work(&second, &block, &first)?;
+        // The first node announces the block as it begins to serve work on it.
+        let (announced, arrived) = std::thread::scope(|scope| {
+            let announced = scope.spawn(|| await_work(&first, &block));
+            let [arrived, _] = time_work(&second, &block, &first)?;
+            anyhow::Ok((announced.join().ok().context("the wait panicked")??, arrived))
+        })?;
         anyhow::Ok((
             (arrived - announced).as_secs_f64() * 1e3,
             (received_bytes(&second)? - before) / 1e3,
@@ -90,7 +96,7 @@ pub(crate) fn new_work() -> Result<()> {
     (0..8).try_for_each(|_| pool(&node, &payers.block(true)))?;
     let (mut within, mut across) = (Vec::new(), Vec::new());
     for height in 1..=u64::from(epoch_length) * (ROUNDS as u64 + 1) {
-        let [arrived, began, _] = time_work(&node, chain.push(Vec::new()), &node)?;
+        let [arrived, began] = time_work(&node, chain.push(Vec::new()), &node)?;
         let new_epoch =
             payers.params.anchor_height(height) != payers.params.anchor_height(height - 1);
         if new_epoch { &mut across } else { &mut within }

@@ -115,9 +115,9 @@ fn write_chain(path: &Path, params: &Params, blocks: u64, senders: &[SecretKey])
             sender.transfer(&genesis, to, AMOUNT, FEE, height - 1)
         };
         let transactions: Vec<_> = senders.par_iter().enumerate().map(pay).collect();
-        let outcome = head.outcome(miner, &transactions)?;
         let timestamp = head.tip().header.timestamp_ms + u64::from(params.block_time_ms);
-        let mut block = head.draft(miner, timestamp, transactions, &outcome);
+        let outcome = head.outcome(miner, timestamp, &transactions)?;
+        let mut block = Block { header: outcome.header, transactions };
         head.seal(&mut block.header);
         head.advance(&block.header, outcome)?;
         chain_file::write_block(&mut file, &block)?;

@@ -25,8 +25,9 @@ fn crowd(arena: &Arena, count: usize, script: &Script) -> Result<Vec<RawPeer>> {
 fn oversized_messages(mode: Mode) -> Result<()> {
     let mut arena = Arena::new(mode, mode.chain(|_| ()))?;
     let huge = Frame::stating(u32::MAX as usize, 1 << 20);
-    // The length alone earns the ban: these bodies never arrive.
-    for answer in [huge.clone(), Frame::stating(LARGEST_HEADERS + 1, 0)] {
+    // Neither arrives whole. The length alone condemns the first. The second could hold longer
+    // headers of a later version, until its start shows that it does not.
+    for answer in [huge.clone(), Frame::stating(LARGEST_HEADERS + 1, LARGEST_HEADERS)] {
         let peer = RawPeer::joining(&arena.node, Script { answer, ..Script::default() })?;
         let ban = wait_for("a ban", PATIENCE, || {
             let mut bans = arena.node.api().peers()?.banned.into_iter();

@@ -188,6 +188,37 @@ fn a_lone_node_is_never_synced_and_mines_only_to_bootstrap() -> Result<()> {
 }
 
 #[test]
+fn new_nodes_serve_no_work_until_they_meet_the_network_which_resumes_after_a_blackout() -> Result<()>
+{
+    let params = zpu_testnet::easy_params();
+    let mut first = Launch::new(&params)?.start()?;
+    let mut second = Launch::new(&params)?.joining(&first).start()?;
+    first.wait("a peer", |status| status.peers == 1)?;
+    // Longer than a node that is level with its peers waits.
+    std::thread::sleep(std::time::Duration::from_secs(4));
+    for node in [&first, &second] {
+        let refusal = node.api().work(Some(&dev_address(0)), None).unwrap_err();
+        assert_eq!(refusal.code(), Some("not_synced"));
+    }
+
+    let mut founder = Launch::new(&params)?.args(["--bootstrap"]).joining(&first).start()?;
+    first.wait_tip(&mine_one(&second)?)?;
+    for node in [&mut founder, &mut second, &mut first] {
+        node.stop()?;
+    }
+    first.restart()?;
+    second.restart()?;
+    second.wait_tip(&mine_one(&first)?)?;
+
+    for node in [&mut second, &mut first] {
+        node.stop()?;
+        run(node.launch().command().args(["db", "reset"]))?.ok();
+        assert!(!node.launch().chain_folder().join("standing.txt").exists());
+    }
+    Ok(())
+}
+
+#[test]
 fn a_network_that_was_idle_for_a_month_is_synced_and_mines() -> Result<()> {
     let month_ms = 31 * 24 * 3600 * 1000;
     let genesis_timestamp_ms = now_ms() - month_ms - 60_000;

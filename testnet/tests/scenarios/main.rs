@@ -13,4 +13,5 @@ mod released;
 mod settings;
 mod signals;
 mod support;
+mod tasks;
 mod vectors;

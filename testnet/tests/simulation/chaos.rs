@@ -30,10 +30,13 @@ pub(crate) fn run(seed: u64) -> Tally {
     let mut world = World::new(Params::new(spec).unwrap(), count, random.u64(..));
     world.max_delay_ms = random.u64(10..800);
     world.loss = random.f64() * 0.2;
+    world.tampering = random.f64() * 0.3;
+    world.bytes_per_ms = 8 << random.u32(..10);
     for host in 0..count {
         world.wire(host, (host + 1) % count);
         world.wire(host, random.usize(..count));
         world.hosts[host].clock_skew_ms = random.i64(-1800..1800);
+        world.hosts[host].has_caught_up = host % 3 == 0;
         world.hosts[host].commit_memory = random.bool().then(|| random.usize(..4000));
     }
     (0..count).for_each(|host| world.start(host));
@@ -96,6 +99,7 @@ pub(crate) fn run(seed: u64) -> Tally {
             .all(|it| it.syncer.progress().state == State::Synced)
     };
     assert!(world.run_until(SETTLING_MS, synced), "not every host counts as synced");
+    assert!(world.run_until(SETTLING_MS, World::is_all_judged), "an announcement gets no verdict");
     check_against_replay(&mut world);
     world.tally
 }

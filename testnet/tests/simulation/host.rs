@@ -1,10 +1,18 @@
 //! One simulated machine: a disk that lasts, and a process that comes and goes.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
 
 use zpu_consensus::{Entry, Params};
 use zpu_node::{Chain, Templates, Tuning};
-use zpu_p2p::{PeerId, sync::Syncer, wire::Status};
+use zpu_p2p::{
+    PeerId,
+    relay::{Id, Relay},
+    sync::Syncer,
+    wire::Status,
+};
 use zpu_storage::{MemoryDisk, Store};
 
 #[derive(Default)]
@@ -22,13 +30,23 @@ pub(crate) struct Host {
     pub commit_memory: Option<usize>,
     /// It tells its tip, and answers no request.
     pub mute: bool,
+    /// It has caught up, in this run or an earlier one.
+    pub has_caught_up: bool,
+    /// When all that it has sent so far will have left.
+    pub sending_until_ms: u64,
 }
 
 pub(crate) struct Process {
     pub chain: Chain,
     pub syncer: Syncer,
+    pub relay: Relay,
+    /// Announcements that it has had or sent, which gossipsub would not deliver again.
+    pub seen: HashSet<Arc<[u8]>>,
+    /// Those that await their verdict.
+    pub unjudged: BTreeMap<Id, Arc<[u8]>>,
     pub templates: Templates,
-    pub peers: BTreeMap<usize, Status>,
+    /// Each one's tip, and whether it has ever caught up.
+    pub peers: BTreeMap<usize, (Status, bool)>,
     /// The tip that its peers were last told.
     pub told: Entry,
     /// When the last job of each kind will be done.
@@ -45,10 +63,14 @@ impl Host {
         let chain = chain.expect("a database always reopens");
         assert!(chain.snapshot().tip().total_work >= self.kept_work, "a restart lost work");
         self.run += 1;
+        let syncer = Syncer::new(params.clone(), false, seed);
         self.process = Some(Process {
             told: *chain.snapshot().tip(),
             chain,
-            syncer: Syncer::new(params.clone(), false, seed),
+            relay: Relay::new(params.clone(), syncer.in_flight()),
+            syncer,
+            seen: HashSet::new(),
+            unjudged: BTreeMap::new(),
             templates: Templates::new(self.run),
             peers: BTreeMap::new(),
             busy_until_ms: [0; 3],

@@ -1,8 +1,9 @@
-//! Networks in virtual time, running the real sync, fork choice, storage, pool and templates.
+//! Networks in virtual time, running the real sync, relay, fork choice, storage, pool and templates.
 //!
 //! `ZPU_SEEDS=FROM..TO` chooses the seeds of the random networks. A seed always plays the same.
 
 mod chaos;
+mod gossip;
 mod host;
 mod mining;
 mod pool;
@@ -28,6 +29,7 @@ fn random_networks_converge_on_the_heaviest_valid_chain() {
 
     let total = results.into_iter().flatten().fold(world::Tally::default(), world::Tally::plus);
     println!("{total:?}");
+    assert!(total.relayed > 0 && total.fetched > 0 && total.corrected > 0, "{total:?}");
     assert!(total.reorganisations > 0 && total.restarts > 0 && total.confirmed > 0, "{total:?}");
 }
 

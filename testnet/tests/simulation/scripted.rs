@@ -29,6 +29,10 @@ fn with_payments(mut chain: ChainBuilder, blocks: u64) -> ChainBuilder {
     chain
 }
 
+fn is_caught_up(world: &World, host: usize) -> bool {
+    world.hosts[host].process.as_ref().unwrap().syncer.progress().caught_up
+}
+
 fn state(world: &World) -> State {
     world.hosts[0].process.as_ref().unwrap().syncer.progress().state
 }
@@ -104,5 +108,77 @@ fn a_node_is_synced_only_while_it_has_a_peer() {
         assert!(world.run_until(1000, |it| state(it) == State::Synced));
         world.crash(1);
         assert!(!world.run_until(60_000, |it| state(it) != State::Waiting));
+    });
+}
+
+#[test]
+fn newcomers_catch_up_only_through_a_node_that_has() {
+    alone(|| {
+        let mut world = World::new(easy_params(), 3, 1);
+        world.wire(0, 1);
+        world.wire(1, 2);
+        for host in [0, 1] {
+            world.hosts[host].has_caught_up = false;
+            world.start(host);
+        }
+        assert!(!world.run_until(60_000, |world| is_caught_up(world, 0) || is_caught_up(world, 1)));
+        world.start(2);
+        assert!(world.run_until(2000, |world| is_caught_up(world, 0) && is_caught_up(world, 1)));
+    });
+}
+
+#[test]
+fn mining_pauses_while_a_far_heavier_chain_arrives_and_then_resumes() {
+    alone(|| {
+        let fresh = ChainBuilder::new(&easy_params());
+        let chain = with_payments(fresh.clone(), 3000);
+        let mut world = world_of(&[&fresh, &fresh, &chain]);
+        world.hosts[2].group = 1;
+        world.reconnect();
+        assert!(world.run_until(1000, |world| is_caught_up(world, 0)));
+        world.hosts[2].group = 0;
+        world.reconnect();
+        assert!(world.run_until(20_000, |world| !is_caught_up(world, 0)));
+        assert!(world.run_until(20_000, |world| is_caught_up(world, 0)
+            && world.hosts[0].tip() == *chain.tip()));
+    });
+}
+
+#[test]
+fn a_chain_is_stored_as_it_is_proved_though_the_minimum_work_is_near_its_tip() {
+    alone(|| {
+        let minimum_total_work = u128::from(3 * BATCH);
+        let fresh = ChainBuilder::new(
+            &Params::new(ChainSpec { minimum_total_work, ..easy_spec() }).unwrap(),
+        );
+        let mut chain = fresh.clone();
+        chain.grow(3 * BATCH + 10);
+        let mut world = world_of(&[&fresh, &chain, &chain]);
+        world.bytes_per_ms = 1000;
+        assert!(world.run_until(60_000, |world| world.hosts[0].tip().height() > 0));
+        assert!(
+            world.tally.proofs < 3 * BATCH,
+            "{} proofs came before a block",
+            world.tally.proofs
+        );
+        assert!(world.run_until(60_000, |world| world.hosts[0].tip() == *chain.tip()));
+    });
+}
+
+#[test]
+fn relay_alone_carries_a_block_whose_short_ids_are_false_and_corrects_them() {
+    alone(|| {
+        let mut chain = ChainBuilder::new(&easy_params());
+        let mut world = world_of(&[&chain, &chain, &chain]);
+        world.run_until(1000, |_| false);
+        (world.tampering, world.max_delay_ms) = (1.0, 5);
+        for round in 1..=8 {
+            let payments = [0, 1].map(|payer| chain.payment(payer, Address([3; 32]), 1));
+            payments.iter().for_each(|payment| world.offer(1, payment.clone()));
+            world.tick();
+            world.submit(1, chain.push(payments.into()).clone().into()).unwrap();
+            assert!(world.run_until(1000, |world| world.hosts[2].tip() == *chain.tip()));
+            assert_eq!((world.tally.corrected, world.tally.proofs), (2 * round, 0));
+        }
     });
 }

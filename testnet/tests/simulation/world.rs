@@ -1,12 +1,13 @@
-//! Virtual time, and a network that delays and loses messages.
+//! Virtual time, and a network that delays and loses messages, over links of limited bandwidth.
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use zpu_consensus::{Block, ChainIndex, Params, Transaction};
+use zpu_consensus::{Block, ChainIndex, Params, Transaction, encode};
 use zpu_node::{Admission, ChainError, Placement};
 use zpu_p2p::{
-    RequestError,
+    CompactBlock, RequestError,
     limits::REQUEST_TIMEOUT,
+    relay,
     sync::{Input, Job, Now, Output, Ticket},
     wire::{Request, Status},
 };
@@ -18,14 +19,38 @@ const STATUS_INTERVAL_MS: u64 = 10_000;
 /// The simulation begins this long after genesis, so that scripted chains lie in the past.
 const BEGINNING_MS: u64 = 100_000_000;
 
-enum Event {
-    Status(usize, Status),
+/// Which machine a response is for.
+pub(crate) enum Asker {
+    Sync(Ticket),
+    Relay(relay::Id),
+}
+
+pub(crate) enum Event {
+    /// A host's tip, and whether it has ever caught up.
+    Status(usize, Status, bool),
     /// From this host, in this run of it.
-    Request(usize, u32, Ticket, Request),
+    Request(usize, u32, Asker, Request),
     Job(Ticket, Job),
     Input(Input),
-    Block(Arc<Block>),
+    Announcement(usize, Arc<[u8]>),
+    RelayJob(relay::Id, Box<relay::Job>),
+    RelayInput(relay::Input),
     Transaction(Transaction),
+}
+
+impl Event {
+    /// The bytes that it takes on a link.
+    fn size(&self) -> usize {
+        match self {
+            Self::Request(.., request) => encode(request).len(),
+            Self::Announcement(_, payload) => payload.len(),
+            Self::Input(Input::Response(_, Ok(response)))
+            | Self::RelayInput(relay::Input::Response(_, Ok(response))) => encode(response).len(),
+            Self::Status(_, status, _) => encode(status).len(),
+            Self::Transaction(_) => Transaction::SIZE,
+            _ => 0,
+        }
+    }
 }
 
 /// What happened, to show that a run tested something.
@@ -40,6 +65,10 @@ pub(crate) struct Tally {
     pub invalid_forks: u64,
     pub proofs: u64,
     pub confirmed: u64,
+    /// Announcements that relay forwarded, fetched transactions for, and replaced with its own.
+    pub relayed: u64,
+    pub fetched: u64,
+    pub corrected: u64,
 }
 
 impl Tally {
@@ -53,6 +82,9 @@ impl Tally {
             invalid_forks: self.invalid_forks + other.invalid_forks,
             proofs: self.proofs + other.proofs,
             confirmed: self.confirmed + other.confirmed,
+            relayed: self.relayed + other.relayed,
+            fetched: self.fetched + other.fetched,
+            corrected: self.corrected + other.corrected,
         }
     }
 }
@@ -65,6 +97,10 @@ pub(crate) struct World {
     pub max_delay_ms: u64,
     /// The share of messages that are lost.
     pub loss: f64,
+    /// The share of announcements whose short ids are falsified on the way.
+    pub tampering: f64,
+    /// What each host can send.
+    pub bytes_per_ms: u64,
     pub tally: Tally,
     /// By time, then by order of sending; each for one run of one host.
     queue: BTreeMap<(u64, u64), (usize, u32, Event)>,
@@ -75,10 +111,12 @@ impl World {
         Self {
             params: Arc::new(params),
             random: fastrand::Rng::with_seed(seed),
-            hosts: (0..hosts).map(|_| Host::default()).collect(),
+            hosts: (0..hosts).map(|_| Host { has_caught_up: true, ..Host::default() }).collect(),
             now_ms: 0,
             max_delay_ms: 50,
             loss: 0.0,
+            tampering: 0.0,
+            bytes_per_ms: 100_000,
             tally: Tally::default(),
             queue: BTreeMap::new(),
         }
@@ -117,6 +155,10 @@ impl World {
         self.reconnect();
     }
 
+    fn status_of(&self, host: usize) -> Event {
+        Event::Status(host, (&self.hosts[host].tip()).into(), self.hosts[host].has_caught_up)
+    }
+
     fn linked(&self, a: usize, b: usize) -> bool {
         let (a, b) = (&self.hosts[a], &self.hosts[b]);
         a.process.is_some() && b.process.is_some() && a.group == b.group
@@ -129,11 +171,7 @@ impl World {
                 let linked = self.linked(host, other);
                 let Some(process) = &mut self.hosts[host].process else { break };
                 match (process.peers.contains_key(&other), linked) {
-                    (false, true) => self.send(
-                        other,
-                        host,
-                        Event::Status(other, (&self.hosts[other].tip()).into()),
-                    ),
+                    (false, true) => self.send(other, host, self.status_of(other)),
                     (true, false) => {
                         process.peers.remove(&other);
                         self.tell_peers(host);
@@ -155,13 +193,18 @@ impl World {
         self.now_ms = end;
         for host in 0..self.hosts.len() {
             self.step(host, Input::Tick);
-            let Some(process) = &mut self.hosts[host].process else { continue };
+            self.relay(host, relay::Input::Tick);
+            let Host { process: Some(process), has_caught_up, .. } = &mut self.hosts[host] else {
+                continue;
+            };
+            let has_arrived = !*has_caught_up && process.syncer.progress().caught_up;
+            *has_caught_up |= has_arrived;
             let snapshot = process.chain.snapshot();
             let told = std::mem::replace(&mut process.told, *snapshot.tip());
-            if told != process.told || end.is_multiple_of(STATUS_INTERVAL_MS) {
+            if told != process.told || has_arrived || end.is_multiple_of(STATUS_INTERVAL_MS) {
                 self.tally.reorganisations += u64::from(!snapshot.is_best(&told).unwrap());
                 assert!(snapshot.tip().total_work >= told.total_work, "host {host} lost work");
-                self.broadcast(host, || Event::Status(host, snapshot.tip().into()));
+                self.broadcast(host, |world| world.status_of(host));
             }
         }
     }
@@ -182,7 +225,11 @@ impl World {
     ) -> Result<Placement, ChainError> {
         let result = self.hosts[host].chain().submit((*block).clone(), self.now(host).unix_ms);
         match &result {
-            Ok(Placement::Tip) => self.broadcast(host, || Event::Block(block.clone())),
+            Ok(Placement::Tip) => {
+                let compact =
+                    CompactBlock::new(block.header, &Transaction::ids(&block.transactions));
+                self.announce(host, encode(&compact).into());
+            }
             Err(ChainError::Store(error)) => self.disk_failed(host, error),
             _ => {}
         }
@@ -191,11 +238,11 @@ impl World {
 
     pub(crate) fn offer(&mut self, host: usize, transaction: Transaction) {
         if self.hosts[host].chain().offer(transaction.clone()).unwrap() == Ok(Admission::Added) {
-            self.broadcast(host, || Event::Transaction(transaction.clone()));
+            self.broadcast(host, |_| Event::Transaction(transaction.clone()));
         }
     }
 
-    fn disk_failed(&mut self, host: usize, error: &zpu_storage::StoreError) {
+    pub(crate) fn disk_failed(&mut self, host: usize, error: &zpu_storage::StoreError) {
         assert!(matches!(error, zpu_storage::StoreError::Full(_)), "host {host}: {error}");
         self.crash(host);
     }
@@ -203,23 +250,27 @@ impl World {
     fn deliver(&mut self, host: usize, run: u32, event: Event) {
         let alive = self.hosts[host].process.is_some() && self.hosts[host].run == run;
         match event {
-            Event::Request(from, its_run, ticket, request) => {
-                let timeout = REQUEST_TIMEOUT.as_millis() as u64;
-                let (delay, result) = if !alive || !self.linked(from, host) {
-                    (0, Err(RequestError::Closed))
+            Event::Request(from, its_run, asker, request) => {
+                let reply = |result| match asker {
+                    Asker::Sync(ticket) => Event::Input(Input::Response(ticket, result)),
+                    Asker::Relay(id) => Event::RelayInput(relay::Input::Response(id, result)),
+                };
+                if !alive || !self.linked(from, host) {
+                    self.schedule(0, from, its_run, reply(Err(RequestError::Closed)));
                 } else if self.hosts[host].mute || self.random.f64() < self.loss {
-                    (timeout, Err(RequestError::Timeout))
+                    let timeout_ms = REQUEST_TIMEOUT.as_millis() as u64;
+                    self.schedule(timeout_ms, from, its_run, reply(Err(RequestError::Timeout)));
                 } else {
                     let response = zpu_p2p::respond(&self.hosts[host].chain().snapshot(), &request);
-                    (self.delay(), Ok(response.unwrap()))
-                };
-                self.schedule(delay, from, its_run, Event::Input(Input::Response(ticket, result)));
+                    self.transmit(host, from, its_run, reply(Ok(response.unwrap())));
+                }
             }
             _ if !alive => {}
-            Event::Status(from, status) if self.linked(from, host) => {
+            Event::Status(from, status, has_caught_up) if self.linked(from, host) => {
                 let peers = &mut self.hosts[host].process.as_mut().unwrap().peers;
-                let known = peers.entry(from).or_insert(status);
-                *known = std::cmp::max_by_key(status, *known, |it| it.total_work);
+                let known = peers.entry(from).or_insert((status, has_caught_up));
+                known.0 = std::cmp::max_by_key(status, known.0, |status| status.total_work);
+                known.1 |= has_caught_up;
                 self.tell_peers(host);
             }
             Event::Status(..) => {}
@@ -229,28 +280,26 @@ impl World {
                 Err(ChainError::Store(error)) => self.disk_failed(host, &error),
                 Err(error) => panic!("host {host}: {error}"),
             },
-            Event::Block(block) => {
-                if self.hosts[host]
-                    .chain()
-                    .snapshot()
-                    .entry(&block.header.hash())
-                    .unwrap()
-                    .is_none()
-                    && let Err(ChainError::Rule(error)) = self.submit(host, block)
-                {
-                    assert_eq!(error.fault(), zpu_consensus::Fault::None, "host {host}: {error}");
-                }
-            }
+            Event::Announcement(from, payload) => self.hear(host, from, payload),
+            Event::RelayJob(id, job) => self.do_relay_job(host, id, *job),
+            Event::RelayInput(input) => self.relay(host, input),
             Event::Transaction(transaction) => self.offer(host, transaction),
         }
     }
 
     fn tell_peers(&mut self, host: usize) {
-        let peers = &self.hosts[host].process.as_ref().unwrap().peers;
-        self.step(
-            host,
-            Input::Peers(peers.iter().map(|(it, status)| (peer_id(*it), *status)).collect()),
+        let process = self.hosts[host].process.as_mut().unwrap();
+        let peers = || process.peers.iter().map(|(&peer, &told)| (peer_id(peer), told));
+        process.syncer.set_newcomers(
+            peers().filter(|(_, (_, has_caught_up))| !has_caught_up).map(|(id, _)| id),
         );
+        let statuses = peers().map(|(id, (status, _))| (id, status)).collect();
+        self.step(host, Input::Peers(statuses));
+    }
+
+    pub(crate) fn ask(&mut self, from: usize, to: usize, asker: Asker, request: Request) {
+        let request = Event::Request(from, self.hosts[from].run, asker, request);
+        self.transmit(from, to, self.hosts[to].run, request);
     }
 
     fn step(&mut self, host: usize, input: Input) {
@@ -259,13 +308,7 @@ impl World {
         for output in process.syncer.step(input, &process.chain.snapshot(), now).unwrap() {
             match output {
                 Output::Request(ticket, peer, request) => {
-                    let (to, delay) = (host_of(peer), self.delay());
-                    self.schedule(
-                        delay,
-                        to,
-                        self.hosts[to].run,
-                        Event::Request(host, run, ticket, request),
-                    );
+                    self.ask(host, host_of(peer), Asker::Sync(ticket), request)
                 }
                 Output::Job(ticket, job) => {
                     let lane = match &job {
@@ -286,24 +329,27 @@ impl World {
         }
     }
 
-    fn broadcast(&mut self, from: usize, event: impl Fn() -> Event) {
+    fn broadcast(&mut self, from: usize, event: impl Fn(&Self) -> Event) {
         for to in self.hosts[from].neighbours.clone() {
-            self.send(from, to, event());
+            self.send(from, to, event(self));
         }
     }
 
-    fn send(&mut self, from: usize, to: usize, event: Event) {
+    pub(crate) fn send(&mut self, from: usize, to: usize, event: Event) {
         if self.linked(from, to) && self.random.f64() >= self.loss {
-            let delay = self.delay();
-            self.schedule(delay, to, self.hosts[to].run, event);
+            self.transmit(from, to, self.hosts[to].run, event);
         }
     }
 
-    fn delay(&mut self) -> u64 {
-        self.random.u64(1..=self.max_delay_ms)
+    /// A message waits for those before it to leave, and then for the link's delay.
+    fn transmit(&mut self, from: usize, to: usize, run: u32, event: Event) {
+        let left_ms = &mut self.hosts[from].sending_until_ms;
+        *left_ms = self.now_ms.max(*left_ms) + event.size() as u64 / self.bytes_per_ms;
+        let delay_ms = *left_ms - self.now_ms + self.random.u64(1..=self.max_delay_ms);
+        self.schedule(delay_ms, to, run, event);
     }
 
-    fn schedule(&mut self, delay_ms: u64, host: usize, run: u32, event: Event) {
+    pub(crate) fn schedule(&mut self, delay_ms: u64, host: usize, run: u32, event: Event) {
         self.tally.events += 1;
         self.queue.insert((self.now_ms + delay_ms, self.tally.events), (host, run, event));
     }

@@ -1,7 +1,10 @@
 //! The task that owns the swarm, and the life of a peer's connection.
 
+mod exchange;
+mod gossip;
+
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::{BTreeMap, HashMap, VecDeque},
     net::IpAddr,
     time::{Duration, Instant},
 };
@@ -13,12 +16,12 @@ use libp2p::{
 };
 use tokio::sync::{mpsc, watch};
 
+use self::exchange::Exchange;
 use super::{
     Ban, Command, Config, NetworkInfo, StartError,
     behaviour::{self, Behaviour, BehaviourEvent},
     bucket::Allowance,
     dialer::Dialer,
-    exchange::Exchange,
     gossip::Topics,
     listen::listen,
 };
@@ -26,7 +29,7 @@ use crate::{
     Scope,
     address::{may_dial, origin_of},
     limits,
-    wire::{self, Status},
+    wire::{self, Offer, Status},
 };
 
 /// Also the shortest time between two status messages to a peer.
@@ -37,15 +40,15 @@ const DEPARTED_PEERS: usize = 1024;
 const MAX_AGENT_LENGTH: usize = 64;
 
 /// A peer with at least one connection.
-pub(super) struct Peer {
-    pub(super) address: Multiaddr,
-    pub(super) outbound: bool,
-    pub(super) agent: String,
+struct Peer {
+    address: Multiaddr,
+    outbound: bool,
+    agent: String,
     since: Instant,
-    /// The tip that we told it last, and when.
-    pub(super) told: Option<(Status, Instant)>,
-    pub(super) status_request: Option<OutboundRequestId>,
-    pub(super) allowance: Allowance,
+    /// The tip and the offer that we told it last, and when.
+    told: Option<((Status, Offer), Instant)>,
+    status_request: Option<OutboundRequestId>,
+    allowance: Allowance,
 }
 
 /// What is remembered of a peer that has left: its blocks may still be checked and earn a ban,
@@ -57,24 +60,26 @@ struct Departed {
 }
 
 pub(super) struct Driver {
-    pub(super) swarm: Swarm<Behaviour>,
-    pub(super) peers: HashMap<PeerId, Peer>,
+    swarm: Swarm<Behaviour>,
+    peers: HashMap<PeerId, Peer>,
     departed: VecDeque<Departed>,
-    pub(super) topics: Topics,
-    pub(super) exchange: Exchange,
+    topics: Topics,
+    exchange: Exchange,
     dialer: Dialer,
     network_name: String,
-    pub(super) status: watch::Receiver<Status>,
-    pub(super) info: watch::Sender<NetworkInfo>,
-    pub(super) bytes_received: u64,
+    status: watch::Receiver<(Status, Offer)>,
+    info: watch::Sender<NetworkInfo>,
+    offers: watch::Sender<BTreeMap<PeerId, Offer>>,
+    bytes_received: u64,
 }
 
 impl Driver {
     pub(super) async fn start(
         config: Config,
         topics: Topics,
-        status: watch::Receiver<Status>,
+        status: watch::Receiver<(Status, Offer)>,
         info: watch::Sender<NetworkInfo>,
+        offers: watch::Sender<BTreeMap<PeerId, Offer>>,
     ) -> Result<Self, StartError> {
         let mut swarm = behaviour::swarm(&config, &topics)?;
         for address in &config.external {
@@ -91,6 +96,7 @@ impl Driver {
             network_name: wire::network_name(&config.genesis),
             status,
             info,
+            offers,
             bytes_received: 0,
         };
         early_events.into_iter().for_each(|event| driver.on_event(event));
@@ -118,10 +124,12 @@ impl Driver {
                     Some(Command::Ban(ban)) => self.ban(ban),
                     None => return,
                 },
-                Some(Ok((channel, response))) = self.exchange.answers.join_next() => {
+                Some(answered) = self.exchange.answers.join_next() => {
+                    let (channel, response) = finished(answered).await;
                     self.answer(channel, response);
                 }
-                Some(Ok((index, addresses))) = self.dialer.resolving.join_next() => {
+                Some(resolved) = self.dialer.resolving.join_next() => {
+                    let (index, addresses) = finished(resolved).await;
                     self.dialer.resolved(&mut self.swarm, index, addresses);
                 }
                 _ = tick.tick() => self.send_statuses(),
@@ -266,14 +274,14 @@ impl Driver {
     }
 
     /// Counts a message that was dropped for passing a rate.
-    pub(super) fn on_excess(&mut self, id: PeerId) {
+    fn on_excess(&mut self, id: PeerId) {
         if self.peers.get_mut(&id).is_some_and(|it| !it.allowance.excess.take(1, Instant::now())) {
             tracing::warn!(peer = %id, "disconnecting a peer that keeps sending too much");
             self.disconnect(id);
         }
     }
 
-    pub(super) fn ban(&mut self, ban: Ban) {
+    fn ban(&mut self, ban: Ban) {
         let origin = match self.peers.get(&ban.peer) {
             Some(peer) => origin_of(&peer.address),
             None => self.departed.iter().rfind(|it| it.id == ban.peer).and_then(|it| it.origin),
@@ -309,10 +317,21 @@ impl Driver {
         if self.info.send_if_modified(|info| info.peers.remove(&id).is_some()) {
             tracing::info!(peer = %id, "peer disconnected");
         }
+        self.offers.send_if_modified(|offers| offers.remove(&id).is_some());
     }
 
     fn update(&self, id: &PeerId, change: impl FnOnce(&mut super::PeerInfo)) {
         self.info.send_if_modified(|info| info.peers.get_mut(id).map(change).is_some());
+    }
+}
+
+/// The result of one of the driver's own tasks. Its panic is the driver's.
+async fn finished<T>(joined: Result<T, tokio::task::JoinError>) -> T {
+    match joined.map_err(tokio::task::JoinError::try_into_panic) {
+        Ok(result) => result,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // It was cancelled, as the runtime is shutting down.
+        Err(Err(_)) => std::future::pending().await,
     }
 }
 

@@ -10,10 +10,12 @@ use std::{
 };
 
 use zpu_consensus::{Address, ChainIndex, Hash, Params, RuleError, Transaction, VerifiedBlock};
-use zpu_storage::{Durability, Edit, Reorganisation, Store, StoreError};
+use zpu_storage::{Durability, Edit, Reorganisation, Store, StoreError, View};
 
 use super::{ChainError, Placement, Tuning};
-use crate::mempool;
+
+/// Reverted transactions that are handed on. A pool has no room for more.
+const MAX_REVERTED: usize = 65_536;
 
 pub(super) struct Writer {
     pub(super) params: Arc<Params>,
@@ -29,7 +31,7 @@ pub(super) struct Outcome {
     pub(super) fork_height: Option<u64>,
     /// The senders in blocks that extended the tip.
     pub(super) senders: Vec<Address>,
-    /// The oldest transactions that left the best chain, as many as the pool could hold.
+    /// The oldest transactions that left the best chain, up to [`MAX_REVERTED`].
     pub(super) reverted: VecDeque<Transaction>,
 }
 
@@ -47,10 +49,12 @@ struct Invalid {
 }
 
 impl Writer {
+    /// If the last block becomes the tip, `before_commit` sees the chain with it.
     pub(super) fn connect(
         &self,
         blocks: &[VerifiedBlock],
         durability: Durability,
+        before_commit: impl FnOnce(&View),
     ) -> Result<Outcome, ChainError> {
         let mut outcome = Outcome {
             result: Ok(Placement::Known),
@@ -66,7 +70,9 @@ impl Writer {
                 let applied = edit.apply(&self.params, entry, block.transactions(), block.ids())?;
                 applied.map(|()| {
                     edit.store(block);
-                    outcome.senders.extend(block.transactions().iter().map(|it| it.from));
+                    outcome
+                        .senders
+                        .extend(block.transactions().iter().map(|transaction| transaction.from));
                     Placement::Tip
                 })
             } else if let Some(error) = edit.invalidity(&entry.hash)?.or(edit.invalidity(&parent)?)
@@ -98,6 +104,9 @@ impl Writer {
             if outcome.result.is_err() {
                 break;
             }
+        }
+        if outcome.result == Ok(Placement::Tip) {
+            before_commit(&edit);
         }
         if changed {
             self.store.commit(edit, durability)?;
@@ -134,8 +143,8 @@ impl Writer {
                         edit.mark_invalid(hash, &error);
                     }
                 }
-                let damaged = |it: Invalid| {
-                    StoreError::Damaged(format!("the old branch fails: {}", it.error))
+                let damaged = |invalid: Invalid| {
+                    StoreError::Damaged(format!("the old branch fails: {}", invalid.error))
                 };
                 (self.walk(edit, record, &record.from)?.map_err(damaged)?, Err(error))
             }
@@ -162,8 +171,11 @@ impl Writer {
         }
         let mut reverted = VecDeque::new();
         while edit.tip().hash != fork.hash {
-            edit.revert()?.into_iter().rev().for_each(|it| reverted.push_front(it));
-            reverted.truncate(mempool::CAPACITY);
+            edit.revert()?
+                .into_iter()
+                .rev()
+                .for_each(|transaction| reverted.push_front(transaction));
+            reverted.truncate(MAX_REVERTED);
             edit = self.step(edit, record)?;
         }
         while let Some(hash) = path.last() {

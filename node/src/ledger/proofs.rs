@@ -5,15 +5,13 @@ use std::{
     time::{Duration, Instant},
 };
 
+use hashlink::LruCache;
 use parking_lot::Mutex;
 use zpu_consensus::{Branch, Hash, Linked, Params, Proven, RuleError};
-use zpu_p2p::limits::MAX_HEADERS;
 use zpu_pow::Epoch;
 
-use super::recent::Recent;
-
-/// Several peers offer the same headers, and sync reads up to four batches ahead.
-const REMEMBERED_PROOFS: usize = 4 * MAX_HEADERS;
+/// Several peers offer the same headers, and sync reads up to four batches of 2,048 ahead.
+const REMEMBERED_PROOFS: usize = 8192;
 /// After a bad proof in an epoch that is not pinned, no such epoch is derived for this long. It
 /// keeps bad peers, however many, to a fraction of the time.
 const COOLDOWN: Duration = Duration::from_millis(300);
@@ -24,7 +22,7 @@ pub(super) struct Proofs {
     pinned: Mutex<Vec<(Hash, Option<Arc<Epoch>>)>>,
     /// Every other epoch takes its turn here.
     spare: Mutex<Spare>,
-    proven: Mutex<Recent<Proven>>,
+    proven: Mutex<LruCache<Hash, Proven>>,
 }
 
 #[derive(Default)]
@@ -35,7 +33,7 @@ struct Spare {
 
 impl Proofs {
     pub(super) fn new(params: Arc<Params>) -> Self {
-        let proven = Mutex::new(Recent::new(REMEMBERED_PROOFS));
+        let proven = Mutex::new(LruCache::new(REMEMBERED_PROOFS));
         Self { params, pinned: Mutex::default(), spare: Mutex::default(), proven }
     }
 
@@ -43,7 +41,7 @@ impl Proofs {
     pub(super) fn pin(&self, tip: &Branch) {
         let (current, next) = tip.next_anchors(&self.params);
         let mut pinned = self.pinned.lock();
-        let held = |anchor| pinned.iter().find(|it| it.0 == anchor).and_then(|it| it.1.clone());
+        let held = |wanted| pinned.iter().find(|(anchor, _)| *anchor == wanted)?.1.clone();
         *pinned = [current].into_iter().chain(next).map(|anchor| (anchor, held(anchor))).collect();
     }
 
@@ -59,7 +57,8 @@ impl Proofs {
 
     fn weights(&self, anchor: &Hash) -> Arc<Epoch> {
         let epoch = Epoch::shared(self.params.pow_profile, self.params.epoch_seed(anchor));
-        if let Some((_, held)) = self.pinned.lock().iter_mut().find(|it| it.0 == *anchor) {
+        if let Some((_, held)) = self.pinned.lock().iter_mut().find(|(pinned, _)| pinned == anchor)
+        {
             *held = Some(epoch.clone());
         }
         epoch
@@ -74,12 +73,15 @@ impl Proofs {
         for run in headers.chunk_by(|a, b| a.anchor == b.anchor) {
             let known: Vec<_> = {
                 let remembered = self.proven.lock();
-                run.iter().map(|header| remembered.get(&header.hash)).collect()
+                run.iter().map(|header| remembered.peek(&header.hash).copied()).collect()
             };
             let unknown = run.iter().zip(&known).filter(|(_, known)| known.is_none());
-            let mut results = self.compute(&Vec::from_iter(unknown.map(|it| *it.0))).into_iter();
+            let mut results =
+                self.compute(&Vec::from_iter(unknown.map(|(header, _)| *header))).into_iter();
             let mut remembered = self.proven.lock();
-            for result in known.into_iter().filter_map(|it| it.map(Ok).or_else(|| results.next())) {
+            for result in
+                known.into_iter().filter_map(|known| known.map(Ok).or_else(|| results.next()))
+            {
                 let header = result?;
                 remembered.insert(header.hash, header);
                 proven.push(header);

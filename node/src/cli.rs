@@ -1,18 +1,15 @@
 //! `zpu-node`'s command line.
 
-mod logging;
-mod settings;
-mod signals;
-
-use std::{fmt::Display, io::Write, path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode};
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-pub(crate) use self::{
-    settings::{Settings, Usage},
-    signals::Stop,
+use crate::{
+    commands::{self, complain},
+    run,
+    settings::{Settings, Usage, logging},
+    stop::Stop,
 };
-use crate::{commands, run};
 
 /// A node of ZPU, a blockchain whose proof of work is a chain of integer matrix multiplications
 ///
@@ -83,11 +80,6 @@ pub fn main() -> ExitCode {
             ExitCode::from(if usage { 2 } else { 1 })
         }
     }
-}
-
-/// Prints an error. Unlike `eprintln!`, it does not panic when stderr is closed or its disk full.
-pub(crate) fn complain(error: impl Display) {
-    writeln!(std::io::stderr(), "error: {error}").ok();
 }
 
 fn execute(cli: Cli) -> anyhow::Result<ExitCode> {

@@ -1,5 +1,7 @@
 //! Settings from flags, variables and the config file, and their defaults.
 
+pub(crate) mod logging;
+
 use std::{
     io::Read,
     net::SocketAddr,
@@ -13,7 +15,7 @@ use zpu_consensus::{Address, Params};
 use zpu_miner_gpu::MiningSettings;
 use zpu_p2p::{PeerAddress, Scope};
 
-use super::logging::LogFormat;
+use self::logging::LogFormat;
 
 const PEER_PORT: u16 = 9440;
 const API_ADDRESS: &str = "127.0.0.1:9441";
@@ -82,13 +84,17 @@ pub(crate) struct Settings {
     pub(crate) mine: bool,
     /// error, warn, info, debug or trace [default: info]
     #[arg(long, env = "ZPU_LOG_LEVEL", value_name = "LEVEL", global = true)]
-    pub(super) log_level: Option<String>,
+    log_level: Option<String>,
     /// How to write the log [default: text]
     #[arg(long, env = "ZPU_LOG_FORMAT", value_name = "FORMAT", global = true)]
-    pub(super) log_format: Option<LogFormat>,
+    log_format: Option<LogFormat>,
     /// A reorganisation that needs more memory than this goes in several commits
     #[arg(long, value_name = "BYTES", global = true, hide = true)]
     pub(crate) commit_memory: Option<usize>,
+    /// Make this task panic, to see the node stop
+    #[arg(long, value_name = "NAME", hide = true)]
+    #[serde(skip)]
+    pub(crate) kill_task: Option<String>,
     #[command(flatten)]
     pub(crate) mining: MiningSettings,
 }
@@ -118,7 +124,7 @@ fn peer_addresses(name: &str, list: &[String]) -> Result<Vec<PeerAddress>, Usage
 
 impl Settings {
     /// Fills what is unset from a config file.
-    pub(super) fn over_config(self, path: Option<&Path>) -> anyhow::Result<Self> {
+    pub(crate) fn over_config(self, path: Option<&Path>) -> anyhow::Result<Self> {
         let Some(path) = path else { return Ok(self) };
         let read = || anyhow::Ok(toml::from_str::<Self>(&read_text(path)?)?);
         let file =
@@ -149,6 +155,7 @@ impl Settings {
             log_level: self.log_level.or(file.log_level),
             log_format: self.log_format.or(file.log_format),
             commit_memory: self.commit_memory.or(file.commit_memory),
+            kill_task: self.kill_task,
             mining: self.mining.or(file.mining),
         })
     }
@@ -164,7 +171,7 @@ impl Settings {
     }
 
     /// These settings as a config file, with the defaults written out.
-    pub(super) fn to_toml(&self) -> anyhow::Result<String> {
+    pub(crate) fn to_toml(&self) -> anyhow::Result<String> {
         let data_dir = if self.dev { self.data_dir.clone() } else { Some(self.data_dir()?) };
         Ok(toml::to_string(&Self {
             chain: Some(self.chain_name().into()),

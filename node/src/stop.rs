@@ -29,7 +29,7 @@ pub(crate) struct Stop {
 impl Stop {
     /// The first signal asks; a second, or the end of the grace, ends the process. With
     /// `with_stdin`, the end of stdin asks too.
-    pub(super) fn on_signal(runtime: &Runtime, with_stdin: bool) -> io::Result<Self> {
+    pub(crate) fn on_signal(runtime: &Runtime, with_stdin: bool) -> io::Result<Self> {
         let _inside = runtime.enter();
         let mut interrupt = signal(SignalKind::interrupt())?;
         let mut terminate = signal(SignalKind::terminate())?;

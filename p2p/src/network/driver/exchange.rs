@@ -13,10 +13,14 @@ use libp2p::{
 };
 use tokio::task::JoinSet;
 
-use super::{Ban, PeerInfo, Reply, RequestError, Responder, codec::Read, driver::Driver};
+use super::Driver;
 use crate::{
     limits::{MAX_SERVING_INBOUND, MAX_SERVING_PER_PEER},
-    wire::{Request, Response, Status},
+    network::{
+        Ban, PeerInfo, Reply, RequestError, Responder,
+        codec::{Framed, Read},
+    },
+    wire::{Offer, Request, Response, Status},
 };
 
 /// Gossip can lose a block, so status is repeated even when nothing changed.
@@ -39,27 +43,34 @@ impl Exchange {
 }
 
 impl Driver {
+    fn framed<M>(&self, message: M) -> Read<M> {
+        Ok(Framed { message, offer: self.status.borrow().1 })
+    }
+
     pub(super) fn ask(&mut self, peer: PeerId, request: Request, reply: Reply) {
         // libp2p would dial a peer that has left.
         if self.peers.contains_key(&peer) {
-            let id = self.swarm.behaviour_mut().requests.send_request(&peer, Ok(request));
+            let request = self.framed(request);
+            let id = self.swarm.behaviour_mut().requests.send_request(&peer, request);
             self.exchange.asked.insert(id, reply);
         }
     }
 
     pub(super) fn answer(&mut self, channel: Channel, response: Response) {
+        let response = self.framed(response);
         // An error means that the peer no longer waits.
-        self.swarm.behaviour_mut().requests.send_response(channel, Ok(response)).ok();
+        self.swarm.behaviour_mut().requests.send_response(channel, response).ok();
     }
 
     /// Tells our tip to each peer that has an older one, one request at a time.
     pub(super) fn send_statuses(&mut self) {
-        let (status, now) = (*self.status.borrow(), Instant::now());
+        let (ours @ (status, offer), now) = (*self.status.borrow(), Instant::now());
         for (id, peer) in self.peers.iter_mut().filter(|(_, peer)| peer.status_request.is_none()) {
-            if peer.told.is_none_or(|(told, at)| told != status || now > at + STATUS_INTERVAL) {
+            if peer.told.is_none_or(|(told, at)| told != ours || now > at + STATUS_INTERVAL) {
                 let requests = &mut self.swarm.behaviour_mut().requests;
-                peer.status_request = Some(requests.send_request(id, Ok(Request::Status(status))));
-                peer.told = Some((status, now));
+                let request = Framed { message: Request::Status(status), offer };
+                peer.status_request = Some(requests.send_request(id, Ok(request)));
+                peer.told = Some((ours, now));
             }
         }
     }
@@ -75,10 +86,13 @@ impl Driver {
                         self.on_excess(peer);
                     }
                 },
-                Message::Response { request_id, response: Ok(response) } => {
+                Message::Response {
+                    request_id,
+                    response: Ok(Framed { message: response, offer }),
+                } => {
                     self.bytes_received += borsh::object_length(&response).unwrap_or(0) as u64;
                     if let Response::Status(status) = response {
-                        self.on_status(peer, status);
+                        self.on_status(peer, status, offer);
                     }
                     self.finish(peer, request_id, Ok(response));
                 }
@@ -122,7 +136,7 @@ impl Driver {
         &mut self,
         id: PeerId,
         request_id: InboundRequestId,
-        request: Request,
+        Framed { message: request, offer }: Framed<Request>,
         channel: Channel,
     ) {
         let Some(peer) = self.peers.get_mut(&id) else { return };
@@ -131,8 +145,8 @@ impl Driver {
             return self.answer(channel, Response::Busy);
         }
         if let Request::Status(status) = request {
-            self.on_status(id, status);
-            let ours = *self.status.borrow();
+            self.on_status(id, status, offer);
+            let (ours, _) = *self.status.borrow();
             return self.answer(channel, Response::Status(ours));
         }
         let serving = &mut self.exchange.serving;
@@ -147,8 +161,13 @@ impl Driver {
         self.exchange.answers.spawn_blocking(move || (channel, responder(request)));
     }
 
-    fn on_status(&mut self, id: PeerId, status: Status) {
+    fn on_status(&mut self, id: PeerId, status: Status, mut offer: Offer) {
         let Some(peer) = self.peers.get(&id) else { return };
+        // Before the peer shows up in `info`, so that nobody sees it without its offer.
+        self.offers.send_if_modified(|offers| {
+            offer.has_caught_up |= offers.get(&id).is_some_and(|before| before.has_caught_up);
+            offers.insert(id, offer) != Some(offer)
+        });
         self.info.send_if_modified(|info| match info.peers.get_mut(&id) {
             // A request and a response can overtake each other, and work never falls.
             Some(known) if known.status.total_work >= status.total_work => false,

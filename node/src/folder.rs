@@ -13,8 +13,10 @@ use zpu_p2p::Multiaddr;
 use zpu_storage::{Store, StoreError};
 
 use crate::{
-    Chain, ChainError, Tuning,
-    cli::{Settings, Stop},
+    chain::Chain,
+    ledger::{ChainError, Tuning},
+    settings::Settings,
+    stop::Stop,
 };
 
 const DATABASE: &str = "db";
@@ -26,8 +28,12 @@ const PEERS: &str = "peers.txt";
 /// [`POOL_MAGIC`], then a list of transactions.
 const POOL: &str = "mempool.bin";
 const POOL_MAGIC: &[u8] = b"ZPUPOOL1";
+/// [`CAUGHT_UP`] once the node has caught up with the network, and [`NEWCOMER`] until then.
+const STANDING: &str = "standing.txt";
+const CAUGHT_UP: &str = "has caught up\n";
+const NEWCOMER: &str = "has never caught up\n";
 /// Where a running node can be reached.
-pub(super) const RUNNING: &str = "node.json";
+pub(crate) const RUNNING: &str = "node.json";
 
 pub(crate) struct Folder {
     pub(crate) path: PathBuf,
@@ -120,7 +126,7 @@ impl Folder {
     pub(crate) fn reset(&self) -> io::Result<()> {
         // Moved away first, so that no half of a database is ever left in its place.
         let bin = tempfile::Builder::new().prefix("deleted-").tempdir_in(&self.path)?;
-        for name in [DATABASE, POOL, PEERS] {
+        for name in [DATABASE, STANDING, POOL, PEERS] {
             match fs::rename(self.path.join(name), bin.path().join(name)) {
                 Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
                 _ => {}
@@ -130,7 +136,7 @@ impl Folder {
     }
 
     /// The seed of our peer id, made on first use.
-    pub(super) fn identity(&self) -> anyhow::Result<[u8; 32]> {
+    pub(crate) fn identity(&self) -> anyhow::Result<[u8; 32]> {
         let path = self.path.join(IDENTITY);
         let load = || {
             if !path.exists() {
@@ -146,16 +152,16 @@ impl Folder {
         })
     }
 
-    pub(super) fn known_peers(&self) -> Vec<Multiaddr> {
+    pub(crate) fn known_peers(&self) -> Vec<Multiaddr> {
         let text = fs::read_to_string(self.path.join(PEERS)).unwrap_or_default();
         text.lines().filter_map(|line| line.trim().parse().ok()).collect()
     }
 
-    pub(super) fn save_peers(&self, peers: &[Multiaddr]) {
+    pub(crate) fn save_peers(&self, peers: &[Multiaddr]) {
         self.save(PEERS, String::from_iter(peers.iter().map(|it| format!("{it}\n"))).as_bytes());
     }
 
-    pub(super) fn pooled(&self) -> Vec<Transaction> {
+    pub(crate) fn pooled(&self) -> Vec<Transaction> {
         let Ok(bytes) = fs::read(self.path.join(POOL)) else { return Vec::new() };
         let pooled = bytes.strip_prefix(POOL_MAGIC).and_then(|list| borsh::from_slice(list).ok());
         pooled.unwrap_or_else(|| {
@@ -164,12 +170,23 @@ impl Folder {
         })
     }
 
-    pub(super) fn save_pooled(&self, transactions: &[Transaction]) {
+    pub(crate) fn save_pooled(&self, transactions: &[Transaction]) {
         self.save(POOL, &[POOL_MAGIC, &encode(&transactions)].concat());
     }
 
+    /// Whether the node has caught up in an earlier run. A folder that does not say is from a
+    /// backup or from a release that kept no record, and counts if it has blocks.
+    pub(crate) fn has_caught_up(&self, height: u64) -> bool {
+        let record = fs::read_to_string(self.path.join(STANDING));
+        record.map_or(height > 0, |text| text == CAUGHT_UP)
+    }
+
+    pub(crate) fn save_caught_up(&self, has_caught_up: bool) {
+        self.save(STANDING, if has_caught_up { CAUGHT_UP } else { NEWCOMER }.as_bytes());
+    }
+
     /// Saves a file that the node can do without.
-    pub(super) fn save(&self, name: &str, bytes: &[u8]) {
+    pub(crate) fn save(&self, name: &str, bytes: &[u8]) {
         if let Err(error) = write_whole(&self.path.join(name), bytes) {
             tracing::warn!("cannot write {name} in {}: {error}", self.path.display());
         }

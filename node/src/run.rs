@@ -1,7 +1,5 @@
 //! A node's run, from its settings to a clean stop.
 
-mod folder;
-
 use std::{io::Write, sync::Arc, time::Duration};
 
 use anyhow::Context;
@@ -10,11 +8,13 @@ use tokio::net::TcpListener;
 use zpu_miner_gpu::MiningSettings;
 use zpu_p2p::{Multiaddr, Scope};
 
-pub(crate) use self::folder::{Folder, quote, random_seed};
 use crate::{
-    cli::{Settings, Stop, Usage},
+    folder::{self, Folder, quote},
     http::{self, Guard},
-    services::{self, Miner, Node},
+    services::{self, Miner, Node, Past},
+    settings::{Settings, Usage},
+    stop::Stop,
+    supervisor::{Supervisor, blocking},
 };
 
 const DEFAULT_API_RATE: u32 = 100;
@@ -38,7 +38,7 @@ pub(crate) async fn run(settings: &Settings, json: bool, stop: &Stop) -> anyhow:
     let temporary = temporary.transpose().context("cannot make a temporary folder")?;
     let data_dir =
         temporary.as_ref().map_or_else(|| settings.data_dir(), |it| Ok(it.path().into()))?;
-    let folder = Folder::new(settings, &data_dir, &params);
+    let folder = Arc::new(Folder::new(settings, &data_dir, &params));
     let _lock = folder.lock()?;
     let chain = match folder.open(params, settings, stop) {
         Err(_) if stop.check().is_err() => return Ok(()),
@@ -46,8 +46,13 @@ pub(crate) async fn run(settings: &Settings, json: bool, stop: &Stop) -> anyhow:
     };
     let (params, tip) = (chain.params(), *chain.snapshot().tip());
     tracing::info!(chain = %params.name, genesis = %params.genesis().hash, height = tip.height(), data = %folder.path.display(), "zpu-node {}", env!("CARGO_PKG_VERSION"));
-    chain.restore(folder.pooled()).map_err(|error| folder.explain(error))?;
+    chain.mempool.restore(folder.pooled()).map_err(|error| folder.explain(error))?;
 
+    let past = Past { bootstrap, has_caught_up: bootstrap || folder.has_caught_up(tip.height()) };
+    // Before any block is stored, or a first sync that is cut short would count as done.
+    folder.save_caught_up(past.has_caught_up);
+
+    let supervisor = Supervisor::new(settings.kill_task.clone());
     let mut miner = None;
     let result = async {
         let config = zpu_p2p::Config {
@@ -65,29 +70,47 @@ pub(crate) async fn run(settings: &Settings, json: bool, stop: &Stop) -> anyhow:
         };
         let has_contacts = !(config.bootnodes.is_empty() && config.known_peers.is_empty());
         if !(has_contacts || bootstrap || settings.mdns) {
-            tracing::warn!("no peer is known: join a network with --bootnodes, or start one with --bootstrap");
+            tracing::warn!(
+                "no peer is known: join a network with --bootnodes, or start one with --bootstrap"
+            );
         }
-        let node = Node::start(chain.clone(), config, bootstrap).await?;
+        let node = Node::start(chain.clone(), config, past, &supervisor).await?;
         let listener = TcpListener::bind(api_address).await.with_context(|| {
-            format!("cannot serve the API on port {} ({api_address}; choose another with --api)", api_address.port())
+            format!(
+                "cannot serve the API on port {} ({api_address}; choose another with --api)",
+                api_address.port()
+            )
         })?;
         if let Some(coinbase) = coinbase.filter(|_| settings.mine || settings.dev) {
             miner = Some(Miner::start(node.clone(), &settings.mining, coinbase)?);
         }
         announce(&node, settings, &folder, &format!("http://{}", listener.local_addr()?), json);
+        let (serving, failing) = (
+            http::serve(listener, guard, node.clone(), miner.clone(), coinbase),
+            supervisor.clone(),
+        );
+        supervisor.task("api", async move {
+            if let Err(error) = serving.await {
+                failing.fail(format!("the API failed: {error}"));
+            }
+        });
+        supervisor.task("upkeep", upkeep(node.clone(), folder.clone(), bootstrap && has_contacts));
+        supervisor.errand("standing", record_catching_up(node.clone(), folder.clone()));
         let result = tokio::select! {
-            served = http::serve(listener, guard, node.clone(), miner.clone(), coinbase) => served.context("the API failed"),
-            error = chain.failure() => Err(folder.explain(error)),
-            () = upkeep(&node, &folder, bootstrap && has_contacts) => Ok(()),
+            // Tasks end for either of the first two reasons, and are not to blame then.
+            biased;
+            error = chain.ledger.failure() => Err(folder.explain(error)),
             () = stop.asked() => Ok(()),
+            error = supervisor.failure() => Err(error),
         };
         save_peers(&node, &folder, &mut Vec::new());
         result
     }
     .await;
 
+    supervisor.dismiss();
     miner.inspect(|miner| miner.stop());
-    let pooled: Vec<_> = chain.pool().0.all().map(|it| (**it).clone()).collect();
+    let pooled: Vec<_> = chain.pool().0.all().map(|pooled| (**pooled).clone()).collect();
     folder.save_pooled(&pooled);
     std::fs::remove_file(folder.path.join(folder::RUNNING)).ok();
     result.and(chain.close().map_err(|error| folder.explain(error)))?;
@@ -143,12 +166,18 @@ fn announce(node: &Node, settings: &Settings, folder: &Folder, api: &str, json: 
     }
 }
 
+async fn record_catching_up(node: Arc<Node>, folder: Arc<Folder>) {
+    if node.progress.clone().wait_for(|progress| progress.caught_up).await.is_ok() {
+        blocking(move || folder.save_caught_up(true)).await;
+    }
+}
+
 /// Saves known peers as they change. With `expects_peers`, warns when the node is alone.
-async fn upkeep(node: &Arc<Node>, folder: &Folder, expects_peers: bool) {
+async fn upkeep(node: Arc<Node>, folder: Arc<Folder>, expects_peers: bool) {
     let (mut saved, mut was_alone) = (Vec::new(), false);
     loop {
         tokio::time::sleep(UPKEEP_INTERVAL).await;
-        save_peers(node, folder, &mut saved);
+        save_peers(&node, &folder, &mut saved);
         let alone = node.network.info().borrow().peers.is_empty();
         if alone && !was_alone && expects_peers {
             tracing::warn!(

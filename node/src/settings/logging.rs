@@ -15,7 +15,7 @@ pub(crate) enum LogFormat {
     Json,
 }
 
-pub(super) fn start(settings: &Settings) -> Result<(), Usage> {
+pub(crate) fn start(settings: &Settings) -> Result<(), Usage> {
     let level = settings.log_level.as_deref().unwrap_or("info");
     let wrong = || {
         Usage(format!(

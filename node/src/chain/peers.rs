@@ -1,0 +1,120 @@
+//! The chain as sync, relay and the responder use it.
+
+use std::ops::Range;
+
+use zpu_consensus::{Entry, Hash, Header, Linked, RuleError, Transaction, VerifiedBlock, encode};
+use zpu_p2p::{
+    ChainView, CompactBlock,
+    relay::{self, Gatekeeper},
+    sync::{Input, Job, Ticket},
+};
+use zpu_storage::{Durability, StoreError, View};
+
+use super::Chain;
+use crate::ledger::{ChainError, Snapshot};
+
+/// A block as gossip carries it.
+pub(crate) fn announcement(block: &VerifiedBlock) -> Vec<u8> {
+    encode(&CompactBlock::new(block.entry().header, block.ids()))
+}
+
+/// Sets a broken rule, which is a result, apart from the failures that stop the node.
+fn verdict<T>(result: Result<T, ChainError>) -> Result<Result<T, RuleError>, ChainError> {
+    match result {
+        Ok(value) => Ok(Ok(value)),
+        Err(ChainError::Rule(error)) => Ok(Err(error)),
+        Err(failure) => Err(failure),
+    }
+}
+
+impl Chain {
+    /// Does one of sync's jobs. A broken rule is part of the result, and not an error.
+    pub fn run(&self, ticket: Ticket, job: Job) -> Result<Input, ChainError> {
+        Ok(match job {
+            Job::Prove { probes, headers } => {
+                let mut proven = Vec::with_capacity(headers.len());
+                let probed = probes
+                    .iter()
+                    .try_for_each(|probe| self.ledger.prove(&[*probe], &mut Vec::new()));
+                let result = probed.and_then(|()| self.ledger.prove(&headers, &mut proven));
+                Input::Proved(ticket, result.map(|()| proven))
+            }
+            Job::Check(blocks) => {
+                Input::Checked(ticket, self.check_bodies(blocks).into_iter().collect())
+            }
+            Job::Connect { blocks, last } => {
+                let durability = if last { Durability::Synced } else { Durability::Lazy };
+                Input::Connected(ticket, verdict(self.connect(&blocks, durability).map(drop))?)
+            }
+        })
+    }
+
+    /// Does one of relay's jobs. `meanwhile` gets [`relay::Input::Valid`], if that is due.
+    pub fn relay(
+        &self,
+        id: relay::Id,
+        job: relay::Job,
+        meanwhile: impl FnOnce(relay::Input),
+    ) -> Result<relay::Input, ChainError> {
+        Ok(match job {
+            relay::Job::Rebuild(header, compact) => {
+                let rebuild = |header| {
+                    let (pool, _) = self.pool();
+                    Box::new((
+                        header,
+                        compact.rebuild(pool.all().map(|pooled| (pooled.id(), &**pooled))),
+                    ))
+                };
+                relay::Input::Rebuilt(id, self.prove_at_tip(header).map(rebuild))
+            }
+            relay::Job::Connect(header, _) if !header.outweighs(&self.tip()) => {
+                relay::Input::Connected(id, Ok(()))
+            }
+            relay::Job::Connect(header, body) => {
+                let announce = |payload| meanwhile(relay::Input::Valid(id, payload));
+                relay::Input::Connected(
+                    id,
+                    verdict(self.connect_at_tip(header, body, announce).map(drop))?,
+                )
+            }
+        })
+    }
+}
+
+impl Gatekeeper for Chain {
+    type Error = ChainError;
+
+    fn tip(&self) -> Entry {
+        *self.ledger.latest().tip()
+    }
+
+    fn link(&self, header: &Header, now_ms: u64) -> Result<Result<Linked, RuleError>, ChainError> {
+        verdict(self.ledger.link(header, now_ms))
+    }
+
+    fn has_weights_for(&self, header: &Linked) -> bool {
+        self.ledger.has_weights_for(header)
+    }
+}
+
+impl ChainView for Snapshot {
+    fn tip(&self) -> &Entry {
+        View::tip(self)
+    }
+
+    fn invalidity(&self, hash: &Hash) -> Result<Option<RuleError>, StoreError> {
+        View::invalidity(self, hash)
+    }
+
+    fn transaction_count(&self, entry: &Entry) -> Result<usize, StoreError> {
+        View::transaction_count(self, entry)
+    }
+
+    fn transactions(
+        &self,
+        entry: &Entry,
+        range: Range<usize>,
+    ) -> Result<Vec<Transaction>, StoreError> {
+        View::transactions(self, entry, range)
+    }
+}

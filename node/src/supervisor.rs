@@ -1,0 +1,118 @@
+//! Owns every task, so that none can die unnoticed.
+
+use std::{panic::AssertUnwindSafe, time::Duration};
+
+use futures::FutureExt;
+use tokio::{runtime::Handle, sync::watch};
+
+/// A task that panics closes its queues, and their readers end. They are reported this much later,
+/// so that the cause is the one that is named.
+const CAUSE_FIRST: Duration = Duration::from_millis(200);
+/// How long a task named by `--kill-task` runs.
+const DOOMED_LIFE: Duration = Duration::from_millis(100);
+
+#[derive(Clone)]
+pub(crate) struct Supervisor {
+    runtime: Handle,
+    /// What went wrong first.
+    failure: watch::Sender<Option<String>>,
+    is_dismissed: watch::Sender<bool>,
+    doomed: Option<String>,
+}
+
+impl Supervisor {
+    /// It spawns on the current runtime. A task with the name `doomed` is made to panic.
+    pub(crate) fn new(doomed: Option<String>) -> Self {
+        Self {
+            runtime: Handle::current(),
+            failure: watch::Sender::new(None),
+            is_dismissed: watch::Sender::new(false),
+            doomed,
+        }
+    }
+
+    /// Starts a task that must run for as long as the node does.
+    pub(crate) fn task(&self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) {
+        tracing::debug!("started the task {name}");
+        let (supervisor, is_doomed) = (self.clone(), self.doomed.as_deref() == Some(name));
+        self.errand(name, async move {
+            tokio::select! {
+                () = task => {}
+                () = tokio::time::sleep(DOOMED_LIFE), if is_doomed => panic!("--kill-task names it"),
+            }
+            tokio::time::sleep(CAUSE_FIRST).await;
+            supervisor.fail(format!("the task {name} ended"));
+        });
+    }
+
+    /// Starts a task that may end, but must not panic.
+    pub(crate) fn errand(
+        &self,
+        name: &'static str,
+        errand: impl Future<Output = ()> + Send + 'static,
+    ) {
+        let (supervisor, mut is_dismissed) = (self.clone(), self.is_dismissed.subscribe());
+        self.runtime.spawn(async move {
+            tokio::select! {
+                // Nothing that it has touched is trusted afterwards: the node stops.
+                ending = AssertUnwindSafe(errand).catch_unwind() => {
+                    if ending.is_err() {
+                        supervisor.fail(format!("the task {name} panicked"));
+                    }
+                }
+                _ = is_dismissed.wait_for(|&is_dismissed| is_dismissed) => {}
+            }
+        });
+    }
+
+    /// Has the node stop for this reason, unless there is an earlier one.
+    pub(crate) fn fail(&self, reason: String) {
+        self.failure.send_modify(|first| *first = first.take().or(Some(reason)));
+    }
+
+    /// Waits for the first failure.
+    pub(crate) async fn failure(&self) -> anyhow::Error {
+        self.failure.subscribe().wait_for(Option::is_some).await.ok();
+        anyhow::anyhow!(self.failure.borrow().clone().unwrap_or_default())
+    }
+
+    /// Ends every task at its next wait.
+    pub(crate) fn dismiss(&self) {
+        self.is_dismissed.send_replace(true);
+    }
+}
+
+/// Runs work that blocks, off the async threads. Its panic is the caller's.
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await {
+        Ok(result) => result,
+        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+        // The runtime is shutting down.
+        Err(_) => std::future::pending().await,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_task_that_returns_is_a_failure_and_an_errand_that_returns_is_not() {
+        let supervisor = Supervisor::new(None);
+        supervisor.errand("errand", async {});
+        supervisor.task("idle", async {});
+        assert_eq!(supervisor.failure().await.to_string(), "the task idle ended");
+    }
+
+    #[tokio::test]
+    async fn a_panic_on_a_blocking_thread_is_named_before_the_tasks_that_it_takes_along() {
+        let supervisor = Supervisor::new(None);
+        let (sender, receiver) = tokio::sync::oneshot::channel::<()>();
+        supervisor.task("reader", receiver.map(drop));
+        supervisor.errand("writer", async move {
+            drop(sender);
+            blocking(|| panic!("planted")).await
+        });
+        assert_eq!(supervisor.failure().await.to_string(), "the task writer panicked");
+    }
+}

@@ -1,0 +1,20 @@
+//! The blocks that relay is at work on, which sync need not fetch too.
+
+use std::{collections::HashSet, sync::Arc};
+
+use parking_lot::Mutex;
+use zpu_consensus::Hash;
+
+/// A set of block hashes. Its clones are the same set.
+#[derive(Clone, Debug, Default)]
+pub struct InFlight(Arc<Mutex<HashSet<Hash>>>);
+
+impl InFlight {
+    pub(crate) fn contains(&self, hash: &Hash) -> bool {
+        self.0.lock().contains(hash)
+    }
+
+    pub(crate) fn set(&self, hashes: impl Iterator<Item = Hash>) {
+        *self.0.lock() = hashes.collect();
+    }
+}

@@ -1,0 +1,108 @@
+//! Drives each host's relay, and holds it to its promises.
+
+use std::sync::Arc;
+
+use zpu_consensus::{ChainIndex, Transaction, encode};
+use zpu_node::ChainError;
+use zpu_p2p::{
+    CompactBlock,
+    relay::{Id, Input, Job, Output},
+};
+
+use crate::{
+    host::{host_of, peer_id},
+    world::{Asker, Event, World},
+};
+
+impl World {
+    /// Gossips an announcement, which must be the true one of a block that the host has taken.
+    pub(crate) fn announce(&mut self, host: usize, payload: Arc<[u8]>) {
+        let process = self.hosts[host].process.as_mut().unwrap();
+        let (compact, snapshot) =
+            (CompactBlock::decode(&payload).unwrap(), process.chain.snapshot());
+        let entry = snapshot
+            .entry(&compact.header.hash())
+            .unwrap()
+            .expect("only a valid block is passed on");
+        let ids = Transaction::ids(&snapshot.block(&entry).unwrap().transactions);
+        assert_eq!(
+            compact,
+            CompactBlock::new(entry.header, &ids),
+            "host {host} passes on false short ids"
+        );
+
+        process.seen.insert(payload.clone());
+        for to in self.hosts[host].neighbours.clone() {
+            let sent = match self.random.f64() < self.tampering {
+                true => self.falsified(compact.clone()),
+                false => payload.clone(),
+            };
+            self.send(host, to, Event::Announcement(host, sent));
+        }
+    }
+
+    /// With short ids that match the wrong transactions, or one that matches none.
+    fn falsified(&mut self, mut compact: CompactBlock) -> Arc<[u8]> {
+        match &mut compact.short_ids[..] {
+            [first, second, ..] if self.random.bool() => std::mem::swap(first, second),
+            [first, ..] => *first = self.random.u64(..),
+            [] => {}
+        }
+        encode(&compact).into()
+    }
+
+    pub(crate) fn hear(&mut self, host: usize, from: usize, payload: Arc<[u8]>) {
+        let (id, process) = (self.tally.events, self.hosts[host].process.as_mut().unwrap());
+        if process.seen.insert(payload.clone()) {
+            self.tally.events += 1;
+            process.unjudged.insert(id, payload.clone());
+            self.relay(host, Input::Announced(id, peer_id(from), payload.to_vec()));
+        }
+    }
+
+    pub(crate) fn do_relay_job(&mut self, host: usize, id: Id, job: Job) {
+        let mut valid = None;
+        match self.hosts[host].chain().relay(id, job, |input| valid = Some(input)) {
+            Ok(result) => {
+                valid.into_iter().chain([result]).for_each(|input| self.relay(host, input))
+            }
+            Err(ChainError::Store(error)) => self.disk_failed(host, &error),
+            Err(error) => panic!("host {host}: {error}"),
+        }
+    }
+
+    pub(crate) fn relay(&mut self, host: usize, input: Input) {
+        let (now, run) = (self.now(host), self.hosts[host].run);
+        let Some(process) = &mut self.hosts[host].process else { return };
+        for output in process.relay.step(input, &process.chain, now).unwrap() {
+            match output {
+                Output::Request(id, peer, request) => {
+                    self.tally.fetched += 1;
+                    self.ask(host, host_of(peer), Asker::Relay(id), request);
+                }
+                Output::Job(id, job) => {
+                    let time_ms = self.random.u64(..20);
+                    self.schedule(time_ms, host, run, Event::RelayJob(id, job));
+                }
+                Output::Judge(id, forward) => {
+                    let unjudged = &mut self.hosts[host].process.as_mut().unwrap().unjudged;
+                    let payload = unjudged.remove(&id).expect("an announcement is judged once");
+                    if forward {
+                        self.tally.relayed += 1;
+                        self.announce(host, payload);
+                    }
+                }
+                Output::Publish(payload) => {
+                    self.tally.corrected += 1;
+                    self.announce(host, payload.into());
+                }
+                Output::Ban(ban) => panic!("host {host} banned an honest peer: {ban:?}"),
+            }
+        }
+    }
+
+    /// Whether every announcement has had its verdict.
+    pub(crate) fn is_all_judged(&self) -> bool {
+        self.hosts.iter().flat_map(|host| &host.process).all(|process| process.unjudged.is_empty())
+    }
+}
