@@ -7,7 +7,7 @@ use tokio::{runtime::Handle, sync::watch};
 
 /// A task that panics closes its queues, and their readers end. They are reported this much later,
 /// so that the cause is the one that is named.
-const CAUSE_FIRST: Duration = Duration::from_millis(200);
+const CAUSE_FIRST: Duration = Duration::from_secs(1);
 /// How long a task named by `--kill-task` runs.
 const DOOMED_LIFE: Duration = Duration::from_millis(100);
 
@@ -36,9 +36,14 @@ impl Supervisor {
         tracing::debug!("started the task {name}");
         let (supervisor, is_doomed) = (self.clone(), self.doomed.as_deref() == Some(name));
         self.errand(name, async move {
+            // While the task still holds its queues, as in a panic of its own.
+            let kill = async {
+                tokio::time::sleep(DOOMED_LIFE).await;
+                panic!("--kill-task names it");
+            };
             tokio::select! {
                 () = task => {}
-                () = tokio::time::sleep(DOOMED_LIFE), if is_doomed => panic!("--kill-task names it"),
+                () = kill, if is_doomed => {}
             }
             tokio::time::sleep(CAUSE_FIRST).await;
             supervisor.fail(format!("the task {name} ended"));
