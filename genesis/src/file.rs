@@ -1,10 +1,16 @@
 //! Chain specs as TOML.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::Error};
 use zpu_consensus::{Address, ChainSpec, Params, SpecError};
+use zpu_plumbing::text::{from_toml as parse, quote};
 use zpu_pow::Profile;
 
 use crate::text;
+
+/// The parser takes some 100 bytes of memory for each sign and space, so a file may have this
+/// many, and this many more for each address in it. Only allocations make a spec large.
+const FREE_SIGNS: usize = 100_000;
+const SIGNS_PER_ADDRESS: usize = 64;
 
 /// Why a file is not a chain spec.
 #[derive(Debug, thiserror::Error)]
@@ -59,12 +65,14 @@ struct Allocation {
 
 /// Reads and checks a spec file's contents.
 pub fn from_toml(bytes: &[u8]) -> Result<Params, ParseError> {
-    let file: SpecFile = toml::from_str(&text::decode(bytes)?)?;
+    let text = text::decode(bytes)?;
+    let file: SpecFile =
+        check_size(&text).and_then(|()| parse(&text)).map_err(toml::de::Error::custom)?;
     let work = file.minimum_total_work.unwrap_or_else(|| "0".into());
     Ok(Params::new(ChainSpec {
         name: file.name,
         pow_profile: Profile::from_name(&file.pow_profile)
-            .ok_or(ParseError::Profile(file.pow_profile))?,
+            .ok_or(ParseError::Profile(quote(&file.pow_profile)))?,
         genesis_timestamp_ms: file.genesis_timestamp_ms,
         block_time_ms: file.block_time_ms,
         base_difficulty: file.base_difficulty,
@@ -79,8 +87,20 @@ pub fn from_toml(bytes: &[u8]) -> Result<Params, ParseError> {
         tail_reward: file.tail_reward,
         allocations: file.allocations.iter().map(|it| (it.address, it.amount)).collect(),
         bootnodes: file.bootnodes,
-        minimum_total_work: work.parse().map_err(|_| ParseError::Work(work))?,
+        minimum_total_work: work.parse().map_err(|_| ParseError::Work(quote(&work)))?,
     })?)
+}
+
+fn check_size(text: &str) -> Result<(), String> {
+    let (mut signs, mut addresses) = (0, 0);
+    for word in text.as_bytes().split(|byte| byte.is_ascii() && !byte.is_ascii_alphanumeric()) {
+        signs += 1;
+        addresses += usize::from(word.len() > 60 && word[..5].eq_ignore_ascii_case(b"tzpu1"));
+    }
+    if signs > FREE_SIGNS + SIGNS_PER_ADDRESS * addresses {
+        return Err(format!("it is too large for a spec with {addresses} allocations"));
+    }
+    Ok(())
 }
 
 /// Writes a spec file's contents.
@@ -126,6 +146,17 @@ mod tests {
         let windows = format!("\u{feff}{}", text.replace('\n', " \r\n").replace(" = ", "\t=  "));
         assert_eq!(from_toml(text.as_bytes()).unwrap(), params);
         assert_eq!(from_toml(windows.as_bytes()).unwrap(), params);
+    }
+
+    #[test]
+    fn only_allocations_may_make_a_spec_large() {
+        let funded =
+            |number: u32| (Address(zpu_consensus::Hash::tagged("", &[&number.to_le_bytes()]).0), 1);
+        let spec = ChainSpec { allocations: (0..10_000).map(funded).collect(), ..crate::dev() };
+        let params = Params::new(spec).unwrap();
+        assert_eq!(from_toml(to_toml(&params).as_bytes()).unwrap(), params);
+        let long = error_of("bootnodes = [", &format!("bootnodes = [{}", "1,".repeat(200_000)));
+        assert!(long.contains("too large"), "{long}");
     }
 
     #[test]

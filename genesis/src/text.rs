@@ -2,17 +2,13 @@
 
 /// Bytes that are not text.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the file is not UTF-8 or UTF-16 text: save it as UTF-8")]
+#[error("{}", zpu_plumbing::text::NOT_TEXT)]
 pub struct NotText;
 
 /// Decodes UTF-8, or UTF-16 with a byte order mark. The mark is dropped, every line ends in
 /// `\n`, and the no-break spaces that come with text pasted from a page become spaces.
 pub fn decode(bytes: &[u8]) -> Result<String, NotText> {
-    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
-    if is_damaged || text.contains('\0') {
-        return Err(NotText);
-    }
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " "))
+    zpu_plumbing::text::decode(bytes).ok_or(NotText)
 }
 
 #[cfg(test)]

@@ -161,31 +161,20 @@ fn within<T: PartialOrd + fmt::Display>(
 impl MiningSettings {
     /// These settings, with whatever they leave unset taken from `fallback`.
     #[must_use]
-    pub fn or(self, fallback: Self) -> Self {
-        fn list<T>(first: Vec<T>, second: Vec<T>) -> Vec<T> {
-            if first.is_empty() { second } else { first }
-        }
-        Self {
+    pub fn or(mut self, fallback: Self) -> Self {
+        let keeps_exec = matches!(self.backend, None | Some(Backend::Exec));
+        // A path need not be Unicode, as what is layered must be.
+        let gpu_samples = self.gpu_samples.take().or(fallback.gpu_samples);
+        let fallback = Self {
             // `--exec` chooses a back end too, and so beats one that the fallback names.
-            backend: self.backend.or(fallback.backend.filter(|_| self.exec.is_empty())),
-            exec: match self.backend {
-                None | Some(Backend::Exec) => list(self.exec, fallback.exec),
-                Some(_) => self.exec,
-            },
-            devices: list(self.devices, fallback.devices),
-            threads: self.threads.or(fallback.threads),
-            gemm: self.gemm.or(fallback.gemm),
-            tile: self.tile.or(fallback.tile),
-            avoid_gemm: list(self.avoid_gemm, fallback.avoid_gemm),
-            batch: self.batch.or(fallback.batch),
-            job_secs: self.job_secs.or(fallback.job_secs),
-            spot_check: self.spot_check.or(fallback.spot_check),
-            worker_timeout: self.worker_timeout.or(fallback.worker_timeout),
-            headroom: self.headroom.or(fallback.headroom),
-            gpu_sms: self.gpu_sms.or(fallback.gpu_sms),
-            gpu_samples: self.gpu_samples.or(fallback.gpu_samples),
-            allow_software: self.allow_software || fallback.allow_software,
-        }
+            backend: fallback.backend.filter(|_| self.exec.is_empty()),
+            exec: if keeps_exec { fallback.exec } else { Vec::new() },
+            gpu_samples: None,
+            ..fallback
+        };
+        let is_given = |name: &str| name != "allow-software" || self.allow_software;
+        let layered = zpu_plumbing::flags::layer(&self, &fallback, is_given);
+        Self { gpu_samples, ..layered.expect("every other field reads back as it is written") }
     }
 
     /// The flags that give a child process these same settings.
@@ -253,7 +242,11 @@ impl MiningSettings {
         let split = |command: &String| match shlex::split(command) {
             None => Err(Error::Usage(format!("--exec `{command}` has an unclosed quote"))),
             Some(words) if words.is_empty() => Err(Error::Usage("--exec is empty".into())),
-            Some(words) => Ok(words),
+            Some(mut words) => {
+                let program = zpu_plumbing::file::expand_home(words[0].clone().into());
+                words[0] = program.to_string_lossy().into();
+                Ok(words)
+            }
         };
         self.exec.iter().map(split).collect()
     }

@@ -4,15 +4,11 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-const UNITS: [(&str, u64); 7] = [
-    ("GiB", 1 << 30),
-    ("MiB", 1 << 20),
-    ("KiB", 1 << 10),
-    ("B", 1),
-    ("GB", 1_000_000_000),
-    ("MB", 1_000_000),
-    ("KB", 1_000),
-];
+/// A size is printed in the largest of these that divides it, so that it reads back exactly.
+const UNITS: [(&str, u64); 3] =
+    [("GiB", bytesize::GIB), ("MiB", bytesize::MIB), ("KiB", bytesize::KIB)];
+/// Whole numbers up to this are exact in a float.
+const LARGEST: u64 = 1 << 53;
 
 /// A number of bytes, written like `2GiB`, `1.5 GB` or `4096`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,20 +18,9 @@ impl FromStr for ByteSize {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let refuse = || format!("`{text}` is not an amount of memory such as 2GiB or 512MiB");
-        let trimmed = text.trim();
-        let digits = trimmed.trim_end_matches(|c: char| c.is_ascii_alphabetic());
-        let unit = match &trimmed[digits.len()..] {
-            "" => 1,
-            name => UNITS.iter().find(|(n, _)| n.eq_ignore_ascii_case(name)).ok_or_else(refuse)?.1,
-        };
-        let bytes = digits.trim_end().parse::<f64>().map_err(|_| refuse())? * unit as f64;
-        // Whole numbers up to 2^53 are exact in a float.
-        if (0.0..=(1u64 << 53) as f64).contains(&bytes) {
-            Ok(Self(bytes as u64))
-        } else {
-            Err(refuse())
-        }
+        let size = text.trim().parse::<bytesize::ByteSize>().ok().filter(|size| size.0 <= LARGEST);
+        size.map(|size| Self(size.0))
+            .ok_or_else(|| format!("`{text}` is not an amount of memory such as 2GiB or 512MiB"))
     }
 }
 

@@ -2,11 +2,11 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{ArgMatches, CommandFactory, Parser, Subcommand};
 
 use crate::{
     commands::{self, complain},
-    run,
+    run::{self, Plan},
     settings::{Settings, Usage, logging},
     stop::Stop,
 };
@@ -53,6 +53,9 @@ enum Command {
     Export {
         /// The chain file
         file: PathBuf,
+        /// Replace an earlier export even if that is longer
+        #[arg(long)]
+        force: bool,
     },
     /// Check, back up or reset the database
     #[command(subcommand)]
@@ -71,7 +74,8 @@ enum Command {
 
 /// Runs `zpu-node` with the process's arguments.
 pub fn main() -> ExitCode {
-    match execute(Cli::parse()) {
+    let (cli, matches) = zpu_plumbing::flags::parse_with(Cli::command());
+    let code = match execute(cli, &matches) {
         Ok(code) => code,
         Err(error) => {
             complain(format_args!("{error:#}"));
@@ -79,22 +83,24 @@ pub fn main() -> ExitCode {
                 || matches!(error.downcast_ref(), Some(zpu_miner_gpu::Error::Usage(_)));
             ExitCode::from(if usage { 2 } else { 1 })
         }
-    }
+    };
+    zpu_plumbing::log::flush();
+    code
 }
 
-fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
-    let settings = cli.settings.over_config(cli.config.as_deref())?;
+fn execute(cli: Cli, matches: &ArgMatches) -> anyhow::Result<ExitCode> {
+    let settings = cli.settings.resolve(matches, cli.config.as_deref())?;
     logging::start(&settings)?;
     let runtime = || -> anyhow::Result<_> {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
         // The runtime is never dropped: that would wait for a batch of proofs that nobody needs.
         let runtime = &*Box::leak(Box::new(runtime));
-        Ok((runtime, Stop::on_signal(runtime, cli.exit_with_stdin)?))
+        Ok((runtime, Stop::on_signal(cli.exit_with_stdin)?))
     };
     let report = match cli.command {
         _ if cli.print_config => {
-            settings.check()?;
+            Plan::new(&settings)?;
             commands::Report::text(settings.to_toml()?)
         }
         None => {
@@ -107,7 +113,9 @@ fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
             runtime.block_on(commands::resync(&settings, from, &stop))?
         }
         Some(Command::Import { file }) => commands::import(&settings, &file, &runtime()?.1)?,
-        Some(Command::Export { file }) => commands::export(&settings, &file, &runtime()?.1)?,
+        Some(Command::Export { file, force }) => {
+            commands::export(&settings, &file, force, &runtime()?.1)?
+        }
         Some(Command::Db(command)) => command.run(&settings, &runtime()?.1)?,
         Some(Command::Genesis(command)) => command.run(&settings)?,
         Some(Command::Completions { shell }) => {
@@ -120,5 +128,6 @@ fn execute(cli: Cli) -> anyhow::Result<ExitCode> {
             return Ok(ExitCode::SUCCESS);
         }
     };
+    zpu_plumbing::log::flush();
     Ok(report.print(cli.json))
 }

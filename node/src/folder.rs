@@ -8,8 +8,10 @@ use std::{
 };
 
 use anyhow::{Context, anyhow};
+use parking_lot::Mutex;
 use zpu_consensus::{Hash, Params, Transaction, encode};
 use zpu_p2p::Multiaddr;
+use zpu_plumbing::file::{KIB, MIB, read, read_text};
 use zpu_storage::{Store, StoreError};
 
 use crate::{
@@ -25,9 +27,13 @@ const LOCK: &str = "lock";
 const IDENTITY: &str = "peer.key";
 /// A multiaddr a line.
 const PEERS: &str = "peers.txt";
+/// A full book takes under 800 kB.
+const MAX_PEERS_SIZE: u64 = 2 * MIB;
 /// [`POOL_MAGIC`], then a list of transactions.
 const POOL: &str = "mempool.bin";
 const POOL_MAGIC: &[u8] = b"ZPUPOOL1";
+/// A full pool takes 10 MB.
+const MAX_POOL_SIZE: u64 = 16 * MIB;
 /// [`CAUGHT_UP`] once the node has caught up with the network, and [`NEWCOMER`] until then.
 const STANDING: &str = "standing.txt";
 const CAUGHT_UP: &str = "has caught up\n";
@@ -39,6 +45,8 @@ pub(crate) struct Folder {
     pub(crate) path: PathBuf,
     /// The flags that name this folder, ready for a shell.
     flags: String,
+    /// So that an older copy of the pool never replaces a newer.
+    saving_pool: Mutex<()>,
 }
 
 /// Writes a file that only its owner can read, whole or not at all.
@@ -62,7 +70,7 @@ impl Folder {
             quote(settings.chain_name()),
             quote(&data_dir.to_string_lossy())
         );
-        Self { path: data_dir.join(&params.name), flags }
+        Self { path: data_dir.join(&params.name), flags, saving_pool: Mutex::default() }
     }
 
     pub(crate) fn database(&self) -> PathBuf {
@@ -92,7 +100,11 @@ impl Folder {
         settings: &Settings,
         stop: &Stop,
     ) -> anyhow::Result<Arc<Chain>> {
-        let store = Store::open(&self.database(), &params).map_err(|error| self.explain(error))?;
+        let store = match settings.write_buffers {
+            Some(bytes) => Store::open_with(&self.database(), &params, bytes),
+            None => Store::open(&self.database(), &params),
+        };
+        let store = store.map_err(|error| self.explain(error))?;
         let commit_memory = settings.commit_memory.unwrap_or(Tuning::default().commit_memory);
         let chain =
             Chain::open(Arc::new(params), store, Tuning { commit_memory, stop: stop.flag.clone() });
@@ -122,17 +134,16 @@ impl Folder {
         }
     }
 
-    /// Deletes what belongs to the chain, and keeps the peer key.
-    pub(crate) fn reset(&self) -> io::Result<()> {
-        // Moved away first, so that no half of a database is ever left in its place.
-        let bin = tempfile::Builder::new().prefix("deleted-").tempdir_in(&self.path)?;
-        for name in [DATABASE, STANDING, POOL, PEERS] {
-            match fs::rename(self.path.join(name), bin.path().join(name)) {
-                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+    /// Deletes what belongs to the chain, and keeps the peer key and the known peers.
+    pub(crate) fn reset(&self) -> anyhow::Result<()> {
+        Store::delete(&self.database())?;
+        for name in [STANDING, POOL] {
+            match fs::remove_file(self.path.join(name)) {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error.into()),
                 _ => {}
             }
         }
-        bin.close()
+        Ok(())
     }
 
     /// The seed of our peer id, made on first use.
@@ -142,7 +153,7 @@ impl Folder {
             if !path.exists() {
                 write_whole(&path, format!("{}\n", hex::encode(random_seed()?)).as_bytes())?;
             }
-            let text = zpu_genesis::text::decode(&fs::read(&path)?)?;
+            let text = read_text(&path, 4 * KIB)?;
             anyhow::Ok(
                 text.trim().parse::<Hash>().map_err(|_| anyhow!("it is not 64 hex digits"))?.0,
             )
@@ -153,16 +164,21 @@ impl Folder {
     }
 
     pub(crate) fn known_peers(&self) -> Vec<Multiaddr> {
-        let text = fs::read_to_string(self.path.join(PEERS)).unwrap_or_default();
+        let text = self.load(PEERS, |path| read_text(path, MAX_PEERS_SIZE)).unwrap_or_default();
         text.lines().filter_map(|line| line.trim().parse().ok()).collect()
     }
 
     pub(crate) fn save_peers(&self, peers: &[Multiaddr]) {
-        self.save(PEERS, String::from_iter(peers.iter().map(|it| format!("{it}\n"))).as_bytes());
+        self.save(
+            PEERS,
+            String::from_iter(peers.iter().map(|peer| format!("{peer}\n"))).as_bytes(),
+        );
     }
 
     pub(crate) fn pooled(&self) -> Vec<Transaction> {
-        let Ok(bytes) = fs::read(self.path.join(POOL)) else { return Vec::new() };
+        let Some(bytes) = self.load(POOL, |path| read(path, MAX_POOL_SIZE)) else {
+            return Vec::new();
+        };
         let pooled = bytes.strip_prefix(POOL_MAGIC).and_then(|list| borsh::from_slice(list).ok());
         pooled.unwrap_or_else(|| {
             tracing::warn!("{POOL} is damaged: starting with an empty pool");
@@ -170,26 +186,40 @@ impl Folder {
         })
     }
 
-    pub(crate) fn save_pooled(&self, transactions: &[Transaction]) {
-        self.save(POOL, &[POOL_MAGIC, &encode(&transactions)].concat());
+    /// Says whether the file was written.
+    pub(crate) fn save_pool(&self, chain: &Chain) -> bool {
+        let _saving = self.saving_pool.lock();
+        let pooled: Vec<_> = chain.pool().0.all().map(|pooled| (**pooled).clone()).collect();
+        self.save(POOL, &[POOL_MAGIC, &encode(&pooled)].concat())
     }
 
     /// Whether the node has caught up in an earlier run. A folder that does not say is from a
     /// backup or from a release that kept no record, and counts if it has blocks.
     pub(crate) fn has_caught_up(&self, height: u64) -> bool {
-        let record = fs::read_to_string(self.path.join(STANDING));
-        record.map_or(height > 0, |text| text == CAUGHT_UP)
+        let record = self.load(STANDING, |path| read_text(path, KIB));
+        record.map_or(height > 0, |text| text.trim() == CAUGHT_UP.trim())
     }
 
     pub(crate) fn save_caught_up(&self, has_caught_up: bool) {
         self.save(STANDING, if has_caught_up { CAUGHT_UP } else { NEWCOMER }.as_bytes());
     }
 
-    /// Saves a file that the node can do without.
-    pub(crate) fn save(&self, name: &str, bytes: &[u8]) {
-        if let Err(error) = write_whole(&self.path.join(name), bytes) {
-            tracing::warn!("cannot write {name} in {}: {error}", self.path.display());
-        }
+    /// Reads a file that the node can do without.
+    fn load<T>(&self, name: &str, read: impl FnOnce(&Path) -> io::Result<T>) -> Option<T> {
+        let note = |error: &io::Error| {
+            if error.kind() != io::ErrorKind::NotFound {
+                tracing::warn!("doing without {name} in {}: {error}", self.path.display());
+            }
+        };
+        read(&self.path.join(name)).inspect_err(note).ok()
+    }
+
+    /// Saves such a file, and says whether it could.
+    pub(crate) fn save(&self, name: &str, bytes: &[u8]) -> bool {
+        let note = |error: &io::Error| {
+            tracing::warn!("cannot write {name} in {}: {error}", self.path.display())
+        };
+        write_whole(&self.path.join(name), bytes).inspect_err(note).is_ok()
     }
 }
 

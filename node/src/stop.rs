@@ -1,4 +1,4 @@
-//! Ctrl-C and SIGTERM.
+//! Ctrl-C, SIGTERM and a closed terminal.
 
 use std::{
     io,
@@ -9,11 +9,7 @@ use std::{
     time::Duration,
 };
 
-use tokio::{
-    runtime::Runtime,
-    signal::unix::{SignalKind, signal},
-    sync::{oneshot, watch},
-};
+use tokio::sync::watch;
 
 /// A clean stop gets this long. The database is consistent wherever the process ends.
 const GRACE: Duration = Duration::from_secs(4);
@@ -23,47 +19,53 @@ const GRACE: Duration = Duration::from_secs(4);
 pub(crate) struct Stop {
     /// For code that blocks. The chain sets it too, when its database fails.
     pub(crate) flag: Arc<AtomicBool>,
-    asked: watch::Receiver<bool>,
+    asked: watch::Sender<bool>,
 }
 
 impl Stop {
     /// The first signal asks; a second, or the end of the grace, ends the process. With
     /// `with_stdin`, the end of stdin asks too.
-    pub(crate) fn on_signal(runtime: &Runtime, with_stdin: bool) -> io::Result<Self> {
-        let _inside = runtime.enter();
-        let mut interrupt = signal(SignalKind::interrupt())?;
-        let mut terminate = signal(SignalKind::terminate())?;
-        let (ask, asked) = watch::channel(false);
-        let stop = Self { flag: Arc::default(), asked };
-        let flag = stop.flag.clone();
-        let (close, closed) = oneshot::channel();
+    pub(crate) fn on_signal(with_stdin: bool) -> io::Result<Self> {
+        let stop = Self { flag: Arc::default(), asked: watch::Sender::new(false) };
         if with_stdin {
+            let stop = stop.clone();
             std::thread::Builder::new().name("stdin".into()).spawn(move || {
                 io::copy(&mut io::stdin(), &mut io::sink()).ok();
-                close.send(()).ok();
+                stop.ask();
             })?;
         }
-        runtime.spawn(async move {
-            let mut next =
-                async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
-            tokio::select! { () = next() => {}, Ok(()) = closed => {} };
-            tracing::info!("stopping; a second signal forces it");
-            flag.store(true, Ordering::Relaxed);
-            ask.send_replace(true);
-            let again = tokio::time::timeout(GRACE, next()).await.is_ok();
-            let why = if again { "signalled again" } else { "out of time" };
-            tracing::warn!("{why}: stopped before finishing; the database is intact");
-            std::process::exit(1);
-        });
+        let signalled = stop.clone();
+        zpu_plumbing::signals::on_stop(move |is_repeat| match is_repeat {
+            false => signalled.ask(),
+            true => force("signalled again"),
+        })?;
         Ok(stop)
     }
 
+    fn ask(&self) {
+        if !*self.asked.borrow() {
+            tracing::info!("stopping; a second signal forces it");
+        }
+        self.flag.store(true, Ordering::Relaxed);
+        self.asked.send_replace(true);
+        std::thread::spawn(|| {
+            std::thread::sleep(GRACE);
+            force("out of time");
+        });
+    }
+
     pub(crate) async fn asked(&self) {
-        self.asked.clone().wait_for(|asked| *asked).await.ok();
+        self.asked.subscribe().wait_for(|asked| *asked).await.ok();
     }
 
     pub(crate) fn check(&self) -> anyhow::Result<()> {
         anyhow::ensure!(!self.flag.load(Ordering::Relaxed), "interrupted");
         Ok(())
     }
+}
+
+fn force(why: &str) {
+    tracing::warn!("{why}: stopped before finishing; the database is intact");
+    zpu_plumbing::log::flush();
+    std::process::exit(1);
 }

@@ -34,7 +34,7 @@ impl Supervisor {
     /// Starts a task that must run for as long as the node does.
     pub(crate) fn task(&self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) {
         tracing::debug!("started the task {name}");
-        let (supervisor, is_doomed) = (self.clone(), self.doomed.as_deref() == Some(name));
+        let (supervisor, is_doomed) = (self.clone(), self.dooms(name));
         self.errand(name, async move {
             // While the task still holds its queues, as in a panic of its own.
             let kill = async {
@@ -48,6 +48,11 @@ impl Supervisor {
             tokio::time::sleep(CAUSE_FIRST).await;
             supervisor.fail(format!("the task {name} ended"));
         });
+    }
+
+    /// Whether `--kill-task` names this task or thread.
+    pub(crate) fn dooms(&self, name: &str) -> bool {
+        self.doomed.as_deref() == Some(name)
     }
 
     /// Starts a task that may end, but must not panic.

@@ -20,6 +20,8 @@ const QUICK_MS: u64 = 50;
 /// Work can be submitted for this long, while its parent is the tip.
 const LIFETIME_MS: u64 = 30_000;
 const MAX_ISSUED: usize = 4096;
+/// In all the bodies of that work, 64 full blocks or 80 MB. Each payment can cause a new body.
+const MAX_ISSUED_TRANSACTIONS: usize = 1 << 19;
 
 /// A block that lacks only its nonce.
 #[derive(Clone, Debug)]
@@ -76,12 +78,37 @@ impl Templates {
         }))
     }
 
-    /// The present work that pays `miner`.
+    /// The present work that pays `miner`, for one who mines on and on. It comes at once after a
+    /// new tip, and may lack the payments of the last second.
     pub fn work(&self, chain: &Chain, miner: Address, now: Now) -> Result<Work, ChainError> {
+        self.issue(chain, miner, now, false)
+    }
+
+    /// Work with every payment that has been accepted so far, as far as there is room.
+    pub(crate) fn whole_work(
+        &self,
+        chain: &Chain,
+        miner: Address,
+        now: Now,
+    ) -> Result<Work, ChainError> {
+        self.issue(chain, miner, now, true)
+    }
+
+    fn issue(
+        &self,
+        chain: &Chain,
+        miner: Address,
+        now: Now,
+        whole: bool,
+    ) -> Result<Work, ChainError> {
         let issued = &mut *self.0.lock();
         let body = match issued.body.take().filter(|body| body.is_current(chain)) {
-            Some(body) if now.steady_ms < issued.fresh_until_ms => body,
-            stale => issued.renew(chain, stale, now)?,
+            Some(body)
+                if now.steady_ms < issued.fresh_until_ms && (!whole || body.is_whole(chain)) =>
+            {
+                body
+            }
+            stale => issued.renew(chain, stale, now, whole)?,
         };
         let body = issued.body.insert(body);
         let newest_first = issued.works.iter().rev().map(|(work, _)| work);
@@ -122,22 +149,40 @@ impl Templates {
 
 impl Issued {
     /// `stale` is the last body, if it is on the present tip.
-    fn renew(&mut self, chain: &Chain, stale: Option<Body>, now: Now) -> Result<Body, ChainError> {
+    fn renew(
+        &mut self,
+        chain: &Chain,
+        stale: Option<Body>,
+        now: Now,
+        whole: bool,
+    ) -> Result<Body, ChainError> {
         let revision = Some(chain.pool().0.revision());
         let body = match stale {
             Some(body) if body.revision == revision => body,
-            Some(_) => Body::build(chain, usize::MAX)?,
-            None => Body::build(chain, QUICK_TRANSACTIONS)?,
+            None if !whole => Body::build(chain, QUICK_TRANSACTIONS)?,
+            _ => Body::build(chain, usize::MAX)?,
         };
         let parent = body.branch.last();
         self.works.retain(|(work, _)| {
             work.header.parent == parent.hash && now.steady_ms < work.fresh_until_ms + LIFETIME_MS
         });
+        self.forget_oldest_bodies();
         self.renewed_after = self.last_id;
         self.timestamp_ms = now.unix_ms.max(parent.header.timestamp_ms + 1);
         self.fresh_until_ms =
             now.steady_ms + if body.revision.is_some() { REFRESH_MS } else { QUICK_MS };
         Ok(body)
+    }
+
+    fn forget_oldest_bodies(&mut self) {
+        let (mut held, mut newer) = (0, None);
+        let too_old = self.works.iter().rposition(|(_, body)| {
+            if !newer.replace(body).is_some_and(|newer| Arc::ptr_eq(newer, body)) {
+                held += body.len();
+            }
+            held > MAX_ISSUED_TRANSACTIONS
+        });
+        self.works.drain(..too_old.map_or(0, |last| last + 1));
     }
 }
 
@@ -158,6 +203,12 @@ impl Body {
         let draft = at_tip(|| Draft::new(snapshot.tip(), accumulator, changes, &transactions))?;
         let branch = chain.ledger.tip_branch(&snapshot)?;
         Ok(Self { snapshot, branch, transactions, draft, is_early, revision })
+    }
+
+    /// Whether it is full, or has all that the pool has.
+    fn is_whole(&self, chain: &Chain) -> bool {
+        self.transactions.len() == chain.params().max_block_transactions as usize
+            || self.revision == Some(chain.pool().0.revision())
     }
 
     /// Whether it is on the present tip, and no longer lacks transactions for having come early.

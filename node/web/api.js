@@ -22,10 +22,10 @@ export function hasToken() {
   return token !== null;
 }
 
-export function setToken(text) {
-  token = text;
+export function setToken(typed) {
+  token = typed;
   try {
-    sessionStorage.setItem(TOKEN_KEY, text);
+    sessionStorage.setItem(TOKEN_KEY, typed);
   } catch {
     // As above.
   }
@@ -33,21 +33,28 @@ export function setToken(text) {
 
 function request(path, signal) {
   const headers = token ? { authorization: `Bearer ${token}` } : {};
-  return fetch(`v1/${path}`, { headers, signal, cache: "no-store" });
+  return fetch(path, { headers, signal, cache: "no-store" });
 }
 
 /** Gets `/v1/` followed by `parts`, each of which stays one part whatever it holds. */
 export async function get(parts, query = {}) {
   const given = Object.entries(query).filter(([, value]) => value !== null && value !== undefined);
   const path = parts.map(encodeURIComponent).join("/");
-  let reply, body;
+  return JSON.parse(await text(`v1/${path}?${new URLSearchParams(given)}`));
+}
+
+/** Gets the body at `path`, which is relative to the page so that a proxy may add a prefix. */
+export async function text(path) {
+  let reply, body, error;
   try {
-    reply = await request(`${path}?${new URLSearchParams(given)}`, AbortSignal.timeout(TIMEOUT_MS));
-    body = await reply.json();
+    reply = await request(path, AbortSignal.timeout(TIMEOUT_MS));
+    body = await reply.text();
+    // A proxy's own error page is not JSON.
+    error = !reply.ok && JSON.parse(body).error;
   } catch {
     throw new ApiError(0, "The node does not answer.");
   }
-  if (!reply.ok) throw new ApiError(reply.status, body.error?.message ?? reply.statusText);
+  if (!reply.ok) throw new ApiError(reply.status, error?.message ?? reply.statusText);
   return body;
 }
 
@@ -66,7 +73,7 @@ export async function find(parts, query) {
  * `EventSource` cannot send a token.
  */
 export async function watch(signal, onNews) {
-  const reply = await request("events", signal);
+  const reply = await request("v1/events", signal);
   if (!reply.ok) return;
   const reader = reply.body.getReader();
   while (!(await reader.read()).done) onNews();

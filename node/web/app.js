@@ -2,13 +2,16 @@
 
 import { get, hasToken, setToken, watch } from "./api.js";
 import { h, update } from "./dom.js";
+import { route } from "./route.js";
 import { address } from "./views/address.js";
 import { block, blocks } from "./views/blocks.js";
 import { mining } from "./views/mining.js";
 import { overview } from "./views/overview.js";
 import { peers } from "./views/peers.js";
+import { raw } from "./views/raw.js";
 import { search } from "./views/search.js";
 import { mempool, transaction } from "./views/transactions.js";
+import { sentence } from "./format.js";
 import { badge, empty, heading } from "./widgets.js";
 
 /** Each takes `{status, id, query}`, and gives the page's elements. */
@@ -21,6 +24,7 @@ const VIEWS = new Map(
     mempool,
     mining,
     peers,
+    raw,
     search,
     tx: transaction,
   }),
@@ -35,21 +39,18 @@ let turn = 0;
 let timer = null;
 let hurry = false;
 let stream = null;
-
-function route() {
-  const [path, query] = location.hash.replace(/^#\/?/, "").split("?");
-  const [name, id = ""] = path.split("/");
-  return { name, id, query: new URLSearchParams(query) };
-}
+/** The address whose page is on show. */
+let shown = null;
 
 async function content(status) {
-  const { name, id, query } = route();
+  const { name, id, query, isDamaged } = route();
+  if (isDamaged) return problem("Nothing found", "This link is damaged or cut short.");
   try {
     if (!VIEWS.has(name)) return problem("Nothing found", "There is no such page.");
     return await VIEWS.get(name)({ status, id, query });
   } catch (error) {
     if (error.status !== 400 && error.status !== 404) throw error;
-    return problem("Nothing found", error.message);
+    return problem("Nothing found", sentence(error.message));
   }
 }
 
@@ -90,11 +91,13 @@ function rest(waitedMs) {
 function show(status, page) {
   update(element("state"), h("span", { class: "badge muted" }, status.chain), badge(status.sync));
   update(element("version"), `zpu-node ${status.version}`);
-  update(element("view"), page);
-  element("view").removeAttribute("aria-busy");
-  document.title = [element("view").querySelector("h1")?.textContent, `ZPU ${status.chain}`]
-    .filter(Boolean)
-    .join(" · ");
+  const warning = ({ code, message }) =>
+    h("p", { class: "notice warn", "data-code": code }, sentence(message));
+  update(element("warnings"), status.warnings.map(warning));
+  for (const link of document.querySelectorAll("footer a")) {
+    link.href = hasToken() ? `#/raw/${link.dataset.path}` : link.dataset.path;
+  }
+  showPage(page, `ZPU ${status.chain}`);
   if (stream) return;
   stream = new AbortController();
   // However the stream ends, the next refresh that succeeds opens another.
@@ -102,10 +105,23 @@ function show(status, page) {
   watch(stream.signal, () => (hurry = true)).then(ended, ended);
 }
 
+function showPage(page, site) {
+  const view = element("view");
+  if (shown !== location.hash) view.replaceChildren();
+  shown = location.hash;
+  update(view, page);
+  view.removeAttribute("aria-busy");
+  document.title = [view.querySelector("h1")?.textContent, site].filter(Boolean).join(" · ");
+}
+
 function showFailure(error) {
   if (error.status === undefined) console.error(error);
   if (error.status === 0) update(element("state"), badge("offline"));
   update(element("trouble"), `${error.message} This page keeps trying.`);
+  // The last page may stay while it is the one that was asked for.
+  if (shown === location.hash) return;
+  const title = error.status === 0 ? "The node is unreachable" : "The node cannot show this page";
+  showPage(problem(title, "It will appear as soon as the node answers."), "ZPU");
 }
 
 function navigate() {
@@ -113,6 +129,8 @@ function navigate() {
     if (tab.hash === `#/${route().name}`) tab.setAttribute("aria-current", "page");
     else tab.removeAttribute("aria-current");
   }
+  // What was typed stays until it has led somewhere, so that a slip can be put right.
+  if (route().name !== "search") element("search").reset();
   element("view").setAttribute("aria-busy", "true");
   scrollTo(0, 0);
   refresh();
@@ -122,13 +140,13 @@ function onSubmit(id, action) {
   element(id).addEventListener("submit", (event) => {
     event.preventDefault();
     action(event.target.querySelector("input").value.trim());
-    event.target.reset();
   });
 }
 
 onSubmit("search", (text) => (location.hash = `#/search?${new URLSearchParams({ text })}`));
 onSubmit("unlock", (text) => {
   setToken(text);
+  element("unlock").reset();
   refresh();
 });
 addEventListener("hashchange", navigate);

@@ -22,13 +22,23 @@ function present(value) {
   return value !== null && value !== undefined && value !== false;
 }
 
-/** Gives `element` these children, touching only what differs, so that focus and selection stay. */
+/** A list that is being pointed at or tabbed through. On a touch screen, `:hover` sticks. */
+const IN_USE = `.card:has(:is(table, .pager):is(:focus-within${
+  matchMedia("(hover: hover)").matches ? ", :hover" : ""
+}))`;
+
+/**
+ * Gives `element` these children, touching only what differs, so that focus and selection stay.
+ * A list that is in use holds still.
+ */
 export function update(element, ...children) {
   patchChildren(element, h("div", {}, children));
 }
 
 function patchChildren(element, model) {
   const wanted = [...model.childNodes];
+  // Something has come or gone beside it, and would move it.
+  if (wanted.length !== element.childNodes.length && element.querySelector(IN_USE)) return;
   while (element.childNodes.length > wanted.length) element.lastChild.remove();
   wanted.forEach((child, index) => {
     const old = element.childNodes[index];
@@ -43,6 +53,7 @@ function patch(node, model) {
     node.data = model.data;
     return;
   }
+  if (node.matches(IN_USE)) return;
   for (const name of node.getAttributeNames()) {
     if (!model.hasAttribute(name)) node.removeAttribute(name);
   }

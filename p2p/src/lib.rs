@@ -8,6 +8,7 @@ mod compact;
 mod in_flight;
 pub mod limits;
 mod network;
+pub mod pools;
 pub mod relay;
 mod serve;
 pub mod sync;
@@ -18,6 +19,7 @@ pub use compact::CompactBlock;
 pub use in_flight::InFlight;
 pub use libp2p::{Multiaddr, PeerId};
 pub use network::{
-    Ban, Config, Gossip, Inbox, Network, NetworkInfo, PeerInfo, RequestError, Responder, StartError,
+    Ban, Config, Gossip, Inbox, Network, NetworkInfo, Observations, PeerInfo, PoolQuery,
+    RequestError, Responder, StartError,
 };
 pub use serve::{ChainView, respond};

@@ -25,6 +25,13 @@ pub const MAX_GOSSIP_SIZE: usize = 8 * Block::MAX_TRANSACTIONS + 168 + (64 << 10
 /// From a request's first byte to its response's last. The largest needs 125 kB/s.
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 
+/// Transactions in one answer about a pool, 627 kB.
+pub const MAX_POOL_ANSWER: usize = 4096;
+/// Bytes in the filter of a question about a pool: two for each transaction of two full pools.
+pub(crate) const MAX_POOL_FILTER: usize = 256 << 10;
+/// Such questions waiting for the node's answer. Further ones get none.
+pub(crate) const POOL_QUEUE: usize = 64;
+
 /// Connections that others opened. When all are taken, the most crowded subnet makes room.
 pub const MAX_INBOUND: usize = 64;
 /// Of those, from one IPv4 address or IPv6 /64. Loopback is exempt, for devnets.
@@ -68,6 +75,8 @@ pub(crate) const REQUEST_RATE: Rate = Rate { burst: 400, per_second: 200 };
 pub(crate) const BLOCK_RATE: Rate = Rate { burst: 256, per_second: 100 };
 /// Transactions. Full testnet blocks take 820 a second.
 pub(crate) const TRANSACTION_RATE: Rate = Rate { burst: 20_000, per_second: 5_000 };
+/// Questions about the pool, each of which is a pass over all of it. A full pool takes 34.
+pub(crate) const POOL_RATE: Rate = Rate { burst: 40, per_second: 2 };
 /// Messages dropped for passing a rate. A peer that runs out of these too is disconnected.
 pub(crate) const EXCESS_RATE: Rate = Rate { burst: 5_000, per_second: 200 };
 

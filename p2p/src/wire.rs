@@ -23,6 +23,11 @@ pub fn second_request_protocol(genesis: &Hash) -> String {
     format!("{}/2", request_protocol(genesis))
 }
 
+/// The name of the protocol on which peers compare their pools.
+pub fn pool_protocol(genesis: &Hash) -> String {
+    format!("{}/pool", network_name(genesis))
+}
+
 /// The name under which Kademlia runs.
 pub fn discovery_protocol(genesis: &Hash) -> String {
     format!("{}/kad", network_name(genesis))
@@ -83,6 +88,8 @@ pub struct Offer {
 impl Offer {
     /// The bit of [`Offer::services`] for headers and bodies.
     pub const BLOCKS: u64 = 1;
+    /// The bit for comparing pools.
+    pub const POOL: u64 = 2;
 }
 
 /// What a node that speaks only the first protocol is taken to offer.
@@ -188,7 +195,7 @@ fn read_known<T: BorshDeserialize>(
     Ok((items, true))
 }
 
-fn read_transactions(
+pub(crate) fn read_transactions(
     bytes: &mut &[u8],
     limit: usize,
 ) -> Result<(Vec<Transaction>, bool), RuleError> {

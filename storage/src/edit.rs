@@ -19,6 +19,16 @@ use crate::{
 /// A read takes about a microsecond, so smaller shares are not worth another thread.
 const ACCOUNTS_PER_TASK: usize = 1024;
 
+/// What to do with a block's rows in the indexes.
+#[derive(Clone, Copy)]
+enum Indexing {
+    /// Its miner got this much, in reward and fees.
+    Add {
+        earned: u64,
+    },
+    Remove,
+}
+
 /// An overlay on the last commit. It dereferences to a [`View`] that shows its own changes,
 /// except in [`View::history`] and [`View::audit`]. Each method leaves it consistent, so it can
 /// be committed or dropped between any two calls.
@@ -86,6 +96,12 @@ impl Edit {
         self.view.overlay.set(Column::Meta, schema::REORGANISATION, value.as_deref());
     }
 
+    /// Records the tip that a reorganisation has left, so that its transactions can be found after
+    /// a crash, or that there is no more need to.
+    pub fn set_abandoned(&mut self, tip: Option<Hash>) {
+        self.view.overlay.set(Column::Meta, schema::ABANDONED, tip.as_ref().map(|tip| &tip.0[..]));
+    }
+
     /// Applies a child of the tip, which becomes the tip and must be stored before the commit.
     /// A block that breaks a rule of the state changes nothing.
     pub fn apply(
@@ -99,7 +115,8 @@ impl Edit {
         if header.parent != self.tip.hash {
             return Ok(Err(RuleError::UnknownParent { parent: header.parent }));
         }
-        let mut changes = Changes::load(transactions, Some(header.miner), |it| self.read(it))?;
+        let mut changes =
+            Changes::load(transactions, Some(header.miner), |addresses| self.read(addresses))?;
         let (accumulator, earned) =
             match changes.apply_block(params, header, transactions, &self.accumulator()?) {
                 Ok(applied) => applied,
@@ -110,7 +127,7 @@ impl Edit {
         self.put(Column::Undo, &header.height.to_be_bytes(), &undo);
         self.put(Column::Best, &header.height.to_be_bytes(), &entry.hash);
         self.put_accounts(&changes);
-        self.index(entry, transactions, ids, Some(earned));
+        self.index(entry, transactions, ids, Indexing::Add { earned });
         self.view.tip = *entry;
         Ok(Ok(()))
     }
@@ -135,7 +152,7 @@ impl Edit {
         self.view.overlay.set(Column::Undo, &height, None);
         self.view.overlay.set(Column::Best, &height, None);
         self.put_accounts(&changes);
-        self.index(&entry, &transactions, &Transaction::ids(&transactions), None);
+        self.index(&entry, &transactions, &Transaction::ids(&transactions), Indexing::Remove);
         self.view.tip = parent;
         Ok(transactions)
     }
@@ -149,28 +166,23 @@ impl Edit {
         Ok(parts.collect::<Result<Vec<_>, _>>()?.concat())
     }
 
-    /// Adds a block to the indexes, given what its miner earned, or removes it, given `None`.
-    fn index(
-        &mut self,
-        entry: &Entry,
-        transactions: &[Transaction],
-        ids: &[Hash],
-        earned: Option<u64>,
-    ) {
-        let (writes, height) = (&mut self.view.overlay, entry.height());
+    fn index(&mut self, entry: &Entry, transactions: &[Transaction], ids: &[Hash], how: Indexing) {
+        let mut write = |column, key: &[u8], value: &[u8]| {
+            let is_added = matches!(how, Indexing::Add { .. });
+            self.view.overlay.set(column, key, is_added.then_some(value));
+        };
+        let height = entry.height();
         for ((transaction, id), index) in transactions.iter().zip(ids).zip(0..) {
             let position = Position { height, index };
-            writes.set(Column::Transactions, &id.0, earned.map(|_| encode(&position)).as_deref());
-            for address in [&transaction.from, &transaction.to] {
-                writes.set(
-                    Column::History,
-                    &position.history_key(address),
-                    earned.map(|_| &[][..]),
-                );
-            }
+            write(Column::Transactions, &id.0, &encode(&position));
+            write(Column::History, &position.history_key(&transaction.from), &[]);
+            write(Column::History, &position.history_key(&transaction.to), &[]);
         }
         let key = Position { height, index: Position::REWARD }.history_key(&entry.header.miner);
-        writes.set(Column::History, &key, earned.as_ref().map(encode).as_deref());
+        match how {
+            Indexing::Add { earned } => self.put(Column::History, &key, &earned),
+            Indexing::Remove => self.view.overlay.set(Column::History, &key, None),
+        }
     }
 
     fn put_accounts(&mut self, changes: &[Change]) {

@@ -4,12 +4,13 @@
 use std::{
     fs,
     io::{self, Write},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use zpu_consensus::Hash;
+use zpu_plumbing::file::{KIB, read};
 
-use crate::{StoreError, schema::FORMAT};
+use crate::{StoreError, receipt::RECEIPT, schema::FORMAT, scratch};
 
 /// Holds `format N` and `genesis HASH`, a line each. Every format starts with the first line.
 /// During a migration `data N` follows, and says how far the data itself has come.
@@ -59,12 +60,15 @@ pub(crate) fn label(
 ) -> Result<Option<Label>, StoreError> {
     let path = folder.join(LABEL);
     let damaged = |how| StoreError::Damaged(format!("{} {how}", path.display()));
-    let bytes = match fs::read(&path) {
+    let bytes = match read(&path, 4 * KIB) {
         Ok(bytes) => bytes,
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
-            let used = fs::read_dir(folder).is_ok_and(|mut files| files.next().is_some());
+            let used = database_files(folder).is_ok_and(|files| !files.is_empty());
             let lost = used && !folder.join(UNFINISHED_LABEL).exists();
             return if lost { Err(damaged("is missing")) } else { Ok(None) };
+        }
+        Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
+            return Err(damaged("is too large to be its label"));
         }
         Err(error) => return Err(StoreError::at(&path, &error)),
     };
@@ -75,37 +79,75 @@ pub(crate) fn label(
     if !(1..=newest).contains(&format) {
         return Err(StoreError::Format { folder: folder.into(), found: format });
     }
-    let found =
-        field("genesis ").and_then(|it| it.parse().ok()).ok_or(damaged("has no genesis"))?;
+    let found = field("genesis ")
+        .and_then(|digits| digits.parse().ok())
+        .ok_or(damaged("has no genesis"))?;
     if found != *genesis {
         return Err(StoreError::OtherChain { folder: folder.into(), found, expected: *genesis });
     }
     Ok(Some(Label { format, data: number("data ").unwrap_or(format), genesis: found }))
 }
 
-/// Runs `fill` in an empty folder and labels it afterwards, so that a crash leaves either a
+/// Runs `fill` in a folder without a database and labels it afterwards, so that a crash leaves either a
 /// whole database or one that the next call starts afresh.
 pub(crate) fn create<T>(
     folder: &Path,
     genesis: &Hash,
     fill: impl FnOnce() -> Result<T, StoreError>,
 ) -> Result<T, StoreError> {
-    let unfinished = folder.join(UNFINISHED_LABEL);
+    if folder.is_symlink() && !folder.exists() {
+        let cause = "it links to a folder that does not exist. Is that disk mounted?";
+        return Err(StoreError::at(folder, &io::Error::other(cause)));
+    }
     let begin = || {
         fs::create_dir_all(folder)?;
         Label { format: FORMAT, data: FORMAT, genesis: *genesis }.write_unfinished(folder)?;
-        for file in fs::read_dir(folder)? {
-            let path = file?.path();
-            if path != unfinished {
-                fs::remove_file(path)?;
-            }
-        }
-        Ok(())
+        // Or a power cut could keep RocksDB's first files and lose this one.
+        fs::File::open(folder)?.sync_all()?;
+        database_files(folder)?.iter().try_for_each(fs::remove_file)
     };
     begin().map_err(|error| StoreError::at(folder, &error))?;
     let filled = fill()?;
     finish_label(folder).map_err(|error| StoreError::at(folder, &error))?;
     Ok(filled)
+}
+
+/// Deletes the database in `folder`. The folder itself may be a link or a mount point, and may hold
+/// other things, so it goes only if it is a plain one and now empty.
+pub(crate) fn delete(folder: &Path) -> io::Result<()> {
+    if !folder.exists() {
+        return Ok(());
+    }
+    // From here on it counts as unfinished, so no half of a database is ever opened.
+    fs::File::create(folder.join(UNFINISHED_LABEL))?;
+    if let Err(error) = fs::remove_file(folder.join(LABEL))
+        && error.kind() != io::ErrorKind::NotFound
+    {
+        return Err(error);
+    }
+    fs::File::open(folder)?.sync_all()?;
+    database_files(folder)?.iter().try_for_each(fs::remove_file)?;
+    scratch::clear_abandoned(folder);
+    fs::remove_file(folder.join(UNFINISHED_LABEL))?;
+    fs::remove_dir(folder).ok();
+    Ok(())
+}
+
+/// The files in `folder` that belong to a database, but for its label.
+pub(crate) fn database_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let is_ours = |name: &str| {
+        let unnumbered = name.replace(|letter: char| letter.is_ascii_digit(), "");
+        let numbered =
+            [".log", ".sst", ".dbtmp", "MANIFEST-", "OPTIONS-", "OPTIONS-.dbtmp", "LOG.old."];
+        ["CURRENT", "IDENTITY", "LOCK", "LOG", RECEIPT].contains(&name)
+            || (unnumbered != name && numbered.contains(&&*unnumbered))
+    };
+    let mut files = Vec::new();
+    for file in fs::read_dir(folder)? {
+        let file = file?;
+        files.extend(file.file_name().to_str().is_some_and(is_ours).then(|| file.path()));
+    }
+    Ok(files)
 }
 
 /// The names and sizes of RocksDB's manifests. They change whenever its set of files does.

@@ -14,7 +14,7 @@ pub(crate) const CHUNK_TRANSACTIONS: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Column {
-    /// [`TIP`], [`ACCUMULATOR`], [`REORGANISATION`] and [`MIGRATION`].
+    /// [`TIP`], [`ACCUMULATOR`], [`REORGANISATION`], [`ABANDONED`] and [`MIGRATION`].
     Meta,
     /// Block hash → [`BlockRecord`], for blocks on any branch.
     Blocks,
@@ -67,6 +67,8 @@ pub(crate) const TIP: &[u8] = b"tip";
 pub(crate) const ACCUMULATOR: &[u8] = b"accumulator";
 /// A [`Reorganisation`], while one is under way.
 pub(crate) const REORGANISATION: &[u8] = b"reorganisation";
+/// The tip before the last reorganisation, until its transactions are known to be kept elsewhere.
+pub(crate) const ABANDONED: &[u8] = b"abandoned";
 /// The number of the migration that is under way, and the place that it has reached.
 pub(crate) const MIGRATION: &[u8] = b"migration";
 

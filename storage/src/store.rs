@@ -1,15 +1,16 @@
 //! Opening, committing and copying a database.
 
-use std::{path::Path, sync::Arc};
+use std::{fs::File, path::Path, sync::Arc};
 
 use zpu_consensus::Params;
 
 use crate::{
-    Edit, MemoryDisk, StoreError, View,
+    Edit, MemoryDisk, Receipt, StoreError, View,
     backend::{Backend, Scan},
     folder, migrations,
-    rocks::{Access, Rocks},
+    rocks::{Access, Rocks, WRITE_BUFFERS_SIZE},
     schema::{Column, FORMAT},
+    scratch,
     writes::Writes,
 };
 
@@ -27,28 +28,58 @@ pub enum Durability {
 }
 
 /// A database, open for its only writer.
-pub struct Store(Arc<dyn Backend>);
+pub struct Store {
+    backend: Arc<dyn Backend>,
+    receipt_file: Option<File>,
+    last_run: Option<Receipt>,
+}
 
 impl Store {
     /// Opens the database in `folder`, migrating it if it is of an earlier format, or creates it
     /// with the genesis block.
     pub fn open(folder: &Path, params: &Params) -> Result<Self, StoreError> {
+        Self::open_with(folder, params, WRITE_BUFFERS_SIZE)
+    }
+
+    /// Like [`Store::open`], with this many bytes of writes held in memory between two flushes.
+    pub fn open_with(
+        folder: &Path,
+        params: &Params,
+        write_buffers: usize,
+    ) -> Result<Self, StoreError> {
         let genesis = &params.genesis().hash;
-        if let Some(label) = folder::label(folder, genesis, FORMAT)? {
-            let database = Rocks::open(folder, Access::Write)?;
+        let database = if let Some(label) = folder::label(folder, genesis, FORMAT)? {
+            scratch::clear_abandoned(folder);
+            let database = Rocks::open_with(folder, Access::Write, write_buffers)?;
             migrations::run(&database, folder, label, &migrations::ALL)?;
-            return Ok(Self(Arc::new(database)));
-        }
-        folder::create(folder, genesis, || {
-            let store = Self(Arc::new(Rocks::open(folder, Access::Create)?));
-            store.commit(Edit::genesis(store.0.snapshot(), params), Durability::Synced)?;
-            Ok(store)
-        })
+            database
+        } else {
+            folder::create(folder, genesis, || {
+                let database = Rocks::open_with(folder, Access::Create, write_buffers)?;
+                let first = Edit::genesis(database.snapshot(), params);
+                database.write(&first.into_writes(), Durability::Synced)?;
+                Ok(database)
+            })?
+        };
+        let last_run = Receipt::read(folder);
+        let file = Receipt::open(folder).map_err(|error| StoreError::at(folder, &error))?;
+        Ok(Self { backend: Arc::new(database), receipt_file: Some(file), last_run })
+    }
+
+    /// Deletes the database in `folder`, whatever state it is in, and nothing else that is there.
+    pub fn delete(folder: &Path) -> Result<(), StoreError> {
+        folder::delete(folder).map_err(|error| StoreError::at(folder, &error))
+    }
+
+    /// A tip that the disk had confirmed before this was opened. If the chain now has less work,
+    /// and no reorganisation is under way, the disk has lost blocks.
+    pub fn last_receipt(&self) -> Option<Receipt> {
+        self.last_run
     }
 
     /// Like [`Store::open`], on a disk in memory.
     pub fn in_memory(disk: &MemoryDisk, params: &Params) -> Result<Self, StoreError> {
-        let store = Self(Arc::new(disk.clone()));
+        let store = Self { backend: Arc::new(disk.clone()), receipt_file: None, last_run: None };
         if disk.snapshot().get(Column::Meta, crate::schema::TIP)?.is_none() {
             store.commit(Edit::genesis(disk.snapshot(), params), Durability::Synced)?;
         }
@@ -66,7 +97,7 @@ impl Store {
         }
         for _ in 0..FOLLOW_ATTEMPTS {
             let before = folder::manifests(folder);
-            let opened = Rocks::open(folder, Access::Follow(scratch));
+            let opened = Rocks::read(folder, scratch);
             if folder::manifests(folder) == before {
                 return View::new(opened?.snapshot());
             }
@@ -98,7 +129,7 @@ impl Store {
 
     /// A snapshot of the last commit.
     pub fn view(&self) -> Result<View, StoreError> {
-        View::new(self.0.snapshot())
+        View::new(self.backend.snapshot())
     }
 
     /// Starts changing the last commit.
@@ -108,11 +139,17 @@ impl Store {
 
     /// Writes an edit of the last commit, atomically.
     pub fn commit(&self, edit: Edit, durability: Durability) -> Result<(), StoreError> {
-        self.0.write(&edit.into_writes(), durability)
+        let tip = *edit.tip();
+        self.backend.write(&edit.into_writes(), durability)?;
+        if let (Durability::Synced, Some(file)) = (durability, &self.receipt_file) {
+            // A receipt that lags behind does no harm.
+            Receipt::write(file, &tip).ok();
+        }
+        Ok(())
     }
 
     /// Makes every commit durable and stops background work. Nothing is committed afterwards.
     pub fn close(&self) -> Result<(), StoreError> {
-        self.0.close()
+        self.backend.close()
     }
 }

@@ -99,6 +99,11 @@ impl View {
         self.get(Column::Meta, schema::REORGANISATION)
     }
 
+    /// See [`crate::Edit::set_abandoned`].
+    pub fn abandoned(&self) -> Result<Option<Hash>, StoreError> {
+        self.get(Column::Meta, schema::ABANDONED)
+    }
+
     /// A block that is known to be stored, such as a stored block's parent.
     pub fn stored(&self, hash: &Hash) -> Result<Entry, StoreError> {
         Ok(self.require::<BlockRecord>(Column::Blocks, &hash.0)?.entry)
@@ -158,8 +163,9 @@ impl View {
         let unwritten: Vec<_> =
             keys.zip(&written).filter(|(_, value)| value.is_none()).map(|(key, _)| key).collect();
         let mut committed = self.snapshot.get_many(column, &unwritten)?.into_iter();
-        let decode =
-            |bytes: Option<&[u8]>| bytes.map_or(Ok(Account::default()), |it| column.decode(it));
+        let decode = |bytes: Option<&[u8]>| {
+            bytes.map_or(Ok(Account::default()), |bytes| column.decode(bytes))
+        };
         let read = |written| match written {
             Some(bytes) => decode(bytes),
             None => decode(committed.next().flatten().as_deref()),

@@ -99,7 +99,14 @@ def leaves(node: Any, path: str) -> Iterator[str]:
 
 
 def api(document: dict[str, Any]) -> Iterator[str]:
-    yield from leaves(document["paths"], "route")
+    schemas = document["components"]["schemas"]
+    for fact in leaves(document["paths"], "route"):
+        yield fact
+        # A reply that adds fields to a schema still has that schema.
+        start, _, name = fact.partition("$ref = #/components/schemas/")
+        for part in schemas.get(name, {}).get("allOf", []):
+            if "$ref" in part:
+                yield f"{start}$ref = {part['$ref']}"
     yield from leaves(document["components"]["schemas"], "schema")
 
 

@@ -4,6 +4,10 @@ use std::{path::Path, time::Duration};
 
 use serde::Serialize;
 use serde_json::json;
+use zpu_plumbing::{
+    file::{MIB, read_text},
+    text::brief,
+};
 use zpu_pow::{Profile, vectors::Vectors};
 
 use super::output::{Outcome, rate};
@@ -77,13 +81,17 @@ fn on_each<T: Send>(
     if rows.is_empty() { Err(failure) } else { Ok((rows, (!faults.is_empty()).then_some(failure))) }
 }
 
+/// The built-in file has 6 kB.
+const MAX_VECTOR_FILE: u64 = MIB;
+
 pub(super) fn selftest(args: &MiningSettings, file: Option<&Path>) -> Result<Outcome> {
     let vectors = match file {
         None => Vectors::embedded(),
         Some(file) => {
             let action = format!("read the vectors in {}", file.display());
-            let text = std::fs::read_to_string(file).map_err(Error::system(&action))?;
-            Vectors::parse(&text).map_err(Error::system(&action))?
+            let text = read_text(file, MAX_VECTOR_FILE).map_err(Error::system(&action))?;
+            Vectors::parse(&text)
+                .map_err(|error| Error::system(&action)(brief(&error.to_string())))?
         }
     };
     let (rows, stopped) = on_each(args, |engine| selftest::run(engine, &vectors, &|| ()))?;

@@ -104,8 +104,7 @@ fn command() -> clap::Command {
 
 /// The whole of `zpu-miner`.
 pub fn miner_main() -> ExitCode {
-    let cli: Cli = clap::FromArgMatches::from_arg_matches(&command().get_matches())
-        .unwrap_or_else(|error| error.exit());
+    let (cli, _) = zpu_plumbing::flags::parse_with(command());
     match run(cli) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

@@ -8,6 +8,11 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
+use zpu_plumbing::{
+    file::{MIB, expand_home, read},
+    flags::variable,
+};
+
 use crate::{
     checks::trial::{Speed, Trial},
     engine::Candidate,
@@ -67,7 +72,7 @@ fn hash(value: impl Hash) -> String {
 
 /// Where fingerprints are kept.
 pub(crate) fn folder() -> Option<PathBuf> {
-    let own = std::env::var_os("ZPU_CACHE_DIR").map(PathBuf::from);
+    let own = variable("ZPU_CACHE_DIR").map(|path| expand_home(path.into()));
     Some(own.or_else(|| Some(dirs::cache_dir()?.join("zpu")))?.join("fingerprints"))
 }
 
@@ -85,8 +90,7 @@ impl Fingerprint {
         };
         let empty =
             Self { key, paths: Vec::new(), hung: Vec::new(), inexact: Vec::new(), choice: None };
-        let cached =
-            || serde_json::from_slice::<Self>(&std::fs::read(empty.file(folder?)).ok()?).ok();
+        let cached = || serde_json::from_slice::<Self>(&read(&empty.file(folder?), MIB).ok()?).ok();
         cached().filter(|cached| cached.key == empty.key).unwrap_or(empty)
     }
 

@@ -4,6 +4,7 @@ use std::{fmt::Display, time::Duration};
 
 use serde::{Serialize, de::DeserializeOwned};
 use zpu_consensus::{Address, Hash, Transaction, encode};
+use zpu_plumbing::secret::hide_password;
 
 use crate::*;
 
@@ -54,6 +55,8 @@ type Result<T> = std::result::Result<T, ClientError>;
 #[derive(Clone)]
 pub struct Client {
     agent: ureq::Agent,
+    /// With any password.
+    target: String,
     url: String,
     token: Option<String>,
 }
@@ -62,23 +65,28 @@ impl Client {
     /// A client of the node at `url`, which may leave out `http://`, with its bearer token if any.
     pub fn new(url: &str, token: Option<String>) -> Self {
         let url = url.trim().trim_end_matches('/');
-        let url = if url.contains("://") { url.into() } else { format!("http://{url}") };
+        let target: String = if url.contains("://") { url.into() } else { format!("http://{url}") };
         let config = ureq::Agent::config_builder()
             .http_status_as_error(false)
             .proxy(None)
             .max_redirects(0)
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_global(Some(TIMEOUT));
-        Self { agent: config.build().into(), url, token }
+        Self { agent: config.build().into(), url: hide_password(&target), target, token }
     }
 
-    /// The node's URL.
+    /// The node's URL, with `***` for any password.
     pub fn url(&self) -> &str {
         &self.url
     }
 
     /// `GET /v1/status`.
     pub fn status(&self) -> Result<Status> {
+        self.get("/v1/status")
+    }
+
+    /// `GET /v1/status`, with the warnings.
+    pub fn status_detail(&self) -> Result<StatusDetail> {
         self.get("/v1/status")
     }
 
@@ -92,6 +100,24 @@ impl Client {
         self.get("/v1/mempool")
     }
 
+    /// `GET /v1/mempool`: up to `limit` transactions from `offset`, of those from or to `address`.
+    pub fn mempool_page(
+        &self,
+        address: Option<&Address>,
+        offset: usize,
+        limit: usize,
+    ) -> Result<MempoolPage> {
+        self.get(&format!(
+            "/v1/mempool?offset={offset}&limit={limit}{}",
+            parameter("address", address)
+        ))
+    }
+
+    /// `GET /v1/mining`, with the earnings.
+    pub fn mining_detail(&self) -> Result<MiningDetail> {
+        self.get("/v1/mining")
+    }
+
     /// `GET /v1/mining`.
     pub fn mining(&self) -> Result<Mining> {
         self.get("/v1/mining")
@@ -99,6 +125,11 @@ impl Client {
 
     /// `GET /v1/blocks/{id}`, by height or hash.
     pub fn block(&self, id: impl Display) -> Result<Block> {
+        self.get(&format!("/v1/blocks/{}", escape(id)))
+    }
+
+    /// `GET /v1/blocks/{id}`, with the fees.
+    pub fn block_detail(&self, id: impl Display) -> Result<BlockDetail> {
         self.get(&format!("/v1/blocks/{}", escape(id)))
     }
 
@@ -119,6 +150,11 @@ impl Client {
 
     /// `GET /v1/accounts/{address}`.
     pub fn account(&self, address: &Address) -> Result<Account> {
+        self.get(&format!("/v1/accounts/{address}"))
+    }
+
+    /// `GET /v1/accounts/{address}`, with what genesis gave it.
+    pub fn account_detail(&self, address: &Address) -> Result<AccountDetail> {
         self.get(&format!("/v1/accounts/{address}"))
     }
 
@@ -143,6 +179,12 @@ impl Client {
         self.post("/v1/transactions", &Raw { raw: encode(transaction) })
     }
 
+    /// `POST /v1/transactions?new=true`, which fails with `nonce_taken` unless this is a payment of
+    /// its own. Release 0.1.0 takes it as [`Client::submit_transaction`].
+    pub fn submit_new_transaction(&self, transaction: &Transaction) -> Result<TransactionReceipt> {
+        self.post("/v1/transactions?new=true", &Raw { raw: encode(transaction) })
+    }
+
     /// `GET /v1/work`. With `after`, it waits until there is other work, a second at most.
     pub fn work(&self, address: Option<&Address>, after: Option<&str>) -> Result<Work> {
         let query = parameter("address", address) + &parameter("after", after);
@@ -155,12 +197,12 @@ impl Client {
     }
 
     fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
-        self.read(self.authorised(self.agent.get(self.url.clone() + path)).call())
+        self.read(self.authorised(self.agent.get(self.target.clone() + path)).call())
     }
 
     fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
         let body = serde_json::to_vec(body).expect("the API's types have only text as keys");
-        let request = self.authorised(self.agent.post(self.url.clone() + path));
+        let request = self.authorised(self.agent.post(self.target.clone() + path));
         self.read(request.content_type("application/json").send(body))
     }
 
@@ -176,12 +218,15 @@ impl Client {
         reply: std::result::Result<ureq::http::Response<ureq::Body>, ureq::Error>,
     ) -> Result<T> {
         let url = || self.url.clone();
-        let unreachable =
-            |it: ureq::Error| ClientError::Unreachable { url: url(), cause: it.to_string() };
+        let unreachable = |error: ureq::Error| ClientError::Unreachable {
+            url: url(),
+            cause: error.to_string().replace(&self.target, &self.url),
+        };
         let mut reply = reply.map_err(unreachable)?;
         let body = reply.body_mut().with_config().limit(MAX_REPLY_SIZE).read_to_vec();
         let (status, body) = (reply.status(), body.map_err(unreachable)?);
-        let foreign = |it| ClientError::Foreign { url: url(), cause: format!("{status}, {it}") };
+        let foreign =
+            |error| ClientError::Foreign { url: url(), cause: format!("{status}, {error}") };
         if status.is_success() {
             return serde_json::from_slice(&body).map_err(foreign);
         }

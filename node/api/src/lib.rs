@@ -6,12 +6,14 @@
 mod chain;
 mod client;
 mod decimal;
+mod detail;
 mod mining;
 mod node;
 mod payments;
 
 pub use chain::*;
 pub use client::{Client, ClientError, DEFAULT_URL};
+pub use detail::*;
 pub use mining::*;
 pub use node::*;
 pub use payments::*;

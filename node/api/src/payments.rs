@@ -66,7 +66,7 @@ impl Transfer {
 pub enum TransactionStatus {
     /// It is pooled, and can be mined.
     Pending,
-    /// It is pooled, and waits for an earlier nonce.
+    /// It is pooled, and waits for an earlier nonce, or for money that a reorganisation took away.
     Queued,
     /// It is on the best chain.
     Confirmed,
@@ -217,6 +217,6 @@ pub struct Mempool {
     #[serde(with = "crate::decimal")]
     #[schema(value_type = String, pattern = "^[0-9]+$")]
     pub fee_estimate: u64,
-    /// Up to 100, in the order of mining, then those queued.
+    /// A page of them, 100 by default, in the order of mining, then those queued.
     pub transactions: Vec<PooledTransfer>,
 }

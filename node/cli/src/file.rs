@@ -2,24 +2,21 @@
 
 use std::{
     fs::{self, File, OpenOptions},
-    io::{Read, Write},
+    io::Write,
     path::Path,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use zeroize::Zeroizing;
 
 /// A key file has under 600 bytes.
-const MAX_SIZE: usize = 16 << 10;
+const MAX_SIZE: u64 = 16 * zpu_plumbing::file::KIB;
 
 /// Reads text, however an editor saved it. `kind` names the file in errors.
 pub(crate) fn read(path: &Path, kind: &str) -> Result<Zeroizing<String>> {
     let read = || {
-        // Growing would leave copies behind.
-        let mut bytes = Zeroizing::new(Vec::with_capacity(2 * MAX_SIZE));
-        File::open(path)?.take(MAX_SIZE as u64 + 1).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() <= MAX_SIZE, "it is too large to be one");
-        Ok(Zeroizing::new(zpu_genesis::text::decode(&bytes)?))
+        let bytes = Zeroizing::new(zpu_plumbing::file::read(path, MAX_SIZE)?);
+        anyhow::Ok(Zeroizing::new(zpu_genesis::text::decode(&bytes)?))
     };
     read().with_context(|| format!("cannot read the {kind} {}", path.display()))
 }
@@ -37,7 +34,8 @@ pub(crate) fn create(path: &Path, text: &str) -> Result<()> {
         return Err(error).with_context(context);
     }
     // Makes the name durable too, on systems that let a folder be opened.
-    let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder =
+        path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let _ = File::open(folder).and_then(|folder| folder.sync_all());
     Ok(())
 }
@@ -46,7 +44,7 @@ pub(crate) fn create(path: &Path, text: &str) -> Result<()> {
 pub(crate) fn is_shared(path: &Path) -> bool {
     #[cfg(unix)]
     return fs::metadata(path)
-        .is_ok_and(|it| std::os::unix::fs::MetadataExt::mode(&it) & 0o077 != 0);
+        .is_ok_and(|file| std::os::unix::fs::MetadataExt::mode(&file) & 0o077 != 0);
     #[cfg(not(unix))]
     false
 }

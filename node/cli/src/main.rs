@@ -9,40 +9,49 @@ mod query;
 mod send;
 
 use std::{
-    io::{self, IsTerminal, Write},
+    io::{self, IsTerminal},
     process::ExitCode,
 };
 
 use anyhow::Result;
 use args::{Cli, Command, KeyCommand};
-use clap::{CommandFactory, Parser};
+use clap::CommandFactory;
 use tracing::level_filters::LevelFilter;
-use tracing_subscriber::{filter::Targets, prelude::*};
+use tracing_subscriber::{filter::Targets, fmt::writer::BoxMakeWriter, prelude::*};
 use zpu_api::ClientError;
+use zpu_plumbing::{log, secret::scrub};
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
-    start_logs(cli.log_level);
-    let Err(error) = run(&cli) else { return ExitCode::SUCCESS };
+    let cli = zpu_plumbing::flags::parse::<Cli>();
+    start_logs(&cli);
+    let result = run(&cli);
+    log::flush();
+    let Err(error) = result else { return ExitCode::SUCCESS };
     let hint = match error.downcast_ref().and_then(ClientError::code) {
         Some("unauthorized") => ". Give the node's token with --api-token-file FILE",
         _ => "",
     };
-    let _ = writeln!(io::stderr(), "error: {}{hint}", output::printable(&format!("{error:#}")));
+    log::line(format_args!("error: {}{hint}", output::printable(&scrub(&format!("{error:#}")))));
+    log::flush();
     match error.downcast_ref() {
         Some(zpu_miner_gpu::Error::Usage(_)) => ExitCode::from(2),
         _ => ExitCode::FAILURE,
     }
 }
 
-fn start_logs(level: LevelFilter) {
+fn start_logs(cli: &Cli) {
+    // Mining must go on though nobody reads. The other commands' lines belong between their prompts.
+    let writer = match cli.command {
+        Command::Mine(_) => BoxMakeWriter::new(|| log::Log),
+        _ => BoxMakeWriter::new(io::stderr),
+    };
     let quiet = ["wgpu", "naga", "ureq"].map(|target| (target, LevelFilter::OFF));
     let lines = tracing_subscriber::fmt::layer()
-        .with_writer(io::stderr)
+        .with_writer(writer)
         .with_ansi(io::stderr().is_terminal())
         .with_target(false)
         .log_internal_errors(false);
-    let filter = Targets::new().with_default(level).with_targets(quiet);
+    let filter = Targets::new().with_default(cli.log_level).with_targets(quiet);
     tracing_subscriber::registry().with(lines).with(filter).init();
 }
 
@@ -67,5 +76,6 @@ fn run(cli: &Cli) -> Result<()> {
             return output::print(String::from_utf8_lossy(&script).trim_end());
         }
     };
+    log::flush();
     outcome.deliver(cli.json)
 }

@@ -10,16 +10,19 @@ use crate::output::{Outcome, date, fields, rate, span, table, zpu};
 
 /// History items asked for at a time.
 const PAGE: usize = 100;
+/// Chance makes a gap this long less than once in a hundred blocks.
+const OVERDUE_BLOCK_TIMES: f64 = 5.0;
 
 pub(crate) fn balance(client: &Client, address: &Address) -> Result<Outcome> {
     warn_if_behind(client)?;
-    let account = client.account(address)?;
+    let detail = client.account_detail(address)?;
+    let account = &detail.account;
     let mut lines = vec![zpu(account.balance)];
     if account.pending_out > 0 {
         lines
             .push(format!("of which payments in the pool will spend {}", zpu(account.pending_out)));
     }
-    Ok(Outcome::new(account, lines))
+    Ok(Outcome::new(detail, lines))
 }
 
 pub(crate) fn history(
@@ -44,6 +47,11 @@ pub(crate) fn history(
         true => vec!["no transfers or rewards".into()],
         false => table([head].into_iter().chain(history.items.iter().map(history_row))),
     };
+    if history.next.is_none()
+        && let funded @ 1.. = client.account_detail(address)?.genesis_balance
+    {
+        lines.push(format!("it began with {}, at genesis", zpu(funded)));
+    }
     lines.extend(history.next.as_ref().map(|next| format!("for older ones, add --cursor {next}")));
     Ok(Outcome::new(history, lines))
 }
@@ -87,17 +95,23 @@ pub(crate) fn transaction(client: &Client, id: &Hash) -> Result<Outcome> {
 pub(crate) fn describe(status: TransactionStatus) -> &'static str {
     match status {
         TransactionStatus::Pending => "pending: it waits for a block",
-        TransactionStatus::Queued => "queued: it waits for a payment with an earlier nonce",
+        TransactionStatus::Queued => "queued: it waits for an earlier nonce, or for funds",
         TransactionStatus::Confirmed => "confirmed",
     }
 }
 
 pub(crate) fn block(client: &Client, id: &str) -> Result<Outcome> {
-    let block = client.block(id)?;
+    let detail = client.block_detail(id)?;
+    let block = &detail.block;
     let head = &block.summary;
     let confirmations = match head.confirmations {
         0 => "none: it is not on the best chain".into(),
         count => count.to_string(),
+    };
+    let reward = match (head.confirmations, detail.fees) {
+        (0, _) => "none".into(),
+        (_, 0) => zpu(head.reward),
+        (_, fees) => format!("{}, and {} in fees", zpu(head.reward), zpu(fees)),
     };
     let mut lines = fields([
         ("height", head.height.to_string()),
@@ -106,7 +120,7 @@ pub(crate) fn block(client: &Client, id: &str) -> Result<Outcome> {
         ("time", date(head.timestamp_ms)),
         ("confirmations", confirmations),
         ("miner", head.miner.to_string()),
-        ("reward", zpu(head.reward)),
+        ("reward", reward),
         ("difficulty", head.difficulty.to_string()),
         ("nonce", head.nonce.to_string()),
         ("state root", head.state_root.to_string()),
@@ -114,13 +128,16 @@ pub(crate) fn block(client: &Client, id: &str) -> Result<Outcome> {
     ]);
     let transfers = block.transactions.iter();
     lines.extend(table(
-        transfers.map(|it| [format!("  {}", it.id), zpu(it.amount), format!("to {}", it.to)]),
+        transfers
+            .map(|paid| [format!("  {}", paid.id), zpu(paid.amount), format!("to {}", paid.to)]),
     ));
-    Ok(Outcome::new(block, lines))
+    Ok(Outcome::new(detail, lines))
 }
 
 pub(crate) fn status(client: &Client) -> Result<Outcome> {
-    let status = client.status()?;
+    let detail = client.status_detail()?;
+    let status = &detail.status;
+    let is_raised = |code| detail.warnings.iter().any(|warning| warning.code == code);
     let sync = match (status.sync, status.sync_target_height) {
         (SyncState::Synced, _) => "synced".into(),
         (SyncState::Waiting, _) => "waiting for a peer".into(),
@@ -139,18 +156,26 @@ pub(crate) fn status(client: &Client) -> Result<Outcome> {
         ("tip", format!("{}, {} old", status.best_hash, span(status.tip_age_s))),
         ("difficulty", status.difficulty.to_string()),
     ];
-    rows.extend(status.network_attempts_per_s.map(|it| ("network", rate(it))));
-    rows.extend(
-        status.expected_next_block_s.map(|it| ("next block", format!("in about {}", span(it)))),
-    );
+    rows.extend(status.network_attempts_per_s.map(|attempts| ("network", rate(attempts))));
+    let next_block = |seconds| match status.tip_age_s > OVERDUE_BLOCK_TIMES * status.block_time_s {
+        true => format!("overdue by {}", span(status.tip_age_s - status.block_time_s)),
+        false => format!("in about {}", span(seconds)),
+    };
+    rows.extend(status.expected_next_block_s.map(|seconds| ("next block", next_block(seconds))));
+    let mining = match (status.mining, is_raised("workers")) {
+        (true, _) => "yes",
+        (false, true) => "stopped: no worker is running",
+        (false, false) => "no",
+    };
     rows.extend([
         ("pool", format!("{} transactions", status.mempool)),
-        ("mining", if status.mining { "yes" } else { "no" }.into()),
+        ("mining", mining.into()),
         ("peers", status.peers.to_string()),
         ("reachable", reachable.into()),
     ]);
     rows.extend(status.listen_addrs.iter().map(|address| ("listening", address.clone())));
-    Ok(Outcome::new(status, fields(rows)))
+    rows.extend(detail.warnings.iter().map(|warning| ("warning", warning.message.clone())));
+    Ok(Outcome::new(detail, fields(rows)))
 }
 
 pub(crate) fn peers(client: &Client) -> Result<Outcome> {

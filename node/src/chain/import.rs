@@ -46,11 +46,13 @@ impl Chain {
             });
             let written = to_write.into_iter().try_for_each(|blocks| {
                 let result = self.connect(&blocks, Durability::Lazy);
-                let missing = |it: &&VerifiedBlock| self.ledger.has(&it.entry().hash) != Ok(true);
+                let missing =
+                    |block: &&VerifiedBlock| self.ledger.has(&block.entry().hash) != Ok(true);
                 if let Some(last) = blocks.last() {
                     let height = last.entry().height();
-                    let first_missing =
-                        || blocks.iter().find(missing).map_or(height, |it| it.entry().height());
+                    let first_missing = || {
+                        blocks.iter().find(missing).map_or(height, |block| block.entry().height())
+                    };
                     result.map_err(|error| ImportError::Block(first_missing(), error))?;
                     progress(height);
                 }
@@ -74,12 +76,12 @@ impl Chain {
         let mut read_all = || loop {
             let height = branch.last().height() + 1;
             let refused = |error: ChainError| ImportError::Block(height, error);
-            let Some(block) = next().map_err(|it| ImportError::Source(height, it))? else {
+            let Some(block) = next().map_err(|error| ImportError::Source(height, error))? else {
                 return Ok(());
             };
             let linked = branch
                 .extend(self.params(), &block.header, now_ms)
-                .map_err(|it| refused(it.into()))?;
+                .map_err(|error| refused(error.into()))?;
             all_stored = all_stored && self.ledger.has(&linked.hash).map_err(refused)?;
             if !all_stored {
                 transactions += block.transactions.len();

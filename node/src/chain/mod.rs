@@ -2,10 +2,11 @@
 
 mod import;
 mod peers;
+mod reverted;
 
 use std::sync::Arc;
 
-use parking_lot::MappedMutexGuard;
+use parking_lot::{MappedMutexGuard, Mutex};
 use rayon::prelude::*;
 use tokio::sync::broadcast;
 use zpu_consensus::{
@@ -15,11 +16,11 @@ use zpu_consensus::{
 use zpu_storage::{Durability, Store, StoreError};
 
 pub use self::import::ImportError;
-pub(crate) use self::peers::announcement;
+pub(crate) use self::{peers::announcement, reverted::DeepChange};
 use crate::{
     latency::{Latencies, Stage},
     ledger::{ChainError, ChainUpdate, Follower, Ledger, Placement, Snapshot, Tuning, at_tip},
-    mempool::{Admission, Mempool, Refusal, SharedPool},
+    mempool::{Admission, Mempool, Refusal, Restoration, SharedPool},
 };
 
 /// Notices that a slow listener may fall behind by before it misses some.
@@ -38,6 +39,7 @@ pub struct Chain {
     pub(crate) ledger: Ledger,
     pub(crate) mempool: SharedPool,
     pub(crate) latencies: Latencies,
+    pub(crate) last_deep_change: Mutex<Option<DeepChange>>,
     notices: broadcast::Sender<Notice>,
 }
 
@@ -51,7 +53,13 @@ impl Chain {
             listeners.send(Notice::Transaction(added.clone())).ok();
         };
         let mempool = SharedPool::new(params.genesis().hash, ledger.written(), Box::new(on_added));
-        Ok(Self { ledger, mempool, latencies: Latencies::default(), notices })
+        let (latencies, last_deep_change) = Default::default();
+        let chain = Self { ledger, mempool, latencies, last_deep_change, notices };
+        // The last run may have ended before it could save that branch's transactions.
+        if let Some(old_tip) = chain.snapshot().abandoned()? {
+            chain.restore_branch(chain.snapshot().stored(&old_tip)?)?;
+        }
+        Ok(chain)
     }
 
     /// The chain's rules.
@@ -84,19 +92,18 @@ impl Chain {
 
     /// Takes one whole block through every check, and stores it durably.
     pub fn submit(&self, block: Block, now_ms: u64) -> Result<Placement, ChainError> {
-        self.submit_announcing(block, now_ms, drop)
+        self.submit_linked(self.ledger.link(&block.header, now_ms)?, block.transactions, drop)
     }
 
-    /// Like [`Chain::submit`]. If the block is the new tip, `announce` gets its announcement while
+    /// Like [`Chain::submit`], after the cheap rules. If the block is the new tip, `announce` gets its announcement while
     /// the write is still to come.
-    pub(crate) fn submit_announcing(
+    pub(crate) fn submit_linked(
         &self,
-        block: Block,
-        now_ms: u64,
+        header: Linked,
+        body: Vec<Transaction>,
         announce: impl FnOnce(Vec<u8>),
     ) -> Result<Placement, ChainError> {
-        let header = self.prove_at_tip(self.ledger.link(&block.header, now_ms)?)?;
-        self.connect_at_tip(header, block.transactions, announce)
+        self.connect_at_tip(self.prove_at_tip(header)?, body, announce)
     }
 
     /// Hands consecutive blocks to the writer, and says where the last went. At a block that
@@ -155,10 +162,12 @@ impl Chain {
         durability: Durability,
         on_valid: Option<impl FnOnce()>,
     ) -> Result<Placement, ChainError> {
-        let mut following = Following { chain: self, reverted: Vec::new() };
+        let mut following = Following { chain: self, abandoned: None };
         let placement = self.ledger.connect(blocks, durability, on_valid, &mut following);
-        // Their signatures are checked again, and the writer does not wait for that.
-        self.ledger.watch(self.mempool.restore(following.reverted))?;
+        // Reverted signatures are checked again, and the writer does not wait for that.
+        if let Some(Abandoned { old_tip, dropped_before, _restoration }) = following.abandoned {
+            self.ledger.stop_on_failure(self.finish_reorganisation(old_tip, dropped_before))?;
+        }
         placement
     }
 }
@@ -166,11 +175,25 @@ impl Chain {
 /// Passes one update on to the pool and to listeners.
 struct Following<'a> {
     chain: &'a Chain,
-    reverted: Vec<Transaction>,
+    abandoned: Option<Abandoned<'a>>,
+}
+
+/// A branch that has left the best chain.
+struct Abandoned<'a> {
+    old_tip: Entry,
+    /// How many transactions the pool had dropped until then.
+    dropped_before: u64,
+    _restoration: Restoration<'a>,
 }
 
 impl Follower for Following<'_> {
     fn prepare(&mut self, update: &ChainUpdate) -> Result<(), StoreError> {
+        if update.fork_height.is_some_and(|height| height < update.old_tip.height()) {
+            let dropped_before = self.chain.pool().0.fates.total();
+            let _restoration = self.chain.mempool.begin_restoration();
+            self.abandoned =
+                Some(Abandoned { old_tip: update.old_tip, dropped_before, _restoration });
+        }
         self.chain.mempool.follow(update)
     }
 
@@ -178,12 +201,6 @@ impl Follower for Following<'_> {
         let (notices, old_tip, tip) = (&self.chain.notices, update.old_tip, *update.snapshot.tip());
         if let Some(fork_height) = update.fork_height.filter(|&height| height < old_tip.height()) {
             let reverted = old_tip.height() - fork_height;
-            tracing::info!(
-                fork_height,
-                reverted,
-                height = tip.height(),
-                "changed to a heavier branch"
-            );
             notices
                 .send(Notice::Reorganisation {
                     old_tip: old_tip.hash,
@@ -195,7 +212,6 @@ impl Follower for Following<'_> {
         }
         let transaction_count = update.snapshot.transaction_count(&tip)?;
         notices.send(Notice::Tip { tip, transaction_count }).ok();
-        self.reverted = update.reverted;
         Ok(())
     }
 }

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, ensure};
 use tempfile::TempDir;
 use zpu_consensus::Params;
-use zpu_storage::{Store, StoreError, View};
+use zpu_storage::{Scratch, Store, StoreError, View};
 
 use super::Report;
 use crate::{
@@ -21,7 +21,7 @@ use crate::{
 pub(crate) enum Db {
     /// Verify the stored chain again, and compare the accounts and indexes; works while the node runs
     ///
-    /// It replays the chain into a temporary folder in the data folder, which needs as much room
+    /// It replays the chain into a temporary folder inside `db`, which needs as much room
     /// as the database.
     Check,
     /// Copy the database into DIR, which then works as a --data-dir; works while the node runs
@@ -29,7 +29,7 @@ pub(crate) enum Db {
         /// A folder that holds no database of this chain
         dir: PathBuf,
     },
-    /// Delete this chain's blocks, pool and known peers, and keep the keys
+    /// Delete this chain's blocks and pool, and keep the keys and the known peers
     Reset,
 }
 
@@ -85,7 +85,7 @@ fn check(settings: &Settings, stop: &Stop) -> anyhow::Result<Report> {
     let stored = view.audit().map_err(|error| folder.explain(error))?;
     let tip = view.tip();
     if stored.state_root != tip.header.state_root
-        || view.accumulator().map(|it| it.root()) != Ok(stored.state_root)
+        || view.accumulator().map(|sum| sum.root()) != Ok(stored.state_root)
     {
         return Err(damaged(format!(
             "its accounts have the root {}, and its tip says {}",
@@ -93,8 +93,7 @@ fn check(settings: &Settings, stop: &Stop) -> anyhow::Result<Report> {
         )));
     }
 
-    let scratch = TempDir::with_prefix_in("check-", &folder.path)
-        .context("cannot make a temporary folder")?;
+    let scratch = Scratch::new(&folder.database()).context("cannot make a temporary folder")?;
     let replay =
         Folder::new(settings, scratch.path(), params).open(params.clone(), settings, stop)?;
     let (mut heights, mut meter) = (1..=tip.height(), Meter::new("checking", 0));
@@ -113,8 +112,9 @@ fn check(settings: &Settings, stop: &Stop) -> anyhow::Result<Report> {
     }
     let differing =
         stored.columns.iter().zip(replayed?.columns).find(|(ours, theirs)| *ours != theirs);
-    if let Some(name) =
-        differing.map(|(it, _)| it.0).or((replay.snapshot().tip() != tip).then_some("blocks"))
+    if let Some(name) = differing
+        .map(|((name, _), _)| *name)
+        .or((replay.snapshot().tip() != tip).then_some("blocks"))
     {
         return Err(damaged(format!("its column `{name}` differs from a replay's")));
     }
@@ -130,7 +130,11 @@ fn backup(settings: &Settings, dir: &Path) -> anyhow::Result<Report> {
     let Stored { params, folder, view, .. } = &Stored::open(settings)?;
     let target = Folder::new(settings, dir, params);
     let copy = target.database();
-    ensure!(!copy.exists(), "{} exists already: back up to another folder", copy.display());
+    ensure!(
+        copy.symlink_metadata().is_err(),
+        "{} exists already: back up to another folder",
+        copy.display()
+    );
     let _lock = target.lock()?;
     // The copy gets its name only when whole. The next try clears what a killed one left.
     let partial = copy.with_extension("partial");

@@ -7,8 +7,9 @@ use std::{
     time::Instant,
 };
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use serde_json::json;
+use zpu_consensus::Hash;
 use zpu_storage::chain_file::{self, ReadError, Reader};
 
 use super::{Report, complain, db::Stored};
@@ -53,19 +54,19 @@ pub(crate) fn import(settings: &Settings, path: &Path, stop: &Stop) -> anyhow::R
     Ok(Report { passed: false, ..report.with("error", error) })
 }
 
-pub(crate) fn export(settings: &Settings, path: &Path, stop: &Stop) -> anyhow::Result<Report> {
+pub(crate) fn export(
+    settings: &Settings,
+    path: &Path,
+    force: bool,
+    stop: &Stop,
+) -> anyhow::Result<Report> {
     let began = Instant::now();
     let Stored { params, folder, view, .. } = &Stored::open(settings)?;
-    // An older export may be replaced, but not a file of another kind.
-    if let Ok(existing) = File::open(path)
-        && existing.metadata()?.len() > 0
-        && Reader::new(BufReader::new(existing), &params.genesis().hash).is_err()
-    {
-        anyhow::bail!(
-            "{} exists and is not a chain file of this chain: choose another name",
-            path.display()
-        );
-    }
+    check_replaceable(
+        path,
+        &params.genesis().hash,
+        if force { u64::MAX } else { view.tip().height() },
+    )?;
     let write = || {
         let parent = std::path::absolute(path)?.with_file_name("");
         let permissions = std::os::unix::fs::PermissionsExt::from_mode(0o666);
@@ -85,4 +86,24 @@ pub(crate) fn export(settings: &Settings, path: &Path, stop: &Stop) -> anyhow::R
     };
     write().with_context(|| format!("cannot export to {}", path.display()))?;
     Ok(Report::of_tip(&format!("exported to {}", path.display()), view.tip(), began))
+}
+
+/// An earlier export of up to `height` blocks may be replaced, but no other file.
+fn check_replaceable(path: &Path, genesis: &Hash, height: u64) -> anyhow::Result<()> {
+    let name = path.display();
+    if !path.metadata().is_ok_and(|file| file.len() > 0) {
+        return Ok(());
+    }
+    let existing = File::open(path).with_context(|| format!("{name} exists and cannot be read"))?;
+    let mut reader = Reader::new(BufReader::new(existing), genesis).map_err(|_| {
+        anyhow!("{name} exists and is not a chain file of this chain: choose another name")
+    })?;
+    if height < u64::MAX {
+        let blocks = std::iter::from_fn(|| reader.next_block().ok().flatten()).count() as u64;
+        ensure!(
+            blocks <= height,
+            "{name} has {blocks} blocks, and this chain only {height}: check --data-dir, or replace it with --force"
+        );
+    }
+    Ok(())
 }

@@ -62,7 +62,7 @@ impl Genesis {
         };
         let params = Params::new(spec).map_err(|error| Usage(format!("the spec's {error}")))?;
         let written = std::fs::File::create_new(&out)
-            .and_then(|mut it| it.write_all(commented(&params).as_bytes()));
+            .and_then(|mut file| file.write_all(commented(&params).as_bytes()));
         written.with_context(|| format!("cannot write {}", out.display()))?;
         let (file, hash) = (quote(&out.to_string_lossy()), params.genesis().hash);
         let text = format!(

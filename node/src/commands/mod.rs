@@ -17,9 +17,9 @@ pub(crate) use self::{
     resync::resync,
 };
 
-/// Prints an error. Unlike `eprintln!`, it does not panic when stderr is closed or its disk full.
+/// Prints an error, after the log and through its queue.
 pub(crate) fn complain(error: impl Display) {
-    writeln!(std::io::stderr(), "error: {error}").ok();
+    zpu_plumbing::log::line(zpu_plumbing::secret::scrub(&format!("error: {error}")));
 }
 
 /// A command's result, for people and for scripts.
@@ -55,7 +55,8 @@ impl Report {
     pub(crate) fn print(self, json: bool) -> ExitCode {
         let output = if json { self.json.to_string() } else { self.text };
         let written = writeln!(std::io::stdout(), "{}", output.trim_end());
-        let delivered = written.err().is_none_or(|it| it.kind() == std::io::ErrorKind::BrokenPipe);
+        let delivered =
+            written.err().is_none_or(|error| error.kind() == std::io::ErrorKind::BrokenPipe);
         if self.passed && delivered { ExitCode::SUCCESS } else { ExitCode::FAILURE }
     }
 }

@@ -100,14 +100,15 @@ fn locate(settings: &Settings, url: &str) -> anyhow::Result<(Params, Vec<PeerAdd
     let uri: axum::http::Uri = client.url().parse()?;
     let host = uri.host().context("the URL has no host")?;
     let mut addresses = Vec::new();
-    for listed in status.listen_addrs.iter().filter_map(|it| it.parse::<PeerAddress>().ok()) {
+    for listed in status.listen_addrs.iter().filter_map(|listed| listed.parse::<PeerAddress>().ok())
+    {
         let text = listed.to_string();
-        let Some((port, id)) = text.split_once("/tcp/").and_then(|(_, it)| it.split_once('/'))
+        let Some((port, id)) = text.split_once("/tcp/").and_then(|(_, rest)| rest.split_once('/'))
         else {
             continue;
         };
         let named: PeerAddress = format!("{host}:{port}").parse()?;
-        let local = |it: &PeerAddress| Scope::of(it.multiaddr()) == Some(Scope::Loopback);
+        let local = |address: &PeerAddress| Scope::of(address.multiaddr()) == Some(Scope::Loopback);
         let address = if local(&listed) && (local(&named) || host == "localhost") {
             listed
         } else {
@@ -152,7 +153,7 @@ async fn follow(node: &Node) -> anyhow::Result<(Entry, Option<String>)> {
         }
         // We have the work but not the block: the other node has changed branch.
         if tip.total_work >= status.total_work {
-            *status = info.peers.get(peer).map_or(*status, |it| it.status);
+            *status = info.peers.get(peer).map_or(*status, |peer| peer.status);
         }
         if tip.total_work > mark.0 || info.bytes_received > mark.1 + PROGRESS_BYTES {
             (mark, marked_at) = ((tip.total_work, info.bytes_received), Instant::now());

@@ -57,7 +57,7 @@ impl ApiError {
     /// A failure of the database stops the node, wherever it is met.
     pub(super) fn report_to(&self, chain: &Chain) {
         if let Some(error) = &self.store {
-            chain.ledger.watch::<()>(Err((**error).clone())).ok();
+            chain.ledger.stop_on_failure::<()>(Err((**error).clone())).ok();
         }
     }
 }
@@ -118,7 +118,9 @@ impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Options<T> {
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
         let query = axum::extract::Query::try_from_uri(&parts.uri);
-        query.map(|it| Self(it.0)).map_err(|it| ApiError::bad_request(it.body_text()))
+        query
+            .map(|query| Self(query.0))
+            .map_err(|rejection| ApiError::bad_request(rejection.body_text()))
     }
 }
 
@@ -126,7 +128,7 @@ impl<S: Sync + Send, T: DeserializeOwned> FromRequest<S> for Body<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, state: &S) -> Result<Self, ApiError> {
-        Json::from_request(request, state).await.map(|it| Self(it.0)).map_err(|rejection| {
+        Json::from_request(request, state).await.map(|json| Self(json.0)).map_err(|rejection| {
             let status = match rejection.status() {
                 StatusCode::UNPROCESSABLE_ENTITY => StatusCode::BAD_REQUEST,
                 other => other,

@@ -3,9 +3,12 @@
 use axum::{
     extract::State,
     http::StatusCode,
-    response::sse::{self, KeepAlive, Sse},
+    response::{
+        IntoResponse,
+        sse::{self, KeepAlive, Sse},
+    },
 };
-use futures::{Stream, StreamExt, stream};
+use futures::{StreamExt, stream};
 use zpu_api::{Event, Reorganised, Transfer};
 use zpu_consensus::Params;
 
@@ -22,9 +25,7 @@ pub(super) const MAX_STREAMS: usize = 64;
     get, path = "/v1/events", tag = "node",
     responses((status = 200, description = "The events", body = Event, content_type = "text/event-stream"), Errors),
 )]
-pub(super) async fn events(
-    State(api): State<Api>,
-) -> Result<Sse<impl Stream<Item = Result<sse::Event, axum::Error>>>, ApiError> {
+pub(super) async fn events(State(api): State<Api>) -> Result<impl IntoResponse, ApiError> {
     let place = api.streams.clone().try_acquire_owned().map_err(|_| {
         ApiError::new(
             StatusCode::TOO_MANY_REQUESTS,
@@ -49,7 +50,8 @@ pub(super) async fn events(
         };
         sse::Event::default().event(name).json_data(event)
     });
-    Ok(Sse::new(events).keep_alive(KeepAlive::default()))
+    // nginx would hold events back until its buffer is full.
+    Ok(([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::default())))
 }
 
 fn event(params: &Params, notice: Notice) -> Event {

@@ -1,10 +1,9 @@
 //! Who may ask, and how often.
 
 use std::{
-    collections::HashMap,
     net::{IpAddr, SocketAddr},
     sync::Arc,
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use axum::{
@@ -13,24 +12,25 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
+use hashlink::LruCache;
 use parking_lot::Mutex;
 use subtle::ConstantTimeEq;
+use zpu_plumbing::bucket::Bucket;
 
 use super::{ApiError, web};
 
 /// A client may run this far ahead of its rate.
-const BURST: Duration = Duration::from_secs(4);
-/// Clients whose rate is tracked. While all are active, newcomers are refused.
+const BURST_SECONDS: u32 = 4;
+/// Clients whose rate is tracked. The one that has been quiet longest makes room.
 const MAX_CLIENTS: usize = 16_384;
 
 pub(crate) struct Guard {
     loopback: bool,
     hosts: Vec<String>,
     token: Option<String>,
-    /// The time that one request uses up, if there is a limit.
-    cost: Option<Duration>,
-    /// When each client will have paid for its requests so far.
-    clients: Mutex<HashMap<IpAddr, Instant>>,
+    /// Requests a second, if there is a limit.
+    rate: Option<u32>,
+    clients: Mutex<LruCache<IpAddr, Bucket>>,
 }
 
 impl Guard {
@@ -42,12 +42,14 @@ impl Guard {
         token: Option<String>,
         rate: Option<u32>,
     ) -> Self {
-        let cost = rate.and_then(|rate| Duration::from_secs(1).checked_div(rate));
-        Self { loopback, hosts, token, cost, clients: Mutex::default() }
+        let (rate, clients) =
+            (rate.filter(|&rate| rate > 0), Mutex::new(LruCache::new(MAX_CLIENTS)));
+        Self { loopback, hosts, token, rate, clients }
     }
 
     fn admit(&self, client: IpAddr, request: &Request) -> Result<(), ApiError> {
-        let text = |name: &str| request.headers().get(name).map(|it| it.to_str().unwrap_or("?"));
+        let text =
+            |name: &str| request.headers().get(name).map(|value| value.to_str().unwrap_or("?"));
         let forbidden =
             |message| Err(ApiError::new(StatusCode::FORBIDDEN, "unauthorized", message));
         if !self.within_rate(client) {
@@ -62,8 +64,9 @@ impl Guard {
         if !self.is_ours(host) {
             return forbidden("the Host header names another server; allow a name with --api-host");
         }
+        // A browser says so itself, where the connection is private enough.
         let own_page = |origin: &str| {
-            origin.split_once("://").is_some_and(|(_, it)| it.eq_ignore_ascii_case(host))
+            text("sec-fetch-site") == Some("same-origin") || self.is_own_origin(origin, host)
         };
         // What a page embeds, such as an image, is fetched with no Origin. A link is harmless.
         let embedded = matches!(text("sec-fetch-site"), Some("cross-site" | "same-site"))
@@ -75,14 +78,27 @@ impl Guard {
         if let Some(token) = &self.token
             && !(web::serves(path) || matches!(path, "/health" | "/ready"))
         {
-            let given = text("authorization").and_then(|it| it.split_once(' '));
+            let given = text("authorization").and_then(|value| value.split_once(' '));
             let given = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-            if !given.is_some_and(|(_, it)| it.trim().as_bytes().ct_eq(token.as_bytes()).into()) {
+            if !given
+                .is_some_and(|(_, given)| given.trim().as_bytes().ct_eq(token.as_bytes()).into())
+            {
                 let message = "the bearer token is missing or wrong";
                 return Err(ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", message));
             }
         }
         Ok(())
+    }
+
+    /// A proxy may pass on the browser's `Host` without its port, or put our own address there.
+    fn is_own_origin(&self, origin: &str, host: &str) -> bool {
+        let origin = origin.split_once("://").and_then(|(_, rest)| rest.parse::<Authority>().ok());
+        let (Some(origin), Ok(host)) = (origin, host.parse::<Authority>()) else { return false };
+        if origin.host().eq_ignore_ascii_case(host.host()) {
+            host.port().is_none() || host.port_u16() == origin.port_u16()
+        } else {
+            self.hosts.iter().any(|allowed| allowed.eq_ignore_ascii_case(origin.host()))
+        }
     }
 
     fn is_ours(&self, host: &str) -> bool {
@@ -95,21 +111,13 @@ impl Guard {
     }
 
     fn within_rate(&self, client: IpAddr) -> bool {
-        let Some(cost) = self.cost else { return true };
-        let client = client_of(client);
-        let (mut clients, now) = (self.clients.lock(), Instant::now());
-        if clients.len() >= MAX_CLIENTS && !clients.contains_key(&client) {
-            clients.retain(|_, paid_at| *paid_at > now);
-            if clients.len() >= MAX_CLIENTS {
-                return false;
-            }
-        }
-        let paid_at = clients.entry(client).or_insert(now);
-        let allowed = *paid_at < now + BURST;
-        if allowed {
-            *paid_at = now.max(*paid_at) + cost;
-        }
-        allowed
+        let Some(rate) = self.rate else { return true };
+        let (client, mut clients, now) = (client_of(client), self.clients.lock(), Instant::now());
+        let full = || Bucket::full(rate.saturating_mul(BURST_SECONDS), rate, now);
+        let mut bucket = clients.remove(&client).unwrap_or_else(full);
+        let is_allowed = bucket.take(1, now);
+        clients.insert(client, bucket);
+        is_allowed
     }
 }
 

@@ -10,10 +10,10 @@ use prometheus_client::{
     },
     registry::Registry,
 };
-use zpu_api::{Device, Mining, SyncState};
+use zpu_api::{Device, Mining, StatusDetail, SyncState};
 
 use super::{Api, ApiError, error::Errors, mining, status};
-use crate::latency::Stage;
+use crate::{latency::Stage, mempool::Fate, services::WARNING_CODES};
 
 const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -30,7 +30,8 @@ pub(super) async fn metrics(State(api): State<Api>) -> Result<impl IntoResponse,
 }
 
 fn render(api: &Api) -> Result<String, ApiError> {
-    let (status, mining) = (status::read(api)?, mining::read(api));
+    let (StatusDetail { status, warnings, .. }, mining) =
+        (status::read(api)?, mining::read(api).pool);
     let (pending, received) =
         (api.node.chain.pool().0.pending(), api.node.network.info().borrow().bytes_received);
     let mut registry = Registry::with_prefix("zpu");
@@ -65,6 +66,17 @@ fn render(api: &Api) -> Result<String, ApiError> {
             api.node.chain.latencies.of(stage).clone(),
         );
     }
+    let raised = Family::<[(&str, &str); 1], Gauge>::default();
+    for code in WARNING_CODES {
+        let count = warnings.iter().filter(|warning| warning.code == code).count();
+        raised.get_or_create(&[("code", code)]).set(count as i64);
+    }
+    registry.register("warnings", "What needs the operator, as in /v1/status", raised);
+    let dropped = Family::<[(&str, &str); 1], Counter>::default();
+    for (reason, count) in Fate::NAMES.into_iter().zip(api.node.chain.pool().0.fates.counts) {
+        dropped.get_or_create(&[("reason", reason)]).inc_by(count);
+    }
+    registry.register("mempool_dropped", "Transactions lost without a block", dropped);
     register_mining(&mut registry, &mining);
     let mut output = String::new();
     text::encode(&mut output, &registry).expect("writing to a String does not fail");
@@ -87,7 +99,9 @@ fn register_mining(registry: &mut Registry, mining: &Mining) {
 
     let mut per_device = |name, help, read: fn(&Device) -> Option<f64>| {
         let gauges = DeviceGauges::default();
-        for (device, value) in mining.devices.iter().filter_map(|it| Some((it, read(it)?))) {
+        for (device, value) in
+            mining.devices.iter().filter_map(|device| Some((device, read(device)?)))
+        {
             let path = device.path.as_deref().unwrap_or_default();
             let labels = [
                 ("device", device.index.to_string()),
@@ -98,10 +112,16 @@ fn register_mining(registry: &mut Registry, mining: &Mining) {
         }
         registry.register(name, help, gauges);
     };
-    per_device("device_attempts_per_second", "A worker's rate", |it| Some(it.attempts_per_s));
-    per_device("device_power_watts", "A device's power draw", |it| it.power_w);
-    per_device("device_temperature_celsius", "A device's temperature", |it| it.temperature_c);
-    per_device("device_errors", "How often a worker has failed", |it| Some(it.errors as f64));
+    per_device("device_attempts_per_second", "A worker's rate", |worker| {
+        Some(worker.attempts_per_s)
+    });
+    per_device("device_power_watts", "A device's power draw", |worker| worker.power_w);
+    per_device("device_temperature_celsius", "A device's temperature", |worker| {
+        worker.temperature_c
+    });
+    per_device("device_errors", "How often a worker has failed", |worker| {
+        Some(worker.errors as f64)
+    });
 }
 
 /// The encoder writes a label's value as it is.

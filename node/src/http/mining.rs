@@ -3,13 +3,17 @@
 use axum::{Json, extract::State};
 use serde::Deserialize;
 use utoipa::IntoParams;
-use zpu_api::{Device, Fate, FoundBlock, Mining, Profile, Submission, SubmissionReply, Work};
+use zpu_api::{
+    Device, Fate, FoundBlock, Mining, MiningDetail, Profile, Reward, Submission, SubmissionReply,
+    Work,
+};
 use zpu_consensus::{Address, Hash, target};
 
 use super::{
     Api, ApiError, Reply,
     error::{Body, Errors, Options},
 };
+use crate::services::Earned;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -17,7 +21,8 @@ pub(super) struct WorkOptions {
     /// Who is paid; the node's `--coinbase` by default.
     #[param(value_type = Option<String>)]
     address: Option<Address>,
-    /// A `work_id`. The reply waits until there is other work, a second at most.
+    /// A `work_id`. The reply waits until there is other work, a second at most. Without it, the work
+    /// has every payment accepted so far.
     after: Option<String>,
 }
 
@@ -86,38 +91,38 @@ pub(super) async fn submit(
 }
 
 /// The node's own workers, and the blocks that they found
-#[utoipa::path(get, path = "/v1/mining", tag = "mining", responses((status = 200, description = "The workers", body = Mining), Errors))]
-pub(super) async fn mining(State(api): State<Api>) -> Reply<Mining> {
+#[utoipa::path(get, path = "/v1/mining", tag = "mining", responses((status = 200, description = "The workers", body = MiningDetail), Errors))]
+pub(super) async fn mining(State(api): State<Api>) -> Reply<MiningDetail> {
     api.reply(|api| Ok(read(api))).await
 }
 
-pub(super) fn read(api: &Api) -> Mining {
+pub(super) fn read(api: &Api) -> MiningDetail {
     let pool = api.miner.as_ref().map(|miner| miner.status()).unwrap_or_default();
-    let devices = pool.devices.into_iter().map(|it| Device {
-        index: it.index,
-        name: it.name,
-        backend: it.backend,
-        path: it.path,
-        state: it.state.to_string(),
-        detail: it.detail,
-        attempts_per_s: it.attempts_per_s,
-        power_w: it.power_w,
-        temperature_c: it.temperature_c,
-        accepted: it.accepted,
-        errors: it.errors,
-        last_error: it.last_error,
+    let devices = pool.devices.into_iter().map(|device| Device {
+        index: device.index,
+        name: device.name,
+        backend: device.backend,
+        path: device.path,
+        state: device.state.to_string(),
+        detail: device.detail,
+        attempts_per_s: device.attempts_per_s,
+        power_w: device.power_w,
+        temperature_c: device.temperature_c,
+        accepted: device.accepted,
+        errors: device.errors,
+        last_error: device.last_error,
     });
-    let found = pool.found.into_iter().map(|it| FoundBlock {
-        height: it.height,
-        hash: Hash(it.hash),
-        device: it.device,
-        found_at_ms: it.found_at_ms,
-        fate: match it.fate {
+    let found = pool.found.into_iter().map(|block| FoundBlock {
+        height: block.height,
+        hash: Hash(block.hash),
+        device: block.device,
+        found_at_ms: block.found_at_ms,
+        fate: match block.fate {
             zpu_miner_gpu::Fate::Accepted => Fate::Accepted,
             zpu_miner_gpu::Fate::Orphaned => Fate::Orphaned,
         },
     });
-    Mining {
+    let mut detail = MiningDetail::from(Mining {
         enabled: api.miner.is_some(),
         mining: pool.mining,
         coinbase: api.coinbase,
@@ -128,5 +133,11 @@ pub(super) fn read(api: &Api) -> Mining {
         orphaned: pool.orphaned,
         devices: devices.collect(),
         found: found.collect(),
+    });
+    if let Some(Earned { since_ms, total, recent }) = api.miner.as_ref().map(|miner| miner.earned())
+    {
+        (detail.since_ms, detail.earned) = (Some(since_ms), total);
+        detail.rewards = recent.iter().map(|paid| Reward::new(paid.hash, paid.amount)).collect();
     }
+    detail
 }

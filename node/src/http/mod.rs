@@ -8,6 +8,7 @@ mod guard;
 mod metrics;
 mod mining;
 mod payments;
+mod pool;
 mod status;
 mod summary;
 mod web;
@@ -27,7 +28,7 @@ use zpu_consensus::{Address, Block};
 pub(crate) use self::guard::Guard;
 use self::{connections::Limited, error::ApiError};
 use crate::{
-    services::{Miner, Node},
+    services::{Miner, Node, Warnings},
     supervisor::blocking,
 };
 
@@ -45,6 +46,7 @@ const MAX_UPLOADS: usize = 4;
 struct Api {
     node: Arc<Node>,
     miner: Option<Arc<Miner>>,
+    warnings: Arc<Warnings>,
     coinbase: Option<Address>,
     working: Arc<Semaphore>,
     uploads: Arc<Semaphore>,
@@ -91,6 +93,7 @@ pub(crate) async fn serve(
     guard: Guard,
     node: Arc<Node>,
     miner: Option<Arc<Miner>>,
+    warnings: Arc<Warnings>,
     coinbase: Option<Address>,
 ) -> std::io::Result<()> {
     let blocks = OpenApiRouter::new().routes(routes!(blocks::list, blocks::submit));
@@ -103,9 +106,9 @@ pub(crate) async fn serve(
         .routes(routes!(blocks::raw))
         .routes(routes!(payments::account))
         .routes(routes!(payments::history))
-        .routes(routes!(payments::submit))
+        .routes(routes!(pool::submit))
         .routes(routes!(payments::transaction))
-        .routes(routes!(payments::mempool))
+        .routes(routes!(pool::mempool))
         .routes(routes!(mining::mining))
         .routes(routes!(mining::work))
         .routes(routes!(mining::submit))
@@ -127,7 +130,7 @@ pub(crate) async fn serve(
             )
         })
         .layer(axum::middleware::from_fn_with_state(Arc::new(guard), guard::check))
-        .with_state(Api { node, miner, coinbase, working, uploads, streams });
+        .with_state(Api { node, miner, warnings, coinbase, working, uploads, streams });
     let listener = Limited::new(listener).tap_io(|connection| connection.send_at_once());
     axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>()).await
 }

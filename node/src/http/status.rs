@@ -1,7 +1,7 @@
 //! The node's state and its peers.
 
 use axum::{Json, extract::State};
-use zpu_api::{BannedPeer, Health, Peer, Peers, Reachable, Status, SyncState};
+use zpu_api::{BannedPeer, Health, Peer, Peers, Reachable, Status, StatusDetail, SyncState};
 use zpu_p2p::{Scope, sync};
 
 use super::{Api, ApiError, Reply, error::Errors};
@@ -11,12 +11,12 @@ use crate::clock;
 const RATE_BLOCKS: u64 = 60;
 
 /// The node's state
-#[utoipa::path(get, path = "/v1/status", tag = "node", responses((status = 200, description = "The state", body = Status), Errors))]
-pub(super) async fn status(State(api): State<Api>) -> Reply<Status> {
+#[utoipa::path(get, path = "/v1/status", tag = "node", responses((status = 200, description = "The state", body = StatusDetail), Errors))]
+pub(super) async fn status(State(api): State<Api>) -> Reply<StatusDetail> {
     api.reply(read).await
 }
 
-pub(super) fn read(api: &Api) -> Result<Status, ApiError> {
+pub(super) fn read(api: &Api) -> Result<StatusDetail, ApiError> {
     let (chain, now) = (&api.node.chain, clock::unix_ms());
     let (params, snapshot, progress) =
         (chain.params(), chain.snapshot(), *api.node.progress.borrow());
@@ -29,10 +29,11 @@ pub(super) fn read(api: &Api) -> Result<Status, ApiError> {
     let rate =
         (first != *tip).then(|| (tip.total_work - first.total_work) as f64 * 1e3 / span_ms as f64);
     let (mempool, mining) =
-        (chain.pool().0.len(), api.miner.as_ref().is_some_and(|it| it.status().mining));
+        (chain.pool().0.len(), api.miner.as_ref().is_some_and(|miner| miner.workers().mining));
+    let warnings = api.warnings.now();
     let info = api.node.network.info();
     let info = info.borrow();
-    Ok(Status {
+    let mut detail = StatusDetail::from(Status {
         version: env!("CARGO_PKG_VERSION").into(),
         chain: params.name.clone(),
         genesis_hash: params.genesis().hash,
@@ -63,7 +64,9 @@ pub(super) fn read(api: &Api) -> Result<Status, ApiError> {
         mining,
         coinbase: api.coinbase,
         mempool,
-    })
+    });
+    detail.warnings = warnings;
+    Ok(detail)
 }
 
 /// Connected and banned peers
@@ -95,9 +98,12 @@ pub(super) async fn health() -> Json<Health> {
     Json(Health { ok: true })
 }
 
-/// Passes while the node is synced
+/// Passes while the node is synced, and its clock lets it take blocks
 #[utoipa::path(get, path = "/ready", tag = "node", responses((status = 200, description = "It is synced", body = Health), Errors))]
 pub(super) async fn ready(State(api): State<Api>) -> Reply<Health> {
+    if let Some(cause) = api.warnings.tip_in_future() {
+        return Err(ApiError::not_synced(cause));
+    }
     match api.node.progress.borrow().state {
         sync::State::Synced => Ok(Json(Health { ok: true })),
         sync::State::Syncing => Err(ApiError::not_synced("the node is syncing")),

@@ -15,10 +15,8 @@ use std::sync::{
 use hashlink::LruCache;
 use parking_lot::Mutex;
 use tokio::sync::watch;
-use zpu_consensus::{
-    Address, Branch, Entry, Fault, Hash, Params, RuleError, Transaction, VerifiedBlock,
-};
-use zpu_storage::{Durability, Store, StoreError, View};
+use zpu_consensus::{Address, Branch, Entry, Fault, Hash, Params, RuleError, VerifiedBlock};
+use zpu_storage::{Durability, Receipt, Store, StoreError, View};
 
 pub use self::snapshot::Snapshot;
 pub(crate) use self::stages::at_tip;
@@ -79,8 +77,8 @@ pub(crate) struct ChainUpdate {
     pub(crate) fork_height: Option<u64>,
     /// The senders in blocks that extended the tip.
     pub(crate) senders: Vec<Address>,
-    /// The oldest transactions that left the best chain.
-    pub(crate) reverted: Vec<Transaction>,
+    /// The ids of their transactions.
+    pub(crate) confirmed: Vec<Hash>,
 }
 
 /// What must keep in step with the tip.
@@ -103,6 +101,8 @@ pub(crate) struct Ledger {
     proofs: Proofs,
     invalid: Mutex<LruCache<Hash, RuleError>>,
     failure: watch::Sender<Option<StoreError>>,
+    /// A tip that the disk had confirmed in an earlier run.
+    pub(crate) last_receipt: Option<Receipt>,
 }
 
 impl Ledger {
@@ -119,6 +119,7 @@ impl Ledger {
         let ledger = Self {
             written: watch::Sender::new(snapshot.clone()),
             latest: watch::Sender::new(snapshot.clone()),
+            last_receipt: writer.store.last_receipt(),
             writer: Mutex::new(writer),
             stop,
             proofs: Proofs::new(params.clone()),
@@ -180,9 +181,11 @@ impl Ledger {
             self.publish(Snapshot::new(writer.store.view()?), outcome, follower)?;
             Ok(result)
         });
-        // Also after a side block, and after a write that failed.
-        self.latest.send_replace(self.written());
-        self.watch(published)?.map_err(|(hash, error)| {
+        // After a side block, and after a write that failed.
+        let written = self.written();
+        self.latest
+            .send_if_modified(|latest| !std::mem::replace(latest, written.clone()).is(&written));
+        self.stop_on_failure(published)?.map_err(|(hash, error)| {
             self.remember(hash, &error);
             error.into()
         })
@@ -200,9 +203,8 @@ impl Ledger {
             return Ok(());
         }
         self.proofs.pin(&self.tip_branch(&snapshot)?);
-        let Outcome { fork_height, senders, reverted, .. } = outcome;
-        let update =
-            ChainUpdate { snapshot, old_tip, fork_height, senders, reverted: reverted.into() };
+        let Outcome { fork_height, senders, confirmed, .. } = outcome;
+        let update = ChainUpdate { snapshot, old_tip, fork_height, senders, confirmed };
         follower.prepare(&update)?;
         self.latest.send_replace(update.snapshot.clone());
         self.written.send_replace(update.snapshot.clone());
@@ -221,7 +223,7 @@ impl Ledger {
     }
 
     /// Passes a result on. If it is a failure of the database, the node stops.
-    pub(crate) fn watch<T>(
+    pub(crate) fn stop_on_failure<T>(
         &self,
         result: Result<T, impl Into<ChainError>>,
     ) -> Result<T, ChainError> {
@@ -238,6 +240,17 @@ impl Ledger {
         let mut failures = self.failure.subscribe();
         let first = failures.wait_for(Option::is_some).await.ok().and_then(|first| first.clone());
         first.expect("the sender lives as long as the chain")
+    }
+
+    /// Notes that the transactions of the last abandoned branch need not be looked for again.
+    pub(crate) fn forget_abandoned(&self) -> Result<(), StoreError> {
+        let store = &self.writer.lock().store;
+        let mut edit = store.edit()?;
+        if edit.abandoned()?.is_none() {
+            return Ok(());
+        }
+        edit.set_abandoned(None);
+        store.commit(edit, Durability::Lazy)
     }
 
     /// Waits for the writer, and makes all that it wrote durable. No block is taken afterwards.

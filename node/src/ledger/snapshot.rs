@@ -13,6 +13,11 @@ impl Snapshot {
     pub(super) fn new(view: View) -> Self {
         Self(Arc::new(view))
     }
+
+    /// Whether one is a clone of the other.
+    pub(super) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
 }
 
 impl std::ops::Deref for Snapshot {

@@ -31,10 +31,10 @@ impl Ledger {
     fn branch_at(&self, parent: &Hash) -> Result<Branch, ChainError> {
         let snapshot = self.latest();
         let remembered = self.invalid.lock().get(parent).cloned();
-        if let Some(error) = remembered.or(self.watch(snapshot.invalidity(parent))?) {
+        if let Some(error) = remembered.or(self.stop_on_failure(snapshot.invalidity(parent))?) {
             return Err(error.into());
         }
-        let branch = self.watch(Branch::at(&self.params, &snapshot, parent))?;
+        let branch = self.stop_on_failure(Branch::at(&self.params, &snapshot, parent))?;
         Ok(branch.ok_or(RuleError::UnknownParent { parent: *parent })?)
     }
 
@@ -82,7 +82,7 @@ impl Ledger {
     /// Whether a block is stored, and not known to be invalid.
     pub(crate) fn has(&self, hash: &Hash) -> Result<bool, ChainError> {
         let snapshot = self.written();
-        Ok(self.watch(snapshot.entry(hash))?.is_some()
-            && self.watch(snapshot.invalidity(hash))?.is_none())
+        Ok(self.stop_on_failure(snapshot.entry(hash))?.is_some()
+            && self.stop_on_failure(snapshot.invalidity(hash))?.is_none())
     }
 }

@@ -4,18 +4,12 @@
 //! valid outweighs the tip. So only the block at hand can become the tip, and if its branch
 //! proves invalid, the old tip is still the heaviest valid block.
 
-use std::{
-    collections::VecDeque,
-    sync::{Arc, atomic::Ordering},
-};
+use std::sync::{Arc, atomic::Ordering};
 
 use zpu_consensus::{Address, ChainIndex, Hash, Params, RuleError, Transaction, VerifiedBlock};
 use zpu_storage::{Durability, Edit, Reorganisation, Store, StoreError, View};
 
 use super::{ChainError, Placement, Tuning};
-
-/// Reverted transactions that are handed on. A pool has no room for more.
-const MAX_REVERTED: usize = 65_536;
 
 pub(super) struct Writer {
     pub(super) params: Arc<Params>,
@@ -31,15 +25,23 @@ pub(super) struct Outcome {
     pub(super) fork_height: Option<u64>,
     /// The senders in blocks that extended the tip.
     pub(super) senders: Vec<Address>,
-    /// The oldest transactions that left the best chain, up to [`MAX_REVERTED`].
-    pub(super) reverted: VecDeque<Transaction>,
+    /// The ids of their transactions.
+    pub(super) confirmed: Vec<Hash>,
 }
 
 /// A way from one tip to another, not committed to its end.
 struct Walk {
     edit: Edit,
     fork_height: u64,
-    reverted: VecDeque<Transaction>,
+}
+
+/// How an attempt to change branch ended.
+enum Switch {
+    Done {
+        fork_height: u64,
+    },
+    /// The new branch breaks this rule, and the old tip is the tip again.
+    Refused(RuleError),
 }
 
 /// A block of a branch that broke a rule, with its descendants on that branch.
@@ -60,7 +62,7 @@ impl Writer {
             result: Ok(Placement::Known),
             fork_height: None,
             senders: Vec::new(),
-            reverted: VecDeque::new(),
+            confirmed: Vec::new(),
         };
         let mut edit = self.store.edit()?;
         let mut changed = false;
@@ -73,6 +75,7 @@ impl Writer {
                     outcome
                         .senders
                         .extend(block.transactions().iter().map(|transaction| transaction.from));
+                    outcome.confirmed.extend(block.ids());
                     Placement::Tip
                 })
             } else if let Some(error) = edit.invalidity(&entry.hash)?.or(edit.invalidity(&parent)?)
@@ -92,12 +95,14 @@ impl Writer {
                 edit.store(block);
                 let switched = self.reorganise(edit, record)?;
                 edit = self.store.edit()?;
-                switched.map(|(fork_height, reverted)| {
-                    outcome.fork_height =
-                        Some(fork_height.min(outcome.fork_height.unwrap_or(u64::MAX)));
-                    outcome.reverted.extend(reverted);
-                    Placement::Tip
-                })
+                match switched {
+                    Switch::Done { fork_height } => {
+                        outcome.fork_height =
+                            Some(fork_height.min(outcome.fork_height.unwrap_or(u64::MAX)));
+                        Ok(Placement::Tip)
+                    }
+                    Switch::Refused(error) => Err(error),
+                }
             };
             changed |= matches!(result, Ok(Placement::Tip | Placement::Side));
             outcome.result = result.map_err(|error| (entry.hash, error));
@@ -119,22 +124,20 @@ impl Writer {
         let edit = self.store.edit()?;
         if let Some(record) = edit.reorganisation()? {
             tracing::info!(to = %record.to, "resuming an unfinished change of branch");
-            if let Err(error) = self.reorganise(edit, record)? {
+            if let Switch::Refused(error) = self.reorganise(edit, record)? {
                 tracing::warn!(code = %error.code(), "the branch is invalid: {error}");
             }
         }
         Ok(())
     }
 
-    /// Moves to `record.to`, or, if that proves invalid, back to `record.from`. Returns the fork's
-    /// height and the reverted transactions.
-    fn reorganise(
-        &self,
-        edit: Edit,
-        record: Reorganisation,
-    ) -> Result<Result<(u64, VecDeque<Transaction>), RuleError>, ChainError> {
-        let (mut walk, result) = match self.walk(edit, record, &record.to)? {
-            Ok(walk) => (walk, Ok(())),
+    /// Moves to `record.to`, or, if that proves invalid, back to `record.from`.
+    fn reorganise(&self, edit: Edit, record: Reorganisation) -> Result<Switch, ChainError> {
+        let (mut edit, switch) = match self.walk(edit, record, &record.to)? {
+            Ok(Walk { mut edit, fork_height }) => {
+                edit.set_abandoned(Some(record.from));
+                (edit, Switch::Done { fork_height })
+            }
             Err(Invalid { error, blocks }) => {
                 // The overlay is gone. If no step was committed, there is no way back to go.
                 let mut edit = self.store.edit()?;
@@ -146,12 +149,15 @@ impl Writer {
                 let damaged = |invalid: Invalid| {
                     StoreError::Damaged(format!("the old branch fails: {}", invalid.error))
                 };
-                (self.walk(edit, record, &record.from)?.map_err(damaged)?, Err(error))
+                (
+                    self.walk(edit, record, &record.from)?.map_err(damaged)?.edit,
+                    Switch::Refused(error),
+                )
             }
         };
-        walk.edit.set_reorganisation(None);
-        self.store.commit(walk.edit, Durability::Lazy)?;
-        Ok(result.map(|()| (walk.fork_height, walk.reverted)))
+        edit.set_reorganisation(None);
+        self.store.commit(edit, Durability::Lazy)?;
+        Ok(switch)
     }
 
     fn walk(
@@ -169,13 +175,8 @@ impl Writer {
             path.push(fork.hash);
             fork = edit.stored(&fork.header.parent)?;
         }
-        let mut reverted = VecDeque::new();
         while edit.tip().hash != fork.hash {
-            edit.revert()?
-                .into_iter()
-                .rev()
-                .for_each(|transaction| reverted.push_front(transaction));
-            reverted.truncate(MAX_REVERTED);
+            edit.revert()?;
             edit = self.step(edit, record)?;
         }
         while let Some(hash) = path.last() {
@@ -188,7 +189,7 @@ impl Writer {
             path.pop();
             edit = self.step(edit, record)?;
         }
-        Ok(Ok(Walk { edit, fork_height: fork.height(), reverted }))
+        Ok(Ok(Walk { edit, fork_height: fork.height() }))
     }
 
     /// Commits a reorganisation's progress if it has grown large. Readers do not see it.

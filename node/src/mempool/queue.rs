@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 
 use zpu_consensus::{Account, Address, Hash, VerifiedTransaction};
 
+use super::fate::Fate;
+
 pub(super) struct Pooled {
     pub(super) transaction: VerifiedTransaction,
     /// The pool's revision when it came. Of equal fees, the earlier is mined first.
     pub(super) arrival: u64,
 }
 
-/// What a full pool drops first is least: a queue that has a gap, then the lowest fee.
+/// What a full pool drops first is least: a queue that cannot all be mined, then the lowest fee.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Worth {
     pub(super) pending: bool,
@@ -25,8 +27,14 @@ pub(super) struct Queue {
     pub(super) cost: u128,
     /// The account's nonce.
     pub(super) first_nonce: u64,
-    /// The first nonce from there that is missing. Those below it can be mined.
+    /// The first nonce from there that is missing, or that the account cannot pay for. Those below
+    /// it can be mined.
     pub(super) next_nonce: u64,
+    /// What those cost.
+    pending_cost: u128,
+    /// A reorganisation has taken away the money for some of it. Nothing is dropped for that,
+    /// because the payments that brought the money are likely to be mined again.
+    pub(super) awaits_funds: bool,
 }
 
 impl Queue {
@@ -40,31 +48,48 @@ impl Queue {
         Some(Worth { pending: last.nonce < self.next_nonce, fee: last.fee, sender: last.from })
     }
 
-    /// Returns the id of the transaction that it replaces.
+    /// Returns the id of the transaction that it replaces. [`Queue::settle`] must follow.
     pub(super) fn put(&mut self, pooled: Pooled) -> Option<Hash> {
-        self.cost += pooled.transaction.cost();
-        let replaced = self.by_nonce.insert(pooled.transaction.nonce, pooled);
-        replaced.map(|old| self.removed(&old))
+        let (nonce, cost) = (pooled.transaction.nonce, pooled.transaction.cost());
+        self.cost += cost;
+        if nonce < self.next_nonce {
+            self.pending_cost += cost;
+        }
+        self.by_nonce.insert(nonce, pooled).map(|old| self.removed(&old))
     }
 
     pub(super) fn pop_last(&mut self) -> Option<Hash> {
         let (nonce, last) = self.by_nonce.pop_last()?;
+        let id = self.removed(&last);
         self.next_nonce = self.next_nonce.min(nonce);
-        Some(self.removed(&last))
+        Some(id)
     }
 
-    /// Drops used nonces and what the account cannot pay for, and returns their ids.
-    pub(super) fn settle(&mut self, account: &Account) -> Vec<Hash> {
+    /// Drops used nonces and what the account cannot pay for, and says what became of each.
+    pub(super) fn settle(&mut self, account: &Account) -> Vec<(Hash, Fate)> {
+        let balance = u128::from(account.balance);
         let unused = self.by_nonce.split_off(&account.nonce);
         let used = std::mem::replace(&mut self.by_nonce, unused);
-        let mut dropped: Vec<_> = used.values().map(|it| self.removed(it)).collect();
+        let mut dropped: Vec<_> =
+            used.values().map(|old| (self.removed(old), Fate::NonceUsed)).collect();
         // A nonce that went back, in a reorganisation, leaves a gap at the start.
-        let kept = if account.nonce < self.first_nonce { 0 } else { self.next_nonce };
-        (self.first_nonce, self.next_nonce) = (account.nonce, kept.max(account.nonce));
-        while self.cost > account.balance.into() {
-            dropped.extend(self.pop_last());
+        if !(self.first_nonce..=self.next_nonce).contains(&account.nonce) {
+            (self.next_nonce, self.pending_cost) = (account.nonce, 0);
         }
-        while self.by_nonce.contains_key(&self.next_nonce) {
+        self.first_nonce = account.nonce;
+
+        self.awaits_funds &= self.cost > balance;
+        while self.cost > balance && !self.awaits_funds {
+            dropped.extend(self.pop_last().map(|id| (id, Fate::Unfunded)));
+        }
+        while self.pending_cost > balance {
+            self.next_nonce -= 1;
+            self.pending_cost -= self.by_nonce[&self.next_nonce].transaction.cost();
+        }
+        while let Some(next) = self.by_nonce.get(&self.next_nonce)
+            && self.pending_cost + next.transaction.cost() <= balance
+        {
+            self.pending_cost += next.transaction.cost();
             self.next_nonce += 1;
         }
         dropped
@@ -72,6 +97,9 @@ impl Queue {
 
     fn removed(&mut self, pooled: &Pooled) -> Hash {
         self.cost -= pooled.transaction.cost();
+        if pooled.transaction.nonce < self.next_nonce {
+            self.pending_cost -= pooled.transaction.cost();
+        }
         pooled.transaction.id()
     }
 }

@@ -15,7 +15,7 @@ fn offer(pool: &mut Mempool, sender: u32, nonce: u64, fee: u64) -> Result<Admiss
 }
 
 fn mining_order(pool: &Mempool) -> Vec<(u64, u64)> {
-    pool.best().map(|(it, _)| (it.nonce, it.fee / FEE)).collect()
+    pool.best().map(|(pooled, _)| (pooled.nonce, pooled.fee / FEE)).collect()
 }
 
 fn follow(pool: &mut Mempool, account: Account) {
@@ -85,6 +85,50 @@ fn a_reverted_nonce_parks_its_successor_until_it_returns() {
 }
 
 #[test]
+fn a_replacement_pays_for_all_that_it_displaces() {
+    let pool = &mut Mempool::default();
+    let account = Account { balance: 100 * FEE, nonce: 0 };
+    let queued = Vec::from_iter((0..10).map(|nonce| transfer(0, nonce, 0, FEE)));
+    queued.iter().for_each(|each| drop(pool.insert(each.clone(), &account, Origin::New)));
+    let spending_all = |fee| transfer(0, 0, account.balance - fee, fee);
+    let needed = 110_000 + 9 * FEE;
+    assert_eq!(
+        pool.insert(spending_all(needed - 1), &account, Origin::New),
+        Err(Refusal::ReplacementTooCheap { needed })
+    );
+    assert_eq!(
+        (pool.insert(spending_all(needed), &account, Origin::New), pool.len()),
+        (Ok(Admission::Added), 1)
+    );
+    assert_eq!(pool.fates.of(&queued[9].id()), Some(Fate::Replaced(spending_all(needed).id())));
+}
+
+#[test]
+fn filling_a_gap_pays_for_what_it_displaces_too() {
+    let pool = &mut Mempool::default();
+    let account = Account { balance: 100 * FEE, nonce: 0 };
+    (1..4).for_each(|nonce| drop(pool.insert(transfer(0, nonce, 0, FEE), &account, Origin::New)));
+    let filler = transfer(0, 0, 99 * FEE, FEE);
+    assert!(pool.is_contested(&filler, &account));
+    assert_eq!(
+        pool.insert(filler, &account, Origin::New),
+        Err(Refusal::ReplacementTooCheap { needed: 4 * FEE })
+    );
+}
+
+#[test]
+fn a_payment_whose_money_was_reverted_waits_for_it() {
+    let pool = &mut Mempool::default();
+    offer(pool, 0, 0, FEE).unwrap();
+    follow(pool, Account::default());
+    assert_eq!((pool.pending(), pool.len(), pool.shareable().count()), (0, 1, 0));
+    assert_eq!(pool.commitments(&dev_key(0).address(), &Account::default()).0, 1);
+    // The block that pays it names other senders.
+    pool.follow(Some(Vec::new()), |senders| Ok::<_, ()>(vec![RICH; senders.len()])).unwrap();
+    assert_eq!(mining_order(pool), [(0, 1)]);
+}
+
+#[test]
 fn whatever_happens_the_pool_is_bounded_affordable_and_in_order() {
     let mut random = fastrand::Rng::with_seed(1);
     let pool = &mut Mempool { capacity: 12, ..Mempool::default() };
@@ -100,16 +144,23 @@ fn whatever_happens_the_pool_is_bounded_affordable_and_in_order() {
             random.u64(..3) * FEE,
             random.u64(1..5) * FEE,
         );
-        if pool.insert(new.clone(), &account, Origin::New).is_ok() {
+        let origin = if random.u8(..10) == 0 { Origin::Restored } else { Origin::New };
+        if pool.insert(new.clone(), &account, origin).is_ok() {
             assert_eq!(pool.get(&new.id()), Some(&new));
         }
         assert!(pool.len() <= 12 && pool.all().count() == pool.len());
         assert_eq!(pool.best().count(), pool.pending());
-        for sender in pool.queues.keys() {
-            let cost: u128 = pool.all().filter(|it| it.from == *sender).map(|it| it.cost()).sum();
-            assert!(cost <= account.balance.into());
-            let mined = pool.best().filter(|(it, _)| it.from == *sender);
-            assert!(mined.zip(account.nonce..).all(|((it, _), nonce)| it.nonce == nonce));
+        for (sender, queue) in &pool.queues {
+            assert!(queue.cost <= account.balance.into() || queue.awaits_funds);
+            let mut left = u128::from(account.balance);
+            let own = pool.all().filter(|pooled| pooled.from == *sender).zip(account.nonce..);
+            let minable = own.take_while(|(pooled, nonce)| {
+                pooled.nonce == *nonce
+                    && left.checked_sub(pooled.cost()).map(|rest| left = rest).is_some()
+            });
+            let mined =
+                pool.best().map(|(pooled, _)| pooled).filter(|pooled| pooled.from == *sender);
+            assert!(mined.eq(minable.map(|(pooled, _)| pooled)));
         }
     }
 }

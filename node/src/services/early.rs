@@ -3,10 +3,10 @@
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use zpu_consensus::{Hash, Header, RuleError};
+use zpu_consensus::{Block, Hash, RuleError};
 
 use super::Node;
-use crate::{clock, ledger::ChainError};
+use crate::{clock, ledger::ChainError, supervisor::blocking};
 
 /// Each may hold a body of 2.5 MB.
 const MAX_HELD: usize = 16;
@@ -17,16 +17,11 @@ pub(super) struct Held {
 }
 
 impl Node {
-    /// Runs `retry` after `wait_ms`, if the header is within twice the future limit and its proof
+    /// Submits the block again after `wait_ms`, if it is within twice the future limit and its proof
     /// passes. Other early blocks are dropped, and sync finds them again. It blocks.
-    pub(super) fn hold(
-        self: &Arc<Self>,
-        header: &Header,
-        wait_ms: u64,
-        retry: impl Future<Output = ()> + Send + 'static,
-    ) -> Result<(), ChainError> {
+    pub(super) fn hold(self: &Arc<Self>, block: Block, wait_ms: u64) -> Result<(), ChainError> {
         let limit = u64::from(self.chain.params().max_future_ms);
-        let Ok(linked) = self.chain.ledger.link(header, clock::unix_ms() + limit) else {
+        let Ok(linked) = self.chain.ledger.link(&block.header, clock::unix_ms() + limit) else {
             return Ok(());
         };
         if !self.chain.ledger.has_weights_for(&linked) || self.early.hashes.lock().len() >= MAX_HELD
@@ -40,7 +35,7 @@ impl Node {
             self.supervisor.errand("early-block", async move {
                 tokio::time::sleep(Duration::from_millis(wait_ms + 1)).await;
                 node.early.hashes.lock().remove(&linked.hash);
-                retry.await;
+                blocking(move || node.submit(block)).await.ok();
             });
         }
         Ok(())

@@ -2,21 +2,36 @@
 
 use std::{sync::Arc, time::Duration};
 
-use parking_lot::RwLock;
-use zpu_consensus::{Address, ChainIndex, Hash, target};
-use zpu_miner_gpu::{MiningSettings, Pool, PoolStatus, Verdict};
+use parking_lot::{Mutex, RwLock};
+use zpu_consensus::{Address, ChainIndex, Hash, amount, target};
+use zpu_miner_gpu::{DeviceState, DeviceStatus, MiningSettings, Pool, PoolStatus, Verdict};
 
-use super::Node;
-use crate::{ledger::ChainError, work::Work};
+use super::{
+    Earned, Node,
+    earnings::{Earnings, Paid},
+};
+use crate::{clock, ledger::ChainError, work::Work};
 
 /// The wait after work could not be built.
 const RETRY: Duration = Duration::from_secs(1);
 const THREAD_CHECK: Duration = Duration::from_millis(500);
+/// The rate is logged after this time, and then at six times this interval.
+const FIRST_REPORT: Duration = Duration::from_secs(10);
+
+/// Whether a worker has been given up, or is not back from a failure.
+pub(super) fn is_down(device: &DeviceStatus) -> bool {
+    match device.state {
+        DeviceState::Failed | DeviceState::Stopped => true,
+        DeviceState::Starting => device.errors > 0,
+        DeviceState::Idle | DeviceState::Mining => false,
+    }
+}
 
 pub(crate) struct Miner {
     node: Arc<Node>,
     /// `None` once stopped.
     pool: RwLock<Option<Pool>>,
+    earnings: Arc<Mutex<Earnings>>,
 }
 
 impl Miner {
@@ -26,18 +41,58 @@ impl Miner {
         args: &MiningSettings,
         coinbase: Address,
     ) -> Result<Arc<Self>, zpu_miner_gpu::Error> {
-        let judge = node.clone();
+        let earnings = Arc::new(Mutex::new(Earnings::new(clock::unix_ms())));
+        let (judge, account) = (node.clone(), earnings.clone());
         let pool = Pool::launch(args, move |solution| {
+            assert!(!judge.supervisor.dooms("pool-thread"), "--kill-task names it");
             match judge.solve(solution.work_id, solution.nonce) {
-                Ok(Some(hash)) => Verdict::Accepted { block_hash: hash.0 },
+                Ok(Some(hash)) => {
+                    let snapshot = judge.chain.snapshot();
+                    if let Ok(Some(paid)) = Paid::of(&snapshot, hash) {
+                        tracing::info!(height = paid.height, %hash, "found a block, and earned {} ZPU", amount::format(paid.amount));
+                        account.lock().add(&snapshot, paid);
+                    }
+                    Verdict::Accepted { block_hash: hash.0 }
+                }
                 Ok(None) | Err(ChainError::Stopping) => Verdict::Stale,
                 Err(error) => Verdict::Rejected { reason: error.to_string() },
             }
         })?;
-        let miner = Arc::new(Self { node, pool: RwLock::new(Some(pool)) });
+        let miner = Arc::new(Self { node, pool: RwLock::new(Some(pool)), earnings });
         miner.node.supervisor.task("miner-work", miner.clone().feed(coinbase));
         miner.node.supervisor.task("miner-threads", miner.clone().watch_threads());
+        miner.node.supervisor.task("miner-report", miner.clone().report());
         Ok(miner)
+    }
+
+    async fn report(self: Arc<Self>) {
+        let mut timer =
+            tokio::time::interval_at(tokio::time::Instant::now() + FIRST_REPORT, 6 * FIRST_REPORT);
+        loop {
+            timer.tick().await;
+            let PoolStatus { mining, attempts_per_s, accepted, rejected, orphaned, .. } =
+                self.status();
+            if mining {
+                tracing::info!(
+                    found = accepted,
+                    orphaned,
+                    rejected,
+                    "mining at {attempts_per_s:.0} attempts/s"
+                );
+            }
+        }
+    }
+
+    pub(crate) fn earned(&self) -> Earned {
+        let earnings = self.earnings.lock();
+        earnings.as_of(&self.node.chain.snapshot())
+    }
+
+    /// Like [`Miner::status`], without a look at the found blocks' fates.
+    pub(crate) fn workers(&self) -> PoolStatus {
+        let mut status = self.pool.read().as_ref().map(Pool::status).unwrap_or_default();
+        status.mining &= !status.devices.iter().all(is_down);
+        status
     }
 
     async fn watch_threads(self: Arc<Self>) {
@@ -64,7 +119,7 @@ impl Miner {
                     tracing::info!(
                         "mining waits until the node has caught up with a peer; to start a network alone, pass --bootstrap"
                     );
-                    if progress.wait_for(|it| it.caught_up).await.is_err() {
+                    if progress.wait_for(|progress| progress.caught_up).await.is_err() {
                         return;
                     }
                 }
@@ -91,12 +146,13 @@ impl Miner {
 
     /// Rates, errors and found blocks, each with its fate as of now.
     pub(crate) fn status(&self) -> PoolStatus {
-        let Some(pool) = &*self.pool.read() else { return PoolStatus::default() };
-        // A snapshot for each block, because one may be found while they are reviewed.
-        pool.review_found(|height, hash| {
-            self.node.chain.snapshot().best_hash(height) == Ok(Some(Hash(*hash)))
-        });
-        pool.status()
+        if let Some(pool) = &*self.pool.read() {
+            // A snapshot for each block, because one may be found while they are reviewed.
+            pool.review_found(|height, hash| {
+                self.node.chain.snapshot().best_hash(height) == Ok(Some(Hash(*hash)))
+            });
+        }
+        self.workers()
     }
 
     /// Ends the workers, and waits for them.

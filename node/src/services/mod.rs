@@ -1,14 +1,17 @@
 //! The tasks that join a [`Chain`] to the network and to miners.
 
 mod early;
+mod earnings;
 mod miner;
 mod payments;
 mod progress;
 mod relay;
 mod sync;
+mod warnings;
 
 use std::{sync::Arc, time::Duration};
 
+use parking_lot::RwLock;
 use tokio::sync::{mpsc, watch};
 use zpu_consensus::{Address, Block, RuleError, Transaction};
 use zpu_p2p::{
@@ -18,7 +21,12 @@ use zpu_p2p::{
     wire::{Response, Topic},
 };
 
-pub(crate) use self::{miner::Miner, progress::Meter};
+pub(crate) use self::{
+    earnings::Earned,
+    miner::Miner,
+    progress::Meter,
+    warnings::{CODES as WARNING_CODES, Warnings},
+};
 use crate::{
     chain::Chain,
     clock,
@@ -27,11 +35,17 @@ use crate::{
     work::{Templates, Work},
 };
 
+/// A write that takes longer than this has probably failed.
+const WRITE_PATIENCE: Duration = Duration::from_secs(5);
+
 /// A chain on a network.
 pub(crate) struct Node {
     pub(crate) chain: Arc<Chain>,
     pub(crate) network: Network,
     pub(crate) progress: watch::Receiver<Progress>,
+    /// Held for reading while a payment from the API is pooled. It is false from before the pool's
+    /// last save, which would miss a later one.
+    pub(crate) takes_payments: RwLock<bool>,
     templates: Templates,
     early: early::Held,
     supervisor: Supervisor,
@@ -52,7 +66,7 @@ pub(crate) fn responder(chain: Arc<Chain>) -> Responder {
     Arc::new(move |request| {
         chain
             .ledger
-            .watch(zpu_p2p::respond(&chain.ledger.latest(), &request))
+            .stop_on_failure(zpu_p2p::respond(&chain.ledger.latest(), &request))
             .unwrap_or(Response::Busy)
     })
 }
@@ -67,14 +81,16 @@ impl Node {
     ) -> Result<Arc<Self>, zpu_p2p::StartError> {
         let (network, inbox, network_task) = Network::prepare(config).await?;
         network.set_caught_up(past.has_caught_up);
+        let pool_queries = network.serve_pool();
         let syncer = Syncer::new(chain.params().clone(), past.bootstrap, fastrand::u64(..));
         let relay = Relay::new(chain.params().clone(), syncer.in_flight());
         let (report, progress) = watch::channel(syncer.progress());
-        let (outgoing, to_publish) = mpsc::channel(payments::OUTGOING_QUEUE);
+        let (outgoing, to_publish) = mpsc::channel(payments::gossip::OUTGOING_QUEUE);
         let node = Arc::new(Self {
             chain,
             network,
             progress,
+            takes_payments: RwLock::new(true),
             templates: Templates::new(fastrand::u32(..)),
             early: early::Held::default(),
             supervisor: supervisor.clone(),
@@ -83,8 +99,11 @@ impl Node {
         supervisor.task("network", network_task);
         supervisor.task("sync", sync::run(node.clone(), syncer, report));
         supervisor.task("relay", relay::run(node.clone(), relay, inbox.blocks));
-        supervisor.task("payments-in", payments::receive(node.clone(), inbox.transactions));
-        supervisor.task("payments-out", payments::publish(node.clone(), to_publish));
+        supervisor.task("payments-in", payments::gossip::receive(node.clone(), inbox.transactions));
+        supervisor.task("payments-out", payments::gossip::publish(node.clone(), to_publish));
+        supervisor.task("pool-answers", payments::compare::answer(node.clone(), pool_queries));
+        supervisor.task("pool-questions", payments::compare::ask(node.clone()));
+        supervisor.task("payments-repeat", payments::repeat::run(node.clone()));
         supervisor.task("progress", progress::log(node.clone()));
         supervisor.task("weights", node.clone().prepare_weights());
         Ok(node)
@@ -96,21 +115,19 @@ impl Node {
         if self.chain.ledger.has(&block.header.hash())? {
             return Ok(Placement::Known);
         }
-        if let Err(ChainError::Rule(RuleError::TooEarly { wait_ms })) =
-            self.chain.ledger.link(&block.header, clock::unix_ms())
-        {
-            let node = self.clone();
-            self.hold(&{ block.header }, wait_ms, async move {
-                blocking(move || node.submit(block)).await.ok();
-            })?;
-            return Err(RuleError::TooEarly { wait_ms }.into());
-        }
+        let header = match self.chain.ledger.link(&block.header, clock::unix_ms()) {
+            Err(ChainError::Rule(RuleError::TooEarly { wait_ms })) => {
+                self.hold(block, wait_ms)?;
+                return Err(RuleError::TooEarly { wait_ms }.into());
+            }
+            linked => linked?,
+        };
         let announce = |payload| self.network.publish(Topic::Blocks, payload);
-        self.chain.submit_announcing(block, clock::unix_ms(), announce)
+        self.chain.submit_linked(header, block.transactions, announce)
     }
 
     /// Work that pays `miner`, or `None` while the node has not caught up. If that work is still
-    /// `after`, this waits for newer.
+    /// `after`, this waits for newer. Without `after`, it has every payment accepted so far.
     pub(crate) async fn work(
         self: &Arc<Self>,
         miner: Address,
@@ -119,9 +136,22 @@ impl Node {
         let mut snapshots = self.chain.ledger.follow_latest();
         while self.progress.borrow().caught_up {
             snapshots.mark_unchanged();
+            if after.is_none() {
+                // Work on a tip that is still being written has no payments.
+                let work = self.chain.ledger.latest().tip().total_work;
+                let mut written = self.chain.ledger.follow_written();
+                let is_written = written.wait_for(|written| written.tip().total_work >= work);
+                drop(tokio::time::timeout(WRITE_PATIENCE, is_written).await);
+            }
+            let issue = if after.is_none() { Templates::whole_work } else { Templates::work };
             let node = self.clone();
             let work = blocking(move || {
-                node.chain.ledger.watch(node.templates.work(&node.chain, miner, clock::now()))
+                node.chain.ledger.stop_on_failure(issue(
+                    &node.templates,
+                    &node.chain,
+                    miner,
+                    clock::now(),
+                ))
             })
             .await?;
             if Some(work.id) != after {
@@ -146,8 +176,8 @@ impl Node {
         Ok((self.submit(block)? == Placement::Tip).then_some(hash))
     }
 
-    /// Gossips a transaction that the pool has taken. If the queue is full, it goes out with the
-    /// next repeat of transactions that wait.
+    /// Gossips a transaction that the pool has taken. If the queue is full, peers get it when
+    /// they next compare pools.
     pub(crate) fn gossip(&self, transaction: Transaction) {
         self.outgoing.try_send(transaction).ok();
     }

@@ -40,7 +40,7 @@ pub(super) async fn run(node: Arc<Node>, mut syncer: Syncer, report: watch::Send
             offers.borrow().iter().filter(|(_, offer)| !offer.has_caught_up).map(|(id, _)| *id),
         );
         let step = syncer.step(input, &node.chain.snapshot(), clock::now());
-        let Ok(outputs) = node.chain.ledger.watch(step) else { return };
+        let Ok(outputs) = node.chain.ledger.stop_on_failure(step) else { return };
         let progress = syncer.progress();
         let has_changed =
             report.send_if_modified(|shown| std::mem::replace(shown, progress) != progress);

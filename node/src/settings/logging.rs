@@ -4,6 +4,7 @@ use std::io::IsTerminal;
 
 use serde::{Deserialize, Serialize};
 use tracing_subscriber::EnvFilter;
+use zpu_plumbing::{flags::variable, log::Log};
 
 use super::{Settings, Usage};
 
@@ -30,13 +31,12 @@ pub(crate) fn start(settings: &Settings) -> Result<(), Usage> {
     };
     let logger = tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::try_new(filter).map_err(|_| wrong())?)
-        .with_writer(std::io::stderr)
-        // A closed or full stderr must not stop the node.
-        .log_internal_errors(false);
+        .with_writer(|| Log);
+    zpu_plumbing::log::report_panics();
     match settings.log_format.unwrap_or_default() {
         LogFormat::Json => logger.json().flatten_event(true).init(),
         LogFormat::Text => {
-            let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+            let colour = std::io::stderr().is_terminal() && variable("NO_COLOR").is_none();
             logger.with_target(level.contains('=')).with_ansi(colour).init();
         }
     }

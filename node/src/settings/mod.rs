@@ -1,12 +1,9 @@
 //! Settings from flags, variables and the config file, and their defaults.
 
+mod layers;
 pub(crate) mod logging;
 
-use std::{
-    io::Read,
-    net::SocketAddr,
-    path::{Path, PathBuf},
-};
+use std::{net::SocketAddr, path::PathBuf};
 
 use anyhow::Context;
 use clap::builder::BoolishValueParser;
@@ -14,13 +11,15 @@ use serde::{Deserialize, Serialize};
 use zpu_consensus::{Address, Params};
 use zpu_miner_gpu::MiningSettings;
 use zpu_p2p::{PeerAddress, Scope};
+use zpu_plumbing::file::{KIB, MIB, expand_home, read, read_text};
 
 use self::logging::LogFormat;
 
 const PEER_PORT: u16 = 9440;
 const API_ADDRESS: &str = "127.0.0.1:9441";
 /// Room for a spec with some 150,000 allocations.
-const MAX_FILE_SIZE: u64 = 16 << 20;
+const MAX_SPEC_SIZE: u64 = 16 * MIB;
+const MAX_TOKEN_SIZE: u64 = 16 * KIB;
 
 /// Wrong usage, for which the exit code is 2.
 #[derive(Debug, thiserror::Error)]
@@ -91,6 +90,10 @@ pub(crate) struct Settings {
     /// A reorganisation that needs more memory than this goes in several commits
     #[arg(long, value_name = "BYTES", global = true, hide = true)]
     pub(crate) commit_memory: Option<usize>,
+    /// Bytes of writes that the database holds in memory between two flushes
+    #[arg(long, value_name = "BYTES", global = true, hide = true)]
+    #[serde(skip)]
+    pub(crate) write_buffers: Option<usize>,
     /// Make this task panic, to see the node stop
     #[arg(long, value_name = "NAME", hide = true)]
     #[serde(skip)]
@@ -99,67 +102,18 @@ pub(crate) struct Settings {
     pub(crate) mining: MiningSettings,
 }
 
-/// Reads a file that should be small.
-pub(crate) fn read_small(path: &Path) -> std::io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)?.take(MAX_FILE_SIZE + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > MAX_FILE_SIZE {
-        return Err(std::io::Error::other("it is larger than 16 MiB"));
-    }
-    Ok(bytes)
-}
-
-fn read_text(path: &Path) -> anyhow::Result<String> {
-    Ok(zpu_genesis::text::decode(&read_small(path)?)?)
-}
-
 /// The entries of a list that is comma-separated, repeated or both.
 fn entries(list: &[String]) -> impl Iterator<Item = &str> {
-    list.iter().flat_map(|it| it.split(',')).map(str::trim).filter(|it| !it.is_empty())
+    list.iter().flat_map(|given| given.split(',')).map(str::trim).filter(|entry| !entry.is_empty())
 }
 
 fn peer_addresses(name: &str, list: &[String]) -> Result<Vec<PeerAddress>, Usage> {
-    entries(list).map(|it| it.parse().map_err(|error| Usage(format!("{name}: {error}")))).collect()
+    entries(list)
+        .map(|entry| entry.parse().map_err(|error| Usage(format!("{name}: {error}"))))
+        .collect()
 }
 
 impl Settings {
-    /// Fills what is unset from a config file.
-    pub(crate) fn over_config(self, path: Option<&Path>) -> anyhow::Result<Self> {
-        let Some(path) = path else { return Ok(self) };
-        let read = || anyhow::Ok(toml::from_str::<Self>(&read_text(path)?)?);
-        let file =
-            read().with_context(|| format!("cannot read the config file {}", path.display()))?;
-        let list = |ours: Vec<String>, theirs| if ours.is_empty() { theirs } else { ours };
-        // A variable that says no beats a file that says yes.
-        let switch = |ours: bool, name: &str, theirs: bool| {
-            ours || (theirs && std::env::var_os(name).is_none())
-        };
-        Ok(Self {
-            chain: self.chain.or(file.chain),
-            data_dir: self.data_dir.or(file.data_dir),
-            dev: switch(self.dev, "ZPU_DEV", file.dev),
-            listen: list(self.listen, file.listen),
-            external_address: list(self.external_address, file.external_address),
-            bootnodes: list(self.bootnodes, file.bootnodes),
-            no_discovery: switch(self.no_discovery, "ZPU_NO_DISCOVERY", file.no_discovery),
-            upnp: switch(self.upnp, "ZPU_UPNP", file.upnp),
-            mdns: switch(self.mdns, "ZPU_MDNS", file.mdns),
-            api: self.api.or(file.api),
-            api_token_file: self.api_token_file.or(file.api_token_file),
-            api_public: switch(self.api_public, "ZPU_API_PUBLIC", file.api_public),
-            api_host: list(self.api_host, file.api_host),
-            api_rate_limit: self.api_rate_limit.or(file.api_rate_limit),
-            bootstrap: switch(self.bootstrap, "ZPU_BOOTSTRAP", file.bootstrap),
-            coinbase: self.coinbase.or(file.coinbase),
-            mine: switch(self.mine, "ZPU_MINE", file.mine),
-            log_level: self.log_level.or(file.log_level),
-            log_format: self.log_format.or(file.log_format),
-            commit_memory: self.commit_memory.or(file.commit_memory),
-            kill_task: self.kill_task,
-            mining: self.mining.or(file.mining),
-        })
-    }
-
     /// Checks the values that can be judged without reading a file.
     pub(crate) fn check(&self) -> anyhow::Result<()> {
         self.listen()?;
@@ -200,7 +154,7 @@ impl Settings {
         if let Some(params) = zpu_genesis::builtin(name) {
             return Ok(params);
         }
-        let bytes = read_small(name.as_ref()).with_context(|| {
+        let bytes = read(&expand_home(name.into()), MAX_SPEC_SIZE).with_context(|| {
             format!("--chain is testnet, dev or a spec file, and {name} cannot be read")
         })?;
         zpu_genesis::from_toml(&bytes).with_context(|| format!("cannot read the chain spec {name}"))
@@ -225,13 +179,15 @@ impl Settings {
 
     pub(crate) fn listen(&self) -> Result<Vec<PeerAddress>, Usage> {
         let mut list = self.listen_entries();
-        let quic = entries(&list).filter_map(|it| it.parse::<SocketAddr>().ok()).map(|socket| {
-            let family = if socket.is_ipv4() { "ip4" } else { "ip6" };
-            format!("/{family}/{}/udp/{}/quic-v1", socket.ip(), socket.port())
-        });
+        let quic =
+            entries(&list).filter_map(|entry| entry.parse::<SocketAddr>().ok()).map(|socket| {
+                let family = if socket.is_ipv4() { "ip4" } else { "ip6" };
+                format!("/{family}/{}/udp/{}/quic-v1", socket.ip(), socket.port())
+            });
         list.extend(Vec::from_iter(quic));
         let addresses = peer_addresses("--listen", &list)?;
-        let open = addresses.iter().any(|it| Scope::of(it.multiaddr()) != Some(Scope::Loopback));
+        let open =
+            addresses.iter().any(|address| Scope::of(address.multiaddr()) != Some(Scope::Loopback));
         if self.dev && (open || self.mdns || self.upnp) {
             return Err(Usage(
                 "--dev stays on loopback; for a network, use --chain dev --bootstrap".into(),
@@ -273,7 +229,7 @@ impl Settings {
 
     pub(crate) fn api_token(&self) -> anyhow::Result<Option<String>> {
         let Some(path) = &self.api_token_file else { return Ok(None) };
-        let text = read_text(path)
+        let text = read_text(path, MAX_TOKEN_SIZE)
             .with_context(|| format!("cannot read the token file {}", path.display()))?;
         let token = text.trim();
         let plain = !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());

@@ -59,3 +59,25 @@ fn transactions_tips_and_reorganisations_are_streamed() -> Result<()> {
     assert!(api.node.stop()?.success(), "an open stream must not hold up the exit");
     Ok(())
 }
+
+#[test]
+fn a_stream_that_opens_as_blocks_arrive_misses_none() -> Result<()> {
+    let api = Api::start(&["--bootstrap"])?;
+    let (client, mut chain) = (api.node.api().clone(), ChainBuilder::new(&easy_params()));
+    let (_keep_mining, ended) = std::sync::mpsc::channel::<()>();
+    std::thread::spawn(move || {
+        let is_wanted = |_: &u32| ended.try_recv() == Err(std::sync::mpsc::TryRecvError::Empty);
+        (0..100_000)
+            .take_while(is_wanted)
+            .try_for_each(|_| client.submit_block(encode(chain.push(Vec::new()))).map(drop))
+    });
+    for _ in 0..40 {
+        let response = api.open("GET", "/v1/events", &[], b"")?;
+        assert_eq!(response.headers()["x-accel-buffering"], "no");
+        let mut stream = BufReader::new(response.into_body().into_reader());
+        let mut height = || next(&api, &mut stream).map(|event| event["height"].as_u64().unwrap());
+        let (first, second) = (height()?, height()?);
+        assert!(second <= first + 1, "{first} is followed by {second}");
+    }
+    Ok(())
+}

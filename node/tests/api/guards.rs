@@ -172,3 +172,18 @@ fn a_request_that_never_ends_loses_its_connection() -> Result<()> {
     assert_eq!(stream.read_to_end(&mut Vec::new())?, 0);
     Ok(())
 }
+
+#[test]
+fn the_page_is_our_own_behind_a_proxy_whatever_host_that_sends() -> Result<()> {
+    let api = Api::start(&["--api-host", "node.example"])?;
+    for (host, origin, expected) in [
+        ("node.example", "https://node.example:8443", ALLOWED),
+        ("127.0.0.1:9441", "http://node.example:8080", ALLOWED),
+        ("node.example:8443", "https://node.example:8444", FORBIDDEN),
+        ("node.example", "https://other.example", FORBIDDEN),
+    ] {
+        let reply = api.call("GET", "/v1/status", &[("host", host), ("origin", origin)], b"")?;
+        assert_eq!(reply.verdict(), expected, "{origin} to {host}");
+    }
+    Ok(())
+}

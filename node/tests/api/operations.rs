@@ -49,6 +49,9 @@ fn the_example_config_loads_with_every_setting_switched_on() -> Result<()> {
     let config = Vec::from_iter(CONFIG.lines().map(on)).join("\n");
     let file = tempfile::NamedTempFile::new()?;
     let config = config.replace("tzpu1...", &Address([7; 32]).to_string());
+    let token = tempfile::NamedTempFile::new()?;
+    fs::write(&token, "word")?;
+    let config = config.replace("/etc/zpu/token", &token.path().to_string_lossy());
     fs::write(&file, &config)?;
     let output =
         command("zpu-node").arg("--print-config").arg("--config").arg(file.path()).output()?;

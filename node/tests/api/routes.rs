@@ -71,7 +71,7 @@ fn every_route_answers_as_the_document_says() -> Result<()> {
 fn the_check_against_the_document_can_fail() -> Result<()> {
     let api = Api::start(&[])?;
     let good = api.get("/v1/blocks/0")?;
-    api.check_as("Block", &good)?;
+    api.check_as("BlockDetail", &good)?;
     let changes = [
         ("height", json!("0")),
         ("height", json!(-1)),
@@ -83,7 +83,7 @@ fn the_check_against_the_document_can_fail() -> Result<()> {
     for (field, value) in changes {
         let mut bad = good.clone();
         bad[field] = value;
-        assert!(api.check_as("Block", &bad).is_err(), "{bad}");
+        assert!(api.check_as("BlockDetail", &bad).is_err(), "{bad}");
     }
     Ok(())
 }

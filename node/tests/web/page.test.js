@@ -19,17 +19,13 @@ const MARKUP = '<img src="x" onerror="alert(1)">';
 const browser = await startBrowser();
 after(() => browser.close());
 
-function pay(node, to, amount) {
-  return node.cli("send", "--dev-account", "1", "--to", to, "--amount", amount, "--yes");
-}
-
 test("a payment appears, is confirmed, and shows in both histories and its block", async (t) => {
   const node = await startNode(t, ["--bootstrap"]);
   const [payee, miner] = [await node.newAddress("payee"), await node.newAddress("miner")];
   const page = await open(t, browser, node);
   await sees(page, ".empty", "No transactions are waiting");
 
-  const { id, from } = await pay(node, payee, "1234.00000001");
+  const { id, from } = await node.pay(payee, "1234.00000001");
   await sees(page, "tr", "1,234.00000001 ZPU");
   await page.getByTitle(id).click();
   await sees(page, ".heading", "pending");
@@ -52,7 +48,7 @@ test("a payment appears, is confirmed, and shows in both histories and its block
 test("search finds each kind of thing, and says what it cannot find", async (t) => {
   const node = await startNode(t, ["--bootstrap"]);
   const payee = await node.newAddress("payee");
-  const { id } = await pay(node, payee, "1");
+  const { id } = await node.pay(payee, "1");
   const page = await open(t, browser, node);
   const cases = [
     [" 0 ", "h1", "Block 0"],
@@ -79,7 +75,7 @@ test("every page of a mining node works, and fits a phone", async (t) => {
   const address = await first.newAddress("miner");
   const mining = ["--mine", "--backend", "cpu", "--threads", "1", "--coinbase", address];
   const node = await startNode(t, ["--bootnodes", first.listen_addrs[0], ...mining]);
-  const { id } = await pay(node, address, "999999.12345678");
+  const { id } = await node.pay(address, "999999.12345678");
   for (const [device, options] of Object.entries({
     desktop: DESKTOP,
     phone: { ...PHONE, colorScheme: "dark" },
@@ -94,7 +90,7 @@ test("every page of a mining node works, and fits a phone", async (t) => {
       [`address/${address}`, "tr", "reward"],
       ["mempool", ".stat", "0.001 ZPU"],
       ["peers", "tr", first.peer_id.slice(-8)],
-      ["mining", "tr", "accepted"],
+      ["mining", "tr", "10 ZPU"],
     ];
     for (const [path, selector, text] of pages) {
       await page.goto(`/#/${path}`);

@@ -4,9 +4,11 @@ import assert from "node:assert/strict";
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtemp, rm, writeFile } from "node:fs/promises";
+import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 
 import { chromium } from "playwright-core";
@@ -19,6 +21,8 @@ const env = Object.fromEntries(
   Object.entries(process.env).filter(([name]) => !name.startsWith("ZPU_")),
 );
 
+/** The browser takes it for 127.0.0.1, but gives it none of the trust that it gives localhost. */
+export const PROXY_NAME = "node.test";
 export const DESKTOP = { viewport: { width: 1280, height: 900 } };
 export const PHONE = {
   viewport: { width: 360, height: 740 },
@@ -73,6 +77,19 @@ export async function startNode(t, flags, token = null) {
       });
       return JSON.parse(stdout);
     },
+    pay(to, amount, ...words) {
+      return node.cli(
+        "send",
+        "--dev-account",
+        "1",
+        "--to",
+        to,
+        "--amount",
+        amount,
+        "--yes",
+        ...words,
+      );
+    },
     async newAddress(name) {
       return (await node.cli("key", "new", "--unencrypted", join(folder, name))).address;
     },
@@ -97,16 +114,51 @@ export async function startNode(t, flags, token = null) {
   return node.start("127.0.0.1:0");
 }
 
+/** A stock nginx that serves `node` under /zpu, with these lines more. It has an `api`, like a node. */
+export async function startProxy(t, node, lines) {
+  const probe = createServer().listen(0, "127.0.0.1");
+  await once(probe, "listening");
+  const { port } = probe.address();
+  await once(probe.close(), "close");
+  const folder = await mkdtemp(join(tmpdir(), "zpu-proxy-"));
+  const temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
+  const config = `daemon off; master_process off; pid pid; events {}
+    http {
+      access_log off;
+      ${temporary.map((name) => `${name}_temp_path ${name};`).join(" ")}
+      server { listen 127.0.0.1:${port}; location /zpu/ { proxy_pass ${node.api}/; ${lines} } }
+    }`;
+  await writeFile(join(folder, "nginx.conf"), config);
+  const child = spawn(process.env.NGINX, ["-p", folder, "-c", "nginx.conf", "-e", "errors"]);
+  const exit = once(child, "exit");
+  t.after(async () => {
+    child.kill("SIGKILL");
+    await exit;
+    await rm(folder, { recursive: true });
+  });
+  const health = () => fetch(`http://127.0.0.1:${port}/zpu/health`).catch(() => null);
+  for (let tries = 0; !(await health()); tries += 1) {
+    assert.ok(tries < 600 && child.exitCode === null, "nginx did not start");
+    await sleep(100);
+  }
+  return { api: `http://${PROXY_NAME}:${port}/zpu` };
+}
+
 export function startBrowser() {
   return chromium.launch({
     executablePath: process.env.CHROMIUM,
-    args: ["--disable-gpu", "--disable-quic"],
+    args: [
+      "--disable-gpu",
+      "--disable-quic",
+      "--no-proxy-server",
+      `--host-resolver-rules=MAP ${PROXY_NAME} 127.0.0.1`,
+    ],
   });
 }
 
 /** Opens the node's page. `page.faults` lists script errors, CSP reports and outside requests. */
 export async function open(t, browser, node, options = DESKTOP) {
-  const page = await browser.newPage({ ...options, baseURL: node.api });
+  const page = await browser.newPage({ ...options, baseURL: `${node.api}/` });
   t.after(() => page.close());
   page.setDefaultTimeout(PATIENCE_MS);
   page.faults = [];
@@ -120,7 +172,7 @@ export async function open(t, browser, node, options = DESKTOP) {
   page.on("request", (request) => {
     if (!request.url().startsWith(`${node.api}/`)) page.faults.push(request.url());
   });
-  await page.goto("/");
+  await page.goto("./");
   return page;
 }
 

@@ -4,19 +4,23 @@ import { get } from "../api.js";
 import { h } from "../dom.js";
 import { ago, whole, zpu } from "../format.js";
 import { badge, card, full, heading, link, pager, stats, table } from "../widgets.js";
-import { TRANSFER_COLUMNS } from "./transactions.js";
+import { pooled } from "./transactions.js";
 
 const ITEMS_A_PAGE = 25;
 
-export async function address({ id, query }) {
+export async function address({ status, id, query }) {
   const cursor = query.get("cursor");
   const account = await get(["accounts", id]);
   const name = account.address;
-  const [{ items, next }, pool] = await Promise.all([
+  const [{ items, next }, waiting] = await Promise.all([
     get(["accounts", name, "history"], { cursor, limit: ITEMS_A_PAGE }),
-    get(["mempool"]),
+    pooled(query, `#/address/${name}`, name),
   ]);
-  const waiting = pool.transactions.filter(({ from, to }) => from === name || to === name);
+  // No transaction gave it this, so the node's history leaves it out.
+  if (next === null && account.genesis_balance !== "0") {
+    const origin = { kind: "genesis", height: 0, block_hash: status.genesis_hash };
+    items.push({ ...origin, amount: account.genesis_balance });
+  }
   return [
     heading("Address", full(name)),
     stats(
@@ -27,14 +31,13 @@ export async function address({ id, query }) {
       ],
       ["Payments made", whole(account.nonce), `the next nonce is ${account.next_nonce}`],
     ),
-    waiting.length > 0 &&
-      card("Waiting for a block", null, table(waiting, null, Object.values(TRANSFER_COLUMNS))),
+    waiting.pool.matching > 0 && card("Waiting for a block", waiting.shown, waiting.list),
     card(
       "History",
       null,
       table(items, "No transfers or rewards.", [
         ["Block", (item) => link("block", item.block_hash, whole(item.height))],
-        ["Age", (item) => ago(item.timestamp_ms), "wide"],
+        ["Age", (item) => item.timestamp_ms && ago(item.timestamp_ms), "wide"],
         [
           "Kind",
           (item) =>
@@ -42,8 +45,10 @@ export async function address({ id, query }) {
         ],
         ["Transaction", (item) => item.id && link("tx", item.id), "wide"],
         ["With", (item) => item.counterparty && link("address", item.counterparty), "wide"],
-        ["Change", change, "number"],
+        ["Change", change, "number prose"],
       ]),
+      items.at(-1)?.kind === "genesis" &&
+        h("p", { class: "remark" }, "The chain's spec gave this address its first balance."),
       pager(
         cursor !== null && ["← Newest", `#/address/${name}`],
         next !== null && ["Older →", `#/address/${name}?${new URLSearchParams({ cursor: next })}`],

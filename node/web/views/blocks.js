@@ -22,12 +22,15 @@ export const BLOCK_COLUMNS = {
 };
 
 export async function blocks({ status, query }) {
-  const page = (await get(["blocks"], { from: query.get("from"), limit: BLOCKS_A_PAGE })).blocks;
-  const top = page[0]?.height ?? status.height;
-  const from = (height) => (height >= status.height ? "#/blocks" : `#/blocks?from=${height}`);
+  // Each page begins where its neighbour ended, however many blocks have come since.
+  const after = Number(query.get("after") ?? -1);
+  const from = query.has("after") ? after + BLOCKS_A_PAGE : query.get("from");
+  const listed = (await get(["blocks"], { from, limit: BLOCKS_A_PAGE })).blocks;
+  const page = listed.filter((block) => block.height > after);
+  const [top, bottom] = [page[0]?.height ?? after, page.at(-1)?.height ?? after + 1];
   const steps = pager(
-    top < status.height && ["← Newer", from(top + BLOCKS_A_PAGE)],
-    top >= BLOCKS_A_PAGE && ["Older →", from(top - BLOCKS_A_PAGE)],
+    top < status.height && ["← Newer", `#/blocks?after=${top}`],
+    bottom > 0 && ["Older →", `#/blocks?from=${bottom - 1}`],
   );
   const list = table(page, "No blocks.", Object.values(BLOCK_COLUMNS));
   return [
@@ -55,7 +58,7 @@ export async function block({ id, query }) {
       facts(
         ["Time", date(found.timestamp_ms)],
         ["Miner", mined && link("address", found.miner, found.miner)],
-        ["Reward", mined && zpu(found.reward)],
+        ["Reward", mined && reward(found)],
         ["Difficulty", whole(found.difficulty)],
         ["Total work", whole(found.total_work)],
         ["Nonce", full(found.nonce)],
@@ -78,4 +81,10 @@ export async function block({ id, query }) {
       ),
     ),
   ];
+}
+
+function reward({ confirmations, reward: coins, fees }) {
+  if (confirmations === 0) return "None: a heavier branch has replaced this block.";
+  if (fees === "0") return zpu(coins);
+  return `${zpu(BigInt(coins) + BigInt(fees))}: ${zpu(coins)} of new coins and ${zpu(fees)} in fees`;
 }

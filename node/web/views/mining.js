@@ -2,7 +2,7 @@
 
 import { get } from "../api.js";
 import { h } from "../dom.js";
-import { ago, brief, count, whole } from "../format.js";
+import { ago, brief, count, span, whole, zpu } from "../format.js";
 import {
   badge,
   card,
@@ -33,13 +33,20 @@ export async function mining({ status }) {
   }
   const powers = pool.devices.map((device) => device.power_w).filter((watts) => watts !== null);
   const power = powers.length > 0 ? watts(powers.reduce((sum, each) => sum + each)) : "–";
+  const isStopped = !pool.mining && status.warnings.some(({ code }) => code === "workers");
+  const period = `since the node started, ${span((Date.now() - pool.since_ms) / 1000)} ago`;
+  const rewards = new Map(pool.rewards.map(({ hash, amount }) => [hash, amount]));
+  const reward = ({ hash, fate }) =>
+    fate === "accepted" && rewards.has(hash) ? zpu(rewards.get(hash)) : "–";
   return [
     heading(
       "Mining",
-      badge(pool.mining ? "mining" : "waiting"),
+      badge(isStopped ? "stopped" : pool.mining ? "mining" : "waiting"),
       pool.coinbase && link("address", pool.coinbase, `pays ${pool.coinbase}`),
     ),
-    !pool.mining &&
+    isStopped && h("p", { class: "notice bad" }, "Mining has stopped: no worker is running."),
+    !isStopped &&
+      !pool.mining &&
       status.sync !== "synced" &&
       h("p", { class: "notice warn" }, "Mining starts once the node has caught up with a peer."),
     stats(
@@ -49,7 +56,8 @@ export async function mining({ status }) {
         power,
         powers.length > 0 ? `of ${count(powers.length, "device")}` : "no device reports it",
       ],
-      ["Blocks found", whole(pool.accepted), `${whole(pool.orphaned)} orphaned`],
+      ["Earned", zpu(pool.earned), period],
+      ["Blocks found", whole(pool.accepted), `in that time; ${whole(pool.orphaned)} orphaned`],
       ["Rejected", whole(pool.rejected), `${whole(pool.stale)} stale`],
     ),
     columns(pool.devices.map(device)),
@@ -59,8 +67,9 @@ export async function mining({ status }) {
       table(pool.found.slice(0, LISTED), "None yet.", [
         ["Height", (block) => link("block", block.hash, whole(block.height))],
         ["Hash", (block) => link("block", block.hash), "wide"],
-        ["Age", (block) => ago(block.found_at_ms)],
+        ["Age", (block) => ago(block.found_at_ms), "wide"],
         ["Worker", (block) => block.device, "wide"],
+        ["Reward", reward, "number"],
         ["Fate", (block) => badge(block.fate), "number"],
       ]),
     ),

@@ -15,13 +15,15 @@ const RATE_WINDOW = 60;
 /** Over fewer blocks, a rate is mostly luck. */
 const SHORTEST_WINDOW = 5;
 const LISTED = 8;
+/** Chance makes a gap this long less than once in a hundred blocks. */
+const OVERDUE_BLOCK_TIMES = 5;
 
 export async function overview({ status }) {
   const [{ blocks }, pool] = await Promise.all([
     get(["blocks"], { limit: CHARTED + RATE_WINDOW }),
-    get(["mempool"]),
+    get(["mempool"], { limit: LISTED }),
   ]);
-  const { network_attempts_per_s: rate, expected_next_block_s: next } = status;
+  const rate = status.network_attempts_per_s;
   const more = (page) => h("a", { href: `#/${page}` }, "See all");
   const { height, age, miner, transactions } = BLOCK_COLUMNS;
   const { id, amount, state } = TRANSFER_COLUMNS;
@@ -29,11 +31,7 @@ export async function overview({ status }) {
     syncNotice(status),
     stats(
       ["Height", whole(status.height), `tip is ${span(status.tip_age_s)} old`],
-      [
-        "Next block",
-        next === null ? "–" : `~${span(next)}`,
-        `the aim is ${span(status.block_time_s)}`,
-      ],
+      nextBlock(status),
       ["Network rate", rate === null ? "–" : brief(rate), "attempts a second"],
       ["Difficulty", brief(status.difficulty), "attempts a block"],
       ["Mempool", whole(status.mempool), `fee ${zpu(pool.fee_estimate)}`],
@@ -49,14 +47,17 @@ export async function overview({ status }) {
       card(
         "Waiting for a block",
         more("mempool"),
-        table(pool.transactions.slice(0, LISTED), "No transactions are waiting.", [
-          id,
-          state,
-          amount,
-        ]),
+        table(pool.transactions, "No transactions are waiting.", [id, state, amount]),
       ),
     ),
   ];
+}
+
+function nextBlock({ expected_next_block_s: next, tip_age_s: age, block_time_s: aim, height }) {
+  if (height > 0 && age > OVERDUE_BLOCK_TIMES * aim) {
+    return ["Next block", "Overdue", `by ${span(age - aim)}; the aim is ${span(aim)}`];
+  }
+  return ["Next block", next === null ? "–" : `~${span(next)}`, `the aim is ${span(aim)}`];
 }
 
 function syncNotice({ sync, height, sync_target_height: target }) {

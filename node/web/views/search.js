@@ -1,6 +1,6 @@
 // Finds out what a piece of text names, and goes there.
 
-import { ApiError, find } from "../api.js";
+import { ApiError, find, get } from "../api.js";
 
 export async function search({ query }) {
   const here = location.hash;
@@ -17,8 +17,10 @@ async function locate(text) {
     if (await find(["transactions", hash])) return `tx/${hash}`;
     throw new ApiError(404, `This node knows no block or transaction ${hash}.`);
   }
-  if (/^#?(\d+|\d{1,3}(,\d{3})+)$/.test(text)) return `block/${text.replace(/\D/g, "")}`;
-  if (/^tzpu1/i.test(text)) return `address/${encodeURIComponent(text)}`;
+  if (/^#?(\d{1,15}|\d{1,3}(,\d{3}){1,4})$/.test(text)) {
+    return `block/${(await get(["blocks", text.replace(/\D/g, "")], { limit: 1 })).height}`;
+  }
+  if (/^tzpu1/i.test(text)) return `address/${(await get(["accounts", text])).address}`;
   throw new ApiError(
     404,
     `“${text}” is not a height, a hash of 64 hex digits, or an address that starts with tzpu1.`,

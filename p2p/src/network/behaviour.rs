@@ -10,21 +10,34 @@ use libp2p::{
     swarm::{NetworkBehaviour, behaviour::toggle::Toggle},
     tcp, upnp, yamux,
 };
+use zpu_consensus::Transaction;
 
 use super::{
     Config, StartError,
     codec::Codec,
     discovery::Discovery,
+    frame::Frames,
     gate::Gate,
     gossip::{Gossipsub, Topics},
 };
 use crate::{
-    limits::{MAX_RESPONSE_SIZE, MAX_SERVING_PER_PEER, MAX_STREAMS, REQUEST_TIMEOUT},
+    limits::{
+        MAX_POOL_ANSWER, MAX_POOL_FILTER, MAX_RESPONSE_SIZE, MAX_SERVING_PER_PEER, MAX_STREAMS,
+        REQUEST_TIMEOUT, ROOM_TO_GROW,
+    },
     wire,
 };
 
 /// Status is exchanged more often than this, so only connections to other networks fall idle.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// One question each way, and as many that are ending.
+const POOL_STREAMS: usize = 4;
+
+type PoolCodec = Frames<
+    { MAX_POOL_FILTER + ROOM_TO_GROW },
+    { MAX_POOL_ANSWER * Transaction::SIZE + ROOM_TO_GROW },
+>;
 
 #[derive(NetworkBehaviour)]
 pub(super) struct Behaviour {
@@ -33,6 +46,7 @@ pub(super) struct Behaviour {
     identify: identify::Behaviour,
     ping: ping::Behaviour,
     pub(super) requests: request_response::Behaviour<Codec>,
+    pub(super) pools: request_response::Behaviour<PoolCodec>,
     pub(super) gossip: Gossipsub,
     pub(super) discovery: Toggle<Discovery>,
     mdns: Toggle<mdns::tokio::Behaviour>,
@@ -69,6 +83,12 @@ pub(super) fn swarm(config: &Config, topics: &Topics) -> Result<Swarm<Behaviour>
             request_protocols.map(|name| (name, ProtocolSupport::Full)),
             requests,
         ),
+        pools: request_response::Behaviour::new(
+            [(protocol(wire::pool_protocol(&config.genesis))?, ProtocolSupport::Full)],
+            request_response::Config::default()
+                .with_request_timeout(REQUEST_TIMEOUT)
+                .with_max_concurrent_streams(POOL_STREAMS),
+        ),
         gossip: topics.gossipsub().map_err(|error| setup(&error))?,
         discovery: config.discovery.then(|| Discovery::new(us, kademlia_protocol)).into(),
         mdns: mdns.transpose().map_err(|error| setup(&error))?.into(),
@@ -91,5 +111,5 @@ pub(super) fn swarm(config: &Config, topics: &Topics) -> Result<Swarm<Behaviour>
             quic
         })
         .with_behaviour(|_| behaviour);
-    Ok(builder.with_swarm_config(|it| it.with_idle_connection_timeout(IDLE_TIMEOUT)).build())
+    Ok(builder.with_swarm_config(|swarm| swarm.with_idle_connection_timeout(IDLE_TIMEOUT)).build())
 }

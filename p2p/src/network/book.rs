@@ -54,8 +54,9 @@ impl Book {
         addresses.truncate(MAX_PEER_ADDRESSES);
         addresses.retain(|address| {
             let Some(origin) = origin_of(address) else { return true };
-            let there =
-                |known: &&Known| known.addresses.iter().any(|it| origin_of(it) == Some(origin));
+            let there = |known: &&Known| {
+                known.addresses.iter().any(|other| origin_of(other) == Some(origin))
+            };
             self.0.values().filter(there).count() < MAX_KNOWN_PER_ADDRESS
         });
         if self.0.len() == MAX_KNOWN_PEERS && !addresses.is_empty() {
@@ -79,8 +80,11 @@ impl Book {
         wanted: impl Fn(&PeerId) -> bool,
     ) -> Vec<(PeerId, Vec<Multiaddr>)> {
         let now = Instant::now();
-        let mut due: Vec<_> =
-            self.0.iter_mut().filter(|(peer, it)| it.next_attempt <= now && wanted(peer)).collect();
+        let mut due: Vec<_> = self
+            .0
+            .iter_mut()
+            .filter(|(peer, known)| known.next_attempt <= now && wanted(peer))
+            .collect();
         fastrand::shuffle(&mut due);
         due.sort_by_key(|(_, known)| known.attempts);
         let dial = |(peer, known): (&PeerId, &mut Known)| {

@@ -3,10 +3,11 @@
 use std::io;
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use futures::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use futures::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use libp2p::{StreamProtocol, request_response};
 use zpu_consensus::{Header, RuleError, encode};
 
+use super::frame::{read_bytes, read_length};
 use crate::{
     limits::{MAX_REQUEST_SIZE, MAX_RESPONSE_SIZE, ROOM_TO_GROW},
     wire::{Offer, Request, Response, at_most},
@@ -21,11 +22,13 @@ pub(super) struct Codec {
     asked_for_headers: bool,
 }
 
-/// A message, and if it is a status, what its sender offers.
+/// A message, and if it is a status, what its sender offers and the time on its clock.
 #[derive(Debug)]
 pub(super) struct Framed<M> {
     pub(super) message: M,
     pub(super) offer: Offer,
+    /// Milliseconds since 1970.
+    pub(super) clock_ms: Option<u64>,
 }
 
 /// A message as it was read. An error is the peer's fault; the stream's own failures are apart.
@@ -46,26 +49,11 @@ fn decode<M>(
     let has_offer = is_second(protocol) && bytes.first() == Some(&STATUS_TAG);
     let message = read(&mut bytes)?;
     let offer = if has_offer { Offer::deserialize(&mut bytes)? } else { Offer::default() };
+    let clock_ms = has_offer.then(|| u64::deserialize(&mut bytes).ok()).flatten();
     if !is_second(protocol) {
         at_most("bytes after the message", bytes.len(), 0)?;
     }
-    Ok(Framed { message, offer })
-}
-
-async fn read_length(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<usize> {
-    let mut length = [0; 4];
-    stream.read_exact(&mut length).await?;
-    Ok(u32::from_le_bytes(length) as usize)
-}
-
-async fn read_bytes(stream: &mut (impl AsyncRead + Unpin), length: usize) -> io::Result<Vec<u8>> {
-    // The buffer grows with what arrives, so a length alone reserves nothing.
-    let mut bytes = Vec::new();
-    stream.take(length as u64).read_to_end(&mut bytes).await?;
-    if bytes.len() < length {
-        return Err(io::ErrorKind::UnexpectedEof.into());
-    }
-    Ok(bytes)
+    Ok(Framed { message, offer, clock_ms })
 }
 
 /// The limit of a message that has this limit on the first protocol.
@@ -87,10 +75,11 @@ async fn write(
     stream: &mut (impl AsyncWrite + Unpin),
     framed: Read<impl BorshSerialize>,
 ) -> io::Result<()> {
-    let Framed { message, offer } = framed.map_err(io::Error::other)?;
+    let Framed { message, offer, clock_ms } = framed.map_err(io::Error::other)?;
     let mut bytes = encode(&(0u32, message));
     if is_second(protocol) && bytes[4] == STATUS_TAG {
         offer.serialize(&mut bytes)?;
+        bytes.extend(clock_ms.iter().flat_map(|time| time.to_le_bytes()));
     }
     let length = bytes.len() as u32 - 4;
     bytes[..4].copy_from_slice(&length.to_le_bytes());
@@ -186,7 +175,7 @@ mod tests {
         answer: &[u8],
     ) -> (Vec<u8>, Read<Response>) {
         let (mut codec, mut written) = (Codec::default(), Vec::new());
-        let request = Ok(Framed { message, offer: Offer::default() });
+        let request = Ok(Framed { message, offer: Offer::default(), clock_ms: Some(3) });
         block_on(codec.write_request(protocol, &mut written, request)).unwrap();
         (written, block_on(codec.read_response(protocol, &mut &encode(&answer)[..])).unwrap())
     }
@@ -194,12 +183,12 @@ mod tests {
     #[test]
     fn only_the_second_protocol_carries_an_offer_and_ignores_what_follows() {
         let offer = Offer { services: 0xff, earliest_body: 5, has_caught_up: false };
-        let grown = encode(&(Response::Status(TIP), offer, [1u8; 100]));
+        let grown = encode(&(Response::Status(TIP), offer, 4u64, [1u8; 100]));
         let (written, response) = exchange(&SECOND, Request::Status(TIP), &grown);
-        assert_eq!(written[4..], encode(&(Request::Status(TIP), Offer::default())));
+        assert_eq!(written[4..], encode(&(Request::Status(TIP), Offer::default(), 3u64)));
         assert_eq!(
-            response.map(|read| (read.message, read.offer)),
-            Ok((Response::Status(TIP), offer))
+            response.map(|read| (read.message, read.offer, read.clock_ms)),
+            Ok((Response::Status(TIP), offer, Some(4)))
         );
 
         let (written, response) = exchange(&FIRST, Request::Status(TIP), &grown);

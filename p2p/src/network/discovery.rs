@@ -75,10 +75,15 @@ impl NetworkBehaviour for Discovery {
 
     fn on_swarm_event(&mut self, event: FromSwarm) {
         match event {
-            FromSwarm::ConnectionEstablished(it) => {
-                self.scopes.insert(it.connection_id, Scope::of(it.endpoint.get_remote_address()));
+            FromSwarm::ConnectionEstablished(connection) => {
+                self.scopes.insert(
+                    connection.connection_id,
+                    Scope::of(connection.endpoint.get_remote_address()),
+                );
             }
-            FromSwarm::ConnectionClosed(it) => drop(self.scopes.remove(&it.connection_id)),
+            FromSwarm::ConnectionClosed(connection) => {
+                self.scopes.remove(&connection.connection_id);
+            }
             _ => {}
         }
         self.kademlia.on_swarm_event(event);

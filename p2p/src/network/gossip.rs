@@ -20,9 +20,8 @@ pub(super) type Gossipsub = gossipsub::Behaviour<IdentityTransform, WhitelistSub
 /// A verdict counts only within this many one-second heartbeats. Fetching and checking a full
 /// block's transactions can take several.
 const HISTORY_HEARTBEATS: usize = 12;
-/// How long a message's id is remembered. It is less than the 15 s after which a node repeats
-/// waiting transactions, or the repeat would be dropped as a duplicate. Nothing can circle, since
-/// only what is new to a node is forwarded.
+/// How long a message's id is remembered at least. Nothing can circle for longer, since only what
+/// is new to a node is forwarded.
 const DUPLICATE_TIME: Duration = Duration::from_secs(HISTORY_HEARTBEATS as u64 + 1);
 
 /// The topics' names and queues, in the order of [`Topic`].
@@ -43,13 +42,16 @@ impl Topics {
             .max_transmit_size(MAX_GOSSIP_SIZE)
             .validate_messages()
             .validation_mode(ValidationMode::Anonymous)
-            .message_id_fn(|it| MessageId::new(&wire::message_id(it.topic.as_str(), &it.data)))
+            .message_id_fn(|message| {
+                MessageId::new(&wire::message_id(message.topic.as_str(), &message.data))
+            })
             .history_length(HISTORY_HEARTBEATS)
             .duplicate_cache_time(DUPLICATE_TIME)
             .heartbeat_initial_delay(Duration::from_millis(200))
             .connection_handler_queue_len(GOSSIP_SEND_QUEUE)
             .build()?;
-        let ours = WhitelistSubscriptionFilter(self.0.iter().map(|(it, _)| it.hash()).collect());
+        let ours =
+            WhitelistSubscriptionFilter(self.0.iter().map(|(topic, _)| topic.hash()).collect());
         let mut gossipsub =
             Gossipsub::new_with_subscription_filter(MessageAuthenticity::Anonymous, config, ours)?;
         for (topic, _) in &self.0 {

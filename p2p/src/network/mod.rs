@@ -1,26 +1,34 @@
 //! libp2p, behind a handle that any thread can use.
 
+mod allowance;
 mod behaviour;
 mod book;
-mod bucket;
+mod bootnodes;
 mod codec;
 mod dialer;
 mod discovery;
 mod driver;
+mod frame;
 mod gate;
 mod gossip;
 mod listen;
+mod probe;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use libp2p::{Multiaddr, PeerId, gossipsub::MessageId};
+use libp2p::{
+    Multiaddr, PeerId,
+    gossipsub::MessageId,
+    request_response::{OutboundFailure, ResponseChannel},
+};
 use tokio::sync::{mpsc, oneshot, watch};
 use zpu_consensus::Hash;
 
 pub use self::listen::StartError;
 use crate::{
     PeerAddress, Scope,
-    limits::GOSSIP_QUEUE,
+    limits::{GOSSIP_QUEUE, POOL_QUEUE},
+    pools::{Answer, Question},
     wire::{Offer, Request, Response, Status, Topic},
 };
 
@@ -101,6 +109,24 @@ pub struct NetworkInfo {
     pub bytes_received: u64,
 }
 
+/// What the network has noticed that an operator may have to put right.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Observations {
+    /// By how much each peer that tells the time is ahead of our clock.
+    pub clock_offsets_ms: Vec<i64>,
+    /// For each bootnode that cannot be joined, a sentence that says why.
+    pub bootnode_errors: Vec<String>,
+}
+
+/// A peer's question about our pool. Dropping it ends the peer's wait.
+#[derive(Debug)]
+pub struct PoolQuery {
+    /// What it asks.
+    pub question: Question,
+    channel: ResponseChannel<Vec<u8>>,
+}
+
 /// A gossip message. It travels on only after [`Network::judge`] accepts it.
 #[derive(Debug)]
 pub struct Gossip {
@@ -130,13 +156,24 @@ pub enum RequestError {
     Closed,
 }
 
-type Reply = oneshot::Sender<Result<Response, RequestError>>;
+type Reply<T = Response> = oneshot::Sender<Result<T, RequestError>>;
 
 enum Command {
     Request(PeerId, Request, Reply),
     Publish(Topic, Vec<u8>),
     Judge(PeerId, MessageId, bool),
     Ban(Ban),
+    ServePool(mpsc::Sender<PoolQuery>),
+    AskPool(PeerId, Question, Reply<Answer>),
+    AnswerPool(ResponseChannel<Vec<u8>>, Answer),
+}
+
+/// What the driver keeps up to date for the handles.
+#[derive(Clone, Default)]
+struct Shown {
+    info: watch::Sender<NetworkInfo>,
+    offers: watch::Sender<BTreeMap<PeerId, Offer>>,
+    observations: watch::Sender<Observations>,
 }
 
 /// A handle to the running network. It stops when the last clone is dropped.
@@ -145,8 +182,7 @@ pub struct Network {
     peer_id: PeerId,
     commands: mpsc::Sender<Command>,
     status: watch::Sender<(Status, Offer)>,
-    info: watch::Sender<NetworkInfo>,
-    offers: watch::Sender<BTreeMap<PeerId, Offer>>,
+    shown: Shown,
 }
 
 impl Network {
@@ -166,14 +202,12 @@ impl Network {
         let (block_queue, blocks) = mpsc::channel(GOSSIP_QUEUE);
         let (transaction_queue, transactions) = mpsc::channel(GOSSIP_QUEUE);
         let status = watch::Sender::new((config.status, Offer::default()));
-        let offers = watch::Sender::new(BTreeMap::new());
-        let info = watch::Sender::new(NetworkInfo::default());
+        let shown = Shown::default();
         let topics = gossip::Topics::new(&config.genesis, block_queue, transaction_queue);
         let driver =
-            driver::Driver::start(config, topics, status.subscribe(), info.clone(), offers.clone())
-                .await?;
+            driver::Driver::start(config, topics, status.subscribe(), shown.clone()).await?;
         let peer_id = driver.peer_id();
-        let network = Self { peer_id, commands, status, info, offers };
+        let network = Self { peer_id, commands, status, shown };
         Ok((network, Inbox { blocks, transactions }, driver.run(command_queue)))
     }
 
@@ -184,12 +218,12 @@ impl Network {
 
     /// Follows the network's state.
     pub fn info(&self) -> watch::Receiver<NetworkInfo> {
-        self.info.subscribe()
+        self.shown.info.subscribe()
     }
 
     /// Whether a peer is connected and has told us its tip.
     pub fn has_peer(&self, peer: &PeerId) -> bool {
-        self.info.borrow().peers.contains_key(peer)
+        self.shown.info.borrow().peers.contains_key(peer)
     }
 
     /// Tells every peer of a new tip.
@@ -204,7 +238,32 @@ impl Network {
 
     /// Follows what each connected peer offers.
     pub fn offers(&self) -> watch::Receiver<BTreeMap<PeerId, Offer>> {
-        self.offers.subscribe()
+        self.shown.offers.subscribe()
+    }
+
+    /// What needs an operator's attention, as of half a second ago.
+    pub fn observations(&self) -> Observations {
+        self.shown.observations.borrow().clone()
+    }
+
+    /// Tells every peer that this node compares pools, and gives their questions.
+    pub fn serve_pool(&self) -> mpsc::Receiver<PoolQuery> {
+        let (queue, queries) = mpsc::channel(POOL_QUEUE);
+        self.send(Command::ServePool(queue));
+        self.status.send_modify(|(_, offer)| offer.services |= Offer::POOL);
+        queries
+    }
+
+    /// Answers one of those questions.
+    pub fn answer_pool(&self, query: PoolQuery, answer: Answer) {
+        self.send(Command::AnswerPool(query.channel, answer));
+    }
+
+    /// Asks a connected peer that offers [`Offer::POOL`].
+    pub async fn ask_pool(&self, peer: PeerId, question: Question) -> Result<Answer, RequestError> {
+        let (reply, answer) = oneshot::channel();
+        self.send(Command::AskPool(peer, question, reply));
+        answer.await.unwrap_or(Err(RequestError::Closed))
     }
 
     /// Asks a connected peer.
@@ -227,7 +286,7 @@ impl Network {
     /// Disconnects a peer and refuses it, and its address unless that is loopback, for an hour.
     pub fn ban(&self, ban: Ban) {
         // At once, so that what it has already sent is not looked at.
-        self.info.send_if_modified(|info| info.peers.remove(&ban.peer).is_some());
+        self.shown.info.send_if_modified(|info| info.peers.remove(&ban.peer).is_some());
         self.send(Command::Ban(ban));
     }
 
@@ -235,6 +294,12 @@ impl Network {
         if let Err(mpsc::error::TrySendError::Full(_)) = self.commands.try_send(command) {
             tracing::debug!("the network's command queue is full");
         }
+    }
+}
+
+impl From<OutboundFailure> for RequestError {
+    fn from(failure: OutboundFailure) -> Self {
+        if matches!(failure, OutboundFailure::Timeout) { Self::Timeout } else { Self::Closed }
     }
 }
 

@@ -68,8 +68,10 @@ impl Session {
     /// Everything waits for the first body, so a slow peer must not keep it.
     fn overtake_straggler(&mut self, cx: &mut Context, peers: &[(PeerId, u128)]) {
         let Some(Body::Coming(ticket)) = self.queue.front().map(|slot| &slot.body) else { return };
-        let late = |it: &&Fetch| {
-            it.ticket == *ticket && !it.arrived && cx.now.steady_ms > it.since_ms + PATIENCE_MS
+        let late = |fetch: &&Fetch| {
+            fetch.ticket == *ticket
+                && !fetch.arrived
+                && cx.now.steady_ms > fetch.since_ms + PATIENCE_MS
         };
         let Some(straggler) = self.download.fetches.iter().find(late) else { return };
         let (slow, heights) = (straggler.peer, straggler.heights.clone());
@@ -85,7 +87,11 @@ impl Session {
     fn idlest(&self, peers: &[(PeerId, u128)], heights: &[u64], limit: usize) -> Option<PeerId> {
         let work = self.queue[self.index_of(*heights.last()?)?].header.total_work;
         let open = |peer: PeerId| {
-            self.download.fetches.iter().filter(|it| it.peer == peer && !it.arrived).count()
+            self.download
+                .fetches
+                .iter()
+                .filter(|fetch| fetch.peer == peer && !fetch.arrived)
+                .count()
         };
         let others = peers.iter().filter(|(_, claimed)| *claimed >= work).map(|(peer, _)| *peer);
         let helpers = others.filter(|peer| !self.download.unhelpful.contains(peer));
@@ -110,11 +116,11 @@ impl Session {
 
     /// Ends a fetch. What it was to bring is wanted again.
     fn end_fetch(&mut self, ticket: Ticket) -> Option<Fetch> {
-        let position = self.download.fetches.iter().position(|it| it.ticket == ticket)?;
+        let position = self.download.fetches.iter().position(|fetch| fetch.ticket == ticket)?;
         let fetch = self.download.fetches.swap_remove(position);
         for height in &fetch.heights {
             if let Some(at) = self.index_of(*height)
-                && matches!(self.queue[at].body, Body::Coming(it) if it == ticket)
+                && matches!(self.queue[at].body, Body::Coming(under) if under == ticket)
             {
                 self.queue[at].body = Body::Wanted;
             }
@@ -124,8 +130,9 @@ impl Session {
 
     fn give_up_on(&mut self, peer: PeerId) {
         self.download.unhelpful.insert(peer);
-        let open = self.download.fetches.iter().filter(|it| it.peer == peer && !it.arrived);
-        for ticket in Vec::from_iter(open.map(|it| it.ticket)) {
+        let open =
+            self.download.fetches.iter().filter(|fetch| fetch.peer == peer && !fetch.arrived);
+        for ticket in Vec::from_iter(open.map(|fetch| fetch.ticket)) {
             self.end_fetch(ticket);
         }
     }
@@ -192,7 +199,7 @@ impl Session {
         let (mut blocks, mut transactions) = (Vec::new(), 0);
         while blocks.len() < MAX_HEADERS
             && transactions < CONNECT_TRANSACTIONS
-            && let Some(slot) = self.queue.pop_front_if(|it| matches!(it.body, Body::Ready(_)))
+            && let Some(slot) = self.queue.pop_front_if(|slot| matches!(slot.body, Body::Ready(_)))
             && let Body::Ready(block) = slot.body
         {
             transactions += block.ids().len();
@@ -203,7 +210,8 @@ impl Session {
 
     /// Frees the bodies that a session which no longer leads cannot hand on.
     pub(super) fn release_bodies(&mut self) {
-        let beyond_gap = self.queue.iter_mut().skip_while(|it| matches!(it.body, Body::Ready(_)));
+        let beyond_gap =
+            self.queue.iter_mut().skip_while(|slot| matches!(slot.body, Body::Ready(_)));
         for slot in beyond_gap.take(MAX_HEADERS) {
             if matches!(&slot.body, Body::Ready(block) if !block.ids().is_empty()) {
                 slot.body = Body::Wanted;

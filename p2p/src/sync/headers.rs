@@ -38,6 +38,10 @@ pub(super) struct Headers {
 }
 
 impl Headers {
+    pub(super) fn is_weighing(&self) -> bool {
+        matches!(self.phase, Phase::Weighing(..))
+    }
+
     /// Whether every header that the peer will give is proven.
     pub(super) fn done(&self) -> bool {
         matches!(self.phase, Phase::Complete) && !self.proving && self.linked.is_empty()

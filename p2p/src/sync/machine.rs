@@ -151,7 +151,7 @@ impl Sessions {
         let outcome = match input {
             Input::Response(_, response) => on_response(session, cx, view, ticket, response)?,
             Input::Proved(_, result) => {
-                result.map(|it| session.on_proved(cx, it)).map_err(End::from)
+                result.map(|proven| session.on_proved(cx, proven)).map_err(End::from)
             }
             Input::Checked(_, result) => session.on_checked(cx, ticket, result),
             Input::Connected(_, result) => {
@@ -172,19 +172,25 @@ impl Sessions {
             self.peers.insert(id, Peer { status, ..before.remove(&id).unwrap_or(fresh) });
         }
         // A session with a job in hand stays, or leaving would be a way to escape a ban.
-        self.sessions.retain(|_, it| it.jobs > 0 || self.peers.contains_key(&it.peer));
+        self.sessions
+            .retain(|_, session| session.jobs > 0 || self.peers.contains_key(&session.peer));
     }
 
     /// Ends the sessions that have nothing more to bring.
     fn retire(&mut self, cx: &mut Context) {
         let leader = self.leader.map(|(id, _)| id);
-        let over = self.sessions.values().filter(|it| {
-            let superseded = it.qualified && Some(it.id) != leader;
-            let spent = !it.outweighs(cx) && (it.headers.done() || superseded);
-            let drained = it.headers.done() && it.queue.is_empty();
-            it.jobs == 0 && (spent || drained || !self.peers.contains_key(&it.peer))
+        let over = self.sessions.values().filter(|session| {
+            let superseded = session.qualified && Some(session.id) != leader;
+            let spent = !session.outweighs(cx) && (session.headers.done() || superseded);
+            let drained = session.headers.done() && session.queue.is_empty();
+            // The tip has passed the minimum meanwhile, and a new session starts from there.
+            let is_outdated = session.headers.is_weighing()
+                && session.began_below_minimum
+                && !cx.is_below_minimum();
+            session.jobs == 0
+                && (spent || drained || is_outdated || !self.peers.contains_key(&session.peer))
         });
-        for id in Vec::from_iter(over.map(|it| it.id)) {
+        for id in Vec::from_iter(over.map(|session| session.id)) {
             self.end(cx, id, None);
         }
     }
@@ -259,22 +265,41 @@ impl Sessions {
             .is_some_and(|leader| leader.jobs > 0 || now <= leader.progress_ms + STALL_MS)
         {
             // Below the minimum work, every new session would weigh all the rest of the chain.
-            let may_scout =
-                now >= self.next_scout_ms && cx.tip.total_work >= cx.params.minimum_total_work;
+            let may_scout = now >= self.next_scout_ms && !cx.is_below_minimum();
             due.sort_unstable();
             due.truncate(usize::from(may_scout));
         }
         for (_, peer) in due {
             self.started += 1;
-            self.sessions.insert(self.started, Session::new(self.started, peer, cx.now));
+            self.sessions.insert(self.started, Session::new(self.started, peer, cx));
             self.next_scout_ms = now + SCOUT_INTERVAL_MS;
         }
     }
 
+    /// Below the minimum work, each session would weigh the same long chain. So it waits while
+    /// the leader progresses, and for one term while an older session does, which has proved nothing.
+    fn waiting_to_weigh(&self, cx: &Context) -> BTreeSet<u64> {
+        let now = cx.now.steady_ms;
+        let progresses =
+            |session: &&Session| session.jobs > 0 || now <= session.progress_ms + STALL_MS;
+        let leader = self.leader().filter(progresses);
+        let oldest = self.sessions.values().find(progresses);
+        let waits = |session: &&Session| {
+            let is_young = now < session.started_ms + TERM_MS;
+            let is_behind = leader.is_some()
+                || (is_young && oldest.is_some_and(|oldest| oldest.id < session.id));
+            cx.is_below_minimum() && session.headers.is_weighing() && is_behind
+        };
+        self.sessions.values().filter(waits).map(|session| session.id).collect()
+    }
+
     fn advance<V: ChainView>(&mut self, cx: &mut Context, view: &V) -> Result<(), V::Error> {
         let claims: Vec<_> =
-            self.peers.iter().map(|(id, it)| (*id, it.status.total_work)).collect();
-        for session in self.sessions.values_mut().filter(|it| self.peers.contains_key(&it.peer)) {
+            self.peers.iter().map(|(id, peer)| (*id, peer.status.total_work)).collect();
+        let waiting = self.waiting_to_weigh(cx);
+        for session in
+            self.sessions.values_mut().filter(|session| self.peers.contains_key(&session.peer))
+        {
             let leads = self.leader.is_some_and(|(id, _)| id == session.id);
             if leads && session.outweighs(cx) {
                 // Gossip, or another session, may have brought the first blocks meanwhile.
@@ -296,7 +321,9 @@ impl Sessions {
             } else if !leads && session.jobs == 0 {
                 session.release_bodies();
             }
-            session.advance_headers(cx, view, leads)?;
+            if !waiting.contains(&session.id) {
+                session.advance_headers(cx, view, leads)?;
+            }
         }
         Ok(())
     }
@@ -309,11 +336,11 @@ fn on_response<V: ChainView>(
     ticket: Ticket,
     response: Result<Response, RequestError>,
 ) -> Result<Result<(), End>, V::Error> {
-    let for_headers = session.headers.request.take_if(|it| *it == ticket).is_some();
+    let for_headers = session.headers.request.take_if(|open| *open == ticket).is_some();
     let failure = match response {
         Ok(Response::Headers(batch)) if for_headers => return session.on_headers(cx, view, &batch),
-        Ok(Response::Bodies(it)) if !for_headers => {
-            return Ok(session.on_bodies(cx, ticket, Ok(it)));
+        Ok(Response::Bodies(bodies)) if !for_headers => {
+            return Ok(session.on_bodies(cx, ticket, Ok(bodies)));
         }
         Ok(Response::Busy) => End::Busy,
         Ok(_) => End::WrongAnswer,

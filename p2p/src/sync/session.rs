@@ -18,6 +18,10 @@ pub(super) struct Context<'a> {
 }
 
 impl Context<'_> {
+    pub(super) fn is_below_minimum(&self) -> bool {
+        self.tip.total_work < self.params.minimum_total_work
+    }
+
     /// Whether a branch with this much work is worth fetching.
     pub(super) fn wants(&self, total_work: u128) -> bool {
         total_work > self.tip.total_work && total_work >= self.params.minimum_total_work
@@ -51,6 +55,8 @@ pub(super) struct Session {
     pub(super) qualified: bool,
     /// Jobs that the driver has not finished.
     pub(super) jobs: usize,
+    pub(super) started_ms: u64,
+    pub(super) began_below_minimum: bool,
     /// When the peer, or a job, last brought us forward.
     pub(super) progress_ms: u64,
     /// When the writer last took blocks of this branch.
@@ -58,7 +64,8 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub(super) fn new(id: u64, peer: PeerId, now: Now) -> Self {
+    pub(super) fn new(id: u64, peer: PeerId, cx: &Context) -> Self {
+        let now = cx.now;
         Self {
             id,
             peer,
@@ -69,6 +76,8 @@ impl Session {
             proven: None,
             qualified: false,
             jobs: 0,
+            started_ms: now.steady_ms,
+            began_below_minimum: cx.is_below_minimum(),
             progress_ms: now.steady_ms,
             delivered_ms: None,
         }

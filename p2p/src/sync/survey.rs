@@ -43,6 +43,6 @@ impl Survey {
     }
 
     pub(super) fn finish(self) -> (Branch, Commitments, Vec<Linked>) {
-        (self.start, self.commitments, self.samples.into_iter().map(|(_, it)| it).collect())
+        (self.start, self.commitments, self.samples.into_iter().map(|(_, header)| header).collect())
     }
 }

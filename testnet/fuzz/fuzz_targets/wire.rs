@@ -5,7 +5,8 @@
 use zpu_consensus::{Block, encode};
 use zpu_fuzz::{
     compact::CompactBlock,
-    limits::{MAX_BODIES, MAX_GOSSIP_TRANSACTIONS, MAX_HEADERS, MAX_LOCATOR},
+    limits::{MAX_BODIES, MAX_GOSSIP_TRANSACTIONS, MAX_HEADERS, MAX_LOCATOR, MAX_POOL_ANSWER},
+    pools::{Answer, Question},
     wire::{self, Request, Response},
 };
 
@@ -20,7 +21,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         }
     }
     if let Ok(response) = Response::decode(bytes) {
-        assert_eq!(encode(&response), bytes);
+        // What a later version has added to it is dropped.
+        assert_eq!(Response::decode(&encode(&response)).as_ref(), Ok(&response));
         match response {
             Response::Headers(headers) => assert!(headers.len() <= MAX_HEADERS),
             Response::Bodies(bodies) => assert!(bodies.len() <= MAX_BODIES),
@@ -30,6 +32,12 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if let Ok(transactions) = wire::decode_transactions(bytes) {
         assert_eq!(encode(&transactions), bytes);
         assert!(transactions.len() <= MAX_GOSSIP_TRANSACTIONS);
+    }
+    if let Ok(question) = Question::decode(bytes) {
+        assert!(bytes.starts_with(&encode(&question)));
+    }
+    if let Ok(Answer::Missing(transactions)) = Answer::decode(bytes) {
+        assert!(transactions.len() <= MAX_POOL_ANSWER);
     }
     if let Ok(block) = CompactBlock::decode(bytes) {
         assert_eq!(encode(&block), bytes);

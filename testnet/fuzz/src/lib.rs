@@ -15,6 +15,8 @@ pub mod chain_file;
 pub mod compact;
 #[path = "../../../p2p/src/limits.rs"]
 pub mod limits;
+#[path = "../../../p2p/src/pools.rs"]
+pub mod pools;
 #[path = "../../../p2p/src/wire.rs"]
 pub mod wire;
 

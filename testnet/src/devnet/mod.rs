@@ -63,10 +63,10 @@ impl Report {
 
 /// The whole of `zpu-devnet`.
 pub fn devnet_main() -> ExitCode {
-    match run(Cli::parse()) {
+    match run(zpu_plumbing::flags::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            log(&format!("error: {error:#}"));
+            log(&zpu_plumbing::secret::scrub(&format!("error: {error:#}")));
             ExitCode::FAILURE
         }
     }

@@ -130,10 +130,9 @@ pub(super) fn run(args: &Args, json: bool) -> Result<()> {
 /// Reports the first Ctrl-C, SIGTERM or SIGHUP. The second ends this process, and so its nodes.
 fn interrupts() -> Result<Receiver<()>> {
     let (sender, receiver) = mpsc::channel();
-    let mut first = true;
-    ctrlc::set_handler(move || match std::mem::take(&mut first) {
-        true => sender.send(()).unwrap_or(()),
-        false => std::process::exit(1),
+    zpu_plumbing::signals::on_stop(move |is_repeat| match is_repeat {
+        false => sender.send(()).unwrap_or(()),
+        true => std::process::exit(1),
     })?;
     Ok(receiver)
 }

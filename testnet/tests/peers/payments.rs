@@ -3,7 +3,6 @@
 use std::time::Instant;
 
 use anyhow::Result;
-use zpu_consensus::encode;
 use zpu_testnet::{ChainBuilder, Launch, easy_params};
 
 use crate::arena::STRANGER;
@@ -12,15 +11,11 @@ use crate::arena::STRANGER;
 fn a_payment_pooled_before_a_peer_joined_reaches_it() -> Result<()> {
     let params = easy_params();
     let first = Launch::new(&params)?.args(["--bootstrap"]).start()?;
-    let mut chain = ChainBuilder::new(&params);
+    let chain = ChainBuilder::new(&params);
     first.api().submit_transaction(&chain.payment(0, STRANGER, 1))?;
     for which in ["first", "second"] {
         let (peer, start) = (Launch::new(&params)?.joining(&first).start()?, Instant::now());
-        peer.wait("the payment", |status| {
-            // Gossipsub forgets old ids only as new messages pass, so the chain must move.
-            first.api().submit_block(encode(chain.push(Vec::new()))).unwrap();
-            status.mempool == 1
-        })?;
+        peer.wait("the payment", |status| status.mempool == 1)?;
         println!("the {which} peer had it after {} ms", start.elapsed().as_millis());
     }
     Ok(())

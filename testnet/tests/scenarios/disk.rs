@@ -3,20 +3,16 @@
 use std::{
     collections::BTreeMap,
     fs,
-    io::{BufRead, BufReader},
+    io::{BufRead, BufReader, Write},
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
 };
 
+use anyhow::Context;
 use zpu_consensus::{ChainSpec, Params, encode};
 use zpu_testnet::{ChainBuilder, Launch, Node, easy_params, easy_spec};
 
 use crate::support::*;
-
-/// A wrapper that runs `setup` in a shell, and then the node in its place.
-fn after(setup: &str) -> [String; 4] {
-    ["sh".into(), "-c".into(), format!("{setup} && exec \"$@\""), "sh".into()]
-}
 
 #[test]
 fn a_full_sync_needs_no_more_than_256_open_files() -> Result<()> {
@@ -62,7 +58,10 @@ impl SmallDisk {
 
     /// `None` where users may not mount.
     fn mount(folder: &Path) -> Option<Self> {
-        let script = format!("mount -t tmpfs -o size={} tmpfs \"$0\" && echo && cat", Self::SIZE);
+        let script = format!(
+            "mount -t tmpfs -o size={} tmpfs \"$0\" && echo && while read -r size; do mount -o remount,size=$size \"$0\"; done",
+            Self::SIZE
+        );
         let mut unshare = Command::new("unshare");
         unshare.args(["--map-root-user", "--mount", "sh", "-c", &script]).arg(folder);
         let holder = unshare.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().ok()?;
@@ -78,13 +77,27 @@ impl Drop for SmallDisk {
     }
 }
 
+const CANNOT_MOUNT: &str = "this user cannot mount a tmpfs with unshare";
+
 #[test]
-fn a_full_disk_is_a_clear_exit_and_the_node_resumes_with_room() -> Result<()> {
+#[ignore = "needs the right to mount; scripts/test runs it where there is one"]
+fn mounting_a_nearly_full_disk_is_a_warning_until_there_is_room() -> Result<()> {
     let mount_point = tempfile::tempdir()?;
-    let Some(disk) = SmallDisk::mount(mount_point.path()) else {
-        eprintln!("SKIPPED: this user cannot mount a tmpfs with unshare");
-        return Ok(());
-    };
+    let mut disk = SmallDisk::mount(mount_point.path()).context(CANNOT_MOUNT)?;
+    let launch = Launch::new(&easy_params())?;
+    fs::create_dir(launch.chain_folder())?;
+    std::os::unix::fs::symlink(&disk.path, database(&launch))?;
+    let node = launch.start()?;
+    assert_mentions(&wait_warning(&node, "disk")?, &["MB are free"]);
+    writeln!(disk.holder.stdin.as_mut().unwrap(), "4g")?;
+    wait_cleared(&node, "disk")
+}
+
+#[test]
+#[ignore = "needs the right to mount; scripts/test runs it where there is one"]
+fn mounting_a_full_disk_is_a_clear_exit_and_the_node_resumes_with_room() -> Result<()> {
+    let mount_point = tempfile::tempdir()?;
+    let disk = SmallDisk::mount(mount_point.path()).context(CANNOT_MOUNT)?;
     let (launch, ballast) = (Launch::new(&easy_params())?, disk.path.join("ballast"));
     std::os::unix::fs::symlink(&disk.path, launch.chain_folder())?;
     fs::write(&ballast, vec![1; SmallDisk::SIZE - (3 << 20)])?;
@@ -151,6 +164,9 @@ fn serves_only_the_truth(launch: &Launch, chain: &ChainBuilder, logged_from: u64
     let Ok(status) = node.api().status() else { return Ok(true) };
     // The end of the write-ahead log may be lost, as in a power cut.
     assert!(status.height >= logged_from);
+    if status.best_hash != chain.tip().hash {
+        assert_mentions(&wait_warning(&node, "lost_blocks")?, &["was at height 40"]);
+    }
     let mut errors = Vec::new();
     for (block, height) in chain.blocks().iter().zip(1..=status.height) {
         match node.api().raw_block(height) {

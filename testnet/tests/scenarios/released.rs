@@ -7,7 +7,11 @@ use zpu_api::TransactionStatus;
 use zpu_consensus::{Address, Hash, Params};
 use zpu_testnet::{ChainBuilder, Launch, Node, command, easy_params, wait_until};
 
-use crate::support::*;
+use crate::{
+    folders::restart_often,
+    pools::{payments, pool},
+    support::*,
+};
 
 fn released(program: &str) -> PathBuf {
     PathBuf::from(std::env::var_os("ZPU_RELEASED").expect("run scripts/check-released"))
@@ -100,12 +104,39 @@ fn the_keys_pool_and_export_that_old_programs_write_open_whole() -> Result<()> {
 
     for key in [&["plain", "--unencrypted"][..], &["sealed"]] {
         let address = |mut cli: Command, words: &[&str]| {
-            cli.arg("key").args(words).arg("--json").env("ZPU_PASSPHRASE", "correct horse");
+            cli.arg("key").args(words).arg("--json").env("ZPU_PASSPHRASE", "cafe\u{301} au lait");
             anyhow::Ok(run(cli.current_dir(folder))?.json()["address"].take())
         };
         let made = address(Command::new(released("zpu-cli")), &[&["new"], key].concat())?;
         assert!(made.is_string());
         assert_eq!(address(command("zpu-cli"), &["show", key[0], "--check"])?, made);
     }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs the programs that scripts/check-released builds"]
+fn an_old_miner_that_joins_gets_every_waiting_payment() -> Result<()> {
+    let holder = Launch::new(&easy_params())?.args(["--bootstrap"]).start()?;
+    pool(&holder, &payments(&zpu_genesis::dev_key(0), 3600))?;
+    // The second gets the same payments again, on a network where nothing else is said.
+    for _ in 0..2 {
+        let (old, began) =
+            (old_node(&easy_params())?.joining(&holder).start()?, std::time::Instant::now());
+        old.wait("every payment", |status| status.mempool == 3600)?;
+        println!("it had them after {:.1?}", began.elapsed());
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs the programs that scripts/check-released builds"]
+fn the_many_tables_of_an_old_node_are_read_with_few_files_and_then_merged() -> Result<()> {
+    let old = old_node(&easy_params())?;
+    assert!(restart_often(old.clone(), 120)? > 256);
+    Launch::in_folder(old.params(), old.folder())?.start()?.stop()?;
+    assert!(files(&database(&old))?.len() < 80);
+    // The old program still opens what the new one has written.
+    assert_eq!(old.start()?.api().status()?.height, 120);
     Ok(())
 }

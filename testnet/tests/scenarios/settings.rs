@@ -134,3 +134,104 @@ fn wrong_settings_are_refused_before_the_disk_is_touched() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn every_empty_variable_counts_as_unset() -> Result<()> {
+    let reference = include_str!("../../../docs/cli.md");
+    let names = reference.split('`').filter(|word| word.starts_with("ZPU_") && !word.contains('*'));
+    let empty: Vec<_> = names.map(|name| (name, "")).collect();
+    assert!(empty.contains(&("ZPU_COINBASE", "")) && empty.contains(&("ZPU_THREADS", "")));
+    assert_eq!(print_config(CONFIG, &empty, &[])?.ok(), print_config(CONFIG, &[], &[])?.ok());
+    for words in ["zpu-node genesis show", "zpu-cli completions bash", "zpu-miner completions bash"]
+    {
+        let (program, words) = words.split_once(' ').unwrap();
+        run(command(program).args(words.split(' ')).envs(empty.iter().copied()))?.ok();
+    }
+    Ok(())
+}
+
+#[test]
+fn a_no_beats_what_dev_implies_and_what_the_config_says() -> Result<()> {
+    let released = "dev = true\nbootstrap = false\nmine = false\n";
+    for (config, variables, flags, expected) in [
+        ("", &[][..], &["--dev"][..], "mine = true"),
+        ("", &[("ZPU_MINE", "false")], &["--dev"], "mine = false"),
+        ("", &[("ZPU_BOOTSTRAP", "no")], &["--dev"], "bootstrap = false"),
+        ("dev = true\nmine = false", &[], &[], "mine = false"),
+        (released, &[], &[], "mine = true"),
+        (
+            "[mining]\nallow-software = true",
+            &[("ZPU_ALLOW_SOFTWARE", "0")],
+            &[],
+            "allow-software = false",
+        ),
+    ] {
+        assert_mentions(print_config(config, variables, flags)?.ok(), &[expected]);
+    }
+    let launch = Launch::new(&zpu_genesis::builtin("dev").unwrap())?.env("ZPU_MINE", "false");
+    // `--dev` takes no spec file.
+    let node = launch
+        .through(["sh", "-c", r#"node=$1; shift 3; exec "$node" --dev "$@""#, "sh"])
+        .start()?;
+    assert!(!node.api().mining()?.enabled);
+    Ok(())
+}
+
+#[test]
+fn a_tilde_is_the_home_folder_wherever_a_path_is_given() -> Result<()> {
+    let (home, elsewhere) = (tempfile::tempdir()?, tempfile::tempdir()?);
+    let at_home = |program: &str, flags: &[&str]| {
+        run(command(program)
+            .args(flags)
+            .env("HOME", home.path())
+            .env("ZPU_CONFIG", "~/config")
+            .current_dir(&elsewhere))
+    };
+    let config = "chain = '~/spec'\ndata-dir = '~/zpu'\napi-token-file = '~/token'\n[mining]\ngpu-samples = '~/samples'";
+    for (name, text) in
+        [("config", config), ("token", "word"), ("spec", &zpu_genesis::to_toml(&easy_params()))]
+    {
+        fs::write(home.path().join(name), text)?;
+    }
+    let [data, samples] =
+        ["zpu", "samples"].map(|name| home.path().join(name).display().to_string());
+    assert_mentions(at_home("zpu-node", &["--print-config"])?.ok(), &[&data, &samples]);
+    at_home("zpu-cli", &["key", "new", "--unencrypted", "~/key"])?.ok();
+    assert!(home.path().join("key").exists());
+
+    // Where release 0.1.0 has put its data.
+    fs::create_dir_all(elsewhere.path().join("~/zpu"))?;
+    assert_mentions(at_home("zpu-node", &["--print-config"])?.ok(), &["data-dir = \"~/zpu\""]);
+    Ok(())
+}
+
+#[test]
+fn print_config_checks_what_a_start_would() -> Result<()> {
+    print_config("chain = 'absent.toml'", &[], &[])?.fails(1, &["absent.toml"]);
+    print_config("api-token-file = 'absent'", &[], &[])?.fails(1, &["token file absent"]);
+    print_config("api = '192.0.2.1:1'", &[], &[])?.fails(2, &["--api-token-file"]);
+    Ok(())
+}
+
+#[test]
+fn a_password_in_a_url_is_never_printed() -> Result<()> {
+    // Nothing can listen on port 0.
+    let url = "http://user:secret@127.0.0.1:0";
+    for words in [
+        "zpu-cli status --node URL",
+        "zpu-cli status --node=httpsURL",
+        "zpu-cli status --node URL/a\u{1}b",
+        "zpu-cli mine --seconds 0.3 --backend cpu --node URL",
+        "zpu-cli --help",
+        "zpu-node resync --from URL",
+        "zpu-node --print-config --bootnodes 127.0.0.1:0,URL",
+        "zpu-devnet load --tps 1 --seconds 1 --node URL",
+    ] {
+        let words = words.replace("httpsURL", &url.replace("http", "https")).replace("URL", url);
+        let (program, words) = words.split_once(' ').unwrap();
+        let ran = run(command(program).args(words.split(' ')).env("ZPU_NODE", url))?;
+        let said = ran.stdout + &ran.stderr;
+        assert!(!said.contains("secret") && said.contains("user:***@"), "{words}: {said}");
+    }
+    Ok(())
+}

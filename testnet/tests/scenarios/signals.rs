@@ -58,6 +58,62 @@ fn a_signal_stops_a_sync_and_a_reorganisation_which_then_resume() -> Result<()> 
     Ok(())
 }
 
+#[test]
+fn a_closed_terminal_is_a_clean_stop_unless_sighup_was_ignored() -> Result<()> {
+    let launch = Launch::new(&easy_params())?.args(["--bootstrap"]);
+    // Whatever the test itself inherited.
+    let mut node = launch.through(["env", "--default-signal=HUP"]).start()?;
+    let payment = zpu_testnet::ChainBuilder::new(&easy_params()).payment(0, dev_address(1), 1);
+    node.api().submit_transaction(&payment)?;
+    stops(&mut node, Signal::HUP, "hung up")?;
+
+    let mut node = node.launch().clone().through(after("trap '' HUP")).start()?;
+    assert_eq!(node.api().status()?.mempool, 1);
+    node.signal(Signal::HUP)?;
+    node.wait_tip(&mine_one(&node)?)?;
+    assert!(node.stop()?.success());
+    assert_eq!(node.log().matches("stopping;").count(), 2);
+    Ok(())
+}
+
+#[test]
+fn a_log_that_nobody_reads_stalls_neither_the_node_nor_its_exit() -> Result<()> {
+    let launch = Launch::new(&easy_params())?;
+    let mut node = launch.command();
+    node.args([
+        "--json",
+        "--exit-with-stdin",
+        "--listen=127.0.0.1:0",
+        "--api=127.0.0.1:0",
+        "--bootstrap",
+    ]);
+    // Every block that it finds is a line.
+    node.args([
+        "--mine",
+        "--backend=cpu",
+        "--threads=1",
+        "--log-level=zpu=trace,libp2p=trace",
+        "--coinbase",
+    ]);
+    node.arg(dev_address(0).to_string()).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut child = node.stderr(Stdio::piped()).spawn()?;
+    let mut line = String::new();
+    BufReader::new(child.stdout.take().unwrap()).read_line(&mut line)?;
+    let api = Client::new(
+        serde_json::from_str::<serde_json::Value>(&line)?["api"].as_str().unwrap(),
+        None,
+    );
+    let is_blocked =
+        || api.status_detail().unwrap().warnings.iter().any(|warning| warning.code == "log");
+    wait_until("the log to block", is_blocked)?;
+    let height = api.status()?.height;
+    wait_until("more blocks", || api.block(height + 5).is_ok())?;
+
+    kill_process(Pid::from_child(&child), Signal::TERM)?;
+    assert!(wait_for("the node to end", PATIENCE, || Ok(child.try_wait()?))?.code().is_some());
+    audit(&launch).map(drop)
+}
+
 /// Runs an import that is stuck reading from a pipe, and sends it `signals`.
 fn interrupt_import(signals: usize) -> Result<f64> {
     let launch = Launch::new(&easy_params())?;

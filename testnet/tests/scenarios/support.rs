@@ -79,6 +79,41 @@ pub(crate) fn mine_one(node: &Node) -> Result<Hash> {
     })
 }
 
+/// The value of a metric, named with its labels.
+pub(crate) fn metric(node: &Node, name: &str) -> Result<f64> {
+    let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
+    let text =
+        agent.get(format!("{}/metrics", node.api().url())).call()?.body_mut().read_to_string()?;
+    let value = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
+    Ok(value.with_context(|| format!("there is no metric {name}"))?.parse()?)
+}
+
+/// Waits until status and the metrics both show a warning, and returns its message.
+pub(crate) fn wait_warning(node: &Node, code: &str) -> Result<String> {
+    let raised = || {
+        let found =
+            node.api().status_detail()?.warnings.into_iter().find(|warning| warning.code == code);
+        let is_counted = metric(node, &format!("zpu_warnings{{code=\"{code}\"}}"))? > 0.0;
+        Ok(found.filter(|_| is_counted).map(|warning| warning.message))
+    };
+    wait_for(&format!("the warning {code}"), PATIENCE, raised).with_context(|| node.log_ending())
+}
+
+/// Waits until neither does.
+pub(crate) fn wait_cleared(node: &Node, code: &str) -> Result<()> {
+    wait_for(&format!("the warning {code} to clear"), PATIENCE, || {
+        let is_listed =
+            node.api().status_detail()?.warnings.iter().any(|warning| warning.code == code);
+        Ok((!is_listed && metric(node, &format!("zpu_warnings{{code=\"{code}\"}}"))? == 0.0)
+            .then_some(()))
+    })
+}
+
+/// A wrapper that runs `setup` in a shell, and then the node in its place.
+pub(crate) fn after(setup: &str) -> [String; 4] {
+    ["sh".into(), "-c".into(), format!("{setup} && exec \"$@\""), "sh".into()]
+}
+
 /// A command that has ended.
 #[derive(Debug)]
 pub(crate) struct Ran {

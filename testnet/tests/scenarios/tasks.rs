@@ -28,6 +28,9 @@ fn killing_any_task_ends_the_node_with_its_name_and_the_data_opens_again() -> Re
         );
         audit(&launch)?;
     }
+    let mut doomed = launch.clone().args(["--kill-task", "pool-thread"]).spawn()?;
+    assert_eq!(doomed.wait_exit()?.code(), Some(1));
+    assert_mentions(doomed.log().lines().last().unwrap(), &["error: the thread pool-"]);
     node.restart()?;
     node.wait_height(node.api().status()?.height + 2).map(drop)
 }

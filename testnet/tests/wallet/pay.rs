@@ -74,6 +74,46 @@ fn nothing_is_sent_without_a_yes() -> Result<()> {
 }
 
 #[test]
+fn a_payment_that_waited_at_its_prompt_replaces_no_other() -> Result<()> {
+    let node = idle_node()?;
+    let slow = send(&node, &["--amount", "9", "--fee", "0.005"])?;
+    slow.wait_log("Send it?")?;
+    assert_eq!(send(&node, &["--amount", "5", "--yes"])?.result(0)?["nonce"], 0);
+    assert_eq!(slow.answer("y\n")?.result(0)?["nonce"], 1);
+    assert_eq!(node.api().status()?.mempool, 2);
+    Ok(())
+}
+
+#[test]
+fn eight_equal_payments_at_once_are_eight_payments() -> Result<()> {
+    let node = idle_node()?;
+    let senders = (0..8).map(|_| send(&node, &["--amount", "1"])).collect::<Result<Vec<_>>>()?;
+    senders.iter().try_for_each(|sender| sender.wait_log("Send it?"))?;
+    let senders =
+        senders.into_iter().map(|sender| sender.answer("y\n")).collect::<Result<Vec<_>>>()?;
+    senders.into_iter().try_for_each(|mut sender| sender.result(0).map(drop))?;
+    assert_eq!(node.api().mempool()?.pending, 8);
+    Ok(())
+}
+
+#[test]
+fn a_replacement_counts_the_other_payments_and_names_its_victim_and_a_high_fee() -> Result<()> {
+    let node = idle_node()?;
+    let pay =
+        |amount| anyhow::Ok(send(&node, &["--amount", amount, "--yes"])?.result(0)?["id"].take());
+    let (_, victim, _) = (pay("100")?, pay("20")?, pay("3")?);
+    let mut replacement =
+        send(&node, &["--amount", "0.1", "--fee", "100", "--nonce", "1", "--yes"])?;
+    replacement.result(0)?;
+    for fact in
+        [victim.as_str().context("no id")?, "pays 20 ZPU", "999796.898 ZPU", "100 ZPU is far above"]
+    {
+        assert!(replacement.log().contains(fact), "{fact} is not in {}", replacement.log());
+    }
+    Ok(())
+}
+
+#[test]
 fn waiting_ends_in_a_timeout_or_when_the_nonce_goes_to_another_payment() -> Result<()> {
     let node = idle_node()?;
     let sender = send(&node, &["--amount", "1", "--yes", "--wait"])?;

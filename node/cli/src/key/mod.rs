@@ -57,7 +57,7 @@ impl Key {
     pub(crate) fn unlock(self) -> Result<SecretKey> {
         match self.0 {
             Form::Plain(key) => Ok(key),
-            Form::Sealed(sealed) => sealed.open(&passphrase::existing()?),
+            Form::Sealed(sealed) => sealed.open(&passphrase::spellings(passphrase::existing()?)),
         }
     }
 }

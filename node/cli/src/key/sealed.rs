@@ -90,13 +90,18 @@ impl Sealed {
         Ok(sealed)
     }
 
-    pub(super) fn open(&self, passphrase: &str) -> Result<SecretKey> {
+    /// Opens it with the first of these spellings of the passphrase that fits.
+    pub(super) fn open(&self, spellings: &[Zeroizing<String>]) -> Result<SecretKey> {
+        let opened = spellings.iter().find_map(|spelling| self.try_open(spelling).transpose());
+        opened.context("the passphrase is wrong, or the key file was altered")?
+    }
+
+    fn try_open(&self, passphrase: &str) -> Result<Option<SecretKey>> {
         let payload = Payload { msg: &self.ciphertext, aad: &self.address.0 };
         let opened = self.cipher(passphrase)?.decrypt(&self.nonce.into(), payload);
         let seed = opened.ok().map(Zeroizing::new);
         let key = seed.and_then(|seed| seed[..].try_into().ok().map(SecretKey::from_bytes));
-        key.filter(|key| key.address() == self.address)
-            .context("the passphrase is wrong, or the key file was altered")
+        Ok(key.filter(|key| key.address() == self.address))
     }
 
     fn cipher(&self, passphrase: &str) -> Result<XChaCha20Poly1305> {

@@ -112,14 +112,13 @@ fn steer(pool: &Pool, inbox: &Receiver<News>, args: &MineArgs) -> Result<()> {
 
 /// The first signal stops mining in good order, and the second at once.
 fn catch_signals(news: Sender<News>) -> Result<()> {
-    let mut stopping = false;
-    let handler = move || {
-        if std::mem::replace(&mut stopping, true) {
+    let handler = move |is_repeat| {
+        if is_repeat {
             process::exit(1);
         }
         let _ = news.send(News::Interrupted);
     };
-    ctrlc::set_handler(handler).context("cannot catch Ctrl-C")
+    zpu_plumbing::signals::on_stop(handler).context("cannot catch Ctrl-C")
 }
 
 fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<()> {

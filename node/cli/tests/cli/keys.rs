@@ -11,6 +11,9 @@ const SECRET: &str = "a7a7a7a7a7a7a7a7a7a7a7a7a7a7a7a7a7a7a7a7a7a7a7a7a7a7a7a7a7
 const FIXTURE: &str = include_str!("../fixtures/key-v1.json");
 const FIXTURE_PASSPHRASE: &str = "zwölf Boxkämpfer";
 const FIXTURE_ADDRESS: &str = "tzpu1qqu7myx6578e7fsjauu8hp5pufq9qrgwc3n7jfk00dlnunu4t59msr9s9jf";
+/// Likewise, with an accent typed as two code points.
+const DECOMPOSED: &str = include_str!("../fixtures/key-v1-decomposed.json");
+const DECOMPOSED_ADDRESS: &str = "tzpu1qr0qs8nz4z7mddgfghvq49vmnjjmgeqnrls0lqdul43dqg2qqutn73al4xs";
 
 fn open(contents: impl AsRef<[u8]>, passphrase: &str) -> Ran {
     let file = NamedTempFile::new().unwrap();
@@ -34,6 +37,21 @@ fn a_new_key_is_private_and_opens_only_with_its_passphrase() {
     let plain = run("", &["key", "new", "--unencrypted", other.to_str().unwrap()]).address();
     assert_ne!(plain, address);
     assert_eq!(open(fs::read(other).unwrap(), "").address(), plain);
+}
+
+#[test]
+fn an_accent_may_be_typed_as_one_code_point_or_as_two() {
+    let spellings = ["caf\u{e9}", "cafe\u{301}"];
+    let folder = tempfile::tempdir().unwrap();
+    for (name, [made, typed]) in [("a", spellings), ("b", [spellings[1], spellings[0]])] {
+        let path = folder.path().join(name);
+        let address = run(made, &["key", "new", path.to_str().unwrap()]).address();
+        assert_eq!(open(fs::read(&path).unwrap(), typed).address(), address);
+    }
+    assert_eq!(open(FIXTURE, "zwo\u{308}lf Boxka\u{308}mpfer").address(), FIXTURE_ADDRESS);
+    for typed in spellings {
+        assert_eq!(open(DECOMPOSED, typed).address(), DECOMPOSED_ADDRESS);
+    }
 }
 
 #[test]

@@ -27,7 +27,9 @@ impl Ran {
 }
 
 fn run(passphrase: &str, args: &[&str]) -> Ran {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_zpu-cli"));
+    // With no terminal, at which it could ask for a passphrase.
+    let mut command = Command::new("setsid");
+    command.args(["--wait", env!("CARGO_BIN_EXE_zpu-cli")]);
     // Nothing can listen on port 0, so no test here can reach a real node.
     command.env_clear().env("ZPU_PASSPHRASE", passphrase).env("ZPU_NODE", "127.0.0.1:0");
     let output = command.arg("--json").args(args).stdin(Stdio::null()).output().unwrap();

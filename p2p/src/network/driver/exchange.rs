@@ -2,14 +2,12 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 use libp2p::{
     PeerId,
-    request_response::{
-        Event, InboundRequestId, Message, OutboundFailure, OutboundRequestId, ResponseChannel,
-    },
+    request_response::{Event, InboundRequestId, Message, OutboundRequestId, ResponseChannel},
 };
 use tokio::task::JoinSet;
 
@@ -42,9 +40,13 @@ impl Exchange {
     }
 }
 
+fn clock_ms() -> Option<u64> {
+    SystemTime::UNIX_EPOCH.elapsed().ok().map(|since| since.as_millis() as u64)
+}
+
 impl Driver {
     fn framed<M>(&self, message: M) -> Read<M> {
-        Ok(Framed { message, offer: self.status.borrow().1 })
+        Ok(Framed { message, offer: self.status.borrow().1, clock_ms: clock_ms() })
     }
 
     pub(super) fn ask(&mut self, peer: PeerId, request: Request, reply: Reply) {
@@ -68,7 +70,8 @@ impl Driver {
         for (id, peer) in self.peers.iter_mut().filter(|(_, peer)| peer.status_request.is_none()) {
             if peer.told.is_none_or(|(told, at)| told != ours || now > at + STATUS_INTERVAL) {
                 let requests = &mut self.swarm.behaviour_mut().requests;
-                let request = Framed { message: Request::Status(status), offer };
+                let request =
+                    Framed { message: Request::Status(status), offer, clock_ms: clock_ms() };
                 peer.status_request = Some(requests.send_request(id, Ok(request)));
                 peer.told = Some((ours, now));
             }
@@ -88,11 +91,11 @@ impl Driver {
                 },
                 Message::Response {
                     request_id,
-                    response: Ok(Framed { message: response, offer }),
+                    response: Ok(Framed { message: response, offer, clock_ms }),
                 } => {
                     self.bytes_received += borsh::object_length(&response).unwrap_or(0) as u64;
                     if let Response::Status(status) = response {
-                        self.on_status(peer, status, offer);
+                        self.on_status(peer, status, offer, clock_ms);
                     }
                     self.finish(peer, request_id, Ok(response));
                 }
@@ -103,9 +106,7 @@ impl Driver {
             },
             Event::OutboundFailure { peer, request_id, error, .. } => {
                 tracing::debug!(%peer, %error, "request failed");
-                let timed_out = matches!(error, OutboundFailure::Timeout);
-                let error = if timed_out { RequestError::Timeout } else { RequestError::Closed };
-                self.finish(peer, request_id, Err(error));
+                self.finish(peer, request_id, Err(error.into()));
             }
             Event::ResponseSent { peer, request_id, .. }
             | Event::InboundFailure { peer, request_id, .. } => {
@@ -136,7 +137,7 @@ impl Driver {
         &mut self,
         id: PeerId,
         request_id: InboundRequestId,
-        Framed { message: request, offer }: Framed<Request>,
+        Framed { message: request, offer, clock_ms }: Framed<Request>,
         channel: Channel,
     ) {
         let Some(peer) = self.peers.get_mut(&id) else { return };
@@ -145,7 +146,7 @@ impl Driver {
             return self.answer(channel, Response::Busy);
         }
         if let Request::Status(status) = request {
-            self.on_status(id, status, offer);
+            self.on_status(id, status, offer, clock_ms);
             let (ours, _) = *self.status.borrow();
             return self.answer(channel, Response::Status(ours));
         }
@@ -153,7 +154,7 @@ impl Driver {
         let in_all: usize = serving.values().map(HashSet::len).sum();
         let crowded = !peer.outbound && in_all >= MAX_SERVING_INBOUND;
         let share = if crowded { 1 } else { MAX_SERVING_PER_PEER };
-        if serving.get(&id).is_some_and(|it| it.len() >= share) {
+        if serving.get(&id).is_some_and(|open| open.len() >= share) {
             return self.answer(channel, Response::Busy);
         }
         serving.entry(id).or_default().insert(request_id);
@@ -161,14 +162,19 @@ impl Driver {
         self.exchange.answers.spawn_blocking(move || (channel, responder(request)));
     }
 
-    fn on_status(&mut self, id: PeerId, status: Status, mut offer: Offer) {
-        let Some(peer) = self.peers.get(&id) else { return };
+    fn on_status(&mut self, id: PeerId, status: Status, mut offer: Offer, their_ms: Option<u64>) {
+        let Some(peer) = self.peers.get_mut(&id) else { return };
+        self.bootnodes.joined(id);
+        if let Some(offset) = their_ms.and_then(|theirs| theirs.checked_signed_diff(clock_ms()?)) {
+            peer.clock_offsets_ms =
+                Some([offset, peer.clock_offsets_ms.map_or(offset, |last| last[0])]);
+        }
         // Before the peer shows up in `info`, so that nobody sees it without its offer.
-        self.offers.send_if_modified(|offers| {
+        self.shown.offers.send_if_modified(|offers| {
             offer.has_caught_up |= offers.get(&id).is_some_and(|before| before.has_caught_up);
             offers.insert(id, offer) != Some(offer)
         });
-        self.info.send_if_modified(|info| match info.peers.get_mut(&id) {
+        self.shown.info.send_if_modified(|info| match info.peers.get_mut(&id) {
             // A request and a response can overtake each other, and work never falls.
             Some(known) if known.status.total_work >= status.total_work => false,
             Some(known) => {

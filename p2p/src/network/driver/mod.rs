@@ -2,25 +2,28 @@
 
 mod exchange;
 mod gossip;
+mod pools;
 
 use std::{
-    collections::{BTreeMap, HashMap, VecDeque},
+    collections::{HashMap, VecDeque},
     net::IpAddr,
     time::{Duration, Instant},
 };
 
 use futures::StreamExt;
 use libp2p::{
-    Multiaddr, PeerId, Swarm, gossipsub, identify, mdns, ping, request_response::OutboundRequestId,
-    swarm::SwarmEvent, upnp,
+    Multiaddr, PeerId, Swarm, gossipsub, identify, mdns, multiaddr::Protocol, ping,
+    request_response::OutboundRequestId, swarm::SwarmEvent, upnp,
 };
 use tokio::sync::{mpsc, watch};
+use zpu_consensus::encode;
 
-use self::exchange::Exchange;
+use self::{exchange::Exchange, pools::Pools};
 use super::{
-    Ban, Command, Config, NetworkInfo, StartError,
+    Ban, Command, Config, Observations, Shown, StartError,
+    allowance::Allowance,
     behaviour::{self, Behaviour, BehaviourEvent},
-    bucket::Allowance,
+    bootnodes::Bootnodes,
     dialer::Dialer,
     gossip::Topics,
     listen::listen,
@@ -35,6 +38,8 @@ use crate::{
 /// Also the shortest time between two status messages to a peer.
 const TICK: Duration = Duration::from_millis(50);
 const SLOW_TICK: Duration = Duration::from_millis(500);
+/// A peer of another network stays this long, so that it learns why it is dropped.
+const FOREIGN_TIME: Duration = Duration::from_secs(1);
 const SHOWN_BANS: usize = 100;
 const DEPARTED_PEERS: usize = 1024;
 const MAX_AGENT_LENGTH: usize = 64;
@@ -45,10 +50,14 @@ struct Peer {
     outbound: bool,
     agent: String,
     since: Instant,
+    /// It is of another network.
+    is_foreign: bool,
     /// The tip and the offer that we told it last, and when.
     told: Option<((Status, Offer), Instant)>,
     status_request: Option<OutboundRequestId>,
     allowance: Allowance,
+    /// How far its clock was ahead of ours at its last two statuses, the later first.
+    clock_offsets_ms: Option<[i64; 2]>,
 }
 
 /// What is remembered of a peer that has left: its blocks may still be checked and earn a ban,
@@ -65,11 +74,12 @@ pub(super) struct Driver {
     departed: VecDeque<Departed>,
     topics: Topics,
     exchange: Exchange,
+    pools: Pools,
     dialer: Dialer,
+    bootnodes: Bootnodes,
     network_name: String,
     status: watch::Receiver<(Status, Offer)>,
-    info: watch::Sender<NetworkInfo>,
-    offers: watch::Sender<BTreeMap<PeerId, Offer>>,
+    shown: Shown,
     bytes_received: u64,
 }
 
@@ -78,8 +88,7 @@ impl Driver {
         config: Config,
         topics: Topics,
         status: watch::Receiver<(Status, Offer)>,
-        info: watch::Sender<NetworkInfo>,
-        offers: watch::Sender<BTreeMap<PeerId, Offer>>,
+        shown: Shown,
     ) -> Result<Self, StartError> {
         let mut swarm = behaviour::swarm(&config, &topics)?;
         for address in &config.external {
@@ -91,12 +100,13 @@ impl Driver {
             peers: HashMap::new(),
             departed: VecDeque::new(),
             topics,
+            pools: Pools::default(),
             dialer: Dialer::new(&config),
+            bootnodes: Bootnodes::new(&config.bootnodes),
             exchange: Exchange::new(config.responder),
             network_name: wire::network_name(&config.genesis),
             status,
-            info,
-            offers,
+            shown,
             bytes_received: 0,
         };
         early_events.into_iter().for_each(|event| driver.on_event(event));
@@ -122,15 +132,20 @@ impl Driver {
                     Some(Command::Publish(topic, payload)) => self.publish(topic, payload),
                     Some(Command::Judge(peer, id, forward)) => self.judge(peer, &id, forward),
                     Some(Command::Ban(ban)) => self.ban(ban),
+                    Some(Command::ServePool(queue)) => self.pools.queue = Some(queue),
+                    Some(Command::AskPool(peer, question, reply)) => self.ask_pool(peer, &question, reply),
+                    Some(Command::AnswerPool(channel, answer)) => {
+                        self.swarm.behaviour_mut().pools.send_response(channel, encode(&answer)).ok();
+                    }
                     None => return,
                 },
                 Some(answered) = self.exchange.answers.join_next() => {
                     let (channel, response) = finished(answered).await;
                     self.answer(channel, response);
                 }
-                Some(resolved) = self.dialer.resolving.join_next() => {
-                    let (index, addresses) = finished(resolved).await;
-                    self.dialer.resolved(&mut self.swarm, index, addresses);
+                Some(found) = self.bootnodes.finding.join_next() => {
+                    let (index, found) = finished(found).await;
+                    self.bootnodes.found(&mut self.swarm, index, found);
                 }
                 _ = tick.tick() => self.send_statuses(),
                 _ = slow_tick.tick() => self.tend(),
@@ -140,38 +155,61 @@ impl Driver {
 
     /// Dials, drops peers that never told us their tip, and refreshes what the node can see.
     fn tend(&mut self) {
+        self.bootnodes.tick();
         self.dialer.tick(&mut self.swarm);
-        let silent = self.peers.iter().filter(|(id, peer)| {
-            peer.since.elapsed() > limits::REQUEST_TIMEOUT
-                && !self.info.borrow().peers.contains_key(id)
+        let silent = self.peers.iter().filter(|(id, peer)| match peer.is_foreign {
+            true => peer.since.elapsed() > FOREIGN_TIME,
+            false => {
+                peer.since.elapsed() > limits::REQUEST_TIMEOUT
+                    && !self.shown.info.borrow().peers.contains_key(id)
+            }
         });
         for id in Vec::from_iter(silent.map(|(id, _)| *id)) {
+            self.bootnodes.refused(id, "it does not say what its tip is");
             self.disconnect(id);
         }
-        let addresses = self.swarm.external_addresses().chain(self.swarm.listeners());
-        let addresses = addresses.filter_map(|it| it.clone().with_p2p(self.peer_id()).ok());
+        let mut addresses = Vec::new();
+        for address in self.swarm.external_addresses().chain(self.swarm.listeners()) {
+            let address = without_id(address.clone()).with(Protocol::P2p(self.peer_id()));
+            if !addresses.contains(&address) {
+                addresses.push(address);
+            }
+        }
+        let bootnode_errors = self.bootnodes.errors();
         // Nobody waits for these to change.
-        self.info.send_if_modified(|info| {
-            info.addresses = addresses.collect();
+        self.shown.info.send_if_modified(|info| {
+            info.addresses = addresses;
             info.known_peers = self.dialer.book.to_saved();
-            info.bootnode_error = self.dialer.bootnode_error();
+            info.bootnode_error = bootnode_errors.first().cloned();
             info.bytes_received = self.bytes_received;
             false
         });
+        // The smaller of two, so that one delayed status shows no difference.
+        let offsets = self.peers.values().filter_map(|peer| peer.clock_offsets_ms);
+        let offsets =
+            offsets.filter_map(|both| both.into_iter().min_by_key(|offset| offset.unsigned_abs()));
+        self.shown
+            .observations
+            .send_replace(Observations { clock_offsets_ms: offsets.collect(), bootnode_errors });
     }
 
     fn on_event(&mut self, event: SwarmEvent<BehaviourEvent>) {
         match event {
             SwarmEvent::Behaviour(event) => self.on_protocol_event(event),
             SwarmEvent::ConnectionEstablished { peer_id, connection_id, endpoint, .. } => {
-                self.dialer.connected(connection_id, peer_id);
+                let is_joined = self.shown.info.borrow().peers.contains_key(&peer_id);
+                self.bootnodes.connected(connection_id, peer_id, is_joined);
                 self.on_connected(peer_id, endpoint.get_remote_address(), endpoint.is_dialer());
             }
             SwarmEvent::ConnectionClosed { peer_id, num_established: 0, .. } => {
-                self.forget(peer_id)
+                self.bootnodes.disconnected(peer_id);
+                self.forget(peer_id);
             }
             SwarmEvent::OutgoingConnectionError { connection_id, error, .. } => {
-                self.dialer.failed(connection_id, &error, self.peer_id());
+                self.bootnodes.dial_failed(connection_id, &error);
+            }
+            SwarmEvent::IncomingConnectionError { .. } => {
+                self.bootnodes.failed_inbound_at = Some(Instant::now())
             }
             SwarmEvent::ListenerClosed { addresses, reason: Err(error), .. } => {
                 tracing::error!(?addresses, %error, "stopped listening");
@@ -183,6 +221,7 @@ impl Driver {
     fn on_protocol_event(&mut self, event: BehaviourEvent) {
         match event {
             BehaviourEvent::Requests(event) => self.on_exchange(event),
+            BehaviourEvent::Pools(event) => self.on_pool_event(event),
             BehaviourEvent::Gossip(gossipsub::Event::Message {
                 propagation_source,
                 message_id,
@@ -194,7 +233,9 @@ impl Driver {
                 self.on_identified(peer_id, info);
             }
             BehaviourEvent::Ping(ping::Event { peer, connection, result }) => match result {
-                Ok(time) => self.update(&peer, |it| it.ping_ms = Some(time.as_millis() as u32)),
+                Ok(time) => {
+                    self.update(&peer, |shown| shown.ping_ms = Some(time.as_millis() as u32))
+                }
                 Err(_) => drop(self.swarm.close_connection(connection)),
             },
             BehaviourEvent::Mdns(mdns::Event::Discovered(found)) => {
@@ -222,19 +263,23 @@ impl Driver {
 
     fn on_connected(&mut self, id: PeerId, address: &Multiaddr, outbound: bool) {
         let (now, origin) = (Instant::now(), origin_of(address));
-        let same = |it: &&Departed| it.id == id || (origin.is_some() && it.origin == origin);
-        let allowance = self.departed.iter().rfind(same).map(|it| it.allowance);
+        let same = |left: &&Departed| left.id == id || (origin.is_some() && left.origin == origin);
+        let allowance = self.departed.iter().rfind(same).map(|left| left.allowance);
         self.peers.entry(id).or_insert_with(|| Peer {
             address: address.clone(),
             outbound,
             agent: String::new(),
             since: now,
+            is_foreign: false,
             told: None,
             status_request: None,
             allowance: allowance.unwrap_or(Allowance::full(now)),
+            clock_offsets_ms: None,
         });
         if !outbound {
-            self.info.send_modify(|it| it.reached_from = it.reached_from.max(Scope::of(address)));
+            self.shown
+                .info
+                .send_modify(|info| info.reached_from = info.reached_from.max(Scope::of(address)));
         }
         self.send_statuses();
     }
@@ -245,13 +290,12 @@ impl Driver {
             let theirs = printable(&info.protocol_version, 2 * self.network_name.len());
             let reason =
                 format!("its version and genesis are {theirs}, and ours {}", self.network_name);
-            if !self.dialer.identified(id, Some(&reason)) {
+            if !self.bootnodes.refused(id, &reason) {
                 tracing::debug!(peer = %id, address = %peer.address, "{reason}");
             }
-            self.dialer.book.forget(&id);
-            return self.disconnect(id);
+            peer.is_foreign = true;
+            return self.dialer.book.forget(&id);
         }
-        self.dialer.identified(id, None);
         peer.agent = printable(&info.agent_version, MAX_AGENT_LENGTH);
 
         let teller = Scope::of(&peer.address);
@@ -263,7 +307,7 @@ impl Driver {
             }
         }
         let agent = peer.agent.clone();
-        self.update(&id, |it| it.agent = agent);
+        self.update(&id, |shown| shown.agent = agent);
         if let Some(discovery) = self.swarm.behaviour_mut().discovery.as_mut() {
             discovery.kademlia.remove_peer(&id);
             for address in &addresses {
@@ -275,7 +319,11 @@ impl Driver {
 
     /// Counts a message that was dropped for passing a rate.
     fn on_excess(&mut self, id: PeerId) {
-        if self.peers.get_mut(&id).is_some_and(|it| !it.allowance.excess.take(1, Instant::now())) {
+        if self
+            .peers
+            .get_mut(&id)
+            .is_some_and(|peer| !peer.allowance.excess.take(1, Instant::now()))
+        {
             tracing::warn!(peer = %id, "disconnecting a peer that keeps sending too much");
             self.disconnect(id);
         }
@@ -284,7 +332,9 @@ impl Driver {
     fn ban(&mut self, ban: Ban) {
         let origin = match self.peers.get(&ban.peer) {
             Some(peer) => origin_of(&peer.address),
-            None => self.departed.iter().rfind(|it| it.id == ban.peer).and_then(|it| it.origin),
+            None => {
+                self.departed.iter().rfind(|left| left.id == ban.peer).and_then(|left| left.origin)
+            }
         };
         let behaviour = self.swarm.behaviour_mut();
         if behaviour.gate.is_banned(Some(ban.peer), None) {
@@ -292,11 +342,14 @@ impl Driver {
         }
         tracing::warn!(peer = %ban.peer, code = %ban.code, "banned a peer: {}", ban.reason);
         self.dialer.book.forget(&ban.peer);
-        behaviour.discovery.as_mut().and_then(|it| it.kademlia.remove_peer(&ban.peer));
+        behaviour
+            .discovery
+            .as_mut()
+            .and_then(|discovery| discovery.kademlia.remove_peer(&ban.peer));
         for peer in behaviour.gate.ban(ban.peer, origin) {
             self.disconnect(peer);
         }
-        self.info.send_modify(|info| {
+        self.shown.info.send_modify(|info| {
             info.bans.drain(..info.bans.len().saturating_sub(SHOWN_BANS - 1));
             info.bans.push(ban);
         });
@@ -314,14 +367,14 @@ impl Driver {
         }
         let (origin, allowance) = (origin_of(&peer.address), peer.allowance);
         self.departed.push_back(Departed { id, origin, allowance });
-        if self.info.send_if_modified(|info| info.peers.remove(&id).is_some()) {
+        if self.shown.info.send_if_modified(|info| info.peers.remove(&id).is_some()) {
             tracing::info!(peer = %id, "peer disconnected");
         }
-        self.offers.send_if_modified(|offers| offers.remove(&id).is_some());
+        self.shown.offers.send_if_modified(|offers| offers.remove(&id).is_some());
     }
 
     fn update(&self, id: &PeerId, change: impl FnOnce(&mut super::PeerInfo)) {
-        self.info.send_if_modified(|info| info.peers.get_mut(id).map(change).is_some());
+        self.shown.info.send_if_modified(|info| info.peers.get_mut(id).map(change).is_some());
     }
 }
 
@@ -341,5 +394,5 @@ fn printable(text: &str, length: usize) -> String {
 }
 
 fn without_id(address: Multiaddr) -> Multiaddr {
-    address.iter().filter(|part| !matches!(part, libp2p::multiaddr::Protocol::P2p(_))).collect()
+    address.iter().filter(|part| !matches!(part, Protocol::P2p(_))).collect()
 }

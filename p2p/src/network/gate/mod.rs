@@ -69,22 +69,22 @@ impl Gate {
         }
         self.bans.push_back((Instant::now(), peer, origin));
         let neighbours =
-            self.connections.values().filter(|it| origin.is_some() && it.origin == origin);
-        neighbours.filter_map(|it| it.peer).chain([peer]).collect()
+            self.connections.values().filter(|open| origin.is_some() && open.origin == origin);
+        neighbours.filter_map(|open| open.peer).chain([peer]).collect()
     }
 
     pub(super) fn is_banned(&self, peer: Option<PeerId>, origin: Option<IpAddr>) -> bool {
-        let current = self.bans.iter().rev().take_while(|(since, ..)| since.elapsed() < BAN_TIME);
-        { current }
-            .any(|(_, who, from)| Some(*who) == peer || (origin.is_some() && *from == origin))
+        let mut current =
+            self.bans.iter().rev().take_while(|(since, ..)| since.elapsed() < BAN_TIME);
+        current.any(|(_, who, from)| Some(*who) == peer || (origin.is_some() && *from == origin))
     }
 
     pub(super) fn outbound(&self) -> usize {
-        self.count(|it| it.outbound)
+        self.count(|open| open.outbound)
     }
 
     fn count(&self, matches: impl Fn(&Connection) -> bool) -> usize {
-        self.connections.values().filter(|it| matches(it)).count()
+        self.connections.values().filter(|open| matches(open)).count()
     }
 
     fn admit(&mut self, id: ConnectionId, new: Connection) -> Result<(), Refusal> {
@@ -92,9 +92,9 @@ impl Gate {
         if self.is_banned(new.peer, new.origin) {
             return Err(Refusal::Banned);
         }
-        let alike = |it: &Connection| it.outbound == new.outbound && it.origin == new.origin;
+        let alike = |open: &Connection| open.outbound == new.outbound && open.origin == new.origin;
         let there = if new.origin.is_some() { self.count(alike) } else { 0 };
-        let with_peer = self.count(|it| it.peer.is_some() && it.peer == new.peer);
+        let with_peer = self.count(|open| open.peer.is_some() && open.peer == new.peer);
         let full = match (new.outbound, new.peer) {
             _ if with_peer >= MAX_CONNECTIONS_PER_PEER => true,
             (true, _) if self.exempt.contains(&id) => false,
@@ -111,20 +111,20 @@ impl Gate {
     }
 
     fn may_shake_hands(&self, new: &Connection) -> bool {
-        let first = self.count(|it| it.peer.is_none() && it.subnet() == new.subnet()) == 0;
-        self.count(|it| it.peer.is_none())
+        let first = self.count(|open| open.peer.is_none() && open.subnet() == new.subnet()) == 0;
+        self.count(|open| open.peer.is_none())
             < MAX_HANDSHAKES + if first { SPARE_HANDSHAKES } else { 0 }
     }
 
     fn inbound(&self) -> impl Iterator<Item = (ConnectionId, PeerId, Option<IpAddr>)> {
-        let inbound = self.connections.iter().filter(|(_, it)| !it.outbound);
-        inbound.filter_map(|(id, it)| Some((*id, it.peer?, it.subnet())))
+        let inbound = self.connections.iter().filter(|(_, open)| !open.outbound);
+        inbound.filter_map(|(id, open)| Some((*id, open.peer?, open.subnet())))
     }
 
     /// Drops the newest inbound connection of the subnet that has most, if that subnet then still
     /// has as many as the newcomer's. So slots only ever spread out, and old peers stay.
     fn evict_for(&mut self, new: &Connection) -> bool {
-        let crowd = |subnet| self.inbound().filter(|(.., it)| *it == subnet).count();
+        let crowd = |subnet| self.inbound().filter(|(.., theirs)| *theirs == subnet).count();
         let remote = self.inbound().filter(|(.., subnet)| subnet.is_some());
         let newest = remote.map(|(id, peer, subnet)| (crowd(subnet), id, peer)).max();
         let Some((_, id, peer)) = newest.filter(|(most, ..)| *most > crowd(new.subnet()) + 1)
@@ -201,9 +201,9 @@ impl NetworkBehaviour for Gate {
 
     fn on_swarm_event(&mut self, event: FromSwarm) {
         let ended = match event {
-            FromSwarm::ConnectionClosed(it) => it.connection_id,
-            FromSwarm::DialFailure(it) => it.connection_id,
-            FromSwarm::ListenFailure(it) => it.connection_id,
+            FromSwarm::ConnectionClosed(event) => event.connection_id,
+            FromSwarm::DialFailure(event) => event.connection_id,
+            FromSwarm::ListenFailure(event) => event.connection_id,
             _ => return,
         };
         self.connections.remove(&ended);

@@ -83,7 +83,8 @@ impl Installation {
             let is_pips = package.file_name()?.to_string_lossy().starts_with("_rocm_sdk_");
             is_pips.then(|| package.parent().map(Self::in_site))?
         });
-        let root = env::var_os("ROCM_PATH").map_or("/opt/rocm".into(), PathBuf::from);
+        let root =
+            zpu_plumbing::flags::variable("ROCM_PATH").map_or("/opt/rocm".into(), PathBuf::from);
         let system = [LIBRARY_PATH, root.join("lib")].map(Self::in_folder);
         let sites = std::iter::once_with(libraries::python_sites).flatten();
         named_site.chain(system).chain(sites.map(|site| Self::in_site(site)))

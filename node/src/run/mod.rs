@@ -1,43 +1,37 @@
 //! A node's run, from its settings to a clean stop.
 
-use std::{io::Write, sync::Arc, time::Duration};
+mod plan;
+mod upkeep;
+
+use std::{io::Write, sync::Arc};
 
 use anyhow::Context;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
-use zpu_miner_gpu::MiningSettings;
 use zpu_p2p::{Multiaddr, Scope};
 
+pub(crate) use self::plan::Plan;
 use crate::{
     folder::{self, Folder, quote},
-    http::{self, Guard},
-    services::{self, Miner, Node, Past},
-    settings::{Settings, Usage},
+    http,
+    services::{self, Miner, Node, Past, Warnings},
+    settings::Settings,
     stop::Stop,
-    supervisor::{Supervisor, blocking},
+    supervisor::Supervisor,
 };
 
-const DEFAULT_API_RATE: u32 = 100;
-const UPKEEP_INTERVAL: Duration = Duration::from_secs(10);
-
 pub(crate) async fn run(settings: &Settings, json: bool, stop: &Stop) -> anyhow::Result<()> {
-    // Everything that a mistyped setting can fail comes before the database is touched.
-    settings.check()?;
-    let params = settings.params()?;
-    let (listen, external) = (settings.listen()?, settings.external_addresses()?);
-    let (bootnodes, coinbase) = (settings.bootnodes_for(&params)?, settings.coinbase()?);
-    let (api_address, guard) = (settings.api_address()?, guard(settings)?);
-    let bootstrap = settings.bootstrap || settings.dev;
-    if !(settings.mine || settings.dev) && settings.mining != MiningSettings::default() {
-        tracing::warn!("the mining settings have no effect without --mine");
-    }
+    let Plan { params, listen, external, bootnodes, coinbase, api_address, guard } =
+        Plan::new(settings)?;
+    let bootstrap = settings.bootstrap;
     raise_file_limit();
 
     let temporary = (settings.dev && settings.data_dir.is_none())
         .then(|| tempfile::TempDir::with_prefix("zpu-dev-"));
     let temporary = temporary.transpose().context("cannot make a temporary folder")?;
-    let data_dir =
-        temporary.as_ref().map_or_else(|| settings.data_dir(), |it| Ok(it.path().into()))?;
+    let data_dir = temporary
+        .as_ref()
+        .map_or_else(|| settings.data_dir(), |folder| Ok(folder.path().into()))?;
     let folder = Arc::new(Folder::new(settings, &data_dir, &params));
     let _lock = folder.lock()?;
     let chain = match folder.open(params, settings, stop) {
@@ -81,12 +75,13 @@ pub(crate) async fn run(settings: &Settings, json: bool, stop: &Stop) -> anyhow:
                 api_address.port()
             )
         })?;
-        if let Some(coinbase) = coinbase.filter(|_| settings.mine || settings.dev) {
+        if let Some(coinbase) = coinbase.filter(|_| settings.mine) {
             miner = Some(Miner::start(node.clone(), &settings.mining, coinbase)?);
         }
         announce(&node, settings, &folder, &format!("http://{}", listener.local_addr()?), json);
+        let warnings = Warnings::start(node.clone(), miner.clone(), folder.database());
         let (serving, failing) = (
-            http::serve(listener, guard, node.clone(), miner.clone(), coinbase),
+            http::serve(listener, guard, node.clone(), miner.clone(), warnings, coinbase),
             supervisor.clone(),
         );
         supervisor.task("api", async move {
@@ -94,8 +89,9 @@ pub(crate) async fn run(settings: &Settings, json: bool, stop: &Stop) -> anyhow:
                 failing.fail(format!("the API failed: {error}"));
             }
         });
-        supervisor.task("upkeep", upkeep(node.clone(), folder.clone(), bootstrap && has_contacts));
-        supervisor.errand("standing", record_catching_up(node.clone(), folder.clone()));
+        supervisor
+            .task("upkeep", upkeep::run(node.clone(), folder.clone(), bootstrap && has_contacts));
+        supervisor.errand("standing", upkeep::record_catching_up(node.clone(), folder.clone()));
         let result = tokio::select! {
             // Tasks end for either of the first two reasons, and are not to blame then.
             biased;
@@ -103,35 +99,21 @@ pub(crate) async fn run(settings: &Settings, json: bool, stop: &Stop) -> anyhow:
             () = stop.asked() => Ok(()),
             error = supervisor.failure() => Err(error),
         };
-        save_peers(&node, &folder, &mut Vec::new());
+        *node.takes_payments.write() = false;
+        upkeep::save_peers(&node, &folder, &mut Vec::new());
         result
     }
     .await;
 
     supervisor.dismiss();
     miner.inspect(|miner| miner.stop());
-    let pooled: Vec<_> = chain.pool().0.all().map(|pooled| (**pooled).clone()).collect();
-    folder.save_pooled(&pooled);
+    if folder.save_pool(&chain) && result.is_ok() {
+        chain.ledger.forget_abandoned().ok();
+    }
     std::fs::remove_file(folder.path.join(folder::RUNNING)).ok();
     result.and(chain.close().map_err(|error| folder.explain(error)))?;
     tracing::info!(height = chain.snapshot().tip().height(), "stopped");
     Ok(())
-}
-
-fn guard(settings: &Settings) -> anyhow::Result<Guard> {
-    let (address, token) = (settings.api_address()?, settings.api_token()?);
-    let loopback = address.ip().is_loopback();
-    if !loopback && settings.dev {
-        return Err(Usage("--dev stays on loopback, and so must --api".into()).into());
-    }
-    if !loopback && token.is_none() && !settings.api_public {
-        let message = format!(
-            "--api {address} is open to other machines: add --api-token-file FILE, or --api-public"
-        );
-        return Err(Usage(message).into());
-    }
-    let rate = settings.api_rate_limit.or((!loopback).then_some(DEFAULT_API_RATE));
-    Ok(Guard::new(loopback, settings.api_hosts(), token, rate))
 }
 
 /// The node works within 256 open files, and takes more where it may.
@@ -144,8 +126,8 @@ fn raise_file_limit() {
 fn announce(node: &Node, settings: &Settings, folder: &Folder, api: &str, json: bool) {
     let addresses = node.network.info().borrow().addresses.clone();
     // The address that reaches furthest, over TCP. One with a name was given by the user.
-    let reach = |it: &&Multiaddr| {
-        (Scope::of(it).unwrap_or(Scope::Public), it.to_string().contains("/tcp/"))
+    let reach = |address: &&Multiaddr| {
+        (Scope::of(address).unwrap_or(Scope::Public), address.to_string().contains("/tcp/"))
     };
     if let Some(address) = addresses.iter().rev().max_by_key(reach) {
         tracing::info!(
@@ -163,35 +145,5 @@ fn announce(node: &Node, settings: &Settings, folder: &Folder, api: &str, json: 
     folder.save(folder::RUNNING, format!("{running}\n").as_bytes());
     if json {
         writeln!(std::io::stdout(), "{running}").ok();
-    }
-}
-
-async fn record_catching_up(node: Arc<Node>, folder: Arc<Folder>) {
-    if node.progress.clone().wait_for(|progress| progress.caught_up).await.is_ok() {
-        blocking(move || folder.save_caught_up(true)).await;
-    }
-}
-
-/// Saves known peers as they change. With `expects_peers`, warns when the node is alone.
-async fn upkeep(node: Arc<Node>, folder: Arc<Folder>, expects_peers: bool) {
-    let (mut saved, mut was_alone) = (Vec::new(), false);
-    loop {
-        tokio::time::sleep(UPKEEP_INTERVAL).await;
-        save_peers(&node, &folder, &mut saved);
-        let alone = node.network.info().borrow().peers.is_empty();
-        if alone && !was_alone && expects_peers {
-            tracing::warn!(
-                "no known peer can be reached: under --bootstrap, blocks mined now may be replaced"
-            );
-        }
-        was_alone = alone;
-    }
-}
-
-fn save_peers(node: &Node, folder: &Folder, saved: &mut Vec<Multiaddr>) {
-    let known = node.network.info().borrow().known_peers.clone();
-    if known != *saved {
-        folder.save_peers(&known);
-        *saved = known;
     }
 }

@@ -1,5 +1,10 @@
 //! RocksDB and its tuning.
 
+mod manifest;
+mod tables;
+#[cfg(test)]
+mod tests;
+
 use std::{path::Path, sync::Arc};
 
 use rocksdb::{
@@ -7,10 +12,13 @@ use rocksdb::{
     DBRecoveryMode, LruCacheOptions, Options, ReadOptions, WriteBatch, WriteOptions,
 };
 
+use self::manifest::Mended;
 use crate::{
     Durability, StoreError,
     backend::{Backend, Scan, Snapshot, Visitor},
+    folder::database_files,
     schema::Column,
+    scratch::Scratch,
     writes::Writes,
 };
 
@@ -18,57 +26,108 @@ const MIB: usize = 1 << 20;
 /// Holds indexes and filters too, so that memory does not grow with the data.
 const CACHE_SIZE: usize = 64 * MIB;
 /// For all columns together.
-const WRITE_BUFFERS_SIZE: usize = 96 * MIB;
+pub(crate) const WRITE_BUFFERS_SIZE: usize = 96 * MIB;
 /// Bounds the log that a start after a crash replays.
 const MAX_LOG_SIZE: u64 = 128 * MIB as u64;
 /// Leaves room for peers under `ulimit -n 256`.
 const MAX_OPEN_FILES: i32 = 96;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Access<'a> {
+pub(crate) enum Access {
     Create,
     Write,
-    /// Beside a running writer. RocksDB keeps the reader's own log in this folder.
-    Follow(&'a Path),
+}
+
+/// The database, and for a reader the links through which it is open, which must outlive it.
+struct Open {
+    db: DB,
+    _links: Option<Scratch>,
 }
 
 pub(crate) struct Rocks {
-    db: Arc<DB>,
-    follower: bool,
+    open: Arc<Open>,
+    is_reader: bool,
 }
 
 impl Rocks {
-    pub(crate) fn open(folder: &Path, access: Access<'_>) -> Result<Self, StoreError> {
-        let mut options = Options::default();
+    pub(crate) fn open(folder: &Path, access: Access) -> Result<Self, StoreError> {
+        Self::open_with(folder, access, WRITE_BUFFERS_SIZE)
+    }
+
+    pub(crate) fn open_with(
+        folder: &Path,
+        access: Access,
+        write_buffers: usize,
+    ) -> Result<Self, StoreError> {
+        if let Some(mended) = Mended::of(folder) {
+            // The files change only if they then open.
+            let failed = |error| StoreError::at(folder, &error);
+            Self::read(folder, Scratch::new(folder).map_err(failed)?.path())?;
+            mended.install(folder).map_err(failed)?;
+        }
+        if access == Access::Write && !has_log(folder) {
+            // This starts a log, so that the next opening can track it.
+            DB::open_cf_descriptors(&options(false)?, folder, columns())?;
+        }
+        let mut options = options(true)?;
         options.create_if_missing(access == Access::Create);
         options.create_missing_column_families(access == Access::Create);
-        // A crash can tear the log's last record. Damage anywhere else must be an error.
-        options.set_wal_recovery_mode(DBRecoveryMode::TolerateCorruptedTailRecords);
-        // Or a lost log would leave each column at the commit where it was last flushed.
-        options.set_atomic_flush(true);
-        options.set_db_write_buffer_size(WRITE_BUFFERS_SIZE);
-        options.set_max_total_wal_size(MAX_LOG_SIZE);
-        options.set_max_open_files(MAX_OPEN_FILES);
-        options.set_keep_log_file_num(2);
-        options.set_max_log_file_size(4 * MIB);
-
-        let mut sharding = LruCacheOptions::default();
-        sharding.set_capacity(CACHE_SIZE);
-        // Few shards, because one filter of a megabyte or more must fit in each.
-        sharding.set_num_shard_bits(1);
-        let cache = Cache::new_lru_cache_opts(&sharding);
-        let columns = Column::ALL
-            .map(|column| ColumnFamilyDescriptor::new(column.name(), tuned(column, &cache)));
-        let db = if let Access::Follow(scratch) = access {
-            // Open files stay readable after the writer has compacted them away.
-            options.set_max_open_files(-1);
-            options.set_db_log_dir(scratch);
-            DB::open_cf_descriptors_read_only(&options, folder, columns, false)?
-        } else {
-            DB::open_cf_descriptors(&options, folder, columns)?
-        };
-        Ok(Self { db: Arc::new(db), follower: matches!(access, Access::Follow(_)) })
+        options.set_db_write_buffer_size(write_buffers);
+        let db = DB::open_cf_descriptors(&options, folder, columns())?;
+        tables::merge_small(&db)?;
+        Ok(Self { open: Arc::new(Open { db, _links: None }), is_reader: false })
     }
+
+    /// Opens it as it is now, beside any writer. RocksDB keeps the reader's own log in `log_folder`.
+    pub(crate) fn read(folder: &Path, log_folder: &Path) -> Result<Self, StoreError> {
+        let mut options = options(has_log(folder))?;
+        options.set_db_log_dir(log_folder);
+        // A writer deletes the tables that it has merged. Where we may not link them, those that
+        // are held open stay readable, so all are if they are few enough.
+        let links = Scratch::with_links(folder).ok();
+        let are_few = |files: Vec<_>| files.len() < MAX_OPEN_FILES as usize;
+        if links.is_none() && database_files(folder).is_ok_and(are_few) {
+            options.set_max_open_files(-1);
+        }
+        if let (Some(links), Some(mended)) = (&links, Mended::of(folder)) {
+            mended.install(links.path()).map_err(|error| StoreError::at(folder, &error))?;
+        }
+        let path = links.as_ref().map_or(folder, Scratch::path);
+        let db = DB::open_cf_descriptors_read_only(&options, path, columns(), false)?;
+        Ok(Self { open: Arc::new(Open { db, _links: links }), is_reader: true })
+    }
+}
+
+fn has_log(folder: &Path) -> bool {
+    database_files(folder)
+        .is_ok_and(|files| files.iter().any(|file| file.extension() == Some("log".as_ref())))
+}
+
+/// With `tracks_logs`, RocksDB refuses a database that has no log at all.
+fn options(tracks_logs: bool) -> Result<Options, StoreError> {
+    // Each log names the one before it and its size. So recovery stops at the first record that
+    // is torn, zeroed or missing, also in the older of two logs, and leaves no hole.
+    let tracking = format!("track_and_verify_wals={tracks_logs}");
+    let mut options = Options::default().get_options_from_string(tracking)?;
+    options.set_wal_recovery_mode(DBRecoveryMode::PointInTime);
+    // Or a lost log would leave each column at the commit where it was last flushed.
+    options.set_atomic_flush(true);
+    options.set_max_total_wal_size(MAX_LOG_SIZE);
+    options.set_max_open_files(MAX_OPEN_FILES);
+    // Each shard would round its share of them up.
+    options.set_table_cache_num_shard_bits(1);
+    options.set_keep_log_file_num(2);
+    options.set_max_log_file_size(4 * MIB);
+    Ok(options)
+}
+
+fn columns() -> [ColumnFamilyDescriptor; Column::ALL.len()] {
+    let mut sharding = LruCacheOptions::default();
+    sharding.set_capacity(CACHE_SIZE);
+    // Few shards, because one filter of a megabyte or more must fit in each.
+    sharding.set_num_shard_bits(1);
+    let cache = Cache::new_lru_cache_opts(&sharding);
+    Column::ALL.map(|column| ColumnFamilyDescriptor::new(column.name(), tuned(column, &cache)))
 }
 
 fn tuned(column: Column, cache: &Cache) -> Options {
@@ -86,6 +145,10 @@ fn tuned(column: Column, cache: &Cache) -> Options {
     } else {
         table.set_block_size(16 << 10);
     }
+    if column == Column::Transactions {
+        // Every new payment is looked for here, and not found.
+        table.set_bloom_filter(10.0, false);
+    }
     // The other columns are mostly hashes, which do not compress.
     let repetitive = matches!(column, Column::Blocks | Column::Bodies | Column::Undo);
     let compression = if repetitive { DBCompressionType::Lz4 } else { DBCompressionType::None };
@@ -100,14 +163,16 @@ fn handle(db: &DB, column: Column) -> &ColumnFamily {
 
 impl Backend for Rocks {
     fn snapshot(&self) -> Arc<dyn Snapshot> {
-        // A follower has no snapshots, and needs none: it stays as it was when opened.
-        Arc::new(Frozen::new(self.db.clone(), |db| (!self.follower).then(|| db.snapshot())))
+        // A reader has no snapshots, and needs none: it stays as it was when opened.
+        Arc::new(Frozen::new(self.open.clone(), |open| {
+            (!self.is_reader).then(|| open.db.snapshot())
+        }))
     }
 
     fn write(&self, writes: &Writes, durability: Durability) -> Result<(), StoreError> {
         let mut batch = WriteBatch::with_capacity_bytes(writes.memory());
         for column in Column::ALL {
-            let family = handle(&self.db, column);
+            let family = handle(&self.open.db, column);
             for (key, value) in writes.of(column) {
                 match value {
                     Some(value) => batch.put_cf(family, key, value),
@@ -119,16 +184,18 @@ impl Backend for Rocks {
         options.set_sync(durability == Durability::Synced);
         // Each column's keys ascend, so each insertion can start where the last one ended.
         options.set_memtable_insert_hint_per_batch(true);
-        Ok(self.db.write_opt(batch, &options)?)
+        Ok(self.open.db.write_opt(batch, &options)?)
     }
 
     fn close(&self) -> Result<(), StoreError> {
-        let flushed = self.db.flush_wal(true).and_then(|()| {
+        let flushed = self.open.db.flush_wal(true).and_then(|()| {
             let mut options = rocksdb::FlushOptions::default();
             options.set_wait(true);
-            self.db.flush_cfs_opt(&Column::ALL.map(|column| handle(&self.db, column)), &options)
+            self.open
+                .db
+                .flush_cfs_opt(&Column::ALL.map(|column| handle(&self.open.db, column)), &options)
         });
-        self.db.cancel_all_background_work(true);
+        self.open.db.cancel_all_background_work(true);
         Ok(flushed?)
     }
 }
@@ -137,7 +204,7 @@ type MaybeSnapshot<'a> = Option<rocksdb::Snapshot<'a>>;
 
 self_cell::self_cell!(
     struct Frozen {
-        owner: Arc<DB>,
+        owner: Arc<Open>,
         #[covariant]
         dependent: MaybeSnapshot,
     }
@@ -149,7 +216,8 @@ impl Frozen {
         if let Some(snapshot) = self.borrow_dependent() {
             options.set_snapshot(snapshot);
         }
-        (self.borrow_owner(), handle(self.borrow_owner(), column), options)
+        let db = &self.borrow_owner().db;
+        (db, handle(db, column), options)
     }
 }
 
@@ -183,40 +251,5 @@ impl Snapshot for Frozen {
             }
         }
         Ok(cursor.status()?)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::{fs, time::Duration};
-
-    use super::*;
-
-    #[test]
-    fn a_lost_log_leaves_every_column_at_the_same_commit() {
-        let folder = tempfile::tempdir().unwrap();
-        // Enough to fill one column's write buffer, and next to nothing for the other.
-        let rocks = Rocks::open(folder.path(), Access::Create).unwrap();
-        for commit in 0..40 {
-            let mut writes = Writes::default();
-            writes.set(Column::Bodies, &[commit], Some(&vec![commit; MIB]));
-            writes.set(Column::Best, &[commit], Some(&[]));
-            rocks.write(&writes, Durability::Lazy).unwrap();
-        }
-        for _ in (0..6000).take_while(|_| rocks.db.live_files().unwrap().is_empty()) {
-            std::thread::sleep(Duration::from_millis(10));
-        }
-        drop(rocks);
-        let files = fs::read_dir(folder.path()).unwrap().map(|it| it.unwrap().path());
-        for log in files.filter(|it| it.extension() == Some("log".as_ref())) {
-            fs::remove_file(log).unwrap();
-        }
-
-        let snapshot = Rocks::open(folder.path(), Access::Write).unwrap().snapshot();
-        let commits = |column| {
-            Vec::from_iter((0..40).filter(|it| snapshot.get(column, &[*it]).unwrap().is_some()))
-        };
-        assert!((1..40).contains(&commits(Column::Bodies).len()));
-        assert_eq!(commits(Column::Best), commits(Column::Bodies));
     }
 }

@@ -1,0 +1,12 @@
+//! Files, flags, logs and signals, as all of ZPU's programs treat them.
+
+pub mod bucket;
+pub mod file;
+#[cfg(feature = "program")]
+pub mod flags;
+#[cfg(feature = "program")]
+pub mod log;
+pub mod secret;
+#[cfg(feature = "program")]
+pub mod signals;
+pub mod text;

@@ -1,0 +1,43 @@
+//! Keeps the passwords in URLs out of messages.
+
+/// `http://user:secret@host` as `http://user:***@host`. The scheme may be missing.
+pub fn hide_password(url: &str) -> String {
+    let start = url.find("://").map_or(0, |scheme| scheme + 3);
+    let Some((credentials, host)) = url[start..].rsplit_once('@') else { return url.into() };
+    // A name alone is often a token.
+    let user = credentials.split_once(':').map_or(String::new(), |(user, _)| format!("{user}:"));
+    format!("{}{user}***@{host}", &url[..start])
+}
+
+/// Hides, wherever `message` quotes it, each URL's password that this process was given in an
+/// argument or a `ZPU_*` variable.
+pub fn scrub(message: &str) -> String {
+    let variables = std::env::vars_os()
+        .filter(|(name, _)| name.as_encoded_bytes().starts_with(b"ZPU_"))
+        .map(|(_, value)| value);
+    std::env::args_os().chain(variables).fold(message.into(), |message, given| {
+        let given = given.to_string_lossy();
+        let flag_value = given.strip_prefix("--").and_then(|flag| flag.split_once('='));
+        let value = flag_value.map_or(&*given, |(_, value)| value);
+        let urls = value.split(',').chain([value]).map(str::trim);
+        urls.filter(|url| url.contains('@') && url.contains(':'))
+            .fold(message, |message, url| message.replace(url, &hide_password(url)))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_secret_goes() {
+        for (url, shown) in [
+            ("http://user:se@c/r:et@host:1", "http://user:***@host:1"),
+            ("user:secret@host", "user:***@host"),
+            ("https://token@host/path", "https://***@host/path"),
+            ("http://host:1/path", "http://host:1/path"),
+        ] {
+            assert_eq!(hide_password(url), shown);
+        }
+    }
+}

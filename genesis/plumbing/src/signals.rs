@@ -1,0 +1,39 @@
+//! Being asked to stop.
+
+use std::io;
+
+/// Calls `on_request` on a thread of its own for each Ctrl-C and SIGTERM, with `true` from the
+/// second request on.
+///
+/// A closed terminal is a request too, unless SIGHUP was ignored at the start, as under `nohup`.
+/// It is never a second one, because the shell and the kernel may each report it.
+#[cfg(unix)]
+pub fn on_stop(mut on_request: impl FnMut(bool) + Send + 'static) -> io::Result<()> {
+    use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+    // Only Linux tells without `unsafe`. Elsewhere SIGHUP is left as it is.
+    let status = crate::file::read_text("/proc/self/status".as_ref(), crate::file::MIB);
+    let ignored = status.ok().and_then(|status| {
+        let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"))?;
+        u128::from_str_radix(mask.trim(), 16).ok()
+    });
+    let hangup = ignored.is_some_and(|mask| mask & 1 << (SIGHUP - 1) == 0).then_some(SIGHUP);
+    let mut signals =
+        signal_hook::iterator::Signals::new([SIGINT, SIGTERM].into_iter().chain(hangup))?;
+    let listen = move || {
+        for (signal, before) in signals.forever().zip(0..) {
+            if before == 0 || signal != SIGHUP {
+                on_request(before > 0);
+            }
+        }
+    };
+    std::thread::Builder::new().name("signals".into()).spawn(listen).map(drop)
+}
+
+/// Calls `on_request` on a thread of its own for each Ctrl-C, with `true` from the second on.
+#[cfg(not(unix))]
+pub fn on_stop(mut on_request: impl FnMut(bool) + Send + 'static) -> io::Result<()> {
+    let mut is_repeat = false;
+    ctrlc::set_handler(move || on_request(std::mem::replace(&mut is_repeat, true)))
+        .map_err(io::Error::other)
+}

@@ -1,0 +1,130 @@
+//! Adding to the pool, and listing it.
+
+use axum::{extract::State, http::StatusCode};
+use serde::Deserialize;
+use utoipa::IntoParams;
+use zpu_api::{
+    Mempool, MempoolPage, PooledTransfer, Raw, TransactionReceipt, TransactionStatus, Transfer,
+};
+use zpu_consensus::{Address, Transaction, VerifiedTransaction};
+
+use super::{
+    Api, ApiError, Reply,
+    error::{Body, Errors, Options, page_size},
+};
+use crate::{
+    Admission, ChainError,
+    mempool::{self, Claim},
+};
+
+const MAX_LISTED: usize = 500;
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct SubmitOptions {
+    /// Refuse it with `nonce_taken` if it would replace a transaction, or was sent before.
+    new: Option<bool>,
+}
+
+/// Pool and gossip a transaction
+#[utoipa::path(
+    post, path = "/v1/transactions", tag = "payments", operation_id = "submit_transaction", request_body = Raw, params(SubmitOptions),
+    responses((status = 200, description = "It is pooled, or was confirmed before", body = TransactionReceipt), Errors),
+)]
+pub(super) async fn submit(
+    State(api): State<Api>,
+    Options(options): Options<SubmitOptions>,
+    Body(body): Body<Raw>,
+) -> Reply<TransactionReceipt> {
+    let transaction = Transaction::decode(&body.raw)?;
+    api.reply(move |api| {
+        let (id, takes_payments) = (transaction.id(), api.node.takes_payments.read());
+        if !*takes_payments {
+            return Err(ChainError::Stopping.into());
+        }
+        let is_added = match options.new {
+            Some(true) => claim(api, transaction.clone()).map(|()| true)?,
+            _ => api.node.chain.offer(transaction.clone())?? == Admission::Added,
+        };
+        if is_added {
+            api.node.gossip(transaction);
+        }
+        let (pool, snapshot) = api.node.chain.pool();
+        let status = match pool.get(&id) {
+            Some(found) => pooled(&pool, found).status,
+            None if snapshot.position(&id)?.is_some() => TransactionStatus::Confirmed,
+            None => {
+                return Err(ApiError::bad_request("another transaction took its place at once"));
+            }
+        };
+        Ok(TransactionReceipt { id, status })
+    })
+    .await
+}
+
+fn claim(api: &Api, transaction: Transaction) -> Result<(), ApiError> {
+    let nonce = transaction.nonce;
+    match api.node.chain.mempool.claim(transaction)? {
+        Claim::Granted => Ok(()),
+        Claim::Refused(refusal) => Err(refusal.into()),
+        Claim::Contested => Err(ApiError::new(
+            StatusCode::CONFLICT,
+            "nonce_taken",
+            format!("another payment has nonce {nonce}, or needs the same money"),
+        )),
+    }
+}
+
+pub(super) fn pooled(pool: &mempool::Mempool, transaction: &VerifiedTransaction) -> PooledTransfer {
+    let status = if pool.is_pending(transaction) {
+        TransactionStatus::Pending
+    } else {
+        TransactionStatus::Queued
+    };
+    PooledTransfer { transfer: Transfer::new(transaction.id(), transaction), status }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct ListOptions {
+    /// List only the transactions from or to this address.
+    #[param(value_type = Option<String>)]
+    address: Option<Address>,
+    /// How many to skip.
+    offset: Option<usize>,
+    /// How many to list, up to 500; 100 by default.
+    #[param(minimum = 1, maximum = 500)]
+    limit: Option<usize>,
+}
+
+/// The pool, and a fee estimate
+#[utoipa::path(get, path = "/v1/mempool", tag = "payments", params(ListOptions), responses((status = 200, description = "The pool", body = MempoolPage), Errors))]
+pub(super) async fn mempool(
+    State(api): State<Api>,
+    Options(options): Options<ListOptions>,
+) -> Reply<MempoolPage> {
+    let limit = page_size(options.limit, 100, MAX_LISTED)?;
+    api.reply(move |api| {
+        let room = api.node.chain.params().max_block_transactions as usize;
+        let (pool, _) = api.node.chain.pool();
+        let next_block = pool.best().take(if pool.pending() >= room { room } else { 0 });
+        let outbidding = next_block.map(|(mined, _)| mined.fee.saturating_add(1)).min();
+        let matches = |each: &&VerifiedTransaction| {
+            options.address.is_none_or(|address| [each.from, each.to].contains(&address))
+        };
+        let queued = pool.all().filter(|each| !pool.is_pending(each));
+        let in_order = pool.best().map(|(pending, _)| pending).chain(queued).filter(matches);
+        let listed = in_order.skip(options.offset.unwrap_or(0)).take(limit);
+        let mut page = MempoolPage::from(Mempool {
+            pending: pool.pending(),
+            queued: pool.len() - pool.pending(),
+            capacity: mempool::CAPACITY,
+            minimum_fee: pool.minimum_fee(),
+            fee_estimate: outbidding.unwrap_or(0).max(pool.minimum_fee()),
+            transactions: listed.map(|each| pooled(&pool, each)).collect(),
+        });
+        page.matching = pool.all().filter(matches).count();
+        Ok(page)
+    })
+    .await
+}

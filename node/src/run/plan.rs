@@ -1,0 +1,60 @@
+//! Everything that a mistyped setting can fail, which comes before the disk is touched.
+
+use std::net::SocketAddr;
+
+use zpu_consensus::{Address, Params};
+use zpu_miner_gpu::MiningSettings;
+use zpu_p2p::PeerAddress;
+
+use crate::{
+    http::Guard,
+    settings::{Settings, Usage},
+};
+
+const DEFAULT_API_RATE: u32 = 100;
+
+/// The settings of a run, checked, with the files that they name read.
+pub(crate) struct Plan {
+    pub(super) params: Params,
+    pub(super) listen: Vec<PeerAddress>,
+    pub(super) external: Vec<PeerAddress>,
+    pub(super) bootnodes: Vec<PeerAddress>,
+    pub(super) coinbase: Option<Address>,
+    pub(super) api_address: SocketAddr,
+    pub(super) guard: Guard,
+}
+
+impl Plan {
+    pub(crate) fn new(settings: &Settings) -> anyhow::Result<Self> {
+        settings.check()?;
+        let params = settings.params()?;
+        if !settings.mine && settings.mining != MiningSettings::default() {
+            tracing::warn!("the mining settings have no effect without --mine");
+        }
+        Ok(Self {
+            listen: settings.listen()?,
+            external: settings.external_addresses()?,
+            bootnodes: settings.bootnodes_for(&params)?,
+            coinbase: settings.coinbase()?,
+            api_address: settings.api_address()?,
+            guard: guard(settings)?,
+            params,
+        })
+    }
+}
+
+fn guard(settings: &Settings) -> anyhow::Result<Guard> {
+    let (address, token) = (settings.api_address()?, settings.api_token()?);
+    let loopback = address.ip().is_loopback();
+    if !loopback && settings.dev {
+        return Err(Usage("--dev stays on loopback, and so must --api".into()).into());
+    }
+    if !loopback && token.is_none() && !settings.api_public {
+        let message = format!(
+            "--api {address} is open to other machines: add --api-token-file FILE, or --api-public"
+        );
+        return Err(Usage(message).into());
+    }
+    let rate = settings.api_rate_limit.or((!loopback).then_some(DEFAULT_API_RATE));
+    Ok(Guard::new(loopback, settings.api_hosts(), token, rate))
+}

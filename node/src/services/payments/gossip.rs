@@ -1,0 +1,83 @@
+//! Transactions to and from gossip.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::sync::mpsc;
+use zpu_consensus::{Hash, RuleError, Transaction, encode};
+use zpu_p2p::{
+    Ban, Gossip,
+    limits::MAX_GOSSIP_TRANSACTIONS,
+    wire::{Topic, decode_known_transactions},
+};
+
+use crate::{
+    ledger::ChainError,
+    mempool::{Admission, Refusal},
+    services::Node,
+    supervisor::blocking,
+};
+
+/// Transactions that wait to be gossiped.
+pub(crate) const OUTGOING_QUEUE: usize = 16_384;
+/// Messages go out at most this often, which keeps a node below its peers' rate of 5,000.
+const BATCH_INTERVAL: Duration = Duration::from_millis(30);
+
+pub(crate) async fn receive(node: Arc<Node>, mut inbox: mpsc::Receiver<Gossip>) {
+    while let Some(gossip) = inbox.recv().await {
+        let node = node.clone();
+        blocking(move || {
+            let wanted = node.progress.borrow().caught_up && node.network.has_peer(&gossip.peer);
+            let verdict = if wanted { take(&node, &gossip) } else { Ok(false) };
+            if let Err(ChainError::Rule(error)) = &verdict {
+                node.network.ban(Ban::for_breaking(gossip.peer, error));
+            }
+            node.network.judge(gossip, verdict == Ok(true));
+        })
+        .await;
+    }
+}
+
+/// Says whether to forward the message as it is: only if we vouch for every signature in it, and
+/// something in it is new. Otherwise what is new goes on in a message of our own.
+fn take(node: &Node, gossip: &Gossip) -> Result<bool, ChainError> {
+    let (transactions, is_whole) = decode_known_transactions(&gossip.payload)?;
+    let Taken { added, refused } = pool_all(node, transactions)?;
+    let forward = is_whole && refused.is_empty() && !added.is_empty();
+    if !forward {
+        added.into_iter().for_each(|transaction| node.gossip(transaction));
+    }
+    Ok(forward)
+}
+
+/// What the pool made of a peer's transactions, apart from those that it knew.
+#[derive(Default)]
+pub(super) struct Taken {
+    pub(super) added: Vec<Transaction>,
+    pub(super) refused: Vec<Hash>,
+}
+
+/// It blocks. A forged transaction is the peer's fault, and ends it.
+pub(super) fn pool_all(node: &Node, transactions: Vec<Transaction>) -> Result<Taken, ChainError> {
+    let mut taken = Taken::default();
+    for (transaction, index) in transactions.into_iter().zip(0..) {
+        match node
+            .chain
+            .ledger
+            .stop_on_failure(node.chain.mempool.offer_cheaply(transaction.clone()))?
+        {
+            Ok(Admission::Added) => taken.added.push(transaction),
+            Ok(Admission::Known) => {}
+            Err(Refusal::BadSignature) => return Err(RuleError::BadSignature { index }.into()),
+            Err(_) => taken.refused.push(transaction.id()),
+        }
+    }
+    Ok(taken)
+}
+
+pub(crate) async fn publish(node: Arc<Node>, mut queue: mpsc::Receiver<Transaction>) {
+    let mut batch = Vec::new();
+    while queue.recv_many(&mut batch, MAX_GOSSIP_TRANSACTIONS).await > 0 {
+        node.network.publish(Topic::Transactions, encode(&std::mem::take(&mut batch)));
+        tokio::time::sleep(BATCH_INTERVAL).await;
+    }
+}

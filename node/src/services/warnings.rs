@@ -1,0 +1,200 @@
+//! The one place for whatever needs the operator. Each warning is worked out afresh from its cause,
+//! and so clears when that does.
+
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc, time::Duration};
+
+use zpu_api::Warning;
+use zpu_consensus::Entry;
+use zpu_miner_gpu::DeviceState;
+use zpu_p2p::sync::State;
+
+use super::{Miner, Node, miner::is_down, progress::duration};
+use crate::{clock, supervisor::blocking};
+
+/// Every code, so that the metrics can show those that are not raised.
+pub(crate) const CODES: [&str; 8] =
+    ["clock", "disk", "lost_blocks", "workers", "bootnode", "reorganisation", "stalled", "log"];
+
+/// A flush and a merge of tables need a few hundred megabytes, and a day of full blocks 30 GB.
+const LOW_DISK: u64 = 1 << 30;
+/// A smaller difference between clocks may be only the delay of a message.
+const LEAST_CLOCK_OFFSET_MS: u64 = 5000;
+/// Chance makes a gap this long less than once in 10^13 blocks.
+const STALL_BLOCK_TIMES: u64 = 30;
+/// A deep reorganisation is old news once this many blocks have followed it.
+const SETTLED_BLOCKS: u64 = 60;
+const LOG_INTERVAL: Duration = Duration::from_secs(1);
+
+/// What the warnings are read from.
+pub(crate) struct Warnings {
+    node: Arc<Node>,
+    miner: Option<Arc<Miner>>,
+    database: PathBuf,
+    started_ms: u64,
+}
+
+impl Warnings {
+    pub(crate) fn start(
+        node: Arc<Node>,
+        miner: Option<Arc<Miner>>,
+        database: PathBuf,
+    ) -> Arc<Self> {
+        let warnings = Arc::new(Self { node, miner, database, started_ms: clock::unix_ms() });
+        warnings.node.supervisor.task("warnings", warnings.clone().log());
+        warnings
+    }
+
+    /// Those that hold now. It may block.
+    pub(crate) fn now(&self) -> Vec<Warning> {
+        let (tip, observations) =
+            (*self.node.chain.snapshot().tip(), self.node.network.observations());
+        let messages: [Vec<String>; CODES.len()] = [
+            self.tip_in_future()
+                .into_iter()
+                .chain(self.clock_apart(observations.clock_offsets_ms))
+                .collect(),
+            Vec::from_iter(self.low_disk()),
+            Vec::from_iter(self.lost_blocks(&tip)),
+            self.dead_workers(),
+            observations.bootnode_errors,
+            Vec::from_iter(self.deep_reorganisation(&tip)),
+            Vec::from_iter(self.stalled(&tip)),
+            Vec::from_iter(blocked_log()),
+        ];
+        let coded = CODES.into_iter().zip(messages);
+        coded
+            .flat_map(|(code, all)| all.into_iter().map(move |message| Warning::new(code, message)))
+            .collect()
+    }
+
+    /// Why no block can follow the tip, if the clock does not allow one.
+    pub(crate) fn tip_in_future(&self) -> Option<String> {
+        let chain = &self.node.chain;
+        let ahead_ms = chain.snapshot().tip().header.timestamp_ms.checked_sub(clock::unix_ms())?;
+        // A fast chain may run right up to the limit.
+        let wait_ms =
+            ahead_ms.checked_sub(chain.params().max_future_ms.into()).filter(|&wait| wait > 0)?;
+        Some(format!(
+            "the tip is stamped {} ahead of this clock, so no block can follow it for {}. Set the clock; \
+             if it is right now and was ahead before, wait, or restore a backup",
+            span(ahead_ms),
+            span(wait_ms)
+        ))
+    }
+
+    fn clock_apart(&self, mut offsets_ms: Vec<i64>) -> Option<String> {
+        offsets_ms.sort_unstable();
+        // More than half of them must agree, so that one wrong peer among others raises nothing.
+        let (lower, upper) = (
+            *offsets_ms.get(offsets_ms.len().checked_sub(1)? / 2)?,
+            offsets_ms[offsets_ms.len() / 2],
+        );
+        let (offset_ms, way) =
+            if lower > 0 { (lower, "behind") } else { (upper.min(0), "ahead of") };
+        let limit_ms =
+            LEAST_CLOCK_OFFSET_MS.max(u64::from(self.node.chain.params().max_future_ms) / 2);
+        (offset_ms.unsigned_abs() > limit_ms).then(|| {
+            format!(
+                "this clock is {} {way} the clocks of most of its {} peers, so blocks may be refused: check it",
+                span(offset_ms.unsigned_abs()),
+                offsets_ms.len()
+            )
+        })
+    }
+
+    fn low_disk(&self) -> Option<String> {
+        let disk = rustix::fs::statvfs(&self.database).ok()?;
+        let free = disk.f_bavail.saturating_mul(disk.f_frsize);
+        (free < LOW_DISK).then(|| {
+            format!(
+                "only {} MB are free for {}: the node stops when they are used up",
+                free / 1_000_000,
+                self.database.display()
+            )
+        })
+    }
+
+    fn lost_blocks(&self, tip: &Entry) -> Option<String> {
+        let had =
+            self.node.chain.ledger.last_receipt.filter(|had| had.total_work > tip.total_work)?;
+        Some(format!(
+            "the disk has lost blocks that it had confirmed: the tip was at height {}, and is at {}. \
+             Peers that have them will bring them back. Check the disk",
+            had.height,
+            tip.height()
+        ))
+    }
+
+    fn dead_workers(&self) -> Vec<String> {
+        let devices = self.miner.iter().flat_map(|miner| miner.workers().devices);
+        let dead = devices.filter(is_down).map(|device| {
+            let what = match device.state {
+                DeviceState::Stopped => "has stopped",
+                _ => "has failed, and is being restarted",
+            };
+            let cause = device.last_error.unwrap_or_else(|| "it gave no reason".into());
+            format!("worker {} ({}) {what}: {cause}", device.index, device.name)
+        });
+        dead.collect()
+    }
+
+    fn deep_reorganisation(&self, tip: &Entry) -> Option<String> {
+        let change = self
+            .node
+            .chain
+            .last_deep_change
+            .lock()
+            .filter(|change| tip.height() < change.height + SETTLED_BLOCKS)?;
+        Some(format!(
+            "a reorganisation at height {} reverted {} blocks, with {} attempts of work: check the payments that you count on",
+            change.height, change.depth, change.work
+        ))
+    }
+
+    fn stalled(&self, tip: &Entry) -> Option<String> {
+        // Genesis may be stamped long before anyone mined.
+        let since_ms = if tip.height() == 0 { self.started_ms } else { tip.header.timestamp_ms };
+        let (age_ms, block_time_ms) = (
+            clock::unix_ms().saturating_sub(since_ms),
+            u64::from(self.node.chain.params().block_time_ms),
+        );
+        let is_syncing = self.node.progress.borrow().state == State::Syncing;
+        (age_ms > STALL_BLOCK_TIMES * block_time_ms && !is_syncing).then(|| {
+            format!("there has been no block for {}: nobody is mining, or this node is cut off from them", span(age_ms))
+        })
+    }
+
+    /// Logs each kind as it comes and goes, but for those whose causes log themselves.
+    async fn log(self: Arc<Self>) {
+        let mut raised = BTreeSet::new();
+        loop {
+            let source = self.clone();
+            let mut warnings = blocking(move || source.now()).await;
+            warnings.retain(|warning| {
+                !["workers", "bootnode", "reorganisation"].contains(&&*warning.code)
+            });
+            for Warning { code, message, .. } in
+                warnings.iter().filter(|warning| !raised.contains(&warning.code))
+            {
+                tracing::warn!(%code, "{message}");
+            }
+            let now: BTreeSet<_> = warnings.into_iter().map(|warning| warning.code).collect();
+            raised.difference(&now).for_each(|code| tracing::info!(%code, "a warning has cleared"));
+            raised = now;
+            tokio::time::sleep(LOG_INTERVAL).await;
+        }
+    }
+}
+
+fn blocked_log() -> Option<String> {
+    zpu_plumbing::log::is_blocked().then(|| {
+        format!(
+            "nobody is reading the log, of which {} lines are lost so far",
+            zpu_plumbing::log::dropped()
+        )
+    })
+}
+
+fn span(milliseconds: u64) -> String {
+    duration(milliseconds as f64 / 1e3)
+}

@@ -1,0 +1,73 @@
+//! Flags over variables over the config file.
+
+use std::path::Path;
+
+use anyhow::Context;
+use clap::{ArgMatches, parser::ValueSource};
+use serde::Deserialize;
+use zpu_plumbing::{
+    file::{KIB, expand_home, read_text},
+    flags::layer,
+    text::from_toml,
+};
+
+use super::Settings;
+
+/// Room for some thousands of bootnodes.
+const MAX_CONFIG_SIZE: u64 = 256 * KIB;
+
+/// The switches that `--dev` turns on, as a config file has them.
+#[derive(Default, Deserialize)]
+struct Implied {
+    mine: Option<bool>,
+    bootstrap: Option<bool>,
+}
+
+fn read_config(path: &Path) -> anyhow::Result<(Settings, Implied)> {
+    let text = read_text(path, MAX_CONFIG_SIZE)?;
+    let mut file: Settings = from_toml(&text).map_err(anyhow::Error::msg)?;
+    for path in [&mut file.data_dir, &mut file.api_token_file, &mut file.mining.gpu_samples] {
+        *path = path.take().map(expand_home);
+    }
+    let implied: Implied = from_toml(&text).map_err(anyhow::Error::msg)?;
+    // Release 0.1.0 printed these three for a dev node that mined.
+    let is_printed = file.dev && implied.mine == Some(false) && implied.bootstrap == Some(false);
+    Ok((file, if is_printed { Implied::default() } else { implied }))
+}
+
+impl Settings {
+    /// Fills what `matches` did not give from a config file, and then from what `--dev` implies.
+    pub(crate) fn resolve(
+        mut self,
+        matches: &ArgMatches,
+        config: Option<&Path>,
+    ) -> anyhow::Result<Self> {
+        // A variable that says no is given too, and so beats a file that says yes.
+        let is_given = |key: &str| {
+            let id = key.replace('-', "_");
+            matches.ids().any(|known| *known == *id)
+                && matches.value_source(&id) != Some(ValueSource::DefaultValue)
+        };
+        let mut implied = Implied::default();
+        if let Some(path) = config {
+            let file;
+            (file, implied) = read_config(path)
+                .with_context(|| format!("cannot read the config file {}", path.display()))?;
+            self = self.over(file, is_given)?;
+        }
+        self.mine |= self.dev && !is_given("mine") && implied.mine.is_none();
+        self.bootstrap |= self.dev && !is_given("bootstrap") && implied.bootstrap.is_none();
+        Ok(self)
+    }
+
+    fn over(mut self, mut file: Self, is_given: impl Fn(&str) -> bool) -> anyhow::Result<Self> {
+        // Paths stay out of the layers, as they need not be Unicode.
+        let data_dir = self.data_dir.take().or(file.data_dir.take());
+        let api_token_file = self.api_token_file.take().or(file.api_token_file.take());
+        file.mining.allow_software &= !is_given("allow-software");
+        let mining = std::mem::take(&mut self.mining).or(std::mem::take(&mut file.mining));
+        let layered = layer(&self, &file, is_given).map_err(anyhow::Error::msg)?;
+        let Self { kill_task, write_buffers, .. } = self;
+        Ok(Self { data_dir, api_token_file, mining, kill_task, write_buffers, ..layered })
+    }
+}

@@ -1,0 +1,68 @@
+//! Files far larger than they should be, under a cap of 256 MB on memory.
+
+use std::{fs, path::Path, process::Command, time::Instant};
+
+use zpu_testnet::{ChainBuilder, Launch, binary, easy_params};
+
+use crate::support::*;
+
+const CAP: &str = "ulimit -d 250000";
+
+fn huge(path: &Path) -> Result<()> {
+    Ok(fs::File::create(path)?.set_len(1 << 30)?)
+}
+
+fn assert_brief(what: &str, began: Instant, ran: &Ran, cause: &str) {
+    println!("{what}: refused in {:.2?}", began.elapsed());
+    ran.fails(1, &[cause]);
+    assert!(ran.stderr.len() < 1500 && ran.stderr.lines().count() < 10, "{what}: {}", ran.stderr);
+}
+
+#[test]
+fn an_oversized_file_that_a_flag_names_gets_a_short_error() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let [line, array, zeros] = ["line", "array", "zeros"].map(|name| folder.path().join(name));
+    fs::write(&line, format!("name = \"{}", "a".repeat(15 << 20)))?;
+    fs::write(&array, format!("bootnodes = [{}]", "1,".repeat(15 << 19)))?;
+    huge(&zeros)?;
+    for (program, flags) in [
+        ("zpu-node", "--print-config --config"),
+        ("zpu-node", "--print-config --chain"),
+        ("zpu-node", "--print-config --api-token-file"),
+        ("zpu-cli", "--node 127.0.0.1:0 status --api-token-file"),
+        ("zpu-cli", "key show"),
+        ("zpu-miner", "--backend cpu selftest"),
+    ] {
+        for file in [&line, &array, &zeros, Path::new("/dev/zero")] {
+            let (mut capped, began) = (Command::new("sh"), Instant::now());
+            let ran = run(capped
+                .args(&after(CAP)[1..])
+                .arg(binary(program))
+                .args(flags.split(' '))
+                .arg(file))?;
+            let cause =
+                if flags.ends_with("chain") && file == line { "line 1" } else { "too large" };
+            assert_brief(&format!("{flags} {}", file.display()), began, &ran, cause);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn an_oversized_file_in_the_data_folder_is_named_or_done_without() -> Result<()> {
+    let launch = Launch::new(&easy_params())?
+        .holding(&ChainBuilder::new(&easy_params()))?
+        .through(after(CAP));
+    let side_files = ["mempool.bin", "peers.txt", "standing.txt"];
+    side_files.iter().try_for_each(|name| huge(&launch.chain_folder().join(name)))?;
+    let mut node = launch.clone().start()?;
+    node.stop()?;
+    side_files.iter().try_for_each(|name| node.wait_log(&format!("doing without {name}")))?;
+    for name in ["peer.key", "db/ZPU"] {
+        huge(&launch.chain_folder().join(name))?;
+        let (began, ran) = (Instant::now(), refused(&launch, &[])?);
+        assert_brief(name, began, &ran, name);
+        ran.fails(1, &["too large"]);
+    }
+    Ok(())
+}
