@@ -1,7 +1,7 @@
 //! Peer addresses as users write them, and which learned ones may be dialled.
 
 use std::{
-    fmt, io,
+    fmt,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     str::FromStr,
 };
@@ -9,7 +9,8 @@ use std::{
 use libp2p::{Multiaddr, PeerId, multiaddr::Protocol};
 
 /// A host and a port with a transport, and perhaps the peer id expected there. It parses from a
-/// multiaddr, or from `host:port`, which means TCP.
+/// multiaddr, or from `host:port`, which means TCP. `/dnsaddr/NAME` stands for the addresses in that
+/// name's TXT records.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PeerAddress(Multiaddr);
 
@@ -45,8 +46,12 @@ impl FromStr for PeerAddress {
             let port = port.parse().map_err(|_| refuse("its port is not from 0 to 65535"))?;
             Multiaddr::from(Protocol::Dns(host.into())).with(Protocol::Tcp(port))
         };
-        if let Some(Protocol::Dns(host) | Protocol::Dns4(host) | Protocol::Dns6(host)) =
-            address.iter().next()
+        if let Some(
+            Protocol::Dns(host)
+            | Protocol::Dns4(host)
+            | Protocol::Dns6(host)
+            | Protocol::Dnsaddr(host),
+        ) = address.iter().next()
             && !is_host_name(&host)
         {
             return Err(refuse("its host is neither a name nor an IP address"));
@@ -67,15 +72,16 @@ impl fmt::Display for PeerAddress {
 }
 
 impl PeerAddress {
-    fn new(address: Multiaddr) -> Option<Self> {
-        use Protocol::{Dns, Dns4, Dns6, Ip4, Ip6, P2p, QuicV1, Tcp, Udp};
+    pub(crate) fn new(address: Multiaddr) -> Option<Self> {
+        use Protocol::{Dns, Dns4, Dns6, Dnsaddr, Ip4, Ip6, P2p, QuicV1, Tcp, Udp};
         let parts: Vec<_> = address.iter().collect();
         let host = matches!(parts.first()?, Ip4(_) | Ip6(_) | Dns(_) | Dns4(_) | Dns6(_));
         let rest = matches!(
             parts[1..],
             [Tcp(_)] | [Tcp(_), P2p(_)] | [Udp(_), QuicV1] | [Udp(_), QuicV1, P2p(_)]
         );
-        (host && rest).then_some(Self(address))
+        let is_seed = matches!(parts[..], [Dnsaddr(_)] | [Dnsaddr(_), P2p(_)]);
+        (is_seed || (host && rest)).then_some(Self(address))
     }
 
     /// The address as a multiaddr.
@@ -86,18 +92,6 @@ impl PeerAddress {
     /// The IP address, unless the host is a name.
     pub fn ip(&self) -> Option<IpAddr> {
         ip_of(&self.0)
-    }
-
-    /// The addresses that the system's resolver gives for the host.
-    pub(crate) async fn resolve(&self) -> io::Result<Vec<Multiaddr>> {
-        let (name, family): (_, fn(&IpAddr) -> bool) = match self.0.iter().next() {
-            Some(Protocol::Dns(name)) => (name, |_| true),
-            Some(Protocol::Dns4(name)) => (name, IpAddr::is_ipv4),
-            Some(Protocol::Dns6(name)) => (name, IpAddr::is_ipv6),
-            _ => return Ok(vec![self.0.clone()]),
-        };
-        let ips = tokio::net::lookup_host((&*name, 0)).await?.map(|socket| socket.ip());
-        Ok(ips.filter(family).filter_map(|ip| self.0.replace(0, |_| Some(ip.into()))).collect())
     }
 }
 
@@ -142,7 +136,45 @@ pub(crate) fn may_dial(teller: Option<Scope>, learned: &Multiaddr) -> bool {
         (Some(Scope::Private), Some(Scope::Public)) => true,
         (teller, learned) => teller.is_some() && teller == learned,
     };
-    reachable && PeerAddress::new(learned.clone()).is_some()
+    let (first_hop, rest) = split_circuit(learned);
+    let is_relay = |address: &Multiaddr| {
+        Scope::of(address) == Some(Scope::Public)
+            && matches!(address.iter().last(), Some(Protocol::P2p(_)))
+    };
+    reachable
+        && (rest == 0 || (rest == 1 && is_relay(&first_hop)))
+        && PeerAddress::new(first_hop).is_some()
+}
+
+/// The part before `/p2p-circuit`, and the number of parts from there on.
+fn split_circuit(address: &Multiaddr) -> (Multiaddr, usize) {
+    let first_hop: Multiaddr =
+        address.iter().take_while(|part| *part != Protocol::P2pCircuit).collect();
+    let rest = address.iter().count() - first_hop.iter().count();
+    (first_hop, rest)
+}
+
+/// Whether it leads through a relay, whose IP address it then starts with.
+pub(crate) fn is_circuit(address: &Multiaddr) -> bool {
+    address.iter().any(|part| part == Protocol::P2pCircuit)
+}
+
+/// Without the peer id at its end.
+pub(crate) fn without_id(mut address: Multiaddr) -> Multiaddr {
+    if matches!(address.iter().last(), Some(Protocol::P2p(_))) {
+        address.pop();
+    }
+    address
+}
+
+/// What one operator is likely to hold: a public subnet, or one host of a local network. Loopback
+/// has none.
+pub(crate) fn group_of(address: &Multiaddr) -> Option<IpAddr> {
+    match Scope::of(address)? {
+        Scope::Public => origin_of(address).map(subnet_of),
+        Scope::Private => ip_of(address),
+        Scope::Loopback => None,
+    }
 }
 
 pub(crate) fn ip_of(address: &Multiaddr) -> Option<IpAddr> {
@@ -186,6 +218,7 @@ mod tests {
             ("localhost:9440", "/dns/localhost/tcp/9440"),
             ("/dns4/localhost/tcp/9440/", "/dns4/localhost/tcp/9440"),
             ("/dns/p2p/tcp/9440", "/dns/p2p/tcp/9440"),
+            ("/dnsaddr/seed.example", "/dnsaddr/seed.example"),
             (&with_id, &with_id),
         ] {
             assert_eq!(text.parse::<PeerAddress>().unwrap().to_string(), expected);
@@ -224,5 +257,21 @@ mod tests {
         assert_eq!(dialled(Some(Scope::Private)), [0, 0, 1, 1, 0, 0, 0]);
         assert_eq!(dialled(Some(Scope::Public)), [0, 0, 0, 1, 0, 0, 0]);
         assert_eq!(dialled(None), [0; 7]);
+
+        let relay = PeerId::random();
+        let through = |host: &str, end: &str| {
+            may_dial(
+                Some(Scope::Private),
+                &format!("/ip4/{host}/tcp/1/p2p/{relay}/p2p-circuit{end}").parse().unwrap(),
+            )
+        };
+        assert_eq!(
+            [
+                through("192.0.2.1", ""),
+                through("10.0.0.1", ""),
+                through("192.0.2.1", "/p2p-circuit")
+            ],
+            [true, false, false]
+        );
     }
 }

@@ -14,6 +14,10 @@ impl InFlight {
         self.0.lock().contains(hash)
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.lock().is_empty()
+    }
+
     pub(crate) fn set(&self, hashes: impl Iterator<Item = Hash>) {
         *self.0.lock() = hashes.collect();
     }

@@ -5,9 +5,11 @@
 
 mod address;
 mod compact;
+pub mod contacts;
 mod in_flight;
 pub mod limits;
 mod network;
+pub mod planner;
 pub mod pools;
 pub mod relay;
 mod serve;
@@ -19,7 +21,7 @@ pub use compact::CompactBlock;
 pub use in_flight::InFlight;
 pub use libp2p::{Multiaddr, PeerId};
 pub use network::{
-    Ban, Config, Gossip, Inbox, Network, NetworkInfo, Observations, PeerInfo, PoolQuery,
-    RequestError, Responder, StartError,
+    Ban, BanTarget, Config, FailedDial, Gossip, Inbox, Memory, Network, NetworkInfo, Observations,
+    PeerInfo, PoolQuery, Reach, RequestError, Responder, Roster, StartError, TimedBan,
 };
 pub use serve::{ChainView, respond};

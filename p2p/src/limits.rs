@@ -22,8 +22,12 @@ pub(crate) const ROOM_TO_GROW: usize = 1024;
 pub const MAX_GOSSIP_TRANSACTIONS: usize = 128;
 /// Bytes in a gossip frame: the largest compact block, 131 kB, and 64 KiB for gossipsub's own use.
 pub const MAX_GOSSIP_SIZE: usize = 8 * Block::MAX_TRANSACTIONS + 168 + (64 << 10);
-/// From a request's first byte to its response's last. The largest needs 125 kB/s.
+/// A request fails when its peer has sent under 16 KiB of responses in this time.
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
+/// The least that counts as progress in that time, so that a peer cannot hold a request by a trickle.
+pub(crate) const LEAST_PROGRESS: u64 = 16 << 10;
+/// A whole exchange, however it progresses. The largest response then needs 3 kB/s.
+pub(crate) const EXCHANGE_TIMEOUT: Duration = Duration::from_secs(900);
 
 /// Transactions in one answer about a pool, 627 kB.
 pub const MAX_POOL_ANSWER: usize = 4096;
@@ -36,20 +40,27 @@ pub(crate) const POOL_QUEUE: usize = 64;
 pub const MAX_INBOUND: usize = 64;
 /// Of those, from one IPv4 address or IPv6 /64. Loopback is exempt, for devnets.
 pub const MAX_INBOUND_PER_ADDRESS: usize = 4;
+/// Past [`MAX_INBOUND`], this many newcomers may stay for this long, to be given addresses.
+pub(crate) const MAX_GUESTS: usize = 32;
+pub(crate) const GUEST_TIME: Duration = Duration::from_secs(5);
+/// Connections through relays, and through one relay. They have no address to be limited by.
+pub(crate) const MAX_CIRCUITS: usize = 8;
+pub(crate) const MAX_CIRCUITS_PER_RELAY: usize = 4;
 /// Inbound connections still in their handshake.
 pub(crate) const MAX_HANDSHAKES: usize = 64;
 /// Past that, this many more, each from a subnet that has none under way.
 pub(crate) const SPARE_HANDSHAKES: usize = 64;
 /// We dial known peers until we have this many outbound connections.
-pub(crate) const TARGET_OUTBOUND: usize = 8;
-/// Discovery may open more, up to this. Inbound connections never count against it.
+pub const TARGET_OUTBOUND: usize = 8;
+/// Connections that peers made us open: to confirm their address, to punch a hole, to reach a relay.
 pub(crate) const MAX_OUTBOUND: usize = 16;
 /// Of those, to one address other than loopback.
 pub(crate) const MAX_OUTBOUND_PER_ADDRESS: usize = 4;
 /// Two nodes may dial each other at once, over both transports.
 pub(crate) const MAX_CONNECTIONS_PER_PEER: usize = 4;
-/// Open streams on a connection. Each may buffer 256 KiB.
-pub(crate) const MAX_STREAMS: usize = 32;
+/// Open streams on a connection, each of which may buffer 256 KiB. One more ends the connection, so
+/// it is more than all the protocols allow together.
+pub(crate) const MAX_STREAMS: usize = 48;
 
 /// Requests of one peer that are being answered. Sync sends three at once and relay one more.
 pub(crate) const MAX_SERVING_PER_PEER: usize = 6;
@@ -77,6 +88,8 @@ pub(crate) const BLOCK_RATE: Rate = Rate { burst: 256, per_second: 100 };
 pub(crate) const TRANSACTION_RATE: Rate = Rate { burst: 20_000, per_second: 5_000 };
 /// Questions about the pool, each of which is a pass over all of it. A full pool takes 34.
 pub(crate) const POOL_RATE: Rate = Rate { burst: 40, per_second: 2 };
+/// Requests for addresses.
+pub(crate) const ADDRESS_RATE: Rate = Rate { burst: 5, per_second: 1 };
 /// Messages dropped for passing a rate. A peer that runs out of these too is disconnected.
 pub(crate) const EXCESS_RATE: Rate = Rate { burst: 5_000, per_second: 200 };
 
@@ -84,9 +97,17 @@ pub(crate) const EXCESS_RATE: Rate = Rate { burst: 5_000, per_second: 200 };
 pub(crate) const BAN_TIME: Duration = Duration::from_secs(3600);
 /// Bans kept; the oldest makes room.
 pub(crate) const MAX_BANS: usize = 4096;
-/// Peers in the address book.
+/// Peers in each of the book's two tables.
 pub(crate) const MAX_KNOWN_PEERS: usize = 1024;
-/// Of those, at one address other than loopback.
-pub(crate) const MAX_KNOWN_PER_ADDRESS: usize = 4;
+/// Of those, in one subnet, and in the table of new ones also from one subnet's word.
+pub(crate) const MAX_KNOWN_PER_GROUP: usize = 16;
+pub(crate) const MAX_KNOWN_PER_SOURCE: usize = 128;
+/// Peers in one answer with addresses, and of those, behind relays.
+pub const MAX_CONTACTS: usize = 64;
+pub(crate) const MAX_RELAYED_CONTACTS: usize = 16;
+/// Bytes in one of their addresses.
+pub(crate) const MAX_ADDRESS_SIZE: usize = 128;
+/// Bootnodes that are added at run time.
+pub(crate) const MAX_ADDED_PEERS: usize = 64;
 /// Addresses kept for one peer.
 pub(crate) const MAX_PEER_ADDRESSES: usize = 6;

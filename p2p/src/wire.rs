@@ -28,6 +28,11 @@ pub fn pool_protocol(genesis: &Hash) -> String {
     format!("{}/pool", network_name(genesis))
 }
 
+/// The name of the protocol on which peers give each other addresses.
+pub fn contacts_protocol(genesis: &Hash) -> String {
+    format!("{}/contacts", network_name(genesis))
+}
+
 /// The name under which Kademlia runs.
 pub fn discovery_protocol(genesis: &Hash) -> String {
     format!("{}/kad", network_name(genesis))

@@ -95,6 +95,31 @@ impl Client {
         self.get("/v1/peers")
     }
 
+    /// `GET /v1/peers`, with the bans and the failed dials.
+    pub fn peers_detail(&self) -> Result<PeersDetail> {
+        self.get("/v1/peers")
+    }
+
+    /// `POST /v1/peers`.
+    pub fn add_peer(&self, address: &str) -> Result<Health> {
+        self.post("/v1/peers", &NewPeer { address: address.into() })
+    }
+
+    /// `DELETE /v1/peers/{id}`.
+    pub fn drop_peer(&self, id: &str) -> Result<Health> {
+        self.delete(&format!("/v1/peers/{}", escape(id)))
+    }
+
+    /// `POST /v1/bans`.
+    pub fn ban(&self, target: &str, seconds: Option<u32>) -> Result<Ban> {
+        self.post("/v1/bans", &NewBan { target: target.into(), seconds })
+    }
+
+    /// `DELETE /v1/bans/{target}`.
+    pub fn unban(&self, target: &str) -> Result<Health> {
+        self.delete(&format!("/v1/bans/{}", escape(target)))
+    }
+
     /// `GET /v1/mempool`.
     pub fn mempool(&self) -> Result<Mempool> {
         self.get("/v1/mempool")
@@ -198,6 +223,10 @@ impl Client {
 
     fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
         self.read(self.authorised(self.agent.get(self.target.clone() + path)).call())
+    }
+
+    fn delete<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        self.read(self.authorised(self.agent.delete(self.target.clone() + path)).call())
     }
 
     fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use zpu_consensus::Hash;
 
-use crate::{Account, Block, Mempool, Mining, Status};
+use crate::{Account, Block, Mempool, Mining, Reach, Status};
 
 /// Something that needs the operator.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -34,11 +34,17 @@ pub struct StatusDetail {
     /// Each is there for as long as its cause.
     #[serde(default)]
     pub warnings: Vec<Warning>,
+    /// Whether strangers can dial the node.
+    #[serde(default)]
+    pub reach: Reach,
+    /// What to do so that they can, if they cannot.
+    #[serde(default)]
+    pub reach_advice: Option<String>,
 }
 
 impl From<Status> for StatusDetail {
     fn from(status: Status) -> Self {
-        Self { status, warnings: Vec::new() }
+        Self { status, warnings: Vec::new(), reach: Reach::Unknown, reach_advice: None }
     }
 }
 

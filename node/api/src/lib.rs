@@ -10,6 +10,7 @@ mod detail;
 mod mining;
 mod node;
 mod payments;
+mod peers;
 
 pub use chain::*;
 pub use client::{Client, ClientError, DEFAULT_URL};
@@ -17,3 +18,4 @@ pub use detail::*;
 pub use mining::*;
 pub use node::*;
 pub use payments::*;
+pub use peers::*;

@@ -72,8 +72,11 @@ pub(crate) enum Command {
     },
     /// Show the node's chain and sync state
     Status,
-    /// List the node's peers and bans
-    Peers,
+    /// List the node's peers, bans and failed dials, or change them
+    Peers {
+        #[command(subcommand)]
+        change: Option<PeersCommand>,
+    },
     /// Mine for the node, on this machine
     Mine(MineArgs),
     /// Print a completion script for a shell
@@ -99,6 +102,34 @@ pub(crate) enum KeyCommand {
         /// Decrypt it too, which proves the passphrase and the address
         #[arg(long)]
         check: bool,
+    },
+}
+
+#[derive(Subcommand)]
+pub(crate) enum PeersCommand {
+    /// Connect to a peer, and stay connected until the node stops
+    Add {
+        /// host:port or a multiaddr
+        #[arg(value_name = "ADDR")]
+        address: String,
+    },
+    /// Disconnect a peer
+    Drop {
+        /// Its peer id
+        id: String,
+    },
+    /// Refuse a peer or an IP address, also after a restart
+    Ban {
+        /// A peer id or an IP address
+        target: String,
+        /// For how long [default: a day]
+        #[arg(long, value_name = "S", value_parser = value_parser!(u32).range(1..))]
+        seconds: Option<u32>,
+    },
+    /// Lift a ban
+    Unban {
+        /// A peer id or an IP address
+        target: String,
     },
 }
 

@@ -5,6 +5,7 @@ mod file;
 mod key;
 mod mine;
 mod output;
+mod peers;
 mod query;
 mod send;
 
@@ -67,7 +68,8 @@ fn run(cli: &Cli) -> Result<()> {
         Command::Tx { id } => query::transaction(&cli.client()?, id)?,
         Command::Block { id } => query::block(&cli.client()?, id)?,
         Command::Status => query::status(&cli.client()?)?,
-        Command::Peers => query::peers(&cli.client()?)?,
+        Command::Peers { change: None } => peers::list(&cli.client()?)?,
+        Command::Peers { change: Some(change) } => peers::change(&cli.client()?, change)?,
         Command::Mine(args) => mine::run(&cli.client()?, args)?,
         Command::Worker(args) => return Ok(zpu_miner_gpu::run_pool_worker(args)?),
         Command::Completions { shell } => {

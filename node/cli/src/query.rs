@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use zpu_api::{
-    Client, History, HistoryEntry, HistoryKind, Peer, Reachable, SyncState, TransactionStatus,
+    Client, History, HistoryEntry, HistoryKind, Reach, Reachable, SyncState, TransactionStatus,
 };
 use zpu_consensus::{Address, Hash};
 
@@ -144,10 +144,12 @@ pub(crate) fn status(client: &Client) -> Result<Outcome> {
         (SyncState::Syncing, Some(height)) => format!("syncing, towards height {height}"),
         (SyncState::Syncing, None) => "syncing".into(),
     };
-    let reachable = match status.reachable {
-        Reachable::Unknown => "not known: no other machine has dialled it",
-        Reachable::LocalNetwork => "from the local network",
-        Reachable::Internet => "from the internet",
+    let reachable = match (detail.reach, status.reachable) {
+        (Reach::Relayed, _) => "only through relays",
+        (Reach::Unreachable, _) => "no, and no relay has taken it",
+        (Reach::Direct, _) | (_, Reachable::Internet) => "from the internet",
+        (_, Reachable::LocalNetwork) => "from the local network",
+        (_, Reachable::Unknown) => "not known: no other machine has dialled it",
     };
     let mut rows = vec![
         ("chain", format!("{} (genesis {})", status.chain, status.genesis_hash)),
@@ -173,27 +175,10 @@ pub(crate) fn status(client: &Client) -> Result<Outcome> {
         ("peers", status.peers.to_string()),
         ("reachable", reachable.into()),
     ]);
+    rows.extend(detail.reach_advice.clone().map(|advice| ("", advice)));
     rows.extend(status.listen_addrs.iter().map(|address| ("listening", address.clone())));
     rows.extend(detail.warnings.iter().map(|warning| ("warning", warning.message.clone())));
     Ok(Outcome::new(detail, fields(rows)))
-}
-
-pub(crate) fn peers(client: &Client) -> Result<Outcome> {
-    let peers = client.peers()?;
-    let row = |peer: &Peer| {
-        let way = if peer.outbound { "out" } else { "in" }.into();
-        let ping = peer.ping_ms.map(|ms| format!("{ms} ms")).unwrap_or_default();
-        let Peer { peer_id, address, agent, height, .. } = peer.clone();
-        [peer_id, address, way, height.to_string(), ping, agent]
-    };
-    let head = ["peer", "address", "way", "height", "ping", "software"].map(String::from);
-    let mut lines = match peers.peers.is_empty() {
-        true => vec!["no peers".into()],
-        false => table([head].into_iter().chain(peers.peers.iter().map(row))),
-    };
-    let bans = peers.banned.iter();
-    lines.extend(bans.map(|ban| format!("banned {}: {} ({})", ban.peer_id, ban.reason, ban.code)));
-    Ok(Outcome::new(peers, lines))
 }
 
 fn warn_if_behind(client: &Client) -> Result<()> {

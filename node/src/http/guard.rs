@@ -7,8 +7,8 @@ use std::{
 };
 
 use axum::{
-    extract::{ConnectInfo, Request, State},
-    http::{HeaderValue, StatusCode, header, uri::Authority},
+    extract::{ConnectInfo, FromRequestParts, Request, State},
+    http::{HeaderValue, StatusCode, header, request::Parts, uri::Authority},
     middleware::Next,
     response::{IntoResponse, Response},
 };
@@ -90,6 +90,21 @@ impl Guard {
         Ok(())
     }
 
+    /// Whether an admitted request has the token, or was made on this machine and not through a proxy.
+    fn is_operator(&self, client: IpAddr, request: &Request) -> bool {
+        let headers = request.headers();
+        let host =
+            headers.get("host").and_then(|host| host.to_str().ok()?.parse::<Authority>().ok());
+        let is_by_name = host.is_some_and(|host| {
+            self.hosts.iter().any(|name| name.eq_ignore_ascii_case(host.host()))
+        });
+        let is_forwarded = ["forwarded", "x-forwarded-for", "x-real-ip", "via"]
+            .iter()
+            .any(|name| headers.contains_key(*name));
+        self.token.is_some()
+            || (client.to_canonical().is_loopback() && !is_by_name && !is_forwarded)
+    }
+
     /// A proxy may pass on the browser's `Host` without its port, or put our own address there.
     fn is_own_origin(&self, origin: &str, host: &str) -> bool {
         let origin = origin.split_once("://").and_then(|(_, rest)| rest.parse::<Authority>().ok());
@@ -121,6 +136,22 @@ impl Guard {
     }
 }
 
+/// A route that takes this is for the node's operator alone.
+#[derive(Clone)]
+pub(super) struct Operator;
+
+impl<S: Sync> FromRequestParts<S> for Operator {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
+        let message = "only this machine may do that, unless the node has --api-token-file";
+        parts
+            .extensions
+            .remove()
+            .ok_or_else(|| ApiError::new(StatusCode::FORBIDDEN, "unauthorized", message))
+    }
+}
+
 /// Who counts as one client: an IPv6 host has a whole /64.
 pub(super) fn client_of(address: IpAddr) -> IpAddr {
     match address.to_canonical() {
@@ -132,9 +163,12 @@ pub(super) fn client_of(address: IpAddr) -> IpAddr {
 pub(super) async fn check(
     State(guard): State<Arc<Guard>>,
     ConnectInfo(client): ConnectInfo<SocketAddr>,
-    request: Request,
+    mut request: Request,
     next: Next,
 ) -> Response {
+    if guard.is_operator(client.ip(), &request) {
+        request.extensions_mut().insert(Operator);
+    }
     let mut response = match guard.admit(client.ip(), &request) {
         Ok(()) => next.run(request).await,
         Err(error) => error.into_response(),

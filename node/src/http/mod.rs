@@ -8,6 +8,7 @@ mod guard;
 mod metrics;
 mod mining;
 mod payments;
+mod peers;
 mod pool;
 mod status;
 mod summary;
@@ -99,7 +100,10 @@ pub(crate) async fn serve(
     let blocks = OpenApiRouter::new().routes(routes!(blocks::list, blocks::submit));
     let (router, document) = OpenApiRouter::with_openapi(outline())
         .routes(routes!(status::status))
-        .routes(routes!(status::peers))
+        .routes(routes!(peers::peers, peers::add_peer))
+        .routes(routes!(peers::drop_peer))
+        .routes(routes!(peers::ban))
+        .routes(routes!(peers::unban))
         .routes(routes!(status::health))
         .routes(routes!(status::ready))
         .routes(routes!(blocks::block))

@@ -1,8 +1,8 @@
-//! The node's state and its peers.
+//! The node's state.
 
 use axum::{Json, extract::State};
-use zpu_api::{BannedPeer, Health, Peer, Peers, Reachable, Status, StatusDetail, SyncState};
-use zpu_p2p::{Scope, sync};
+use zpu_api::{Health, Reach, Reachable, Status, StatusDetail, SyncState};
+use zpu_p2p::{Multiaddr, Scope, sync};
 
 use super::{Api, ApiError, Reply, error::Errors};
 use crate::clock;
@@ -66,30 +66,26 @@ pub(super) fn read(api: &Api) -> Result<StatusDetail, ApiError> {
         mempool,
     });
     detail.warnings = warnings;
+    detail.reach = match api.node.network.observations().reach {
+        zpu_p2p::Reach::Direct => Reach::Direct,
+        zpu_p2p::Reach::Relayed => Reach::Relayed,
+        zpu_p2p::Reach::Unreachable => Reach::Unreachable,
+        _ => Reach::Unknown,
+    };
+    if matches!(detail.reach, Reach::Relayed | Reach::Unreachable) {
+        detail.reach_advice = Some(advice(&info.addresses));
+    }
     Ok(detail)
 }
 
-/// Connected and banned peers
-#[utoipa::path(get, path = "/v1/peers", tag = "node", responses((status = 200, description = "The peers", body = Peers), Errors))]
-pub(super) async fn peers(State(api): State<Api>) -> Json<Peers> {
-    let info = api.node.network.info();
-    let info = info.borrow();
-    let peers = info.peers.iter().map(|(id, peer)| Peer {
-        peer_id: id.to_string(),
-        address: peer.address.to_string(),
-        outbound: peer.outbound,
-        agent: peer.agent.clone(),
-        ping_ms: peer.ping_ms,
-        height: peer.status.height,
-        best_hash: peer.status.best_hash,
-        total_work: peer.status.total_work,
-    });
-    let banned = info.bans.iter().map(|ban| BannedPeer {
-        peer_id: ban.peer.to_string(),
-        code: ban.code.into(),
-        reason: ban.reason.clone(),
-    });
-    Json(Peers { peers: peers.collect(), banned: banned.collect() })
+fn advice(addresses: &[Multiaddr]) -> String {
+    let own =
+        addresses.iter().map(ToString::to_string).find(|address| !address.contains("circuit"));
+    let port = own.as_deref().and_then(|address| address.split('/').nth(4)).unwrap_or("9440");
+    format!(
+        "It syncs and mines as it is. To serve more peers, forward port {port}, TCP and UDP, on the \
+         router and open it in the firewall, or pass --upnp"
+    )
 }
 
 /// Passes while the node runs

@@ -253,9 +253,15 @@ impl Ledger {
         store.commit(edit, Durability::Lazy)
     }
 
-    /// Waits for the writer, and makes all that it wrote durable. No block is taken afterwards.
-    pub(crate) fn close(&self) -> Result<(), StoreError> {
+    /// Waits for the writer. No block is taken afterwards.
+    pub(crate) fn halt(&self) {
         self.stop.store(true, Ordering::Relaxed);
+        drop(self.writer.lock());
+    }
+
+    /// Halts, and makes all that was written durable.
+    pub(crate) fn close(&self) -> Result<(), StoreError> {
+        self.halt();
         self.writer.lock().store.close()
     }
 }

@@ -59,6 +59,11 @@ impl SharedPool {
         Restoration(self)
     }
 
+    /// Waits until the transactions of every reorganisation so far are back.
+    pub(crate) fn wait_restored(&self) {
+        self.restored.wait_while(&mut self.state.lock(), |state| state.restorations > 0);
+    }
+
     pub(crate) fn lock(&self) -> (MappedMutexGuard<'_, Mempool>, Snapshot) {
         let state = self.state.lock();
         let snapshot = state.snapshot.clone();

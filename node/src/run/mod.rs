@@ -42,9 +42,10 @@ pub(crate) async fn run(settings: &Settings, json: bool, stop: &Stop) -> anyhow:
     tracing::info!(chain = %params.name, genesis = %params.genesis().hash, height = tip.height(), data = %folder.path.display(), "zpu-node {}", env!("CARGO_PKG_VERSION"));
     chain.mempool.restore(folder.pooled()).map_err(|error| folder.explain(error))?;
 
-    let past = Past { bootstrap, has_caught_up: bootstrap || folder.has_caught_up(tip.height()) };
+    let has_caught_up = bootstrap || folder.has_caught_up(tip.height());
+    let past = Past { bootstrap, has_caught_up, peers: folder.peer_memory() };
     // Before any block is stored, or a first sync that is cut short would count as done.
-    folder.save_caught_up(past.has_caught_up);
+    folder.save_caught_up(has_caught_up);
 
     let supervisor = Supervisor::new(settings.kill_task.clone());
     let mut miner = None;
@@ -91,6 +92,7 @@ pub(crate) async fn run(settings: &Settings, json: bool, stop: &Stop) -> anyhow:
         });
         supervisor
             .task("upkeep", upkeep::run(node.clone(), folder.clone(), bootstrap && has_contacts));
+        supervisor.task("peer-files", upkeep::keep_peers(node.clone(), folder.clone()));
         supervisor.errand("standing", upkeep::record_catching_up(node.clone(), folder.clone()));
         let result = tokio::select! {
             // Tasks end for either of the first two reasons, and are not to blame then.
@@ -100,13 +102,16 @@ pub(crate) async fn run(settings: &Settings, json: bool, stop: &Stop) -> anyhow:
             error = supervisor.failure() => Err(error),
         };
         *node.takes_payments.write() = false;
-        upkeep::save_peers(&node, &folder, &mut Vec::new());
+        upkeep::save_peers(&node, &folder, &mut Default::default()).await;
         result
     }
     .await;
 
     supervisor.dismiss();
     miner.inspect(|miner| miner.stop());
+    // A reorganisation that is under way has payments that are in neither the chain nor the pool.
+    chain.ledger.halt();
+    chain.mempool.wait_restored();
     if folder.save_pool(&chain) && result.is_ok() {
         chain.ledger.forget_abandoned().ok();
     }

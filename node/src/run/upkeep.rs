@@ -2,7 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use zpu_p2p::Multiaddr;
+use tokio::time::timeout;
+use zpu_p2p::{Memory, Multiaddr};
 
 use crate::{folder::Folder, services::Node, supervisor::blocking};
 
@@ -17,13 +18,12 @@ pub(super) async fn record_catching_up(node: Arc<Node>, folder: Arc<Folder>) {
     }
 }
 
-/// Saves known peers and the pool as they change. With `expects_peers`, warns when the node is alone.
+/// Saves the pool as it changes. With `expects_peers`, warns when the node is alone.
 pub(super) async fn run(node: Arc<Node>, folder: Arc<Folder>, expects_peers: bool) {
-    let (mut saved_peers, mut was_alone) = (Vec::new(), false);
+    let mut was_alone = false;
     let (mut saved_revision, mut allowance) = (0, 0);
     loop {
         tokio::time::sleep(INTERVAL).await;
-        save_peers(&node, &folder, &mut saved_peers);
         let (revision, size) = {
             let (pool, _) = node.chain.pool();
             (pool.revision(), pool.len())
@@ -44,10 +44,31 @@ pub(super) async fn run(node: Arc<Node>, folder: Arc<Folder>, expects_peers: boo
     }
 }
 
-pub(super) fn save_peers(node: &Node, folder: &Folder, saved: &mut Vec<Multiaddr>) {
-    let known = node.network.info().borrow().known_peers.clone();
-    if known != *saved {
-        folder.save_peers(&known);
-        *saved = known;
+/// Saves what is known of peers as it changes, and at once when the operator changes it.
+pub(super) async fn keep_peers(node: Arc<Node>, folder: Arc<Folder>) {
+    let mut saved = Default::default();
+    loop {
+        timeout(INTERVAL, node.bans_changed.notified()).await.ok();
+        save_peers(&node, &folder, &mut saved).await;
     }
+}
+
+pub(super) async fn save_peers(
+    node: &Node,
+    folder: &Arc<Folder>,
+    saved: &mut (Vec<Multiaddr>, Option<Memory>),
+) {
+    let known = node.network.info().borrow().known_peers.clone();
+    let memory = node.network.roster().await.map(|roster| roster.memory);
+    let (before, now) = (std::mem::replace(saved, (known, memory)), saved.clone());
+    let folder = folder.clone();
+    blocking(move || {
+        if now.0 != before.0 {
+            folder.save_peers(&now.0);
+        }
+        if let Some(memory) = now.1.filter(|memory| before.1.as_ref() != Some(memory)) {
+            folder.save_peer_memory(&memory);
+        }
+    })
+    .await;
 }

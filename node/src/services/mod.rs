@@ -12,10 +12,10 @@ mod warnings;
 use std::{sync::Arc, time::Duration};
 
 use parking_lot::RwLock;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Notify, mpsc, watch};
 use zpu_consensus::{Address, Block, RuleError, Transaction};
 use zpu_p2p::{
-    Network, Responder,
+    Memory, Network, Responder,
     relay::Relay,
     sync::{Progress, State, Syncer},
     wire::{Response, Topic},
@@ -46,6 +46,8 @@ pub(crate) struct Node {
     /// Held for reading while a payment from the API is pooled. It is false from before the pool's
     /// last save, which would miss a later one.
     pub(crate) takes_payments: RwLock<bool>,
+    /// The operator has imposed or lifted a ban.
+    pub(crate) bans_changed: Notify,
     templates: Templates,
     early: early::Held,
     supervisor: Supervisor,
@@ -53,12 +55,13 @@ pub(crate) struct Node {
 }
 
 /// What a node may assume at its start.
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub(crate) struct Past {
     /// It starts a network, and so has nobody to catch up with.
     pub(crate) bootstrap: bool,
     /// It has caught up in an earlier run.
     pub(crate) has_caught_up: bool,
+    pub(crate) peers: Memory,
 }
 
 /// Answers peers from the chain.
@@ -79,7 +82,7 @@ impl Node {
         past: Past,
         supervisor: &Supervisor,
     ) -> Result<Arc<Self>, zpu_p2p::StartError> {
-        let (network, inbox, network_task) = Network::prepare(config).await?;
+        let (network, inbox, network_task) = Network::prepare_with(config, past.peers).await?;
         network.set_caught_up(past.has_caught_up);
         let pool_queries = network.serve_pool();
         let syncer = Syncer::new(chain.params().clone(), past.bootstrap, fastrand::u64(..));
@@ -91,6 +94,7 @@ impl Node {
             network,
             progress,
             takes_payments: RwLock::new(true),
+            bans_changed: Notify::new(),
             templates: Templates::new(fastrand::u32(..)),
             early: early::Held::default(),
             supervisor: supervisor.clone(),

@@ -39,7 +39,11 @@ pub(super) async fn run(node: Arc<Node>, mut syncer: Syncer, report: watch::Send
         syncer.set_newcomers(
             offers.borrow().iter().filter(|(_, offer)| !offer.has_caught_up).map(|(id, _)| *id),
         );
-        let step = syncer.step(input, &node.chain.snapshot(), clock::now());
+        let now = clock::now();
+        if matches!(input, Input::Tick) {
+            syncer.set_received(now, node.network.received());
+        }
+        let step = syncer.step(input, &node.chain.snapshot(), now);
         let Ok(outputs) = node.chain.ledger.stop_on_failure(step) else { return };
         let progress = syncer.progress();
         let has_changed =

@@ -3,7 +3,10 @@
 mod layers;
 pub(crate) mod logging;
 
-use std::{net::SocketAddr, path::PathBuf};
+use std::{
+    net::{SocketAddr, UdpSocket},
+    path::PathBuf,
+};
 
 use anyhow::Context;
 use clap::builder::BoolishValueParser;
@@ -39,13 +42,13 @@ pub(crate) struct Settings {
     /// Run the dev chain on loopback with temporary data, and mine to dev account 0
     #[arg(long, env = "ZPU_DEV", value_parser = BoolishValueParser::new())]
     pub(crate) dev: bool,
-    /// Where to listen for peers; host:port means TCP and QUIC [default: 0.0.0.0:9440]
+    /// Where to listen for peers; host:port means TCP and QUIC. Unless given, also on IPv6 [default: 0.0.0.0:9440]
     #[arg(long, env = "ZPU_LISTEN", value_name = "ADDR,…", global = true)]
     listen: Vec<String>,
     /// Where others reach this node, if that is not where it listens
     #[arg(long, env = "ZPU_EXTERNAL_ADDRESS", value_name = "ADDR")]
     external_address: Vec<String>,
-    /// Peers to join through: multiaddrs or host:port
+    /// Peers to join through: host:port, multiaddrs, or /dnsaddr/NAME
     #[arg(long, env = "ZPU_BOOTNODES", value_name = "ADDR,…", global = true)]
     bootnodes: Vec<String>,
     /// Dial only the bootnodes, and look for no other peers
@@ -169,12 +172,13 @@ impl Settings {
     }
 
     fn listen_entries(&self) -> Vec<String> {
-        let host = if self.dev { "127.0.0.1" } else { "0.0.0.0" };
-        if self.listen.is_empty() {
-            vec![format!("{host}:{PEER_PORT}")]
-        } else {
-            self.listen.clone()
-        }
+        let hosts: &[&str] = match self.dev {
+            _ if !self.listen.is_empty() => return self.listen.clone(),
+            true => &["127.0.0.1"],
+            false if UdpSocket::bind("[::1]:0").is_ok() => &["0.0.0.0", "[::]"],
+            false => &["0.0.0.0"],
+        };
+        hosts.iter().map(|host| format!("{host}:{PEER_PORT}")).collect()
     }
 
     pub(crate) fn listen(&self) -> Result<Vec<PeerAddress>, Usage> {

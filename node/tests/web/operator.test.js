@@ -89,15 +89,19 @@ test("each state of being reachable is put in words", async (t) => {
   const page = await open(t, browser, node);
   await sees(page, ".stat", "none from outside");
   await go(page, "Peers");
-  // Only loopback is at hand, so the other two are put into the node's own reply.
+  // Only loopback is at hand, so the others are put into the node's own reply.
   const status = await node.cli("status");
-  for (const [reachable, words] of [
-    ["local_network", "reachable on the LAN"],
-    ["internet", "reachable from outside"],
+  for (const [fields, words] of [
+    [{ reachable: "local_network" }, "reachable on the LAN"],
+    [{ reachable: "internet" }, "reachable from outside"],
+    [{ reach: "relayed", reach_advice: "Forward" }, "reachable through relays. Forward"],
+    [{ reach: "unreachable" }, "not reachable"],
   ]) {
-    await page.route("**/v1/status*", (route) => route.fulfill({ json: { ...status, reachable } }));
+    await page.route("**/v1/status*", (route) => route.fulfill({ json: { ...status, ...fields } }));
     await sees(page, ".facts", words);
   }
+  await node.cli("peers", "ban", "192.0.2.7");
+  await sees(page, "td", "192.0.2.7");
   assert.deepEqual(page.faults, []);
 });
 

@@ -164,9 +164,11 @@ export async function open(t, browser, node, options = DESKTOP) {
   page.faults = [];
   page.on("pageerror", (error) => page.faults.push(error.stack));
   page.on("console", (message) => {
-    // The browser logs every error reply, also those that the page expects from the API.
+    // The browser logs every error reply, also those that the page expects from the API, and it
+    // asks for the icon again while the node is down.
     const expected =
-      message.text().startsWith("Failed to load") && message.location().url.includes("/v1/");
+      message.text().startsWith("Failed to load") &&
+      (message.location().url.includes("/v1/") || message.text().includes("CONNECTION_REFUSED"));
     if (message.type() === "error" && !expected) page.faults.push(message.text());
   });
   page.on("request", (request) => {

@@ -6,7 +6,7 @@ import { h } from "../dom.js";
 import { brief, count, span, whole, zpu } from "../format.js";
 import { card, columns, stats, table } from "../widgets.js";
 import { BLOCK_COLUMNS } from "./blocks.js";
-import { REACH } from "./peers.js";
+import { reach } from "./peers.js";
 import { TRANSFER_COLUMNS } from "./transactions.js";
 
 const CHARTED = 120;
@@ -35,7 +35,7 @@ export async function overview({ status }) {
       ["Network rate", rate === null ? "–" : brief(rate), "attempts a second"],
       ["Difficulty", brief(status.difficulty), "attempts a block"],
       ["Mempool", whole(status.mempool), `fee ${zpu(pool.fee_estimate)}`],
-      ["Peers", whole(status.peers), REACH[status.reachable]],
+      ["Peers", whole(status.peers), reach(status)],
     ),
     charts(status, blocks),
     columns(

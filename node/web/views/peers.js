@@ -5,14 +5,23 @@ import { h } from "../dom.js";
 import { count, whole } from "../format.js";
 import { card, facts, full, heading, note, table } from "../widgets.js";
 
-export const REACH = {
+const DIALLED_BACK = {
+  direct: "reachable from outside",
+  relayed: "reachable through relays",
+  unreachable: "not reachable",
+};
+const DIALLED_FROM = {
   unknown: "none from outside",
   local_network: "reachable on the LAN",
   internet: "reachable from outside",
 };
 
+export function reach(status) {
+  return DIALLED_BACK[status.reach] ?? DIALLED_FROM[status.reachable];
+}
+
 export async function peers({ status }) {
-  const { peers: connected, banned } = await get(["peers"]);
+  const { peers: connected, bans, failed_dials: failed } = await get(["peers"]);
   // Every id starts alike.
   const name = [
     "Peer",
@@ -32,14 +41,23 @@ export async function peers({ status }) {
         ["Height", (peer) => whole(peer.height), "number"],
       ]),
     ),
-    banned.length > 0 &&
+    bans.length > 0 &&
       card(
         "Banned",
         null,
-        table(banned.reverse(), null, [
-          name,
-          ["Rule", (ban) => ban.code],
+        table(bans.reverse(), null, [
+          ["Peer or address", (ban) => full(ban.target), "prose"],
           ["Reason", (ban) => ban.reason, "prose"],
+          ["Until", (ban) => new Date(ban.until_ms).toLocaleString(), "wide"],
+        ]),
+      ),
+    failed.length > 0 &&
+      card(
+        "Failed dials",
+        null,
+        table(failed.reverse(), null, [
+          ["Address", (dial) => full(dial.address), "prose"],
+          ["Reason", (dial) => dial.reason, "prose"],
         ]),
       ),
     card(
@@ -49,7 +67,7 @@ export async function peers({ status }) {
         ["Genesis", full(status.genesis_hash)],
         ["Proof of work", status.pow_profile],
         ["Peer id", full(status.peer_id)],
-        ["Inbound peers", REACH[status.reachable]],
+        ["Inbound peers", [reach(status), status.reach_advice].filter(Boolean).join(". ")],
         ["Addresses", status.listen_addrs.map((address) => h("p", {}, full(address)))],
       ),
     ),

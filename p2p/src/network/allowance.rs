@@ -4,7 +4,9 @@ use std::time::Instant;
 
 use zpu_plumbing::bucket::Bucket;
 
-use crate::limits::{BLOCK_RATE, EXCESS_RATE, POOL_RATE, REQUEST_RATE, TRANSACTION_RATE};
+use crate::limits::{
+    ADDRESS_RATE, BLOCK_RATE, EXCESS_RATE, POOL_RATE, REQUEST_RATE, TRANSACTION_RATE,
+};
 
 #[derive(Clone, Copy)]
 pub(super) struct Allowance {
@@ -12,14 +14,15 @@ pub(super) struct Allowance {
     pub(super) blocks: Bucket,
     pub(super) transactions: Bucket,
     pub(super) pool: Bucket,
+    pub(super) addresses: Bucket,
     pub(super) excess: Bucket,
 }
 
 impl Allowance {
     pub(super) fn full(now: Instant) -> Self {
-        let [requests, blocks, transactions, pool, excess] =
-            [REQUEST_RATE, BLOCK_RATE, TRANSACTION_RATE, POOL_RATE, EXCESS_RATE]
+        let [requests, blocks, transactions, pool, addresses, excess] =
+            [REQUEST_RATE, BLOCK_RATE, TRANSACTION_RATE, POOL_RATE, ADDRESS_RATE, EXCESS_RATE]
                 .map(|rate| Bucket::full(rate.burst, rate.per_second, now));
-        Self { requests, blocks, transactions, pool, excess }
+        Self { requests, blocks, transactions, pool, addresses, excess }
     }
 }

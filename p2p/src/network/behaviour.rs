@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use libp2p::{
-    StreamProtocol, Swarm, SwarmBuilder, identify,
+    StreamProtocol, Swarm, SwarmBuilder, autonat, dcutr, identify,
     identity::Keypair,
-    mdns, noise, ping,
+    mdns, noise, ping, relay,
     request_response::{self, ProtocolSupport},
     swarm::{NetworkBehaviour, behaviour::toggle::Toggle},
     tcp, upnp, yamux,
@@ -15,15 +15,18 @@ use zpu_consensus::Transaction;
 use super::{
     Config, StartError,
     codec::Codec,
-    discovery::Discovery,
     frame::Frames,
     gate::Gate,
     gossip::{Gossipsub, Topics},
+    kademlia::Kademlia,
+    nat,
+    sieve::Sieve,
 };
 use crate::{
+    contacts::Contacts,
     limits::{
-        MAX_POOL_ANSWER, MAX_POOL_FILTER, MAX_RESPONSE_SIZE, MAX_SERVING_PER_PEER, MAX_STREAMS,
-        REQUEST_TIMEOUT, ROOM_TO_GROW,
+        EXCHANGE_TIMEOUT, MAX_POOL_ANSWER, MAX_POOL_FILTER, MAX_RESPONSE_SIZE,
+        MAX_SERVING_PER_PEER, MAX_STREAMS, ROOM_TO_GROW,
     },
     wire,
 };
@@ -32,7 +35,7 @@ use crate::{
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// One question each way, and as many that are ending.
-const POOL_STREAMS: usize = 4;
+const SIDE_STREAMS: usize = 4;
 
 type PoolCodec = Frames<
     { MAX_POOL_FILTER + ROOM_TO_GROW },
@@ -43,12 +46,18 @@ type PoolCodec = Frames<
 pub(super) struct Behaviour {
     /// First, so that nothing else sees a connection that it refuses.
     pub(super) gate: Gate,
-    identify: identify::Behaviour,
+    pub(super) identify: identify::Behaviour,
     ping: ping::Behaviour,
     pub(super) requests: request_response::Behaviour<Codec>,
     pub(super) pools: request_response::Behaviour<PoolCodec>,
     pub(super) gossip: Gossipsub,
-    pub(super) discovery: Toggle<Discovery>,
+    pub(super) contacts:
+        request_response::Behaviour<Frames<ROOM_TO_GROW, { Contacts::MAX_SIZE + ROOM_TO_GROW }>>,
+    pub(super) kademlia: Toggle<Kademlia>,
+    pub(super) autonat: Sieve<autonat::Behaviour>,
+    pub(super) relay_server: relay::Behaviour,
+    relay_client: relay::client::Behaviour,
+    hole_punching: Sieve<dcutr::Behaviour>,
     mdns: Toggle<mdns::tokio::Behaviour>,
     upnp: Toggle<upnp::tokio::Behaviour>,
 }
@@ -65,7 +74,7 @@ pub(super) fn swarm(config: &Config, topics: &Topics) -> Result<Swarm<Behaviour>
         // Its cache would offer unfiltered addresses for dialling.
         .with_cache_size(0);
     let requests = request_response::Config::default()
-        .with_request_timeout(REQUEST_TIMEOUT)
+        .with_request_timeout(EXCHANGE_TIMEOUT)
         .with_max_concurrent_streams(3 * MAX_SERVING_PER_PEER);
     // Each stream takes the first of these that the peer has.
     let request_protocols = [
@@ -75,7 +84,16 @@ pub(super) fn swarm(config: &Config, topics: &Topics) -> Result<Swarm<Behaviour>
     let kademlia_protocol = protocol(wire::discovery_protocol(&config.genesis))?;
     // mDNS and UPnP send multicasts as soon as they exist.
     let mdns = config.mdns.then(|| mdns::tokio::Behaviour::new(mdns::Config::default(), us));
-    let behaviour = Behaviour {
+    let (mdns, gossip) = (
+        mdns.transpose().map_err(|error| setup(&error))?,
+        topics.gossipsub().map_err(|error| setup(&error))?,
+    );
+    let side = request_response::Config::default()
+        .with_request_timeout(EXCHANGE_TIMEOUT)
+        .with_max_concurrent_streams(SIDE_STREAMS);
+    let pool_protocol = protocol(wire::pool_protocol(&config.genesis))?;
+    let contacts_protocol = protocol(wire::contacts_protocol(&config.genesis))?;
+    let behaviour = |_: &Keypair, relay_client| Behaviour {
         gate: Gate::default(),
         identify: identify::Behaviour::new(identify),
         ping: ping::Behaviour::default(),
@@ -84,14 +102,20 @@ pub(super) fn swarm(config: &Config, topics: &Topics) -> Result<Swarm<Behaviour>
             requests,
         ),
         pools: request_response::Behaviour::new(
-            [(protocol(wire::pool_protocol(&config.genesis))?, ProtocolSupport::Full)],
-            request_response::Config::default()
-                .with_request_timeout(REQUEST_TIMEOUT)
-                .with_max_concurrent_streams(POOL_STREAMS),
+            [(pool_protocol, ProtocolSupport::Full)],
+            side.clone(),
         ),
-        gossip: topics.gossipsub().map_err(|error| setup(&error))?,
-        discovery: config.discovery.then(|| Discovery::new(us, kademlia_protocol)).into(),
-        mdns: mdns.transpose().map_err(|error| setup(&error))?.into(),
+        gossip,
+        contacts: request_response::Behaviour::new(
+            [(contacts_protocol, ProtocolSupport::Full)],
+            side,
+        ),
+        kademlia: config.discovery.then(|| Kademlia::new(us, kademlia_protocol)).into(),
+        autonat: nat::autonat(us),
+        relay_server: nat::relay_server(us),
+        relay_client,
+        hole_punching: nat::hole_punching(us),
+        mdns: mdns.into(),
         upnp: config.upnp.then(upnp::tokio::Behaviour::default).into(),
     };
 
@@ -110,6 +134,8 @@ pub(super) fn swarm(config: &Config, topics: &Topics) -> Result<Swarm<Behaviour>
             quic.max_connection_data = MAX_RESPONSE_SIZE as u32;
             quic
         })
-        .with_behaviour(|_| behaviour);
+        .with_relay_client(noise::Config::new, multiplexer)
+        .map_err(|error| setup(&error))?
+        .with_behaviour(behaviour);
     Ok(builder.with_swarm_config(|swarm| swarm.with_idle_connection_timeout(IDLE_TIMEOUT)).build())
 }

@@ -1,8 +1,7 @@
-//! Joining through the bootnodes, and saying once why one is not joined.
+//! Joining through bootnodes and staying with added peers, and saying once why one is not joined.
 
 use std::{
-    collections::HashSet,
-    io,
+    collections::{BTreeMap, HashSet},
     net::SocketAddr,
     time::{Duration, Instant},
 };
@@ -14,213 +13,280 @@ use libp2p::{
 };
 use tokio::task::JoinSet;
 
-use super::{behaviour::Behaviour, book::wait_after, probe};
+use super::{behaviour::Behaviour, probe, resolve::resolve};
 use crate::{
     PeerAddress,
     address::{ip_of, is_quic},
+    limits::MAX_ADDED_PEERS,
+    planner::wait_ms,
 };
 
 /// If we dialled ourselves, our listener has seen that fail within this time of our dialler.
 const ECHO_TIME: Duration = Duration::from_secs(1);
 /// Reasons remembered for one bootnode. Past that, a reason may be logged again.
 const MAX_SAID: usize = 16;
+/// Of a name's addresses, this many are dialled at once.
+const DIALS_PER_NAME: usize = 4;
+/// A bootnode that has been left is visited again after this long: it may be the only way across
+/// a partition.
+const RETURN_TIME: Duration = Duration::from_secs(600);
+/// It is not left sooner than this, so that sync can ask it.
+const LEAST_STAY: Duration = Duration::from_secs(10);
 
-#[derive(PartialEq)]
-enum State {
-    /// It is dialled at this time.
-    Waiting(Instant),
-    /// Its name is being resolved, or a failure looked into.
-    Busy,
-    Dialling(ConnectionId),
-    /// It has not told us its tip yet. `true` once we know why it never will.
-    Connected(PeerId, bool),
-    Joined(PeerId),
+/// One dial of one of a bootnode's addresses.
+#[derive(Clone, Copy, PartialEq)]
+enum Link {
+    Dialling,
+    /// It has not told us its tip yet.
+    Connected(PeerId),
+    Joined(PeerId, Instant),
     /// It answered with our own peer id, at this time.
     Twin(Instant),
-    /// A spec's bootnode runs with that spec too.
-    Ourselves,
+    /// The dial has failed, and we are looking at what is there.
+    Probing,
 }
 
 struct Bootnode {
     address: PeerAddress,
-    state: State,
-    attempts: u32,
-    /// The last reason came from us, and may be one for which it drops us too.
-    was_refused: bool,
-    /// Why it is not joined.
+    /// It was added at run time, and is never left.
+    is_added: bool,
+    /// Those of the present round. The next begins when all have ended.
+    links: BTreeMap<ConnectionId, Link>,
+    /// `None` while its name is being resolved.
+    next_round: Option<Instant>,
+    /// Who has answered there.
+    peers: HashSet<PeerId>,
+    rounds: u32,
+    /// The best reason of this round for not being joined.
+    reason: Option<String>,
     error: Option<String>,
     said: HashSet<String>,
 }
 
 /// The result of a step that has to wait.
 pub(super) enum Found {
-    Addresses(io::Result<Vec<Multiaddr>>),
-    Reason(String),
+    Addresses(PeerAddress, Result<Vec<Multiaddr>, String>),
+    Reason(ConnectionId, String),
 }
 
+#[derive(Default)]
 pub(super) struct Bootnodes {
     all: Vec<Bootnode>,
-    /// Each with its bootnode's index.
-    pub(super) finding: JoinSet<(usize, Found)>,
+    pub(super) finding: JoinSet<Found>,
     /// When a connection to our listener last failed in its handshake.
     pub(super) failed_inbound_at: Option<Instant>,
 }
 
 impl Bootnodes {
-    pub(super) fn new(addresses: &[PeerAddress]) -> Self {
-        let bootnode = |address: &PeerAddress| Bootnode {
-            address: address.clone(),
-            state: State::Waiting(Instant::now()),
-            attempts: 0,
-            was_refused: false,
-            error: None,
-            said: HashSet::new(),
-        };
-        Self {
-            all: addresses.iter().map(bootnode).collect(),
-            finding: JoinSet::new(),
-            failed_inbound_at: None,
+    pub(super) fn add(&mut self, address: PeerAddress, is_added: bool) -> Result<(), String> {
+        if is_added
+            && self.all.iter().filter(|bootnode| bootnode.is_added).count() == MAX_ADDED_PEERS
+        {
+            return Err(format!("{MAX_ADDED_PEERS} peers have been added already: drop one first"));
         }
+        if let Some(known) = self.all.iter_mut().find(|bootnode| bootnode.address == address) {
+            known.is_added |= is_added;
+            known.next_round = known.next_round.map(|_| Instant::now());
+            return Ok(());
+        }
+        let (links, peers, rounds, reason, error, said) = Default::default();
+        self.all.push(Bootnode {
+            address,
+            is_added,
+            links,
+            next_round: Some(Instant::now()),
+            peers,
+            rounds,
+            reason,
+            error,
+            said,
+        });
+        Ok(())
     }
 
-    /// Bootnodes are dialled even when we have enough peers: one may be the only way across a
-    /// partition.
-    pub(super) fn tick(&mut self) {
-        for (index, bootnode) in self.all.iter_mut().enumerate() {
-            match bootnode.state {
-                State::Waiting(due) if Instant::now() >= due => {
-                    bootnode.state = State::Busy;
-                    let address = bootnode.address.clone();
-                    self.finding.spawn(async move { (index, Found::Addresses(address.resolve().await)) });
-                }
-                State::Twin(at) if self.failed_inbound_at.is_some_and(|echo| echo + ECHO_TIME > at) => {
-                    tracing::info!("the bootnode {} is this node", bootnode.address);
-                    (bootnode.state, bootnode.error) = (State::Ourselves, None);
-                }
-                State::Twin(at) if at.elapsed() > ECHO_TIME => bootnode.fail(
-                    "it has this node's peer id, as when a data folder is copied. Delete peer.key in the copy",
-                ),
-                _ => {}
-            }
-        }
+    /// Stops dialling whatever leads to this peer alone. Says whether there was such a thing.
+    pub(super) fn remove(&mut self, peer: PeerId) -> bool {
+        let before = self.all.len();
+        self.all.retain(|bootnode| {
+            let is_named = bootnode.address.multiaddr().iter().last() == Some(Protocol::P2p(peer));
+            !is_named && !bootnode.peers.iter().eq([&peer])
+        });
+        self.all.len() < before
     }
 
-    pub(super) fn found(&mut self, swarm: &mut Swarm<Behaviour>, index: usize, found: Found) {
-        let bootnode = &mut self.all[index];
-        let addresses = match found {
-            Found::Addresses(Ok(addresses)) if !addresses.is_empty() => addresses,
-            Found::Addresses(Ok(_)) => return bootnode.fail("its name has no such address"),
-            Found::Addresses(Err(error)) => {
-                return bootnode.fail(&format!("its name does not resolve: {error}"));
+    /// Starts the rounds that are due. With `has_enough` it leaves the bootnodes, and returns their peers.
+    pub(super) fn tick(&mut self, swarm: &mut Swarm<Behaviour>, has_enough: bool) -> Vec<PeerId> {
+        let (now, mut left) = (Instant::now(), Vec::new());
+        for bootnode in &mut self.all {
+            for (id, link) in bootnode.links.clone() {
+                match link {
+                    Link::Twin(at)
+                        if self.failed_inbound_at.is_some_and(|echo| echo + ECHO_TIME > at) =>
+                    {
+                        // A spec's bootnode runs with that spec too.
+                        if bootnode.peers.insert(*swarm.local_peer_id()) {
+                            tracing::info!("the bootnode {} is this node", bootnode.address);
+                        }
+                        bootnode.end(id, None);
+                    }
+                    Link::Twin(at) if at.elapsed() > ECHO_TIME => {
+                        bootnode.end(id, Some(probe::TWIN.into()))
+                    }
+                    Link::Joined(peer, since)
+                        if has_enough && !bootnode.is_added && since.elapsed() > LEAST_STAY =>
+                    {
+                        swarm.close_connection(id);
+                        bootnode.end(id, None);
+                        left.push(peer);
+                    }
+                    _ => {}
+                }
             }
-            Found::Reason(reason) => return bootnode.fail(&reason),
+            let is_needed = bootnode.is_added || !has_enough;
+            let is_connected = bootnode.peers.iter().any(|peer| swarm.is_connected(peer));
+            if is_connected && bootnode.links.is_empty() && bootnode.reason.is_none() {
+                bootnode.error = None;
+            }
+            let is_due = |due: &mut Instant| {
+                now >= *due + if is_needed { Duration::ZERO } else { RETURN_TIME }
+            };
+            if bootnode.links.is_empty()
+                && !is_connected
+                && bootnode.next_round.take_if(is_due).is_some()
+            {
+                let address = bootnode.address.clone();
+                self.finding.spawn(async move {
+                    Found::Addresses(address.clone(), resolve(&address).await)
+                });
+            }
+        }
+        left
+    }
+
+    pub(super) fn found(&mut self, swarm: &mut Swarm<Behaviour>, found: Found) {
+        let (name, addresses) = match found {
+            Found::Addresses(name, addresses) => (name, addresses),
+            Found::Reason(id, reason) => {
+                return self.owners(id).for_each(|bootnode| bootnode.end(id, Some(reason.clone())));
+            }
         };
-        // A name with several addresses gets each in turn.
-        let address = addresses[bootnode.attempts as usize % addresses.len()].clone();
-        let quic = is_quic(&address);
-        let dial = DialOpts::unknown_peer_id().address(address);
-        let dial = if quic { dial.build() } else { dial.allocate_new_port().build() };
-        let id = dial.connection_id();
-        swarm.behaviour_mut().gate.exempt(id);
-        bootnode.state = State::Dialling(id);
-        if let Err(error) = swarm.dial(dial) {
-            self.dial_failed(id, &error);
+        let Some(bootnode) = self.all.iter_mut().find(|bootnode| bootnode.address == name) else {
+            return;
+        };
+        bootnode.reason = addresses.as_ref().err().cloned();
+        let mut addresses = addresses.unwrap_or_default();
+        fastrand::shuffle(&mut addresses);
+        let dials = Vec::from_iter(addresses.into_iter().take(DIALS_PER_NAME).map(|address| {
+            let (quic, dial) = (is_quic(&address), DialOpts::unknown_peer_id().address(address));
+            if quic { dial.build() } else { dial.allocate_new_port().build() }
+        }));
+        bootnode.links = dials.iter().map(|dial| (dial.connection_id(), Link::Dialling)).collect();
+        bootnode.finish_round();
+        for dial in dials {
+            let id = dial.connection_id();
+            swarm.behaviour_mut().gate.exempt(id);
+            if let Err(error) = swarm.dial(dial) {
+                self.dial_failed(id, &error);
+            }
         }
     }
 
     pub(super) fn dial_failed(&mut self, id: ConnectionId, error: &DialError) {
-        let Some(index) =
-            self.all.iter().position(|bootnode| bootnode.state == State::Dialling(id))
+        let reason = probe::explain(error);
+        let Some(bootnode) = self.all.iter_mut().find(|bootnode| bootnode.links.contains_key(&id))
         else {
             return;
         };
-        let bootnode = &mut self.all[index];
         match error {
-            DialError::LocalPeerId { .. } => bootnode.state = State::Twin(Instant::now()),
-            DialError::WrongPeerId { obtained, .. } => {
-                bootnode.fail(&format!("its peer id is {obtained}"))
+            DialError::LocalPeerId { .. } => {
+                _ = bootnode.links.insert(id, Link::Twin(Instant::now()))
             }
-            DialError::Transport(errors) if !errors.is_empty() => {
-                let (address, error) = &errors[0];
-                let (reason, socket) = (cause(error), tcp_socket(address));
-                bootnode.state = State::Busy;
+            DialError::Transport(errors)
+                if let Some(socket) =
+                    errors.first().and_then(|(address, _)| tcp_socket(address)) =>
+            {
+                bootnode.links.insert(id, Link::Probing);
                 self.finding.spawn(async move {
-                    let better = match socket {
-                        Some(socket) => probe::what_answers(socket).await,
-                        None => None,
-                    };
-                    (index, Found::Reason(better.unwrap_or(reason)))
+                    Found::Reason(id, probe::what_answers(socket).await.unwrap_or(reason))
                 });
             }
-            other => bootnode.fail(&cause(other)),
+            _ => bootnode.end(id, Some(reason)),
         }
     }
 
-    /// `is_joined` if the peer has told us its tip on another connection.
-    pub(super) fn connected(&mut self, id: ConnectionId, peer: PeerId, is_joined: bool) {
-        for bootnode in self.all.iter_mut().filter(|bootnode| bootnode.state == State::Dialling(id))
-        {
-            bootnode.state = State::Connected(peer, false);
-        }
-        if is_joined {
-            self.joined(peer);
-        }
+    pub(super) fn connected(&mut self, id: ConnectionId, peer: PeerId) {
+        self.owners(id).for_each(|bootnode| _ = bootnode.links.insert(id, Link::Connected(peer)));
     }
 
     pub(super) fn joined(&mut self, peer: PeerId) {
-        for bootnode in self.unjoined(peer) {
-            (bootnode.state, bootnode.attempts, bootnode.error) = (State::Joined(peer), 0, None);
-            bootnode.said.clear();
-        }
-    }
-
-    /// Notes why a peer that we are about to disconnect is of no use. Says whether it is a bootnode.
-    pub(super) fn refused(&mut self, peer: PeerId, reason: &str) -> bool {
-        let explain = |bootnode: &mut Bootnode| {
-            bootnode.report(reason);
-            (bootnode.state, bootnode.was_refused) = (State::Connected(peer, true), true);
-        };
-        self.unjoined(peer).map(explain).count() > 0
-    }
-
-    pub(super) fn disconnected(&mut self, peer: PeerId) {
         for bootnode in &mut self.all {
-            match bootnode.state {
-                // The first time may be chance, or a true reason that came too late.
-                State::Connected(who, false)
-                    if who == peer && bootnode.attempts > 1 && !bootnode.was_refused =>
-                {
-                    bootnode.fail(probe::CLOSED_AT_ONCE)
+            for link in bootnode.links.values_mut().filter(|link| **link == Link::Connected(peer)) {
+                *link = Link::Joined(peer, Instant::now());
+                // A seed's peers change, and only the latest are of use.
+                if bootnode.peers.len() >= 4 * DIALS_PER_NAME {
+                    bootnode.peers.clear();
                 }
-                State::Connected(who, _) | State::Joined(who) if who == peer => bootnode.retry(),
-                _ => {}
+                bootnode.peers.insert(peer);
+                (bootnode.rounds, bootnode.reason, bootnode.error) = (0, None, None);
+                bootnode.said.clear();
             }
         }
     }
 
-    pub(super) fn errors(&self) -> Vec<String> {
-        self.all.iter().filter_map(|bootnode| bootnode.error.clone()).collect()
+    /// Notes why a peer that is about to be disconnected is of no use. Says whether it is a bootnode.
+    pub(super) fn refused(&mut self, peer: PeerId, reason: &str) -> bool {
+        let mut is_bootnode = false;
+        for bootnode in self
+            .all
+            .iter_mut()
+            .filter(|bootnode| bootnode.links.values().any(|link| *link == Link::Connected(peer)))
+        {
+            bootnode.reason.get_or_insert_with(|| reason.into());
+            is_bootnode = true;
+        }
+        is_bootnode
     }
 
-    fn unjoined(&mut self, peer: PeerId) -> impl Iterator<Item = &mut Bootnode> {
-        self.all.iter_mut().filter(move |bootnode| bootnode.state == State::Connected(peer, false))
+    pub(super) fn closed(&mut self, id: ConnectionId) {
+        for bootnode in self.owners(id) {
+            // Once may be chance, and a true reason may have come too late this time.
+            let is_unexplained = matches!(bootnode.links[&id], Link::Connected(_))
+                && bootnode.rounds > 1
+                && bootnode.error.is_none();
+            bootnode.end(id, is_unexplained.then(|| probe::CLOSED_AT_ONCE.into()));
+        }
+    }
+
+    /// Each address that is not joined, and the sentence that says why. With `has_enough`, only added ones.
+    pub(super) fn errors(&self, has_enough: bool) -> impl Iterator<Item = (&PeerAddress, &String)> {
+        let needed = self.all.iter().filter(move |bootnode| bootnode.is_added || !has_enough);
+        needed.filter_map(|bootnode| Some((&bootnode.address, bootnode.error.as_ref()?)))
+    }
+
+    fn owners(&mut self, id: ConnectionId) -> impl Iterator<Item = &mut Bootnode> {
+        self.all.iter_mut().filter(move |bootnode| bootnode.links.contains_key(&id))
     }
 }
 
 impl Bootnode {
-    fn fail(&mut self, reason: &str) {
-        self.was_refused = false;
-        self.report(reason);
-        self.retry();
+    fn end(&mut self, id: ConnectionId, reason: Option<String>) {
+        let is_joined = self.links.values().any(|link| matches!(link, Link::Joined(..)));
+        self.links.remove(&id);
+        self.reason = self.reason.take().or(reason).filter(|_| !is_joined);
+        self.finish_round();
     }
 
-    fn retry(&mut self) {
-        self.state = State::Waiting(Instant::now() + wait_after(self.attempts) / 2);
-        self.attempts += 1;
-    }
-
-    fn report(&mut self, reason: &str) {
-        let error = format!("cannot join through bootnode {}: {reason}", self.address);
+    /// Once no link is left, says why, and plans the next round.
+    fn finish_round(&mut self) {
+        if !self.links.is_empty() {
+            return;
+        }
+        self.next_round = Some(Instant::now() + Duration::from_millis(wait_ms(self.rounds) / 2));
+        self.rounds += 1;
+        let Some(reason) = &self.reason else { return };
+        let kind =
+            if self.is_added { "connect to the added peer" } else { "join through bootnode" };
+        let error = format!("cannot {kind} {}: {reason}", self.address);
         if self.said.len() == MAX_SAID {
             self.said.clear();
         }
@@ -234,8 +300,4 @@ impl Bootnode {
 fn tcp_socket(address: &Multiaddr) -> Option<SocketAddr> {
     let Protocol::Tcp(port) = address.iter().nth(1)? else { return None };
     Some((ip_of(address)?, port).into())
-}
-
-fn cause(error: &dyn std::error::Error) -> String {
-    error.source().map_or_else(|| error.to_string(), cause)
 }

@@ -1,13 +1,16 @@
 //! Requests and responses on a stream: a `u32` length, then the message.
 
-use std::io;
+use std::{
+    io,
+    sync::{Arc, atomic::AtomicU64},
+};
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use futures::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use futures::{AsyncRead, AsyncWrite};
 use libp2p::{StreamProtocol, request_response};
 use zpu_consensus::{Header, RuleError, encode};
 
-use super::frame::{read_bytes, read_length};
+use super::frame::{Traffic, read_bytes, read_length, while_progressing, write_bytes};
 use crate::{
     limits::{MAX_REQUEST_SIZE, MAX_RESPONSE_SIZE, ROOM_TO_GROW},
     wire::{Offer, Request, Response, at_most},
@@ -20,6 +23,7 @@ pub(super) struct Codec {
     /// in answer to a small question.
     response_limit: usize,
     asked_for_headers: bool,
+    traffic: Arc<Traffic>,
 }
 
 /// A message, and if it is a status, what its sender offers and the time on its clock.
@@ -29,6 +33,8 @@ pub(super) struct Framed<M> {
     pub(super) offer: Offer,
     /// Milliseconds since 1970.
     pub(super) clock_ms: Option<u64>,
+    /// For a message that is sent, the counts of its peer.
+    pub(super) traffic: Arc<Traffic>,
 }
 
 /// A message as it was read. An error is the peer's fault; the stream's own failures are apart.
@@ -53,7 +59,7 @@ fn decode<M>(
     if !is_second(protocol) {
         at_most("bytes after the message", bytes.len(), 0)?;
     }
-    Ok(Framed { message, offer, clock_ms })
+    Ok(Framed { message, offer, clock_ms, traffic: Arc::default() })
 }
 
 /// The limit of a message that has this limit on the first protocol.
@@ -75,7 +81,7 @@ async fn write(
     stream: &mut (impl AsyncWrite + Unpin),
     framed: Read<impl BorshSerialize>,
 ) -> io::Result<()> {
-    let Framed { message, offer, clock_ms } = framed.map_err(io::Error::other)?;
+    let Framed { message, offer, clock_ms, traffic } = framed.map_err(io::Error::other)?;
     let mut bytes = encode(&(0u32, message));
     if is_second(protocol) && bytes[4] == STATUS_TAG {
         offer.serialize(&mut bytes)?;
@@ -83,7 +89,7 @@ async fn write(
     }
     let length = bytes.len() as u32 - 4;
     bytes[..4].copy_from_slice(&length.to_le_bytes());
-    stream.write_all(&bytes).await
+    write_bytes(stream, &bytes, &traffic.sent).await
 }
 
 impl request_response::Codec for Codec {
@@ -99,11 +105,15 @@ impl request_response::Codec for Codec {
     where
         T: AsyncRead + Unpin + Send,
     {
-        let (length, limit) = (read_length(io).await?, limit_on(protocol, MAX_REQUEST_SIZE));
-        if length > limit {
-            return Ok(Err(too_long(length, limit)));
-        }
-        Ok(decode(protocol, &read_bytes(io, length).await?, Request::read))
+        let count = AtomicU64::default();
+        let read = async {
+            let (length, limit) = (read_length(io).await?, limit_on(protocol, MAX_REQUEST_SIZE));
+            if length > limit {
+                return Ok(Err(too_long(length, limit)));
+            }
+            Ok(decode(protocol, &read_bytes(io, length, &count).await?, Request::read))
+        };
+        while_progressing(&count, 1, read).await
     }
 
     async fn read_response<T>(
@@ -114,16 +124,20 @@ impl request_response::Codec for Codec {
     where
         T: AsyncRead + Unpin + Send,
     {
-        let (length, limit) = (read_length(io).await?, limit_on(protocol, self.response_limit));
-        if length <= limit {
-            return Ok(decode(protocol, &read_bytes(io, length).await?, Response::read));
-        }
-        // Headers of a later version may be longer than ours. The start shows whether these are.
-        let mut start = None;
-        if self.asked_for_headers && length <= MAX_RESPONSE_SIZE {
-            start = decode(protocol, &read_bytes(io, limit).await?, Response::read).ok();
-        }
-        Ok(start.filter(ends_in_later_header).ok_or_else(|| too_long(length, limit)))
+        let count = &self.traffic.received;
+        let read = async {
+            let (length, limit) = (read_length(io).await?, limit_on(protocol, self.response_limit));
+            if length <= limit {
+                return Ok(decode(protocol, &read_bytes(io, length, count).await?, Response::read));
+            }
+            // Headers of a later version may be longer than ours. The start shows whether these are.
+            let mut start = None;
+            if self.asked_for_headers && length <= MAX_RESPONSE_SIZE {
+                start = decode(protocol, &read_bytes(io, limit, count).await?, Response::read).ok();
+            }
+            Ok(start.filter(ends_in_later_header).ok_or_else(|| too_long(length, limit)))
+        };
+        while_progressing(count, 1, read).await
     }
 
     async fn write_request<T>(
@@ -135,7 +149,8 @@ impl request_response::Codec for Codec {
     where
         T: AsyncWrite + Unpin + Send,
     {
-        if let Ok(Framed { message, .. }) = &request {
+        if let Ok(Framed { message, traffic, .. }) = &request {
+            self.traffic = traffic.clone();
             self.response_limit = message.response_limit();
             self.asked_for_headers = matches!(message, Request::Headers(_));
         }
@@ -157,7 +172,6 @@ impl request_response::Codec for Codec {
 
 #[cfg(test)]
 mod tests {
-    use futures::executor::block_on;
     use request_response::Codec as _;
     use zpu_consensus::{Hash, Transaction};
 
@@ -168,6 +182,10 @@ mod tests {
     const SECOND: StreamProtocol = StreamProtocol::new("/zpu/1/00/request/2");
     const TIP: Status = Status { best_hash: Hash::ZERO, height: 7, total_work: 9 };
 
+    fn block_on<T>(work: impl Future<Output = T>) -> T {
+        tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap().block_on(work)
+    }
+
     /// Writes a request, and reads `answer` as its response. Also gives what was written.
     fn exchange(
         protocol: &StreamProtocol,
@@ -175,7 +193,12 @@ mod tests {
         answer: &[u8],
     ) -> (Vec<u8>, Read<Response>) {
         let (mut codec, mut written) = (Codec::default(), Vec::new());
-        let request = Ok(Framed { message, offer: Offer::default(), clock_ms: Some(3) });
+        let request = Ok(Framed {
+            message,
+            offer: Offer::default(),
+            clock_ms: Some(3),
+            traffic: Arc::default(),
+        });
         block_on(codec.write_request(protocol, &mut written, request)).unwrap();
         (written, block_on(codec.read_response(protocol, &mut &encode(&answer)[..])).unwrap())
     }

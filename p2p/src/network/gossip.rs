@@ -17,9 +17,13 @@ use crate::{
 
 pub(super) type Gossipsub = gossipsub::Behaviour<IdentityTransform, WhitelistSubscriptionFilter>;
 
-/// A verdict counts only within this many one-second heartbeats. Fetching and checking a full
-/// block's transactions can take several.
-const HISTORY_HEARTBEATS: usize = 12;
+/// A verdict counts only within this many one-second heartbeats. Fetching a full block's
+/// transactions takes ten on a link of 1 Mbit/s.
+const HISTORY_HEARTBEATS: usize = 30;
+/// How long a message may wait for a small uplink. A full block's announcement takes half a second of it.
+const QUEUE_TIME: Duration = Duration::from_secs(15);
+/// Ids in one control message. Receivers refuse one of over 16 KiB, and five refusals end gossip.
+const MAX_IDS: usize = 500;
 /// How long a message's id is remembered at least. Nothing can circle for longer, since only what
 /// is new to a node is forwarded.
 const DUPLICATE_TIME: Duration = Duration::from_secs(HISTORY_HEARTBEATS as u64 + 1);
@@ -49,6 +53,11 @@ impl Topics {
             .duplicate_cache_time(DUPLICATE_TIME)
             .heartbeat_initial_delay(Duration::from_millis(200))
             .connection_handler_queue_len(GOSSIP_SEND_QUEUE)
+            // To the mesh, and not to every peer.
+            .flood_publish(false)
+            .publish_queue_duration(QUEUE_TIME)
+            .forward_queue_duration(QUEUE_TIME)
+            .max_control_messages_sent(MAX_IDS)
             .build()?;
         let ours =
             WhitelistSubscriptionFilter(self.0.iter().map(|(topic, _)| topic.hash()).collect());

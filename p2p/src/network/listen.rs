@@ -1,14 +1,10 @@
 //! Opening our ports.
 
-use std::{
-    collections::HashSet,
-    io,
-    net::{TcpListener, UdpSocket},
-    time::Duration,
-};
+use std::{collections::HashSet, io, net::SocketAddr, time::Duration};
 
 use futures::StreamExt;
 use libp2p::{Swarm, multiaddr::Protocol, swarm::SwarmEvent};
+use socket2::{Domain, Socket, Type};
 
 use super::behaviour::{Behaviour, BehaviourEvent};
 use crate::PeerAddress;
@@ -62,12 +58,24 @@ fn probe(address: &PeerAddress) -> Result<(), StartError> {
     let failed = |reason: String| StartError::Listen(address.clone(), reason);
     let ip = address.ip().ok_or_else(|| failed("give an IP address, not a name".into()))?;
     let (port, bound) = match address.multiaddr().iter().nth(1) {
-        Some(Protocol::Tcp(port)) => (port, TcpListener::bind((ip, port)).map(drop)),
-        Some(Protocol::Udp(port)) => (port, UdpSocket::bind((ip, port)).map(drop)),
+        Some(Protocol::Tcp(port)) => (port, bind((ip, port).into(), Type::STREAM)),
+        Some(Protocol::Udp(port)) => (port, bind((ip, port).into(), Type::DGRAM)),
         _ => return Err(failed("it has no port".into())),
     };
     bound.map_err(|error| match error.kind() {
         io::ErrorKind::AddrInUse => StartError::PortInUse(address.clone(), port),
         _ => failed(error.to_string()),
     })
+}
+
+/// Binds as libp2p will, but without sharing the port.
+fn bind(address: SocketAddr, kind: Type) -> io::Result<()> {
+    let socket = Socket::new(Domain::for_address(address), kind, None)?;
+    if address.is_ipv6() {
+        socket.set_only_v6(true)?;
+    }
+    // Or the last run's closed connections would count as a use of the port.
+    socket.set_reuse_address(kind == Type::STREAM)?;
+    socket.bind(&address.into())?;
+    if kind == Type::STREAM { socket.listen(1) } else { Ok(()) }
 }

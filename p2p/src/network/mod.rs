@@ -2,19 +2,24 @@
 
 mod allowance;
 mod behaviour;
-mod book;
 mod bootnodes;
 mod codec;
-mod dialer;
-mod discovery;
 mod driver;
 mod frame;
 mod gate;
 mod gossip;
+mod kademlia;
 mod listen;
+mod nat;
 mod probe;
+mod resolve;
+mod roster;
+mod sieve;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, atomic::Ordering},
+};
 
 use libp2p::{
     Multiaddr, PeerId,
@@ -24,7 +29,12 @@ use libp2p::{
 use tokio::sync::{mpsc, oneshot, watch};
 use zpu_consensus::Hash;
 
-pub use self::listen::StartError;
+use self::frame::Traffic;
+pub use self::{
+    gate::{BanTarget, TimedBan},
+    listen::StartError,
+    roster::{FailedDial, Memory, Roster},
+};
 use crate::{
     PeerAddress, Scope,
     limits::{GOSSIP_QUEUE, POOL_QUEUE},
@@ -48,7 +58,7 @@ pub struct Config {
     pub listen: Vec<PeerAddress>,
     /// Where others reach us, if that is not where we listen.
     pub external: Vec<PeerAddress>,
-    /// Peers to dial until we have enough, for as long as we run.
+    /// Peers to dial while we have few others.
     pub bootnodes: Vec<PeerAddress>,
     /// An earlier run's [`NetworkInfo::known_peers`].
     pub known_peers: Vec<Multiaddr>,
@@ -117,6 +127,23 @@ pub struct Observations {
     pub clock_offsets_ms: Vec<i64>,
     /// For each bootnode that cannot be joined, a sentence that says why.
     pub bootnode_errors: Vec<String>,
+    /// Whether strangers can dial us.
+    pub reach: Reach,
+}
+
+/// What peers on the internet have found when they dialled us back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Reach {
+    /// None has tried.
+    #[default]
+    Unknown,
+    /// They got through.
+    Direct,
+    /// They did not, but can come through a relay.
+    Relayed,
+    /// They did not, and no relay has taken us.
+    Unreachable,
 }
 
 /// A peer's question about our pool. Dropping it ends the peer's wait.
@@ -135,6 +162,7 @@ pub struct Gossip {
     /// Its bytes, not decoded yet.
     pub payload: Vec<u8>,
     id: MessageId,
+    topic: Topic,
 }
 
 /// Gossip that has arrived, by topic. A dropped receiver discards its topic.
@@ -148,7 +176,7 @@ pub struct Inbox {
 /// Why a request got no response.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum RequestError {
-    /// The peer took longer than [`crate::limits::REQUEST_TIMEOUT`].
+    /// The peer made no progress for [`crate::limits::REQUEST_TIMEOUT`].
     #[error("it did not answer in time")]
     Timeout,
     /// The connection or the stream failed.
@@ -161,11 +189,12 @@ type Reply<T = Response> = oneshot::Sender<Result<T, RequestError>>;
 enum Command {
     Request(PeerId, Request, Reply),
     Publish(Topic, Vec<u8>),
-    Judge(PeerId, MessageId, bool),
+    Judge(Gossip, bool),
     Ban(Ban),
     ServePool(mpsc::Sender<PoolQuery>),
     AskPool(PeerId, Question, Reply<Answer>),
     AnswerPool(ResponseChannel<Vec<u8>>, Answer),
+    Manage(roster::Order),
 }
 
 /// What the driver keeps up to date for the handles.
@@ -174,6 +203,7 @@ struct Shown {
     info: watch::Sender<NetworkInfo>,
     offers: watch::Sender<BTreeMap<PeerId, Offer>>,
     observations: watch::Sender<Observations>,
+    traffic: watch::Sender<BTreeMap<PeerId, Arc<Traffic>>>,
 }
 
 /// A handle to the running network. It stops when the last clone is dropped.
@@ -198,6 +228,14 @@ impl Network {
     pub async fn prepare(
         config: Config,
     ) -> Result<(Self, Inbox, impl Future<Output = ()> + Send + use<>), StartError> {
+        Self::prepare_with(config, Memory::default()).await
+    }
+
+    /// Like [`Network::prepare`], with what an earlier run's [`Roster`] had to remember.
+    pub async fn prepare_with(
+        config: Config,
+        memory: Memory,
+    ) -> Result<(Self, Inbox, impl Future<Output = ()> + Send + use<>), StartError> {
         let (commands, command_queue) = mpsc::channel(COMMAND_QUEUE);
         let (block_queue, blocks) = mpsc::channel(GOSSIP_QUEUE);
         let (transaction_queue, transactions) = mpsc::channel(GOSSIP_QUEUE);
@@ -205,7 +243,8 @@ impl Network {
         let shown = Shown::default();
         let topics = gossip::Topics::new(&config.genesis, block_queue, transaction_queue);
         let driver =
-            driver::Driver::start(config, topics, status.subscribe(), shown.clone()).await?;
+            driver::Driver::start(config, memory, topics, status.subscribe(), shown.clone())
+                .await?;
         let peer_id = driver.peer_id();
         let network = Self { peer_id, commands, status, shown };
         Ok((network, Inbox { blocks, transactions }, driver.run(command_queue)))
@@ -239,6 +278,16 @@ impl Network {
     /// Follows what each connected peer offers.
     pub fn offers(&self) -> watch::Receiver<BTreeMap<PeerId, Offer>> {
         self.shown.offers.subscribe()
+    }
+
+    /// The bytes of responses that have come from each peer, unfinished ones included.
+    pub fn received(&self) -> Vec<(PeerId, u64)> {
+        self.shown
+            .traffic
+            .borrow()
+            .iter()
+            .map(|(peer, traffic)| (*peer, traffic.received.load(Ordering::Relaxed)))
+            .collect()
     }
 
     /// What needs an operator's attention, as of half a second ago.
@@ -280,7 +329,7 @@ impl Network {
 
     /// Forwards a gossip message to other peers, or drops it.
     pub fn judge(&self, gossip: Gossip, forward: bool) {
-        self.send(Command::Judge(gossip.peer, gossip.id, forward));
+        self.send(Command::Judge(Gossip { payload: Vec::new(), ..gossip }, forward));
     }
 
     /// Disconnects a peer and refuses it, and its address unless that is loopback, for an hour.
@@ -299,7 +348,13 @@ impl Network {
 
 impl From<OutboundFailure> for RequestError {
     fn from(failure: OutboundFailure) -> Self {
-        if matches!(failure, OutboundFailure::Timeout) { Self::Timeout } else { Self::Closed }
+        match failure {
+            OutboundFailure::Timeout => Self::Timeout,
+            OutboundFailure::Io(error) if error.kind() == std::io::ErrorKind::TimedOut => {
+                Self::Timeout
+            }
+            _ => Self::Closed,
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::{io, net::SocketAddr, time::Duration};
 
+use libp2p::swarm::DialError;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
@@ -13,6 +14,24 @@ const QUOTED_BYTES: usize = 48;
 
 pub(super) const CLOSED_AT_ONCE: &str =
     "it closed the connection at once. It may be full, or have banned this node";
+
+pub(super) const TWIN: &str =
+    "it has this node's peer id, as when a data folder is copied. Delete peer.key in the copy";
+
+/// Why a dial failed, in a few words.
+pub(super) fn explain(error: &DialError) -> String {
+    match error {
+        DialError::WrongPeerId { obtained, .. } => format!("its peer id is {obtained}"),
+        DialError::Transport(errors) => {
+            errors.first().map_or(String::new(), |(_, error)| cause(error))
+        }
+        other => cause(other),
+    }
+}
+
+pub(super) fn cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), cause)
+}
 
 /// A reason to give the user, if there is a better one than libp2p's.
 pub(super) async fn what_answers(address: SocketAddr) -> Option<String> {

@@ -5,6 +5,7 @@ use zpu_consensus::{Branch, Fault, Hash, Header, Linked, Proven, RuleError, Veri
 use super::{
     Job, Ticket,
     end::End,
+    pace::Setbacks,
     phase::{Batch, Phase, Proofs},
     session::{Body, Context, Session, Slot},
 };
@@ -27,6 +28,7 @@ const FIRST_PROBES: usize = 3;
 pub(super) struct Headers {
     phase: Phase,
     pub(super) request: Option<Ticket>,
+    pub(super) setbacks: Setbacks,
     /// The branch has been read to where it has enough work, though less of it may be proven.
     pub(super) is_weighed: bool,
     probes: Vec<Linked>,
@@ -70,7 +72,9 @@ impl Session {
             false => !self.qualified,
         };
         let has_more = !matches!(headers.phase, Phase::Complete);
-        if has_room && has_more && headers.request.is_none() && headers.linked.is_empty() {
+        let is_due =
+            headers.request.is_none() && cx.now.steady_ms >= headers.setbacks.not_before_ms;
+        if has_room && has_more && is_due && headers.linked.is_empty() {
             let locator = match headers.phase.branch() {
                 Some(branch) => vec![branch.last().hash],
                 None => locator(view)?,
@@ -87,6 +91,7 @@ impl Session {
         batch: &[Header],
     ) -> Result<Result<(), End>, V::Error> {
         let headers = &mut self.headers;
+        headers.setbacks = Setbacks::default();
         let phase = std::mem::replace(&mut headers.phase, Phase::Complete);
         let Some(first) = batch.first() else { return Ok(Ok(())) };
         let start = match phase.branch() {

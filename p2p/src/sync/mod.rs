@@ -7,10 +7,14 @@
 
 mod bodies;
 mod end;
+mod flow;
 mod headers;
 mod machine;
+mod pace;
 mod phase;
+mod scouting;
 mod session;
+mod sessions;
 mod standing;
 mod survey;
 

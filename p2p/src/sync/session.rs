@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use libp2p::PeerId;
 use zpu_consensus::{Entry, Params, Proven, RuleError, VerifiedBlock};
 
-use super::{Job, Now, Output, Ticket, bodies::Download, headers::Headers};
+use super::{Job, Now, Output, Ticket, bodies::Download, flow::Flow, headers::Headers};
 use crate::{Ban, wire::Request};
 
 /// What every step of a session needs.
@@ -13,6 +13,7 @@ pub(super) struct Context<'a> {
     pub(super) params: &'a Params,
     pub(super) tip: Entry,
     pub(super) now: Now,
+    pub(super) flow: &'a Flow,
     pub(super) random: &'a mut fastrand::Rng,
     pub(super) outputs: &'a mut Vec<Output>,
 }
@@ -90,6 +91,15 @@ impl Session {
             cx.wants(last.total_work)
                 || (self.headers.is_weighed && last.total_work > cx.tip.total_work)
         })
+    }
+
+    /// Counts the bytes of answers that are still on their way as progress.
+    pub(super) fn note_flow(&mut self, cx: &Context) {
+        let mut asked = self.download.asked_peers();
+        asked.extend(self.headers.request.map(|_| self.peer));
+        if cx.flow.progresses(asked) {
+            self.progress_ms = cx.now.steady_ms;
+        }
     }
 
     /// Whether its proven headers include this one, as far as they are still queued.

@@ -13,6 +13,8 @@ pub mod address;
 pub mod chain_file;
 #[path = "../../../p2p/src/compact.rs"]
 pub mod compact;
+#[path = "../../../p2p/src/contacts.rs"]
+pub mod contacts;
 #[path = "../../../p2p/src/limits.rs"]
 pub mod limits;
 #[path = "../../../p2p/src/pools.rs"]

@@ -60,6 +60,9 @@ fn main() -> io::Result<()> {
     let peer = zpu_fuzz::PeerId::from_bytes(&[0, 2, 1, 2]).expect("an identity multihash");
     let with_id = format!("/ip4/127.0.0.1/udp/1/quic-v1/p2p/{peer}");
     save("peer_address", &["localhost:9440", "[::1]:1", "/dns4/localhost/tcp/1", &with_id])?;
+    let mut contacts = zpu_fuzz::contacts::Contacts::default();
+    contacts.peers.push((peer, vec![with_id.parse().expect("a multiaddr")]));
+    save("contacts", &[contacts.encode()])?;
     let hash = genesis.hash;
     let replies = [
         r#"{"event":"info","protocol":1,"backend":"x","extensions":["cancel"],"batch":8}"#.into(),

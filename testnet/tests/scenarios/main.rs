@@ -9,6 +9,7 @@ mod disk;
 mod folders;
 mod forks;
 mod joining;
+mod managing;
 mod oversized;
 mod payers;
 mod payments;

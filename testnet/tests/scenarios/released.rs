@@ -135,7 +135,8 @@ fn the_many_tables_of_an_old_node_are_read_with_few_files_and_then_merged() -> R
     let old = old_node(&easy_params())?;
     assert!(restart_often(old.clone(), 120)? > 256);
     Launch::in_folder(old.params(), old.folder())?.start()?.stop()?;
-    assert!(files(&database(&old))?.len() < 80);
+    let left = files(&database(&old))?;
+    assert!(left.len() < 80, "{:?}", left.keys());
     // The old program still opens what the new one has written.
     assert_eq!(old.start()?.api().status()?.height, 120);
     Ok(())

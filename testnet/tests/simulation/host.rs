@@ -88,9 +88,9 @@ impl Host {
 
 /// A peer id that holds the host's number.
 pub(crate) fn peer_id(host: usize) -> PeerId {
-    PeerId::from_bytes(&[0, 1, host as u8]).unwrap()
+    PeerId::from_bytes(&[0, 2, (host >> 8) as u8, host as u8]).unwrap()
 }
 
 pub(crate) fn host_of(peer: PeerId) -> usize {
-    peer.to_bytes()[2].into()
+    peer.to_bytes()[2..].iter().fold(0, |host, byte| host << 8 | usize::from(*byte))
 }

@@ -3,6 +3,7 @@
 //! `ZPU_SEEDS=FROM..TO` chooses the seeds of the random networks. A seed always plays the same.
 
 mod chaos;
+mod finding;
 mod gossip;
 mod host;
 mod mining;

@@ -14,8 +14,11 @@ impl World {
     /// Mines a block on a host's tip. Returns it if the host has stored it.
     pub(crate) fn mine(&mut self, host: usize) -> Option<Entry> {
         let process = self.hosts[host].process.as_ref()?;
-        let work =
-            process.templates.work(&process.chain, Address([host as u8 + 1; 32]), self.now(host));
+        let work = process.templates.work(
+            &process.chain,
+            Address([(host % 255) as u8 + 1; 32]),
+            self.now(host),
+        );
         let work = work.expect("the pool always makes a valid block");
         let nonce = self.winning_nonce(&work.header, work.epoch_seed, 0);
         let block = process.templates.solve(&process.chain, work.id, nonce).unwrap();

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    time::{Duration, Instant, SystemTime},
+    time::{Duration, Instant},
 };
 
 use libp2p::{
@@ -11,7 +11,7 @@ use libp2p::{
 };
 use tokio::task::JoinSet;
 
-use super::Driver;
+use super::{Driver, unix_ms};
 use crate::{
     limits::{MAX_SERVING_INBOUND, MAX_SERVING_PER_PEER},
     network::{
@@ -31,7 +31,7 @@ pub(super) struct Exchange {
     asked: HashMap<OutboundRequestId, Reply>,
     /// Requests whose response is being read from the chain or sent, by peer.
     serving: HashMap<PeerId, HashSet<InboundRequestId>>,
-    pub(super) answers: JoinSet<(Channel, Response)>,
+    pub(super) answers: JoinSet<(PeerId, Channel, Response)>,
 }
 
 impl Exchange {
@@ -40,26 +40,23 @@ impl Exchange {
     }
 }
 
-fn clock_ms() -> Option<u64> {
-    SystemTime::UNIX_EPOCH.elapsed().ok().map(|since| since.as_millis() as u64)
-}
-
 impl Driver {
-    fn framed<M>(&self, message: M) -> Read<M> {
-        Ok(Framed { message, offer: self.status.borrow().1, clock_ms: clock_ms() })
+    fn framed<M>(&self, peer: &PeerId, message: M) -> Read<M> {
+        let traffic = self.peers.get(peer).map(|peer| peer.traffic.clone()).unwrap_or_default();
+        Ok(Framed { message, offer: self.status.borrow().1, clock_ms: Some(unix_ms()), traffic })
     }
 
     pub(super) fn ask(&mut self, peer: PeerId, request: Request, reply: Reply) {
         // libp2p would dial a peer that has left.
         if self.peers.contains_key(&peer) {
-            let request = self.framed(request);
+            let request = self.framed(&peer, request);
             let id = self.swarm.behaviour_mut().requests.send_request(&peer, request);
             self.exchange.asked.insert(id, reply);
         }
     }
 
-    pub(super) fn answer(&mut self, channel: Channel, response: Response) {
-        let response = self.framed(response);
+    pub(super) fn answer(&mut self, peer: PeerId, channel: Channel, response: Response) {
+        let response = self.framed(&peer, response);
         // An error means that the peer no longer waits.
         self.swarm.behaviour_mut().requests.send_response(channel, response).ok();
     }
@@ -70,8 +67,12 @@ impl Driver {
         for (id, peer) in self.peers.iter_mut().filter(|(_, peer)| peer.status_request.is_none()) {
             if peer.told.is_none_or(|(told, at)| told != ours || now > at + STATUS_INTERVAL) {
                 let requests = &mut self.swarm.behaviour_mut().requests;
-                let request =
-                    Framed { message: Request::Status(status), offer, clock_ms: clock_ms() };
+                let request = Framed {
+                    message: Request::Status(status),
+                    offer,
+                    clock_ms: Some(unix_ms()),
+                    traffic: peer.traffic.clone(),
+                };
                 peer.status_request = Some(requests.send_request(id, Ok(request)));
                 peer.told = Some((ours, now));
             }
@@ -91,7 +92,7 @@ impl Driver {
                 },
                 Message::Response {
                     request_id,
-                    response: Ok(Framed { message: response, offer, clock_ms }),
+                    response: Ok(Framed { message: response, offer, clock_ms, .. }),
                 } => {
                     self.bytes_received += borsh::object_length(&response).unwrap_or(0) as u64;
                     if let Response::Status(status) = response {
@@ -137,35 +138,35 @@ impl Driver {
         &mut self,
         id: PeerId,
         request_id: InboundRequestId,
-        Framed { message: request, offer, clock_ms }: Framed<Request>,
+        Framed { message: request, offer, clock_ms, .. }: Framed<Request>,
         channel: Channel,
     ) {
         let Some(peer) = self.peers.get_mut(&id) else { return };
         if !peer.allowance.requests.take(1, Instant::now()) {
             self.on_excess(id);
-            return self.answer(channel, Response::Busy);
+            return self.answer(id, channel, Response::Busy);
         }
         if let Request::Status(status) = request {
             self.on_status(id, status, offer, clock_ms);
             let (ours, _) = *self.status.borrow();
-            return self.answer(channel, Response::Status(ours));
+            return self.answer(id, channel, Response::Status(ours));
         }
         let serving = &mut self.exchange.serving;
         let in_all: usize = serving.values().map(HashSet::len).sum();
         let crowded = !peer.outbound && in_all >= MAX_SERVING_INBOUND;
         let share = if crowded { 1 } else { MAX_SERVING_PER_PEER };
         if serving.get(&id).is_some_and(|open| open.len() >= share) {
-            return self.answer(channel, Response::Busy);
+            return self.answer(id, channel, Response::Busy);
         }
         serving.entry(id).or_default().insert(request_id);
         let responder = self.exchange.responder.clone();
-        self.exchange.answers.spawn_blocking(move || (channel, responder(request)));
+        self.exchange.answers.spawn_blocking(move || (id, channel, responder(request)));
     }
 
     fn on_status(&mut self, id: PeerId, status: Status, mut offer: Offer, their_ms: Option<u64>) {
         let Some(peer) = self.peers.get_mut(&id) else { return };
-        self.bootnodes.joined(id);
-        if let Some(offset) = their_ms.and_then(|theirs| theirs.checked_signed_diff(clock_ms()?)) {
+        let is_new = !self.shown.info.borrow().peers.contains_key(&id);
+        if let Some(offset) = their_ms.and_then(|theirs| theirs.checked_signed_diff(unix_ms())) {
             peer.clock_offsets_ms =
                 Some([offset, peer.clock_offsets_ms.map_or(offset, |last| last[0])]);
         }
@@ -189,5 +190,8 @@ impl Driver {
                 true
             }
         });
+        if is_new {
+            self.on_joined(id);
+        }
     }
 }

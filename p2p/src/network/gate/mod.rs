@@ -1,10 +1,11 @@
 //! Bans and connection limits, by peer and by address.
 
+mod bans;
 #[cfg(test)]
 mod tests;
 
 use std::{
-    collections::{HashMap, HashSet, VecDeque},
+    collections::{HashMap, HashSet},
     convert::Infallible,
     net::IpAddr,
     task::{Context, Poll},
@@ -20,8 +21,11 @@ use libp2p::{
     },
 };
 
+use self::bans::Bans;
+pub use self::bans::{BanTarget, TimedBan};
 use crate::{
-    address::{origin_of, subnet_of},
+    Scope,
+    address::{is_circuit, origin_of, subnet_of},
     limits::*,
 };
 
@@ -31,13 +35,19 @@ enum Refusal {
     Banned,
     #[error("there are too many connections")]
     Full,
+    #[error("a peer asked for a dial to an address that is not public")]
+    NotPublic,
 }
 
+#[derive(Clone, Copy)]
 struct Connection {
     /// `None` during an inbound handshake.
     peer: Option<PeerId>,
+    /// `None` on loopback, and through a relay.
     origin: Option<IpAddr>,
     outbound: bool,
+    /// The relay that it goes through.
+    relay: Option<IpAddr>,
 }
 
 impl Connection {
@@ -49,12 +59,13 @@ impl Connection {
 #[derive(Default)]
 pub(super) struct Gate {
     connections: HashMap<ConnectionId, Connection>,
-    /// Dials to bootnodes, which no limit stops.
+    /// Inbound connections that have no slot, and since when.
+    guests: HashMap<ConnectionId, (Connection, Instant)>,
+    /// Dials that we chose, and whose number we keep low ourselves.
     exempt: HashSet<ConnectionId>,
     /// Connections that gave up their slot, and are still to be closed.
     evicted: Vec<(ConnectionId, PeerId)>,
-    /// Oldest first.
-    bans: VecDeque<(Instant, PeerId, Option<IpAddr>)>,
+    pub(super) bans: Bans,
 }
 
 impl Gate {
@@ -62,25 +73,38 @@ impl Gate {
         self.exempt.insert(dial);
     }
 
-    /// Bans a peer and its address. Returns it and every other peer connected from there.
-    pub(super) fn ban(&mut self, peer: PeerId, origin: Option<IpAddr>) -> Vec<PeerId> {
-        if self.bans.len() == MAX_BANS {
-            self.bans.pop_front();
-        }
-        self.bans.push_back((Instant::now(), peer, origin));
-        let neighbours =
-            self.connections.values().filter(|open| origin.is_some() && open.origin == origin);
-        neighbours.filter_map(|open| open.peer).chain([peer]).collect()
+    pub(super) fn is_exempt(&self, id: ConnectionId) -> bool {
+        self.exempt.contains(&id)
     }
 
-    pub(super) fn is_banned(&self, peer: Option<PeerId>, origin: Option<IpAddr>) -> bool {
-        let mut current =
-            self.bans.iter().rev().take_while(|(since, ..)| since.elapsed() < BAN_TIME);
-        current.any(|(_, who, from)| Some(*who) == peer || (origin.is_some() && *from == origin))
+    pub(super) fn is_guest(&self, id: ConnectionId) -> bool {
+        self.guests.contains_key(&id)
     }
 
-    pub(super) fn outbound(&self) -> usize {
-        self.count(|open| open.outbound)
+    /// The guests whose time is over.
+    pub(super) fn late_guests(&self) -> Vec<ConnectionId> {
+        self.guests
+            .iter()
+            .filter(|(_, (_, since))| since.elapsed() > GUEST_TIME)
+            .map(|(id, _)| *id)
+            .collect()
+    }
+
+    /// Returns the connected peers that the ban covers.
+    pub(super) fn ban(&mut self, ban: TimedBan) -> Vec<PeerId> {
+        let covered =
+            self.connections.values().filter(|open| ban.target.covers(open.peer, open.origin));
+        let peers = covered.filter_map(|open| open.peer).collect();
+        self.bans.add(ban);
+        peers
+    }
+
+    /// Outbound connections that a peer made us open.
+    fn unchosen(&self) -> usize {
+        self.connections
+            .iter()
+            .filter(|(id, open)| open.outbound && !self.exempt.contains(id))
+            .count()
     }
 
     fn count(&self, matches: impl Fn(&Connection) -> bool) -> usize {
@@ -89,7 +113,7 @@ impl Gate {
 
     fn admit(&mut self, id: ConnectionId, new: Connection) -> Result<(), Refusal> {
         self.connections.remove(&id);
-        if self.is_banned(new.peer, new.origin) {
+        if self.bans.cover(new.peer, new.origin) {
             return Err(Refusal::Banned);
         }
         let alike = |open: &Connection| open.outbound == new.outbound && open.origin == new.origin;
@@ -98,7 +122,14 @@ impl Gate {
         let full = match (new.outbound, new.peer) {
             _ if with_peer >= MAX_CONNECTIONS_PER_PEER => true,
             (true, _) if self.exempt.contains(&id) => false,
-            (true, _) => self.outbound() >= MAX_OUTBOUND || there >= MAX_OUTBOUND_PER_ADDRESS,
+            (true, _) => self.unchosen() >= MAX_OUTBOUND || there >= MAX_OUTBOUND_PER_ADDRESS,
+            _ if new.relay.is_some() => {
+                let circuits = |through: &dyn Fn(IpAddr) -> bool| {
+                    self.count(|open| !open.outbound && open.relay.is_some_and(through))
+                };
+                circuits(&|_| true) >= MAX_CIRCUITS
+                    || circuits(&|relay| Some(relay) == new.relay) >= MAX_CIRCUITS_PER_RELAY
+            }
             _ if there >= MAX_INBOUND_PER_ADDRESS => true,
             (false, None) => !self.may_shake_hands(&new),
             (false, Some(_)) => self.inbound().count() >= MAX_INBOUND && !self.evict_for(&new),
@@ -117,7 +148,8 @@ impl Gate {
     }
 
     fn inbound(&self) -> impl Iterator<Item = (ConnectionId, PeerId, Option<IpAddr>)> {
-        let inbound = self.connections.iter().filter(|(_, open)| !open.outbound);
+        let inbound =
+            self.connections.iter().filter(|(_, open)| !open.outbound && open.relay.is_none());
         inbound.filter_map(|(id, open)| Some((*id, open.peer?, open.subnet())))
     }
 
@@ -140,12 +172,41 @@ impl Gate {
         &mut self,
         id: ConnectionId,
         peer: Option<PeerId>,
-        remote: &Multiaddr,
+        [local, remote]: [&Multiaddr; 2],
         outbound: bool,
     ) -> Result<dummy::ConnectionHandler, ConnectionDenied> {
-        let connection = Connection { peer, origin: origin_of(remote), outbound };
-        self.admit(id, connection).map_err(ConnectionDenied::new)?;
+        // The address of a circuit is the relay's, which is not to blame for what it carries.
+        let circuit = [local, remote].into_iter().find(|address| is_circuit(address));
+        let relay = circuit
+            .map(|address| origin_of(address).unwrap_or(std::net::Ipv4Addr::LOCALHOST.into()));
+        let connection = Connection {
+            peer,
+            origin: origin_of(remote).filter(|_| relay.is_none()),
+            outbound,
+            relay,
+        };
+        match self.admit(id, connection) {
+            Err(Refusal::Full) if self.may_visit(&connection) => {
+                _ = self.guests.insert(id, (connection, Instant::now()))
+            }
+            admitted => admitted.map_err(ConnectionDenied::new)?,
+        }
         Ok(dummy::ConnectionHandler)
+    }
+
+    /// A newcomer that finds every slot taken is still given addresses.
+    fn may_visit(&self, new: &Connection) -> bool {
+        let is_newcomer = !new.outbound
+            && new.relay.is_none()
+            && new.peer.is_some()
+            && self.count(|open| open.peer == new.peer) == 0;
+        let from_there = self
+            .guests
+            .values()
+            .filter(|(guest, _)| new.origin.is_some() && guest.subnet() == new.subnet());
+        is_newcomer
+            && self.guests.len() < MAX_GUESTS
+            && from_there.count() < MAX_INBOUND_PER_ADDRESS
     }
 }
 
@@ -156,34 +217,38 @@ impl NetworkBehaviour for Gate {
     fn handle_pending_inbound_connection(
         &mut self,
         id: ConnectionId,
-        _: &Multiaddr,
+        local: &Multiaddr,
         remote: &Multiaddr,
     ) -> Result<(), ConnectionDenied> {
-        self.open(id, None, remote, false).map(drop)
+        self.open(id, None, [local, remote], false).map(drop)
     }
 
     fn handle_established_inbound_connection(
         &mut self,
         id: ConnectionId,
         peer: PeerId,
-        _: &Multiaddr,
+        local: &Multiaddr,
         remote: &Multiaddr,
     ) -> Result<Self::ConnectionHandler, ConnectionDenied> {
-        self.open(id, Some(peer), remote, false)
+        self.open(id, Some(peer), [local, remote], false)
     }
 
     fn handle_pending_outbound_connection(
         &mut self,
         id: ConnectionId,
         peer: Option<PeerId>,
-        _: &[Multiaddr],
+        addresses: &[Multiaddr],
         _: Endpoint,
     ) -> Result<Vec<Multiaddr>, ConnectionDenied> {
-        if self.is_banned(peer, None) {
+        if self.bans.cover(peer, None) {
             return Err(ConnectionDenied::new(Refusal::Banned));
         }
-        if self.outbound() >= MAX_OUTBOUND && !self.exempt.contains(&id) {
+        if self.unchosen() >= MAX_OUTBOUND && !self.exempt.contains(&id) {
             return Err(ConnectionDenied::new(Refusal::Full));
+        }
+        let is_public = |address| Scope::of(address) == Some(Scope::Public);
+        if !self.exempt.contains(&id) && !addresses.iter().all(is_public) {
+            return Err(ConnectionDenied::new(Refusal::NotPublic));
         }
         Ok(Vec::new())
     }
@@ -196,7 +261,7 @@ impl NetworkBehaviour for Gate {
         _: Endpoint,
         _: PortUse,
     ) -> Result<Self::ConnectionHandler, ConnectionDenied> {
-        self.open(id, Some(peer), remote, true)
+        self.open(id, Some(peer), [remote, remote], true)
     }
 
     fn on_swarm_event(&mut self, event: FromSwarm) {
@@ -208,6 +273,7 @@ impl NetworkBehaviour for Gate {
         };
         self.connections.remove(&ended);
         self.exempt.remove(&ended);
+        self.guests.remove(&ended);
     }
 
     fn on_connection_handler_event(&mut self, _: PeerId, _: ConnectionId, event: Infallible) {

@@ -8,7 +8,7 @@ fn connect(
 ) -> Result<(), Refusal> {
     let origin = origin_of(&format!("/{host}/tcp/1").parse().unwrap());
     let id = ConnectionId::new_unchecked(gate.connections.len() + gate.evicted.len());
-    gate.admit(id, Connection { peer: peer.into(), origin, outbound })
+    gate.admit(id, Connection { peer: peer.into(), origin, outbound, relay: None })
 }
 
 fn admitted(gate: &mut Gate, host: impl Fn(usize) -> String, outbound: bool) -> usize {
@@ -35,8 +35,11 @@ fn a_ban_holds_for_the_peer_and_its_address_but_not_for_loopback() {
     let (gate, [bad, neighbour, local]) =
         (&mut Gate::default(), [(); 3].map(|()| PeerId::random()));
     connect(gate, neighbour, "ip4/192.0.2.1", false).unwrap();
-    assert_eq!(gate.ban(bad, Some([192, 0, 2, 1].into())), [neighbour, bad]);
-    gate.ban(local, origin_of(&"/ip4/127.0.0.1".parse().unwrap()));
+    let mut ban =
+        |target: String| gate.ban(TimedBan::new(target.parse().unwrap(), u64::MAX, String::new()));
+    assert_eq!(ban("192.0.2.1".into()), [neighbour]);
+    assert_eq!([bad, local].map(|peer| ban(peer.to_string())), [[], []]);
+    assert!("127.0.0.1".parse::<BanTarget>().is_err());
     assert_eq!(connect(gate, bad, "ip4/192.0.2.2", true), Err(Refusal::Banned));
     assert_eq!(connect(gate, PeerId::random(), "ip4/192.0.2.1", false), Err(Refusal::Banned));
     assert_eq!(connect(gate, local, "ip4/127.0.0.1", false), Err(Refusal::Banned));
@@ -72,4 +75,41 @@ fn stalled_handshakes_of_one_subnet_leave_room_for_others() {
     };
     assert_eq!(begun(|i| format!("ip4/192.0.2.{i}")), MAX_HANDSHAKES);
     assert_eq!(begun(|i| format!("ip4/10.{i}.0.1")), SPARE_HANDSHAKES);
+}
+
+#[test]
+fn circuits_have_limits_of_their_own_and_do_not_count_as_their_relay() {
+    let (gate, mut ids) = (&mut Gate::default(), (0..).map(ConnectionId::new_unchecked));
+    let mut through = |relay: u8| {
+        let local = format!("/ip4/192.0.2.{relay}/tcp/1/p2p/{}/p2p-circuit", PeerId::random())
+            .parse()
+            .unwrap();
+        let open = |_: &_| {
+            gate.open(
+                ids.next().unwrap(),
+                Some(PeerId::random()),
+                [&local, &Multiaddr::empty()],
+                false,
+            )
+            .is_ok()
+        };
+        (0..20).filter(open).count()
+    };
+    assert_eq!(
+        [1, 2, 3].map(&mut through),
+        [MAX_CIRCUITS_PER_RELAY, MAX_CIRCUITS - MAX_CIRCUITS_PER_RELAY, 0]
+    );
+    assert!(gate.connections.values().all(|open| open.origin.is_none()));
+}
+
+#[test]
+fn a_peer_cannot_make_us_dial_a_local_address() {
+    let dial = |host: &str| {
+        let (id, address) =
+            (ConnectionId::new_unchecked(1), format!("/ip4/{host}/tcp/1").parse().unwrap());
+        Gate::default()
+            .handle_pending_outbound_connection(id, None, &[address], Endpoint::Dialer)
+            .is_ok()
+    };
+    assert_eq!(["192.0.2.1", "10.0.0.1", "127.0.0.1"].map(dial), [true, false, false]);
 }

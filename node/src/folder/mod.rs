@@ -1,5 +1,7 @@
 //! One chain's data folder.
 
+mod peers;
+
 use std::{
     fs::{self, File},
     io::{self, Write},
@@ -10,7 +12,6 @@ use std::{
 use anyhow::{Context, anyhow};
 use parking_lot::Mutex;
 use zpu_consensus::{Hash, Params, Transaction, encode};
-use zpu_p2p::Multiaddr;
 use zpu_plumbing::file::{KIB, MIB, read, read_text};
 use zpu_storage::{Store, StoreError};
 
@@ -25,10 +26,6 @@ const DATABASE: &str = "db";
 const LOCK: &str = "lock";
 /// The seed of our peer id, in hex.
 const IDENTITY: &str = "peer.key";
-/// A multiaddr a line.
-const PEERS: &str = "peers.txt";
-/// A full book takes under 800 kB.
-const MAX_PEERS_SIZE: u64 = 2 * MIB;
 /// [`POOL_MAGIC`], then a list of transactions.
 const POOL: &str = "mempool.bin";
 const POOL_MAGIC: &[u8] = b"ZPUPOOL1";
@@ -161,18 +158,6 @@ impl Folder {
         load().with_context(|| {
             format!("cannot use the peer key {} (delete it for a new peer id)", path.display())
         })
-    }
-
-    pub(crate) fn known_peers(&self) -> Vec<Multiaddr> {
-        let text = self.load(PEERS, |path| read_text(path, MAX_PEERS_SIZE)).unwrap_or_default();
-        text.lines().filter_map(|line| line.trim().parse().ok()).collect()
-    }
-
-    pub(crate) fn save_peers(&self, peers: &[Multiaddr]) {
-        self.save(
-            PEERS,
-            String::from_iter(peers.iter().map(|peer| format!("{peer}\n"))).as_bytes(),
-        );
     }
 
     pub(crate) fn pooled(&self) -> Vec<Transaction> {

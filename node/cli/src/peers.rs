@@ -1,0 +1,56 @@
+//! `peers`, and its subcommands.
+
+use anyhow::Result;
+use zpu_api::{Client, Peer};
+
+use crate::{
+    args::PeersCommand,
+    output::{Outcome, date, table},
+};
+
+pub(crate) fn list(client: &Client) -> Result<Outcome> {
+    let detail = client.peers_detail()?;
+    let row = |peer: &Peer| {
+        let way = if peer.outbound { "out" } else { "in" }.into();
+        let ping = peer.ping_ms.map(|ms| format!("{ms} ms")).unwrap_or_default();
+        let Peer { peer_id, address, agent, height, .. } = peer.clone();
+        [peer_id, address, way, height.to_string(), ping, agent]
+    };
+    let head = ["peer", "address", "way", "height", "ping", "software"].map(String::from);
+    let mut lines = match detail.peers.peers.is_empty() {
+        true => vec!["no peers".into()],
+        false => table([head].into_iter().chain(detail.peers.peers.iter().map(row))),
+    };
+    for ban in &detail.bans {
+        lines.push(format!("banned {}: {}, until {}", ban.target, ban.reason, date(ban.until_ms)));
+    }
+    // Bans that have ended, or those of a node that lists no others.
+    for ban in &detail.peers.banned {
+        if detail.bans.iter().all(|in_force| in_force.target != ban.peer_id) {
+            lines.push(format!("banned {}: {} ({})", ban.peer_id, ban.reason, ban.code));
+        }
+    }
+    for dial in &detail.failed_dials {
+        lines.push(format!("failed to dial {}: {}", dial.address, dial.reason));
+    }
+    Ok(Outcome::new(detail, lines))
+}
+
+pub(crate) fn change(client: &Client, change: &PeersCommand) -> Result<Outcome> {
+    let (reply, line) = match change {
+        PeersCommand::Add { address } => (
+            client.add_peer(address)?,
+            format!("dialling {address}; `zpu-cli peers` shows how it goes"),
+        ),
+        PeersCommand::Drop { id } => (client.drop_peer(id)?, format!("dropped {id}")),
+        PeersCommand::Unban { target } => {
+            (client.unban(target)?, format!("lifted the ban of {target}"))
+        }
+        PeersCommand::Ban { target, seconds } => {
+            let ban = client.ban(target, *seconds)?;
+            let line = format!("banned {} until {}", ban.target, date(ban.until_ms));
+            return Ok(Outcome::new(ban, vec![line]));
+        }
+    };
+    Ok(Outcome::new(reply, vec![line]))
+}

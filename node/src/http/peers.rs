@@ -1,0 +1,130 @@
+//! Listing, adding, dropping and banning peers.
+
+use axum::{Json, extract::State};
+use zpu_api::{Ban, BannedPeer, FailedDial, Health, NewBan, NewPeer, Peer, Peers, PeersDetail};
+use zpu_p2p::{BanTarget, NetworkInfo, PeerId, TimedBan};
+
+use super::{
+    Api, ApiError, Reply,
+    error::{Body, Errors, Segment},
+    guard::Operator,
+};
+use crate::{clock, ledger::ChainError};
+
+const DEFAULT_BAN_SECONDS: u32 = 86_400;
+const DONE: Reply<Health> = Ok(Json(Health { ok: true }));
+
+/// Connected peers, bans and failed dials
+#[utoipa::path(get, path = "/v1/peers", tag = "node", responses((status = 200, description = "The peers", body = PeersDetail), Errors))]
+pub(super) async fn peers(State(api): State<Api>) -> Reply<PeersDetail> {
+    let roster = api.node.network.roster().await.ok_or(ChainError::Stopping)?;
+    let mut detail = PeersDetail::from(listed(&api.node.network.info().borrow()));
+    detail.bans = roster.memory.bans.into_iter().map(shown).collect();
+    for failed in roster.failed_dials {
+        let mut dial = FailedDial::default();
+        (dial.address, dial.reason, dial.at_ms) = (failed.address, failed.reason, failed.at_ms);
+        detail.failed_dials.push(dial);
+    }
+    Ok(Json(detail))
+}
+
+fn listed(info: &NetworkInfo) -> Peers {
+    let connected = info.peers.iter().map(|(id, peer)| Peer {
+        peer_id: id.to_string(),
+        address: peer.address.to_string(),
+        outbound: peer.outbound,
+        agent: peer.agent.clone(),
+        ping_ms: peer.ping_ms,
+        height: peer.status.height,
+        best_hash: peer.status.best_hash,
+        total_work: peer.status.total_work,
+    });
+    let banned = info.bans.iter().map(|ban| BannedPeer {
+        peer_id: ban.peer.to_string(),
+        code: ban.code.into(),
+        reason: ban.reason.clone(),
+    });
+    Peers { peers: connected.collect(), banned: banned.collect() }
+}
+
+fn shown(timed: TimedBan) -> Ban {
+    let mut ban = Ban::default();
+    (ban.target, ban.until_ms, ban.reason) =
+        (timed.target.to_string(), timed.until_ms, timed.reason);
+    ban
+}
+
+/// Connect to a peer, and stay connected until the node stops
+///
+/// If the dial fails, `GET /v1/peers` says why, and it is repeated.
+#[utoipa::path(post, path = "/v1/peers", tag = "node", request_body = NewPeer, responses((status = 200, description = "It is being dialled", body = Health), Errors))]
+pub(super) async fn add_peer(
+    State(api): State<Api>,
+    _: Operator,
+    Body(peer): Body<NewPeer>,
+) -> Reply<Health> {
+    let address = peer.address.parse().map_err(ApiError::bad_request)?;
+    api.node
+        .network
+        .add_peer(address)
+        .await
+        .ok_or(ChainError::Stopping)?
+        .map_err(ApiError::bad_request)?;
+    DONE
+}
+
+/// Disconnect a peer, and do not dial it for ten minutes
+#[utoipa::path(
+    delete, path = "/v1/peers/{id}", tag = "node", params(("id" = String, Path, description = "Its peer id")),
+    responses((status = 200, description = "It is disconnected", body = Health), Errors),
+)]
+pub(super) async fn drop_peer(
+    State(api): State<Api>,
+    _: Operator,
+    Segment(id): Segment<String>,
+) -> Reply<Health> {
+    let id: PeerId = id
+        .trim()
+        .parse()
+        .map_err(|_| ApiError::bad_request("expected a peer id, as /v1/peers lists it"))?;
+    match api.node.network.drop_peer(id).await.ok_or(ChainError::Stopping)? {
+        true => DONE,
+        false => Err(ApiError::not_found(format!("the peer {id} is neither connected nor added"))),
+    }
+}
+
+/// Ban a peer or an IP address
+#[utoipa::path(post, path = "/v1/bans", tag = "node", request_body = NewBan, responses((status = 200, description = "It is in force", body = Ban), Errors))]
+pub(super) async fn ban(
+    State(api): State<Api>,
+    _: Operator,
+    Body(new): Body<NewBan>,
+) -> Reply<Ban> {
+    let target = new.target.parse().map_err(ApiError::bad_request)?;
+    let seconds = match new.seconds.unwrap_or(DEFAULT_BAN_SECONDS) {
+        0 => return Err(ApiError::bad_request("`seconds` must be 1 or more")),
+        seconds => u64::from(seconds),
+    };
+    let ban =
+        TimedBan::new(target, clock::unix_ms() + 1000 * seconds, "the operator banned it".into());
+    api.node.network.impose(ban.clone()).await.ok_or(ChainError::Stopping)?;
+    api.node.bans_changed.notify_one();
+    Ok(Json(shown(ban)))
+}
+
+/// Lift a ban
+#[utoipa::path(
+    delete, path = "/v1/bans/{target}", tag = "node", params(("target" = String, Path, description = "A peer id or an IP address")),
+    responses((status = 200, description = "It is lifted", body = Health), Errors),
+)]
+pub(super) async fn unban(
+    State(api): State<Api>,
+    _: Operator,
+    Segment(target): Segment<BanTarget>,
+) -> Reply<Health> {
+    if !api.node.network.unban(target).await.ok_or(ChainError::Stopping)? {
+        return Err(ApiError::not_found(format!("{target} is not banned")));
+    }
+    api.node.bans_changed.notify_one();
+    DONE
+}

@@ -1,0 +1,189 @@
+"""Slow links, NAT and crowds. `scripts/field-scenarios` runs this in namespaces of its own."""
+
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from nodes import Chain, Node, wait
+from world import Home, Names, PublicHost, shell
+
+FULL = 8192
+MAX_FETCHED_TWICE = 0.05
+
+
+def through(*nodes: Node) -> str:
+    return "--bootnodes=" + ",".join(f"{node.host.ip}:9440" for node in nodes)
+
+
+def slow_link(folder: Path, peers: int, blocks: int = 12, transactions: int = FULL) -> str:
+    chain = Chain(folder, blocks, transactions)
+    servers = [chain.start(PublicHost(), "--no-discovery", whole=True) for _ in range(peers)]
+    node = chain.start(PublicHost("1mbit", round_trip_s=0.3), through(*servers))
+    began = time.monotonic()
+    node.wait_tip(chain.tip)
+    share = chain.size * 8 / (time.monotonic() - began) / 1e6
+    twice = node.received_bytes() / chain.size - 1
+    chain.stop()
+    assert twice < MAX_FETCHED_TWICE, f"{twice:.1%} was fetched twice"
+    return f"{share:.1%} of 1 Mbit/s at 300 ms, with {max(twice, 0):.1%} fetched twice"
+
+
+def shared_link(folder: Path) -> str:
+    chain = Chain(folder, 12, FULL)
+    server = chain.start(PublicHost("20mbit"), "--no-discovery", whole=True)
+    hosts = [PublicHost() for _ in range(12)]
+    began = time.monotonic()
+    nodes = [chain.start(host, through(server), "--no-discovery") for host in hosts]
+    for node in nodes:
+        node.wait_tip(chain.tip)
+    share = len(nodes) * chain.size * 8 / (time.monotonic() - began) / 20e6
+    chain.stop()
+    return f"12 newcomers got {share:.1%} of 20 Mbit/s"
+
+
+def exchange_blocks(one: Node, other: Node) -> None:
+    other.wait_tip(one.mine())
+    one.wait_tip(other.mine())
+
+
+def two_homes(folder: Path, symmetric: bool) -> str:
+    chain = Chain(folder)
+    public = chain.start(PublicHost(), whole=True)
+    one, other = (chain.start(Home(symmetric=symmetric), through(public)) for _ in range(2))
+    wait("the public node to know that it is", lambda: public.status("reach") == "direct")
+    wait("a relay", lambda: one.status("reach") == other.status("reach") == "relayed")
+    assert "forward port 9440" in one.status("reach_advice")
+    wait("the two to meet", lambda: other.id in one.peers() and one.id in other.peers())
+    if symmetric:
+        exchange_blocks(one, other)
+    else:
+        wait("a hole", lambda: "circuit" not in one.peers().get(other.id, "circuit"))
+        public.stop()
+        wait("the public node's end", lambda: len(one.peers()) == len(other.peers()) == 1)
+        exchange_blocks(one, other)
+    address = one.peers()[other.id]
+    chain.stop()
+    assert ("circuit" in address) == symmetric, address
+    return f"they met at {address}"
+
+
+def stranger_finds(chain: Chain, public: Node, sought: Node, ip: str, port: int) -> None:
+    """The stranger does not listen where others can dial it."""
+    stranger = chain.start(Home(symmetric=True), through(public), "--listen=127.0.0.1:9440")
+    places = [f"/ip4/{ip}/{transport}/{port}" for transport in ("tcp", "udp")]
+    wait(f"{ip} to be found", lambda: stranger.peers().get(sought.id, "").startswith(tuple(places)))
+    stranger.stop()
+
+
+def forwarded_port(folder: Path) -> str:
+    chain, home = Chain(folder), Home(forwarded_port=9440)
+    public = chain.start(PublicHost(), whole=True)
+    node = chain.start(home, through(public))
+    wait("the address to be confirmed", lambda: node.status("reach") == "direct")
+    stranger_finds(chain, public, node, home.router.ip, 9440)
+    chain.stop()
+    return "a stranger found it"
+
+
+def changing_name(folder: Path, names: Names) -> str:
+    chain, home = Chain(folder), Home(forwarded_port=19440)
+    public = chain.start(PublicHost(), whole=True)
+    names.records["home.test", Names.A] = [home.router.ip]
+    node = chain.start(home, through(public), "--external-address=home.test:19440")
+    wait("the address to be confirmed", lambda: node.status("reach") == "direct")
+    stranger_finds(chain, public, node, home.router.ip, 19440)
+
+    home.router.move_to(3)
+    names.records["home.test", Names.A] = [home.router.ip]
+    began = time.monotonic()
+    wait("its return", lambda: home.router.ip in public.peers().get(node.id, ""))
+    stranger_finds(chain, public, node, home.router.ip, 19440)
+    chain.stop()
+    return f"a stranger found it again, {time.monotonic() - began:.0f} s after the change"
+
+
+def seeds(folder: Path, names: Names) -> str:
+    chain, hosts = Chain(folder), [PublicHost() for _ in range(5)]
+    ipv6, _ = hosts[0].add_ipv6(), hosts[2].add_ipv6()
+    first, second = (chain.start(host, "--no-discovery", whole=True) for host in hosts[:2])
+    names.records["many.test", Names.A] = [first.host.ip, second.host.ip]
+    names.records["_dnsaddr.seed.test", Names.TXT] = [
+        f"dnsaddr=/ip6/{ipv6}/tcp/9440/p2p/{first.id}",
+        "dnsaddr=/dnsaddr/more.test",
+        "dnsaddr=nonsense",
+    ]
+    names.records["_dnsaddr.more.test", Names.TXT] = [f"dnsaddr=/ip4/{second.host.ip}/tcp/9440"]
+    by_records, by_name, with_typo = (
+        chain.start(host, "--no-discovery", f"--bootnodes={seed}")
+        for host, seed in zip(
+            hosts[2:],
+            ["/dnsaddr/seed.test", "many.test:9440", "typo.test:9440,many.test:9440"],
+            strict=True,
+        )
+    )
+    joiners = (by_records, by_name, with_typo)
+    wait("both seeds", lambda: all(set(it.peers()) == {first.id, second.id} for it in joiners))
+    assert by_records.peers()[first.id].startswith("/ip6/")
+    wait("the reason", lambda: "does not resolve" in str(with_typo.api("peers")["failed_dials"]))
+    chain.stop()
+    return "a name with two addresses and /dnsaddr each gave both peers, one over IPv6"
+
+
+def crowd(folder: Path, count: int = 100) -> str:
+    chain = Chain(folder)
+    bootnode = chain.start(PublicHost(), whole=True)
+    began = time.monotonic()
+    nodes = [chain.start(PublicHost(), through(bootnode)) for _ in range(count)]
+    for node in nodes:
+        node.wait_tip(chain.tip)
+    joined_s = time.monotonic() - began
+    wait("four peers each", lambda: all(len(set(it.peers()) - {bootnode.id}) >= 4 for it in nodes))
+    wait("the bootnode to be left", lambda: len(bootnode.peers()) < count // 2)
+    bootnode.stop()
+    for miner in (nodes[0], nodes[-1]):
+        tip = miner.mine()
+        for node in nodes:
+            node.wait_tip(tip)
+    degrees = sorted(len(node.peers()) for node in nodes)
+    chain.stop()
+    return f"{count} joined in {joined_s:.0f} s, and have {degrees[0]} to {degrees[-1]} peers"
+
+
+def main(chosen: list[str]) -> None:
+    top = Path(tempfile.mkdtemp(prefix="zpu-field-"))
+    shell("""
+        mount -t tmpfs none /run
+        echo 1 >/proc/sys/net/ipv4/ip_forward; echo 1 >/proc/sys/net/ipv6/conf/all/forwarding""")
+    names = Names(str(top))
+    short: dict[str, Callable[[Path], str]] = {
+        "short-slow-link": partial(slow_link, peers=3, blocks=4, transactions=2000),
+        "hole-punching": partial(two_homes, symmetric=False),
+        "forwarded-port": forwarded_port,
+        "seeds": partial(seeds, names=names),
+    }
+    scenarios = short | {
+        "relay": partial(two_homes, symmetric=True),
+        "changing-name": partial(changing_name, names=names),
+        "slow-link-1": partial(slow_link, peers=1),
+        "slow-link-8": partial(slow_link, peers=8),
+        "shared-link": shared_link,
+        "crowd": crowd,
+    }
+    chosen = list(short) if chosen == ["--short"] else chosen or list(scenarios)
+    if unknown := set(chosen) - set(scenarios):
+        sys.exit(f"there is no scenario {min(unknown)}; there are: {', '.join(scenarios)}")
+    for name in chosen:
+        try:
+            print(f"{name}: {scenarios[name](top / name)}", flush=True)
+        except BaseException:
+            print(f"{name} failed; the logs are in {top / name}", file=sys.stderr)
+            raise
+    shutil.rmtree(top)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
