@@ -1,8 +1,9 @@
 //! The ZPU node: the chain service, the mempool, work templates, and the program around them.
 //!
-//! [`Chain`] and [`Templates`] take the time as an argument and start no threads of their own, so
+//! [`Chain`], [`Templates`] and the [`archive`] take the time as an argument and start no threads of their own, so
 //! that a simulator can drive them. Everything else is reached through [`main`].
 
+pub mod archive;
 mod chain;
 mod cli;
 mod clock;

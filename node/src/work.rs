@@ -136,6 +136,11 @@ impl Templates {
         Ok(work)
     }
 
+    /// Lets go of the snapshot that it has built on, which may be of a database that is to be deleted.
+    pub(crate) fn release_snapshot(&self) {
+        self.0.lock().body = None;
+    }
+
     /// The block that a nonce makes of some work, or `None` if that work is stale.
     pub fn solve(&self, chain: &Chain, id: u64, nonce: u64) -> Option<Block> {
         let issued = self.0.lock();

@@ -13,6 +13,7 @@ pub mod planner;
 pub mod pools;
 pub mod relay;
 mod serve;
+pub mod snapshots;
 pub mod sync;
 pub mod wire;
 
@@ -22,6 +23,7 @@ pub use in_flight::InFlight;
 pub use libp2p::{Multiaddr, PeerId};
 pub use network::{
     Ban, BanTarget, Config, FailedDial, Gossip, Inbox, Memory, Network, NetworkInfo, Observations,
-    PeerInfo, PoolQuery, Reach, RequestError, Responder, Roster, StartError, TimedBan,
+    PeerInfo, PoolQuery, Reach, RequestError, Responder, Roster, SnapshotResponder, StartError,
+    TimedBan,
 };
 pub use serve::{ChainView, respond};

@@ -36,6 +36,16 @@ pub(crate) const MAX_POOL_FILTER: usize = 256 << 10;
 /// Such questions waiting for the node's answer. Further ones get none.
 pub(crate) const POOL_QUEUE: usize = 64;
 
+/// Shortened headers in an answer: 720 kB if their blocks are empty, and 1.9 MB at most.
+pub const MAX_BRIEF_HEADERS: usize = 16_384;
+/// Accounts in a chunk of a snapshot, 197 kB.
+pub const CHUNK_ACCOUNTS: usize = 4096;
+/// Chunks in a snapshot, which is 268 million accounts.
+pub const MAX_CHUNKS: usize = 1 << 16;
+/// Questions about snapshots that are being answered, in all and for one peer.
+pub(crate) const MAX_SERVING_SNAPSHOTS: usize = 16;
+pub(crate) const MAX_SERVING_SNAPSHOTS_PER_PEER: usize = 2;
+
 /// Connections that others opened. When all are taken, the most crowded subnet makes room.
 pub const MAX_INBOUND: usize = 64;
 /// Of those, from one IPv4 address or IPv6 /64. Loopback is exempt, for devnets.
@@ -60,7 +70,7 @@ pub(crate) const MAX_OUTBOUND_PER_ADDRESS: usize = 4;
 pub(crate) const MAX_CONNECTIONS_PER_PEER: usize = 4;
 /// Open streams on a connection, each of which may buffer 256 KiB. One more ends the connection, so
 /// it is more than all the protocols allow together.
-pub(crate) const MAX_STREAMS: usize = 48;
+pub(crate) const MAX_STREAMS: usize = 56;
 
 /// Requests of one peer that are being answered. Sync sends three at once and relay one more.
 pub(crate) const MAX_SERVING_PER_PEER: usize = 6;

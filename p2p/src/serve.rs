@@ -14,6 +14,16 @@ pub trait ChainView: ChainIndex {
     /// The last block of the best chain.
     fn tip(&self) -> &Entry;
 
+    /// The height from which it holds every body.
+    fn earliest_body(&self) -> u64 {
+        0
+    }
+
+    /// Whether the best chain can be undone as far as a stored block's branch leaves it.
+    fn can_change_to(&self, _: &Entry) -> Result<bool, Self::Error> {
+        Ok(true)
+    }
+
     /// Why a stored block is invalid, if it has proved so.
     fn invalidity(&self, hash: &Hash) -> Result<Option<RuleError>, Self::Error>;
 
@@ -30,6 +40,8 @@ pub trait ChainView: ChainIndex {
 
 /// An honest node's answer.
 pub fn respond<V: ChainView>(view: &V, request: &Request) -> Result<Response, V::Error> {
+    let with_body =
+        |hash| Ok(view.entry(hash)?.filter(|entry| entry.height() >= view.earliest_body()));
     Ok(match request {
         Request::Status(_) => Response::Status(view.tip().into()),
         Request::Headers(locator) => {
@@ -45,7 +57,7 @@ pub fn respond<V: ChainView>(view: &V, request: &Request) -> Result<Response, V:
         Request::Bodies(hashes) => {
             let (mut bodies, mut total) = (Vec::new(), 0);
             for hash in hashes {
-                let Some(entry) = view.entry(hash)? else { break };
+                let Some(entry) = with_body(hash)? else { break };
                 total += view.transaction_count(&entry)?;
                 if total > BODIES_RESPONSE_TRANSACTIONS && !bodies.is_empty() {
                     break;
@@ -57,7 +69,7 @@ pub fn respond<V: ChainView>(view: &V, request: &Request) -> Result<Response, V:
         Request::Transactions(block, indexes) => {
             let mut found = None;
             if let (Some(entry), Some(&first), Some(&last)) =
-                (view.entry(block)?, indexes.first(), indexes.last())
+                (with_body(block)?, indexes.first(), indexes.last())
             {
                 let span = view.transactions(&entry, first.into()..usize::from(last) + 1)?;
                 let pick = |index: &u16| span.get(usize::from(index.checked_sub(first)?)).cloned();

@@ -33,6 +33,11 @@ pub fn contacts_protocol(genesis: &Hash) -> String {
     format!("{}/contacts", network_name(genesis))
 }
 
+/// The name of the protocol that carries snapshots.
+pub fn snapshot_protocol(genesis: &Hash) -> String {
+    format!("{}/snapshot", network_name(genesis))
+}
+
 /// The name under which Kademlia runs.
 pub fn discovery_protocol(genesis: &Hash) -> String {
     format!("{}/kad", network_name(genesis))
@@ -95,6 +100,8 @@ impl Offer {
     pub const BLOCKS: u64 = 1;
     /// The bit for comparing pools.
     pub const POOL: u64 = 2;
+    /// The bit for snapshots.
+    pub const SNAPSHOTS: u64 = 4;
 }
 
 /// What a node that speaks only the first protocol is taken to offer.

@@ -11,6 +11,21 @@ pub(crate) trait Backend: Send + Sync {
     /// Applies all of `writes` or none.
     fn write(&self, writes: &Writes, durability: Durability) -> Result<(), StoreError>;
 
+    /// Lets go of the bodies, undo records and index rows below this height. Snapshots from before
+    /// keep the first two. Index rows may linger, so readers must skip them.
+    fn discard_below(&self, height: u64) -> Result<(), StoreError>;
+
+    /// Gives the space of all that back. It takes long, and holds up no reader or writer.
+    fn reclaim(&self) {}
+
+    /// Deletes every row of a column.
+    fn clear(&self, column: Column) -> Result<(), StoreError>;
+
+    /// Whether a snapshot still needs its files.
+    fn is_read(&self) -> bool {
+        false
+    }
+
     /// Makes all writes durable and stops background work.
     fn close(&self) -> Result<(), StoreError>;
 }
@@ -22,6 +37,8 @@ pub(crate) type Visitor<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> Result<bool, St
 pub(crate) enum Scan<'a> {
     /// Every key, ascending.
     All,
+    /// This key and those above it, ascending.
+    UpFrom(&'a [u8]),
     /// This key and those below it, descending.
     DownFrom(&'a [u8]),
 }

@@ -33,7 +33,7 @@ enum Indexing {
 /// except in [`View::history`] and [`View::audit`]. Each method leaves it consistent, so it can
 /// be committed or dropped between any two calls.
 pub struct Edit {
-    view: View,
+    pub(crate) view: View,
 }
 
 impl std::ops::Deref for Edit {
@@ -52,7 +52,13 @@ impl Edit {
     /// The first edit of an empty database.
     pub(crate) fn genesis(snapshot: Arc<dyn Snapshot>, params: &Params) -> Self {
         let entry = *params.genesis();
-        let view = View { snapshot, overlay: Box::default(), accumulator: None, tip: entry };
+        let view = View {
+            snapshot,
+            overlay: Box::default(),
+            accumulator: None,
+            tip: entry,
+            extent: Default::default(),
+        };
         let mut edit = Self { view };
         edit.put(Column::Blocks, &entry.hash.0, &BlockRecord { entry, transactions: 0 });
         edit.put(Column::Best, &0u64.to_be_bytes(), &entry.hash);
@@ -77,7 +83,23 @@ impl Edit {
 
     /// Stores a block whose parent is stored, without applying it.
     pub fn store(&mut self, block: &VerifiedBlock) {
-        let (entry, transactions) = (*block.entry(), block.transactions());
+        self.store_body(*block.entry(), block.transactions());
+    }
+
+    /// Applies and stores the child of the tip on the best chain of another database, which has verified it.
+    pub fn copy_next(&mut self, params: &Params, source: &View) -> Result<(), StoreError> {
+        let entry = source.best_entry(self.tip.height() + 1)?;
+        let transactions = source.block(&entry)?.transactions;
+        let applied =
+            self.apply(params, &entry, &transactions, &Transaction::ids(&transactions))?;
+        applied.map_err(|error| {
+            StoreError::Damaged(format!("block {} no longer applies: {error}", entry.height()))
+        })?;
+        self.store_body(entry, &transactions);
+        Ok(())
+    }
+
+    fn store_body(&mut self, entry: Entry, transactions: &[Transaction]) {
         let record = BlockRecord { entry, transactions: transactions.len() as u32 };
         self.put(Column::Blocks, &entry.hash.0, &record);
         for (number, chunk) in transactions.chunks(CHUNK_TRANSACTIONS).enumerate() {
@@ -85,7 +107,7 @@ impl Edit {
         }
     }
 
-    /// Records why a stored block is invalid.
+    /// Records why a block is invalid.
     pub fn mark_invalid(&mut self, hash: &Hash, error: &RuleError) {
         self.put(Column::Invalid, &hash.0, error);
     }
@@ -192,7 +214,7 @@ impl Edit {
         }
     }
 
-    fn put(&mut self, column: Column, key: &[u8], value: &impl BorshSerialize) {
+    pub(crate) fn put(&mut self, column: Column, key: &[u8], value: &impl BorshSerialize) {
         self.view.overlay.set(column, key, Some(&encode(value)));
     }
 }

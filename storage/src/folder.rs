@@ -10,31 +10,42 @@ use std::{
 use zpu_consensus::Hash;
 use zpu_plumbing::file::{KIB, read};
 
-use crate::{StoreError, receipt::RECEIPT, schema::FORMAT, scratch};
+use crate::{StoreError, home::Layout, receipt::RECEIPT, schema::FORMAT, scratch};
 
 /// Holds `format N` and `genesis HASH`, a line each. Every format starts with the first line.
-/// During a migration `data N` follows, and says how far the data itself has come.
+/// `data N` follows if the data itself has another format, as during a migration. The lines
+/// [`LIVE_IN_SECOND`] and [`HAS_SPARE`] give the layout.
 const LABEL: &str = "ZPU";
 /// Exists from before RocksDB's first file until the label takes its place.
 const UNFINISHED_LABEL: &str = "ZPU.new";
+/// The folder of slot 1. Slot 0 is the labelled folder itself.
+pub(crate) const SECOND: &str = "second";
+const LIVE_IN_SECOND: &str = "live in second";
+const HAS_SPARE: &str = "has a spare";
 
 /// What a label says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Label {
     /// A program must know this format to open the folder.
     pub(crate) format: u32,
-    /// The format that the data has, which is lower only during a migration.
+    /// The format that the data has.
     pub(crate) data: u32,
     pub(crate) genesis: Hash,
+    pub(crate) layout: Layout,
 }
 
 impl Label {
     fn write_unfinished(&self, folder: &Path) -> io::Result<()> {
-        let Self { format, data, genesis } = self;
+        let Self { format, data, genesis, layout } = self;
         let mut file = fs::File::create(folder.join(UNFINISHED_LABEL))?;
         write!(file, "format {format}\ngenesis {genesis}\n")?;
         if data != format {
             writeln!(file, "data {data}")?;
+        }
+        for (line, holds) in [(LIVE_IN_SECOND, layout.live == 1), (HAS_SPARE, layout.has_spare)] {
+            if holds {
+                writeln!(file, "{line}")?;
+            }
         }
         file.sync_all()
     }
@@ -85,14 +96,18 @@ pub(crate) fn label(
     if found != *genesis {
         return Err(StoreError::OtherChain { folder: folder.into(), found, expected: *genesis });
     }
-    Ok(Some(Label { format, data: number("data ").unwrap_or(format), genesis: found }))
+    let layout = Layout {
+        live: field(LIVE_IN_SECOND).is_some().into(),
+        has_spare: field(HAS_SPARE).is_some(),
+    };
+    Ok(Some(Label { format, data: number("data ").unwrap_or(format), genesis: found, layout }))
 }
 
 /// Runs `fill` in a folder without a database and labels it afterwards, so that a crash leaves either a
 /// whole database or one that the next call starts afresh.
 pub(crate) fn create<T>(
     folder: &Path,
-    genesis: &Hash,
+    (genesis, format): (&Hash, u32),
     fill: impl FnOnce() -> Result<T, StoreError>,
 ) -> Result<T, StoreError> {
     if folder.is_symlink() && !folder.exists() {
@@ -101,7 +116,8 @@ pub(crate) fn create<T>(
     }
     let begin = || {
         fs::create_dir_all(folder)?;
-        Label { format: FORMAT, data: FORMAT, genesis: *genesis }.write_unfinished(folder)?;
+        Label { format, data: FORMAT, genesis: *genesis, layout: Layout::default() }
+            .write_unfinished(folder)?;
         // Or a power cut could keep RocksDB's first files and lose this one.
         fs::File::open(folder)?.sync_all()?;
         database_files(folder)?.iter().try_for_each(fs::remove_file)
@@ -128,9 +144,23 @@ pub(crate) fn delete(folder: &Path) -> io::Result<()> {
     fs::File::open(folder)?.sync_all()?;
     database_files(folder)?.iter().try_for_each(fs::remove_file)?;
     scratch::clear_abandoned(folder);
+    wipe(&folder.join(SECOND))?;
+    fs::remove_dir(folder.join(SECOND)).ok();
     fs::remove_file(folder.join(UNFINISHED_LABEL))?;
     fs::remove_dir(folder).ok();
     Ok(())
+}
+
+/// Deletes RocksDB's files in a slot's folder, if that exists.
+pub(crate) fn wipe(folder: &Path) -> io::Result<()> {
+    if !folder.exists() {
+        return Ok(());
+    }
+    scratch::clear_abandoned(folder);
+    database_files(folder)?
+        .iter()
+        .filter(|file| !file.ends_with(RECEIPT))
+        .try_for_each(fs::remove_file)
 }
 
 /// The files in `folder` that belong to a database, but for its label.

@@ -41,10 +41,12 @@ pub enum HistoryItem {
 impl View {
     /// Where a transaction is on the best chain.
     pub fn position(&self, id: &Hash) -> Result<Option<Position>, StoreError> {
-        self.get(Column::Transactions, &id.0)
+        let found: Option<Position> = self.get(Column::Transactions, &id.0)?;
+        Ok(found.filter(|found| found.height >= self.earliest_body()))
     }
 
-    /// Up to `limit` items of an address's history, newest first, from `newest` or the tip.
+    /// Up to `limit` items of an address's history, newest first, from `newest` or the tip. They
+    /// end at [`View::earliest_body`].
     pub fn history(
         &self,
         address: &Address,
@@ -60,6 +62,9 @@ impl View {
                 return Ok(false);
             };
             let position = Position::from_key_suffix(suffix).ok_or_else(damaged)?;
+            if position.height < self.earliest_body() {
+                return Ok(false);
+            }
             let entry = self.best_entry(position.height)?;
             let item = if position.index == Position::REWARD {
                 HistoryItem::Reward(Column::History.decode(value)?)

@@ -7,6 +7,8 @@ use parking_lot::Mutex;
 use crate::{
     Durability, StoreError,
     backend::{Backend, Scan, Snapshot, Visitor},
+    home::{Home, Layout},
+    rocks::Access,
     schema::Column,
     writes::Writes,
 };
@@ -15,39 +17,76 @@ type Tables = [imbl::OrdMap<Arc<[u8]>, Arc<[u8]>>; Column::ALL.len()];
 
 /// Stands in for RocksDB under [`crate::Store::in_memory`]. Clones share one disk.
 #[derive(Clone, Default)]
-pub struct MemoryDisk(Arc<Mutex<Disk>>);
+pub struct MemoryDisk {
+    disk: Arc<Mutex<Disk>>,
+    /// The slot that this handle reads and writes.
+    slot: usize,
+}
 
 #[derive(Default)]
 struct Disk {
-    written: Tables,
-    synced: Tables,
+    written: [Tables; 2],
+    synced: [Tables; 2],
+    layout: Layout,
     writes_left: Option<usize>,
 }
 
 impl MemoryDisk {
     /// Makes the disk full after this many more commits, or gives it room again.
     pub fn fill_after(&self, commits: Option<usize>) {
-        self.0.lock().writes_left = commits;
+        self.disk.lock().writes_left = commits;
     }
 
     /// Forgets every commit since the last synced one.
     pub fn lose_power(&self) {
-        let mut disk = self.0.lock();
+        let mut disk = self.disk.lock();
         disk.written = disk.synced.clone();
+    }
+
+    pub(crate) fn layout(&self) -> Layout {
+        self.disk.lock().layout
+    }
+}
+
+impl Home for MemoryDisk {
+    fn record(&self, layout: Layout, _: bool) -> Result<(), StoreError> {
+        self.write(&Writes::default(), Durability::Lazy)?;
+        self.disk.lock().layout = layout;
+        Ok(())
+    }
+
+    fn open(&self, slot: usize, _: Access) -> Result<Arc<dyn Backend>, StoreError> {
+        Ok(Arc::new(Self { slot, ..self.clone() }))
+    }
+
+    fn wipe(&self, slot: usize) -> Result<(), StoreError> {
+        let mut disk = self.disk.lock();
+        (disk.written[slot], disk.synced[slot]) = Default::default();
+        Ok(())
+    }
+
+    fn size(&self) -> u64 {
+        let disk = self.disk.lock();
+        disk.written
+            .iter()
+            .flatten()
+            .flatten()
+            .map(|(key, value)| (key.len() + value.len()) as u64)
+            .sum()
     }
 }
 
 impl Backend for MemoryDisk {
     fn snapshot(&self) -> Arc<dyn Snapshot> {
-        Arc::new(self.0.lock().written.clone())
+        Arc::new(self.disk.lock().written[self.slot].clone())
     }
 
     fn write(&self, writes: &Writes, durability: Durability) -> Result<(), StoreError> {
-        let mut disk = self.0.lock();
+        let mut disk = self.disk.lock();
         if let Some(left) = &mut disk.writes_left {
             *left = left.checked_sub(1).ok_or(StoreError::Full("in memory".into()))?;
         }
-        for (column, table) in Column::ALL.into_iter().zip(&mut disk.written) {
+        for (column, table) in Column::ALL.into_iter().zip(&mut disk.written[self.slot]) {
             for (key, value) in writes.of(column) {
                 match value {
                     Some(value) => table.insert(key.into(), value.into()),
@@ -56,8 +95,25 @@ impl Backend for MemoryDisk {
             }
         }
         if durability == Durability::Synced {
-            disk.synced = disk.written.clone();
+            disk.synced[self.slot] = disk.written[self.slot].clone();
         }
+        Ok(())
+    }
+
+    fn discard_below(&self, height: u64) -> Result<(), StoreError> {
+        for (column, table) in Column::ALL.into_iter().zip(&mut self.disk.lock().written[self.slot])
+        {
+            for (key, value) in table.clone() {
+                if column.height_of(&key, &value).is_some_and(|its| its < height) {
+                    table.remove(&key);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn clear(&self, column: Column) -> Result<(), StoreError> {
+        self.disk.lock().written[self.slot][column as usize].clear();
         Ok(())
     }
 
@@ -75,6 +131,7 @@ impl Snapshot for Tables {
         let table = &self[column as usize];
         let rows: Box<dyn Iterator<Item = _>> = match scan {
             Scan::All => Box::new(table.iter()),
+            Scan::UpFrom(key) => Box::new(table.range(Arc::<[u8]>::from(key)..)),
             Scan::DownFrom(key) => Box::new(table.range(..=Arc::<[u8]>::from(key)).rev()),
         };
         for (key, value) in rows {

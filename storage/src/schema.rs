@@ -8,13 +8,16 @@ use crate::StoreError;
 
 /// The version of everything in this file.
 pub(crate) const FORMAT: u32 = 1;
+/// What the label of a folder says whose data is of format 1, but lacks old bodies or lies in the
+/// second slot. So the next format of the data is 3, after a migration that changes nothing.
+pub(crate) const PARTIAL_FORMAT: u32 = 2;
 
 /// Bodies are stored in chunks of about 10 kB, so that one transaction is cheap to read.
 pub(crate) const CHUNK_TRANSACTIONS: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Column {
-    /// [`TIP`], [`ACCUMULATOR`], [`REORGANISATION`], [`ABANDONED`] and [`MIGRATION`].
+    /// The single records whose keys follow this type.
     Meta,
     /// Block hash → [`BlockRecord`], for blocks on any branch.
     Blocks,
@@ -54,6 +57,16 @@ impl Column {
         }
     }
 
+    /// The height of the block that a row belongs to, if pruning deletes the row.
+    pub(crate) fn height_of(self, key: &[u8], value: &[u8]) -> Option<u64> {
+        match self {
+            Self::Bodies | Self::Undo => key.first_chunk().copied().map(u64::from_be_bytes),
+            Self::History => key.get(32..)?.first_chunk().copied().map(u64::from_be_bytes),
+            Self::Transactions => value.first_chunk().copied().map(u64::from_le_bytes),
+            _ => None,
+        }
+    }
+
     pub(crate) fn decode<T: BorshDeserialize>(self, bytes: &[u8]) -> Result<T, StoreError> {
         borsh::from_slice(bytes).map_err(|error| {
             StoreError::Damaged(format!("a record in `{}` does not decode: {error}", self.name()))
@@ -71,6 +84,18 @@ pub(crate) const REORGANISATION: &[u8] = b"reorganisation";
 pub(crate) const ABANDONED: &[u8] = b"abandoned";
 /// The number of the migration that is under way, and the place that it has reached.
 pub(crate) const MIGRATION: &[u8] = b"migration";
+/// An [`Extent`], unless it is that of an archive.
+pub(crate) const EXTENT: &[u8] = b"extent";
+/// How far a [`crate::Staging`] has come.
+pub(crate) const STAGING: &[u8] = b"staging";
+
+/// What a database lacks.
+#[derive(Clone, Copy, Default, BorshSerialize, BorshDeserialize)]
+pub(crate) struct Extent {
+    pub(crate) earliest_body: u64,
+    /// The height of the snapshot that it began with, or 0.
+    pub(crate) unverified: u64,
+}
 
 #[derive(BorshSerialize, BorshDeserialize)]
 pub(crate) struct BlockRecord {

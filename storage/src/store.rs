@@ -2,15 +2,18 @@
 
 use std::{fs::File, path::Path, sync::Arc};
 
-use zpu_consensus::Params;
+use zpu_consensus::{Hash, Params};
 
 use crate::{
     Edit, MemoryDisk, Receipt, StoreError, View,
     backend::{Backend, Scan},
-    folder, migrations,
+    folder::{self, Label},
+    home::{Home, Layout, OnDisk, slot_folder},
+    migrations,
     rocks::{Access, Rocks, WRITE_BUFFERS_SIZE},
-    schema::{Column, FORMAT},
+    schema::{self, Column, Extent, FORMAT, PARTIAL_FORMAT},
     scratch,
+    spare::Slots,
     writes::Writes,
 };
 
@@ -29,9 +32,41 @@ pub enum Durability {
 
 /// A database, open for its only writer.
 pub struct Store {
-    backend: Arc<dyn Backend>,
-    receipt_file: Option<File>,
-    last_run: Option<Receipt>,
+    pub(crate) backend: Arc<dyn Backend>,
+    pub(crate) slots: Arc<Slots>,
+    pub(crate) slot: usize,
+    /// Only the live one has these.
+    pub(crate) receipt_file: Option<File>,
+    pub(crate) last_run: Option<Receipt>,
+}
+
+/// Gives back the space of what has been pruned.
+pub struct Reclaimer(Arc<dyn Backend>);
+
+impl Reclaimer {
+    /// It rewrites the indexes, which takes long, but holds up no reader or writer.
+    pub fn reclaim(self) {
+        self.0.reclaim();
+    }
+}
+
+/// Tells the size of a database and its spare, without waiting for the writer.
+pub struct Gauge(Arc<Slots>);
+
+impl Gauge {
+    /// In bytes.
+    pub fn read(&self) -> u64 {
+        self.0.home.size()
+    }
+}
+
+fn known_label(folder: &Path, genesis: &Hash) -> Result<Option<Label>, StoreError> {
+    match folder::label(folder, genesis, PARTIAL_FORMAT)? {
+        Some(label) if label.data > FORMAT => {
+            Err(StoreError::Format { folder: folder.into(), found: label.data })
+        }
+        label => Ok(label),
+    }
 }
 
 impl Store {
@@ -48,22 +83,27 @@ impl Store {
         write_buffers: usize,
     ) -> Result<Self, StoreError> {
         let genesis = &params.genesis().hash;
-        let database = if let Some(label) = folder::label(folder, genesis, FORMAT)? {
+        let home = OnDisk { folder: folder.into(), genesis: *genesis, write_buffers };
+        let (database, layout) = if let Some(label) = known_label(folder, genesis)? {
             scratch::clear_abandoned(folder);
-            let database = Rocks::open_with(folder, Access::Write, write_buffers)?;
-            migrations::run(&database, folder, label, &migrations::ALL)?;
-            database
+            let database = home.open(label.layout.live, Access::Write)?;
+            migrations::run(&*database, folder, label, &migrations::ALL)?;
+            (database, label.layout)
         } else {
-            folder::create(folder, genesis, || {
-                let database = Rocks::open_with(folder, Access::Create, write_buffers)?;
+            folder::create(folder, (genesis, FORMAT), || {
+                let database = home.open(0, Access::Create)?;
                 let first = Edit::genesis(database.snapshot(), params);
                 database.write(&first.into_writes(), Durability::Synced)?;
-                Ok(database)
+                Ok((database, Layout::default()))
             })?
         };
         let last_run = Receipt::read(folder);
         let file = Receipt::open(folder).map_err(|error| StoreError::at(folder, &error))?;
-        Ok(Self { backend: Arc::new(database), receipt_file: Some(file), last_run })
+        Ok(Self {
+            receipt_file: Some(file),
+            last_run,
+            ..Slots::live(Box::new(home), layout, database)?
+        })
     }
 
     /// Deletes the database in `folder`, whatever state it is in, and nothing else that is there.
@@ -79,18 +119,23 @@ impl Store {
 
     /// Like [`Store::open`], on a disk in memory.
     pub fn in_memory(disk: &MemoryDisk, params: &Params) -> Result<Self, StoreError> {
-        let store = Self { backend: Arc::new(disk.clone()), receipt_file: None, last_run: None };
-        if disk.snapshot().get(Column::Meta, crate::schema::TIP)?.is_none() {
-            store.commit(Edit::genesis(disk.snapshot(), params), Durability::Synced)?;
+        let database = disk.open(disk.layout().live, Access::Write)?;
+        if database.snapshot().get(Column::Meta, schema::TIP)?.is_none() {
+            database.write(
+                &Edit::genesis(database.snapshot(), params).into_writes(),
+                Durability::Synced,
+            )?;
         }
-        Ok(store)
+        Slots::live(Box::new(disk.clone()), disk.layout(), database)
     }
 
     /// Reads the database in `folder` as it is now, whether or not a node has it open.
     /// `scratch` is an empty folder that outlives the view.
     pub fn read_only(folder: &Path, scratch: &Path, params: &Params) -> Result<View, StoreError> {
-        let label = folder::label(folder, &params.genesis().hash, FORMAT)?;
-        if label.ok_or_else(|| StoreError::Missing(folder.into()))?.data != FORMAT {
+        let label = known_label(folder, &params.genesis().hash)?;
+        let label = label.ok_or_else(|| StoreError::Missing(folder.into()))?;
+        let folder = &slot_folder(folder, label.layout.live);
+        if label.data != FORMAT {
             return Err(StoreError::Io(
                 "it is of an earlier format; start the node, to migrate it".into(),
             ));
@@ -110,7 +155,8 @@ impl Store {
         if std::fs::read_dir(folder).is_ok_and(|mut files| files.next().is_some()) {
             return Err(StoreError::Io(format!("{} is not empty", folder.display())));
         }
-        folder::create(folder, &params.genesis().hash, || {
+        let format = if view.earliest_body() > 0 { PARTIAL_FORMAT } else { FORMAT };
+        folder::create(folder, (&params.genesis().hash, format), || {
             let copy = Rocks::open(folder, Access::Create)?;
             let mut writes = Writes::default();
             for column in Column::ALL {
@@ -148,8 +194,29 @@ impl Store {
         Ok(())
     }
 
-    /// Makes every commit durable and stops background work. Nothing is committed afterwards.
+    /// Deletes the bodies, undo records and index rows below a height, which is the tip's at most.
+    pub fn prune(&self, earliest_body: u64) -> Result<Reclaimer, StoreError> {
+        let mut edit = self.edit()?;
+        if (edit.earliest_body() + 1..=edit.tip().height()).contains(&earliest_body) {
+            if edit.earliest_body() == 0 {
+                self.slots.mark_partial(self.slot)?;
+            }
+            edit.put(Column::Meta, schema::EXTENT, &Extent { earliest_body, ..edit.extent });
+            // The rows must not be gone after a power cut that loses this commit.
+            self.commit(edit, Durability::Synced)?;
+            self.backend.discard_below(earliest_body)?;
+        }
+        Ok(Reclaimer(self.backend.clone()))
+    }
+
+    /// What tells its size.
+    pub fn gauge(&self) -> Gauge {
+        Gauge(self.slots.clone())
+    }
+
+    /// Makes every commit durable and stops background work, in the spare too. Nothing is committed afterwards.
     pub fn close(&self) -> Result<(), StoreError> {
-        self.backend.close()
+        let other = self.slots.close_other(self.slot);
+        self.backend.close().and(other)
     }
 }

@@ -10,7 +10,7 @@ use zpu_consensus::{
 use crate::{
     Reorganisation, StoreError,
     backend::{Scan, Snapshot, Visitor},
-    schema::{self, BlockRecord, CHUNK_TRANSACTIONS, Column},
+    schema::{self, BlockRecord, CHUNK_TRANSACTIONS, Column, Extent},
     writes::Writes,
 };
 
@@ -25,6 +25,7 @@ pub struct View {
     /// The accumulator, once an edit has changed it.
     pub(crate) accumulator: Option<Box<Accumulator>>,
     pub(crate) tip: Entry,
+    pub(crate) extent: Extent,
 }
 
 /// What reading every account and index yields. Two databases with one tip have equal audits.
@@ -47,7 +48,9 @@ impl View {
         };
         let record = read(Column::Blocks, &read(Column::Meta, schema::TIP)?)?;
         let tip = Column::Blocks.decode::<BlockRecord>(&record)?.entry;
-        Ok(Self { snapshot, overlay: Box::default(), accumulator: None, tip })
+        let extent = snapshot.get(Column::Meta, schema::EXTENT)?;
+        let extent = extent.map_or(Ok(Extent::default()), |bytes| Column::Meta.decode(&bytes))?;
+        Ok(Self { snapshot, overlay: Box::default(), accumulator: None, tip, extent })
     }
 
     pub(crate) fn get<T: BorshDeserialize>(
@@ -86,6 +89,51 @@ impl View {
         &self.tip
     }
 
+    /// The height from which it holds every body, undo record and index row; 0 in an archive.
+    pub fn earliest_body(&self) -> u64 {
+        self.extent.earliest_body
+    }
+
+    /// Whether a stored block's body is gone, which is no damage. Ask before reading one.
+    pub fn is_pruned(&self, entry: &Entry) -> bool {
+        (1..self.earliest_body()).contains(&entry.height())
+    }
+
+    /// The height of the snapshot whose state it has taken on the word of its header, if any.
+    pub fn unverified_height(&self) -> Option<u64> {
+        Some(self.extent.unverified).filter(|&height| height > 0)
+    }
+
+    /// Whether the best chain can be undone as far as a stored block's branch leaves it.
+    pub fn can_change_to(&self, entry: &Entry) -> Result<bool, StoreError> {
+        let mut fork = *entry;
+        while self.earliest_body() > 0 && !self.is_best(&fork)? {
+            fork = self.stored(&fork.header.parent)?;
+        }
+        Ok(fork.height() + 1 >= self.earliest_body())
+    }
+
+    /// Up to `count` committed blocks of the best chain from this height, faster than one by one.
+    pub fn best_entries(&self, from: u64, count: usize) -> Result<Vec<Entry>, StoreError> {
+        let mut hashes = Vec::new();
+        self.scan(Column::Best, Scan::UpFrom(&from.to_be_bytes()), &mut |_, hash| {
+            hashes.push(hash.to_vec());
+            Ok(hashes.len() < count)
+        })?;
+        hashes.truncate(count);
+        hashes.sort_unstable();
+        let records = self
+            .snapshot
+            .get_many(Column::Blocks, &Vec::from_iter(hashes.iter().map(Vec::as_slice)))?;
+        let decode = |bytes: Option<Vec<u8>>| {
+            Ok(Column::Blocks.decode::<BlockRecord>(&bytes.unwrap_or_default())?.entry)
+        };
+        let mut entries =
+            records.into_iter().map(decode).collect::<Result<Vec<_>, StoreError>>()?;
+        entries.sort_by_cached_key(Entry::height);
+        Ok(entries)
+    }
+
     /// The accumulator of the accounts.
     pub fn accumulator(&self) -> Result<Accumulator, StoreError> {
         match &self.accumulator {
@@ -119,6 +167,16 @@ impl View {
         self.get(Column::Invalid, &hash.0)
     }
 
+    /// Every committed block that has proved invalid.
+    pub fn invalid_blocks(&self) -> Result<Vec<(Hash, RuleError)>, StoreError> {
+        let mut all = Vec::new();
+        self.scan(Column::Invalid, Scan::All, &mut |hash, error| {
+            all.push((Column::Invalid.decode(hash)?, Column::Invalid.decode(error)?));
+            Ok(true)
+        })?;
+        Ok(all)
+    }
+
     /// How many transactions a stored block has.
     pub fn transaction_count(&self, entry: &Entry) -> Result<usize, StoreError> {
         if entry.header.tx_root == Hash::ZERO {
@@ -133,6 +191,9 @@ impl View {
         entry: &Entry,
         range: Range<usize>,
     ) -> Result<Vec<Transaction>, StoreError> {
+        if self.is_pruned(entry) && entry.header.tx_root != Hash::ZERO {
+            return Err(StoreError::Io(format!("block {} is pruned", entry.height())));
+        }
         let end = range.end.min(self.transaction_count(entry)?);
         let start = range.start.min(end);
         let mut found = Vec::new();
@@ -173,11 +234,8 @@ impl View {
         written.into_iter().map(read).collect()
     }
 
-    /// Reads every record, so that damage in any file shows.
-    pub fn audit(&self) -> Result<Audit, StoreError> {
-        for column in [Column::Meta, Column::Blocks, Column::Bodies, Column::Invalid] {
-            self.scan(column, Scan::All, &mut |_, _| Ok(true))?;
-        }
+    /// The committed accounts' accumulator, number and sum of balances, computed afresh.
+    pub(crate) fn tally(&self) -> Result<(Accumulator, u64, u128), StoreError> {
         let (mut accumulator, mut created) = (Accumulator::default(), Vec::new());
         let (mut accounts, mut supply) = (0, 0);
         self.scan(Column::Accounts, Scan::All, &mut |key, value| {
@@ -191,12 +249,23 @@ impl View {
             Ok(true)
         })?;
         accumulator.apply(&created);
+        Ok((accumulator, accounts, supply))
+    }
 
+    /// Reads every record, so that damage in any file shows.
+    pub fn audit(&self) -> Result<Audit, StoreError> {
+        for column in [Column::Meta, Column::Blocks, Column::Bodies, Column::Invalid] {
+            self.scan(column, Scan::All, &mut |_, _| Ok(true))?;
+        }
+        let (accumulator, accounts, supply) = self.tally()?;
         let mut columns = Vec::new();
         for column in [Column::Best, Column::Undo, Column::Transactions, Column::History] {
             let mut hash = Hash::ZERO;
             self.scan(column, Scan::All, &mut |key, value| {
-                hash = Hash::tagged("zpu/audit/", &[&hash.0, key, value]);
+                if column.height_of(key, value).is_none_or(|height| height >= self.earliest_body())
+                {
+                    hash = Hash::tagged("zpu/audit/", &[&hash.0, key, value]);
+                }
                 Ok(true)
             })?;
             columns.push((column.name(), hash));

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use zpu_consensus::Hash;
 
-use crate::{Account, Block, Mempool, Mining, Reach, Status};
+use crate::{Account, Block, History, Mempool, Mining, Reach, Status};
 
 /// Something that needs the operator.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -40,11 +40,70 @@ pub struct StatusDetail {
     /// What to do so that they can, if they cannot.
     #[serde(default)]
     pub reach_advice: Option<String>,
+    /// The height from which the node holds every body; 0 in an archive.
+    #[serde(default)]
+    pub earliest_body: u64,
+    /// False from joining by a snapshot until every block below it has been verified.
+    #[serde(default = "yes")]
+    pub fully_verified: bool,
+    /// The size of the database.
+    #[serde(default)]
+    pub disk_bytes: u64,
+    /// The long piece of work that the node is at, if any.
+    #[serde(default)]
+    pub phase: Option<Phase>,
+}
+
+fn yes() -> bool {
+    true
+}
+
+/// A step of joining from a snapshot, or of verifying old blocks.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Phase {
+    /// `headers`, `proofs`, `state`, `check`, `verify` or `fork`.
+    pub name: String,
+    /// The same for people.
+    pub description: String,
+    /// Of `total`.
+    pub done: u64,
+    /// In headers, proofs, chunks or blocks.
+    pub total: u64,
+    /// At the pace so far.
+    pub seconds_left: Option<f64>,
+}
+
+/// A page of an address's history, and where that ends.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct HistoryPage {
+    /// The page.
+    #[serde(flatten)]
+    pub history: History,
+    /// The node knows of nothing below this height; 0 in an archive.
+    #[serde(default)]
+    pub earliest_body: u64,
+}
+
+impl From<History> for HistoryPage {
+    fn from(history: History) -> Self {
+        Self { history, earliest_body: 0 }
+    }
 }
 
 impl From<Status> for StatusDetail {
     fn from(status: Status) -> Self {
-        Self { status, warnings: Vec::new(), reach: Reach::Unknown, reach_advice: None }
+        Self {
+            status,
+            warnings: Vec::new(),
+            reach: Reach::Unknown,
+            reach_advice: None,
+            earliest_body: 0,
+            fully_verified: true,
+            disk_bytes: 0,
+            phase: None,
+        }
     }
 }
 

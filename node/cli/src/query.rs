@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use zpu_api::{
-    Client, History, HistoryEntry, HistoryKind, Reach, Reachable, SyncState, TransactionStatus,
+    Client, History, HistoryEntry, HistoryKind, HistoryPage, Reach, Reachable, SyncState,
+    TransactionStatus,
 };
 use zpu_consensus::{Address, Hash};
 
@@ -47,13 +48,18 @@ pub(crate) fn history(
         true => vec!["no transfers or rewards".into()],
         false => table([head].into_iter().chain(history.items.iter().map(history_row))),
     };
-    if history.next.is_none()
+    let earliest = client.status_detail()?.earliest_body;
+    if history.next.is_none() && earliest > 0 {
+        lines.push(format!("this node is pruned, and its history starts at height {earliest}"));
+    } else if history.next.is_none()
         && let funded @ 1.. = client.account_detail(address)?.genesis_balance
     {
         lines.push(format!("it began with {}, at genesis", zpu(funded)));
     }
     lines.extend(history.next.as_ref().map(|next| format!("for older ones, add --cursor {next}")));
-    Ok(Outcome::new(history, lines))
+    let mut page = HistoryPage::from(history);
+    page.earliest_body = earliest;
+    Ok(Outcome::new(page, lines))
 }
 
 fn history_row(item: &HistoryEntry) -> [String; 6] {
@@ -158,6 +164,25 @@ pub(crate) fn status(client: &Client) -> Result<Outcome> {
         ("tip", format!("{}, {} old", status.best_hash, span(status.tip_age_s))),
         ("difficulty", status.difficulty.to_string()),
     ];
+    if let Some(phase) = &detail.phase {
+        let left = phase
+            .seconds_left
+            .map(|seconds| format!(", {} left", span(seconds)))
+            .unwrap_or_default();
+        rows.insert(
+            2,
+            ("", format!("{}: {} of {}{left}", phase.description, phase.done, phase.total)),
+        );
+    }
+    let kept = match (detail.earliest_body, detail.fully_verified) {
+        (0, _) => "every block".into(),
+        (earliest, true) => format!("blocks from {earliest}"),
+        (earliest, false) => format!("blocks from {earliest}; the snapshot is not verified yet"),
+    };
+    rows.extend(
+        (detail.disk_bytes > 0)
+            .then(|| ("disk", format!("{} MB, {kept}", detail.disk_bytes.div_ceil(1_000_000)))),
+    );
     rows.extend(status.network_attempts_per_s.map(|attempts| ("network", rate(attempts))));
     let next_block = |seconds| match status.tip_age_s > OVERDUE_BLOCK_TIMES * status.block_time_s {
         true => format!("overdue by {}", span(status.tip_age_s - status.block_time_s)),

@@ -4,7 +4,7 @@ use std::sync::mpsc;
 
 use zpu_consensus::{Block, Branch, Linked, Transaction, VerifiedBlock};
 use zpu_p2p::limits::MAX_HEADERS;
-use zpu_storage::Durability;
+use zpu_storage::{Durability, Position, View};
 
 use super::Chain;
 use crate::ledger::ChainError;
@@ -97,6 +97,49 @@ impl Chain {
         let result = read_all();
         batches.send(batch).ok();
         result
+    }
+
+    /// Verifies what a pruned database holds: the cheap rules of every header, and the proof, the
+    /// signatures and the index rows of every block that has its body. Gives what is wrong.
+    pub(crate) fn check_kept(
+        &self,
+        view: &View,
+        mut progress: impl FnMut(u64) -> Result<(), ChainError>,
+    ) -> Result<Option<String>, ChainError> {
+        let (mut branch, mut batch, mut transactions) =
+            (Branch::genesis(self.params()), Vec::new(), 0);
+        for height in 1..=view.tip().height() {
+            let entry = view.best_entry(height)?;
+            let linked = branch.extend(self.params(), &entry.header, u64::MAX);
+            let Some(linked) = linked.ok().filter(|linked| **linked == entry) else {
+                return Ok(Some(format!("block {height} does not follow from its parent")));
+            };
+            if !view.is_pruned(&entry) {
+                let body = view.block(&entry)?.transactions;
+                for (id, index) in Transaction::ids(&body).iter().zip(0..) {
+                    if view.position(id)? != Some(Position { height, index }) {
+                        return Ok(Some(format!(
+                            "the index lacks a transaction of block {height}"
+                        )));
+                    }
+                }
+                transactions += body.len();
+                batch.push((linked, body));
+            }
+            if batch.len() == MAX_HEADERS
+                || transactions >= BATCH_TRANSACTIONS
+                || entry == *view.tip()
+            {
+                if let Err(ImportError::<()>::Block(height, error)) =
+                    self.verify_batch(std::mem::take(&mut batch)).1
+                {
+                    return Ok(Some(format!("block {height} fails: {error}")));
+                }
+                transactions = 0;
+                progress(height)?;
+            }
+        }
+        Ok(None)
     }
 
     /// The blocks up to the first that fails, and that failure.

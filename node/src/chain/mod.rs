@@ -13,7 +13,7 @@ use zpu_consensus::{
     Block, Entry, Hash, Linked, Params, Proven, RuleError, Transaction, VerifiedBlock,
     VerifiedTransaction,
 };
-use zpu_storage::{Durability, Store, StoreError};
+use zpu_storage::{Durability, Store, StoreError, View};
 
 pub use self::import::ImportError;
 pub(crate) use self::{peers::announcement, reverted::DeepChange};
@@ -57,7 +57,7 @@ impl Chain {
         let chain = Self { ledger, mempool, latencies, last_deep_change, notices };
         // The last run may have ended before it could save that branch's transactions.
         if let Some(old_tip) = chain.snapshot().abandoned()? {
-            chain.restore_branch(chain.snapshot().stored(&old_tip)?)?;
+            chain.restore_branch(&chain.snapshot(), chain.snapshot().stored(&old_tip)?)?;
         }
         Ok(chain)
     }
@@ -164,11 +164,21 @@ impl Chain {
     ) -> Result<Placement, ChainError> {
         let mut following = Following { chain: self, abandoned: None };
         let placement = self.ledger.connect(blocks, durability, on_valid, &mut following);
-        // Reverted signatures are checked again, and the writer does not wait for that.
-        if let Some(Abandoned { old_tip, dropped_before, _restoration }) = following.abandoned {
-            self.ledger.stop_on_failure(self.finish_reorganisation(old_tip, dropped_before))?;
-        }
+        following.finish(&self.snapshot())?;
         placement
+    }
+
+    /// See [`Ledger::replace_store`].
+    pub(crate) fn replace_store(
+        &self,
+        spare: &mut Store,
+        keeps_old: bool,
+        is_ready: impl FnOnce(&View, &Store) -> Result<bool, StoreError>,
+    ) -> Result<bool, ChainError> {
+        let mut following = Following { chain: self, abandoned: None };
+        let is_replaced = self.ledger.replace_store(spare, keeps_old, is_ready, &mut following)?;
+        following.finish(&spare.view()?)?;
+        Ok(is_replaced)
     }
 }
 
@@ -184,6 +194,20 @@ struct Abandoned<'a> {
     /// How many transactions the pool had dropped until then.
     dropped_before: u64,
     _restoration: Restoration<'a>,
+}
+
+impl Following<'_> {
+    /// Reverted signatures are checked again, and the writer does not wait for that. `source` holds the old branch.
+    fn finish(self, source: &View) -> Result<(), ChainError> {
+        let Some(Abandoned { old_tip, dropped_before, _restoration }) = self.abandoned else {
+            return Ok(());
+        };
+        self.chain.ledger.stop_on_failure(self.chain.finish_reorganisation(
+            source,
+            old_tip,
+            dropped_before,
+        ))
+    }
 }
 
 impl Follower for Following<'_> {

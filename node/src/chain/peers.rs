@@ -102,6 +102,14 @@ impl ChainView for Snapshot {
         View::tip(self)
     }
 
+    fn earliest_body(&self) -> u64 {
+        View::earliest_body(self)
+    }
+
+    fn can_change_to(&self, entry: &Entry) -> Result<bool, StoreError> {
+        View::can_change_to(self, entry)
+    }
+
     fn invalidity(&self, hash: &Hash) -> Result<Option<RuleError>, StoreError> {
         View::invalidity(self, hash)
     }

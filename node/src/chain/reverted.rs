@@ -1,7 +1,7 @@
 //! What follows a change of branch: its transactions return to the pool, and the operator is told.
 
 use zpu_consensus::{ChainIndex, Entry};
-use zpu_storage::StoreError;
+use zpu_storage::{StoreError, View};
 
 use super::Chain;
 
@@ -20,18 +20,23 @@ pub(crate) struct DeepChange {
 
 impl Chain {
     /// Returns the transactions of the blocks up to `old_tip` that are off the best chain, oldest
-    /// first and a block at a time, so that there may be any number. Gives the last common block.
-    pub(super) fn restore_branch(&self, old_tip: Entry) -> Result<Entry, StoreError> {
+    /// first and a block at a time, so that there may be any number. `source` holds those blocks.
+    /// Gives the last common block.
+    pub(super) fn restore_branch(
+        &self,
+        source: &View,
+        old_tip: Entry,
+    ) -> Result<Entry, StoreError> {
         let snapshot = self.snapshot();
         let (mut with_transactions, mut fork) = (Vec::new(), old_tip);
         while !snapshot.is_best(&fork)? {
-            if snapshot.transaction_count(&fork)? > 0 {
+            if !source.is_pruned(&fork) && source.transaction_count(&fork)? > 0 {
                 with_transactions.push(fork.hash);
             }
-            fork = snapshot.stored(&fork.header.parent)?;
+            fork = source.stored(&fork.header.parent)?;
         }
         for hash in with_transactions.iter().rev() {
-            self.mempool.restore(snapshot.block(&snapshot.stored(hash)?)?.transactions)?;
+            self.mempool.restore(source.block(&source.stored(hash)?)?.transactions)?;
         }
         Ok(fork)
     }
@@ -39,10 +44,11 @@ impl Chain {
     /// `dropped_before` is how many transactions the pool had dropped before the change.
     pub(super) fn finish_reorganisation(
         &self,
+        source: &View,
         old_tip: Entry,
         dropped_before: u64,
     ) -> Result<(), StoreError> {
-        let fork = self.restore_branch(old_tip)?;
+        let fork = self.restore_branch(source, old_tip)?;
         let (depth, work) =
             (old_tip.height() - fork.height(), old_tip.total_work - fork.total_work);
         let (fork_height, height) = (fork.height(), self.snapshot().tip().height());

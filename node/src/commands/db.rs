@@ -22,7 +22,7 @@ pub(crate) enum Db {
     /// Verify the stored chain again, and compare the accounts and indexes; works while the node runs
     ///
     /// It replays the chain into a temporary folder inside `db`, which needs as much room
-    /// as the database.
+    /// as the database. Of a pruned one, it checks the accounts and the blocks that are kept.
     Check,
     /// Copy the database into DIR, which then works as a --data-dir; works while the node runs
     Backup {
@@ -92,11 +92,33 @@ fn check(settings: &Settings, stop: &Stop) -> anyhow::Result<Report> {
             stored.state_root, tip.header.state_root
         )));
     }
+    let report = |headline: &str| {
+        let report =
+            Report::of_tip(headline, tip, began).with("earliest_body", view.earliest_body());
+        report.with("accounts", stored.accounts).with("supply", stored.supply.to_string())
+    };
 
     let scratch = Scratch::new(&folder.database()).context("cannot make a temporary folder")?;
     let replay =
         Folder::new(settings, scratch.path(), params).open(params.clone(), settings, stop)?;
     let (mut heights, mut meter) = (1..=tip.height(), Meter::new("checking", 0));
+    if view.earliest_body() > 0 {
+        let progress = |height| {
+            meter.report(height, Some(tip.height()));
+            stop.check().map_err(|_| ChainError::Stopping)
+        };
+        let fault = replay.check_kept(view, progress);
+        replay.close()?;
+        fault
+            .map_err(|error| folder.explain(error))?
+            .map_or(Ok(()), |fault| Err(damaged(fault)))?;
+        let headline = format!(
+            "the database is sound: {} accounts, and every block from {} verifies",
+            stored.accounts,
+            view.earliest_body()
+        );
+        return Ok(report(&headline));
+    }
     let next = || heights.next().map(|height| view.block(&view.best_entry(height)?)).transpose();
     // No stored block was early when it came, whatever the clock says now.
     let result = replay.import(next, u64::MAX, |height| meter.report(height, Some(tip.height())));
@@ -120,9 +142,7 @@ fn check(settings: &Settings, stop: &Stop) -> anyhow::Result<Report> {
     }
     let headline =
         format!("the database is sound: {} accounts, and every block verifies", stored.accounts);
-    Ok(Report::of_tip(&headline, tip, began)
-        .with("accounts", stored.accounts)
-        .with("supply", stored.supply.to_string()))
+    Ok(report(&headline))
 }
 
 fn backup(settings: &Settings, dir: &Path) -> anyhow::Result<Report> {

@@ -62,6 +62,11 @@ pub(crate) fn export(
 ) -> anyhow::Result<Report> {
     let began = Instant::now();
     let Stored { params, folder, view, .. } = &Stored::open(settings)?;
+    ensure!(
+        view.earliest_body() == 0,
+        "this node has no bodies below block {}, as it is pruned or is still verifying a snapshot: export from an archive node",
+        view.earliest_body()
+    );
     check_replaceable(
         path,
         &params.genesis().hash,

@@ -10,7 +10,7 @@ use zpu_p2p::{PeerAddress, PeerId, Scope, wire::Status};
 use super::{Report, complain};
 use crate::{
     folder::{Folder, random_seed},
-    services::{self, Node, Past},
+    services::{self, Keeping, Node, Past},
     settings::{Settings, Usage},
     stop::Stop,
     supervisor::Supervisor,
@@ -63,7 +63,8 @@ pub(crate) async fn resync(
         responder: services::responder(chain.clone()),
     };
     let supervisor = Supervisor::new(None);
-    let node = Node::start(chain.clone(), config, Past::default(), &supervisor).await?;
+    let keeping = Keeping { folder: scratch.path().into(), ..Keeping::default() };
+    let node = Node::start(chain.clone(), config, Past::default(), keeping, &supervisor).await?;
     let result = tokio::select! {
         biased;
         result = follow(&node) => result,
@@ -133,6 +134,13 @@ async fn follow(node: &Node) -> anyhow::Result<(Entry, Option<String>)> {
     let (mut mark, mut marked_at) = ((0, 0), Instant::now());
     loop {
         tokio::time::sleep(POLL).await;
+        if let Some(earliest @ 2..) =
+            node.network.offers().borrow().values().map(|offer| offer.earliest_body).min()
+        {
+            bail!(
+                "the other node is pruned, and has no blocks below {earliest}: resync from an archive node"
+            );
+        }
         let (snapshot, info) = (node.chain.snapshot(), info.borrow());
         let tip = *snapshot.tip();
         if let Some(ban) = info.bans.first() {

@@ -30,6 +30,15 @@ impl std::str::FromStr for BlockId {
 
 impl BlockId {
     fn find(&self, snapshot: &Snapshot) -> Result<Entry, ApiError> {
+        match self.entry(snapshot)? {
+            entry if snapshot.is_pruned(&entry) => {
+                Err(ApiError::pruned(format!("block {}", entry.height()), snapshot.earliest_body()))
+            }
+            entry => Ok(entry),
+        }
+    }
+
+    fn entry(&self, snapshot: &Snapshot) -> Result<Entry, ApiError> {
         let tip = snapshot.tip().height();
         match *self {
             Self::Height(height) if height <= tip => Ok(snapshot.best_entry(height)?),
@@ -63,9 +72,20 @@ pub(super) async fn list(
     api.reply(move |api| {
         let (params, snapshot) = (api.node.chain.params(), api.node.chain.snapshot());
         let from = options.from.unwrap_or(u64::MAX).min(snapshot.tip().height());
+        // Below a snapshot, it is not known yet how many transactions a block has.
+        let first = snapshot.unverified_height().map_or(0, |height| height + 1);
+        if from < first && options.from.is_some_and(|from| from > 0) {
+            return Err(ApiError::pruned(format!("block {from}"), snapshot.earliest_body()));
+        }
         let summary =
             |height| super::summary::of_stored(params, &snapshot, &snapshot.best_entry(height)?);
-        Ok(Blocks { blocks: (0..=from).rev().take(limit).map(summary).collect::<Result<_, _>>()? })
+        Ok(Blocks {
+            blocks: (first.min(from)..=from)
+                .rev()
+                .take(limit)
+                .map(summary)
+                .collect::<Result<_, _>>()?,
+        })
     })
     .await
 }

@@ -19,6 +19,8 @@ pub(super) struct ApiError {
     pub(super) status: StatusCode,
     pub(super) detail: ErrorDetail,
     store: Option<Box<StoreError>>,
+    /// With `pruned`.
+    earliest_body: Option<u64>,
 }
 
 /// The errors that any route may give, for the OpenAPI document.
@@ -39,6 +41,7 @@ impl ApiError {
             status,
             detail: ErrorDetail { code: code.into(), message: message.to_string() },
             store: None,
+            earliest_body: None,
         }
     }
 
@@ -48,6 +51,16 @@ impl ApiError {
 
     pub(super) fn not_found(message: impl Display) -> Self {
         Self::new(StatusCode::NOT_FOUND, "not_found", message)
+    }
+
+    pub(super) fn pruned(what: impl Display, earliest_body: u64) -> Self {
+        let message = format!(
+            "{what} is pruned: this node has the blocks from height {earliest_body}. Ask an archive node"
+        );
+        Self {
+            earliest_body: Some(earliest_body),
+            ..Self::new(StatusCode::GONE, "pruned", message)
+        }
     }
 
     pub(super) fn not_synced(message: impl Display) -> Self {
@@ -64,7 +77,11 @@ impl ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        (self.status, Json(ErrorReply { error: self.detail })).into_response()
+        let mut reply = serde_json::json!(ErrorReply { error: self.detail });
+        if let Some(height) = self.earliest_body {
+            reply["error"]["earliest_body"] = height.into();
+        }
+        (self.status, Json(reply)).into_response()
     }
 }
 

@@ -30,7 +30,7 @@ pub(super) async fn metrics(State(api): State<Api>) -> Result<impl IntoResponse,
 }
 
 fn render(api: &Api) -> Result<String, ApiError> {
-    let (StatusDetail { status, warnings, .. }, mining) =
+    let (StatusDetail { status, warnings, earliest_body, fully_verified, disk_bytes, .. }, mining) =
         (status::read(api)?, mining::read(api).pool);
     let (pending, received) =
         (api.node.chain.pool().0.pending(), api.node.network.info().borrow().bytes_received);
@@ -46,6 +46,13 @@ fn render(api: &Api) -> Result<String, ApiError> {
             status.network_attempts_per_s.unwrap_or(0.0),
         ),
         ("synced", "1 while the node is synced", f64::from(status.sync == SyncState::Synced)),
+        ("earliest_body", "The height from which every body is held", earliest_body as f64),
+        (
+            "fully_verified",
+            "0 until the blocks below a snapshot are verified",
+            f64::from(fully_verified),
+        ),
+        ("disk_bytes", "The size of the database", disk_bytes as f64),
         ("peers", "Connected peers", status.peers as f64),
         ("mempool_transactions", "Pooled transactions", status.mempool as f64),
         ("mempool_pending_transactions", "Pooled transactions that can be mined", pending as f64),

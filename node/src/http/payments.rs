@@ -4,8 +4,8 @@ use axum::extract::State;
 use serde::Deserialize;
 use utoipa::IntoParams;
 use zpu_api::{
-    Account, AccountDetail, History, HistoryEntry, HistoryKind, Inclusion, PooledTransfer,
-    ProofStep, Side, TransactionInfo, TransactionStatus, Transfer,
+    Account, AccountDetail, History, HistoryEntry, HistoryKind, HistoryPage, Inclusion,
+    PooledTransfer, ProofStep, Side, TransactionInfo, TransactionStatus, Transfer,
 };
 use zpu_consensus::{
     Address, Entry, Hash, Transaction,
@@ -65,13 +65,13 @@ pub(super) struct HistoryOptions {
 #[utoipa::path(
     get, path = "/v1/accounts/{address}/history", tag = "payments",
     params(("address" = String, Path, description = "Bech32m, starting with tzpu1"), HistoryOptions),
-    responses((status = 200, description = "A page", body = History), Errors),
+    responses((status = 200, description = "A page", body = HistoryPage), Errors),
 )]
 pub(super) async fn history(
     State(api): State<Api>,
     Segment(address): Segment<Address>,
     Options(options): Options<HistoryOptions>,
-) -> Reply<History> {
+) -> Reply<HistoryPage> {
     let limit = page_size(options.limit, 50, MAX_HISTORY)?;
     let position = |cursor: &str| {
         let (height, index) = cursor.split_once('-')?;
@@ -81,11 +81,14 @@ pub(super) async fn history(
     let newest =
         options.cursor.map(|cursor| position(&cursor).ok_or_else(unreadable)).transpose()?;
     api.reply(move |api| {
-        let mut items = api.node.chain.snapshot().history(&address, newest, limit + 1)?;
+        let snapshot = api.node.chain.snapshot();
+        let mut items = snapshot.history(&address, newest, limit + 1)?;
         let next = items.get(limit).map(|(next, ..)| format!("{}-{}", next.height, next.index));
         items.truncate(limit);
         let items = items.into_iter().map(|(_, block, item)| history_entry(address, &block, item));
-        Ok(History { items: items.collect(), next })
+        let mut page = HistoryPage::from(History { items: items.collect(), next });
+        page.earliest_body = snapshot.earliest_body();
+        Ok(page)
     })
     .await
 }
@@ -144,6 +147,10 @@ fn confirmed(
 ) -> Result<TransactionInfo, ApiError> {
     let unknown = || match fate {
         Some(fate) => ApiError::not_found(format!("transaction {id} {fate}")),
+        None if snapshot.earliest_body() > 0 => ApiError::not_found(format!(
+            "transaction {id} is neither pooled nor on the best chain from height {}, below which this node is pruned",
+            snapshot.earliest_body()
+        )),
         None => {
             ApiError::not_found(format!("transaction {id} is neither pooled nor on the best chain"))
         }

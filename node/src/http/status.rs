@@ -1,11 +1,11 @@
 //! The node's state.
 
 use axum::{Json, extract::State};
-use zpu_api::{Health, Reach, Reachable, Status, StatusDetail, SyncState};
+use zpu_api::{Health, Phase, Reach, Reachable, Status, StatusDetail, SyncState};
 use zpu_p2p::{Multiaddr, Scope, sync};
 
 use super::{Api, ApiError, Reply, error::Errors};
-use crate::clock;
+use crate::{clock, services::describe_phase};
 
 /// The network's rate is taken over this many blocks.
 const RATE_BLOCKS: u64 = 60;
@@ -30,7 +30,8 @@ pub(super) fn read(api: &Api) -> Result<StatusDetail, ApiError> {
         (first != *tip).then(|| (tip.total_work - first.total_work) as f64 * 1e3 / span_ms as f64);
     let (mempool, mining) =
         (chain.pool().0.len(), api.miner.as_ref().is_some_and(|miner| miner.workers().mining));
-    let warnings = api.warnings.now();
+    let (warnings, disk_bytes) = (api.warnings.now(), chain.ledger.disk.read());
+    let standing = api.node.archive.borrow().clone();
     let info = api.node.network.info();
     let info = info.borrow();
     let mut detail = StatusDetail::from(Status {
@@ -66,6 +67,15 @@ pub(super) fn read(api: &Api) -> Result<StatusDetail, ApiError> {
         mempool,
     });
     detail.warnings = warnings;
+    (detail.earliest_body, detail.disk_bytes) = (snapshot.earliest_body(), disk_bytes);
+    detail.fully_verified = snapshot.unverified_height().is_none();
+    detail.phase = standing.report.phase.map(|phase| {
+        let mut shown = Phase::default();
+        (shown.name, shown.description) = (phase.name.into(), describe_phase(phase.name).into());
+        (shown.done, shown.total, shown.seconds_left) =
+            (phase.done, phase.total, standing.seconds_left);
+        shown
+    });
     detail.reach = match api.node.network.observations().reach {
         zpu_p2p::Reach::Direct => Reach::Direct,
         zpu_p2p::Reach::Relayed => Reach::Relayed,

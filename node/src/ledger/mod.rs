@@ -5,18 +5,19 @@
 mod proofs;
 mod snapshot;
 mod stages;
+mod stores;
 mod writer;
 
 use std::sync::{
     Arc,
-    atomic::{AtomicBool, Ordering},
+    atomic::{AtomicBool, AtomicU64, Ordering},
 };
 
 use hashlink::LruCache;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use zpu_consensus::{Address, Branch, Entry, Fault, Hash, Params, RuleError, VerifiedBlock};
-use zpu_storage::{Durability, Receipt, Store, StoreError, View};
+use zpu_storage::{Durability, Gauge, Receipt, Store, StoreError, View};
 
 pub use self::snapshot::Snapshot;
 pub(crate) use self::stages::at_tip;
@@ -103,6 +104,9 @@ pub(crate) struct Ledger {
     failure: watch::Sender<Option<StoreError>>,
     /// A tip that the disk had confirmed in an earlier run.
     pub(crate) last_receipt: Option<Receipt>,
+    pub(crate) disk: Gauge,
+    /// How often another database has taken the place of the live one.
+    generation: AtomicU64,
 }
 
 impl Ledger {
@@ -120,6 +124,8 @@ impl Ledger {
             written: watch::Sender::new(snapshot.clone()),
             latest: watch::Sender::new(snapshot.clone()),
             last_receipt: writer.store.last_receipt(),
+            disk: writer.store.gauge(),
+            generation: AtomicU64::new(0),
             writer: Mutex::new(writer),
             stop,
             proofs: Proofs::new(params.clone()),

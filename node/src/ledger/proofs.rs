@@ -45,6 +45,10 @@ impl Proofs {
         *pinned = [current].into_iter().chain(next).map(|anchor| (anchor, held(anchor))).collect();
     }
 
+    pub(super) fn remember_more(&self, count: usize) {
+        self.proven.lock().set_capacity(REMEMBERED_PROOFS + count);
+    }
+
     pub(super) fn is_pinned(&self, anchor: &Hash) -> bool {
         self.pinned.lock().iter().any(|(pinned, _)| pinned == anchor)
     }

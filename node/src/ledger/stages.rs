@@ -44,7 +44,14 @@ impl Ledger {
         headers: &[Linked],
         proven: &mut Vec<Proven>,
     ) -> Result<(), RuleError> {
-        self.proofs.prove(headers, proven)
+        let before = proven.len();
+        let result = self.proofs.prove(headers, proven);
+        result.inspect_err(|error| self.remember(headers[proven.len() - before].hash, error))
+    }
+
+    /// Remembers this many more proofs than usual.
+    pub(crate) fn remember_more_proofs(&self, count: usize) {
+        self.proofs.remember_more(count);
     }
 
     pub(crate) fn prove_one(&self, header: Linked) -> Result<Proven, RuleError> {

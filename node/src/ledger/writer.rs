@@ -2,7 +2,8 @@
 //!
 //! Between two calls, every stored block's parent is stored, and no stored block that may be
 //! valid outweighs the tip. So only the block at hand can become the tip, and if its branch
-//! proves invalid, the old tip is still the heaviest valid block.
+//! proves invalid, the old tip is still the heaviest valid block. A parent whose state pruning has
+//! put out of reach counts as unknown.
 
 use std::sync::{Arc, atomic::Ordering};
 
@@ -83,7 +84,10 @@ impl Writer {
                 Err(error)
             } else if edit.entry(&entry.hash)?.is_some() {
                 Ok(Placement::Known)
-            } else if edit.entry(&parent)?.is_none() {
+            } else if edit.entry(&parent)?.is_none()
+                || edit.is_pruned(entry)
+                || (entry.outweighs(edit.tip()) && !edit.can_change_to(&edit.stored(&parent)?)?)
+            {
                 Err(RuleError::UnknownParent { parent })
             } else if !entry.outweighs(edit.tip()) {
                 edit.store(block);

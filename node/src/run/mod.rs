@@ -14,8 +14,8 @@ pub(crate) use self::plan::Plan;
 use crate::{
     folder::{self, Folder, quote},
     http,
-    services::{self, Miner, Node, Past, Warnings},
-    settings::Settings,
+    services::{self, Keeping, Miner, Node, Past, Warnings},
+    settings::{Settings, SyncMode},
     stop::Stop,
     supervisor::Supervisor,
 };
@@ -69,7 +69,10 @@ pub(crate) async fn run(settings: &Settings, json: bool, stop: &Stop) -> anyhow:
                 "no peer is known: join a network with --bootnodes, or start one with --bootstrap"
             );
         }
-        let node = Node::start(chain.clone(), config, past, &supervisor).await?;
+        let joins_from_snapshot = settings.sync == Some(SyncMode::Snapshot);
+        let keeping =
+            Keeping { joins_from_snapshot, kept: settings.prune, folder: folder.database() };
+        let node = Node::start(chain.clone(), config, past, keeping, &supervisor).await?;
         let listener = TcpListener::bind(api_address).await.with_context(|| {
             format!(
                 "cannot serve the API on port {} ({api_address}; choose another with --api)",

@@ -7,6 +7,7 @@ use zpu_miner_gpu::MiningSettings;
 use zpu_p2p::PeerAddress;
 
 use crate::{
+    archive::least_kept,
     http::Guard,
     settings::{Settings, Usage},
 };
@@ -28,6 +29,13 @@ impl Plan {
     pub(crate) fn new(settings: &Settings) -> anyhow::Result<Self> {
         settings.check()?;
         let params = settings.params()?;
+        let least = least_kept(&params);
+        if let Some(kept) = settings.prune.filter(|&kept| kept < least) {
+            return Err(Usage(format!(
+                "--prune is {kept}, and on this chain it must be at least {least}"
+            ))
+            .into());
+        }
         if !settings.mine && settings.mining != MiningSettings::default() {
             tracing::warn!("the mining settings have no effect without --mine");
         }

@@ -1,5 +1,6 @@
 //! The tasks that join a [`Chain`] to the network and to miners.
 
+mod archive;
 mod early;
 mod earnings;
 mod miner;
@@ -9,27 +10,30 @@ mod relay;
 mod sync;
 mod warnings;
 
-use std::{sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use tokio::sync::{Notify, mpsc, watch};
 use zpu_consensus::{Address, Block, RuleError, Transaction};
 use zpu_p2p::{
-    Memory, Network, Responder,
+    Memory, Network, PeerId, Responder,
     relay::Relay,
     sync::{Progress, State, Syncer},
     wire::{Response, Topic},
 };
 
 pub(crate) use self::{
+    archive::describe as describe_phase,
     earnings::Earned,
     miner::Miner,
     progress::Meter,
     warnings::{CODES as WARNING_CODES, Warnings},
 };
 use crate::{
+    archive::{Archivist, Pruner},
     chain::Chain,
     clock,
+    folder::random_seed,
     ledger::{ChainError, Placement},
     supervisor::{Supervisor, blocking},
     work::{Templates, Work},
@@ -43,6 +47,9 @@ pub(crate) struct Node {
     pub(crate) chain: Arc<Chain>,
     pub(crate) network: Network,
     pub(crate) progress: watch::Receiver<Progress>,
+    pub(crate) archive: watch::Receiver<archive::Standing>,
+    /// As sync has found them.
+    deep_forks: Mutex<Vec<PeerId>>,
     /// Held for reading while a payment from the API is pooled. It is false from before the pool's
     /// last save, which would miss a later one.
     pub(crate) takes_payments: RwLock<bool>,
@@ -64,6 +71,15 @@ pub(crate) struct Past {
     pub(crate) peers: Memory,
 }
 
+/// How a node comes by old blocks, and which it keeps.
+#[derive(Default)]
+pub(crate) struct Keeping {
+    pub(crate) joins_from_snapshot: bool,
+    pub(crate) kept: Option<u64>,
+    /// Where it makes snapshots for others.
+    pub(crate) folder: PathBuf,
+}
+
 /// Answers peers from the chain.
 pub(crate) fn responder(chain: Arc<Chain>) -> Responder {
     Arc::new(move |request| {
@@ -80,10 +96,18 @@ impl Node {
         chain: Arc<Chain>,
         config: zpu_p2p::Config,
         past: Past,
+        keeping: Keeping,
         supervisor: &Supervisor,
-    ) -> Result<Arc<Self>, zpu_p2p::StartError> {
+    ) -> anyhow::Result<Arc<Self>> {
+        let archivist =
+            Archivist::new(&chain, keeping.joins_from_snapshot, keeping.kept, random_seed()?)?;
+        let (standing, archive) = watch::channel(archive::Standing {
+            report: archivist.report().clone(),
+            seconds_left: None,
+        });
         let (network, inbox, network_task) = Network::prepare_with(config, past.peers).await?;
         network.set_caught_up(past.has_caught_up);
+        network.set_earliest_body(chain.snapshot().earliest_body());
         let pool_queries = network.serve_pool();
         let syncer = Syncer::new(chain.params().clone(), past.bootstrap, fastrand::u64(..));
         let relay = Relay::new(chain.params().clone(), syncer.in_flight());
@@ -93,6 +117,8 @@ impl Node {
             chain,
             network,
             progress,
+            archive,
+            deep_forks: Mutex::default(),
             takes_payments: RwLock::new(true),
             bans_changed: Notify::new(),
             templates: Templates::new(fastrand::u32(..)),
@@ -100,6 +126,11 @@ impl Node {
             supervisor: supervisor.clone(),
             outgoing,
         });
+        supervisor.task("snapshots", archive::serve(node.clone(), keeping.folder));
+        supervisor.task("archive", archive::run(node.clone(), archivist, standing));
+        if let Some(kept) = keeping.kept {
+            supervisor.task("prune", archive::prune(node.clone(), Pruner::new(kept)));
+        }
         supervisor.task("network", network_task);
         supervisor.task("sync", sync::run(node.clone(), syncer, report));
         supervisor.task("relay", relay::run(node.clone(), relay, inbox.blocks));

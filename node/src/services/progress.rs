@@ -63,6 +63,12 @@ pub(super) async fn log(node: Arc<Node>) {
         let (progress, snapshot) = (*node.progress.borrow(), node.chain.snapshot());
         let (tip, height) = (*snapshot.tip(), snapshot.tip().height());
         match (std::mem::replace(&mut shown_state, progress.state), progress.state) {
+            (_, State::Syncing)
+                if node.archive.borrow().report.is_joining
+                    || shown_tip.height() + 1 < snapshot.earliest_body() =>
+            {
+                meter = Meter::new("syncing", height);
+            }
             (State::Syncing, State::Syncing) => meter.report(height, progress.target_height),
             (_, State::Syncing) => meter = Meter::new("syncing", shown_tip.height()),
             (State::Synced, State::Synced) if tip != shown_tip => {

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::sync::{mpsc, watch};
 use zpu_p2p::{
-    sync::{Input, Job, Output, Progress, Syncer, Ticket},
+    sync::{Input, Job, Output, Progress, State, Syncer, Ticket},
     wire::Topic,
 };
 
@@ -24,14 +24,22 @@ pub(super) async fn run(node: Arc<Node>, mut syncer: Syncer, report: watch::Send
     info.mark_changed();
     let mut tick = tokio::time::interval(TICK);
     tick.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
+    let (mut is_joining, mut generation, mut work) =
+        (node.archive.borrow().report.is_joining, 0, 0);
     loop {
+        if is_joining && !node.archive.borrow().report.is_joining {
+            is_joining = false;
+            info.mark_changed();
+        }
         let input = tokio::select! {
             Some(input) = inputs.recv() => input,
             Ok(()) = info.changed() => {
-                Input::Peers(info.borrow().peers.iter().map(|(id, peer)| (*id, peer.status)).collect())
+                let info = info.borrow();
+                Input::Peers(info.peers.iter().filter(|_| !is_joining).map(|(id, peer)| (*id, peer.status)).collect())
             }
             Ok(()) = snapshots.changed() => {
                 node.network.set_status(snapshots.borrow().tip().into());
+                node.network.set_earliest_body(snapshots.borrow().earliest_body());
                 Input::Tick
             }
             _ = tick.tick() => Input::Tick,
@@ -39,13 +47,26 @@ pub(super) async fn run(node: Arc<Node>, mut syncer: Syncer, report: watch::Send
         syncer.set_newcomers(
             offers.borrow().iter().filter(|(_, offer)| !offer.has_caught_up).map(|(id, _)| *id),
         );
-        let now = clock::now();
+        syncer.set_earliest_bodies(
+            offers.borrow().iter().map(|(id, offer)| (*id, offer.earliest_body)),
+        );
+        let (now, snapshot) = (clock::now(), node.chain.snapshot());
+        let work_before = std::mem::replace(&mut work, snapshot.tip().total_work);
+        if std::mem::replace(&mut generation, node.chain.ledger.generation()) != generation
+            || work < work_before
+        {
+            syncer.restart(work < work_before);
+        }
         if matches!(input, Input::Tick) {
             syncer.set_received(now, node.network.received());
         }
-        let step = syncer.step(input, &node.chain.snapshot(), now);
+        let step = syncer.step(input, &snapshot, now);
         let Ok(outputs) = node.chain.ledger.stop_on_failure(step) else { return };
-        let progress = syncer.progress();
+        *node.deep_forks.lock() = syncer.deep_forks().collect();
+        let mut progress = syncer.progress();
+        if is_joining && !progress.caught_up && !info.borrow().peers.is_empty() {
+            progress.state = State::Syncing;
+        }
         let has_changed =
             report.send_if_modified(|shown| std::mem::replace(shown, progress) != progress);
         if has_changed && progress.caught_up {

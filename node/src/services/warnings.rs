@@ -12,8 +12,20 @@ use super::{Miner, Node, miner::is_down, progress::duration};
 use crate::{clock, supervisor::blocking};
 
 /// Every code, so that the metrics can show those that are not raised.
-pub(crate) const CODES: [&str; 8] =
-    ["clock", "disk", "lost_blocks", "workers", "bootnode", "reorganisation", "stalled", "log"];
+pub(crate) const CODES: [&str; 12] = [
+    "clock",
+    "disk",
+    "lost_blocks",
+    "workers",
+    "bootnode",
+    "reorganisation",
+    "stalled",
+    "log",
+    "unverified",
+    "invalid_snapshot",
+    "fork",
+    "pruned_peers",
+];
 
 /// A flush and a merge of tables need a few hundred megabytes, and a day of full blocks 30 GB.
 const LOW_DISK: u64 = 1 << 30;
@@ -60,6 +72,10 @@ impl Warnings {
             Vec::from_iter(self.deep_reorganisation(&tip)),
             Vec::from_iter(self.stalled(&tip)),
             Vec::from_iter(blocked_log()),
+            Vec::from_iter(self.unverified()),
+            Vec::from_iter(self.invalid_snapshot()),
+            Vec::from_iter(self.deep_fork()),
+            Vec::from_iter(self.pruned_peers(&tip)),
         ];
         let coded = CODES.into_iter().zip(messages);
         coded
@@ -164,6 +180,36 @@ impl Warnings {
         })
     }
 
+    fn unverified(&self) -> Option<String> {
+        let report = self.node.archive.borrow().report.clone();
+        let next = report.phase.filter(|_| report.is_stalled)?.done + 1;
+        Some(format!(
+            "no peer delivers block {next}, so the snapshot's balances are still unverified. Connect to an archive \
+             node, or reset the database and start with --sync full"
+        ))
+    }
+
+    fn invalid_snapshot(&self) -> Option<String> {
+        let is_synced = self.node.progress.borrow().state == State::Synced;
+        self.node.archive.borrow().report.refutation.clone().filter(|_| !is_synced)
+    }
+
+    fn deep_fork(&self) -> Option<String> {
+        let peers = Some(self.node.deep_forks.lock().len()).filter(|&peers| peers > 0)?;
+        Some(format!(
+            "{peers} of the peers have a heavier chain that leaves ours below the blocks that are kept. The node keeps \
+             its own until it has replayed that one from genesis, for which it needs an archive node"
+        ))
+    }
+
+    fn pruned_peers(&self, tip: &Entry) -> Option<String> {
+        let earliest =
+            self.node.network.offers().borrow().values().map(|offer| offer.earliest_body).min()?;
+        (earliest > tip.height() + 1 && !self.node.archive.borrow().report.is_joining).then(|| {
+            format!("every peer is pruned, and none has the blocks below {earliest}: connect to an archive node, or start with --sync snapshot")
+        })
+    }
+
     /// Logs each kind as it comes and goes, but for those whose causes log themselves.
     async fn log(self: Arc<Self>) {
         let mut raised = BTreeSet::new();
@@ -171,7 +217,8 @@ impl Warnings {
             let source = self.clone();
             let mut warnings = blocking(move || source.now()).await;
             warnings.retain(|warning| {
-                !["workers", "bootnode", "reorganisation"].contains(&&*warning.code)
+                !["workers", "bootnode", "reorganisation", "invalid_snapshot"]
+                    .contains(&&*warning.code)
             });
             for Warning { code, message, .. } in
                 warnings.iter().filter(|warning| !raised.contains(&warning.code))

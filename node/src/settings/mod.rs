@@ -29,6 +29,13 @@ const MAX_TOKEN_SIZE: u64 = 16 * KIB;
 #[error("{0}")]
 pub(crate) struct Usage(pub(crate) String);
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum SyncMode {
+    Full,
+    Snapshot,
+}
+
 // A field is unset unless the user gave it, so that flags can be laid over a config file.
 #[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
@@ -78,6 +85,12 @@ pub(crate) struct Settings {
     /// Count as synced without peers, to start a network
     #[arg(long, env = "ZPU_BOOTSTRAP", value_parser = BoolishValueParser::new())]
     pub(crate) bootstrap: bool,
+    /// How to come by old blocks: verify all first, or join from a snapshot and verify them afterwards [default: full]
+    #[arg(long, env = "ZPU_SYNC", value_name = "HOW")]
+    pub(crate) sync: Option<SyncMode>,
+    /// Keep the bodies and history of only the latest N blocks, which are 24 epochs or more
+    #[arg(long, env = "ZPU_PRUNE", value_name = "N")]
+    pub(crate) prune: Option<u64>,
     /// The address that mining pays
     #[arg(long, env = "ZPU_COINBASE", value_name = "ADDRESS")]
     coinbase: Option<Address>,

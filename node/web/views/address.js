@@ -12,12 +12,12 @@ export async function address({ status, id, query }) {
   const cursor = query.get("cursor");
   const account = await get(["accounts", id]);
   const name = account.address;
-  const [{ items, next }, waiting] = await Promise.all([
+  const [{ items, next, earliest_body: earliest }, waiting] = await Promise.all([
     get(["accounts", name, "history"], { cursor, limit: ITEMS_A_PAGE }),
     pooled(query, `#/address/${name}`, name),
   ]);
   // No transaction gave it this, so the node's history leaves it out.
-  if (next === null && account.genesis_balance !== "0") {
+  if (next === null && earliest === 0 && account.genesis_balance !== "0") {
     const origin = { kind: "genesis", height: 0, block_hash: status.genesis_hash };
     items.push({ ...origin, amount: account.genesis_balance });
   }
@@ -49,6 +49,9 @@ export async function address({ status, id, query }) {
       ]),
       items.at(-1)?.kind === "genesis" &&
         h("p", { class: "remark" }, "The chain's spec gave this address its first balance."),
+      next === null &&
+        earliest > 0 &&
+        h("p", { class: "remark" }, `This node's history starts at block ${whole(earliest)}.`),
       pager(
         cursor !== null && ["← Newest", `#/address/${name}`],
         next !== null && ["Older →", `#/address/${name}?${new URLSearchParams({ cursor: next })}`],

@@ -28,7 +28,8 @@ export async function overview({ status }) {
   const { height, age, miner, transactions } = BLOCK_COLUMNS;
   const { id, amount, state } = TRANSFER_COLUMNS;
   return [
-    syncNotice(status),
+    phaseNotice(status.phase),
+    (!status.phase || status.height > 0) && syncNotice(status),
     stats(
       ["Height", whole(status.height), `tip is ${span(status.tip_age_s)} old`],
       nextBlock(status),
@@ -58,6 +59,18 @@ function nextBlock({ expected_next_block_s: next, tip_age_s: age, block_time_s: 
     return ["Next block", "Overdue", `by ${span(age - aim)}; the aim is ${span(aim)}`];
   }
   return ["Next block", next === null ? "–" : `~${span(next)}`, `the aim is ${span(aim)}`];
+}
+
+function phaseNotice(phase) {
+  if (!phase) return null;
+  const { description, done, total, seconds_left: left } = phase;
+  const time = left === null ? "" : `, ${span(left)} left`;
+  return h(
+    "div",
+    { class: "notice warn" },
+    `This node is ${description}: ${whole(done)} of ${whole(total)}${time}.`,
+    h("progress", { value: done, max: total }),
+  );
 }
 
 function syncNotice({ sync, height, sync_target_height: target }) {

@@ -66,6 +66,9 @@ export async function peers({ status }) {
       facts(
         ["Genesis", full(status.genesis_hash)],
         ["Proof of work", status.pow_profile],
+        ["Blocks kept", status.earliest_body === 0 ? "all" : `from ${whole(status.earliest_body)}`],
+        ["Verified", status.fully_verified ? "from genesis" : "from a snapshot, so far"],
+        ["Database", `${whole(Math.ceil(status.disk_bytes / 1e6))} MB`],
         ["Peer id", full(status.peer_id)],
         ["Inbound peers", [reach(status), status.reach_advice].filter(Boolean).join(". ")],
         ["Addresses", status.listen_addrs.map((address) => h("p", {}, full(address)))],

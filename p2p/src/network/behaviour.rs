@@ -28,14 +28,14 @@ use crate::{
         EXCHANGE_TIMEOUT, MAX_POOL_ANSWER, MAX_POOL_FILTER, MAX_RESPONSE_SIZE,
         MAX_SERVING_PER_PEER, MAX_STREAMS, ROOM_TO_GROW,
     },
-    wire,
+    snapshots, wire,
 };
 
 /// Status is exchanged more often than this, so only connections to other networks fall idle.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// One question each way, and as many that are ending.
-const SIDE_STREAMS: usize = 4;
+/// Two questions each way, and two that are ending.
+const SIDE_STREAMS: usize = 6;
 
 type PoolCodec = Frames<
     { MAX_POOL_FILTER + ROOM_TO_GROW },
@@ -50,6 +50,9 @@ pub(super) struct Behaviour {
     ping: ping::Behaviour,
     pub(super) requests: request_response::Behaviour<Codec>,
     pub(super) pools: request_response::Behaviour<PoolCodec>,
+    pub(super) snapshots: request_response::Behaviour<
+        Frames<ROOM_TO_GROW, { snapshots::Answer::MAX_SIZE + ROOM_TO_GROW }>,
+    >,
     pub(super) gossip: Gossipsub,
     pub(super) contacts:
         request_response::Behaviour<Frames<ROOM_TO_GROW, { Contacts::MAX_SIZE + ROOM_TO_GROW }>>,
@@ -92,6 +95,7 @@ pub(super) fn swarm(config: &Config, topics: &Topics) -> Result<Swarm<Behaviour>
         .with_request_timeout(EXCHANGE_TIMEOUT)
         .with_max_concurrent_streams(SIDE_STREAMS);
     let pool_protocol = protocol(wire::pool_protocol(&config.genesis))?;
+    let snapshot_protocol = protocol(wire::snapshot_protocol(&config.genesis))?;
     let contacts_protocol = protocol(wire::contacts_protocol(&config.genesis))?;
     let behaviour = |_: &Keypair, relay_client| Behaviour {
         gate: Gate::default(),
@@ -103,6 +107,10 @@ pub(super) fn swarm(config: &Config, topics: &Topics) -> Result<Swarm<Behaviour>
         ),
         pools: request_response::Behaviour::new(
             [(pool_protocol, ProtocolSupport::Full)],
+            side.clone(),
+        ),
+        snapshots: request_response::Behaviour::new(
+            [(snapshot_protocol, ProtocolSupport::Full)],
             side.clone(),
         ),
         gossip,

@@ -39,6 +39,7 @@ use crate::{
     PeerAddress, Scope,
     limits::{GOSSIP_QUEUE, POOL_QUEUE},
     pools::{Answer, Question},
+    snapshots,
     wire::{Offer, Request, Response, Status, Topic},
 };
 
@@ -47,6 +48,9 @@ const COMMAND_QUEUE: usize = 4096;
 
 /// Answers every request but `Status`. It runs on a thread that may block.
 pub type Responder = Arc<dyn Fn(Request) -> Response + Send + Sync>;
+
+/// Answers questions about snapshots, on a thread that may block.
+pub type SnapshotResponder = Arc<dyn Fn(snapshots::Question) -> snapshots::Answer + Send + Sync>;
 
 /// How to join a network.
 pub struct Config {
@@ -194,6 +198,8 @@ enum Command {
     ServePool(mpsc::Sender<PoolQuery>),
     AskPool(PeerId, Question, Reply<Answer>),
     AnswerPool(ResponseChannel<Vec<u8>>, Answer),
+    ServeSnapshots(SnapshotResponder),
+    AskSnapshot(PeerId, snapshots::Question, Reply<snapshots::Answer>),
     Manage(roster::Order),
 }
 
@@ -273,6 +279,28 @@ impl Network {
     /// Tells every peer whether this node has ever caught up. Until told, it says that it has.
     pub fn set_caught_up(&self, has_caught_up: bool) {
         self.status.send_modify(|(_, offer)| offer.has_caught_up = has_caught_up);
+    }
+
+    /// Tells every peer the height from which this node holds every body.
+    pub fn set_earliest_body(&self, height: u64) {
+        self.status.send_modify(|(_, offer)| offer.earliest_body = height);
+    }
+
+    /// Tells every peer that this node serves snapshots, through `responder`.
+    pub fn serve_snapshots(&self, responder: SnapshotResponder) {
+        self.send(Command::ServeSnapshots(responder));
+        self.status.send_modify(|(_, offer)| offer.services |= Offer::SNAPSHOTS);
+    }
+
+    /// Asks a connected peer that offers [`Offer::SNAPSHOTS`].
+    pub async fn ask_snapshot(
+        &self,
+        peer: PeerId,
+        question: snapshots::Question,
+    ) -> Result<snapshots::Answer, RequestError> {
+        let (reply, answer) = oneshot::channel();
+        self.send(Command::AskSnapshot(peer, question, reply));
+        answer.await.unwrap_or(Err(RequestError::Closed))
     }
 
     /// Follows what each connected peer offers.

@@ -1,6 +1,6 @@
 //! Finds out what is at an address that did not answer as a node does.
 
-use std::{io, net::SocketAddr, time::Duration};
+use std::{net::SocketAddr, time::Duration};
 
 use libp2p::swarm::DialError;
 use tokio::{
@@ -40,7 +40,7 @@ pub(super) async fn what_answers(address: SocketAddr) -> Option<String> {
     let mut start = [0; QUOTED_BYTES];
     let greeting = async {
         stream.write_all(b"HEAD /health HTTP/1.0\r\n\r\n").await?;
-        io::Result::Ok(stream.read(&mut start).await?)
+        stream.read(&mut start).await
     };
     let Ok(read) = tokio::time::timeout(PATIENCE, greeting).await else {
         return Some("something accepts the connection, and says nothing".into());

@@ -90,7 +90,8 @@ impl Book {
     /// less known. So nobody can push out the peers that work.
     fn make_room(&mut self, new: &Known) -> bool {
         let is_tried = new.trust == Trust::Tried;
-        let limits: [(usize, &dyn Fn(&Known) -> bool); 3] = [
+        type Shares<'a> = &'a dyn Fn(&Known) -> bool;
+        let limits: [(usize, Shares); 3] = [
             (MAX_KNOWN_PER_GROUP, &|known| {
                 new.group.is_some()
                     && known.group == new.group

@@ -39,17 +39,7 @@ struct Fetch {
     peer: PeerId,
     heights: Vec<u64>,
     since_ms: u64,
-    /// What had come from the peer until then.
-    bytes_before: u64,
     stage: Stage,
-}
-
-impl Fetch {
-    /// The peer's bytes a second since it was asked.
-    fn rate(&self, cx: &Context) -> u64 {
-        let bytes = cx.flow.total(&self.peer).saturating_sub(self.bytes_before);
-        bytes * 1000 / (cx.now.steady_ms - self.since_ms).max(1000)
-    }
 }
 
 #[derive(Default)]
@@ -64,6 +54,8 @@ pub(super) struct Download {
     slow: BTreeSet<PeerId>,
     /// Who gave the last answer, and at how many bytes a second.
     last_answer: Option<(PeerId, u64)>,
+    /// When other peers last kept the link busy beside the one that has the first missing body.
+    shared_ms: u64,
     /// How many bodies fitted the last response.
     fitted: usize,
 }
@@ -88,15 +80,16 @@ impl Download {
         cx.now.steady_ms > since_ms + self.window.patience_ms()
     }
 
-    /// Whether asking another peer for the same bodies is likely to be quicker than waiting.
+    /// Whether asking another peer for the same bodies is likely to be quicker than waiting. It is not
+    /// while others keep the link busy: they may be what holds this one up.
     fn straggles(&self, cx: &Context, fetch: &Fetch) -> bool {
-        let open = self.at(Stage::Asked).map(|other| (other.peer, other.rate(cx)));
-        let others = open.chain(self.last_answer).filter(|(peer, _)| *peer != fetch.peer);
-        let is_outrun =
-            others.map(|(_, rate)| rate).any(|rate| rate / OUTRUN_FACTOR > fetch.rate(cx));
+        let is_outrun = self.last_answer.is_some_and(|(peer, rate)| {
+            peer != fetch.peer && rate / OUTRUN_FACTOR > cx.flow.rate(&fetch.peer)
+        });
         let is_silent = self.is_late(cx, cx.flow.heard_ms(&fetch.peer));
         let is_link_idle = self.asked_peers().len() == 1 && !cx.flow.is_busy();
-        self.is_late(cx, fetch.since_ms) && (is_silent || is_outrun || is_link_idle)
+        self.is_late(cx, fetch.since_ms.max(self.shared_ms))
+            && (is_silent || is_outrun || is_link_idle)
     }
 }
 
@@ -127,6 +120,9 @@ impl Session {
         let Some(Body::Coming(ticket)) = self.queue.front().map(|slot| &slot.body) else { return };
         let is_it = |fetch: &Fetch| fetch.ticket == *ticket && fetch.stage == Stage::Asked;
         let Some(index) = self.download.fetches.iter().position(is_it) else { return };
+        if cx.flow.is_busy_without(Some(&self.download.fetches[index].peer)) {
+            self.download.shared_ms = cx.now.steady_ms;
+        }
         let straggler = &self.download.fetches[index];
         let (slow, heights) = (straggler.peer, straggler.heights.clone());
         if self.download.straggles(cx, straggler)
@@ -171,6 +167,7 @@ impl Session {
                 .get(peer)
                 .is_none_or(|setbacks| cx.now.steady_ms >= setbacks.not_before_ms);
             is_rested
+                && cx.earliest_bodies.get(peer).is_none_or(|earliest| *earliest <= heights[0])
                 && Some(*peer) != overtaking
                 && download.at(Stage::Overtaken).all(|fetch| fetch.peer != *peer)
         });
@@ -187,15 +184,8 @@ impl Session {
         let hashes = places.iter().map(|&at| self.queue[at].header.hash).collect();
         let ticket = self.request(cx, peer, Request::Bodies(hashes));
         places.iter().for_each(|&at| self.queue[at].body = Body::Coming(ticket));
-        let (since_ms, bytes_before) = (cx.now.steady_ms, cx.flow.total(&peer));
-        self.download.fetches.push(Fetch {
-            ticket,
-            peer,
-            heights,
-            since_ms,
-            bytes_before,
-            stage: Stage::Asked,
-        });
+        let since_ms = cx.now.steady_ms;
+        self.download.fetches.push(Fetch { ticket, peer, heights, since_ms, stage: Stage::Asked });
     }
 
     /// The place in the queue of the block at this height, if it has no checked body.

@@ -25,6 +25,8 @@ pub(super) enum End {
     BranchChanged,
     #[error("it withholds a body")]
     Withheld,
+    #[error("its heavier branch leaves ours below the blocks that this node keeps")]
+    DeepFork,
 }
 
 impl From<RuleError> for End {

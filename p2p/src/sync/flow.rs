@@ -32,7 +32,7 @@ impl Flow {
     }
 
     /// All that has come from a peer.
-    pub(super) fn total(&self, peer: &PeerId) -> u64 {
+    fn total(&self, peer: &PeerId) -> u64 {
         self.0.get(peer).and_then(VecDeque::back).map_or(0, |(_, total)| *total)
     }
 
@@ -41,7 +41,8 @@ impl Flow {
         self.0.get(peer).and_then(VecDeque::back).map_or(0, |(at_ms, _)| *at_ms)
     }
 
-    fn rate(&self, peer: &PeerId) -> u64 {
+    /// In bytes a second.
+    pub(super) fn rate(&self, peer: &PeerId) -> u64 {
         let first = self.0.get(peer).and_then(VecDeque::front).map_or(0, |(_, total)| *total);
         self.total(peer).saturating_sub(first) * 1000 / SPAN_MS
     }
@@ -52,6 +53,11 @@ impl Flow {
     }
 
     pub(super) fn is_busy(&self) -> bool {
-        self.0.keys().map(|peer| self.rate(peer)).sum::<u64>() >= BUSY_RATE
+        self.is_busy_without(None)
+    }
+
+    pub(super) fn is_busy_without(&self, peer: Option<&PeerId>) -> bool {
+        self.0.keys().filter(|other| Some(*other) != peer).map(|peer| self.rate(peer)).sum::<u64>()
+            >= BUSY_RATE
     }
 }

@@ -44,6 +44,11 @@ impl Headers {
         matches!(self.phase, Phase::Weighing(..))
     }
 
+    /// Whether the branch has been weighed, and its samples have passed.
+    pub(super) fn is_sampled(&self) -> bool {
+        self.is_weighed && self.probes.is_empty() && !self.proving
+    }
+
     /// Whether every header that the peer will give is proven.
     pub(super) fn done(&self) -> bool {
         matches!(self.phase, Phase::Complete) && !self.proving && self.linked.is_empty()
@@ -118,6 +123,10 @@ impl Session {
                 return Ok(Err(error.into()));
             }
             stored += 1;
+        }
+        if self.is_deep.is_none() && stored < linked.len() {
+            let last_stored = linked[..stored].last().map_or(start.last(), |last| last);
+            self.is_deep = Some(!view.can_change_to(last_stored)?);
         }
         self.progress_ms = cx.now.steady_ms;
 

@@ -1,6 +1,9 @@
 //! The state machine's front: one input in, the sessions moved on, and what they ask for out.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use libp2p::PeerId;
 use zpu_consensus::Params;
@@ -21,6 +24,7 @@ pub struct Syncer {
     state: Sessions,
     standing: Standing,
     newcomers: BTreeSet<PeerId>,
+    earliest_bodies: BTreeMap<PeerId, u64>,
     flow: Flow,
 }
 
@@ -34,6 +38,7 @@ impl Syncer {
             state: Sessions::default(),
             standing,
             newcomers: BTreeSet::new(),
+            earliest_bodies: BTreeMap::new(),
             flow: Flow::default(),
         }
     }
@@ -41,6 +46,25 @@ impl Syncer {
     /// Names the peers that say they have never caught up. Being level with one proves nothing.
     pub fn set_newcomers(&mut self, newcomers: impl IntoIterator<Item = PeerId>) {
         self.newcomers = newcomers.into_iter().collect();
+    }
+
+    /// Tells the height from which each peer holds every body. Others are taken to hold all.
+    pub fn set_earliest_bodies(&mut self, heights: impl IntoIterator<Item = (PeerId, u64)>) {
+        self.earliest_bodies = heights.into_iter().collect();
+    }
+
+    /// The peers that have shown a heavier branch which leaves ours below the bodies that we hold.
+    pub fn deep_forks(&self) -> impl Iterator<Item = PeerId> {
+        self.state.peers.iter().filter(|(_, peer)| peer.has_deep_fork).map(|(id, _)| *id)
+    }
+
+    /// Forgets every session, after another database has taken the place of the one that it knew.
+    /// With `is_behind`, the node has to catch up again.
+    pub fn restart(&mut self, is_behind: bool) {
+        self.state.restart();
+        if is_behind {
+            self.standing.fall_behind();
+        }
     }
 
     /// Tells how many bytes of responses have come from each peer, unfinished ones included. Without
@@ -73,6 +97,7 @@ impl Syncer {
             tip: *view.tip(),
             now,
             flow: &self.flow,
+            earliest_bodies: &self.earliest_bodies,
             random,
             outputs: &mut outputs,
         };

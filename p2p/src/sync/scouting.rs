@@ -79,6 +79,9 @@ impl Sessions {
         for (id, peer) in &mut self.peers {
             let ahead = cx.wants(peer.status.total_work);
             peer.ahead_since_ms = ahead.then(|| peer.ahead_since_ms.unwrap_or(now));
+            if !ahead && std::mem::take(&mut peer.has_deep_fork) {
+                peer.not_before_ms = now;
+            }
             let grace = match peer.status.height.saturating_sub(cx.tip.height()) {
                 1..=3 if is_relay_busy => BUSY_GRACE_MS,
                 1 if self.in_flight.contains(&peer.status.best_hash) => RELAY_GRACE_MS,

@@ -1,6 +1,6 @@
 //! What we hold of one peer's branch.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use libp2p::PeerId;
 use zpu_consensus::{Entry, Params, Proven, RuleError, VerifiedBlock};
@@ -14,6 +14,7 @@ pub(super) struct Context<'a> {
     pub(super) tip: Entry,
     pub(super) now: Now,
     pub(super) flow: &'a Flow,
+    pub(super) earliest_bodies: &'a BTreeMap<PeerId, u64>,
     pub(super) random: &'a mut fastrand::Rng,
     pub(super) outputs: &'a mut Vec<Output>,
 }
@@ -54,6 +55,8 @@ pub(super) struct Session {
     pub(super) proven: Option<Entry>,
     /// Whether `proven` has ever outweighed our tip.
     pub(super) qualified: bool,
+    /// Whether its branch leaves ours below the bodies that we hold, once that is known.
+    pub(super) is_deep: Option<bool>,
     /// Jobs that the driver has not finished.
     pub(super) jobs: usize,
     pub(super) started_ms: u64,
@@ -76,6 +79,7 @@ impl Session {
             download: Download::default(),
             proven: None,
             qualified: false,
+            is_deep: None,
             jobs: 0,
             started_ms: now.steady_ms,
             began_below_minimum: cx.is_below_minimum(),

@@ -21,6 +21,8 @@ pub(super) const TERM_MS: u64 = 10_000;
 /// The wait after a fruitless session starts at this and doubles up to the maximum.
 const FIRST_RETRY_MS: u64 = 250;
 const MAX_RETRY_MS: u64 = 30_000;
+/// A peer with a deep fork is asked again after this long, in case it has changed branch.
+const DEEP_RETRY_MS: u64 = 600_000;
 /// The writer has one batch in hand and one waiting.
 const MAX_CONNECTING: usize = 2;
 
@@ -30,6 +32,14 @@ pub(super) struct Peer {
     pub(super) ahead_since_ms: Option<u64>,
     pub(super) failures: u32,
     pub(super) not_before_ms: u64,
+    /// Its last session ended with [`End::DeepFork`], and it is still ahead.
+    pub(super) has_deep_fork: bool,
+}
+
+impl Peer {
+    fn new(status: Status) -> Self {
+        Self { status, ahead_since_ms: None, failures: 0, not_before_ms: 0, has_deep_fork: false }
+    }
 }
 
 #[derive(Default)]
@@ -98,16 +108,27 @@ impl Sessions {
     fn set_peers(&mut self, peers: Vec<(PeerId, Status)>) {
         let mut before = std::mem::take(&mut self.peers);
         for (id, status) in peers {
-            let fresh = Peer { status, ahead_since_ms: None, failures: 0, not_before_ms: 0 };
-            self.peers.insert(id, Peer { status, ..before.remove(&id).unwrap_or(fresh) });
+            self.peers
+                .insert(id, Peer { status, ..before.remove(&id).unwrap_or(Peer::new(status)) });
         }
         // A session with a job in hand stays, or leaving would be a way to escape a ban.
         self.sessions
             .retain(|_, session| session.jobs > 0 || self.peers.contains_key(&session.peer));
     }
 
+    pub(super) fn restart(&mut self) {
+        self.sessions.clear();
+        self.peers.values_mut().for_each(|peer| *peer = Peer::new(peer.status));
+    }
+
     /// Ends the sessions that have nothing more to bring.
     pub(super) fn retire(&mut self, cx: &mut Context) {
+        let deep = self.sessions.values().filter(|session| {
+            session.is_deep == Some(true) && (session.qualified || session.headers.is_sampled())
+        });
+        for id in Vec::from_iter(deep.map(|session| session.id)) {
+            self.end(cx, id, Some(End::DeepFork));
+        }
         let leader = self.leader.map(|(id, _)| id);
         let over = self.sessions.values().filter(|session| {
             let superseded = session.qualified && Some(session.id) != leader;
@@ -136,10 +157,12 @@ impl Sessions {
         }
         let Some(peer) = self.peers.get_mut(&session.peer) else { return };
         let now = cx.now.steady_ms;
+        peer.has_deep_fork = end == Some(End::DeepFork);
         let fruitful = end.is_none() && (session.qualified || !cx.wants(peer.status.total_work));
         let wait = match (fruitful, &end) {
             (true, _) => 0,
             (_, Some(End::Invalid(_))) => MAX_RETRY_MS,
+            (_, Some(End::DeepFork)) => DEEP_RETRY_MS,
             _ => MAX_RETRY_MS.min(FIRST_RETRY_MS << peer.failures.min(16)),
         };
         peer.failures = if fruitful { 0 } else { peer.failures + 1 };

@@ -71,6 +71,10 @@ impl Standing {
         }
     }
 
+    pub(super) fn fall_behind(&mut self) {
+        *self = Self::new(self.bootstrap);
+    }
+
     /// Whether the tip advances faster than the block time.
     fn is_racing(&mut self, cx: &Context) -> bool {
         let (now, block_time) = (cx.now.steady_ms, u64::from(cx.params.block_time_ms));

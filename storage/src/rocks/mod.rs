@@ -5,11 +5,18 @@ mod tables;
 #[cfg(test)]
 mod tests;
 
-use std::{path::Path, sync::Arc};
+use std::{
+    path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
 
 use rocksdb::{
-    BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB, DBCompressionType,
-    DBRecoveryMode, LruCacheOptions, Options, ReadOptions, WriteBatch, WriteOptions,
+    BlockBasedOptions, BottommostLevelCompaction, Cache, ColumnFamily, ColumnFamilyDescriptor,
+    CompactOptions, CompactionDecision, DB, DBCompressionType, DBRecoveryMode, LruCacheOptions,
+    Options, ReadOptions, WriteBatch, WriteOptions,
 };
 
 use self::manifest::Mended;
@@ -47,7 +54,11 @@ struct Open {
 pub(crate) struct Rocks {
     open: Arc<Open>,
     is_reader: bool,
+    discarded: Discarded,
 }
+
+/// The height below which a compaction drops index rows. Their keys are in no order of height.
+type Discarded = Arc<AtomicU64>;
 
 impl Rocks {
     pub(crate) fn open(folder: &Path, access: Access) -> Result<Self, StoreError> {
@@ -67,15 +78,16 @@ impl Rocks {
         }
         if access == Access::Write && !has_log(folder) {
             // This starts a log, so that the next opening can track it.
-            DB::open_cf_descriptors(&options(false)?, folder, columns())?;
+            DB::open_cf_descriptors(&options(false)?, folder, columns(&Discarded::default()))?;
         }
         let mut options = options(true)?;
         options.create_if_missing(access == Access::Create);
         options.create_missing_column_families(access == Access::Create);
         options.set_db_write_buffer_size(write_buffers);
-        let db = DB::open_cf_descriptors(&options, folder, columns())?;
+        let discarded = Discarded::default();
+        let db = DB::open_cf_descriptors(&options, folder, columns(&discarded))?;
         tables::merge_small(&db)?;
-        Ok(Self { open: Arc::new(Open { db, _links: None }), is_reader: false })
+        Ok(Self { open: Arc::new(Open { db, _links: None }), is_reader: false, discarded })
     }
 
     /// Opens it as it is now, beside any writer. RocksDB keeps the reader's own log in `log_folder`.
@@ -93,8 +105,9 @@ impl Rocks {
             mended.install(links.path()).map_err(|error| StoreError::at(folder, &error))?;
         }
         let path = links.as_ref().map_or(folder, Scratch::path);
-        let db = DB::open_cf_descriptors_read_only(&options, path, columns(), false)?;
-        Ok(Self { open: Arc::new(Open { db, _links: links }), is_reader: true })
+        let discarded = Discarded::default();
+        let db = DB::open_cf_descriptors_read_only(&options, path, columns(&discarded), false)?;
+        Ok(Self { open: Arc::new(Open { db, _links: links }), is_reader: true, discarded })
     }
 }
 
@@ -121,13 +134,27 @@ fn options(tracks_logs: bool) -> Result<Options, StoreError> {
     Ok(options)
 }
 
-fn columns() -> [ColumnFamilyDescriptor; Column::ALL.len()] {
+fn columns(discarded: &Discarded) -> [ColumnFamilyDescriptor; Column::ALL.len()] {
     let mut sharding = LruCacheOptions::default();
     sharding.set_capacity(CACHE_SIZE);
     // Few shards, because one filter of a megabyte or more must fit in each.
     sharding.set_num_shard_bits(1);
     let cache = Cache::new_lru_cache_opts(&sharding);
-    Column::ALL.map(|column| ColumnFamilyDescriptor::new(column.name(), tuned(column, &cache)))
+    Column::ALL.map(|column| {
+        let (mut options, discarded) = (tuned(column, &cache), discarded.clone());
+        if matches!(column, Column::Transactions | Column::History) {
+            options.set_compaction_filter(
+                "pruned",
+                move |_, key: &[u8], value: &[u8]| match column.height_of(key, value) {
+                    Some(height) if height < discarded.load(Ordering::Relaxed) => {
+                        CompactionDecision::Remove
+                    }
+                    _ => CompactionDecision::Keep,
+                },
+            );
+        }
+        ColumnFamilyDescriptor::new(column.name(), options)
+    })
 }
 
 fn tuned(column: Column, cache: &Cache) -> Options {
@@ -187,6 +214,44 @@ impl Backend for Rocks {
         Ok(self.open.db.write_opt(batch, &options)?)
     }
 
+    fn discard_below(&self, height: u64) -> Result<(), StoreError> {
+        self.discarded.store(height, Ordering::Relaxed);
+        for column in [Column::Bodies, Column::Undo] {
+            self.open.db.delete_range_cf(
+                handle(&self.open.db, column),
+                [0; 8],
+                height.to_be_bytes(),
+            )?;
+        }
+        Ok(())
+    }
+
+    fn reclaim(&self) {
+        let (db, end) = (&self.open.db, self.discarded.load(Ordering::Relaxed).to_be_bytes());
+        let mut options = CompactOptions::default();
+        options.set_exclusive_manual_compaction(false);
+        options.set_bottommost_level_compaction(BottommostLevelCompaction::ForceOptimized);
+        // All at once, so that the log can go too.
+        db.flush_cfs_opt(&Column::ALL.map(|column| handle(db, column)), &Default::default()).ok();
+        for (column, end) in [
+            (Column::Bodies, Some(end)),
+            (Column::Undo, Some(end)),
+            (Column::Transactions, None),
+            (Column::History, None),
+        ] {
+            db.compact_range_cf_opt(handle(db, column), None::<&[u8]>, end, &options);
+        }
+    }
+
+    fn clear(&self, column: Column) -> Result<(), StoreError> {
+        // No key is as long as this end.
+        Ok(self.open.db.delete_range_cf(handle(&self.open.db, column), &[][..], &[0xff; 64][..])?)
+    }
+
+    fn is_read(&self) -> bool {
+        Arc::strong_count(&self.open) > 1
+    }
+
     fn close(&self) -> Result<(), StoreError> {
         let flushed = self.open.db.flush_wal(true).and_then(|()| {
             let mut options = rocksdb::FlushOptions::default();
@@ -240,13 +305,14 @@ impl Snapshot for Frozen {
         let mut cursor = db.raw_iterator_cf_opt(family, options);
         match scan {
             Scan::All => cursor.seek_to_first(),
+            Scan::UpFrom(key) => cursor.seek(key),
             Scan::DownFrom(key) => cursor.seek_for_prev(key),
         }
         while let Some((key, value)) = cursor.item()
             && visit(key, value)?
         {
             match scan {
-                Scan::All => cursor.next(),
+                Scan::All | Scan::UpFrom(_) => cursor.next(),
                 Scan::DownFrom(_) => cursor.prev(),
             }
         }

@@ -56,9 +56,9 @@ fn another_chain_or_format_is_refused_untouched_with_both_values() {
     let error = refusal(&folder, &other);
     assert!([&other, &params()].iter().all(|it| error.contains(&it.genesis().hash.to_string())));
 
-    fs::write(folder.path().join("ZPU"), "format 2\nsomething new\n").unwrap();
+    fs::write(folder.path().join("ZPU"), "format 3\nsomething new\n").unwrap();
     let error = refusal(&folder, &params());
-    assert!(error.contains("format 2") && error.contains("format 1"), "{error}");
+    assert!(error.contains("format 3") && error.contains("format 1"), "{error}");
 }
 
 #[test]

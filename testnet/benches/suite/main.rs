@@ -1,6 +1,7 @@
 //! Every benchmark of the node beside its baseline. `scripts/bench` runs it; `docs/benchmarks.md`
 //! gives the methods. Arguments choose groups by name.
 
+mod archive;
 mod mining;
 mod payments;
 mod state;
@@ -12,7 +13,7 @@ use anyhow::{Result, ensure};
 
 type Group = (&'static str, fn() -> Result<()>);
 
-const GROUPS: [Group; 10] = [
+const GROUPS: [Group; 13] = [
     ("attempts", mining::attempts),
     ("resync", sync::resync),
     ("minimum-work", sync::minimum_work),
@@ -23,6 +24,9 @@ const GROUPS: [Group; 10] = [
     ("start-up", sync::start_up),
     ("long-resync", sync::long_resync),
     ("large-state", state::large_state),
+    ("pruned-disk", archive::pruned_disk),
+    ("snapshot", archive::join_a_month),
+    ("snapshot-year", archive::join_a_year),
 ];
 
 fn main() -> Result<()> {

@@ -16,12 +16,12 @@ use crate::{
 
 const FULL_BLOCKS: u64 = 30;
 
-fn serving(blocks: u64) -> Result<Node> {
+pub(crate) fn serving(blocks: u64) -> Result<Node> {
     Generated::new("v01", blocks, 0)?.import()?.0.start()
 }
 
 /// Blocks a second, and the peak memory.
-fn resync_from(node: &Node) -> Result<(f64, f64)> {
+pub(crate) fn resync_from(node: &Node) -> Result<(f64, f64)> {
     let run =
         run(node.launch().command().args(["--json", "resync", "--bootnodes", node.address()]))?;
     Ok((run.number("height")? / run.seconds, run.peak_mb))

@@ -19,6 +19,8 @@ pub mod contacts;
 pub mod limits;
 #[path = "../../../p2p/src/pools.rs"]
 pub mod pools;
+#[path = "../../../p2p/src/snapshots.rs"]
+pub mod snapshots;
 #[path = "../../../p2p/src/wire.rs"]
 pub mod wire;
 

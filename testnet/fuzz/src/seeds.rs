@@ -9,6 +9,7 @@ use zpu_consensus::{Block, Hash, Header, Transaction, encode, merkle};
 use zpu_fuzz::{
     GENESIS, chain_file,
     compact::CompactBlock,
+    snapshots::{Answer, BriefHeaders, Manifest},
     wire::{Request, Response, Status},
 };
 
@@ -52,6 +53,12 @@ fn main() -> io::Result<()> {
         encode(&transactions),
     ];
     save("wire", &messages)?;
+
+    let child = zpu_consensus::Entry { header, hash: header.hash(), ..*genesis };
+    let (chunk, mut manifest) = (vec![(key.address(), Default::default())], Manifest::default());
+    manifest.push(&chunk);
+    let answers = [Answer::Headers(BriefHeaders::new(genesis, &[child])), Answer::Manifest(manifest), Answer::Chunk(chunk)];
+    save("snapshot", &answers.map(|answer| encode(&answer)))?;
 
     save("address", &[key.address().to_string(), genesis.hash.to_string()])?;
     save("amount", &["1.5", "184467440737.09551615"])?;

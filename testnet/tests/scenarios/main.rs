@@ -20,6 +20,7 @@ mod released;
 mod settings;
 mod shim;
 mod signals;
+mod snapshots;
 mod support;
 mod tasks;
 mod vectors;

@@ -10,6 +10,7 @@ use zpu_testnet::{ChainBuilder, Launch, Node, command, easy_params, wait_until};
 use crate::{
     folders::restart_often,
     pools::{payments, pool},
+    snapshots,
     support::*,
 };
 
@@ -139,5 +140,26 @@ fn the_many_tables_of_an_old_node_are_read_with_few_files_and_then_merged() -> R
     assert!(left.len() < 80, "{:?}", left.keys());
     // The old program still opens what the new one has written.
     assert_eq!(old.start()?.api().status()?.height, 120);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs the programs that scripts/check-released builds"]
+fn an_old_node_refuses_a_pruned_folder_and_syncs_beside_pruned_peers() -> Result<()> {
+    let chain = snapshots::chain();
+    let (mut pruned, other) = (snapshots::pruned(&chain)?, snapshots::pruned(&chain)?);
+    let old = old_node(chain.params())?.joining(&pruned).joining(&other).start()?;
+    old.wait_log("withholds")?;
+    let _archive = Launch::new(chain.params())?.holding(&chain)?.joining(&old).start()?;
+    old.wait_tip(&chain.tip().hash)?;
+    assert!(!old.log().contains("banned"));
+
+    pruned.stop()?;
+    let (launch, before) = (pruned.launch(), files(&database(pruned.launch()))?);
+    let mut program = Command::new(released("zpu-node"));
+    program.arg("--chain").arg(launch.spec_file()).arg("--data-dir").arg(launch.folder());
+    run(program.args(["--listen=127.0.0.1:0", "--api=127.0.0.1:0"]))?
+        .fails(1, &["format 2", "Upgrade"]);
+    assert_eq!(files(&database(launch))?, before);
     Ok(())
 }

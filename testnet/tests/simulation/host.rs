@@ -5,11 +5,15 @@ use std::{
     sync::Arc,
 };
 
-use zpu_consensus::{Entry, Params};
-use zpu_node::{Chain, Templates, Tuning};
+use zpu_consensus::{Entry, Hash, Params};
+use zpu_node::{
+    Chain, Templates, Tuning,
+    archive::{Archivist, Pruner, Snapshots},
+};
 use zpu_p2p::{
     PeerId,
     relay::{Id, Relay},
+    snapshots::Chunk,
     sync::Syncer,
     wire::Status,
 };
@@ -32,11 +36,28 @@ pub(crate) struct Host {
     pub mute: bool,
     /// It has caught up, in this run or an earlier one.
     pub has_caught_up: bool,
+    /// Without this, it neither prunes nor joins from a snapshot nor verifies one.
+    pub keeping: Option<Keeping>,
+    /// It may be banned.
+    pub is_liar: bool,
+    /// What it does to the accounts that it serves, and whether its manifest fits them then.
+    pub forgery: Option<(Forgery, bool)>,
     /// When all that it has sent so far will have left.
     pub sending_until_ms: u64,
 }
 
+pub(crate) type Forgery = fn(&mut Chunk);
+
+#[derive(Clone, Copy)]
+pub(crate) struct Keeping {
+    pub joins: bool,
+    pub kept: Option<u64>,
+}
+
 pub(crate) struct Process {
+    pub archivist: Option<Archivist>,
+    pub pruner: Option<Pruner>,
+    pub snapshots: Snapshots,
     pub chain: Chain,
     pub syncer: Syncer,
     pub relay: Relay,
@@ -64,7 +85,13 @@ impl Host {
         assert!(chain.snapshot().tip().total_work >= self.kept_work, "a restart lost work");
         self.run += 1;
         let syncer = Syncer::new(params.clone(), false, seed);
+        let secret = Hash::tagged("seed", &[&seed.to_le_bytes()]).0;
         self.process = Some(Process {
+            archivist: self
+                .keeping
+                .map(|it| Archivist::new(&chain, it.joins, it.kept, secret).unwrap()),
+            pruner: self.keeping.and_then(|it| it.kept).map(Pruner::new),
+            snapshots: Snapshots::new(params.clone(), std::env::temp_dir()),
             told: *chain.snapshot().tip(),
             chain,
             relay: Relay::new(params.clone(), syncer.in_flight()),

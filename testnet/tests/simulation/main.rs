@@ -2,6 +2,7 @@
 //!
 //! `ZPU_SEEDS=FROM..TO` chooses the seeds of the random networks. A seed always plays the same.
 
+mod archive;
 mod chaos;
 mod finding;
 mod gossip;
@@ -9,6 +10,7 @@ mod host;
 mod mining;
 mod pool;
 mod scripted;
+mod snapshots;
 mod world;
 
 use std::panic::catch_unwind;
@@ -17,18 +19,29 @@ use rayon::prelude::*;
 
 const DEFAULT_SEEDS: std::ops::Range<u64> = 0..8;
 
-#[test]
-fn random_networks_converge_on_the_heaviest_valid_chain() {
+/// Plays each chosen seed, and gives their results.
+fn play_seeds<T: Send>(run: fn(u64) -> T) -> Vec<T> {
     let seeds = std::env::var("ZPU_SEEDS").map_or(DEFAULT_SEEDS, |text| {
         let (from, to) = text.split_once("..").expect("ZPU_SEEDS is FROM..TO");
         from.parse().unwrap()..to.parse().unwrap()
     });
-    let play = |seed| catch_unwind(|| alone(|| chaos::run(seed))).map_err(|_| seed);
+    let play = |seed| catch_unwind(|| alone(|| run(seed))).map_err(|_| seed);
     let results: Vec<_> = seeds.into_par_iter().map(play).collect();
     let failed: Vec<_> = results.iter().filter_map(|result| result.as_ref().err()).collect();
     assert!(failed.is_empty(), "these seeds fail: {failed:?}; replay one with ZPU_SEEDS=N..N+1");
+    results.into_iter().flatten().collect()
+}
 
-    let total = results.into_iter().flatten().fold(world::Tally::default(), world::Tally::plus);
+#[test]
+fn archive_pruned_and_snapshot_nodes_converge_through_restarts_and_deep_forks() {
+    let joined: usize = play_seeds(snapshots::mixed_network).into_iter().sum();
+    assert!(joined > 0, "no host joined from a snapshot");
+}
+
+#[test]
+fn random_networks_converge_on_the_heaviest_valid_chain() {
+    let total =
+        play_seeds(chaos::run).into_iter().fold(world::Tally::default(), world::Tally::plus);
     println!("{total:?}");
     assert!(total.relayed > 0 && total.fetched > 0 && total.corrected > 0, "{total:?}");
     assert!(total.reorganisations > 0 && total.restarts > 0 && total.confirmed > 0, "{total:?}");

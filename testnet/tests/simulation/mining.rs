@@ -76,7 +76,7 @@ impl World {
         assert_eq!((after.tip(), after.audit()), (&tip, before.audit()), "host {host}");
     }
 
-    fn winning_nonce(&self, header: &Header, seed: [u8; 32], from: u64) -> u64 {
+    pub(crate) fn winning_nonce(&self, header: &Header, seed: [u8; 32], from: u64) -> u64 {
         let epoch = Epoch::shared(self.params.pow_profile, seed);
         let (challenge, target) = (header.attempt().challenge, target(header.difficulty));
         let winner =

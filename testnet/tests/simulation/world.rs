@@ -3,11 +3,12 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use zpu_consensus::{Block, ChainIndex, Params, Transaction, encode};
-use zpu_node::{Admission, ChainError, Placement};
+use zpu_node::{Admission, ChainError, Placement, archive};
 use zpu_p2p::{
     CompactBlock, RequestError,
     limits::REQUEST_TIMEOUT,
     relay,
+    snapshots::Question,
     sync::{Input, Job, Now, Output, Ticket},
     wire::{Request, Status},
 };
@@ -23,6 +24,7 @@ const BEGINNING_MS: u64 = 100_000_000;
 pub(crate) enum Asker {
     Sync(Ticket),
     Relay(relay::Id),
+    Replay(u64, Ticket),
 }
 
 pub(crate) enum Event {
@@ -36,6 +38,9 @@ pub(crate) enum Event {
     RelayJob(relay::Id, Box<relay::Job>),
     RelayInput(relay::Input),
     Transaction(Transaction),
+    /// From this host, in this run of it, with this ticket.
+    Question(usize, u32, u64, Question),
+    ArchiveInput(archive::Input),
 }
 
 impl Event {
@@ -45,7 +50,9 @@ impl Event {
             Self::Request(.., request) => encode(request).len(),
             Self::Announcement(_, payload) => payload.len(),
             Self::Input(Input::Response(_, Ok(response)))
+            | Self::ArchiveInput(archive::Input::Response(.., Ok(response)))
             | Self::RelayInput(relay::Input::Response(_, Ok(response))) => encode(response).len(),
+            Self::ArchiveInput(archive::Input::Answer(_, Ok(answer))) => encode(answer).len(),
             Self::Status(_, status, _) => encode(status).len(),
             Self::Transaction(_) => Transaction::SIZE,
             _ => 0,
@@ -102,6 +109,8 @@ pub(crate) struct World {
     /// What each host can send.
     pub bytes_per_ms: u64,
     pub tally: Tally,
+    /// Who has been banned, and for what.
+    pub bans: Vec<(usize, &'static str)>,
     /// By time, then by order of sending; each for one run of one host.
     queue: BTreeMap<(u64, u64), (usize, u32, Event)>,
 }
@@ -118,6 +127,7 @@ impl World {
             tampering: 0.0,
             bytes_per_ms: 100_000,
             tally: Tally::default(),
+            bans: Vec::new(),
             queue: BTreeMap::new(),
         }
     }
@@ -159,7 +169,7 @@ impl World {
         Event::Status(host, (&self.hosts[host].tip()).into(), self.hosts[host].has_caught_up)
     }
 
-    fn linked(&self, a: usize, b: usize) -> bool {
+    pub(crate) fn linked(&self, a: usize, b: usize) -> bool {
         let (a, b) = (&self.hosts[a], &self.hosts[b]);
         a.process.is_some() && b.process.is_some() && a.group == b.group
     }
@@ -194,6 +204,7 @@ impl World {
         for host in 0..self.hosts.len() {
             self.step(host, Input::Tick);
             self.relay(host, relay::Input::Tick);
+            self.tend_archive(host);
             let Host { process: Some(process), has_caught_up, .. } = &mut self.hosts[host] else {
                 continue;
             };
@@ -253,6 +264,9 @@ impl World {
             Event::Request(from, its_run, asker, request) => {
                 let reply = |result| match asker {
                     Asker::Sync(ticket) => Event::Input(Input::Response(ticket, result)),
+                    Asker::Replay(id, ticket) => {
+                        Event::ArchiveInput(archive::Input::Response(id, ticket, result))
+                    }
                     Asker::Relay(id) => Event::RelayInput(relay::Input::Response(id, result)),
                 };
                 if !alive || !self.linked(from, host) {
@@ -265,7 +279,11 @@ impl World {
                     self.transmit(host, from, its_run, reply(Ok(response.unwrap())));
                 }
             }
+            Event::Question(from, its_run, ticket, question) => {
+                self.answer(host, (from, its_run), ticket, question)
+            }
             _ if !alive => {}
+            Event::ArchiveInput(input) => self.step_archive(host, input),
             Event::Status(from, status, has_caught_up) if self.linked(from, host) => {
                 let peers = &mut self.hosts[host].process.as_mut().unwrap().peers;
                 let known = peers.entry(from).or_insert((status, has_caught_up));
@@ -287,13 +305,20 @@ impl World {
         }
     }
 
-    fn tell_peers(&mut self, host: usize) {
+    pub(crate) fn tell_peers(&mut self, host: usize) {
+        let earliest = Vec::from_iter(
+            self.neighbours_of(host).iter().map(|peer| (peer.id, peer.offer.earliest_body)),
+        );
         let process = self.hosts[host].process.as_mut().unwrap();
+        let is_joining =
+            process.archivist.as_ref().is_some_and(|archivist| archivist.report().is_joining);
+        process.syncer.set_earliest_bodies(earliest);
         let peers = || process.peers.iter().map(|(&peer, &told)| (peer_id(peer), told));
         process.syncer.set_newcomers(
             peers().filter(|(_, (_, has_caught_up))| !has_caught_up).map(|(id, _)| id),
         );
-        let statuses = peers().map(|(id, (status, _))| (id, status)).collect();
+        let statuses =
+            peers().filter(|_| !is_joining).map(|(id, (status, _))| (id, status)).collect();
         self.step(host, Input::Peers(statuses));
     }
 
@@ -324,7 +349,7 @@ impl World {
                     let delay = *done - self.now_ms;
                     self.schedule(delay, host, run, Event::Job(ticket, job));
                 }
-                Output::Ban(ban) => panic!("host {host} banned an honest peer: {ban:?}"),
+                Output::Ban(ban) => self.ban(host, &ban),
             }
         }
     }
@@ -342,7 +367,7 @@ impl World {
     }
 
     /// A message waits for those before it to leave, and then for the link's delay.
-    fn transmit(&mut self, from: usize, to: usize, run: u32, event: Event) {
+    pub(crate) fn transmit(&mut self, from: usize, to: usize, run: u32, event: Event) {
         let left_ms = &mut self.hosts[from].sending_until_ms;
         *left_ms = self.now_ms.max(*left_ms) + event.size() as u64 / self.bytes_per_ms;
         let delay_ms = *left_ms - self.now_ms + self.random.u64(1..=self.max_delay_ms);

@@ -7,6 +7,7 @@ mod gossip;
 mod managing;
 mod pools;
 mod reach;
+mod snapshots;
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -26,6 +27,7 @@ use self::{
     finding::Finding,
     pools::Pools,
     reach::Reaching,
+    snapshots::Snapshots,
 };
 use super::{
     Command, Config, Memory, Observations, Shown, StartError,
@@ -53,6 +55,7 @@ pub(super) struct Driver {
     set_aside: VecDeque<(PeerId, gossipsub::MessageId)>,
     exchange: Exchange,
     pools: Pools,
+    snapshots: Snapshots,
     finding: Finding,
     reaching: Reaching,
     bootnodes: Bootnodes,
@@ -79,6 +82,7 @@ impl Driver {
             topics,
             set_aside: VecDeque::new(),
             pools: Pools::default(),
+            snapshots: Snapshots::default(),
             finding: Finding::new(&config, &memory),
             reaching: Reaching::new(config.external),
             bootnodes: Bootnodes::default(),
@@ -118,6 +122,10 @@ impl Driver {
                     let (peer, channel, response) = finished(answered).await;
                     self.answer(peer, channel, response);
                 }
+                Some(answered) = self.snapshots.answers.join_next() => {
+                    let (channel, answer) = finished(answered).await;
+                    self.swarm.behaviour_mut().snapshots.send_response(channel, answer).ok();
+                }
                 Some(found) = self.bootnodes.finding.join_next() => {
                     self.bootnodes.found(&mut self.swarm, finished(found).await);
                 }
@@ -141,6 +149,8 @@ impl Driver {
             Command::AnswerPool(channel, answer) => {
                 self.swarm.behaviour_mut().pools.send_response(channel, encode(&answer)).ok();
             }
+            Command::ServeSnapshots(responder) => self.snapshots.responder = Some(responder),
+            Command::AskSnapshot(peer, question, reply) => self.ask_snapshot(peer, question, reply),
             Command::Manage(order) => self.manage(order),
         }
     }
@@ -208,6 +218,7 @@ impl Driver {
         match event {
             BehaviourEvent::Requests(event) => self.on_exchange(event),
             BehaviourEvent::Pools(event) => self.on_pool_event(event),
+            BehaviourEvent::Snapshots(event) => self.on_snapshot_event(event),
             BehaviourEvent::Contacts(event) => self.on_contacts_event(event),
             BehaviourEvent::Gossip(gossipsub::Event::Message {
                 propagation_source,

@@ -1,0 +1,164 @@
+//! Fetches one peer's headers into staging.
+
+use zpu_consensus::{Branch, ChainIndex, Entry, Linked, RuleError};
+use zpu_p2p::{
+    PeerId,
+    limits::MAX_BRIEF_HEADERS,
+    snapshots::{Answer, BriefHeaders, Question, latest_height},
+    wire::Status,
+};
+use zpu_storage::Staging;
+
+use super::round::{Outcome, branch_at, height_at_work, prove};
+use crate::{
+    archive::step::{Context, Input, Neighbour},
+    ledger::ChainError,
+};
+
+/// The cheap rules allow billions of headers. So whenever the work or the length has doubled, this
+/// many of the new ones are proved by work, and as many by height.
+const PROBES: usize = 2;
+/// A batch takes 6 s at 1 Mbit/s. A peer that is this slow makes way, if there is another.
+const PATIENCE_MS: u64 = 60_000;
+const BUSY_PAUSE_MS: u64 = 500;
+
+pub(super) struct Reading {
+    peer: PeerId,
+    /// What it claimed at the start, and must deliver.
+    claim: Status,
+    /// It ends with `unstored`.
+    branch: Branch,
+    /// These are stored while the next batch is on its way.
+    unstored: Vec<Linked>,
+    /// The height above which headers are asked for. It is below the branch's end while the fork is sought.
+    after: u64,
+    ticket: Option<u64>,
+    not_before_ms: u64,
+    progress_ms: u64,
+    /// The end of the branch at the last probes.
+    probed: Entry,
+    is_complete: bool,
+}
+
+impl Reading {
+    pub(super) fn new(
+        cx: &Context,
+        staging: &Staging,
+        source: &Neighbour,
+    ) -> Result<Self, ChainError> {
+        let view = staging.view()?;
+        Ok(Self {
+            peer: source.id,
+            claim: source.status,
+            branch: branch_at(cx, &view, view.tip())?,
+            unstored: Vec::new(),
+            after: view.tip().height().min(source.status.height),
+            ticket: None,
+            not_before_ms: 0,
+            progress_ms: cx.now.steady_ms,
+            probed: *cx.chain.params().genesis(),
+            is_complete: false,
+        })
+    }
+
+    pub(super) fn step(
+        &mut self,
+        cx: &mut Context,
+        staging: &mut Staging,
+        input: Input,
+    ) -> Result<Outcome, ChainError> {
+        let mut outcome = self.store(cx, staging)?;
+        if let (Outcome::Wait, Input::Answer(ticket, answer)) = (&outcome, input)
+            && self.ticket.take_if(|open| *open == ticket).is_some()
+        {
+            match answer {
+                Ok(Answer::Headers(batch)) => outcome = self.take(cx, staging, &batch)?,
+                Ok(Answer::Busy) => self.not_before_ms = cx.now.steady_ms + BUSY_PAUSE_MS,
+                _ => outcome = Outcome::Failed(None),
+            }
+        }
+        cx.show("headers", self.branch.last().height(), self.claim.height);
+        cx.report.has_work = !self.unstored.is_empty();
+        let is_slow = cx.now.steady_ms > self.progress_ms + PATIENCE_MS;
+        match outcome {
+            Outcome::Wait if self.is_complete && self.unstored.is_empty() => {
+                return Ok(Outcome::Done);
+            }
+            Outcome::Wait if is_slow && (cx.surroundings.len() > 1 || self.ticket.is_none()) => {
+                return Ok(Outcome::Failed(None));
+            }
+            Outcome::Wait => {}
+            ended => return Ok(ended),
+        }
+        if !self.is_complete
+            && self.ticket.is_none()
+            && cx.now.steady_ms >= self.not_before_ms
+            && !self.has_doubled()
+        {
+            self.ticket = Some(cx.ask(self.peer, Question::Headers(self.after)));
+        }
+        Ok(Outcome::Wait)
+    }
+
+    fn has_doubled(&self) -> bool {
+        let (last, probed) = (self.branch.last(), &self.probed);
+        !self.unstored.is_empty()
+            && (last.total_work / 2 >= probed.total_work || last.height() / 2 >= probed.height())
+    }
+
+    fn take(
+        &mut self,
+        cx: &Context,
+        staging: &mut Staging,
+        batch: &BriefHeaders,
+    ) -> Result<Outcome, ChainError> {
+        let (view, staged) = (staging.view()?, self.branch.last().height());
+        self.progress_ms = cx.now.steady_ms;
+        if view.best_hash(self.after)? != Some(batch.parent()) {
+            let is_foreign = self.after == 0;
+            // Each step back is four times as long as all before it.
+            self.after = self.after.saturating_sub(4 * (staged - self.after) + 16);
+            let foreign =
+                RuleError::Malformed { reason: "its headers start at another genesis".into() };
+            return Ok(if is_foreign { Outcome::Failed(Some(foreign)) } else { Outcome::Wait });
+        }
+        if self.after < staged {
+            staging.truncate(self.after)?;
+            self.branch = branch_at(cx, &view, &view.best_entry(self.after)?)?;
+            self.probed = std::cmp::min_by_key(self.probed, *self.branch.last(), Entry::height);
+        }
+        self.unstored = match batch.link(cx.chain.params(), &mut self.branch, cx.now.unix_ms) {
+            Ok(linked) => linked,
+            Err(error) => return Ok(Outcome::Failed(Some(error))),
+        };
+        let last = self.branch.last();
+        self.after = last.height();
+        self.is_complete =
+            last.total_work >= self.claim.total_work || self.unstored.len() < MAX_BRIEF_HEADERS;
+        // Its last few may have been too early for our clock.
+        let has_delivered = latest_height(cx.chain.params(), last.height()) > 0
+            && last.total_work >= self.claim.total_work - self.claim.total_work / 1000;
+        Ok(if self.is_complete && !has_delivered { Outcome::Failed(None) } else { Outcome::Wait })
+    }
+
+    fn store(&mut self, cx: &mut Context, staging: &mut Staging) -> Result<Outcome, ChainError> {
+        if self.unstored.is_empty() {
+            return Ok(Outcome::Wait);
+        }
+        let has_doubled = self.has_doubled();
+        staging.append(&std::mem::take(&mut self.unstored))?;
+        if !has_doubled {
+            return Ok(Outcome::Wait);
+        }
+        let (view, last) = (staging.view()?, *self.branch.last());
+        let before = std::mem::replace(&mut self.probed, last);
+        let mut heights = Vec::new();
+        for _ in 0..PROBES {
+            heights
+                .push(height_at_work(&view, cx.dice.within(before.total_work..last.total_work))?);
+            heights.push(1 + cx.dice.within(before.height().into()..last.height().into()) as u64);
+        }
+        heights.sort_unstable();
+        prove(cx, staging, &heights)
+    }
+}

@@ -1,0 +1,155 @@
+//! Joining from a snapshot: the headers of the heaviest peer, their proofs, the state, and its check.
+//! A failure at any point starts another round, which keeps what is staged and still fits.
+
+mod headers;
+mod proofs;
+mod round;
+mod state;
+
+use std::collections::BTreeMap;
+
+use zpu_p2p::{
+    PeerId,
+    snapshots::{interval, latest_height},
+    wire::Offer,
+};
+use zpu_storage::{Staging, Store};
+
+use self::{headers::Reading, proofs::Proving, round::Outcome, state::Fetching};
+use super::step::{Context, Input, Neighbour};
+use crate::ledger::ChainError;
+
+/// Once there is a peer, others get this long to show up, and a node that serves snapshots this long.
+const GATHERING_MS: u64 = 500;
+const SEARCH_MS: u64 = 5000;
+/// A peer whose round has failed is left alone for this long, times the number of failed rounds.
+const REST_MS: u64 = 3000;
+/// After this many failed rounds, the node syncs in full.
+const MAX_ROUNDS: u64 = 16;
+
+enum Phase {
+    Choosing,
+    Headers(Box<Reading>),
+    Proofs(Proving),
+    State(Fetching),
+}
+
+pub(super) enum Next {
+    GoOn(Box<Join>),
+    Declined,
+    /// With the database that was live until now.
+    Joined(Store),
+}
+
+pub(super) struct Join {
+    staging: Staging,
+    phase: Phase,
+    /// Whose branch this round is on.
+    source: Option<PeerId>,
+    failed_rounds: u64,
+    /// Each peer's failed rounds, and when it may be chosen again.
+    resting: BTreeMap<PeerId, (u64, u64)>,
+    /// Since when there have been peers.
+    company_since_ms: Option<u64>,
+}
+
+impl Join {
+    pub(super) fn new(staging: Staging) -> Self {
+        let (source, failed_rounds, resting, company_since_ms) = Default::default();
+        Self { staging, phase: Phase::Choosing, source, failed_rounds, resting, company_since_ms }
+    }
+
+    pub(super) fn step(
+        mut self: Box<Self>,
+        cx: &mut Context,
+        input: Input,
+    ) -> Result<Next, ChainError> {
+        let (staging, now_ms) = (&mut self.staging, cx.now.steady_ms);
+        let outcome = match &mut self.phase {
+            Phase::Choosing => match self.choose(cx) {
+                Ok(None) => Outcome::Wait,
+                Ok(Some(source)) => {
+                    self.source = Some(source.id);
+                    self.phase = Phase::Headers(Reading::new(cx, &self.staging, source)?.into());
+                    Outcome::Wait
+                }
+                Err(reason) => return self.decline(cx, reason),
+            },
+            Phase::Headers(reading) => reading.step(cx, staging, input)?,
+            Phase::Proofs(proving) => proving.step(cx, staging)?,
+            Phase::State(fetching) => fetching.step(cx, staging, input)?,
+        };
+        match (outcome, &self.phase) {
+            (Outcome::Wait, _) | (Outcome::Done, Phase::Choosing) => {}
+            (Outcome::Done, Phase::Headers(_)) => {
+                self.phase = Phase::Proofs(Proving::new(cx, &self.staging)?)
+            }
+            (Outcome::Done, Phase::Proofs(proving)) => {
+                self.phase = Phase::State(Fetching::new(proving.base))
+            }
+            (Outcome::Done, Phase::State(_)) => return self.finish(cx),
+            (Outcome::Failed(blame), _) => {
+                let source = self.source.take().expect("a round has a source");
+                blame.inspect(|error| cx.ban(source, error));
+                self.failed_rounds += 1;
+                let rounds = self.resting.get(&source).map_or(0, |(rounds, _)| *rounds) + 1;
+                self.resting.insert(source, (rounds, now_ms + REST_MS * rounds));
+                self.phase = Phase::Choosing;
+            }
+        }
+        Ok(Next::GoOn(self))
+    }
+
+    /// The peer to join through, or why there will be none.
+    fn choose<'a>(&mut self, cx: &Context<'a>) -> Result<Option<&'a Neighbour>, &'static str> {
+        let (params, now_ms, peers) = (cx.chain.params(), cx.now.steady_ms, cx.surroundings);
+        let has_company =
+            peers.iter().any(|peer| peer.offer.has_caught_up || peer.status.height > 0);
+        self.company_since_ms = has_company.then(|| self.company_since_ms.unwrap_or(now_ms));
+        let Some(waited_ms @ GATHERING_MS..) = self.company_since_ms.map(|since| now_ms - since)
+        else {
+            return Ok(None);
+        };
+        let ours = *cx.chain.snapshot().tip();
+        let is_far_ahead = |peer: &&Neighbour| {
+            latest_height(params, peer.status.height) >= ours.height() + interval(params)
+                && peer.status.total_work
+                    > ours.total_work.max(params.minimum_total_work.saturating_sub(1))
+        };
+        let ahead = || peers.iter().filter(is_far_ahead);
+        let serving = || ahead().filter(|peer| peer.offer.services & Offer::SNAPSHOTS != 0);
+        if self.failed_rounds >= MAX_ROUNDS {
+            return Err("no peer has delivered a snapshot");
+        } else if ahead().next().is_none() && (ours.height() > 0 || waited_ms > SEARCH_MS) {
+            return Err("no peer is a whole snapshot ahead");
+        } else if serving().next().is_none() && waited_ms > SEARCH_MS {
+            return Err("no peer serves a snapshot");
+        }
+        let record = |peer: &Neighbour| self.resting.get(&peer.id).copied().unwrap_or_default();
+        // Those that have failed least come first, so that a false claim keeps nobody out.
+        let rested = serving().filter(|peer| record(peer).1 <= now_ms);
+        Ok(rested.max_by_key(|peer| (std::cmp::Reverse(record(peer).0), peer.status.total_work)))
+    }
+
+    fn decline(self: Box<Self>, cx: &Context, reason: &str) -> Result<Next, ChainError> {
+        tracing::info!("{reason}, so the node syncs in full");
+        drop(self);
+        cx.chain.ledger.with_store(Store::delete_spare).map(|()| Next::Declined)
+    }
+
+    /// The old database stays as the spare, in which the verification goes on from its tip.
+    fn finish(mut self: Box<Self>, cx: &Context) -> Result<Next, ChainError> {
+        let is_heavier = |live: &zpu_storage::View, staged: &Store| {
+            Ok(staged.view()?.tip().outweighs(live.tip()))
+        };
+        if !cx.chain.replace_store(self.staging.store(), true, is_heavier)? {
+            return self.decline(cx, "the chain has passed the snapshot");
+        }
+        let height = cx.chain.snapshot().tip().height();
+        tracing::info!(
+            height,
+            "joined from a snapshot; the blocks below it are verified in the background"
+        );
+        Ok(Next::Joined(self.staging.into_store()))
+    }
+}

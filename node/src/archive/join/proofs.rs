@@ -1,0 +1,81 @@
+//! Proves every header from the snapshot up, and samples of those below it.
+
+use std::collections::BTreeSet;
+
+use zpu_consensus::{ChainIndex, Entry};
+use zpu_p2p::snapshots::{interval, latest_height};
+use zpu_storage::Staging;
+
+use super::round::{Outcome, height_at_work, prove};
+use crate::{archive::step::Context, ledger::ChainError};
+
+/// From each doubling of the work below the tip. One in which a share `f` of the work is forged
+/// passes with a chance of `(1 - f)^16`.
+const SAMPLES: usize = 16;
+/// Headers that one step proves. A sample's epoch must be derived for it alone.
+const SAMPLES_AT_ONCE: usize = 8;
+const HEADERS_AT_ONCE: usize = 1024;
+
+pub(super) struct Proving {
+    /// The block whose state will be fetched.
+    pub(super) base: Entry,
+    /// Ascending.
+    heights: Vec<u64>,
+    done: usize,
+}
+
+impl Proving {
+    pub(super) fn new(cx: &mut Context, staging: &Staging) -> Result<Self, ChainError> {
+        let (view, params) = (staging.view()?, cx.chain.params());
+        let (tip, latest) = (view.tip(), latest_height(params, view.tip().height()));
+        // A download that was cut short is carried on, if its snapshot may still be served.
+        let resumed = staging.base().map(|hash| view.entry(&hash)).transpose()?.flatten();
+        let resumed = resumed.filter(|base| {
+            base.height() <= latest && base.height() + 2 * interval(params) >= latest
+        });
+        let base = resumed.map_or_else(|| view.best_entry(latest), Ok)?;
+
+        let (mut heights, mut end) =
+            (BTreeSet::from_iter(base.height()..=tip.height()), base.total_work);
+        cx.chain.ledger.remember_more_proofs(heights.len());
+        let first = params.genesis().total_work;
+        while end > first {
+            let start = end.saturating_sub(tip.total_work - end).max(first);
+            for _ in 0..SAMPLES {
+                heights.insert(height_at_work(&view, cx.dice.within(start..end))?);
+            }
+            end = start;
+        }
+        Ok(Self { base, heights: heights.into_iter().collect(), done: 0 })
+    }
+
+    pub(super) fn step(
+        &mut self,
+        cx: &mut Context,
+        staging: &mut Staging,
+    ) -> Result<Outcome, ChainError> {
+        let left = &self.heights[self.done..];
+        let Some(&next) = left.first() else { return self.look_for_refuted(cx, staging) };
+        let count = left.len().min(if next < self.base.height() {
+            SAMPLES_AT_ONCE
+        } else {
+            HEADERS_AT_ONCE
+        });
+        let outcome = prove(cx, staging, &left[..count])?;
+        self.done += count;
+        cx.show("proofs", self.done as u64, self.heights.len() as u64);
+        cx.report.has_work = true;
+        Ok(outcome)
+    }
+
+    /// A chain that has been found invalid is not joined again.
+    fn look_for_refuted(&self, cx: &Context, staging: &Staging) -> Result<Outcome, ChainError> {
+        let view = staging.view()?;
+        for (hash, error) in cx.chain.snapshot().invalid_blocks()? {
+            if view.entry(&hash)?.is_some() {
+                return Ok(Outcome::Failed(Some(error)));
+            }
+        }
+        Ok(Outcome::Done)
+    }
+}

@@ -1,0 +1,304 @@
+//! Fetches a snapshot's accounts from several peers, and checks them against its header.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use zpu_consensus::{Entry, RuleError};
+use zpu_p2p::{
+    PeerId, RequestError,
+    snapshots::{Answer, Chunk, Manifest, Question},
+    wire::Offer,
+};
+use zpu_storage::Staging;
+
+use super::round::Outcome;
+use crate::{
+    archive::step::{Context, Input},
+    ledger::ChainError,
+};
+
+/// Peers that are asked at a time. Each manifest takes up to 2 MB.
+const MAX_SERVERS: usize = 8;
+const MAX_OPEN: usize = 6;
+const MAX_OPEN_PER_PEER: usize = 2;
+/// After the first manifest, the others get this long.
+const POLL_MS: u64 = 2000;
+const BUSY_PAUSE_MS: u64 = 300;
+/// A peer that has brought nothing for this long is given up. Making a large snapshot takes minutes.
+const PATIENCE_MS: u64 = 900_000;
+const MAX_LOSSES: u32 = 3;
+/// When nothing else is left to ask for, a chunk that has been under way this long is asked for again.
+const STRAGGLING_MS: u64 = 15_000;
+
+struct Server {
+    manifest: Option<Manifest>,
+    losses: u32,
+    not_before_ms: u64,
+    progress_ms: u64,
+}
+
+struct Asked {
+    peer: PeerId,
+    /// `None` for the manifest.
+    chunk: Option<u32>,
+    since_ms: u64,
+}
+
+struct Download {
+    manifest: Manifest,
+    lacking: BTreeSet<u32>,
+}
+
+pub(super) struct Fetching {
+    base: Entry,
+    servers: BTreeMap<PeerId, Server>,
+    /// Peers that are not asked again in this round.
+    spent: BTreeSet<PeerId>,
+    /// Whether one of them has said that it does not have this snapshot.
+    is_gone: bool,
+    open: BTreeMap<u64, Asked>,
+    first_manifest_ms: Option<u64>,
+    download: Option<Download>,
+}
+
+impl Fetching {
+    pub(super) fn new(base: Entry) -> Self {
+        let (servers, spent, is_gone, open, first_manifest_ms, download) = Default::default();
+        Self { base, servers, spent, is_gone, open, first_manifest_ms, download }
+    }
+
+    pub(super) fn step(
+        &mut self,
+        cx: &mut Context,
+        staging: &mut Staging,
+        input: Input,
+    ) -> Result<Outcome, ChainError> {
+        if let Some(download) = self.download.take_if(|download| download.lacking.is_empty()) {
+            match staging.finish(cx.chain.params(), &self.base, download.manifest.accounts)? {
+                Ok(()) => return Ok(Outcome::Done),
+                Err(error) => self.refute(cx, staging, &download.manifest, &error)?,
+            }
+        }
+        if let Input::Answer(ticket, answer) = input
+            && let Some(asked) = self.open.remove(&ticket)
+        {
+            self.take(cx, staging, &asked, answer)?;
+        }
+        self.review_servers(cx);
+        if self.servers.is_empty() {
+            // The snapshot point has moved on meanwhile, and the next round takes the latest.
+            if self.is_gone {
+                staging.abandon_accounts()?;
+            }
+            return Ok(Outcome::Failed(None));
+        }
+        self.choose_manifest(cx, staging)?;
+        self.ask(cx);
+        match &self.download {
+            Some(Download { lacking, .. }) if lacking.is_empty() => {
+                cx.show("check", 0, 1);
+                cx.report.has_work = true;
+            }
+            Some(Download { manifest, lacking }) => cx.show(
+                "state",
+                (manifest.chunks.len() - lacking.len()) as u64,
+                manifest.chunks.len() as u64,
+            ),
+            None => cx.show("state", 0, 1),
+        }
+        Ok(Outcome::Wait)
+    }
+
+    fn take(
+        &mut self,
+        cx: &mut Context,
+        staging: &mut Staging,
+        asked: &Asked,
+        answer: Result<Answer, RequestError>,
+    ) -> Result<(), ChainError> {
+        let (peer, now_ms) = (asked.peer, cx.now.steady_ms);
+        let Some(server) = self.servers.get_mut(&peer) else { return Ok(()) };
+        match (answer, asked.chunk) {
+            (Ok(Answer::Busy), _) => server.not_before_ms = now_ms + BUSY_PAUSE_MS,
+            (Err(_), _) => {
+                (server.losses, server.not_before_ms) = (server.losses + 1, now_ms + BUSY_PAUSE_MS)
+            }
+            (Ok(Answer::Manifest(manifest)), None)
+                if manifest.accounts > staging.max_accounts(cx.chain.params())? =>
+            {
+                self.blame(cx, peer, "its manifest has more accounts than the chain can have made");
+            }
+            (Ok(Answer::Manifest(manifest)), None) => {
+                (server.manifest, server.progress_ms) = (Some(manifest), now_ms);
+                self.first_manifest_ms.get_or_insert(now_ms);
+            }
+            (Ok(Answer::Chunk(chunk)), Some(index)) => {
+                (server.losses, server.progress_ms) = (0, now_ms);
+                match &server.manifest {
+                    Some(manifest) if manifest.lists(index, &chunk) => {
+                        self.add_chunk(cx, staging, peer, index, &chunk)?
+                    }
+                    _ => self.blame(cx, peer, "a chunk is not the one in its manifest"),
+                }
+            }
+            (Ok(_), _) => {
+                self.is_gone = true;
+                self.dismiss(peer);
+            }
+        }
+        Ok(())
+    }
+
+    fn add_chunk(
+        &mut self,
+        cx: &mut Context,
+        staging: &mut Staging,
+        peer: PeerId,
+        index: u32,
+        chunk: &Chunk,
+    ) -> Result<(), ChainError> {
+        let theirs = self.servers[&peer].manifest.as_ref();
+        let Some(download) =
+            self.download.as_mut().filter(|download| Some(&download.manifest) == theirs)
+        else {
+            return Ok(());
+        };
+        if let Err(error) = download.manifest.check(index, chunk) {
+            let manifest = download.manifest.clone();
+            self.refute(cx, staging, &manifest, &error)?;
+        } else if download.lacking.remove(&index) {
+            staging.add_chunk(index, chunk)?;
+        }
+        Ok(())
+    }
+
+    fn blame(&mut self, cx: &mut Context, peer: PeerId, reason: &str) {
+        cx.ban(peer, &RuleError::Malformed { reason: reason.into() });
+        self.dismiss(peer);
+    }
+
+    /// Blames all who sent a manifest, and drops what it has brought.
+    fn refute(
+        &mut self,
+        cx: &mut Context,
+        staging: &mut Staging,
+        manifest: &Manifest,
+        error: &RuleError,
+    ) -> Result<(), ChainError> {
+        for peer in Vec::from_iter(self.senders(manifest)) {
+            cx.ban(peer, error);
+            self.dismiss(peer);
+        }
+        self.download = None;
+        Ok(staging.abandon_accounts()?)
+    }
+
+    fn dismiss(&mut self, peer: PeerId) {
+        self.servers.remove(&peer);
+        self.open.retain(|_, asked| asked.peer != peer);
+        self.spent.insert(peer);
+    }
+
+    fn senders(&self, manifest: &Manifest) -> impl Iterator<Item = PeerId> {
+        self.servers
+            .iter()
+            .filter(move |(_, server)| server.manifest.as_ref() == Some(manifest))
+            .map(|(peer, _)| *peer)
+    }
+
+    fn review_servers(&mut self, cx: &Context) {
+        let now_ms = cx.now.steady_ms;
+        let is_waited_for = |server: &Server| {
+            server.manifest.is_none()
+                || server.manifest.as_ref()
+                    == self.download.as_ref().map(|download| &download.manifest)
+        };
+        let useless = self.servers.iter().filter(|(id, server)| {
+            server.losses >= MAX_LOSSES
+                || (is_waited_for(server) && now_ms > server.progress_ms + PATIENCE_MS)
+                || cx.surroundings.iter().all(|peer| peer.id != **id)
+        });
+        Vec::from_iter(useless.map(|(peer, _)| *peer))
+            .into_iter()
+            .for_each(|peer| self.dismiss(peer));
+        for peer in cx.surroundings.iter().filter(|peer| !self.spent.contains(&peer.id)) {
+            if peer.offer.services & Offer::SNAPSHOTS != 0
+                && peer.status.height > self.base.height()
+                && self.servers.len() < MAX_SERVERS
+            {
+                self.servers.entry(peer.id).or_insert(Server {
+                    manifest: None,
+                    losses: 0,
+                    not_before_ms: 0,
+                    progress_ms: now_ms,
+                });
+            }
+        }
+    }
+
+    /// Takes the one that most peers have sent, and of those the smallest.
+    fn choose_manifest(&mut self, cx: &Context, staging: &mut Staging) -> Result<(), ChainError> {
+        let is_served = |download: &Download| {
+            download.lacking.is_empty() || self.senders(&download.manifest).next().is_some()
+        };
+        let have_all_answered = self.servers.values().all(|server| server.manifest.is_some());
+        let is_late =
+            self.first_manifest_ms.is_some_and(|first| cx.now.steady_ms > first + POLL_MS);
+        if self.download.as_ref().is_some_and(is_served) || !(have_all_answered || is_late) {
+            return Ok(());
+        }
+        let manifests = self.servers.values().filter_map(|server| server.manifest.as_ref());
+        if let Some(manifest) = manifests.max_by_key(|manifest| {
+            (self.senders(manifest).count(), std::cmp::Reverse(manifest.accounts))
+        }) {
+            let lacking = staging.begin(self.base.hash, manifest.id(), manifest.chunks.len())?;
+            self.download = Some(Download {
+                manifest: manifest.clone(),
+                lacking: lacking.into_iter().collect(),
+            });
+        }
+        Ok(())
+    }
+
+    fn ask(&mut self, cx: &mut Context) {
+        let now_ms = cx.now.steady_ms;
+        for (&peer, server) in
+            self.servers.iter().filter(|(_, server)| now_ms >= server.not_before_ms)
+        {
+            let its = Vec::from_iter(
+                self.open.values().filter(|asked| asked.peer == peer).map(|asked| asked.chunk),
+            );
+            let (chunk, question) = match (&server.manifest, &self.download) {
+                (None, _) if its.is_empty() => (None, Question::Manifest(self.base.hash)),
+                (Some(theirs), Some(download))
+                    if *theirs == download.manifest && its.len() < MAX_OPEN_PER_PEER =>
+                {
+                    let asked_ms = |index: u32| {
+                        self.open
+                            .values()
+                            .filter(|asked| asked.chunk == Some(index))
+                            .map(|asked| asked.since_ms)
+                            .max()
+                    };
+                    let mut wanted = download
+                        .lacking
+                        .iter()
+                        .copied()
+                        .filter(|index| !its.contains(&Some(*index)));
+                    let fresh = wanted.clone().find(|index| asked_ms(*index).is_none());
+                    let fresh = fresh.filter(|_| its.is_empty() || self.open.len() < MAX_OPEN);
+                    let late = || {
+                        wanted.find(|index| {
+                            its.is_empty()
+                                && asked_ms(*index)
+                                    .is_some_and(|since| now_ms > since + STRAGGLING_MS)
+                        })
+                    };
+                    let Some(index) = fresh.or_else(late) else { continue };
+                    (Some(index), Question::Chunk(self.base.hash, index))
+                }
+                _ => continue,
+            };
+            self.open.insert(cx.ask(peer, question), Asked { peer, chunk, since_ms: now_ms });
+        }
+    }
+}

@@ -1,0 +1,256 @@
+//! Syncs a second chain from genesis in the spare database, with every check, and promotes it.
+//!
+//! That verifies what lies below a snapshot, and it is the only way onto a fork that begins below the
+//! blocks that are kept.
+
+use std::collections::VecDeque;
+
+use zpu_consensus::{Branch, ChainIndex, Hash, RuleError};
+use zpu_p2p::{
+    limits::MAX_HEADERS,
+    sync::{self, Job, Syncer, Ticket},
+};
+use zpu_storage::{Durability, Store, StoreError, View};
+
+use super::{
+    pruner::Pruner,
+    step::{Context, Input, Output},
+};
+use crate::{
+    chain::Chain,
+    ledger::{ChainError, Tuning},
+};
+
+/// With no old block for this long, the operator is warned, or a fork that has no peers is given up.
+const STALL_MS: u64 = 600_000;
+/// With none for this long, the proofs of our own headers are checked meanwhile.
+const IDLE_MS: u64 = 5000;
+const PRUNE_INTERVAL_MS: u64 = 2000;
+/// Blocks that the live database has verified are copied from it, this many bytes at a step.
+const COPY_MEMORY: usize = 8 << 20;
+
+pub(super) enum Next {
+    GoOn(Box<Replay>),
+    /// The replay is over, and this database is not needed.
+    Delete(Store),
+}
+
+pub(super) struct Replay {
+    chain: Chain,
+    syncer: Syncer,
+    /// Tells its responses from those of an earlier replay.
+    id: u64,
+    jobs: VecDeque<(Ticket, Job)>,
+    kept: Option<u64>,
+    pruner: Option<Pruner>,
+    pruned_ms: u64,
+    /// Its work at its last progress, and the time of that.
+    progress: (u128, u64),
+    /// The live headers have had their proofs checked up to here.
+    proved: u64,
+}
+
+impl Replay {
+    pub(super) fn begin_if_due(
+        cx: &mut Context,
+        kept: Option<u64>,
+    ) -> Result<Option<Box<Self>>, ChainError> {
+        let (live, params) = (cx.chain, cx.chain.params());
+        let is_due = live.snapshot().unverified_height().is_some()
+            || cx.surroundings.iter().any(|peer| peer.has_deep_fork);
+        // One that an earlier run began is given its time too.
+        let is_left_over =
+            *cx.last_ticket == 0 && live.ledger.with_store(|store| Ok(store.has_spare()))?;
+        cx.ticket();
+        if !is_due && !is_left_over {
+            return Ok(None);
+        }
+        let spare = live.ledger.with_store(|store| store.spare(params))?;
+        if spare.view()?.is_staged()? {
+            drop(spare);
+            return live.ledger.with_store(Store::delete_spare).map(|()| None);
+        }
+        Self::new(cx, spare, kept).map(Some)
+    }
+
+    pub(super) fn new(
+        cx: &mut Context,
+        store: Store,
+        kept: Option<u64>,
+    ) -> Result<Box<Self>, ChainError> {
+        let params = cx.chain.params();
+        Ok(Box::new(Self {
+            chain: Chain::open(params.clone(), store, Tuning::default())?,
+            syncer: Syncer::new(params.clone(), false, cx.dice.within(0..1 << 64) as u64),
+            id: cx.ticket(),
+            jobs: VecDeque::new(),
+            kept,
+            pruner: kept.map(Pruner::new),
+            pruned_ms: 0,
+            progress: (0, cx.now.steady_ms),
+            proved: 0,
+        }))
+    }
+
+    pub(super) fn step(
+        mut self: Box<Self>,
+        cx: &mut Context,
+        input: Input,
+    ) -> Result<Next, ChainError> {
+        let has_fork = cx.surroundings.iter().any(|peer| peer.has_deep_fork);
+        match input {
+            Input::Response(id, ticket, result) if id == self.id => {
+                self.sync(cx, sync::Input::Response(ticket, result))?
+            }
+            Input::Tick(_) => self.work(cx, has_fork)?,
+            _ => {}
+        }
+        let (live, ours) = (cx.chain.snapshot(), *self.chain.snapshot().tip());
+        if let Some((hash, error)) = self.chain.ledger.refuted_block_of(&live)? {
+            return self.refute(cx, &live, hash, &error);
+        }
+        let unverified = live.unverified_height();
+        let is_on_live_chain = live.is_best(&ours)?;
+        if ours.outweighs(live.tip())
+            || (unverified.is_some() && is_on_live_chain && live.can_change_to(&ours)?)
+        {
+            return self.hand_over(cx);
+        }
+        if ours.total_work > self.progress.0 && (is_on_live_chain || unverified.is_none()) {
+            self.progress = (ours.total_work, cx.now.steady_ms);
+        }
+        let is_stalled = cx.now.steady_ms > self.progress.1 + STALL_MS;
+        // It has itself been pruned past a fork, or nobody offers the fork any more.
+        if self.syncer.deep_forks().next().is_some()
+            || (is_stalled && unverified.is_none() && !has_fork)
+        {
+            return Ok(Next::Delete(self.chain.ledger.into_store()));
+        }
+        match unverified {
+            Some(_) => cx.show("verify", ours.height(), live.earliest_body() - 1),
+            None if has_fork => cx.show("fork", ours.height(), live.tip().height()),
+            None => {}
+        }
+        cx.report.has_work |= !self.jobs.is_empty();
+        cx.report.is_stalled = is_stalled && unverified.is_some();
+        Ok(Next::GoOn(self))
+    }
+
+    /// While there is a deep fork, only its peers are followed, or the replay could take our own branch.
+    fn work(&mut self, cx: &mut Context, has_fork: bool) -> Result<(), ChainError> {
+        let is_wanted = has_fork || cx.chain.snapshot().unverified_height().is_some();
+        let peers =
+            || cx.surroundings.iter().filter(|peer| is_wanted && peer.has_deep_fork == has_fork);
+        self.syncer.set_earliest_bodies(peers().map(|peer| (peer.id, peer.offer.earliest_body)));
+        self.syncer.set_received(cx.now, peers().map(|peer| (peer.id, peer.received)));
+        let claims = peers().map(|peer| (peer.id, peer.status)).collect();
+        self.sync(cx, sync::Input::Peers(claims))?;
+
+        if let Some((ticket, job)) = self.jobs.pop_front() {
+            let result = self.chain.run(ticket, job)?;
+            self.sync(cx, result)?;
+        } else if cx.now.steady_ms > self.progress.1 + IDLE_MS {
+            self.prove_live_headers(cx)?;
+        }
+        if let Some(pruner) =
+            self.pruner.as_mut().filter(|_| cx.now.steady_ms > self.pruned_ms + PRUNE_INTERVAL_MS)
+        {
+            self.pruned_ms = cx.now.steady_ms;
+            pruner.run(&self.chain)?;
+        }
+        Ok(())
+    }
+
+    fn sync(&mut self, cx: &mut Context, input: sync::Input) -> Result<(), ChainError> {
+        for output in self.syncer.step(input, &self.chain.snapshot(), cx.now)? {
+            match output {
+                sync::Output::Request(ticket, peer, request) => {
+                    cx.outputs.push(Output::Request(self.id, ticket, peer, request))
+                }
+                sync::Output::Job(ticket, job) => self.jobs.push_back((ticket, job)),
+                sync::Output::Ban(ban) => cx.outputs.push(Output::Ban(ban)),
+            }
+        }
+        Ok(())
+    }
+
+    /// Forged work needs no body to be found, and its author would not send one.
+    fn prove_live_headers(&mut self, cx: &mut Context) -> Result<(), ChainError> {
+        let (live, ours) = (cx.chain.snapshot(), *self.chain.snapshot().tip());
+        if live.is_best(&ours)? {
+            self.proved = self.proved.max(ours.height());
+        }
+        let Some(left @ 1..) =
+            live.unverified_height().and_then(|end| end.checked_sub(self.proved))
+        else {
+            return Ok(());
+        };
+        let Some(mut branch) =
+            Branch::at(cx.chain.params(), &live, &live.best_entry(self.proved)?.hash)?
+        else {
+            return Ok(());
+        };
+        let entries = live.best_entries(self.proved + 1, MAX_HEADERS.min(left as usize))?;
+        let linked = entries
+            .iter()
+            .map_while(|entry| branch.extend(cx.chain.params(), &entry.header, u64::MAX).ok());
+        // The ledger remembers a failure, which the step then finds.
+        self.chain.ledger.prove(&Vec::from_iter(linked), &mut Vec::new()).ok();
+        self.proved += entries.len() as u64;
+        cx.report.has_work = true;
+        Ok(())
+    }
+
+    /// Falls back to what has been verified, however little that is.
+    fn refute(
+        self: Box<Self>,
+        cx: &mut Context,
+        live: &View,
+        hash: Hash,
+        error: &RuleError,
+    ) -> Result<Next, ChainError> {
+        let mut store = self.chain.ledger.into_store();
+        let mut edit = store.edit()?;
+        edit.mark_invalid(&hash, error);
+        store.commit(edit, Durability::Lazy)?;
+        cx.chain.replace_store(&mut store, false, |_, _| Ok(true))?;
+        let refutation = format!(
+            "the snapshot's chain is invalid: block {} ({hash}) fails with {}: {error}. The node has left it, and syncs again \
+             from height {}. Check the payments that you count on",
+            live.stored(&hash)?.height(),
+            error.code(),
+            cx.chain.snapshot().tip().height()
+        );
+        tracing::error!("{refutation}");
+        cx.report.refutation = Some(refutation);
+        Ok(Next::Delete(store))
+    }
+
+    fn hand_over(self: Box<Self>, cx: &mut Context) -> Result<Next, ChainError> {
+        let (live, kept, mut store) = (cx.chain, self.kept, self.chain.ledger.into_store());
+        let catch_up = |view: &View, store: &Store| catch_up(live, view, store);
+        // The writer waits only for the last few blocks.
+        if catch_up(&live.snapshot(), &store)? && live.replace_store(&mut store, false, catch_up)? {
+            live.ledger.remember_more_proofs(0);
+            tracing::info!(
+                height = live.snapshot().tip().height(),
+                "every block from genesis is verified"
+            );
+            return Ok(Next::Delete(store));
+        }
+        cx.report.has_work = true;
+        Self::new(cx, store, kept).map(Next::GoOn)
+    }
+}
+
+/// Copies some of the blocks that `store` lacks. Says whether it can now take the live one's place.
+fn catch_up(chain: &Chain, live: &View, store: &Store) -> Result<bool, StoreError> {
+    let mut edit = store.edit()?;
+    if live.is_best(edit.tip())? && live.can_change_to(edit.tip())? {
+        while edit.tip() != live.tip() && edit.memory() < COPY_MEMORY {
+            edit.copy_next(chain.params(), live)?;
+        }
+    }
+    let is_ready = edit.tip() == live.tip() || edit.tip().outweighs(live.tip());
+    store.commit(edit, Durability::Lazy).map(|()| is_ready)
+}

@@ -1,0 +1,157 @@
+//! Answers newcomers. A snapshot is made when one is first asked for, and kept in a temporary file,
+//! so that it pins no old rows in the database and stays while a slow peer reads it.
+
+use std::{
+    fs::File,
+    io::{self, Read, Seek, SeekFrom, Write},
+    path::PathBuf,
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+use zpu_consensus::{ChainIndex, Entry, Hash, Params, encode};
+use zpu_p2p::{
+    limits::{CHUNK_ACCOUNTS, MAX_BRIEF_HEADERS},
+    snapshots::{Answer, BriefHeaders, Chunk, Manifest, Question, interval, latest_height},
+};
+use zpu_storage::{StoreError, View};
+
+/// The two that are served, and the one before them while it is still being read.
+const MAX_FILES: usize = 3;
+/// A file goes when nobody has asked for it in this time.
+const IDLE_MS: u64 = 3_600_000;
+/// A chunk as it is encoded: its length, and 48 bytes for each account.
+const CHUNK_SIZE: u64 = 4 + 48 * CHUNK_ACCOUNTS as u64;
+
+struct Made {
+    manifest: Manifest,
+    chunks: Mutex<File>,
+}
+
+struct Wanted {
+    base: Entry,
+    asked_ms: u64,
+    /// `None` until it has been tried.
+    made: Option<Option<Arc<Made>>>,
+}
+
+/// The snapshots that a node serves.
+pub struct Snapshots {
+    params: Arc<Params>,
+    folder: PathBuf,
+    wanted: Mutex<Vec<Wanted>>,
+}
+
+impl Snapshots {
+    /// Its files have no names, and lie on the disk of `folder`.
+    pub fn new(params: Arc<Params>, folder: PathBuf) -> Self {
+        Self { params, folder, wanted: Mutex::default() }
+    }
+
+    /// An honest node's answer. A snapshot is `Busy` until [`Snapshots::prepare`] has made it.
+    pub fn answer(
+        &self,
+        view: &View,
+        question: Question,
+        now_ms: u64,
+    ) -> Result<Answer, StoreError> {
+        let (base, index) = match question {
+            Question::Headers(height) if height <= view.tip().height() => {
+                let entries = view.best_entries(height + 1, MAX_BRIEF_HEADERS)?;
+                return Ok(Answer::Headers(BriefHeaders::new(&view.best_entry(height)?, &entries)));
+            }
+            Question::Manifest(base) => (base, None),
+            Question::Chunk(base, index) => (base, Some(index)),
+            _ => return Ok(Answer::Unavailable),
+        };
+        Ok(match (self.want(view, &base, now_ms)?, index) {
+            (None, _) => Answer::Busy,
+            (Some(None), _) => Answer::Unavailable,
+            (Some(Some(made)), None) => Answer::Manifest(made.manifest.clone()),
+            (Some(Some(made)), Some(index)) => {
+                made.chunk(index).map_or(Answer::Unavailable, Answer::Chunk)
+            }
+        })
+    }
+
+    /// As [`Wanted::made`].
+    fn want(
+        &self,
+        view: &View,
+        base: &Hash,
+        now_ms: u64,
+    ) -> Result<Option<Option<Arc<Made>>>, StoreError> {
+        let mut wanted = self.wanted.lock();
+        if let Some(known) = wanted.iter_mut().find(|known| known.base.hash == *base) {
+            let is_failed = matches!(known.made, Some(None));
+            known.asked_ms = if is_failed { known.asked_ms } else { now_ms };
+            return Ok(known.made.clone());
+        }
+        let latest = latest_height(&self.params, view.tip().height());
+        let is_served = |entry: &Entry| {
+            entry.height() > 0
+                && [0, interval(&self.params)].contains(&latest.wrapping_sub(entry.height()))
+        };
+        let Some(base) = view.entry(base)?.filter(is_served) else { return Ok(Some(None)) };
+        if !is_within_reach(view, &base)? {
+            return Ok(Some(None));
+        }
+        wanted.push(Wanted { base, asked_ms: now_ms, made: None });
+        if wanted.len() > MAX_FILES {
+            wanted.remove(0);
+        }
+        Ok(None)
+    }
+
+    /// Makes a snapshot that has been asked for, if there is one, and deletes those that are not.
+    pub fn prepare(&self, view: &View, now_ms: u64) {
+        let mut wanted = self.wanted.lock();
+        wanted.retain(|known| now_ms < known.asked_ms + IDLE_MS);
+        let Some(base) = wanted.iter().find(|known| known.made.is_none()).map(|known| known.base)
+        else {
+            return;
+        };
+        drop(wanted);
+        let made = self.make(view, &base);
+        let made = made.inspect_err(|error| {
+            tracing::warn!("cannot serve the snapshot at height {}: {error}", base.height())
+        });
+        if let Some(known) = self.wanted.lock().iter_mut().find(|known| known.base == base) {
+            known.made = Some(made.ok().map(Arc::new));
+        }
+    }
+
+    fn make(&self, view: &View, base: &Entry) -> Result<Made, StoreError> {
+        let failed = |error: io::Error| StoreError::Io(error.to_string());
+        if !is_within_reach(view, base)? {
+            return Err(failed(io::Error::other("the chain has moved on")));
+        }
+        let mut file = tempfile::tempfile_in(&self.folder).map_err(failed)?;
+        let (mut manifest, mut chunk) = (Manifest::default(), Chunk::new());
+        let mut write = |chunk: Chunk| {
+            manifest.push(&chunk);
+            file.write_all(&encode(&chunk)).map_err(failed)
+        };
+        view.accounts_at(base.height(), |address, account| {
+            chunk.push((address, account));
+            if chunk.len() == CHUNK_ACCOUNTS { write(std::mem::take(&mut chunk)) } else { Ok(()) }
+        })?;
+        if !chunk.is_empty() {
+            write(chunk)?;
+        }
+        Ok(Made { manifest, chunks: Mutex::new(file) })
+    }
+}
+
+fn is_within_reach(view: &View, base: &Entry) -> Result<bool, StoreError> {
+    Ok(view.is_best(base)? && view.can_change_to(base)?)
+}
+
+impl Made {
+    fn chunk(&self, index: u32) -> io::Result<Chunk> {
+        let (mut file, mut bytes) = (self.chunks.lock(), Vec::new());
+        file.seek(SeekFrom::Start(u64::from(index) * CHUNK_SIZE))?;
+        (&mut *file).take(CHUNK_SIZE).read_to_end(&mut bytes)?;
+        borsh::from_slice(&bytes)
+    }
+}

@@ -1,0 +1,120 @@
+//! What goes into a step of the archivist, and what comes out.
+
+use zpu_consensus::RuleError;
+use zpu_p2p::{
+    Ban, PeerId, RequestError,
+    snapshots::{Answer, Question},
+    sync::{Now, Ticket},
+    wire::{Offer, Request, Response, Status},
+};
+
+use super::dice::Dice;
+use crate::chain::Chain;
+
+/// A connected peer.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Neighbour {
+    /// Its id.
+    pub id: PeerId,
+    /// The tip that it claims.
+    pub status: Status,
+    /// What it says that it serves.
+    pub offer: Offer,
+    /// The bytes of responses that have come from it.
+    pub received: u64,
+    /// It is among [`zpu_p2p::sync::Syncer::deep_forks`].
+    pub has_deep_fork: bool,
+}
+
+impl Neighbour {
+    /// One that has sent nothing, and has no deep fork.
+    pub fn new(id: PeerId, status: Status, offer: Offer) -> Self {
+        Self { id, status, offer, received: 0, has_deep_fork: false }
+    }
+}
+
+/// All connected peers.
+pub type Surroundings = Vec<Neighbour>;
+
+/// What the driver tells the archivist. Every question and request gets exactly one result.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Input {
+    /// Time has passed. Send this ten times a second, and at once while [`Report::has_work`].
+    Tick(Surroundings),
+    /// The result of [`Output::Ask`].
+    Answer(u64, Result<Answer, RequestError>),
+    /// The result of [`Output::Request`].
+    Response(u64, Ticket, Result<Response, RequestError>),
+}
+
+/// What the archivist asks of the driver. A driver must do all of it, so this does not grow.
+#[derive(Debug)]
+pub enum Output {
+    /// Send this question about snapshots.
+    Ask(u64, PeerId, Question),
+    /// Send this request for old blocks.
+    Request(u64, Ticket, PeerId, Request),
+    /// Ban this peer.
+    Ban(Ban),
+}
+
+/// A stretch of work, and how far it has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Phase {
+    /// `headers`, `proofs`, `state` or `check` while joining; then `verify`, or `fork` for a deep fork.
+    pub name: &'static str,
+    /// Of `total`.
+    pub done: u64,
+    /// In headers, proofs, chunks or blocks.
+    pub total: u64,
+}
+
+/// Where the archivist stands.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Report {
+    /// Sync must wait meanwhile.
+    pub is_joining: bool,
+    /// What it is at.
+    pub phase: Option<Phase>,
+    /// A tick would get more done now.
+    pub has_work: bool,
+    /// For ten minutes nobody has delivered the next old block.
+    pub is_stalled: bool,
+    /// The rule that the chain of a snapshot turned out to break, as a sentence.
+    pub refutation: Option<String>,
+}
+
+pub(super) struct Context<'a> {
+    pub(super) chain: &'a Chain,
+    pub(super) surroundings: &'a Surroundings,
+    pub(super) now: Now,
+    pub(super) dice: &'a mut Dice,
+    pub(super) report: &'a mut Report,
+    pub(super) last_ticket: &'a mut u64,
+    pub(super) outputs: Vec<Output>,
+}
+
+impl Context<'_> {
+    pub(super) fn ticket(&mut self) -> u64 {
+        *self.last_ticket += 1;
+        *self.last_ticket
+    }
+
+    pub(super) fn ask(&mut self, peer: PeerId, question: Question) -> u64 {
+        let ticket = self.ticket();
+        self.outputs.push(Output::Ask(ticket, peer, question));
+        ticket
+    }
+
+    pub(super) fn ban(&mut self, peer: PeerId, error: &RuleError) {
+        self.outputs.push(Output::Ban(Ban::for_breaking(peer, error)));
+    }
+
+    pub(super) fn show(&mut self, name: &'static str, done: u64, total: u64) {
+        self.report.phase = Some(Phase { name, done: done.min(total), total });
+    }
+}

@@ -1,0 +1,105 @@
+//! Pruning the ledger's database, and putting another in its place.
+
+use std::sync::atomic::Ordering;
+
+use zpu_consensus::{ChainIndex, Hash, RuleError};
+use zpu_storage::{Reclaimer, Store, StoreError, View};
+
+use super::{ChainError, ChainUpdate, Follower, Ledger, Snapshot};
+
+impl Ledger {
+    /// Lends the database, and holds up the writer meanwhile.
+    pub(crate) fn with_store<T>(
+        &self,
+        work: impl FnOnce(&Store) -> Result<T, StoreError>,
+    ) -> Result<T, ChainError> {
+        let writer = self.writer.lock();
+        self.check_running()?;
+        self.stop_on_failure(work(&writer.store))
+    }
+
+    pub(crate) fn into_store(self) -> Store {
+        self.writer.into_inner().store
+    }
+
+    /// Deletes what belongs to the blocks before the latest `kept`.
+    pub(crate) fn prune(&self, kept: u64) -> Result<Reclaimer, ChainError> {
+        self.with_store(|store| {
+            let reclaimer =
+                store.prune((self.written().tip().height() + 1).saturating_sub(kept))?;
+            let snapshot = Snapshot::new(store.view()?);
+            self.latest.send_replace(snapshot.clone());
+            self.written.send_replace(snapshot);
+            Ok(reclaimer)
+        })
+    }
+
+    /// Promotes the spare, if `is_ready` says so while the writer waits, and leaves the old database in its place.
+    pub(crate) fn replace_store(
+        &self,
+        spare: &mut Store,
+        keeps_old: bool,
+        is_ready: impl FnOnce(&View, &Store) -> Result<bool, StoreError>,
+        follower: &mut impl Follower,
+    ) -> Result<bool, ChainError> {
+        let (store, old) = (&mut self.writer.lock().store, self.written());
+        self.check_running()?;
+        if !is_ready(&old, spare)? {
+            return Ok(false);
+        }
+        store.promote(spare, keeps_old)?;
+        let snapshot = Snapshot::new(store.view()?);
+        self.proofs.pin(&self.tip_branch(&snapshot)?);
+        let fork_height = Some(last_common_height(&old, &snapshot)?);
+        let update = ChainUpdate {
+            snapshot,
+            old_tip: *old.tip(),
+            fork_height,
+            senders: Vec::new(),
+            confirmed: Vec::new(),
+        };
+        follower.prepare(&update)?;
+        self.generation.fetch_add(1, Ordering::Relaxed);
+        self.latest.send_replace(update.snapshot.clone());
+        self.written.send_replace(update.snapshot.clone());
+        follower.take(update)?;
+        Ok(true)
+    }
+
+    /// It changes just before another database shows.
+    pub(crate) fn generation(&self) -> u64 {
+        self.generation.load(Ordering::Relaxed)
+    }
+
+    /// A block that has broken a rule here, and is on another database's best chain.
+    pub(crate) fn refuted_block_of(
+        &self,
+        other: &View,
+    ) -> Result<Option<(Hash, RuleError)>, StoreError> {
+        for (hash, error) in self.invalid.lock().iter() {
+            if let Some(entry) = other.entry(hash)?
+                && other.is_best(&entry)?
+            {
+                return Ok(Some((*hash, error.clone())));
+            }
+        }
+        Ok(None)
+    }
+
+    fn check_running(&self) -> Result<(), ChainError> {
+        if self.stop.load(Ordering::Relaxed) { Err(ChainError::Stopping) } else { Ok(()) }
+    }
+}
+
+fn last_common_height(one: &View, other: &View) -> Result<u64, StoreError> {
+    let (mut common, mut apart) = (0, one.tip().height().min(other.tip().height()) + 1);
+    while apart - common > 1 {
+        let middle = common.midpoint(apart);
+        *if one.best_hash(middle)? == other.best_hash(middle)? {
+            &mut common
+        } else {
+            &mut apart
+        } = middle;
+    }
+    Ok(common)
+}

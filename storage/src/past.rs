@@ -1,0 +1,123 @@
+//! The accounts as they were at an earlier height.
+
+use std::collections::BTreeMap;
+
+use zpu_consensus::{Account, Address};
+
+use crate::{StoreError, View, backend::Scan, schema::Column};
+
+/// Accounts that have changed since, and are held at once: about 40 MB. More take further passes.
+const MAX_CHANGED: usize = 1 << 19;
+
+impl View {
+    /// Visits in ascending order the accounts as the best chain's block at `height` left them. The
+    /// blocks after it must not be pruned.
+    pub fn accounts_at(
+        &self,
+        height: u64,
+        mut visit: impl FnMut(Address, Account) -> Result<(), StoreError>,
+    ) -> Result<(), StoreError> {
+        self.in_passes(height, MAX_CHANGED, &mut visit)
+    }
+
+    fn in_passes(
+        &self,
+        height: u64,
+        most: usize,
+        visit: &mut dyn FnMut(Address, Account) -> Result<(), StoreError>,
+    ) -> Result<(), StoreError> {
+        let mut visit = |address, account: Account| {
+            if account.exists() { visit(address, account) } else { Ok(()) }
+        };
+        let mut next = Some(Address::default());
+        while let Some(start) = next {
+            let mut earlier;
+            (earlier, next) = self.changed_since(height, start, most)?;
+            self.scan(Column::Accounts, Scan::UpFrom(&start.0), &mut |key, value| {
+                let address = Column::Accounts.decode(key)?;
+                if next.is_some_and(|end| address >= end) {
+                    return Ok(false);
+                }
+                while let Some(gone) = earlier.first_entry().filter(|first| *first.key() < address)
+                {
+                    visit(*gone.key(), gone.remove())?;
+                }
+                let then =
+                    earlier.remove(&address).map_or_else(|| Column::Accounts.decode(value), Ok)?;
+                visit(address, then).map(|()| true)
+            })?;
+            earlier.into_iter().try_for_each(|(address, account)| visit(address, account))?;
+        }
+        Ok(())
+    }
+
+    /// The old values of the first changed accounts from `start`, and the first address left out.
+    fn changed_since(
+        &self,
+        height: u64,
+        start: Address,
+        most: usize,
+    ) -> Result<(BTreeMap<Address, Account>, Option<Address>), StoreError> {
+        let (mut earlier, mut end) = (BTreeMap::new(), None);
+        for later in height + 1..=self.tip.height() {
+            for (address, before) in
+                self.require::<Vec<(Address, Account)>>(Column::Undo, &later.to_be_bytes())?
+            {
+                if address >= start && end.is_none_or(|end| address < end) {
+                    earlier.entry(address).or_insert(before);
+                }
+                if earlier.len() > most {
+                    end = earlier.pop_last().map(|(last, _)| last);
+                }
+            }
+        }
+        Ok((earlier, end))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use zpu_consensus::{Change, Changes, Draft, Entry, Transaction};
+
+    use super::*;
+    use crate::{Durability, MemoryDisk, Store};
+
+    #[test]
+    fn any_number_of_passes_gives_the_accounts_of_each_height() {
+        let params = zpu_genesis::builtin("dev").unwrap();
+        let (store, mut states) =
+            (Store::in_memory(&MemoryDisk::default(), &params).unwrap(), Vec::new());
+        let at = |view: &View, height, most| {
+            let mut all = Vec::new();
+            view.in_passes(height, most, &mut |address, account| {
+                all.push(Change { address, before: Account::default(), after: account });
+                Ok(())
+            })
+            .map(|()| all)
+        };
+        for nonce in 0..12u8 {
+            let mut edit = store.edit().unwrap();
+            states.push(at(&edit, nonce.into(), 1).unwrap());
+            let (to, miner) = (Address([nonce % 5 * 60; 32]), Address([nonce * 20 + 1; 32]));
+            let paid =
+                [zpu_genesis::dev_key(0).transfer(&params.genesis().hash, to, 5, 1, nonce.into())];
+            let changes = Changes::load(&paid, None, |addresses| edit.accounts(addresses)).unwrap();
+            let draft =
+                Draft::new(edit.tip(), edit.accumulator().unwrap(), changes, &paid).unwrap();
+            let header = draft.pay(&params, miner, Account::default(), 0).unwrap().header;
+            let entry = Entry { header, hash: header.hash(), ..*edit.tip() };
+            edit.apply(&params, &entry, &paid, &Transaction::ids(&paid)).unwrap().unwrap();
+            edit.put(
+                Column::Blocks,
+                &entry.hash.0,
+                &crate::schema::BlockRecord { entry, transactions: 1 },
+            );
+            store.commit(edit, Durability::Lazy).unwrap();
+        }
+        for (state, height) in states.iter().zip(0..) {
+            for most in [1, 3, 100] {
+                assert_eq!(at(&store.view().unwrap(), height, most).as_ref(), Ok(state));
+            }
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! A database that is being made from a snapshot: headers first, and then accounts.
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use zpu_consensus::{Account, Address, Entry, Hash, Linked, Params, RuleError};
+
+use crate::{
+    Durability, Edit, Store, StoreError, View,
+    schema::{self, BlockRecord, Column, Extent},
+};
+
+/// Headers that one commit takes back.
+const TRUNCATED_AT_ONCE: u64 = 1 << 16;
+
+#[derive(Default, BorshSerialize, BorshDeserialize)]
+struct Progress {
+    /// Headers that have transactions.
+    busy_blocks: u64,
+    /// The block whose accounts are being fetched, and the hash of their manifest.
+    download: Option<(Hash, Hash)>,
+    /// Whether each chunk is stored.
+    chunks: Vec<bool>,
+}
+
+/// Its tip is the last header, and says nothing of its accounts until [`Staging::finish`].
+pub struct Staging {
+    store: Store,
+    progress: Progress,
+}
+
+impl Staging {
+    /// Carries on in a spare database, or begins in a new one. Gives `None` if it holds a chain of its own.
+    pub fn open(store: Store) -> Result<Option<Self>, StoreError> {
+        let view = store.view()?;
+        let progress = view.get(Column::Meta, schema::STAGING)?;
+        let progress = progress.or_else(|| (view.tip().height() == 0).then(Progress::default));
+        Ok(progress.map(|progress| Self { store, progress }))
+    }
+
+    /// The headers so far.
+    pub fn view(&self) -> Result<View, StoreError> {
+        self.store.view()
+    }
+
+    /// The most accounts that the chain of these headers can have made.
+    pub fn max_accounts(&self, params: &Params) -> Result<u64, StoreError> {
+        let paid = self.progress.busy_blocks * u64::from(params.max_block_transactions);
+        Ok(params.allocations.len() as u64 + self.view()?.tip().height() + paid)
+    }
+
+    /// Adds headers that follow the last.
+    pub fn append(&mut self, headers: &[Linked]) -> Result<(), StoreError> {
+        let mut edit = self.store.edit()?;
+        for entry in headers.iter().map(|linked| **linked) {
+            self.progress.busy_blocks += u64::from(entry.header.tx_root != Hash::ZERO);
+            edit.put(Column::Blocks, &entry.hash.0, &BlockRecord { entry, transactions: 0 });
+            edit.put(Column::Best, &entry.height().to_be_bytes(), &entry.hash);
+            edit.view.tip = entry;
+        }
+        self.commit(edit)
+    }
+
+    /// Takes back the headers above this height.
+    pub fn truncate(&mut self, height: u64) -> Result<(), StoreError> {
+        while let mut edit = self.store.edit()?
+            && edit.tip().height() > height
+        {
+            let last = height.max(edit.tip().height().saturating_sub(TRUNCATED_AT_ONCE));
+            for entry in edit.best_entries(last + 1, usize::MAX)? {
+                self.progress.busy_blocks -= u64::from(entry.header.tx_root != Hash::ZERO);
+                edit.view.overlay.set(Column::Blocks, &entry.hash.0, None);
+                edit.view.overlay.set(Column::Best, &entry.height().to_be_bytes(), None);
+            }
+            edit.view.tip = edit.best_entry(last)?;
+            self.commit(edit)?;
+        }
+        Ok(())
+    }
+
+    /// The block whose accounts were being fetched.
+    pub fn base(&self) -> Option<Hash> {
+        self.progress.download.map(|(base, _)| base)
+    }
+
+    /// Drops the accounts fetched so far.
+    pub fn abandon_accounts(&mut self) -> Result<(), StoreError> {
+        (self.progress.download, self.progress.chunks) = (None, Vec::new());
+        self.commit(self.store.edit()?)?;
+        self.store.backend.clear(Column::Accounts)
+    }
+
+    /// Starts or resumes fetching the accounts of a manifest, and gives the chunks that it lacks.
+    pub fn begin(
+        &mut self,
+        base: Hash,
+        manifest: Hash,
+        chunks: usize,
+    ) -> Result<Vec<u32>, StoreError> {
+        if self.progress.download != Some((base, manifest)) {
+            self.abandon_accounts()?;
+            (self.progress.download, self.progress.chunks) =
+                (Some((base, manifest)), vec![false; chunks]);
+        }
+        Ok((0..)
+            .zip(&self.progress.chunks)
+            .filter(|(_, is_stored)| !**is_stored)
+            .map(|(index, _)| index)
+            .collect())
+    }
+
+    /// Stores one of those chunks.
+    pub fn add_chunk(
+        &mut self,
+        index: u32,
+        accounts: &[(Address, Account)],
+    ) -> Result<(), StoreError> {
+        let mut edit = self.store.edit()?;
+        accounts
+            .iter()
+            .for_each(|(address, account)| edit.put(Column::Accounts, &address.0, account));
+        self.progress.chunks[index as usize] = true;
+        self.commit(edit)
+    }
+
+    /// Checks that what is stored are `count` accounts, and the state that `base` commits to. If so,
+    /// that block becomes the tip.
+    pub fn finish(
+        &mut self,
+        params: &Params,
+        base: &Entry,
+        count: u64,
+    ) -> Result<Result<(), RuleError>, StoreError> {
+        let (accumulator, found, sum) = self.view()?.tally()?;
+        let allocated = params.allocations.iter().map(|(_, amount)| *amount);
+        let supply: u128 = allocated
+            .chain((1..=base.height()).map(|height| params.reward(height)))
+            .map(u128::from)
+            .sum();
+        let (computed, stated) = (accumulator.root(), base.header.state_root);
+        if computed != stated {
+            return Ok(Err(RuleError::BadStateRoot { computed, stated }));
+        }
+        if (found, sum) != (count, supply) {
+            let reason =
+                format!("{found} accounts hold {sum} units, where {count} should hold {supply}");
+            return Ok(Err(RuleError::Malformed { reason }));
+        }
+        self.truncate(base.height())?;
+        let mut edit = self.store.edit()?;
+        edit.view.accumulator = Some(accumulator.into());
+        let extent = Extent { earliest_body: base.height() + 1, unverified: base.height() };
+        edit.put(Column::Meta, schema::EXTENT, &extent);
+        self.commit(edit).map(Ok)
+    }
+
+    /// The database, to be promoted once it is finished.
+    pub fn store(&mut self) -> &mut Store {
+        &mut self.store
+    }
+
+    /// Whatever database [`Staging::store`] now is.
+    pub fn into_store(self) -> Store {
+        self.store
+    }
+
+    fn commit(&self, mut edit: Edit) -> Result<(), StoreError> {
+        edit.put(Column::Meta, schema::STAGING, &self.progress);
+        self.store.commit(edit, Durability::Lazy)
+    }
+}
+
+impl View {
+    /// Whether the database was begun by a [`Staging`].
+    pub fn is_staged(&self) -> Result<bool, StoreError> {
+        Ok(self.snapshot.get(Column::Meta, schema::STAGING)?.is_some())
+    }
+}
