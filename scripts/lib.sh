@@ -24,6 +24,21 @@ need_packages() {
     "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2
 }
 
+# RocksDB must be the version whose header librocksdb-sys carries.
+rocksdb_version() { sed -n '/^name = "librocksdb-sys"/{n;s/.*+\(.*\)"/\1/p;}' Cargo.lock; }
+
+zpu_version() { sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml; }
+
+# Installs packages from conda-forge into a folder, unless that is there. It fails without conda.
+from_conda() {
+    local folder=$1 conda
+    [[ ! -d $folder/lib ]] || return 0
+    conda=$(command -v micromamba || command -v mamba || command -v conda) || return 1
+    say "installing ${*:2} into $folder"
+    "$conda" create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge "${@:2}" >&2 ||
+        { rm -rf "$folder" && return 1; }
+}
+
 # Exports ZPU_SHARED and ZPU_REFERENCE_PYTHON, or fails if the outside vectors and the independent
 # miner are not at hand.
 use_reference() {

@@ -1,4 +1,4 @@
-//! The `testnet` and `dev` chains.
+//! The `testnet`, `dev` and `regtest` chains.
 
 use zpu_consensus::{ChainSpec, Hash, Params, SecretKey, amount::UNITS_PER_ZPU};
 use zpu_pow::Profile;
@@ -12,6 +12,7 @@ pub fn builtin(name: &str) -> Option<Params> {
     let spec = match name {
         "testnet" => testnet(),
         "dev" => dev(),
+        "regtest" => regtest(),
         _ => return None,
     };
     Params::new(spec).ok()
@@ -55,6 +56,17 @@ pub fn dev() -> ChainSpec {
         allocations: (0..DEV_ACCOUNTS).map(|i| (dev_key(i).address(), DEV_BALANCE)).collect(),
         ..testnet()
     }
+}
+
+/// A chain for tests: `dev` at a fixed difficulty of 1, where any nonce wins.
+pub fn regtest() -> ChainSpec {
+    ChainSpec { name: "regtest".into(), base_difficulty: 1, half_life_ms: 0, ..dev() }
+}
+
+/// Whether this is [`regtest`], built in or from a file.
+pub fn is_regtest(params: &Params) -> bool {
+    params.name == "regtest"
+        && builtin("regtest").is_some_and(|it| it.genesis() == params.genesis())
 }
 
 /// A key that anyone can derive. The dev chain funds the first [`DEV_ACCOUNTS`].

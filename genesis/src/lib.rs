@@ -4,5 +4,5 @@ mod builtin;
 mod file;
 pub mod text;
 
-pub use builtin::{DEV_ACCOUNTS, builtin, dev, dev_key, testnet};
+pub use builtin::{DEV_ACCOUNTS, builtin, dev, dev_key, is_regtest, regtest, testnet};
 pub use file::{ParseError, from_toml, to_toml};

@@ -57,7 +57,7 @@ mod worker;
 pub use cli::miner_main;
 pub use error::Error;
 pub use pool::{
-    DeviceState, DeviceStatus, Fate, FoundBlock, Pool, PoolStatus, Solution, Verdict, Work,
+    DeviceState, DeviceStatus, Fate, FoundBlock, Pool, PoolStatus, Shares, Solution, Verdict, Work,
 };
 pub use qualify::serve::{run_pool_worker, run_worker};
 pub use released::{Gemm, MiningArgs};

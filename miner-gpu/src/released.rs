@@ -126,7 +126,8 @@ impl From<MiningArgs> for MiningSettings {
     fn from(args: MiningArgs) -> Self {
         let gemm = args.gemm.map(GpuPath::from);
         let avoid_gemm = args.avoid_gemm.into_iter().map(GpuPath::from).collect();
-        converted!(args, gemm, avoid_gemm)
+        let (temp_stop, temp_start) = (None, None);
+        converted!(args, gemm, avoid_gemm, temp_stop, temp_start)
     }
 }
 
@@ -134,6 +135,9 @@ impl TryFrom<MiningSettings> for MiningArgs {
     type Error = Error;
 
     fn try_from(settings: MiningSettings) -> Result<Self> {
+        if settings.temp_stop.or(settings.temp_start).is_some() {
+            return Err(Error::Usage("this program cannot limit temperatures".into()));
+        }
         let gemm = settings.gemm.map(Gemm::try_from).transpose()?;
         let avoid_gemm = settings.avoid_gemm.into_iter().map(Gemm::try_from);
         let avoid_gemm = avoid_gemm.collect::<Result<_>>()?;

@@ -126,6 +126,14 @@ pub struct MiningSettings {
     /// Append a JSON line of sensor readings a second for each GPU
     #[arg(long, env = "ZPU_GPU_SAMPLES", value_name = "FILE", help_heading = HEADING)]
     pub gpu_samples: Option<PathBuf>,
+    /// Pause a card that reaches this temperature, in °C
+    #[arg(long, env = "ZPU_TEMP_STOP", value_name = "C", help_heading = HEADING)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub temp_stop: Option<f64>,
+    /// Resume it once it has cooled to this [default: 10 below --temp-stop]
+    #[arg(long, env = "ZPU_TEMP_START", value_name = "C", help_heading = HEADING)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub temp_start: Option<f64>,
     /// Count a software Vulkan adapter as a GPU
     #[arg(long, env = "ZPU_ALLOW_SOFTWARE", help_heading = HEADING)]
     #[arg(value_parser = clap::builder::BoolishValueParser::new())]
@@ -197,6 +205,8 @@ impl MiningSettings {
             flag("headroom", self.headroom),
             flag("gpu-sms", self.gpu_sms),
             flag("gpu-samples", self.gpu_samples.as_ref().map(|path| path.display())),
+            flag("temp-stop", self.temp_stop),
+            flag("temp-start", self.temp_start),
             self.allow_software.then(|| "--allow-software".to_owned()).into_iter().collect(),
         ]
         .concat()
@@ -210,7 +220,12 @@ impl MiningSettings {
         within("spot-check", self.spot_check, 0..=256)?;
         within("worker-timeout", self.worker_timeout, 0.1..=3600.0)?;
         within("gpu-sms", self.gpu_sms, 1..=4096)?;
+        within("temp-stop", self.temp_stop, 30.0..=120.0)?;
+        within("temp-start", self.temp_start, 20.0..=120.0)?;
         let usage = |message: String| Err(Error::Usage(message));
+        if self.temp_start.is_some() && self.temp_start >= self.temp_stop {
+            return usage("--temp-start needs a higher --temp-stop".into());
+        }
         if let Some(device) =
             self.devices.iter().find(|&d| self.devices.iter().filter(|&e| e == d).count() > 1)
         {
@@ -239,7 +254,9 @@ impl MiningSettings {
 
     /// Each `--exec`, split into words.
     pub(crate) fn commands(&self) -> Result<Vec<Vec<String>>> {
-        let split = |command: &String| match shlex::split(command) {
+        // On Windows a backslash is part of a path, and escapes nothing.
+        let backslash = if cfg!(windows) { "/" } else { "\\" };
+        let split = |command: &String| match shlex::split(&command.replace('\\', backslash)) {
             None => Err(Error::Usage(format!("--exec `{command}` has an unclosed quote"))),
             Some(words) if words.is_empty() => Err(Error::Usage("--exec is empty".into())),
             Some(mut words) => {
@@ -323,7 +340,7 @@ pub(crate) mod tests {
 
     #[test]
     fn every_flag_survives_a_child_a_config_and_layering() {
-        let args = parse(EVERY_FLAG);
+        let args = parse(&format!("{EVERY_FLAG} --temp-stop 85 --temp-start 70"));
         let json = serde_json::to_value(&args).unwrap();
         let set = json.as_object().unwrap().values().filter(|value| !value.is_null()).count();
         assert_eq!(set, MiningSettings::variables().len(), "a flag lacks a variable or a test");
@@ -352,6 +369,9 @@ pub(crate) mod tests {
             ("--worker-timeout=-1", "--worker-timeout is -1"),
             ("--devices 0,1,0", "GPU 0 twice"),
             ("--tile 128x256x128", "--gemm fused-int8"),
+            ("--temp-stop 185", "--temp-stop is 185"),
+            ("--temp-start 60", "higher --temp-stop"),
+            ("--temp-start 80 --temp-stop 80", "higher --temp-stop"),
             ("--backend exec", "needs --exec"),
             ("--backend cpu --exec a", "--backend cpu"),
             ("--exec ' '", "is empty"),

@@ -4,10 +4,12 @@
 //! that a simulator can drive them. Everything else is reached through [`main`].
 
 pub mod archive;
+mod background;
 mod chain;
 mod cli;
 mod clock;
 mod commands;
+mod farm;
 mod folder;
 mod http;
 mod latency;
@@ -17,6 +19,7 @@ mod run;
 mod services;
 mod settings;
 mod stop;
+mod stratum;
 mod supervisor;
 mod work;
 

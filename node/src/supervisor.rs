@@ -31,6 +31,11 @@ impl Supervisor {
         }
     }
 
+    /// The same supervisor, for tasks of another runtime.
+    pub(crate) fn on(&self, runtime: Handle) -> Self {
+        Self { runtime, ..self.clone() }
+    }
+
     /// Starts a task that must run for as long as the node does.
     pub(crate) fn task(&self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) {
         tracing::debug!("started the task {name}");

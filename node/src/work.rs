@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use parking_lot::Mutex;
-use zpu_consensus::{Address, Block, Branch, Changes, Draft, Header, Transaction};
+use zpu_consensus::{Address, Block, Branch, Changes, Draft, Entry, Header, Params, Transaction};
 use zpu_p2p::sync::Now;
 
 use crate::{
@@ -18,7 +18,7 @@ const REFRESH_MS: u64 = 1000;
 const QUICK_TRANSACTIONS: usize = 512;
 const QUICK_MS: u64 = 50;
 /// Work can be submitted for this long, while its parent is the tip.
-const LIFETIME_MS: u64 = 30_000;
+pub(crate) const LIFETIME_MS: u64 = 30_000;
 const MAX_ISSUED: usize = 4096;
 /// In all the bodies of that work, 64 full blocks or 80 MB. Each payment can cause a new body.
 const MAX_ISSUED_TRANSACTIONS: usize = 1 << 19;
@@ -50,11 +50,42 @@ struct Body {
     revision: Option<u64>,
 }
 
+/// One moment's body and timestamp, from which any miner's work is cast.
+#[derive(Clone)]
+pub(crate) struct Mould {
+    body: Arc<Body>,
+    timestamp_ms: u64,
+    pub(crate) fresh_until_ms: u64,
+}
+
+impl Mould {
+    pub(crate) fn parent(&self) -> &Entry {
+        self.body.branch.last()
+    }
+
+    pub(crate) fn transactions(&self) -> &Arc<[Transaction]> {
+        &self.body.transactions
+    }
+
+    /// The work that pays `miner`, with id 0.
+    pub(crate) fn cast(&self, params: &Params, miner: Address) -> Result<Work, ChainError> {
+        let Body { snapshot, branch, draft, .. } = &*self.body;
+        let (anchor, next_anchor) = branch.next_anchors(params);
+        Ok(Work {
+            id: 0,
+            header: draft.pay(params, miner, snapshot.account(&miner)?, self.timestamp_ms)?.header,
+            epoch_seed: params.epoch_seed(&anchor),
+            next_epoch_seed: next_anchor.map(|anchor| params.epoch_seed(&anchor)),
+            fresh_until_ms: self.fresh_until_ms,
+        })
+    }
+}
+
 /// The work that a node has handed out.
 pub struct Templates(Mutex<Issued>);
 
 struct Issued {
-    body: Option<Body>,
+    body: Option<Arc<Body>>,
     timestamp_ms: u64,
     fresh_until_ms: u64,
     last_id: u64,
@@ -94,6 +125,11 @@ impl Templates {
         self.issue(chain, miner, now, true)
     }
 
+    /// What the present work is cast from, for a caller that keeps its own record of that.
+    pub(crate) fn mould(&self, chain: &Chain, now: Now) -> Result<Mould, ChainError> {
+        self.0.lock().mould(chain, now, false)
+    }
+
     fn issue(
         &self,
         chain: &Chain,
@@ -102,37 +138,17 @@ impl Templates {
         whole: bool,
     ) -> Result<Work, ChainError> {
         let issued = &mut *self.0.lock();
-        let body = match issued.body.take().filter(|body| body.is_current(chain)) {
-            Some(body)
-                if now.steady_ms < issued.fresh_until_ms && (!whole || body.is_whole(chain)) =>
-            {
-                body
-            }
-            stale => issued.renew(chain, stale, now, whole)?,
-        };
-        let body = issued.body.insert(body);
+        let mould = issued.mould(chain, now, whole)?;
         let newest_first = issued.works.iter().rev().map(|(work, _)| work);
         let mut fresh = newest_first.take_while(|work| work.id > issued.renewed_after);
         if let Some(work) = fresh.find(|work| work.header.miner == miner) {
             return Ok(work.clone());
         }
 
-        let params = chain.params();
-        let (anchor, next_anchor) = body.branch.next_anchors(params);
-        let header = body
-            .draft
-            .pay(params, miner, body.snapshot.account(&miner)?, issued.timestamp_ms)?
-            .header;
         issued.last_id += 1;
-        let work = Work {
-            id: issued.last_id,
-            header,
-            epoch_seed: params.epoch_seed(&anchor),
-            next_epoch_seed: next_anchor.map(|anchor| params.epoch_seed(&anchor)),
-            fresh_until_ms: issued.fresh_until_ms,
-        };
+        let work = Work { id: issued.last_id, ..mould.cast(chain.params(), miner)? };
         issued.works.drain(..issued.works.len().saturating_sub(MAX_ISSUED - 1));
-        issued.works.push_back((work.clone(), body.transactions.clone()));
+        issued.works.push_back((work.clone(), mould.transactions().clone()));
         Ok(work)
     }
 
@@ -153,19 +169,32 @@ impl Templates {
 }
 
 impl Issued {
+    fn mould(&mut self, chain: &Chain, now: Now, whole: bool) -> Result<Mould, ChainError> {
+        let body = match self.body.take().filter(|body| body.is_current(chain)) {
+            Some(body)
+                if now.steady_ms < self.fresh_until_ms && (!whole || body.is_whole(chain)) =>
+            {
+                body
+            }
+            stale => self.renew(chain, stale, now, whole)?,
+        };
+        let body = self.body.insert(body).clone();
+        Ok(Mould { body, timestamp_ms: self.timestamp_ms, fresh_until_ms: self.fresh_until_ms })
+    }
+
     /// `stale` is the last body, if it is on the present tip.
     fn renew(
         &mut self,
         chain: &Chain,
-        stale: Option<Body>,
+        stale: Option<Arc<Body>>,
         now: Now,
         whole: bool,
-    ) -> Result<Body, ChainError> {
+    ) -> Result<Arc<Body>, ChainError> {
         let revision = Some(chain.pool().0.revision());
         let body = match stale {
             Some(body) if body.revision == revision => body,
-            None if !whole => Body::build(chain, QUICK_TRANSACTIONS)?,
-            _ => Body::build(chain, usize::MAX)?,
+            None if !whole => Body::build(chain, QUICK_TRANSACTIONS)?.into(),
+            _ => Body::build(chain, usize::MAX)?.into(),
         };
         let parent = body.branch.last();
         self.works.retain(|(work, _)| {
@@ -222,4 +251,10 @@ impl Body {
         let tip = self.snapshot.tip();
         tip == chain.ledger.latest().tip() && !(is_short && tip == chain.snapshot().tip())
     }
+}
+
+/// A profile as miners are told of it.
+pub(crate) fn describe(profile: zpu_pow::Profile) -> zpu_api::Profile {
+    let zpu_pow::Profile { id, d_in, hidden, n_hidden, d_out, shift_in, shift_hidden } = profile;
+    zpu_api::Profile { id, d_in, hidden, n_hidden, d_out, shift_in, shift_hidden }
 }

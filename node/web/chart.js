@@ -1,4 +1,4 @@
-// Small charts over block heights.
+// Small charts.
 
 import { h, svg } from "./dom.js";
 import { whole } from "./format.js";
@@ -55,6 +55,23 @@ export function chart(title, aside, points, { label, bars = false, goal = 0 }) {
     title,
     note(aside),
     h("div", { class: "chart" }, axis("y", ticks.map(label)), drawing, axis("x", ends)),
+  );
+}
+
+/** A line small enough for a table's cell, from zero up. */
+export function spark(values, label) {
+  const top = Math.max(1, ...values);
+  const line = values.map((value, x) => `${x} ${(HEIGHT * (1 - value / top)).toFixed(0)}`);
+  return svg(
+    "svg",
+    {
+      class: "spark",
+      viewBox: `0 0 ${values.length - 1} ${HEIGHT}`,
+      preserveAspectRatio: "none",
+      role: "img",
+      "aria-label": label,
+    },
+    svg("path", { d: `M${line.join("L")}` }),
   );
 }
 

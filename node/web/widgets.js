@@ -7,7 +7,7 @@ import { shorten } from "./format.js";
 const TONES = {
   good: ["synced", "confirmed", "accepted", "mining", "received", "reward"],
   warn: ["syncing", "waiting", "pending", "queued", "starting"],
-  bad: ["offline", "orphaned", "failed", "stopped", "off_the_best_chain"],
+  bad: ["offline", "orphaned", "failed", "stopped", "silent", "off_the_best_chain"],
 };
 
 export function badge(state) {

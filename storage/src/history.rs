@@ -38,6 +38,8 @@ pub enum HistoryItem {
     Reward(u64),
 }
 
+type Item = (Position, Entry, HistoryItem);
+
 impl View {
     /// Where a transaction is on the best chain.
     pub fn position(&self, id: &Hash) -> Result<Option<Position>, StoreError> {
@@ -54,15 +56,36 @@ impl View {
         limit: usize,
     ) -> Result<Vec<(Position, Entry, HistoryItem)>, StoreError> {
         let newest = newest.unwrap_or(Position { height: u64::MAX, index: Position::REWARD });
+        let start = newest.history_key(address);
+        self.history_while(address, Scan::DownFrom(&start), |items, _| items.len() < limit)
+    }
+
+    /// An address's history from the block at `height` on, oldest first. It ends with the block in
+    /// which it reaches `limit` items.
+    pub fn history_from(
+        &self,
+        address: &Address,
+        height: u64,
+        limit: usize,
+    ) -> Result<Vec<Item>, StoreError> {
+        let start = Position { height, index: 0 }.history_key(address);
+        self.history_while(address, Scan::UpFrom(&start), |items, next| {
+            items.len() < limit || items.last().is_some_and(|(last, ..)| last.height == next.height)
+        })
+    }
+
+    fn history_while(
+        &self,
+        address: &Address,
+        scan: Scan<'_>,
+        wants: impl Fn(&[Item], Position) -> bool,
+    ) -> Result<Vec<Item>, StoreError> {
         let damaged = || StoreError::Damaged("the history points at nothing".into());
         let mut items = Vec::new();
-        let start = newest.history_key(address);
-        self.scan(Column::History, Scan::DownFrom(&start), &mut |key, value| {
-            let Some(suffix) = key.strip_prefix(&address.0).filter(|_| items.len() < limit) else {
-                return Ok(false);
-            };
+        self.scan(Column::History, scan, &mut |key, value| {
+            let Some(suffix) = key.strip_prefix(&address.0) else { return Ok(false) };
             let position = Position::from_key_suffix(suffix).ok_or_else(damaged)?;
-            if position.height < self.earliest_body() {
+            if position.height < self.earliest_body() || !wants(&items, position) {
                 return Ok(false);
             }
             let entry = self.best_entry(position.height)?;

@@ -23,6 +23,7 @@ const QUOTED_LOG_LINES: usize = 20;
 struct Announcement {
     pid: u32,
     api: String,
+    stratum: Option<String>,
     peer_id: String,
     listen_addrs: Vec<String>,
 }
@@ -65,6 +66,11 @@ impl Node {
     /// A client of its API.
     pub fn api(&self) -> &Client {
         &self.api
+    }
+
+    /// Its Stratum URL, or nothing without `--stratum`.
+    pub fn stratum(&self) -> &str {
+        self.announced.stratum.as_deref().unwrap_or_default()
     }
 
     /// Its libp2p identity.

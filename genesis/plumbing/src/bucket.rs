@@ -1,6 +1,9 @@
 //! The token bucket behind every rate limit. It is told the time, so that it can run in virtual time.
 
-use std::time::Instant;
+use std::{
+    net::{IpAddr, Ipv6Addr},
+    time::Instant,
+};
 
 /// What may still be spent.
 #[derive(Clone, Copy, Debug)]
@@ -28,6 +31,14 @@ impl Bucket {
             self.tokens -= cost as f64;
         }
         enough
+    }
+}
+
+/// Who counts as one client: an IPv6 host has a whole /64.
+pub fn client_of(address: IpAddr) -> IpAddr {
+    match address.to_canonical() {
+        IpAddr::V6(ip) => Ipv6Addr::from_bits(ip.to_bits() >> 64 << 64).into(),
+        ip => ip,
     }
 }
 

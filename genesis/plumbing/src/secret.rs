@@ -1,4 +1,18 @@
-//! Keeps the passwords in URLs out of messages.
+//! Reads passwords, and keeps them out of messages.
+
+use std::{io, path::Path};
+
+use crate::file::{KIB, read_text};
+
+/// The token or password that a file holds.
+pub fn read_word(path: &Path) -> io::Result<String> {
+    let text = read_text(path, 16 * KIB)?;
+    let word = text.trim();
+    if word.is_empty() || !word.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return Err(io::Error::other("it must hold one word of printable ASCII"));
+    }
+    Ok(word.into())
+}
 
 /// `http://user:secret@host` as `http://user:***@host`. The scheme may be missing.
 pub fn hide_password(url: &str) -> String {

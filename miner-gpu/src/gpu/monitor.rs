@@ -95,6 +95,7 @@ impl Monitor {
     ) -> Result<Self> {
         let (running, stopped) = mpsc::channel();
         let monitor = Self { shared: Arc::default(), _running: running };
+        monitor.shared.lock().latest = reader();
         let (shared, run_id) = (monitor.shared.clone(), format!("{:016x}", fastrand::u64(..)));
         let (mut last, mut costs, mut warned) = (Instant::now(), Vec::new(), false);
         spawn("gpu-monitor", move || {

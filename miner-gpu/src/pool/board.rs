@@ -8,7 +8,7 @@ use std::{
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::{DeviceState, DeviceStatus, FoundBlock, PoolStatus, Work, rate::Meter};
+use super::{DeviceState, DeviceStatus, FoundBlock, PoolStatus, Shares, Work, rate::Meter};
 use crate::worker::link::Waker;
 
 /// After a winner, how long to wait for the new tip before mining on the old one again.
@@ -23,12 +23,14 @@ pub(super) struct Board {
 #[derive(Clone)]
 pub(super) struct Assignment {
     pub work: Arc<Work>,
+    pub shares: Option<Arc<Shares>>,
     pub tip: u64,
 }
 
 #[derive(Default)]
 pub(super) struct State {
     pub work: Option<Arc<Work>>,
+    pub shares: Option<Arc<Shares>>,
     /// Counts changes of parent, and pauses.
     pub tip: u64,
     /// No job starts before this: a winner on this tip is on its way to becoming a block.
@@ -84,7 +86,7 @@ impl Board {
 
 impl State {
     pub(super) fn assignment(&self) -> Option<Assignment> {
-        Some(Assignment { work: self.work.clone()?, tip: self.tip })
+        Some(Assignment { work: self.work.clone()?, shares: self.shares.clone(), tip: self.tip })
     }
 
     /// Whether the device's worker should end.
@@ -92,11 +94,12 @@ impl State {
         self.closing || self.devices[device].status.state == DeviceState::Stopped
     }
 
-    /// The first of `count` nonces that no job has had. A range never wraps.
-    pub(super) fn take_nonces(&mut self, count: u64) -> u64 {
-        let first = if self.next_nonce.checked_add(count).is_some() { self.next_nonce } else { 0 };
+    /// The first of `count` nonces that no job has had. A range never wraps, nor leaves its `prefix`.
+    pub(super) fn take_nonces(&mut self, count: u64, prefix: Option<u16>) -> u64 {
+        let (base, most) = prefix.map_or((0, u64::MAX), |it| (u64::from(it) << 48, u64::MAX >> 16));
+        let first = Some(self.next_nonce & most).filter(|first| count <= most - first).unwrap_or(0);
         self.next_nonce = first + count;
-        first
+        base | first
     }
 
     pub(super) fn status(&self) -> PoolStatus {
@@ -162,7 +165,10 @@ mod tests {
     #[test]
     fn nonce_ranges_follow_each_other_and_never_wrap() {
         let mut state = State { next_nonce: u64::MAX - 25, ..State::default() };
-        let firsts = [10, 10, 10, 7].map(|count| state.take_nonces(count));
+        let firsts = [10, 10, 10, 7].map(|count| state.take_nonces(count, None));
         assert_eq!(firsts, [u64::MAX - 25, u64::MAX - 15, 0, 10]);
+        state.next_nonce = u64::MAX - 15;
+        let firsts = [10, 10].map(|count| state.take_nonces(count, Some(0xab)));
+        assert_eq!(firsts, [0x00ab_ffff_ffff_fff0, 0x00ab_0000_0000_0000]);
     }
 }

@@ -1,6 +1,7 @@
 //! The pool: one supervised worker a device, all mining the same work.
 
 mod board;
+mod heat;
 mod pace;
 mod rate;
 mod session;
@@ -15,7 +16,7 @@ use board::Board;
 pub use status::{DeviceState, DeviceStatus, Fate, FoundBlock, PoolStatus};
 use supervisor::Supervisor;
 use verify::Verifier;
-pub use work::{Solution, Verdict, Work};
+pub use work::{Shares, Solution, Verdict, Work};
 
 use crate::{
     error::{Error, Result, spawn},
@@ -103,7 +104,16 @@ impl Pool {
     ///
     /// With the same parent as before, running jobs finish and their solutions stay good. With
     /// another, they are cancelled. Work of a profile that is not a known one pauses the pool.
-    pub fn set_work(&self, mut work: Option<Work>) {
+    pub fn set_work(&self, work: Option<Work>) {
+        self.assign(work, None);
+    }
+
+    /// Like [`Pool::set_work`], for a source that wants [`Shares`] too.
+    pub fn set_work_with(&self, work: Work, shares: Shares) {
+        self.assign(Some(work), Some(shares));
+    }
+
+    fn assign(&self, mut work: Option<Work>, shares: Option<Shares>) {
         if let Some(work) = work.take_if(|work| !work.profile.is_known()) {
             tracing::error!(
                 "cannot mine {:?}, which is neither v01 nor dev: upgrade the miner",
@@ -119,7 +129,7 @@ impl Pool {
                 state.tip += 1;
                 state.hold_until = None;
             }
-            state.work = work.map(Arc::new);
+            (state.work, state.shares) = (work.map(Arc::new), shares.map(Arc::new));
         });
         if let Some(verifier) = self.verifier.as_ref().filter(|_| new_epoch) {
             verifier.warm();

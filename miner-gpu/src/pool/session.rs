@@ -8,6 +8,7 @@ use std::{
 use super::{
     DeviceState,
     board::{Assignment, Board},
+    heat::{Thermostat, Turn},
     pace::Pace,
     verify::{Claim, Verifier},
 };
@@ -28,11 +29,24 @@ use crate::{
 /// How long to sleep when nothing is due. Every change of work wakes the session anyway.
 const NAP: Duration = Duration::from_secs(5);
 
+/// A worker reports its sensors with each job, so a paused card tries one nonce this often.
+const PAUSED_INTERVAL: Duration = Duration::from_secs(1);
+
 /// A request that the worker has yet to answer. Workers answer in order.
 enum Pending {
     Info,
-    Job { assignment: Assignment, first: u64, count: u64, cancelled: bool, won: bool },
-    SpotCheck { assignment: Assignment, nonces: Vec<u64> },
+    Job {
+        assignment: Assignment,
+        first: u64,
+        count: u64,
+        target: [u8; 32],
+        cancelled: bool,
+        won: bool,
+    },
+    SpotCheck {
+        assignment: Assignment,
+        nonces: Vec<u64>,
+    },
 }
 
 /// What stays the same when a worker is restarted.
@@ -61,6 +75,7 @@ pub(super) struct Session<'a> {
     /// `None` until the first job.
     pace: Option<Pace>,
     prepared: Option<EpochId>,
+    thermostat: Option<Thermostat>,
     /// When the worker first finished a job.
     pub working_since: Option<Instant>,
     /// The path that a GPU's worker has said it uses.
@@ -78,6 +93,7 @@ impl<'a> Session<'a> {
             since: Instant::now(),
             pace: None,
             prepared: None,
+            thermostat: Thermostat::new(post.args),
             working_since: None,
             path: None,
         }
@@ -113,6 +129,10 @@ impl<'a> Session<'a> {
         self.info.as_ref().is_some_and(|info| info.offers(extension))
     }
 
+    fn is_paused(&self) -> bool {
+        self.thermostat.as_ref().is_some_and(|thermostat| thermostat.is_paused)
+    }
+
     /// Cancels stale jobs and hands out new ones. Returns how soon to be called again.
     fn supply(&mut self) -> Result<Duration> {
         if self.info.is_none() {
@@ -126,6 +146,7 @@ impl<'a> Session<'a> {
             let device = &mut state.devices[self.post.device];
             match (&assignment, device.status.state) {
                 (None, _) if self.pending.is_empty() => device.enter(DeviceState::Idle),
+                (Some(_), _) if self.is_paused() => {}
                 // A restarted worker counts as failed until it has finished a job.
                 (Some(_), DeviceState::Starting | DeviceState::Idle) => {
                     device.enter(DeviceState::Mining)
@@ -138,6 +159,13 @@ impl<'a> Session<'a> {
         let Some(assignment) = assignment else { return Ok(NAP) };
         if let Some(hold) = hold {
             return Ok(hold);
+        }
+        if self.is_paused() {
+            let wait = PAUSED_INTERVAL.saturating_sub(self.since.elapsed());
+            if wait.is_zero() && self.pending.is_empty() {
+                self.send_job(&assignment, 1)?;
+            }
+            return Ok(if wait.is_zero() { NAP } else { wait });
         }
         // A second job waits in the worker's pipe so that it never idles, but only if it can be
         // taken back.
@@ -181,30 +209,7 @@ impl<'a> Session<'a> {
             || Pace::new(work.profile.id, args.job_time(), &self.info.clone().unwrap_or_default());
         let pace = self.pace.get_or_insert_with(fresh);
         let (count, is_check_due) = (pace.next_size(), pace.take_spot_check());
-        let first = {
-            let mut state = self.post.board.lock();
-            state.first_job.get_or_insert_with(Instant::now);
-            state.take_nonces(count)
-        };
-        let label = Label { height: Decimal(work.height), work_id: Decimal(work.id) };
-        let job = Job {
-            epoch: work.epoch(),
-            challenge: Hex(work.challenge),
-            target: Hex(work.target),
-            nonce_start: Decimal(first),
-            nonce_count: Decimal(count),
-            stop_on_found: true,
-            label: self.offers(LABEL).then_some(label),
-        };
-        let pending = Pending::Job {
-            assignment: assignment.clone(),
-            first,
-            count,
-            cancelled: false,
-            won: false,
-        };
-        self.ask(Request::Job(job), pending)?;
-
+        let first = self.send_job(assignment, count)?;
         if !is_check_due || self.post.in_process() || args.spot_check() == 0 {
             return Ok(());
         }
@@ -216,6 +221,32 @@ impl<'a> Session<'a> {
             nonces: nonces.iter().copied().map(Decimal).collect(),
         };
         self.ask(request, Pending::SpotCheck { assignment: assignment.clone(), nonces })
+    }
+
+    /// Gives the job's first nonce.
+    fn send_job(&mut self, assignment: &Assignment, count: u64) -> Result<u64> {
+        let (work, shares) = (&assignment.work, assignment.shares.as_deref());
+        let first = {
+            let mut state = self.post.board.lock();
+            state.first_job.get_or_insert_with(Instant::now);
+            state.take_nonces(count, shares.map(|shares| shares.prefix))
+        };
+        let target = shares.map_or(work.target, |shares| shares.target_for(work, count));
+        let label = Label { height: Decimal(work.height), work_id: Decimal(work.id) };
+        let job = Job {
+            epoch: work.epoch(),
+            challenge: Hex(work.challenge),
+            target: Hex(target),
+            nonce_start: Decimal(first),
+            nonce_count: Decimal(count),
+            // A share must not end a job, whose next digest might win a block.
+            stop_on_found: target == work.target,
+            label: self.offers(LABEL).then_some(label),
+        };
+        let assignment = assignment.clone();
+        let pending =
+            Pending::Job { assignment, first, count, target, cancelled: false, won: false };
+        self.ask(Request::Job(job), pending).map(|()| first)
     }
 
     fn handle(&mut self, reply: Reply) -> Result<()> {
@@ -230,7 +261,7 @@ impl<'a> Session<'a> {
             }
             (Some(Pending::Info), reply) => self.greet(accept_info(reply)?),
             (
-                Some(Pending::Job { assignment, first, count, won, .. }),
+                Some(Pending::Job { assignment, first, count, target, won, .. }),
                 Reply::Found { nonce, digest },
             ) => {
                 if nonce.0.wrapping_sub(*first) >= *count {
@@ -239,9 +270,9 @@ impl<'a> Session<'a> {
                         nonce.0
                     )));
                 }
-                *won = true;
+                *won |= digest.0 < assignment.work.target;
                 let winner = Winner { nonce: nonce.0, digest: digest.0 };
-                self.post.verifier.claim_win(device, assignment.clone(), winner);
+                self.post.verifier.claim(device, assignment.clone(), winner, target);
                 return Ok(());
             }
             (
@@ -252,7 +283,9 @@ impl<'a> Session<'a> {
                     return Err(Error::Worker("the worker ended a job without an attempt".into()));
                 }
                 let tips = if won { 0 } else { self.post.board.lock().tip - assignment.tip };
+                let celsius = done.sensors.temperature_c;
                 self.finish(done.attempts.0.min(count), done, tips);
+                self.feel(celsius)?;
             }
             (Some(Pending::SpotCheck { assignment, nonces }), Reply::Digests { digests })
                 if digests.len() == nonces.len() =>
@@ -263,6 +296,7 @@ impl<'a> Session<'a> {
                     device,
                     assignment: assignment.clone(),
                     results,
+                    is_share: false,
                 });
                 if let Some(pace) = &mut self.pace {
                     pace.record_spot_check(self.since.elapsed());
@@ -306,7 +340,8 @@ impl<'a> Session<'a> {
         let now = Instant::now();
         // Replies can be read in a bunch, which makes our own clock run short.
         let seconds = (now - self.since).as_secs_f64().max(done.elapsed_s);
-        if let Some(pace) = &mut self.pace {
+        let is_paused = self.is_paused();
+        if let Some(pace) = self.pace.as_mut().filter(|_| !is_paused) {
             pace.record(attempts, seconds, tips);
             if let Some(news) = pace.news() {
                 let label = self.post.board.lock().devices[self.post.device].label();
@@ -318,7 +353,42 @@ impl<'a> Session<'a> {
         device.status.attempts = device.status.attempts.saturating_add(attempts);
         device.status.power_w = done.sensors.power_w;
         device.status.temperature_c = done.sensors.temperature_c;
-        device.meter.record(self.since, now, attempts);
-        device.enter(DeviceState::Mining);
+        if !is_paused {
+            device.meter.record(self.since, now, attempts);
+            device.enter(DeviceState::Mining);
+        }
+    }
+
+    /// Pauses or resumes the card by its temperature.
+    fn feel(&mut self, celsius: Option<f64>) -> Result<()> {
+        let Some(thermostat) = &mut self.thermostat else { return Ok(()) };
+        let (start, Some(turn)) = (thermostat.start, thermostat.read(celsius)) else {
+            return Ok(());
+        };
+        let mut state = self.post.board.lock();
+        let device = &mut state.devices[self.post.device];
+        let label = device.label();
+        device.status.detail = None;
+        if let Turn::Pause(now) = turn {
+            device.enter(DeviceState::Idle);
+            device.status.temperature_c = Some(now);
+            device.status.detail = Some(format!("paused until it cools to {start:.0} °C"));
+        }
+        drop(state);
+        match turn {
+            Turn::NoSensor => {
+                tracing::warn!("{label} reports no temperature, so --temp-stop cannot protect it");
+            }
+            Turn::Resume(now) => {
+                tracing::info!("{label} has cooled to {now:.0} °C, and mines again")
+            }
+            Turn::Pause(now) => {
+                tracing::warn!(
+                    "{label} is at {now:.0} °C, and pauses until it cools to {start:.0} °C"
+                );
+                self.cancel_all_but(None)?;
+            }
+        }
+        Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! Recomputes on the CPU what workers claim, and submits the winners.
 //!
-//! Winners and spot checks have a thread each, so neither a slow submission nor a spot check holds
-//! up the other, and no worker waits for either.
+//! Winners have one thread, and spot checks and shares another, so neither a slow submission nor a
+//! check holds up the other, and no worker waits for either.
 
 use std::{
     sync::{
@@ -34,6 +34,14 @@ pub(super) struct Claim {
     pub device: usize,
     pub assignment: Assignment,
     pub results: Vec<(u64, [u8; 32])>,
+    pub is_share: bool,
+}
+
+impl Claim {
+    fn solution(&self) -> Solution {
+        let ((nonce, digest), work) = (self.results[0], &self.assignment.work);
+        Solution { work_id: work.id, nonce, digest, height: work.height, device: self.device }
+    }
 }
 
 enum Task {
@@ -69,17 +77,29 @@ impl Verifier {
         let _ = self.wins.try_send(Task::Warm);
     }
 
-    pub(super) fn claim_win(&self, device: usize, assignment: Assignment, winner: Winner) {
-        if winner.digest >= assignment.work.target {
+    /// Takes a digest that a job with this `target` has found.
+    pub(super) fn claim(
+        &self,
+        device: usize,
+        assignment: Assignment,
+        winner: Winner,
+        target: &[u8; 32],
+    ) {
+        if winner.digest >= *target {
             let nonce = winner.nonce;
             return self.board.stop(
                 device,
                 format!("it claimed a win for nonce {nonce} with a digest that misses the target"),
             );
         }
+        let (tip, is_share) = (assignment.tip, winner.digest >= assignment.work.target);
+        let claim =
+            Claim { device, assignment, results: vec![(winner.nonce, winner.digest)], is_share };
+        if is_share {
+            return self.spot_check(claim);
+        }
         let mut state = self.board.lock();
-        let current = assignment.tip == state.tip;
-        let claim = Claim { device, assignment, results: vec![(winner.nonce, winner.digest)] };
+        let current = tip == state.tip;
         if current && self.wins.try_send(Task::Win(claim)).is_ok() {
             state.hold_until.get_or_insert(Instant::now() + HOLD);
         } else {
@@ -119,6 +139,9 @@ fn run_spot_checks(board: &Board, queue: &Receiver<Claim>) {
         };
         if wanted && confirm(board, &id.on_cpu(), &claim) {
             board.lock().devices[claim.device].status.spot_checks += claim.results.len() as u64;
+            if let Some(shares) = claim.assignment.shares.as_ref().filter(|_| claim.is_share) {
+                (shares.report)(claim.solution());
+            }
         }
     }
 }
@@ -136,7 +159,7 @@ fn submit_wins(board: &Board, queue: &Receiver<Task>, submit: impl Fn(Solution) 
             }
             continue;
         };
-        let (device, Assignment { work, tip }) = (claim.device, &claim.assignment);
+        let (device, Assignment { work, tip, .. }) = (claim.device, &claim.assignment);
         let is_stale = || {
             board.lock().tip != *tip
                 || won.is_some_and(|(won, at)| won == *tip && at.elapsed() < HOLD)
@@ -148,9 +171,7 @@ fn submit_wins(board: &Board, queue: &Receiver<Task>, submit: impl Fn(Solution) 
         let is_over = board.lock().is_over(device);
         let mut accepted = false;
         if !is_over && confirm(board, &epochs.get(work.epoch()), &claim) {
-            let (nonce, digest) = claim.results[0];
-            let solution =
-                Solution { work_id: work.id, nonce, digest, height: work.height, device };
+            let solution = claim.solution();
             let verdict = if is_stale() { Verdict::Stale } else { submit(solution) };
             accepted = matches!(verdict, Verdict::Accepted { .. });
             record(board, &solution, verdict);

@@ -36,7 +36,36 @@ impl Work {
     }
 }
 
-/// A winning nonce, confirmed on the CPU.
+/// What a Stratum server adds to work: whose nonces to try, and easier digests that prove the rate.
+pub struct Shares {
+    pub(super) prefix: u16,
+    target: [u8; 32],
+    pub(super) report: Box<dyn Fn(Solution) + Send + Sync>,
+}
+
+impl Shares {
+    /// However easy the target, a job is to find about this many at most.
+    const PER_JOB: u64 = 8;
+
+    /// Every nonce starts with the 16 bits of `prefix`. `report` gets each digest below `target` that wins
+    /// no block, once the CPU has confirmed it, on a thread of the pool.
+    pub fn new(
+        prefix: u16,
+        target: [u8; 32],
+        report: impl Fn(Solution) + Send + Sync + 'static,
+    ) -> Self {
+        Self { prefix, target, report: Box::new(report) }
+    }
+
+    /// The target for a job of `attempts`. It hides no winner of `work`.
+    pub(super) fn target_for(&self, work: &Work, attempts: u64) -> [u8; 32] {
+        let mut easiest = [u8::MAX; 32];
+        easiest[..8].copy_from_slice(&(u64::MAX / (attempts / Self::PER_JOB).max(1)).to_be_bytes());
+        self.target.min(easiest).max(work.target)
+    }
+}
+
+/// A nonce that wins a block or a share, confirmed on the CPU.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Solution {
     /// The [`Work::id`] that it solves.

@@ -35,6 +35,9 @@ const LOUD_LINES: usize = 40;
 /// How long to wait for a killed process. One stuck in a driver may take for ever.
 const REAP_TIME: Duration = Duration::from_secs(1);
 
+#[cfg(windows)]
+const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
+
 pub(super) struct Process {
     /// `None` once killed.
     child: Option<Child>,
@@ -68,6 +71,11 @@ impl Process {
         // children can be ended with it.
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
+        #[cfg(windows)]
+        std::os::windows::process::CommandExt::creation_flags(
+            &mut command,
+            CREATE_NEW_PROCESS_GROUP,
+        );
         let action = format!("run the worker `{}`", program.as_ref().display());
         let mut child = command.spawn().map_err(Error::system(&action))?;
         let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());

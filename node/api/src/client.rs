@@ -59,20 +59,38 @@ pub struct Client {
     target: String,
     url: String,
     token: Option<String>,
+    timeout: Duration,
 }
 
 impl Client {
     /// A client of the node at `url`, which may leave out `http://`, with its bearer token if any.
     pub fn new(url: &str, token: Option<String>) -> Self {
+        Self::trusting(url, token, &Trust::default())
+    }
+
+    /// Like [`Client::new`], for an `https://` URL whose certificate `trust` vouches for.
+    pub fn trusting(url: &str, token: Option<String>, trust: &Trust) -> Self {
         let url = url.trim().trim_end_matches('/');
         let target: String = if url.contains("://") { url.into() } else { format!("http://{url}") };
         let config = ureq::Agent::config_builder()
             .http_status_as_error(false)
             .proxy(None)
             .max_redirects(0)
-            .timeout_connect(Some(CONNECT_TIMEOUT))
-            .timeout_global(Some(TIMEOUT));
-        Self { agent: config.build().into(), url: hide_password(&target), target, token }
+            .tls_config(trust.for_https())
+            .timeout_connect(Some(CONNECT_TIMEOUT));
+        Self {
+            agent: config.build().into(),
+            url: hide_password(&target),
+            target,
+            token,
+            timeout: TIMEOUT,
+        }
+    }
+
+    /// Gives up on each call after this long, in place of 30 seconds.
+    #[must_use]
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
     }
 
     /// The node's URL, with `***` for any password.
@@ -194,6 +212,27 @@ impl Client {
         self.get(&format!("/v1/accounts/{address}/history?limit={limit}{cursor}"))
     }
 
+    /// `GET /v1/accounts/{address}/changes`, from genesis unless `since` a block.
+    pub fn changes(
+        &self,
+        address: &Address,
+        since: Option<&Hash>,
+        limit: usize,
+    ) -> Result<AccountChanges> {
+        let since = parameter("since", since);
+        self.get(&format!("/v1/accounts/{address}/changes?limit={limit}{since}"))
+    }
+
+    /// `POST /v1/regtest/mine`.
+    pub fn regtest_mine(&self, blocks: u64, address: Option<Address>) -> Result<RegtestTip> {
+        self.post("/v1/regtest/mine", &RegtestMine { blocks, address })
+    }
+
+    /// `POST /v1/regtest/reorg`.
+    pub fn regtest_reorg(&self, depth: u64) -> Result<RegtestTip> {
+        self.post("/v1/regtest/reorg", &RegtestReorg { depth })
+    }
+
     /// `GET /v1/transactions/{id}`.
     pub fn transaction(&self, id: &Hash) -> Result<TransactionInfo> {
         self.get(&format!("/v1/transactions/{id}"))
@@ -222,20 +261,21 @@ impl Client {
     }
 
     fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
-        self.read(self.authorised(self.agent.get(self.target.clone() + path)).call())
+        self.read(self.prepared(self.agent.get(self.target.clone() + path)).call())
     }
 
     fn delete<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
-        self.read(self.authorised(self.agent.delete(self.target.clone() + path)).call())
+        self.read(self.prepared(self.agent.delete(self.target.clone() + path)).call())
     }
 
     fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
         let body = serde_json::to_vec(body).expect("the API's types have only text as keys");
-        let request = self.authorised(self.agent.post(self.target.clone() + path));
+        let request = self.prepared(self.agent.post(self.target.clone() + path));
         self.read(request.content_type("application/json").send(body))
     }
 
-    fn authorised<B>(&self, request: ureq::RequestBuilder<B>) -> ureq::RequestBuilder<B> {
+    fn prepared<B>(&self, request: ureq::RequestBuilder<B>) -> ureq::RequestBuilder<B> {
+        let request = request.config().timeout_global(Some(self.timeout)).build();
         match &self.token {
             Some(token) => request.header("authorization", format!("Bearer {token}")),
             None => request,

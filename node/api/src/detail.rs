@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use zpu_consensus::Hash;
 
-use crate::{Account, Block, History, Mempool, Mining, Reach, Status};
+use crate::{Account, Block, Farm, History, Mempool, Mining, Reach, Rig, Status};
 
 /// Something that needs the operator.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -200,10 +200,17 @@ pub struct MiningDetail {
     /// For the blocks in `found`.
     #[serde(default)]
     pub rewards: Vec<Reward>,
+    /// Every rig that the node remembers, by name.
+    #[serde(default)]
+    pub rigs: Vec<Rig>,
+    /// The workers and the rigs together.
+    #[serde(default)]
+    pub farm: Farm,
 }
 
 impl From<Mining> for MiningDetail {
     fn from(pool: Mining) -> Self {
-        Self { pool, since_ms: None, earned: 0, rewards: Vec::new() }
+        let (rewards, rigs, farm) = Default::default();
+        Self { pool, since_ms: None, earned: 0, rewards, rigs, farm }
     }
 }

@@ -5,7 +5,7 @@ use utoipa::ToSchema;
 use zpu_consensus::{Address, Hash};
 
 /// The sizes of the proof of work.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Profile {
     /// 1 for `v01`, 2 for `dev`.
     pub id: u32,

@@ -5,13 +5,14 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::{Result, ensure};
 use clap::{ArgGroup, Args, Parser, Subcommand, value_parser};
 use tracing::level_filters::LevelFilter;
-use zpu_api::{Client, DEFAULT_URL};
 use zpu_consensus::{Address, Hash, amount};
 use zpu_genesis::DEV_ACCOUNTS;
 use zpu_miner_gpu::MiningSettings;
 
-use crate::file;
+use crate::access::Access;
 
+/// Accounts are hardened children, of which there are 2^31.
+const ACCOUNTS: i64 = 1 << 31;
 const GLOBAL: &str = "Global options";
 
 /// ZPU's wallet and remote miner
@@ -20,12 +21,8 @@ const GLOBAL: &str = "Global options";
 pub(crate) struct Cli {
     #[command(subcommand)]
     pub command: Command,
-    /// The node's API
-    #[arg(long, global = true, env = "ZPU_NODE", default_value = DEFAULT_URL, value_name = "URL", value_parser = url, help_heading = GLOBAL)]
-    node: String,
-    /// A file with the API's bearer token
-    #[arg(long, global = true, env = "ZPU_API_TOKEN_FILE", value_name = "FILE", help_heading = GLOBAL)]
-    api_token_file: Option<PathBuf>,
+    #[command(flatten, next_help_heading = GLOBAL)]
+    pub access: Access,
     /// Print the result as one JSON object on one line
     #[arg(long, global = true, help_heading = GLOBAL)]
     pub json: bool,
@@ -39,8 +36,22 @@ pub(crate) enum Command {
     /// Make or read a key file
     #[command(subcommand)]
     Key(KeyCommand),
-    /// Pay someone
+    /// Make, restore or read a wallet: many accounts, backed up by 24 words
+    #[command(subcommand)]
+    Wallet(WalletCommand),
+    /// Pay someone, or every row of a spreadsheet
     Send(SendArgs),
+    /// Hand the node a payment that `send --offline` has signed
+    Broadcast {
+        /// The file with its hex or its JSON, or - for stdin
+        file: PathBuf,
+        #[command(flatten)]
+        manner: Manner,
+    },
+    /// Raise the fee of a payment that is waiting
+    Bump(ReplaceArgs),
+    /// Replace a payment that is waiting with one of nothing, to its own sender
+    Cancel(ReplaceArgs),
     /// Show what an address holds
     Balance {
         /// The address, starting with tzpu1
@@ -58,6 +69,9 @@ pub(crate) enum Command {
         /// Go on where an earlier listing ended
         #[arg(long)]
         cursor: Option<String>,
+        /// Write all of it for a spreadsheet, oldest first, with a running balance
+        #[arg(long, conflicts_with_all = ["limit", "cursor", "json"])]
+        csv: bool,
     },
     /// Show a transaction
     Tx {
@@ -77,8 +91,11 @@ pub(crate) enum Command {
         #[command(subcommand)]
         change: Option<PeersCommand>,
     },
-    /// Mine for the node, on this machine
+    /// Mine on this machine, for the first good one of the nodes
     Mine(MineArgs),
+    /// Mine or reorganise on demand, on a node with --chain regtest
+    #[command(subcommand)]
+    Regtest(RegtestCommand),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     #[command(hide = true)]
@@ -102,6 +119,55 @@ pub(crate) enum KeyCommand {
         /// Decrypt it too, which proves the passphrase and the address
         #[arg(long)]
         check: bool,
+    },
+    /// Change the passphrase of a key or a wallet, to one from a prompt or ZPU_NEW_PASSPHRASE
+    Passphrase {
+        /// The key or wallet file
+        file: PathBuf,
+    },
+}
+
+#[derive(Subcommand)]
+pub(crate) enum WalletCommand {
+    /// Write a new wallet, encrypted with a passphrase from a prompt or ZPU_PASSPHRASE, and print its words
+    New {
+        /// Where to write it; an existing file is refused
+        file: PathBuf,
+    },
+    /// Write the wallet whose words are typed at a prompt, or come on stdin
+    Restore {
+        /// Where to write it; an existing file is refused
+        file: PathBuf,
+    },
+    /// Print a wallet's addresses
+    Show {
+        /// The wallet file
+        file: PathBuf,
+        /// How many; all but the first need the passphrase
+        #[arg(long, default_value_t = 1, value_name = "N", value_parser = value_parser!(u32).range(1..=10_000))]
+        accounts: u32,
+        /// Print its words too, with which anyone can spend from it
+        #[arg(long)]
+        words: bool,
+    },
+}
+
+#[derive(Subcommand)]
+pub(crate) enum RegtestCommand {
+    /// Mine blocks now, with everything pending
+    Mine {
+        /// How many
+        #[arg(value_name = "N", value_parser = value_parser!(u64).range(1..=10_000))]
+        blocks: u64,
+        /// Who is paid [default: the node's --coinbase, or else dev account 0]
+        #[arg(long, value_parser = payee)]
+        address: Option<Address>,
+    },
+    /// Replace the latest blocks with a longer, empty branch
+    Reorg {
+        /// How many go
+        #[arg(value_parser = value_parser!(u64).range(1..=10_000))]
+        depth: u64,
     },
 }
 
@@ -134,26 +200,73 @@ pub(crate) enum PeersCommand {
 }
 
 #[derive(Args)]
-#[command(group = ArgGroup::new("payer").required(true))]
-pub(crate) struct SendArgs {
-    /// The key file that pays
-    #[arg(long, group = "payer", value_name = "FILE")]
+#[command(group = ArgGroup::new("payer-key").required(true))]
+pub(crate) struct Payer {
+    /// The key file or the wallet that pays
+    #[arg(long, group = "payer-key", value_name = "FILE")]
     pub key: Option<PathBuf>,
+    /// Which of a wallet's accounts pays [default: 0]
+    #[arg(long, conflicts_with = "dev_account", value_name = "N", value_parser = value_parser!(u32).range(..ACCOUNTS))]
+    pub account: Option<u32>,
     /// Pay from one of the dev chain's public accounts, 0 to 9
-    #[arg(long, group = "payer", value_name = "N", value_parser = value_parser!(u32).range(..i64::from(DEV_ACCOUNTS)))]
+    #[arg(long, group = "payer-key", value_name = "N", value_parser = value_parser!(u32).range(..i64::from(DEV_ACCOUNTS)))]
     pub dev_account: Option<u32>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Amount {
+    Units(u64),
+    /// Whatever the fee leaves.
+    All,
+}
+
+#[derive(Args)]
+pub(crate) struct SendArgs {
+    #[command(flatten)]
+    pub payer: Payer,
     /// Who is paid
-    #[arg(long, value_name = "ADDRESS", value_parser = payee)]
-    pub to: Address,
-    /// How much, as in 1.5
-    #[arg(long, value_name = "ZPU", value_parser = amount::parse, allow_negative_numbers = true)]
-    pub amount: u64,
+    #[arg(long, required_unless_present = "batch", value_name = "ADDRESS", value_parser = payee)]
+    pub to: Option<Address>,
+    /// How much, as in 1.5, or all
+    #[arg(long, required_unless_present = "batch", value_name = "ZPU", value_parser = amount_or_all, allow_negative_numbers = true)]
+    pub amount: Option<Amount>,
+    /// Pay each row of a CSV file of address and amount. Run again, it pays only what is left
+    #[arg(long, conflicts_with_all = ["to", "amount", "nonce", "offline"], value_name = "FILE")]
+    pub batch: Option<PathBuf>,
+    /// Where --batch notes what it has paid [default: its FILE, with .paid added]
+    #[arg(long, requires = "batch", value_name = "FILE")]
+    pub record: Option<PathBuf>,
     /// What the miner gets [default: the node's estimate]
     #[arg(long, value_name = "ZPU", value_parser = amount::parse, allow_negative_numbers = true)]
     pub fee: Option<u64>,
     /// Use this nonce, which replaces a pooled payment that has it [default: the next]
     #[arg(long, value_name = "N")]
     pub nonce: Option<u64>,
+    /// Sign without a node, and print the payment for `broadcast`
+    #[arg(long, requires_all = ["genesis", "nonce", "fee"], conflicts_with = "wait")]
+    pub offline: bool,
+    /// The chain to sign for, as `status` shows it
+    #[arg(long, requires = "offline", value_name = "HASH")]
+    pub genesis: Option<Hash>,
+    #[command(flatten)]
+    pub manner: Manner,
+}
+
+#[derive(Args)]
+pub(crate) struct ReplaceArgs {
+    /// The payment's id
+    pub id: Hash,
+    #[command(flatten)]
+    pub payer: Payer,
+    /// What the miner gets [default: a tenth more than before, or the node's estimate if that is higher]
+    #[arg(long, value_name = "ZPU", value_parser = amount::parse, allow_negative_numbers = true)]
+    pub fee: Option<u64>,
+    #[command(flatten)]
+    pub manner: Manner,
+}
+
+#[derive(Args)]
+pub(crate) struct Manner {
     /// Follow the payment until it is confirmed
     #[arg(long)]
     pub wait: bool,
@@ -179,42 +292,32 @@ pub(crate) struct MineArgs {
     /// Stop this long after starting
     #[arg(long, value_name = "S", value_parser = seconds)]
     pub seconds: Option<Duration>,
+    /// What a node's Mining page calls this rig, over Stratum [default: the machine's name]
+    #[arg(long, env = "ZPU_RIG", value_name = "NAME")]
+    pub rig: Option<String>,
+    /// A file that holds the password of the nodes' Stratum
+    #[arg(long, env = "ZPU_STRATUM_PASSWORD_FILE", value_name = "FILE")]
+    pub stratum_password_file: Option<PathBuf>,
+    /// Serve the rig's figures here, as JSON at / and for Prometheus at /metrics
+    #[arg(long, env = "ZPU_STATS", value_name = "HOST:PORT")]
+    pub stats: Option<String>,
+    /// A TOML file whose keys are these flags, with the mining ones in a [mining] table
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
     #[command(flatten)]
     pub mining: MiningSettings,
 }
 
-impl Cli {
-    pub(crate) fn client(&self) -> Result<Client> {
-        let Some(path) = &self.api_token_file else { return Ok(Client::new(&self.node, None)) };
-        let text = file::read(path, "token file")?;
-        let token = text.trim();
-        ensure!(
-            !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()),
-            "{} should hold the node's token: one word of ASCII letters, digits and signs",
-            path.display()
-        );
-        Ok(Client::new(&self.node, Some(token.into())))
-    }
-}
-
-fn url(text: &str) -> Result<String, &'static str> {
-    let text = text.trim();
-    match text.split_once("://").unwrap_or(("http", text)) {
-        ("https", _) => {
-            Err("the API is plain HTTP: reach a far node through a tunnel, such as ssh -L")
-        }
-        ("http", rest) if rest.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '[') => {
-            Ok(text.into())
-        }
-        _ => Err("expected the node's API, as in http://127.0.0.1:9441"),
-    }
+fn amount_or_all(text: &str) -> Result<Amount> {
+    let is_all = text.trim().eq_ignore_ascii_case("all");
+    Ok(if is_all { Amount::All } else { Amount::Units(amount::parse(text)?) })
 }
 
 fn address(text: &str) -> Result<Address> {
     Ok(text.trim().parse()?)
 }
 
-fn payee(text: &str) -> Result<Address> {
+pub(crate) fn payee(text: &str) -> Result<Address> {
     let address = address(text)?;
     ensure!(address != Address::default(), "this is the zero address, from which nobody can spend");
     Ok(address)

@@ -1,5 +1,6 @@
 //! `zpu-cli`: ZPU's wallet and remote miner.
 
+mod access;
 mod args;
 mod file;
 mod key;
@@ -7,15 +8,14 @@ mod mine;
 mod output;
 mod peers;
 mod query;
+mod regtest;
 mod send;
+mod statement;
 
-use std::{
-    io::{self, IsTerminal},
-    process::ExitCode,
-};
+use std::{io, process::ExitCode};
 
 use anyhow::Result;
-use args::{Cli, Command, KeyCommand};
+use args::{Cli, Command, KeyCommand, WalletCommand};
 use clap::CommandFactory;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, fmt::writer::BoxMakeWriter, prelude::*};
@@ -32,7 +32,9 @@ fn main() -> ExitCode {
         Some("unauthorized") => ". Give the node's token with --api-token-file FILE",
         _ => "",
     };
-    log::line(format_args!("error: {}{hint}", output::printable(&scrub(&format!("{error:#}")))));
+    let message = scrub(&format!("{error:#}"));
+    let lines: Vec<_> = message.lines().map(output::printable).collect();
+    log::line(format_args!("error: {}{hint}", lines.join("\n  ")));
     log::flush();
     match error.downcast_ref() {
         Some(zpu_miner_gpu::Error::Usage(_)) => ExitCode::from(2),
@@ -43,13 +45,13 @@ fn main() -> ExitCode {
 fn start_logs(cli: &Cli) {
     // Mining must go on though nobody reads. The other commands' lines belong between their prompts.
     let writer = match cli.command {
-        Command::Mine(_) => BoxMakeWriter::new(|| log::Log),
+        Command::Mine(_) => BoxMakeWriter::new(|| mine::AboveTable),
         _ => BoxMakeWriter::new(io::stderr),
     };
-    let quiet = ["wgpu", "naga", "ureq"].map(|target| (target, LevelFilter::OFF));
+    let quiet = ["wgpu", "naga", "ureq", "rustls"].map(|target| (target, LevelFilter::OFF));
     let lines = tracing_subscriber::fmt::layer()
         .with_writer(writer)
-        .with_ansi(io::stderr().is_terminal())
+        .with_ansi(output::is_styled() && !anstyle_query::no_color())
         .with_target(false)
         .log_internal_errors(false);
     let filter = Targets::new().with_default(cli.log_level).with_targets(quiet);
@@ -57,20 +59,36 @@ fn start_logs(cli: &Cli) {
 }
 
 fn run(cli: &Cli) -> Result<()> {
+    let client = || cli.access.client();
     let outcome = match &cli.command {
         Command::Key(KeyCommand::New { file, unencrypted }) => key::new(file, *unencrypted)?,
         Command::Key(KeyCommand::Show { file, check }) => key::show(file, *check)?,
-        Command::Send(args) => send::run(&cli.client()?, args)?,
-        Command::Balance { address } => query::balance(&cli.client()?, address)?,
-        Command::History { address, limit, cursor } => {
-            query::history(&cli.client()?, address, cursor.as_deref(), *limit)?
+        Command::Key(KeyCommand::Passphrase { file }) => key::change_passphrase(file)?,
+        Command::Wallet(WalletCommand::New { file }) => key::wallet::new(file)?,
+        Command::Wallet(WalletCommand::Restore { file }) => key::wallet::restore(file)?,
+        Command::Wallet(WalletCommand::Show { file, accounts, words }) => {
+            key::wallet::show(file, *accounts, *words)?
         }
-        Command::Tx { id } => query::transaction(&cli.client()?, id)?,
-        Command::Block { id } => query::block(&cli.client()?, id)?,
-        Command::Status => query::status(&cli.client()?)?,
-        Command::Peers { change: None } => peers::list(&cli.client()?)?,
-        Command::Peers { change: Some(change) } => peers::change(&cli.client()?, change)?,
-        Command::Mine(args) => mine::run(&cli.client()?, args)?,
+        Command::Send(args) if args.offline => send::offline::sign(args)?,
+        Command::Send(args) => match &args.batch {
+            Some(file) => send::batch::run(&client()?, file, args)?,
+            None => send::run(&client()?, args)?,
+        },
+        Command::Broadcast { file, manner } => send::offline::broadcast(&client()?, file, manner)?,
+        Command::Bump(args) => send::replace::bump(&client()?, args)?,
+        Command::Cancel(args) => send::replace::cancel(&client()?, args)?,
+        Command::Balance { address } => query::balance(&client()?, address)?,
+        Command::History { address, csv: true, .. } => statement::run(&client()?, address)?,
+        Command::History { address, limit, cursor, .. } => {
+            query::history(&client()?, address, cursor.as_deref(), *limit)?
+        }
+        Command::Tx { id } => query::transaction(&client()?, id)?,
+        Command::Block { id } => query::block(&client()?, id)?,
+        Command::Status => query::status(&client()?)?,
+        Command::Peers { change: None } => peers::list(&client()?)?,
+        Command::Peers { change: Some(change) } => peers::change(&client()?, change)?,
+        Command::Regtest(order) => regtest::run(&client()?, order)?,
+        Command::Mine(args) => mine::run(&cli.access, args)?,
         Command::Worker(args) => return Ok(zpu_miner_gpu::run_pool_worker(args)?),
         Command::Completions { shell } => {
             let mut script = Vec::new();

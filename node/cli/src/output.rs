@@ -1,6 +1,6 @@
 //! What a command prints.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Context, Error, Result};
 use serde::Serialize;
@@ -38,6 +38,17 @@ pub(crate) fn print(text: &str) -> Result<()> {
     }
 }
 
+/// Prints names and their values on stderr.
+pub(crate) fn show(rows: impl IntoIterator<Item = (&'static str, String)>) -> Result<()> {
+    fields(rows).iter().try_for_each(|line| Ok(writeln!(io::stderr(), "{}", printable(line))?))
+}
+
+/// Whether stderr is a terminal that takes escape sequences. Windows' has to be told to.
+pub(crate) fn is_styled() -> bool {
+    let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
+    io::stderr().is_terminal() && anstyle_query::windows::enable_ansi_colors().unwrap_or(!is_dumb)
+}
+
 /// Keeps text from a node or its peers from steering the terminal.
 pub(crate) fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
@@ -71,10 +82,15 @@ pub(crate) fn zpu(units: impl Into<u128>) -> String {
 
 /// A rate such as `8.08 M attempts/s`.
 pub(crate) fn rate(per_second: f64) -> String {
-    match per_second {
-        1e6.. => format!("{:.2} M attempts/s", per_second / 1e6),
-        1e4.. => format!("{:.1} k attempts/s", per_second / 1e3),
-        _ => format!("{per_second:.0} attempts/s"),
+    format!("{} attempts/s", brief(per_second))
+}
+
+/// A number such as `8.08 M`.
+pub(crate) fn brief(number: f64) -> String {
+    match number {
+        1e6.. => format!("{:.2} M", number / 1e6),
+        1e4.. => format!("{:.1} k", number / 1e3),
+        _ => format!("{:.0}", number.abs()),
     }
 }
 

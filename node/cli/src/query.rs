@@ -1,9 +1,11 @@
 //! Commands that only read. Their JSON is the API's.
 
+use std::{thread::sleep, time::Duration};
+
 use anyhow::Result;
 use zpu_api::{
-    Client, History, HistoryEntry, HistoryKind, HistoryPage, Reach, Reachable, SyncState,
-    TransactionStatus,
+    Client, ClientError, History, HistoryEntry, HistoryKind, HistoryPage, Reach, Reachable,
+    SyncState, TransactionStatus,
 };
 use zpu_consensus::{Address, Hash};
 
@@ -11,6 +13,7 @@ use crate::output::{Outcome, date, fields, rate, span, table, zpu};
 
 /// History items asked for at a time.
 const PAGE: usize = 100;
+const RATE_RETRIES: usize = 30;
 /// Chance makes a gap this long less than once in a hundred blocks.
 const OVERDUE_BLOCK_TIMES: f64 = 5.0;
 
@@ -206,7 +209,18 @@ pub(crate) fn status(client: &Client) -> Result<Outcome> {
     Ok(Outcome::new(detail, fields(rows)))
 }
 
-fn warn_if_behind(client: &Client) -> Result<()> {
+/// Makes one of many calls, and waits if the node says that they come too fast.
+pub(crate) fn patiently<T>(call: impl Fn() -> Result<T, ClientError>) -> Result<T, ClientError> {
+    for _ in 0..RATE_RETRIES {
+        match call() {
+            Err(error) if error.code() == Some("rate_limited") => sleep(Duration::from_secs(1)),
+            other => return other,
+        }
+    }
+    call()
+}
+
+pub(crate) fn warn_if_behind(client: &Client) -> Result<()> {
     let status = client.status()?;
     if status.sync != SyncState::Synced {
         tracing::warn!("the node has not caught up: this is as of height {}", status.height);

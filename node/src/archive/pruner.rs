@@ -28,6 +28,7 @@ impl Pruner {
         }
         drop(snapshot);
         let reclaimer = chain.ledger.prune(self.kept)?;
+        chain.mempool.refresh(chain.snapshot());
         if earliest >= self.reclaimed + self.kept / RECLAIM_SHARE {
             self.reclaimed = earliest;
             reclaimer.reclaim();

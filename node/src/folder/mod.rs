@@ -17,6 +17,7 @@ use zpu_storage::{Store, StoreError};
 
 use crate::{
     chain::Chain,
+    farm::Farm,
     ledger::{ChainError, Tuning},
     settings::Settings,
     stop::Stop,
@@ -35,6 +36,9 @@ const MAX_POOL_SIZE: u64 = 16 * MIB;
 const STANDING: &str = "standing.txt";
 const CAUGHT_UP: &str = "has caught up\n";
 const NEWCOMER: &str = "has never caught up\n";
+const FARM: &str = "farm.json";
+/// The most rigs take 8 MB.
+const MAX_FARM_SIZE: u64 = 16 * MIB;
 /// Where a running node can be reached.
 pub(crate) const RUNNING: &str = "node.json";
 
@@ -42,8 +46,8 @@ pub(crate) struct Folder {
     pub(crate) path: PathBuf,
     /// The flags that name this folder, ready for a shell.
     flags: String,
-    /// So that an older copy of the pool never replaces a newer.
-    saving_pool: Mutex<()>,
+    /// So that an older copy of a file never replaces a newer.
+    saving: Mutex<()>,
 }
 
 /// Writes a file that only its owner can read, whole or not at all.
@@ -67,7 +71,7 @@ impl Folder {
             quote(settings.chain_name()),
             quote(&data_dir.to_string_lossy())
         );
-        Self { path: data_dir.join(&params.name), flags, saving_pool: Mutex::default() }
+        Self { path: data_dir.join(&params.name), flags, saving: Mutex::default() }
     }
 
     pub(crate) fn database(&self) -> PathBuf {
@@ -173,9 +177,21 @@ impl Folder {
 
     /// Says whether the file was written.
     pub(crate) fn save_pool(&self, chain: &Chain) -> bool {
-        let _saving = self.saving_pool.lock();
+        let _saving = self.saving.lock();
         let pooled: Vec<_> = chain.pool().0.all().map(|pooled| (**pooled).clone()).collect();
         self.save(POOL, &[POOL_MAGIC, &encode(&pooled)].concat())
+    }
+
+    pub(crate) fn farm(&self) -> Farm {
+        self.load(FARM, |path| Ok(Farm::decode(&read(path, MAX_FARM_SIZE)?)?)).unwrap_or_default()
+    }
+
+    pub(crate) fn save_farm(&self, farm: &Mutex<Farm>) {
+        let _saving = self.saving.lock();
+        let farm = farm.lock().clone();
+        if !farm.is_empty() {
+            self.save(FARM, &farm.encode());
+        }
     }
 
     /// Whether the node has caught up in an earlier run. A folder that does not say is from a

@@ -8,14 +8,14 @@ use std::{
 
 use axum::{
     extract::{ConnectInfo, FromRequestParts, Request, State},
-    http::{HeaderValue, StatusCode, header, request::Parts, uri::Authority},
+    http::{HeaderValue, Method, StatusCode, header, request::Parts, uri::Authority},
     middleware::Next,
     response::{IntoResponse, Response},
 };
 use hashlink::LruCache;
 use parking_lot::Mutex;
 use subtle::ConstantTimeEq;
-use zpu_plumbing::bucket::Bucket;
+use zpu_plumbing::bucket::{Bucket, client_of};
 
 use super::{ApiError, web};
 
@@ -27,6 +27,7 @@ const MAX_CLIENTS: usize = 16_384;
 pub(crate) struct Guard {
     loopback: bool,
     hosts: Vec<String>,
+    origins: Vec<String>,
     token: Option<String>,
     /// Requests a second, if there is a limit.
     rate: Option<u32>,
@@ -34,17 +35,18 @@ pub(crate) struct Guard {
 }
 
 impl Guard {
-    /// `hosts` are the names besides `localhost` by which the API may be called, and `rate` the
-    /// requests that an address may make in a second.
+    /// `hosts` are the names besides `localhost` by which the API may be called, `origins` the other
+    /// sites that may call it, and `rate` the requests that an address may make in a second.
     pub(crate) fn new(
         loopback: bool,
         hosts: Vec<String>,
+        origins: Vec<String>,
         token: Option<String>,
         rate: Option<u32>,
     ) -> Self {
         let (rate, clients) =
             (rate.filter(|&rate| rate > 0), Mutex::new(LruCache::new(MAX_CLIENTS)));
-        Self { loopback, hosts, token, rate, clients }
+        Self { loopback, hosts, origins, token, rate, clients }
     }
 
     fn admit(&self, client: IpAddr, request: &Request) -> Result<(), ApiError> {
@@ -71,8 +73,15 @@ impl Guard {
         // What a page embeds, such as an image, is fetched with no Origin. A link is harmless.
         let embedded = matches!(text("sec-fetch-site"), Some("cross-site" | "same-site"))
             && text("sec-fetch-dest") != Some("document");
-        if embedded || !text("origin").is_none_or(own_page) {
-            return forbidden("requests from other sites' pages are refused");
+        if self.invited(request).is_some() {
+            // A browser asks first, and without the token.
+            if request.method() == Method::OPTIONS {
+                return Ok(());
+            }
+        } else if embedded || !text("origin").is_none_or(own_page) {
+            return forbidden(
+                "requests from other sites' pages are refused; allow a site with --api-cors",
+            );
         }
         let path = request.uri().path();
         if let Some(token) = &self.token
@@ -90,7 +99,14 @@ impl Guard {
         Ok(())
     }
 
-    /// Whether an admitted request has the token, or was made on this machine and not through a proxy.
+    /// The request's origin, if it is one of `--api-cors`.
+    fn invited(&self, request: &Request) -> Option<HeaderValue> {
+        let origin = request.headers().get(header::ORIGIN)?;
+        self.origins.iter().any(|allowed| origin == allowed).then(|| origin.clone())
+    }
+
+    /// Whether an admitted request has the token, or was made on this machine and not through a proxy
+    /// or by another site.
     fn is_operator(&self, client: IpAddr, request: &Request) -> bool {
         let headers = request.headers();
         let host =
@@ -101,8 +117,8 @@ impl Guard {
         let is_forwarded = ["forwarded", "x-forwarded-for", "x-real-ip", "via"]
             .iter()
             .any(|name| headers.contains_key(*name));
-        self.token.is_some()
-            || (client.to_canonical().is_loopback() && !is_by_name && !is_forwarded)
+        let is_other = is_by_name || is_forwarded || self.invited(request).is_some();
+        self.token.is_some() || (client.to_canonical().is_loopback() && !is_other)
     }
 
     /// A proxy may pass on the browser's `Host` without its port, or put our own address there.
@@ -152,14 +168,6 @@ impl<S: Sync> FromRequestParts<S> for Operator {
     }
 }
 
-/// Who counts as one client: an IPv6 host has a whole /64.
-pub(super) fn client_of(address: IpAddr) -> IpAddr {
-    match address.to_canonical() {
-        IpAddr::V6(ip) => std::net::Ipv6Addr::from_bits(ip.to_bits() >> 64 << 64).into(),
-        ip => ip,
-    }
-}
-
 pub(super) async fn check(
     State(guard): State<Arc<Guard>>,
     ConnectInfo(client): ConnectInfo<SocketAddr>,
@@ -169,7 +177,16 @@ pub(super) async fn check(
     if guard.is_operator(client.ip(), &request) {
         request.extensions_mut().insert(Operator);
     }
+    let invited = guard.invited(&request);
     let mut response = match guard.admit(client.ip(), &request) {
+        Ok(()) if invited.is_some() && request.method() == Method::OPTIONS => {
+            let terms = [
+                (header::ACCESS_CONTROL_ALLOW_METHODS, "GET, POST, DELETE"),
+                (header::ACCESS_CONTROL_ALLOW_HEADERS, "authorization, content-type"),
+                (header::ACCESS_CONTROL_MAX_AGE, "600"),
+            ];
+            (StatusCode::NO_CONTENT, terms).into_response()
+        }
         Ok(()) => next.run(request).await,
         Err(error) => error.into_response(),
     };
@@ -178,7 +195,12 @@ pub(super) async fn check(
         StatusCode::TOO_MANY_REQUESTS => Some((header::RETRY_AFTER, "1")),
         _ => None,
     };
-    let always = [(header::X_CONTENT_TYPE_OPTIONS, "nosniff"), (header::CACHE_CONTROL, "no-cache")];
+    response.headers_mut().extend(invited.map(|it| (header::ACCESS_CONTROL_ALLOW_ORIGIN, it)));
+    let always = [
+        (header::VARY, "origin"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::CACHE_CONTROL, "no-cache"),
+    ];
     for (name, value) in always.into_iter().chain(extra) {
         response.headers_mut().insert(name, HeaderValue::from_static(value));
     }

@@ -10,7 +10,9 @@ use prometheus_client::{
     },
     registry::Registry,
 };
-use zpu_api::{Device, Mining, StatusDetail, SyncState};
+use zpu_api::{Device, Farm, Mining, MiningDetail, Rig, StatusDetail, SyncState};
+use zpu_consensus::amount::UNITS_PER_ZPU;
+use zpu_plumbing::text::metric_label as label;
 
 use super::{Api, ApiError, error::Errors, mining, status};
 use crate::{latency::Stage, mempool::Fate, services::WARNING_CODES};
@@ -30,8 +32,9 @@ pub(super) async fn metrics(State(api): State<Api>) -> Result<impl IntoResponse,
 }
 
 fn render(api: &Api) -> Result<String, ApiError> {
-    let (StatusDetail { status, warnings, earliest_body, fully_verified, disk_bytes, .. }, mining) =
-        (status::read(api)?, mining::read(api).pool);
+    let StatusDetail { status, warnings, earliest_body, fully_verified, disk_bytes, .. } =
+        status::read(api)?;
+    let MiningDetail { pool: mining, rigs, farm, .. } = mining::read(api);
     let (pending, received) =
         (api.node.chain.pool().0.pending(), api.node.network.info().borrow().bytes_received);
     let mut registry = Registry::with_prefix("zpu");
@@ -85,6 +88,7 @@ fn render(api: &Api) -> Result<String, ApiError> {
     }
     registry.register("mempool_dropped", "Transactions lost without a block", dropped);
     register_mining(&mut registry, &mining);
+    register_farm(&mut registry, &farm, &rigs);
     let mut output = String::new();
     text::encode(&mut output, &registry).expect("writing to a String does not fail");
     Ok(output)
@@ -131,7 +135,37 @@ fn register_mining(registry: &mut Registry, mining: &Mining) {
     });
 }
 
-/// The encoder writes a label's value as it is.
-fn label(text: &str) -> String {
-    text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n")
+fn register_farm(registry: &mut Registry, farm: &Farm, rigs: &[Rig]) {
+    let earned = farm.earned as f64 / UNITS_PER_ZPU as f64;
+    for (name, help, value) in [
+        ("attempts_per_second", "The rate of the workers and the rigs", Some(farm.attempts_per_s)),
+        ("expected_block_seconds", "The mean time to a block", farm.expected_block_s),
+        ("earned_zpu", "Rewards and fees of the last day", Some(earned)),
+        ("blocks", "Blocks found in the last day", Some(farm.blocks as f64)),
+        ("luck", "Blocks found over blocks expected, in the last day", farm.luck),
+    ] {
+        let gauge = ConstGauge::new(value.unwrap_or(f64::NAN));
+        registry.register(format!("farm_{name}"), help, gauge);
+    }
+    let labels = |rig: &Rig| vec![("rig", label(&rig.name)), ("address", rig.address.to_string())];
+    let mut per_rig = |name, help, read: fn(&Rig) -> f64| {
+        let gauges = Family::<_, Gauge<f64, std::sync::atomic::AtomicU64>>::default();
+        rigs.iter().for_each(|rig| _ = gauges.get_or_create(&labels(rig)).set(read(rig)));
+        registry.register(name, help, gauges);
+    };
+    per_rig("rig_attempts_per_second", "The rate that shares prove", |rig| rig.attempts_per_s);
+    per_rig("rig_connected", "1 while a rig is connected", |rig| rig.connected.into());
+    per_rig("rig_last_seen_seconds", "When, since 1970", |rig| rig.last_seen_ms as f64 / 1e3);
+    let (shares, blocks) = (Family::<_, Counter>::default(), Family::<_, Counter>::default());
+    for rig in rigs {
+        blocks.get_or_create(&labels(rig)).inc_by(rig.blocks);
+        for (result, count) in
+            [("valid", rig.shares), ("stale", rig.stale), ("invalid", rig.invalid)]
+        {
+            let labels = [labels(rig), vec![("result", result.into())]].concat();
+            shares.get_or_create(&labels).inc_by(count);
+        }
+    }
+    registry.register("rig_shares", "A rig's shares", shares);
+    registry.register("rig_blocks", "A rig's accepted blocks", blocks);
 }

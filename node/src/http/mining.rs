@@ -1,11 +1,10 @@
-//! Work for outside miners, and the state of the node's own.
+//! Work for outside miners, and the state of the node's own and of its rigs.
 
 use axum::{Json, extract::State};
 use serde::Deserialize;
 use utoipa::IntoParams;
 use zpu_api::{
-    Device, Fate, FoundBlock, Mining, MiningDetail, Profile, Reward, Submission, SubmissionReply,
-    Work,
+    Device, Fate, FoundBlock, Mining, MiningDetail, Reward, Submission, SubmissionReply, Work,
 };
 use zpu_consensus::{Address, Hash, target};
 
@@ -13,7 +12,7 @@ use super::{
     Api, ApiError, Reply,
     error::{Body, Errors, Options},
 };
-use crate::services::Earned;
+use crate::{clock, farm::Earned, work::describe};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -43,13 +42,12 @@ pub(super) async fn work(
     let work = api.node.work(miner.map_err(ApiError::bad_request)?, after).await?.ok_or_else(|| {
         ApiError::not_synced("the node has not caught up with a peer; to start a network alone, it needs --bootstrap")
     })?;
-    let zpu_pow::Profile { id, d_in, hidden, n_hidden, d_out, shift_in, shift_hidden } =
-        api.node.chain.params().pow_profile;
+    let profile = describe(api.node.chain.params().pow_profile);
     Ok(Json(Work {
         api_version: 1,
         work_id: work.id.to_string(),
-        version: id,
-        profile: Profile { id, d_in, hidden, n_hidden, d_out, shift_in, shift_hidden },
+        version: profile.id,
+        profile,
         height: work.header.height,
         parent: work.header.parent,
         header_without_nonce: work.header.without_nonce(),
@@ -81,7 +79,7 @@ pub(super) async fn submit(
         Err(error) => Err(error),
     };
     let (block_hash, error) = match solved {
-        Ok(Json(Some(hash))) => (Some(hash), None),
+        Ok(Json(Some(paid))) => (Some(paid.hash), None),
         Ok(Json(None)) => (None, Some("stale: the tip has changed, or the work is unknown".into())),
         Err(ApiError { detail, .. }) => {
             (None, Some(format!("{}: {}", detail.code, detail.message)))
@@ -90,7 +88,7 @@ pub(super) async fn submit(
     Ok(Json(SubmissionReply { accepted: block_hash.is_some(), block_hash, error }))
 }
 
-/// The node's own workers, and the blocks that they found
+/// The node's own workers, its rigs, and what they have earned
 #[utoipa::path(get, path = "/v1/mining", tag = "mining", responses((status = 200, description = "The workers", body = MiningDetail), Errors))]
 pub(super) async fn mining(State(api): State<Api>) -> Reply<MiningDetail> {
     api.reply(|api| Ok(read(api))).await
@@ -139,5 +137,12 @@ pub(super) fn read(api: &Api) -> MiningDetail {
         (detail.since_ms, detail.earned) = (Some(since_ms), total);
         detail.rewards = recent.iter().map(|paid| Reward::new(paid.hash, paid.amount)).collect();
     }
+    let (snapshot, now_ms) = (api.node.chain.snapshot(), clock::unix_ms());
+    let farm = api.node.farm.lock().clone();
+    (detail.rigs, detail.farm) = (farm.rigs(now_ms), farm.takings.report(&snapshot, now_ms));
+    let rate = detail.rigs.iter().fold(pool.attempts_per_s, |sum, rig| sum + rig.attempts_per_s);
+    let difficulty = api.node.chain.params().difficulty(snapshot.tip(), now_ms);
+    (detail.farm.stratum, detail.farm.attempts_per_s) = (api.has_stratum, rate);
+    detail.farm.expected_block_s = (rate > 0.0).then(|| difficulty as f64 / rate);
     detail
 }

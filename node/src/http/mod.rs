@@ -1,6 +1,7 @@
 //! The HTTP API, its guards and the web page.
 
 mod blocks;
+mod changes;
 mod connections;
 mod error;
 mod events;
@@ -10,6 +11,7 @@ mod mining;
 mod payments;
 mod peers;
 mod pool;
+mod regtest;
 mod status;
 mod summary;
 mod web;
@@ -42,6 +44,13 @@ const MAX_WORKING: usize = 16;
 /// Blocks being received or verified at once. Each takes megabytes, and may take seconds.
 const MAX_UPLOADS: usize = 4;
 
+/// Who mines for the node.
+pub(crate) struct Miners {
+    pub(crate) own: Option<Arc<Miner>>,
+    pub(crate) coinbase: Option<Address>,
+    pub(crate) has_stratum: bool,
+}
+
 /// What the routes share.
 #[derive(Clone)]
 struct Api {
@@ -49,6 +58,7 @@ struct Api {
     miner: Option<Arc<Miner>>,
     warnings: Arc<Warnings>,
     coinbase: Option<Address>,
+    has_stratum: bool,
     working: Arc<Semaphore>,
     uploads: Arc<Semaphore>,
     streams: Arc<Semaphore>,
@@ -93,11 +103,14 @@ pub(crate) async fn serve(
     listener: TcpListener,
     guard: Guard,
     node: Arc<Node>,
-    miner: Option<Arc<Miner>>,
+    Miners { own: miner, coinbase, has_stratum }: Miners,
     warnings: Arc<Warnings>,
-    coinbase: Option<Address>,
 ) -> std::io::Result<()> {
     let blocks = OpenApiRouter::new().routes(routes!(blocks::list, blocks::submit));
+    let regtest = match zpu_genesis::is_regtest(node.chain.params()) {
+        true => OpenApiRouter::new().routes(routes!(regtest::mine)).routes(routes!(regtest::reorg)),
+        false => OpenApiRouter::new(),
+    };
     let (router, document) = OpenApiRouter::with_openapi(outline())
         .routes(routes!(status::status))
         .routes(routes!(peers::peers, peers::add_peer))
@@ -110,6 +123,7 @@ pub(crate) async fn serve(
         .routes(routes!(blocks::raw))
         .routes(routes!(payments::account))
         .routes(routes!(payments::history))
+        .routes(routes!(changes::changes))
         .routes(routes!(pool::submit))
         .routes(routes!(payments::transaction))
         .routes(routes!(pool::mempool))
@@ -118,6 +132,7 @@ pub(crate) async fn serve(
         .routes(routes!(mining::submit))
         .routes(routes!(events::events))
         .routes(routes!(metrics::metrics))
+        .merge(regtest)
         .layer(DefaultBodyLimit::max(MAX_BODY))
         .merge(blocks.layer(DefaultBodyLimit::max(MAX_BLOCK_BODY)))
         .split_for_parts();
@@ -134,7 +149,16 @@ pub(crate) async fn serve(
             )
         })
         .layer(axum::middleware::from_fn_with_state(Arc::new(guard), guard::check))
-        .with_state(Api { node, miner, warnings, coinbase, working, uploads, streams });
+        .with_state(Api {
+            node,
+            miner,
+            warnings,
+            coinbase,
+            has_stratum,
+            working,
+            uploads,
+            streams,
+        });
     let listener = Limited::new(listener).tap_io(|connection| connection.send_at_once());
     axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>()).await
 }

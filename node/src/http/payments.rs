@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{ledger::Snapshot, mempool::Fate};
 
-const MAX_HISTORY: usize = 500;
+pub(super) const MAX_HISTORY: usize = 500;
 
 /// An account's balance and nonce
 #[utoipa::path(
@@ -93,7 +93,7 @@ pub(super) async fn history(
     .await
 }
 
-fn history_entry(address: Address, block: &Entry, item: HistoryItem) -> HistoryEntry {
+pub(super) fn history_entry(address: Address, block: &Entry, item: HistoryItem) -> HistoryEntry {
     let (kind, id, counterparty, amount, fee) = match item {
         HistoryItem::Reward(earned) => (HistoryKind::Reward, None, None, earned, 0),
         HistoryItem::Transfer(transfer) => {

@@ -31,6 +31,7 @@ const FILES: &[(&str, &str, &str)] = &[
     asset!(SCRIPT, "widgets.js"),
     asset!(SCRIPT, "views/address.js"),
     asset!(SCRIPT, "views/blocks.js"),
+    asset!(SCRIPT, "views/farm.js"),
     asset!(SCRIPT, "views/mining.js"),
     asset!(SCRIPT, "views/overview.js"),
     asset!(SCRIPT, "views/peers.js"),

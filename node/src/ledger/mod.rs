@@ -223,7 +223,7 @@ impl Ledger {
         }
     }
 
-    pub(crate) fn tip_branch(&self, snapshot: &Snapshot) -> Result<Branch, StoreError> {
+    pub(crate) fn tip_branch(&self, snapshot: &View) -> Result<Branch, StoreError> {
         let branch = Branch::at(&self.params, snapshot, &snapshot.tip().hash)?;
         branch.ok_or_else(|| StoreError::Damaged("an ancestor of the tip is missing".into()))
     }

@@ -70,6 +70,14 @@ impl SharedPool {
         (MutexGuard::map(state, |state| &mut state.pool), snapshot)
     }
 
+    /// Stands on a later view of the same tip, so that pruned rows are let go.
+    pub(crate) fn refresh(&self, later: Snapshot) {
+        let snapshot = &mut self.state.lock().snapshot;
+        if snapshot.tip() == later.tip() {
+            *snapshot = later;
+        }
+    }
+
     /// Drops what the new tip has used or made unpayable. See [`SharedPool::restore`] for the rest.
     pub(crate) fn follow(&self, update: &ChainUpdate) -> Result<(), StoreError> {
         let State { pool, snapshot, .. } = &mut *self.state.lock();

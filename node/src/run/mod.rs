@@ -3,7 +3,7 @@
 mod plan;
 mod upkeep;
 
-use std::{io::Write, sync::Arc};
+use std::{io::Write, net::SocketAddr, sync::Arc};
 
 use anyhow::Context;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -17,13 +17,14 @@ use crate::{
     services::{self, Keeping, Miner, Node, Past, Warnings},
     settings::{Settings, SyncMode},
     stop::Stop,
+    stratum,
     supervisor::Supervisor,
 };
 
 pub(crate) async fn run(settings: &Settings, json: bool, stop: &Stop) -> anyhow::Result<()> {
-    let Plan { params, listen, external, bootnodes, coinbase, api_address, guard } =
+    let Plan { params, listen, external, bootnodes, coinbase, api_address, guard, stratum } =
         Plan::new(settings)?;
-    let bootstrap = settings.bootstrap;
+    let bootstrap = settings.bootstrap || zpu_genesis::is_regtest(&params);
     raise_file_limit();
 
     let temporary = (settings.dev && settings.data_dir.is_none())
@@ -43,7 +44,7 @@ pub(crate) async fn run(settings: &Settings, json: bool, stop: &Stop) -> anyhow:
     chain.mempool.restore(folder.pooled()).map_err(|error| folder.explain(error))?;
 
     let has_caught_up = bootstrap || folder.has_caught_up(tip.height());
-    let past = Past { bootstrap, has_caught_up, peers: folder.peer_memory() };
+    let past = Past { bootstrap, has_caught_up, peers: folder.peer_memory(), farm: folder.farm() };
     // Before any block is stored, or a first sync that is cut short would count as done.
     folder.save_caught_up(has_caught_up);
 
@@ -82,12 +83,13 @@ pub(crate) async fn run(settings: &Settings, json: bool, stop: &Stop) -> anyhow:
         if let Some(coinbase) = coinbase.filter(|_| settings.mine) {
             miner = Some(Miner::start(node.clone(), &settings.mining, coinbase)?);
         }
-        announce(&node, settings, &folder, &format!("http://{}", listener.local_addr()?), json);
+        let stratum = stratum.map(|door| stratum::start(door, node.clone(), &supervisor));
+        let (api, stratum) = (format!("http://{}", listener.local_addr()?), stratum.transpose()?);
+        announce(&node, settings, &folder, (&api, stratum), json);
         let warnings = Warnings::start(node.clone(), miner.clone(), folder.database());
-        let (serving, failing) = (
-            http::serve(listener, guard, node.clone(), miner.clone(), warnings, coinbase),
-            supervisor.clone(),
-        );
+        let miners = http::Miners { own: miner.clone(), coinbase, has_stratum: stratum.is_some() };
+        let serving = http::serve(listener, guard, node.clone(), miners, warnings);
+        let failing = supervisor.clone();
         supervisor.task("api", async move {
             if let Err(error) = serving.await {
                 failing.fail(format!("the API failed: {error}"));
@@ -96,6 +98,7 @@ pub(crate) async fn run(settings: &Settings, json: bool, stop: &Stop) -> anyhow:
         supervisor
             .task("upkeep", upkeep::run(node.clone(), folder.clone(), bootstrap && has_contacts));
         supervisor.task("peer-files", upkeep::keep_peers(node.clone(), folder.clone()));
+        supervisor.task("farm-file", upkeep::keep_farm(node.clone(), folder.clone()));
         supervisor.errand("standing", upkeep::record_catching_up(node.clone(), folder.clone()));
         let result = tokio::select! {
             // Tasks end for either of the first two reasons, and are not to blame then.
@@ -106,6 +109,8 @@ pub(crate) async fn run(settings: &Settings, json: bool, stop: &Stop) -> anyhow:
         };
         *node.takes_payments.write() = false;
         upkeep::save_peers(&node, &folder, &mut Default::default()).await;
+        miner.take().inspect(|miner| miner.stop());
+        folder.save_farm(&node.farm);
         result
     }
     .await;
@@ -131,7 +136,13 @@ fn raise_file_limit() {
 }
 
 /// Says where the node can be reached.
-fn announce(node: &Node, settings: &Settings, folder: &Folder, api: &str, json: bool) {
+fn announce(
+    node: &Node,
+    settings: &Settings,
+    folder: &Folder,
+    (api, stratum): (&str, Option<SocketAddr>),
+    json: bool,
+) {
     let addresses = node.network.info().borrow().addresses.clone();
     // The address that reaches furthest, over TCP. One with a name was given by the user.
     let reach = |address: &&Multiaddr| {
@@ -144,9 +155,14 @@ fn announce(node: &Node, settings: &Settings, folder: &Folder, api: &str, json: 
         );
     }
     tracing::info!("the API and the web page are at {api}");
+    let stratum = stratum.map(|address| format!("stratum+tcp://{address}"));
+    if let Some(url) = &stratum {
+        tracing::info!("rigs mine with: zpu-cli mine --node {url} --address ADDRESS");
+    }
     let running = serde_json::json!({
         "pid": std::process::id(),
         "api": api,
+        "stratum": stratum,
         "peer_id": node.network.peer_id().to_string(),
         "listen_addrs": Vec::from_iter(addresses.iter().map(ToString::to_string)),
     });

@@ -10,6 +10,7 @@ use crate::{
     archive::least_kept,
     http::Guard,
     settings::{Settings, Usage},
+    stratum::Door,
 };
 
 const DEFAULT_API_RATE: u32 = 100;
@@ -23,6 +24,7 @@ pub(crate) struct Plan {
     pub(super) coinbase: Option<Address>,
     pub(super) api_address: SocketAddr,
     pub(super) guard: Guard,
+    pub(super) stratum: Option<Door>,
 }
 
 impl Plan {
@@ -39,11 +41,17 @@ impl Plan {
         if !settings.mine && settings.mining != MiningSettings::default() {
             tracing::warn!("the mining settings have no effect without --mine");
         }
+        let (coinbase, password) = (settings.coinbase()?, settings.stratum_password()?);
         Ok(Self {
+            stratum: settings.stratum_address()?.map(|address| Door {
+                address,
+                password,
+                coinbase,
+            }),
             listen: settings.listen()?,
             external: settings.external_addresses()?,
             bootnodes: settings.bootnodes_for(&params)?,
-            coinbase: settings.coinbase()?,
+            coinbase,
             api_address: settings.api_address()?,
             guard: guard(settings)?,
             params,
@@ -64,5 +72,5 @@ fn guard(settings: &Settings) -> anyhow::Result<Guard> {
         return Err(Usage(message).into());
     }
     let rate = settings.api_rate_limit.or((!loopback).then_some(DEFAULT_API_RATE));
-    Ok(Guard::new(loopback, settings.api_hosts(), token, rate))
+    Ok(Guard::new(loopback, settings.api_hosts(), settings.api_origins()?, token, rate))
 }

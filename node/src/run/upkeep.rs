@@ -44,6 +44,19 @@ pub(super) async fn run(node: Arc<Node>, folder: Arc<Folder>, expects_peers: boo
     }
 }
 
+/// Saves the accounts of mining soon after each block, and else once a minute.
+pub(super) async fn keep_farm(node: Arc<Node>, folder: Arc<Folder>) {
+    let mut saved_block = None;
+    for tick in (1..=6).cycle() {
+        tokio::time::sleep(INTERVAL).await;
+        let last_block = node.farm.lock().takings.last_block();
+        if std::mem::replace(&mut saved_block, last_block) != last_block || tick == 6 {
+            let (node, folder) = (node.clone(), folder.clone());
+            blocking(move || folder.save_farm(&node.farm)).await;
+        }
+    }
+}
+
 /// Saves what is known of peers as it changes, and at once when the operator changes it.
 pub(super) async fn keep_peers(node: Arc<Node>, folder: Arc<Folder>) {
     let mut saved = Default::default();

@@ -6,7 +6,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rayon::{ThreadPool, ThreadPoolBuilder};
 use tokio::{
     sync::{mpsc, watch},
     time::{sleep, timeout},
@@ -18,6 +17,7 @@ use crate::{
     archive::{
         Archivist, Input, Neighbour, Output, Phase, Pruner, Report, Snapshots, Surroundings,
     },
+    background::Background,
     clock,
     supervisor::blocking,
 };
@@ -34,22 +34,7 @@ pub(crate) struct Standing {
     pub(crate) seconds_left: Option<f64>,
 }
 
-/// Runs work on threads that get a core only when nothing else wants it.
-pub(super) fn in_background<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    static THREADS: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
-        // Only Linux gives each thread a priority of its own.
-        let lower = |_| _ = cfg!(target_os = "linux").then(|| rustix::process::nice(19));
-        ThreadPoolBuilder::new()
-            .thread_name(|_| "background".into())
-            .start_handler(lower)
-            .build()
-            .ok()
-    });
-    match &*THREADS {
-        Some(threads) => threads.install(work),
-        None => work(),
-    }
-}
+static BACKGROUND: LazyLock<Background> = LazyLock::new(|| Background::new("background", 19));
 
 pub(super) async fn run(
     node: Arc<Node>,
@@ -76,7 +61,7 @@ pub(super) async fn run(
         (archivist, outputs) = blocking(move || {
             let is_urgent = archivist.report().is_joining || archivist.report().phase.is_none();
             let step = || chain.ledger.stop_on_failure(archivist.step(&chain, input, clock::now()));
-            let outputs = if is_urgent { step() } else { in_background(step) };
+            let outputs = if is_urgent { step() } else { BACKGROUND.run(step) };
             (archivist, outputs)
         })
         .await;

@@ -6,11 +6,13 @@ use parking_lot::{Mutex, RwLock};
 use zpu_consensus::{Address, ChainIndex, Hash, amount, target};
 use zpu_miner_gpu::{DeviceState, DeviceStatus, MiningSettings, Pool, PoolStatus, Verdict};
 
-use super::{
-    Earned, Node,
-    earnings::{Earnings, Paid},
+use super::Node;
+use crate::{
+    clock,
+    farm::{Earned, Earnings},
+    ledger::ChainError,
+    work::Work,
 };
-use crate::{clock, ledger::ChainError, work::Work};
 
 /// The wait after work could not be built.
 const RETRY: Duration = Duration::from_secs(1);
@@ -46,13 +48,12 @@ impl Miner {
         let pool = Pool::launch(args, move |solution| {
             assert!(!judge.supervisor.dooms("pool-thread"), "--kill-task names it");
             match judge.solve(solution.work_id, solution.nonce) {
-                Ok(Some(hash)) => {
+                Ok(Some(paid)) => {
+                    tracing::info!(height = paid.height, hash = %paid.hash, "found a block, and earned {} ZPU", amount::format(paid.amount));
                     let snapshot = judge.chain.snapshot();
-                    if let Ok(Some(paid)) = Paid::of(&snapshot, hash) {
-                        tracing::info!(height = paid.height, %hash, "found a block, and earned {} ZPU", amount::format(paid.amount));
-                        account.lock().add(&snapshot, paid);
-                    }
-                    Verdict::Accepted { block_hash: hash.0 }
+                    account.lock().add(&snapshot, paid);
+                    judge.farm.lock().takings.count_block(paid, &snapshot, clock::unix_ms());
+                    Verdict::Accepted { block_hash: paid.hash.0 }
                 }
                 Ok(None) | Err(ChainError::Stopping) => Verdict::Stale,
                 Err(error) => Verdict::Rejected { reason: error.to_string() },
@@ -105,11 +106,17 @@ impl Miner {
     }
 
     async fn feed(self: Arc<Self>, coinbase: Address) {
-        let (mut progress, mut current) = (self.node.progress.clone(), None);
+        let (mut progress, mut current) = (self.node.progress.clone(), None::<Work>);
+        let mut counted = 0;
         loop {
-            let work = self.node.work(coinbase, current).await;
+            let work = self.node.work(coinbase, current.as_ref().map(|work| work.id)).await;
             let given = work.as_ref().ok().and_then(Option::as_ref);
-            current = given.map(|work| work.id);
+            if let Some(ended) = std::mem::replace(&mut current, given.cloned()) {
+                let attempts = self.workers().attempts.saturating_sub(counted);
+                counted += attempts;
+                let takings = &mut self.node.farm.lock().takings;
+                takings.count_attempts(attempts, ended.header.difficulty, clock::unix_ms());
+            }
             if let Some(pool) = &*self.pool.read() {
                 pool.set_work(given.map(|work| self.for_pool(work)));
             }

@@ -2,10 +2,10 @@
 
 mod archive;
 mod early;
-mod earnings;
 mod miner;
 mod payments;
 mod progress;
+mod regtest;
 mod relay;
 mod sync;
 mod warnings;
@@ -24,7 +24,6 @@ use zpu_p2p::{
 
 pub(crate) use self::{
     archive::describe as describe_phase,
-    earnings::Earned,
     miner::Miner,
     progress::Meter,
     warnings::{CODES as WARNING_CODES, Warnings},
@@ -33,6 +32,7 @@ use crate::{
     archive::{Archivist, Pruner},
     chain::Chain,
     clock,
+    farm::{Farm, Paid},
     folder::random_seed,
     ledger::{ChainError, Placement},
     supervisor::{Supervisor, blocking},
@@ -55,7 +55,8 @@ pub(crate) struct Node {
     pub(crate) takes_payments: RwLock<bool>,
     /// The operator has imposed or lifted a ban.
     pub(crate) bans_changed: Notify,
-    templates: Templates,
+    pub(crate) farm: Mutex<Farm>,
+    pub(crate) templates: Templates,
     early: early::Held,
     supervisor: Supervisor,
     outgoing: mpsc::Sender<Transaction>,
@@ -69,6 +70,7 @@ pub(crate) struct Past {
     /// It has caught up in an earlier run.
     pub(crate) has_caught_up: bool,
     pub(crate) peers: Memory,
+    pub(crate) farm: Farm,
 }
 
 /// How a node comes by old blocks, and which it keeps.
@@ -121,6 +123,7 @@ impl Node {
             deep_forks: Mutex::default(),
             takes_payments: RwLock::new(true),
             bans_changed: Notify::new(),
+            farm: past.farm.into(),
             templates: Templates::new(fastrand::u32(..)),
             early: early::Held::default(),
             supervisor: supervisor.clone(),
@@ -203,12 +206,15 @@ impl Node {
         self: &Arc<Self>,
         work_id: u64,
         nonce: u64,
-    ) -> Result<Option<zpu_consensus::Hash>, ChainError> {
-        let Some(block) = self.templates.solve(&self.chain, work_id, nonce) else {
-            return Ok(None);
-        };
-        let hash = block.header.hash();
-        Ok((self.submit(block)? == Placement::Tip).then_some(hash))
+    ) -> Result<Option<Paid>, ChainError> {
+        let block = self.templates.solve(&self.chain, work_id, nonce);
+        block.map_or(Ok(None), |block| self.submit_mined(block))
+    }
+
+    /// Takes a block made of our own work. `None` means that it is not the new tip. It blocks.
+    pub(crate) fn submit_mined(self: &Arc<Self>, block: Block) -> Result<Option<Paid>, ChainError> {
+        let paid = Paid::of(self.chain.params(), &block);
+        Ok((self.submit(block)? == Placement::Tip).then_some(paid))
     }
 
     /// Gossips a transaction that the pool has taken. If the queue is full, peers get it when

@@ -175,7 +175,8 @@ impl Warnings {
             u64::from(self.node.chain.params().block_time_ms),
         );
         let is_syncing = self.node.progress.borrow().state == State::Syncing;
-        (age_ms > STALL_BLOCK_TIMES * block_time_ms && !is_syncing).then(|| {
+        let is_overdue = age_ms > STALL_BLOCK_TIMES * block_time_ms && !is_syncing;
+        (is_overdue && !zpu_genesis::is_regtest(self.node.chain.params())).then(|| {
             format!("there has been no block for {}: nobody is mining, or this node is cut off from them", span(age_ms))
         })
     }

@@ -26,7 +26,12 @@ struct Implied {
 fn read_config(path: &Path) -> anyhow::Result<(Settings, Implied)> {
     let text = read_text(path, MAX_CONFIG_SIZE)?;
     let mut file: Settings = from_toml(&text).map_err(anyhow::Error::msg)?;
-    for path in [&mut file.data_dir, &mut file.api_token_file, &mut file.mining.gpu_samples] {
+    for path in [
+        &mut file.data_dir,
+        &mut file.api_token_file,
+        &mut file.stratum_password_file,
+        &mut file.mining.gpu_samples,
+    ] {
         *path = path.take().map(expand_home);
     }
     let implied: Implied = from_toml(&text).map_err(anyhow::Error::msg)?;
@@ -64,10 +69,20 @@ impl Settings {
         // Paths stay out of the layers, as they need not be Unicode.
         let data_dir = self.data_dir.take().or(file.data_dir.take());
         let api_token_file = self.api_token_file.take().or(file.api_token_file.take());
+        let stratum_password_file =
+            self.stratum_password_file.take().or(file.stratum_password_file.take());
         file.mining.allow_software &= !is_given("allow-software");
         let mining = std::mem::take(&mut self.mining).or(std::mem::take(&mut file.mining));
         let layered = layer(&self, &file, is_given).map_err(anyhow::Error::msg)?;
         let Self { kill_task, write_buffers, .. } = self;
-        Ok(Self { data_dir, api_token_file, mining, kill_task, write_buffers, ..layered })
+        Ok(Self {
+            data_dir,
+            api_token_file,
+            stratum_password_file,
+            mining,
+            kill_task,
+            write_buffers,
+            ..layered
+        })
     }
 }

@@ -5,7 +5,7 @@ pub(crate) mod logging;
 
 use std::{
     net::{SocketAddr, UdpSocket},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use anyhow::Context;
@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use zpu_consensus::{Address, Params};
 use zpu_miner_gpu::MiningSettings;
 use zpu_p2p::{PeerAddress, Scope};
-use zpu_plumbing::file::{KIB, MIB, expand_home, read, read_text};
+use zpu_plumbing::file::{MIB, expand_home, read};
 
 use self::logging::LogFormat;
 
@@ -22,7 +22,6 @@ const PEER_PORT: u16 = 9440;
 const API_ADDRESS: &str = "127.0.0.1:9441";
 /// Room for a spec with some 150,000 allocations.
 const MAX_SPEC_SIZE: u64 = 16 * MIB;
-const MAX_TOKEN_SIZE: u64 = 16 * KIB;
 
 /// Wrong usage, for which the exit code is 2.
 #[derive(Debug, thiserror::Error)]
@@ -40,7 +39,7 @@ pub(crate) enum SyncMode {
 #[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
 pub(crate) struct Settings {
-    /// testnet, dev, or a spec file [default: testnet]
+    /// testnet, dev, regtest, or a spec file [default: testnet]
     #[arg(long, env = "ZPU_CHAIN", global = true)]
     pub(crate) chain: Option<String>,
     /// Where to keep data, one subfolder a chain [default: zpu in the platform's data folder]
@@ -79,6 +78,9 @@ pub(crate) struct Settings {
     /// Names besides localhost by which the API may be called
     #[arg(long, env = "ZPU_API_HOST", value_name = "NAME,…")]
     api_host: Vec<String>,
+    /// Other sites whose pages may call the API, as in https://shop.example
+    #[arg(long, env = "ZPU_API_CORS", value_name = "ORIGIN,…")]
+    api_cors: Vec<String>,
     /// Requests a second from one address; 0 for no limit [default: 100 off loopback, else 0]
     #[arg(long, env = "ZPU_API_RATE_LIMIT", value_name = "N")]
     pub(crate) api_rate_limit: Option<u32>,
@@ -97,6 +99,12 @@ pub(crate) struct Settings {
     /// Mine, on the GPUs if there are any
     #[arg(long, env = "ZPU_MINE", value_parser = BoolishValueParser::new())]
     pub(crate) mine: bool,
+    /// Where to serve rigs by Stratum, as in 0.0.0.0:9442
+    #[arg(long, env = "ZPU_STRATUM", value_name = "HOST:PORT")]
+    stratum: Option<String>,
+    /// A file that holds the password that rigs must give
+    #[arg(long, env = "ZPU_STRATUM_PASSWORD_FILE", value_name = "FILE")]
+    stratum_password_file: Option<PathBuf>,
     /// error, warn, info, debug or trace [default: info]
     #[arg(long, env = "ZPU_LOG_LEVEL", value_name = "LEVEL", global = true)]
     log_level: Option<String>,
@@ -129,6 +137,17 @@ fn peer_addresses(name: &str, list: &[String]) -> Result<Vec<PeerAddress>, Usage
         .collect()
 }
 
+fn socket_address(name: &str, text: &str, example: &str) -> Result<SocketAddr, Usage> {
+    let text = text.trim();
+    let found = std::net::ToSocketAddrs::to_socket_addrs(text).ok().and_then(|all| all.min());
+    found.ok_or_else(|| Usage(format!("{name} is {text:?}: give HOST:PORT, such as {example}")))
+}
+
+fn read_word(path: &Path, kind: &str) -> anyhow::Result<String> {
+    zpu_plumbing::secret::read_word(path)
+        .with_context(|| format!("cannot read the {kind} file {}", path.display()))
+}
+
 impl Settings {
     /// Checks the values that can be judged without reading a file.
     pub(crate) fn check(&self) -> anyhow::Result<()> {
@@ -136,6 +155,8 @@ impl Settings {
         self.external_addresses()?;
         self.bootnodes()?;
         self.api_address()?;
+        self.api_origins()?;
+        self.stratum_address()?;
         self.coinbase()?;
         Ok(self.mining.validate()?)
     }
@@ -171,7 +192,7 @@ impl Settings {
             return Ok(params);
         }
         let bytes = read(&expand_home(name.into()), MAX_SPEC_SIZE).with_context(|| {
-            format!("--chain is testnet, dev or a spec file, and {name} cannot be read")
+            format!("--chain is testnet, dev, regtest or a spec file, and {name} cannot be read")
         })?;
         zpu_genesis::from_toml(&bytes).with_context(|| format!("cannot read the chain spec {name}"))
     }
@@ -185,7 +206,7 @@ impl Settings {
     }
 
     fn listen_entries(&self) -> Vec<String> {
-        let hosts: &[&str] = match self.dev {
+        let hosts: &[&str] = match self.dev || self.chain_name() == "regtest" {
             _ if !self.listen.is_empty() => return self.listen.clone(),
             true => &["127.0.0.1"],
             false if UdpSocket::bind("[::1]:0").is_ok() => &["0.0.0.0", "[::]"],
@@ -233,11 +254,33 @@ impl Settings {
     }
 
     pub(crate) fn api_address(&self) -> Result<SocketAddr, Usage> {
-        let text = self.api.as_deref().unwrap_or(API_ADDRESS).trim();
-        let found = std::net::ToSocketAddrs::to_socket_addrs(text).ok().and_then(|all| all.min());
-        found.ok_or_else(|| {
-            Usage(format!("--api is {text:?}: give HOST:PORT, such as {API_ADDRESS}"))
-        })
+        socket_address("--api", self.api.as_deref().unwrap_or(API_ADDRESS), API_ADDRESS)
+    }
+
+    pub(crate) fn stratum_address(&self) -> Result<Option<SocketAddr>, Usage> {
+        let Some(text) = &self.stratum else { return Ok(None) };
+        let address = socket_address("--stratum", text, "0.0.0.0:9442")?;
+        if self.dev && !address.ip().is_loopback() {
+            return Err(Usage("--dev stays on loopback, and so must --stratum".into()));
+        }
+        Ok(Some(address))
+    }
+
+    /// Each origin as a browser writes it.
+    pub(crate) fn api_origins(&self) -> Result<Vec<String>, Usage> {
+        let origin = |entry: &str| {
+            let url: axum::http::Uri = entry.to_ascii_lowercase().parse().ok()?;
+            let (scheme, host) = (url.scheme_str()?, url.authority()?.as_str());
+            let usual_port = if scheme == "https" { ":443" } else { ":80" };
+            let is_plain = url.path_and_query()? == "/" && !host.contains(['*', '@']);
+            is_plain.then(|| format!("{scheme}://{}", host.trim_end_matches(usual_port)))
+        };
+        let refuse = |entry| {
+            Usage(format!(
+                "--api-cors has {entry:?}: name each site, with its scheme and no path, as in https://shop.example"
+            ))
+        };
+        entries(&self.api_cors).map(|entry| origin(entry).ok_or_else(|| refuse(entry))).collect()
     }
 
     pub(crate) fn api_hosts(&self) -> Vec<String> {
@@ -245,17 +288,18 @@ impl Settings {
     }
 
     pub(crate) fn api_token(&self) -> anyhow::Result<Option<String>> {
-        let Some(path) = &self.api_token_file else { return Ok(None) };
-        let text = read_text(path, MAX_TOKEN_SIZE)
-            .with_context(|| format!("cannot read the token file {}", path.display()))?;
-        let token = text.trim();
-        let plain = !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
-        anyhow::ensure!(
-            plain,
-            "the token file {} must hold one word of printable ASCII",
-            path.display()
-        );
-        Ok(Some(token.into()))
+        self.api_token_file.as_deref().map(|path| read_word(path, "token")).transpose()
+    }
+
+    pub(crate) fn stratum_password(&self) -> anyhow::Result<Option<String>> {
+        let Some(path) = &self.stratum_password_file else { return Ok(None) };
+        let password = read_word(path, "password")?;
+        if self.api_token()?.as_ref() == Some(&password) {
+            let message =
+                "Stratum's password travels in the clear, and must not be the API's token";
+            return Err(Usage(message.into()).into());
+        }
+        Ok(Some(password))
     }
 
     pub(crate) fn coinbase(&self) -> Result<Option<Address>, Usage> {

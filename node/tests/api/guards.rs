@@ -187,3 +187,29 @@ fn the_page_is_our_own_behind_a_proxy_whatever_host_that_sends() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn only_the_named_sites_may_call_and_none_is_the_operator() -> Result<()> {
+    let api = Api::start(&[
+        "--bootstrap",
+        "--api-cors",
+        "HTTPS://Shop.example:443/, http://localhost:3000",
+    ])?;
+    let from = |origin, method, path| {
+        api.call(method, path, &[("origin", origin), ("sec-fetch-site", "cross-site")], b"")
+    };
+    for origin in ["https://shop.example", "http://localhost:3000"] {
+        let reply = from(origin, "GET", "/v1/status")?;
+        assert_eq!((reply.status, reply.header("access-control-allow-origin")), (200, origin));
+        assert_eq!(from(origin, "DELETE", "/v1/bans/192.0.2.1")?.verdict(), (403, "unauthorized"));
+    }
+    for origin in
+        ["http://shop.example", "https://shop.example.org", "http://localhost:3001", "null"]
+    {
+        let reply = from(origin, "GET", "/v1/status")?;
+        assert_eq!((reply.status, reply.header("access-control-allow-origin")), (403, ""));
+    }
+    let refusal = Api::start(&["--api-cors", "*"]).err().map(|error| format!("{error:#}"));
+    assert!(refusal.is_some_and(|it| it.contains("name each site")));
+    Ok(())
+}

@@ -13,12 +13,13 @@ const PAYEE: Address = Address([7; 32]);
 
 #[test]
 fn every_route_answers_as_the_document_says() -> Result<()> {
-    let api = Api::start(&["--bootstrap"])?;
-    let _peer = Launch::new(&easy_params())?.joining(&api.node).start()?;
+    let params = zpu_genesis::builtin("regtest").context("no regtest chain")?;
+    let api = Api::of(Launch::new(&params)?.start()?, &[])?;
+    let peer = Launch::new(&params)?.joining(&api.node).start()?;
     api.node.wait("a peer", |status| status.peers == 1)?;
     assert_eq!(api.get("/v1/status")?["height"], 0);
 
-    let mut chain = ChainBuilder::new(&easy_params());
+    let mut chain = ChainBuilder::new(&params);
     let payments = [0, 1, 2].map(|payer| chain.payment(payer, PAYEE, 5));
     let id = payments[0].id();
     assert_eq!(api.post_raw("/v1/transactions", payments[0].to_bytes())?.json["status"], "pending");
@@ -55,6 +56,18 @@ fn every_route_answers_as_the_document_says() -> Result<()> {
 
     assert_eq!(api.get("/v1/peers")?["peers"][0]["outbound"], false);
     assert_eq!(api.get("/v1/mining")?["enabled"], false);
+    assert_eq!(api.post("/v1/regtest/mine", &json!({ "blocks": 2 }))?.json["height"], 4);
+    let cursor = api.get(&format!("/v1/accounts/{PAYEE}/changes"))?["next"].take();
+    assert_eq!(api.post("/v1/regtest/reorg", &json!({ "depth": 4 }))?.json["height"], 5);
+    let since = cursor.as_str().context("no cursor")?;
+    let changes = api.get(&format!("/v1/accounts/{PAYEE}/changes?since={since}"))?;
+    assert_eq!(changes["removed"][3]["kind"], "reward");
+
+    let delete = |path: String| anyhow::Ok(api.call("DELETE", &path, &[], b"")?.status);
+    assert_eq!(api.post("/v1/peers", &json!({ "address": peer.address() }))?.status, 200);
+    assert_eq!(delete(format!("/v1/peers/{}", peer.peer_id()))?, 200);
+    assert_eq!(api.post("/v1/bans", &json!({ "target": peer.peer_id() }))?.status, 200);
+    assert_eq!(delete(format!("/v1/bans/{}", peer.peer_id()))?, 200);
     for path in ["/v1/status", "/metrics", "/health", "/ready"] {
         api.get(path)?;
     }

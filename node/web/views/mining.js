@@ -1,4 +1,4 @@
-// The node's own workers, and the blocks that they found.
+// The farm, the node's own workers, and the blocks that they found.
 
 import { get } from "../api.js";
 import { h } from "../dom.js";
@@ -15,11 +15,14 @@ import {
   stats,
   table,
 } from "../widgets.js";
+import { rigList, totals } from "./farm.js";
 
 const LISTED = 25;
 
-export async function mining({ status }) {
+export async function mining({ status, query }) {
   const pool = await get(["mining"]);
+  const rigs = (pool.farm.stratum || pool.rigs.length > 0) && rigList(pool.rigs, query);
+  if (!pool.enabled && rigs) return [heading("Mining"), totals(pool), rigs];
   if (!pool.enabled) {
     const code = (text) => h("code", {}, text);
     const advice = empty(
@@ -27,7 +30,9 @@ export async function mining({ status }) {
       code("--mine --coinbase ADDRESS"),
       ", or point ",
       code("zpu-cli mine"),
-      " at it.",
+      " at it. With ",
+      code("--stratum HOST:PORT"),
+      ", its rigs are listed here.",
     );
     return [heading("Mining"), h("div", { class: "card" }, advice)];
   }
@@ -49,6 +54,9 @@ export async function mining({ status }) {
       !pool.mining &&
       status.sync !== "synced" &&
       h("p", { class: "notice warn" }, "Mining starts once the node has caught up with a peer."),
+    totals(pool),
+    rigs,
+    h("h2", {}, "This node's workers"),
     stats(
       ["Rate", brief(pool.attempts_per_s), "attempts a second"],
       [

@@ -24,6 +24,9 @@ use crate::{
 const TARGET_RELAYED: usize = 3;
 /// With this many direct outbound peers, the bootnodes' slots are left to newcomers.
 const ENOUGH: usize = TARGET_OUTBOUND / 2;
+/// Where few nodes can be reached, their slots do not go round. So each full one that we meet makes us
+/// content with one peer fewer, down to this, and each visit that succeeds with one more.
+const MODEST: usize = ENOUGH + 1;
 const ANCHORS: usize = 2;
 const DIALS_PER_TICK: usize = 2;
 /// Waits double from a second up to this, so a healed partition is noticed within it.
@@ -48,6 +51,7 @@ struct Outbound {
     addresses: Vec<Multiaddr>,
     dialled_ms: u64,
     has_joined: bool,
+    is_visit: bool,
 }
 
 impl Outbound {
@@ -64,6 +68,8 @@ pub struct Planner {
     /// Those of the last run that have not been dialled yet.
     anchors: Vec<PeerId>,
     next_visit_ms: u64,
+    /// Of direct outbound peers.
+    target: usize,
 }
 
 /// How long to wait after a dial, given the number of dials before it.
@@ -81,6 +87,7 @@ impl Planner {
             outbound,
             anchors,
             next_visit_ms: VISIT_INTERVAL_MS,
+            target: TARGET_OUTBOUND,
         }
     }
 
@@ -193,6 +200,14 @@ impl Planner {
         }
     }
 
+    /// A peer that we dialled has no slot for us. It rests until this time.
+    pub fn turned_away(&mut self, peer: &PeerId, until_ms: u64) {
+        if self.outbound.remove(peer).is_some() {
+            self.target = MODEST.max(self.target - 1);
+        }
+        self.rest(peer, until_ms);
+    }
+
     /// Takes a peer out of the book.
     pub fn forget(&mut self, peer: &PeerId) {
         self.book.0.remove(peer);
@@ -205,7 +220,7 @@ impl Planner {
 
     /// Whether some outbound slots have no peer.
     pub fn wants_more(&self) -> bool {
-        self.direct().filter(|(_, slot)| slot.has_joined).count() < TARGET_OUTBOUND
+        self.direct().filter(|(_, slot)| slot.has_joined).count() < self.target
     }
 
     fn direct(&self) -> impl Iterator<Item = (&PeerId, &Outbound)> {
@@ -220,14 +235,14 @@ impl Planner {
         let mut steps = Vec::from_iter(self.surplus(now_ms).map(Step::Leave));
         for _ in 0..DIALS_PER_TICK {
             let direct = self.direct().count();
-            let is_visit = direct == TARGET_OUTBOUND && now_ms >= self.next_visit_ms;
-            if direct < TARGET_OUTBOUND || is_visit {
+            let is_visit = direct == self.target && now_ms >= self.next_visit_ms;
+            if direct < self.target || is_visit {
                 self.next_visit_ms = now_ms + VISIT_INTERVAL_MS;
                 let wants_relayed = !is_visit && self.outbound.len() - direct < TARGET_RELAYED;
                 let chosen = self
                     .choose(now_ms, false, &is_free)
                     .or_else(|| self.choose(now_ms, true, |peer| wants_relayed && is_free(peer)));
-                steps.extend(chosen.map(|contact| self.dial(contact, now_ms)));
+                steps.extend(chosen.map(|contact| self.dial(contact, is_visit, now_ms)));
             }
         }
         steps
@@ -236,9 +251,17 @@ impl Planner {
     /// The newest direct peer beyond the target, once its visit is over.
     fn surplus(&mut self, now_ms: u64) -> Option<PeerId> {
         let (peer, slot) = self.direct().max_by_key(|(_, slot)| slot.dialled_ms)?;
-        let is_over =
-            self.direct().count() > TARGET_OUTBOUND && now_ms > slot.dialled_ms + VISIT_MS;
-        is_over.then_some(*peer).inspect(|peer| self.ended(peer))
+        if self.direct().count() <= self.target || now_ms <= slot.dialled_ms + VISIT_MS {
+            return None;
+        }
+        let (peer, is_visit) = (*peer, slot.is_visit && slot.has_joined);
+        if is_visit && self.target < TARGET_OUTBOUND {
+            self.target += 1;
+            self.outbound.entry(peer).and_modify(|slot| slot.is_visit = false);
+            return None;
+        }
+        self.ended(&peer);
+        Some(peer)
     }
 
     fn choose(
@@ -281,7 +304,7 @@ impl Planner {
         due.into_iter().find_map(|(peer, known)| Some((*peer, usable(known)?)))
     }
 
-    fn dial(&mut self, (peer, addresses): Contact, now_ms: u64) -> Step {
+    fn dial(&mut self, (peer, addresses): Contact, is_visit: bool, now_ms: u64) -> Step {
         self.anchors.retain(|anchor| *anchor != peer);
         if let Some(known) = self.book.0.get_mut(&peer) {
             known.not_before_ms = now_ms
@@ -290,7 +313,12 @@ impl Planner {
         }
         self.outbound.insert(
             peer,
-            Outbound { addresses: addresses.clone(), dialled_ms: now_ms, has_joined: false },
+            Outbound {
+                addresses: addresses.clone(),
+                dialled_ms: now_ms,
+                has_joined: false,
+                is_visit,
+            },
         );
         Step::Dial((peer, addresses))
     }

@@ -2,6 +2,7 @@
 //! gives the methods. Arguments choose groups by name.
 
 mod archive;
+mod farm;
 mod mining;
 mod payments;
 mod state;
@@ -13,7 +14,7 @@ use anyhow::{Result, ensure};
 
 type Group = (&'static str, fn() -> Result<()>);
 
-const GROUPS: [Group; 13] = [
+const GROUPS: [Group; 14] = [
     ("attempts", mining::attempts),
     ("resync", sync::resync),
     ("minimum-work", sync::minimum_work),
@@ -21,6 +22,7 @@ const GROUPS: [Group; 13] = [
     ("relay", tip::relay),
     ("work", tip::new_work),
     ("pool", mining::pool),
+    ("farm", farm::thousand_rigs),
     ("start-up", sync::start_up),
     ("long-resync", sync::long_resync),
     ("large-state", state::large_state),

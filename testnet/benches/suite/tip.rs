@@ -19,11 +19,11 @@ fn pool(node: &Node, transactions: &[Transaction]) -> Result<()> {
     transactions.iter().try_for_each(|it| Ok(node.api().submit_transaction(it).map(drop)?))
 }
 
-/// When `node` first serves work on top of `block`.
-fn await_work(node: &Node, block: &Block) -> Result<Instant> {
+/// When `node` first serves work on top of this height.
+pub(crate) fn await_work(node: &Node, height: u64) -> Result<Instant> {
     let (miner, deadline) = (Some(&Address([1; 32])), Instant::now() + PATIENCE);
     let mut work = node.api().work(miner, None)?;
-    while work.height <= block.header.height {
+    while work.height <= height {
         ensure!(Instant::now() < deadline, "the block does not arrive");
         work = node.api().work(miner, Some(&work.work_id))?;
     }
@@ -38,7 +38,7 @@ fn time_work(node: &Node, block: &Block, submit: &Node) -> Result<[Instant; 2]> 
         let began = Instant::now();
         api.submit_block(raw).map(|_| began)
     });
-    let arrived = await_work(node, block)?;
+    let arrived = await_work(node, block.header.height)?;
     Ok([arrived, submitting.join().ok().context("the submission panicked")??])
 }
 
@@ -66,7 +66,7 @@ pub(crate) fn relay() -> Result<()> {
         let before = received_bytes(&second)?;
         // The first node announces the block as it begins to serve work on it.
         let (announced, arrived) = std::thread::scope(|scope| {
-            let announced = scope.spawn(|| await_work(&first, &block));
+            let announced = scope.spawn(|| await_work(&first, block.header.height));
             let [arrived, _] = time_work(&second, &block, &first)?;
             anyhow::Ok((announced.join().ok().context("the wait panicked")??, arrived))
         })?;

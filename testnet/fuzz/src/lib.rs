@@ -1,5 +1,5 @@
-//! The decoders of `zpu-p2p` and `zpu-storage`, compiled from their own source files so that
-//! fuzzing builds neither libp2p nor RocksDB.
+//! The decoders of `zpu-api`, `zpu-p2p` and `zpu-storage`, compiled from their own source files so
+//! that fuzzing builds neither libp2p nor RocksDB.
 
 #![allow(dead_code, reason = "only the decoders of these files are used")]
 
@@ -15,14 +15,21 @@ pub mod chain_file;
 pub mod compact;
 #[path = "../../../p2p/src/contacts.rs"]
 pub mod contacts;
+#[path = "../../../node/api/src/decimal.rs"]
+mod decimal;
 #[path = "../../../p2p/src/limits.rs"]
 pub mod limits;
 #[path = "../../../p2p/src/pools.rs"]
 pub mod pools;
 #[path = "../../../p2p/src/snapshots.rs"]
 pub mod snapshots;
+#[path = "../../../node/api/src/stratum.rs"]
+pub mod stratum;
 #[path = "../../../p2p/src/wire.rs"]
 pub mod wire;
+
+/// For `stratum.rs`. The real one is as plain, and would bring in the OpenAPI macros.
+pub type Profile = std::collections::BTreeMap<String, u32>;
 
 /// The genesis hash of the fuzzed chain files.
 pub const GENESIS: zpu_consensus::Hash = zpu_consensus::Hash([7; 32]);

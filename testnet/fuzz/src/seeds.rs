@@ -10,6 +10,7 @@ use zpu_fuzz::{
     GENESIS, chain_file,
     compact::CompactBlock,
     snapshots::{Answer, BriefHeaders, Manifest},
+    stratum,
     wire::{Request, Response, Status},
 };
 
@@ -71,6 +72,16 @@ fn main() -> io::Result<()> {
     contacts.peers.push((peer, vec![with_id.parse().expect("a multiaddr")]));
     save("contacts", &[contacts.encode()])?;
     let hash = genesis.hash;
+    let (job, about) = (String::from("1f"), Box::default());
+    let lines = [
+        stratum::Request::Subscribe { agent: "x".into() }.encode(1),
+        stratum::Request::Authorize { user: "a.b".into(), password: "x".into() }.encode(2),
+        stratum::Request::Submit { user: "a.b".into(), job: job.clone(), nonce: 7, digest: Some(hash) }.encode(3),
+        stratum::Message::SetTarget { target: hash }.encode(),
+        stratum::Message::Reply { id: 3.into(), outcome: Err(stratum::Fault::new(21, "stale")) }.encode(),
+        stratum::Message::Notify { job, epoch_seed: hash, challenge: hash, clean: true, about }.encode(),
+    ];
+    save("stratum", &lines)?;
     let replies = [
         r#"{"event":"info","protocol":1,"backend":"x","extensions":["cancel"],"batch":8}"#.into(),
         format!(r#"{{"event":"found","nonce":"7","digest":"{hash}"}}"#),

@@ -1,8 +1,10 @@
 //! The `zpu-devnet` command.
 
+mod control;
 mod generate;
 mod load;
 mod network;
+mod orders;
 mod scan;
 mod up;
 mod view;
@@ -30,6 +32,8 @@ struct Cli {
 enum Command {
     /// Run a network of real nodes on this machine, and show their state until Ctrl-C
     Up(Box<up::Args>),
+    #[command(flatten)]
+    Order(control::Order),
     /// Write a valid chain at difficulty 1, as spec.toml and chain.bin, for benchmarks
     Generate(generate::Args),
     /// Send payments at a steady rate, wait for them all, and check the sum of the balances
@@ -47,6 +51,7 @@ enum Profile {
 }
 
 /// A command's result, for people and for scripts.
+#[derive(serde::Serialize, serde::Deserialize)]
 struct Report {
     text: String,
     json: serde_json::Value,
@@ -80,6 +85,7 @@ fn run(Cli { command, json }: Cli) -> Result<()> {
             }
             up::run(&args, json)
         }
+        Command::Order(order) => control::send(&order)?.deliver(json),
         Command::Generate(args) => generate::run(&args)?.deliver(json),
         Command::Load(args) => load::run(&args)?.deliver(json),
         Command::Completions { shell } => {

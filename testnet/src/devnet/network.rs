@@ -1,14 +1,18 @@
 //! The nodes of a devnet.
 
-use std::{path::Path, thread};
+use std::{collections::HashSet, path::PathBuf, thread};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use zpu_api::{Mining, Status};
 use zpu_consensus::{Address, Params};
 use zpu_genesis::{DEV_ACCOUNTS, dev_key};
 use zpu_miner_gpu::MiningSettings;
 
-use crate::{Launch, Node, Signal};
+use crate::{Launch, Node, Signal, wait_until};
+
+pub(super) const MAX_NODES: u8 = 64;
+/// A ban lasts until it is lifted, or for a year.
+const BAN_SECONDS: u32 = 365 * 86_400;
 
 /// What a node said when last asked.
 pub(super) enum State {
@@ -36,20 +40,97 @@ impl State {
 /// Running nodes, which are asked to stop when this is dropped.
 pub(super) struct Network {
     pub(super) nodes: Vec<Node>,
+    /// Nodes that may reach only each other; none unless it is partitioned.
+    pub(super) groups: Vec<Vec<usize>>,
+    /// Nodes that were stopped on purpose.
+    pub(super) stopped: HashSet<usize>,
+    params: Params,
+    folder: PathBuf,
+    base_port: Option<u16>,
     mining_flags: Vec<String>,
 }
 
 impl Network {
-    pub(super) fn new(mining: &MiningSettings) -> Self {
-        Self { nodes: Vec::new(), mining_flags: mining.to_args() }
+    pub(super) fn new(
+        params: Params,
+        folder: PathBuf,
+        base_port: Option<u16>,
+        mining: &MiningSettings,
+    ) -> Self {
+        let (nodes, groups, stopped) = Default::default();
+        Self { nodes, groups, stopped, params, folder, base_port, mining_flags: mining.to_args() }
     }
 
-    /// Starts the next node, in a folder of its own under `folder`.
-    pub(super) fn add(&mut self, params: &Params, folder: &Path, mines: bool) -> Result<()> {
+    /// Starts the next node, in a folder of its own.
+    pub(super) fn add(&mut self, mines: bool) -> Result<()> {
         let index = self.nodes.len();
-        let launch = Launch::in_folder(params, &folder.join(format!("node{index}")))?;
+        ensure!(index < MAX_NODES.into(), "a devnet has at most {MAX_NODES} nodes");
+        let launch = Launch::in_folder(&self.params, &self.folder.join(format!("node{index}")))?;
         let node = launch.args(self.flags(index, mines)).start();
         self.nodes.push(node.with_context(|| format!("node {index}"))?);
+        // An earlier run in this folder may have ended in a partition.
+        self.lift_bans(index, &[])?;
+        self.connect()
+    }
+
+    pub(super) fn stop(&mut self, index: usize) -> Result<()> {
+        self.stopped.insert(index);
+        self.nodes[index].stop()?;
+        self.connect()
+    }
+
+    pub(super) fn start(&mut self, index: usize) -> Result<()> {
+        ensure!(self.nodes[index].ended()?.is_some(), "node {index} is running");
+        self.nodes[index].restart().with_context(|| format!("node {index}"))?;
+        self.stopped.remove(&index);
+        self.divide(self.groups.clone())
+    }
+
+    fn running(&mut self) -> Vec<usize> {
+        (0..self.nodes.len())
+            .filter(|&index| matches!(self.nodes[index].ended(), Ok(None)))
+            .collect()
+    }
+
+    fn group_of(&self, index: usize) -> Option<usize> {
+        self.groups.iter().position(|group| group.contains(&index))
+    }
+
+    /// Has each node ban those of the other groups, and no others.
+    pub(super) fn divide(&mut self, groups: Vec<Vec<usize>>) -> Result<()> {
+        self.groups = groups;
+        for index in self.running() {
+            let others =
+                (0..self.nodes.len()).filter(|&other| self.group_of(other) != self.group_of(index));
+            let strangers: Vec<_> = others.map(|other| self.nodes[other].peer_id()).collect();
+            let api = self.nodes[index].api();
+            strangers.iter().try_for_each(|id| api.ban(id, Some(BAN_SECONDS)).map(drop))?;
+            self.lift_bans(index, &strangers)?;
+            let is_stranger = |peer: &zpu_api::Peer| strangers.contains(&&*peer.peer_id);
+            wait_until("the groups to part", || {
+                api.peers().is_ok_and(|it| !it.peers.iter().any(is_stranger))
+            })?;
+        }
+        self.connect()
+    }
+
+    fn lift_bans(&self, index: usize, except: &[&str]) -> Result<()> {
+        let api = self.nodes[index].api();
+        let bans = api.peers_detail()?.bans;
+        let mut needless = bans.iter().filter(|ban| !except.contains(&&*ban.target));
+        needless.try_for_each(|ban| Ok(api.unban(&ban.target).map(drop)?))
+    }
+
+    /// Has each node dial the running one before it in its group now, and not at its next attempt.
+    fn connect(&mut self) -> Result<()> {
+        let running = self.running();
+        for (place, &index) in running.iter().enumerate() {
+            let before = running[..place]
+                .iter()
+                .rfind(|&&other| self.group_of(other) == self.group_of(index));
+            let Some(&before) = before else { continue };
+            self.nodes[index].api().add_peer(self.nodes[before].address())?;
+        }
         Ok(())
     }
 
@@ -63,6 +144,13 @@ impl Network {
     /// The first node starts the network. Each joins through it and through the one before it.
     fn flags(&self, index: usize, mines: bool) -> Vec<String> {
         let mut flags = vec![format!("--coinbase={}", coinbase(index))];
+        if let Some(base) = self.base_port {
+            let port = usize::from(base) + 2 * index;
+            flags.extend([
+                format!("--listen=127.0.0.1:{port}"),
+                format!("--api=127.0.0.1:{}", port + 1),
+            ]);
+        }
         let mut bootnodes = match index {
             0 => (1..self.nodes.len()).collect(),
             _ => vec![0, index - 1],

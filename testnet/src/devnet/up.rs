@@ -14,9 +14,11 @@ use zpu_consensus::{ChainSpec, Params};
 use zpu_miner_gpu::MiningSettings;
 
 use super::{
-    Profile, Report, log,
-    network::{Network, State},
-    print,
+    Profile, Report,
+    control::Desk,
+    log,
+    network::{MAX_NODES, Network, State},
+    orders, print,
     view::{self, View},
 };
 use crate::{PATIENCE, node::EXIT_WITH_STDIN};
@@ -27,15 +29,29 @@ const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// Branches of equal work stay apart until one gets another block.
 const TIE_BREAKS: usize = 5;
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Chain {
+    /// Blocks every second
+    Dev,
+    /// Blocks on demand, by `zpu-cli regtest mine`
+    Regtest,
+}
+
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// How many nodes to run
     #[arg(long, value_name = "N", default_value_t = 4,
-          value_parser = clap::value_parser!(u8).range(1..=64))]
+          value_parser = clap::value_parser!(u8).range(1..=i64::from(MAX_NODES)))]
     nodes: u8,
-    /// How many of them mine; with 0, point `zpu-cli mine` at one
-    #[arg(long, value_name = "N", default_value_t = 1)]
-    miners: u8,
+    /// How many of them mine; with 0, point `zpu-cli mine` at one [default: 1, and 0 on regtest]
+    #[arg(long, value_name = "N")]
+    miners: Option<u8>,
+    /// The chain
+    #[arg(long, default_value = "dev")]
+    chain: Chain,
+    /// Node N listens on this port plus 2N, and serves its API on the next [default: free ports]
+    #[arg(long, value_name = "P", value_parser = clap::value_parser!(u16).range(1..=65_400))]
+    base_port: Option<u16>,
     /// The proof of work
     #[arg(long, default_value = "dev")]
     profile: Profile,
@@ -50,15 +66,27 @@ pub(super) struct Args {
 }
 
 impl Args {
+    fn miners(&self) -> u8 {
+        self.miners.unwrap_or((self.chain == Chain::Dev).into())
+    }
+
     pub(super) fn validate(&self) -> Result<(), String> {
-        if self.miners > self.nodes {
-            return Err(format!("--miners is {}, and --nodes is only {}", self.miners, self.nodes));
+        if self.chain == Chain::Regtest && matches!(self.profile, Profile::V01) {
+            return Err("regtest has the dev profile: drop --profile or --chain".into());
+        }
+        if self.miners() > self.nodes {
+            return Err(format!(
+                "--miners is {}, and --nodes is only {}",
+                self.miners(),
+                self.nodes
+            ));
         }
         self.mining.validate().map_err(|error| error.to_string())
     }
 
     fn params(&self) -> Result<Params> {
         Ok(Params::new(match self.profile {
+            _ if self.chain == Chain::Regtest => zpu_genesis::regtest(),
             Profile::Dev => zpu_genesis::dev(),
             Profile::V01 => ChainSpec {
                 name: "dev-v01".into(),
@@ -72,7 +100,7 @@ impl Args {
     /// Unless told otherwise, the miners share the cores.
     fn mining(&self) -> MiningSettings {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let share = (cores / usize::from(self.miners.max(1))).max(1);
+        let share = (cores / usize::from(self.miners().max(1))).max(1);
         let mut mining = self.mining.clone();
         mining.threads.get_or_insert(share);
         mining
@@ -97,13 +125,15 @@ pub(super) fn run(args: &Args, json: bool) -> Result<()> {
             temporary.path()
         }
     };
-    let (network, view) = (Network::new(&args.mining()), View::new(json));
-    let mut devnet = Devnet { network, view, interrupts, miners: args.miners.into() };
+    let network = Network::new(params.clone(), folder.into(), args.base_port, &args.mining());
+    let view = View::new(json);
+    let mut devnet = Devnet { network, view, interrupts, miners: args.miners().into() };
     for index in 0..args.nodes {
-        devnet.network.add(&params, folder, index < args.miners)?;
+        devnet.network.add(index < args.miners())?;
         devnet.pause(Duration::ZERO)?;
     }
 
+    let desk = Desk::open(folder)?;
     let nodes = &devnet.network.nodes;
     let welcome = view::welcome(&params, folder, nodes);
     match (json, args.blocks) {
@@ -122,8 +152,14 @@ pub(super) fn run(args: &Args, json: bool) -> Result<()> {
         }
     }
     match args.blocks {
-        None => devnet.watch(),
-        Some(blocks) => devnet.converge(blocks)?.deliver(json),
+        None => devnet.watch(&desk),
+        Some(blocks) => {
+            drop(desk);
+            if args.chain == Chain::Regtest && args.miners() == 0 && blocks > 0 {
+                nodes[0].api().regtest_mine(blocks, None)?;
+            }
+            devnet.converge(blocks)?.deliver(json)
+        }
     }
 }
 
@@ -155,10 +191,12 @@ impl Devnet {
         Ok(states)
     }
 
-    /// Shows the nodes until Ctrl-C. The user may end some of them to see what the others do.
-    fn watch(&mut self) -> Result<()> {
+    /// Shows the nodes until Ctrl-C, and takes orders. The user may end some to see what the others do.
+    fn watch(&mut self, desk: &Desk) -> Result<()> {
         while self.pause(POLL_INTERVAL).is_ok() {
-            if self.look()?.iter().all(|state| matches!(state, State::Ended(_))) {
+            desk.serve(|order| orders::obey(&mut self.network, order));
+            let have_ended = self.look()?.iter().all(|state| matches!(state, State::Ended(_)));
+            if have_ended && self.network.stopped.is_empty() {
                 return self.network.check_running();
             }
         }

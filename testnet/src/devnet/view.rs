@@ -44,6 +44,10 @@ pub(super) fn welcome(params: &Params, folder: &Path, nodes: &[Node]) -> String 
             dev_key(1).address()
         ));
     }
+    lines.push(format!(
+        "Ctrl-C stops the network. To stop, add or cut off nodes, see `zpu-devnet help`, and give --dir {}\n",
+        shell_word(&folder.to_string_lossy())
+    ));
     lines.join("\n")
 }
 
@@ -102,7 +106,7 @@ fn agreement(states: &[State]) -> String {
 }
 
 /// Each line with its style.
-fn table(nodes: &[Node], states: &[State]) -> Vec<(&'static str, String)> {
+pub(super) fn table(nodes: &[Node], states: &[State]) -> Vec<(&'static str, String)> {
     let mut lines = vec![(BOLD, HEADING.into())];
     for (index, (node, state)) in nodes.iter().zip(states).enumerate() {
         let (style, cells) = match state {
@@ -126,7 +130,7 @@ fn table(nodes: &[Node], states: &[State]) -> Vec<(&'static str, String)> {
         let port = node.api().url().rsplit(':').next().unwrap_or_default();
         lines.push((style, format!("{index:>4}  {port:>8}  {cells}")));
     }
-    lines.push(("", format!("{}. Ctrl-C stops the network.", agreement(states))));
+    lines.push(("", format!("{}.", agreement(states))));
     lines
 }
 

@@ -173,3 +173,45 @@ fn wrong_usage_names_the_cause() -> Result<()> {
     ran.fails(1, &[&file.path().to_string_lossy()]);
     Ok(())
 }
+
+#[test]
+fn a_devnet_is_partitioned_mined_on_both_sides_and_healed_from_the_command_line() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let dir = folder.path().to_str().unwrap();
+    let order =
+        |words: &[&str]| run(command("zpu-devnet").args(words).args(["--json", "--dir", dir]));
+    order(&["status"])?.fails(1, &["zpu-devnet up"]);
+    let up = Up::start(&["--chain=regtest", "--nodes=3", "--dir", dir])?;
+    assert_eq!(order(&["add"])?.json()["nodes"][3]["running"], true);
+    order(&["partition", "0,1", "1,2"])?.fails(1, &["node 1 is named twice"]);
+    order(&["stop", "4"])?.fails(1, &["no node 4"]);
+    order(&["partition", "0,3", "1,2"])?.ok();
+    let heights = |expected: Value| {
+        wait_until("the heights", || {
+            let nodes = order(&["status"]).unwrap().json()["nodes"].take();
+            Value::from_iter((0..4).map(|node| nodes[node]["height"].clone())) == expected
+        })
+    };
+    for (node, blocks) in [(0, "2"), (1, "5")] {
+        run(command("zpu-cli").args(["--node", up.apis[node].url(), "regtest", "mine", blocks]))?
+            .ok();
+    }
+    heights(serde_json::json!([2, 5, 5, 2]))?;
+    assert_eq!(order(&["stop", "1"])?.json()["equal"], false);
+    heights(serde_json::json!([2, null, 5, 2]))?;
+    assert_eq!(order(&["heal"])?.json()["equal"], true);
+    up.apis[0].regtest_mine(1, None)?;
+    order(&["start", "1"])?.ok();
+    heights(serde_json::json!([6, 6, 6, 6]))
+}
+
+#[test]
+fn a_base_port_fixes_every_port() -> Result<()> {
+    // Below the ports that the system hands out.
+    let is_free = |port| std::net::TcpListener::bind(("127.0.0.1", port)).is_ok();
+    let base = (21_000..22_000).find(|&base| (base..base + 4).all(is_free)).unwrap();
+    let up = Up::start(&["--chain=regtest", "--nodes=2", "--base-port", &base.to_string()])?;
+    assert_eq!(up.apis[1].url(), format!("http://127.0.0.1:{}", base + 3));
+    assert_mentions(&up.apis[1].status()?.listen_addrs.concat(), &[&format!("/tcp/{}/", base + 2)]);
+    Ok(())
+}

@@ -6,7 +6,9 @@ use crate::support::*;
 
 #[test]
 fn killing_any_task_ends_the_node_with_its_name_and_the_data_opens_again() -> Result<()> {
-    let launch = Launch::new(&quick_params())?.args(["--bootstrap", "--log-level=debug"]).mining(0);
+    let launch = Launch::new(&quick_params())?
+        .args(["--bootstrap", "--log-level=debug", "--stratum=127.0.0.1:0", "--prune=1000"])
+        .mining(0);
     let mut node = launch.clone().start()?;
     node.wait_height(2)?;
     node.stop()?;
@@ -14,7 +16,7 @@ fn killing_any_task_ends_the_node_with_its_name_and_the_data_opens_again() -> Re
     let names = log.lines().filter_map(|line| Some(line.split_once("started the task ")?.1));
     let names: Vec<_> = names.collect();
     assert!(
-        ["network", "sync", "relay", "api"].iter().all(|name| names.contains(name)),
+        ["network", "sync", "relay", "api", "stratum"].iter().all(|name| names.contains(name)),
         "{names:?}"
     );
 

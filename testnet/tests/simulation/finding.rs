@@ -89,9 +89,10 @@ impl Crowd {
                 }
                 self.members[one].planner.joined(peer_id(other), (one == from).then_some(&address));
             }
+        } else if is_reachable {
+            self.members[from].planner.turned_away(&peer_id(to), now_ms + 60_000);
         } else {
             self.members[from].planner.ended(&peer_id(to));
-            self.members[from].planner.rest(&peer_id(to), now_ms + 60_000);
         }
         if is_reachable && is_full && self.members[from].is_reachable {
             let (contact, address) = (self.contact(from), self.members[from].address.clone());
@@ -152,7 +153,7 @@ impl Crowd {
 /// A tenth can be reached. The bootnode is left out of the network that then has to agree.
 fn form_one_network(count: usize) {
     let mut crowd = Crowd::new(count, |index| index % 10 == 0);
-    crowd.run(180);
+    crowd.run(300);
     let mut world = World::new(easy_params(), count, 1);
     for (index, member) in crowd.members.iter().enumerate().skip(1) {
         assert!(member.outbound.len() <= TARGET_OUTBOUND + 1);

@@ -1,5 +1,11 @@
 //! `zpu-cli` against real nodes.
 
+mod batch;
+mod building;
+mod failover;
+mod keys;
 mod mine;
 mod pay;
 mod process;
+mod rigs;
+mod stratum;

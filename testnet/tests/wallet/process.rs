@@ -3,14 +3,15 @@
 use std::{
     fs,
     io::Write,
-    process::{Child, Stdio},
+    process::{Child, Command, Stdio},
 };
 
 use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, kill_process};
 use serde_json::Value;
 use tempfile::NamedTempFile;
-use zpu_testnet::{Node, PATIENCE, Signal, command, wait_for, wait_until};
+use zpu_consensus::{ChainSpec, Params};
+use zpu_testnet::{Launch, Node, PATIENCE, Signal, command, wait_for, wait_until};
 
 pub(crate) struct Cli {
     child: Child,
@@ -20,12 +21,43 @@ pub(crate) struct Cli {
 
 impl Cli {
     pub(crate) fn start(node: &Node, args: &[&str]) -> Result<Self> {
-        let (stdout, stderr) = (NamedTempFile::new()?, NamedTempFile::new()?);
+        Self::alone(&[&["--node", node.api().url()], args].concat())
+    }
+
+    /// With no node but those that `args` name. Nothing can listen on port 0.
+    pub(crate) fn alone(args: &[&str]) -> Result<Self> {
         let mut cli = command("zpu-cli");
-        cli.args(["--node", node.api().url()]).args(args).env("ZPU_PASSPHRASE", "open sesame");
-        let child =
-            cli.stdin(Stdio::piped()).stdout(stdout.reopen()?).stderr(stderr.reopen()?).spawn()?;
+        Self::spawn(
+            cli.args(args).env("ZPU_PASSPHRASE", "open sesame").env("ZPU_NODE", "127.0.0.1:0"),
+        )
+    }
+
+    /// Any program.
+    pub(crate) fn spawn(command: &mut Command) -> Result<Self> {
+        let (stdout, stderr) = (NamedTempFile::new()?, NamedTempFile::new()?);
+        let child = command
+            .stdin(Stdio::piped())
+            .stdout(stdout.reopen()?)
+            .stderr(stderr.reopen()?)
+            .spawn()?;
         Ok(Self { child, stdout, stderr })
+    }
+
+    /// The word that it logs after `text`.
+    pub(crate) fn logged_after(&self, text: &str) -> Result<String> {
+        let word = || Some(self.log().split_once(text)?.1.split_once('\n')?.0.to_owned());
+        wait_for(text, PATIENCE, || Ok(word())).with_context(|| self.log())
+    }
+
+    /// What its `--stats` serves at this path.
+    pub(crate) fn stats(&self, path: &str) -> Result<String> {
+        fetch(&(self.logged_after("figures are at ")? + path))
+    }
+
+    /// Waits until its figures satisfy `holds`.
+    pub(crate) fn wait_stats(&self, what: &str, holds: impl Fn(&Value) -> bool) -> Result<Value> {
+        let probe = || Ok(Some(serde_json::from_str(&self.stats("/")?)?).filter(&holds));
+        wait_for(what, PATIENCE, probe).with_context(|| self.log())
     }
 
     /// Runs a command that must succeed, for its JSON.
@@ -82,4 +114,48 @@ impl Drop for Cli {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
+}
+
+pub(crate) fn fetch(url: &str) -> Result<String> {
+    Ok(ureq::get(url).config().proxy(None).build().call()?.body_mut().read_to_string()?)
+}
+
+pub(crate) fn regtest() -> Result<Node> {
+    Launch::new(&Params::new(zpu_genesis::regtest())?)?.start()
+}
+
+/// A node that serves Stratum, at a fixed difficulty and with short epochs.
+pub(crate) fn stratum_launch(difficulty: u64) -> Result<Launch> {
+    let (epoch_length, epoch_lag) = (4, 1);
+    let spec = ChainSpec {
+        base_difficulty: difficulty,
+        epoch_length,
+        epoch_lag,
+        ..zpu_testnet::easy_spec()
+    };
+    Ok(Launch::new(&Params::new(spec)?)?.args(["--bootstrap", "--stratum=127.0.0.1:0"]))
+}
+
+/// A file in a node's folder.
+pub(crate) fn file(node: &Node, name: &str, contents: impl AsRef<[u8]>) -> Result<String> {
+    let path = place(node, name);
+    fs::write(&path, contents)?;
+    Ok(path)
+}
+
+pub(crate) fn place(node: &Node, name: &str) -> String {
+    node.launch().folder().join(name).display().to_string()
+}
+
+/// A path from the top of the repository.
+pub(crate) fn source(path: &str) -> String {
+    format!("{}/../{path}", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// The first block of code in this language that a page of the manual has after `text`.
+pub(crate) fn printed(page: &str, text: &str, language: &str) -> Result<String> {
+    let page = fs::read_to_string(source(page))?;
+    let fence = format!("```{language}\n");
+    let block = || Some(page.split_once(text)?.1.split_once(&fence)?.1.split_once("```")?.0.into());
+    block().with_context(|| format!("no {language} follows {text:?}"))
 }

@@ -1,63 +1,101 @@
-//! Key files: encrypted, or 64 hex digits.
+//! Key files, encrypted or of 64 hex digits, and wallets.
 
 mod passphrase;
 mod sealed;
+mod secret;
+pub(crate) mod wallet;
 
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use sealed::Sealed;
 use serde_json::json;
 use zeroize::Zeroizing;
 use zpu_consensus::{Address, SecretKey};
 
-use crate::{file, output::Outcome};
+use self::{
+    sealed::Sealed,
+    secret::{Secret, Seed, random},
+};
+use crate::{args::Payer, file, output::Outcome};
 
-type Seed = Zeroizing<[u8; 32]>;
-
-/// A key whose address is known, and whose secret may still need a passphrase.
-pub(crate) struct Key(Form);
-
-enum Form {
-    Plain(SecretKey),
+enum KeyFile {
+    Plain(Seed),
     Sealed(Sealed),
 }
 
-impl Key {
-    pub(crate) fn dev(index: u32) -> Self {
-        Self(Form::Plain(zpu_genesis::dev_key(index)))
-    }
-
-    pub(crate) fn read(path: &Path) -> Result<Self> {
+impl KeyFile {
+    fn read(path: &Path) -> Result<Self> {
         // The message leaves the argument out, as it may be a secret.
+        let is_secret =
+            |text: &str| parse_hex(text).is_ok() || text.split_whitespace().count() >= 12;
         ensure!(
-            path.exists() || path.to_str().is_none_or(|text| parse_hex(text).is_err()),
+            path.exists() || !path.to_str().is_some_and(is_secret),
             "that looks like a key, and not a file's name. Other users can see command lines: put it in a file"
         );
         let text = file::read(path, "key file")?;
         let context = || format!("{} is not a usable key file", path.display());
         if text.trim_start().starts_with('{') {
-            return Ok(Self(Form::Sealed(Sealed::parse(&text).with_context(context)?)));
+            return Ok(Self::Sealed(Sealed::parse(&text).with_context(context)?));
         }
         let seed = parse_hex(&text).with_context(context)?;
         if file::is_shared(path) {
             tracing::warn!("other users can read the key in {}: chmod 600 it", path.display());
         }
-        Ok(Self(Form::Plain(SecretKey::from_bytes(&seed))))
+        Ok(Self::Plain(seed))
+    }
+
+    fn is_wallet(&self) -> bool {
+        matches!(self, Self::Sealed(sealed) if sealed.is_wallet())
+    }
+
+    fn first_address(&self) -> Address {
+        match self {
+            Self::Plain(seed) => SecretKey::from_bytes(seed).address(),
+            Self::Sealed(sealed) => sealed.address,
+        }
+    }
+
+    /// It may ask for the passphrase.
+    fn open(self) -> Result<Secret> {
+        match self {
+            Self::Plain(seed) => Ok(Secret::Key(seed)),
+            Self::Sealed(sealed) => sealed.open(&passphrase::spellings(passphrase::existing()?)),
+        }
+    }
+}
+
+/// A key whose address is known, and whose secret may still need a passphrase.
+pub(crate) struct Key(Form);
+
+enum Form {
+    Open(SecretKey),
+    FirstOf(KeyFile),
+}
+
+impl Key {
+    pub(crate) fn of(payer: &Payer) -> Result<Self> {
+        let Some(path) = &payer.key else {
+            let index = payer.dev_account.context("give --key FILE or --dev-account N")?;
+            return Ok(Self(Form::Open(zpu_genesis::dev_key(index))));
+        };
+        let file = KeyFile::read(path)?;
+        let Some(account @ 1..) = payer.account else { return Ok(Self(Form::FirstOf(file))) };
+        ensure!(file.is_wallet(), "--account needs a wallet, and {} is a key file", path.display());
+        Ok(Self(Form::Open(file.open()?.accounts()(account))))
     }
 
     pub(crate) fn address(&self) -> Address {
         match &self.0 {
-            Form::Plain(key) => key.address(),
-            Form::Sealed(sealed) => sealed.address,
+            Form::Open(key) => key.address(),
+            Form::FirstOf(file) => file.first_address(),
         }
     }
 
     /// The secret, for which it may ask for the passphrase.
     pub(crate) fn unlock(self) -> Result<SecretKey> {
         match self.0 {
-            Form::Plain(key) => Ok(key),
-            Form::Sealed(sealed) => sealed.open(&passphrase::spellings(passphrase::existing()?)),
+            Form::Open(key) => Ok(key),
+            Form::FirstOf(file) => Ok(file.open()?.accounts()(0)),
         }
     }
 }
@@ -78,39 +116,36 @@ fn parse_hex(text: &str) -> Result<Seed> {
     Ok(seed)
 }
 
-fn random<const N: usize>() -> Result<Zeroizing<[u8; N]>> {
-    let mut bytes = Zeroizing::new([0; N]);
-    let drawn = getrandom::fill(&mut *bytes);
-    drawn.map_err(|error| anyhow::anyhow!("the system gives no random numbers: {error}"))?;
-    Ok(bytes)
-}
-
 /// `key new`.
 pub(crate) fn new(path: &Path, unencrypted: bool) -> Result<Outcome> {
-    // Creating the file checks again; this check spares the prompt.
-    ensure!(
-        path.symlink_metadata().is_err(),
-        "{} exists already, and is left as it is: choose another name",
-        path.display()
-    );
-    let seed: Seed = random()?;
+    file::ensure_absent(path)?;
+    let secret = Secret::Key(random()?);
     let text = Zeroizing::new(match unencrypted {
-        true => hex::encode(&seed[..]),
-        false => serde_json::to_string_pretty(&Sealed::new(&seed, &passphrase::new()?)?)?,
+        true => hex::encode(&secret.to_bytes()[..]),
+        false => Sealed::new(&secret, &passphrase::new(passphrase::VARIABLE)?)?.to_text()?,
     });
     file::create(path, &text)?;
     tracing::info!(
         "wrote {}. Back it up: nothing else can spend from this address",
         path.display()
     );
-    Ok(describe(SecretKey::from_bytes(&seed).address(), !unencrypted))
+    Ok(describe(secret.first_address(), !unencrypted))
 }
 
 /// `key show`.
 pub(crate) fn show(path: &Path, check: bool) -> Result<Outcome> {
-    let key = Key::read(path)?;
-    let encrypted = matches!(key.0, Form::Sealed(_));
-    Ok(describe(if check { key.unlock()?.address() } else { key.address() }, encrypted))
+    let file = KeyFile::read(path)?;
+    let encrypted = matches!(file, KeyFile::Sealed(_));
+    Ok(describe(if check { file.open()?.first_address() } else { file.first_address() }, encrypted))
+}
+
+/// `key passphrase`. A key that had none gets one.
+pub(crate) fn change_passphrase(path: &Path) -> Result<Outcome> {
+    let secret = KeyFile::read(path)?.open()?;
+    let sealed = Sealed::new(&secret, &passphrase::new(passphrase::NEW_VARIABLE)?)?;
+    file::replace(path, &sealed.to_text()?)?;
+    tracing::info!("changed the passphrase of {}. Copies of it keep the old one", path.display());
+    Ok(describe(sealed.address, true))
 }
 
 fn describe(address: Address, encrypted: bool) -> Outcome {

@@ -1,5 +1,5 @@
-//! The encrypted key file: Argon2id makes a key from the passphrase, and XChaCha20-Poly1305 seals
-//! the ed25519 seed with it.
+//! Encrypted key files and wallets: Argon2id makes a key from the passphrase, and XChaCha20-Poly1305
+//! seals the secret with it.
 //!
 //! Every later release must open these files. To change the format, add a version.
 
@@ -11,11 +11,12 @@ use chacha20poly1305::{
 };
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
-use zpu_consensus::{Address, SecretKey};
+use zpu_consensus::Address;
 
-use super::{Seed, random};
+use super::secret::{Secret, random};
 
-const FORMAT: &str = "zpu-key";
+const KEY: &str = "zpu-key";
+const WALLET: &str = "zpu-wallet";
 const VERSION: u32 = 1;
 /// RFC 9106's choice for machines without memory to spare.
 const COST: Cost = Cost { memory_kib: 64 << 10, passes: 3, lanes: 4 };
@@ -27,14 +28,14 @@ const MAX_COST: Cost = Cost { memory_kib: 2 << 20, passes: 64, lanes: 64 };
 pub(super) struct Sealed {
     format: String,
     version: u32,
-    /// Readable without the passphrase, and authenticated with it.
+    /// That of account 0. It is readable without the passphrase, and authenticated with it.
     pub address: Address,
     argon2id: Cost,
     #[serde(with = "hex")]
     salt: [u8; 16],
     #[serde(with = "hex")]
     nonce: [u8; 24],
-    /// The seed, then the tag.
+    /// A key's ed25519 seed or a wallet's BIP-39 entropy, then the tag.
     #[serde(with = "hex")]
     ciphertext: Vec<u8>,
 }
@@ -55,17 +56,18 @@ struct Label {
 }
 
 impl Sealed {
-    pub(super) fn new(seed: &Seed, passphrase: &str) -> Result<Self> {
+    pub(super) fn new(secret: &Secret, passphrase: &str) -> Result<Self> {
         let mut sealed = Self {
-            format: FORMAT.into(),
+            format: if matches!(secret, Secret::Words(_)) { WALLET } else { KEY }.into(),
             version: VERSION,
-            address: SecretKey::from_bytes(seed).address(),
+            address: secret.first_address(),
             argon2id: COST,
             salt: *random()?,
             nonce: *random()?,
             ciphertext: Vec::new(),
         };
-        let payload = Payload { msg: &seed[..], aad: &sealed.address.0 };
+        let bytes = secret.to_bytes();
+        let payload = Payload { msg: &bytes, aad: &sealed.address.0 };
         let encrypted = sealed.cipher(passphrase)?.encrypt(&sealed.nonce.into(), payload);
         sealed.ciphertext =
             encrypted.map_err(|error| anyhow!("cannot encrypt the key: {error}"))?;
@@ -74,7 +76,10 @@ impl Sealed {
 
     pub(super) fn parse(text: &str) -> Result<Self> {
         let Label { format, version } = serde_json::from_str(text)?;
-        ensure!(format == FORMAT, "its format is {format:?}, and not {FORMAT:?}");
+        ensure!(
+            [KEY, WALLET].contains(&&*format),
+            "its format is {format:?}, and not {KEY:?} or {WALLET:?}"
+        );
         ensure!(
             version == VERSION,
             "it has version {version}, and this zpu-cli knows only version {VERSION}: upgrade it"
@@ -90,18 +95,26 @@ impl Sealed {
         Ok(sealed)
     }
 
+    pub(super) fn is_wallet(&self) -> bool {
+        self.format == WALLET
+    }
+
+    pub(super) fn to_text(&self) -> Result<String> {
+        Ok(serde_json::to_string_pretty(self)?)
+    }
+
     /// Opens it with the first of these spellings of the passphrase that fits.
-    pub(super) fn open(&self, spellings: &[Zeroizing<String>]) -> Result<SecretKey> {
+    pub(super) fn open(&self, spellings: &[Zeroizing<String>]) -> Result<Secret> {
         let opened = spellings.iter().find_map(|spelling| self.try_open(spelling).transpose());
         opened.context("the passphrase is wrong, or the key file was altered")?
     }
 
-    fn try_open(&self, passphrase: &str) -> Result<Option<SecretKey>> {
+    fn try_open(&self, passphrase: &str) -> Result<Option<Secret>> {
         let payload = Payload { msg: &self.ciphertext, aad: &self.address.0 };
         let opened = self.cipher(passphrase)?.decrypt(&self.nonce.into(), payload);
-        let seed = opened.ok().map(Zeroizing::new);
-        let key = seed.and_then(|seed| seed[..].try_into().ok().map(SecretKey::from_bytes));
-        Ok(key.filter(|key| key.address() == self.address))
+        let bytes = opened.ok().map(Zeroizing::new);
+        let secret = bytes.and_then(|bytes| Secret::from_bytes(&bytes, self.is_wallet()));
+        Ok(secret.filter(|secret| secret.first_address() == self.address))
     }
 
     fn cipher(&self, passphrase: &str) -> Result<XChaCha20Poly1305> {

@@ -1,4 +1,4 @@
-//! Finds out which of our blocks have left the best chain.
+//! Asks a node's API which of our blocks have left the best chain.
 
 use std::{
     collections::BTreeMap,
@@ -10,7 +10,7 @@ use std::{
 use zpu_api::{Client, ClientError, SyncState};
 use zpu_consensus::Hash;
 
-use super::News;
+use super::source::News;
 
 const EVERY: Duration = Duration::from_secs(1);
 /// As many as the pool remembers.
@@ -20,7 +20,12 @@ const REMEMBERED: usize = 256;
 type Fates = BTreeMap<(u64, Hash), Option<bool>>;
 
 /// Reviews the blocks that come from `found`, until nobody listens.
-pub(super) fn run(client: &Client, found: &Receiver<(u64, Hash)>, news: &Sender<News>) {
+pub(super) fn run(
+    node: usize,
+    client: &Client,
+    found: &Receiver<(u64, Hash)>,
+    news: &Sender<News>,
+) {
     let mut fates = Fates::new();
     loop {
         thread::sleep(EVERY);
@@ -35,7 +40,7 @@ pub(super) fn run(client: &Client, found: &Receiver<(u64, Hash)>, news: &Sender<
         let Ok(reviewed) = review(client, fates.clone()) else { continue };
         fates = reviewed;
         let lost = fates.iter().filter(|(_, kept)| **kept == Some(false));
-        if news.send(News::Orphans(lost.map(|((_, hash), _)| *hash).collect())).is_err() {
+        if news.send(News::Orphans(node, lost.map(|((_, hash), _)| *hash).collect())).is_err() {
             return;
         }
     }

@@ -1,113 +1,130 @@
-//! `mine`: a worker pool here, on work from a node's API.
+//! `mine`: a worker pool here, on work from the first good one of several nodes.
 //!
-//! Whatever calls the node has a thread of its own and sends [`News`], so that a node that hangs
-//! holds up neither Ctrl-C nor `--seconds`.
+//! Whatever calls a node has a thread of its own and sends [`News`], so that a node that hangs
+//! holds up neither the others, nor Ctrl-C, nor `--seconds`.
 
 mod audit;
+mod choice;
+mod figures;
+mod http;
+mod nodes;
+mod plan;
 mod report;
 mod source;
+mod stats;
+mod stratum;
+mod table;
 
 use std::{
-    collections::HashSet,
     process,
-    sync::{
-        Arc,
-        mpsc::{self, Receiver, Sender},
-    },
-    thread,
+    sync::mpsc::{self, Receiver, Sender},
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Error, Result, bail};
-use source::Source;
-use zpu_api::Client;
-use zpu_consensus::Hash;
-use zpu_miner_gpu::{Pool, Work};
+use anyhow::{Context, Result, bail};
+use zpu_miner_gpu::Pool;
 
-use crate::{
-    args::MineArgs,
-    output::{Outcome, printable},
+pub(crate) use self::table::AboveTable;
+use self::{
+    figures::{Figures, Tally},
+    nodes::{Courier, Nodes},
+    plan::Plan,
+    source::News,
+    stats::Stats,
+    table::Table,
 };
+use crate::{access::Access, args::MineArgs, output::Outcome};
 
-/// How often the limits and the workers are looked at.
+/// How often the limits, the nodes and the workers are looked at.
 const TICK: Duration = Duration::from_millis(100);
+/// How often the table and `--stats` are renewed.
+const SHOW_EVERY: Duration = Duration::from_millis(500);
 /// How often the rate, or the reason for waiting, is logged.
 const REPORT_EVERY: Duration = Duration::from_secs(10);
 
-enum News {
-    Work(Work),
-    /// There is no work for now, for this reason.
-    Waiting(String),
-    /// Of our recent blocks, these are off the best chain.
-    Orphans(HashSet<Hash>),
-    /// Waiting will not help.
-    Failed(Error),
-    Interrupted,
+struct Rig {
+    pool: Pool,
+    nodes: Nodes,
+    tally: Tally,
+    stats: Option<Stats>,
+    table: Option<Table>,
 }
 
-pub(crate) fn run(client: &Client, args: &MineArgs) -> Result<Outcome> {
+pub(crate) fn run(access: &Access, args: &MineArgs) -> Result<Outcome> {
+    let plan = Plan::new(access, args)?;
     let (news, inbox) = mpsc::channel();
     catch_signals(news.clone())?;
-    let (found, to_audit) = mpsc::channel();
-    let source = Arc::new(Source::new(client.clone(), args, found));
-    let pool = Pool::launch(&args.mining, {
-        let source = source.clone();
-        move |solution| source.submit(solution)
+    let stats = plan.stats.as_deref().map(Stats::serve).transpose()?;
+    let courier = Courier::new(args.max_blocks);
+    let pool = Pool::launch(&plan.mining, {
+        let courier = courier.clone();
+        move |solution| courier.submit(solution)
     })?;
-    let (client, orphans) = (client.clone(), news.clone());
-    spawn("audit", move || audit::run(&client, &to_audit, &orphans))?;
-    spawn("work", move || source.poll(&news))?;
-    let failure = steer(&pool, &inbox, args).err();
-    let status = pool.status();
-    drop(pool);
-    Ok(report::outcome(&status).failing(failure))
+    let nodes = Nodes::start(&plan, courier, &news)?;
+    let mut rig = Rig { pool, nodes, tally: Tally::new(plan.rig), stats, table: Table::open() };
+    let failure = rig.steer(&inbox, args).err();
+    Ok(report::outcome(&rig.figures()).failing(failure))
 }
 
-/// Passes news on to the pool until it is time to stop.
-fn steer(pool: &Pool, inbox: &Receiver<News>, args: &MineArgs) -> Result<()> {
-    let start = Instant::now();
-    let (mut reported, mut height, mut waiting) = (start, None, None);
-    while args.seconds.is_none_or(|limit| start.elapsed() < limit) {
-        match inbox.recv_timeout(TICK) {
-            Ok(News::Work(work)) => {
-                if waiting.take().is_some() || height.is_none() {
-                    tracing::info!("mining on height {}", work.height);
+impl Rig {
+    /// Passes news on until it is time to stop.
+    fn steer(&mut self, inbox: &Receiver<News>, args: &MineArgs) -> Result<()> {
+        let start = Instant::now();
+        let (mut shown, mut reported) = (None::<Instant>, start);
+        let (mut has_mined, mut was_waiting) = (false, false);
+        while args.seconds.is_none_or(|limit| start.elapsed() < limit) {
+            match inbox.recv_timeout(TICK) {
+                Ok(News::Offer(node, offer)) => self.nodes.offered(node, offer, &self.pool),
+                Ok(News::Trouble(node, trouble)) => self.nodes.troubled(node, trouble),
+                Ok(News::Share(device, fate)) => self.tally.count(device, fate),
+                Ok(News::Orphans(node, lost)) => self.nodes.audited(node, lost),
+                Ok(News::Interrupted) => return Ok(()),
+                Err(_) => {}
+            }
+            self.nodes.choose(&self.pool);
+            self.nodes.failure().map_or(Ok(()), Err)?;
+            if args.max_blocks.is_some_and(|limit| self.pool.status().accepted >= limit) {
+                return Ok(());
+            }
+            if !self.pool.has_workers() {
+                bail!("no worker is left. {}", report::last_errors(&self.pool.status()));
+            }
+            has_mined |= self.nodes.current().is_some();
+            if shown.is_none_or(|at| at.elapsed() >= SHOW_EVERY) {
+                shown = Some(Instant::now());
+                self.show();
+            }
+            let waiting = self.nodes.why_waiting();
+            let is_news = !std::mem::replace(&mut was_waiting, waiting.is_some()) && was_waiting;
+            if is_news || reported.elapsed() >= REPORT_EVERY {
+                reported = Instant::now();
+                match waiting {
+                    Some(reason) => tracing::warn!("waiting: {reason}"),
+                    None if self.table.is_none() => report::progress(&self.figures()),
+                    None => {}
                 }
-                height = Some(work.height);
-                pool.set_work(Some(work));
-            }
-            Ok(News::Waiting(reason)) => {
-                pool.set_work(None);
-                let reason = printable(&reason);
-                if waiting.is_none() {
-                    tracing::warn!("waiting: {reason}");
-                }
-                waiting = Some(reason);
-            }
-            Ok(News::Orphans(lost)) => pool.review_found(|_, hash| !lost.contains(&Hash(*hash))),
-            Ok(News::Failed(error)) => return Err(error),
-            Ok(News::Interrupted) => return Ok(()),
-            Err(_) => {}
-        }
-        let status = pool.status();
-        if args.max_blocks.is_some_and(|limit| status.accepted >= limit) {
-            return Ok(());
-        }
-        if !pool.has_workers() {
-            bail!("no worker is left. {}", report::last_errors(&pool.status()));
-        }
-        if reported.elapsed() >= REPORT_EVERY {
-            reported = Instant::now();
-            match &waiting {
-                Some(reason) => tracing::warn!("waiting: {reason}"),
-                None => report::progress(&status),
             }
         }
+        if !has_mined {
+            let reason = self.nodes.why_waiting();
+            bail!(
+                "no work came in time: {}",
+                reason.as_deref().unwrap_or("the node did not answer")
+            );
+        }
+        Ok(())
     }
-    if height.is_none() {
-        bail!("no work came in time: {}", waiting.as_deref().unwrap_or("the node did not answer"));
+
+    fn figures(&self) -> Figures {
+        self.pool.review_found(|height, hash| self.nodes.keeps(height, hash));
+        self.tally.figures(self.pool.status(), &self.nodes)
     }
-    Ok(())
+
+    fn show(&self) {
+        let figures = self.figures();
+        self.table.iter().for_each(|table| table.draw(&figures));
+        self.stats.as_ref().inspect(|stats| stats.publish(figures));
+    }
 }
 
 /// The first signal stops mining in good order, and the second at once.
@@ -119,9 +136,4 @@ fn catch_signals(news: Sender<News>) -> Result<()> {
         let _ = news.send(News::Interrupted);
     };
     zpu_plumbing::signals::on_stop(handler).context("cannot catch Ctrl-C")
-}
-
-fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<()> {
-    let started = thread::Builder::new().name(name.into()).spawn(body);
-    started.map(drop).with_context(|| format!("cannot start the {name} thread"))
 }

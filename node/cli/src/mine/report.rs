@@ -1,14 +1,15 @@
-//! What `mine` says about its pool.
+//! What `mine` logs, and its result.
 
 use serde_json::json;
 use zpu_miner_gpu::{DeviceState, DeviceStatus, PoolStatus};
 
-use crate::output::{Outcome, rate};
+use super::figures::{Figures, ShareCounts};
+use crate::output::{Outcome, rate, span};
 
 /// Logs the rate and the counts, and each worker that has more to tell.
-pub(super) fn progress(status: &PoolStatus) {
-    tracing::info!("{}; {}", rate(status.attempts_per_s), counts(status));
-    for device in &status.devices {
+pub(super) fn progress(status: &Figures) {
+    tracing::info!("{}", summary(status));
+    for device in status.devices.iter().map(|device| &device.status) {
         if status.devices.len() > 1 || device.path.is_some() || device.state != DeviceState::Mining
         {
             tracing::info!("{}", describe(device));
@@ -16,7 +17,7 @@ pub(super) fn progress(status: &PoolStatus) {
     }
 }
 
-pub(super) fn outcome(status: &PoolStatus) -> Outcome {
+pub(super) fn outcome(status: &Figures) -> Outcome {
     let json = json!({
         "accepted": status.accepted,
         "rejected": status.rejected,
@@ -24,6 +25,7 @@ pub(super) fn outcome(status: &PoolStatus) -> Outcome {
         "orphaned": status.orphaned,
         "attempts": status.attempts,
         "attempts_per_s": status.mean_attempts_per_s,
+        "shares": status.shares,
         "devices": status.devices,
     });
     Outcome::new(json, vec![format!("{}; {}", counts(status), rate(status.mean_attempts_per_s))])
@@ -34,9 +36,23 @@ pub(super) fn last_errors(status: &PoolStatus) -> String {
     status.devices.iter().filter_map(line).collect::<Vec<_>>().join("; ")
 }
 
-fn counts(status: &PoolStatus) -> String {
-    let PoolStatus { accepted, rejected, stale, orphaned, .. } = status;
-    format!("{accepted} accepted, {rejected} rejected, {stale} stale, {orphaned} orphaned")
+/// The rate, the counts and the outlook.
+pub(super) fn summary(status: &Figures) -> String {
+    let outlook =
+        status.expected_block_s.map(|seconds| format!("; a block every {}", span(seconds)));
+    format!("{}; {}{}", rate(status.attempts_per_s), counts(status), outlook.unwrap_or_default())
+}
+
+fn counts(status: &Figures) -> String {
+    let Figures { accepted, rejected, stale, orphaned, .. } = status;
+    let blocks =
+        format!("{accepted} accepted, {rejected} rejected, {stale} stale, {orphaned} orphaned");
+    match status.shares {
+        ShareCounts { valid: 0, stale: 0, invalid: 0 } => blocks,
+        ShareCounts { valid, stale, invalid } => {
+            format!("blocks: {blocks}; shares: {valid} valid, {stale} stale, {invalid} invalid")
+        }
+    }
 }
 
 fn describe(device: &DeviceStatus) -> String {

@@ -11,7 +11,7 @@ use zpu_api::{Client, ClientError, TransactionInfo, TransactionStatus, Transfer}
 use zpu_consensus::Transaction;
 
 use crate::{
-    args::SendArgs,
+    args::Manner,
     output::{printable, span},
     query::describe,
 };
@@ -28,11 +28,18 @@ pub(super) struct Report {
     pub(super) confirmations: u64,
 }
 
+impl Report {
+    pub(super) fn new(transaction: &Transaction, status: TransactionStatus) -> Self {
+        let transfer = Transfer::new(transaction.id(), transaction);
+        Self { transfer, status, height: None, confirmations: 0 }
+    }
+}
+
 /// Keeps `report` up to date until the payment has enough confirmations.
 pub(super) fn follow(
     client: &Client,
     transaction: &Transaction,
-    args: &SendArgs,
+    args: &Manner,
     report: &mut Report,
 ) -> Result<()> {
     let (id, start) = (transaction.id(), Instant::now());

@@ -1,7 +1,10 @@
 //! `send`: plan a payment, ask, sign, submit and follow it.
 
+pub(crate) mod batch;
 mod follow;
+pub(crate) mod offline;
 mod plan;
+pub(crate) mod replace;
 
 use std::{
     io::{self, BufRead, Read, Write},
@@ -10,40 +13,53 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use zpu_api::{Client, ClientError, TransactionReceipt, Transfer};
+use zpu_api::{Client, ClientError, TransactionReceipt};
 use zpu_consensus::{SecretKey, Transaction};
 
 use self::{
     follow::{Report, follow},
-    plan::Plan,
+    plan::{Order, Plan},
 };
-use crate::{args::SendArgs, key::Key, output::Outcome, query::describe};
+use crate::{
+    args::{Manner, SendArgs},
+    key::Key,
+    output::Outcome,
+    query::describe,
+};
 
 /// Each try that fails means that another payment got in, so this many can be sent at once.
 const MAX_TRIES: u64 = 256;
 
 pub(crate) fn run(client: &Client, args: &SendArgs) -> Result<Outcome> {
-    let key = match &args.key {
-        Some(path) => Key::read(path)?,
-        None => Key::dev(args.dev_account.context("give --key FILE or --dev-account N")?),
-    };
-    let plan = plan::show(client, key.address(), args)?;
-    if !args.yes {
-        ask()?;
-    }
-    let (transaction, receipt) = submit(client, &key.unlock()?, &plan, args)?;
-    let id = transaction.id();
-    let transfer = Transfer::new(id, &transaction);
-    let mut report = Report { transfer, status: receipt.status, height: None, confirmations: 0 };
+    let (to, amount) = args.to.zip(args.amount).context("give --to and --amount")?;
+    let order = Order { to, amount, fee: args.fee, nonce: args.nonce };
+    pay(client, Key::of(&args.payer)?, &order, &args.manner)
+}
+
+fn pay(client: &Client, key: Key, order: &Order, manner: &Manner) -> Result<Outcome> {
+    let plan = plan::show(client, key.address(), order)?;
+    ask("Send it?", manner)?;
+    let (transaction, receipt) = submit(client, &key.unlock()?, &plan, order)?;
     if transaction.nonce != plan.nonce {
         tracing::info!(
             "other payments came in between, so this one has nonce {}",
             transaction.nonce
         );
     }
+    Ok(conclude(client, &transaction, &receipt, manner))
+}
+
+/// Reports a payment that the node has taken, after waiting for it if that is wanted.
+fn conclude(
+    client: &Client,
+    transaction: &Transaction,
+    receipt: &TransactionReceipt,
+    manner: &Manner,
+) -> Outcome {
+    let (id, mut report) = (transaction.id(), Report::new(transaction, receipt.status));
     tracing::info!("sent {id} ({})", describe(receipt.status));
-    let failure = args.wait.then(|| follow(client, &transaction, args, &mut report).err());
-    Ok(Outcome::new(report, vec![id.to_string()]).failing(failure.flatten()))
+    let failure = manner.wait.then(|| follow(client, transaction, manner, &mut report).err());
+    Outcome::new(report, vec![id.to_string()]).failing(failure.flatten())
 }
 
 /// Without `--nonce`, the node gives each nonce to one payment only, and the others try the next.
@@ -51,14 +67,14 @@ fn submit(
     client: &Client,
     key: &SecretKey,
     plan: &Plan,
-    args: &SendArgs,
+    args: &Order,
 ) -> Result<(Transaction, TransactionReceipt)> {
     let next_nonce =
         || anyhow::Ok(client.account(&key.address()).context("nothing was sent")?.next_nonce);
     let mut nonce = args.nonce.map_or_else(next_nonce, Ok)?;
     let mut tries = 0;
     loop {
-        let transaction = key.transfer(&plan.genesis, args.to, args.amount, plan.fee, nonce);
+        let transaction = key.transfer(&plan.genesis, args.to, plan.amount, plan.fee, nonce);
         let submitted = match args.nonce {
             Some(_) => client.submit_transaction(&transaction),
             None => client.submit_new_transaction(&transaction),
@@ -85,8 +101,11 @@ fn submit(
     }
 }
 
-fn ask() -> Result<()> {
-    write!(io::stderr(), "Send it? [y/N] ")?;
+fn ask(question: &str, manner: &Manner) -> Result<()> {
+    if manner.yes {
+        return Ok(());
+    }
+    write!(io::stderr(), "{question} [y/N] ")?;
     let mut answer = String::new();
     io::stdin().lock().take(256).read_line(&mut answer).context("cannot read the answer")?;
     ensure!(

@@ -1,14 +1,13 @@
 //! What a payment will cost and leave, as the node sees it now.
 
-use std::io::{self, Write};
-
 use anyhow::{Result, ensure};
 use zpu_api::{Client, SyncState, Transfer};
 use zpu_consensus::{Address, Hash, amount::UNITS_PER_ZPU};
 
 use crate::{
-    args::SendArgs,
-    output::{fields, printable, zpu},
+    args::Amount,
+    output::{self, zpu},
+    query::patiently,
 };
 
 /// A higher fee is paid only if the user names it: `--yes` must not let a node pick any fee.
@@ -17,15 +16,24 @@ const MAX_ESTIMATED_FEE: u64 = UNITS_PER_ZPU;
 const GENEROUS_FACTOR: u64 = 10;
 const PAGE: usize = 500;
 
-/// What is about to be signed, beyond the arguments.
+/// A payment as the user has asked for it.
+pub(super) struct Order {
+    pub(super) to: Address,
+    pub(super) amount: Amount,
+    pub(super) fee: Option<u64>,
+    pub(super) nonce: Option<u64>,
+}
+
+/// What is about to be signed, beyond the order.
 pub(super) struct Plan {
     pub(super) genesis: Hash,
+    pub(super) amount: u64,
     pub(super) fee: u64,
     pub(super) nonce: u64,
 }
 
 /// Checks that the payment can be made, and shows it on stderr.
-pub(super) fn show(client: &Client, from: Address, args: &SendArgs) -> Result<Plan> {
+pub(super) fn show(client: &Client, from: Address, args: &Order) -> Result<Plan> {
     let (status, account) = (client.status()?, client.account(&from)?);
     if status.sync != SyncState::Synced {
         tracing::warn!("the node has not caught up: the balance and the nonce may be out of date");
@@ -44,7 +52,12 @@ pub(super) fn show(client: &Client, from: Address, args: &SendArgs) -> Result<Pl
     let later: u128 = pooled.iter().filter(|payment| payment.nonce > nonce).map(cost_of).sum();
     let earlier = account.pending_out.saturating_sub(later + replaced.map_or(0, cost_of));
     let available = u128::from(account.balance).saturating_sub(earlier);
-    let cost = u128::from(args.amount) + u128::from(fee);
+    let amount = match args.amount {
+        Amount::Units(amount) => amount,
+        // If nothing is left, the check below says so.
+        Amount::All => (available.saturating_sub(later + u128::from(fee)) as u64).max(1),
+    };
+    let cost = u128::from(amount) + u128::from(fee);
     ensure!(
         cost <= available,
         "the payment costs {} with its fee, and {from} can spend {} on {} (insufficient_balance)",
@@ -56,7 +69,7 @@ pub(super) fn show(client: &Client, from: Address, args: &SendArgs) -> Result<Pl
         ("chain", status.chain),
         ("from", from.to_string()),
         ("to", args.to.to_string()),
-        ("amount", zpu(args.amount)),
+        ("amount", zpu(amount)),
         ("fee", zpu(fee)),
         ("nonce", nonce.to_string()),
     ];
@@ -73,13 +86,11 @@ pub(super) fn show(client: &Client, from: Address, args: &SendArgs) -> Result<Pl
             ),
         ),
     });
-    for line in fields(rows) {
-        writeln!(io::stderr(), "{}", printable(&line))?;
-    }
-    Ok(Plan { genesis: status.genesis_hash, fee, nonce })
+    output::show(rows)?;
+    Ok(Plan { genesis: status.genesis_hash, amount, fee, nonce })
 }
 
-fn choose_fee(client: &Client, given: Option<u64>) -> Result<u64> {
+pub(super) fn choose_fee(client: &Client, given: Option<u64>) -> Result<u64> {
     let estimate = client.mempool_page(None, 0, 1)?.pool.fee_estimate;
     let Some(fee) = given else {
         ensure!(
@@ -99,10 +110,10 @@ fn choose_fee(client: &Client, given: Option<u64>) -> Result<u64> {
     Ok(fee)
 }
 
-fn pooled_from(client: &Client, from: Address) -> Result<Vec<Transfer>> {
+pub(super) fn pooled_from(client: &Client, from: Address) -> Result<Vec<Transfer>> {
     let (mut own, mut offset) = (Vec::new(), 0);
     loop {
-        let page = client.mempool_page(Some(&from), offset, PAGE)?;
+        let page = patiently(|| client.mempool_page(Some(&from), offset, PAGE))?;
         let listed = page.pool.transactions.into_iter().map(|pooled| pooled.transfer);
         own.extend(listed.filter(|payment| payment.from == from));
         offset += PAGE;

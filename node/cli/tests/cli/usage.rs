@@ -40,7 +40,12 @@ fn wrong_usage_exits_with_2() {
     run("", &["send", "--to", &to, "--amount", "1"]).refused(2, "--key");
     run("", &["send", "--dev-account", "10", "--to", &to, "--amount", "1"]).refused(2, "10");
     run("", &["block", "../status"]).refused(2, "height");
-    run("", &["status", "--node", "https://127.0.0.1:0"]).refused(2, "plain HTTP");
+    run("", &["status", "--node", "stratum+tcp://127.0.0.1:0"]).refused(2, "only `mine`");
+    run("", &["status", "--node", "127.0.0.1:0,127.0.0.2:0"]).refused(2, "only `mine`");
+    run("", &["mine", "--node", "stratum+tcp://127.0.0.1"]).refused(2, "needs a port");
+    run("", &["mine", "--rig", "a\nb"]).refused(2, "one line");
+    run("", &["send", "--dev-account=0", "--to", &to, "--amount=1", "--offline"])
+        .refused(2, "--genesis");
     run("", &["mine", "--threads", "0"]).refused(2, "--threads");
 }
 

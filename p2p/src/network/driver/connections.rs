@@ -29,7 +29,7 @@ const DEPARTED_PEERS: usize = 1024;
 const MAX_AGENT_LENGTH: usize = 64;
 
 struct Connection {
-    is_circuit: bool,
+    address: Multiaddr,
     /// It only showed the peer that it can be dialled, or a direct one has taken its place.
     spare_since: Option<Instant>,
 }
@@ -84,8 +84,18 @@ impl Peer {
                 .values_mut()
                 .for_each(|circuit| circuit.spare_since = Some(Instant::now()));
         }
-        self.connections
-            .insert(id, Connection { is_circuit, spare_since: is_spare.then(Instant::now) });
+        let spare_since = is_spare.then(Instant::now);
+        self.connections.insert(id, Connection { address: address.clone(), spare_since });
+    }
+
+    /// Takes away one of several connections.
+    fn remove(&mut self, id: ConnectionId) {
+        self.connections.remove(&id);
+        let rank = |open: &&mut Connection| (open.spare_since.is_some(), is_circuit(&open.address));
+        // If the one that was to stay is gone, a spare one is needed after all.
+        if let Some(best) = self.connections.values_mut().min_by_key(rank) {
+            (best.spare_since, self.address) = (None, best.address.clone());
+        }
     }
 }
 
@@ -147,12 +157,9 @@ impl Driver {
         self.finding.dialling.remove(&connection);
         match self.peers.get_mut(&id) {
             Some(peer) if peer.connections.keys().any(|open| *open != connection) => {
-                peer.connections.remove(&connection);
-                // The one that was to stay is gone, so the others are needed after all.
-                if peer.connections.values().all(|open| open.spare_since.is_some()) {
-                    let best = peer.connections.values_mut().min_by_key(|open| open.is_circuit);
-                    best.into_iter().for_each(|open| open.spare_since = None);
-                }
+                peer.remove(connection);
+                let address = peer.address.clone();
+                self.update(&id, |shown| shown.address = address);
             }
             _ => self.forget(id),
         }

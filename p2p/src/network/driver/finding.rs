@@ -260,7 +260,7 @@ impl Driver {
         {
             self.finding.note_failure(id, &peer.address, FULL.into());
         }
-        self.finding.planner.rest(&id, self.finding.now_ms() + FULL_REST.as_millis() as u64);
+        self.finding.planner.turned_away(&id, self.finding.now_ms() + FULL_REST.as_millis() as u64);
         self.disconnect(id);
     }
 

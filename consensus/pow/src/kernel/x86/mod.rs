@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 mod avx2;
-mod avx512_vnni;
+mod avx512;
 mod avx_vnni;
 
 use std::arch::x86_64::*;
@@ -13,7 +13,9 @@ use super::simd::{MAX_WIDTH, STEP, Square};
 
 /// The kernels that this CPU can run, fastest first.
 pub(super) fn available() -> impl Iterator<Item = &'static dyn Kernel> {
-    [avx512_vnni::detect(), avx_vnni::detect(), avx2::detect()].into_iter().flatten()
+    [avx512::detect::<true>(), avx_vnni::detect(), avx512::detect::<false>(), avx2::detect()]
+        .into_iter()
+        .flatten()
 }
 
 /// Whether the CPU has what the helpers below use.

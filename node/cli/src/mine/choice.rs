@@ -1,0 +1,197 @@
+//! Which node to mine on. It is told the time.
+
+use std::{
+    collections::VecDeque,
+    time::{Duration, Instant},
+};
+
+use zpu_consensus::Hash;
+
+/// A node sends work every second.
+const SILENT: Duration = Duration::from_millis(3500);
+/// With no better node, work is mined for as long as its own would take it.
+const WORK_LIFETIME: Duration = Duration::from_secs(30);
+/// A node is behind if it lacks work that another had this long ago.
+const BEHIND: Duration = Duration::from_secs(3);
+/// A better node must have been good for this long. At the start, it gets as long to answer.
+const SETTLING: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Standing {
+    Good,
+    Connecting,
+    Down,
+    Refused,
+    Silent,
+    Behind,
+    OtherChain,
+}
+
+impl Standing {
+    pub(super) fn describe(self) -> &'static str {
+        match self {
+            Self::Good => "good",
+            Self::Connecting => "connecting",
+            Self::Down => "down",
+            Self::Refused => "refusing",
+            Self::Silent => "silent",
+            Self::Behind => "behind",
+            Self::OtherChain => "on another chain",
+        }
+    }
+}
+
+#[derive(Clone)]
+struct Node {
+    /// Its genesis and the time of its last offer, or why it has none.
+    last: Result<(Hash, Instant), Standing>,
+    /// Its total work at each change, back to the last before [`BEHIND`].
+    works: VecDeque<(Instant, u128)>,
+    good_since: Option<Instant>,
+}
+
+pub(super) struct Choice {
+    nodes: Vec<Node>,
+    started: Instant,
+    /// That of the first node that was mined on.
+    genesis: Option<Hash>,
+    pub(super) current: Option<usize>,
+}
+
+impl Choice {
+    pub(super) fn new(count: usize, now: Instant) -> Self {
+        let node =
+            Node { last: Err(Standing::Connecting), works: VecDeque::new(), good_since: None };
+        Self { nodes: vec![node; count], started: now, genesis: None, current: None }
+    }
+
+    pub(super) fn offered(&mut self, node: usize, genesis: Hash, total_work: u128, now: Instant) {
+        let Node { last, works, .. } = &mut self.nodes[node];
+        *last = Ok((genesis, now));
+        if works.back().is_none_or(|(_, work)| *work != total_work) {
+            works.push_back((now, total_work));
+        }
+        while works.get(1).is_some_and(|(at, _)| now - *at >= BEHIND) {
+            works.pop_front();
+        }
+    }
+
+    pub(super) fn failed(&mut self, node: usize, standing: Standing) {
+        self.nodes[node].last = Err(standing);
+        self.nodes[node].works.clear();
+    }
+
+    fn standing_alone(&self, node: &Node, now: Instant) -> Standing {
+        match node.last {
+            Err(standing) => standing,
+            Ok((genesis, _)) if self.genesis.is_some_and(|ours| ours != genesis) => {
+                Standing::OtherChain
+            }
+            Ok((_, at)) if now - at > SILENT => Standing::Silent,
+            Ok(_) => Standing::Good,
+        }
+    }
+
+    pub(super) fn standing(&self, node: usize, now: Instant) -> Standing {
+        let node = &self.nodes[node];
+        let own = node.works.back().map_or(0, |(_, work)| *work);
+        let was_ahead = |other: &Node| {
+            let earlier = other.works.iter().rfind(|(at, _)| now - *at >= BEHIND);
+            let is_still = other.works.back().is_some_and(|(_, work)| *work > own);
+            self.standing_alone(other, now) == Standing::Good
+                && is_still
+                && earlier.is_some_and(|(_, work)| *work > own)
+        };
+        match self.standing_alone(node, now) {
+            Standing::Good if self.genesis.is_some() && self.nodes.iter().any(was_ahead) => {
+                Standing::Behind
+            }
+            standing => standing,
+        }
+    }
+
+    /// Whether waiting cannot help with any node.
+    pub(super) fn is_hopeless(&self, now: Instant) -> bool {
+        let standing = |node| self.standing_alone(node, now);
+        self.nodes
+            .iter()
+            .all(|node| matches!(standing(node), Standing::Refused | Standing::OtherChain))
+    }
+
+    /// Updates [`Choice::current`].
+    pub(super) fn choose(&mut self, now: Instant) {
+        let standings: Vec<_> =
+            (0..self.nodes.len()).map(|node| self.standing(node, now)).collect();
+        for (node, standing) in self.nodes.iter_mut().zip(&standings) {
+            node.good_since = node.good_since.or(Some(now)).filter(|_| *standing == Standing::Good);
+        }
+        let is_content = self.current.is_some_and(|current| standings[current] == Standing::Good);
+        let is_fit = |&index: &usize| match self.nodes[index].good_since {
+            Some(_) if !is_content || self.current == Some(index) => true,
+            Some(since) => now - since >= SETTLING && self.has_the_work(index, now),
+            None => false,
+        };
+        let best = (0..self.nodes.len()).find(is_fit).filter(|&best| {
+            now - self.started >= SETTLING || !standings[..best].contains(&Standing::Connecting)
+        });
+        let has_work = |&current: &usize| {
+            standings[current] == Standing::Silent
+                && self.nodes[current].last.is_ok_and(|(_, at)| now - at < WORK_LIFETIME)
+        };
+        self.current = best.or(self.current.filter(has_work));
+        let chain = self.current.and_then(|current| self.nodes[current].last.ok());
+        self.genesis = self.genesis.or(chain.map(|(genesis, _)| genesis));
+    }
+
+    /// Whether a node has caught up with where the current one was a second ago.
+    fn has_the_work(&self, node: usize, now: Instant) -> bool {
+        let mut current = self.current.iter().flat_map(|&current| &self.nodes[current].works);
+        let earlier = current.rfind(|(at, _)| now - *at >= Duration::from_secs(1));
+        self.nodes[node].works.back().map(|(_, work)| work) >= earlier.map(|(_, work)| work)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const OURS: Hash = Hash([1; 32]);
+
+    /// Two nodes, of which the second is always good and gains work every second. `first` gives the
+    /// other's genesis and work at each second, if it offers any. Gives the choice at each second.
+    fn choices(first: impl Fn(u64) -> Option<(Hash, u64)>) -> String {
+        let start = Instant::now();
+        let mut choice = Choice::new(2, start);
+        let step = |second| {
+            let now = start + Duration::from_secs(second);
+            choice.offered(1, OURS, second.into(), now);
+            first(second).inspect(|&(genesis, work)| choice.offered(0, genesis, work.into(), now));
+            choice.choose(now);
+            choice.current.map_or("-".into(), |node| node.to_string())
+        };
+        (0..16).map(step).collect()
+    }
+
+    #[test]
+    fn it_leaves_a_bad_node_and_returns_once_that_has_settled() {
+        let is_bad = |second| (2..10).contains(&second);
+        assert_eq!(choices(|at| (!is_bad(at)).then_some((OURS, at))), "0000011111110000");
+        assert_eq!(choices(|at| Some((OURS, if is_bad(at) { 1 } else { at }))), "0000011111110000");
+        let chain = |at| if is_bad(at) { Hash([2; 32]) } else { OURS };
+        assert_eq!(
+            choices(|at| Some((chain(at), 100 * u64::from(is_bad(at)) + at))),
+            "0011111111110000"
+        );
+    }
+
+    #[test]
+    fn a_node_that_is_always_one_block_late_is_kept() {
+        assert_eq!(choices(|at| Some((OURS, at.saturating_sub(1)))), "0".repeat(16));
+    }
+
+    #[test]
+    fn at_the_start_it_waits_a_little_for_the_first() {
+        assert_eq!(choices(|at| (at >= 1).then_some((OURS, at))), "-000000000000000");
+        assert_eq!(choices(|_| None), "--11111111111111");
+    }
+}

@@ -1,0 +1,118 @@
+//! The rig's figures, from which its table, its log and `--stats` are made.
+
+use std::{collections::HashMap, time::Instant};
+
+use serde::Serialize;
+use zpu_miner_gpu::{DeviceStatus, PoolStatus};
+
+use super::{nodes::Nodes, source::ShareFate};
+
+#[derive(Clone, Copy, Default, Serialize)]
+pub(super) struct ShareCounts {
+    pub(super) valid: u64,
+    pub(super) stale: u64,
+    pub(super) invalid: u64,
+}
+
+#[derive(Clone, Default, Serialize)]
+pub(super) struct Figures {
+    pub(super) version: &'static str,
+    pub(super) rig: String,
+    pub(super) uptime_s: u64,
+    /// The one that is mined on.
+    pub(super) node: Option<String>,
+    pub(super) nodes: Vec<NodeFigures>,
+    pub(super) height: Option<u64>,
+    pub(super) attempts: u64,
+    pub(super) attempts_per_s: f64,
+    pub(super) mean_attempts_per_s: f64,
+    pub(super) expected_block_s: Option<f64>,
+    pub(super) shares: ShareCounts,
+    pub(super) accepted: u64,
+    pub(super) rejected: u64,
+    pub(super) stale: u64,
+    pub(super) orphaned: u64,
+    pub(super) devices: Vec<DeviceFigures>,
+}
+
+#[derive(Clone, Serialize)]
+pub(super) struct NodeFigures {
+    pub(super) url: String,
+    pub(super) state: &'static str,
+}
+
+#[derive(Clone, Serialize)]
+pub(super) struct DeviceFigures {
+    #[serde(flatten)]
+    pub(super) status: DeviceStatus,
+    pub(super) shares: ShareCounts,
+    pub(super) attempts_per_joule: Option<f64>,
+}
+
+/// What the pool does not count itself.
+pub(super) struct Tally {
+    rig: String,
+    started: Instant,
+    all: ShareCounts,
+    by_device: HashMap<usize, ShareCounts>,
+}
+
+impl Tally {
+    pub(super) fn new(rig: String) -> Self {
+        Self {
+            rig,
+            started: Instant::now(),
+            all: ShareCounts::default(),
+            by_device: HashMap::new(),
+        }
+    }
+
+    pub(super) fn count(&mut self, device: usize, fate: ShareFate) {
+        for counts in [&mut self.all, self.by_device.entry(device).or_default()] {
+            match fate {
+                ShareFate::Valid => counts.valid += 1,
+                ShareFate::Stale => counts.stale += 1,
+                ShareFate::Invalid => counts.invalid += 1,
+            }
+        }
+    }
+
+    pub(super) fn figures(&self, pool: PoolStatus, nodes: &Nodes) -> Figures {
+        let device = |status: DeviceStatus| DeviceFigures {
+            shares: self.by_device.get(&status.index).copied().unwrap_or_default(),
+            attempts_per_joule: status
+                .power_w
+                .filter(|&it| it > 0.0)
+                .map(|it| status.attempts_per_s / it),
+            status,
+        };
+        let node = |(url, standing): (&str, super::choice::Standing)| NodeFigures {
+            url: url.into(),
+            state: standing.describe(),
+        };
+        let (url, offer) = nodes.current().unzip();
+        // The chance of one attempt is the target, as a fraction of 2^256.
+        let chance = |target: [u8; 32]| {
+            target.iter().rfold(0.0, |sum, &byte| (sum + f64::from(byte)) / 256.0)
+        };
+        let blocks_per_s = offer.map(|offer| chance(offer.work.target) * pool.attempts_per_s);
+        Figures {
+            version: env!("CARGO_PKG_VERSION"),
+            rig: self.rig.clone(),
+            uptime_s: self.started.elapsed().as_secs(),
+            node: url.map(Into::into),
+            nodes: nodes.standings().map(node).collect(),
+            height: offer.map(|offer| offer.work.height),
+            attempts: pool.attempts,
+            attempts_per_s: pool.attempts_per_s,
+            mean_attempts_per_s: pool.mean_attempts_per_s,
+            expected_block_s: blocks_per_s.filter(|&rate| rate > 0.0).map(f64::recip),
+            shares: self.all,
+            accepted: pool.accepted,
+            rejected: pool.rejected,
+            stale: pool.stale,
+            orphaned: pool.orphaned,
+            devices: pool.devices.into_iter().map(device).collect(),
+        }
+    }
+}

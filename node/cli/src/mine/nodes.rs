@@ -1,0 +1,239 @@
+//! The rig's nodes: their offers, the choice between them, and the way back for what is found.
+
+use std::{
+    collections::{BTreeMap, HashSet, VecDeque},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+        mpsc::{self, Sender},
+    },
+    time::{Duration, Instant},
+};
+
+use anyhow::{Error, Result, anyhow};
+use parking_lot::Mutex;
+use zpu_consensus::Hash;
+use zpu_miner_gpu::{Pool, Shares, Solution, Verdict, Work};
+
+use super::{
+    audit,
+    choice::{Choice, Standing},
+    http::Http,
+    plan::Plan,
+    source::{News, Offer, Source, Trouble, keep_following, spawn},
+    stratum::Stratum,
+};
+use crate::{access::Endpoint, output::printable};
+
+/// How long a node may take to answer. With a spare, it must not hold up winners for long.
+const PATIENCE: Duration = Duration::from_secs(30);
+const PATIENCE_WITH_SPARE: Duration = Duration::from_secs(5);
+/// Work changes about once a second, and a job lasts a minute at most.
+const REMEMBERED_WORK: usize = 1024;
+const REMEMBERED_BLOCKS: usize = 4096;
+
+/// The pool's id for some work, its node, and the node's id for it.
+type Origin = (u64, Arc<dyn Source>, String);
+
+/// Takes each winner to the node whose work it solves.
+pub(super) struct Courier {
+    /// Newest first.
+    recent: Mutex<VecDeque<Origin>>,
+    blocks_left: AtomicU64,
+}
+
+impl Courier {
+    pub(super) fn new(max_blocks: Option<u64>) -> Arc<Self> {
+        Arc::new(Self {
+            recent: Mutex::default(),
+            blocks_left: max_blocks.unwrap_or(u64::MAX).into(),
+        })
+    }
+
+    fn note(&self, source: Arc<dyn Source>, job: String) -> u64 {
+        let mut recent = self.recent.lock();
+        let id = recent.front().map_or(0, |(id, ..)| id + 1);
+        recent.push_front((id, source, job));
+        recent.truncate(REMEMBERED_WORK);
+        id
+    }
+
+    /// The pool calls this for one solution at a time.
+    pub(super) fn submit(&self, solution: Solution) -> Verdict {
+        let known = self.recent.lock().iter().find(|(id, ..)| *id == solution.work_id).cloned();
+        let wanted = self.blocks_left.load(Ordering::Relaxed) > 0;
+        let Some((_, source, job)) = known.filter(|_| wanted) else { return Verdict::Stale };
+        let verdict = source.submit(&job, solution);
+        if let Verdict::Accepted { block_hash } = verdict {
+            self.blocks_left.fetch_sub(1, Ordering::Relaxed);
+            tracing::info!("found block {} ({})", solution.height, Hash(block_hash));
+        }
+        verdict
+    }
+}
+
+struct Node {
+    url: String,
+    source: Arc<dyn Source>,
+    offer: Option<Box<Offer>>,
+    trouble: Option<Trouble>,
+    /// As it was last logged.
+    standing: Standing,
+    orphans: HashSet<Hash>,
+}
+
+pub(super) struct Nodes {
+    nodes: Vec<Node>,
+    choice: Choice,
+    courier: Arc<Courier>,
+    /// The parent of the work at each height. Stratum tells no more of the best chain.
+    parents: BTreeMap<u64, [u8; 32]>,
+}
+
+impl Nodes {
+    /// Starts a thread for each.
+    pub(super) fn start(plan: &Plan, courier: Arc<Courier>, news: &Sender<News>) -> Result<Self> {
+        let start = |(index, endpoint): (usize, &Endpoint)| {
+            let source = source(index, endpoint, plan, news)?;
+            let (followed, news) = (source.clone(), news.clone());
+            spawn("work", move || keep_following(index, &followed, &news))?;
+            let (offer, trouble, orphans) = Default::default();
+            Ok(Node {
+                url: endpoint.url(),
+                source,
+                offer,
+                trouble,
+                standing: Standing::Connecting,
+                orphans,
+            })
+        };
+        let nodes: Vec<_> = plan.nodes.iter().enumerate().map(start).collect::<Result<_>>()?;
+        let choice = Choice::new(nodes.len(), Instant::now());
+        Ok(Self { nodes, choice, courier, parents: BTreeMap::new() })
+    }
+
+    pub(super) fn offered(&mut self, index: usize, offer: Box<Offer>, pool: &Pool) {
+        self.choice.offered(index, offer.genesis, offer.total_work, Instant::now());
+        (self.nodes[index].offer, self.nodes[index].trouble) = (Some(offer), None);
+        if !self.choose(pool) && self.choice.current == Some(index) {
+            self.assign(pool);
+        }
+    }
+
+    pub(super) fn troubled(&mut self, index: usize, trouble: Trouble) {
+        let is_lasting = matches!(trouble, Trouble::Lasting(_));
+        self.choice.failed(index, if is_lasting { Standing::Refused } else { Standing::Down });
+        self.nodes[index].trouble = Some(trouble);
+    }
+
+    pub(super) fn audited(&mut self, index: usize, orphans: HashSet<Hash>) {
+        self.nodes[index].orphans = orphans;
+    }
+
+    /// Whether one of our blocks is on the best chain, as far as the nodes have told.
+    pub(super) fn keeps(&self, height: u64, hash: &[u8; 32]) -> bool {
+        let is_replaced = self.parents.get(&(height + 1)).is_some_and(|parent| parent != hash);
+        !is_replaced && self.nodes.iter().all(|node| !node.orphans.contains(&Hash(*hash)))
+    }
+
+    /// Moves the pool to another node if it is time to, and says whether it did.
+    pub(super) fn choose(&mut self, pool: &Pool) -> bool {
+        let (before, now) = (self.choice.current, Instant::now());
+        self.choice.choose(now);
+        for index in 0..self.nodes.len() {
+            let standing = self.choice.standing(index, now);
+            let is_new = std::mem::replace(&mut self.nodes[index].standing, standing) != standing;
+            if is_new && standing != Standing::Good && self.nodes.len() > 1 {
+                tracing::warn!("{}", self.complaint(index));
+            }
+        }
+        if self.choice.current == before {
+            return false;
+        }
+        // What is under way has the other node's prefix, and could go nowhere.
+        pool.set_work(None);
+        if let Some((url, offer)) = self.current() {
+            tracing::info!("mining on height {} for {url}", offer.work.height);
+            self.assign(pool);
+        }
+        true
+    }
+
+    fn assign(&mut self, pool: &Pool) {
+        let Some(node) = self.choice.current.map(|index| &self.nodes[index]) else { return };
+        let Some(Offer { work, job, shares, .. }) = node.offer.as_deref().cloned() else { return };
+        let work = Work { id: self.courier.note(node.source.clone(), job.clone()), ..work };
+        let Some((prefix, target)) = shares else { return pool.set_work(Some(work)) };
+        self.parents.split_off(&work.height);
+        self.parents.insert(work.height, work.parent);
+        if self.parents.len() > REMEMBERED_BLOCKS {
+            self.parents.pop_first();
+        }
+        let source = node.source.clone();
+        let report = move |solution| source.share(&job, solution);
+        pool.set_work_with(work, Shares::new(prefix, target.0, report));
+    }
+
+    /// The URL and the offer that are being mined.
+    pub(super) fn current(&self) -> Option<(&str, &Offer)> {
+        let node = &self.nodes[self.choice.current?];
+        Some((&node.url, node.offer.as_ref()?))
+    }
+
+    pub(super) fn standings(&self) -> impl Iterator<Item = (&str, Standing)> {
+        self.nodes.iter().map(|node| (&*node.url, node.standing))
+    }
+
+    fn complaint(&self, index: usize) -> String {
+        let Node { url, trouble, standing, .. } = &self.nodes[index];
+        printable(&match trouble {
+            Some(Trouble::Passing(reason)) if reason.contains(url) => reason.clone(),
+            Some(Trouble::Passing(reason)) => format!("{url}: {reason}"),
+            Some(Trouble::Lasting(error)) => format!("{url}: {error:#}"),
+            None if *standing == Standing::Connecting => format!("{url} has not answered yet"),
+            None => format!("{url} is {}", standing.describe()),
+        })
+    }
+
+    /// Why there is no work, once the first node has had its say.
+    pub(super) fn why_waiting(&self) -> Option<String> {
+        let has_news = self.nodes[0].standing != Standing::Connecting;
+        let complaints = (0..self.nodes.len()).map(|index| self.complaint(index));
+        (self.choice.current.is_none() && has_news)
+            .then(|| complaints.collect::<Vec<_>>().join("; "))
+    }
+
+    /// The reason to give up, if waiting can help with no node.
+    pub(super) fn failure(&mut self) -> Option<Error> {
+        let first = self.choice.is_hopeless(Instant::now()).then_some(&mut self.nodes[0])?;
+        Some(match first.trouble.take() {
+            Some(Trouble::Lasting(error)) => error,
+            _ => anyhow!("{} now serves another chain: start again to mine that one", first.url),
+        })
+    }
+}
+
+fn source(
+    index: usize,
+    endpoint: &Endpoint,
+    plan: &Plan,
+    news: &Sender<News>,
+) -> Result<Arc<dyn Source>> {
+    let patience = if plan.nodes.len() > 1 { PATIENCE_WITH_SPARE } else { PATIENCE };
+    let (url, news) = (endpoint.url(), news.clone());
+    Ok(match endpoint.clone() {
+        Endpoint::Api(client) => {
+            let (found, to_audit) = mpsc::channel();
+            let audited = client.clone();
+            spawn("audit", move || audit::run(index, &audited, &to_audit, &news))?;
+            let client = client.with_timeout(patience);
+            Arc::new(Http { client, address: plan.address, has_answered: false.into(), found })
+        }
+        Endpoint::Stratum { address, trust } => {
+            let payee = plan.address.map(|address| address.to_string()).unwrap_or_default();
+            let (user, password) = (format!("{payee}.{}", plan.rig), plan.password.clone());
+            let open = Mutex::default();
+            Arc::new(Stratum { url, address, trust, user, password, patience, news, open })
+        }
+    })
+}

@@ -1,0 +1,135 @@
+//! `--stats`: the rig's figures over HTTP, which only reads.
+
+use std::{
+    io::{self, BufRead, BufReader, Read, Write},
+    net::{TcpListener, TcpStream},
+    sync::{Arc, atomic::AtomicU64},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use parking_lot::Mutex;
+use prometheus_client::{
+    metrics::{counter::Counter, family::Family, gauge::ConstGauge},
+    registry::Registry,
+};
+use zpu_plumbing::text::metric_label;
+
+use super::{
+    figures::{DeviceFigures, Figures},
+    source::spawn,
+};
+
+/// Requests that are served at once.
+const THREADS: usize = 4;
+const PATIENCE: Duration = Duration::from_secs(2);
+const MAX_REQUEST: u64 = 16 << 10;
+
+type Labels = Vec<(&'static str, String)>;
+type Gauges = Family<Labels, prometheus_client::metrics::gauge::Gauge<f64, AtomicU64>>;
+
+pub(super) struct Stats(Arc<Mutex<Figures>>);
+
+impl Stats {
+    pub(super) fn serve(address: &str) -> Result<Self> {
+        let listener = TcpListener::bind(address.trim()).with_context(|| {
+            format!("cannot serve --stats on {address:?}, which must be a free HOST:PORT")
+        })?;
+        tracing::info!("the rig's figures are at http://{}", listener.local_addr()?);
+        let stats = Self(Arc::default());
+        for _ in 0..THREADS {
+            let (listener, figures) = (listener.try_clone()?, stats.0.clone());
+            spawn("stats", move || {
+                listener.incoming().flatten().for_each(|socket| _ = answer(&socket, &figures));
+            })?;
+        }
+        Ok(stats)
+    }
+
+    pub(super) fn publish(&self, figures: Figures) {
+        *self.0.lock() = figures;
+    }
+}
+
+fn answer(mut socket: &TcpStream, figures: &Mutex<Figures>) -> io::Result<()> {
+    socket.set_read_timeout(Some(PATIENCE))?;
+    socket.set_write_timeout(Some(PATIENCE))?;
+    let lines = BufReader::new(socket.take(MAX_REQUEST)).lines().map_while(Result::ok);
+    let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+    let request: Vec<_> = head.iter().flat_map(|first| first.split([' ', '?'])).take(2).collect();
+    let figures = figures.lock().clone();
+    let (status, kind, body) = match request[..] {
+        ["GET", "/"] => ("200 OK", "application/json", serde_json::to_string(&figures)? + "\n"),
+        ["GET", "/metrics"] => (
+            "200 OK",
+            "application/openmetrics-text; version=1.0.0; charset=utf-8",
+            metrics(&figures),
+        ),
+        _ => ("404 Not Found", "text/plain", "there are only GET / and GET /metrics\n".into()),
+    };
+    let length = body.len();
+    let reply = format!(
+        "HTTP/1.1 {status}\r\ncontent-type: {kind}\r\ncontent-length: {length}\r\n\
+         x-content-type-options: nosniff\r\nconnection: close\r\n\r\n{body}"
+    );
+    socket.write_all(reply.as_bytes())
+}
+
+fn metrics(figures: &Figures) -> String {
+    let rig = [("rig".into(), metric_label(&figures.rig).into())];
+    let mut registry = Registry::with_prefix_and_labels("zpu_miner", rig.into_iter());
+    for (name, help, value) in [
+        ("attempts_per_second", "The rate of all workers", Some(figures.attempts_per_s)),
+        ("expected_block_seconds", "The mean time to a block", figures.expected_block_s),
+        ("height", "The height that is being mined", figures.height.map(|it| it as f64)),
+        ("orphaned_blocks", "Found blocks that were replaced", Some(figures.orphaned as f64)),
+    ] {
+        registry.register(name, help, ConstGauge::new(value.unwrap_or(f64::NAN)));
+    }
+    let mut by_result = |name, help, counts: [(&str, u64); 3]| {
+        let counters = Family::<Labels, Counter>::default();
+        for (result, count) in counts {
+            counters.get_or_create(&vec![("result", result.into())]).inc_by(count);
+        }
+        registry.register(name, help, counters);
+    };
+    let Figures { accepted, stale, rejected, shares, .. } = *figures;
+    by_result(
+        "solutions",
+        "Winners",
+        [("accepted", accepted), ("stale", stale), ("rejected", rejected)],
+    );
+    by_result(
+        "shares",
+        "Shares",
+        [("valid", shares.valid), ("stale", shares.stale), ("invalid", shares.invalid)],
+    );
+
+    let in_use = Gauges::default();
+    for node in &figures.nodes {
+        let labels = vec![("url", metric_label(&node.url)), ("state", node.state.into())];
+        in_use.get_or_create(&labels).set((figures.node.as_ref() == Some(&node.url)).into());
+    }
+    registry.register("node_in_use", "1 for the node that is mined on", in_use);
+
+    let mut per_device = |name, help, read: fn(&DeviceFigures) -> Option<f64>| {
+        let gauges = Gauges::default();
+        for (device, value) in figures.devices.iter().filter_map(|it| Some((&it.status, read(it)?)))
+        {
+            let labels =
+                vec![("device", device.index.to_string()), ("name", metric_label(&device.name))];
+            gauges.get_or_create(&labels).set(value);
+        }
+        registry.register(format!("device_{name}"), help, gauges);
+    };
+    per_device("attempts_per_second", "A worker's rate", |it| Some(it.status.attempts_per_s));
+    per_device("temperature_celsius", "A card's temperature", |it| it.status.temperature_c);
+    per_device("power_watts", "A card's power draw", |it| it.status.power_w);
+    per_device("attempts_per_joule", "A card's efficiency", |it| it.attempts_per_joule);
+    per_device("shares", "A worker's valid shares", |it| Some(it.shares.valid as f64));
+    per_device("errors", "How often a worker has failed", |it| Some(it.status.errors as f64));
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, &registry)
+        .expect("a String takes any text");
+    text
+}

@@ -1,0 +1,211 @@
+//! Jobs from a Stratum server, and shares back to it.
+
+use std::{
+    collections::BTreeMap,
+    io::{self, BufReader},
+    sync::{
+        Arc,
+        mpsc::{self, Sender},
+    },
+    time::{Duration, Instant},
+};
+
+use anyhow::anyhow;
+use parking_lot::Mutex;
+use zpu_api::{
+    Channel, Trust,
+    stratum::{Fault, Message, Request, read_line},
+};
+use zpu_consensus::Hash;
+use zpu_miner_gpu::{Solution, Verdict, Work};
+use zpu_plumbing::bucket::Bucket;
+
+use super::source::{News, Offer, ShareFate, Source, Trouble, known_profile};
+use crate::output::printable;
+
+const SUBSCRIBE: u64 = 1;
+const AUTHORIZE: u64 = 2;
+/// Half of what a node takes. More come only until it has raised the difficulty.
+const SHARES_PER_SECOND: u32 = 10;
+const BURST: u32 = 100;
+const MAX_UNANSWERED: usize = 1024;
+
+pub(super) struct Stratum {
+    pub(super) url: String,
+    pub(super) address: String,
+    pub(super) trust: Option<Trust>,
+    pub(super) user: String,
+    pub(super) password: String,
+    pub(super) patience: Duration,
+    pub(super) news: Sender<News>,
+    pub(super) open: Mutex<Option<Open>>,
+}
+
+/// The present connection.
+pub(super) struct Open {
+    channel: Arc<Channel>,
+    last_id: u64,
+    unanswered: BTreeMap<u64, Sent>,
+    allowance: Bucket,
+}
+
+struct Sent {
+    device: usize,
+    job: String,
+    /// For a winner.
+    verdict: Option<Sender<Verdict>>,
+}
+
+impl Stratum {
+    fn lost(&self, error: &io::Error) -> Trouble {
+        let cause = match error.kind() {
+            io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut => {
+                "it is silent, or has not caught up with its network".into()
+            }
+            _ => error.to_string(),
+        };
+        let hint =
+            if cause.contains("certificate") { ". To trust your own, give --ca-file" } else { "" };
+        Trouble::Passing(format!("cannot reach a node at {}: {cause}{hint}", self.url))
+    }
+
+    fn converse(&self, channel: &Channel, offer: &dyn Fn(Offer) -> bool) -> Result<(), Trouble> {
+        let agent = concat!("zpu-cli/", env!("CARGO_PKG_VERSION")).into();
+        let (user, password) = (self.user.clone(), self.password.clone());
+        let greeting = Request::Subscribe { agent }.encode(SUBSCRIBE)
+            + &Request::Authorize { user, password }.encode(AUTHORIZE);
+        channel.send(&greeting).map_err(|error| self.lost(&error))?;
+        let (mut lines, mut prefix, mut target) = (BufReader::new(channel), None, None);
+        let foreign = |cause: &dyn std::fmt::Display| {
+            Trouble::Passing(format!(
+                "{} does not answer like a ZPU node's Stratum: {cause}",
+                self.url
+            ))
+        };
+        loop {
+            let line = read_line(&mut lines).map_err(|error| self.lost(&error))?;
+            match Message::decode(&line).map_err(|fault| foreign(&fault))? {
+                Some(Message::Reply { id, outcome }) => match (id.as_u64(), outcome) {
+                    (Some(SUBSCRIBE), Ok(result)) => {
+                        prefix =
+                            result[1].as_str().and_then(|hex| u16::from_str_radix(hex, 16).ok());
+                    }
+                    (Some(SUBSCRIBE | AUTHORIZE), Err(fault)) => {
+                        let advice = "see --address and --stratum-password-file";
+                        return Err(Trouble::Lasting(anyhow!(
+                            "{} refuses this rig: {fault}; {advice}",
+                            self.url
+                        )));
+                    }
+                    (None, Err(fault)) => {
+                        return Err(Trouble::Passing(format!(
+                            "{} has dropped this rig: {fault}",
+                            self.url
+                        )));
+                    }
+                    (id, outcome) => self.conclude(id, outcome.map(drop)),
+                },
+                Some(Message::SetTarget { target: next }) => target = Some(next),
+                Some(Message::Block { job, hash }) => self.announce(&job, hash),
+                Some(Message::Notify { job, epoch_seed, challenge, about, .. }) => {
+                    let work = Work {
+                        id: 0,
+                        height: about.height,
+                        parent: about.parent.0,
+                        profile: known_profile(about.profile.id)?,
+                        epoch_seed: epoch_seed.0,
+                        next_epoch_seed: about.next_epoch_seed.map(|seed| seed.0),
+                        challenge: challenge.0,
+                        target: about.block_target.0,
+                    };
+                    let shares = prefix
+                        .zip(target)
+                        .ok_or_else(|| foreign(&"it gave no prefix or target"))?;
+                    let (genesis, total_work) = (about.genesis, about.total_work);
+                    if !offer(Offer { work, job, genesis, total_work, shares: Some(shares) }) {
+                        return Ok(());
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// A node says that a winner is a block before it answers the share.
+    fn announce(&self, job: &str, hash: Hash) {
+        let mut open = self.open.lock();
+        let sent = open.iter_mut().flat_map(|open| open.unanswered.values_mut());
+        if let Some(verdict) =
+            sent.filter(|sent| sent.job == job).find_map(|sent| sent.verdict.take())
+        {
+            verdict.send(Verdict::Accepted { block_hash: hash.0 }).ok();
+        }
+    }
+
+    fn conclude(&self, id: Option<u64>, outcome: Result<(), Fault>) {
+        let sent = self.open.lock().as_mut().and_then(|open| open.unanswered.remove(&id?));
+        let Some(Sent { device, verdict: waiting, .. }) = sent else { return };
+        let (fate, verdict) = match outcome {
+            Ok(()) => (ShareFate::Valid, Verdict::Stale),
+            Err(fault) if fault.code == Fault::STALE => (ShareFate::Stale, Verdict::Stale),
+            Err(fault) => {
+                let reason = printable(&fault.message);
+                tracing::warn!("{} refused a share: {reason}", self.url);
+                (ShareFate::Invalid, Verdict::Rejected { reason })
+            }
+        };
+        self.news.send(News::Share(device, fate)).ok();
+        waiting.map(|waiting| waiting.send(verdict));
+    }
+
+    fn send(&self, job: &str, solution: Solution, verdict: Option<Sender<Verdict>>) {
+        let mut guard = self.open.lock();
+        let Some(open) = &mut *guard else { return };
+        // On an easy chain winners come as fast as shares, and they wait their turn.
+        while !open.allowance.take(1, Instant::now()) {
+            if verdict.is_none() {
+                return;
+            }
+            std::thread::sleep(Duration::from_secs(1) / SHARES_PER_SECOND);
+        }
+        open.last_id += 1;
+        if open.unanswered.len() >= MAX_UNANSWERED {
+            open.unanswered.pop_first();
+        }
+        let Solution { nonce, digest, device, .. } = solution;
+        open.unanswered.insert(open.last_id, Sent { device, job: job.into(), verdict });
+        let (user, job, digest) = (self.user.clone(), job.into(), Some(Hash(digest)));
+        let line = Request::Submit { user, job, nonce, digest }.encode(open.last_id);
+        let channel = open.channel.clone();
+        drop(guard);
+        // The reader meets the failure too.
+        channel.send(&line).ok();
+    }
+}
+
+impl Source for Stratum {
+    fn follow(&self, offer: &dyn Fn(Offer) -> bool) -> Result<(), Trouble> {
+        let channel = Channel::open(&self.address, self.trust.as_ref(), self.patience);
+        let channel = Arc::new(channel.map_err(|error| self.lost(&error))?);
+        *self.open.lock() = Some(Open {
+            channel: channel.clone(),
+            last_id: AUTHORIZE,
+            unanswered: BTreeMap::new(),
+            allowance: Bucket::full(BURST, SHARES_PER_SECOND, Instant::now()),
+        });
+        let ending = self.converse(&channel, offer);
+        *self.open.lock() = None;
+        ending
+    }
+
+    fn submit(&self, job: &str, solution: Solution) -> Verdict {
+        let (verdict, answer) = mpsc::channel();
+        self.send(job, solution, Some(verdict));
+        let unanswered = Verdict::Rejected { reason: format!("{} did not answer", self.url) };
+        answer.recv_timeout(self.patience).unwrap_or(unanswered)
+    }
+
+    fn share(&self, job: &str, solution: Solution) {
+        self.send(job, solution, None);
+    }
+}

@@ -1,0 +1,103 @@
+//! The live table, at the foot of a terminal.
+//!
+//! After each drawing the cursor goes back to the table's first line. So a line of the log takes the
+//! table's place, and the next drawing comes below it.
+
+use std::{
+    io::{self, Write},
+    sync::atomic::{AtomicBool, Ordering},
+};
+
+use zpu_plumbing::log::Log;
+
+use super::figures::{DeviceFigures, Figures};
+use crate::output::{self, brief, printable, rate, span};
+
+const ERASE_BELOW: &str = "\x1b[J";
+const NAME_WIDTH: usize = 20;
+
+static IS_SHOWN: AtomicBool = AtomicBool::new(false);
+
+/// The log of `mine`.
+pub(crate) struct AboveTable;
+
+impl Write for AboveTable {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        let erase = if IS_SHOWN.load(Ordering::Relaxed) { ERASE_BELOW } else { "" };
+        Log.write_all(&[erase.as_bytes(), line].concat()).map(|()| line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// It is erased when this is dropped.
+pub(super) struct Table;
+
+impl Table {
+    /// `None` unless stderr is a terminal.
+    pub(super) fn open() -> Option<Self> {
+        output::is_styled().then(|| {
+            IS_SHOWN.store(true, Ordering::Relaxed);
+            Self
+        })
+    }
+
+    pub(super) fn draw(&self, figures: &Figures) {
+        let window = terminal_size::terminal_size_of(io::stderr());
+        let (width, height) =
+            window.map_or((80, 24), |(w, h)| (usize::from(w.0), usize::from(h.0)));
+        // The cursor cannot go back over lines that have wrapped or scrolled away.
+        let lines: Vec<_> = lines(figures).into_iter().take(height.max(2) - 1).collect();
+        let cut = |line: &String| format!("{:.1$}\x1b[K\n", printable(line), width.max(2) - 1);
+        let text: String = lines.iter().map(cut).collect();
+        Log.write_all(format!("{text}{ERASE_BELOW}\x1b[{}F", lines.len()).as_bytes()).ok();
+    }
+}
+
+impl Drop for Table {
+    fn drop(&mut self) {
+        Log.write_all(ERASE_BELOW.as_bytes()).ok();
+        IS_SHOWN.store(false, Ordering::Relaxed);
+    }
+}
+
+fn lines(figures: &Figures) -> Vec<String> {
+    let Figures { rig, accepted, orphaned, shares, .. } = figures;
+    let mut lines = vec![String::new()];
+    lines.push(match (&figures.node, figures.height) {
+        (Some(node), Some(height)) => format!("{rig} mines height {height} for {node}"),
+        _ => format!("{rig} waits for a node"),
+    });
+    let outlook =
+        figures.expected_block_s.map(|seconds| format!(", a block every {}", span(seconds)));
+    lines.push(format!("{}{}", rate(figures.attempts_per_s), outlook.unwrap_or_default()));
+    lines.push(format!(
+        "{accepted} blocks ({orphaned} orphaned), {} shares ({} stale, {} invalid) in {}",
+        shares.valid,
+        shares.stale,
+        shares.invalid,
+        span(figures.uptime_s as f64)
+    ));
+    let head = ["#", "worker", "attempts/s", "°C", "W", "per J", "shares", "errors", "state"];
+    lines.extend(output::table(
+        [head.map(String::from)].into_iter().chain(figures.devices.iter().map(row)),
+    ));
+    lines
+}
+
+fn row(device: &DeviceFigures) -> [String; 9] {
+    let (status, number) = (&device.status, |value: Option<f64>| value.map_or("-".into(), brief));
+    [
+        status.index.to_string(),
+        format!("{:.NAME_WIDTH$}", status.name),
+        brief(status.attempts_per_s),
+        number(status.temperature_c),
+        number(status.power_w),
+        number(device.attempts_per_joule),
+        device.shares.valid.to_string(),
+        status.errors.to_string(),
+        status.detail.clone().unwrap_or(status.state.to_string()),
+    ]
+}

@@ -1,0 +1,23 @@
+//! `regtest mine` and `regtest reorg`.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use zpu_api::Client;
+
+use crate::{args::RegtestCommand, output::Outcome};
+
+/// Each block is written to disk, and there may be 10,000.
+const PATIENCE: Duration = Duration::from_secs(600);
+
+pub(crate) fn run(client: &Client, order: &RegtestCommand) -> Result<Outcome> {
+    let chain = client.status()?.chain;
+    ensure!(chain == "regtest", "the node is on {chain}: start one with --chain regtest");
+    let client = client.clone().with_timeout(PATIENCE);
+    let tip = match order {
+        RegtestCommand::Mine { blocks, address } => client.regtest_mine(*blocks, *address)?,
+        RegtestCommand::Reorg { depth } => client.regtest_reorg(*depth)?,
+    };
+    let line = format!("the tip is {} at height {}", tip.best_hash, tip.height);
+    Ok(Outcome::new(tip, vec![line]))
+}

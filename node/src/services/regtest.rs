@@ -1,0 +1,48 @@
+//! Blocks on demand, for a chain on which any nonce wins. Every method blocks.
+
+use std::sync::Arc;
+
+use zpu_consensus::{Address, Block, Changes, Draft, Header};
+use zpu_storage::{Store, StoreError};
+
+use super::Node;
+use crate::{clock, ledger::ChainError};
+
+impl Node {
+    /// Mines blocks with all that is pending.
+    pub(crate) fn mine_now(self: &Arc<Self>, count: u64, miner: Address) -> Result<(), ChainError> {
+        let mut left = count;
+        while left > 0 {
+            self.chain.mempool.wait_restored();
+            let work = self.templates.whole_work(&self.chain, miner, clock::now())?;
+            // A peer's block may come in between.
+            left -= u64::from(self.solve(work.id, fastrand::u64(..))?.is_some());
+        }
+        Ok(())
+    }
+
+    /// Replaces the latest `depth` blocks, which must be held, with one more that are empty.
+    pub(crate) fn replace_blocks(
+        self: &Arc<Self>,
+        depth: u64,
+        miner: Address,
+    ) -> Result<(), ChainError> {
+        let params = self.chain.params();
+        // It is never committed: the blocks go the way of any others.
+        let mut state = self.chain.ledger.with_store(Store::edit)?;
+        (0..depth).try_for_each(|_| state.revert().map(drop))?;
+        let mut branch = self.chain.ledger.tip_branch(&state)?;
+        for _ in 0..=depth {
+            let (tip, now_ms) = (*state.tip(), clock::unix_ms());
+            let unchanged = Changes::load(&[], None, |_| Ok::<_, StoreError>(Vec::new()))?;
+            let draft = Draft::new(&tip, state.accumulator()?, unchanged, &[])?;
+            let timestamp_ms = now_ms.max(tip.header.timestamp_ms + 1);
+            let unsealed = draft.pay(params, miner, state.account(&miner)?, timestamp_ms)?;
+            let header = Header { nonce: fastrand::u64(..), ..unsealed.header };
+            let entry = branch.extend(params, &header, now_ms)?;
+            state.apply(params, &entry, &[], &[])??;
+            self.submit(Block { header, transactions: Vec::new() })?;
+        }
+        Ok(())
+    }
+}

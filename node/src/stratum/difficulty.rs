@@ -1,0 +1,136 @@
+//! The difficulty of one connection's shares. It is told the time.
+
+/// Half a second of one card.
+const FIRST: u64 = 1 << 22;
+const LEAST: u64 = 64;
+/// Until its first share, a rig is taken to be this many times slower after each second.
+const FIRST_STEP: u64 = 8;
+/// Shares that are enough to judge by, if they came over three times as fast as they should.
+const QUICK_SHARES: u32 = 8;
+/// Otherwise it takes this many, or half as many intervals again.
+const STEADY_SHARES: u32 = 30;
+/// Chance makes a gap of this many intervals once in 3,000 shares.
+const OVERDUE_INTERVALS: u64 = 8;
+
+pub(super) struct Difficulty {
+    value: u64,
+    has_had_share: bool,
+    /// When the shares that are counted below began.
+    since_ms: u64,
+    last_share_ms: u64,
+    shares: u32,
+    attempts: f64,
+}
+
+impl Difficulty {
+    pub(super) fn new(now_ms: u64) -> Self {
+        Self::at(FIRST, false, now_ms)
+    }
+
+    fn at(value: u64, has_had_share: bool, now_ms: u64) -> Self {
+        let value = value.max(LEAST);
+        Self {
+            value,
+            has_had_share,
+            since_ms: now_ms,
+            last_share_ms: now_ms,
+            shares: 0,
+            attempts: 0.0,
+        }
+    }
+
+    pub(super) fn value(&self) -> u64 {
+        self.value
+    }
+
+    /// Counts a share of a job that had this difficulty. Says whether the rig needs a harder job now.
+    pub(super) fn count(&mut self, difficulty: u64, interval_ms: u64, now_ms: u64) -> bool {
+        // The rig may have been starting until now.
+        if !self.has_had_share {
+            *self = Self::at(self.value, true, now_ms);
+            return false;
+        }
+        self.shares += 1;
+        self.attempts += difficulty as f64;
+        self.last_share_ms = now_ms;
+        let is_flood =
+            self.shares >= QUICK_SHARES && self.fitting(interval_ms, now_ms) / 3 > self.value;
+        if is_flood || self.shares >= STEADY_SHARES {
+            *self = Self::at(self.fitting(interval_ms, now_ms), true, now_ms);
+        }
+        is_flood
+    }
+
+    /// Eases it if shares are overdue.
+    pub(super) fn review(&mut self, interval_ms: u64, now_ms: u64) {
+        let silence_ms = now_ms - self.last_share_ms;
+        let is_overdue = match self.has_had_share {
+            true => silence_ms >= OVERDUE_INTERVALS * interval_ms,
+            false => silence_ms >= 900,
+        };
+        if is_overdue {
+            *self = Self::at(self.value / FIRST_STEP, false, now_ms);
+        } else if now_ms - self.since_ms >= u64::from(STEADY_SHARES) * 3 / 2 * interval_ms {
+            *self = Self::at(self.fitting(interval_ms, now_ms), true, now_ms);
+        }
+    }
+
+    fn fitting(&self, interval_ms: u64, now_ms: u64) -> u64 {
+        // Shares that a link has held back come in a bunch.
+        let span_ms = (now_ms - self.since_ms).max(100);
+        (self.attempts * interval_ms as f64 / span_ms as f64) as u64
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::farm::Rig;
+
+    const INTERVAL_MS: u64 = 2000;
+
+    /// A rig that starts after `idle_ms`, and finds shares by chance. Gives how long the difficulty took
+    /// to come near its rate, its shares, and the rate that the node infers after half an hour.
+    fn mine(rate: f64, idle_ms: u64, seed: u64) -> (u64, u64, f64) {
+        let (mut dice, mut difficulty) = (fastrand::Rng::with_seed(seed), Difficulty::new(0));
+        let (mut rig, mut near_ms, end_ms) = (Rig::default(), u64::MAX, idle_ms + 1_860_000);
+        rig.connect(INTERVAL_MS, 0);
+        let mut job = difficulty.value();
+        for now_ms in (0..end_ms).step_by(10) {
+            if now_ms % 1000 == 0 {
+                difficulty.review(INTERVAL_MS, now_ms);
+                job = difficulty.value();
+            }
+            if now_ms >= idle_ms && dice.f64() < rate * 0.01 / job as f64 {
+                rig.credit(job, INTERVAL_MS, now_ms);
+                if difficulty.count(job, INTERVAL_MS, now_ms) {
+                    job = difficulty.value();
+                }
+            }
+            if now_ms >= idle_ms && (0.4..10.0).contains(&(job as f64 / rate)) {
+                near_ms = near_ms.min(now_ms - idle_ms);
+            }
+        }
+        (near_ms, rig.shares, rig.attempts_per_s(end_ms))
+    }
+
+    #[test]
+    fn it_settles_within_seconds_and_shares_prove_the_rate_from_one_core_to_a_hundred_cards() {
+        for (rate, seed) in [800.0, 3e4, 1e6, 1.4e7, 1.4e9].into_iter().zip(1..) {
+            for idle_ms in [0, 60_000] {
+                let (near_ms, shares, inferred) = mine(rate, idle_ms, seed + idle_ms);
+                assert!(near_ms < 10_000, "{rate}/s took {near_ms} ms");
+                assert!((800..1200).contains(&shares), "{rate}/s sent {shares} shares");
+                assert!((inferred / rate - 1.0).abs() < 0.1, "{rate}/s was taken for {inferred}");
+            }
+        }
+    }
+
+    #[test]
+    fn it_follows_a_rig_that_loses_most_of_its_cards() {
+        let mut difficulty = Difficulty::new(0);
+        difficulty.count(FIRST, INTERVAL_MS, 0);
+        (1..=18).for_each(|second| difficulty.review(INTERVAL_MS, second * 1000));
+        assert_eq!(difficulty.value(), FIRST / FIRST_STEP.pow(3));
+    }
+}

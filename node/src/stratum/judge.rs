@@ -1,0 +1,151 @@
+//! Verifies shares: winners at once, and the rest in batches below the priority of blocks.
+
+use std::{
+    net::IpAddr,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use hashlink::LruCache;
+use parking_lot::Mutex;
+use tokio::sync::{mpsc, oneshot};
+use zpu_consensus::{Hash, RuleError, target};
+use zpu_plumbing::bucket::client_of;
+use zpu_pow::{Attempt, Epoch};
+
+use super::rounds::Template;
+use crate::{
+    background::Background, farm::Paid, ledger::ChainError, services::Node, supervisor::blocking,
+};
+
+/// Shares that may wait. Further ones hold up their own connections.
+const QUEUE: usize = 4096;
+const BATCH: usize = 512;
+/// A batch reads all the weights however small it is, so it waits this long for more shares.
+const GATHERING: Duration = Duration::from_millis(100);
+const DISTRUST: Duration = Duration::from_secs(600);
+const MAX_DISTRUSTED: usize = 16_384;
+const NICENESS: i32 = 10;
+
+pub(super) struct Share {
+    pub(super) template: Arc<Template>,
+    pub(super) nonce: u64,
+    /// Of its job.
+    pub(super) difficulty: u64,
+    /// What the rig says that it is.
+    pub(super) digest: Option<Hash>,
+    pub(super) from: IpAddr,
+}
+
+pub(super) enum Verdict {
+    Valid,
+    Block(Paid),
+    /// It would have been a block, but another came first.
+    Late,
+    TooWeak,
+    Failed(ChainError),
+}
+
+/// An epoch's seed, an attempt, and who waits for its digest.
+type Question = ([u8; 32], Attempt, oneshot::Sender<[u8; 32]>);
+
+pub(super) struct Judge {
+    node: Arc<Node>,
+    questions: mpsc::Sender<Question>,
+    /// Winners go one at a time, so that an address gets one false claim however many it sends.
+    front: tokio::sync::Mutex<()>,
+    distrusted: Mutex<LruCache<IpAddr, Instant>>,
+}
+
+impl Judge {
+    /// Also gives the task that computes the batches.
+    pub(super) fn new(node: Arc<Node>) -> (Self, impl Future<Output = ()>) {
+        let (questions, queue) = mpsc::channel(QUEUE);
+        let batches = answer(node.chain.params().pow_profile, queue);
+        let distrusted = LruCache::new(MAX_DISTRUSTED).into();
+        (Self { node, questions, front: Default::default(), distrusted }, batches)
+    }
+
+    pub(super) async fn judge(&self, share: &Share) -> Verdict {
+        let Template { work, challenge, about, .. } = &*share.template;
+        let claims_block = share.difficulty == work.header.difficulty
+            || share.digest.is_some_and(|digest| digest < about.block_target);
+        if claims_block && self.trusts(share.from) {
+            let _front = self.front.lock().await;
+            if self.trusts(share.from) {
+                match self.submit(share).await {
+                    Verdict::TooWeak => self.distrust(share.from),
+                    verdict => return verdict,
+                }
+            }
+        }
+        let (answer, digest) = oneshot::channel();
+        let attempt = Attempt { challenge: *challenge, nonce: share.nonce };
+        self.questions.send((work.epoch_seed, attempt, answer)).await.ok();
+        let Ok(digest) = digest.await.map(Hash) else {
+            return Verdict::Failed(ChainError::Stopping);
+        };
+        if share.digest.is_some_and(|claimed| claimed != digest) {
+            self.distrust(share.from);
+        }
+        if digest < about.block_target {
+            self.submit(share).await
+        } else if digest.0 < target(share.difficulty) {
+            Verdict::Valid
+        } else {
+            Verdict::TooWeak
+        }
+    }
+
+    fn trusts(&self, ip: IpAddr) -> bool {
+        self.distrusted.lock().peek(&client_of(ip)).is_none_or(|since| since.elapsed() > DISTRUST)
+    }
+
+    fn distrust(&self, ip: IpAddr) {
+        if self.trusts(ip) {
+            tracing::warn!(
+                "a rig at {ip} gave a false digest: for ten minutes, its winners wait their turn"
+            );
+        }
+        self.distrusted.lock().insert(client_of(ip), Instant::now());
+    }
+
+    async fn submit(&self, share: &Share) -> Verdict {
+        let (node, block) = (self.node.clone(), share.template.block(share.nonce));
+        if block.header.parent != node.chain.ledger.latest().tip().hash {
+            return Verdict::Late;
+        }
+        match blocking(move || node.submit_mined(block)).await {
+            Ok(paid) => paid.map_or(Verdict::Late, Verdict::Block),
+            Err(ChainError::Rule(RuleError::BadPow { .. })) => Verdict::TooWeak,
+            Err(error) => Verdict::Failed(error),
+        }
+    }
+}
+
+async fn answer(profile: zpu_pow::Profile, mut queue: mpsc::Receiver<Question>) {
+    let threads = Arc::new(Background::new("stratum-shares", NICENESS));
+    while let Some(first) = queue.recv().await {
+        if queue.len() < BATCH {
+            tokio::time::sleep(GATHERING).await;
+        }
+        let later = std::iter::from_fn(|| queue.try_recv().ok());
+        let mut batch: Vec<_> = std::iter::once(first).chain(later).take(BATCH).collect();
+        let threads = threads.clone();
+        blocking(move || {
+            while let Some(&(seed, ..)) = batch.first() {
+                let same_epoch = batch.extract_if(.., |(other, ..)| *other == seed);
+                let (attempts, askers): (Vec<_>, Vec<_>) =
+                    same_epoch.map(|(_, attempt, asker)| (attempt, asker)).unzip();
+                // Blocks need the same weights, and must not wait for these threads to derive them.
+                let epoch = Epoch::shared(profile, seed);
+                for (asker, digest) in
+                    askers.into_iter().zip(threads.run(|| epoch.digests(&attempts)))
+                {
+                    asker.send(digest).ok();
+                }
+            }
+        })
+        .await;
+    }
+}

@@ -1,0 +1,307 @@
+//! The rules of one rig's conversation. An error from any step ends it.
+
+use std::{
+    collections::{HashSet, VecDeque},
+    net::IpAddr,
+    sync::Arc,
+};
+
+use serde_json::{Value, json};
+use subtle::ConstantTimeEq;
+use zpu_api::stratum::{FREE_BITS, Fault, MAX_NAME, Message, PROTOCOL, Request, check_name};
+use zpu_consensus::{Address, Hash, amount, target};
+
+use super::{
+    Server,
+    difficulty::Difficulty,
+    judge::{Share, Verdict},
+    rounds::Template,
+};
+use crate::{clock, farm::RigId, work::LIFETIME_MS};
+
+/// A rig is dropped if over a tenth of its shares are bad, and at least this many.
+const FORGIVEN: u64 = 10;
+/// Both counts are halved at this many, so that a good past does not cover for a card gone bad.
+const JUDGED_SHARES: u64 = 1000;
+
+pub(super) struct Session<'a> {
+    server: &'a Server,
+    from: IpAddr,
+    prefix: u16,
+    is_subscribed: bool,
+    /// The user as it was given, and whom that names.
+    rig: Option<(String, RigId)>,
+    difficulty: Difficulty,
+    /// Those that are valid, oldest first.
+    jobs: VecDeque<Job>,
+    last_job: u64,
+    /// The challenges and nonces that have come for them.
+    seen: HashSet<([u8; 32], u64)>,
+    shares: u64,
+    bad_shares: u64,
+    /// Lines to send.
+    pub(super) outbox: String,
+}
+
+struct Job {
+    id: String,
+    template: Arc<Template>,
+    difficulty: u64,
+    sent_ms: u64,
+}
+
+/// A share that waits for its verdict.
+pub(super) struct Ticket {
+    id: Value,
+    job: String,
+    pub(super) share: Share,
+}
+
+impl<'a> Session<'a> {
+    pub(super) fn new(server: &'a Server, from: IpAddr, prefix: u16) -> Self {
+        Self {
+            server,
+            from,
+            prefix,
+            is_subscribed: false,
+            rig: None,
+            difficulty: Difficulty::new(clock::now().steady_ms),
+            jobs: VecDeque::new(),
+            last_job: 0,
+            seen: HashSet::new(),
+            shares: 0,
+            bad_shares: 0,
+            outbox: String::new(),
+        }
+    }
+
+    pub(super) fn is_authorized(&self) -> bool {
+        self.rig.is_some()
+    }
+
+    pub(super) fn log_dismissal(&self, fault: &Fault) {
+        match &self.rig {
+            Some((_, rig)) => {
+                tracing::warn!(from = %self.from, "dropped the rig {:?}: {fault}", rig.name)
+            }
+            None => tracing::debug!(from = %self.from, "dropped a Stratum connection: {fault}"),
+        }
+    }
+
+    fn reply(&mut self, id: Value, outcome: Result<Value, Fault>) {
+        self.outbox += &Message::Reply { id, outcome }.encode();
+    }
+
+    fn record(&self, change: impl FnOnce(&mut crate::farm::Rig)) {
+        if let Some((_, id)) = &self.rig {
+            change(self.server.node.farm.lock().rig(id));
+        }
+    }
+
+    pub(super) fn handle(
+        &mut self,
+        id: Value,
+        request: Result<Request, Fault>,
+    ) -> Result<Option<Ticket>, Fault> {
+        match request {
+            Ok(Request::Subscribe { .. }) => {
+                self.is_subscribed = true;
+                let (session, prefix) = (fastrand::u64(..), format!("{:04x}", self.prefix));
+                let subscription = ["mining.notify", &format!("{session:016x}"), PROTOCOL];
+                self.reply(id, Ok(json!([subscription, prefix])));
+            }
+            Ok(_) if !self.is_subscribed => {
+                self.reply(id, Err(Fault::new(Fault::UNSUBSCRIBED, "send mining.subscribe first")));
+            }
+            Ok(Request::Authorize { user, password }) => {
+                if !self.knows_password(&password) {
+                    let fault = Fault::new(Fault::UNAUTHORIZED, "the password is missing or wrong");
+                    self.reply(id, Err(fault.clone()));
+                    return Err(fault);
+                }
+                let outcome = self.authorize(user).map(|()| true.into());
+                self.reply(id, outcome);
+                self.send_job()?;
+            }
+            Ok(Request::Submit { user, job, nonce, digest }) => {
+                return match self.admit(&user, &job, nonce, digest) {
+                    Ok(share) => Ok(Some(Ticket { id, job, share })),
+                    Err(fault) => self.refuse(id, fault).map(|()| None),
+                };
+            }
+            Ok(_) => self.reply(id, Err(Fault::new(Fault::OTHER, "there is no such method"))),
+            Err(fault) => self.reply(id, Err(fault)),
+        }
+        Ok(None)
+    }
+
+    fn knows_password(&self, given: &str) -> bool {
+        let password = self.server.door.password.as_ref();
+        password.is_none_or(|password| password.as_bytes().ct_eq(given.as_bytes()).into())
+    }
+
+    fn authorize(&mut self, user: String) -> Result<(), Fault> {
+        if let Some((earlier, _)) = &self.rig {
+            let second = Fault::new(Fault::UNAUTHORIZED, "a connection serves one rig");
+            return if *earlier == user { Ok(()) } else { Err(second) };
+        }
+        let rig = identify(&user, self.server.door.coinbase)?;
+        tracing::info!(from = %self.from, pays = %rig.address, "the rig {:?} has connected", rig.name);
+        self.rig = Some((user, rig));
+        self.difficulty = Difficulty::new(clock::now().steady_ms);
+        let interval_ms = self.server.share_interval_ms();
+        self.record(|rig| rig.connect(interval_ms, clock::unix_ms()));
+        Ok(())
+    }
+
+    /// Sends the present round's job, if there is a round and a rig.
+    pub(super) fn send_job(&mut self) -> Result<(), Fault> {
+        let round = self.server.rounds.borrow().clone();
+        let (Some(round), Some((_, rig))) = (round, &self.rig) else { return Ok(()) };
+        let (chain, now_ms) = (&self.server.node.chain, clock::now().steady_ms);
+        let template = chain.ledger.stop_on_failure(round.template(chain.params(), rig.address));
+        let template = template.map_err(|error| Fault::new(Fault::OTHER, error))?;
+        self.difficulty.review(self.server.share_interval_ms(), now_ms);
+        let difficulty = self.difficulty.value().min(template.work.header.difficulty);
+
+        let last = self.jobs.back();
+        if last.is_none_or(|last| last.difficulty != difficulty) {
+            self.outbox += &Message::SetTarget { target: Hash(target(difficulty)) }.encode();
+        }
+        let clean = last.is_none_or(|last| last.template.about.parent != template.about.parent);
+        while let Some(old) =
+            self.jobs.pop_front_if(|job| clean || now_ms - job.sent_ms > LIFETIME_MS)
+        {
+            let challenge = old.template.challenge;
+            let next = self.jobs.front().map_or(&template, |next| &next.template);
+            if next.challenge != challenge {
+                self.seen.retain(|(other, _)| *other != challenge);
+            }
+        }
+        self.last_job += 1;
+        let job = format!("{:x}", self.last_job);
+        let notice = Message::Notify {
+            job: job.clone(),
+            epoch_seed: Hash(template.work.epoch_seed),
+            challenge: Hash(template.challenge),
+            clean,
+            about: template.about.clone().into(),
+        };
+        self.outbox += &notice.encode();
+        self.jobs.push_back(Job { id: job, template, difficulty, sent_ms: now_ms });
+        Ok(())
+    }
+
+    /// The checks that cost nothing.
+    fn admit(
+        &mut self,
+        user: &str,
+        job: &str,
+        nonce: u64,
+        digest: Option<Hash>,
+    ) -> Result<Share, Fault> {
+        if self.rig.as_ref().is_none_or(|(authorized, _)| authorized != user) {
+            return Err(Fault::new(Fault::UNAUTHORIZED, "this user is not authorized here"));
+        }
+        let tip = self.server.node.chain.ledger.latest().tip().hash;
+        let job = self.jobs.iter().rfind(|known| known.id == job).filter(|job| {
+            job.template.about.parent == tip && clock::now().steady_ms - job.sent_ms <= LIFETIME_MS
+        });
+        let job = job.ok_or_else(|| Fault::new(Fault::STALE, "the job is stale or unknown"))?;
+        if nonce >> FREE_BITS != u64::from(self.prefix) {
+            let message = format!("the nonce does not start with the prefix {:04x}", self.prefix);
+            return Err(Fault::new(Fault::OTHER, message));
+        }
+        if !self.seen.insert((job.template.challenge, nonce)) {
+            return Err(Fault::new(Fault::DUPLICATE, "this share has come before"));
+        }
+        let (template, difficulty) = (job.template.clone(), job.difficulty);
+        Ok(Share { template, nonce, difficulty, digest, from: self.from })
+    }
+
+    fn refuse(&mut self, id: Value, fault: Fault) -> Result<(), Fault> {
+        let code = fault.code;
+        self.reply(id, Err(fault));
+        if code == Fault::STALE {
+            self.record(|rig| rig.stale += 1);
+            return Ok(());
+        }
+        self.record(|rig| rig.invalid += 1);
+        self.count_share(true);
+        if self.bad_shares >= FORGIVEN && self.bad_shares * 10 > self.shares {
+            return Err(Fault::new(Fault::OTHER, "over a tenth of its shares are bad"));
+        }
+        Ok(())
+    }
+
+    fn count_share(&mut self, is_bad: bool) {
+        (self.shares, self.bad_shares) = (self.shares + 1, self.bad_shares + u64::from(is_bad));
+        if self.shares >= JUDGED_SHARES {
+            (self.shares, self.bad_shares) = (self.shares / 2, self.bad_shares / 2);
+        }
+    }
+
+    pub(super) fn conclude(&mut self, ticket: Ticket, verdict: Verdict) -> Result<(), Fault> {
+        let Ticket { id, job, share } = ticket;
+        let (node, now) = (&self.server.node, clock::now());
+        match verdict {
+            Verdict::Valid => {}
+            Verdict::Block(paid) => {
+                let name = self.rig.as_ref().map_or("", |(_, rig)| &rig.name);
+                tracing::info!(height = paid.height, hash = %paid.hash, "the rig {name:?} found a block, and earned {} ZPU", amount::format(paid.amount));
+                self.record(|rig| rig.blocks += 1);
+                node.farm.lock().takings.count_block(paid, &node.chain.snapshot(), now.unix_ms);
+                self.outbox += &Message::Block { job, hash: paid.hash }.encode();
+            }
+            Verdict::Late => {
+                return self.refuse(id, Fault::new(Fault::STALE, "another block came first"));
+            }
+            Verdict::TooWeak => {
+                return self
+                    .refuse(id, Fault::new(Fault::TOO_WEAK, "the digest misses the target"));
+            }
+            Verdict::Failed(error) => {
+                self.reply(id, Err(Fault::new(Fault::OTHER, error)));
+                return Ok(());
+            }
+        }
+        self.reply(id, Ok(true.into()));
+        self.count_share(false);
+        let interval_ms = self.server.share_interval_ms();
+        self.record(|rig| rig.credit(share.difficulty, interval_ms, now.unix_ms));
+        let of_block = share.template.work.header.difficulty;
+        node.farm.lock().takings.count_attempts(share.difficulty, of_block, now.unix_ms);
+        if self.difficulty.count(share.difficulty, interval_ms, now.steady_ms) {
+            self.send_job()?;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Session<'_> {
+    fn drop(&mut self) {
+        self.record(crate::farm::Rig::disconnect);
+    }
+}
+
+/// Reads `ADDRESS.rig`, `ADDRESS`, `.rig` or `rig`. A mistyped address must not pay `coinbase`.
+fn identify(user: &str, coinbase: Option<Address>) -> Result<RigId, Fault> {
+    let refuse = |message: String| Fault::new(Fault::UNAUTHORIZED, message);
+    let user = user.trim();
+    let is_name = user.len() <= MAX_NAME && !user.to_ascii_lowercase().starts_with("tzpu1");
+    let (address, name) =
+        user.split_once('.').unwrap_or(if is_name { ("", user) } else { (user, "") });
+    let address = match address {
+        "" => coinbase.ok_or_else(|| {
+            refuse("nobody would be paid: give an address, as the node has no --coinbase".into())
+        })?,
+        text => {
+            text.parse().map_err(|error| refuse(format!("the user is ADDRESS.rig: {error}")))?
+        }
+    };
+    if address == Address::default() {
+        return Err(refuse("the all-zero address can never spend".into()));
+    }
+    check_name(name)?;
+    Ok(RigId { name: if name.is_empty() { "unnamed" } else { name }.into(), address })
+}

@@ -1,0 +1,96 @@
+//! What a running devnet does for each order.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+use zpu_api::Status;
+
+use super::{
+    Report,
+    control::{Group, Order},
+    network::{Network, State},
+    view,
+};
+use crate::wait_for;
+
+/// A new block takes a moment to reach every node.
+const SPREADING: Duration = Duration::from_secs(1);
+const MEETING: Duration = Duration::from_secs(60);
+
+pub(super) fn obey(network: &mut Network, order: Order) -> Result<Report> {
+    let count = network.nodes.len();
+    let known = |node: usize| {
+        ensure!(node < count, "there is no node {node}: they are numbered from 0 to {}", count - 1);
+        Ok(node)
+    };
+    let mut patience = SPREADING;
+    match order {
+        Order::Status(_) => {}
+        Order::Add { mine, .. } => {
+            ensure!(
+                network.groups.is_empty(),
+                "a new node would join the groups: heal the devnet first"
+            );
+            network.add(mine)?;
+            patience = MEETING;
+        }
+        Order::Stop(which) => network.stop(known(which.node)?)?,
+        Order::Start(which) => network.start(known(which.node)?)?,
+        Order::Partition { groups, .. } => {
+            let mut left: Vec<_> = (0..count).collect();
+            let mut groups: Vec<_> = groups.into_iter().map(|Group(nodes)| nodes).collect();
+            for &node in groups.iter().flatten() {
+                ensure!(left.contains(&known(node)?), "node {node} is named twice");
+                left.retain(|&other| other != node);
+            }
+            groups.extend((!left.is_empty()).then_some(left));
+            ensure!(groups.len() > 1, "that group has every node, and so cuts nothing off");
+            network.divide(groups)?;
+        }
+        Order::Heal(_) => {
+            network.divide(Vec::new())?;
+            patience = MEETING;
+        }
+    }
+    report(network, patience)
+}
+
+fn agree<T: PartialEq>(states: &[State], on: fn(&Status) -> T) -> bool {
+    let values: Vec<_> = states.iter().filter_map(State::status).map(on).collect();
+    !values.is_empty() && values.iter().all(|value| *value == values[0])
+}
+
+/// The nodes' states, once they have the same work or `patience` is over.
+fn report(network: &mut Network, patience: Duration) -> Result<Report> {
+    let mut states = Vec::new();
+    let settled = || {
+        states = network.states()?;
+        Ok(agree(&states, |status| status.total_work).then_some(()))
+    };
+    wait_for("the tips to meet", patience, settled).ok();
+    let equal = agree(&states, |status| status.best_hash);
+    let node = |(index, (node, state)): (usize, (&crate::Node, &State))| {
+        json!({
+            "node": index,
+            "running": !matches!(state, State::Ended(_)),
+            "api": node.api().url(),
+            "address": node.address(),
+            "height": state.status().map(|status| status.height),
+            "best_hash": state.status().map(|status| status.best_hash),
+            "peers": state.status().map(|status| status.peers),
+        })
+    };
+    let nodes = Value::from_iter(network.nodes.iter().zip(&states).enumerate().map(node));
+    let mut lines: Vec<_> =
+        view::table(&network.nodes, &states).into_iter().map(|(_, line)| line).collect();
+    if !network.groups.is_empty() {
+        lines.push(format!("It is cut into the groups {:?}.", network.groups));
+    } else if !equal && agree(&states, |status| status.total_work) {
+        lines.push(
+            "The branches have equal work, and stay apart until one gets another block.".into(),
+        );
+    }
+    let json = json!({ "equal": equal, "nodes": nodes, "groups": network.groups });
+    Ok(Report { text: lines.join("\n"), json, failure: None })
+}
