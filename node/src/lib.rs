@@ -1,7 +1,8 @@
 //! The ZPU node: the chain service, the mempool, work templates, and the program around them.
 //!
-//! [`Chain`], [`Templates`] and the [`archive`] take the time as an argument and start no threads of their own, so
-//! that a simulator can drive them. Everything else is reached through [`main`].
+//! [`Chain`], [`Templates`] and the [`archive`] take the time as an argument, and a call returns only
+//! when its work is done, so that a simulator can drive them. They compute on thread pools.
+//! Everything else is reached through [`main`].
 
 pub mod archive;
 mod background;

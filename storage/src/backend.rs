@@ -2,7 +2,16 @@
 
 use std::sync::Arc;
 
-use crate::{Durability, StoreError, schema::Column, writes::Writes};
+use crate::{StoreError, schema::Column, writes::Writes};
+
+/// When a commit must reach the disk. Either way it survives the death of the process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Durability {
+    /// Before the commit returns.
+    Synced,
+    /// In the system's own time. A power cut may lose the latest such commits, each as a whole.
+    Lazy,
+}
 
 /// RocksDB, or memory for simulations.
 pub(crate) trait Backend: Send + Sync {

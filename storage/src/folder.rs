@@ -10,7 +10,7 @@ use std::{
 use zpu_consensus::Hash;
 use zpu_plumbing::file::{KIB, read};
 
-use crate::{StoreError, home::Layout, receipt::RECEIPT, schema::FORMAT, scratch};
+use crate::{StoreError, receipt::RECEIPT, schema::FORMAT, scratch};
 
 /// Holds `format N` and `genesis HASH`, a line each. Every format starts with the first line.
 /// `data N` follows if the data itself has another format, as during a migration. The lines
@@ -22,6 +22,15 @@ const UNFINISHED_LABEL: &str = "ZPU.new";
 pub(crate) const SECOND: &str = "second";
 const LIVE_IN_SECOND: &str = "live in second";
 const HAS_SPARE: &str = "has a spare";
+
+/// What is in the slots.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Layout {
+    /// 0 or 1.
+    pub(crate) live: usize,
+    /// The other slot has a whole database. Otherwise, whatever is there is rubbish.
+    pub(crate) has_spare: bool,
+}
 
 /// What a label says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

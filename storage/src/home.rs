@@ -12,19 +12,10 @@ use zpu_consensus::Hash;
 use crate::{
     StoreError,
     backend::Backend,
-    folder::{self, Label, SECOND},
+    folder::{self, Label, Layout, SECOND},
     rocks::{Access, Rocks},
     schema::{FORMAT, PARTIAL_FORMAT},
 };
-
-/// What is in the slots.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Layout {
-    /// 0 or 1.
-    pub(crate) live: usize,
-    /// The other slot has a whole database. Otherwise, whatever is there is rubbish.
-    pub(crate) has_spare: bool,
-}
 
 pub(crate) trait Home: Send + Sync {
     /// Durably, and whole or not at all. `is_partial` shuts out releases that know only archives in slot 0.

@@ -23,6 +23,7 @@ mod store;
 mod view;
 mod writes;
 
+pub use backend::Durability;
 pub use edit::Edit;
 pub use error::StoreError;
 pub use history::{HistoryItem, Position};
@@ -31,5 +32,5 @@ pub use receipt::Receipt;
 pub use schema::Reorganisation;
 pub use scratch::Scratch;
 pub use staging::Staging;
-pub use store::{Durability, Gauge, Reclaimer, Store};
+pub use store::{Gauge, Reclaimer, Store};
 pub use view::{Audit, View};

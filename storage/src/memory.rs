@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 use crate::{
     Durability, StoreError,
     backend::{Backend, Scan, Snapshot, Visitor},
-    home::{Home, Layout},
+    folder::Layout,
+    home::Home,
     rocks::Access,
     schema::Column,
     writes::Writes,

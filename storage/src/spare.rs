@@ -6,9 +6,7 @@ use parking_lot::Mutex;
 use zpu_consensus::Params;
 
 use crate::{
-    Durability, Edit, Store, StoreError,
-    backend::Backend,
-    home::{Home, Layout},
+    Durability, Edit, Store, StoreError, backend::Backend, folder::Layout, home::Home,
     rocks::Access,
 };
 

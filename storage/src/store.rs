@@ -5,10 +5,10 @@ use std::{fs::File, path::Path, sync::Arc};
 use zpu_consensus::{Hash, Params};
 
 use crate::{
-    Edit, MemoryDisk, Receipt, StoreError, View,
+    Durability, Edit, MemoryDisk, Receipt, StoreError, View,
     backend::{Backend, Scan},
-    folder::{self, Label},
-    home::{Home, Layout, OnDisk, slot_folder},
+    folder::{self, Label, Layout},
+    home::{Home, OnDisk, slot_folder},
     migrations,
     rocks::{Access, Rocks, WRITE_BUFFERS_SIZE},
     schema::{self, Column, Extent, FORMAT, PARTIAL_FORMAT},
@@ -20,15 +20,6 @@ use crate::{
 /// A reader tries this often to open the files between two of the writer's compactions.
 const FOLLOW_ATTEMPTS: usize = 20;
 const COPY_BATCH_MEMORY: usize = 16 << 20;
-
-/// When a commit must reach the disk. Either way it survives the death of the process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Durability {
-    /// Before the commit returns.
-    Synced,
-    /// In the system's own time. A power cut may lose the latest such commits, each as a whole.
-    Lazy,
-}
 
 /// A database, open for its only writer.
 pub struct Store {

@@ -1,6 +1,6 @@
 """TLS in front of a loopback port, until stdin closes.
 
-    tls_front.py CERTIFICATE KEY PORT
+tls_front.py CERTIFICATE KEY PORT
 """
 
 import asyncio

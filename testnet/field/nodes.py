@@ -27,7 +27,7 @@ def wait(what: str, holds: Callable[[], object]) -> None:
 
 
 def run(program: str, *words: object) -> Any:
-    command = [BINARIES / program, "--json", *map(str, words)]
+    command = [str(BINARIES / program), "--json", *map(str, words)]
     ran = subprocess.run(command, check=True, capture_output=True)
     return json.loads(ran.stdout)
 

@@ -165,7 +165,8 @@ def main(chosen: list[str]) -> None:
         "forwarded-port": forwarded_port,
         "seeds": partial(seeds, names=names),
     }
-    scenarios = short | {
+    scenarios: dict[str, Callable[[Path], str]] = {
+        **short,
         "relay": partial(two_homes, symmetric=True),
         "changing-name": partial(changing_name, names=names),
         "slow-link-1": partial(slow_link, peers=1),

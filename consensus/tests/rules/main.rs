@@ -3,6 +3,7 @@
 mod anchors;
 mod bodies;
 mod difficulty;
+mod example;
 mod headers;
 mod outside;
 mod signatures;

@@ -26,11 +26,6 @@ pub fn brief(message: &str) -> String {
     shorten(message, MAX_MESSAGE)
 }
 
-/// Text as the value of a metric's label, which Prometheus' encoder writes as it is.
-pub fn metric_label(text: &str) -> String {
-    text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n")
-}
-
 fn shorten(text: &str, most: usize) -> String {
     if text.len() <= most {
         return text.into();

@@ -12,7 +12,6 @@ use prometheus_client::{
 };
 use zpu_api::{Device, Farm, Mining, MiningDetail, Rig, StatusDetail, SyncState};
 use zpu_consensus::amount::UNITS_PER_ZPU;
-use zpu_plumbing::text::metric_label as label;
 
 use super::{Api, ApiError, error::Errors, mining, status};
 use crate::{latency::Stage, mempool::Fate, services::WARNING_CODES};
@@ -116,8 +115,8 @@ fn register_mining(registry: &mut Registry, mining: &Mining) {
             let path = device.path.as_deref().unwrap_or_default();
             let labels = [
                 ("device", device.index.to_string()),
-                ("name", label(&device.name)),
-                ("path", label(path)),
+                ("name", device.name.clone()),
+                ("path", path.to_string()),
             ];
             gauges.get_or_create(&labels).set(value);
         }
@@ -147,7 +146,7 @@ fn register_farm(registry: &mut Registry, farm: &Farm, rigs: &[Rig]) {
         let gauge = ConstGauge::new(value.unwrap_or(f64::NAN));
         registry.register(format!("farm_{name}"), help, gauge);
     }
-    let labels = |rig: &Rig| vec![("rig", label(&rig.name)), ("address", rig.address.to_string())];
+    let labels = |rig: &Rig| vec![("rig", rig.name.clone()), ("address", rig.address.to_string())];
     let mut per_rig = |name, help, read: fn(&Rig) -> f64| {
         let gauges = Family::<_, Gauge<f64, std::sync::atomic::AtomicU64>>::default();
         rigs.iter().for_each(|rig| _ = gauges.get_or_create(&labels(rig)).set(read(rig)));

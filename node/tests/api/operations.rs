@@ -1,8 +1,9 @@
 //! The metrics, and the files in `testnet/deploy` that must agree with the node.
 
-use std::fs;
+use std::{fs, io::Write};
 
 use anyhow::{Context, Result};
+use zpu_api::stratum::Request;
 use zpu_consensus::{Address, encode};
 use zpu_testnet::{ChainBuilder, Launch, command, easy_params};
 
@@ -28,7 +29,15 @@ fn metrics_follow_the_node() -> Result<()> {
 
 #[test]
 fn a_miner_has_the_dashboard_s_metrics() -> Result<()> {
-    let api = Api::of(Launch::new(&easy_params())?.mining(0).start()?, &[])?;
+    let launch = Launch::new(&easy_params())?.mining(0).args(["--stratum=127.0.0.1:0"]);
+    let api = Api::of(launch.start()?, &[])?;
+    let mut rig = std::net::TcpStream::connect(api.node.stratum().replace("stratum+tcp://", ""))?;
+    let greeting = Request::Subscribe { agent: "test".into() }.encode(1)
+        + &Request::Authorize { user: ".rig".into(), password: String::new() }.encode(2);
+    rig.write_all(greeting.as_bytes())?;
+    zpu_testnet::wait_until("the rig", || {
+        api.node.api().mining_detail().is_ok_and(|it| it.rigs.len() == 1)
+    })?;
     let text = api.call("GET", "/metrics", &[], b"")?.text;
     let words = DASHBOARD.split(|it: char| !it.is_ascii_alphanumeric() && it != '_');
     let sampled = |name: &str| text.lines().any(|line| line.split([' ', '{']).next() == Some(name));
@@ -52,6 +61,9 @@ fn the_example_config_loads_with_every_setting_switched_on() -> Result<()> {
     let token = tempfile::NamedTempFile::new()?;
     fs::write(&token, "word")?;
     let config = config.replace("/etc/zpu/token", &token.path().to_string_lossy());
+    let password = tempfile::NamedTempFile::new()?;
+    fs::write(&password, "another")?;
+    let config = config.replace("/etc/zpu/stratum.password", &password.path().to_string_lossy());
     fs::write(&file, &config)?;
     let output =
         command("zpu-node").arg("--print-config").arg("--config").arg(file.path()).output()?;

@@ -1,8 +1,13 @@
 //! CPU attempts a second: against the independent miner, and through the pool.
 
-use std::{env, path::PathBuf, process::Command, time::Duration};
+use std::{
+    env,
+    path::{Path, PathBuf},
+    process::Command,
+    time::Duration,
+};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use zpu_consensus::{ChainSpec, Params};
 use zpu_testnet::{Launch, command};
 
@@ -15,12 +20,19 @@ pub(crate) fn all_threads() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
-/// What `zpu-miner bench` reports.
-pub(crate) fn our_rate(threads: usize, seconds: &str) -> Result<f64> {
-    let flags = ["bench", "--json", "--backend", "cpu", "--seconds", seconds, "--threads"];
-    run(command("zpu-miner").args(flags).arg(threads.to_string()))?.number("attempts_per_s")
+fn our_bench(threads: usize, seconds: &str) -> Command {
+    let mut bench = command("zpu-miner");
+    bench.args(["bench", "--json", "--backend", "cpu", "--seconds", seconds, "--threads"]);
+    bench.arg(threads.to_string());
+    bench
 }
 
+/// What `zpu-miner bench` reports.
+pub(crate) fn our_rate(threads: usize, seconds: &str) -> Result<f64> {
+    run(&mut our_bench(threads, seconds))?.number("attempts_per_s")
+}
+
+/// At this CPU's own level, and at each lower one that it can pass for.
 pub(crate) fn attempts() -> Result<()> {
     let (Some(shared), Some(python)) =
         (env::var_os("ZPU_SHARED"), env::var_os("ZPU_REFERENCE_PYTHON"))
@@ -28,14 +40,26 @@ pub(crate) fn attempts() -> Result<()> {
         println!("attempts: skipped, as there is no independent miner to compare with");
         return Ok(());
     };
-    let script = PathBuf::from(shared).join("reference/fp8c.py");
+    let (python, script) = (Path::new(&python), PathBuf::from(shared).join("reference/fp8c.py"));
+    against_reference(python, &script, &[])?;
+    for feature in ["vnni", "avx512"] {
+        if has(feature) && has("cpuid_fault") {
+            against_reference(python, &script, &[("LD_PRELOAD", hider()?), ("HIDE", feature)])?;
+        }
+    }
+    Ok(())
+}
+
+fn against_reference(python: &Path, script: &Path, variables: &[(&str, &str)]) -> Result<()> {
     for threads in [1, all_threads()] {
+        let ours = || run(our_bench(threads, SECONDS).envs(variables.iter().copied()));
         let theirs = |(engine, batch): (&str, &str)| {
             let flags =
                 ["bench", "--engine", engine, "--batch", batch, "--seconds", SECONDS, "--threads"];
-            let mut reference = Command::new(&python);
+            let mut reference = Command::new(python);
             reference.env_remove("OPENBLAS_CORETYPE").env_remove("OPENBLAS_L2_SIZE");
-            run(reference.arg(&script).args(flags).arg(threads.to_string()))?
+            reference.envs(variables.iter().copied());
+            run(reference.arg(script).args(flags).arg(threads.to_string()))?
                 .number("attempts_per_s")
         };
         let mut best = (0.0, ("", ""));
@@ -43,16 +67,27 @@ pub(crate) fn attempts() -> Result<()> {
             best = std::cmp::max_by(best, (theirs(choice)?, choice), |a, b| a.0.total_cmp(&b.0));
         }
         let pairs: Result<Vec<_>> =
-            (0..PAIRS).map(|_| Ok((our_rate(threads, SECONDS)?, theirs(best.1)?))).collect();
-        let what =
-            format!("CPU mining on {threads} threads, against {} at batch {}", best.1.0, best.1.1);
-        compare(&what, "attempts/s", &pairs?, Target::AtLeast(if has_vnni() { 1.1 } else { 1.7 }));
+            (0..PAIRS).map(|_| Ok((ours()?.number("attempts_per_s")?, theirs(best.1)?))).collect();
+        let (kernel, (engine, batch)) = (ours()?.json["devices"][0]["path"].to_string(), best.1);
+        let what = format!("{kernel} on {threads} threads, against {engine} at batch {batch}");
+        let target = if kernel.contains("vnni") { 1.3 } else { 2.0 };
+        compare(&what, "attempts/s", &pairs?, Target::AtLeast(target));
     }
     Ok(())
 }
 
-fn has_vnni() -> bool {
-    std::fs::read_to_string("/proc/cpuinfo").is_ok_and(|it| it.contains("vnni"))
+fn has(feature: &str) -> bool {
+    std::fs::read_to_string("/proc/cpuinfo").is_ok_and(|it| it.contains(feature))
+}
+
+/// Builds `hide.c`.
+fn hider() -> Result<&'static str> {
+    let library = concat!(env!("CARGO_TARGET_TMPDIR"), "/hide.so");
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/suite/hide.c");
+    let built =
+        Command::new("cc").args(["-shared", "-fPIC", "-Wall", source, "-o", library]).status()?;
+    ensure!(built.success(), "{source} does not compile");
+    Ok(library)
 }
 
 /// A node that mines a block it will not find, against the bare kernel.

@@ -39,7 +39,7 @@ pub(crate) fn resync() -> Result<()> {
         "resync of 20,000 blocks, against our attempts",
         "a second",
         &pairs,
-        Target::AtLeast(0.65),
+        Target::AtLeast(0.82),
     );
     state("its peak memory", "MB", peak_mb, Target::AtMost(400.0));
     Ok(())
@@ -113,7 +113,7 @@ pub(crate) fn import() -> Result<()> {
         "import of full blocks, against their signatures",
         "transactions/s",
         &pairs,
-        Target::AtLeast(0.6),
+        Target::AtLeast(0.85),
     );
     println!("disk: {:.0} bytes a transaction to a new account", disk as f64 / count);
     Ok(())

@@ -58,7 +58,11 @@ fn main() -> io::Result<()> {
     let child = zpu_consensus::Entry { header, hash: header.hash(), ..*genesis };
     let (chunk, mut manifest) = (vec![(key.address(), Default::default())], Manifest::default());
     manifest.push(&chunk);
-    let answers = [Answer::Headers(BriefHeaders::new(genesis, &[child])), Answer::Manifest(manifest), Answer::Chunk(chunk)];
+    let answers = [
+        Answer::Headers(BriefHeaders::new(genesis, &[child])),
+        Answer::Manifest(manifest),
+        Answer::Chunk(chunk),
+    ];
     save("snapshot", &answers.map(|answer| encode(&answer)))?;
 
     save("address", &[key.address().to_string(), genesis.hash.to_string()])?;
@@ -76,10 +80,18 @@ fn main() -> io::Result<()> {
     let lines = [
         stratum::Request::Subscribe { agent: "x".into() }.encode(1),
         stratum::Request::Authorize { user: "a.b".into(), password: "x".into() }.encode(2),
-        stratum::Request::Submit { user: "a.b".into(), job: job.clone(), nonce: 7, digest: Some(hash) }.encode(3),
+        stratum::Request::Submit {
+            user: "a.b".into(),
+            job: job.clone(),
+            nonce: 7,
+            digest: Some(hash),
+        }
+        .encode(3),
         stratum::Message::SetTarget { target: hash }.encode(),
-        stratum::Message::Reply { id: 3.into(), outcome: Err(stratum::Fault::new(21, "stale")) }.encode(),
-        stratum::Message::Notify { job, epoch_seed: hash, challenge: hash, clean: true, about }.encode(),
+        stratum::Message::Reply { id: 3.into(), outcome: Err(stratum::Fault::new(21, "stale")) }
+            .encode(),
+        stratum::Message::Notify { job, epoch_seed: hash, challenge: hash, clean: true, about }
+            .encode(),
     ];
     save("stratum", &lines)?;
     let replies = [

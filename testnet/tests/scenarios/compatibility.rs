@@ -1,13 +1,16 @@
 //! Files that earlier releases wrote, in `tests/fixtures/VERSION`. They never change: each release
 //! adds its own with `cargo test --release --workspace --test scenarios -- --ignored write_fixtures`.
 
-use std::{fs, path::PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use serde_json::{Value, json};
 use zpu_consensus::{Address, ChainSpec, Params};
-use zpu_testnet::{Launch, command};
+use zpu_testnet::{Launch, Node, command};
 
-use crate::support::*;
+use crate::{snapshots, support::*};
 
 fn fixtures() -> PathBuf {
     PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures")
@@ -50,6 +53,52 @@ fn the_files_of_every_release_open_and_replay_to_the_same_tip() -> Result<()> {
     Ok(())
 }
 
+fn wallet(folder: &Path, arguments: &[&str]) -> Result<Value> {
+    let mut cli = command("zpu-cli");
+    cli.current_dir(folder).env("ZPU_PASSPHRASE", "fixture");
+    Ok(run(cli.args(arguments).args(["my.wallet", "--json"]))?.json())
+}
+
+#[test]
+fn wallets_bans_and_pruned_folders_open_from_every_release_that_has_them() -> Result<()> {
+    let releases = fs::read_dir(fixtures())?.flatten().map(|it| it.path());
+    let releases: Vec<_> = releases.filter(|it| it.join("pruned").is_dir()).collect();
+    assert!(!releases.is_empty());
+    for release in releases {
+        let folder = tempfile::tempdir()?;
+        let path = |name: &str| folder.path().join(name);
+        copy_folder(&release, folder.path())?;
+        let expected: Value = serde_json::from_slice(&fs::read(path("expected.json"))?)?;
+        assert_eq!(wallet(folder.path(), &["wallet", "show"])?, expected["wallet"]);
+
+        let params = zpu_genesis::from_toml(&fs::read(path("pruned/spec.toml"))?)?;
+        let node = Launch::in_folder(&params, &path("pruned"))?.start()?;
+        assert_mentions(run(node.launch().command().args(["db", "check"]))?.ok(), &["sound"]);
+        assert_eq!(summary(&node)?, expected["pruned"]);
+    }
+    Ok(())
+}
+
+fn summary(node: &Node) -> Result<Value> {
+    let (detail, peers) = (node.api().status_detail()?, node.api().peers_detail()?);
+    Ok(
+        json!({ "best_hash": detail.status.best_hash, "earliest_body": detail.earliest_body, "bans": peers.bans }),
+    )
+}
+
+/// Copies a stopped node's folder, without the files that every start writes anew.
+fn keep(node: &Node, data: &Path) -> Result<()> {
+    for (name, bytes) in files(&node.launch().chain_folder())? {
+        let file = name.file_name().unwrap().to_string_lossy().to_uppercase();
+        if !["LOG", "LOCK", "OPTIONS"].iter().any(|it| file.starts_with(it)) {
+            let path = data.join(&node.launch().params().name).join(name);
+            fs::create_dir_all(path.parent().unwrap())?;
+            fs::write(path, bytes)?;
+        }
+    }
+    Ok(())
+}
+
 #[test]
 #[ignore = "writes into the source tree"]
 fn write_fixtures() -> Result<()> {
@@ -66,20 +115,28 @@ fn write_fixtures() -> Result<()> {
     node.api().submit_transaction(&chain.payment(5, Address([5; 32]), 1))?;
     node.stop()?;
 
-    for (name, bytes) in files(&node.launch().chain_folder())? {
-        let file = name.file_name().unwrap().to_string_lossy().to_uppercase();
-        if !["LOG", "LOCK", "OPTIONS"].iter().any(|it| file.starts_with(it)) {
-            let path = out.join("data/fixture").join(name);
-            fs::create_dir_all(path.parent().unwrap())?;
-            fs::write(path, bytes)?;
-        }
-    }
+    keep(&node, &out.join("data"))?;
     fs::copy(node.launch().spec_file(), out.join("spec.toml"))?;
     chain.write_chain_file(&out.join("chain.bin"))?;
     let mut config = command("zpu-node");
     config.args(["--print-config", "--chain=spec.toml", "--data-dir=data", "--threads=1"]);
     config.args(["--listen=127.0.0.1:0", "--api=127.0.0.1:0", "--backend=cpu", "--coinbase"]);
     fs::write(out.join("config.toml"), run(config.arg(dev_address(0).to_string()))?.ok())?;
-    let expected = json!({ "best_hash": chain.tip().hash, "side_block": side.tip().hash, "peer_id": node.peer_id() });
+
+    let mut pruned = snapshots::pruned(&snapshots::chain())?;
+    pruned.api().ban("2001:db8::7", Some(u32::MAX))?;
+    let pruned_summary = summary(&pruned)?;
+    pruned.stop()?;
+    keep(&pruned, &out.join("pruned"))?;
+    fs::copy(pruned.launch().spec_file(), out.join("pruned/spec.toml"))?;
+    wallet(&out, &["wallet", "new"])?;
+
+    let expected = json!({
+        "best_hash": chain.tip().hash,
+        "side_block": side.tip().hash,
+        "peer_id": node.peer_id(),
+        "pruned": pruned_summary,
+        "wallet": wallet(&out, &["wallet", "show"])?,
+    });
     Ok(fs::write(out.join("expected.json"), format!("{expected:#}\n"))?)
 }

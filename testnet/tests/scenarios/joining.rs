@@ -228,7 +228,7 @@ fn a_network_that_was_idle_for_a_month_is_synced_and_mines() -> Result<()> {
     assert!(idle.api().status()?.tip_age_s > (month_ms / 1000) as f64);
 
     let miner = Launch::new(&params)?.joining(&idle).mining(0).start()?;
-    assert_eq!(idle.wait_height(25)?.sync, SyncState::Synced);
+    idle.wait("new blocks", |status| status.height >= 25 && status.sync == SyncState::Synced)?;
     assert_eq!(miner.api().block(20)?.summary.hash, chain.tip().hash);
     assert_eq!(miner.api().status()?.sync, SyncState::Synced);
     Ok(())

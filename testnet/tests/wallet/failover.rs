@@ -58,10 +58,10 @@ fn rigs_leave_a_node_that_is_killed_frozen_or_cut_off_and_come_back() -> Result<
     let launch = || {
         anyhow::Ok(
             Launch::new(&zpu_genesis::builtin("dev").context("no dev chain")?)?
-                .args(["--stratum=127.0.0.1:0"]),
+                .args(["--stratum=127.0.0.1:0", "--bootstrap"]),
         )
     };
-    let second = launch()?.args(["--bootstrap"]).start()?;
+    let second = launch()?.start()?;
     let mut first = launch()?.joining(&second).start()?;
     let (stratum, api) = (Link::new()?, Link::new()?);
     let connect = |node: Option<&Node>| {

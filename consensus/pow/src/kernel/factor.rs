@@ -50,18 +50,21 @@ impl Factor<'_> {
     pub(super) fn gather(self, strips: &[u8], split: usize, terms: &[Term]) {
         let strips = strips.as_chunks::<STRIP>().0;
         let (strips_per_part, strip_rows) = (self.depth / STRIP, self.rows * split);
-        let rows = self.bytes.chunks_exact_mut(Factors::stride(self.depth));
-        for (row, bytes) in (self.first_row..).zip(rows) {
-            let (operands, total) = bytes.split_at_mut(self.depth);
-            for (strip, out) in operands.as_chunks_mut().0.iter_mut().enumerate() {
+        let stride = Factors::stride(self.depth);
+        // Strip by strip, as the rows of a strip lie side by side.
+        for strip in 0..strips_per_part {
+            for (row, bytes) in (self.first_row..).zip(self.bytes.chunks_exact_mut(stride)) {
                 let mut sum = [0; STRIP];
                 for term in terms {
                     let strip = term.column * strips_per_part + strip;
                     let part = &strips[strip * strip_rows + term.row * self.rows + row];
                     add_bytes(&mut sum, part, term.negative);
                 }
-                *out = sum;
+                bytes.as_chunks_mut().0[strip] = sum;
             }
+        }
+        for bytes in self.bytes.chunks_exact_mut(stride) {
+            let (operands, total) = bytes.split_at_mut(self.depth);
             // Summed as unsigned bytes, which x86 does with one instruction.
             let raised: i32 = operands.iter().map(|&byte| i32::from(byte ^ 128)).sum();
             total[..4].copy_from_slice(&(raised - 128 * self.depth as i32).to_ne_bytes());

@@ -67,4 +67,8 @@ pub(super) trait Simd: Copy + Send + Sync {
     /// Asks for the cache line at any address to be brought near.
     #[inline(always)]
     fn prefetch(self, _address: *const u8) {}
+
+    /// The same, into the nearest cache.
+    #[inline(always)]
+    fn prefetch_now(self, _address: *const u8) {}
 }

@@ -61,6 +61,10 @@ fn tile<S: Simd, const WIDE: bool, const ROWS: usize>(
     let mut sums = [simd.zero(); ROWS];
     for (group, steps) in (0..groups).zip(panel.chunks_exact(group_len)) {
         simd.prefetch(ahead.wrapping_add(group * LINE));
+        // The rows of the next tile follow these. Without this, each new line of them is waited for.
+        let next = rows.as_ptr().wrapping_add(ROWS * (stride + group * STEP * UNROLL));
+        simd.prefetch_now(next);
+        simd.prefetch_now(next.wrapping_add(LINE));
         // Spelled out, because the compiler declines to unroll a body of this size.
         step::<S, WIDE, ROWS, 0>(simd, &mut sums, &inputs, group, steps);
         step::<S, WIDE, ROWS, 1>(simd, &mut sums, &inputs, group, steps);

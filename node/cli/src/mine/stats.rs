@@ -13,7 +13,6 @@ use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::ConstGauge},
     registry::Registry,
 };
-use zpu_plumbing::text::metric_label;
 
 use super::{
     figures::{DeviceFigures, Figures},
@@ -76,7 +75,7 @@ fn answer(mut socket: &TcpStream, figures: &Mutex<Figures>) -> io::Result<()> {
 }
 
 fn metrics(figures: &Figures) -> String {
-    let rig = [("rig".into(), metric_label(&figures.rig).into())];
+    let rig = [("rig".into(), figures.rig.clone().into())];
     let mut registry = Registry::with_prefix_and_labels("zpu_miner", rig.into_iter());
     for (name, help, value) in [
         ("attempts_per_second", "The rate of all workers", Some(figures.attempts_per_s)),
@@ -107,7 +106,7 @@ fn metrics(figures: &Figures) -> String {
 
     let in_use = Gauges::default();
     for node in &figures.nodes {
-        let labels = vec![("url", metric_label(&node.url)), ("state", node.state.into())];
+        let labels = vec![("url", node.url.clone()), ("state", node.state.into())];
         in_use.get_or_create(&labels).set((figures.node.as_ref() == Some(&node.url)).into());
     }
     registry.register("node_in_use", "1 for the node that is mined on", in_use);
@@ -116,8 +115,7 @@ fn metrics(figures: &Figures) -> String {
         let gauges = Gauges::default();
         for (device, value) in figures.devices.iter().filter_map(|it| Some((&it.status, read(it)?)))
         {
-            let labels =
-                vec![("device", device.index.to_string()), ("name", metric_label(&device.name))];
+            let labels = vec![("device", device.index.to_string()), ("name", device.name.clone())];
             gauges.get_or_create(&labels).set(value);
         }
         registry.register(format!("device_{name}"), help, gauges);

@@ -142,4 +142,9 @@ impl Simd for Avx2 {
     fn prefetch(self, address: *const u8) {
         super::prefetch(address);
     }
+
+    #[inline(always)]
+    fn prefetch_now(self, address: *const u8) {
+        super::prefetch_now(address);
+    }
 }

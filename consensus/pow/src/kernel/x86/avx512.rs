@@ -52,7 +52,7 @@ impl<const VNNI: bool> Simd for Avx512<VNNI> {
     const NAME: &'static str = if VNNI { "avx512-vnni" } else { "avx512-bw" };
     const WIDTH: usize = 32;
     const OFFSET: u8 = 64;
-    const STRASSEN_FROM: [usize; 2] = if VNNI { [96, 384] } else { [64, 224] };
+    const STRASSEN_FROM: [usize; 2] = if VNNI { [96, 384] } else { [64, 256] };
 
     type Weights = [__m512i; 2];
     /// One 32-bit sum for each output, or two 16-bit halves of it with neither `WIDE` nor `VNNI`.
@@ -129,5 +129,10 @@ impl<const VNNI: bool> Simd for Avx512<VNNI> {
     #[inline(always)]
     fn prefetch(self, address: *const u8) {
         super::prefetch(address);
+    }
+
+    #[inline(always)]
+    fn prefetch_now(self, address: *const u8) {
+        super::prefetch_now(address);
     }
 }

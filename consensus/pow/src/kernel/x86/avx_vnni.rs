@@ -81,4 +81,9 @@ impl Simd for AvxVnni {
     fn prefetch(self, address: *const u8) {
         super::prefetch(address);
     }
+
+    #[inline(always)]
+    fn prefetch_now(self, address: *const u8) {
+        super::prefetch_now(address);
+    }
 }

@@ -87,3 +87,10 @@ fn prefetch(address: *const u8) {
     // SAFETY: SSE is part of x86-64, and a prefetch never faults.
     unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
 }
+
+/// Brings a line into the first-level cache.
+#[inline(always)]
+fn prefetch_now(address: *const u8) {
+    // SAFETY: as above.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
+}
