@@ -86,7 +86,6 @@ fn join(length: u64, accounts: u64) -> Result<(f64, f64)> {
         Ok((node.api().status()?.sync == SyncState::Synced).then_some(()))
     })?;
     let seconds = began.elapsed().as_secs_f64();
-    println!("{}", node.log());
     state(
         &format!("joining {length} blocks with {accounts} accounts: peak memory"),
         "MB",
