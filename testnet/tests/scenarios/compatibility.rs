@@ -119,6 +119,7 @@ fn write_fixtures() -> Result<()> {
     fs::copy(node.launch().spec_file(), out.join("spec.toml"))?;
     chain.write_chain_file(&out.join("chain.bin"))?;
     let mut config = command("zpu-node");
+    config.current_dir(&out);
     config.args(["--print-config", "--chain=spec.toml", "--data-dir=data", "--threads=1"]);
     config.args(["--listen=127.0.0.1:0", "--api=127.0.0.1:0", "--backend=cpu", "--coinbase"]);
     fs::write(out.join("config.toml"), run(config.arg(dev_address(0).to_string()))?.ok())?;
