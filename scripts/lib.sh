@@ -39,6 +39,15 @@ from_conda() {
         { rm -rf "$folder" && return 1; }
 }
 
+# Switches to a Rust that compiles the standard library from source, for whichever --target is given.
+use_cross_rust() {
+    local version=1.95 folder
+    folder=$cache/cross-rust-$version
+    from_conda "$folder" "rust=$version" "rust-src=$version" ||
+        { say "building for another platform needs micromamba, mamba or conda" && exit 1; }
+    export PATH=$folder/bin:$PATH RUSTC_BOOTSTRAP=1 CARGO_UNSTABLE_BUILD_STD=std,panic_unwind
+}
+
 # Exports ZPU_SHARED and ZPU_REFERENCE_PYTHON, or fails if the outside vectors and the independent
 # miner are not at hand.
 use_reference() {
