@@ -67,5 +67,6 @@ impl Stop {
 fn force(why: &str) {
     tracing::warn!("{why}: stopped before finishing; the database is intact");
     zpu_plumbing::log::flush();
-    std::process::exit(1);
+    // Without destroying RocksDB's statics, which other threads are using.
+    signal_hook::low_level::exit(1);
 }
