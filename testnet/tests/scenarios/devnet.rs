@@ -3,14 +3,14 @@
 use std::{
     fs,
     io::{BufRead, BufReader},
-    process::{Child, Stdio},
+    process::{Child, Command, Stdio},
 };
 
 use rustix::process::{Pid, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 use zpu_api::Client;
-use zpu_testnet::{Launch, PATIENCE, Signal, command, wait_for, wait_until};
+use zpu_testnet::{Launch, PATIENCE, Signal, binary, command, wait_for, wait_until};
 
 use crate::support::*;
 
@@ -25,7 +25,9 @@ struct Up {
 impl Up {
     fn start(args: &[&str]) -> Result<Self> {
         let temporary = tempfile::tempdir()?;
-        let mut up = command("zpu-devnet");
+        // Under `nohup` it would rightly ignore a hang-up.
+        let mut up = Command::new("env");
+        up.arg("--default-signal=HUP").arg(binary("zpu-devnet")).stdin(Stdio::null());
         up.args(["up", "--json", "--backend", "cpu", "--threads", "1"]).args(args);
         up.env("TMPDIR", temporary.path()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut up = Self { child: up.spawn()?, apis: Vec::new(), pids: Vec::new(), temporary };

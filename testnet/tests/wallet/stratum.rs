@@ -187,7 +187,9 @@ fn each_share_gets_its_own_verdict_and_the_accounts_survive_a_restart() -> Resul
         (mining.farm.blocks, mining.farm.earned),
         (1, node.api().account(&PAYEE)?.balance.into())
     );
-    assert_eq!(mining.farm.luck, Some(4.0));
+    // Two shares, each a quarter of a block's work.
+    assert_eq!(target, Hash(zpu_consensus::target(1024)));
+    assert_eq!(mining.farm.luck, Some(2.0));
     Ok(())
 }
 
