@@ -43,9 +43,9 @@ pub(super) struct Args {
     #[arg(long, value_name = "N", default_value_t = 4,
           value_parser = clap::value_parser!(u8).range(1..=i64::from(MAX_NODES)))]
     nodes: u8,
-    /// How many of them mine; with 0, point `zpu-cli mine` at one [default: 1, and 0 on regtest]
-    #[arg(long, value_name = "N")]
-    miners: Option<u8>,
+    /// How many of them mine; with 0, point `zpu-cli mine` at one. On regtest, 0 unless given
+    #[arg(long, value_name = "N", default_value_t = 1, default_value_if("chain", "regtest", "0"))]
+    miners: u8,
     /// The chain
     #[arg(long, default_value = "dev")]
     chain: Chain,
@@ -66,20 +66,12 @@ pub(super) struct Args {
 }
 
 impl Args {
-    fn miners(&self) -> u8 {
-        self.miners.unwrap_or((self.chain == Chain::Dev).into())
-    }
-
     pub(super) fn validate(&self) -> Result<(), String> {
         if self.chain == Chain::Regtest && matches!(self.profile, Profile::V01) {
             return Err("regtest has the dev profile: drop --profile or --chain".into());
         }
-        if self.miners() > self.nodes {
-            return Err(format!(
-                "--miners is {}, and --nodes is only {}",
-                self.miners(),
-                self.nodes
-            ));
+        if self.miners > self.nodes {
+            return Err(format!("--miners is {}, and --nodes is only {}", self.miners, self.nodes));
         }
         self.mining.validate().map_err(|error| error.to_string())
     }
@@ -100,7 +92,7 @@ impl Args {
     /// Unless told otherwise, the miners share the cores.
     fn mining(&self) -> MiningSettings {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let share = (cores / usize::from(self.miners().max(1))).max(1);
+        let share = (cores / usize::from(self.miners.max(1))).max(1);
         let mut mining = self.mining.clone();
         mining.threads.get_or_insert(share);
         mining
@@ -127,9 +119,9 @@ pub(super) fn run(args: &Args, json: bool) -> Result<()> {
     };
     let network = Network::new(params.clone(), folder.into(), args.base_port, &args.mining());
     let view = View::new(json);
-    let mut devnet = Devnet { network, view, interrupts, miners: args.miners().into() };
+    let mut devnet = Devnet { network, view, interrupts, miners: args.miners.into() };
     for index in 0..args.nodes {
-        devnet.network.add(index < args.miners())?;
+        devnet.network.add(index < args.miners)?;
         devnet.pause(Duration::ZERO)?;
     }
 
@@ -155,7 +147,7 @@ pub(super) fn run(args: &Args, json: bool) -> Result<()> {
         None => devnet.watch(&desk),
         Some(blocks) => {
             drop(desk);
-            if args.chain == Chain::Regtest && args.miners() == 0 && blocks > 0 {
+            if args.chain == Chain::Regtest && args.miners == 0 && blocks > 0 {
                 nodes[0].api().regtest_mine(blocks, None)?;
             }
             devnet.converge(blocks)?.deliver(json)
