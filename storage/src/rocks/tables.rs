@@ -39,7 +39,8 @@ fn merge(db: &DB, run: &[&LiveFile], column: &[&LiveFile]) {
         merge(db, upper, column);
     } else if let Some(family) = db.cf_handle(&run[0].column_family_name) {
         let mut options = CompactOptions::default();
-        options.set_bottommost_level_compaction(BottommostLevelCompaction::ForceOptimized);
+        // `ForceOptimized` would leave part of the run, once a table of the first level has split it.
+        options.set_bottommost_level_compaction(BottommostLevelCompaction::Force);
         db.compact_range_cf_opt(family, start.as_deref(), end.as_deref(), &options);
     }
 }
