@@ -135,6 +135,15 @@ fn raise_file_limit() {
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).ok();
 }
 
+/// Over TCP if there is a choice. An address with a name was given by the user.
+fn furthest_reaching(addresses: &[Multiaddr]) -> Option<&Multiaddr> {
+    addresses.iter().rev().max_by_key(|address| {
+        let text = address.to_string();
+        let scope = if text.starts_with("/dns") { Some(Scope::Public) } else { Scope::of(address) };
+        (scope, text.contains("/tcp/"))
+    })
+}
+
 /// Says where the node can be reached.
 fn announce(
     node: &Node,
@@ -144,11 +153,7 @@ fn announce(
     json: bool,
 ) {
     let addresses = node.network.info().borrow().addresses.clone();
-    // The address that reaches furthest, over TCP. One with a name was given by the user.
-    let reach = |address: &&Multiaddr| {
-        (Scope::of(address).unwrap_or(Scope::Public), address.to_string().contains("/tcp/"))
-    };
-    if let Some(address) = addresses.iter().rev().max_by_key(reach) {
+    if let Some(address) = furthest_reaching(&addresses) {
         tracing::info!(
             "others join with: zpu-node --chain {} --bootnodes {address}",
             quote(settings.chain_name())
@@ -169,5 +174,25 @@ fn announce(
     folder.save(folder::RUNNING, format!("{running}\n").as_bytes());
     if json {
         writeln!(std::io::stdout(), "{running}").ok();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn others_are_told_the_address_that_reaches_furthest() {
+        let nearest_first = [
+            "/ip6/fe80::1/tcp/9440",
+            "/ip4/127.0.0.1/tcp/9440",
+            "/ip4/192.168.1.2/udp/9440/quic-v1",
+            "/ip4/192.168.1.2/tcp/9440",
+            "/dns/home.test/tcp/9440",
+        ];
+        let addresses = nearest_first.map(|address| address.parse().unwrap());
+        for last in 0..addresses.len() {
+            assert_eq!(furthest_reaching(&addresses[..=last]), Some(&addresses[last]));
+        }
     }
 }
