@@ -72,6 +72,7 @@ class Node:
     def stop(self) -> None:
         self.process.kill()
         self.process.wait()
+        assert "panicked" not in self.log.read_text(), f"a task panicked: see {self.log}"
 
     def fetch(self, path: str, body: object = None) -> bytes:
         connection = http.client.HTTPConnection("127.0.0.1", 9441)

@@ -89,6 +89,21 @@ def forwarded_port(folder: Path) -> str:
     return "a stranger found it"
 
 
+def relayed_first(folder: Path) -> str:
+    """A home with a forwarded port dials through a relay, before its address is confirmed."""
+    chain, home = Chain(folder), Home(symmetric=True, forwarded_port=19440)
+    public = chain.start(PublicHost(), whole=True)
+    hidden = chain.start(Home(symmetric=True), through(public))
+    wait("a relay", lambda: hidden.status("reach") == "relayed")
+    node = chain.start(home, through(public), f"--external-address={home.router.ip}:19440")
+    wait("a direct link", lambda: "/19440" in hidden.peers().get(node.id, ""))
+    wait("the address to be confirmed", lambda: node.status("reach") == "direct")
+    exchange_blocks(hidden, node)
+    assert "peer disconnected" not in hidden.log.read_text()
+    chain.stop()
+    return "they left the relay for the forwarded port"
+
+
 def changing_name(folder: Path, names: Names) -> str:
     chain, home = Chain(folder), Home(forwarded_port=19440)
     public = chain.start(PublicHost(), whole=True)
@@ -163,6 +178,7 @@ def main(chosen: list[str]) -> None:
         "short-slow-link": partial(slow_link, peers=3, blocks=4, transactions=2000),
         "hole-punching": partial(two_homes, symmetric=False),
         "forwarded-port": forwarded_port,
+        "relayed-first": relayed_first,
         "seeds": partial(seeds, names=names),
     }
     scenarios: dict[str, Callable[[Path], str]] = {

@@ -106,6 +106,8 @@ class PublicHost(Host):
             f"ip -4 address flush dev eth0; ip address add {self.ip}/24 dev eth0;"
             f"ip route add default via 11.{self.number}.0.1"
         )
+        # Or packets for the old address would still be delivered, and a router would forward them.
+        shell(f"ip neighbour flush dev {self.name}")
 
     def add_ipv6(self) -> str:
         prefix = f"2001:{self.number}::"

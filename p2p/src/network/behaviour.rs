@@ -58,7 +58,7 @@ pub(super) struct Behaviour {
         request_response::Behaviour<Frames<ROOM_TO_GROW, { Contacts::MAX_SIZE + ROOM_TO_GROW }>>,
     pub(super) kademlia: Toggle<Kademlia>,
     pub(super) autonat: Sieve<autonat::Behaviour>,
-    pub(super) relay_server: relay::Behaviour,
+    pub(super) relay_server: Sieve<relay::Behaviour>,
     relay_client: relay::client::Behaviour,
     hole_punching: Sieve<dcutr::Behaviour>,
     mdns: Toggle<mdns::tokio::Behaviour>,

@@ -28,7 +28,7 @@ pub(super) fn autonat(us: PeerId) -> Sieve<autonat::Behaviour> {
 }
 
 /// Off until we know that we can be reached. At these limits it carries 0.6 MB a second.
-pub(super) fn relay_server(us: PeerId) -> relay::Behaviour {
+pub(super) fn relay_server(us: PeerId) -> Sieve<relay::Behaviour> {
     let config = relay::Config {
         max_reservations: 32,
         max_reservations_per_peer: 1,
@@ -40,7 +40,9 @@ pub(super) fn relay_server(us: PeerId) -> relay::Behaviour {
     };
     let mut server = relay::Behaviour::new(us, config);
     server.set_status(Some(relay::Status::Disable));
-    server
+    // libp2p-relay 0.22 sends a change of status to every connection that it knows. A relayed one has
+    // no handler for that, and its task panics.
+    Sieve::new(server, |_| false, false).blind_to_circuits()
 }
 
 pub(super) fn hole_punching(us: PeerId) -> Sieve<dcutr::Behaviour> {

@@ -6,8 +6,9 @@ use libp2p::{
     Multiaddr, PeerId,
     core::{Endpoint, transport::PortUse},
     swarm::{
-        ConnectionDenied, ConnectionId, DialError, DialFailure, FromSwarm, NetworkBehaviour,
-        THandler, THandlerInEvent, THandlerOutEvent, ToSwarm,
+        ConnectionClosed, ConnectionDenied, ConnectionId, DialError, DialFailure, FromSwarm,
+        NetworkBehaviour, THandler, THandlerInEvent, THandlerOutEvent, ToSwarm,
+        behaviour::ConnectionEstablished,
     },
 };
 
@@ -18,11 +19,17 @@ pub(super) struct Sieve<B> {
     takes_candidate: fn(&Multiaddr) -> bool,
     /// Without this, its dials fail at once.
     may_dial: bool,
+    /// Whether to tell it when a relayed connection opens or closes.
+    sees_circuits: bool,
 }
 
 impl<B> Sieve<B> {
     pub(super) fn new(inner: B, takes_candidate: fn(&Multiaddr) -> bool, may_dial: bool) -> Self {
-        Self { inner, takes_candidate, may_dial }
+        Self { inner, takes_candidate, may_dial, sees_circuits: true }
+    }
+
+    pub(super) fn blind_to_circuits(self) -> Self {
+        Self { sees_circuits: false, ..self }
     }
 }
 
@@ -55,6 +62,9 @@ impl<B: NetworkBehaviour> NetworkBehaviour for Sieve<B> {
         match event {
             FromSwarm::NewExternalAddrCandidate(candidate)
                 if !(self.takes_candidate)(candidate.addr) => {}
+            FromSwarm::ConnectionEstablished(ConnectionEstablished { endpoint, .. })
+            | FromSwarm::ConnectionClosed(ConnectionClosed { endpoint, .. })
+                if endpoint.is_relayed() && !self.sees_circuits => {}
             // Whatever addresses a peer lists.
             FromSwarm::NewExternalAddrOfPeer(_) => {}
             event => self.inner.on_swarm_event(event),

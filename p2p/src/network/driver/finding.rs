@@ -9,7 +9,10 @@ use libp2p::{
     Multiaddr, PeerId, identify, mdns,
     multiaddr::Protocol,
     request_response::{Event, Message},
-    swarm::{ConnectionId, DialError, dial_opts::DialOpts},
+    swarm::{
+        ConnectionId, DialError,
+        dial_opts::{DialOpts, PeerCondition},
+    },
 };
 
 use super::{Driver, unix_ms};
@@ -17,6 +20,7 @@ use crate::{
     Scope,
     address::{is_circuit, may_dial, without_id},
     contacts::{Contact, Contacts},
+    limits::MAX_PEER_ADDRESSES,
     network::{Ban, Config, FailedDial, Memory, probe},
     planner::{Planner, Step},
 };
@@ -183,8 +187,23 @@ impl Driver {
         }
         self.finding.planner.meet((id, addresses), &peer.address);
         let has_protocol = info.protocols.iter().any(|name| name.as_ref().ends_with("/contacts"));
-        if self.finding.tellers.insert(id, has_protocol).is_none() && peer.outbound {
+        let is_new = self.finding.tellers.insert(id, has_protocol).is_none();
+        let (is_outbound, is_relayed) = (peer.outbound, is_circuit(&peer.address));
+        if is_new && is_outbound {
             self.ask_for_contacts(id);
+        }
+        if is_new && is_relayed {
+            self.bypass_relay(id, direct);
+        }
+    }
+
+    /// Hole punching tries only the ports that a peer dials from, and its router may forward another.
+    fn bypass_relay(&mut self, id: PeerId, mut addresses: Vec<Multiaddr>) {
+        addresses.truncate(MAX_PEER_ADDRESSES);
+        if !addresses.is_empty() {
+            let dial = DialOpts::peer_id(id).condition(PeerCondition::Always).addresses(addresses);
+            // If it fails, the circuit stays.
+            self.swarm.dial(dial.build()).ok();
         }
     }
 

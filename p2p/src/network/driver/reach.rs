@@ -224,7 +224,7 @@ impl Driver {
         let (is_behind_nat, is_direct) =
             (self.reaching.is_behind_nat, self.reaching.reach() == Reach::Direct);
         let behaviour = self.swarm.behaviour_mut();
-        behaviour.relay_server.set_status(Some(if is_direct {
+        behaviour.relay_server.inner.set_status(Some(if is_direct {
             relay::Status::Enable
         } else {
             relay::Status::Disable
