@@ -98,15 +98,21 @@ def leaves(node: Any, path: str) -> Iterator[str]:
         yield f"{path} = {node}"
 
 
+def extended(reference: str, schemas: dict[str, Any]) -> Iterator[str]:
+    """The schemas that this one adds fields to, directly or through others."""
+    for part in schemas.get(reference.removeprefix("#/components/schemas/"), {}).get("allOf", []):
+        if "$ref" in part:
+            yield part["$ref"]
+            yield from extended(part["$ref"], schemas)
+
+
 def api(document: dict[str, Any]) -> Iterator[str]:
     schemas = document["components"]["schemas"]
     for fact in leaves(document["paths"], "route"):
         yield fact
         # A reply that adds fields to a schema still has that schema.
-        start, _, name = fact.partition("$ref = #/components/schemas/")
-        for part in schemas.get(name, {}).get("allOf", []):
-            if "$ref" in part:
-                yield f"{start}$ref = {part['$ref']}"
+        start, _, reference = fact.partition("$ref = ")
+        yield from (f"{start}$ref = {base}" for base in extended(reference, schemas))
     yield from leaves(document["components"]["schemas"], "schema")
 
 
