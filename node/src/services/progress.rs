@@ -15,6 +15,8 @@ const REPORT_INTERVAL: Duration = Duration::from_secs(2);
 const RATE_REPORTS: usize = 8;
 /// Quick blocks share a line.
 const TIP_INTERVAL: Duration = Duration::from_millis(200);
+/// A node that has had nothing to fetch for this many of those intervals says what it waits for.
+const IDLE_INTERVALS: u32 = 25;
 
 /// Logs a long task's rate, and the time that it has left.
 pub(crate) struct Meter {
@@ -58,16 +60,28 @@ pub(super) fn duration(seconds: f64) -> String {
 pub(super) async fn log(node: Arc<Node>) {
     let (mut shown_state, mut shown_tip) = (State::Waiting, *node.chain.snapshot().tip());
     let mut meter = Meter::new("syncing", shown_tip.height());
+    let mut idle = 0u32;
     loop {
         tokio::time::sleep(TIP_INTERVAL).await;
         let (progress, snapshot) = (*node.progress.borrow(), node.chain.snapshot());
         let (tip, height) = (*snapshot.tip(), snapshot.tip().height());
+        let is_idle = progress.state == State::Syncing
+            && progress.target_height.is_none()
+            && tip == shown_tip;
+        idle = if is_idle { idle.saturating_add(1) } else { 0 };
         match (std::mem::replace(&mut shown_state, progress.state), progress.state) {
             (_, State::Syncing)
                 if node.archive.borrow().report.is_joining
                     || shown_tip.height() + 1 < snapshot.earliest_body() =>
             {
                 meter = Meter::new("syncing", height);
+            }
+            (State::Syncing, State::Syncing) if is_idle => {
+                if idle == IDLE_INTERVALS {
+                    tracing::info!(
+                        "no peer gives more blocks; waiting for one that has caught up with the network. The first node of a new network needs --bootstrap"
+                    );
+                }
             }
             (State::Syncing, State::Syncing) => meter.report(height, progress.target_height),
             (_, State::Syncing) => meter = Meter::new("syncing", shown_tip.height()),

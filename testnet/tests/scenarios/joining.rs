@@ -194,9 +194,9 @@ fn new_nodes_serve_no_work_until_they_meet_the_network_which_resumes_after_a_bla
     let mut first = Launch::new(&params)?.start()?;
     let mut second = Launch::new(&params)?.joining(&first).start()?;
     first.wait("a peer", |status| status.peers == 1)?;
-    // Longer than a node that is level with its peers waits.
-    std::thread::sleep(std::time::Duration::from_secs(4));
     for node in [&first, &second] {
+        // That takes longer than a node which is level with its peers waits.
+        node.wait_log("waiting for one that has caught up")?;
         let refusal = node.api().work(Some(&dev_address(0)), None).unwrap_err();
         assert_eq!(refusal.code(), Some("not_synced"));
     }
