@@ -1,0 +1,1 @@
+//! Key files, wallets, and the words that restore them.

@@ -1,0 +1,1 @@
+//! Sheets of payments, as people and other programs save them.
