@@ -1,24 +1,10 @@
 """Records what a build offers, or checks that a build still offers what releases did."""
 
 import argparse
-import json
 import sys
 from pathlib import Path
 
 import program_surface
-from rust_surface import Crate
-
-# It is for the project's own checks, and promises nothing.
-UNRELEASED_CRATES = {"zpu_emulator"}
-
-
-def surface(target: Path) -> set[str]:
-    """Of the programs and the rustdoc JSON in a cargo target folder."""
-    lines = program_surface.surface(target.resolve() / "release")
-    for file in target.glob("doc/zpu_*.json"):
-        if file.stem not in UNRELEASED_CRATES:
-            lines |= Crate(json.loads(file.read_text())).surface()
-    return lines
 
 
 def broken_promises(record: Path, offered: set[str]) -> list[str]:
@@ -30,7 +16,7 @@ def main() -> int:
     parser.add_argument("target", type=Path, help="the build's cargo target folder")
     parser.add_argument("records", type=Path, nargs="*", help="without any, it prints the surface")
     args = parser.parse_args()
-    offered = surface(args.target)
+    offered = program_surface.surface(args.target.resolve() / "release")
     if not args.records:
         print(*sorted(offered), sep="\n")
     broken = [

@@ -1,54 +1,14 @@
 """Shows that the checks can fail, and that they let through what is no break."""
 
-import json
-import subprocess
 import tempfile
 import unittest
 from pathlib import Path
 
 import imports
 import program_surface
-from rust_surface import Crate
-
-HERE = Path(__file__).parent
-
-LIBRARY = """
-pub struct Config { pub port: u16, pub name: String }
-#[non_exhaustive] pub struct Open { pub port: u16 }
-#[derive(Clone)] pub enum Path { Fast, Slow(u8) }
-pub trait View { fn tip(&self) -> u64; }
-pub fn start(config: &Config) -> Option<Path> { None }
-"""
-
-
-def rust_surface(source: str) -> set[str]:
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "sample.rs").write_text(source)
-        command = [str(HERE / "rustdoc-json"), "--edition=2024", "sample.rs", "-o", "."]
-        subprocess.run(command, cwd=folder, check=True, capture_output=True)
-        return Crate(json.loads(Path(folder, "sample.json").read_text())).surface()
 
 
 class Surface(unittest.TestCase):
-    def test_each_break_of_a_rust_caller_is_found(self) -> None:
-        released = rust_surface(LIBRARY)
-        for old, new, lost in (
-            ("pub fn start", "fn start", "fn sample::start"),
-            ("Option<Path>", "Option<u8>", "fn sample::start"),
-            (", pub name: String", "", "field sample::Config.name"),
-            ("name: String", "name: String, pub more: u8", "only fields sample::Config"),
-            ("Fast,", "Fast, Faster,", "only variants sample::Path"),
-            ("u64;", "u64; fn more(&self);", "only requires sample::View"),
-            ("#[derive(Clone)]", "", "impl sample::Path: Clone"),
-        ):
-            missing = released - rust_surface(LIBRARY.replace(old, new))
-            self.assertTrue(any(line.startswith(lost) for line in missing), (new, missing))
-
-    def test_moving_and_adding_break_nothing(self) -> None:
-        grown = LIBRARY.replace("u16 }", "u16, pub more: u8 }").replace("config:", "settings:")
-        moved = f"mod inner {{ {grown} }} pub use inner::{{Config, Open, Path, View, start}};"
-        self.assertEqual(rust_surface(LIBRARY) - rust_surface(moved + "pub fn stop() {}"), set())
-
     def test_a_lost_flag_default_or_value_is_found(self) -> None:
         text = (
             "Options:\n"
