@@ -12,7 +12,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use zpu_miner_gpu::{MiningArgs, Pool, Verdict, Work};
+use zpu_miner_gpu::{MiningSettings, Pool, Verdict, Work};
 use zpu_pow::{Attempt, Epoch, Profile};
 
 const RATE: f64 = 113.0;
@@ -54,7 +54,8 @@ fn worker() -> Result<()> {
 fn measure(block_time: Option<Duration>, length: Duration) -> Result<Value> {
     let program = std::env::current_exe()?.display().to_string();
     let exec = vec![shlex::try_join([program.as_str(), "worker"])?];
-    let pool = Pool::start(&MiningArgs { exec, ..MiningArgs::default() }, |_| Verdict::Stale)?;
+    let pool =
+        Pool::launch(&MiningSettings { exec, ..MiningSettings::default() }, |_| Verdict::Stale)?;
     // When each job ended, and the attempts until then. Rates are taken between two of those.
     let (began, mut ends) = (Instant::now(), vec![(Duration::ZERO, 0)]);
     while began.elapsed() < WARM_UP + length {

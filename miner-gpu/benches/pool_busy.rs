@@ -16,7 +16,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use zpu_miner_gpu::{MiningArgs, Pool, Verdict, Work};
+use zpu_miner_gpu::{MiningSettings, Pool, Verdict, Work};
 use zpu_pow::{Attempt, Epoch, Profile};
 
 const RATE: f64 = 10e6;
@@ -110,11 +110,11 @@ fn measure(blocks: u64) -> Result<Value> {
         "device".into(),
         log.path().display().to_string(),
     ];
-    let args = MiningArgs {
+    let args = MiningSettings {
         exec: vec![shlex::try_join(words.iter().map(String::as_str))?],
-        ..MiningArgs::default()
+        ..MiningSettings::default()
     };
-    let pool = Pool::start(&args, |_| Verdict::Stale)?;
+    let pool = Pool::launch(&args, |_| Verdict::Stale)?;
 
     // Height 0 is two seconds in which the worker starts, and the last only ends the one before.
     let mut tips = Vec::new();

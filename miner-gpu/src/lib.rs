@@ -48,7 +48,6 @@ mod gpu;
 mod line;
 mod pool;
 mod qualify;
-mod released;
 mod settings;
 mod size;
 mod worker;
@@ -59,7 +58,6 @@ pub use error::Error;
 pub use pool::{
     DeviceState, DeviceStatus, Fate, FoundBlock, Pool, PoolStatus, Shares, Solution, Verdict, Work,
 };
-pub use qualify::serve::{run_pool_worker, run_worker};
-pub use released::{Gemm, MiningArgs};
+pub use qualify::serve::run_pool_worker;
 pub use settings::{Backend, GpuPath, MiningSettings};
 pub use size::ByteSize;

@@ -27,7 +27,6 @@ pub enum Backend {
 /// How a GPU multiplies.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
 pub enum GpuPath {
     /// The fastest path that is exact on the device
     Auto,
@@ -77,7 +76,6 @@ impl fmt::Display for GpuPath {
 #[allow(missing_docs)]
 #[derive(Debug, Clone, Default, PartialEq, Args, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
-#[non_exhaustive]
 pub struct MiningSettings {
     /// What mines [default: exec when --exec is given, else auto]
     #[arg(long, env = "ZPU_BACKEND", help_heading = HEADING)]

@@ -22,7 +22,6 @@ use crate::{
     error::{Error, Result, spawn},
     gpu::open_samples,
     qualify::select::{self, Unit},
-    released::MiningArgs,
     settings::MiningSettings,
     worker::{link::Link, own_program, wait_for},
 };
@@ -37,23 +36,6 @@ pub struct Pool {
 }
 
 impl Pool {
-    /// [`Pool::launch`], for a program whose flags are [`MiningArgs`].
-    pub fn start(
-        args: &MiningArgs,
-        submit: impl Fn(Solution) -> Verdict + Send + Sync + 'static,
-    ) -> Result<Self> {
-        Self::launch(&args.settings(), submit)
-    }
-
-    /// [`Pool::launch_with`], for a program whose flags are [`MiningArgs`].
-    pub fn start_with(
-        program: &Path,
-        args: &MiningArgs,
-        submit: impl Fn(Solution) -> Verdict + Send + Sync + 'static,
-    ) -> Result<Self> {
-        Self::launch_with(program, &args.settings(), submit)
-    }
-
     /// Starts a worker for each device that `args` selects. They idle until [`Pool::set_work`].
     ///
     /// `submit` is called on a thread of the pool, one solution at a time, and may block.

@@ -12,7 +12,6 @@ use crate::{
         choose::{self, Purpose},
         select::{self, Unit},
     },
-    released::MiningArgs,
     settings::{Backend, MiningSettings},
     worker::{
         Orders,
@@ -20,11 +19,6 @@ use crate::{
         server::{self, Server},
     },
 };
-
-/// [`run_pool_worker`], for a program whose flags are [`MiningArgs`].
-pub fn run_worker(args: &MiningArgs) -> Result<()> {
-    run_pool_worker(&args.settings())
-}
 
 /// Runs one of a [`Pool`](crate::Pool)'s workers. The pool starts its own executable as
 /// `<exe> worker <mining flags>`, so every program that has a pool must answer that with this call.

@@ -5,7 +5,7 @@ use std::{
     sync::{Mutex, mpsc},
 };
 
-use zpu_miner_gpu::{DeviceState, Error, Fate, MiningArgs, Pool, PoolStatus, Verdict, Work};
+use zpu_miner_gpu::{DeviceState, Error, Fate, MiningSettings, Pool, PoolStatus, Verdict, Work};
 
 use crate::support::*;
 
@@ -53,7 +53,7 @@ fn a_worker_is_sent_what_it_announces_and_a_new_tip_cancels_its_jobs() {
         info,
         file.path().to_str().unwrap(),
     ];
-    let args = MiningArgs {
+    let args = MiningSettings {
         spot_check: Some(0),
         worker_timeout: Some(600.0),
         ..exec(&[&shlex::try_join(words).unwrap()])
@@ -99,7 +99,7 @@ fn a_refresh_keeps_solutions_good_and_a_new_parent_makes_them_stale() {
         let _ = sender.send(solution);
         gate.lock().unwrap().recv().unwrap_or(Verdict::Stale)
     };
-    let pool = Pool::start(&cpu(), submit).unwrap();
+    let pool = Pool::launch(&cpu(), submit).unwrap();
     let first = work(1, 0);
     pool.set_work(Some(first.clone()));
     assert_eq!(solutions.recv_timeout(PATIENCE).unwrap().work_id, first.id);
@@ -150,9 +150,9 @@ fn an_orphaned_block_is_shown_and_can_come_back() {
 
 #[test]
 fn a_pool_that_cannot_start_says_why() {
-    let start = |args: MiningArgs| Pool::start(&args, |_| Verdict::Stale).err().unwrap();
+    let start = |args: MiningSettings| Pool::launch(&args, |_| Verdict::Stale).err().unwrap();
     assert!(start(exec(&["/no/such/miner --fast"])).to_string().contains("/no/such/miner"));
-    assert!(matches!(start(MiningArgs { threads: Some(0), ..cpu() }), Error::Usage(_)));
+    assert!(matches!(start(MiningSettings { threads: Some(0), ..cpu() }), Error::Usage(_)));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::{fs, time::Instant};
 
 use rustix::process::{Pid, test_kill_process};
 use tempfile::TempDir;
-use zpu_miner_gpu::{DeviceState, DeviceStatus, MiningArgs, Pool};
+use zpu_miner_gpu::{DeviceState, DeviceStatus, MiningSettings, Pool};
 
 use crate::support::*;
 
@@ -110,7 +110,7 @@ fn a_hung_worker_is_killed_with_its_children_and_restarted() {
         r#"while echo '{"event":"chatter"}'; do sleep 0.1; done"#,
     ] {
         let script = Script::new(on_job, ":");
-        let quick = MiningArgs {
+        let quick = MiningSettings {
             worker_timeout: Some(0.5),
             job_secs: Some(0.01),
             ..exec(&[&script.command()])

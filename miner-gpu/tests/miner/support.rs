@@ -8,7 +8,7 @@ use std::{
 };
 
 use serde_json::Value;
-use zpu_miner_gpu::{Backend, MiningArgs, Pool, Solution, Verdict, Work};
+use zpu_miner_gpu::{Backend, MiningSettings, Pool, Solution, Verdict, Work};
 use zpu_pow::{Attempt, Profile, scalar};
 
 pub(crate) const MINER: &str = env!("CARGO_BIN_EXE_zpu-miner");
@@ -49,14 +49,14 @@ pub(crate) fn eventually(mut holds: impl FnMut() -> bool) {
     }
 }
 
-pub(crate) fn cpu() -> MiningArgs {
-    MiningArgs { backend: Some(Backend::Cpu), threads: Some(1), ..MiningArgs::default() }
+pub(crate) fn cpu() -> MiningSettings {
+    MiningSettings { backend: Some(Backend::Cpu), threads: Some(1), ..MiningSettings::default() }
 }
 
-pub(crate) fn exec(commands: &[&str]) -> MiningArgs {
-    MiningArgs {
+pub(crate) fn exec(commands: &[&str]) -> MiningSettings {
+    MiningSettings {
         exec: commands.iter().map(|&command| command.into()).collect(),
-        ..MiningArgs::default()
+        ..MiningSettings::default()
     }
 }
 
@@ -91,17 +91,17 @@ pub(crate) fn block_hash(height: u64) -> [u8; 32] {
 }
 
 /// A pool whose source accepts everything, and what it submits.
-pub(crate) fn accepting(args: &MiningArgs) -> (Pool, Receiver<Solution>) {
+pub(crate) fn accepting(args: &MiningSettings) -> (Pool, Receiver<Solution>) {
     accepting_with(MINER.as_ref(), args)
 }
 
-pub(crate) fn accepting_with(program: &Path, args: &MiningArgs) -> (Pool, Receiver<Solution>) {
+pub(crate) fn accepting_with(program: &Path, args: &MiningSettings) -> (Pool, Receiver<Solution>) {
     let (sender, solutions) = mpsc::channel();
     let submit = move |solution: Solution| {
         let _ = sender.send(solution);
         Verdict::Accepted { block_hash: block_hash(solution.height) }
     };
-    (Pool::start_with(program, args, submit).unwrap(), solutions)
+    (Pool::launch_with(program, args, submit).unwrap(), solutions)
 }
 
 /// Mines a chain of `blocks`, holding each solution to the scalar implementation.

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use zpu_miner_gpu::{Gemm, MiningArgs};
+use zpu_miner_gpu::{GpuPath, MiningSettings};
 
 use crate::support::*;
 
@@ -26,11 +26,11 @@ fn it_passes_stress() {
 
 #[test]
 fn it_mines_in_a_worker_process() {
-    let args = MiningArgs {
-        gemm: Some(Gemm::Wgpu),
+    let args = MiningSettings {
+        gemm: Some(GpuPath::Wgpu),
         allow_software: true,
         devices: vec![0],
-        ..MiningArgs::default()
+        ..MiningSettings::default()
     };
     let (pool, solutions) = accepting(&args);
     pool.set_work(Some(endless(0)));

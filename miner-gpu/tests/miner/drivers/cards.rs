@@ -1,17 +1,17 @@
 //! A rig on which one card is wrong, hung or missing.
 
-use zpu_miner_gpu::{DeviceState, Gemm, MiningArgs};
+use zpu_miner_gpu::{DeviceState, GpuPath, MiningSettings};
 
 use super::*;
 
 /// One path, so that there is nothing to calibrate.
-fn one_path(devices: &[usize], timeout: f64) -> MiningArgs {
-    MiningArgs {
-        gemm: Some(Gemm::FusedInt8),
+fn one_path(devices: &[usize], timeout: f64) -> MiningSettings {
+    MiningSettings {
+        gemm: Some(GpuPath::FusedInt8),
         tile: Some("128x256x128-ws".into()),
         devices: devices.into(),
         worker_timeout: Some(timeout),
-        ..MiningArgs::default()
+        ..MiningSettings::default()
     }
 }
 

@@ -1,6 +1,6 @@
 //! Each path: that it runs, and what becomes of one that is wrong.
 
-use zpu_miner_gpu::{DeviceState, Gemm, MiningArgs};
+use zpu_miner_gpu::{DeviceState, GpuPath, MiningSettings};
 
 use super::*;
 
@@ -72,10 +72,10 @@ fn a_card_is_shared_and_sampled() {
     assert_eq!(samples[0]["throttle_reasons"][0], "sw_power_cap");
     assert!(samples.iter().any(|sample| sample["joules_per_attempt"].is_f64()));
 
-    let args = MiningArgs {
-        gemm: Some(Gemm::Naive),
+    let args = MiningSettings {
+        gemm: Some(GpuPath::Naive),
         headroom: Some("2200MiB".parse().unwrap()),
-        ..MiningArgs::default()
+        ..MiningSettings::default()
     };
     let (pool, _) = accepting_with(&machine.file("zpu-miner"), &args);
     eventually(|| {
@@ -130,10 +130,10 @@ fn calibration_that_is_cut_short_keeps_what_it_has_learned() {
 fn a_pool_calibrates_and_leaves_a_shape_that_crashes_while_mining() {
     let fault = "STANDIN_ARCH=103 STANDIN_FAULT=fused-crashes-when-mining STANDIN_CURE=$here/cure";
     let machine = Machine::new(&[NVIDIA[0], NVIDIA[3]], fault);
-    let args = MiningArgs {
-        gemm: Some(Gemm::FusedInt8),
+    let args = MiningSettings {
+        gemm: Some(GpuPath::FusedInt8),
         worker_timeout: Some(150.0),
-        ..MiningArgs::default()
+        ..MiningSettings::default()
     };
     let (pool, solutions) = accepting_with(&machine.file("zpu-miner"), &args);
     let device = || pool.status().devices.swap_remove(0);
