@@ -42,6 +42,8 @@ pub enum GpuPath {
     #[value(alias = "fp8")]
     #[serde(alias = "fp8")]
     LtFp8,
+    /// Cooperative matrices on Vulkan, with requantization fused in
+    VulkanInt8,
     /// Plain integer kernel; needs only the driver
     Naive,
     /// Compute shaders on Metal, Vulkan or DX12
@@ -51,7 +53,7 @@ pub enum GpuPath {
 impl GpuPath {
     /// Whether it is one of our tensor-core kernels, which come in several shapes.
     pub(crate) fn is_fused(self) -> bool {
-        matches!(self, Self::FusedInt8 | Self::FusedFp8)
+        matches!(self, Self::FusedInt8 | Self::FusedFp8 | Self::VulkanInt8)
     }
 }
 
@@ -230,7 +232,7 @@ impl MiningSettings {
             return usage(format!("--devices names GPU {device} twice"));
         }
         if self.tile.is_some() && !self.gemm().is_fused() {
-            return usage("--tile needs --gemm fused-int8 or fused-fp8".into());
+            return usage("--tile needs --gemm fused-int8, fused-fp8 or vulkan-int8".into());
         }
         match (self.backend(), self.commands()?.is_empty()) {
             (Backend::Exec, true) => usage("--backend exec needs --exec \"COMMAND\"".into()),

@@ -22,11 +22,18 @@ pub(crate) struct Status {
     /// The interface through which it has started to look for GPUs.
     pub searching: Option<Api>,
     pub wants_memory: bool,
+    /// It is starting a driver or a vendor's library, which may be silent for long.
+    pub is_starting: bool,
 }
 
 impl Status {
     pub(crate) fn note(message: String) -> Self {
         Self { message, ..Self::default() }
+    }
+
+    /// A note before a driver or a vendor's library is started.
+    pub(crate) fn starting(message: String) -> Self {
+        Self { is_starting: true, ..Self::note(message) }
     }
 }
 

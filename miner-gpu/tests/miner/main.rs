@@ -11,4 +11,6 @@ mod serve;
 #[cfg(unix)]
 mod supervision;
 mod support;
+#[cfg(target_os = "linux")]
+mod vulkan;
 mod wgpu;

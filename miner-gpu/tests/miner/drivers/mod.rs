@@ -6,6 +6,7 @@
 mod cards;
 mod libraries;
 mod paths;
+mod survey;
 mod tune;
 
 use std::{

@@ -1,0 +1,1 @@
+//! How cards are found and numbered.

@@ -1,0 +1,1 @@
+//! The `vulkan-int8` path, on a software adapter.
