@@ -18,15 +18,22 @@ const char *setting(const char *name, const char *otherwise) {
 }
 
 int opened_card;
+bool has_kernel_faulted;
 
 bool has_fault(const char *fault) {
     const char *card = getenv("STANDIN_FAULTY_CARD");
+    const char *onset = getenv("STANDIN_ONSET");
+    if (strcmp(setting("STANDIN_FAULT", ""), fault)) return false;
+    if (card && atoi(card) != opened_card) return false;
+    bool has_begun = !onset || !access(onset, F_OK);
     bool is_cured = !access(setting("STANDIN_CURE", ""), F_OK);
-    return !strcmp(setting("STANDIN_FAULT", ""), fault) && (!card || atoi(card) == opened_card) && !is_cured;
+    return has_begun && !is_cured;
 }
 
 void slow_call(const char *name) {
     if (getenv("STANDIN_TRACE")) fprintf(stderr, "stand-in: slow call: %s\n", name);
+    const char *slow = getenv("STANDIN_SLOW_CALL");
+    if (slow && !strncmp(name, slow, strlen(slow))) sleep(atoi(setting("STANDIN_SLOW_SECS", "0")));
 }
 
 void *duplicate(const void *bytes, size_t length) { return memcpy(malloc(length), bytes, length); }
@@ -86,12 +93,36 @@ struct function *find_function(const void *image, int machine, const char *name)
     return duplicate(&function, sizeof function);
 }
 
+static bool is_fused(const struct step *step) { return step->function && !strncmp(step->function->name, "fused", 5); }
+
+static bool uses_tensor_cores(const struct step *step) {
+    return !step->function || is_fused(step) || !strncmp(step->function->name, "product", 7);
+}
+
+/* Counts the fused kernels that run, and says whether this one is to touch an illegal address. */
+static bool faults(const struct step *step) {
+    static long fused_runs;
+    if (!is_fused(step)) return false;
+    fused_runs++;
+    return fused_runs > atol(setting("STANDIN_FAULT_AFTER", "0")) && has_fault("fused-faults");
+}
+
 static void queue(struct stream *stream, struct step step) {
     REQUIRE(stream);
     if (stream->capture) {
         REQUIRE(stream->capture->length < 32);
         stream->capture->steps[stream->capture->length++] = step;
-    } else if (step.function && step.function->program) {
+        return;
+    }
+    if (has_kernel_faulted) return;
+    if (faults(&step)) {
+        fprintf(stderr, "stand-in: %s touched an illegal address\n", step.function->name);
+        has_kernel_faulted = true;
+        return;
+    }
+    const char *throttle = getenv("STANDIN_THROTTLE_MS");
+    if (throttle && uses_tensor_cores(&step)) usleep(1000 * atoi(throttle));
+    if (step.function && step.function->program) {
         static uint64_t launches;
         REQUIRE(emulator_run(step.function->program, step.blocks, step.threads, step.shared_bytes, step.arguments, resolve,
                              launches++));

@@ -10,9 +10,14 @@
  *   STANDIN_CARDS            for CUDA: a file with a digit for each card, by default one card, 0
  *   STANDIN_EMULATE          run each kernel's PTX in the emulator, in place of its model
  *   STANDIN_TRACE            say when a call is made that can take seconds on a cold machine
+ *   STANDIN_SLOW_CALL        one such call, such as cuInit or cublasCreate_v2, or the start of its name
+ *   STANDIN_SLOW_SECS        how long that call takes
+ *   STANDIN_THROTTLE_MS      added to each product on tensor cores, ours or a library's, as on a CMP card
  *   STANDIN_FAULT            one of those that has_fault is asked about
  *   STANDIN_FAULTY_CARD      the one card that has the fault
+ *   STANDIN_ONSET            a file that must exist before the fault begins
  *   STANDIN_CURE             a file that ends the fault by existing
+ *   STANDIN_FAULT_AFTER      for fused-faults: how many fused kernels of a process run well first
  */
 #pragma once
 #include <stdbool.h>
@@ -28,6 +33,8 @@ void slow_call(const char *name);
 
 /* The card that this process has opened. */
 extern int opened_card;
+/* A kernel of this process has touched an illegal address. Nothing clears that, not even a cure. */
+extern bool has_kernel_faulted;
 
 /* From miner-gpu/emulator. */
 struct program;

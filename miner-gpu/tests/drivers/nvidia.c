@@ -15,7 +15,8 @@ static int version(void) { return atoi(setting("STANDIN_VERSION", "13000")); }
 static int capability(void) { return atoi(setting("STANDIN_ARCH", "90")); }
 static int multiprocessors(void) { return atoi(setting("STANDIN_MULTIPROCESSORS", "132")); }
 
-/* Read when the driver starts. A digit is a card's bus address, and `x` a card that does not answer. */
+/* Read when the driver starts. A digit is a card's bus address, and `x` a card that does not answer.
+ * The driver numbers the cards in the order given. */
 static char cards[16] = "0";
 static void find_cards(void) {
     FILE *file = fopen(setting("STANDIN_CARDS", ""), "r");
@@ -24,20 +25,51 @@ static void find_cards(void) {
     fclose(file);
 }
 
-/* Every call with this macro as its body needs a current context, and succeeds. */
-#define IN_CONTEXT(...) { REQUIRE(current); __VA_ARGS__; return 0; }
-#define STARTED(...) { REQUIRE(started); __VA_ARGS__; return 0; }
+/* After a kernel's fault every call fails until the process ends, whatever its context. The launch
+ * itself succeeds, since it returns before the kernel runs. */
+#define FAULT_STATUS CUDA_ERROR_ILLEGAL_ADDRESS
+#define FAIL_IF_FAULTED if (has_kernel_faulted) return FAULT_STATUS
+
+/* Every call with this macro as its body needs a current context, and otherwise succeeds. */
+#define IN_CONTEXT(...) { FAIL_IF_FAULTED; REQUIRE(current); __VA_ARGS__; return 0; }
+#define STARTED(...) { FAIL_IF_FAULTED; REQUIRE(started); __VA_ARGS__; return 0; }
 #define STREAM ((struct stream *)stream)
 
 CUresult cuDriverGetVersion(int *out) { return *out = version(), 0; }
-CUresult cuGetErrorName(CUresult error, const char **name) { return *name = error == CUDA_ERROR_UNKNOWN ? "CUDA_ERROR_UNKNOWN" : NULL, 0; }
-CUresult cuInit(unsigned flags) { return slow_call(__func__), find_cards(), started = true, flags ? CUDA_ERROR_INVALID_VALUE : 0; }
+CUresult cuGetErrorName(CUresult error, const char **name) {
+#define NAMED(known) case known: return *name = #known, 0
+    switch (error) {
+        NAMED(CUDA_ERROR_INVALID_VALUE);
+        NAMED(CUDA_ERROR_NO_DEVICE);
+        NAMED(CUDA_ERROR_ILLEGAL_ADDRESS);
+        NAMED(CUDA_ERROR_LAUNCH_TIMEOUT);
+        NAMED(CUDA_ERROR_LAUNCH_FAILED);
+        NAMED(CUDA_ERROR_SYSTEM_NOT_READY);
+        NAMED(CUDA_ERROR_UNKNOWN);
+    default: return *name = NULL, CUDA_ERROR_INVALID_VALUE;
+    }
+}
+CUresult cuInit(unsigned flags) {
+    FAIL_IF_FAULTED;
+    if (flags) return CUDA_ERROR_INVALID_VALUE;
+    slow_call(__func__);
+    if (has_fault("init-fails")) return CUDA_ERROR_SYSTEM_NOT_READY;
+    if (has_fault("no-card")) return CUDA_ERROR_NO_DEVICE;
+    find_cards();
+    started = true;
+    return 0;
+}
 CUresult cuDeviceGetCount(int *count) STARTED(*count = strlen(cards))
-CUresult cuDeviceGet(CUdevice *device, int ordinal) { return *device = cards[ordinal] - '0', cards[ordinal] == 'x' ? CUDA_ERROR_UNKNOWN : 0; }
+CUresult cuDeviceGet(CUdevice *device, int ordinal) {
+    FAIL_IF_FAULTED;
+    *device = cards[ordinal] - '0';
+    return cards[ordinal] == 'x' ? CUDA_ERROR_UNKNOWN : 0;
+}
 CUresult cuDeviceGetName(char *name, int length, CUdevice device) STARTED(snprintf(name, length, "Stand-in"))
 CUresult cuDeviceGetPCIBusId(char *id, int length, CUdevice device) STARTED(snprintf(id, length, "0000:FF:1F.%d", device))
 CUresult cuDeviceTotalMem(size_t *bytes, CUdevice device) STARTED(*bytes = (size_t)80 << 30)
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute which, CUdevice device) {
+    FAIL_IF_FAULTED;
     switch (which) {
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return *value = capability() / 10, 0;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return *value = capability() % 10, 0;
@@ -56,6 +88,7 @@ CUresult cuDeviceGetDevResource(CUdevice device, CUdevResource *whole, CUdevReso
     STARTED(REQUIRE(version() >= 12040 && type == CU_DEV_RESOURCE_TYPE_SM), whole->type = type, whole->sm.smCount = 132)
 CUresult cuDevSmResourceSplitByCount(CUdevResource *shares, unsigned *count, const CUdevResource *whole,
                                      CUdevResource *rest, unsigned flags, unsigned least) {
+    FAIL_IF_FAULTED;
     REQUIRE(*count == 1 && whole->sm.smCount == 132);
     shares->type = whole->type;
     shares->sm.smCount = (least + 7) / 8 * 8;
@@ -64,6 +97,7 @@ CUresult cuDevSmResourceSplitByCount(CUdevResource *shares, unsigned *count, con
 CUresult cuDevResourceGenerateDesc(CUdevResourceDesc *description, CUdevResource *share, unsigned count)
     STARTED(REQUIRE(count == 1), *description = duplicate(share, sizeof *share))
 CUresult cuGreenCtxCreate(CUgreenCtx *handle, CUdevResourceDesc description, CUdevice device, unsigned flags) {
+    FAIL_IF_FAULTED;
     REQUIRE(flags == CU_GREEN_CTX_DEFAULT_STREAM);
     fprintf(stderr, "stand-in: green context of %u\n", ((CUdevResource *)description)->sm.smCount);
     return *handle = (CUgreenCtx)&green, 0;
@@ -93,6 +127,7 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute which, int
     REQUIRE(which == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES), ((struct function *)function)->shared_limit = value)
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
                         unsigned block_y, unsigned block_z, unsigned shared, CUstream stream, void **arguments, void **extra) {
+    FAIL_IF_FAULTED;
     REQUIRE(current && grid_y * grid_z * block_y * block_z == 1 && block_x % 128 == 0 && !extra);
     REQUIRE(shared <= ((struct function *)function)->shared_limit);
     return launch(STREAM, (struct step){(struct function *)function, grid_x, block_x, shared}, arguments), 0;
@@ -105,6 +140,11 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *runnable, CUgraph graph, unsig
 CUresult cuGraphLaunch(CUgraphExec runnable, CUstream stream) IN_CONTEXT(replay((struct graph *)runnable, STREAM))
 CUresult cuGraphDestroy(CUgraph graph) IN_CONTEXT(free(graph))
 CUresult cuGraphExecDestroy(CUgraphExec runnable) IN_CONTEXT(free(runnable))
+
+/* The libraries have statuses of their own. */
+enum { STATUS_EXECUTION_FAILED = 13 };
+#undef FAULT_STATUS
+#define FAULT_STATUS STATUS_EXECUTION_FAILED
 
 enum { OP_N = 0, OP_T = 1, COMPUTE_32F = 68, COMPUTE_32I = 72, GEMM_DEFAULT = -1 };
 enum { DESC_TRANSA = 3, DESC_TRANSB = 4, DESC_FAST_ACCUM = 25, PREF_MAX_WORKSPACE_BYTES = 1 };
@@ -121,6 +161,7 @@ int cublasSetWorkspace_v2(struct blas *handle, void *workspace, size_t bytes) IN
 int cublasGemmEx(struct blas *handle, int on_a, int on_b, int m, int n, int k, const int32_t *alpha, const void *a,
                  cudaDataType a_type, int a_stride, const void *b, cudaDataType b_type, int b_stride, const int32_t *beta,
                  void *c, cudaDataType c_type, int c_stride, int compute, int algorithm) {
+    FAIL_IF_FAULTED;
     REQUIRE(handle->workspace && on_a == OP_T && on_b == OP_N && *alpha == 1 && *beta == 0);
     REQUIRE(a_type == CUDA_R_8I && b_type == CUDA_R_8I && c_type == CUDA_R_32I && compute == COMPUTE_32I && algorithm == GEMM_DEFAULT);
     return multiply(handle->stream, (struct product){INT8, m, n, k, a, b, c, a_stride, b_stride, c_stride}), 0;
@@ -150,6 +191,7 @@ int cublasLtMatmulAlgoGetHeuristic(void *handle, void *operation, void *a, void 
 int cublasLtMatmul(void *handle, struct operation *operation, const float *alpha, const void *a, struct layout *a_layout,
                    const void *b, struct layout *b_layout, const float *beta, const void *c, struct layout *c_layout, void *d,
                    struct layout *d_layout, const uint64_t *algorithm, void *workspace, size_t bytes, struct stream *stream) {
+    FAIL_IF_FAULTED;
     REQUIRE(operation->on_a == OP_T && operation->on_b == OP_N && *alpha == 1 && *beta == 0);
     REQUIRE(a_layout->type == CUDA_R_8F_E4M3 && c_layout->type == CUDA_R_32F && d_layout->type == CUDA_R_32F);
     REQUIRE(*algorithm == bytes && on_card(workspace, bytes));
