@@ -268,12 +268,6 @@ impl MiningSettings {
         self.exec.iter().map(split).collect()
     }
 
-    /// The environment variables that set these flags.
-    pub(crate) fn variables() -> Vec<std::ffi::OsString> {
-        let command = Self::augment_args(clap::Command::new("mining"));
-        command.get_arguments().filter_map(|arg| arg.get_env().map(Into::into)).collect()
-    }
-
     /// The settings of the worker for the GPU with this number.
     pub(crate) fn for_gpu(&self, index: usize, is_software: bool) -> Self {
         // A software adapter is a thousand times slower than a card, and shares the CPU.
@@ -343,7 +337,9 @@ pub(crate) mod tests {
         let args = parse(&format!("{EVERY_FLAG} --temp-stop 85 --temp-start 70"));
         let json = serde_json::to_value(&args).unwrap();
         let set = json.as_object().unwrap().values().filter(|value| !value.is_null()).count();
-        assert_eq!(set, MiningSettings::variables().len(), "a flag lacks a variable or a test");
+        let command = MiningSettings::augment_args(clap::Command::new("mining"));
+        let variables = command.get_arguments().filter(|flag| flag.get_env().is_some()).count();
+        assert_eq!(set, variables, "a flag lacks a variable or a test");
 
         let child = Command::parse_from(["test".to_owned()].into_iter().chain(args.to_args()));
         assert_eq!(child.mining, args);

@@ -1,8 +1,23 @@
-//! Reads passwords, and keeps them out of messages.
+//! Reads passwords, and keeps them out of messages and of child processes.
 
-use std::{io, path::Path};
+use std::{io, path::Path, process::Command};
 
 use crate::file::{KIB, read_text};
+
+/// The only `ZPU_*` variables that a child process inherits.
+const INHERITED: [&str; 2] = ["ZPU_CACHE_DIR", "ZPU_LOG_LEVEL"];
+
+/// Keeps this program's settings from a child process. Some are secrets, such as `ZPU_PASSPHRASE`,
+/// and others can hold one, such as a URL with a password.
+pub fn withhold_settings(child: &mut Command) {
+    for (name, _) in std::env::vars_os() {
+        // Windows does not tell the cases of a name apart.
+        let upper_case = name.to_string_lossy().to_ascii_uppercase();
+        if upper_case.starts_with("ZPU_") && !INHERITED.contains(&upper_case.as_str()) {
+            child.env_remove(name);
+        }
+    }
+}
 
 /// The token or password that a file holds.
 pub fn read_word(path: &Path) -> io::Result<String> {

@@ -57,16 +57,11 @@ impl Process {
             .ok_or_else(|| Error::Usage("the worker's command is empty".into()))?;
         let mut command = Command::new(program);
         command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        // Our settings are not the child's: `ZPU_EXEC` would have it start workers of its own.
-        for variable in MiningSettings::variables() {
-            command.env_remove(variable);
+        zpu_plumbing::secret::withhold_settings(&mut command);
+        if let Some(orders) = orders {
+            let text = serde_json::to_string(orders).map_err(Error::system("brief a worker"))?;
+            command.env(orders::VARIABLE, text);
         }
-        match orders.map(serde_json::to_string) {
-            Some(text) => {
-                command.env(orders::VARIABLE, text.map_err(Error::system("brief a worker"))?)
-            }
-            None => command.env_remove(orders::VARIABLE),
-        };
         // In a group of its own, Ctrl-C does not look like a crash, and a wrapper script's
         // children can be ended with it.
         #[cfg(unix)]

@@ -178,3 +178,20 @@ fn bringup_writes_a_line_for_each_worker_that_fails() {
     assert_eq!(text.lines().filter(|line| line.contains(r#""ok":false"#)).count(), 2);
     assert!(text.contains("exit status: 7") && text.contains("/no/such/miner"));
 }
+
+#[test]
+fn an_outside_worker_inherits_no_secret() {
+    let script = Script::new(":", "env > environment; exit 1");
+    let output = std::process::Command::new(MINER)
+        .args(["selftest", "--exec", &script.command()])
+        .env("ZPU_PASSPHRASE", "hunter2")
+        .env("ZPU_NEW_PASSPHRASE", "hunter2")
+        .env("ZPU_NODE", "https://rig:hunter2@localhost")
+        .env("CUDA_VISIBLE_DEVICES", "3")
+        .output()
+        .unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    let environment = fs::read_to_string(script.0.path().join("environment")).unwrap();
+    assert!(environment.contains("CUDA_VISIBLE_DEVICES=3"));
+    assert!(!environment.contains("hunter2"));
+}
