@@ -144,6 +144,10 @@ const HEADING: &str = "Mining";
 
 const WORKER_TIMEOUT: f64 = 20.0;
 
+/// A driver or a library gets this many timeouts to start, which is 120 s by default. Without
+/// persistence mode, NVIDIA's driver starts every card of the machine for each new process.
+const TIMEOUTS_TO_START: u32 = 6;
+
 /// The largest batch: its widest buffer, of 4096 sums an attempt, has under 2^31 bytes.
 pub(crate) const MAX_BATCH: usize = 130_816;
 
@@ -307,7 +311,20 @@ impl MiningSettings {
 
     /// How long a reply may take: the timeout, after a job four times as slow as planned.
     pub(crate) fn patience_for(&self, job_time: Duration) -> Duration {
-        Duration::from_secs_f64(self.worker_timeout.unwrap_or(WORKER_TIMEOUT)) + 4 * job_time
+        self.worker_timeout() + 4 * job_time
+    }
+
+    /// How long a worker may be silent in a step that starts a driver or a library, or in another.
+    pub(crate) fn patience_in_step(&self, is_starting: bool) -> Duration {
+        if is_starting {
+            self.patience().max(TIMEOUTS_TO_START * self.worker_timeout())
+        } else {
+            self.patience()
+        }
+    }
+
+    fn worker_timeout(&self) -> Duration {
+        Duration::from_secs_f64(self.worker_timeout.unwrap_or(WORKER_TIMEOUT))
     }
 }
 

@@ -72,6 +72,8 @@ pub(super) struct Session<'a> {
     pending: VecDeque<Pending>,
     /// When the worker turned to the oldest pending request.
     since: Instant,
+    /// Whether its last word was that it is starting a driver or a library.
+    is_starting_driver: bool,
     /// `None` until the first job.
     pace: Option<Pace>,
     prepared: Option<EpochId>,
@@ -91,6 +93,7 @@ impl<'a> Session<'a> {
             info: None,
             pending: VecDeque::new(),
             since: Instant::now(),
+            is_starting_driver: false,
             pace: None,
             prepared: None,
             thermostat: Thermostat::new(post.args),
@@ -105,8 +108,7 @@ impl<'a> Session<'a> {
         while !self.post.board.lock().is_over(self.post.device) {
             let mut wait = self.supply()?;
             if !self.pending.is_empty() && !self.post.in_process() {
-                let job_time = self.pace.as_ref().map_or(self.post.args.job_time(), Pace::job_time);
-                let patience = self.post.args.patience_for(job_time);
+                let patience = self.patience();
                 wait = wait
                     .min(patience.checked_sub(self.since.elapsed()).ok_or_else(|| hung(patience))?);
             }
@@ -115,6 +117,14 @@ impl<'a> Session<'a> {
             }
         }
         Ok(())
+    }
+
+    /// How long the worker may take over the oldest pending request.
+    fn patience(&self) -> Duration {
+        match &self.pace {
+            Some(pace) => self.post.args.patience_for(pace.job_time()),
+            None => self.post.args.patience_in_step(self.is_starting_driver),
+        }
     }
 
     fn ask(&mut self, request: Request, pending: Pending) -> Result<()> {
@@ -310,7 +320,11 @@ impl<'a> Session<'a> {
     }
 
     fn note(&mut self, status: Status) {
-        (self.since, self.path) = (Instant::now(), status.path.or(self.path.take()));
+        self.since = Instant::now();
+        self.is_starting_driver = status.is_starting;
+        if status.path.is_some() {
+            self.path = status.path;
+        }
         let message = excerpt(&status.message, 500);
         let (before, label) = {
             let device = &mut self.post.board.lock().devices[self.post.device];
@@ -332,6 +346,7 @@ impl<'a> Session<'a> {
             device.label()
         };
         tracing::info!("{label} is ready, on {path}");
+        self.is_starting_driver = false;
         self.info = Some(info);
     }
 

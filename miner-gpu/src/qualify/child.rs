@@ -1,7 +1,7 @@
 //! Work on one path of a GPU in a process of its own, since a hung or faulted driver takes its
 //! whole process with it.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::{
     checks::trial::{Effort, Trial},
@@ -41,13 +41,13 @@ impl<'a> Child<'a> {
         let orders = Orders { gpu, path, ..Orders::default() };
         let mut link = Link::own(&worker::own_program()?, &self.args, &orders)?;
         link.send(request)?;
-        let (patience, mut heard) = (self.args.patience(), Instant::now());
+        let mut heard = Instant::now();
         loop {
             // Repeating the last status tells our own pool that we are not the one who hangs.
             progress(Status { path: None, ..self.status.clone() });
-            match link.receive(patience / 8)? {
-                None if heard.elapsed() < patience => continue,
-                None => return Err(hung(patience)),
+            match link.receive(self.args.patience() / 8)? {
+                None if heard.elapsed() < self.patience() => continue,
+                None => return Err(hung(self.patience())),
                 Some(Reply::Status(status)) => self.status = status,
                 Some(reply) => {
                     if let Some(answer) = on_reply(reply)? {
@@ -57,6 +57,11 @@ impl<'a> Child<'a> {
             }
             heard = Instant::now();
         }
+    }
+
+    /// How long it may be silent in its current step.
+    fn patience(&self) -> Duration {
+        self.args.patience_in_step(self.status.is_starting)
     }
 
     /// An error, with what the worker was doing.
@@ -85,7 +90,7 @@ pub(crate) fn trial(
     Trial {
         error: Some(child.explain(&error)),
         wants_memory: child.status.wants_memory,
-        hung: error == hung(child.args.patience()),
+        hung: error == hung(child.patience()),
         ..so_far
     }
 }

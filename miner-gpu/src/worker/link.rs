@@ -99,8 +99,7 @@ impl Link {
         let (mut orders, mut faults) = (Orders::default(), Vec::new());
         loop {
             let mut searching = None;
-            let outcome =
-                Self::own(program, args, &orders)?.search(args.patience(), &mut searching);
+            let outcome = Self::own(program, args, &orders)?.search(args, &mut searching);
             match (outcome, searching.filter(|api| !orders.skip.contains(api))) {
                 (Ok(survey), _) => return Ok(survey.with_faults(faults)),
                 (Err(error), None) => return Err(error),
@@ -112,8 +111,9 @@ impl Link {
         }
     }
 
-    /// Each interface gets the whole of `patience`. `searching` is left at the last one.
-    fn search(mut self, patience: Duration, searching: &mut Option<Api>) -> Result<Survey> {
+    /// Each interface gets the time that a driver has to start. `searching` is left at the last one.
+    fn search(mut self, args: &MiningSettings, searching: &mut Option<Api>) -> Result<Survey> {
+        let patience = args.patience_in_step(true);
         self.send(Request::Devices)?;
         loop {
             match self.receive(patience)?.ok_or_else(|| hung(patience))? {

@@ -55,7 +55,7 @@ fn one_card_mines_on_beside_one_that_hangs_and_then_goes_and_one_that_never_was(
 #[ignore = "needs the libraries that scripts/check-kernels builds"]
 fn one_vendors_hung_driver_does_not_hide_the_others_cards() {
     let machine = Machine::new(&[NVIDIA[0], AMD[0]], "STANDIN_FAULT=hip-hangs");
-    let (pool, _) = accepting_with(&machine.file("zpu-miner"), &one_path(&[], 2.0));
+    let (pool, _) = accepting_with(&machine.file("zpu-miner"), &one_path(&[], 1.0));
     let backends: Vec<_> = pool.status().devices.into_iter().map(|device| device.backend).collect();
     assert_eq!(backends, ["cuda"]);
 }
@@ -67,4 +67,16 @@ fn a_check_that_one_card_cannot_run_still_reports_the_other() {
     let output = machine.run(&format!("{BENCH} --gemm int8"));
     assert_fails_with(&output, "GPU 1 (Stand-in): libhipblas.so.3");
     assert_eq!(json(&output, 1)["devices"][0]["backend"], "cuda");
+}
+
+#[test]
+#[ignore = "needs the libraries that scripts/check-kernels builds"]
+fn a_driver_may_take_longer_to_start_than_any_other_step() {
+    let machine = Machine::new(&NVIDIA[..1], "STANDIN_SLOW_CALL=cuInit STANDIN_SLOW_SECS=3");
+    let settings = MiningSettings { job_secs: Some(0.01), ..one_path(&[], 2.0) };
+    let (pool, _) = accepting_with(&machine.file("zpu-miner"), &settings);
+    let device = || pool.status().devices.swap_remove(0);
+    let is_checking = || device().detail.is_some_and(|step| step.contains("selftest"));
+    eventually(|| is_checking() || device().errors > 0);
+    assert_eq!((device().backend.as_str(), device().last_error), ("cuda", None));
 }
