@@ -44,7 +44,7 @@ impl<'a> Child<'a> {
         let mut heard = Instant::now();
         loop {
             // Repeating the last status tells our own pool that we are not the one who hangs.
-            progress(Status { path: None, ..self.status.clone() });
+            progress(Status { path: None, is_warning: false, ..self.status.clone() });
             match link.receive(self.args.patience() / 8)? {
                 None if heard.elapsed() < self.patience() => continue,
                 None => return Err(hung(self.patience())),

@@ -87,7 +87,9 @@ impl Unit {
     pub(crate) fn logger(&self) -> impl Fn(crate::engine::Status) + use<> {
         let (title, last) = (self.title(), std::cell::RefCell::new(String::new()));
         move |status| {
-            if last.replace(status.message.clone()) != status.message {
+            if status.is_warning {
+                tracing::warn!("{title}: {}", status.message);
+            } else if last.replace(status.message.clone()) != status.message {
                 tracing::info!("{title}: {}", status.message);
             }
         }

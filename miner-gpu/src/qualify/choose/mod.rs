@@ -1,4 +1,4 @@
-//! Settles which path a GPU uses, falling back when one fails.
+//! Settles which path a GPU uses, and says so when that is not the one it should have.
 
 use std::path::Path;
 
@@ -23,7 +23,13 @@ pub(crate) enum Purpose {
     Checking,
 }
 
-/// Opens the best path that works. Those to `avoid` come last.
+/// A path that failed counts as a loss only if it was this many times as fast as the one in use.
+const NOTICEABLY_FASTER: f64 = 1.05;
+
+/// Opens the fastest path that has passed its trial. Those to `avoid` come last.
+///
+/// If that path then fails with an error of the device, no other is tried. After a kernel's fault,
+/// CUDA refuses every call for the rest of the process, so the next path needs a new one.
 pub(crate) fn open(
     gpu: &Gpu,
     args: &MiningSettings,
@@ -48,24 +54,20 @@ pub(crate) fn open(
     settle(gpu, args, avoid, fingerprint::folder().as_deref(), measure, start, progress)
 }
 
-/// Paths are tried a tier at a time: those on tensor cores, the rest, then those to be avoided.
+/// The paths that are ranked by their rates, and then those that are a last resort.
 fn tiers(
     candidates: &[Candidate],
     known: &Fingerprint,
     args: &MiningSettings,
     avoid: &[Candidate],
-) -> [Vec<Candidate>; 3] {
-    let mut tiers: [Vec<Candidate>; 3] = Default::default();
-    for candidate in candidates {
-        let tier = match candidate.gemm {
-            gemm if args.avoid_gemm.contains(&gemm) || avoid.contains(candidate) => 2,
-            _ if known.held_against(candidate).is_some() => 2,
-            GpuPath::Naive | GpuPath::Wgpu => 1,
-            _ => 0,
-        };
-        tiers[tier].push(candidate.clone());
-    }
-    tiers
+) -> [Vec<Candidate>; 2] {
+    let is_last_resort = |candidate: &Candidate| {
+        args.avoid_gemm.contains(&candidate.gemm)
+            || avoid.contains(candidate)
+            || known.held_against(candidate).is_some()
+    };
+    let (last_resorts, ranked) = candidates.iter().cloned().partition(is_last_resort);
+    [ranked, last_resorts]
 }
 
 /// Whether the flags leave every path open, so that the winner is worth remembering.
@@ -80,6 +82,53 @@ pub(crate) fn best(
     args: &MiningSettings,
 ) -> Option<Candidate> {
     tiers(candidates, fingerprint, args, &[]).iter().find_map(|tier| fingerprint.pick(tier))
+}
+
+/// A path that is not used because of a fault.
+struct PassedOver {
+    candidate: Candidate,
+    why: String,
+    /// Whether a new process would try it again.
+    may_pass: bool,
+}
+
+/// The paths that failed before this process started.
+fn earlier_faults(
+    candidates: &[Candidate],
+    known: &Fingerprint,
+    avoid: &[Candidate],
+) -> Vec<PassedOver> {
+    let fault = |candidate: &Candidate| {
+        let why = match known.held_against(candidate) {
+            Some(why) => format!("{why}; `zpu-miner calibrate` tries it again"),
+            None if avoid.contains(candidate) => "it failed twice; a restart tries it again".into(),
+            None => return None,
+        };
+        Some(PassedOver { candidate: candidate.clone(), why, may_pass: false })
+    };
+    candidates.iter().filter_map(fault).collect()
+}
+
+/// The fault that keeps a card from a faster path than `chosen`, if there is one.
+fn costly_fault<'a>(
+    chosen: &Candidate,
+    faults: &'a [PassedOver],
+    candidates: &[Candidate],
+    known: &Fingerprint,
+    args: &MiningSettings,
+) -> Option<&'a PassedOver> {
+    let is_wanted = |candidate: &Candidate| !args.avoid_gemm.contains(&candidate.gemm);
+    // Of paths that were never timed, only the card's likeliest is presumed to be faster.
+    let likeliest = candidates.iter().find(|candidate| is_wanted(candidate))?.gemm;
+    let is_likeliest_timed = candidates
+        .iter()
+        .any(|candidate| candidate.gemm == likeliest && known.speed(candidate).is_some());
+    let chosen_rate = known.speed(chosen)?.mean;
+    let is_faster = |candidate: &Candidate| match known.speed(candidate) {
+        Some(speed) => speed.mean > NOTICEABLY_FASTER * chosen_rate,
+        None => candidate.gemm == likeliest && !is_likeliest_timed,
+    };
+    faults.iter().find(|fault| is_wanted(&fault.candidate) && is_faster(&fault.candidate))
 }
 
 fn settle<E>(
@@ -101,48 +150,61 @@ fn settle<E>(
             progress(Status::note(format!("calibration will be repeated next time: {error}")));
         }
     };
-    let mut faults = Vec::new();
-    let mut pass_over = |candidate: &Candidate, why: String| {
-        progress(Status::note(format!("not using {candidate}: {why}")));
-        faults.push(format!("{candidate}: {why}"));
+    let announce = |fault: &PassedOver| {
+        progress(Status::note(format!("not using {}: {}", fault.candidate, fault.why)));
     };
-    for candidate in &candidates {
-        if let Some(why) = known.held_against(candidate) {
-            let message = format!("avoiding {candidate} until `zpu-miner calibrate`, as {why}");
-            progress(Status::note(message));
-        }
-    }
+    let mut faults = earlier_faults(&candidates, &known, avoid);
+    faults.iter().for_each(announce);
+
     for tier in tiers(&candidates, &known, args, avoid) {
         for candidate in &tier {
-            if known.speed(candidate).is_none() {
-                let trial = measure(candidate);
-                known.record(candidate, &trial);
-                save(&known);
-                match trial.fault() {
-                    // Every other path would wait as long.
-                    Some(why) if trial.wants_memory => return Err(Error::Device(why)),
-                    Some(why) => pass_over(candidate, why),
-                    None => {}
-                }
+            if known.speed(candidate).is_some() {
+                continue;
             }
-        }
-        while let Some(best) = known.pick(&tier) {
-            let started = start(&best);
-            match &started {
-                Ok(_) if !is_free(args) || !avoid.is_empty() => return started,
-                Ok(_) => known.choice = Some(best),
-                Err(error) => {
-                    pass_over(&best, error.to_string());
-                    known.record(&best, &Trial::failed(error));
-                }
-            }
+            let trial = measure(candidate);
+            known.record(candidate, &trial);
             save(&known);
-            if started.is_ok() {
-                return started;
+            let Some(why) = trial.fault() else { continue };
+            if trial.wants_memory {
+                // Every other path would wait as long.
+                return Err(Error::Device(why));
             }
+            let may_pass = known.held_against(candidate).is_none();
+            let fault = PassedOver { candidate: candidate.clone(), why, may_pass };
+            announce(&fault);
+            faults.push(fault);
+        }
+
+        while let Some(best) = known.pick(&tier) {
+            let error = match start(&best) {
+                Ok(engine) => {
+                    if let Some(fault) = costly_fault(&best, &faults, &candidates, &known, args) {
+                        let PassedOver { candidate, why, may_pass } = fault;
+                        let message =
+                            format!("it mines on {best}, and not on the faster {candidate}: {why}");
+                        progress(Status { may_pass: *may_pass, ..Status::warning(message) });
+                    }
+                    if is_free(args) && avoid.is_empty() {
+                        known.choice = Some(best);
+                        save(&known);
+                    }
+                    return Ok(engine);
+                }
+                Err(error) => error,
+            };
+            known.record(&best, &Trial::failed(&error));
+            save(&known);
+            if !matches!(error, Error::Inexact(_)) {
+                return Err(Error::Device(format!("{best} failed: {error}")));
+            }
+            let fault = PassedOver { candidate: best, why: error.to_string(), may_pass: false };
+            announce(&fault);
+            faults.push(fault);
         }
     }
-    Err(Error::Device(format!("no path works on {}: {}", gpu.title(), faults.join("; "))))
+    let causes: Vec<_> =
+        faults.iter().map(|fault| format!("{}: {}", fault.candidate, fault.why)).collect();
+    Err(Error::Device(format!("no path works on {}: {}", gpu.title(), causes.join("; "))))
 }
 
 #[cfg(test)]

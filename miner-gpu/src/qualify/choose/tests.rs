@@ -13,6 +13,8 @@ struct Rig {
     speeds: Vec<(&'static str, f64, f64)>,
     /// The start of the name of paths that fail when started.
     broken: Option<&'static str>,
+    /// How those fail.
+    start_error: Error,
     /// Whether the trials that fail do so by hanging.
     hangs: bool,
     /// Or by a wrong result.
@@ -24,7 +26,9 @@ struct Rig {
 struct Run {
     chosen: String,
     measured: Vec<String>,
+    started: Vec<String>,
     said: String,
+    warning: Option<Status>,
 }
 
 impl Rig {
@@ -35,6 +39,7 @@ impl Rig {
             cache: TempDir::new().unwrap(),
             speeds: speeds.into(),
             broken: None,
+            start_error: Error::Inexact("it is inexact".into()),
             hangs: false,
             inexact: false,
             avoid: Vec::new(),
@@ -42,7 +47,8 @@ impl Rig {
     }
 
     fn run(&self, args: &MiningSettings) -> Run {
-        let (mut run, said) = (Run::default(), RefCell::new(String::new()));
+        let mut run = Run::default();
+        let statuses = RefCell::new(Vec::new());
         let measure = |candidate: &Candidate| {
             let name = candidate.to_string();
             let found = self.speeds.iter().find(|(prefix, ..)| name.starts_with(prefix));
@@ -60,24 +66,22 @@ impl Rig {
                 ..Trial::default()
             }
         };
-        let start = |candidate: &Candidate| match candidate.to_string() {
-            name if self.broken.is_some_and(|broken| name.starts_with(broken)) => {
-                Err(Error::Inexact("it is inexact".into()))
+        let start = |candidate: &Candidate| {
+            let name = candidate.to_string();
+            run.started.push(name.clone());
+            if self.broken.is_some_and(|broken| name.starts_with(broken)) {
+                return Err(self.start_error.clone());
             }
-            name => Ok(name),
+            Ok(name)
         };
-        let chosen = settle(
-            &self.gpu,
-            args,
-            &self.avoid,
-            Some(self.cache.path()),
-            measure,
-            start,
-            &|status| *said.borrow_mut() += &status.message,
-        );
+        let progress = |status| statuses.borrow_mut().push(status);
+        let cache = Some(self.cache.path());
+        let chosen = settle(&self.gpu, args, &self.avoid, cache, measure, start, &progress);
+        let statuses = statuses.into_inner();
         Run {
             chosen: chosen.unwrap_or_else(|error| error.to_string()),
-            said: said.into_inner(),
+            said: statuses.iter().map(|status| status.message.as_str()).collect(),
+            warning: statuses.into_iter().find(|status| status.is_warning),
             ..run
         }
     }
@@ -106,9 +110,9 @@ fn the_current_choice_holds_against_an_equal_that_comes_earlier() {
 
 #[test]
 fn passes_are_cached_until_the_driver_changes_or_the_file_is_damaged() {
-    let mut rig = Rig::new(&[("fused", 100.0, 1.0), ("blas", 70.0, 1.0)]);
+    let mut rig = Rig::new(&[("fused", 100.0, 1.0), ("blas", 70.0, 1.0), ("naive", 1.0, 0.0)]);
     let everything = rig.auto().measured;
-    assert!(everything.len() > 3 && !everything.contains(&"naive".into()));
+    assert!(everything.len() == rig.gpu.paths().len());
     assert_eq!(rig.auto().measured, ["lt-fp8"]);
     for file in std::fs::read_dir(&rig.cache).unwrap() {
         std::fs::write(file.unwrap().path(), "{").unwrap();
@@ -129,7 +133,8 @@ fn it_falls_back_and_says_why() {
 
     rig.speeds.pop();
     rig.broken = Some("");
-    assert!(rig.auto().chosen.contains("naive: it is inexact; blas-int8: it is inexact"));
+    let refusal = rig.auto().chosen;
+    assert!(refusal.contains("naive: it is inexact; blas-int8: it is inexact"), "{refusal}");
 }
 
 #[test]
@@ -154,7 +159,7 @@ fn a_path_that_hung_is_tried_again_only_if_nothing_else_works() {
     rig.speeds.push(("fused", 100.0, 1.0));
     let run = rig.auto();
     assert_eq!((run.chosen.as_str(), run.measured.len()), ("blas-int8", 0));
-    assert!(run.said.contains("avoiding lt-fp8 until `zpu-miner calibrate`, as it hung"));
+    assert!(run.said.contains("not using lt-fp8: it hung in the last day; `zpu-miner calibrate`"));
     rig.broken = Some("blas");
     assert_eq!(rig.auto().chosen, "fused-int8 128x256x128-ws");
 }
@@ -165,7 +170,7 @@ fn an_inexact_path_is_not_tried_at_every_start() {
     assert!(rig.auto().measured.contains(&"lt-fp8".into()));
     let run = rig.auto();
     assert_eq!(run.measured, [""; 0]);
-    assert!(run.said.contains("as it was not exact: it failed"), "{}", run.said);
+    assert!(run.said.contains("lt-fp8: it was not exact: it failed"), "{}", run.said);
 }
 
 #[test]
@@ -179,4 +184,45 @@ fn a_shape_that_failed_while_mining_gives_way_to_the_next_of_its_path() {
     assert_eq!(rig.auto().chosen, "fused-int8 128x256x128-ws");
     rig.avoid.push(rig.gpu.paths().swap_remove(0));
     assert_eq!(rig.auto().chosen, "fused-int8 128x256x128-tma");
+}
+
+#[test]
+fn a_plain_kernel_beats_tensor_cores_that_are_throttled() {
+    let run = Rig::new(&[("fused", 3.0, 0.1), ("naive", 20.0, 0.1)]).auto();
+    assert_eq!(run.chosen, "naive");
+    assert_eq!(run.warning, None, "the missing library is not known to be faster");
+}
+
+#[test]
+fn an_error_of_the_device_ends_the_process_and_blames_no_other_path() {
+    let mut rig = Rig::new(&[("fused", 100.0, 1.0), ("blas", 70.0, 1.0), ("naive", 1.0, 0.0)]);
+    rig.broken = Some("");
+    rig.start_error = Error::Device("CUDA_ERROR_ILLEGAL_ADDRESS".into());
+    let run = rig.auto();
+    assert_eq!(run.started, ["fused-int8 128x256x128-ws"]);
+    assert_eq!(run.chosen, "fused-int8 128x256x128-ws failed: CUDA_ERROR_ILLEGAL_ADDRESS");
+}
+
+#[test]
+fn a_slower_path_is_a_warning_until_its_cause_has_passed() {
+    let mut rig = Rig::new(&[("blas", 70.0, 1.0)]);
+    let warning = rig.auto().warning.unwrap();
+    assert_eq!(
+        warning.message,
+        "it mines on blas-int8, and not on the faster fused-int8 128x256x128-ws: it failed"
+    );
+    assert!(warning.may_pass);
+
+    let by_choice =
+        MiningSettings { avoid_gemm: vec![GpuPath::FusedInt8], ..MiningSettings::default() };
+    assert_eq!(rig.run(&by_choice).warning, None);
+
+    rig.speeds.push(("fused", 100.0, 1.0));
+    assert_eq!(rig.auto().warning, None);
+
+    rig.avoid = rig.gpu.paths();
+    rig.avoid.retain(|path| path.gemm == GpuPath::FusedInt8);
+    let warning = rig.auto().warning.unwrap();
+    assert!(warning.message.contains("it failed twice"), "{}", warning.message);
+    assert!(!warning.may_pass);
 }
