@@ -1,7 +1,11 @@
 //! Transfers, their ids and their signatures.
 
 use borsh::{BorshDeserialize, BorshSerialize, io};
-use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
+use ed25519_dalek::{
+    Signature, Signer, SigningKey, VerifyingKey,
+    hazmat::{ExpandedSecretKey, raw_sign},
+};
+use sha2::Sha512;
 
 use crate::{Address, Hash, RuleError};
 
@@ -148,6 +152,28 @@ impl SecretKey {
         let unsigned =
             Transaction { from: self.address(), to, amount, fee, nonce, signature: [0; 64] };
         let signature = self.0.sign(&unsigned.signed_message(genesis)).to_bytes();
+        Transaction { signature, ..unsigned }
+    }
+
+    /// Like [`SecretKey::transfer`], but each `salt` gives another valid signature, and so another id.
+    ///
+    /// Ed25519 derives a signature's `r` from a secret prefix and the message. The salt is hashed
+    /// into that prefix, so a salt that is known or repeated reveals nothing of the key.
+    pub fn salted_transfer(
+        &self,
+        genesis: &Hash,
+        to: Address,
+        amount: u64,
+        fee: u64,
+        nonce: u64,
+        salt: &Hash,
+    ) -> Transaction {
+        let unsigned =
+            Transaction { from: self.address(), to, amount, fee, nonce, signature: [0; 64] };
+        let mut key = ExpandedSecretKey::from(self.0.as_bytes());
+        key.hash_prefix = Hash::tagged("zpu/salt/", &[&key.hash_prefix, &salt.0]).0;
+        let message = unsigned.signed_message(genesis);
+        let signature = raw_sign::<Sha512>(&key, &message, &self.0.verifying_key()).to_bytes();
         Transaction { signature, ..unsigned }
     }
 }
