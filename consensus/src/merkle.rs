@@ -25,16 +25,43 @@ pub fn root(ids: &[Hash]) -> Hash {
     }
 }
 
-/// The siblings on the way from `ids[index]` to the root, lowest first.
-pub fn proof(ids: &[Hash], mut index: usize) -> Vec<Sibling> {
-    let mut level = ids.to_vec();
-    let mut path = Vec::new();
-    while level.len() > 1 {
-        let side = if index.is_multiple_of(2) { Sibling::Right } else { Sibling::Left };
-        path.extend(level.get(index ^ 1).copied().map(side));
-        (level, index) = (parents(&level), index / 2);
+/// The root that the siblings of `path`, lowest first, lead to from `id`.
+pub fn climb(id: Hash, path: impl IntoIterator<Item = Sibling>) -> Hash {
+    path.into_iter().fold(id, |ours, sibling| match sibling {
+        Sibling::Left(hash) => Hash::tagged(NODE_TAG, &[&hash.0, &ours.0]),
+        Sibling::Right(hash) => Hash::tagged(NODE_TAG, &[&ours.0, &hash.0]),
+    })
+}
+
+/// The hashes of a whole tree, from which a proof is read with no further hashing.
+pub struct Tree {
+    /// From the ids up, without the root.
+    levels: Vec<Vec<Hash>>,
+}
+
+impl Tree {
+    /// The tree over these ids.
+    pub fn new(ids: Vec<Hash>) -> Self {
+        let mut levels = Vec::new();
+        let mut level = ids;
+        while level.len() > 1 {
+            let above = parents(&level);
+            levels.push(level);
+            level = above;
+        }
+        Self { levels }
     }
-    path
+
+    /// The siblings on the way from the id at `index` to the root, lowest first.
+    pub fn proof(&self, mut index: usize) -> Vec<Sibling> {
+        let mut path = Vec::new();
+        for level in &self.levels {
+            let side = if index.is_multiple_of(2) { Sibling::Right } else { Sibling::Left };
+            path.extend(level.get(index ^ 1).copied().map(side));
+            index /= 2;
+        }
+        path
+    }
 }
 
 fn parents(level: &[Hash]) -> Vec<Hash> {
@@ -78,11 +105,9 @@ mod tests {
             let ids: Vec<Hash> = (0..count).map(|byte| Hash([byte; 32])).collect();
             let expected = root_by_splitting(&ids);
             assert_eq!(root(&ids), expected, "{count} ids");
+            let tree = Tree::new(ids.clone());
             for (index, id) in ids.iter().enumerate() {
-                let climbed = proof(&ids, index).iter().fold(*id, |ours, step| match *step {
-                    Sibling::Left(hash) => node(hash, ours),
-                    Sibling::Right(hash) => node(ours, hash),
-                });
+                let climbed = climb(*id, tree.proof(index));
                 assert_eq!(climbed, expected, "id {index} of {count}");
             }
         }

@@ -1,6 +1,10 @@
 //! Accounts and transactions.
 
+use std::sync::{Arc, LazyLock};
+
 use axum::extract::State;
+use hashlink::LruCache;
+use parking_lot::Mutex;
 use serde::Deserialize;
 use utoipa::IntoParams;
 use zpu_api::{
@@ -9,7 +13,7 @@ use zpu_api::{
 };
 use zpu_consensus::{
     Address, Entry, Hash, Transaction,
-    merkle::{self, Sibling},
+    merkle::{Sibling, Tree},
 };
 use zpu_storage::{HistoryItem, Position};
 
@@ -21,6 +25,13 @@ use super::{
 use crate::{ledger::Snapshot, mempool::Fate};
 
 pub(super) const MAX_HISTORY: usize = 500;
+/// The tree of the largest block takes 1 MiB.
+const CACHED_TREES: usize = 16;
+
+/// The Merkle trees that were asked about last, by their roots. Without them, asking for each
+/// payment of a block would hash the whole block once for each.
+static TREES: LazyLock<Mutex<LruCache<Hash, Arc<Tree>>>> =
+    LazyLock::new(|| Mutex::new(LruCache::new(CACHED_TREES)));
 
 /// An account's balance and nonce
 #[utoipa::path(
@@ -156,15 +167,18 @@ fn confirmed(
         }
     };
     let Position { height, index } = snapshot.position(&id)?.ok_or_else(unknown)?;
-    let (entry, tip) = (snapshot.best_entry(height)?, snapshot.tip());
-    let (header, transactions) = (entry.header, snapshot.block(&entry)?.transactions);
+    let entry = snapshot.best_entry(height)?;
+    let header = entry.header;
+    let tip = snapshot.tip();
+    let place = index as usize;
+    let transaction = snapshot.transactions(&entry, place..place + 1)?.pop().ok_or_else(unknown)?;
     let step = |sibling| match sibling {
         Sibling::Left(hash) => ProofStep { side: Side::Left, hash },
         Sibling::Right(hash) => ProofStep { side: Side::Right, hash },
     };
-    let proof = merkle::proof(&Transaction::ids(&transactions), index as usize);
+    let proof = tree_of(snapshot, &entry)?.proof(place);
     Ok(TransactionInfo {
-        transfer: Transfer::new(id, transactions.get(index as usize).ok_or_else(unknown)?),
+        transfer: Transfer::new(id, &transaction),
         status: TransactionStatus::Confirmed,
         block: Some(Inclusion {
             hash: entry.hash,
@@ -177,4 +191,15 @@ fn confirmed(
         work_since: tip.total_work - entry.total_work + u128::from(header.difficulty),
         merkle_proof: Some(proof.into_iter().map(step).collect()),
     })
+}
+
+fn tree_of(snapshot: &Snapshot, entry: &Entry) -> Result<Arc<Tree>, ApiError> {
+    let root = entry.header.tx_root;
+    if let Some(tree) = TREES.lock().get(&root) {
+        return Ok(tree.clone());
+    }
+    let ids = Transaction::ids(&snapshot.block(entry)?.transactions);
+    let tree = Arc::new(Tree::new(ids));
+    TREES.lock().insert(root, tree.clone());
+    Ok(tree)
 }
