@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use zpu_consensus::{Address, Hash, Transaction};
 
+/// The lowest fee that nodes relay, in units. At this fee a full block costs about one reward.
+pub const RELAY_FLOOR: u64 = 100_000;
+
 /// An account at the tip.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Account {
