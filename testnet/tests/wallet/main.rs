@@ -7,5 +7,6 @@ mod keys;
 mod mine;
 mod pay;
 mod process;
+mod proxy;
 mod rigs;
 mod stratum;

@@ -13,6 +13,8 @@ use tempfile::NamedTempFile;
 use zpu_consensus::{ChainSpec, Params};
 use zpu_testnet::{Launch, Node, PATIENCE, Signal, command, wait_for, wait_until};
 
+use crate::proxy::Proxy;
+
 pub(crate) struct Cli {
     child: Child,
     stdout: NamedTempFile,
@@ -22,6 +24,11 @@ pub(crate) struct Cli {
 impl Cli {
     pub(crate) fn start(node: &Node, args: &[&str]) -> Result<Self> {
         Self::alone(&[&["--node", node.api().url()], args].concat())
+    }
+
+    /// Like [`Cli::start`], with a proxy between it and the node.
+    pub(crate) fn through(proxy: &Proxy, args: &[&str]) -> Result<Self> {
+        Self::alone(&[&["--node", proxy.url()], args].concat())
     }
 
     /// With no node but those that `args` name. Nothing can listen on port 0.
