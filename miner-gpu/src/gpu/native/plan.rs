@@ -104,7 +104,7 @@ impl Plan {
             GpuPath::BlasInt8 => (Multiplier::Library, Encoding::Int8),
             GpuPath::LtFp8 => (Multiplier::Library, bundle.fp8().ok_or_else(unsupported)?),
             GpuPath::Naive => (Multiplier::Naive, Encoding::Int8),
-            GpuPath::Auto | GpuPath::Wgpu => return Err(unsupported()),
+            GpuPath::Auto | GpuPath::VulkanInt8 | GpuPath::Wgpu => return Err(unsupported()),
         };
         Ok(Self { bundle, multiplier, encoding, multiprocessors })
     }
