@@ -2,7 +2,9 @@
 
 mod builtin;
 mod file;
+mod payee;
 pub mod text;
 
 pub use builtin::{DEV_ACCOUNTS, builtin, dev, dev_key, is_regtest, regtest, testnet};
 pub use file::{ParseError, from_toml, to_toml};
+pub use payee::{PayeeError, check_payee, dev_account};

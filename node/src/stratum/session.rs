@@ -9,7 +9,7 @@ use std::{
 use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
 use zpu_api::stratum::{FREE_BITS, Fault, MAX_NAME, Message, PROTOCOL, Request, check_name};
-use zpu_consensus::{Address, Hash, amount, target};
+use zpu_consensus::{Address, ChainSpec, Hash, amount, target};
 
 use super::{
     Server,
@@ -145,7 +145,7 @@ impl<'a> Session<'a> {
             let second = Fault::new(Fault::UNAUTHORIZED, "a connection serves one rig");
             return if *earlier == user { Ok(()) } else { Err(second) };
         }
-        let rig = identify(&user, self.server.door.coinbase)?;
+        let rig = identify(&user, self.server.door.coinbase, self.server.node.chain.params())?;
         tracing::info!(from = %self.from, pays = %rig.address, "the rig {:?} has connected", rig.name);
         self.rig = Some((user, rig));
         self.difficulty = Difficulty::new(clock::now().steady_ms);
@@ -285,7 +285,7 @@ impl Drop for Session<'_> {
 }
 
 /// Reads `ADDRESS.rig`, `ADDRESS`, `.rig` or `rig`. A mistyped address must not pay `coinbase`.
-fn identify(user: &str, coinbase: Option<Address>) -> Result<RigId, Fault> {
+fn identify(user: &str, coinbase: Option<Address>, spec: &ChainSpec) -> Result<RigId, Fault> {
     let refuse = |message: String| Fault::new(Fault::UNAUTHORIZED, message);
     let user = user.trim();
     let is_name = user.len() <= MAX_NAME && !user.to_ascii_lowercase().starts_with("tzpu1");
@@ -299,9 +299,7 @@ fn identify(user: &str, coinbase: Option<Address>) -> Result<RigId, Fault> {
             text.parse().map_err(|error| refuse(format!("the user is ADDRESS.rig: {error}")))?
         }
     };
-    if address == Address::default() {
-        return Err(refuse("the all-zero address can never spend".into()));
-    }
+    zpu_genesis::check_payee(spec, &address).map_err(|error| refuse(error.to_string()))?;
     check_name(name)?;
     Ok(RigId { name: if name.is_empty() { "unnamed" } else { name }.into(), address })
 }
