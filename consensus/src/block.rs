@@ -56,6 +56,12 @@ impl Header {
         bytes
     }
 
+    /// Decodes what [`Header::without_nonce`] gives. The nonce is 0.
+    pub fn from_without_nonce(bytes: &[u8]) -> Result<Self, RuleError> {
+        Self::check_version(bytes)?;
+        Ok(borsh::from_slice(&[bytes, &[0; size_of::<u64>()]].concat())?)
+    }
+
     /// The attempt that this header claims has won.
     pub fn attempt(&self) -> zpu_pow::Attempt {
         zpu_pow::Attempt { challenge: zpu_pow::challenge(&self.without_nonce()), nonce: self.nonce }

@@ -17,6 +17,7 @@ import time
 from typing import Any
 
 PATIENCE_S = 600
+BECH32 = "qpzry9x8gf2tvdw0s3jn54khce6mua7l"
 
 
 def s_box(byte: int) -> int:
@@ -65,6 +66,18 @@ def digest(profile: dict[str, int], seed: bytes, challenge: bytes, nonce: int) -
     return hashlib.sha256(b"ZFX-result-v0.1" + attempt + result).digest()
 
 
+def check_payout(job: list[Any], user: str) -> None:
+    """Exits unless the job's challenge is that of a block that pays the user's address."""
+    header = bytes.fromhex(job[4]["header_without_nonce"])
+    if hashlib.sha256(b"ZFX-FP8C-v0.1" + header).hexdigest() != job[2]:
+        sys.exit("the job's challenge is not that of its header")
+    # Between `tzpu1` and the checksum stand a type byte, the key and one bit, five bits a letter.
+    letters = user.split(".")[0].lower()[5:-6]
+    bits = "".join(f"{BECH32.index(letter):05b}" for letter in letters)
+    if int(bits[8:-1], 2).to_bytes(32, "big") != header[108:140]:
+        sys.exit("the job pays somebody else")
+
+
 def mine(server: socket.socket, user: str, blocks: int) -> None:
     def call(method: str, *params: str) -> None:
         request = {"id": method, "method": f"mining.{method}", "params": params}
@@ -88,6 +101,7 @@ def mine(server: socket.socket, user: str, blocks: int) -> None:
                 elif method == "mining.set_target":
                     next_target = bytes.fromhex(params[0])
                 elif method == "mining.notify":
+                    check_payout(params, user)
                     job, target, seeds[params[0]] = params, next_target, params[1]
                 elif method == "mining.block":
                     print(params[1], seeds[params[0]])

@@ -71,7 +71,6 @@ pub enum Message {
 
 /// The block that a job is for.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct About {
     /// The sizes of the proof of work.
     pub profile: Profile,
@@ -89,6 +88,9 @@ pub struct About {
     pub total_work: u128,
     /// A digest below this wins the block.
     pub block_target: Hash,
+    /// The header's first 156 bytes, which show whom the block pays. Release 0.2.0 sends none.
+    #[serde(default, with = "hex")]
+    pub header_without_nonce: Vec<u8>,
 }
 
 #[derive(Default, Deserialize)]

@@ -48,14 +48,18 @@ impl Round {
             return Ok(known.clone());
         }
         let work = self.mould.cast(params, miner)?;
-        let mut about = About::default();
-        (about.profile, about.genesis) = (describe(params.pow_profile), params.genesis().hash);
-        (about.height, about.parent) = (work.header.height, work.header.parent);
-        about.next_epoch_seed = work.next_epoch_seed.map(Hash);
-        about.total_work = self.mould.parent().total_work;
-        about.block_target = Hash(target(work.header.difficulty));
-        let (challenge, transactions) =
-            (work.header.attempt().challenge, self.mould.transactions().clone());
+        let about = About {
+            profile: describe(params.pow_profile),
+            height: work.header.height,
+            parent: work.header.parent,
+            next_epoch_seed: work.next_epoch_seed.map(Hash),
+            genesis: params.genesis().hash,
+            total_work: self.mould.parent().total_work,
+            block_target: Hash(target(work.header.difficulty)),
+            header_without_nonce: work.header.without_nonce(),
+        };
+        let challenge = work.header.attempt().challenge;
+        let transactions = self.mould.transactions().clone();
         let template = Arc::new(Template { work, challenge, about, transactions });
         self.templates.lock().insert(miner, template.clone());
         Ok(template)
