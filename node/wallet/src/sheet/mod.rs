@@ -1,1 +1,66 @@
 //! Sheets of payments, as people and other programs save them.
+//!
+//! Every cell that could change who is paid, or how much, is either understood or refused by its
+//! row and column. `docs/sheets.md` gives the rules.
+//!
+//! ```
+//! use zpu_wallet::sheet::{self, Columns};
+//!
+//! let to = zpu_consensus::Address([7; 32]);
+//! let text = format!("Name;Wallet address;Amount (ZPU)\nAda;{to};1,5\nTotal;;1,5\n");
+//! let sheet = sheet::parse(text.as_bytes(), &Columns::default())?;
+//! assert_eq!(sheet.rows, [sheet::Row { number: 2, to, amount: 150_000_000 }]);
+//! # Ok::<(), sheet::SheetError>(())
+//! ```
+
+mod amount;
+mod cell;
+mod choice;
+mod error;
+mod heading;
+mod layout;
+mod others;
+mod rows;
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+
+use zpu_plumbing::file::MIB;
+
+pub use self::{choice::Columns, error::SheetError, rows::Row};
+use self::{layout::Layout, table::Table};
+
+const MAX_SIZE: u64 = 4 * MIB;
+
+/// The payments of a sheet, and how they were read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Sheet {
+    /// In the sheet's order. There is at least one.
+    pub rows: Vec<Row>,
+    /// The column that says who is paid, as in `B ("Recipient")`.
+    pub address_column: String,
+    /// The column that says how much.
+    pub amount_column: String,
+    /// What was passed over, in lines for a preview.
+    pub notes: Vec<String>,
+}
+
+/// Reads a file of up to 4 MiB.
+pub fn read(path: &Path, columns: &Columns) -> Result<Sheet, SheetError> {
+    parse(&zpu_plumbing::file::read(path, MAX_SIZE)?, columns)
+}
+
+/// Reads a file's bytes. An error names the cells that are wrong.
+pub fn parse(bytes: &[u8], columns: &Columns) -> Result<Sheet, SheetError> {
+    let table = Table::parse(bytes)?;
+    let layout = Layout::find(&table, columns)?;
+    let body = rows::read(&layout)?;
+    Ok(Sheet {
+        rows: body.rows,
+        address_column: layout.name(layout.address),
+        amount_column: layout.name(layout.amount),
+        notes: [layout.notes(), body.notes].concat(),
+    })
+}

@@ -1,0 +1,313 @@
+//! The cells beside the address and the amount. They are never sent, so each is refused if it says
+//! that the row should be paid to somebody else, in another sum or currency, or not at all.
+
+use super::{
+    amount::Notation, cell, error::Complaint, heading::Heading, layout::Layout, table::Record,
+};
+
+const DELETE: &str = "delete the row, or the column if every row is to be paid in ZPU";
+const YES: &[&str] = &["yes", "y", "true", "1", "x", "ok", "approved"];
+const NO: &[&str] = &["no", "n", "false", "0", "0 00", "none", "n a", "null", "unpaid"];
+/// A status that says that a row is still to be paid.
+const UNPAID: &[&str] = &[
+    "",
+    "unpaid",
+    "not paid",
+    "to pay",
+    "to be paid",
+    "pay",
+    "due",
+    "owed",
+    "payable",
+    "open",
+    "outstanding",
+    "pending",
+    "approved",
+    "ready",
+    "new",
+    "ok",
+    "active",
+    "scheduled",
+];
+/// In any column, these say that a row has been dealt with.
+const SETTLED: &[&str] = &[
+    "paid",
+    "sent",
+    "cancelled",
+    "canceled",
+    "void",
+    "voided",
+    "rejected",
+    "declined",
+    "failed",
+    "refunded",
+    "reversed",
+    "completed",
+    "hold",
+    "on hold",
+    "skip",
+    "duplicate",
+];
+/// These do so wherever they stand in a cell.
+const WARNINGS: &[&str] =
+    &["do not pay", "don t pay", "dont pay", "do not send", "don t send", "already paid"];
+/// The kinds of entries in an account's history that are not payments from it.
+const INCOMING: &[&str] =
+    &["in", "incoming", "receive", "received", "deposit", "mined", "buy", "sell", "trade", "fee"];
+
+/// What a column's heading makes of its cells.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Currency,
+    Network,
+    Status,
+    /// A mark, a date or a transaction here says that the row is not to be paid.
+    Exclusion,
+    /// A row needs a mark here to be paid.
+    Approval,
+    Direction,
+    /// Some chains tell an exchange's customers apart by one. ZPU has none.
+    Tag,
+    Sum,
+    /// Addresses that are not meant to be paid.
+    OtherAddress,
+    Text,
+}
+
+impl Role {
+    fn of(heading: &Heading) -> Self {
+        let is_a_price = heading.has("fee fiat price native local quote spot");
+        let is_currency = heading.has("currency ccy asset coin token symbol ticker denomination")
+            || heading.is("unit units");
+        let is_exclusion = heading.has("paid sent cancelled canceled void skip hold exclude")
+            || heading.has("excluded ignore done txid txhash tx hash");
+        if is_currency && !is_a_price && !heading.has("amount value address id") {
+            Self::Currency
+        } else if heading.has("network chain blockchain") && !heading.has("fee") {
+            Self::Network
+        } else if heading.has("status") {
+            Self::Status
+        } else if is_exclusion && !heading.has("for by to from amount") {
+            Self::Exclusion
+        } else if heading.has("approved approval include included") || heading.is("active send") {
+            Self::Approval
+        } else if heading.has("type direction kind side action") {
+            Self::Direction
+        } else if heading.has("tag") && heading.has("destination memo") {
+            Self::Tag
+        } else if heading.mentions_a_sum() {
+            Self::Sum
+        } else if heading.names_somebody_else() {
+            Self::OtherAddress
+        } else {
+            Self::Text
+        }
+    }
+}
+
+/// The checks, with what they need to know of the whole sheet.
+pub(super) struct Checks<'a> {
+    layout: &'a Layout<'a>,
+    payments: &'a [&'a Record],
+    notation: Notation,
+    /// One for each column.
+    roles: Vec<Role>,
+    /// Whether the sheet or the user says that the amounts are ZPU, whatever else it mentions.
+    is_in_zpu: bool,
+    /// Whether a number just after the amount is surely a cell of its own.
+    is_next_column_numeric: bool,
+}
+
+impl<'a> Checks<'a> {
+    pub(super) fn new(layout: &'a Layout, payments: &'a [&Record], notation: Notation) -> Self {
+        let roles: Vec<_> = layout.headings.iter().map(Role::of).collect();
+        let says_zpu_in_every_row = |column: usize| {
+            roles[column] == Role::Currency && payments.iter().all(|it| is_zpu(it.cell(column)))
+        };
+        let is_in_zpu = layout.headings[layout.amount].says_zpu()
+            || (layout.is_amount_named && layout.header.is_some())
+            || layout.other_columns().any(says_zpu_in_every_row);
+        let is_next_column_numeric = is_next_column_numeric(layout, payments);
+        Self { layout, payments, notation, roles, is_in_zpu, is_next_column_numeric }
+    }
+
+    /// Refuses a title, a heading or a comment that puts the amounts' unit in doubt.
+    pub(super) fn check_unit(&self, comments: &[&Record]) -> Result<(), Complaint> {
+        if self.is_in_zpu {
+            return Ok(());
+        }
+        let above = self.layout.titles.iter().chain(self.layout.header);
+        for record in above.chain(comments.iter().copied()) {
+            if let Some(column) = record.cells.iter().position(|it| cell::mentions_another_unit(it))
+            {
+                let cause =
+                    format!("{}: {}", cell::quote(record.cell(column)), self.unit_in_doubt());
+                return Err(Complaint::of_cell(record.number, cell::letter(column), cause));
+            }
+        }
+        Ok(())
+    }
+
+    fn unit_in_doubt(&self) -> String {
+        let amounts = self.layout.name(self.layout.amount);
+        format!("column {amounts} may be in this unit too. If it is in ZPU, head it `Amount (ZPU)`")
+    }
+
+    pub(super) fn check(&self, record: &Record) -> Result<(), Complaint> {
+        self.check_for_a_split_amount(record)?;
+        for column in self.layout.other_columns() {
+            let fault = self.fault_by_heading(record, column);
+            if let Some(fault) = fault.or_else(|| self.fault_in_any_column(record, column)) {
+                let cause = format!("{}: {fault}", cell::quote(record.cell(column)));
+                return Err(Complaint::of_cell(record.number, self.layout.name(column), cause));
+            }
+        }
+        Ok(())
+    }
+
+    /// Where commas separate columns, `1,500` typed without quotes becomes two cells.
+    fn check_for_a_split_amount(&self, record: &Record) -> Result<(), Complaint> {
+        let whole = record.cell(self.layout.amount);
+        let next = record.cell(self.layout.amount + 1);
+        let joined = format!("{whole},{next}");
+        let could_be_split = self.layout.separator == ','
+            && !whole.contains(['.', ','])
+            && is_the_end_of_a_number(next)
+            && record.text.contains(&joined);
+        if !could_be_split || self.is_next_column_numeric {
+            return Ok(());
+        }
+        let cause = format!(
+            "{} could be one amount that its comma has split: write it with no comma, \
+             or as {whole}.0 if that is all",
+            cell::quote(&joined)
+        );
+        Err(Complaint::of_cell(record.number, self.layout.name(self.layout.amount), cause))
+    }
+
+    fn fault_by_heading(&self, record: &Record, column: usize) -> Option<String> {
+        let text = record.cell(column);
+        let phrase = cell::phrase(text);
+        let is = |phrases: &[&str]| phrases.contains(&phrase.as_str());
+        let is_blank = text.trim_matches('-').is_empty();
+        let fault = match self.roles[column] {
+            Role::Currency if !is_blank && !is_zpu(text) && !self.overrules_currencies() => {
+                "the row is not in ZPU"
+            }
+            Role::Network if !is_blank && !is_our_network(&phrase) => "this is another network",
+            Role::Status if !is(UNPAID) => "with this status the row may not be due",
+            Role::Status if phrase != cell::phrase(self.payments[0].cell(column)) => {
+                "the first row has another status, so one of them may not be due"
+            }
+            Role::Exclusion if !is_blank && !is(NO) => "the row may be paid already, or not be due",
+            Role::Approval if is_blank || is(NO) || is(&["pending"]) => "the row is not approved",
+            Role::Direction if is(INCOMING) => "this is an entry of a history, and no payment due",
+            Role::Tag if !is_blank => "a ZPU payment cannot carry a tag",
+            Role::Sum => return self.rival_sum(record, column),
+            _ => return None,
+        };
+        Some(format!("{fault}: {DELETE}"))
+    }
+
+    /// A second sum is harmless if it is nothing, the same, or in a currency of its own.
+    fn rival_sum(&self, record: &Record, column: usize) -> Option<String> {
+        let text = record.cell(column);
+        let heading = &self.layout.headings[column];
+        if heading.is("pay") && NO.contains(&cell::phrase(text).as_str()) && text != "0" {
+            return Some(format!("the row is not approved: {DELETE}"));
+        }
+        let is_nothing = !text.contains(|c: char| ('1'..='9').contains(&c));
+        let is_a_mark = heading.is("pay") && YES.contains(&cell::phrase(text).as_str());
+        let is_a_date = text.matches(['-', '/']).count() > 1;
+        let is_foreign = heading.mentions_a_currency || cell::is_a_price(text);
+        let amount = self.notation.parse(record.cell(self.layout.amount));
+        let is_harmless = is_nothing || is_a_mark || is_a_date || is_foreign;
+        if is_harmless || self.layout.is_amount_named || self.notation.parse(text) == amount {
+            return None;
+        }
+        let amounts = self.layout.name(self.layout.amount);
+        Some(format!(
+            "this sum may change what is due. To pay column {amounts} just as it is, \
+             or another, name it with --amount-column"
+        ))
+    }
+
+    fn fault_in_any_column(&self, record: &Record, column: usize) -> Option<String> {
+        let text = record.cell(column);
+        let phrase = cell::phrase(text);
+        let is_another_address =
+            cell::has_address(text) && !text.eq_ignore_ascii_case(record.cell(self.layout.address));
+        let is_expected =
+            self.layout.is_address_named || self.layout.headings[column].names_somebody_else();
+        if is_another_address && !is_expected {
+            let addresses = self.layout.name(self.layout.address);
+            return Some(format!(
+                "this is a second address. To pay column {addresses}, or this one, \
+                 name it with --address-column"
+            ));
+        }
+        let is_a_price_s_currency = self.layout.headings[column].has("fee fiat price native local");
+        if cell::is_a_currency(text) && !self.overrules_currencies() {
+            if !is_a_price_s_currency {
+                return Some(format!("the row is not in ZPU: {DELETE}"));
+            }
+            return (!self.is_in_zpu).then(|| self.unit_in_doubt());
+        }
+        if cell::is_a_price(text) && !self.is_in_zpu {
+            return Some(self.unit_in_doubt());
+        }
+        let is_settled = SETTLED.contains(&phrase.as_str())
+            || WARNINGS.iter().any(|warning| phrase.contains(warning));
+        if is_settled || (column == 0 && is_commented_out(text)) {
+            return Some(format!("the row may not be meant to be paid: {DELETE}"));
+        }
+        None
+    }
+
+    /// A currency beside a column `ZPU` that the user has named belongs to another column.
+    fn overrules_currencies(&self) -> bool {
+        self.layout.is_amount_named && self.layout.headings[self.layout.amount].says_zpu()
+    }
+}
+
+fn is_zpu(text: &str) -> bool {
+    text.eq_ignore_ascii_case("zpu") || text.eq_ignore_ascii_case("tzpu")
+}
+
+fn is_our_network(phrase: &str) -> bool {
+    let ours = ["zpu", "tzpu", "testnet", "dev", "regtest", "native", "network", "chain"];
+    phrase.split(' ').all(|word| ours.contains(&word))
+}
+
+/// `#1042` is a number, and `#Ada` or `# 1042` a row that was switched off.
+fn is_commented_out(text: &str) -> bool {
+    let after_hash = text.strip_prefix('#');
+    text.starts_with("//") || after_hash.is_some_and(|rest| !rest.starts_with(char::is_numeric))
+}
+
+/// Whether it could follow the comma of `1,5`, `1,234.50` or `1,500 ZPU`.
+fn is_the_end_of_a_number(text: &str) -> bool {
+    let (number, unit) = text.split_at(text.find([' ', 'z', 'Z']).unwrap_or(text.len()));
+    let (digits, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+    let is_number = !digits.is_empty() && is_digits(digits) && is_digits(fraction);
+    let fits = fraction.is_empty() || digits.len() == 3;
+    let is_small_power = text
+        .to_ascii_lowercase()
+        .split_once("e-")
+        .is_some_and(|(digits, power)| !digits.is_empty() && is_digits(digits) && is_digits(power));
+    is_small_power || (is_number && fits && (unit.is_empty() || is_zpu(unit.trim())))
+}
+
+/// A split adds a cell. So where all rows have as many cells as the header, and the column after
+/// the amount is known to hold numbers, a number there is its own.
+fn is_next_column_numeric(layout: &Layout, payments: &[&Record]) -> bool {
+    let next = layout.amount + 1;
+    let width = layout.header.unwrap_or(payments[0]).width;
+    let is_shown_by = |record: &&Record| {
+        record.cell(layout.amount).contains('.') && cell::is_number(record.cell(next))
+    };
+    let is_numeric = layout.headings.get(next).is_some_and(Heading::is_numeric)
+        || payments.iter().any(is_shown_by);
+    is_numeric && payments.iter().all(|record| record.width == width)
+}
