@@ -1,12 +1,15 @@
 //! Which nodes to call, and how to be let in.
+//!
+//! A token lets its holder change the node, so it is sent only to the node that it was given for.
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Error, Result};
-use clap::Args;
+use clap::{ArgMatches, Args, parser::ValueSource};
 use zpu_api::{Client, DEFAULT_URL, Trust};
 use zpu_plumbing::{
-    file::{MIB, read_text},
+    file::{MIB, expand_home, read_text},
+    flags,
     secret::{hide_password, read_word},
 };
 
@@ -19,12 +22,44 @@ pub(crate) struct Access {
     /// The node's API, by http:// or https://. `mine` takes several, best first, and also stratum+tcp:// and stratum+ssl:// [default: http://127.0.0.1:9441]
     #[arg(long, global = true, env = "ZPU_NODE", value_name = "URL")]
     pub node: Vec<String>,
-    /// A file with the API's bearer token
+    /// A file with the API's bearer token. Of several nodes, only the first gets it
     #[arg(long, global = true, env = "ZPU_API_TOKEN_FILE", value_name = "FILE")]
     pub api_token_file: Option<PathBuf>,
     /// Trust only the certificates in this PEM file [default: the public authorities']
     #[arg(long, global = true, env = "ZPU_CA_FILE", value_name = "FILE")]
     pub ca_file: Option<PathBuf>,
+    // Where several are for one node, the first counts.
+    #[arg(skip)]
+    pub node_tokens: Vec<NodeToken>,
+}
+
+/// A token's file, and the only node that may be sent the token.
+#[derive(Clone)]
+pub(crate) struct NodeToken {
+    pub url: String,
+    pub file: PathBuf,
+}
+
+impl NodeToken {
+    /// Reads `URL=FILE`.
+    pub(crate) fn parse(text: &str) -> Result<Self, &'static str> {
+        let (url, file) = text.split_once('=').ok_or("expected URL=FILE")?;
+        Ok(Self { url: url.trim().into(), file: expand_home(file.into()) })
+    }
+
+    /// The token that was given beside these nodes.
+    pub(crate) fn of_first(nodes: &[String], file: Option<PathBuf>) -> Option<Self> {
+        Some(Self { url: split_urls(nodes).first()?.to_string(), file: file? })
+    }
+
+    pub(crate) fn is_for(&self, url: &str) -> bool {
+        let spelled_alike = |url: &str| {
+            let (scheme, rest) = url.split_once("://").unwrap_or(("http", url));
+            let without_user = rest.rsplit_once('@').map_or(rest, |(_, host)| host);
+            format!("{scheme}://{}", without_user.trim_end_matches('/')).to_ascii_lowercase()
+        };
+        spelled_alike(&self.url) == spelled_alike(url)
+    }
 }
 
 #[derive(Clone)]
@@ -64,40 +99,69 @@ impl Access {
         }
     }
 
+    /// `ZPU_API_TOKEN_FILE` beside `ZPU_NODE` is that node's token, whichever `--node` is given.
+    pub(crate) fn keep_the_variables_together(&mut self, matches: &ArgMatches) {
+        if matches.value_source("api_token_file") != Some(ValueSource::EnvVariable) {
+            return;
+        }
+        let Some(nodes) = flags::variable("ZPU_NODE") else { return };
+        let nodes = [nodes.to_string_lossy().into_owned()];
+        if let Some(token) = NodeToken::of_first(&nodes, self.api_token_file.take()) {
+            self.node_tokens.push(token);
+        }
+    }
+
     /// At least one, in order of preference.
     pub(crate) fn endpoints(&self) -> Result<Vec<Endpoint>> {
-        let token = self.api_token_file.as_ref().map(|path| {
-            read_word(path)
-                .with_context(|| format!("cannot read the token file {}", path.display()))
-        });
-        let trust = self.ca_file.as_ref().map(|path| {
-            let read = || Trust::from_pem(&read_text(path, MIB)?).map_err(Error::msg);
-            read().with_context(|| format!("cannot read the certificates in {}", path.display()))
-        });
-        let (token, trust) = (token.transpose()?, trust.transpose()?.unwrap_or_default());
-        // A password may have a comma in it.
-        let is_one = |given: &str| given.contains('@') && given.matches("://").count() <= 1;
-        let urls = self.node.iter().flat_map(|given| given.split(|c| c == ',' && !is_one(given)));
-        let mut urls: Vec<_> = urls.map(str::trim).filter(|url| !url.is_empty()).collect();
-        match urls.len() {
-            0 if self.node.is_empty() => urls.push(DEFAULT_URL),
-            1..=MAX_NODES => {}
-            _ => return Err(usage(format!("--node takes from 1 to {MAX_NODES} URLs"))),
+        let trust = self.trust()?;
+        let mut endpoints = Vec::new();
+        for (index, url) in self.urls()?.into_iter().enumerate() {
+            let named = self.node_tokens.iter().find(|token| token.is_for(url));
+            let of_first = self.api_token_file.as_ref().filter(|_| index == 0);
+            let token = of_first.or(named.map(|token| &token.file)).map(|path| {
+                read_word(path)
+                    .with_context(|| format!("cannot read the token file {}", path.display()))
+            });
+            let endpoint = endpoint(url, token.transpose()?, &trust)
+                .map_err(|cause| usage(format!("--node is {:?}: {cause}", hide_password(url))))?;
+            endpoints.push(endpoint);
         }
-        let parse = |url| {
-            endpoint(url, &token, &trust)
-                .map_err(|cause| usage(format!("--node is {:?}: {cause}", hide_password(url))))
-        };
-        urls.into_iter().map(parse).collect()
+        Ok(endpoints)
+    }
+
+    pub(crate) fn urls(&self) -> Result<Vec<&str>> {
+        let urls = split_urls(&self.node);
+        match urls.len() {
+            0 if self.node.is_empty() => Ok(vec![DEFAULT_URL]),
+            1..=MAX_NODES => Ok(urls),
+            _ => Err(usage(format!("--node takes from 1 to {MAX_NODES} URLs"))),
+        }
+    }
+
+    fn trust(&self) -> Result<Trust> {
+        let Some(path) = &self.ca_file else { return Ok(Trust::default()) };
+        let read = || Trust::from_pem(&read_text(path, MIB)?).map_err(Error::msg);
+        read().with_context(|| format!("cannot read the certificates in {}", path.display()))
     }
 }
 
-fn endpoint(url: &str, token: &Option<String>, trust: &Trust) -> Result<Endpoint, &'static str> {
+fn split_urls(lists: &[String]) -> Vec<&str> {
+    let mut urls = Vec::new();
+    for list in lists {
+        // A password may have a comma in it.
+        let is_one = list.contains('@') && list.matches("://").count() <= 1;
+        urls.extend(list.split(|c| c == ',' && !is_one).map(str::trim));
+    }
+    urls.retain(|url| !url.is_empty());
+    urls
+}
+
+fn endpoint(url: &str, token: Option<String>, trust: &Trust) -> Result<Endpoint, &'static str> {
     let (scheme, rest) = url.split_once("://").unwrap_or(("http", url));
     let has_host = rest.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '[');
     let trust = match scheme.to_ascii_lowercase().as_str() {
         "http" | "https" if has_host => {
-            return Ok(Endpoint::Api(Client::trusting(url, token.clone(), trust)));
+            return Ok(Endpoint::Api(Client::trusting(url, token, trust)));
         }
         "stratum+tcp" if has_host => None,
         "stratum+ssl" if has_host => Some(trust.clone()),

@@ -2,17 +2,20 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use anyhow::{Result, ensure};
-use clap::{ArgGroup, Args, Parser, Subcommand, value_parser};
+use anyhow::Result;
+use clap::{Args, Parser, Subcommand, value_parser};
 use tracing::level_filters::LevelFilter;
 use zpu_consensus::{Address, Hash, amount};
-use zpu_genesis::DEV_ACCOUNTS;
 use zpu_miner_gpu::MiningSettings;
+pub(crate) use zpu_wallet::keys::parse_payee as payee;
 
-use crate::access::Access;
+use crate::{
+    access::Access,
+    key::{KeyArgs, KeyCommand, WalletCommand, address},
+    mine::MineArgs,
+    parse::seconds,
+};
 
-/// Accounts are hardened children, of which there are 2^31.
-const ACCOUNTS: i64 = 1 << 31;
 const GLOBAL: &str = "Global options";
 
 /// ZPU's wallet and remote miner
@@ -54,14 +57,14 @@ pub(crate) enum Command {
     Cancel(ReplaceArgs),
     /// Show what an address holds
     Balance {
-        /// The address, starting with tzpu1
-        #[arg(value_parser = address)]
+        /// The address, starting with tzpu1, or a wallet or key file
+        #[arg(value_parser = address::to_look_at)]
         address: Address,
     },
     /// List an address's transfers and rewards, newest first
     History {
-        /// The address, starting with tzpu1
-        #[arg(value_parser = address)]
+        /// The address, starting with tzpu1, or a wallet or key file
+        #[arg(value_parser = address::to_look_at)]
         address: Address,
         /// How many to list
         #[arg(long, default_value_t = 25, value_name = "N", value_parser = value_parser!(u32).range(1..))]
@@ -103,64 +106,14 @@ pub(crate) enum Command {
 }
 
 #[derive(Subcommand)]
-pub(crate) enum KeyCommand {
-    /// Write a new key, encrypted with a passphrase from a prompt or ZPU_PASSPHRASE
-    New {
-        /// Where to write it; an existing file is refused
-        file: PathBuf,
-        /// Write 64 hex digits with no passphrase
-        #[arg(long)]
-        unencrypted: bool,
-    },
-    /// Print a key's address
-    Show {
-        /// The key file
-        file: PathBuf,
-        /// Decrypt it too, which proves the passphrase and the address
-        #[arg(long)]
-        check: bool,
-    },
-    /// Change the passphrase of a key or a wallet, to one from a prompt or ZPU_NEW_PASSPHRASE
-    Passphrase {
-        /// The key or wallet file
-        file: PathBuf,
-    },
-}
-
-#[derive(Subcommand)]
-pub(crate) enum WalletCommand {
-    /// Write a new wallet, encrypted with a passphrase from a prompt or ZPU_PASSPHRASE, and print its words
-    New {
-        /// Where to write it; an existing file is refused
-        file: PathBuf,
-    },
-    /// Write the wallet whose words are typed at a prompt, or come on stdin
-    Restore {
-        /// Where to write it; an existing file is refused
-        file: PathBuf,
-    },
-    /// Print a wallet's addresses
-    Show {
-        /// The wallet file
-        file: PathBuf,
-        /// How many; all but the first need the passphrase
-        #[arg(long, default_value_t = 1, value_name = "N", value_parser = value_parser!(u32).range(1..=10_000))]
-        accounts: u32,
-        /// Print its words too, with which anyone can spend from it
-        #[arg(long)]
-        words: bool,
-    },
-}
-
-#[derive(Subcommand)]
 pub(crate) enum RegtestCommand {
     /// Mine blocks now, with everything pending
     Mine {
         /// How many
         #[arg(value_name = "N", value_parser = value_parser!(u64).range(1..=10_000))]
         blocks: u64,
-        /// Who is paid [default: the node's --coinbase, or else dev account 0]
-        #[arg(long, value_parser = payee)]
+        /// Who is paid: an address, or a wallet or key file [default: the node's --coinbase, or else dev account 0]
+        #[arg(long, value_parser = address::to_mine_to)]
         address: Option<Address>,
     },
     /// Replace the latest blocks with a longer, empty branch
@@ -199,20 +152,6 @@ pub(crate) enum PeersCommand {
     },
 }
 
-#[derive(Args)]
-#[command(group = ArgGroup::new("payer-key").required(true))]
-pub(crate) struct Payer {
-    /// The key file or the wallet that pays
-    #[arg(long, group = "payer-key", value_name = "FILE")]
-    pub key: Option<PathBuf>,
-    /// Which of a wallet's accounts pays [default: 0]
-    #[arg(long, conflicts_with = "dev_account", value_name = "N", value_parser = value_parser!(u32).range(..ACCOUNTS))]
-    pub account: Option<u32>,
-    /// Pay from one of the dev chain's public accounts, 0 to 9
-    #[arg(long, group = "payer-key", value_name = "N", value_parser = value_parser!(u32).range(..i64::from(DEV_ACCOUNTS)))]
-    pub dev_account: Option<u32>,
-}
-
 #[derive(Clone, Copy)]
 pub(crate) enum Amount {
     Units(u64),
@@ -223,7 +162,7 @@ pub(crate) enum Amount {
 #[derive(Args)]
 pub(crate) struct SendArgs {
     #[command(flatten)]
-    pub payer: Payer,
+    pub payer: KeyArgs,
     /// Who is paid
     #[arg(long, required_unless_present = "batch", value_name = "ADDRESS", value_parser = payee)]
     pub to: Option<Address>,
@@ -236,6 +175,12 @@ pub(crate) struct SendArgs {
     /// Where --batch notes what it has paid [default: its FILE, with .paid added]
     #[arg(long, requires = "batch", value_name = "FILE")]
     pub record: Option<PathBuf>,
+    /// The column of --batch that says who is paid, by its heading or its letter
+    #[arg(long, requires = "batch", value_name = "NAME")]
+    pub address_column: Option<String>,
+    /// The column of --batch that says how many ZPU, by its heading or its letter
+    #[arg(long, requires = "batch", value_name = "NAME")]
+    pub amount_column: Option<String>,
     /// What the miner gets [default: the node's estimate]
     #[arg(long, value_name = "ZPU", value_parser = amount::parse, allow_negative_numbers = true)]
     pub fee: Option<u64>,
@@ -257,7 +202,7 @@ pub(crate) struct ReplaceArgs {
     /// The payment's id
     pub id: Hash,
     #[command(flatten)]
-    pub payer: Payer,
+    pub payer: KeyArgs,
     /// What the miner gets [default: a tenth more than before, or the node's estimate if that is higher]
     #[arg(long, value_name = "ZPU", value_parser = amount::parse, allow_negative_numbers = true)]
     pub fee: Option<u64>,
@@ -281,55 +226,13 @@ pub(crate) struct Manner {
     pub yes: bool,
 }
 
-#[derive(Args)]
-pub(crate) struct MineArgs {
-    /// Who is paid [default: the node's --coinbase]
-    #[arg(long, value_parser = payee)]
-    pub address: Option<Address>,
-    /// Stop after this many accepted blocks
-    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
-    pub max_blocks: Option<u64>,
-    /// Stop this long after starting
-    #[arg(long, value_name = "S", value_parser = seconds)]
-    pub seconds: Option<Duration>,
-    /// What a node's Mining page calls this rig, over Stratum [default: the machine's name]
-    #[arg(long, env = "ZPU_RIG", value_name = "NAME")]
-    pub rig: Option<String>,
-    /// A file that holds the password of the nodes' Stratum
-    #[arg(long, env = "ZPU_STRATUM_PASSWORD_FILE", value_name = "FILE")]
-    pub stratum_password_file: Option<PathBuf>,
-    /// Serve the rig's figures here, as JSON at / and for Prometheus at /metrics
-    #[arg(long, env = "ZPU_STATS", value_name = "HOST:PORT")]
-    pub stats: Option<String>,
-    /// A TOML file whose keys are these flags, with the mining ones in a [mining] table
-    #[arg(long, value_name = "FILE")]
-    pub config: Option<PathBuf>,
-    #[command(flatten)]
-    pub mining: MiningSettings,
-}
-
 fn amount_or_all(text: &str) -> Result<Amount> {
     let is_all = text.trim().eq_ignore_ascii_case("all");
     Ok(if is_all { Amount::All } else { Amount::Units(amount::parse(text)?) })
-}
-
-fn address(text: &str) -> Result<Address> {
-    Ok(text.trim().parse()?)
-}
-
-pub(crate) fn payee(text: &str) -> Result<Address> {
-    let address = address(text)?;
-    ensure!(address != Address::default(), "this is the zero address, from which nobody can spend");
-    Ok(address)
 }
 
 fn block_id(text: &str) -> Result<String, &'static str> {
     let text = text.trim();
     let valid = text.parse::<Hash>().is_ok() || text.parse::<u64>().is_ok();
     valid.then(|| text.into()).ok_or("expected a height, or a hash of 64 hex digits")
-}
-
-fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.trim().parse().ok().filter(|seconds| (0.01..=1e9).contains(seconds));
-    seconds.map(Duration::from_secs_f64).ok_or("expected seconds, from 0.01 to 1000000000")
 }

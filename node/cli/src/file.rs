@@ -9,15 +9,16 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use tempfile::NamedTempFile;
 use zeroize::Zeroizing;
+use zpu_plumbing::text;
 
-/// A key file has under 600 bytes.
+/// A backup or a signed payment has under 1,000 bytes.
 const MAX_SIZE: u64 = 16 * zpu_plumbing::file::KIB;
 
 /// Reads text, however an editor saved it. `kind` names the file in errors.
 pub(crate) fn read(path: &Path, kind: &str) -> Result<Zeroizing<String>> {
     let read = || {
         let bytes = Zeroizing::new(zpu_plumbing::file::read(path, MAX_SIZE)?);
-        anyhow::Ok(Zeroizing::new(zpu_genesis::text::decode(&bytes)?))
+        anyhow::Ok(Zeroizing::new(text::decode(&bytes).context(text::NOT_TEXT)?))
     };
     read().with_context(|| format!("cannot read the {kind} {}", path.display()))
 }
@@ -27,7 +28,7 @@ pub(crate) fn read_stdin() -> Result<Zeroizing<String>> {
     let mut bytes = Zeroizing::new(Vec::with_capacity(MAX_SIZE as usize + 2));
     io::stdin().take(MAX_SIZE + 1).read_to_end(&mut bytes).context("cannot read stdin")?;
     ensure!(bytes.len() as u64 <= MAX_SIZE, "stdin has too much, above {MAX_SIZE} bytes");
-    Ok(Zeroizing::new(zpu_genesis::text::decode(&bytes).context("cannot read stdin")?))
+    Ok(Zeroizing::new(text::decode(&bytes).context("stdin is not UTF-8 or UTF-16 text")?))
 }
 
 /// Spares the user a prompt whose answer [`create`] would throw away.

@@ -6,6 +6,7 @@ mod file;
 mod key;
 mod mine;
 mod output;
+mod parse;
 mod peers;
 mod query;
 mod regtest;
@@ -15,7 +16,7 @@ mod statement;
 use std::{io, process::ExitCode};
 
 use anyhow::Result;
-use args::{Cli, Command, KeyCommand, WalletCommand};
+use args::{Cli, Command};
 use clap::CommandFactory;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, fmt::writer::BoxMakeWriter, prelude::*};
@@ -23,7 +24,8 @@ use zpu_api::ClientError;
 use zpu_plumbing::{log, secret::scrub};
 
 fn main() -> ExitCode {
-    let cli = zpu_plumbing::flags::parse::<Cli>();
+    let (mut cli, matches) = zpu_plumbing::flags::parse_with::<Cli>(Cli::command());
+    cli.access.keep_the_variables_together(&matches);
     start_logs(&cli);
     let result = run(&cli);
     log::flush();
@@ -61,14 +63,8 @@ fn start_logs(cli: &Cli) {
 fn run(cli: &Cli) -> Result<()> {
     let client = || cli.access.client();
     let outcome = match &cli.command {
-        Command::Key(KeyCommand::New { file, unencrypted }) => key::new(file, *unencrypted)?,
-        Command::Key(KeyCommand::Show { file, check }) => key::show(file, *check)?,
-        Command::Key(KeyCommand::Passphrase { file }) => key::change_passphrase(file)?,
-        Command::Wallet(WalletCommand::New { file }) => key::wallet::new(file)?,
-        Command::Wallet(WalletCommand::Restore { file }) => key::wallet::restore(file)?,
-        Command::Wallet(WalletCommand::Show { file, accounts, words }) => {
-            key::wallet::show(file, *accounts, *words)?
-        }
+        Command::Key(command) => key::run(command)?,
+        Command::Wallet(command) => key::wallet::run(command)?,
         Command::Send(args) if args.offline => send::offline::sign(args)?,
         Command::Send(args) => match &args.batch {
             Some(file) => send::batch::run(&client()?, file, args)?,

@@ -3,8 +3,8 @@
 use std::env::{self, VarError};
 
 use anyhow::{Context, Result, bail, ensure};
-use unicode_normalization::UnicodeNormalization;
 use zeroize::Zeroizing;
+use zpu_wallet::keys::{KeyFile, Secret};
 
 pub(super) const VARIABLE: &str = "ZPU_PASSPHRASE";
 /// For the passphrase that takes the place of that one.
@@ -12,45 +12,39 @@ pub(super) const NEW_VARIABLE: &str = "ZPU_NEW_PASSPHRASE";
 
 type Passphrase = Zeroizing<String>;
 
-/// The passphrase of a key that exists.
-pub(super) fn existing() -> Result<Passphrase> {
-    from_environment(VARIABLE)?.map_or_else(|| prompt("Passphrase: ", VARIABLE), Ok)
-}
-
-/// The ways in which a key may have been sealed with this passphrase: composed, as new keys are, or
-/// just as it was typed, as release 0.1.0 did. Keyboards give an accent as one code point or as two.
-pub(super) fn spellings(typed: Passphrase) -> Vec<Passphrase> {
-    let mut all = vec![composed(&typed)];
-    for spelling in [Passphrase::new(typed.nfd().collect()), typed] {
-        if !all.contains(&spelling) {
-            all.push(spelling);
-        }
+/// Opens a file, and asks for its passphrase if need be.
+pub(super) fn open(file: &KeyFile) -> Result<Secret> {
+    if !file.is_encrypted() {
+        return Ok(file.open("")?);
     }
-    all
+    let passphrase = match from_environment(VARIABLE)? {
+        Some(passphrase) => passphrase,
+        None => prompt("Passphrase: ", VARIABLE)?,
+    };
+    Ok(file.open(&passphrase)?)
 }
 
-fn composed(passphrase: &str) -> Passphrase {
-    Passphrase::new(passphrase.nfc().collect())
+/// Proves that a file can spend from its address, if that takes no prompt. Says whether it did.
+pub(super) fn check_without_asking(file: &KeyFile) -> Result<bool> {
+    if !file.is_encrypted() {
+        return Ok(true);
+    }
+    let Some(passphrase) = from_environment(VARIABLE)? else { return Ok(false) };
+    if let Err(error) = file.open(&passphrase) {
+        bail!("{error}. If {VARIABLE} is another key's, unset it");
+    }
+    Ok(true)
 }
 
 /// A new passphrase, from this variable. At a terminal it is typed twice.
 pub(super) fn new(variable: &str) -> Result<Passphrase> {
-    let passphrase = match from_environment(variable)? {
-        Some(passphrase) => passphrase,
-        None => {
-            let first = prompt("New passphrase: ", variable)?;
-            ensure!(
-                composed(&first) == composed(&prompt("Once more: ", variable)?),
-                "the passphrases differ: nothing was written"
-            );
-            first
-        }
-    };
-    ensure!(
-        !passphrase.is_empty(),
-        "the passphrase is empty: choose one. Only `key new --unencrypted` does without"
-    );
-    Ok(composed(&passphrase))
+    if let Some(passphrase) = from_environment(variable)? {
+        return Ok(passphrase);
+    }
+    let first = prompt("New passphrase: ", variable)?;
+    let second = prompt("Once more: ", variable)?;
+    ensure!(first == second, "the passphrases differ: nothing was written");
+    Ok(first)
 }
 
 fn from_environment(variable: &str) -> Result<Option<Passphrase>> {

@@ -5,137 +5,106 @@ use std::{
     path::Path,
 };
 
-use anyhow::{Context, Result, bail, ensure};
-use bip39::{Language, Mnemonic};
+use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use zeroize::Zeroizing;
+use zpu_consensus::Address;
+use zpu_wallet::keys::{KeyFile, Secret, words};
 
-use super::{
-    KeyFile, passphrase,
-    sealed::Sealed,
-    secret::{Secret, random},
-};
+use super::{args::WalletCommand, open, passphrase};
 use crate::{
     file,
     output::{Outcome, table},
 };
 
-const SUGGESTIONS: usize = 3;
+const WORDS_IN_A_ROW: usize = 4;
 
-pub(crate) fn new(path: &Path) -> Result<Outcome> {
+pub(crate) fn run(command: &WalletCommand) -> Result<Outcome> {
+    match command {
+        WalletCommand::New { file } => new(file),
+        WalletCommand::Restore { file, word_count, address } => {
+            restore(file, *word_count, *address)
+        }
+        WalletCommand::Show { file, accounts, words } => show(file, *accounts, *words),
+    }
+}
+
+fn new(path: &Path) -> Result<Outcome> {
     file::ensure_absent(path)?;
-    let words = Mnemonic::from_entropy(&*random::<32>()?)?;
-    let address = save(path, &words)?;
+    let wallet = Secret::new_wallet()?;
+    save(path, &wallet)?;
     tracing::info!(
-        "wrote {}. Copy the words onto paper: they restore it without the passphrase, for anyone who has them",
+        "wrote {}. Copy the words onto paper, with their numbers and the address. They restore it \
+         without the passphrase, for anyone who has them",
         path.display()
     );
-    let lines = [grid(&words), vec![String::new(), address.clone()]].concat();
-    Ok(Outcome::new(json!({ "address": address, "words": words.to_string() }), lines))
+    let address = wallet.address();
+    let words = wallet.words().unwrap_or_default();
+    let lines = [grid(&words), vec![String::new(), address.to_string()]].concat();
+    Ok(Outcome::new(json!({ "address": address, "words": words.join(" ") }), lines))
 }
 
-pub(crate) fn restore(path: &Path) -> Result<Outcome> {
+fn restore(path: &Path, count: usize, expected: Option<Address>) -> Result<Outcome> {
     file::ensure_absent(path)?;
-    let typed = if io::stdin().is_terminal() { prompt()? } else { file::read_stdin()? };
-    let address = save(path, &parse(&typed)?)?;
+    let typed = if io::stdin().is_terminal() { prompt(count)? } else { file::read_stdin()? };
+    let wallet = words::restore(&typed, count, expected)?;
+    save(path, &wallet)?;
     tracing::info!("wrote {}", path.display());
-    Ok(Outcome::new(json!({ "address": address }), vec![address]))
+    let address = wallet.address();
+    Ok(Outcome::new(json!({ "address": address }), vec![address.to_string()]))
 }
 
-pub(crate) fn show(path: &Path, accounts: u32, with_words: bool) -> Result<Outcome> {
-    let file = KeyFile::read(path)?;
+fn show(path: &Path, accounts: u32, with_words: bool) -> Result<Outcome> {
+    let file = open::read(path)?;
     ensure!(
         file.is_wallet(),
         "{} is a key file, and no wallet: `key show` reads it",
         path.display()
     );
-    let (mut addresses, mut words) = (vec![file.first_address()], None);
+    let mut addresses = vec![file.address()];
+    let mut words = None;
     if accounts > 1 || with_words {
-        let secret = file.open()?;
-        addresses = (0..accounts).map(secret.accounts()).map(|key| key.address()).collect();
-        if let (Secret::Words(opened), true) = (secret, with_words) {
-            words = Some(opened);
-        }
+        let wallet = passphrase::open(&file)?;
+        addresses = (0..accounts).map(|account| wallet.key(account).address()).collect();
+        words = wallet.words().filter(|_| with_words);
+    } else {
+        passphrase::check_without_asking(&file)?;
     }
-    let rows =
-        addresses.iter().enumerate().map(|(it, address)| [it.to_string(), address.to_string()]);
+    let row = |(account, address): (usize, &Address)| [account.to_string(), address.to_string()];
+    let mut lines = table(addresses.iter().enumerate().map(row));
     let mut result = json!({ "addresses": addresses });
-    let mut lines = table(rows);
     if let Some(words) = words {
-        result["words"] = words.to_string().into();
+        result["words"] = words.join(" ").into();
         lines = [grid(&words), vec![String::new()], lines].concat();
     }
     Ok(Outcome::new(result, lines))
 }
 
-/// Gives the first address.
-fn save(path: &Path, words: &Mnemonic) -> Result<String> {
-    let sealed =
-        Sealed::new(&Secret::Words(words.clone()), &passphrase::new(passphrase::VARIABLE)?)?;
-    file::create(path, &sealed.to_text()?)?;
-    Ok(sealed.address.to_string())
+fn save(path: &Path, wallet: &Secret) -> Result<()> {
+    let sealed = KeyFile::seal(wallet, &passphrase::new(passphrase::VARIABLE)?)?;
+    file::create(path, &sealed.to_text())
 }
 
-/// Numbered along each row, so that it can be pasted back.
-fn grid(words: &Mnemonic) -> Vec<String> {
-    let cells: Vec<_> =
-        words.words().zip(1..).map(|(word, it)| format!("{it:>2}. {word:<8}")).collect();
-    cells.chunks(4).map(|row| row.join("  ").trim_end().into()).collect()
+/// Numbered along each row.
+fn grid(words: &[&str]) -> Vec<String> {
+    let cell = |(word, number): (&&str, usize)| format!("{number:>2}. {word:<8}");
+    let cells: Vec<_> = words.iter().zip(1..).map(cell).collect();
+    cells.chunks(WORDS_IN_A_ROW).map(|row| row.join("  ").trim_end().into()).collect()
 }
 
-fn split(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty())
-}
-
-fn prompt() -> Result<Zeroizing<String>> {
+/// The lines are kept apart, as their shape may show columns.
+fn prompt(count: usize) -> Result<Zeroizing<String>> {
     let mut typed = Zeroizing::new(String::with_capacity(4096));
-    while let count @ ..24 = split(&typed).count() {
-        let question = format!("Words from number {}, unseen (none to end): ", count + 1);
-        let line = Zeroizing::new(
-            rpassword::prompt_password(question).context("cannot ask for the words")?,
-        );
+    while words::count(&typed) < count {
+        let next = words::count(&typed) + 1;
+        let question = format!("Words from number {next}, unseen (none to end): ");
+        let line = rpassword::prompt_password(question).context("cannot ask for the words")?;
+        let line = Zeroizing::new(line);
         if line.trim().is_empty() {
             break;
         }
-        typed.extend([&line, " "]);
+        typed.push_str(&line);
+        typed.push('\n');
     }
     Ok(typed)
-}
-
-/// Takes any case, spacing and numbering. Its errors quote only what is no word of the list.
-fn parse(text: &str) -> Result<Mnemonic> {
-    let lower = Zeroizing::new(text.to_lowercase());
-    let words: Vec<_> = split(&lower).collect();
-    let count = words.len();
-    ensure!(
-        (12..=24).contains(&count) && count.is_multiple_of(3),
-        "expected the wallet's 24 words and nothing else, and there are {count}"
-    );
-    let unknown =
-        words.iter().zip(1..).filter(|(word, _)| Language::English.find_word(word).is_none());
-    let complaints: Vec<_> = unknown
-        .map(|(word, number)| {
-            format!(
-                "word {number}, \"{word:.20}\", is not in the list; the nearest are {}",
-                nearest(word)
-            )
-        })
-        .collect();
-    if !complaints.is_empty() {
-        bail!(complaints.join("\n"));
-    }
-    Mnemonic::parse_normalized(&Zeroizing::new(words.join(" "))).ok().context(
-        "every word is in the list, but their checksum fails: one is wrong, or two are swapped",
-    )
-}
-
-/// No two words of the list share their first four letters, so a match there comes first.
-fn nearest(typed: &str) -> String {
-    let typed = &typed[..typed.floor_char_boundary(20)];
-    let mut list = Language::English.word_list().to_vec();
-    list.sort_by_cached_key(|word| {
-        let is_start = typed.get(..4).is_some_and(|start| word.starts_with(start));
-        (!is_start, strsim::damerau_levenshtein(typed, word))
-    });
-    list[..SUGGESTIONS].join(", ")
 }

@@ -3,6 +3,7 @@
 use std::{collections::HashMap, time::Instant};
 
 use serde::Serialize;
+use zpu_consensus::Address;
 use zpu_miner_gpu::{DeviceStatus, PoolStatus};
 
 use super::{nodes::Nodes, source::ShareFate};
@@ -23,6 +24,8 @@ pub(super) struct Figures {
     pub(super) node: Option<String>,
     pub(super) nodes: Vec<NodeFigures>,
     pub(super) height: Option<u64>,
+    /// Whom the block that is being mined pays, if the node shows that.
+    pub(super) pays: Option<Address>,
     pub(super) attempts: u64,
     pub(super) attempts_per_s: f64,
     pub(super) mean_attempts_per_s: f64,
@@ -103,6 +106,7 @@ impl Tally {
             node: url.map(Into::into),
             nodes: nodes.standings().map(node).collect(),
             height: offer.map(|offer| offer.work.height),
+            pays: offer.and_then(|offer| offer.pays),
             attempts: pool.attempts,
             attempts_per_s: pool.attempts_per_s,
             mean_attempts_per_s: pool.mean_attempts_per_s,

@@ -14,8 +14,11 @@ use zpu_api::{Client, ClientError, Submission, SubmissionReply};
 use zpu_consensus::{Address, Hash};
 use zpu_miner_gpu::{Solution, Verdict, Work};
 
-use super::source::{Offer, Source, Trouble, known_profile};
-use crate::output::printable;
+use super::{
+    payout,
+    source::{Offer, Source, Trouble, known_profile},
+};
+use crate::{key::address::check_payee, output::printable};
 
 /// Before asking again when the work was the same, in case the node does not wait.
 const PAUSE: Duration = Duration::from_millis(20);
@@ -50,9 +53,13 @@ impl Source for Http {
             "nobody would be paid, as the node has no --coinbase: pass --address, which `zpu-cli wallet new FILE` gives",
         );
         let payee = payee.map_err(Trouble::Lasting)?;
+        check_payee(&self.client, &payee).map_err(|error| match error.downcast() {
+            Ok(error) => self.trouble(error),
+            Err(error) => Trouble::Lasting(error),
+        })?;
         if !self.has_answered.swap(true, Ordering::Relaxed) {
             let (url, chain) = (self.client.url(), printable(&status.chain));
-            tracing::info!("connected to {url}, on {chain}; paying {payee}");
+            tracing::info!("connected to {url}, on {chain}");
         }
         let mut last: Option<zpu_api::Work> = None;
         loop {
@@ -73,9 +80,17 @@ impl Source for Http {
                 challenge: given.challenge.0,
                 target: given.target.0,
             };
-            let (job, genesis, total_work) =
-                (given.work_id, status.genesis_hash, status.total_work);
-            if !offer(Offer { work, job, genesis, total_work, shares: None }) {
+            payout::check(&given.header_without_nonce, &work, Some(payee))
+                .map_err(Trouble::Lasting)?;
+            let is_wanted = offer(Offer {
+                work,
+                job: given.work_id,
+                pays: Some(payee),
+                genesis: status.genesis_hash,
+                total_work: status.total_work,
+                shares: None,
+            });
+            if !is_wanted {
                 return Ok(());
             }
             // After the offer, which must not wait for it.

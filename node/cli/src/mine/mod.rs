@@ -3,11 +3,13 @@
 //! Whatever calls a node has a thread of its own and sends [`News`], so that a node that hangs
 //! holds up neither the others, nor Ctrl-C, nor `--seconds`.
 
+mod args;
 mod audit;
 mod choice;
 mod figures;
 mod http;
 mod nodes;
+mod payout;
 mod plan;
 mod report;
 mod source;
@@ -24,7 +26,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 use zpu_miner_gpu::Pool;
 
-pub(crate) use self::table::AboveTable;
+pub(crate) use self::{args::MineArgs, table::AboveTable};
 use self::{
     figures::{Figures, Tally},
     nodes::{Courier, Nodes},
@@ -33,7 +35,7 @@ use self::{
     stats::Stats,
     table::Table,
 };
-use crate::{access::Access, args::MineArgs, output::Outcome};
+use crate::{access::Access, output::Outcome};
 
 /// How often the limits, the nodes and the workers are looked at.
 const TICK: Duration = Duration::from_millis(100);

@@ -12,13 +12,15 @@ use std::{
 
 use anyhow::{Error, Result, anyhow};
 use parking_lot::Mutex;
-use zpu_consensus::Hash;
+use zpu_api::ClientError;
+use zpu_consensus::{Address, Hash};
 use zpu_miner_gpu::{Pool, Shares, Solution, Verdict, Work};
 
 use super::{
     audit,
     choice::{Choice, Standing},
     http::Http,
+    payout,
     plan::Plan,
     source::{News, Offer, Source, Trouble, keep_following, spawn},
     stratum::Stratum,
@@ -88,6 +90,10 @@ pub(super) struct Nodes {
     courier: Arc<Courier>,
     /// The parent of the work at each height. Stratum tells no more of the best chain.
     parents: BTreeMap<u64, [u8; 32]>,
+    /// The rig's own `--address`.
+    address: Option<Address>,
+    /// The latest line that said who is paid.
+    payout_notice: String,
 }
 
 impl Nodes {
@@ -109,7 +115,14 @@ impl Nodes {
         };
         let nodes: Vec<_> = plan.nodes.iter().enumerate().map(start).collect::<Result<_>>()?;
         let choice = Choice::new(nodes.len(), Instant::now());
-        Ok(Self { nodes, choice, courier, parents: BTreeMap::new() })
+        Ok(Self {
+            nodes,
+            choice,
+            courier,
+            parents: BTreeMap::new(),
+            address: plan.address,
+            payout_notice: String::new(),
+        })
     }
 
     pub(super) fn offered(&mut self, index: usize, offer: Box<Offer>, pool: &Pool) {
@@ -161,7 +174,17 @@ impl Nodes {
 
     fn assign(&mut self, pool: &Pool) {
         let Some(node) = self.choice.current.map(|index| &self.nodes[index]) else { return };
-        let Some(Offer { work, job, shares, .. }) = node.offer.as_deref().cloned() else { return };
+        let Some(Offer { work, job, pays, shares, .. }) = node.offer.as_deref().cloned() else {
+            return;
+        };
+        let notice = payout::describe(pays, self.address, &node.url);
+        if notice != self.payout_notice {
+            match (pays, self.address) {
+                (Some(_), Some(_)) => tracing::info!("{notice}"),
+                _ => tracing::warn!("{notice}"),
+            }
+            self.payout_notice = notice;
+        }
         let work = Work { id: self.courier.note(node.source.clone(), job.clone()), ..work };
         let Some((prefix, target)) = shares else { return pool.set_work(Some(work)) };
         self.parents.split_off(&work.height);
@@ -189,6 +212,9 @@ impl Nodes {
         printable(&match trouble {
             Some(Trouble::Passing(reason)) if reason.contains(url) => reason.clone(),
             Some(Trouble::Passing(reason)) => format!("{url}: {reason}"),
+            Some(Trouble::Lasting(error)) if index > 0 && lacks_a_token(error) => {
+                format!("{url}: {error:#}. Give this node's token with --node-token-file URL=FILE")
+            }
             Some(Trouble::Lasting(error)) => format!("{url}: {error:#}"),
             None if *standing == Standing::Connecting => format!("{url} has not answered yet"),
             None => format!("{url} is {}", standing.describe()),
@@ -213,6 +239,10 @@ impl Nodes {
     }
 }
 
+fn lacks_a_token(error: &Error) -> bool {
+    error.downcast_ref().and_then(ClientError::code) == Some("unauthorized")
+}
+
 fn source(
     index: usize,
     endpoint: &Endpoint,
@@ -231,9 +261,18 @@ fn source(
         }
         Endpoint::Stratum { address, trust } => {
             let payee = plan.address.map(|address| address.to_string()).unwrap_or_default();
-            let (user, password) = (format!("{payee}.{}", plan.rig), plan.password.clone());
-            let open = Mutex::default();
-            Arc::new(Stratum { url, address, trust, user, password, patience, news, open })
+            Arc::new(Stratum {
+                url,
+                address,
+                trust,
+                user: format!("{payee}.{}", plan.rig),
+                password: plan.password.clone(),
+                payee: plan.address,
+                allows_unchecked_work: plan.allows_unchecked_work,
+                patience,
+                news,
+                open: Mutex::default(),
+            })
         }
     })
 }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Error, Result};
-use zpu_consensus::Hash;
+use zpu_consensus::{Address, Hash};
 use zpu_miner_gpu::{Solution, Verdict, Work};
 use zpu_pow::Profile;
 
@@ -34,6 +34,8 @@ pub(super) struct Offer {
     pub(super) work: Work,
     /// The node's name for it.
     pub(super) job: String,
+    /// Whom its block pays. It is `None` where the node does not show that.
+    pub(super) pays: Option<Address>,
     pub(super) genesis: Hash,
     pub(super) total_work: u128,
     /// The prefix of nonces, and the target of shares.

@@ -10,18 +10,21 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::anyhow;
+use anyhow::{anyhow, ensure};
 use parking_lot::Mutex;
 use zpu_api::{
     Channel, Trust,
-    stratum::{Fault, Message, Request, read_line},
+    stratum::{About, Fault, Message, Request, read_line},
 };
-use zpu_consensus::Hash;
+use zpu_consensus::{Address, Hash};
 use zpu_miner_gpu::{Solution, Verdict, Work};
 use zpu_plumbing::bucket::Bucket;
 
-use super::source::{News, Offer, ShareFate, Source, Trouble, known_profile};
-use crate::output::printable;
+use super::{
+    payout,
+    source::{News, Offer, ShareFate, Source, Trouble, known_profile},
+};
+use crate::{key::address::check_payee_on, output::printable};
 
 const SUBSCRIBE: u64 = 1;
 const AUTHORIZE: u64 = 2;
@@ -36,6 +39,9 @@ pub(super) struct Stratum {
     pub(super) trust: Option<Trust>,
     pub(super) user: String,
     pub(super) password: String,
+    /// The address in `user`, if it has one.
+    pub(super) payee: Option<Address>,
+    pub(super) allows_unchecked_work: bool,
     pub(super) patience: Duration,
     pub(super) news: Sender<News>,
     pub(super) open: Mutex<Option<Open>>,
@@ -121,14 +127,36 @@ impl Stratum {
                     let shares = prefix
                         .zip(target)
                         .ok_or_else(|| foreign(&"it gave no prefix or target"))?;
-                    let (genesis, total_work) = (about.genesis, about.total_work);
-                    if !offer(Offer { work, job, genesis, total_work, shares: Some(shares) }) {
+                    let pays = self.check_payout(&about, &work).map_err(Trouble::Lasting)?;
+                    let About { genesis, total_work, .. } = *about;
+                    if !offer(Offer { work, job, pays, genesis, total_work, shares: Some(shares) })
+                    {
                         return Ok(());
                     }
                 }
                 _ => {}
             }
         }
+    }
+
+    /// Whom a job pays, if it shows that.
+    fn check_payout(&self, about: &About, work: &Work) -> anyhow::Result<Option<Address>> {
+        let mut pays = None;
+        if about.header_without_nonce.is_empty() {
+            // A 0.2.0 node sends no header, but neither would a proxy that has swapped the address.
+            ensure!(
+                self.payee.is_none() || self.allows_unchecked_work,
+                "the jobs of {} do not show whom they pay. Upgrade that node, or give its API as \
+                 --node; or, if you trust it and the way to it, pass --allow-unchecked-work",
+                self.url
+            );
+        } else {
+            pays = Some(payout::check(&about.header_without_nonce, work, self.payee)?);
+        }
+        if let Some(payee) = pays.or(self.payee) {
+            check_payee_on(&about.genesis, &payee)?;
+        }
+        Ok(pays)
     }
 
     /// A node says that a winner is a block before it answers the share.

@@ -70,6 +70,7 @@ fn lines(figures: &Figures) -> Vec<String> {
         (Some(node), Some(height)) => format!("{rig} mines height {height} for {node}"),
         _ => format!("{rig} waits for a node"),
     });
+    lines.extend(figures.pays.map(|address| format!("paying {address}")));
     let outlook =
         figures.expected_block_s.map(|seconds| format!(", a block every {}", span(seconds)));
     lines.push(format!("{}{}", rate(figures.attempts_per_s), outlook.unwrap_or_default()));

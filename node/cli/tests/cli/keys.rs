@@ -95,6 +95,25 @@ fn an_altered_key_file_is_refused_with_the_cause() {
 }
 
 #[test]
+fn the_address_of_a_damaged_key_is_not_shown_or_mined_to_when_that_can_be_known() {
+    let mut sealed: serde_json::Value = serde_json::from_str(FIXTURE).unwrap();
+    sealed["salt"] = "00".repeat(16).into();
+    let file = NamedTempFile::new().unwrap();
+    let name = file.path().to_str().unwrap();
+    fs::write(&file, sealed.to_string()).unwrap();
+    run(FIXTURE_PASSPHRASE, &["key", "show", name]).refused(1, "was altered");
+    run(FIXTURE_PASSPHRASE, &["mine", "--address", name]).refused(2, "was altered");
+    assert!(run("", &["key", "show", name]).stdout.contains("\"checked\":false"));
+
+    sealed["ciphertext"] = "00".repeat(47).into();
+    fs::write(&file, sealed.to_string()).unwrap();
+    run("", &["key", "show", name]).refused(1, "damaged");
+
+    fs::write(&file, FIXTURE).unwrap();
+    assert!(run(FIXTURE_PASSPHRASE, &["key", "show", name]).stdout.contains("\"checked\":true"));
+}
+
+#[test]
 fn a_hex_key_loads_however_it_was_saved() {
     let expected = SecretKey::from_bytes(&[0xa7; 32]).address().to_string();
     let utf16 = format!("\u{feff}{SECRET}\r\n").encode_utf16().flat_map(u16::to_le_bytes).collect();
@@ -119,6 +138,7 @@ fn a_bad_hex_key_is_explained_and_never_quoted() {
         (format!("{}g", &SECRET[..63]), "character 64"),
         (format!("\"{SECRET}\""), "character 1 "),
         (FIXTURE_ADDRESS.into(), "holds an address"),
+        ("abandon ".repeat(24), "wallet restore"),
         (" \n".into(), "empty"),
         (SECRET.repeat(300), "too large"),
     ];

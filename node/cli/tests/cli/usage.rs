@@ -23,7 +23,7 @@ fn an_inexact_amount_or_fee_is_refused_with_the_cause() {
 fn a_zero_or_mistyped_payee_is_refused() {
     let good = PAYEE.to_string();
     let cases = [
-        (Address::default().to_string(), "zero address"),
+        (Address::default().to_string(), "all-zero address"),
         (good.replacen("1q", "1p", 1), "mistyped"),
         (good[..63].into(), "64 characters"),
         ("0".into(), "starts with"),
