@@ -72,12 +72,14 @@ async function refresh() {
     failure = error;
   }
   if (mine !== turn) return;
-  const locked = failure?.status === 401;
+  // A visitor may see the status, and is refused only the private pages.
+  const locked = failure?.status === 401 || (failure?.status === 403 && status !== undefined);
   element("unlock").hidden = !locked;
   element("refused").hidden = !hasToken();
   element("view").hidden = locked;
   element("trouble").hidden = !failure || locked;
-  if (locked) return update(element("state"));
+  if (locked && !status) return update(element("state"));
+  if (locked) return;
   if (failure) showFailure(failure);
   else show(status, page);
   rest(0);

@@ -6,7 +6,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use zpu_consensus::{Address, Hash, Transaction, encode};
 use zpu_plumbing::secret::hide_password;
 
-use crate::*;
+use crate::{cookie::Cookie, *};
 
 /// Where a node's API is unless it was told otherwise.
 pub const DEFAULT_URL: &str = "http://127.0.0.1:9441";
@@ -50,8 +50,12 @@ impl ClientError {
 }
 
 type Result<T> = std::result::Result<T, ClientError>;
+type Sent = std::result::Result<ureq::http::Response<ureq::Body>, ureq::Error>;
 
 /// A connection to one node's API. Clones share their connections.
+///
+/// It follows no redirect, so its token goes to no other server. For a call that changes a node on
+/// this machine, it finds the node's [`cookie`] by itself.
 #[derive(Clone)]
 pub struct Client {
     agent: ureq::Agent,
@@ -261,31 +265,54 @@ impl Client {
     }
 
     fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
-        self.read(self.prepared(self.agent.get(self.target.clone() + path)).call())
+        self.call(|client| client.prepared(client.agent.get(client.target.clone() + path)).call())
     }
 
     fn delete<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
-        self.read(self.prepared(self.agent.delete(self.target.clone() + path)).call())
+        self.call(|client| {
+            client.prepared(client.agent.delete(client.target.clone() + path)).call()
+        })
     }
 
     fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
         let body = serde_json::to_vec(body).expect("the API's types have only text as keys");
-        let request = self.prepared(self.agent.post(self.target.clone() + path));
-        self.read(request.content_type("application/json").send(body))
+        self.call(|client| {
+            let request = client.prepared(client.agent.post(client.target.clone() + path));
+            request.content_type("application/json").send(&body)
+        })
+    }
+
+    /// Sends a request, and sends it once more with the cookie if it was refused for want of that.
+    fn call<T: DeserializeOwned>(&self, send: impl Fn(&Self) -> Sent) -> Result<T> {
+        let reply = send(self);
+        let Some(Cookie { url, token }) = self.cookie_named_by(&reply) else {
+            return self.read(reply);
+        };
+        let with_cookie = Self { target: url, token: Some(token), ..self.clone() };
+        self.read(send(&with_cookie))
+    }
+
+    fn cookie_named_by(&self, reply: &Sent) -> Option<Cookie> {
+        let reply = reply.as_ref().ok()?;
+        let answer = reply.headers().get(cookie::ANSWER_HEADER)?;
+        if !reply.status().is_client_error() || !cookie::is_on_this_machine(&self.target) {
+            return None;
+        }
+        Cookie::read(&self.target, answer.as_bytes())
     }
 
     fn prepared<B>(&self, request: ureq::RequestBuilder<B>) -> ureq::RequestBuilder<B> {
-        let request = request.config().timeout_global(Some(self.timeout)).build();
+        let mut request = request.config().timeout_global(Some(self.timeout)).build();
+        if cookie::is_on_this_machine(&self.target) {
+            request = request.header(cookie::QUESTION_HEADER, "1");
+        }
         match &self.token {
             Some(token) => request.header("authorization", format!("Bearer {token}")),
             None => request,
         }
     }
 
-    fn read<T: DeserializeOwned>(
-        &self,
-        reply: std::result::Result<ureq::http::Response<ureq::Body>, ureq::Error>,
-    ) -> Result<T> {
+    fn read<T: DeserializeOwned>(&self, reply: Sent) -> Result<T> {
         let url = || self.url.clone();
         let unreachable = |error: ureq::Error| ClientError::Unreachable {
             url: url(),

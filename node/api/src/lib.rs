@@ -6,6 +6,7 @@
 mod chain;
 mod changes;
 mod client;
+pub mod cookie;
 mod decimal;
 mod detail;
 mod farm;

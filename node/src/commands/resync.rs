@@ -2,8 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail, ensure};
-use zpu_api::Client;
+use anyhow::{Context, anyhow, bail, ensure};
 use zpu_consensus::{ChainIndex, Entry, Params};
 use zpu_p2p::{PeerAddress, PeerId, Scope, wire::Status};
 
@@ -69,7 +68,7 @@ pub(crate) async fn resync(
         biased;
         result = follow(&node) => result,
         error = chain.ledger.failure() => Err(error.into()),
-        () = stop.asked() => Err(anyhow::anyhow!("interrupted")),
+        () = stop.asked() => Err(anyhow!("interrupted")),
         error = supervisor.failure() => Err(error),
     };
     supervisor.dismiss();
@@ -87,8 +86,15 @@ pub(crate) async fn resync(
 
 /// Asks a node's API for its chain and its address.
 fn locate(settings: &Settings, url: &str) -> anyhow::Result<(Params, Vec<PeerAddress>)> {
-    let client = Client::new(url, settings.api_token()?);
-    let status = client.status()?;
+    let client = settings.client_of(url)?;
+    let status = client.status().map_err(|error| match error.code() {
+        Some("unauthorized") => {
+            anyhow!(
+                "{error}. Give that node's token on the command line, with --api-token-file FILE"
+            )
+        }
+        _ => error.into(),
+    })?;
     let builtin = zpu_genesis::builtin(&status.chain).filter(|_| settings.chain.is_none());
     let params = builtin.map_or_else(|| settings.params(), Ok)?;
     let (theirs, ours) = (status.genesis_hash, params.genesis().hash);
@@ -121,7 +127,7 @@ fn locate(settings: &Settings, url: &str) -> anyhow::Result<(Params, Vec<PeerAdd
     }
     ensure!(
         !addresses.is_empty(),
-        "{url} does not listen on TCP: give its address with --bootnodes"
+        "{url} shows no TCP address, as behind a proxy it does not: give its address with --bootnodes"
     );
     Ok((params, addresses))
 }

@@ -5,12 +5,14 @@ mod peers;
 use std::{
     fs::{self, File},
     io::{self, Write},
+    net::SocketAddr,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use anyhow::{Context, anyhow};
 use parking_lot::Mutex;
+use zpu_api::cookie;
 use zpu_consensus::{Hash, Params, Transaction, encode};
 use zpu_plumbing::file::{KIB, MIB, read, read_text};
 use zpu_storage::{Store, StoreError};
@@ -41,6 +43,12 @@ const FARM: &str = "farm.json";
 const MAX_FARM_SIZE: u64 = 16 * MIB;
 /// Where a running node can be reached.
 pub(crate) const RUNNING: &str = "node.json";
+
+/// The token of this run, and the file in which its user finds it.
+pub(crate) struct Cookie {
+    pub(crate) token: String,
+    pub(crate) path: PathBuf,
+}
 
 pub(crate) struct Folder {
     pub(crate) path: PathBuf,
@@ -162,6 +170,20 @@ impl Folder {
         load().with_context(|| {
             format!("cannot use the peer key {} (delete it for a new peer id)", path.display())
         })
+    }
+
+    /// Makes the cookie of the API at `listener`.
+    pub(crate) fn new_cookie(&self, listener: SocketAddr) -> anyhow::Result<Cookie> {
+        let token = cookie::compose(&random_seed()?, listener);
+        self.save(cookie::FILE, format!("{token}\n").as_bytes());
+        Ok(Cookie { token, path: std::path::absolute(self.path.join(cookie::FILE))? })
+    }
+
+    /// Deletes what is true only while the node runs.
+    pub(crate) fn remove_files_of_run(&self) {
+        for name in [RUNNING, cookie::FILE] {
+            fs::remove_file(self.path.join(name)).ok();
+        }
     }
 
     pub(crate) fn pooled(&self) -> Vec<Transaction> {

@@ -1,4 +1,4 @@
-//! Who may ask, and how often.
+//! Who is asking, from which site, and how often.
 
 use std::{
     net::{IpAddr, SocketAddr},
@@ -7,46 +7,52 @@ use std::{
 };
 
 use axum::{
-    extract::{ConnectInfo, FromRequestParts, Request, State},
-    http::{HeaderValue, Method, StatusCode, header, request::Parts, uri::Authority},
+    extract::{ConnectInfo, Request, State},
+    http::{HeaderName, HeaderValue, Method, StatusCode, Version, header, uri::Authority},
     middleware::Next,
     response::{IntoResponse, Response},
 };
 use hashlink::LruCache;
 use parking_lot::Mutex;
 use subtle::ConstantTimeEq;
+use zpu_api::cookie;
 use zpu_plumbing::bucket::{Bucket, client_of};
 
-use super::{ApiError, web};
+use super::{
+    access::{Access, Caller},
+    error::ApiError,
+};
+use crate::folder::Cookie;
 
 /// A client may run this far ahead of its rate.
 const BURST_SECONDS: u32 = 4;
 /// Clients whose rate is tracked. The one that has been quiet longest makes room.
 const MAX_CLIENTS: usize = 16_384;
 
+/// What the operator has said about who may call the API.
+pub(crate) struct Policy {
+    /// The API listens on loopback only.
+    pub(crate) is_loopback: bool,
+    /// Private routes need no token, whoever calls them.
+    pub(crate) is_public: bool,
+    /// The names besides `localhost` by which the API may be called.
+    pub(crate) hosts: Vec<String>,
+    /// The other sites that may call it.
+    pub(crate) origins: Vec<String>,
+    pub(crate) token: Option<String>,
+    /// The requests that an address may make in a second, if there is a limit.
+    pub(crate) rate: Option<u32>,
+}
+
 pub(crate) struct Guard {
-    loopback: bool,
-    hosts: Vec<String>,
-    origins: Vec<String>,
-    token: Option<String>,
-    /// Requests a second, if there is a limit.
-    rate: Option<u32>,
+    policy: Policy,
+    cookie: Cookie,
     clients: Mutex<LruCache<IpAddr, Bucket>>,
 }
 
 impl Guard {
-    /// `hosts` are the names besides `localhost` by which the API may be called, `origins` the other
-    /// sites that may call it, and `rate` the requests that an address may make in a second.
-    pub(crate) fn new(
-        loopback: bool,
-        hosts: Vec<String>,
-        origins: Vec<String>,
-        token: Option<String>,
-        rate: Option<u32>,
-    ) -> Self {
-        let (rate, clients) =
-            (rate.filter(|&rate| rate > 0), Mutex::new(LruCache::new(MAX_CLIENTS)));
-        Self { loopback, hosts, origins, token, rate, clients }
+    pub(crate) fn new(policy: Policy, cookie: Cookie) -> Self {
+        Self { policy, cookie, clients: Mutex::new(LruCache::new(MAX_CLIENTS)) }
     }
 
     fn admit(&self, client: IpAddr, request: &Request) -> Result<(), ApiError> {
@@ -73,28 +79,11 @@ impl Guard {
         // What a page embeds, such as an image, is fetched with no Origin. A link is harmless.
         let embedded = matches!(text("sec-fetch-site"), Some("cross-site" | "same-site"))
             && text("sec-fetch-dest") != Some("document");
-        if self.invited(request).is_some() {
-            // A browser asks first, and without the token.
-            if request.method() == Method::OPTIONS {
-                return Ok(());
-            }
-        } else if embedded || !text("origin").is_none_or(own_page) {
+        let is_other_site = embedded || !text("origin").is_none_or(own_page);
+        if is_other_site && self.invited(request).is_none() {
             return forbidden(
                 "requests from other sites' pages are refused; allow a site with --api-cors",
             );
-        }
-        let path = request.uri().path();
-        if let Some(token) = &self.token
-            && !(web::serves(path) || matches!(path, "/health" | "/ready"))
-        {
-            let given = text("authorization").and_then(|value| value.split_once(' '));
-            let given = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-            if !given
-                .is_some_and(|(_, given)| given.trim().as_bytes().ct_eq(token.as_bytes()).into())
-            {
-                let message = "the bearer token is missing or wrong";
-                return Err(ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", message));
-            }
         }
         Ok(())
     }
@@ -102,23 +91,46 @@ impl Guard {
     /// The request's origin, if it is one of `--api-cors`.
     fn invited(&self, request: &Request) -> Option<HeaderValue> {
         let origin = request.headers().get(header::ORIGIN)?;
-        self.origins.iter().any(|allowed| origin == allowed).then(|| origin.clone())
+        self.policy.origins.iter().any(|allowed| origin == allowed).then(|| origin.clone())
     }
 
-    /// Whether an admitted request has the token, or was made on this machine and not through a proxy
-    /// or by another site.
-    fn is_operator(&self, client: IpAddr, request: &Request) -> bool {
-        let headers = request.headers();
-        let host =
-            headers.get("host").and_then(|host| host.to_str().ok()?.parse::<Authority>().ok());
-        let is_by_name = host.is_some_and(|host| {
-            self.hosts.iter().any(|name| name.eq_ignore_ascii_case(host.host()))
-        });
-        let is_forwarded = ["forwarded", "x-forwarded-for", "x-real-ip", "via"]
-            .iter()
-            .any(|name| headers.contains_key(*name));
-        let is_other = is_by_name || is_forwarded || self.invited(request).is_some();
-        self.token.is_some() || (client.to_canonical().is_loopback() && !is_other)
+    fn identify(&self, client: IpAddr, request: &Request) -> Caller {
+        let given = bearer_token(request);
+        let is_local = client.to_canonical().is_loopback() && !self.is_forwarded(request);
+        let access = if given.is_some_and(|given| self.accepts(given)) {
+            Access::Operator
+        } else if self.policy.token.is_some() {
+            Access::Open
+        } else if is_local || self.policy.is_public {
+            Access::Private
+        } else {
+            Access::Public
+        };
+        let asks_for_cookie = is_local && request.headers().contains_key(cookie::QUESTION_HEADER);
+        Caller {
+            access,
+            has_wrong_token: given.is_some() && access != Access::Operator,
+            cookie_file: asks_for_cookie.then(|| cookie::answer(&self.cookie.path)).flatten(),
+        }
+    }
+
+    fn accepts(&self, given: &str) -> bool {
+        let mut secrets = self.policy.token.iter().chain([&self.cookie.token]);
+        secrets.any(|secret| secret.as_bytes().ct_eq(given.as_bytes()).into())
+    }
+
+    /// Whether a request shows that a proxy has passed it on.
+    fn is_forwarded(&self, request: &Request) -> bool {
+        let host = request.headers().get(header::HOST).and_then(|host| host.to_str().ok());
+        let host = host.and_then(|host| host.parse::<Authority>().ok());
+        let is_by_name = host.is_some_and(|host| self.is_allowed_name(host.host()));
+        // nginx adds no header unless it is told to, but it speaks HTTP/1.0, as few clients do.
+        let is_bare_nginx = request.version() == Version::HTTP_10;
+        is_by_name || is_bare_nginx || request.headers().keys().any(is_forwarding_header)
+    }
+
+    fn is_allowed_name(&self, name: &str) -> bool {
+        self.policy.hosts.iter().any(|allowed| allowed.eq_ignore_ascii_case(name))
     }
 
     /// A proxy may pass on the browser's `Host` without its port, or put our own address there.
@@ -128,7 +140,7 @@ impl Guard {
         if origin.host().eq_ignore_ascii_case(host.host()) {
             host.port().is_none() || host.port_u16() == origin.port_u16()
         } else {
-            self.hosts.iter().any(|allowed| allowed.eq_ignore_ascii_case(origin.host()))
+            self.is_allowed_name(origin.host())
         }
     }
 
@@ -136,13 +148,13 @@ impl Guard {
         let Ok(authority) = host.parse::<Authority>() else { return false };
         let name = authority.host();
         let ip = name.trim_matches(['[', ']']).parse::<IpAddr>();
-        ip.is_ok_and(|ip| ip.is_loopback() || !self.loopback)
+        ip.is_ok_and(|ip| ip.is_loopback() || !self.policy.is_loopback)
             || name.eq_ignore_ascii_case("localhost")
-            || self.hosts.iter().any(|allowed| allowed.eq_ignore_ascii_case(name))
+            || self.is_allowed_name(name)
     }
 
     fn within_rate(&self, client: IpAddr) -> bool {
-        let Some(rate) = self.rate else { return true };
+        let Some(rate) = self.policy.rate else { return true };
         let (client, mut clients, now) = (client_of(client), self.clients.lock(), Instant::now());
         let full = || Bucket::full(rate.saturating_mul(BURST_SECONDS), rate, now);
         let mut bucket = clients.remove(&client).unwrap_or_else(full);
@@ -152,33 +164,29 @@ impl Guard {
     }
 }
 
-/// A route that takes this is for the node's operator alone.
-#[derive(Clone)]
-pub(super) struct Operator;
-
-impl<S: Sync> FromRequestParts<S> for Operator {
-    type Rejection = ApiError;
-
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
-        let message = "only this machine may do that, unless the node has --api-token-file";
-        parts
-            .extensions
-            .remove()
-            .ok_or_else(|| ApiError::new(StatusCode::FORBIDDEN, "unauthorized", message))
-    }
+fn bearer_token(request: &Request) -> Option<&str> {
+    let value = request.headers().get(header::AUTHORIZATION)?.to_str().ok()?;
+    let (scheme, token) = value.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
+fn is_forwarding_header(name: &HeaderName) -> bool {
+    let name = name.as_str();
+    name.starts_with("x-forwarded-") || ["forwarded", "x-real-ip", "via"].contains(&name)
+}
+
+/// Runs before every route, and leaves it the [`Caller`].
 pub(super) async fn check(
     State(guard): State<Arc<Guard>>,
     ConnectInfo(client): ConnectInfo<SocketAddr>,
     mut request: Request,
     next: Next,
 ) -> Response {
-    if guard.is_operator(client.ip(), &request) {
-        request.extensions_mut().insert(Operator);
-    }
+    let caller = guard.identify(client.ip(), &request);
+    request.extensions_mut().insert(caller);
     let invited = guard.invited(&request);
     let mut response = match guard.admit(client.ip(), &request) {
+        // A browser asks first, and without the token.
         Ok(()) if invited.is_some() && request.method() == Method::OPTIONS => {
             let terms = [
                 (header::ACCESS_CONTROL_ALLOW_METHODS, "GET, POST, DELETE"),

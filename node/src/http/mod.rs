@@ -1,5 +1,6 @@
 //! The HTTP API, its guards and the web page.
 
+mod access;
 mod blocks;
 mod changes;
 mod connections;
@@ -18,18 +19,22 @@ mod web;
 
 use std::{net::SocketAddr, sync::Arc};
 
-use axum::{Json, extract::DefaultBodyLimit, http::StatusCode, routing::get, serve::ListenerExt};
+use axum::{Json, extract::DefaultBodyLimit, http::StatusCode, serve::ListenerExt};
 use tokio::{net::TcpListener, sync::Semaphore};
 use utoipa::openapi::{
     ComponentsBuilder, InfoBuilder, OpenApi, OpenApiBuilder,
     security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme},
 };
-use utoipa_axum::{router::OpenApiRouter, routes};
+use utoipa_axum::{router::UtoipaMethodRouterExt, routes};
 use zpu_api::{ErrorDetail, ErrorReply};
 use zpu_consensus::{Address, Block};
 
-pub(crate) use self::guard::Guard;
-use self::{connections::Limited, error::ApiError};
+pub(crate) use self::guard::{Guard, Policy};
+use self::{
+    access::{Access, Routes, SCHEME},
+    connections::Limited,
+    error::ApiError,
+};
 use crate::{
     services::{Miner, Node, Warnings},
     supervisor::blocking,
@@ -84,18 +89,55 @@ impl Api {
 /// The OpenAPI document, before the routes add themselves.
 fn outline() -> OpenApi {
     let info = InfoBuilder::new().title("ZPU node").version(env!("CARGO_PKG_VERSION")).description(Some(
-        "Amounts are in units, 10^8 to a ZPU. Only a node with --api-token-file asks for a token.",
+        "Amounts are in units, 10^8 to a ZPU. Each operation's x-access says who may call it: open, \
+         public, private or operator.",
     ));
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
-    let none_or_token =
-        [SecurityRequirement::default(), SecurityRequirement::new("token", [""; 0])];
+    let none_or_token = [SecurityRequirement::default(), SecurityRequirement::new(SCHEME, [""; 0])];
     // Routes register the schemas of their own replies, but not those behind `Errors`.
     let errors = ComponentsBuilder::new().schema_from::<ErrorReply>().schema_from::<ErrorDetail>();
     OpenApiBuilder::new()
         .info(info)
-        .components(Some(errors.security_scheme("token", bearer).build()))
+        .components(Some(errors.security_scheme(SCHEME, bearer).build()))
         .security(Some(none_or_token))
         .build()
+}
+
+/// Every route, and who may call it.
+fn all_routes(is_regtest: bool) -> Routes<Api> {
+    use Access::{Open, Operator, Private, Public};
+
+    let submit_block = routes!(blocks::submit).layer(DefaultBodyLimit::max(MAX_BLOCK_BODY));
+    let mut routes = Routes::new(outline())
+        .with(Open, routes!(status::health))
+        .with(Open, routes!(status::ready))
+        .with(Public, routes!(status::status))
+        .with(Public, routes!(blocks::list))
+        .with(Public, routes!(blocks::block))
+        .with(Public, routes!(blocks::raw))
+        .with(Public, routes!(payments::account))
+        .with(Public, routes!(payments::history))
+        .with(Public, routes!(payments::transaction))
+        .with(Public, routes!(changes::changes))
+        .with(Public, routes!(pool::submit))
+        .with(Public, routes!(pool::mempool))
+        .with(Public, routes!(events::events))
+        .with(Private, routes!(peers::peers))
+        .with(Private, routes!(metrics::metrics))
+        .with(Private, routes!(mining::mining))
+        // Work for visitors would push the templates of the node's own miners out of memory.
+        .with(Private, routes!(mining::work))
+        .with(Private, routes!(mining::submit))
+        // Unlike a peer's, this block is stored on any branch, however light.
+        .with(Private, submit_block)
+        .with(Operator, routes!(peers::add_peer))
+        .with(Operator, routes!(peers::drop_peer))
+        .with(Operator, routes!(peers::ban))
+        .with(Operator, routes!(peers::unban));
+    if is_regtest {
+        routes = routes.with(Public, routes!(regtest::mine)).with(Public, routes!(regtest::reorg));
+    }
+    web::add_files(routes)
 }
 
 /// Serves the API until the runtime ends.
@@ -106,40 +148,10 @@ pub(crate) async fn serve(
     Miners { own: miner, coinbase, has_stratum }: Miners,
     warnings: Arc<Warnings>,
 ) -> std::io::Result<()> {
-    let blocks = OpenApiRouter::new().routes(routes!(blocks::list, blocks::submit));
-    let regtest = match zpu_genesis::is_regtest(node.chain.params()) {
-        true => OpenApiRouter::new().routes(routes!(regtest::mine)).routes(routes!(regtest::reorg)),
-        false => OpenApiRouter::new(),
-    };
-    let (router, document) = OpenApiRouter::with_openapi(outline())
-        .routes(routes!(status::status))
-        .routes(routes!(peers::peers, peers::add_peer))
-        .routes(routes!(peers::drop_peer))
-        .routes(routes!(peers::ban))
-        .routes(routes!(peers::unban))
-        .routes(routes!(status::health))
-        .routes(routes!(status::ready))
-        .routes(routes!(blocks::block))
-        .routes(routes!(blocks::raw))
-        .routes(routes!(payments::account))
-        .routes(routes!(payments::history))
-        .routes(routes!(changes::changes))
-        .routes(routes!(pool::submit))
-        .routes(routes!(payments::transaction))
-        .routes(routes!(pool::mempool))
-        .routes(routes!(mining::mining))
-        .routes(routes!(mining::work))
-        .routes(routes!(mining::submit))
-        .routes(routes!(events::events))
-        .routes(routes!(metrics::metrics))
-        .merge(regtest)
-        .layer(DefaultBodyLimit::max(MAX_BODY))
-        .merge(blocks.layer(DefaultBodyLimit::max(MAX_BLOCK_BODY)))
-        .split_for_parts();
     let [working, uploads, streams] =
         [MAX_WORKING, MAX_UPLOADS, events::MAX_STREAMS].map(|places| Semaphore::new(places).into());
-    let router = web::add_routes(router)
-        .route("/openapi.json", get(Json(document)))
+    let router = all_routes(zpu_genesis::is_regtest(node.chain.params()))
+        .finish()
         .fallback(async || ApiError::not_found("there is no such route; /openapi.json lists them"))
         .method_not_allowed_fallback(async || {
             ApiError::new(
@@ -148,6 +160,7 @@ pub(crate) async fn serve(
                 "the route does not take this method",
             )
         })
+        .layer(DefaultBodyLimit::max(MAX_BODY))
         .layer(axum::middleware::from_fn_with_state(Arc::new(guard), guard::check))
         .with_state(Api {
             node,

@@ -7,7 +7,6 @@ use zpu_p2p::{BanTarget, NetworkInfo, PeerId, TimedBan};
 use super::{
     Api, ApiError, Reply,
     error::{Body, Errors, Segment},
-    guard::Operator,
 };
 use crate::{clock, ledger::ChainError};
 
@@ -58,11 +57,7 @@ fn shown(timed: TimedBan) -> Ban {
 ///
 /// If the dial fails, `GET /v1/peers` says why, and it is repeated.
 #[utoipa::path(post, path = "/v1/peers", tag = "node", request_body = NewPeer, responses((status = 200, description = "It is being dialled", body = Health), Errors))]
-pub(super) async fn add_peer(
-    State(api): State<Api>,
-    _: Operator,
-    Body(peer): Body<NewPeer>,
-) -> Reply<Health> {
+pub(super) async fn add_peer(State(api): State<Api>, Body(peer): Body<NewPeer>) -> Reply<Health> {
     let address = peer.address.parse().map_err(ApiError::bad_request)?;
     api.node
         .network
@@ -80,7 +75,6 @@ pub(super) async fn add_peer(
 )]
 pub(super) async fn drop_peer(
     State(api): State<Api>,
-    _: Operator,
     Segment(id): Segment<String>,
 ) -> Reply<Health> {
     let id: PeerId = id
@@ -95,11 +89,7 @@ pub(super) async fn drop_peer(
 
 /// Ban a peer or an IP address
 #[utoipa::path(post, path = "/v1/bans", tag = "node", request_body = NewBan, responses((status = 200, description = "It is in force", body = Ban), Errors))]
-pub(super) async fn ban(
-    State(api): State<Api>,
-    _: Operator,
-    Body(new): Body<NewBan>,
-) -> Reply<Ban> {
+pub(super) async fn ban(State(api): State<Api>, Body(new): Body<NewBan>) -> Reply<Ban> {
     let target = new.target.parse().map_err(ApiError::bad_request)?;
     let seconds = match new.seconds.unwrap_or(DEFAULT_BAN_SECONDS) {
         0 => return Err(ApiError::bad_request("`seconds` must be 1 or more")),
@@ -119,7 +109,6 @@ pub(super) async fn ban(
 )]
 pub(super) async fn unban(
     State(api): State<Api>,
-    _: Operator,
     Segment(target): Segment<BanTarget>,
 ) -> Reply<Health> {
     if !api.node.network.unban(target).await.ok_or(ChainError::Stopping)? {

@@ -1,19 +1,33 @@
 //! The node's state.
 
-use axum::{Json, extract::State};
+use axum::{Extension, Json, extract::State};
 use zpu_api::{Health, Phase, Reach, Reachable, Status, StatusDetail, SyncState};
 use zpu_p2p::{Multiaddr, Scope, sync};
 
-use super::{Api, ApiError, Reply, error::Errors};
+use super::{Api, ApiError, Reply, access::Caller, error::Errors};
 use crate::{clock, services::describe_phase};
 
 /// The network's rate is taken over this many blocks.
 const RATE_BLOCKS: u64 = 60;
 
 /// The node's state
+///
+/// A proxy's visitor is shown no `listen_addrs`, `coinbase`, `warnings` or `reach_advice`.
 #[utoipa::path(get, path = "/v1/status", tag = "node", responses((status = 200, description = "The state", body = StatusDetail), Errors))]
-pub(super) async fn status(State(api): State<Api>) -> Reply<StatusDetail> {
-    api.reply(read).await
+pub(super) async fn status(
+    State(api): State<Api>,
+    Extension(caller): Extension<Caller>,
+) -> Reply<StatusDetail> {
+    let Json(detail) = api.reply(read).await?;
+    Ok(Json(if caller.is_visitor() { public_part(detail) } else { detail }))
+}
+
+fn public_part(mut detail: StatusDetail) -> StatusDetail {
+    detail.status.listen_addrs.clear();
+    detail.status.coinbase = None;
+    detail.warnings.clear();
+    detail.reach_advice = None;
+    detail
 }
 
 pub(super) fn read(api: &Api) -> Result<StatusDetail, ApiError> {
@@ -106,8 +120,14 @@ pub(super) async fn health() -> Json<Health> {
 
 /// Passes while the node is synced, and its clock lets it take blocks
 #[utoipa::path(get, path = "/ready", tag = "node", responses((status = 200, description = "It is synced", body = Health), Errors))]
-pub(super) async fn ready(State(api): State<Api>) -> Reply<Health> {
+pub(super) async fn ready(
+    State(api): State<Api>,
+    Extension(caller): Extension<Caller>,
+) -> Reply<Health> {
     if let Some(cause) = api.warnings.tip_in_future() {
+        if caller.is_visitor() {
+            return Err(ApiError::not_synced("the node cannot take blocks"));
+        }
         return Err(ApiError::not_synced(cause));
     }
     match api.node.progress.borrow().state {

@@ -1,6 +1,8 @@
 //! The web page, embedded in the binary.
 
-use axum::{Router, http::header, routing::get};
+use axum::{http::header, routing::get};
+
+use super::access::Routes;
 
 /// The page loads nothing from elsewhere, runs no inline script, and cannot be framed.
 const POLICY: &str =
@@ -40,14 +42,9 @@ const FILES: &[(&str, &str, &str)] = &[
     asset!(SCRIPT, "views/transactions.js"),
 ];
 
-/// Whether this is one of the page's files, which hold no data and need no token.
-pub(super) fn serves(path: &str) -> bool {
-    FILES.iter().any(|(route, ..)| *route == path)
-}
-
-pub(super) fn add_routes<S: Clone + Send + Sync + 'static>(router: Router<S>) -> Router<S> {
-    FILES.iter().fold(router, |router, &(route, kind, contents)| {
+pub(super) fn add_files<S: Clone + Send + Sync + 'static>(routes: Routes<S>) -> Routes<S> {
+    FILES.iter().fold(routes, |routes, &(path, kind, contents)| {
         let headers = [(header::CONTENT_TYPE, kind), (header::CONTENT_SECURITY_POLICY, POLICY)];
-        router.route(route, get((headers, contents)))
+        routes.with_file(path, get((headers, contents)))
     })
 }

@@ -22,7 +22,7 @@ use crate::{
 };
 
 pub(crate) async fn run(settings: &Settings, json: bool, stop: &Stop) -> anyhow::Result<()> {
-    let Plan { params, listen, external, bootnodes, coinbase, api_address, guard, stratum } =
+    let Plan { params, listen, external, bootnodes, coinbase, api_address, api_policy, stratum } =
         Plan::new(settings)?;
     let bootstrap = settings.bootstrap || zpu_genesis::is_regtest(&params);
     raise_file_limit();
@@ -85,6 +85,7 @@ pub(crate) async fn run(settings: &Settings, json: bool, stop: &Stop) -> anyhow:
         }
         let stratum = stratum.map(|door| stratum::start(door, node.clone(), &supervisor));
         let (api, stratum) = (format!("http://{}", listener.local_addr()?), stratum.transpose()?);
+        let guard = http::Guard::new(api_policy, folder.new_cookie(listener.local_addr()?)?);
         announce(&node, settings, &folder, (&api, stratum), json);
         let warnings = Warnings::start(node.clone(), miner.clone(), folder.database());
         let miners = http::Miners { own: miner.clone(), coinbase, has_stratum: stratum.is_some() };
@@ -123,7 +124,7 @@ pub(crate) async fn run(settings: &Settings, json: bool, stop: &Stop) -> anyhow:
     if folder.save_pool(&chain) && result.is_ok() {
         chain.ledger.forget_abandoned().ok();
     }
-    std::fs::remove_file(folder.path.join(folder::RUNNING)).ok();
+    folder.remove_files_of_run();
     result.and(chain.close().map_err(|error| folder.explain(error)))?;
     tracing::info!(height = chain.snapshot().tip().height(), "stopped");
     Ok(())
@@ -160,6 +161,7 @@ fn announce(
         );
     }
     tracing::info!("the API and the web page are at {api}");
+    tracing::info!("the API's cookie is in {}", folder.path.join(zpu_api::cookie::FILE).display());
     let stratum = stratum.map(|address| format!("stratum+tcp://{address}"));
     if let Some(url) = &stratum {
         tracing::info!("rigs mine with: zpu-cli mine --node {url} --address ADDRESS");

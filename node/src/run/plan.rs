@@ -8,7 +8,7 @@ use zpu_p2p::PeerAddress;
 
 use crate::{
     archive::least_kept,
-    http::Guard,
+    http::Policy,
     settings::{Settings, Usage},
     stratum::Door,
 };
@@ -23,7 +23,7 @@ pub(crate) struct Plan {
     pub(super) bootnodes: Vec<PeerAddress>,
     pub(super) coinbase: Option<Address>,
     pub(super) api_address: SocketAddr,
-    pub(super) guard: Guard,
+    pub(super) api_policy: Policy,
     pub(super) stratum: Option<Door>,
 }
 
@@ -53,13 +53,13 @@ impl Plan {
             bootnodes: settings.bootnodes_for(&params)?,
             coinbase,
             api_address: settings.api_address()?,
-            guard: guard(settings)?,
+            api_policy: api_policy(settings)?,
             params,
         })
     }
 }
 
-fn guard(settings: &Settings) -> anyhow::Result<Guard> {
+fn api_policy(settings: &Settings) -> anyhow::Result<Policy> {
     let (address, token) = (settings.api_address()?, settings.api_token()?);
     let loopback = address.ip().is_loopback();
     if !loopback && settings.dev {
@@ -72,5 +72,12 @@ fn guard(settings: &Settings) -> anyhow::Result<Guard> {
         return Err(Usage(message).into());
     }
     let rate = settings.api_rate_limit.or((!loopback).then_some(DEFAULT_API_RATE));
-    Ok(Guard::new(loopback, settings.api_hosts(), settings.api_origins()?, token, rate))
+    Ok(Policy {
+        is_loopback: loopback,
+        is_public: settings.api_public,
+        hosts: settings.api_hosts(),
+        origins: settings.api_origins()?,
+        token,
+        rate: rate.filter(|&rate| rate > 0),
+    })
 }

@@ -60,6 +60,8 @@ impl Settings {
                 .with_context(|| format!("cannot read the config file {}", path.display()))?;
             self = self.over(file, is_given)?;
         }
+        self.is_token_file_a_flag =
+            matches.value_source("api_token_file") == Some(ValueSource::CommandLine);
         self.mine |= self.dev && !is_given("mine") && implied.mine.is_none();
         self.bootstrap |= self.dev && !is_given("bootstrap") && implied.bootstrap.is_none();
         Ok(self)

@@ -11,6 +11,7 @@ use std::{
 use anyhow::Context;
 use clap::builder::BoolishValueParser;
 use serde::{Deserialize, Serialize};
+use zpu_api::{Client, cookie};
 use zpu_consensus::{Address, Params};
 use zpu_miner_gpu::MiningSettings;
 use zpu_p2p::{PeerAddress, Scope};
@@ -69,10 +70,14 @@ pub(crate) struct Settings {
     /// Where to serve the API and the web page [default: 127.0.0.1:9441]
     #[arg(long, env = "ZPU_API", value_name = "HOST:PORT")]
     api: Option<String>,
-    /// A file that holds the API's bearer token
+    /// A file that holds the API's bearer token. After `resync --from URL`, that node's token
     #[arg(long, env = "ZPU_API_TOKEN_FILE", value_name = "FILE", global = true)]
     api_token_file: Option<PathBuf>,
-    /// Serve the API off loopback without a token
+    /// Whether that file was named on the command line, and not by a variable or the config.
+    #[arg(skip)]
+    #[serde(skip)]
+    is_token_file_a_flag: bool,
+    /// Show peers, rigs and metrics, and serve miners, to other machines and a proxy's visitors without a token
     #[arg(long, env = "ZPU_API_PUBLIC", value_parser = BoolishValueParser::new())]
     pub(crate) api_public: bool,
     /// Names besides localhost by which the API may be called
@@ -289,6 +294,22 @@ impl Settings {
 
     pub(crate) fn api_token(&self) -> anyhow::Result<Option<String>> {
         self.api_token_file.as_deref().map(|path| read_word(path, "token")).transpose()
+    }
+
+    /// A client of the node at `url`. A token from a variable or the config is that of our own API,
+    /// and goes nowhere else.
+    pub(crate) fn client_of(&self, url: &str) -> anyhow::Result<Client> {
+        if self.is_token_file_a_flag {
+            return Ok(Client::new(url, self.api_token()?));
+        }
+        let without_token = Client::new(url, None);
+        if self.api_token_file.is_none() {
+            return Ok(without_token);
+        }
+        Ok(match cookie::url_of_listener(without_token.url(), self.api_address()?) {
+            Some(own) => Client::new(&own, self.api_token()?),
+            None => without_token,
+        })
     }
 
     pub(crate) fn stratum_password(&self) -> anyhow::Result<Option<String>> {

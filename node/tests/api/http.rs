@@ -57,6 +57,12 @@ impl Api {
         Ok(api)
     }
 
+    /// The value of an `authorization` header with the node's cookie.
+    pub(crate) fn cookie(&self) -> Result<String> {
+        let file = self.node.launch().chain_folder().join("api.cookie");
+        Ok(format!("Bearer {}", std::fs::read_to_string(file)?.trim()))
+    }
+
     /// The JSON of a `GET` that must succeed.
     pub(crate) fn get(&self, path: &str) -> Result<Value> {
         let reply = self.call("GET", path, &[], b"")?;

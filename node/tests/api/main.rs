@@ -1,5 +1,6 @@
 //! The HTTP API of a real node.
 
+mod access;
 mod events;
 mod guards;
 mod http;

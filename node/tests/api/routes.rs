@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use zpu_consensus::{Address, encode};
 use zpu_testnet::{ChainBuilder, Launch, easy_params};
 
-use crate::http::Api;
+use crate::http::{Api, JSON};
 
 const PAYEE: Address = Address([7; 32]);
 
@@ -63,11 +63,15 @@ fn every_route_answers_as_the_document_says() -> Result<()> {
     let changes = api.get(&format!("/v1/accounts/{PAYEE}/changes?since={since}"))?;
     assert_eq!(changes["removed"][3]["kind"], "reward");
 
-    let delete = |path: String| anyhow::Ok(api.call("DELETE", &path, &[], b"")?.status);
-    assert_eq!(api.post("/v1/peers", &json!({ "address": peer.address() }))?.status, 200);
-    assert_eq!(delete(format!("/v1/peers/{}", peer.peer_id()))?, 200);
-    assert_eq!(api.post("/v1/bans", &json!({ "target": peer.peer_id() }))?.status, 200);
-    assert_eq!(delete(format!("/v1/bans/{}", peer.peer_id()))?, 200);
+    let cookie = api.cookie()?;
+    let operate = |method, path: &str, body: Value| {
+        let headers = [JSON, ("authorization", &cookie)];
+        anyhow::Ok(api.call(method, path, &headers, body.to_string().as_bytes())?.status)
+    };
+    assert_eq!(operate("POST", "/v1/peers", json!({ "address": peer.address() }))?, 200);
+    assert_eq!(operate("DELETE", &format!("/v1/peers/{}", peer.peer_id()), json!({}))?, 200);
+    assert_eq!(operate("POST", "/v1/bans", json!({ "target": peer.peer_id() }))?, 200);
+    assert_eq!(operate("DELETE", &format!("/v1/bans/{}", peer.peer_id()), json!({}))?, 200);
     for path in ["/v1/status", "/metrics", "/health", "/ready"] {
         api.get(path)?;
     }

@@ -52,15 +52,3 @@ fn a_ban_outlasts_a_kill_and_ends_when_lifted() -> Result<()> {
     peers(&node, &["unban", other.peer_id()])?.fails(1, &["not banned"]);
     Ok(())
 }
-
-#[test]
-fn a_request_through_a_proxy_changes_no_peer() -> Result<()> {
-    let node = lone()?;
-    let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
-    let request =
-        agent.post(format!("{}/v1/bans", node.api().url())).content_type("application/json");
-    let sent = request.header("x-forwarded-for", "192.0.2.1").send(r#"{"target":"192.0.2.2"}"#);
-    assert!(matches!(sent, Err(ureq::Error::StatusCode(403))), "{sent:?}");
-    assert_eq!(node.api().peers_detail()?.bans, []);
-    Ok(())
-}

@@ -1,0 +1,158 @@
+//! Who may call which route.
+//!
+//! A route can be added only with its [`Access`], which is enforced before its handler runs and is
+//! written into the OpenAPI document as `x-access`.
+
+use axum::{
+    Extension, Json, Router,
+    extract::{Request, State},
+    http::StatusCode,
+    middleware::{Next, from_fn_with_state},
+    response::{IntoResponse, Response},
+    routing::{MethodRouter, get},
+};
+use utoipa::openapi::{OpenApi, PathItem, path::Operation, security::SecurityRequirement};
+use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
+use zpu_api::cookie;
+
+use super::error::ApiError;
+
+/// The name of the bearer scheme in the OpenAPI document.
+pub(super) const SCHEME: &str = "token";
+
+/// What a route asks of its caller, and the most that a caller is granted. Each includes those
+/// before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Access {
+    /// It gives no data, and so needs no token even on a node that has one.
+    Open,
+    /// It gives what any peer could learn, or takes what any peer could send. A proxy's visitors may
+    /// call it.
+    Public,
+    /// It tells of this node's peers, rigs or earnings, or serves miners.
+    Private,
+    /// It changes how the node behaves, and takes the token or the cookie.
+    Operator,
+}
+
+impl Access {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Open => "open",
+            Self::Public => "public",
+            Self::Private => "private",
+            Self::Operator => "operator",
+        }
+    }
+}
+
+/// What the guard has found out about a request's sender.
+#[derive(Clone)]
+pub(super) struct Caller {
+    pub(super) access: Access,
+    /// It has sent a bearer token that is neither the token nor the cookie.
+    pub(super) has_wrong_token: bool,
+    /// Where the cookie is, if a program on this machine has asked.
+    pub(super) cookie_file: Option<String>,
+}
+
+impl Caller {
+    /// Whether a reply to it must leave out what is not public.
+    pub(super) fn is_visitor(&self) -> bool {
+        self.access < Access::Private
+    }
+
+    fn refusal(&self, needed: Access) -> Response {
+        let message = if self.has_wrong_token {
+            "the bearer token is wrong. The cookie is new at each start of the node"
+        } else if needed == Access::Operator {
+            "changing the node takes a bearer token: that of --api-token-file, or the file \
+             api.cookie in the chain's folder, which only the node's user can read"
+        } else if self.access == Access::Open {
+            "the bearer token is missing"
+        } else {
+            "this route is not public: through a proxy it takes the token or the cookie, unless the \
+             node has --api-public"
+        };
+        let status = if self.has_wrong_token || self.access == Access::Open {
+            StatusCode::UNAUTHORIZED
+        } else {
+            StatusCode::FORBIDDEN
+        };
+        let error = ApiError::new(status, "unauthorized", message);
+        match &self.cookie_file {
+            Some(file) if needed == Access::Operator => {
+                ([(cookie::ANSWER_HEADER, file.clone())], error).into_response()
+            }
+            _ => error.into_response(),
+        }
+    }
+}
+
+async fn require(
+    State(needed): State<Access>,
+    Extension(caller): Extension<Caller>,
+    request: Request,
+    next: Next,
+) -> Response {
+    if caller.access < needed {
+        return caller.refusal(needed);
+    }
+    let response = next.run(request).await;
+    if caller.is_visitor() && response.status() == StatusCode::INTERNAL_SERVER_ERROR {
+        // A failure of the disk is reported with the file's path.
+        let message = "the node has failed, and its log says why";
+        return ApiError::new(response.status(), "internal", message).into_response();
+    }
+    response
+}
+
+/// A router in which every route has its [`Access`].
+pub(super) struct Routes<S>(OpenApiRouter<S>);
+
+impl<S: Clone + Send + Sync + 'static> Routes<S> {
+    pub(super) fn new(outline: OpenApi) -> Self {
+        Self(OpenApiRouter::with_openapi(outline))
+    }
+
+    /// Adds what `routes!` gives.
+    pub(super) fn with(self, access: Access, route: UtoipaMethodRouter<S>) -> Self {
+        let (schemas, mut paths, handlers) = route;
+        for operation in paths.paths.values_mut().flat_map(operations) {
+            describe(operation, access);
+        }
+        Self(self.0.routes((schemas, paths, guarded(access, handlers))))
+    }
+
+    /// Adds one of the page's files, which the document does not list.
+    pub(super) fn with_file(self, path: &str, handler: MethodRouter<S>) -> Self {
+        Self(self.0.route(path, guarded(Access::Open, handler)))
+    }
+
+    /// Adds the document itself.
+    pub(super) fn finish(self) -> Router<S> {
+        let (router, document) = self.0.split_for_parts();
+        router.route("/openapi.json", guarded(Access::Public, get(Json(document))))
+    }
+}
+
+fn guarded<S: Clone + Send + Sync + 'static>(
+    access: Access,
+    handlers: MethodRouter<S>,
+) -> MethodRouter<S> {
+    handlers.route_layer(from_fn_with_state(access, require))
+}
+
+fn operations(item: &mut PathItem) -> impl Iterator<Item = &mut Operation> {
+    [&mut item.get, &mut item.put, &mut item.post, &mut item.delete, &mut item.patch]
+        .into_iter()
+        .flatten()
+}
+
+fn describe(operation: &mut Operation, access: Access) {
+    let extensions = operation.extensions.get_or_insert_default();
+    extensions.insert("x-access".into(), access.name().into());
+    if access == Access::Operator {
+        operation.security = Some(vec![SecurityRequirement::new(SCHEME, [""; 0])]);
+    }
+}
