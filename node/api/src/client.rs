@@ -253,6 +253,14 @@ impl Client {
         self.post("/v1/transactions?new=true", &Raw { raw: encode(transaction) })
     }
 
+    /// `POST /v1/transactions?new=true&unique=true`, for a salted signature that was never sent before.
+    pub fn submit_unique_transaction(
+        &self,
+        transaction: &Transaction,
+    ) -> Result<TransactionReceipt> {
+        self.post("/v1/transactions?new=true&unique=true", &Raw { raw: encode(transaction) })
+    }
+
     /// `GET /v1/work`. With `after`, it waits until there is other work, a second at most.
     pub fn work(&self, address: Option<&Address>, after: Option<&str>) -> Result<Work> {
         let query = parameter("address", address) + &parameter("after", after);

@@ -6,7 +6,7 @@ use utoipa::IntoParams;
 use zpu_api::{
     Mempool, MempoolPage, PooledTransfer, Raw, TransactionReceipt, TransactionStatus, Transfer,
 };
-use zpu_consensus::{Address, Transaction, VerifiedTransaction};
+use zpu_consensus::{Address, Hash, Transaction, VerifiedTransaction};
 
 use super::{
     Api, ApiError, Reply,
@@ -24,6 +24,8 @@ const MAX_LISTED: usize = 500;
 pub(super) struct SubmitOptions {
     /// Refuse it with `nonce_taken` if it would replace a transaction, or was sent before.
     new: Option<bool>,
+    /// With `new`: its signature is salted, so no other payer can have sent the same bytes. If the node has had it, it is not refused as another's.
+    unique: Option<bool>,
 }
 
 /// Pool and gossip a transaction
@@ -43,7 +45,11 @@ pub(super) async fn submit(
             return Err(ChainError::Stopping.into());
         }
         let is_added = match options.new {
-            Some(true) => claim(api, transaction.clone()).map(|()| true)?,
+            Some(true) => match claim(api, transaction.clone()) {
+                Ok(()) => true,
+                Err(_) if options.unique == Some(true) && has_had(api, &id)? => false,
+                Err(refusal) => return Err(refusal),
+            },
             _ => api.node.chain.offer(transaction.clone())?? == Admission::Added,
         };
         if is_added {
@@ -60,6 +66,16 @@ pub(super) async fn submit(
         Ok(TransactionReceipt { id, status })
     })
     .await
+}
+
+/// Whether a transaction is pooled or confirmed, or has lately left the pool.
+fn has_had(api: &Api, id: &Hash) -> Result<bool, ApiError> {
+    let (pool, snapshot) = api.node.chain.pool();
+    if pool.contains(id) || pool.fates.of(id).is_some() {
+        return Ok(true);
+    }
+    drop(pool);
+    Ok(snapshot.position(id)?.is_some())
 }
 
 fn claim(api: &Api, transaction: Transaction) -> Result<(), ApiError> {

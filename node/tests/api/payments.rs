@@ -102,3 +102,22 @@ fn history_pages_hold_still_under_new_blocks_and_follow_a_reorganisation() -> Re
     assert_eq!(api.get(&format!("/v1/accounts/{PAYEE}/history"))?["items"], json!([]));
     Ok(())
 }
+
+#[test]
+fn a_unique_payment_that_arrives_twice_is_never_refused_as_another_s() -> Result<()> {
+    let api = Api::start(&["--bootstrap"])?;
+    let client = api.node.api();
+    let pay = |fee| payment(1, fee, 0);
+    let code = |result: Result<_, zpu_api::ClientError>| {
+        result.err().and_then(|error| error.code().map(str::to_owned))
+    };
+    for _ in 0..2 {
+        assert_eq!(client.submit_unique_transaction(&pay(FEE))?.id, pay(FEE).id());
+    }
+    assert_eq!(code(client.submit_new_transaction(&pay(FEE))).as_deref(), Some("nonce_taken"));
+    let rival = client.submit_unique_transaction(&pay(2 * FEE));
+    assert_eq!(code(rival).as_deref(), Some("nonce_taken"));
+    client.submit_transaction(&pay(2 * FEE))?;
+    assert_eq!(code(client.submit_unique_transaction(&pay(FEE))).as_deref(), Some("bad_request"));
+    Ok(())
+}
