@@ -1,6 +1,8 @@
 // What the page tells an operator when something is wrong, and behind a proxy.
 
 import assert from "node:assert/strict";
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
 import { after, test } from "node:test";
 
 import {
@@ -173,6 +175,11 @@ for (const lines of ["", "proxy_set_header Host $host;"]) {
     assert.match(first, /^event: tip/);
     await go(page, "Blocks");
     await sees(page, "tr", "genesis");
+    await go(page, "Peers");
+    const cookie = await readFile(join(node.folder, "dev", "api.cookie"), "utf8");
+    await page.getByLabel("Token").fill(cookie.trim());
+    await page.getByRole("button", { name: "Unlock" }).click();
+    await sees(page, ".card", node.peer_id);
     await node.stop();
     await sees(page, "#state", "offline");
     assert.deepEqual(page.faults, []);
