@@ -1,0 +1,66 @@
+//! The `vulkan-int8` path: a card's matrix units through `VK_KHR_cooperative_matrix`, for any
+//! vendor's Vulkan driver. See `docs/vulkan.md`.
+
+mod adapter;
+mod buffer;
+mod device;
+mod hashing;
+mod layer;
+mod pipeline;
+mod shader;
+#[cfg(test)]
+mod tests;
+mod tiling;
+
+use adapter::Adapter;
+use ash::vk::PhysicalDeviceType;
+pub(super) use layer::SPIRV;
+pub(super) use pipeline::VulkanPipeline;
+use serde::{Deserialize, Serialize};
+
+use super::{Gpu, headroom::Memory};
+use crate::{engine::Api, error::Result};
+
+/// What a card's Vulkan driver offers.
+#[derive(Debug, Clone, Default, PartialEq, Hash, Serialize, Deserialize)]
+pub(crate) struct VulkanSupport {
+    /// Its number among Vulkan's devices.
+    pub ordinal: usize,
+    pub driver: String,
+    /// The shapes of `vulkan-int8` that it can run, the likeliest to be best first.
+    pub shapes: Vec<String>,
+    /// Why there are none.
+    pub lacks: Option<String>,
+}
+
+/// Each device that Vulkan's drivers show, described if it answers.
+pub(super) fn list() -> Result<Vec<Result<Gpu>>> {
+    let adapters = Adapter::all()?.into_iter().enumerate();
+    Ok(adapters.map(|(ordinal, adapter)| describe(ordinal, adapter)).collect())
+}
+
+fn describe(ordinal: usize, adapter: Adapter) -> Result<Gpu> {
+    let mut support = VulkanSupport { ordinal, driver: adapter.driver(), ..Default::default() };
+    match adapter.shapes()? {
+        Ok(shapes) => support.shapes = shapes.into_iter().map(|shape| shape.name).collect(),
+        Err(why) => support.lacks = Some(why),
+    }
+    let properties = adapter.properties();
+    Ok(Gpu {
+        name: adapter.name(),
+        arch: "vulkan".into(),
+        driver: support.driver.clone(),
+        pci: adapter.bus_address()?,
+        memory_bytes: Some(adapter.memory()?.total),
+        vendor: properties.vendor_id,
+        integrated: properties.device_type == PhysicalDeviceType::INTEGRATED_GPU,
+        software: properties.device_type == PhysicalDeviceType::CPU,
+        vulkan: Some(support),
+        ..Gpu::new(Api::Vulkan, ordinal)
+    })
+}
+
+/// How much memory one of those devices has, and how much of it is free at this moment.
+pub(super) fn memory(ordinal: usize) -> Result<Memory> {
+    Adapter::nth(ordinal)?.memory()
+}
