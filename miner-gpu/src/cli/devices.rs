@@ -3,18 +3,36 @@
 use serde_json::json;
 
 use super::output::Outcome;
-use crate::{gpu::Survey, settings::MiningSettings};
+use crate::{
+    gpu::{Gpu, Survey},
+    settings::MiningSettings,
+};
+
+fn heading(gpu: &Gpu) -> String {
+    let mut facts = vec![gpu.arch.clone(), gpu.driver.clone()];
+    if let Some(bytes) = gpu.memory_bytes {
+        facts.push(format!("{:.1} GiB", bytes as f64 / f64::from(1 << 30)));
+    }
+    if let Some(address) = &gpu.pci {
+        facts.push(format!("at {address}"));
+    }
+    format!("{}  {}: {}", gpu.index, gpu.name, facts.join(", "))
+}
 
 pub(super) fn list(args: &MiningSettings) -> Outcome {
-    let Survey { devices, notes, .. } = Survey::take(args.allow_software);
-    let (mut lines, mut listed) = (Vec::new(), Vec::new());
+    let Survey { devices, notes, faults } = Survey::take(args.allow_software);
+    let mut lines = Vec::new();
+    let mut listed = Vec::new();
     for gpu in &devices {
         let paths: Vec<_> = gpu.paths().iter().map(ToString::to_string).collect();
-        let memory = gpu.memory_bytes.map_or(String::new(), |bytes| {
-            format!(", {:.1} GiB", bytes as f64 / f64::from(1 << 30))
-        });
-        lines.push(format!("{}  {}: {}, {}{memory}", gpu.index, gpu.name, gpu.arch, gpu.driver));
+        lines.push(heading(gpu));
         lines.push(format!("   paths: {}", paths.join(", ")));
+        if let Some(why) = gpu.lacks_vulkan_int8() {
+            lines.push(format!("   no vulkan-int8: {why}"));
+        }
+        if let Some(shortfall) = &gpu.shortfall {
+            lines.push(format!("   warning: {shortfall}"));
+        }
         let mut entry = json!(gpu);
         entry["paths"] = paths.into();
         listed.push(entry);
@@ -23,5 +41,6 @@ pub(super) fn list(args: &MiningSettings) -> Outcome {
         lines.push("No usable GPU: `--backend auto` takes the CPU.".into());
     }
     lines.extend(notes.iter().map(|note| format!("note: {note}")));
-    Outcome { lines, json: json!({"devices": listed, "notes": notes}), failure: None }
+    let json = json!({"devices": listed, "notes": notes, "faults": faults});
+    Outcome { lines, json, failure: None }
 }

@@ -6,13 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::settings::GpuPath;
 
-/// The interface through which a GPU was found.
+/// An interface through which GPUs are found and opened.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Api {
     Cuda,
     Hip,
     Wgpu,
+    Vulkan,
 }
 
 impl Api {
@@ -21,6 +22,7 @@ impl Api {
             Self::Cuda => "cuda",
             Self::Hip => "hip",
             Self::Wgpu => "wgpu",
+            Self::Vulkan => "vulkan",
         }
     }
 
@@ -29,7 +31,13 @@ impl Api {
             Self::Cuda => "CUDA",
             Self::Hip => "HIP",
             Self::Wgpu => "wgpu",
+            Self::Vulkan => "Vulkan",
         }
+    }
+
+    /// Whether it is a vendor's own, which obeys the variables that hide cards.
+    pub(crate) fn is_native(self) -> bool {
+        matches!(self, Self::Cuda | Self::Hip)
     }
 }
 

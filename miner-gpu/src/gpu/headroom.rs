@@ -2,20 +2,41 @@
 
 use std::time::Duration;
 
-use super::pipeline::round_down;
+use zpu_pow::Profile;
+
+use super::pipeline::{LANES, RECORD_BYTES, round_down};
 use crate::{
     engine::{Progress, Status},
     error::{Error, Result},
+    settings::MiningSettings,
     size::ByteSize,
 };
 
 /// Allowed for kernels, graphs and the driver's rounding of each allocation.
 pub(super) const SLACK: u64 = 128 << 20;
 
+const MIB: u64 = 1 << 20;
+
 const POLL: Duration = Duration::from_secs(2);
 
 /// Ten minutes.
 const POLLS: u32 = 300;
+
+/// A device's memory, in bytes.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Memory {
+    pub free: u64,
+    pub total: u64,
+}
+
+impl Memory {
+    /// What is to be left free. The default would leave a small card nothing to mine in, so it is
+    /// at most a quarter of the card.
+    fn headroom(self, args: &MiningSettings) -> ByteSize {
+        let quarter = ByteSize(self.total / 4 / MIB * MIB);
+        args.headroom.unwrap_or(args.headroom().min(quarter))
+    }
+}
 
 /// The memory that a path needs, and the batch that it would like.
 pub(super) struct Appetite {
@@ -28,6 +49,32 @@ pub(super) struct Appetite {
 }
 
 impl Appetite {
+    /// Of a fused path whose lanes take turns on one queue, and so share two buffers of operands.
+    pub(super) fn of_one_queue(batch: usize, granule: usize) -> Self {
+        // The production profile is the largest. A lane has a nonce for each row, and a record on
+        // the device and on the host.
+        let profile = Profile::V01;
+        let row = 2 * profile.hidden as usize + LANES * (8 + 2 * RECORD_BYTES);
+        Self {
+            fixed: profile.macs_per_attempt() + SLACK,
+            per_row: row as u64,
+            granule,
+            waves: granule,
+            wanted: batch.next_multiple_of(granule),
+        }
+    }
+
+    /// [`Self::settle`], for a device of any size.
+    pub(super) fn settle_in(
+        &self,
+        memory: impl Fn() -> Result<Memory>,
+        args: &MiningSettings,
+        progress: Progress,
+    ) -> Result<usize> {
+        let headroom = memory()?.headroom(args);
+        self.settle(headroom, || Ok(memory()?.free), std::thread::sleep, progress)
+    }
+
     /// The largest batch up to the wanted one that leaves `headroom`. Waits if none does.
     pub(super) fn settle(
         &self,
@@ -75,8 +122,6 @@ mod tests {
 
     use super::*;
 
-    const MIB: u64 = 1 << 20;
-
     /// The batch, the time slept and what was said, as free memory goes through these values.
     fn settle(free: &[u64]) -> (Result<usize>, Duration, Vec<String>) {
         let appetite =
@@ -98,6 +143,22 @@ mod tests {
         let (rows, _, said) = settle(&[2148 + 1023]);
         assert_eq!(rows, Ok(768));
         assert!(said[0].contains("768 attempts instead of 1024"));
+    }
+
+    #[test]
+    fn a_small_card_mines_under_the_default_and_a_given_headroom_is_kept() {
+        let batch = |total: u64, free: u64, headroom: Option<u64>| {
+            let headroom = headroom.map(|mebibytes| ByteSize(mebibytes * MIB));
+            let args = MiningSettings { headroom, ..MiningSettings::default() };
+            let memory = || Ok(Memory { free: free * MIB, total: total * MIB });
+            let refuse_to_wait = |status: Status| assert!(!status.wants_memory, "{status:?}");
+            Appetite::of_one_queue(8192, 32).settle_in(memory, &args, &refuse_to_wait).unwrap()
+        };
+        assert_eq!(batch(2048, 1500, None), 8192);
+        // 200 MiB hold the weights, the slack and 2,848 rows of 8,352 bytes.
+        assert_eq!(batch(2048, 512 + 200, None), 2848);
+        assert_eq!(batch(16_384, 2048 + 200, None), 2848);
+        assert_eq!(batch(2048, 1024 + 200, Some(1024)), 2848);
     }
 
     #[test]

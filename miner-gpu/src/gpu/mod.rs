@@ -8,9 +8,12 @@ mod native;
 mod pipeline;
 mod portable;
 mod probe;
-mod sensors;
+pub(crate) mod sensors;
 mod soak;
 mod survey;
+mod vulkan;
+
+use std::hash::Hash;
 
 pub(crate) use engine::GpuEngine;
 pub(crate) use monitor::open_samples;
@@ -20,9 +23,12 @@ use native::{
     hip::{self, Hip},
 };
 use pipeline::Pipeline;
+use portable::PortablePipeline;
 pub(crate) use probe::{Operands, Probe, Timing, Workload};
 use serde::{Deserialize, Serialize};
+use survey::BusAddress;
 pub(crate) use survey::Survey;
+use vulkan::{VulkanPipeline, VulkanSupport};
 
 use crate::{
     engine::{Api, Candidate, Progress, Status, own_info},
@@ -37,6 +43,7 @@ impl Api {
             Self::Cuda => cuda::list(),
             Self::Hip => hip::list(),
             Self::Wgpu => Ok(portable::list().into_iter().map(Ok).collect()),
+            Self::Vulkan => vulkan::list(),
         }
     }
 }
@@ -46,6 +53,7 @@ pub(crate) struct Gpu {
     /// Its number for `--devices`.
     pub index: usize,
     pub name: String,
+    /// The first that shows it, of CUDA, HIP, wgpu and Vulkan.
     pub api: Api,
     /// Its number within its API.
     pub ordinal: usize,
@@ -54,12 +62,19 @@ pub(crate) struct Gpu {
     pub driver: String,
     pub pci: Option<String>,
     pub memory_bytes: Option<u64>,
-    /// The PCI vendor, where wgpu gives it.
+    /// The PCI vendor, where a graphics driver gives it.
     #[serde(skip)]
     pub vendor: u32,
+    /// Whether it is part of the processor, where a graphics driver says so.
+    #[serde(skip)]
+    pub integrated: bool,
     pub software: bool,
     /// Its number among wgpu's adapters, if it is one.
     pub adapter: Option<usize>,
+    /// What its Vulkan driver offers, if one shows it.
+    pub vulkan: Option<VulkanSupport>,
+    /// Why it lacks the path that such a card should have, and what to do about that.
+    pub shortfall: Option<String>,
 }
 
 impl Gpu {
@@ -74,8 +89,11 @@ impl Gpu {
             pci: None,
             memory_bytes: None,
             vendor: 0,
+            integrated: false,
             software: false,
             adapter: None,
+            vulkan: None,
+            shortfall: None,
         }
     }
 
@@ -83,24 +101,47 @@ impl Gpu {
         format!("GPU {} ({})", self.index, self.name)
     }
 
-    /// A bus address without its domain, whose width differs between drivers.
-    fn slot(&self) -> Option<&str> {
-        Some(self.pci.as_ref()?.split_once(':')?.1)
+    fn address(&self) -> Option<BusAddress> {
+        BusAddress::parse(self.pci.as_ref()?)
     }
 
-    /// Whether a device that some interface lists is this card.
-    fn is(&self, listed: &Self) -> bool {
-        match (self.slot(), listed.slot()) {
-            // Only wgpu's addresses lack a domain that can be compared.
-            (Some(_), Some(_)) if self.api == listed.api => self.pci == listed.pci,
-            (Some(ours), Some(theirs)) => ours == theirs,
-            _ => self.name == listed.name,
+    /// Whether both have a bus address, and it is the same.
+    fn shares_address_with(&self, other: &Self) -> bool {
+        let (Some(ours), Some(theirs)) = (self.address(), other.address()) else { return false };
+        // Under DX12 the domain is always given as zero.
+        if self.arch == portable::DX12 || other.arch == portable::DX12 {
+            ours.without_domain() == theirs.without_domain()
+        } else {
+            ours == theirs
+        }
+    }
+
+    /// Whether a device that some interface lists is this card: by bus address where both have
+    /// one, and else by name, which identical cards share.
+    pub(crate) fn is(&self, listed: &Self) -> bool {
+        if self.address().is_some() && listed.address().is_some() {
+            self.shares_address_with(listed)
+        } else {
+            self.name == listed.name
+        }
+    }
+
+    /// The interface that one of its paths goes through.
+    pub(crate) fn api_for(&self, gemm: GpuPath) -> Api {
+        match gemm {
+            GpuPath::Wgpu => Api::Wgpu,
+            GpuPath::VulkanInt8 => Api::Vulkan,
+            _ => self.api,
         }
     }
 
     /// Its number within an interface now, which may not be what it was when it was found.
     fn ordinal_in(&self, api: Api) -> Result<usize> {
-        let before = if api == Api::Wgpu { self.adapter } else { Some(self.ordinal) };
+        let before = match api {
+            Api::Cuda | Api::Hip => Some(self.ordinal),
+            Api::Wgpu => self.adapter,
+            Api::Vulkan => self.vulkan.as_ref().map(|vulkan| vulkan.ordinal),
+        };
         let listed = api.list()?.into_iter().flatten().filter(|listed| self.is(listed));
         let found =
             listed.map(|listed| listed.ordinal).min_by_key(|&ordinal| Some(ordinal) != before);
@@ -115,9 +156,19 @@ impl Gpu {
         args.for_gpu(self.index, self.software)
     }
 
-    /// The kernels that are built for it, as they are embedded.
-    pub(crate) fn packed_kernels(&self) -> Option<&'static [u8]> {
-        Bundle::for_arch(&self.arch).map(|bundle| bundle.packed)
+    /// The kernels that are embedded for it, with the Vulkan driver that compiles some of them.
+    pub(crate) fn packed_kernels(&self) -> impl Hash {
+        let bundle = Bundle::for_arch(&self.arch).map(|bundle| bundle.packed);
+        let shader = self.vulkan.as_ref().map(|support| (vulkan::SPIRV, &support.driver));
+        (bundle, shader)
+    }
+
+    /// Why it has no `vulkan-int8` path, if it has none.
+    pub(crate) fn lacks_vulkan_int8(&self) -> Option<&str> {
+        match &self.vulkan {
+            Some(support) => support.lacks.as_deref(),
+            None => Some("no Vulkan driver shows it"),
+        }
     }
 
     /// Every path that it may have, the likeliest to be best first.
@@ -130,13 +181,16 @@ impl Gpu {
             paths.extend(bundle.fp8().map(|_| plain(GpuPath::LtFp8)));
             paths.push(plain(GpuPath::Naive));
         }
+        for shape in self.vulkan.iter().flat_map(|vulkan| &vulkan.shapes) {
+            paths.push(Candidate { gemm: GpuPath::VulkanInt8, tile: Some(shape.clone()) });
+        }
         paths.extend(self.adapter.map(|_| plain(GpuPath::Wgpu)));
         paths
     }
 
     /// The paths that the flags allow: never none.
     pub(crate) fn candidates(&self, args: &MiningSettings) -> Result<Vec<Candidate>> {
-        if args.gpu_sms.is_some() && (self.api != Api::Cuda || args.gemm() == GpuPath::Wgpu) {
+        if args.gpu_sms.is_some() && self.api_for(args.gemm()) != Api::Cuda {
             return Err(Error::Usage(format!(
                 "--gpu-sms needs a CUDA path, which {} would not use",
                 self.title()
@@ -145,14 +199,18 @@ impl Gpu {
         let allowed = |path: &Candidate| {
             [GpuPath::Auto, path.gemm].contains(&args.gemm())
                 && (args.tile.is_none() || args.tile == path.tile)
-                && (args.gpu_sms.is_none() || path.gemm != GpuPath::Wgpu)
+                && (args.gpu_sms.is_none() || self.api_for(path.gemm) == Api::Cuda)
         };
         let (candidates, others): (Vec<_>, Vec<_>) = self.paths().into_iter().partition(allowed);
         if candidates.is_empty() {
             let asked = Candidate { gemm: args.gemm(), tile: args.tile.clone() };
             let others: Vec<_> = others.iter().map(ToString::to_string).collect();
+            let why = match self.lacks_vulkan_int8() {
+                Some(why) if asked.gemm == GpuPath::VulkanInt8 => format!(", as {why}"),
+                _ => String::new(),
+            };
             return Err(Error::NoGpu(format!(
-                "{} has no {asked} path; it has {}",
+                "{} has no {asked} path{why}; it has {}",
                 self.title(),
                 others.join(", ")
             )));
@@ -167,11 +225,11 @@ impl Gpu {
         args: &MiningSettings,
         progress: Progress,
     ) -> Result<GpuEngine> {
-        let api = if candidate.gemm == GpuPath::Wgpu { Api::Wgpu } else { self.api };
+        let api = self.api_for(candidate.gemm);
         // Each step can take seconds on a cold machine, and silence counts as a hang.
-        progress(Status::note(format!("starting the {} driver", api.title())));
+        progress(Status::starting(format!("starting the {} driver", api.title())));
         let ordinal = self.ordinal_in(api)?;
-        progress(Status::note("opening the device".into()));
+        progress(Status::starting("opening the device".into()));
         let native = |device: Box<dyn Device>| {
             let missing = || Error::Device(format!("{} has no {candidate} path", self.title()));
             let bundle = Bundle::for_arch(&self.arch).ok_or_else(missing)?;
@@ -180,9 +238,18 @@ impl Gpu {
         let pipeline: Box<dyn Pipeline> = match api {
             Api::Cuda => Box::new(native(Box::new(Cuda::open(ordinal, args.gpu_sms)?))?),
             Api::Hip => Box::new(native(Box::new(Hip::open(ordinal)?))?),
-            Api::Wgpu => Box::new(portable::PortablePipeline::new(ordinal, args.batch)?),
+            Api::Wgpu => {
+                // wgpu cannot see free memory, but the card's Vulkan driver can.
+                let twin =
+                    self.vulkan.as_ref().map(|_| self.ordinal_in(Api::Vulkan)).transpose()?;
+                let memory = twin.map(|twin| move || vulkan::memory(twin));
+                Box::new(PortablePipeline::new(ordinal, memory, args, progress)?)
+            }
+            Api::Vulkan => {
+                Box::new(VulkanPipeline::new(ordinal, candidate, &self.settings(args), progress)?)
+            }
         };
-        progress(Status::note("looking for sensors".into()));
+        progress(Status::starting("looking for sensors".into()));
         let info = own_info(api.name(), self.name.clone(), candidate.to_string(), None);
         let mut engine = GpuEngine::new(pipeline, info, args.batch.is_some());
         engine.monitor = monitor::Monitor::start(self, args.gpu_samples.as_deref(), progress)?;

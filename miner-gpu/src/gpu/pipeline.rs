@@ -97,6 +97,12 @@ pub(crate) trait Pipeline {
         None
     }
 
+    /// Whether stress also runs it as mining will. That is for the paths whose kernels fetch ahead
+    /// of their products, or whose lanes run side by side.
+    fn needs_soak(&self) -> bool {
+        self.streams().is_some()
+    }
+
     /// The largest batch, a multiple of the granule.
     fn capacity(&self) -> usize;
 

@@ -27,7 +27,7 @@ impl GpuEngine {
     /// Runs large batches on every lane with a target that every nonce meets, and compares each
     /// digest with that of the same nonce in one of the smallest batches.
     pub(super) fn soak(&mut self, profile: Profile, on_step: &dyn Fn()) -> Result<Stress> {
-        if self.pipeline.streams().is_none() {
+        if !self.pipeline.needs_soak() {
             return Ok(Stress::default());
         }
         let mut job = Job::for_trial(EpochId::new(profile, random_hash()), [0xff; 32]);

@@ -3,45 +3,13 @@
 use std::sync::{Arc, mpsc};
 
 use parking_lot::Mutex;
-use wgpu::{Backends, Buffer, BufferUsages, ComputePipeline};
+use wgpu::{Buffer, BufferUsages, ComputePipeline};
 
+use super::adapters::adapters;
 use crate::{
-    engine::Api,
     error::{Error, Result},
-    gpu::Gpu,
     line::excerpt,
 };
-
-/// Every adapter of the platform's own graphics API, so that no card is listed twice.
-fn adapters() -> Vec<wgpu::Adapter> {
-    let list = |backends| {
-        let settings = wgpu::InstanceDescriptor {
-            backends,
-            ..wgpu::InstanceDescriptor::new_without_display_handle()
-        };
-        pollster::block_on(wgpu::Instance::new(settings).enumerate_adapters(backends))
-    };
-    let mut lists = [Backends::METAL, Backends::VULKAN, Backends::DX12].into_iter().map(list);
-    lists.find(|adapters| !adapters.is_empty()).unwrap_or_default()
-}
-
-/// The adapters, software ones included.
-pub(crate) fn list() -> Vec<Gpu> {
-    let describe = |(ordinal, adapter): (usize, &wgpu::Adapter)| {
-        let info = adapter.get_info();
-        Gpu {
-            name: info.name,
-            arch: info.backend.to_string(),
-            driver: format!("{} {}", info.driver, info.driver_info).trim().into(),
-            pci: Some(info.device_pci_bus_id.to_lowercase()).filter(|id| !id.is_empty()),
-            vendor: info.vendor,
-            software: info.device_type == wgpu::DeviceType::Cpu,
-            adapter: Some(ordinal),
-            ..Gpu::new(Api::Wgpu, ordinal)
-        }
-    };
-    adapters().iter().enumerate().map(describe).collect()
-}
 
 fn refused(cause: impl std::fmt::Display) -> Error {
     Error::Device(format!("wgpu: {}", excerpt(&cause.to_string(), 600)))

@@ -1,30 +1,36 @@
 //! The `wgpu` path: compute shaders for Metal, Vulkan and DX12.
 
+mod adapters;
 mod context;
 #[cfg(test)]
 mod tests;
 
 use std::time::Instant;
 
-pub(super) use context::list;
+#[cfg(test)]
+pub(super) use adapters::describe;
+pub(super) use adapters::{DX12, list};
 use context::{Context, Pass};
 use wgpu::Buffer;
 use zpu_pow::{LayerShape, Profile};
 
 use super::{
     encoding::Encoding,
+    headroom::{Appetite, Memory},
     pipeline::{
         Batch, HEADER_BYTES, LANES, Nonces, Pipeline, RECORD_BYTES, nonce_bytes, not_loaded,
         records_length,
     },
 };
 use crate::{
-    engine::{Stage, stress::Stored},
+    engine::{Progress, Stage, stress::Stored},
     error::Result,
+    settings::MiningSettings,
 };
 
 const LAYER: &str = include_str!("layer.wgsl");
-const ATTEMPT: &str = concat!(include_str!("primitives.wgsl"), include_str!("attempt.wgsl"));
+pub(super) const ATTEMPT: &str =
+    concat!(include_str!("primitives.wgsl"), include_str!("attempt.wgsl"));
 
 /// The rows that a workgroup of any shader takes, and the outputs that one of a layer takes.
 const GRANULE: usize = 32;
@@ -87,11 +93,22 @@ fn word_bytes(words: impl IntoIterator<Item = u32>) -> Vec<u8> {
 }
 
 impl PortablePipeline {
-    pub(super) fn new(adapter: usize, batch: Option<usize>) -> Result<Self> {
+    /// With a way to read the device's `memory`, the batch is one that leaves the headroom.
+    pub(super) fn new(
+        adapter: usize,
+        memory: Option<impl Fn() -> Result<Memory>>,
+        args: &MiningSettings,
+        progress: Progress,
+    ) -> Result<Self> {
         let context = Context::open(adapter)?;
         let fits = (context.largest_buffer() / u64::from(Profile::V01.hidden)) as usize / GRANULE
             * GRANULE;
-        let capacity = batch.unwrap_or(DEFAULT_BATCH).next_multiple_of(GRANULE).min(fits);
+        let appetite =
+            Appetite::of_one_queue(args.batch.unwrap_or(DEFAULT_BATCH).min(fits), GRANULE);
+        let capacity = match memory {
+            Some(memory) => appetite.settle_in(memory, args, progress)?,
+            None => appetite.wanted,
+        };
         let layer = context.compile(LAYER, "main", &[]);
         let table = context
             .constant(&word_bytes(Encoding::Int8.requant_table().into_iter().map(u32::from)));
@@ -195,6 +212,8 @@ impl Pipeline for PortablePipeline {
     }
 
     fn product(&mut self, x: &[u8], w: &[u8], shape: LayerShape) -> Result<Vec<Stored>> {
+        // Its buffers take the place of a batch's, within the same headroom.
+        self.loaded = None;
         // One shader does every layer, and whether it keeps its sums changes only what it stores.
         let (context, rows) = (&self.context, x.len() / shape.inputs);
         let length = 4 * rows * shape.outputs;

@@ -55,6 +55,10 @@ const uint STEP_VECTORS = STEP / 16;
 const uint X_FETCHES = (TILE_ROWS * STEP_VECTORS + THREADS - 1) / THREADS;
 const uint W_FETCHES = (TILE_OUTPUTS * STEP_VECTORS + THREADS - 1) / THREADS;
 
+// A card's step is unrolled whole. Only software has shallower matrices, each product of which
+// becomes thousands of instructions, and its compiler would take minutes over eight times as many.
+const uint UNROLLED_INPUTS = K < 16 ? K : STEP;
+
 // Shared memory is counted in words. A row of operands has 16 bytes of padding, so that
 // neighbouring rows start in different banks and each stays aligned as matrices must be.
 const uint OPERAND_STRIDE = STEP / 4 + 4;
@@ -198,8 +202,9 @@ void main() {
         if (first_input + STEP < layer.inputs) {
             fetch_step(origin, first_input + STEP);
         }
-        if (is_wanted) {
-            [[unroll]] for (uint word = 0; word < STEP / 4; word += K / 4) {
+        [[dont_unroll]] for (uint run = 0; is_wanted && run < STEP; run += UNROLLED_INPUTS) {
+            [[unroll]] for (uint taken = 0; taken < UNROLLED_INPUTS; taken += K) {
+                uint word = (run + taken) / 4;
                 XMatrix x_matrices[MATRICES_DOWN];
                 [[unroll]] for (uint down = 0; down < MATRICES_DOWN; down++) {
                     uint place = (part.x + down * M) * OPERAND_STRIDE + word;

@@ -1,0 +1,237 @@
+//! Finds a machine's GPUs, numbers them, and keeps the reasons for any that are missing.
+
+mod address;
+mod pairing;
+mod shortfall;
+#[cfg(test)]
+mod tests;
+mod vendors;
+
+use std::path::Path;
+
+pub(super) use address::BusAddress;
+use serde::{Deserialize, Serialize};
+use vendors::VENDORS;
+
+use super::Gpu;
+use crate::{
+    engine::{Api, Progress, Status},
+    error::{Error, Result},
+    settings::MiningSettings,
+};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Survey {
+    /// Each can be used. They are in the order of their numbers, which skip any card that cannot.
+    pub devices: Vec<Gpu>,
+    /// What was not found or was left out, and why.
+    pub notes: Vec<String>,
+    /// Those of the notes that mean a card or its driver is broken, and not just absent.
+    #[serde(default)]
+    pub faults: Vec<String>,
+}
+
+/// All that a survey is made from.
+struct Findings<'a> {
+    /// What each interface listed. One whose search hung or crashed is not among them.
+    listings: Vec<(Api, Result<Vec<Result<Gpu>>>)>,
+    /// Whether a variable of the environment is set.
+    is_set: &'a dyn Fn(&str) -> bool,
+    /// Where Linux lists the cards of each PCI driver.
+    kernel_drivers: &'a Path,
+}
+
+impl Findings<'_> {
+    /// A variable that is set, and limits which of this vendor's cards may be used.
+    fn limit_on(&self, vendor: u32) -> Option<&'static str> {
+        let vendor = VENDORS.iter().find(|known| known.id == vendor)?;
+        vendor.variables.iter().copied().find(|name| (self.is_set)(name))
+    }
+
+    fn listing_of(&self, api: Api) -> Option<&Result<Vec<Result<Gpu>>>> {
+        self.listings.iter().find(|(listed, _)| *listed == api).map(|(_, listing)| listing)
+    }
+
+    /// Whether an interface is there and did not work.
+    fn has_failed(&self, api: Api) -> bool {
+        !matches!(self.listing_of(api), Some(Ok(_) | Err(Error::NoGpu(_))))
+    }
+
+    /// The cards that nothing shows because their vendor's driver has failed.
+    fn unseen_cards(&self, seen: &[Gpu]) -> Vec<BusAddress> {
+        let unseen = VENDORS.iter().filter(|vendor| {
+            self.has_failed(vendor.api)
+                && self.limit_on(vendor.id).is_none()
+                && seen.iter().all(|gpu| gpu.vendor != vendor.id)
+        });
+        unseen.flat_map(|vendor| vendor.cards_in_kernel(self.kernel_drivers)).collect()
+    }
+}
+
+/// Numbers cards by bus address, whoever made them. Integrated GPUs follow, so that GPU 0 is a
+/// card wherever there is one, and software adapters come last, so that allowing them renumbers
+/// nothing. Each `unseen` card keeps a number, so that none moves when its driver starts to work.
+fn number(gpus: &mut [Gpu], unseen: &[BusAddress]) {
+    let rank = |gpu: &Gpu| (gpu.software, gpu.integrated, gpu.address().is_none(), gpu.address());
+    let unseen: Vec<_> =
+        unseen.iter().map(|&address| (false, false, false, Some(address))).collect();
+    gpus.sort_by_key(|gpu| (rank(gpu), gpu.name.clone()));
+    for (position, gpu) in gpus.iter_mut().enumerate() {
+        gpu.index = position + unseen.iter().filter(|&&card| card < rank(gpu)).count();
+    }
+}
+
+impl Survey {
+    /// Loads every driver that the machine has.
+    pub(crate) fn take(allow_software: bool) -> Self {
+        Self::take_without(&[], allow_software, &|_| ())
+    }
+
+    /// Loads every driver but those to be skipped, and says which it is about to.
+    pub(crate) fn take_without(skip: &[Api], allow_software: bool, progress: Progress) -> Self {
+        let list = |api: Api| {
+            let step = Status::starting(format!("looking for GPUs through {}", api.title()));
+            progress(Status { searching: Some(api), ..step });
+            (api, api.list())
+        };
+        // HIP goes first because it may change the environment, which no driver's thread may see.
+        let apis = [Api::Hip, Api::Cuda, Api::Wgpu, Api::Vulkan];
+        let findings = Findings {
+            listings: apis.into_iter().filter(|api| !skip.contains(api)).map(list).collect(),
+            is_set: &|name| std::env::var_os(name).is_some(),
+            kernel_drivers: Path::new("/sys/bus/pci/drivers"),
+        };
+        Self::from_findings(&findings, allow_software)
+    }
+
+    pub(crate) fn with_faults(mut self, faults: Vec<String>) -> Self {
+        for fault in faults {
+            self.add_fault(fault);
+        }
+        self
+    }
+
+    fn add_fault(&mut self, fault: String) {
+        self.notes.push(fault.clone());
+        self.faults.push(fault);
+    }
+
+    /// Makes one list, in which a card that several interfaces show appears once.
+    fn from_findings(findings: &Findings, allow_software: bool) -> Self {
+        let mut survey = Self::default();
+        let mut cards = Vec::new();
+        for api in [Api::Cuda, Api::Hip, Api::Wgpu, Api::Vulkan] {
+            let Some(listing) = findings.listing_of(api) else { continue };
+            let listed = survey.those_that_answer(api, listing);
+            if api.is_native() {
+                cards.extend(listed);
+            } else {
+                pairing::pair(&mut cards, listed, |vendor| findings.limit_on(vendor).is_some());
+            }
+        }
+
+        let mut allowed = Vec::new();
+        for gpu in cards {
+            // The vendor's own interface has applied the variable to the cards that it shows.
+            let limit = findings.limit_on(gpu.vendor).filter(|_| !gpu.api.is_native());
+            let name = format!("{}: {}", gpu.api.title(), gpu.name);
+            if let Some(variable) = limit {
+                survey.notes.push(format!("{name} is left out, as {variable} is set"));
+            } else if gpu.software && !allow_software {
+                let note = format!("{name} is a software adapter, used only with --allow-software");
+                survey.notes.push(note);
+            } else {
+                allowed.push(gpu);
+            }
+        }
+
+        let unseen = findings.unseen_cards(&allowed);
+        number(&mut allowed, &unseen);
+        for mut gpu in allowed {
+            if gpu.paths().is_empty() {
+                survey.leave_out_pathless(&gpu);
+            } else {
+                gpu.shortfall = shortfall::of(&gpu, |api| findings.listing_of(api)?.clone().err());
+                survey.devices.push(gpu);
+            }
+        }
+        survey
+    }
+
+    /// The devices of a listing that were described. Why there are no others is kept.
+    fn those_that_answer(&mut self, api: Api, listing: &Result<Vec<Result<Gpu>>>) -> Vec<Gpu> {
+        let title = api.title();
+        let mut answering = Vec::new();
+        match listing {
+            Err(Error::NoGpu(why)) => self.notes.push(format!("{title}: {why}")),
+            Err(error) => self.add_fault(format!("{title}: {error}")),
+            Ok(listed) if listed.is_empty() && api == Api::Wgpu => {
+                self.notes.push("wgpu: there is no Metal, Vulkan or DX12 adapter".into());
+            }
+            Ok(listed) if listed.is_empty() => {
+                self.notes.push(format!("{title}: the driver shows no GPU"));
+            }
+            Ok(listed) => {
+                for (ordinal, described) in listed.iter().enumerate() {
+                    match described {
+                        Ok(gpu) => answering.push(gpu.clone()),
+                        Err(error) => {
+                            self.add_fault(format!(
+                                "{title}: device {ordinal} is left out: {error}"
+                            ));
+                        }
+                    }
+                }
+            }
+        }
+        answering
+    }
+
+    fn leave_out_pathless(&mut self, gpu: &Gpu) {
+        let cause = if gpu.api.is_native() {
+            format!("it is {}, for which no kernel is built, and wgpu does not show it", gpu.arch)
+        } else {
+            "wgpu does not show it, and it has no vulkan-int8 path".into()
+        };
+        self.add_fault(format!(
+            "{} is left out: {cause}. Install its vendor's newest Vulkan driver",
+            gpu.title()
+        ));
+    }
+
+    /// The GPUs that the flags select, each with a path that they allow: never none. With them,
+    /// why any other that `--devices` names cannot be used.
+    pub(crate) fn select(&self, args: &MiningSettings) -> Result<(Vec<Gpu>, Vec<Error>)> {
+        if self.devices.is_empty() {
+            return Err(Error::NoGpu(self.notes.join("; ")));
+        }
+        let all: Vec<usize> = self.devices.iter().map(|gpu| gpu.index).collect();
+        let usable = |index: usize| {
+            let gpu = self.devices.iter().find(|gpu| gpu.index == index).ok_or_else(|| {
+                let numbers: Vec<_> = all.iter().map(ToString::to_string).collect();
+                Error::NoGpu(format!(
+                    "there is no GPU {index}; `zpu-miner devices` lists {}",
+                    numbers.join(", ")
+                ))
+            })?;
+            gpu.candidates(args).map(|_| gpu.clone())
+        };
+        let mut able = Vec::new();
+        let mut refusals = Vec::new();
+        let wanted = if args.devices.is_empty() { &all } else { &args.devices };
+        for &index in wanted {
+            match usable(index) {
+                Ok(gpu) => able.push(gpu),
+                Err(error) => refusals.push(error),
+            }
+        }
+        if able.is_empty() {
+            return Err(refusals.swap_remove(0));
+        }
+        // A path that was asked for leaves out the GPUs that lack it, unless they were named too.
+        if args.devices.is_empty() {
+            refusals.clear();
+        }
+        Ok((able, refusals))
+    }
+}
