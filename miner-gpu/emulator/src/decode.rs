@@ -65,6 +65,8 @@ pub(crate) enum Operation {
     /// To the blocks of a mask, if it has a last operand.
     BulkCopy,
     WarpProduct(Format),
+    /// Turing's, of int8, with half the rows and half the terms.
+    SmallWarpProduct,
     /// Of int8, with both factors in shared memory.
     GroupProduct,
     CommitProducts,
@@ -153,6 +155,10 @@ fn product(parts: &[&str]) -> Option<Operation> {
             // No sum comes near the limit at which it would saturate.
             ["satfinite", "s32", "s8", "s8", "s32"] => Operation::WarpProduct(Format::Int8),
             ["f32", "e4m3", "e4m3", "f32"] => Operation::WarpProduct(Format::E4m3),
+            _ => return None,
+        },
+        ["mma", "sync", "aligned", "m8n8k16", "row", "col", types @ ..] => match types {
+            ["satfinite", "s32", "s8", "s8", "s32"] => Operation::SmallWarpProduct,
             _ => return None,
         },
         ["wgmma", "mma_async", .., "s32", "s8", "s8"] => Operation::GroupProduct,

@@ -17,6 +17,24 @@ pub(crate) fn add_products(x: &[Terms; 16], w: &[Terms], sums: &mut [Column]) {
     plainly(x, w, sums);
 }
 
+/// The eight rows of a factor of one of Turing's instructions.
+pub(crate) type SmallFactor = [[i16; 16]; 8];
+
+/// Each row of `x` times each row of `w`.
+pub(crate) fn small_products(x: &SmallFactor, w: &SmallFactor) -> [[i32; 8]; 8] {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        // SAFETY: the processor has AVX2.
+        #[allow(unsafe_code)]
+        return unsafe { avx2::small_products(x, w) };
+    }
+    small_plainly(x, w)
+}
+
+fn small_plainly(x: &SmallFactor, w: &SmallFactor) -> [[i32; 8]; 8] {
+    x.map(|x| w.map(|w| x.iter().zip(w).map(|(&x, w)| i32::from(x) * i32::from(w)).sum()))
+}
+
 fn plainly(x: &[Terms; 16], w: &[Terms], sums: &mut [Column]) {
     for (w, column) in w.iter().zip(sums) {
         for (x, sum) in x.iter().zip(column) {
@@ -31,7 +49,25 @@ fn plainly(x: &[Terms; 16], w: &[Terms], sums: &mut [Column]) {
 mod avx2 {
     use std::{arch::x86_64::*, mem::transmute};
 
-    use super::{Column, Terms};
+    use super::{Column, SmallFactor, Terms};
+
+    #[target_feature(enable = "avx2")]
+    pub(super) fn small_products(x: &SmallFactor, w: &SmallFactor) -> [[i32; 8]; 8] {
+        // SAFETY: each cast is between arrays of integers of the same size.
+        unsafe {
+            let x_pairs: [[i32; 8]; 8] = transmute(*x);
+            let w_pairs: [[i32; 8]; 8] = transmute(*w);
+            let by_pair: [[i32; 8]; 8] = std::array::from_fn(|pair| w_pairs.map(|row| row[pair]));
+            let by_pair: [__m256i; 8] = transmute(by_pair);
+            let mut rows = [_mm256_setzero_si256(); 8];
+            for (row, pairs) in rows.iter_mut().zip(x_pairs) {
+                for (&w, pair) in by_pair.iter().zip(pairs) {
+                    *row = _mm256_add_epi32(*row, _mm256_madd_epi16(w, _mm256_set1_epi32(pair)));
+                }
+            }
+            transmute::<[__m256i; 8], [[i32; 8]; 8]>(rows)
+        }
+    }
 
     #[target_feature(enable = "avx2")]
     pub(super) fn add_products(x: &[Terms; 16], w: &[Terms], sums: &mut [Column]) {
@@ -67,5 +103,10 @@ mod tests {
         add_products(&x, &w, &mut quick);
         plainly(&x, &w, &mut plain);
         assert_eq!(quick, plain);
+
+        let mut factor = || [(); 8].map(|()| [(); 16].map(|()| random.i16(-128..=127)));
+        let x = factor();
+        let w = factor();
+        assert_eq!(small_products(&x, &w), small_plainly(&x, &w));
     }
 }

@@ -60,6 +60,7 @@ fn is_collective(operation: &Operation) -> bool {
             | WaitForCopies
             | PublishMap
             | WarpProduct(_)
+            | SmallWarpProduct
             | GroupProduct
             | CommitProducts
             | WaitForProducts
@@ -248,6 +249,7 @@ impl<'a> Runner<'a> {
             }
             Operation::PublishMap => copies::publish_map(warp, cluster, operands)?,
             Operation::WarpProduct(format) => tensor::warp_product(warp, format, operands)?,
+            Operation::SmallWarpProduct => tensor::small_warp_product(warp, operands)?,
             Operation::GroupProduct => {
                 self.products.start(warp, &mut cluster.blocks[rank].shared, operands)?;
             }

@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 
 use crate::{
-    Result,
+    Fault, Result,
     decode::Format,
-    dots::{Column, Terms, add_products},
+    dots::{Column, Terms, add_products, small_products},
     program::Register,
     require,
     shared::{PIECE, Shared, swizzle},
@@ -90,6 +90,34 @@ pub(crate) fn warp_product(warp: &mut Warp, format: Format, operands: &[Register
     let mut sums = read_sums(warp, format, &operands[10..]);
     add_products(&x, &w, &mut sums);
     write_sums(warp, format, &operands[..4], &sums);
+    Ok(())
+}
+
+/// `mma.sync` of 8 by 8 by 16. In each factor's one register, thread `4r + q` has terms `4q` on of
+/// row `r`. Of the sums it has columns `2q` and `2q + 1` of row `r`.
+pub(crate) fn small_warp_product(warp: &mut Warp, operands: &[Register]) -> Result<()> {
+    let &[even, odd, x, w, even_addend, odd_addend] = operands else {
+        return Err(Fault("a product of 8 by 8 by 16 takes six registers".into()));
+    };
+    let rows_of = |register: Register| {
+        let mut rows = [[0; 16]; 8];
+        let (words, _) = rows.as_flattened_mut().as_chunks_mut::<4>();
+        for (terms, &word) in words.iter_mut().zip(&warp.values[register]) {
+            *terms = (word as u32).to_le_bytes().map(|byte| i16::from(byte as i8));
+        }
+        rows
+    };
+    let products = small_products(&rows_of(x), &rows_of(w));
+    // Row after row, the products are in the order of the threads that have them.
+    let (pairs, _) = products.as_flattened().as_chunks::<2>();
+    let mut even_sums = warp.values[even_addend];
+    let mut odd_sums = warp.values[odd_addend];
+    for (lane, &[for_even, for_odd]) in pairs.iter().enumerate() {
+        even_sums[lane] = even_sums[lane].wrapping_add(for_even as u64);
+        odd_sums[lane] = odd_sums[lane].wrapping_add(for_odd as u64);
+    }
+    warp.values[even] = even_sums;
+    warp.values[odd] = odd_sums;
     Ok(())
 }
 
