@@ -1,16 +1,19 @@
 """Reads facts off a compiled kernel, and holds it to what is expected of it."""
 
+import math
 import re
 import subprocess
 import tempfile
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import amdgcn
 import sass
 from catalogue import Kernel, Target
 from compiler import NVIDIA_TOOLS
 
-ANY_TENSOR_INSTRUCTION = r"\b(?:[A-Z]*MMA[.\w]*|v_mfma\w+)"
+ANY_TENSOR_INSTRUCTION = r"\b(?:[A-Z]*MMA[.\w]*|v_mfma\w+|v_wmma\w+)"
 
 # The `ptxas` of CUDA 12.9.86 makes wrong machine code of these.
 MISCOMPILED = {
@@ -18,9 +21,14 @@ MISCOMPILED = {
     "wgmma with an operand in registers": r"wgmma\.mma_async\S*\s+\{[^}]*\}\s*,\s*\{",
 }
 
-# Each `mma.sync` takes 16 cycles or more, so this many outlast a load from shared memory.
+# This many `mma.sync` outlast a load from shared memory. Each takes 16 cycles or more, and each of
+# Turing's 4.
 READY_PRODUCTS = 8
-MMA_SYNC_TERMS = 16 * 8 * 32
+READY_TURING_PRODUCTS = 16
+
+# LLVM translates these for any AMD chip. Another may have an operand that one generation alone
+# reads as it was meant, such as the counters of a wait.
+PORTABLE_INTRINSIC = r"(workgroup\.id\.x|workitem\.id\.x|s\.barrier|readfirstlane\.i32)$"
 
 # Hidden arguments of AMD's that need nothing of the runtime but the launch's own numbers.
 HARMLESS_ARGUMENT = r"hidden_(block_count|group_size|remainder|global_offset|grid_dims|dynamic_lds)"
@@ -40,6 +48,8 @@ class Facts:
     code: tuple[sass.Instruction, ...] = ()
     # AMD's.
     hidden_arguments: tuple[str, ...] = ()
+    ir: str = ""
+    assembly: str = ""
 
 
 def number(pattern: str, text: str) -> int:
@@ -88,6 +98,8 @@ def amd_facts(compiled: Any) -> Facts:
         shared_bytes=compiled.metadata.shared,
         tensor_instructions=tensor_instructions(assembly),
         hidden_arguments=tuple(kind for _, kind in arguments if kind.startswith("hidden")),
+        ir=compiled.asm["llir"],
+        assembly=assembly,
     )
 
 
@@ -118,18 +130,63 @@ def hopper_faults(facts: Facts) -> list[str]:
     return found
 
 
-def ring_faults(kernel: Kernel, facts: Facts) -> list[str]:
+def ring_faults(target: Target, kernel: Kernel, facts: Facts) -> list[str]:
     """Whether it has one barrier a step, behind which products are waiting with their fragments."""
     loop = sass.main_loop(list(facts.code))
-    m, n, k = kernel.tile
-    steps = sum(step.is_product for step in loop) * MMA_SYNC_TERMS * kernel.warps // (m * n * k)
+    multiplications = sum(math.prod(step.size) for step in loop if step.is_product)
+    steps = multiplications * kernel.warps // math.prod(kernel.tile)
     ready = sass.products_ready_at_barriers(loop)
+    enough = READY_TURING_PRODUCTS if target.arch == "sm_75" else READY_PRODUCTS
     found = []
     if len(ready) != steps or steps == 0:
         found.append(f"has {len(ready)} barriers in {steps} steps")
-    if min(ready, default=0) < READY_PRODUCTS:
+    if min(ready, default=0) < enough:
         found.append(f"waits for fragments: {ready} products are ready at its barriers")
     return found
+
+
+def amd_faults(target: Target, facts: Facts) -> list[str]:
+    """Whether its waves are as wide as the host launches them, and its WMMA operands signed."""
+    found = []
+    width = number(r"\.wavefront_size:\s+(\d+)", facts.assembly)
+    if width != target.warp_size:
+        found.append(f"has waves of {width} threads, not {target.warp_size}")
+    # One opcode serves both kinds of byte. These two bits say that both factors are signed.
+    products = re.findall(r"v_wmma_\w+_iu8.*", facts.assembly)
+    if not all("neg_lo:[1,1,0]" in product for product in products):
+        found.append("multiplies unsigned bytes")
+    return found
+
+
+def borrowed_ir_faults(facts: Facts) -> list[str]:
+    """Whether LLVM IR that was written for one generation means the same on another."""
+    intrinsics = sorted(set(re.findall(r"@llvm\.amdgcn\.([\w.]+)", facts.ir)))
+    unportable = [name for name in intrinsics if not re.match(PORTABLE_INTRINSIC, name)]
+    if re.search(r"\bcall\b.* asm ", facts.ir):
+        unportable.append("inline assembly")
+    return [f"has {name}, which was written for another generation" for name in unportable]
+
+
+def chip_faults(family_image: bytes, chip_image: bytes) -> list[str]:
+    """Whether a chip's image has the very code and kernel descriptor of its family's."""
+    family = amdgcn.sections(family_image)
+    chip = amdgcn.sections(chip_image)
+    differing = [name for name in (".text", ".rodata") if chip[name] != family[name]]
+    return [f"differs from its family's in {name}" for name in differing]
+
+
+def ptx_faults(ptx: str, arch: str) -> list[str]:
+    """Whether a driver can compile PTX for a card without spills, by the assembler's showing."""
+    # Cards after sm_100 have drivers of CUDA 13, which dropped those before sm_75.
+    assembler = "ptxas-blackwell" if int(arch.removeprefix("sm_")) > 100 else "ptxas"
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "kernel.ptx").write_text(ptx)
+        command = [str(NVIDIA_TOOLS / assembler), "--verbose", f"--gpu-name={arch}", "kernel.ptx"]
+        result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    if result.returncode != 0:
+        return [f"does not assemble for {arch}: {result.stderr.splitlines()[0]}"]
+    spilled = number(r"(\d+) bytes stack frame", result.stderr)
+    return [f"spills {spilled} bytes on {arch}"] if spilled else []
 
 
 def resource_faults(target: Target, facts: Facts, parameters: dict[str, str]) -> list[str]:
@@ -151,6 +208,10 @@ def faults(target: Target, kernel: Kernel, facts: Facts, parameters: dict[str, s
     found = instruction_faults(target, kernel, facts) + resource_faults(target, facts, parameters)
     if kernel.is_retyped:
         found += hopper_faults(facts)
-    if kernel.function == "fused_ring":
-        found += ring_faults(kernel, facts)
-    return [f"{target.arch} {kernel.name} {fault}" for fault in found]
+    if kernel.function == "fused_ring" or "OVERLAP" in kernel.switches:
+        found += ring_faults(target, kernel, facts)
+    if target.is_amd:
+        found += amd_faults(target, facts)
+    if target.borrows_ir:
+        found += borrowed_ir_faults(facts)
+    return found

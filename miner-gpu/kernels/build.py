@@ -1,12 +1,14 @@
 """Compiles every kernel for every target into `built/`, with no GPU.
 
-Each target gets `ARCH.zlib`, its kernels' images joined and compressed, and `ARCH.json`, which
-says where each image is and how to launch it. One that the emulator runs also gets
-`ARCH.ptx.zlib`: the PTX from which the images were assembled, with a zero byte between kernels.
+Each bundle gets `NAME.zlib`, its kernels' images joined and compressed, and `NAME.json`, which
+says where each image is and how to launch it. An image is a cubin, an AMD code object, or PTX that
+ends in a zero byte. Cubins that the emulator runs also get `NAME.ptx.zlib`: the PTX from which they
+were assembled, with a zero byte between kernels.
 """
 
 import argparse
 import json
+import math
 import sys
 import zlib
 from concurrent.futures import ProcessPoolExecutor
@@ -14,9 +16,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import amdgcn
 import audit
 import compiler
-from catalogue import FUNCTIONS, KIB, TARGETS, Kernel, Target
+import rewrite
+from catalogue import FUNCTIONS, Bundle, Kernel, Multiprocessor, Target
+from targets import TARGETS
 
 BUILT = Path(__file__).parent / "built"
 
@@ -34,58 +39,98 @@ class Built:
     faults: list[str]
 
 
-def blocks_that_fit(target: Target, facts: audit.Facts, threads: int) -> int:
+def blocks_that_fit(multiprocessor: Multiprocessor, facts: audit.Facts, threads: int) -> int:
     """How many blocks one multiprocessor's registers and shared memory hold at once."""
-    # NVIDIA sets 1 KiB aside for each block. Both vendors give registers out by the eight.
-    reserved, registers = (0, 128 * KIB) if target.is_amd else (KIB, 64 * KIB)
-    by_memory = (target.shared_limit + reserved) // max(facts.shared_bytes + reserved, 1)
-    return min(by_memory, registers // (-(-facts.registers // 8) * 8 * threads))
+    shared_bytes = max(facts.shared_bytes + multiprocessor.reserved_bytes, 1)
+    granule = multiprocessor.register_granule
+    registers = math.ceil(facts.registers / granule) * granule * threads
+    return min(multiprocessor.shared_bytes // shared_bytes, multiprocessor.registers // registers)
 
 
-def build_kernel(target: Target, kernel: Kernel) -> Built:
+def image_for(target: Target, bundle: Bundle, compiled: Any) -> tuple[bytes, list[str]]:
+    """What a bundle's cards load of a compiled kernel, and the faults that only that has."""
+    if bundle.ptx_for:
+        ptx = rewrite.for_the_driver(compiled.asm["ptx"], bundle.name)
+        faults = [fault for arch in bundle.ptx_for for fault in audit.ptx_faults(ptx, arch)]
+        return ptx.encode() + b"\0", faults
+    if target.is_generic:
+        assembly = amdgcn.assembly_for(compiled.asm["amdgcn"], target.arch, bundle.name)
+        image = amdgcn.assemble(assembly, bundle.name)
+        return image, audit.chip_faults(compiled.asm["hsaco"], image)
+    return compiled.asm["hsaco" if target.is_amd else "cubin"], []
+
+
+def build_kernel(target: Target, kernel: Kernel) -> dict[Bundle, Built]:
+    """A kernel for each of its target's bundles that has it."""
     compiled = compiler.compile_kernel(target, kernel)
     facts, function = audit.read_facts(target, compiled), FUNCTIONS[kernel.function]
     parameters = function.parameters | HIDDEN_PARAMETERS
-    threads = compiled.metadata.num_warps * compiled.metadata.target.warp_size
-    entry = {
-        "function": compiled.metadata.name,
-        "shape": kernel.shape if kernel in target.shapes else None,
-        "tile": (kernel.tile + (1, 1))[:3],
-        "depth": kernel.depth,
-        "fp8": kernel.fp8,
-        "sum_bits": kernel.sum_bits,
-        "permuted": function.permuted,
-        "resident": function.resident,
-        "cluster": kernel.cluster,
-        "per_multiprocessor": blocks_that_fit(target, facts, threads),
-        "threads": threads,
-        "shared_bytes": facts.shared_bytes,
-        "scratch_bytes": getattr(compiled.metadata, "global_scratch_size", 0) or 0,
-        "parameters": " ".join(f"{name}:{kind}" for name, kind in parameters.items()),
-        "registers": facts.registers,
-        "tensor_instructions": facts.tensor_instructions,
-    }
-    image = compiled.asm["hsaco" if target.is_amd else "cubin"]
-    return Built(image, facts.ptx, entry, audit.faults(target, kernel, facts, parameters))
+    threads = compiled.metadata.num_warps * target.warp_size
+    common_faults = audit.faults(target, kernel, facts, parameters)
+
+    def build_for(bundle: Bundle) -> Built:
+        entry = {
+            "function": compiled.metadata.name,
+            "shape": kernel.shape if kernel in target.shapes else None,
+            "tile": (kernel.tile + (1, 1))[:3],
+            "depth": kernel.depth,
+            "fp8": kernel.fp8,
+            "sum_bits": kernel.sum_bits,
+            "permuted": function.permuted,
+            "resident": function.resident,
+            "cluster": kernel.cluster,
+            "per_multiprocessor": blocks_that_fit(bundle.multiprocessor, facts, threads),
+            "threads": threads,
+            "shared_bytes": facts.shared_bytes,
+            "scratch_bytes": getattr(compiled.metadata, "global_scratch_size", 0) or 0,
+            "parameters": " ".join(f"{name}:{kind}" for name, kind in parameters.items()),
+            "registers": facts.registers,
+            "tensor_instructions": facts.tensor_instructions,
+        }
+        image, own_faults = image_for(target, bundle, compiled)
+        faults = common_faults + own_faults
+        if entry["per_multiprocessor"] == 0:
+            faults.append("does not fit a multiprocessor")
+        named = [f"{bundle.name} {kernel.name} {fault}" for fault in faults]
+        return Built(image, facts.ptx, entry, named)
+
+    return {bundle: build_for(bundle) for bundle in target.bundles if bundle.has(kernel)}
 
 
-def files(target: Target, kernels: list[Built]) -> dict[str, bytes]:
-    """The contents of a target's files, before compression."""
+def files(target: Target, bundle: Bundle, kernels: list[Built]) -> dict[str, bytes]:
+    """The contents of a bundle's files, before compression."""
     images, lines = b"", []
     for kernel in kernels:
         place = {"offset": len(images), "length": len(kernel.image)}
         lines.append(json.dumps(kernel.entry | place))
         images += kernel.image
     contents = {"json": ("[\n" + ",\n".join(lines) + "\n]\n").encode(), "zlib": images}
-    if target.emulated:
+    if target.emulated and not bundle.ptx_for:
         contents["ptx.zlib"] = "\0".join(kernel.ptx for kernel in kernels).encode()
-    return {f"{target.arch}.{ending}": content for ending, content in contents.items()}
+    return {f"{bundle.name}.{ending}": content for ending, content in contents.items()}
 
 
 def is_current(file: Path, content: bytes) -> bool:
     """Compares what was compressed, as zlib's output depends on its version."""
     unpack = zlib.decompress if file.suffix == ".zlib" else bytes
     return file.exists() and unpack(file.read_bytes()) == content
+
+
+def finish(target: Target, bundle: Bundle, kernels: list[Built], check: bool) -> list[str]:
+    """Writes a bundle's files, or with `check` compares them, and returns all its faults."""
+    faults = [fault for kernel in kernels for fault in kernel.faults]
+    if len({kernel.image for kernel in kernels}) < len(kernels):
+        faults.append(f"two kernels of {bundle.name} are the same")
+    for name, content in files(target, bundle, kernels).items():
+        file = BUILT / name
+        if is_current(file, content):
+            continue
+        if check:
+            faults.append(f"built/{name} is not what the sources compile to: rebuild it")
+        else:
+            is_packed = file.suffix == ".zlib"
+            file.write_bytes(zlib.compress(content, 9) if is_packed else content)
+    return faults
 
 
 def main() -> int:
@@ -101,20 +146,12 @@ def main() -> int:
             for target in targets
         ]
         for target, futures in zip(targets, pending):
-            kernels = [future.result() for future in futures]
-            faults += [fault for kernel in kernels for fault in kernel.faults]
-            if len({kernel.image for kernel in kernels}) < len(kernels):
-                faults.append(f"two kernels of {target.arch} are the same")
-            for name, content in files(target, kernels).items():
-                file = BUILT / name
-                if is_current(file, content):
-                    continue
-                if args.check:
-                    faults.append(f"built/{name} is not what the sources compile to: rebuild it")
-                else:
-                    is_packed = file.suffix == ".zlib"
-                    file.write_bytes(zlib.compress(content, 9) if is_packed else content)
-            print(f"{target.arch}: {len(kernels)} kernels", flush=True)
+            results = [future.result() for future in futures]
+            for bundle in target.bundles:
+                kernels = [result[bundle] for result in results if bundle in result]
+                faults += finish(target, bundle, kernels, args.check)
+            names = " ".join(bundle.name for bundle in target.bundles)
+            print(f"{target.arch}: {len(results)} kernels, for {names}", flush=True)
     for fault in faults:
         print(f"error: {fault}", file=sys.stderr)
     return 1 if faults else 0

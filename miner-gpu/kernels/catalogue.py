@@ -1,4 +1,4 @@
-"""Which kernels are built for which GPUs."""
+"""The kernels' functions, and the terms in which `targets.py` says what to build of them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,6 +9,7 @@ import gemm
 import hopper
 import rewrite
 import ring
+import turing
 
 KIB = 1024
 
@@ -29,6 +30,7 @@ class Function:
 _SIZES = {"rows": "i32", "outputs": "i32", "inputs": "i32"}
 _FACTORS = {"x": "*operand", "w": "*operand"}
 _FUSED = {**_FACTORS, "table": "*u8", "out": "*u8", **_SIZES, "shift": "i32"}
+_PRODUCT = {**_FACTORS, "sums": "*i32", **_SIZES}
 _BATCH = {"batch": "*u32", "offsets": "*u64"}
 
 FUNCTIONS = {
@@ -36,7 +38,9 @@ FUNCTIONS = {
     "fused_tma": Function(gemm.fused_tma, _FUSED, resident=True),
     "fused_ws": Function(hopper.fused_ws, _FUSED, resident=True, permuted=True),
     "fused_ring": Function(ring.fused_ring, _FUSED),
-    "product": Function(gemm.product, {**_FACTORS, "sums": "*i32", **_SIZES}),
+    "fused_turing": Function(turing.fused_turing, _FUSED),
+    "product": Function(gemm.product, _PRODUCT),
+    "product_turing": Function(turing.product_turing, _PRODUCT),
     "naive": Function(gemm.naive, {"x": "*i32", "w": "*i32", "sums": "*i32", **_SIZES}),
     "requant": Function(
         gemm.requant,
@@ -107,6 +111,8 @@ class Kernel:
         """A layer's inputs must be a multiple of this."""
         if self.function == "fused_ring":
             return self.tile[2] * int(ring.STAGES.value)
+        if "OVERLAP" in self.switches:
+            return self.tile[2] * int(turing.STAGES.value)
         if "DEFER" in self.switches:
             return self.tile[2] * int(hopper.PARTS.value)
         return (self.tile + (1, 1))[2]
@@ -118,25 +124,69 @@ class Kernel:
 
 
 @dataclass(frozen=True)
+class Multiprocessor:
+    """What the blocks that run together share. On RDNA it is a pair of compute units."""
+
+    registers: int
+    shared_bytes: int
+    # A thread is given registers in multiples of this.
+    register_granule: int = 8
+    # The shared memory that the driver sets aside for each block.
+    reserved_bytes: int = 0
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """A target's kernels in the form that one kind of card loads: a pair of files in `built/`."""
+
+    name: str
+    multiprocessor: Multiprocessor
+    # If there are any, its images are PTX, and must assemble for each of these architectures.
+    ptx_for: tuple[str, ...] = ()
+    # Without them it leaves out the kernels that need them.
+    has_tensor_cores: bool = True
+
+    def has(self, kernel: Kernel) -> bool:
+        return self.has_tensor_cores or not kernel.multiplies_on_tensor_cores
+
+
+@dataclass(frozen=True)
 class Target:
-    """A GPU architecture."""
+    """A GPU architecture for which machine code is generated."""
 
     arch: str
-    # The instructions, as disassembled, that must do the multiplying.
-    int8_instruction: str
-    fp8_instruction: str | None
+    bundles: tuple[Bundle, ...]
     # The most shared memory that a block may have, on the smallest card of the architecture.
     shared_limit: int
-    # Pipeline depth of the kernels that every target has.
-    stages: int
+    # The instructions, as disassembled, that must do the multiplying.
+    int8_instruction: str | None = None
+    fp8_instruction: str | None = None
     # The hidden layers that qualification chooses from, the likeliest to be best first.
-    shapes: tuple[Kernel, ...]
+    shapes: tuple[Kernel, ...] = ()
+    # The first and last layers of a fused path.
+    outer_layers: tuple[Kernel, ...] = ()
     # Whether its PTX is kept for the emulator.
     emulated: bool = False
+    # If Triton does not know it: the AMD chip whose LLVM IR is turned into its machine code.
+    ir_from: str | None = None
 
     @property
     def is_amd(self) -> bool:
         return self.arch.startswith("gfx")
+
+    @property
+    def is_generic(self) -> bool:
+        """Whether it is one of LLVM's families of AMD chips, whose code runs on every member."""
+        return self.arch.endswith("-generic")
+
+    @property
+    def borrows_ir(self) -> bool:
+        """Whether its LLVM IR was written for a chip of another generation."""
+        return self.ir_from not in (None, *(bundle.name for bundle in self.bundles))
+
+    @property
+    def warp_size(self) -> int:
+        return 64 if self.arch.startswith("gfx9") else 32
 
     def parameters(self, kernel: Kernel) -> dict[str, str]:
         """The types with which Triton compiles a kernel."""
@@ -155,126 +205,16 @@ class Target:
 
     @property
     def kernels(self) -> tuple[Kernel, ...]:
-        hash_warps = 2 if self.is_amd else 4
-        outer_layers = (
-            # The first layer has only 64 inputs.
-            Kernel("fused", (64, 128, 64)),
-            Kernel("product", (128, 128, 128), 8, self.stages),
-            # The dev profile has only 64 outputs.
-            Kernel("product", (128, 64, 64), 4, self.stages),
-        )
         return (
             *self.shapes,
-            *outer_layers,
-            *(as_fp8(*outer_layers) if self.fp8_instruction else ()),
+            *self.outer_layers,
+            *(as_fp8(*self.outer_layers) if self.fp8_instruction else ()),
             Kernel("naive", (64, 64, 4)),
-            Kernel("requant", (4096,), 4 if self.is_amd else 8),
-            Kernel("inputs", (128,), hash_warps),
-            Kernel("digests", (128,), hash_warps),
+            Kernel("requant", (4096,), 256 // self.warp_size),
+            Kernel("inputs", (128,), 128 // self.warp_size),
+            Kernel("digests", (128,), 128 // self.warp_size),
         )
 
 
 def as_fp8(*kernels: Kernel) -> tuple[Kernel, ...]:
     return tuple(replace(kernel, fp8=True) for kernel in kernels)
-
-
-def plain(m: int, n: int, k: int, warps: int, stages: int) -> Kernel:
-    return Kernel("fused", (m, n, k), warps, stages)
-
-
-def bulk(m: int, n: int, k: int, warps: int, stages: int) -> Kernel:
-    return Kernel("fused_tma", (m, n, k), warps, stages, "-tma")
-
-
-# These fit the 99 KiB of every sm_8x and sm_120 card.
-MMA_SYNC = r"IMMA\.16832\.S8\.S8"
-MMA_SYNC_SHAPES = (
-    Kernel("fused_ring", (128, 256, 64), 8, suffix="-ring"),
-    plain(128, 256, 64, 8, 4),
-    plain(128, 128, 64, 4, 4),
-    plain(128, 128, 128, 8, 3),
-)
-
-# 384 threads of 168 registers fill a multiprocessor. The copiers then hand most of theirs over.
-HOPPER = Kernel(
-    "fused_ws",
-    (128, 256, 128),
-    8,
-    suffix="-ws",
-    switches=("DEFER",),
-    rewrites=(rewrite.as_int8,),
-    max_registers=168,
-)
-HOPPER_PAIR = replace(HOPPER, tile=(256, 256, 128), suffix="-ws-pair", cluster=2)
-HOPPER_SHAPES = (
-    HOPPER,
-    replace(HOPPER_PAIR, suffix="-ws-light", rewrites=(rewrite.as_int8, rewrite.with_light_fences)),
-    HOPPER_PAIR,
-    replace(HOPPER, suffix="-ws-eager", switches=()),
-    replace(bulk(128, 256, 128, 8, 4), switches=("RETYPED",), rewrites=(rewrite.as_int8,)),
-    # The shape to fall back on: Triton's own code, with no bulk copies and nothing rewritten.
-    plain(128, 256, 128, 8, 4),
-    # Two of these share a multiprocessor, so one multiplies while the other waits.
-    plain(128, 128, 128, 4, 3),
-    bulk(128, 128, 128, 4, 3),
-)
-
-BLACKWELL_SHAPES = (
-    bulk(128, 256, 128, 8, 3),
-    replace(bulk(128, 256, 128, 8, 3), suffix="-ws", switches=("SPECIALIZED",)),
-    plain(128, 256, 128, 8, 4),
-    plain(128, 128, 128, 4, 3),
-)
-
-MFMA_INT8 = r"v_mfma_i32_\w+_i8"
-MFMA_FP8 = r"v_mfma_(scale_)?f32_\w+_(fp8|f8f6f4)"
-MFMA_SHAPE = plain(128, 256, 128, 8, 2)
-
-TARGETS = (
-    Target("sm_80", MMA_SYNC, None, 99 * KIB, 3, MMA_SYNC_SHAPES, emulated=True),
-    # The FP8 tensor cores of these two keep 14 bits of a sum, and are no faster than their int8.
-    Target("sm_89", MMA_SYNC, None, 99 * KIB, 3, MMA_SYNC_SHAPES, emulated=True),
-    Target("sm_90", r"IGMMA\.64x\d+x32\.S8\.S8", None, 227 * KIB, 3, HOPPER_SHAPES, emulated=True),
-    Target(
-        "sm_100",
-        "UTCIMMA",
-        "UTCQMMA",
-        227 * KIB,
-        3,
-        (*BLACKWELL_SHAPES, *as_fp8(*BLACKWELL_SHAPES[:3])),
-    ),
-    # Its int8 is cut down to a tenth of its FP8.
-    Target(
-        "sm_103",
-        MMA_SYNC,
-        "UTCQMMA",
-        227 * KIB,
-        3,
-        (*as_fp8(*BLACKWELL_SHAPES), *MMA_SYNC_SHAPES[1:3]),
-    ),
-    Target(
-        "sm_120",
-        MMA_SYNC,
-        r"QMMA\.16832\.F32\.E4M3\.E4M3",
-        99 * KIB,
-        3,
-        (*MMA_SYNC_SHAPES, *as_fp8(*MMA_SYNC_SHAPES[:2])),
-        emulated=True,
-    ),
-    Target(
-        "gfx942",
-        MFMA_INT8,
-        MFMA_FP8,
-        64 * KIB,
-        2,
-        (MFMA_SHAPE, plain(256, 256, 64, 8, 2), plain(128, 128, 128, 4, 2), *as_fp8(MFMA_SHAPE)),
-    ),
-    Target(
-        "gfx950",
-        MFMA_INT8,
-        MFMA_FP8,
-        160 * KIB,
-        2,
-        (MFMA_SHAPE, plain(256, 128, 128, 8, 2), plain(128, 128, 128, 4, 2), *as_fp8(MFMA_SHAPE)),
-    ),
-)

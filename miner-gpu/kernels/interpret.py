@@ -23,12 +23,13 @@ import triton.language as tl
 from numpy.typing import NDArray
 from triton.runtime import interpreter
 
-from catalogue import FUNCTIONS, TARGETS
+from catalogue import FUNCTIONS
+from targets import TARGETS
 
 TYPES = {"*i8": tl.int8, "*u8": tl.uint8, "*i32": tl.int32, "*u32": tl.uint32, "*u64": tl.uint64}
 OPERANDS = {"Int8": tl.int8, "E4m3": tl.float8e4nv, "E4m3Fnuz": tl.float8e4b8}
 
-GLUON_FUNCTIONS = ("fused_ws", "fused_ring")
+GLUON_FUNCTIONS = ("fused_ws", "fused_ring", "fused_turing", "product_turing")
 
 # Bytes on each side of a buffer, which must not change.
 FENCE = 4096

@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass
 
+BYTES_IN_WARP_REGISTER = 32 * 4
+
 
 @dataclass(frozen=True)
 class Instruction:
@@ -14,6 +16,11 @@ class Instruction:
     @property
     def is_product(self) -> bool:
         return re.match(r"[A-Z]*MMA\b", self.opcode) is not None
+
+    @property
+    def size(self) -> tuple[int, int, int]:
+        """The rows, columns and terms of an `mma.sync` of bytes."""
+        return (8, 8, 16) if ".8816." in self.opcode else (16, 8, 32)
 
 
 def parse(listing: str) -> list[Instruction]:
@@ -67,7 +74,10 @@ def products_ready(code: list[Instruction]) -> int:
             loaded |= registers(instruction.operands[0], 4)
         elif instruction.is_product:
             _, x, w, *_ = instruction.operands
-            if loaded & (registers(x, 4) | registers(w, 2)):
+            rows, columns, terms = instruction.size
+            x_registers = registers(x, rows * terms // BYTES_IN_WARP_REGISTER)
+            w_registers = registers(w, columns * terms // BYTES_IN_WARP_REGISTER)
+            if loaded & (x_registers | w_registers):
                 break
             ready += 1
     return ready
