@@ -1,6 +1,6 @@
 //! The PTX that `kernels/build.py` keeps beside the images that were assembled from it.
 
-use std::sync::LazyLock;
+use std::{ffi::CStr, sync::LazyLock};
 
 use miniz_oxide::inflate::decompress_to_vec_zlib;
 use serde::Deserialize;
@@ -26,7 +26,7 @@ macro_rules! targets {
 static KERNELS: LazyLock<Vec<(Vec<u8>, String)>> = LazyLock::new(|| {
     const INTACT: &str = "the built files are as build.py wrote them";
     let mut kernels = Vec::new();
-    for (manifest, images, ptx) in targets!("sm_80", "sm_89", "sm_90", "sm_120") {
+    for (manifest, images, ptx) in targets!("sm_75", "sm_80", "sm_89", "sm_90", "sm_120") {
         let entries: Vec<Entry> = serde_json::from_str(manifest).expect(INTACT);
         let [images, ptx] = [images, ptx].map(|file| decompress_to_vec_zlib(file).expect(INTACT));
         let ptx = String::from_utf8(ptx).expect(INTACT);
@@ -36,9 +36,13 @@ static KERNELS: LazyLock<Vec<(Vec<u8>, String)>> = LazyLock::new(|| {
     kernels
 });
 
-/// The PTX from which a cubin of ours was assembled, if its architecture is emulated.
-pub fn ptx_of(cubin: &[u8]) -> Option<&'static str> {
-    KERNELS.iter().find(|(image, _)| image == cubin).map(|(_, ptx)| ptx.as_str())
+/// An image of ours as PTX: the image itself if it is that, and for a cubin of an architecture that
+/// is emulated, the PTX from which it was assembled.
+pub fn ptx_of(image: &[u8]) -> Option<&str> {
+    if !image.starts_with(b"\x7fELF") {
+        return CStr::from_bytes_with_nul(image).ok()?.to_str().ok();
+    }
+    KERNELS.iter().find(|(cubin, _)| cubin == image).map(|(_, ptx)| ptx.as_str())
 }
 
 #[cfg(test)]

@@ -22,14 +22,14 @@ impl Memory for HostMemory {
     }
 }
 
-/// The program of a cubin, which is never freed, or null if there is none.
+/// The program of an image, which is never freed, or null if there is none.
 ///
 /// # Safety
-/// `length` bytes must be readable at `cubin`.
+/// `length` bytes must be readable at `image`.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn emulator_load(cubin: *const u8, length: usize) -> *const Program {
+unsafe extern "C" fn emulator_load(image: *const u8, length: usize) -> *const Program {
     // SAFETY: the caller's promise.
-    let ptx = ptx_of(unsafe { slice::from_raw_parts(cubin, length) });
+    let ptx = ptx_of(unsafe { slice::from_raw_parts(image, length) });
     let program = ptx.and_then(|ptx| Program::parse(ptx).ok());
     program.map_or(std::ptr::null(), |program| Box::leak(Box::new(program)))
 }

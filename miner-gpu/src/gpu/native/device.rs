@@ -3,7 +3,11 @@
 use std::ffi::c_void;
 
 use super::kernels::Kernel;
-use crate::{engine::Progress, error::Result, gpu::encoding::Encoding};
+use crate::{
+    engine::{Progress, Status},
+    error::Result,
+    gpu::encoding::Encoding,
+};
 
 /// An address in device memory. The host never reads through it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -97,6 +101,9 @@ pub(crate) trait Device {
     /// The multiprocessors that kernels run on.
     fn multiprocessors(&self) -> u32;
 
+    /// Loads a kernel ahead of its first launch, which would otherwise do so.
+    fn load(&mut self, kernel: &'static Kernel) -> Result<()>;
+
     /// Loads the vendor library that multiplies operands of this encoding.
     fn open_library(&mut self, encoding: Encoding, progress: Progress) -> Result<()>;
 
@@ -129,4 +136,35 @@ pub(crate) trait Device {
 
     /// Sleeps until the lane is idle.
     fn wait(&mut self, lane: usize) -> Result<()>;
+}
+
+/// Has an open library multiply once. It loads its kernels only then, which can take far longer
+/// than a product, and finds out whether it has any for this card.
+pub(super) fn run_first_product(
+    device: &mut impl Device,
+    encoding: Encoding,
+    progress: Progress,
+) -> Result<()> {
+    const SIDE: usize = 256;
+    progress(Status::starting("running the library's first product".into()));
+    // Both factors are one matrix of zeros, and the sums follow it.
+    let memory = device.allocate(5 * SIDE * SIDE)?;
+    let side = SIDE as i32;
+    let factor = |transposed| Matrix { address: memory, transposed, stride: side };
+    let product = Matmul {
+        encoding,
+        m: side,
+        n: side,
+        k: side,
+        a: factor(true),
+        b: factor(false),
+        c: Address(memory.0 + (SIDE * SIDE) as u64),
+        c_stride: side,
+    };
+    let outcome = device
+        .upload(0, memory, &vec![0; SIDE * SIDE])
+        .and_then(|()| device.run(0, &Step::Matmul(product)))
+        .and_then(|()| device.wait(0));
+    device.release(memory);
+    outcome
 }

@@ -1,11 +1,11 @@
-//! The compiled kernels that `kernels/build.py` writes, embedded.
+//! A compiled kernel, as its bundle's manifest describes it.
 
-use std::{borrow::Cow, sync::OnceLock};
+use std::borrow::Cow;
 
 use serde::Deserialize;
 use zpu_pow::LayerShape;
 
-use crate::{engine::Candidate, gpu::encoding::Encoding, settings::GpuPath};
+use crate::{engine::Candidate, settings::GpuPath};
 
 /// One compilation of a function, and how to launch it.
 #[derive(Deserialize)]
@@ -35,9 +35,10 @@ pub(crate) struct Kernel {
     /// Device memory that each block needs behind the `scratch` parameter.
     pub scratch_bytes: usize,
     parameters: String,
-    offset: usize,
-    length: usize,
-    /// A cubin, or an AMD code object.
+    /// Where its image starts among those of its bundle.
+    pub(super) offset: usize,
+    pub(super) length: usize,
+    /// A cubin, an AMD code object, or PTX that ends in a zero byte.
     #[serde(skip)]
     pub image: Vec<u8>,
 }
@@ -52,6 +53,11 @@ impl Kernel {
     /// Whether it is a whole layer, from bytes to bytes.
     pub(crate) fn is_fused(&self) -> bool {
         self.function.starts_with("fused")
+    }
+
+    /// Whether it is a last layer on tensor cores, which stores its sums.
+    pub(crate) fn is_product(&self) -> bool {
+        self.function.starts_with("product")
     }
 
     /// The path and shape that choose it, if it is one of the kernels for hidden layers.
@@ -82,111 +88,5 @@ impl Kernel {
         let rows =
             (0..weights.len() / inputs).map(|row| &weights[output_of(row) * inputs..][..inputs]);
         rows.collect::<Vec<_>>().concat().into()
-    }
-}
-
-/// The kernels of one architecture.
-pub(crate) struct Bundle {
-    pub arch: &'static str,
-    manifest: &'static str,
-    pub packed: &'static [u8],
-    kernels: OnceLock<Vec<Kernel>>,
-}
-
-macro_rules! bundles {
-    ($($arch:literal),*) => {
-        [$(Bundle {
-            arch: $arch,
-            manifest: include_str!(concat!("../../../kernels/built/", $arch, ".json")),
-            packed: include_bytes!(concat!("../../../kernels/built/", $arch, ".zlib")),
-            kernels: OnceLock::new(),
-        }),*]
-    };
-}
-
-pub(crate) static BUNDLES: [Bundle; 8] =
-    bundles!("sm_80", "sm_89", "sm_90", "sm_100", "sm_103", "sm_120", "gfx942", "gfx950");
-
-impl Bundle {
-    /// The kernels that a device of this architecture can run.
-    pub(crate) fn for_arch(arch: &str) -> Option<&'static Self> {
-        // Later Ampere cards run sm_80 images. From Hopper on, an image fits one architecture.
-        let arch = if matches!(arch, "sm_86" | "sm_87" | "sm_88") { "sm_80" } else { arch };
-        BUNDLES.iter().find(|bundle| bundle.arch == arch)
-    }
-
-    /// In order of preference.
-    pub(crate) fn kernels(&self) -> &[Kernel] {
-        self.kernels.get_or_init(|| {
-            const INTACT: &str = "a test unpacks every embedded bundle";
-            let images = miniz_oxide::inflate::decompress_to_vec_zlib(self.packed).expect(INTACT);
-            let mut kernels: Vec<Kernel> = serde_json::from_str(self.manifest).expect(INTACT);
-            for kernel in &mut kernels {
-                kernel.image = images[kernel.offset..][..kernel.length].into();
-            }
-            kernels
-        })
-    }
-
-    /// The fused paths in each of their shapes, the likeliest to be best first.
-    pub(crate) fn fused_paths(&self) -> impl Iterator<Item = Candidate> {
-        self.kernels().iter().filter_map(Kernel::candidate)
-    }
-
-    pub(crate) fn fp8(&self) -> Option<Encoding> {
-        match self.arch {
-            "sm_80" => None,
-            "gfx942" => Some(Encoding::E4m3Fnuz),
-            _ => Some(Encoding::E4m3),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::gpu::native::GRANULE;
-
-    #[test]
-    fn every_bundle_holds_images_for_its_vendor() {
-        for bundle in &BUNDLES {
-            // The ELF machine numbers of NVIDIA's and AMD's GPUs.
-            let machine = if bundle.arch.starts_with("sm_") { 190 } else { 224 };
-            assert!(bundle.fused_paths().count() >= 2);
-            for kernel in bundle.kernels() {
-                assert_eq!((&kernel.image[..4], kernel.image[18]), (&b"\x7fELF"[..], machine));
-                assert!(kernel.function == "requant" || GRANULE.is_multiple_of(kernel.tile[0]));
-            }
-        }
-    }
-
-    #[test]
-    fn each_card_starts_from_its_tuned_shape_and_keeps_the_released_ones() {
-        let small = ["128x256x64", "128x128x64", "128x128x128"];
-        for (arch, default, released) in [
-            ("sm_89", "fused-int8 128x256x64-ring", &small[..]),
-            (
-                "sm_90",
-                "fused-int8 128x256x128-ws",
-                &["128x256x128", "128x256x128-tma", "128x128x128", "128x128x128-tma"],
-            ),
-            ("sm_100", "fused-int8 128x256x128-tma", &["128x256x128", "128x128x128"]),
-            ("sm_103", "fused-fp8 128x256x128-tma", &small[..2]),
-            ("sm_120", "fused-int8 128x256x64-ring", &small),
-        ] {
-            let paths = Bundle::for_arch(arch).unwrap().fused_paths();
-            let names: Vec<_> = paths.map(|path| path.to_string()).collect();
-            assert_eq!(names[0], default);
-            assert!(released.iter().all(|shape| names.contains(&format!("fused-int8 {shape}"))));
-        }
-    }
-
-    #[test]
-    fn architectures_find_their_kernels_and_their_fp8() {
-        let found = |arch| Bundle::for_arch(arch).map(|bundle| (bundle.arch, bundle.fp8()));
-        assert_eq!(found("sm_86"), Some(("sm_80", None)));
-        assert_eq!(found("gfx942"), Some(("gfx942", Some(Encoding::E4m3Fnuz))));
-        assert_eq!(found("gfx950"), Some(("gfx950", Some(Encoding::E4m3))));
-        assert_eq!([found("sm_75"), found("sm_121"), found("gfx1100")], [None; 3]);
     }
 }

@@ -2,10 +2,14 @@
 #![allow(unsafe_code)]
 
 use std::{
-    env, fs,
+    cmp::Reverse,
+    collections::HashMap,
+    env,
+    ffi::OsString,
+    fs,
     path::{Path, PathBuf},
     process::{Command, Stdio},
-    sync::LazyLock,
+    sync::{LazyLock, OnceLock},
 };
 
 use libloading::Library;
@@ -35,32 +39,98 @@ pub(super) fn entries(folder: &Path, prefix: &str) -> Vec<PathBuf> {
     found
 }
 
-/// The folders that a variable lists.
-pub(super) fn listed_in(variable: &str) -> Vec<PathBuf> {
-    let list = env::var_os(variable).unwrap_or_default();
-    env::split_paths(&list).filter(|folder| !folder.as_os_str().is_empty()).collect()
+/// The same entries, with those whose names hold the highest version first.
+pub(super) fn newest_entries(folder: &Path, prefix: &str) -> Vec<PathBuf> {
+    let version = |entry: &PathBuf| -> Vec<u32> {
+        let name = entry.file_name().unwrap_or_default().to_string_lossy();
+        let numbers = name.split(|character: char| !character.is_ascii_digit());
+        numbers.filter_map(|number| number.parse().ok()).collect()
+    };
+    let mut found = entries(folder, prefix);
+    found.sort_by_key(|entry| Reverse(version(entry)));
+    found
+}
+
+/// How an operating system names its programs and libraries, and lays out their folders.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum System {
+    Unix,
+    Windows,
+}
+
+/// The variables that say where software is installed.
+const VARIABLES: [&str; 7] = [
+    "PATH",
+    "LD_LIBRARY_PATH",
+    "CUDA_HOME",
+    "CUDA_PATH",
+    "ROCM_PATH",
+    "VIRTUAL_ENV",
+    "CONDA_PREFIX",
+];
+
+/// What a search for libraries goes by, beside the disk.
+pub(super) struct Environment {
+    pub system: System,
+    variables: HashMap<&'static str, OsString>,
+    python_sites: OnceLock<Vec<PathBuf>>,
+}
+
+impl Environment {
+    pub(super) fn new(system: System, variables: HashMap<&'static str, OsString>) -> Self {
+        Self { system, variables, python_sites: OnceLock::new() }
+    }
+
+    /// That of this process.
+    pub(super) fn get() -> &'static Self {
+        static OWN: LazyLock<Environment> = LazyLock::new(|| {
+            let system = if cfg!(windows) { System::Windows } else { System::Unix };
+            let set = VARIABLES.into_iter().filter_map(|name| Some((name, env::var_os(name)?)));
+            Environment::new(system, set.collect())
+        });
+        &OWN
+    }
+
+    /// The folders that one of [`VARIABLES`] lists.
+    pub(super) fn listed_in(&self, variable: &str) -> Vec<PathBuf> {
+        let folders = self.variables.get(variable).into_iter().flat_map(env::split_paths);
+        folders.filter(|folder| !folder.as_os_str().is_empty()).collect()
+    }
+
+    /// Where pip may have put a library: in the active environment, or that of any Python on `PATH`.
+    pub(super) fn python_sites(&self) -> &[PathBuf] {
+        self.python_sites.get_or_init(|| {
+            let mut sites = Vec::new();
+            for root in [self.listed_in("VIRTUAL_ENV"), self.listed_in("CONDA_PREFIX")].concat() {
+                let libraries = match self.system {
+                    System::Unix => entries(&root.join("lib"), "python3"),
+                    System::Windows => vec![root.join("Lib")],
+                };
+                sites.extend(libraries.iter().map(|library| library.join("site-packages")));
+            }
+            let python = match self.system {
+                System::Unix => "python3",
+                System::Windows => "python.exe",
+            };
+            for folder in self.listed_in("PATH").iter().filter(|folder| folder.is_absolute()) {
+                sites.extend(packages_of(&folder.join(python)));
+            }
+            sites
+        })
+    }
 }
 
 /// Where a Python finds its packages. Only it knows, as it may be a shim or a link.
 fn packages_of(python: &Path) -> Vec<PathBuf> {
     let mut command = Command::new(python);
-    command.args(["-c", "import sys; print(*sys.path, sep='\\n')"]).stdin(Stdio::null());
+    // Without the option, Python on Windows writes a user's name in the local code page.
+    command.args(["-X", "utf8", "-c", "import sys; print(*sys.path, sep='\\n')"]);
+    command.stdin(Stdio::null());
+    zpu_plumbing::secret::withhold_settings(&mut command);
     let listing = command.output().map(|output| output.stdout).unwrap_or_default();
     let folders: Vec<_> = String::from_utf8_lossy(&listing).lines().map(PathBuf::from).collect();
     // The first is the working folder, from which no library should be loaded.
     folders.into_iter().filter(|folder| folder.is_absolute()).collect()
-}
-
-/// Where pip may have put a library: in the active environment, or that of any `python3` on `PATH`.
-pub(super) fn python_sites() -> &'static [PathBuf] {
-    static SITES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
-        let active = [listed_in("VIRTUAL_ENV"), listed_in("CONDA_PREFIX")].concat();
-        let active = active.iter().flat_map(|root| entries(&root.join("lib"), "python3"));
-        let on_path = listed_in("PATH").into_iter().filter(|folder| folder.is_absolute());
-        let asked = on_path.flat_map(|folder| packages_of(&folder.join("python3")));
-        active.map(|python| python.join("site-packages")).chain(asked).collect()
-    });
-    &SITES
 }
 
 /// Loads a library for good, as drivers keep threads running in theirs. `None` if there is no such
@@ -77,17 +147,19 @@ pub(super) fn load(file: &Path) -> Option<Result<&'static Library>> {
     }
 }
 
-/// The first of some attempts that worked. Failing that, the first that failed, or else `missing`.
+/// The first of some attempts that worked. Failing that, the first that met a fault, the first that
+/// found no card, or else `missing`.
 pub(super) fn first_usable<T>(
     attempts: impl Iterator<Item = Result<T>>,
-    missing: String,
+    missing: Error,
 ) -> Result<T> {
-    let mut first_error = None;
+    let mut errors = Vec::new();
     for attempt in attempts {
         match attempt {
             Ok(found) => return Ok(found),
-            Err(error) => drop(first_error.get_or_insert(error)),
+            Err(error) => errors.push(error),
         }
     }
-    Err(first_error.unwrap_or(Error::Device(missing)))
+    let most_telling = errors.into_iter().min_by_key(|error| matches!(error, Error::NoGpu(_)));
+    Err(most_telling.unwrap_or(missing))
 }

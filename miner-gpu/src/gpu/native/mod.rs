@@ -1,5 +1,6 @@
 //! The paths of NVIDIA and AMD GPUs, written once over [`Device`].
 
+mod bundles;
 pub(super) mod cuda;
 mod device;
 pub(super) mod hip;
@@ -12,9 +13,9 @@ mod tests;
 
 use std::time::Instant;
 
+pub(super) use bundles::Bundle;
 pub(super) use device::Device;
 use device::{Address, Step};
-pub(super) use kernels::{BUNDLES, Bundle};
 pub(super) use libraries::driver_files;
 use plan::{LaneBuffers, Plan, SharedBuffers};
 use zpu_pow::{LayerShape, Profile};
@@ -28,7 +29,7 @@ use super::{
     },
 };
 use crate::{
-    engine::{Candidate, Progress, Stage, stress::Stored},
+    engine::{Candidate, Progress, Stage, Status, stress::Stored},
     error::Result,
     settings::{MAX_BATCH, MiningSettings},
     size::ByteSize,
@@ -76,6 +77,13 @@ impl NativePipeline {
         progress: Progress,
     ) -> Result<Self> {
         let plan = Plan::new(bundle, candidate, device.multiprocessors())?;
+        if bundle.is_ptx() {
+            // Left to a kernel's first launch, the driver's compiling would look like a hang.
+            for kernel in plan.kernels() {
+                progress(Status::starting(format!("compiling {} for this card", kernel.function)));
+                device.load(kernel)?;
+            }
+        }
         if plan.needs_library() {
             device.open_library(plan.encoding, progress)?;
         }

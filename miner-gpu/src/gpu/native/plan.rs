@@ -6,8 +6,9 @@ use zpu_pow::{LayerShape, Profile};
 
 use super::{
     GRANULE,
+    bundles::Bundle,
     device::{Address, Argument, Launch, Matmul, Matrix, Step},
-    kernels::{Bundle, Kernel},
+    kernels::Kernel,
 };
 use crate::{
     engine::Candidate,
@@ -153,12 +154,28 @@ impl Plan {
         GRANULE * (1..wave).find(is_whole).unwrap_or(wave)
     }
 
+    /// The kernels that it may launch.
+    pub(super) fn kernels(&self) -> impl Iterator<Item = &'static Kernel> {
+        let is_used = |kernel: &&Kernel| match (kernel.function.as_str(), self.multiplier) {
+            ("inputs" | "digests", _) => true,
+            ("requant", _) => !self.is_fused(),
+            ("naive", multiplier) => matches!(multiplier, Multiplier::Naive),
+            (_, Multiplier::Fused(chosen)) => {
+                let is_outer_layer = kernel.shape.is_none() && kernel.fp8 == chosen.fp8;
+                is_outer_layer || std::ptr::eq(*kernel, chosen)
+            }
+            (_, Multiplier::Library | Multiplier::Naive) => false,
+        };
+        self.bundle.kernels().iter().filter(is_used)
+    }
+
+    fn none_fits(&self, function: &str) -> Error {
+        Error::Device(format!("no {function} kernel for {} fits this layer", self.bundle.arch))
+    }
+
     fn kernel(&self, function: &str, fits: impl Fn(&Kernel) -> bool) -> Result<&'static Kernel> {
-        let found =
-            self.bundle.kernels().iter().find(|kernel| kernel.function == function && fits(kernel));
-        found.ok_or_else(|| {
-            Error::Device(format!("no {function} kernel for {} fits this layer", self.bundle.arch))
-        })
+        let found = self.kernels().find(|kernel| kernel.function == function && fits(kernel));
+        found.ok_or_else(|| self.none_fits(function))
     }
 
     /// The kernel that multiplies a layer, unless a library does.
@@ -174,9 +191,13 @@ impl Plan {
         if layer.shift.is_some() && chosen.fits(layer) && layer.inputs > chosen.tile[2] {
             return Ok(Some(chosen));
         }
-        let function = if layer.shift.is_some() { "fused" } else { "product" };
-        let function = format!("{function}{}", if chosen.fp8 { "_fp8" } else { "" });
-        self.kernel(&function, |kernel| kernel.shape.is_none() && kernel.fits(layer)).map(Some)
+        let is_last = layer.shift.is_none();
+        let function = if is_last { "product" } else { "fused" };
+        let suits = |kernel: &&Kernel| {
+            let is_its_kind = if is_last { kernel.is_product() } else { kernel.is_fused() };
+            is_its_kind && kernel.shape.is_none() && kernel.fits(layer)
+        };
+        self.kernels().find(suits).map(Some).ok_or_else(|| self.none_fits(function))
     }
 
     /// A layer's weights as they must lie on the device.

@@ -5,23 +5,29 @@
 
 use std::{
     ffi::{CStr, c_char},
-    path::PathBuf,
+    path::Path,
     sync::OnceLock,
 };
 
 use cudarc::driver::sys;
 use libloading::Library;
 
+use super::toolkit;
 use crate::{
     error::{Error, Result},
-    gpu::native::libraries::{self, LIBRARY_PATH, listed_in},
+    gpu::native::libraries::{self, Environment, LIBRARY_PATH},
 };
 
 /// The kernels are assembled by CUDA 12, and load on any driver of that major version or later.
 const OLDEST_DRIVER: i32 = 12_000;
 
-/// The versions of cuBLAS whose interface is the one declared, the newest first.
-const BLAS_VERSIONS: [i32; 2] = [13, 12];
+// Statuses of the driver.
+const STUB_LIBRARY: u32 = 34;
+const NO_DEVICE: u32 = 100;
+const SYSTEM_NOT_READY: u32 = 802;
+const SYSTEM_DRIVER_MISMATCH: u32 = 803;
+const COMPAT_NOT_SUPPORTED_ON_DEVICE: u32 = 804;
+const UNKNOWN: u32 = 999;
 
 /// The type of a function that cudarc declares.
 pub(super) trait Declared {
@@ -86,12 +92,37 @@ impl Vendor {
         }
     }
 
+    fn failure(&self, function: &str, status: u32) -> String {
+        let name = self.status_name(status).unwrap_or_else(|| format!("status {status}"));
+        format!("{function} failed: {name}")
+    }
+
     pub(super) fn check(&self, function: &str, status: u32) -> Result<()> {
         if status == 0 {
             return Ok(());
         }
-        let name = self.status_name(status).unwrap_or_else(|| format!("status {status}"));
-        Err(Error::Device(format!("{function} failed: {name}")))
+        Err(Error::Device(self.failure(function, status)))
+    }
+
+    /// [`Self::check`] for the calls that start the driver. A machine may well have the library and
+    /// no card. Any other failure is a fault, and is given its remedy.
+    fn check_start(&self, function: &str, status: u32) -> Result<()> {
+        let remedy = match status {
+            0 => return Ok(()),
+            NO_DEVICE => return Err(Error::NoGpu("the driver shows no GPU".into())),
+            STUB_LIBRARY => {
+                return Err(Error::NoGpu("libcuda is a toolkit's stub, and no driver".into()));
+            }
+            SYSTEM_NOT_READY => {
+                "the driver may still be starting; if this lasts, start nvidia-fabricmanager"
+            }
+            SYSTEM_DRIVER_MISMATCH | COMPAT_NOT_SUPPORTED_ON_DEVICE => {
+                "libcuda and the kernel's driver are of different versions; reboot after an update"
+            }
+            UNKNOWN => "load the driver's nvidia-uvm module, with `nvidia-modprobe -u -c0`",
+            _ => "see whether `nvidia-smi` works, and what `dmesg` says of the driver",
+        };
+        Err(Error::Device(format!("{}: {remedy}", self.failure(function, status))))
     }
 }
 
@@ -118,6 +149,8 @@ pub(super) struct Driver {
 }
 
 impl Driver {
+    /// Fails with [`Error::NoGpu`] if the machine has no such driver or no such card, and with
+    /// [`Error::Device`] if the driver is there and cannot be used.
     pub(super) fn get() -> Result<Self> {
         static DRIVER: OnceLock<Result<Driver>> = OnceLock::new();
         let find = || {
@@ -127,81 +160,77 @@ impl Driver {
             let files = libraries::driver_files(names);
             let loaded = files.iter().filter_map(|file| libraries::load(file));
             let missing = "libcuda was not found; NVIDIA GPUs need driver 525 or later";
-            libraries::first_usable(loaded.map(|library| Self::start(library?)), missing.into())
+            let attempts = loaded.map(|library| Self::start(library?));
+            libraries::first_usable(attempts, Error::NoGpu(missing.into()))
         };
         DRIVER.get_or_init(find).clone()
     }
 
     fn start(library: &'static Library) -> Result<Self> {
-        let (calls, mut version) = (Vendor { library, namer: Namer::Driver }, 0);
-        // SAFETY: it only writes `version`.
-        unsafe { call!(calls, cuDriverGetVersion(&mut version)) }?;
-        if version < OLDEST_DRIVER {
+        let calls = Vendor { library, namer: Namer::Driver };
+        let mut version = 0;
+        // SAFETY: it is as cudarc declares it, and only writes `version`.
+        let status = unsafe {
+            let declaration: unsafe fn(_) -> _ = sys::cuDriverGetVersion;
+            calls.find("cuDriverGetVersion", declaration)?(&raw mut version)
+        };
+        calls.check_start("cuDriverGetVersion", status)?;
+        // SAFETY: it is as cudarc declares it, and takes no pointers.
+        let status = unsafe {
+            let declaration: unsafe fn(_) -> _ = sys::cuInit;
+            calls.find("cuInit", declaration)?(0)
+        };
+        // An old driver is no fault on a machine that has no card for it.
+        if version < OLDEST_DRIVER && status != NO_DEVICE {
             let found = version_name(version);
             return Err(Error::Device(format!(
-                "the driver is for {found}; CUDA 12.0 (driver 525) or later is needed"
+                "the driver is for {found}; CUDA 12.0 is needed, so install driver 525 or later"
             )));
         }
-        // SAFETY: it takes no pointers.
-        unsafe { call!(calls, cuInit(0)) }?;
+        calls.check_start("cuInit", status)?;
         Ok(Self { calls, version })
     }
 
-    /// cuBLAS, of a version that this driver can run.
-    pub(super) fn blas(self) -> Result<Vendor> {
-        let library = self.toolkit_library("cublas", |folder, version| {
+    /// cuBLAS, of a version that this driver and a card of this compute capability can run.
+    pub(super) fn blas(self, capability: u32) -> Result<Vendor> {
+        let library = self.toolkit_library("cublas", capability, |folder, version| {
             // It needs this one, which the loader might otherwise take from another installation.
-            if folder != &LIBRARY_PATH {
-                libraries::load(&folder.join(file_name("cublasLt", version)));
+            if folder != LIBRARY_PATH {
+                let name = toolkit::file_name(Environment::get().system, "cublasLt", version);
+                libraries::load(&folder.join(name));
             }
         })?;
         Ok(Vendor { library, namer: Namer::Blas("cublasGetStatusName") })
     }
 
     /// cuBLASLt, likewise.
-    pub(super) fn blas_lt(self) -> Result<Vendor> {
-        let library = self.toolkit_library("cublasLt", |_, _| ())?;
+    pub(super) fn blas_lt(self, capability: u32) -> Result<Vendor> {
+        let library = self.toolkit_library("cublasLt", capability, |_, _| ())?;
         Ok(Vendor { library, namer: Namer::Blas("cublasLtGetStatusName") })
     }
 
     fn toolkit_library(
         self,
         name: &str,
-        before: impl Fn(&PathBuf, i32),
+        capability: u32,
+        before: impl Fn(&Path, i32),
     ) -> Result<&'static Library> {
-        let versions = BLAS_VERSIONS.into_iter().filter(|&version| version <= self.version / 1000);
-        let names: Vec<_> = versions.clone().map(|version| file_name(name, version)).collect();
-        let places = toolkit_folders()
-            .flat_map(|folder| versions.clone().map(move |version| (folder.clone(), version)));
+        let environment = Environment::get();
+        let versions = toolkit::blas_versions(self.version, capability);
+        let file_name = |version| toolkit::file_name(environment.system, name, version);
+        let places = toolkit::folders(environment)
+            .flat_map(|folder| versions.iter().map(move |&version| (folder.clone(), version)));
         let attempts = places.filter_map(|(folder, version)| {
             before(&folder, version);
-            libraries::load(&folder.join(file_name(name, version)))
+            libraries::load(&folder.join(file_name(version)))
         });
-        let package = if self.version < 13_000 { "nvidia-cublas-cu12" } else { "nvidia-cublas" };
+        let names: Vec<_> = versions.iter().copied().map(file_name).collect();
+        let package = if versions.contains(&13) { "nvidia-cublas" } else { "nvidia-cublas-cu12" };
         let missing = format!(
-            "{} is not on the library path, in a CUDA toolkit, or in the environment of a python3 \
+            "{} is not on the library path, in a CUDA toolkit, or in the environment of a Python \
              on PATH; `pip install {package}` provides it",
             names.join(" or ")
         );
-        libraries::first_usable(attempts, missing)
+        libraries::first_usable(attempts, Error::Device(missing))
     }
-}
-
-fn file_name(library: &str, version: i32) -> String {
-    if cfg!(windows) {
-        format!("{library}64_{version}.dll")
-    } else {
-        format!("lib{library}.so.{version}")
-    }
-}
-
-/// Where cuBLAS may be. Python is asked only if the search gets that far.
-fn toolkit_folders() -> impl Iterator<Item = PathBuf> {
-    let toolkits = [listed_in("CUDA_HOME"), listed_in("CUDA_PATH"), vec!["/usr/local/cuda".into()]];
-    let toolkits = toolkits.concat().into_iter().map(|root| root.join("lib64"));
-    let conda = listed_in("CONDA_PREFIX").into_iter().map(|root| root.join("lib"));
-    let sites = std::iter::once_with(libraries::python_sites).flatten();
-    let pip = sites
-        .flat_map(|site| ["nvidia/cu13/lib", "nvidia/cublas/lib"].map(|place| site.join(place)));
-    [LIBRARY_PATH].into_iter().chain(toolkits).chain(conda).chain(pip)
 }

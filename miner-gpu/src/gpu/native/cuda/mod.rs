@@ -5,6 +5,7 @@ mod blas;
 mod green;
 mod load;
 mod lt;
+mod toolkit;
 
 use std::{
     collections::HashMap,
@@ -16,7 +17,7 @@ use cudarc::driver::sys::{self, CUdevice_attribute::*};
 use load::{Driver, Vendor, call, version_name};
 
 use super::{
-    device::{Address, Device, Launch, Step, WORKSPACE_BYTES},
+    device::{Address, Device, Launch, Step, WORKSPACE_BYTES, run_first_product},
     kernels::Kernel,
     text,
 };
@@ -43,7 +44,18 @@ fn attribute(calls: Vendor, device: sys::CUdevice, which: sys::CUdevice_attribut
     Ok(value as u32)
 }
 
-/// Each GPU that the driver counts, described if it answers, or why the driver shows none.
+/// A card's compute capability, such as 90 for sm_90.
+fn capability(calls: Vendor, device: sys::CUdevice) -> Result<u32> {
+    let major = attribute(calls, device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+    let minor = attribute(calls, device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+    Ok(10 * major + minor)
+}
+
+/// Each GPU that the driver counts, described if it answers.
+///
+/// It fails with [`Error::NoGpu`] on a machine that has no such driver or no such card, and with
+/// [`Error::Device`] if the driver is there but too old or failed to start. Either lasts as long as
+/// the process.
 pub(crate) fn list() -> Result<Vec<Result<Gpu>>> {
     let (Driver { calls, version }, mut count) = (Driver::get()?, 0);
     // SAFETY: it only writes `count`.
@@ -57,11 +69,9 @@ pub(crate) fn list() -> Result<Vec<Result<Gpu>>> {
             call!(calls, cuDeviceGetPCIBusId(pci.as_mut_ptr().cast(), pci.len() as i32, device))?;
             call!(calls, cuDeviceTotalMem_v2(&mut memory, device))?;
         }
-        let major = attribute(calls, device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
-        let minor = attribute(calls, device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
         Ok(Gpu {
             name: text(&name),
-            arch: format!("sm_{major}{minor}"),
+            arch: format!("sm_{}", capability(calls, device)?),
             driver: version_name(version),
             pci: Some(text(&pci).to_lowercase()),
             memory_bytes: Some(memory as u64),
@@ -69,6 +79,18 @@ pub(crate) fn list() -> Result<Vec<Result<Gpu>>> {
         })
     };
     Ok((0..count as usize).map(describe).collect())
+}
+
+/// Adds the next step to a failure to load a kernel that the driver had to compile.
+fn explain_load(kernel: &Kernel, error: Error) -> Error {
+    if kernel.image.starts_with(b"\x7fELF") {
+        return error;
+    }
+    Error::Device(format!(
+        "the driver could not compile the {} kernel for this card: {error}; see that the driver's \
+         libnvidia-ptxjitcompiler is installed, and that CUDA_DISABLE_PTX_JIT is not set",
+        kernel.function
+    ))
 }
 
 enum Library {
@@ -147,10 +169,13 @@ impl Cuda {
         let name =
             CString::new(kernel.function.as_str()).map_err(Error::system("name a kernel"))?;
         let (mut module, mut function) = (null_mut(), null_mut());
-        // SAFETY: the image is a whole cubin, `name` ends in a zero, and each handle is written
-        // by one call before the next uses it.
+        // SAFETY: the image is a whole cubin, or PTX that ends in a zero. Only `module` is written.
+        let loaded = unsafe {
+            call!(self.driver.calls, cuModuleLoadData(&mut module, kernel.image.as_ptr().cast()))
+        };
+        loaded.map_err(|error| explain_load(kernel, error))?;
+        // SAFETY: `name` ends in a zero, and each handle is written before it is used.
         unsafe {
-            call!(self.driver.calls, cuModuleLoadData(&mut module, kernel.image.as_ptr().cast()))?;
             call!(self.driver.calls, cuModuleGetFunction(&mut function, module, name.as_ptr()))?;
             if kernel.shared_bytes > DEFAULT_SHARED_BYTES {
                 let limit =
@@ -205,28 +230,33 @@ impl Device for Cuda {
         self.multiprocessors
     }
 
+    fn load(&mut self, kernel: &'static Kernel) -> Result<()> {
+        self.function(kernel).map(drop)
+    }
+
     fn open_library(&mut self, encoding: Encoding, progress: Progress) -> Result<()> {
+        let capability = capability(self.driver.calls, self.device)?;
         // They are freed with the context.
         let workspaces =
             (0..LANES).map(|_| self.allocate(WORKSPACE_BYTES)).collect::<Result<Vec<_>>>()?;
-        progress(Status::note("loading cuBLAS".into()));
+        progress(Status::starting("loading cuBLAS".into()));
         self.library = Some(match encoding {
             Encoding::Int8 => {
-                let library = self.driver.blas()?;
+                let library = self.driver.blas(capability)?;
                 let open = |(lane, workspace)| {
-                    progress(Status::note(format!("starting cuBLAS on stream {lane}")));
+                    progress(Status::starting(format!("starting cuBLAS on stream {lane}")));
                     blas::Blas::open(library, self.streams[lane], workspace)
                 };
                 Library::Int8(workspaces.into_iter().enumerate().map(open).collect::<Result<_>>()?)
             }
             Encoding::E4m3 => {
-                let library = self.driver.blas_lt()?;
-                progress(Status::note("starting cuBLASLt".into()));
+                let library = self.driver.blas_lt(capability)?;
+                progress(Status::starting("starting cuBLASLt".into()));
                 Library::Fp8(lt::Lt::open(library)?, workspaces)
             }
             Encoding::E4m3Fnuz => return Err(Error::Device("NVIDIA GPUs have no E4M3FNUZ".into())),
         });
-        Ok(())
+        run_first_product(self, encoding, progress)
     }
 
     fn free_memory(&mut self) -> Result<u64> {

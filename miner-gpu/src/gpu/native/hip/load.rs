@@ -9,7 +9,7 @@ use libloading::Library;
 
 use crate::{
     error::{Error, Result},
-    gpu::native::libraries::{self, LIBRARY_PATH, entries, listed_in},
+    gpu::native::libraries::{self, Environment, LIBRARY_PATH, entries, newest_entries},
 };
 
 /// Declares a table of C functions that each return a status, zero for success. `load` looks them
@@ -31,7 +31,8 @@ macro_rules! functions {
             }
 
             $(
-                #[allow(clippy::too_many_arguments)]
+                // A caller that needs the status itself calls through the field.
+                #[allow(dead_code, clippy::too_many_arguments)]
                 unsafe fn $method(&self, $($argument: $kind),*) -> Result<()> {
                     let name = [$($symbol),+][0];
                     // SAFETY: the caller upholds the C function's contract.
@@ -53,8 +54,27 @@ pub(super) use functions;
 pub(super) unsafe fn symbol<F: Copy>(library: &'static Library, names: &[&str]) -> Result<F> {
     // SAFETY: the caller's promise. The library is never unloaded.
     let found = names.iter().find_map(|&name| unsafe { library.get::<F>(name) }.ok());
-    let missing = || Error::Device(format!("ROCm lacks {}; 6.0 or later is needed", names[0]));
+    let missing = || Error::Device(format!("ROCm lacks {}; install 6.0 or later", names[0]));
     found.map(|function| *function).ok_or_else(missing)
+}
+
+/// The folders that may hold a ROCm's libraries, the best first.
+///
+/// Newer releases install under `core-VERSION` in the root, with or without a link `core`. Older
+/// ones that are installed side by side may lack the link `/opt/rocm`.
+fn system_folders(environment: &Environment) -> Vec<PathBuf> {
+    let mut roots = environment.listed_in("ROCM_PATH");
+    if roots.is_empty() {
+        roots.push("/opt/rocm".into());
+        roots.extend(newest_entries("/opt".as_ref(), "rocm-"));
+    }
+    let mut prefixes = Vec::new();
+    for root in roots {
+        prefixes.push(root.clone());
+        prefixes.push(root.join("core"));
+        prefixes.extend(newest_entries(&root, "core-"));
+    }
+    prefixes.iter().map(|prefix| prefix.join("lib")).collect()
 }
 
 /// One installation of ROCm. Every library and every kernel file is taken from the one that has
@@ -77,16 +97,17 @@ impl Installation {
 
     /// In order of preference. Python is asked only if the search gets that far.
     fn all() -> impl Iterator<Item = Self> {
+        let environment = Environment::get();
         // If a folder that pip filled is on the library path, its neighbours belong with it.
-        let named_site = listed_in("LD_LIBRARY_PATH").into_iter().filter_map(|folder| {
-            let package = folder.parent()?;
-            let is_pips = package.file_name()?.to_string_lossy().starts_with("_rocm_sdk_");
-            is_pips.then(|| package.parent().map(Self::in_site))?
-        });
-        let root =
-            zpu_plumbing::flags::variable("ROCM_PATH").map_or("/opt/rocm".into(), PathBuf::from);
-        let system = [LIBRARY_PATH, root.join("lib")].map(Self::in_folder);
-        let sites = std::iter::once_with(libraries::python_sites).flatten();
+        let named_site =
+            environment.listed_in("LD_LIBRARY_PATH").into_iter().filter_map(|folder| {
+                let package = folder.parent()?;
+                let is_pips = package.file_name()?.to_string_lossy().starts_with("_rocm_sdk_");
+                is_pips.then(|| package.parent().map(Self::in_site))?
+            });
+        let system = [LIBRARY_PATH].into_iter().chain(system_folders(environment));
+        let system = system.map(Self::in_folder);
+        let sites = std::iter::once_with(|| environment.python_sites()).flatten();
         named_site.chain(system).chain(sites.map(|site| Self::in_site(site)))
     }
 
@@ -100,17 +121,26 @@ impl Installation {
             Some(library.and_then(&open).map(|opened| (installation, opened)))
         });
         let missing = format!(
-            "{} (ROCm 7) or its ROCm 6 version is not on the library path, in ROCM_PATH or \
-             /opt/rocm, or in the environment of a python3 on PATH",
+            "{} (ROCm 7) or another version of it is not on the library path, under ROCM_PATH or \
+             /opt/rocm, or in the environment of a Python on PATH",
             names[0]
         );
-        libraries::first_usable(attempts, missing)
+        libraries::first_usable(attempts, Error::NoGpu(missing))
     }
 
+    /// Its libraries of these names, and then any other version of the last, the newest first.
     fn load(&self, names: &[&str]) -> impl Iterator<Item = Result<&'static Library>> {
-        let files =
-            names.iter().flat_map(|name| self.folders.iter().map(move |folder| folder.join(name)));
-        files.filter_map(|file| libraries::load(&file))
+        let mut files = Vec::new();
+        for name in names {
+            files.extend(self.folders.iter().map(|folder| folder.join(name)));
+        }
+        if let Some(unversioned) = names.last() {
+            // The loader's own folders cannot be listed.
+            for folder in self.folders.iter().filter(|&folder| *folder != LIBRARY_PATH) {
+                files.extend(newest_entries(folder, &format!("{unversioned}.")));
+            }
+        }
+        files.into_iter().filter_map(|file| libraries::load(&file))
     }
 
     /// The first of these files that it has.
@@ -120,10 +150,10 @@ impl Installation {
             folder => format!("installed with {}", folder.display()),
         };
         let missing = format!(
-            "{} (ROCm 7) or its ROCm 6 version is not {place}, where HIP was found",
+            "{} (ROCm 7) or another version of it is not {place}, where HIP was found",
             names[0]
         );
-        libraries::first_usable(self.load(names), missing)
+        libraries::first_usable(self.load(names), Error::Device(missing))
     }
 
     /// Tells the libraries that pip installed where their matrix kernels are, unless the user has.

@@ -7,6 +7,9 @@ mod load;
 use std::{
     collections::HashMap,
     ffi::{CString, c_char, c_void},
+    fs::OpenOptions,
+    io::ErrorKind,
+    path::Path,
     ptr::{self, null_mut},
     sync::OnceLock,
 };
@@ -14,7 +17,7 @@ use std::{
 use load::Installation;
 
 use super::{
-    device::{Address, Device, Launch, Step, WORKSPACE_BYTES},
+    device::{Address, Device, Launch, Step, WORKSPACE_BYTES, run_first_product},
     kernels::Kernel,
     text,
 };
@@ -30,6 +33,13 @@ type Handle = *mut c_void;
 const SCHEDULE_BLOCKING_SYNC: u32 = 4;
 const STREAM_NON_BLOCKING: u32 = 1;
 const CAPTURE_THREAD_LOCAL: i32 = 1;
+
+// The runtime starts with one or the other of these when it sees no card.
+const NO_DEVICE: i32 = 100;
+const INVALID_DEVICE: i32 = 101;
+
+/// The file through which ROCm reaches the kernel's driver.
+const DRIVER_FILE: &str = "/dev/kfd";
 
 /// `hipDeviceProp_tR0600`, whose layout the name fixes, with only the fields that are read.
 #[repr(C)]
@@ -50,7 +60,7 @@ const _: () =
 fn describe(status: i32) -> String {
     match status {
         2 => "out of memory".into(),
-        100 => "no device; is the amdgpu driver loaded, and may this user open /dev/kfd?".into(),
+        NO_DEVICE => "no device".into(),
         209 => "no image for this GPU".into(),
         700 => "illegal address".into(),
         _ => format!("HIP error {status}"),
@@ -89,6 +99,23 @@ load::functions! {
     destroy_runnable = "hipGraphExecDestroy"(runnable: Handle);
 }
 
+/// Why the runtime did not start. A machine may well have ROCm and no card.
+fn start_error(status: i32, driver_file: &Path) -> Error {
+    if ![NO_DEVICE, INVALID_DEVICE].contains(&status) {
+        return Error::Device(format!(
+            "hipInit failed: {}; see whether `rocminfo` works, and what `dmesg` says of amdgpu",
+            describe(status)
+        ));
+    }
+    match OpenOptions::new().read(true).write(true).open(driver_file) {
+        Err(error) if error.kind() != ErrorKind::NotFound => Error::Device(format!(
+            "ROCm cannot open {}: {error}; add this user to the groups render and video",
+            driver_file.display()
+        )),
+        _ => Error::NoGpu("the driver shows no GPU".into()),
+    }
+}
+
 /// Loads and starts the runtime, once, and says which installation it is from.
 fn rocm() -> Result<&'static (Installation, Runtime)> {
     static ROCM: OnceLock<Result<(Installation, Runtime)>> = OnceLock::new();
@@ -97,9 +124,12 @@ fn rocm() -> Result<&'static (Installation, Runtime)> {
         let (installation, runtime) = Installation::find(&names, Runtime::load)?;
         // SAFETY: HIP is the first driver that a process starts, so no thread is in C. Starting it
         // takes no pointers.
-        unsafe {
+        let status = unsafe {
             installation.point_at_kernels();
-            runtime.init(0)?;
+            (runtime.init)(0)
+        };
+        if status != 0 {
+            return Err(start_error(status, DRIVER_FILE.as_ref()));
         }
         Ok((installation, runtime))
     };
@@ -115,7 +145,11 @@ fn properties(runtime: &Runtime, ordinal: usize) -> Result<Properties> {
     }
 }
 
-/// Each GPU that the runtime counts, described if it answers, or why the runtime shows none.
+/// Each GPU that the runtime counts, described if it answers.
+///
+/// It fails with [`Error::NoGpu`] on a machine that has no ROCm or no card for it, and with
+/// [`Error::Device`] if ROCm is there but too old or failed to start. Either lasts as long as the
+/// process.
 pub(crate) fn list() -> Result<Vec<Result<Gpu>>> {
     let ((_, runtime), mut version, mut count) = (rocm()?, 0, 0);
     // SAFETY: each only writes its number.
@@ -259,10 +293,15 @@ impl Device for Hip {
         self.multiprocessors
     }
 
+    fn load(&mut self, kernel: &'static Kernel) -> Result<()> {
+        self.function(kernel).map(drop)
+    }
+
     fn open_library(&mut self, encoding: Encoding, progress: Progress) -> Result<()> {
         let (installation, _) = rocm()?;
-        let starting = |lane| progress(Status::note(format!("starting hipBLAS on stream {lane}")));
-        progress(Status::note("loading hipBLAS".into()));
+        let starting =
+            |lane| progress(Status::starting(format!("starting hipBLAS on stream {lane}")));
+        progress(Status::starting("loading hipBLAS".into()));
         self.library = Some(match encoding {
             Encoding::Int8 => {
                 let calls = blas::BlasCalls::get(installation)?;
@@ -281,7 +320,7 @@ impl Device for Hip {
                 Library::Fp8((0..LANES).map(lane).collect::<Result<_>>()?)
             }
         });
-        Ok(())
+        run_first_product(self, encoding, progress)
     }
 
     fn free_memory(&mut self) -> Result<u64> {
@@ -381,5 +420,25 @@ impl Drop for Hip {
             self.streams.iter().for_each(|&stream| drop(self.runtime.destroy_stream(stream)));
             self.modules.iter().for_each(|&module| drop(self.runtime.unload_module(module)));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_card_that_this_user_may_not_open_is_a_fault_and_no_card_is_not() {
+        let folder = tempfile::tempdir().unwrap();
+        let driver_file = folder.path().join("kfd");
+        for status in [NO_DEVICE, INVALID_DEVICE] {
+            assert!(matches!(start_error(status, &driver_file), Error::NoGpu(_)));
+            // Not even root can open a folder for writing.
+            let refused = start_error(status, folder.path());
+            assert!(matches!(refused, Error::Device(text) if text.contains("groups render")));
+        }
+        std::fs::write(&driver_file, "").unwrap();
+        assert!(matches!(start_error(NO_DEVICE, &driver_file), Error::NoGpu(_)));
+        assert!(matches!(start_error(999, &driver_file), Error::Device(_)));
     }
 }

@@ -44,8 +44,8 @@ fn watch(rig: &Rig, scene: &str, wanted: fn(&Launch) -> bool, folder: &Path, cas
             }
         };
         // Gluon has no interpreter. The emulator runs those kernels.
-        let is_gluon =
-            ["fused_ws", "fused_ring"].iter().any(|name| kernel.function.starts_with(name));
+        let gluon = ["fused_ws", "fused_ring", "fused_turing", "product_turing"];
+        let is_gluon = gluon.iter().any(|name| kernel.function.starts_with(name));
         if wanted(launch) && !is_gluon {
             cases.borrow_mut().entry(key).or_insert_with(|| {
                 let arguments: Vec<_> =
@@ -119,9 +119,12 @@ fn write_kernel_cases() {
         ("stress", GpuPath::Naive, GRANULE, shape(64, 1024), is_layer),
         ("grid", GpuPath::FusedInt8, 9 * GRANULE, shape(512, 256), is_requantized),
     ] {
-        let (case, mut seen) = (stress::Case::new(rows, shape), Vec::new());
+        let case = stress::Case::new(rows, shape);
+        let mut seen = Vec::new();
         for rig in all_paths().into_iter().map(Rig::new) {
-            if rig.path.gemm == gemm && !seen.contains(&rig.path) {
+            // A Gluon kernel may have the shape of a Triton one, and must not take its place.
+            let is_gluon = rig.bundle.arch == "sm_75";
+            if rig.path.gemm == gemm && !is_gluon && !seen.contains(&rig.path) {
                 seen.push(rig.path.clone());
                 watch(&rig, scene, wanted, &folder, &cases);
                 let mut pipeline = rig.pipeline(None);

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use rayon::prelude::*;
 use zpu_emulator::Program;
 use zpu_pow::{Epoch, vectors::wide_last_layer};
 
@@ -64,9 +63,8 @@ fn emulated(path: Path, emulator: Emulator) -> Rig {
 }
 
 fn emulated_paths() -> Vec<Path> {
-    let is_emulated =
-        |(bundle, _): &Path| ["sm_80", "sm_89", "sm_90", "sm_120"].contains(&bundle.arch);
-    all_paths().into_iter().filter(is_emulated).collect()
+    let emulated = ["sm_75", "sm_80", "sm_89", "sm_90", "sm_120", "compute_61", "compute_80"];
+    all_paths().into_iter().filter(|(bundle, _)| emulated.contains(&bundle.arch)).collect()
 }
 
 /// Eight tiles or more, for three multiprocessors, so that resident blocks come round again.
@@ -145,10 +143,12 @@ const HOPPER: (&str, &str) = ("sm_90", "128x256x128-ws");
 const PAIR: (&str, &str) = ("sm_90", "256x256x128-ws-pair");
 const BULK: (&str, &str) = ("sm_90", "128x256x128-tma");
 const RING: (&str, &str) = ("sm_89", "128x256x64-ring");
+const TURING: (&str, &str) = ("sm_75", "128x256x64-overlap");
+const SMALL_TURING: (&str, &str) = ("sm_75", "128x128x64");
 
 /// A shape, a fault in it, and part of what the emulator must say. Where a fault can show in
 /// several ways, that part is only the colon which every message has.
-const PLANTED: [((&str, &str), Plant, &str); 15] = [
+const PLANTED: [((&str, &str), Plant, &str); 21] = [
     // Barriers and waits.
     (
         HOPPER,
@@ -173,7 +173,19 @@ const PLANTED: [((&str, &str), Plant, &str); 15] = [
     ),
     (RING, ("cp.async.wait_group 2", "cp.async.wait_group 3"), "before its copy has landed"),
     (RING, ("wait_group 2;\n\tbar.sync 0;", "wait_group 2;"), "before its copy has landed"),
+    (TURING, ("bar.sync 0;\n\tldmatrix", "ldmatrix"), "wrong bytes"),
+    (SMALL_TURING, ("bar.sync 0;\n\tst.shared.v4", "st.shared.v4"), "wrong bytes"),
+    // The wrong half of a factor in one of the four products that stand for a large one.
+    (TURING, ("{ %r465 }, { %r468 }", "{ %r464 }, { %r468 }"), "wrong bytes"),
+    (TURING, ("{ %r465 }, { %r468 }", "{ %r465 }, { %r467 }"), "wrong bytes"),
     // Offsets.
+    (TURING, ("+45056], {", "+40960], {"), "wrong bytes"),
+    // Fetching ahead runs past the last step.
+    (
+        TURING,
+        ("min.s32 %r1137, %r1877, %r30", "mov.b32 %r1137, %r1877"),
+        "outside every allocation",
+    ),
     (HOPPER, (", 131072;", ", 130048;"), ":"),
     (HOPPER, ("+196608], ", "+196609], "), "wrong bytes"),
     (HOPPER, ("0x5410;", "0x7632;"), "wrong bytes"),

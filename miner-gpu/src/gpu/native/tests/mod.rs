@@ -6,13 +6,15 @@ mod models;
 mod mutations;
 mod standin;
 
-use std::{cell::RefCell, ops::ControlFlow, rc::Rc};
+use std::{cell::RefCell, collections::HashSet, ops::ControlFlow, rc::Rc};
 
+use rayon::prelude::*;
 use standin::{Place, StandIn, State};
 use zpu_pow::{Attempt, LayerShape, Profile, scalar, vectors::Vectors};
 
 use super::{
-    BUNDLES, Bundle, GRANULE, NativePipeline,
+    GRANULE, NativePipeline,
+    bundles::{BUNDLES, Bundle},
     device::{Launch, Step},
 };
 use crate::{
@@ -25,13 +27,16 @@ use crate::{
 
 const CHALLENGE: [u8; 32] = *b"thirty-two bytes, nothing alike!";
 
-/// Every path of every architecture.
+/// Every path of every architecture. The stand-in goes by a bundle's manifest and its FP8, so one
+/// of the chips that have the same stands for all.
 fn all_paths() -> Vec<(&'static Bundle, Candidate)> {
     let paths = |bundle: &'static Bundle| {
         let gpu = Gpu { arch: bundle.arch.into(), ..Gpu::new(Api::Cuda, 0) };
         gpu.paths().into_iter().map(move |path| (bundle, path))
     };
-    BUNDLES.iter().flat_map(paths).collect()
+    let mut seen = HashSet::new();
+    let is_new = |bundle: &&Bundle| seen.insert(format!("{:?} {}", bundle.fp8(), bundle.manifest));
+    BUNDLES.iter().filter(is_new).flat_map(paths).collect()
 }
 
 fn path(arch: &str, gemm: GpuPath, tile: Option<&str>) -> (&'static Bundle, Candidate) {
@@ -131,11 +136,12 @@ fn every_path_of_every_architecture_finds_exactly_the_winners() {
     // Each lane runs a batch step by step and one as a graph, and a short one ends the job.
     let job = job(1, 4 * GRANULE as u64 + 9);
     let due = winners(&job);
-    for rig in all_paths().into_iter().map(Rig::new) {
+    all_paths().into_par_iter().for_each(|path| {
+        let rig = Rig::new(path);
         assert_eq!(search(&mut rig.engine(), &job).as_ref(), Ok(&due), "{}", rig.name());
         let state = rig.state.borrow();
         assert_eq!((state.replays, state.memory.used()), (2, 0), "{}", rig.name());
-    }
+    });
 }
 
 #[test]
@@ -232,7 +238,11 @@ fn batches_are_whole_waves_on_every_card_even_when_memory_is_short() {
     for (bundle, candidate) in all_paths() {
         let kernel =
             bundle.kernels().iter().find(|kernel| kernel.candidate().as_ref() == Some(&candidate));
-        for multiprocessors in [16, 82, 108, 114, 128, 132, 142, 148, 170, 188, 256, 304] {
+        // A Radeon counts its compute units in pairs.
+        let is_radeon = bundle.arch.starts_with("gfx1");
+        let radeons = [6, 16, 20, 27, 28, 30, 32, 35, 40, 42, 48];
+        let others = [16, 40, 68, 82, 104, 108, 114, 120, 128, 132, 142, 148, 170, 188, 256, 304];
+        for &multiprocessors in if is_radeon { &radeons[..] } else { &others } {
             let rows = rows((bundle, candidate.clone()), multiprocessors, 70_000);
             let (tile, wave) = kernel.map_or((128 * 256, multiprocessors as usize), |kernel| {
                 (kernel.tile[0] * kernel.tile[1], kernel.tiles_in_wave(multiprocessors))

@@ -1,8 +1,6 @@
 //! Shows that the stand-in's tests can fail: each thing that the host could get wrong is made
 //! wrong, one at a time, and must be noticed.
 
-use rayon::prelude::*;
-
 use super::{
     super::device::{Address, Argument, Launch, Matmul, Step},
     *,

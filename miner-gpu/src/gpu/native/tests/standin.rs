@@ -10,6 +10,7 @@ use super::{
     super::{
         Bundle,
         device::{Address, Argument, Device, Launch, Step},
+        kernels::Kernel,
     },
     emulated::Emulator,
     models::{self, require},
@@ -96,6 +97,8 @@ pub(super) struct StandIn {
     state: Rc<RefCell<State>>,
     bundle: &'static Bundle,
     library: Option<Encoding>,
+    /// The kernels that were loaded ahead of their first launch.
+    loaded: HashSet<*const Kernel>,
     queues: [Vec<(Step, Place)>; LANES],
     graphs: [Vec<Step>; LANES],
     /// What has run outside a graph, and so may be recorded.
@@ -115,6 +118,7 @@ impl StandIn {
             state,
             bundle,
             library: None,
+            loaded: HashSet::new(),
             queues: Default::default(),
             graphs: Default::default(),
             warmed: HashSet::new(),
@@ -129,6 +133,11 @@ impl StandIn {
                 let is_ours =
                     self.bundle.kernels().iter().any(|kernel| std::ptr::eq(kernel, launch.kernel));
                 require(is_ours, "a kernel is built for this architecture")?;
+                require(
+                    !self.bundle.is_ptx()
+                        || self.loaded.contains(&std::ptr::from_ref(launch.kernel)),
+                    "PTX is compiled before it is launched",
+                )?;
                 match &mut state.emulator {
                     Some(emulator) => emulator.launch(&mut state.memory, launch)?,
                     None => models::launch(&mut state.memory, launch, self.bundle.fp8())?,
@@ -155,6 +164,11 @@ impl StandIn {
 impl Device for StandIn {
     fn multiprocessors(&self) -> u32 {
         self.state.borrow().multiprocessors
+    }
+
+    fn load(&mut self, kernel: &'static Kernel) -> Result<()> {
+        self.loaded.insert(kernel);
+        Ok(())
     }
 
     fn open_library(&mut self, encoding: Encoding, _: Progress) -> Result<()> {
