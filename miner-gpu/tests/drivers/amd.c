@@ -1,6 +1,8 @@
 /* Stands in for the HIP runtime, hipBLAS and hipBLASLt. The runtime's functions, and the libraries'
  * type and operation numbers, come from AMD's own headers. */
+#define _GNU_SOURCE
 #define __HIP_PLATFORM_AMD__
+#include <elf.h>
 #include <hip/hip_runtime_api.h>
 #include <hip/library_types.h>
 #include <hipblas-common/hipblas-common.h>
@@ -20,6 +22,8 @@ static const char *arch(void) { return setting("STANDIN_ARCH", "gfx942"); }
 
 hipError_t hipInit(unsigned flags) {
     while (has_fault("hip-hangs")) pause();
+    if (has_fault("hip-init-fails")) return hipErrorUnknown;
+    if (has_fault("no-card")) return hipErrorNoDevice;
     return started = true, flags ? hipErrorInvalidValue : 0;
 }
 hipError_t hipRuntimeGetVersion(int *version) STARTED(*version = 70125424)
@@ -45,15 +49,21 @@ hipError_t hipMemcpyHtoDAsync(hipDeviceptr_t to, const void *from, size_t bytes,
 hipError_t hipMemcpyDtoHAsync(void *to, hipDeviceptr_t from, size_t bytes, hipStream_t stream)
     STARTED(memcpy(to, on_card(from, bytes), bytes))
 
-hipError_t hipModuleLoadData(hipModule_t *module, const void *image) STARTED(*module = (hipModule_t)image)
+/* A code object runs only on the chip that its metadata names. */
+hipError_t hipModuleLoadData(hipModule_t *module, const void *image) {
+    REQUIRE(started && is_elf(image));
+    const Elf64_Ehdr *header = image;
+    *module = (hipModule_t)image;
+    return memmem(image, header->e_shoff, arch(), strlen(arch())) ? 0 : hipErrorNoBinaryForGpu;
+}
 hipError_t hipModuleUnload(hipModule_t module) STARTED()
 hipError_t hipModuleGetFunction(hipFunction_t *function, hipModule_t module, const char *name)
     STARTED(*function = (hipFunction_t)find_function(module, 224, name))
 hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
                                  unsigned block_y, unsigned block_z, unsigned shared, hipStream_t stream, void **arguments,
                                  void **extra) {
-    REQUIRE(grid_y * grid_z * block_y * block_z == 1 && block_x % 64 == 0 && !extra);
-    REQUIRE(shared <= (strcmp(arch(), "gfx942") ? 160 : 64) << 10);
+    REQUIRE(grid_y * grid_z * block_y * block_z == 1 && block_x % 64 == 0 && block_x <= 1024 && !extra);
+    REQUIRE(shared <= (strcmp(arch(), "gfx950") ? 64 : 160) << 10);
     /* As on ROCm 6.4 to 7.2, a stream refuses all work once a capture on it has failed. */
     STREAM->is_ruined |= STREAM->capture && has_fault("capture-fails");
     if (STREAM->is_ruined) return hipErrorStreamCaptureInvalidated;

@@ -78,15 +78,27 @@ void *on_card(const void *address, size_t bytes) {
     return (void *)address;
 }
 
-struct function *find_function(const void *image, int machine, const char *name) {
+bool is_elf(const void *image) { return !memcmp(image, ELFMAG, SELFMAG); }
+
+/* A cubin ends with its program headers, and PTX with a zero. */
+static size_t length_of(const void *image) {
     const Elf64_Ehdr *header = image;
-    REQUIRE(!memcmp(header->e_ident, ELFMAG, SELFMAG) && header->e_machine == machine);
-    REQUIRE(memmem(image, header->e_shoff, name, strlen(name) + 1));
+    return is_elf(image) ? header->e_phoff + header->e_phnum * header->e_phentsize : strlen(image) + 1;
+}
+
+struct function *find_function(const void *image, int machine, const char *name) {
+    if (is_elf(image)) {
+        const Elf64_Ehdr *header = image;
+        REQUIRE(header->e_machine == machine && memmem(image, header->e_shoff, name, strlen(name) + 1));
+    } else {
+        char entry[64];
+        snprintf(entry, sizeof entry, ".entry %s(", name);
+        REQUIRE(strstr(image, entry));
+    }
     struct function function = {.shared_limit = 48 << 10};
     snprintf(function.name, sizeof function.name, "%s", name);
     if (getenv("STANDIN_EMULATE")) {
-        /* A cubin ends with its program headers. */
-        function.program = emulator_load(image, header->e_phoff + header->e_phnum * header->e_phentsize);
+        function.program = emulator_load(image, length_of(image));
         REQUIRE(function.program);
         fprintf(stderr, "stand-in: emulating %s\n", name);
     }

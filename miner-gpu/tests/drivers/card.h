@@ -4,6 +4,7 @@
  * documented rules aborts. The environment describes the card:
  *
  *   STANDIN_ARCH             90, 103, ... for CUDA; gfx942, ... for HIP
+ *   STANDIN_NAME             for CUDA: the card's name
  *   STANDIN_VERSION          the driver's version number
  *   STANDIN_FREE_MIB         free memory
  *   STANDIN_MULTIPROCESSORS  for CUDA
@@ -38,7 +39,7 @@ extern bool has_kernel_faulted;
 
 /* From miner-gpu/emulator. */
 struct program;
-const struct program *emulator_load(const void *cubin, size_t length);
+const struct program *emulator_load(const void *image, size_t length);
 size_t emulator_parameter_bytes(const struct program *program, size_t index);
 bool emulator_run(const struct program *program, uint32_t blocks, uint32_t threads, uint32_t shared_bytes,
                   const uint64_t *arguments, void *(*resolve)(uint64_t address, size_t length), uint64_t seed);
@@ -49,7 +50,9 @@ void release(void *address);
 /* Returns the address, having checked that so many bytes there are in one allocation. */
 void *on_card(const void *address, size_t bytes);
 
-/* A kernel of an image, which must be for this ELF machine. */
+bool is_elf(const void *image);
+
+/* A kernel of an image, which must be PTX or for this ELF machine. */
 struct function {
     char name[32];
     unsigned shared_limit;

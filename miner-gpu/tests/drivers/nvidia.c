@@ -1,6 +1,7 @@
 /* Stands in for libcuda, cuBLAS, cuBLASLt and NVML. The driver's functions are compiled against
  * NVIDIA's own header, which so checks their names and types. */
 #include <cuda.h>
+#include <elf.h>
 #include <library_types.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,6 +15,18 @@ static char primary, green;
 static int version(void) { return atoi(setting("STANDIN_VERSION", "13000")); }
 static int capability(void) { return atoi(setting("STANDIN_ARCH", "90")); }
 static int multiprocessors(void) { return atoi(setting("STANDIN_MULTIPROCESSORS", "132")); }
+
+/* The most shared memory that a block may ask for. */
+static int shared_limit(void) {
+    switch (capability()) {
+    case 61: return 48 << 10;
+    case 70: return 96 << 10;
+    case 75: return 64 << 10;
+    case 80: return 163 << 10;
+    case 90: case 100: case 103: case 110: return 227 << 10;
+    default: return 99 << 10;
+    }
+}
 
 /* Read when the driver starts. A digit is a card's bus address, and `x` a card that does not answer.
  * The driver numbers the cards in the order given. */
@@ -41,6 +54,9 @@ CUresult cuGetErrorName(CUresult error, const char **name) {
     switch (error) {
         NAMED(CUDA_ERROR_INVALID_VALUE);
         NAMED(CUDA_ERROR_NO_DEVICE);
+        NAMED(CUDA_ERROR_NO_BINARY_FOR_GPU);
+        NAMED(CUDA_ERROR_JIT_COMPILER_NOT_FOUND);
+        NAMED(CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
         NAMED(CUDA_ERROR_ILLEGAL_ADDRESS);
         NAMED(CUDA_ERROR_LAUNCH_TIMEOUT);
         NAMED(CUDA_ERROR_LAUNCH_FAILED);
@@ -65,7 +81,7 @@ CUresult cuDeviceGet(CUdevice *device, int ordinal) {
     *device = cards[ordinal] - '0';
     return cards[ordinal] == 'x' ? CUDA_ERROR_UNKNOWN : 0;
 }
-CUresult cuDeviceGetName(char *name, int length, CUdevice device) STARTED(snprintf(name, length, "Stand-in"))
+CUresult cuDeviceGetName(char *name, int length, CUdevice device) STARTED(snprintf(name, length, "%s", setting("STANDIN_NAME", "Stand-in")))
 CUresult cuDeviceGetPCIBusId(char *id, int length, CUdevice device) STARTED(snprintf(id, length, "0000:FF:1F.%d", device))
 CUresult cuDeviceTotalMem(size_t *bytes, CUdevice device) STARTED(*bytes = (size_t)80 << 30)
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute which, CUdevice device) {
@@ -120,15 +136,40 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstr
 CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream stream)
     IN_CONTEXT(memcpy(to, on_card((void *)from, bytes), bytes))
 
-CUresult cuModuleLoadData(CUmodule *module, const void *image) IN_CONTEXT(*module = (CUmodule)image)
+/* A cubin runs on its own architecture, and before Hopper on the later ones of its generation. */
+static CUresult load_cubin(const Elf64_Ehdr *header) {
+    bool has_new_header = header->e_ident[EI_ABIVERSION] >= 8;
+    int built_for = (has_new_header ? header->e_flags >> 8 : header->e_flags) & 255;
+    bool is_later_in_generation = built_for < 90 && built_for / 10 == capability() / 10 && built_for < capability();
+    return built_for == capability() || is_later_in_generation ? 0 : CUDA_ERROR_NO_BINARY_FOR_GPU;
+}
+
+static CUresult compile_ptx(const char *ptx) {
+    int major, minor, target;
+    const char *head = strstr(ptx, ".version ");
+    REQUIRE(head && sscanf(head, ".version %d.%d .target sm_%d", &major, &minor, &target) == 3);
+    slow_call("cuModuleLoadData");
+    if (has_fault("no-compiler")) return CUDA_ERROR_JIT_COMPILER_NOT_FOUND;
+    /* CUDA 12.0 knows PTX 8.0, and each release at most one more. */
+    if (1000 * (major + 4) + 10 * minor > version()) return CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
+    return target <= capability() ? 0 : CUDA_ERROR_NO_BINARY_FOR_GPU;
+}
+
+CUresult cuModuleLoadData(CUmodule *module, const void *image) {
+    FAIL_IF_FAULTED;
+    REQUIRE(current);
+    *module = (CUmodule)image;
+    return is_elf(image) ? load_cubin(image) : compile_ptx(image);
+}
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name)
     IN_CONTEXT(*function = (CUfunction)find_function(module, 190, name))
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute which, int value) IN_CONTEXT(
-    REQUIRE(which == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES), ((struct function *)function)->shared_limit = value)
+    REQUIRE(which == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES && value <= shared_limit()),
+    ((struct function *)function)->shared_limit = value)
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
                         unsigned block_y, unsigned block_z, unsigned shared, CUstream stream, void **arguments, void **extra) {
     FAIL_IF_FAULTED;
-    REQUIRE(current && grid_y * grid_z * block_y * block_z == 1 && block_x % 128 == 0 && !extra);
+    REQUIRE(current && grid_y * grid_z * block_y * block_z == 1 && block_x % 32 == 0 && !extra);
     REQUIRE(shared <= ((struct function *)function)->shared_limit);
     return launch(STREAM, (struct step){(struct function *)function, grid_x, block_x, shared}, arguments), 0;
 }
@@ -154,6 +195,13 @@ struct blas {
     void *workspace;
 };
 
+/* A library loads its kernels at its first product. */
+static void load_kernels(const char *call) {
+    static bool are_loaded;
+    if (!are_loaded) slow_call(call);
+    are_loaded = true;
+}
+
 int cublasCreate_v2(struct blas **handle) IN_CONTEXT(slow_call(__func__), *handle = calloc(1, sizeof **handle))
 int cublasDestroy_v2(struct blas *handle) IN_CONTEXT(free(handle))
 int cublasSetStream_v2(struct blas *handle, struct stream *stream) IN_CONTEXT(*handle = (struct blas){stream, NULL})
@@ -164,6 +212,7 @@ int cublasGemmEx(struct blas *handle, int on_a, int on_b, int m, int n, int k, c
     FAIL_IF_FAULTED;
     REQUIRE(handle->workspace && on_a == OP_T && on_b == OP_N && *alpha == 1 && *beta == 0);
     REQUIRE(a_type == CUDA_R_8I && b_type == CUDA_R_8I && c_type == CUDA_R_32I && compute == COMPUTE_32I && algorithm == GEMM_DEFAULT);
+    load_kernels(__func__);
     return multiply(handle->stream, (struct product){INT8, m, n, k, a, b, c, a_stride, b_stride, c_stride}), 0;
 }
 
@@ -195,6 +244,7 @@ int cublasLtMatmul(void *handle, struct operation *operation, const float *alpha
     REQUIRE(operation->on_a == OP_T && operation->on_b == OP_N && *alpha == 1 && *beta == 0);
     REQUIRE(a_layout->type == CUDA_R_8F_E4M3 && c_layout->type == CUDA_R_32F && d_layout->type == CUDA_R_32F);
     REQUIRE(*algorithm == bytes && on_card(workspace, bytes));
+    load_kernels(__func__);
     return multiply(stream, described(E4M3, a, a_layout, b, b_layout, d, d_layout)), 0;
 }
 

@@ -27,6 +27,48 @@ fn every_path_of_both_vendors_computes_right_digests_in_graphs() {
     }
 }
 
+/// The paths that `zpu-miner devices` gives a machine's first card, without their shapes.
+fn paths_of(machine: &Machine) -> Vec<String> {
+    let listed = json(&machine.run("devices"), 0);
+    let paths = listed["devices"][0]["paths"].as_array().unwrap().iter();
+    let mut names: Vec<String> =
+        paths.map(|path| path.as_str().unwrap().split(' ').next().unwrap().into()).collect();
+    names.dedup();
+    names
+}
+
+#[test]
+#[ignore = "needs the libraries that scripts/check-kernels builds"]
+fn each_generation_of_cards_loads_and_runs_all_the_paths_that_it_is_given() {
+    let plain = &["blas-int8", "naive"][..];
+    let tuned = &["fused-int8", "blas-int8", "naive"][..];
+    let with_fp8 = &["fused-int8", "blas-int8", "lt-fp8", "naive"][..];
+    for (libraries, settings, paths) in [
+        (&NVIDIA[..2], "STANDIN_ARCH=61 STANDIN_VERSION=12000", plain),
+        (&NVIDIA[..2], "STANDIN_ARCH=75", tuned),
+        (&NVIDIA[..2], "STANDIN_ARCH=75 STANDIN_NAME='NVIDIA GeForce GTX 1660 Ti'", plain),
+        (&NVIDIA[..3], "STANDIN_ARCH=121", with_fp8),
+        (&AMD, "STANDIN_ARCH=gfx906", plain),
+        (&AMD, "STANDIN_ARCH=gfx90a", tuned),
+        (&AMD, "STANDIN_ARCH=gfx1032", plain),
+        (&AMD, "STANDIN_ARCH=gfx1102", tuned),
+        (&AMD, "STANDIN_ARCH=gfx1201", with_fp8),
+    ] {
+        let machine = Machine::new(libraries, settings);
+        assert_eq!(paths_of(&machine), paths, "{settings}");
+        for path in paths {
+            let shape = match (*path, settings) {
+                ("fused-int8", "STANDIN_ARCH=75") => " --tile 128x256x64-overlap",
+                ("fused-int8", "STANDIN_ARCH=121") => " --tile 128x256x64-ring",
+                ("fused-int8", _) => " --tile 128x256x64",
+                _ => "",
+            };
+            let report = json(&machine.run(&format!("{BENCH} --gemm {path}{shape}")), 0);
+            assert!(report["devices"][0]["samples_checked"].as_u64().unwrap() > 0);
+        }
+    }
+}
+
 #[test]
 #[ignore = "needs the libraries that scripts/check-kernels builds"]
 fn devices_are_described_and_what_is_missing_is_named() {
@@ -44,7 +86,9 @@ fn devices_are_described_and_what_is_missing_is_named() {
         (&both, "--devices 1 --gemm int8", "libhipblas.so.3"),
         (&driver("STANDIN_VERSION=11080"), "--gemm naive", "for CUDA 11.8; CUDA 12.0"),
         (&driver("STANDIN_VERSION=12020"), "--gemm naive --gpu-sms 8", "needs CUDA 12.5"),
-        (&driver("STANDIN_ARCH=75"), "--gemm naive", "is sm_75"),
+        (&driver("STANDIN_ARCH=52"), "--gemm naive", "is sm_52"),
+        (&driver("STANDIN_ARCH=70"), "--gemm fused-int8", "no fused-int8 path"),
+        (&driver("STANDIN_ARCH=110 STANDIN_FAULT=no-compiler"), "--gemm naive", "ptxjitcompiler"),
         (&driver("STANDIN_ARCH=86"), "--gemm fp8", "no lt-fp8 path"),
     ] {
         assert_fails_with(&machine.run(&format!("{BENCH} {flags}")), cause);
@@ -162,8 +206,11 @@ fn a_failed_capture_on_hip_costs_only_the_graph() {
 #[test]
 #[ignore = "needs the libraries that scripts/check-kernels builds"]
 fn progress_is_reported_between_all_the_calls_that_are_slow_on_a_cold_machine() {
-    let machine = Machine::new(&NVIDIA, "STANDIN_TRACE=1");
-    for (path, calls) in [("int8", 5), ("fp8", 4)] {
+    // On sm_121 the driver also compiles each kernel that the path uses.
+    for (arch, path, calls) in
+        [(90, "int8", 6), (90, "fp8", 5), (121, "fused-int8 --tile 128x256x64-ring", 9)]
+    {
+        let machine = Machine::new(&NVIDIA, &format!("STANDIN_TRACE=1 STANDIN_ARCH={arch}"));
         let log = stderr(&machine.run(&format!("{BENCH} --gemm {path}")));
         let is_slow: Vec<_> = log.lines().map(|line| line.contains("slow call")).collect();
         assert_eq!(is_slow.iter().filter(|&&slow| slow).count(), calls, "{log}");
