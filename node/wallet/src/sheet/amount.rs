@@ -23,8 +23,12 @@ impl Notation {
     pub(super) fn of(cells: &[&str], separator: char) -> Self {
         let contradicts = |cell: &&str| cell.contains(',') || cell.matches('.').count() > 1;
         let proves = |cell: &&str| cell.contains('.') && Self::UNKNOWN.parse(cell).is_ok();
-        // Where commas separate columns, decimals have a point.
-        let is_shown = separator == ',' || cells.iter().any(proves);
+        // Where commas separate columns, decimals have a point. But no number format writes both
+        // `750` and `1.500`, unless that point groups thousands.
+        let is_whole = |cell: &&str| !cell.contains('.');
+        let is_padded = |cell: &&str| cell.contains('.') && cell.ends_with('0');
+        let looks_grouped = cells.iter().any(is_whole) && cells.iter().any(is_padded);
+        let is_shown = cells.iter().any(proves) || (separator == ',' && !looks_grouped);
         Self { is_point_decimal: is_shown && !cells.iter().any(contradicts) }
     }
 
@@ -102,25 +106,25 @@ fn split_exponent(text: &str) -> Option<(&str, i32)> {
     Some((digits, exponent.parse().ok()?))
 }
 
-/// Writes `1.5e-05` as `0.000015`. A spreadsheet gives a small number an exponent to keep its
-/// digits, but a large one to drop them.
-fn apply_exponent(digits: &str, exponent: i32) -> Result<String, String> {
-    if exponent >= 0 {
-        return Err("it has an exponent, and may have lost digits: \
-                    format the column as a number with 8 decimals"
-            .into());
-    }
-    let (whole, fraction) = digits.split_once(['.', ',']).unwrap_or((digits, ""));
-    if whole.is_empty() || exponent < LEAST_EXPONENT {
+/// Writes `1.5e-05` as `0.000015`.
+fn apply_exponent(number: &str, exponent: i32) -> Result<String, String> {
+    let (whole, fraction) = number.split_once(['.', ',']).unwrap_or((number, ""));
+    let mut digits = format!("{whole}{fraction}");
+    if whole.is_empty() || !digits.is_ascii() || exponent < LEAST_EXPONENT {
         return Err(amount::AmountError::Syntax.to_string());
     }
     let shift = exponent.unsigned_abs() as usize;
-    let mut decimal = format!("{}{whole}", "0".repeat(shift));
-    if !decimal.is_ascii() {
-        return Err(amount::AmountError::Syntax.to_string());
+    if exponent < 0 {
+        digits.insert_str(0, &"0".repeat(shift));
+        digits.insert(whole.len(), '.');
+    } else if shift <= fraction.len() {
+        digits.insert(whole.len() + shift, '.');
+    } else {
+        // A spreadsheet writes a large number so in order to drop its last digits.
+        let advice = "format the column as a number with 8 decimals";
+        return Err(format!("it has an exponent, and may have lost digits: {advice}"));
     }
-    decimal.insert(decimal.len() - shift, '.');
-    Ok(decimal + fraction)
+    Ok(digits)
 }
 
 #[cfg(test)]
@@ -141,6 +145,8 @@ mod tests {
             ("1,234,567", "1234567"),
             ("1E-05", "0.00001"),
             ("1,500E-05", "0.000015"),
+            ("2.375E+00", "2.375"),
+            ("3.0005E+03", "3000.5"),
             ("125e-2", "1.25"),
             ("1.00E-08", "0.00000001"),
         ] {
@@ -182,6 +188,8 @@ mod tests {
         assert_eq!(read(&[], ','), Some(150_000_000));
         assert_eq!(read(&["0.5"], ';'), Some(150_000_000));
         assert_eq!(read(&["7"], ';'), None);
+        assert_eq!(read(&["1.500", "2.250"], ','), Some(150_000_000));
+        assert_eq!(read(&["1.500", "750"], ','), None);
         assert_eq!(read(&["0,5"], ','), None);
         assert_eq!(read(&["1.234.567"], ','), None);
     }

@@ -45,10 +45,18 @@ pub(super) fn resembles_an_address(cell: &str) -> bool {
     has_address(cell) || runs(cell).any(is_code)
 }
 
-/// Whether it is a number and nothing else, in any country's spelling.
+/// Whether it is a number in any country's spelling, with no other word than `ZPU`.
 pub(super) fn is_number(cell: &str) -> bool {
+    let cell = cell.to_ascii_lowercase().replace("tzpu", "").replace("zpu", "").replace("e-", "");
     let is_part = |c: char| c.is_ascii_digit() || ".,'’ \u{202f}+-()".contains(c);
     cell.contains(|c: char| c.is_ascii_digit()) && cell.chars().all(is_part)
+}
+
+/// Whether it is a date in digits, such as `2026-05-01`, `5/1/26` or `1.5.2026`.
+pub(super) fn is_date(cell: &str) -> bool {
+    let parts: Vec<_> = cell.splitn(4, ['-', '/', '.', ' ', 'T']).collect();
+    let is_digits = |part: &&str| !part.is_empty() && part.bytes().all(|it| it.is_ascii_digit());
+    parts.len() >= 3 && parts[..3].iter().all(is_digits) && parts[1].len() <= 2
 }
 
 fn is_currency_code(word: &str) -> bool {

@@ -18,7 +18,7 @@ const PAYEE: &str = "to recipient recipients payee destination beneficiary recei
 /// They make an address somebody else's, or one that is not in use.
 const NOT_THE_PAYEE: &str = "from sender sending source payer origin refund return change own our \
     my old previous former backup alternative alternate secondary fallback contract token fee \
-    referrer referral deposit input";
+    referrer referral input";
 const AMOUNT: &str = "amount amounts amt value betrag montant importe monto importo valor bedrag \
     belopp kwota сумма 金额 金額";
 /// They name the amount where no heading has a better word.
@@ -107,10 +107,10 @@ impl Heading {
         let is_known = |word: &String| {
             is_year(word) || [AMOUNT, ZPU, MONEY, FILLER].iter().any(|list| is_in(list, word))
         };
-        // `Pay to` is about the payee.
-        let ends_in_to = self.words.last().is_some_and(|word| word == "to");
+        // `Pay to` is about the payee, and `Amount in` about what was received.
+        let has_direction = self.words.last().is_some_and(|word| is_in("to in", word));
         let names_a_sum = self.has(AMOUNT) || self.has(ZPU) || self.has(MONEY);
-        names_a_sum && !ends_in_to && self.words.iter().all(is_known)
+        names_a_sum && !has_direction && self.words.iter().all(is_known)
     }
 
     /// Whether it names any sum that could have a bearing on what is paid.
@@ -144,7 +144,7 @@ fn is_in(list: &str, word: &str) -> bool {
 /// Whether these cells have one heading for addresses and another for amounts.
 pub(super) fn is_header(cells: &[String]) -> bool {
     // A row with `5 ZPU` is a payment.
-    let could_be_heading = |text: &&String| !text.starts_with(|c: char| c.is_ascii_digit());
+    let could_be_heading = |text: &&String| !cell::is_number(text);
     let headings: Vec<_> =
         cells.iter().filter(could_be_heading).map(|text| Heading::new(text)).collect();
     let is_amount = |heading: &Heading| heading.mentions_an_amount() || heading.is_plain_amount();

@@ -91,6 +91,7 @@ impl<'a> Layout<'a> {
                     left
                 }
             }
+            (_, [_]) if first.width == 2 => 1 - address,
             (_, [_]) => {
                 let cause = "it has one cell. Put a comma, a semicolon, a tab or | between the \
                              address and the amount, and no quotes around both";
@@ -128,15 +129,17 @@ impl<'a> Layout<'a> {
 
     /// A title is passed over, so it must be neither a payment nor a header that is not understood.
     fn check_titles(&self) -> Result<(), Complaint> {
+        let mut is_below_a_header = false;
         for title in self.titles {
             let filled = title.filled();
             let refuse = |column: usize, cause: &str| {
                 let cause = format!("{} {cause}", cell::quote(title.cell(column)));
                 Err(Complaint::of_cell(title.number, cell::letter(column), cause))
             };
-            let is_payment = cell::resembles_an_address(title.cell(self.address))
-                && cell::is_number(title.cell(self.amount));
-            if is_payment {
+            let has_payee =
+                is_below_a_header || cell::resembles_an_address(title.cell(self.address));
+            is_below_a_header |= heading::is_header(&title.cells);
+            if has_payee && cell::is_number(title.cell(self.amount)) {
                 return refuse(
                     self.address,
                     "stands above the header like a payment: move it down",
@@ -145,7 +148,8 @@ impl<'a> Layout<'a> {
             if self.header.is_some() || self.is_amount_named {
                 continue;
             }
-            if filled.len() > 1 || filled == [self.amount] {
+            let could_be_a_heading = title.width > 1 && filled.contains(&self.amount);
+            if filled.len() > 1 || could_be_a_heading {
                 let column = if filled.contains(&self.amount) { self.amount } else { filled[0] };
                 let cause = format!("is no amount, and no heading for one: {NAME_THE_COLUMNS}");
                 return refuse(column, &cause);
@@ -199,6 +203,6 @@ fn find_header(top: &[Record], named: &Columns) -> Option<usize> {
     });
     top.iter()
         .position(|record| has_a_name(record) && record.filled().len() > 1)
-        .or_else(|| top.iter().position(|record| heading::is_header(&record.cells)))
+        .or_else(|| top.iter().rposition(|record| heading::is_header(&record.cells)))
         .or_else(|| top.iter().rposition(is_all_text).filter(|_| has_no_payment))
 }

@@ -87,7 +87,7 @@ impl Role {
             Self::Network
         } else if heading.has("status") {
             Self::Status
-        } else if is_exclusion && !heading.has("for by to from amount") {
+        } else if is_exclusion && !heading.has("for by to from amount hours days leave") {
             Self::Exclusion
         } else if heading.has("approved approval include included") || heading.is("active send") {
             Self::Approval
@@ -218,10 +218,10 @@ impl<'a> Checks<'a> {
         }
         let is_nothing = !text.contains(|c: char| ('1'..='9').contains(&c));
         let is_a_mark = heading.is("pay") && YES.contains(&cell::phrase(text).as_str());
-        let is_a_date = text.matches(['-', '/']).count() > 1;
+        let is_text = text.starts_with(char::is_alphabetic) && !cell::is_number(text);
         let is_foreign = heading.mentions_a_currency || cell::is_a_price(text);
         let amount = self.notation.parse(record.cell(self.layout.amount));
-        let is_harmless = is_nothing || is_a_mark || is_a_date || is_foreign;
+        let is_harmless = is_nothing || is_a_mark || is_text || cell::is_date(text) || is_foreign;
         if is_harmless || self.layout.is_amount_named || self.notation.parse(text) == amount {
             return None;
         }

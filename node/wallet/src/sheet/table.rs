@@ -61,7 +61,7 @@ impl Table {
         }
         for record in &records {
             if let Some(column) = record.runaway {
-                let cause = "its quote is not closed, so it would swallow the rows below: \
+                let cause = "its quote is not closed on its line, and so would swallow rows: \
                              close the quote, or delete it";
                 return Err(Complaint::of_cell(record.number, cell::letter(column), cause).into());
             }
@@ -92,14 +92,13 @@ fn decode(bytes: &[u8]) -> Result<String, SheetError> {
     Ok(text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " ") + "\n")
 }
 
-/// The separator that sets the first address apart from the rest of its row. Where that row has
-/// nothing else, it is the one that gives a header.
+/// The separator that sets an address apart from the rest of its row. Where no row has more than an
+/// address, it is the one that gives a header.
 fn find_separator(text: &str) -> char {
     let top = |separator| records(text, separator).take(MAX_TITLE_ROWS + 2);
     let sets_the_address_apart = |&separator: &char| {
         let is_alone = |text: &String| cell::has_address(text) && !text.contains(SEPARATORS);
-        let first = top(separator).find(Record::has_address);
-        first.is_some_and(|first| first.filled().len() > 1 && first.cells.iter().any(is_alone))
+        top(separator).any(|record| record.filled().len() > 1 && record.cells.iter().any(is_alone))
     };
     let gives_a_header =
         |&separator: &char| top(separator).any(|record| heading::is_header(&record.cells));
@@ -136,13 +135,14 @@ fn records(text: &str, separator: char) -> impl Iterator<Item = Record> {
     })
 }
 
-/// A rule drawn across a typed table, or the line that tells Excel the separator.
+/// A rule or a fence around a typed table, or the line that tells Excel the separator.
 fn is_decoration(line: &str) -> bool {
     let line = cell::clean(line);
     let names_the_separator =
         line.len() <= 5 && line.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("sep="));
+    let is_fence = line == "```" || line == "```csv";
     let is_rule = line.chars().all(|c| "-=+: ".contains(c) || SEPARATORS.contains(&c));
-    names_the_separator || is_rule
+    names_the_separator || is_rule || is_fence
 }
 
 fn record(number: usize, line: &str, fields: &csv::StringRecord) -> Record {
