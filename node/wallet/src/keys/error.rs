@@ -65,12 +65,17 @@ pub enum WordsError {
     #[error("{}", .0.join("\n"))]
     Unknown(Vec<String>),
     /// There are too few, or too many.
-    #[error("expected the wallet's {expected} words and nothing else, and there are {found}")]
+    #[error(
+        "expected the wallet's {expected} words and nothing else, and there are {found}{}",
+        stray.map(|number| format!(". Word {number} is not in the list")).unwrap_or_default()
+    )]
     Count {
         /// How many were asked for.
         expected: usize,
         /// How many there are.
         found: usize,
+        /// The number of the first that is not in the list. It may be a passphrase, and is not quoted.
+        stray: Option<usize>,
     },
     /// They could be a whole wallet, but are more likely a part of one.
     #[error(

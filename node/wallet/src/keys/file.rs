@@ -112,6 +112,9 @@ fn parse_hex(text: &str) -> Result<Seed, String> {
     if text.parse::<Address>().is_ok() {
         return Err("it holds an address, and not that address's key".into());
     }
+    if text.contains("\"ciphertext\"") {
+        return Err("something stands before the `{` of its JSON: delete that".into());
+    }
     if looks_like_words(text) {
         return Err("it holds words. `zpu-cli wallet restore` makes a wallet of a backup".into());
     }

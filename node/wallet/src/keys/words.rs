@@ -28,11 +28,12 @@ pub fn restore(text: &str, count: usize, expected: Option<Address>) -> Result<Se
     let reading = card.read(count)?;
     check_language(&reading.words)?;
     let found = reading.words.len();
-    if found != count && COUNTS.contains(&found) && found < count {
+    if found < count && COUNTS.contains(&found) {
         return Err(WordsError::OtherCount { expected: count, found });
     }
     if found != count {
-        return Err(WordsError::Count { expected: count, found });
+        let stray = reading.words.iter().position(|word| find(word).is_none());
+        return Err(WordsError::Count { expected: count, found, stray: stray.map(|at| at + 1) });
     }
     let words = look_up(&reading.words)?;
 
@@ -221,6 +222,13 @@ mod tests {
             assert!(restore(&part, found, None).is_ok());
             assert!(restore(&words.join(" "), found, None).is_err());
         }
+    }
+
+    #[test]
+    fn an_extra_word_is_counted_and_not_quoted() {
+        let text = backups().next().unwrap().join(" ") + " hunter";
+        let error = restored(&text).unwrap_err().to_string();
+        assert!(error.ends_with("there are 25. Word 25 is not in the list"), "{error}");
     }
 
     #[test]
