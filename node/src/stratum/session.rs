@@ -288,7 +288,7 @@ impl Drop for Session<'_> {
 fn identify(user: &str, coinbase: Option<Address>, spec: &ChainSpec) -> Result<RigId, Fault> {
     let refuse = |message: String| Fault::new(Fault::UNAUTHORIZED, message);
     let user = user.trim();
-    let is_name = user.len() <= MAX_NAME && !user.to_ascii_lowercase().starts_with("tzpu1");
+    let is_name = user.len() <= MAX_NAME && !resembles_an_address(user);
     let (address, name) =
         user.split_once('.').unwrap_or(if is_name { ("", user) } else { (user, "") });
     let address = match address {
@@ -302,4 +302,10 @@ fn identify(user: &str, coinbase: Option<Address>, spec: &ChainSpec) -> Result<R
     zpu_genesis::check_payee(spec, &address).map_err(|error| refuse(error.to_string()))?;
     check_name(name)?;
     Ok(RigId { name: if name.is_empty() { "unnamed" } else { name }.into(), address })
+}
+
+/// Whether it is a damaged address, or one of another chain: the shortest have 26 characters.
+fn resembles_an_address(user: &str) -> bool {
+    let mut runs = user.split(|c: char| !c.is_ascii_alphanumeric());
+    user.to_ascii_lowercase().contains("tzpu1") || runs.any(|run| run.len() >= 26)
 }

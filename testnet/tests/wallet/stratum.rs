@@ -232,6 +232,8 @@ fn only_a_rig_with_the_password_and_a_payee_gets_jobs() -> Result<()> {
     for (user, cause) in [
         (".a", "nobody would be paid"),
         (&good[1..], "ADDRESS.rig"),
+        (&good[30..], "ADDRESS.rig"),
+        (&format!("0x{}", "a7".repeat(20)), "ADDRESS.rig"),
         (&format!("{good}.a\nb"), "one line"),
     ] {
         let error = authorize(&mut rig, user, "hunter2")?["error"].to_string();
