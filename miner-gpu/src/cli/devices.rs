@@ -30,11 +30,15 @@ pub(super) fn list(args: &MiningSettings) -> Outcome {
         if let Some(why) = gpu.lacks_vulkan_int8() {
             lines.push(format!("   no vulkan-int8: {why}"));
         }
+        if let Some(caveat) = gpu.caveat() {
+            lines.push(format!("   note: {caveat}"));
+        }
         if let Some(shortfall) = &gpu.shortfall {
             lines.push(format!("   warning: {shortfall}"));
         }
         let mut entry = json!(gpu);
         entry["paths"] = paths.into();
+        entry["caveat"] = json!(gpu.caveat());
         listed.push(entry);
     }
     if devices.is_empty() {

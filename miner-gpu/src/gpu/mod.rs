@@ -156,9 +156,18 @@ impl Gpu {
         args.for_gpu(self.index, self.software)
     }
 
+    fn bundle(&self) -> Option<&'static Bundle> {
+        Bundle::for_card(&self.arch, &self.name)
+    }
+
+    /// What its owner should know if no kernel was tuned for it.
+    pub(crate) fn caveat(&self) -> Option<&'static str> {
+        self.bundle()?.caveat()
+    }
+
     /// The kernels that are embedded for it, with the Vulkan driver that compiles some of them.
     pub(crate) fn packed_kernels(&self) -> impl Hash {
-        let bundle = Bundle::for_arch(&self.arch).map(|bundle| bundle.packed);
+        let bundle = self.bundle().map(|bundle| bundle.packed);
         let shader = self.vulkan.as_ref().map(|support| (vulkan::SPIRV, &support.driver));
         (bundle, shader)
     }
@@ -175,7 +184,7 @@ impl Gpu {
     pub(crate) fn paths(&self) -> Vec<Candidate> {
         let plain = |gemm| Candidate { gemm, tile: None };
         let mut paths = Vec::new();
-        if let Some(bundle) = Bundle::for_arch(&self.arch) {
+        if let Some(bundle) = self.bundle() {
             paths.extend(bundle.fused_paths());
             paths.push(plain(GpuPath::BlasInt8));
             paths.extend(bundle.fp8().map(|_| plain(GpuPath::LtFp8)));
@@ -232,7 +241,7 @@ impl Gpu {
         progress(Status::starting("opening the device".into()));
         let native = |device: Box<dyn Device>| {
             let missing = || Error::Device(format!("{} has no {candidate} path", self.title()));
-            let bundle = Bundle::for_arch(&self.arch).ok_or_else(missing)?;
+            let bundle = self.bundle().ok_or_else(missing)?;
             NativePipeline::new(device, bundle, candidate, args, progress)
         };
         let pipeline: Box<dyn Pipeline> = match api {
