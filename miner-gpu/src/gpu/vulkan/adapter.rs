@@ -106,6 +106,14 @@ impl Adapter {
         text(self.properties().device_name_as_c_str())
     }
 
+    pub(super) fn is_integrated(&self) -> bool {
+        self.properties().device_type == vk::PhysicalDeviceType::INTEGRATED_GPU
+    }
+
+    pub(super) fn is_software(&self) -> bool {
+        self.properties().device_type == vk::PhysicalDeviceType::CPU
+    }
+
     /// A structure of further properties, which the device must have the version or extension for.
     fn further<T: vk::ExtendsPhysicalDeviceProperties2 + Default>(&self) -> T {
         let mut further = T::default();
@@ -186,7 +194,7 @@ impl Adapter {
             }
         }
         // An integrated GPU's heaps are all the machine's memory, and its local one may be tiny.
-        let is_integrated = self.properties().device_type == vk::PhysicalDeviceType::INTEGRATED_GPU;
+        let is_integrated = self.is_integrated();
         let main_heap = self.main_heap();
         let counted = || (0..heaps.len()).filter(move |&heap| is_integrated || heap == main_heap);
         Ok(Memory {

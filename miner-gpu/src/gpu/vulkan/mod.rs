@@ -13,7 +13,6 @@ mod tests;
 mod tiling;
 
 use adapter::Adapter;
-use ash::vk::PhysicalDeviceType;
 pub(super) use layer::SPIRV;
 pub(super) use pipeline::VulkanPipeline;
 use serde::{Deserialize, Serialize};
@@ -45,16 +44,15 @@ fn describe(ordinal: usize, adapter: Adapter) -> Result<Gpu> {
         Ok(shapes) => support.shapes = shapes.into_iter().map(|shape| shape.name).collect(),
         Err(why) => support.lacks = Some(why),
     }
-    let properties = adapter.properties();
     Ok(Gpu {
         name: adapter.name(),
         arch: "vulkan".into(),
         driver: support.driver.clone(),
         pci: adapter.bus_address()?,
         memory_bytes: Some(adapter.memory()?.total),
-        vendor: properties.vendor_id,
-        integrated: properties.device_type == PhysicalDeviceType::INTEGRATED_GPU,
-        software: properties.device_type == PhysicalDeviceType::CPU,
+        vendor: adapter.properties().vendor_id,
+        integrated: adapter.is_integrated(),
+        software: adapter.is_software(),
         vulkan: Some(support),
         ..Gpu::new(Api::Vulkan, ordinal)
     })

@@ -27,9 +27,6 @@ use crate::{
     settings::MiningSettings,
 };
 
-/// It is less than a tile, so that stress compares each row with one elsewhere in a tile.
-const GRANULE: usize = WORKGROUP_ROWS;
-
 /// 4,096 of the usual tiles a layer, which fills any card many times over.
 const USUAL_BATCH: usize = 16_384;
 
@@ -86,6 +83,7 @@ pub(crate) struct VulkanPipeline {
     multiplier: Multiplier,
     /// For the layers that `multiplier` is too wide for.
     narrow: Multiplier,
+    granule: usize,
     capacity: usize,
     loaded: Option<Loaded>,
 }
@@ -110,7 +108,9 @@ impl VulkanPipeline {
             let message = format!("batches are {LARGEST_BATCH} attempts, the most on vulkan-int8");
             progress(Status::note(message));
         }
-        let appetite = Appetite::of_one_queue(wanted.min(LARGEST_BATCH), GRANULE);
+        // Less than a tile saves a card no time. Software takes seconds over one.
+        let granule = if adapter.is_software() { WORKGROUP_ROWS } else { TALLEST_TILE };
+        let appetite = Appetite::of_one_queue(wanted.min(LARGEST_BATCH), granule);
         let capacity = appetite.settle_in(|| adapter.memory(), args, progress)?;
 
         // The device is given up a little before the pool would give up on this worker, whose
@@ -121,6 +121,7 @@ impl VulkanPipeline {
             multiplier: Multiplier::new(&device, shape.tiling)?,
             narrow: Multiplier::new(&device, shape.narrow)?,
             device,
+            granule,
             capacity,
             loaded: None,
         })
@@ -178,7 +179,7 @@ impl Pipeline for VulkanPipeline {
     }
 
     fn granule(&self) -> usize {
-        GRANULE
+        self.granule
     }
 
     fn capacity(&self) -> usize {

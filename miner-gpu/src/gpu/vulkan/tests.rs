@@ -15,6 +15,7 @@ use ash::vk;
 use zpu_pow::{LayerShape, Profile};
 
 use super::{
+    VulkanPipeline,
     adapter::Adapter,
     buffer::Buffer,
     device::Device,
@@ -24,8 +25,12 @@ use super::{
     tiling::{self, Capabilities, MatrixSize, Tiling},
 };
 use crate::{
-    engine::stress::{Case, Stress},
-    gpu::encoding::Encoding,
+    engine::{
+        Candidate, Info,
+        stress::{Case, Stress},
+    },
+    gpu::{GpuEngine, encoding::Encoding},
+    settings::{GpuPath, MiningSettings},
 };
 
 /// The int8 matrices of NVIDIA's, AMD's and Intel's cards, each with the subgroups that go with it.
@@ -162,6 +167,18 @@ fn the_model_shows_a_matrix_that_does_not_divide_the_tile() {
     let unsound = Tiling { matrix: MatrixSize { m: 16, n: 16, k: 48 }, ..sound };
     let multiplier = modelled(&Rc::new(open_device()), unsound);
     assert!(check(&multiplier, unsound, 1).mismatches > 0);
+}
+
+#[test]
+#[ignore = "needs the tools that scripts/check-shaders installs"]
+fn full_batches_in_which_every_row_wins_agree_with_small_ones_on_both_lanes() {
+    let candidate = Candidate { gemm: GpuPath::VulkanInt8, tile: Some("64x64x64".into()) };
+    // More winners than come back with their count, and a last tile that is not full.
+    let args = MiningSettings { batch: Some(608), ..MiningSettings::default() }.for_gpu(0, true);
+    let pipeline = VulkanPipeline::new(0, &candidate, &args, &|_| ()).unwrap();
+    let mut engine = GpuEngine::new(Box::new(pipeline), Info::default(), true);
+    let stress = engine.soak(Profile::DEV, &|| ()).unwrap();
+    assert_eq!(stress, Stress { mismatches: 0, compared: 3 * 2 * 608, first_mismatch: None });
 }
 
 #[test]
