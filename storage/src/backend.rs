@@ -62,4 +62,9 @@ pub(crate) trait Snapshot: Send + Sync {
     }
 
     fn scan(&self, column: Column, scan: Scan<'_>, visit: Visitor<'_>) -> Result<(), StoreError>;
+
+    /// Makes the writes that it shows durable.
+    fn sync(&self) -> Result<(), StoreError> {
+        Ok(())
+    }
 }

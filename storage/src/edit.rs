@@ -99,7 +99,7 @@ impl Edit {
         Ok(())
     }
 
-    fn store_body(&mut self, entry: Entry, transactions: &[Transaction]) {
+    pub(crate) fn store_body(&mut self, entry: Entry, transactions: &[Transaction]) {
         let record = BlockRecord { entry, transactions: transactions.len() as u32 };
         self.put(Column::Blocks, &entry.hash.0, &record);
         for (number, chunk) in transactions.chunks(CHUNK_TRANSACTIONS).enumerate() {
@@ -116,12 +116,6 @@ impl Edit {
     pub fn set_reorganisation(&mut self, record: Option<Reorganisation>) {
         let value = record.as_ref().map(encode);
         self.view.overlay.set(Column::Meta, schema::REORGANISATION, value.as_deref());
-    }
-
-    /// Records the tip that a reorganisation has left, so that its transactions can be found after
-    /// a crash, or that there is no more need to.
-    pub fn set_abandoned(&mut self, tip: Option<Hash>) {
-        self.view.overlay.set(Column::Meta, schema::ABANDONED, tip.as_ref().map(|tip| &tip.0[..]));
     }
 
     /// Applies a child of the tip, which becomes the tip and must be stored before the commit.

@@ -4,6 +4,7 @@
 //! changes in an [`Edit`], which [`Store::commit`] makes visible all at once or not at all.
 
 mod backend;
+mod branches;
 pub mod chain_file;
 mod edit;
 mod error;

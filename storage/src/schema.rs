@@ -80,8 +80,11 @@ pub(crate) const TIP: &[u8] = b"tip";
 pub(crate) const ACCUMULATOR: &[u8] = b"accumulator";
 /// A [`Reorganisation`], while one is under way.
 pub(crate) const REORGANISATION: &[u8] = b"reorganisation";
-/// The tip before the last reorganisation, until its transactions are known to be kept elsewhere.
+/// The start of a key for each tip that a reorganisation has left, until its transactions are known to
+/// be kept elsewhere. The tip's hash is the rest of the key, and the value.
 pub(crate) const ABANDONED: &[u8] = b"abandoned";
+/// The unconfirmed transactions of the best chain of the database that this one has replaced, for as long.
+pub(crate) const STRANDED: &[u8] = b"stranded";
 /// The number of the migration that is under way, and the place that it has reached.
 pub(crate) const MIGRATION: &[u8] = b"migration";
 /// An [`Extent`], unless it is that of an archive.

@@ -147,9 +147,9 @@ impl View {
         self.get(Column::Meta, schema::REORGANISATION)
     }
 
-    /// See [`crate::Edit::set_abandoned`].
-    pub fn abandoned(&self) -> Result<Option<Hash>, StoreError> {
-        self.get(Column::Meta, schema::ABANDONED)
+    /// Waits until the disk has every commit up to this one.
+    pub fn sync(&self) -> Result<(), StoreError> {
+        self.snapshot.sync()
     }
 
     /// A block that is known to be stored, such as a stored block's parent.

@@ -3,8 +3,9 @@
 mod import;
 mod peers;
 mod reverted;
+mod saving;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::{MappedMutexGuard, Mutex};
 use rayon::prelude::*;
@@ -20,7 +21,7 @@ pub(crate) use self::{peers::announcement, reverted::DeepChange};
 use crate::{
     latency::{Latencies, Stage},
     ledger::{ChainError, ChainUpdate, Follower, Ledger, Placement, Snapshot, Tuning, at_tip},
-    mempool::{Admission, Mempool, Refusal, Restoration, SharedPool},
+    mempool::{Admission, Mempool, PoolFile, Refusal, Restoration, SharedPool},
 };
 
 /// Notices that a slow listener may fall behind by before it misses some.
@@ -38,6 +39,8 @@ pub(crate) enum Notice {
 pub struct Chain {
     pub(crate) ledger: Ledger,
     pub(crate) mempool: SharedPool,
+    /// Only a running node has one.
+    pool_file: OnceLock<PoolFile>,
     pub(crate) latencies: Latencies,
     pub(crate) last_deep_change: Mutex<Option<DeepChange>>,
     notices: broadcast::Sender<Notice>,
@@ -54,10 +57,13 @@ impl Chain {
         };
         let mempool = SharedPool::new(params.genesis().hash, ledger.written(), Box::new(on_added));
         let (latencies, last_deep_change) = Default::default();
-        let chain = Self { ledger, mempool, latencies, last_deep_change, notices };
-        // The last run may have ended before it could save that branch's transactions.
-        if let Some(old_tip) = chain.snapshot().abandoned()? {
-            chain.restore_branch(&chain.snapshot(), chain.snapshot().stored(&old_tip)?)?;
+        let pool_file = OnceLock::new();
+        let chain = Self { ledger, mempool, pool_file, latencies, last_deep_change, notices };
+        // An earlier run may have ended before it could save these transactions.
+        let snapshot = chain.snapshot();
+        chain.mempool.restore(snapshot.stranded()?)?;
+        for old_tip in snapshot.abandoned()? {
+            chain.restore_branch(&snapshot, snapshot.stored(&old_tip)?)?;
         }
         Ok(chain)
     }
@@ -176,8 +182,18 @@ impl Chain {
         is_ready: impl FnOnce(&View, &Store) -> Result<bool, StoreError>,
     ) -> Result<bool, ChainError> {
         let mut following = Following { chain: self, abandoned: None };
-        let is_replaced = self.ledger.replace_store(spare, keeps_old, is_ready, &mut following)?;
+        let prepare = |old: &View, new: &Store| {
+            if !is_ready(old, new)? {
+                return Ok(false);
+            }
+            reverted::record_stranded(old, new)?;
+            Ok(true)
+        };
+        let is_replaced = self.ledger.replace_store(spare, keeps_old, prepare, &mut following)?;
         following.finish(&spare.view()?)?;
+        if is_replaced && self.save_pool() {
+            self.ledger.forget_stranded()?;
+        }
         Ok(is_replaced)
     }
 }

@@ -1,9 +1,10 @@
 //! What follows a change of branch: its transactions return to the pool, and the operator is told.
 
-use zpu_consensus::{ChainIndex, Entry};
-use zpu_storage::{StoreError, View};
+use zpu_consensus::{ChainIndex, Entry, Hash};
+use zpu_storage::{Durability, Store, StoreError, View};
 
 use super::Chain;
+use crate::mempool::CAPACITY;
 
 /// Honest miners seldom race for more blocks than this.
 const DEEP: u64 = 6;
@@ -18,6 +19,46 @@ pub(crate) struct DeepChange {
     pub(crate) height: u64,
 }
 
+/// The blocks up to `old_tip` that are off the best chain of `best`, and whose transactions `source`
+/// holds, oldest first. Then the last common block.
+fn blocks_off(
+    best: &View,
+    source: &View,
+    old_tip: Entry,
+) -> Result<(Vec<Hash>, Entry), StoreError> {
+    let mut blocks = Vec::new();
+    let mut fork = old_tip;
+    while !best.is_best(&fork)? {
+        if !source.is_pruned(&fork) && source.transaction_count(&fork)? > 0 {
+            blocks.push(fork.hash);
+        }
+        fork = source.stored(&fork.header.parent)?;
+    }
+    blocks.reverse();
+    Ok((blocks, fork))
+}
+
+/// Writes into `new` the transactions that only `old` has confirmed, as many as a pool takes. After
+/// the swap, a start would find them nowhere else.
+pub(super) fn record_stranded(old: &View, new: &Store) -> Result<(), StoreError> {
+    let mut edit = new.edit()?;
+    let mut stranded = Vec::new();
+    let (blocks, _) = blocks_off(&edit, old, *old.tip())?;
+    for hash in blocks {
+        for transaction in old.block(&old.stored(&hash)?)?.transactions {
+            if edit.position(&transaction.id())?.is_none() {
+                stranded.push(transaction);
+            }
+        }
+        if stranded.len() >= CAPACITY {
+            stranded.truncate(CAPACITY);
+            break;
+        }
+    }
+    edit.set_stranded(&stranded);
+    new.commit(edit, Durability::Lazy)
+}
+
 impl Chain {
     /// Returns the transactions of the blocks up to `old_tip` that are off the best chain, oldest
     /// first and a block at a time, so that there may be any number. `source` holds those blocks.
@@ -27,16 +68,9 @@ impl Chain {
         source: &View,
         old_tip: Entry,
     ) -> Result<Entry, StoreError> {
-        let snapshot = self.snapshot();
-        let (mut with_transactions, mut fork) = (Vec::new(), old_tip);
-        while !snapshot.is_best(&fork)? {
-            if !source.is_pruned(&fork) && source.transaction_count(&fork)? > 0 {
-                with_transactions.push(fork.hash);
-            }
-            fork = source.stored(&fork.header.parent)?;
-        }
-        for hash in with_transactions.iter().rev() {
-            self.mempool.restore(source.block(&source.stored(hash)?)?.transactions)?;
+        let (blocks, fork) = blocks_off(&self.snapshot(), source, old_tip)?;
+        for hash in blocks {
+            self.mempool.restore(source.block(&source.stored(&hash)?)?.transactions)?;
         }
         Ok(fork)
     }
@@ -49,6 +83,9 @@ impl Chain {
         dropped_before: u64,
     ) -> Result<(), StoreError> {
         let fork = self.restore_branch(source, old_tip)?;
+        if self.save_pool() {
+            self.ledger.forget_abandoned(&[old_tip.hash])?;
+        }
         let (depth, work) =
             (old_tip.height() - fork.height(), old_tip.total_work - fork.total_work);
         let (fork_height, height) = (fork.height(), self.snapshot().tip().height());

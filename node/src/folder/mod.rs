@@ -4,7 +4,7 @@ mod peers;
 
 use std::{
     fs::{self, File},
-    io::{self, Write},
+    io,
     net::SocketAddr,
     path::{Path, PathBuf},
     sync::Arc,
@@ -13,12 +13,13 @@ use std::{
 use anyhow::{Context, anyhow};
 use parking_lot::Mutex;
 use zpu_api::cookie;
-use zpu_consensus::{Hash, Params, Transaction, encode};
+use zpu_consensus::{Hash, Params};
 use zpu_plumbing::file::{KIB, MIB, read, read_text};
 use zpu_storage::{Store, StoreError};
 
 use crate::{
     chain::Chain,
+    durable,
     farm::Farm,
     ledger::{ChainError, Tuning},
     settings::Settings,
@@ -29,11 +30,7 @@ const DATABASE: &str = "db";
 const LOCK: &str = "lock";
 /// The seed of our peer id, in hex.
 const IDENTITY: &str = "peer.key";
-/// [`POOL_MAGIC`], then a list of transactions.
 const POOL: &str = "mempool.bin";
-const POOL_MAGIC: &[u8] = b"ZPUPOOL1";
-/// A full pool takes 10 MB.
-const MAX_POOL_SIZE: u64 = 16 * MIB;
 /// [`CAUGHT_UP`] once the node has caught up with the network, and [`NEWCOMER`] until then.
 const STANDING: &str = "standing.txt";
 const CAUGHT_UP: &str = "has caught up\n";
@@ -56,15 +53,6 @@ pub(crate) struct Folder {
     flags: String,
     /// So that an older copy of a file never replaces a newer.
     saving: Mutex<()>,
-}
-
-/// Writes a file that only its owner can read, whole or not at all.
-fn write_whole(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
-    file.write_all(bytes)?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    Ok(())
 }
 
 /// A word as a shell should get it.
@@ -99,6 +87,9 @@ impl Folder {
                 self.path.display()
             )
         })?;
+        durable::remove_drafts(&self.path);
+        // The folder may be new. Its parent need not be ours to read.
+        durable::sync_name(&self.path).ok();
         Ok(file)
     }
 
@@ -160,7 +151,7 @@ impl Folder {
         let path = self.path.join(IDENTITY);
         let load = || {
             if !path.exists() {
-                write_whole(&path, format!("{}\n", hex::encode(random_seed()?)).as_bytes())?;
+                durable::replace(&path, format!("{}\n", hex::encode(random_seed()?)).as_bytes())?;
             }
             let text = read_text(&path, 4 * KIB)?;
             anyhow::Ok(
@@ -186,22 +177,8 @@ impl Folder {
         }
     }
 
-    pub(crate) fn pooled(&self) -> Vec<Transaction> {
-        let Some(bytes) = self.load(POOL, |path| read(path, MAX_POOL_SIZE)) else {
-            return Vec::new();
-        };
-        let pooled = bytes.strip_prefix(POOL_MAGIC).and_then(|list| borsh::from_slice(list).ok());
-        pooled.unwrap_or_else(|| {
-            tracing::warn!("{POOL} is damaged: starting with an empty pool");
-            Vec::new()
-        })
-    }
-
-    /// Says whether the file was written.
-    pub(crate) fn save_pool(&self, chain: &Chain) -> bool {
-        let _saving = self.saving.lock();
-        let pooled: Vec<_> = chain.pool().0.all().map(|pooled| (**pooled).clone()).collect();
-        self.save(POOL, &[POOL_MAGIC, &encode(&pooled)].concat())
+    pub(crate) fn pool_file(&self) -> PathBuf {
+        self.path.join(POOL)
     }
 
     pub(crate) fn farm(&self) -> Farm {
@@ -242,7 +219,7 @@ impl Folder {
         let note = |error: &io::Error| {
             tracing::warn!("cannot write {name} in {}: {error}", self.path.display())
         };
-        write_whole(&self.path.join(name), bytes).inspect_err(note).is_ok()
+        durable::replace(&self.path.join(name), bytes).inspect_err(note).is_ok()
     }
 }
 

@@ -52,7 +52,8 @@ impl Folder {
         memory
     }
 
-    pub(crate) fn save_peer_memory(&self, memory: &Memory) {
+    /// Says whether it could.
+    pub(crate) fn save_peer_memory(&self, memory: &Memory) -> bool {
         let texts = |ids: &[PeerId]| ids.iter().map(ToString::to_string).collect();
         let ban = |ban: &TimedBan| Ban {
             target: ban.target.to_string(),
@@ -64,6 +65,6 @@ impl Folder {
             anchors: texts(&memory.anchors),
             bans: memory.bans.iter().map(ban).collect(),
         };
-        self.save(RECORD, format!("{:#}\n", serde_json::json!(record)).as_bytes());
+        self.save(RECORD, format!("{:#}\n", serde_json::json!(record)).as_bytes())
     }
 }

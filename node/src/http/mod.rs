@@ -36,6 +36,7 @@ use self::{
     error::ApiError,
 };
 use crate::{
+    saver::Saver,
     services::{Miner, Node, Warnings},
     supervisor::blocking,
 };
@@ -56,6 +57,13 @@ pub(crate) struct Miners {
     pub(crate) has_stratum: bool,
 }
 
+/// What puts a change on disk before it is acknowledged.
+#[derive(Clone)]
+pub(crate) struct Savers {
+    pub(crate) pool: Saver,
+    pub(crate) peers: Saver,
+}
+
 /// What the routes share.
 #[derive(Clone)]
 struct Api {
@@ -64,6 +72,7 @@ struct Api {
     warnings: Arc<Warnings>,
     coinbase: Option<Address>,
     has_stratum: bool,
+    savers: Savers,
     working: Arc<Semaphore>,
     uploads: Arc<Semaphore>,
     streams: Arc<Semaphore>,
@@ -147,6 +156,7 @@ pub(crate) async fn serve(
     node: Arc<Node>,
     Miners { own: miner, coinbase, has_stratum }: Miners,
     warnings: Arc<Warnings>,
+    savers: Savers,
 ) -> std::io::Result<()> {
     let [working, uploads, streams] =
         [MAX_WORKING, MAX_UPLOADS, events::MAX_STREAMS].map(|places| Semaphore::new(places).into());
@@ -168,6 +178,7 @@ pub(crate) async fn serve(
             warnings,
             coinbase,
             has_stratum,
+            savers,
             working,
             uploads,
             streams,

@@ -1,6 +1,6 @@
 //! Listing, adding, dropping and banning peers.
 
-use axum::{Json, extract::State};
+use axum::{Json, extract::State, http::StatusCode};
 use zpu_api::{Ban, BannedPeer, FailedDial, Health, NewBan, NewPeer, Peer, Peers, PeersDetail};
 use zpu_p2p::{BanTarget, NetworkInfo, PeerId, TimedBan};
 
@@ -98,7 +98,7 @@ pub(super) async fn ban(State(api): State<Api>, Body(new): Body<NewBan>) -> Repl
     let ban =
         TimedBan::new(target, clock::unix_ms() + 1000 * seconds, "the operator banned it".into());
     api.node.network.impose(ban.clone()).await.ok_or(ChainError::Stopping)?;
-    api.node.bans_changed.notify_one();
+    save_bans(&api).await?;
     Ok(Json(shown(ban)))
 }
 
@@ -114,6 +114,15 @@ pub(super) async fn unban(
     if !api.node.network.unban(target).await.ok_or(ChainError::Stopping)? {
         return Err(ApiError::not_found(format!("{target} is not banned")));
     }
-    api.node.bans_changed.notify_one();
+    save_bans(&api).await?;
     DONE
+}
+
+async fn save_bans(api: &Api) -> Result<(), ApiError> {
+    if api.savers.peers.save().await {
+        return Ok(());
+    }
+    let message = "the change is in force, and could not be put on disk, so a restart would undo it. \
+                   The node's log says why";
+    Err(ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", message))
 }

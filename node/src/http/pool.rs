@@ -1,6 +1,6 @@
 //! Adding to the pool, and listing it.
 
-use axum::{extract::State, http::StatusCode};
+use axum::{Json, extract::State, http::StatusCode};
 use serde::Deserialize;
 use utoipa::IntoParams;
 use zpu_api::{
@@ -31,7 +31,7 @@ pub(super) struct SubmitOptions {
 /// Pool and gossip a transaction
 #[utoipa::path(
     post, path = "/v1/transactions", tag = "payments", operation_id = "submit_transaction", request_body = Raw, params(SubmitOptions),
-    responses((status = 200, description = "It is pooled, or was confirmed before", body = TransactionReceipt), Errors),
+    responses((status = 200, description = "It is pooled and on disk, or was confirmed before", body = TransactionReceipt), Errors),
 )]
 pub(super) async fn submit(
     State(api): State<Api>,
@@ -39,33 +39,52 @@ pub(super) async fn submit(
     Body(body): Body<Raw>,
 ) -> Reply<TransactionReceipt> {
     let transaction = Transaction::decode(&body.raw)?;
-    api.reply(move |api| {
-        let (id, takes_payments) = (transaction.id(), api.node.takes_payments.read());
-        if !*takes_payments {
-            return Err(ChainError::Stopping.into());
-        }
-        let is_added = match options.new {
-            Some(true) => match claim(api, transaction.clone()) {
-                Ok(()) => true,
-                Err(_) if options.unique == Some(true) && has_had(api, &id)? => false,
-                Err(refusal) => return Err(refusal),
-            },
-            _ => api.node.chain.offer(transaction.clone())?? == Admission::Added,
-        };
-        if is_added {
-            api.node.gossip(transaction);
-        }
-        let (pool, snapshot) = api.node.chain.pool();
-        let status = match pool.get(&id) {
-            Some(found) => pooled(&pool, found).status,
-            None if snapshot.position(&id)?.is_some() => TransactionStatus::Confirmed,
-            None => {
-                return Err(ApiError::bad_request("another transaction took its place at once"));
-            }
-        };
-        Ok(TransactionReceipt { id, status })
-    })
-    .await
+    let id = transaction.id();
+    let Json(status) = api.clone().reply(move |api| admit(api, transaction, &options)).await?;
+    // Also for one that was known, whose first sender may still be waiting for the disk.
+    let is_saved = api.savers.pool.save().await;
+    if !is_saved && status != Some(TransactionStatus::Confirmed) {
+        let message = "the node has the payment, and could not put it on disk. It may still be \
+                       mined, so send the same bytes again and sign no other";
+        return Err(ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", message));
+    }
+    let displaced = || ApiError::bad_request("another transaction took its place at once");
+    Ok(Json(TransactionReceipt { id, status: status.ok_or_else(displaced)? }))
+}
+
+/// Pools and gossips a transaction. It has no status if it has left the pool again.
+fn admit(
+    api: &Api,
+    transaction: Transaction,
+    options: &SubmitOptions,
+) -> Result<Option<TransactionStatus>, ApiError> {
+    let id = transaction.id();
+    let takes_payments = api.node.takes_payments.read();
+    if !*takes_payments {
+        return Err(ChainError::Stopping.into());
+    }
+    if !api.node.chain.can_save_pool() && !has_had(api, &id)? {
+        let message = "the node's disk is full or cannot be written, so the payment is not taken: \
+                       try later, or use another node";
+        return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "disk_full", message));
+    }
+    let is_added = match options.new {
+        Some(true) => match claim(api, transaction.clone()) {
+            Ok(()) => true,
+            Err(_) if options.unique == Some(true) && has_had(api, &id)? => false,
+            Err(refusal) => return Err(refusal),
+        },
+        _ => api.node.chain.offer(transaction.clone())?? == Admission::Added,
+    };
+    if is_added {
+        api.node.gossip(transaction);
+    }
+    let (pool, snapshot) = api.node.chain.pool();
+    if let Some(found) = pool.get(&id) {
+        return Ok(Some(pooled(&pool, found).status));
+    }
+    drop(pool);
+    Ok(snapshot.position(&id)?.map(|_| TransactionStatus::Confirmed))
 }
 
 /// Whether a transaction is pooled or confirmed, or has lately left the pool.

@@ -107,6 +107,7 @@ pub(crate) struct Ledger {
     pub(crate) disk: Gauge,
     /// How often another database has taken the place of the live one.
     generation: AtomicU64,
+    reorganisations: AtomicU64,
 }
 
 impl Ledger {
@@ -126,6 +127,7 @@ impl Ledger {
             last_receipt: writer.store.last_receipt(),
             disk: writer.store.gauge(),
             generation: AtomicU64::new(0),
+            reorganisations: AtomicU64::new(0),
             writer: Mutex::new(writer),
             stop,
             proofs: Proofs::new(params.clone()),
@@ -214,6 +216,9 @@ impl Ledger {
         follower.prepare(&update)?;
         self.latest.send_replace(update.snapshot.clone());
         self.written.send_replace(update.snapshot.clone());
+        if update.fork_height.is_some() {
+            self.reorganisations.fetch_add(1, Ordering::Release);
+        }
         follower.take(update)
     }
 
@@ -248,15 +253,33 @@ impl Ledger {
         first.expect("the sender lives as long as the chain")
     }
 
-    /// Notes that the transactions of the last abandoned branch need not be looked for again.
-    pub(crate) fn forget_abandoned(&self) -> Result<(), StoreError> {
-        let store = &self.writer.lock().store;
-        let mut edit = store.edit()?;
-        if edit.abandoned()?.is_none() {
+    /// Notes durably that the transactions of these abandoned branches need not be looked for again.
+    pub(crate) fn forget_abandoned(&self, tips: &[Hash]) -> Result<(), StoreError> {
+        if tips.is_empty() {
             return Ok(());
         }
-        edit.set_abandoned(None);
-        store.commit(edit, Durability::Lazy)
+        let store = &self.writer.lock().store;
+        let mut edit = store.edit()?;
+        for tip in tips {
+            edit.remove_abandoned(tip)?;
+        }
+        store.commit(edit, Durability::Synced)
+    }
+
+    /// The same for the transactions that a replaced database has left.
+    pub(crate) fn forget_stranded(&self) -> Result<(), StoreError> {
+        let store = &self.writer.lock().store;
+        let mut edit = store.edit()?;
+        if edit.stranded()?.is_empty() {
+            return Ok(());
+        }
+        edit.set_stranded(&[]);
+        store.commit(edit, Durability::Synced)
+    }
+
+    /// How often the best chain has changed branch. It rises once readers can see the change.
+    pub(crate) fn reorganisations(&self) -> u64 {
+        self.reorganisations.load(Ordering::Acquire)
     }
 
     /// Waits for the writer. No block is taken afterwards.

@@ -139,7 +139,7 @@ impl Writer {
     fn reorganise(&self, edit: Edit, record: Reorganisation) -> Result<Switch, ChainError> {
         let (mut edit, switch) = match self.walk(edit, record, &record.to)? {
             Ok(Walk { mut edit, fork_height }) => {
-                edit.set_abandoned(Some(record.from));
+                edit.add_abandoned(&record.from);
                 (edit, Switch::Done { fork_height })
             }
             Err(Invalid { error, blocks }) => {

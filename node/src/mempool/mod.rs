@@ -2,6 +2,8 @@
 
 mod admission;
 mod fate;
+mod file;
+mod journal;
 mod queue;
 mod shared;
 #[cfg(test)]
@@ -18,10 +20,12 @@ pub use self::admission::{Admission, Refusal};
 pub(crate) use self::{
     admission::Origin,
     fate::Fate,
+    file::PoolFile,
     shared::{Claim, Restoration, SharedPool},
 };
 use self::{
     fate::Fates,
+    journal::Change,
     queue::{Pooled, Queue, Worth},
 };
 
@@ -42,6 +46,8 @@ pub(crate) struct Mempool {
     awaiting_funds: BTreeSet<Address>,
     pending: usize,
     revision: u64,
+    /// What has changed since the pool was saved. Nothing, if it must be saved whole.
+    unsaved: Option<Vec<Change>>,
     pub(crate) fates: Fates,
 }
 
@@ -56,6 +62,7 @@ impl Default for Mempool {
             awaiting_funds,
             pending: 0,
             revision: 0,
+            unsaved: None,
             fates,
         }
     }
@@ -166,6 +173,7 @@ impl Mempool {
             dropped = self.change(least.sender, evict);
         }
         self.places.insert(id, (sender, nonce));
+        let added = Change::Added((*transaction).clone());
         let pooled = Pooled { transaction, arrival: self.revision };
         dropped.extend(self.change(sender, |queue| {
             queue.awaits_funds |= origin == Origin::Restored;
@@ -173,6 +181,9 @@ impl Mempool {
             let displaced = queue.settle(account).into_iter().map(|(id, _)| id);
             displaced.chain(replaced).map(|old| (old, Fate::Replaced(id))).collect()
         }));
+        if self.contains(&id) {
+            self.note(added);
+        }
         dropped.into_iter().for_each(|(id, fate)| self.fates.record(id, fate));
         Ok(Admission::Added)
     }
@@ -210,9 +221,6 @@ impl Mempool {
         self.pending -= queue.pending();
         queue.worth().map(|worth| self.tails.remove(&worth));
         let dropped = change(queue);
-        for (id, _) in &dropped {
-            self.places.remove(id);
-        }
         self.pending += queue.pending();
         self.tails.extend(queue.worth());
         match queue.awaits_funds && !queue.by_nonce.is_empty() {
@@ -222,7 +230,32 @@ impl Mempool {
         if queue.by_nonce.is_empty() {
             self.queues.remove(&sender);
         }
+        for (id, fate) in &dropped {
+            if let Some((sender, nonce)) = self.places.remove(id)
+                && *fate != Fate::NonceUsed
+            {
+                self.note(Change::Dropped { sender, nonce });
+            }
+        }
         self.revision += 1;
         dropped
+    }
+
+    fn note(&mut self, change: Change) {
+        match &mut self.unsaved {
+            Some(unsaved) if unsaved.len() < self.capacity => unsaved.push(change),
+            _ => self.unsaved = None,
+        }
+    }
+
+    /// The changes since the last call or [`Mempool::take_all_for_saving`], if they are all known.
+    fn take_unsaved(&mut self) -> Option<Vec<Change>> {
+        self.unsaved.as_mut().map(std::mem::take)
+    }
+
+    /// A copy of every transaction. Changes are noted from here on.
+    fn take_all_for_saving(&mut self) -> Vec<Transaction> {
+        self.unsaved = Some(Vec::new());
+        self.all().map(|pooled| (**pooled).clone()).collect()
     }
 }

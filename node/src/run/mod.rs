@@ -13,7 +13,7 @@ use zpu_p2p::{Multiaddr, Scope};
 pub(crate) use self::plan::Plan;
 use crate::{
     folder::{self, Folder, quote},
-    http,
+    http, saver,
     services::{self, Keeping, Miner, Node, Past, Warnings},
     settings::{Settings, SyncMode},
     stop::Stop,
@@ -41,7 +41,7 @@ pub(crate) async fn run(settings: &Settings, json: bool, stop: &Stop) -> anyhow:
     };
     let (params, tip) = (chain.params(), *chain.snapshot().tip());
     tracing::info!(chain = %params.name, genesis = %params.genesis().hash, height = tip.height(), data = %folder.path.display(), "zpu-node {}", env!("CARGO_PKG_VERSION"));
-    chain.mempool.restore(folder.pooled()).map_err(|error| folder.explain(error))?;
+    chain.keep_pool_in(folder.pool_file()).map_err(|error| folder.explain(error))?;
 
     let has_caught_up = bootstrap || folder.has_caught_up(tip.height());
     let past = Past { bootstrap, has_caught_up, peers: folder.peer_memory(), farm: folder.farm() };
@@ -89,16 +89,21 @@ pub(crate) async fn run(settings: &Settings, json: bool, stop: &Stop) -> anyhow:
         announce(&node, settings, &folder, (&api, stratum), json);
         let warnings = Warnings::start(node.clone(), miner.clone(), folder.database());
         let miners = http::Miners { own: miner.clone(), coinbase, has_stratum: stratum.is_some() };
-        let serving = http::serve(listener, guard, node.clone(), miners, warnings);
+        let (pool, pool_saves) = saver::channel();
+        let (peers, peer_saves) = saver::channel();
+        let savers = http::Savers { pool, peers };
+        let serving = http::serve(listener, guard, node.clone(), miners, warnings, savers);
         let failing = supervisor.clone();
         supervisor.task("api", async move {
             if let Err(error) = serving.await {
                 failing.fail(format!("the API failed: {error}"));
             }
         });
-        supervisor
-            .task("upkeep", upkeep::run(node.clone(), folder.clone(), bootstrap && has_contacts));
-        supervisor.task("peer-files", upkeep::keep_peers(node.clone(), folder.clone()));
+        if bootstrap && has_contacts {
+            supervisor.task("solitude", upkeep::warn_when_alone(node.clone()));
+        }
+        supervisor.task("pool-file", upkeep::keep_pool(chain.clone(), pool_saves));
+        supervisor.task("peer-files", upkeep::keep_peers(node.clone(), folder.clone(), peer_saves));
         supervisor.task("farm-file", upkeep::keep_farm(node.clone(), folder.clone()));
         supervisor.errand("standing", upkeep::record_catching_up(node.clone(), folder.clone()));
         let result = tokio::select! {
@@ -118,12 +123,7 @@ pub(crate) async fn run(settings: &Settings, json: bool, stop: &Stop) -> anyhow:
 
     supervisor.dismiss();
     miner.inspect(|miner| miner.stop());
-    // A reorganisation that is under way has payments that are in neither the chain nor the pool.
-    chain.ledger.halt();
-    chain.mempool.wait_restored();
-    if folder.save_pool(&chain) && result.is_ok() {
-        chain.ledger.forget_abandoned().ok();
-    }
+    chain.close_pool();
     folder.remove_files_of_run();
     result.and(chain.close().map_err(|error| folder.explain(error)))?;
     tracing::info!(height = chain.snapshot().tip().height(), "stopped");

@@ -2,15 +2,15 @@
 
 use std::{sync::Arc, time::Duration};
 
-use tokio::time::timeout;
 use zpu_p2p::{Memory, Multiaddr};
 
-use crate::{folder::Folder, services::Node, supervisor::blocking};
+use crate::{
+    chain::Chain, folder::Folder, saver::SaveRequests, services::Node, supervisor::blocking,
+};
 
 const INTERVAL: Duration = Duration::from_secs(10);
-/// The pool is saved less often the larger it is, at this many transactions an interval. That is
-/// 11 GB of writes a day at most, and a full pool every 80 s.
-const SAVED_PER_INTERVAL: usize = 8192;
+/// What only peers have sent, and nobody waits for, is saved this often.
+const POOL_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) async fn record_catching_up(node: Arc<Node>, folder: Arc<Folder>) {
     if node.progress.clone().wait_for(|progress| progress.caught_up).await.is_ok() {
@@ -18,24 +18,27 @@ pub(super) async fn record_catching_up(node: Arc<Node>, folder: Arc<Folder>) {
     }
 }
 
-/// Saves the pool as it changes. With `expects_peers`, warns when the node is alone.
-pub(super) async fn run(node: Arc<Node>, folder: Arc<Folder>, expects_peers: bool) {
+/// Saves the pool as it changes, and at once when the API has taken a payment.
+pub(super) async fn keep_pool(chain: Arc<Chain>, mut requests: SaveRequests) {
+    while let Some(group) = requests.next(POOL_INTERVAL).await {
+        let chain = chain.clone();
+        let is_saved = blocking(move || {
+            // Until then a restart would take the abandoned branch's payments back, and so undo
+            // the cancellation of one.
+            chain.mempool.wait_restored();
+            chain.save_pool()
+        });
+        group.answer(is_saved.await);
+    }
+}
+
+/// For a node that has known peers, and mines without them.
+pub(super) async fn warn_when_alone(node: Arc<Node>) {
     let mut was_alone = false;
-    let (mut saved_revision, mut allowance) = (0, 0);
     loop {
         tokio::time::sleep(INTERVAL).await;
-        let (revision, size) = {
-            let (pool, _) = node.chain.pool();
-            (pool.revision(), pool.len())
-        };
-        allowance += SAVED_PER_INTERVAL;
-        if revision != saved_revision && size <= allowance {
-            (saved_revision, allowance) = (revision, 0);
-            let (folder, chain) = (folder.clone(), node.chain.clone());
-            blocking(move || folder.save_pool(&chain)).await;
-        }
         let alone = node.network.info().borrow().peers.is_empty();
-        if alone && !was_alone && expects_peers {
+        if alone && !was_alone {
             tracing::warn!(
                 "no known peer can be reached: under --bootstrap, blocks mined now may be replaced"
             );
@@ -58,30 +61,36 @@ pub(super) async fn keep_farm(node: Arc<Node>, folder: Arc<Folder>) {
 }
 
 /// Saves what is known of peers as it changes, and at once when the operator changes it.
-pub(super) async fn keep_peers(node: Arc<Node>, folder: Arc<Folder>) {
-    let mut saved = Default::default();
-    loop {
-        timeout(INTERVAL, node.bans_changed.notified()).await.ok();
-        save_peers(&node, &folder, &mut saved).await;
+pub(super) async fn keep_peers(node: Arc<Node>, folder: Arc<Folder>, mut requests: SaveRequests) {
+    let mut saved = SavedPeers::default();
+    while let Some(group) = requests.next(INTERVAL).await {
+        group.answer(save_peers(&node, &folder, &mut saved).await);
     }
 }
 
-pub(super) async fn save_peers(
-    node: &Node,
-    folder: &Arc<Folder>,
-    saved: &mut (Vec<Multiaddr>, Option<Memory>),
-) {
+/// What the two files about peers hold.
+#[derive(Default)]
+pub(super) struct SavedPeers {
+    known: Vec<Multiaddr>,
+    memory: Option<Memory>,
+}
+
+/// Says whether the disk has the bans.
+pub(super) async fn save_peers(node: &Node, folder: &Arc<Folder>, saved: &mut SavedPeers) -> bool {
     let known = node.network.info().borrow().known_peers.clone();
-    let memory = node.network.roster().await.map(|roster| roster.memory);
-    let (before, now) = (std::mem::replace(saved, (known, memory)), saved.clone());
-    let folder = folder.clone();
-    blocking(move || {
-        if now.0 != before.0 {
-            folder.save_peers(&now.0);
+    if known != saved.known {
+        saved.known = known.clone();
+        let folder = folder.clone();
+        blocking(move || folder.save_peers(&known)).await;
+    }
+    let Some(roster) = node.network.roster().await else { return false };
+    if saved.memory.as_ref() != Some(&roster.memory) {
+        let memory = roster.memory.clone();
+        let folder = folder.clone();
+        if !blocking(move || folder.save_peer_memory(&memory)).await {
+            return false;
         }
-        if let Some(memory) = now.1.filter(|memory| before.1.as_ref() != Some(memory)) {
-            folder.save_peer_memory(&memory);
-        }
-    })
-    .await;
+        saved.memory = Some(roster.memory);
+    }
+    true
 }

@@ -13,7 +13,7 @@ mod warnings;
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use parking_lot::{Mutex, RwLock};
-use tokio::sync::{Notify, mpsc, watch};
+use tokio::sync::{mpsc, watch};
 use zpu_consensus::{Address, Block, RuleError, Transaction};
 use zpu_p2p::{
     Memory, Network, PeerId, Responder,
@@ -53,8 +53,8 @@ pub(crate) struct Node {
     /// Held for reading while a payment from the API is pooled. It is false from before the pool's
     /// last save, which would miss a later one.
     pub(crate) takes_payments: RwLock<bool>,
-    /// The operator has imposed or lifted a ban.
-    pub(crate) bans_changed: Notify,
+    /// How many blocks it keeps, if it prunes.
+    pub(crate) kept: Option<u64>,
     pub(crate) farm: Mutex<Farm>,
     pub(crate) templates: Templates,
     early: early::Held,
@@ -122,7 +122,7 @@ impl Node {
             archive,
             deep_forks: Mutex::default(),
             takes_payments: RwLock::new(true),
-            bans_changed: Notify::new(),
+            kept: keeping.kept,
             farm: past.farm.into(),
             templates: Templates::new(fastrand::u32(..)),
             early: early::Held::default(),

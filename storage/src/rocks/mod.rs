@@ -318,4 +318,8 @@ impl Snapshot for Frozen {
         }
         Ok(cursor.status()?)
     }
+
+    fn sync(&self) -> Result<(), StoreError> {
+        Ok(self.borrow_owner().db.flush_wal(true)?)
+    }
 }

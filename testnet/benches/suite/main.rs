@@ -1,6 +1,7 @@
 //! Every benchmark of the node beside its baseline. `scripts/bench` runs it; `docs/benchmarks.md`
 //! gives the methods. Arguments choose groups by name.
 
+mod api;
 mod archive;
 mod farm;
 mod mining;
@@ -14,7 +15,7 @@ use anyhow::{Result, ensure};
 
 type Group = (&'static str, fn() -> Result<()>);
 
-const GROUPS: [Group; 14] = [
+const GROUPS: [Group; 15] = [
     ("attempts", mining::attempts),
     ("resync", sync::resync),
     ("minimum-work", sync::minimum_work),
@@ -22,6 +23,7 @@ const GROUPS: [Group; 14] = [
     ("relay", tip::relay),
     ("work", tip::new_work),
     ("pool", mining::pool),
+    ("payments", api::payments),
     ("farm", farm::thousand_rigs),
     ("start-up", sync::start_up),
     ("long-resync", sync::long_resync),

@@ -95,6 +95,24 @@ fn mounting_a_nearly_full_disk_is_a_warning_until_there_is_room() -> Result<()> 
 
 #[test]
 #[ignore = "needs the right to mount; scripts/test runs it where there is one"]
+fn mounting_a_disk_without_room_for_the_pool_refuses_payments_until_there_is() -> Result<()> {
+    let mount_point = tempfile::tempdir()?;
+    let disk = SmallDisk::mount(mount_point.path()).context(CANNOT_MOUNT)?;
+    let launch = Launch::new(&easy_params())?;
+    std::os::unix::fs::symlink(&disk.path, launch.chain_folder())?;
+    let node = launch.start()?;
+    let ballast = disk.path.join("ballast");
+    assert!(fs::write(&ballast, vec![1; SmallDisk::SIZE]).is_err());
+    let payment = ChainBuilder::new(&easy_params()).payment(0, dev_address(1), 1);
+    assert_eq!(node.api().submit_transaction(&payment).unwrap_err().code(), Some("disk_full"));
+    assert_eq!(node.api().status()?.mempool, 0);
+    fs::remove_file(ballast)?;
+    node.api().submit_transaction(&payment)?;
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs the right to mount; scripts/test runs it where there is one"]
 fn mounting_a_full_disk_is_a_clear_exit_and_the_node_resumes_with_room() -> Result<()> {
     let mount_point = tempfile::tempdir()?;
     let disk = SmallDisk::mount(mount_point.path()).context(CANNOT_MOUNT)?;

@@ -38,10 +38,6 @@ fn a_ban_outlasts_a_kill_and_ends_when_lifted() -> Result<()> {
     for target in ["2001:db8::7", other.peer_id()] {
         peers(&node, &["ban", target, "--seconds", "9000"])?.ok();
     }
-    let file = node.launch().chain_folder().join("peers.json");
-    wait_until("the ban on disk", || {
-        std::fs::read_to_string(&file).is_ok_and(|text| text.matches("until_ms").count() == 2)
-    })?;
     node.kill()?;
     node.restart()?;
     assert_mentions(peers(&node, &[])?.ok(), &["no peers", "banned 2001:db8::", other.peer_id()]);

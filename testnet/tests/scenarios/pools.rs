@@ -84,16 +84,14 @@ fn reverted_payments_that_depend_on_each_other_are_all_mined_again_also_after_a_
     for crashes in [false, true] {
         let mut node = lone_node()?;
         submit(&node, chain.blocks())?;
-        // The last was never in a block, so only a clean stop would save it.
-        let expected = &all[..if crashes { 3 } else { 4 }];
-        pool(&node, &expected[3..])?;
+        pool(&node, &all[3..])?;
         revert_all(&node)?;
         if crashes {
             node.kill()?;
         }
         node.restart()?;
         assert_eq!(node.api().transaction(&all[1].id())?.status, TransactionStatus::Queued);
-        for payment in expected {
+        for payment in &all {
             mine_one(&node)?;
             assert_eq!(node.api().transaction(&payment.id())?.status, TransactionStatus::Confirmed);
         }

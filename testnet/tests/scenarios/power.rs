@@ -1,6 +1,6 @@
 //! Power cuts and kills at random syncs: in commits, reorganisations, flushes, starts and stops.
 
-use std::{fs, os::unix::process::ExitStatusExt, sync::Arc};
+use std::{fs, os::unix::process::ExitStatusExt, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, ensure};
 use zpu_consensus::{Block, ChainIndex, Hash, encode};
@@ -127,7 +127,9 @@ fn survive(cuts: usize, seed: u64, loses_power: bool) -> Result<()> {
             let logs = files.filter(|file| file.path().extension() == Some("log".as_ref()));
             tally.in_flush += usize::from(logs.count() > 1);
             if loses_power {
-                tally.damaged_logs += life.shim.cut_power(&database(&life.launch), random)?;
+                let damaged = life.shim.cut_power(&[database(&life.launch)], random)?;
+                let is_log = |path: &&PathBuf| path.extension() == Some("log".as_ref());
+                tally.damaged_logs += damaged.iter().filter(is_log).count();
             }
             tally.in_reorganisation +=
                 usize::from(life.check().with_context(|| format!("{tally:?}"))?);

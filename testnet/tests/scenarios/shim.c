@@ -3,9 +3,11 @@
 //   SHIM_FOLDER/journal     gets "INODE SIZE" for each sync: that much of the file is on disk
 //   SHIM_FOLDER/INODE       a link to the file, so that no other file gets its number
 //   SHIM_FOLDER/hold        while it exists, every sync of a log waits
+//   SHIM_FOLDER/full        while it exists, every sync of the pool's file fails as on a full disk
 //   SHIM_FOLDER/clock       an int64 of seconds, which is added to the time of day
 //   SHIM_CUT_AT, SHIM_CUT_IN   the process dies in place of that many-th sync of a file so named
 #define _GNU_SOURCE
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
@@ -45,6 +47,10 @@ int fsync(int file) {
         pause();
     }
     while (strstr(path, ".log") && faccessat(folder, "hold", F_OK, 0) == 0) usleep(1000);
+    if (strstr(path, "mempool.bin") && faccessat(folder, "full", F_OK, 0) == 0) {
+        errno = ENOSPC;
+        return -1;
+    }
     if (S_ISREG(about.st_mode)) {
         snprintf(inode, sizeof inode, "%ju", (uintmax_t)about.st_ino);
         linkat(AT_FDCWD, path, folder, inode, 0);

@@ -46,28 +46,36 @@ impl Shim {
     }
 
     pub(crate) fn hold_syncs(&self, holds: bool) -> Result<()> {
-        let flag = self.0.path().join("hold");
-        Ok(if holds { fs::write(flag, "") } else { fs::remove_file(flag) }?)
+        self.set_flag("hold", holds)
     }
 
-    /// Loses or zeroes, in each file of a dead node's database, some of what was never synced.
-    /// Returns how many logs that changed.
-    pub(crate) fn cut_power(&self, database: &Path, random: &mut fastrand::Rng) -> Result<usize> {
+    pub(crate) fn fail_pool_syncs(&self, fails: bool) -> Result<()> {
+        self.set_flag("full", fails)
+    }
+
+    fn set_flag(&self, name: &str, is_set: bool) -> Result<()> {
+        let flag = self.0.path().join(name);
+        Ok(if is_set { fs::write(flag, "") } else { fs::remove_file(flag) }?)
+    }
+
+    /// Loses or zeroes, in each file of these folders of a dead node, some of what was never synced.
+    /// Returns the files that this has changed.
+    pub(crate) fn cut_power(
+        &self,
+        folders: &[PathBuf],
+        random: &mut fastrand::Rng,
+    ) -> Result<Vec<PathBuf>> {
         let journal = self.0.path().join("journal");
         let mut synced = HashMap::new();
         for line in fs::read_to_string(&journal)?.lines() {
             let (inode, size) = line.split_once(' ').unwrap();
             synced.insert(inode.parse::<u64>()?, size.parse::<u64>()?);
         }
-        let mut files: Vec<_> = fs::read_dir(database)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|file| file.path())
-            .collect();
+        let entries = folders.iter().flat_map(fs::read_dir).flatten().flatten();
+        let mut files: Vec<_> = entries.map(|file| file.path()).collect();
         files.retain(|path| path.is_file());
         files.sort();
-        let (mut changed, mut survivors) = (0, String::new());
+        let (mut changed, mut survivors) = (Vec::new(), String::new());
         for path in files {
             let (file, about) = (File::options().write(true).open(&path)?, path.metadata()?);
             let safe = synced.get(&about.ino()).map(|size| about.len().min(*size));
@@ -76,7 +84,9 @@ impl Shim {
             } else {
                 random.u64(safe.unwrap_or(0)..=about.len())
             };
-            changed += usize::from(from < about.len() && path.extension() == Some("log".as_ref()));
+            if from < about.len() {
+                changed.push(path.clone());
+            }
             match random.u8(..4) {
                 0 if safe.is_none() => {
                     fs::remove_file(&path)?;

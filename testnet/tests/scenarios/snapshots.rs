@@ -6,7 +6,7 @@ use zpu_api::{StatusDetail, SyncState};
 use zpu_consensus::{Address, ChainSpec, Params};
 use zpu_testnet::{ChainBuilder, Launch, Node, PATIENCE, command, easy_spec, wait_for};
 
-use crate::support::*;
+use crate::{shim::Shim, support::*};
 
 pub(crate) const PRUNE: &str = "--prune=96";
 const SNAPSHOT: &str = "--sync=snapshot";
@@ -143,6 +143,28 @@ fn a_pruned_node_replays_a_heavier_fork_below_what_it_keeps() -> Result<()> {
     wait_cleared(&node, "fork")?;
     wait_detail(&node, "pruning", |it| it.earliest_body == 215)?;
     run(node.launch().command().args(["db", "check"]))?.ok();
+    Ok(())
+}
+
+#[test]
+fn payments_of_a_chain_that_a_deep_fork_replaces_outlive_a_kill_before_the_pool_is_saved()
+-> Result<()> {
+    let chain = chain();
+    let mut fork = busy_chain(chain.params(), 50, 3);
+    grow_busy(&mut fork, 260, 2, 7);
+    let shim = Shim::new()?;
+    let launch = Launch::new(chain.params())?.holding(&chain)?.args([PRUNE, "--no-discovery"]);
+    let mut node = shim.under(launch).start()?;
+    wait_detail(&node, "pruning", |it| it.earliest_body == 205)?;
+    shim.fail_pool_syncs(true)?;
+    let mut archive = Launch::new(fork.params())?.holding(&fork)?.joining(&node).start()?;
+    node.wait_tip(&fork.tip().hash)?;
+    node.kill()?;
+    archive.stop()?;
+    node.restart()?;
+    // The third payer has no payment on the fork, and the node held 96 of its blocks.
+    assert_eq!(node.api().status()?.mempool, 96);
+    node.api().transaction(&chain.blocks()[299].transactions[2].id())?;
     Ok(())
 }
 

@@ -1,0 +1,153 @@
+//! Keeps the pool on disk, so that a payment which the node has acknowledged outlives a crash.
+//!
+//! A save appends what has changed, with one sync. When the records have outgrown the pool itself,
+//! the file is written afresh instead, which bounds its size and the time to read it.
+
+use std::{
+    fs::{self, File},
+    io::{self, Write},
+    path::{Path, PathBuf},
+    sync::atomic::{AtomicBool, Ordering},
+};
+
+use parking_lot::Mutex;
+use zpu_consensus::Transaction;
+use zpu_plumbing::file::{MIB, read};
+
+use super::{SharedPool, journal};
+use crate::durable;
+
+/// A full pool takes 10 MB, and the rest is for records.
+const MAX_SIZE: u64 = 16 * MIB;
+/// However small the pool is, its records may take this much.
+const LEAST_ROOM_FOR_RECORDS: u64 = MIB;
+
+pub(crate) struct PoolFile {
+    path: PathBuf,
+    /// Nothing, if the next save must write the file afresh.
+    open: Mutex<Option<Open>>,
+    has_failed: AtomicBool,
+}
+
+struct Open {
+    file: File,
+    /// The bytes that records may still take.
+    room: u64,
+}
+
+impl PoolFile {
+    pub(crate) fn new(path: PathBuf) -> Self {
+        Self { path, open: Mutex::new(None), has_failed: AtomicBool::new(false) }
+    }
+
+    /// What the last run had pooled. A file that cannot be read is set aside.
+    pub(crate) fn load(&self) -> Vec<Transaction> {
+        let decode = |bytes: Vec<u8>| {
+            journal::decode(&bytes).ok_or_else(|| io::Error::other("it is damaged"))
+        };
+        match read(&self.path, MAX_SIZE).and_then(decode) {
+            Ok(contents) => {
+                if contents.unread > 0 {
+                    tracing::warn!(
+                        "the last {} bytes of {} are no whole record, and are dropped. After a \
+                         crash, that is a write which was never acknowledged",
+                        contents.unread,
+                        self.path.display()
+                    );
+                }
+                contents.transactions
+            }
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            Err(error) => {
+                self.set_aside(&error);
+                Vec::new()
+            }
+        }
+    }
+
+    fn set_aside(&self, cause: &io::Error) {
+        let aside = self.path.with_added_extension("damaged");
+        fs::rename(&self.path, &aside).ok();
+        tracing::warn!(
+            "doing without {}: {cause}. It is kept as {}. Peers bring back the payments that they have",
+            self.path.file_name().unwrap_or_default().display(),
+            aside.display()
+        );
+    }
+
+    /// Whether a save is likely to succeed: the last one has, and the disk has room to write a pool
+    /// of this size afresh.
+    pub(crate) fn is_writable(&self, pooled: usize) -> bool {
+        let needed = (pooled * Transaction::SIZE) as u64 + LEAST_ROOM_FOR_RECORDS;
+        let is_full = free_bytes(&self.path).is_some_and(|free| free < needed);
+        !is_full && !self.has_failed.load(Ordering::Relaxed)
+    }
+
+    /// Returns once the disk has the pool as it was when this was called, and says whether it has.
+    pub(crate) fn save(&self, pool: &SharedPool) -> bool {
+        let mut open = self.open.lock();
+        self.note(self.append_or_rewrite(&mut open, pool))
+    }
+
+    /// Like [`PoolFile::save`], but it leaves a file without records, which every release reads.
+    pub(crate) fn save_whole(&self, pool: &SharedPool) -> bool {
+        let mut open = self.open.lock();
+        self.note(self.rewrite(&mut open, pool))
+    }
+
+    fn append_or_rewrite(&self, open: &mut Option<Open>, pool: &SharedPool) -> io::Result<()> {
+        let changes = pool.lock().0.take_unsaved();
+        // After a write that has failed, nothing is known of the file's end, so it stays closed.
+        let (Some(changes), Some(mut current)) = (changes, open.take()) else {
+            return self.rewrite(open, pool);
+        };
+        if !changes.is_empty() {
+            let record = journal::encode_record(&changes);
+            if record.len() as u64 > current.room {
+                return self.rewrite(open, pool);
+            }
+            current.file.write_all(&record)?;
+            current.file.sync_data()?;
+            current.room -= record.len() as u64;
+        }
+        *open = Some(current);
+        Ok(())
+    }
+
+    fn rewrite(&self, open: &mut Option<Open>, pool: &SharedPool) -> io::Result<()> {
+        *open = None;
+        let (mut mempool, snapshot) = pool.lock();
+        let transactions = mempool.take_all_for_saving();
+        drop(mempool);
+        // The new file leaves out what blocks have confirmed, so a power cut must not undo those.
+        snapshot.sync().map_err(io::Error::other)?;
+        let bytes = journal::encode_start(&transactions);
+        let size = bytes.len() as u64;
+        let file = durable::replace(&self.path, &bytes)?;
+        let room = size.max(LEAST_ROOM_FOR_RECORDS).min(MAX_SIZE.saturating_sub(size));
+        *open = Some(Open { file, room });
+        Ok(())
+    }
+
+    /// Logs the first of a run of failures, and its end.
+    fn note(&self, saved: io::Result<()>) -> bool {
+        let had_failed = self.has_failed.swap(saved.is_err(), Ordering::Relaxed);
+        let path = self.path.display();
+        match &saved {
+            Err(error) if !had_failed => {
+                tracing::error!(
+                    "cannot write {path}: {error}. The API takes no payments until it can"
+                );
+            }
+            Ok(()) if had_failed => tracing::info!("{path} can be written again"),
+            _ => {}
+        }
+        saved.is_ok()
+    }
+}
+
+fn free_bytes(path: &Path) -> Option<u64> {
+    let disk = rustix::fs::statvfs(path).ok()?;
+    // Some file systems report no size at all.
+    (disk.f_blocks > 0).then(|| disk.f_bavail.saturating_mul(disk.f_frsize))
+}

@@ -1,0 +1,53 @@
+//! Waiting for the disk in groups: one save serves everyone who asked during the last.
+
+use std::time::Duration;
+
+use tokio::sync::{mpsc, oneshot};
+
+/// As many as the API has connections.
+const MAX_WAITING: usize = 1024;
+
+/// It is told whether the save has succeeded.
+type Waiter = oneshot::Sender<bool>;
+
+/// Asks the task that owns a file to save it.
+#[derive(Clone)]
+pub(crate) struct Saver(mpsc::Sender<Waiter>);
+
+/// That task's end.
+pub(crate) struct SaveRequests(mpsc::Receiver<Waiter>);
+
+/// Those who asked before a save began.
+pub(crate) struct Group(Vec<Waiter>);
+
+pub(crate) fn channel() -> (Saver, SaveRequests) {
+    let (sender, receiver) = mpsc::channel(MAX_WAITING);
+    (Saver(sender), SaveRequests(receiver))
+}
+
+impl Saver {
+    /// Waits until the disk has all that has changed so far, and says whether it has.
+    pub(crate) async fn save(&self) -> bool {
+        let (waiter, outcome) = oneshot::channel();
+        self.0.send(waiter).await.is_ok() && outcome.await == Ok(true)
+    }
+}
+
+impl SaveRequests {
+    /// Everyone who is waiting, or nobody once `interval` has passed. It gives nothing when no
+    /// [`Saver`] is left.
+    pub(crate) async fn next(&mut self, interval: Duration) -> Option<Group> {
+        let mut waiters = Vec::new();
+        let received = tokio::time::timeout(interval, self.0.recv_many(&mut waiters, MAX_WAITING));
+        let is_closed = received.await == Ok(0);
+        (!is_closed).then_some(Group(waiters))
+    }
+}
+
+impl Group {
+    pub(crate) fn answer(self, is_saved: bool) {
+        for waiter in self.0 {
+            waiter.send(is_saved).ok();
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Branches that have left the best chain: finding their payments after a crash, and keeping their
+//! blocks when another database takes this one's place.
+
+use zpu_consensus::{ChainIndex, Entry, Hash, Transaction, encode};
+
+use crate::{
+    Durability, Edit, Store, StoreError, View,
+    backend::Scan,
+    schema::{ABANDONED, BlockRecord, Column, STRANDED},
+};
+
+/// Side branches are copied in commits of this many bytes.
+const COPY_MEMORY: usize = 8 << 20;
+
+fn abandoned_key(tip: &Hash) -> Vec<u8> {
+    [ABANDONED, &tip.0].concat()
+}
+
+impl View {
+    /// Every committed tip of [`Edit::add_abandoned`].
+    pub fn abandoned(&self) -> Result<Vec<Hash>, StoreError> {
+        let mut tips = Vec::new();
+        self.scan(Column::Meta, Scan::UpFrom(ABANDONED), &mut |key, value| {
+            let is_abandoned = key.starts_with(ABANDONED);
+            if is_abandoned {
+                tips.push(Column::Meta.decode(value)?);
+            }
+            Ok(is_abandoned)
+        })?;
+        Ok(tips)
+    }
+
+    /// See [`Edit::set_stranded`].
+    pub fn stranded(&self) -> Result<Vec<Transaction>, StoreError> {
+        Ok(self.get(Column::Meta, STRANDED)?.unwrap_or_default())
+    }
+}
+
+impl Edit {
+    /// Records a tip that a reorganisation has left, so that its transactions can be found after a
+    /// crash.
+    pub fn add_abandoned(&mut self, tip: &Hash) {
+        self.put(Column::Meta, &abandoned_key(tip), tip);
+    }
+
+    /// Records that there is no more need to.
+    pub fn remove_abandoned(&mut self, tip: &Hash) -> Result<(), StoreError> {
+        self.view.overlay.set(Column::Meta, &abandoned_key(tip), None);
+        // Release 0.2.0 stored one tip, under the bare prefix.
+        if self.get(Column::Meta, ABANDONED)? == Some(*tip) {
+            self.view.overlay.set(Column::Meta, ABANDONED, None);
+        }
+        Ok(())
+    }
+
+    /// Records transactions whose blocks only the database that this one replaces has held.
+    pub fn set_stranded(&mut self, transactions: &[Transaction]) {
+        let value = (!transactions.is_empty()).then(|| encode(&transactions));
+        self.view.overlay.set(Column::Meta, STRANDED, value.as_deref());
+    }
+}
+
+impl Store {
+    /// Stores the valid branches of another database that fork from blocks which this one has, as
+    /// far as both keep bodies. This one's tip must weigh no less than the other's.
+    pub fn copy_side_branches(&self, source: &View) -> Result<(), StoreError> {
+        let mut edit = self.edit()?;
+        let mut missing: Vec<Entry> = Vec::new();
+        source.scan(Column::Blocks, Scan::All, &mut |_, record| {
+            let entry = Column::Blocks.decode::<BlockRecord>(record)?.entry;
+            let has_body = !source.is_pruned(&entry) && !edit.is_pruned(&entry);
+            if has_body && edit.entry(&entry.hash)?.is_none() {
+                missing.push(entry);
+            }
+            Ok(true)
+        })?;
+        missing.sort_by_key(Entry::height);
+        for entry in missing {
+            let has_parent = edit.entry(&entry.header.parent)?.is_some();
+            if has_parent && source.invalidity(&entry.hash)?.is_none() {
+                edit.store_body(entry, &source.block(&entry)?.transactions);
+            }
+            if edit.memory() > COPY_MEMORY {
+                self.commit(edit, Durability::Lazy)?;
+                edit = self.edit()?;
+            }
+        }
+        self.commit(edit, Durability::Lazy)
+    }
+}
