@@ -228,9 +228,7 @@ impl Replay {
 
     fn hand_over(self: Box<Self>, cx: &mut Context) -> Result<Next, ChainError> {
         let (live, kept, mut store) = (cx.chain, self.kept, self.chain.ledger.into_store());
-        let catch_up = |view: &View, store: &Store| catch_up(live, view, store);
-        // The writer waits only for the last few blocks.
-        if catch_up(&live.snapshot(), &store)? && live.replace_store(&mut store, false, catch_up)? {
+        if promote(live, &mut store)? {
             live.ledger.remember_more_proofs(0);
             tracing::info!(
                 height = live.snapshot().tip().height(),
@@ -241,6 +239,23 @@ impl Replay {
         cx.report.has_work = true;
         Self::new(cx, store, kept).map(Next::GoOn)
     }
+}
+
+/// Puts `store` in the live database's place, if one step of copying gives it all that it lacks.
+fn promote(live: &Chain, store: &mut Store) -> Result<bool, ChainError> {
+    let reorganisations = live.ledger.reorganisations();
+    let snapshot = live.snapshot();
+    if !catch_up(live, &snapshot, store)? {
+        return Ok(false);
+    }
+    // Any block that was once the tip may be a cursor, whose holder must be told what was undone.
+    store.copy_side_branches(&snapshot)?;
+    drop(snapshot);
+    // The writer waits only for the last few blocks.
+    live.replace_store(store, false, |view, store| {
+        let has_every_branch = live.ledger.reorganisations() == reorganisations;
+        Ok(has_every_branch && catch_up(live, view, store)?)
+    })
 }
 
 /// Copies some of the blocks that `store` lacks. Says whether it can now take the live one's place.

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 use zpu_api::AccountChanges;
 use zpu_consensus::{Address, ChainIndex, Entry, Hash, Params};
+use zpu_p2p::sync;
 use zpu_storage::HistoryItem;
 
 use super::{
@@ -46,14 +47,16 @@ pub(super) async fn changes(
     api.reply(move |api| {
         let (params, snapshot) = (api.node.chain.params(), api.node.chain.snapshot());
         let since = options.since.unwrap_or(params.genesis().hash);
-        let cursor = snapshot.entry(&since)?.ok_or_else(|| unknown(since))?;
-        if !snapshot.can_change_to(&cursor)? {
-            return Err(too_old(&snapshot)?);
-        }
+        let start = snapshot.entry(&since)?.ok_or_else(|| unknown(api, &snapshot, since))?;
         let mut page = AccountChanges::default();
-        let cursor = take_back(params, &snapshot, address, cursor, limit, &mut page)?;
+        let cursor = take_back(params, &snapshot, address, start, limit, &mut page)?;
         page.next = cursor.hash;
-        if snapshot.is_best(&cursor)? && page.removed.len() < limit {
+        let has_what_follows =
+            snapshot.is_best(&cursor)? && cursor.height() + 1 >= snapshot.earliest_body();
+        if cursor == start && !has_what_follows {
+            return Err(too_old(api, &snapshot, &cursor)?);
+        }
+        if has_what_follows && page.removed.len() < limit {
             let room = limit - page.removed.len();
             let items = snapshot.history_from(&address, cursor.height() + 1, room)?;
             let last = items.last().filter(|_| items.len() >= room);
@@ -68,7 +71,7 @@ pub(super) async fn changes(
     .await
 }
 
-/// Walks down from `cursor` towards the best chain, and says how far it came.
+/// Walks down from `cursor` towards the best chain, as far as blocks are kept, and says how far it came.
 fn take_back(
     params: &Params,
     snapshot: &Snapshot,
@@ -79,6 +82,9 @@ fn take_back(
 ) -> Result<Entry, ApiError> {
     let mut read = 0;
     while !snapshot.is_best(&cursor)? && page.removed.len() < limit && read < MAX_READ {
+        if snapshot.is_pruned(&cursor) {
+            break;
+        }
         let block = snapshot.block(&cursor)?;
         read += 1 + block.transactions.len();
         let is_miner = block.header.miner == address;
@@ -92,20 +98,45 @@ fn take_back(
     Ok(cursor)
 }
 
-fn unknown(since: Hash) -> ApiError {
+fn unknown(api: &Api, snapshot: &Snapshot, since: Hash) -> ApiError {
+    let is_syncing = api.node.progress.borrow().state == sync::State::Syncing;
+    if is_syncing || snapshot.unverified_height().is_some() {
+        return ApiError::not_synced(format!(
+            "this node does not know the block {since}, and is still fetching blocks: try later"
+        ));
+    }
     let message = format!(
-        "this node does not know the block {since}. If it is still syncing, try later. Otherwise forget \
+        "this node does not know the block {since}. If it has no peers yet, try later. Otherwise forget \
          what you have stored, and start again without `since`"
     );
     ApiError::new(StatusCode::NOT_FOUND, "unknown_cursor", message)
 }
 
-fn too_old(snapshot: &Snapshot) -> Result<ApiError, ApiError> {
-    let earliest = snapshot.earliest_body();
-    let mut error = ApiError::pruned("the history after that cursor", earliest);
+/// The height from which the node holds every body, once it has verified those below a snapshot.
+fn earliest_body_in_the_end(api: &Api, snapshot: &Snapshot) -> u64 {
+    if snapshot.unverified_height().is_none() {
+        return snapshot.earliest_body();
+    }
+    let first_kept = |kept| (snapshot.tip().height() + 1).saturating_sub(kept);
+    api.node.kept.map_or(0, first_kept).min(snapshot.earliest_body())
+}
+
+/// Why nothing can be said of what follows `cursor`.
+fn too_old(api: &Api, snapshot: &Snapshot, cursor: &Entry) -> Result<ApiError, ApiError> {
+    let earliest = earliest_body_in_the_end(api, snapshot);
+    let is_best = snapshot.is_best(cursor)?;
+    if is_best && cursor.height() + 1 >= earliest {
+        return Ok(ApiError::not_synced(
+            "this node is still verifying the blocks after that cursor: try later, with the same one",
+        ));
+    }
+    let restart = snapshot.best_entry(earliest.saturating_sub(1))?.hash;
+    let mut error = ApiError::pruned("the history after that cursor", snapshot.earliest_body());
+    if !is_best {
+        error.detail.message += ", since the cursor is on a branch that has been undone";
+    }
     error.detail.message += &format!(
-        ", or start again with since={}, which leaves out all before that height",
-        snapshot.best_entry(earliest - 1)?.hash
+        ", or start again with since={restart}, which leaves out all before height {earliest}"
     );
     Ok(error)
 }

@@ -4,6 +4,7 @@ mod bootnodes;
 mod commands;
 mod compatibility;
 mod crashes;
+mod cursors;
 mod devnet;
 mod disk;
 mod folders;

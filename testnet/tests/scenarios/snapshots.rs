@@ -9,7 +9,7 @@ use zpu_testnet::{ChainBuilder, Launch, Node, PATIENCE, command, easy_spec, wait
 use crate::{shim::Shim, support::*};
 
 pub(crate) const PRUNE: &str = "--prune=96";
-const SNAPSHOT: &str = "--sync=snapshot";
+pub(crate) const SNAPSHOT: &str = "--sync=snapshot";
 
 /// 300 blocks. The latest snapshot is at 288, and a pruned node keeps the blocks from 205.
 pub(crate) fn chain() -> ChainBuilder {
@@ -20,7 +20,7 @@ pub(crate) fn chain() -> ChainBuilder {
     )
 }
 
-fn wait_detail(
+pub(crate) fn wait_detail(
     node: &Node,
     what: &str,
     holds: impl Fn(&StatusDetail) -> bool,
