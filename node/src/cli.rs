@@ -53,7 +53,7 @@ enum Command {
     Export {
         /// The chain file
         file: PathBuf,
-        /// Replace an earlier export even if that is longer
+        /// Replace an earlier export even if it has blocks that this chain lacks
         #[arg(long)]
         force: bool,
     },

@@ -9,12 +9,15 @@ use std::{
 
 use anyhow::{Context, anyhow, ensure};
 use serde_json::json;
-use zpu_consensus::Hash;
-use zpu_storage::chain_file::{self, ReadError, Reader};
+use zpu_consensus::{ChainIndex, Hash};
+use zpu_storage::{
+    View,
+    chain_file::{self, ReadError, Reader},
+};
 
 use super::{Report, complain, db::Stored};
 use crate::{
-    chain::ImportError, clock, folder::Folder, ledger::ChainError, services::Meter,
+    chain::ImportError, clock, durable, folder::Folder, ledger::ChainError, services::Meter,
     settings::Settings, stop::Stop,
 };
 
@@ -67,13 +70,9 @@ pub(crate) fn export(
         "this node has no bodies below block {}, as it is pruned or is still verifying a snapshot: export from an archive node",
         view.earliest_body()
     );
-    check_replaceable(
-        path,
-        &params.genesis().hash,
-        if force { u64::MAX } else { view.tip().height() },
-    )?;
+    check_replaceable(path, &params.genesis().hash, view, force)?;
     let write = || {
-        let parent = std::path::absolute(path)?.with_file_name("");
+        let parent = durable::folder_of(path)?;
         let permissions = std::os::unix::fs::PermissionsExt::from_mode(0o666);
         let mut file =
             BufWriter::new(tempfile::Builder::new().permissions(permissions).tempfile_in(parent)?);
@@ -86,29 +85,49 @@ pub(crate) fn export(
             meter.report(height, Some(view.tip().height()));
         }
         let file = file.into_inner().map_err(|error| error.into_error())?;
-        file.as_file().sync_all()?;
-        anyhow::Ok(file.persist(path)?)
+        anyhow::Ok(durable::install(file, path)?)
     };
     write().with_context(|| format!("cannot export to {}", path.display()))?;
     Ok(Report::of_tip(&format!("exported to {}", path.display()), view.tip(), began))
 }
 
-/// An earlier export of up to `height` blocks may be replaced, but no other file.
-fn check_replaceable(path: &Path, genesis: &Hash, height: u64) -> anyhow::Result<()> {
+/// An earlier export may be replaced if `view` has all its blocks, or with `force`. No other file may.
+fn check_replaceable(path: &Path, genesis: &Hash, view: &View, force: bool) -> anyhow::Result<()> {
     let name = path.display();
-    if !path.metadata().is_ok_and(|file| file.len() > 0) {
+    let Ok(metadata) = path.metadata() else { return Ok(()) };
+    ensure!(metadata.is_file(), "{name} exists and is not a file: choose another name");
+    if metadata.len() == 0 {
         return Ok(());
     }
     let existing = File::open(path).with_context(|| format!("{name} exists and cannot be read"))?;
     let mut reader = Reader::new(BufReader::new(existing), genesis).map_err(|_| {
         anyhow!("{name} exists and is not a chain file of this chain: choose another name")
     })?;
-    if height < u64::MAX {
-        let blocks = std::iter::from_fn(|| reader.next_block().ok().flatten()).count() as u64;
-        ensure!(
-            blocks <= height,
-            "{name} has {blocks} blocks, and this chain only {height}: check --data-dir, or replace it with --force"
-        );
+    if force {
+        return Ok(());
     }
-    Ok(())
+    const WAY_ON: &str = "Choose another name, or replace it with --force";
+    let mut blocks = 0;
+    let mut first_other = None;
+    while let Some(block) = reader
+        .next_block()
+        .map_err(|error| anyhow!("{name} cannot be read after block {blocks}: {error}. {WAY_ON}"))?
+    {
+        blocks += 1;
+        if first_other.is_none() && view.best_hash(blocks)? != Some(block.header.hash()) {
+            first_other = Some(blocks);
+        }
+    }
+    let height = view.tip().height();
+    ensure!(
+        blocks <= height,
+        "{name} has {blocks} blocks, and this chain only {height}: check --data-dir, or replace it with --force"
+    );
+    match first_other {
+        Some(first) => Err(anyhow!(
+            "{name} has blocks {first} to {blocks} of a branch that this chain has left, and may be \
+             their only copy. {WAY_ON}"
+        )),
+        None => Ok(()),
+    }
 }

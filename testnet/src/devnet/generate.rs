@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    io::{BufWriter, Write},
+    io::{BufReader, BufWriter, Write},
     path::{Path, PathBuf},
     time::{Duration, Instant},
 };
@@ -12,7 +12,8 @@ use rayon::prelude::*;
 use serde_json::json;
 use zpu_consensus::{Address, Block, ChainSpec, Entry, Hash, Params, SecretKey};
 use zpu_genesis::{DEV_ACCOUNTS, dev_key};
-use zpu_storage::chain_file;
+use zpu_plumbing::file::{MIB, read};
+use zpu_storage::chain_file::{self, Reader};
 
 use super::{Profile, Report, log};
 use crate::{FEE, head::Head, now_ms};
@@ -22,6 +23,8 @@ const GENESIS_TIMESTAMP_MS: u64 = 1_000_000_000_000;
 const MAX_BLOCKS: u64 = 50_000_000;
 /// Enough for a transfer in each of the most blocks; 16,384 of these sum to less than 2^62.
 const SENDER_BALANCE: u64 = 100_000_000_000_000;
+const NAME: &str = "generated";
+const MAX_SPEC_SIZE: u64 = 16 * MIB;
 const AMOUNT: u64 = 1000;
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -51,6 +54,7 @@ pub(super) fn run(args: &Args) -> Result<Report> {
     ensure!(last_timestamp < now_ms(), "the chain would end in the future: check the clock");
 
     let (spec, chain) = (args.out.join("spec.toml"), args.out.join("chain.bin"));
+    check_replaceable(&spec, &chain)?;
     // A chain file that is cut between blocks is valid, so it gets its name only when whole.
     let partial = args.out.join("chain.bin.partial");
     let write = || -> Result<Entry> {
@@ -86,13 +90,32 @@ pub(super) fn run(args: &Args) -> Result<Report> {
     })
 }
 
+/// Only what an earlier `generate` wrote is replaced: these are also the usual names of a real
+/// network's spec and export.
+fn check_replaceable(spec: &Path, chain: &Path) -> Result<()> {
+    let earlier = read(spec, MAX_SPEC_SIZE).ok();
+    let earlier = earlier.and_then(|bytes| zpu_genesis::from_toml(&bytes).ok());
+    let genesis = earlier.filter(|params| params.name == NAME).map(|params| params.genesis().hash);
+    let is_generated_chain = genesis.is_some_and(|genesis| {
+        File::open(chain).is_ok_and(|file| Reader::new(BufReader::new(file), &genesis).is_ok())
+    });
+    for (path, is_generated) in [(spec, genesis.is_some()), (chain, is_generated_chain)] {
+        ensure!(
+            is_generated || !path.exists(),
+            "{} exists, and `generate` did not write it: give another --out",
+            path.display()
+        );
+    }
+    Ok(())
+}
+
 fn params(args: &Args, keys: &[SecretKey]) -> Result<Params> {
     let base = match args.profile {
         Profile::Dev => zpu_genesis::dev(),
         Profile::V01 => zpu_genesis::testnet(),
     };
     Ok(Params::new(ChainSpec {
-        name: "generated".into(),
+        name: NAME.into(),
         genesis_timestamp_ms: GENESIS_TIMESTAMP_MS,
         base_difficulty: 1,
         half_life_ms: 0,

@@ -1,9 +1,13 @@
 //! The commands of `zpu-node` that do one thing and exit.
 
-use std::fs;
+use std::{
+    fs::{self, Permissions},
+    os::unix::fs::PermissionsExt,
+};
 
 use serde_json::Value;
 use zpu_consensus::{Address, amount::UNITS_PER_ZPU};
+use zpu_storage::Store;
 use zpu_testnet::{ChainBuilder, Launch, command, easy_params};
 
 use crate::support::*;
@@ -30,6 +34,96 @@ fn a_chain_file_imports_twice_and_exports_to_the_same_bytes() -> Result<()> {
     let spec = fs::read(launch.spec_file())?;
     run(launch.command().arg("export").arg(launch.spec_file()))?.fails(1, &["exists"]);
     assert_eq!(fs::read(launch.spec_file())?, spec);
+    Ok(())
+}
+
+#[test]
+fn export_replaces_only_an_export_that_it_extends() -> Result<()> {
+    let mut good = busy_chain(&easy_params(), 3, 1);
+    let mut rewritten = good.clone();
+    let launch = Launch::new(good.params())?.holding(&good)?;
+    let file = launch.folder().join("chain.bin");
+    let export = |flags: &[&str]| run(launch.command().arg("export").arg(&file).args(flags));
+    export(&[])?.ok();
+    grow_busy(&mut good, 2, 1, 1);
+    launch.clone().holding(&good)?;
+    export(&[])?.ok();
+    let last_good = fs::read(&file)?;
+
+    launch.clone().holding(rewritten.grow(5))?;
+    export(&[])?.fails(1, &["blocks 4 to 5", "--force"]);
+    assert_eq!(fs::read(&file)?, last_good);
+    export(&["--force"])?.ok();
+
+    // What follows the damage is unknown, and may be more than the node has.
+    let whole = fs::read(&file)?;
+    fs::write(&file, &whole[..whole.len() - 1])?;
+    export(&[])?.fails(1, &["after block 7", "--force"]);
+    export(&["--force"])?.ok();
+    assert_eq!(fs::read(&file)?, whole);
+    run(launch.command().args(["export", "--force"]).arg(launch.chain_folder()))?
+        .fails(1, &["not a file"]);
+    Ok(())
+}
+
+#[test]
+fn generate_replaces_only_what_it_has_written() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let generate = |blocks| {
+        let mut command = zpu_testnet::command("zpu-devnet");
+        run(command.args(["generate", "--blocks", blocks, "--out"]).arg(folder.path()))
+    };
+    generate("2")?.ok();
+    generate("1")?.ok();
+    busy_chain(&easy_params(), 2, 1).write_chain_file(&folder.path().join("chain.bin"))?;
+    let before = files(folder.path())?;
+    generate("1")?.fails(1, &["chain.bin exists"]);
+    assert_eq!(files(folder.path())?, before);
+    fs::write(folder.path().join("spec.toml"), zpu_genesis::to_toml(&easy_params()))?;
+    generate("1")?.fails(1, &["spec.toml exists"]);
+    Ok(())
+}
+
+#[test]
+fn a_reader_is_a_secondary_instance_exactly_while_a_node_writes() -> Result<()> {
+    let mut node = node_with(&busy_chain(&easy_params(), 3, 1))?;
+    let launch = node.launch().clone();
+    // RocksDB says in its own log how it was opened.
+    let is_secondary = || {
+        let scratch = tempfile::tempdir()?;
+        let view = Store::read_only(&database(&launch), scratch.path(), launch.params())?;
+        assert_eq!(view.tip().height(), 3);
+        drop(view);
+        let logs = files(scratch.path())?;
+        anyhow::Ok(logs.values().any(|log| String::from_utf8_lossy(log).contains("secondary mode")))
+    };
+    assert!(is_secondary()?);
+    node.kill()?;
+    assert!(!is_secondary()?);
+    Ok(())
+}
+
+#[test]
+fn a_user_who_may_not_write_in_the_database_reads_it_beside_the_node() -> Result<()> {
+    let mut chain = busy_chain(&easy_params(), 3, 1);
+    let node = node_with(&chain)?;
+    submit(&node, &chain.grow(2).blocks()[3..])?;
+    let mut reader = node.launch().clone();
+    if rustix::process::geteuid().is_root() {
+        reader = reader.through(["setpriv", "--bounding-set=-dac_override", "--inh-caps=-all"]);
+    }
+    let backup = Launch::new(chain.params())?;
+    let set_mode = |mode| fs::set_permissions(database(&reader), Permissions::from_mode(mode));
+    set_mode(0o555)?;
+    let export =
+        run(reader.command().args(["--json", "export"]).arg(backup.folder().join("chain.bin")));
+    let copy = run(reader.command().args(["--json", "db", "backup"]).arg(backup.folder()));
+    let check = run(reader.command().args(["db", "check"]));
+    set_mode(0o755)?;
+    assert_tip(&export?.json(), &chain);
+    assert_tip(&copy?.json(), &chain);
+    assert_eq!(audit(&backup)?, replayed(&chain)?);
+    check?.fails(1, &["as the node's user"]);
     Ok(())
 }
 
