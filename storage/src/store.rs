@@ -10,7 +10,7 @@ use crate::{
     folder::{self, Label, Layout},
     home::{Home, OnDisk, slot_folder},
     migrations,
-    rocks::{Access, Rocks, WRITE_BUFFERS_SIZE},
+    rocks::{Access, Rocks, WRITE_BUFFERS_SIZE, has_writer},
     schema::{self, Column, Extent, FORMAT, PARTIAL_FORMAT},
     scratch,
     spare::Slots,
@@ -123,18 +123,22 @@ impl Store {
     /// Reads the database in `folder` as it is now, whether or not a node has it open.
     /// `scratch` is an empty folder that outlives the view.
     pub fn read_only(folder: &Path, scratch: &Path, params: &Params) -> Result<View, StoreError> {
-        let label = known_label(folder, &params.genesis().hash)?;
-        let label = label.ok_or_else(|| StoreError::Missing(folder.into()))?;
-        let folder = &slot_folder(folder, label.layout.live);
-        if label.data != FORMAT {
-            return Err(StoreError::Io(
-                "it is of an earlier format; start the node, to migrate it".into(),
-            ));
-        }
+        let read_label = || {
+            let label = known_label(folder, &params.genesis().hash)?;
+            label.ok_or_else(|| StoreError::Missing(folder.into()))
+        };
         for _ in 0..FOLLOW_ATTEMPTS {
-            let before = folder::manifests(folder);
-            let opened = Rocks::read(folder, scratch);
-            if folder::manifests(folder) == before {
+            let label = read_label()?;
+            if label.data != FORMAT {
+                return Err(StoreError::Io(
+                    "it is of an earlier format; start the node, to migrate it".into(),
+                ));
+            }
+            let live = &slot_folder(folder, label.layout.live);
+            let state = || (folder::manifests(live), has_writer(live));
+            let before = state();
+            let opened = Rocks::read(live, scratch);
+            if state() == before && read_label()? == label {
                 return View::new(opened?.snapshot());
             }
         }

@@ -13,7 +13,11 @@ use zpu_storage::{Scratch, Store, StoreError, View};
 
 use super::Report;
 use crate::{
-    chain::ImportError, folder::Folder, ledger::ChainError, services::Meter, settings::Settings,
+    chain::ImportError,
+    folder::{Folder, raise_file_limit},
+    ledger::ChainError,
+    services::Meter,
+    settings::Settings,
     stop::Stop,
 };
 
@@ -45,6 +49,7 @@ impl Stored {
     pub(super) fn open(settings: &Settings) -> anyhow::Result<Self> {
         let params = settings.params()?;
         let folder = Folder::new(settings, &settings.data_dir()?, &params);
+        raise_file_limit();
         let scratch =
             TempDir::with_prefix("zpu-read-").context("cannot make a temporary folder")?;
         let view = Store::read_only(&folder.database(), scratch.path(), &params);
@@ -98,7 +103,13 @@ fn check(settings: &Settings, stop: &Stop) -> anyhow::Result<Report> {
         report.with("accounts", stored.accounts).with("supply", stored.supply.to_string())
     };
 
-    let scratch = Scratch::new(&folder.database()).context("cannot make a temporary folder")?;
+    let scratch = Scratch::new(&folder.database()).with_context(|| {
+        let database = folder.database();
+        format!(
+            "cannot make a folder for the replay in {}: run this as the node's user",
+            database.display()
+        )
+    })?;
     let replay =
         Folder::new(settings, scratch.path(), params).open(params.clone(), settings, stop)?;
     let (mut heights, mut meter) = (1..=tip.height(), Meter::new("checking", 0));

@@ -12,6 +12,7 @@ use std::{
 
 use anyhow::{Context, anyhow};
 use parking_lot::Mutex;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use zpu_api::cookie;
 use zpu_consensus::{Hash, Params};
 use zpu_plumbing::file::{KIB, MIB, read, read_text};
@@ -53,6 +54,12 @@ pub(crate) struct Folder {
     flags: String,
     /// So that an older copy of a file never replaces a newer.
     saving: Mutex<()>,
+}
+
+/// The node works within 256 open files, and takes more where it may.
+pub(crate) fn raise_file_limit() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).ok();
 }
 
 /// A word as a shell should get it.

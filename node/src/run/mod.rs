@@ -6,13 +6,12 @@ mod upkeep;
 use std::{io::Write, net::SocketAddr, sync::Arc};
 
 use anyhow::Context;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use zpu_p2p::{Multiaddr, Scope};
 
 pub(crate) use self::plan::Plan;
 use crate::{
-    folder::{self, Folder, quote},
+    folder::{self, Folder, quote, raise_file_limit},
     http, saver,
     services::{self, Keeping, Miner, Node, Past, Warnings},
     settings::{Settings, SyncMode},
@@ -128,12 +127,6 @@ pub(crate) async fn run(settings: &Settings, json: bool, stop: &Stop) -> anyhow:
     result.and(chain.close().map_err(|error| folder.explain(error)))?;
     tracing::info!(height = chain.snapshot().tip().height(), "stopped");
     Ok(())
-}
-
-/// The node works within 256 open files, and takes more where it may.
-fn raise_file_limit() {
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).ok();
 }
 
 /// Over TCP if there is a choice. An address with a name was given by the user.

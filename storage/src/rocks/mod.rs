@@ -6,6 +6,8 @@ mod tables;
 mod tests;
 
 use std::{
+    fs::File,
+    io,
     path::Path,
     sync::{
         Arc,
@@ -18,6 +20,7 @@ use rocksdb::{
     CompactOptions, CompactionDecision, DB, DBCompressionType, DBRecoveryMode, LruCacheOptions,
     Options, ReadOptions, WriteBatch, WriteOptions,
 };
+use rustix::process::{FlockType, fcntl_getlk};
 
 use self::manifest::Mended;
 use crate::{
@@ -92,22 +95,45 @@ impl Rocks {
 
     /// Opens it as it is now, beside any writer. RocksDB keeps the reader's own log in `log_folder`.
     pub(crate) fn read(folder: &Path, log_folder: &Path) -> Result<Self, StoreError> {
+        // A writer deletes the tables that it has merged. They stay readable through links, and for
+        // a user who may make none, by being held open from the start.
+        let links = Scratch::with_links(folder).ok();
         let mut options = options(has_log(folder))?;
         options.set_db_log_dir(log_folder);
-        // A writer deletes the tables that it has merged. Where we may not link them, those that
-        // are held open stay readable, so all are if they are few enough.
-        let links = Scratch::with_links(folder).ok();
-        let are_few = |files: Vec<_>| files.len() < MAX_OPEN_FILES as usize;
-        if links.is_none() && database_files(folder).is_ok_and(are_few) {
+        if links.is_none() {
             options.set_max_open_files(-1);
-        }
-        if let (Some(links), Some(mended)) = (&links, Mended::of(folder)) {
-            mended.install(links.path()).map_err(|error| StoreError::at(folder, &error))?;
         }
         let path = links.as_ref().map_or(folder, Scratch::path);
         let discarded = Discarded::default();
-        let db = DB::open_cf_descriptors_read_only(&options, path, columns(&discarded), false)?;
+        let opened = if has_writer(folder) {
+            // RocksDB leaves a read-only open beside a writer undefined.
+            DB::open_cf_descriptors_as_secondary(&options, path, log_folder, columns(&discarded))
+        } else {
+            // A secondary would read on past a log that a power cut has torn.
+            if let (Some(links), Some(mended)) = (&links, Mended::of(folder)) {
+                mended.install(links.path()).map_err(|error| StoreError::at(folder, &error))?;
+            }
+            DB::open_cf_descriptors_read_only(&options, path, columns(&discarded), false)
+        };
+        let db = match opened {
+            Err(error) if links.is_none() && error.as_ref().contains("Too many open files") => {
+                return Err(StoreError::Io(format!(
+                    "a user who may not write in {} must hold all its files open, and they are too \
+                     many: run this as the node's user, or raise `ulimit -n`",
+                    folder.display()
+                )));
+            }
+            opened => opened?,
+        };
         Ok(Self { open: Arc::new(Open { db, _links: links }), is_reader: true, discarded })
+    }
+}
+
+/// Whether another process holds RocksDB's lock on the database. In doubt, one does.
+pub(crate) fn has_writer(folder: &Path) -> bool {
+    match File::open(folder.join("LOCK")) {
+        Ok(lock) => fcntl_getlk(lock, &FlockType::ReadLock.into()) != Ok(None),
+        Err(error) => error.kind() != io::ErrorKind::NotFound,
     }
 }
 
