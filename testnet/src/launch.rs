@@ -12,6 +12,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 use zpu_consensus::Params;
+use zpu_genesis::{DEV_ACCOUNTS, check_payee, dev_key};
 
 use crate::{ChainBuilder, Node};
 
@@ -103,10 +104,15 @@ impl Launch {
         self.args(["--bootnodes", peer.address()])
     }
 
-    /// Mines on one CPU thread, for this dev account.
+    /// Mines on one CPU thread, for this dev account. Where the chain does not fund that, and so
+    /// refuses it, another key of the same family is paid.
     #[must_use]
     pub fn mining(self, dev_account: u32) -> Self {
-        let coinbase = zpu_genesis::dev_key(dev_account).address().to_string();
+        let mut coinbase = dev_key(dev_account).address();
+        if check_payee(self.params(), &coinbase).is_err() {
+            coinbase = dev_key(DEV_ACCOUNTS + dev_account).address();
+        }
+        let coinbase = coinbase.to_string();
         self.args(["--mine", "--backend", "cpu", "--threads", "1", "--coinbase", &coinbase])
     }
 

@@ -14,6 +14,7 @@ use std::{
     collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap},
 };
 
+pub(crate) use zpu_api::RELAY_FLOOR;
 use zpu_consensus::{Account, Address, Hash, Transaction, VerifiedTransaction};
 
 pub use self::admission::{Admission, Refusal};
@@ -33,8 +34,6 @@ use self::{
 pub(crate) const CAPACITY: usize = 65_536;
 /// A nonce is taken up to this far above its account's, which bounds a sender's queue.
 const NONCE_WINDOW: u64 = 4096;
-/// At this fee a full block costs about one reward.
-pub(crate) const RELAY_FLOOR: u64 = 100_000;
 
 pub(crate) struct Mempool {
     capacity: usize,

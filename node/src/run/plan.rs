@@ -42,6 +42,10 @@ impl Plan {
             tracing::warn!("the mining settings have no effect without --mine");
         }
         let (coinbase, password) = (settings.coinbase()?, settings.stratum_password()?);
+        if let Some(address) = &coinbase {
+            zpu_genesis::check_payee(&params, address)
+                .map_err(|error| Usage(format!("--coinbase: {error}")))?;
+        }
         Ok(Self {
             stratum: settings.stratum_address()?.map(|address| Door {
                 address,

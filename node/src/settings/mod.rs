@@ -10,12 +10,13 @@ use std::{
 
 use anyhow::Context;
 use clap::builder::BoolishValueParser;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use zpu_api::{Client, cookie};
 use zpu_consensus::{Address, Params};
 use zpu_miner_gpu::MiningSettings;
 use zpu_p2p::{PeerAddress, Scope};
 use zpu_plumbing::file::{MIB, expand_home, read};
+use zpu_wallet::keys::{KeyError, address_of};
 
 use self::logging::LogFormat;
 
@@ -98,8 +99,9 @@ pub(crate) struct Settings {
     /// Keep the bodies and history of only the latest N blocks, which are 24 epochs or more
     #[arg(long, env = "ZPU_PRUNE", value_name = "N")]
     pub(crate) prune: Option<u64>,
-    /// The address that mining pays
-    #[arg(long, env = "ZPU_COINBASE", value_name = "ADDRESS")]
+    /// The address that mining pays, or a wallet or key file that has it
+    #[arg(long, env = "ZPU_COINBASE", value_name = "ADDRESS", value_parser = payee)]
+    #[serde(deserialize_with = "deserialize_payee")]
     coinbase: Option<Address>,
     /// Mine, on the GPUs if there are any
     #[arg(long, env = "ZPU_MINE", value_parser = BoolishValueParser::new())]
@@ -146,6 +148,15 @@ fn socket_address(name: &str, text: &str, example: &str) -> Result<SocketAddr, U
     let text = text.trim();
     let found = std::net::ToSocketAddrs::to_socket_addrs(text).ok().and_then(|all| all.min());
     found.ok_or_else(|| Usage(format!("{name} is {text:?}: give HOST:PORT, such as {example}")))
+}
+
+fn payee(text: &str) -> Result<Address, KeyError> {
+    address_of(&expand_home(text.into()).to_string_lossy())
+}
+
+fn deserialize_payee<'de, D: Deserializer<'de>>(source: D) -> Result<Option<Address>, D::Error> {
+    let text = Option::<String>::deserialize(source)?;
+    text.as_deref().map(payee).transpose().map_err(serde::de::Error::custom)
 }
 
 fn read_word(path: &Path, kind: &str) -> anyhow::Result<String> {
@@ -325,9 +336,6 @@ impl Settings {
 
     pub(crate) fn coinbase(&self) -> Result<Option<Address>, Usage> {
         match self.coinbase.or(self.dev.then(|| zpu_genesis::dev_key(0).address())) {
-            Some(address) if address == Address::default() => {
-                Err(Usage("--coinbase is the all-zero address, which can never spend".into()))
-            }
             None if self.mine => Err(Usage(
                 "--mine needs --coinbase ADDRESS to pay; `zpu-cli key new FILE` makes one".into(),
             )),

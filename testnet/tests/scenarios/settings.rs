@@ -136,6 +136,22 @@ fn wrong_settings_are_refused_before_the_disk_is_touched() -> Result<()> {
 }
 
 #[test]
+fn the_coinbase_may_be_a_key_file_and_is_no_dev_account_on_the_testnet() -> Result<()> {
+    let public = format!("mine = true\ncoinbase = '{}'", dev_address(0));
+    print_config(&public, &[], &[])?.fails(2, &["--coinbase", "dev account 0"]);
+    print_config(&public, &[], &["--chain", "dev"])?.ok();
+
+    let folder = tempfile::tempdir()?;
+    let file = folder.path().join("my.key").display().to_string();
+    let key =
+        run(command("zpu-cli").args(["--json", "key", "new", "--unencrypted", &file]))?.json();
+    let address = key["address"].as_str().unwrap();
+    assert_mentions(print_config(&format!("coinbase = '{file}'"), &[], &[])?.ok(), &[address]);
+    assert_mentions(print_config("", &[], &["--coinbase", &file])?.ok(), &[address]);
+    Ok(())
+}
+
+#[test]
 fn every_empty_variable_counts_as_unset() -> Result<()> {
     let reference = include_str!("../../../docs/cli.md");
     let names = reference.split('`').filter(|word| word.starts_with("ZPU_") && !word.contains('*'));
