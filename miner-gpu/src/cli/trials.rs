@@ -20,7 +20,7 @@ use crate::{
         fingerprint::{self, Fingerprint},
         select::{self, Unit},
     },
-    settings::{GpuPath, MiningSettings},
+    settings::MiningSettings,
 };
 
 /// One path of one device.
@@ -92,10 +92,8 @@ fn try_unit(
         known.record(candidate, &trial);
         // A run that is cut short keeps what it has learned. A failure is reported at the end.
         let _ = known.save(cache.as_deref());
-        let (starved, backend) = (
-            trial.wants_memory,
-            if candidate.gemm == GpuPath::Wgpu { "wgpu" } else { gpu.api.name() },
-        );
+        let starved = trial.wants_memory;
+        let backend = gpu.api_for(candidate.gemm).name();
         paths.push(row(backend, candidate.to_string(), trial)?);
         if starved {
             break;

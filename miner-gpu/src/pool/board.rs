@@ -9,7 +9,7 @@ use std::{
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::{DeviceState, DeviceStatus, FoundBlock, PoolStatus, Shares, Work, rate::Meter};
-use crate::worker::link::Waker;
+use crate::{qualify::select::Unit, worker::link::Waker};
 
 /// After a winner, how long to wait for the new tip before mining on the old one again.
 pub(super) const HOLD: Duration = Duration::from_secs(1);
@@ -41,6 +41,8 @@ pub(super) struct State {
     pub devices: Vec<Device>,
     pub found: VecDeque<FoundBlock>,
     pub orphaned: u64,
+    /// Why cards are missing, by the latest search for them.
+    pub search_faults: Vec<String>,
 }
 
 #[derive(Default)]
@@ -48,12 +50,17 @@ pub(super) struct Device {
     pub status: DeviceStatus,
     pub meter: Meter,
     pub waker: Option<Waker>,
+    /// What a later search has found to mine in its place.
+    pub replacement: Option<Unit>,
+    /// Warnings that hold whichever worker runs.
+    pub standing_warnings: Vec<String>,
+    /// Warnings that hold while the current worker runs.
+    pub worker_warnings: Vec<String>,
 }
 
 impl Board {
-    pub(super) fn new(devices: impl Iterator<Item = DeviceStatus>, first_nonce: u64) -> Self {
-        let devices = devices.map(|status| Device { status, ..Device::default() }).collect();
-        let state = State { devices, next_nonce: first_nonce, ..State::default() };
+    pub(super) fn new(first_nonce: u64) -> Self {
+        let state = State { next_nonce: first_nonce, ..State::default() };
         Self { state: Mutex::new(state), changed: Condvar::new() }
     }
 
@@ -69,9 +76,9 @@ impl Board {
         self.changed.notify_all();
     }
 
-    /// Sleeps for `time`, or until the device is to stop.
-    pub(super) fn rest(&self, device: usize, time: Duration) {
-        self.changed.wait_while_for(&mut self.lock(), |state| !state.is_over(device), time);
+    /// Sleeps for `time`, or until an announced change makes `is_done` true.
+    pub(super) fn sleep_unless(&self, time: Duration, is_done: impl Fn(&State) -> bool) {
+        self.changed.wait_while_for(&mut self.lock(), |state| !is_done(state), time);
     }
 
     /// Stops a device for good.
@@ -91,7 +98,14 @@ impl State {
 
     /// Whether the device's worker should end.
     pub(super) fn is_over(&self, device: usize) -> bool {
-        self.closing || self.devices[device].status.state == DeviceState::Stopped
+        let device = &self.devices[device];
+        self.closing || device.status.state == DeviceState::Stopped || device.replacement.is_some()
+    }
+
+    /// What is to mine in the place of a device whose worker has ended.
+    pub(super) fn take_replacement(&mut self, device: usize) -> Option<Unit> {
+        let replacement = self.devices[device].replacement.take();
+        if self.is_over(device) { None } else { replacement }
     }
 
     /// The first of `count` nonces that no job has had. A range never wraps, nor leaves its `prefix`.
@@ -109,6 +123,8 @@ impl State {
         };
         let attempts = total(|device| device.attempts);
         let mean = |since: Instant| attempts as f64 / since.elapsed().as_secs_f64().max(1e-6);
+        let mut warnings = self.search_faults.clone();
+        warnings.extend(self.devices.iter().flat_map(Device::warnings));
         PoolStatus {
             mining: self.work.is_some(),
             attempts_per_s: devices.iter().map(|device| device.attempts_per_s).sum(),
@@ -119,6 +135,7 @@ impl State {
             stale: total(|device| device.stale),
             orphaned: self.orphaned,
             found: self.found.iter().cloned().collect(),
+            warnings,
             devices,
         }
     }
@@ -129,6 +146,15 @@ impl Device {
         DeviceStatus { attempts_per_s: self.meter.per_second(), ..self.status.clone() }
     }
 
+    /// A stopped device has none: its error says all that matters.
+    fn warnings(&self) -> Vec<String> {
+        if self.status.state == DeviceState::Stopped {
+            return Vec::new();
+        }
+        let causes = self.standing_warnings.iter().chain(&self.worker_warnings);
+        causes.map(|cause| format!("{}: {cause}", self.label())).collect()
+    }
+
     /// Moves to `state`, unless the device is stopped. Only a mining device has a rate.
     pub(super) fn enter(&mut self, state: DeviceState) {
         if self.status.state != DeviceState::Stopped {
@@ -136,7 +162,8 @@ impl Device {
         }
         if self.status.state != DeviceState::Mining {
             self.meter = Meter::default();
-            (self.status.power_w, self.status.temperature_c) = (None, None);
+            self.status.power_w = None;
+            self.status.temperature_c = None;
         }
     }
 
@@ -149,6 +176,7 @@ impl Device {
         self.status.errors += 1;
         self.status.last_error = Some(why.into());
         self.status.detail = None;
+        self.worker_warnings.clear();
         Some(self.label())
     }
 

@@ -4,6 +4,8 @@ mod board;
 mod heat;
 mod pace;
 mod rate;
+mod roster;
+mod search;
 mod session;
 mod status;
 mod supervisor;
@@ -13,25 +15,25 @@ mod work;
 use std::{collections::HashMap, path::Path, sync::Arc, thread::JoinHandle};
 
 use board::Board;
+use roster::Roster;
+use search::Search;
 pub use status::{DeviceState, DeviceStatus, Fate, FoundBlock, PoolStatus};
-use supervisor::Supervisor;
 use verify::Verifier;
 pub use work::{Shares, Solution, Verdict, Work};
 
 use crate::{
     error::{Error, Result, spawn},
     gpu::open_samples,
-    qualify::select::{self, Unit},
+    qualify::select::Unit,
     settings::MiningSettings,
-    worker::{link::Link, own_program, wait_for},
+    worker::{own_program, wait_for},
 };
 
 /// Mines whatever [`Work`] it was last given. Dropping it ends every worker.
 pub struct Pool {
     board: Arc<Board>,
     /// `None` only while dropping.
-    verifier: Option<Verifier>,
-    supervisors: Vec<JoinHandle<()>>,
+    roster: Option<Arc<Roster>>,
     checkers: [JoinHandle<()>; 2],
 }
 
@@ -53,32 +55,27 @@ impl Pool {
         args: &MiningSettings,
         submit: impl Fn(Solution) -> Verdict + Send + Sync + 'static,
     ) -> Result<Self> {
-        // A rig that restarts with a dead card should still mine on the rest.
-        let carry_on = |error| {
-            tracing::error!("mining without one of --devices: {error}");
-            Ok(())
-        };
-        let units = select::units_by(args, || Link::survey(program, args), carry_on)?;
-        if let (Some(file), Some(Unit::Gpu(_))) = (&args.gpu_samples, units.first()) {
+        let search = Search::new(program, args);
+        let selection = search.once()?;
+        selection.log();
+        if let (Some(file), Some(Unit::Gpu(_))) = (&args.gpu_samples, selection.units.first()) {
             // Better to refuse now than to have every worker fail.
             open_samples(file)?;
         }
-        let supervisors: Vec<_> = (units.into_iter().enumerate())
-            .map(|(device, unit)| Supervisor::new(device, unit, program, args))
-            .collect();
         // Rigs that share a payout address, and so perhaps a header, start far apart.
         let first_nonce = getrandom::u64().map_err(Error::system("draw a random nonce"))?;
-        let board =
-            Arc::new(Board::new(supervisors.iter().map(Supervisor::first_status), first_nonce));
+        let board = Arc::new(Board::new(first_nonce));
+        board.lock().search_faults = selection.faults();
+
         let (verifier, checkers) = Verifier::start(&board, submit)?;
-        let mut pool =
-            Self { board, verifier: Some(verifier.clone()), supervisors: Vec::new(), checkers };
-        for supervisor in supervisors {
-            let (link, board, verifier) =
-                (supervisor.connect()?, pool.board.clone(), verifier.clone());
-            pool.supervisors
-                .push(spawn("pool-worker", move || supervisor.run(link, &board, &verifier))?);
+        let roster = Arc::new(Roster::new(program, args, board.clone(), verifier));
+        // If a worker cannot start, dropping this ends those before it.
+        let pool = Self { board: board.clone(), roster: Some(roster.clone()), checkers };
+        for unit in selection.units {
+            roster.add(unit)?;
         }
+        let roster = Arc::downgrade(&roster);
+        spawn("pool-search", move || search.repeat(&board, &roster))?;
         Ok(pool)
     }
 
@@ -111,10 +108,11 @@ impl Pool {
                 state.tip += 1;
                 state.hold_until = None;
             }
-            (state.work, state.shares) = (work.map(Arc::new), shares.map(Arc::new));
+            state.work = work.map(Arc::new);
+            state.shares = shares.map(Arc::new);
         });
-        if let Some(verifier) = self.verifier.as_ref().filter(|_| new_epoch) {
-            verifier.warm();
+        if new_epoch && let Some(roster) = &self.roster {
+            roster.verifier.warm();
         }
     }
 
@@ -123,24 +121,17 @@ impl Pool {
         self.board.lock().status()
     }
 
-    /// Whether any worker is mining or will be restarted. Once false, it stays so, and
-    /// [`DeviceStatus::last_error`] says why.
+    /// Whether any worker is mining or will be restarted. If not, [`DeviceStatus::last_error`] says why.
     pub fn has_workers(&self) -> bool {
         self.board.lock().devices.iter().any(|device| device.status.state != DeviceState::Stopped)
     }
 
     /// The name of one of the pool's own threads that has died. The pool is of no use after that.
     pub fn lost_thread(&self) -> Option<String> {
-        // A device's thread ends by design when the device is given up, and marks it so first.
-        let ended = self.supervisors.iter().enumerate().filter(|(_, thread)| thread.is_finished());
-        let mut lost = ended.filter(|&(device, _)| {
-            self.board.lock().devices[device].status.state != DeviceState::Stopped
-        });
-        let lost = lost
-            .next()
-            .map(|(_, thread)| thread)
-            .or_else(|| self.checkers.iter().find(|thread| thread.is_finished()));
-        Some(lost?.thread().name()?.into())
+        if let Some(checker) = self.checkers.iter().find(|thread| thread.is_finished()) {
+            return checker.thread().name().map(Into::into);
+        }
+        self.roster.as_ref()?.lost_thread()
     }
 
     /// Updates the fate of each remembered block, up to 256 of them, from whether the block of
@@ -156,11 +147,13 @@ impl Pool {
             for block in &mut state.found {
                 match (block.fate, kept.get(&block.hash)) {
                     (Fate::Accepted, Some(false)) => {
-                        (block.fate, state.orphaned) = (Fate::Orphaned, state.orphaned + 1);
+                        block.fate = Fate::Orphaned;
+                        state.orphaned += 1;
                         lost.push((block.height, block.hash));
                     }
                     (Fate::Orphaned, Some(true)) => {
-                        (block.fate, state.orphaned) = (Fate::Accepted, state.orphaned - 1);
+                        block.fate = Fate::Accepted;
+                        state.orphaned -= 1;
                     }
                     _ => {}
                 }
@@ -175,12 +168,12 @@ impl Pool {
 impl Drop for Pool {
     fn drop(&mut self) {
         self.board.announce(|state| {
-            (state.closing, state.work) = (true, None);
+            state.closing = true;
+            state.work = None;
             state.tip += 1;
         });
-        self.verifier = None;
-        for supervisor in self.supervisors.drain(..) {
-            let _ = supervisor.join();
+        if let Some(roster) = self.roster.take() {
+            roster.join();
         }
         // A submission that is stuck is left behind.
         wait_for(|| self.checkers.iter().all(JoinHandle::is_finished).then_some(()));

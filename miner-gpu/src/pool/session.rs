@@ -56,6 +56,16 @@ pub(super) struct Post<'a> {
     pub verifier: &'a Verifier,
     pub args: &'a MiningSettings,
     pub unit: &'a Unit,
+    /// How long a worker mines on a slower path before it is restarted, if that may help.
+    pub retry_after: Duration,
+}
+
+/// Why a session has ended without a failure.
+pub(super) enum End {
+    /// The pool is closing, or the device is stopped or replaced.
+    Over,
+    /// A new worker may get a faster path.
+    Retry,
 }
 
 impl Post<'_> {
@@ -78,6 +88,9 @@ pub(super) struct Session<'a> {
     pace: Option<Pace>,
     prepared: Option<EpochId>,
     thermostat: Option<Thermostat>,
+    /// What the worker has warned of while it got ready.
+    warnings: Vec<Status>,
+    retry_at: Option<Instant>,
     /// When the worker first finished a job.
     pub working_since: Option<Instant>,
     /// The path that a GPU's worker has said it uses.
@@ -97,15 +110,20 @@ impl<'a> Session<'a> {
             pace: None,
             prepared: None,
             thermostat: Thermostat::new(post.args),
+            warnings: Vec::new(),
+            retry_at: None,
             working_since: None,
             path: None,
         }
     }
 
     /// Runs until the device is to stop, or the worker fails.
-    pub(super) fn run(&mut self) -> Result<()> {
+    pub(super) fn run(&mut self) -> Result<End> {
         self.ask(Request::Info, Pending::Info)?;
         while !self.post.board.lock().is_over(self.post.device) {
+            if self.retry_at.is_some_and(|due| due <= Instant::now()) {
+                return Ok(End::Retry);
+            }
             let mut wait = self.supply()?;
             if !self.pending.is_empty() && !self.post.in_process() {
                 let patience = self.patience();
@@ -116,7 +134,7 @@ impl<'a> Session<'a> {
                 self.handle(reply)?;
             }
         }
-        Ok(())
+        Ok(End::Over)
     }
 
     /// How long the worker may take over the oldest pending request.
@@ -206,7 +224,8 @@ impl<'a> Session<'a> {
             if let Pending::Job { assignment, cancelled: cancelled @ false, .. } = pending
                 && Some(assignment.tip) != tip
             {
-                (*cancelled, any) = (true, true);
+                *cancelled = true;
+                any = true;
             }
         }
         if any { self.link.send(Request::Cancel) } else { Ok(()) }
@@ -323,7 +342,11 @@ impl<'a> Session<'a> {
         self.since = Instant::now();
         self.is_starting_driver = status.is_starting;
         if status.path.is_some() {
-            self.path = status.path;
+            self.path.clone_from(&status.path);
+        }
+        if status.is_warning {
+            self.warnings.push(status);
+            return;
         }
         let message = excerpt(&status.message, 500);
         let (before, label) = {
@@ -337,15 +360,28 @@ impl<'a> Session<'a> {
 
     fn greet(&mut self, info: Info) {
         let path = excerpt(info.path.as_ref().unwrap_or(&info.backend), 80);
+        let warnings: Vec<_> =
+            self.warnings.iter().map(|warning| excerpt(&warning.message, 1000)).collect();
         let label = {
             let device = &mut self.post.board.lock().devices[self.post.device];
             if let Some(name) = &info.device {
                 device.status.name = excerpt(name, 80);
             }
-            (device.status.path, device.status.detail) = (Some(path.clone()), None);
+            if self.post.unit.gpu().is_some() {
+                device.status.backend.clone_from(&info.backend);
+            }
+            device.status.path = Some(path.clone());
+            device.status.detail = None;
+            device.worker_warnings.clone_from(&warnings);
             device.label()
         };
         tracing::info!("{label} is ready, on {path}");
+        for warning in warnings {
+            tracing::warn!("{label}: {warning}");
+        }
+        if self.warnings.iter().any(|warning| warning.may_pass) {
+            self.retry_at = Some(Instant::now() + self.post.retry_after);
+        }
         self.is_starting_driver = false;
         self.info = Some(info);
     }

@@ -25,6 +25,9 @@ pub struct PoolStatus {
     pub devices: Vec<DeviceStatus>,
     /// The latest accepted blocks, newest first.
     pub found: Vec<FoundBlock>,
+    /// Why a card is missing or on a slower path than it should have, and each limit that cannot be
+    /// enforced. Each lasts as long as its cause. A worker that has failed shows in its own status.
+    pub warnings: Vec<String>,
 }
 
 /// One worker.
@@ -34,7 +37,7 @@ pub struct DeviceStatus {
     pub index: usize,
     /// The device's name, or an outside worker's program.
     pub name: String,
-    /// `cpu`, `cuda`, `hip`, `wgpu` or `exec`.
+    /// `cpu`, `cuda`, `hip`, `vulkan`, `wgpu` or `exec`.
     pub backend: String,
     /// The kernel or GPU path in use, once known.
     pub path: Option<String>,

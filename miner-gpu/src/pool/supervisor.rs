@@ -6,18 +6,23 @@ use std::{
 };
 
 use super::{
-    DeviceState, DeviceStatus,
-    board::Board,
-    session::{Post, Session},
+    DeviceState,
+    board::{Board, Device},
+    session::{End, Post, Session},
     verify::Verifier,
 };
 use crate::{
     engine::Candidate,
     error::Result,
-    qualify::select::Unit,
-    settings::{GpuPath, MiningSettings},
+    qualify::{choose, select::Unit},
+    settings::MiningSettings,
     worker::{Orders, link::Link},
 };
+
+/// A worker that a passing fault keeps from a faster path is restarted after this long, and then
+/// after twice as long each time, up to the limit. A restart costs some seconds of mining.
+const FIRST_RETRY: Duration = Duration::from_secs(15);
+const LONGEST_RETRY: Duration = Duration::from_secs(6 * 3600);
 
 /// A worker that mined this long before failing is restarted as if for the first time.
 const HEALTHY: Duration = Duration::from_secs(60);
@@ -47,33 +52,51 @@ pub(super) struct Supervisor {
     unit: Unit,
     /// What runs a GPU's worker.
     program: PathBuf,
+    pool_args: MiningSettings,
+    /// The settings of this device's worker.
     args: MiningSettings,
     orders: Orders,
-    /// The path that failed last, unless it had mined for a good while.
-    suspect: Option<Candidate>,
+    /// The paths that have failed once since the worker last mined for a good while.
+    suspects: Vec<Candidate>,
 }
 
 impl Supervisor {
     pub(super) fn new(device: usize, unit: Unit, program: &Path, args: &MiningSettings) -> Self {
-        let gpu = if let Unit::Gpu(gpu) = &unit { Some(gpu.clone()) } else { None };
-        let args = gpu.as_ref().map_or_else(|| args.clone(), |gpu| gpu.settings(args));
-        let orders = Orders { gpu, ..Orders::default() };
-        Self { device, unit, program: program.into(), args, orders, suspect: None }
+        let gpu = unit.gpu().cloned();
+        Self {
+            device,
+            program: program.into(),
+            pool_args: args.clone(),
+            args: gpu.as_ref().map_or_else(|| args.clone(), |gpu| gpu.settings(args)),
+            orders: Orders { gpu, ..Orders::default() },
+            suspects: Vec::new(),
+            unit,
+        }
     }
 
-    pub(super) fn first_status(&self) -> DeviceStatus {
+    /// Says on the board what is about to start. The counts go on from whatever mined there before.
+    pub(super) fn introduce(&self, device: &mut Device) {
         let (backend, name) = match &self.unit {
             Unit::Cpu => ("cpu", self.unit.title()),
-            Unit::Gpu(gpu) if self.args.gemm() == GpuPath::Wgpu => ("wgpu", gpu.name.clone()),
-            Unit::Gpu(gpu) => (gpu.api.name(), gpu.name.clone()),
+            Unit::Gpu(gpu) => (gpu.api_for(self.args.gemm()).name(), gpu.name.clone()),
             Unit::Exec(_) => ("exec", self.unit.title()),
         };
-        DeviceStatus {
-            index: self.device,
-            name,
-            backend: backend.into(),
-            ..DeviceStatus::default()
+        device.enter(DeviceState::Starting);
+        device.status.index = self.device;
+        device.status.name = name;
+        device.status.backend = backend.into();
+        device.status.path = None;
+        device.standing_warnings.clear();
+        device.worker_warnings.clear();
+    }
+
+    /// Records and logs what is known to fall short before a worker has started.
+    fn warn_at_start(&self, board: &Board, warnings: Vec<String>) {
+        let label = board.lock().devices[self.device].label();
+        for warning in &warnings {
+            tracing::warn!("{label}: {warning}");
         }
+        board.lock().devices[self.device].standing_warnings = warnings;
     }
 
     pub(super) fn connect(&self) -> Result<Link> {
@@ -84,32 +107,51 @@ impl Supervisor {
         }
     }
 
-    /// Has the worker avoid a path, in one shape, on which it has failed twice running. Once may
-    /// be chance. Returns whether that gives it something new to try.
-    fn blame(&mut self, path: Option<Candidate>, worked: Option<Duration>) -> bool {
-        let before = std::mem::replace(&mut self.suspect, path.filter(|_| worked < Some(HEALTHY)));
-        let candidates = self.orders.gpu.as_ref().and_then(|gpu| gpu.candidates(&self.args).ok());
+    /// Has the worker avoid a path, in one shape, on which it has failed twice. Once may be chance.
+    /// Returns whether the next start has something new to try.
+    fn blame(&mut self, path: Candidate) -> bool {
+        let candidates = self.unit.gpu().and_then(|gpu| gpu.candidates(&self.args).ok());
         let has_choice = candidates.is_some_and(|candidates| candidates.len() > 1);
-        let is_new = |path: &Candidate| has_choice && !self.orders.avoid.contains(path);
-        let Some(path) = before.filter(|path| self.suspect.as_ref() == Some(path) && is_new(path))
-        else {
+        if !has_choice || self.orders.avoid.contains(&path) {
             return false;
-        };
-        tracing::warn!(
-            "{} will use another path if it can, as {path} failed twice",
-            self.unit.title()
-        );
-        self.orders.avoid.push(path);
+        }
+        if self.suspects.contains(&path) {
+            let title = self.unit.title();
+            tracing::warn!("{title} will use another path if it can, as {path} failed twice");
+            self.orders.avoid.push(path);
+        } else {
+            self.suspects.push(path);
+        }
         true
     }
 
     /// Runs until the pool closes or the device is stopped.
     pub(super) fn run(mut self, first: Link, board: &Board, verifier: &Verifier) {
-        let device = self.device;
-        let (mut link, mut back_off) = (Ok(first), BackOff::default());
+        let mut link = Ok(first);
         loop {
-            let post = Post { device, board, verifier, args: &self.args, unit: &self.unit };
-            let (mut worked, mut path) = (None, None);
+            self.supervise(link, board, verifier);
+            let Some(unit) = board.lock().take_replacement(self.device) else { return };
+            self = Self::new(self.device, unit, &self.program, &self.pool_args);
+            self.introduce(&mut board.lock().devices[self.device]);
+            link = self.connect();
+        }
+    }
+
+    /// Keeps a worker running until the pool closes, or the device is stopped or replaced.
+    fn supervise(&mut self, mut link: Result<Link>, board: &Board, verifier: &Verifier) {
+        let device = self.device;
+        // A path that the user has named is not slower than it should be.
+        let is_free = choose::is_free(&self.args);
+        let shortfall = self.unit.gpu().filter(|_| is_free).and_then(|gpu| gpu.shortfall.clone());
+        self.warn_at_start(board, Vec::from_iter(shortfall));
+
+        let mut back_off = BackOff::default();
+        let mut retry_after = FIRST_RETRY;
+        loop {
+            let post =
+                Post { device, board, verifier, args: &self.args, unit: &self.unit, retry_after };
+            let mut worked = None;
+            let mut path = None;
             let outcome = link.and_then(|link| {
                 let mut session = Session::new(&post, link);
                 let outcome = session.run();
@@ -117,21 +159,38 @@ impl Supervisor {
                 path = session.path.take();
                 outcome
             });
-            let Err(error) = outcome else { return };
-            let Some(wait) = back_off.after(worked) else {
-                return board.stop(
-                    device,
-                    format!("it failed {} times without finishing a job: {error}", BackOff::TRIES),
-                );
-            };
-            let label = board.lock().devices[device].fail(DeviceState::Failed, &error.to_string());
-            if let Some(label) = label {
-                tracing::warn!("{label} failed, and restarts in {} s: {error}", wait.as_secs());
+            match outcome {
+                Ok(End::Over) => return,
+                Ok(End::Retry) => {
+                    tracing::info!("{} restarts, to try its faster paths again", self.unit.title());
+                    board.lock().devices[device].enter(DeviceState::Idle);
+                    back_off.has_worked = true;
+                    retry_after = LONGEST_RETRY.min(2 * retry_after);
+                }
+                Err(error) => {
+                    let is_healthy = worked >= Some(HEALTHY);
+                    if is_healthy {
+                        self.suspects.clear();
+                    } else if path.is_some_and(|path| self.blame(path)) {
+                        back_off.failures = 0;
+                    }
+                    let Some(wait) = back_off.after(worked) else {
+                        let tries = BackOff::TRIES;
+                        let why =
+                            format!("it failed {tries} times without finishing a job: {error}");
+                        return board.stop(device, why);
+                    };
+                    let why = error.to_string();
+                    let label = board.lock().devices[device].fail(DeviceState::Failed, &why);
+                    if let Some(label) = label {
+                        tracing::warn!(
+                            "{label} failed, and restarts in {} s: {why}",
+                            wait.as_secs()
+                        );
+                    }
+                    board.sleep_unless(wait, |state| state.is_over(device));
+                }
             }
-            if self.blame(path, worked) {
-                back_off.failures = 0;
-            }
-            board.rest(device, wait);
             if board.lock().is_over(device) {
                 return;
             }

@@ -19,40 +19,83 @@ pub(crate) enum Unit {
     Exec(Vec<String>),
 }
 
+/// What the flags select.
+pub(crate) struct Selection {
+    /// Never none.
+    pub units: Vec<Unit>,
+    /// Why each GPU that `--devices` names cannot be used, while others can.
+    missing: Vec<Error>,
+    /// Drivers that failed, and other cards that are left out.
+    faults: Vec<String>,
+    /// What `--backend auto` has come to, for the log.
+    verdict: Option<String>,
+}
+
+impl Selection {
+    fn of(units: Vec<Unit>) -> Self {
+        Self { units, missing: Vec::new(), faults: Vec::new(), verdict: None }
+    }
+
+    /// Every reason that a card does not mine, or not through its own driver.
+    pub(crate) fn faults(&self) -> Vec<String> {
+        let missing =
+            self.missing.iter().map(|error| format!("mining without one of --devices: {error}"));
+        self.faults.iter().cloned().chain(missing).collect()
+    }
+
+    pub(crate) fn log(&self) {
+        for fault in self.faults() {
+            tracing::warn!("{fault}");
+        }
+        if let Some(verdict) = &self.verdict {
+            tracing::info!("{verdict}");
+        }
+    }
+}
+
 /// What the flags select, with the GPUs looked for in this process: never nothing. A
 /// check must cover every GPU that it was asked to.
 pub(crate) fn units(args: &MiningSettings) -> Result<Vec<Unit>> {
-    units_by(args, || Ok(Survey::take(args.allow_software)), Err)
+    let selection = selection(args, || Ok(Survey::take(args.allow_software)))?;
+    if let Some(error) = selection.missing.first() {
+        return Err(error.clone());
+    }
+    selection.log();
+    Ok(selection.units)
 }
 
-/// What the flags select: never nothing. `survey` is called only if GPUs may be wanted.
-/// `on_missing` is told of each GPU that was named and cannot be used, while others can.
-pub(crate) fn units_by(
+/// `survey` is called only if GPUs may be wanted.
+pub(crate) fn selection(
     args: &MiningSettings,
     survey: impl FnOnce() -> Result<Survey>,
-    on_missing: impl Fn(Error) -> Result<()>,
-) -> Result<Vec<Unit>> {
+) -> Result<Selection> {
     args.validate()?;
     let backend = args.backend();
     let survey = match backend {
-        Backend::Cpu => return Ok(vec![Unit::Cpu]),
-        Backend::Exec => return Ok(args.commands()?.into_iter().map(Unit::Exec).collect()),
-        Backend::Auto | Backend::Gpu => {
-            survey().map_err(|error| Error::NoGpu(format!("the search for GPUs failed: {error}")))
+        Backend::Cpu => return Ok(Selection::of(vec![Unit::Cpu])),
+        Backend::Exec => {
+            return Ok(Selection::of(args.commands()?.into_iter().map(Unit::Exec).collect()));
         }
+        Backend::Auto | Backend::Gpu => survey().unwrap_or_else(|error| {
+            Survey::default().with_faults(vec![format!("the search for GPUs failed: {error}")])
+        }),
     };
-    match survey.and_then(|survey| survey.select(args)) {
+    let mut faults = survey.faults.clone();
+    match survey.select(args) {
         Ok((gpus, missing)) => {
-            missing.into_iter().try_for_each(on_missing)?;
-            if backend == Backend::Auto {
-                let titles: Vec<_> = gpus.iter().map(Gpu::title).collect();
-                tracing::info!("using {}", titles.join(", "));
+            if args.devices.is_empty() {
+                let refusals = survey.devices.iter().filter_map(|gpu| gpu.candidates(args).err());
+                faults.extend(refusals.map(|error| format!("a GPU is left out: {error}")));
             }
-            Ok(gpus.into_iter().map(Unit::Gpu).collect())
+            let titles: Vec<_> = gpus.iter().map(Gpu::title).collect();
+            let verdict =
+                (backend == Backend::Auto).then(|| format!("using {}", titles.join(", ")));
+            let units = gpus.into_iter().map(Unit::Gpu).collect();
+            Ok(Selection { units, missing, faults, verdict })
         }
         Err(error @ Error::NoGpu(_)) if backend == Backend::Auto => {
-            tracing::info!("using the CPU, as there is {error}");
-            Ok(vec![Unit::Cpu])
+            let verdict = Some(format!("using the CPU, as there is {error}"));
+            Ok(Selection { faults, verdict, ..Selection::of(vec![Unit::Cpu]) })
         }
         Err(error) => Err(error),
     }
@@ -71,6 +114,13 @@ impl Unit {
             Self::Gpu(gpu) => Box::new(choose::open(gpu, args, &[], purpose, progress)?),
             Self::Exec(words) => Box::new(OutsideEngine::start(words, args.patience())?),
         })
+    }
+
+    pub(crate) fn gpu(&self) -> Option<&Gpu> {
+        match self {
+            Self::Gpu(gpu) => Some(gpu),
+            Self::Cpu | Self::Exec(_) => None,
+        }
     }
 
     /// For log lines.

@@ -5,7 +5,7 @@ use zpu_miner_gpu::{DeviceState, GpuPath, MiningSettings};
 use super::*;
 
 /// One path, so that there is nothing to calibrate.
-fn one_path(devices: &[usize], timeout: f64) -> MiningSettings {
+pub(super) fn one_path(devices: &[usize], timeout: f64) -> MiningSettings {
     MiningSettings {
         gemm: Some(GpuPath::FusedInt8),
         tile: Some("128x256x128-ws".into()),
@@ -49,6 +49,7 @@ fn one_card_mines_on_beside_one_that_hangs_and_then_goes_and_one_that_never_was(
     mine(&pool, &solutions, 3, 8);
     let devices = pool.status().devices;
     assert_eq!((devices.len(), devices[0].state, devices[0].attempts), (2, DeviceState::Failed, 0));
+    assert!(pool.status().warnings.concat().contains("mining without one of --devices"));
 }
 
 #[test]
@@ -58,6 +59,7 @@ fn one_vendors_hung_driver_does_not_hide_the_others_cards() {
     let (pool, _) = accepting_with(&machine.file("zpu-miner"), &one_path(&[], 1.0));
     let backends: Vec<_> = pool.status().devices.into_iter().map(|device| device.backend).collect();
     assert_eq!(backends, ["cuda"]);
+    assert!(pool.status().warnings.concat().contains("HIP: the search for GPUs failed"));
 }
 
 #[test]

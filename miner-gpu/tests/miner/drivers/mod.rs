@@ -6,6 +6,7 @@
 mod cards;
 mod libraries;
 mod paths;
+mod recovery;
 mod survey;
 mod tune;
 
@@ -69,6 +70,24 @@ impl Machine {
             .current_dir(&self.0)
             .output()
             .unwrap()
+    }
+
+    /// Writes a fingerprint by which these paths have passed with `--batch 256`, the first the
+    /// fastest. Trying them for real takes seconds each. The machine must lack cuBLASLt.
+    fn pretend_passed(&self, paths: &[&str]) {
+        // A trial that fails at once leaves a fingerprint with the right key.
+        self.run("calibrate --batch 256 --gemm fp8");
+        let file = fs::read_dir(self.file("fingerprints")).unwrap().next().unwrap().unwrap().path();
+        let mut fingerprint: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
+        let measured = |(place, path): (usize, &&str)| {
+            let mut words = path.split(' ');
+            serde_json::json!({
+                "gemm": words.next(), "tile": words.next(),
+                "mean": 100 - place, "sigma": 0, "runs": 3, "stages": [],
+            })
+        };
+        fingerprint["paths"] = paths.iter().enumerate().map(measured).collect();
+        fs::write(file, fingerprint.to_string()).unwrap();
     }
 
     fn lines(&self, name: &str) -> Vec<Value> {

@@ -1,0 +1,61 @@
+//! Looks for GPUs again while a search has left a fault, since many pass by themselves. After a
+//! boot, for one, CUDA refuses to start until its daemons are up.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use super::{board::Board, roster::Roster};
+use crate::{
+    error::Result,
+    qualify::select::{self, Selection},
+    settings::MiningSettings,
+    worker::link::Link,
+};
+
+/// The wait before the next search doubles from the first of these to the second.
+const FIRST_WAIT: Duration = Duration::from_secs(2);
+const LONGEST_WAIT: Duration = Duration::from_secs(600);
+
+pub(super) struct Search {
+    /// What runs the worker that looks, so that no driver is loaded into this process.
+    program: PathBuf,
+    settings: MiningSettings,
+}
+
+impl Search {
+    pub(super) fn new(program: &Path, settings: &MiningSettings) -> Self {
+        Self { program: program.into(), settings: settings.clone() }
+    }
+
+    pub(super) fn once(&self) -> Result<Selection> {
+        select::selection(&self.settings, || Link::survey(&self.program, &self.settings))
+    }
+
+    /// Searches until no fault is left or the pool closes, which does not wait for this.
+    pub(super) fn repeat(self, board: &Arc<Board>, roster: &Weak<Roster>) {
+        let mut wait = FIRST_WAIT;
+        while !board.lock().search_faults.is_empty() {
+            board.sleep_unless(wait, |state| state.closing);
+            if board.lock().closing {
+                return;
+            }
+            wait = LONGEST_WAIT.min(2 * wait);
+
+            let outcome = self.once();
+            let Some(roster) = roster.upgrade() else { return };
+            let adopt = |selection: Selection| {
+                let faults = selection.faults();
+                roster.adopt(selection.units)?;
+                Ok(faults)
+            };
+            let faults = outcome.and_then(adopt).unwrap_or_else(|error| vec![error.to_string()]);
+            let before = std::mem::replace(&mut board.lock().search_faults, faults.clone());
+            for fault in faults.iter().filter(|fault| !before.contains(fault)) {
+                tracing::warn!("{fault}");
+            }
+        }
+    }
+}
