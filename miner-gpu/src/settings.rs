@@ -134,6 +134,10 @@ pub struct MiningSettings {
     #[arg(long, env = "ZPU_TEMP_START", value_name = "C", help_heading = HEADING)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub temp_start: Option<f64>,
+    /// The most attempts a second, for all workers together
+    #[arg(long, env = "ZPU_MAX_RATE", value_name = "N", help_heading = HEADING)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_rate: Option<f64>,
     /// Count a software Vulkan adapter as a GPU
     #[arg(long, env = "ZPU_ALLOW_SOFTWARE", help_heading = HEADING)]
     #[arg(value_parser = clap::builder::BoolishValueParser::new())]
@@ -211,6 +215,7 @@ impl MiningSettings {
             flag("gpu-samples", self.gpu_samples.as_ref().map(|path| path.display())),
             flag("temp-stop", self.temp_stop),
             flag("temp-start", self.temp_start),
+            flag("max-rate", self.max_rate),
             self.allow_software.then(|| "--allow-software".to_owned()).into_iter().collect(),
         ]
         .concat()
@@ -226,6 +231,7 @@ impl MiningSettings {
         within("gpu-sms", self.gpu_sms, 1..=4096)?;
         within("temp-stop", self.temp_stop, 30.0..=120.0)?;
         within("temp-start", self.temp_start, 20.0..=120.0)?;
+        within("max-rate", self.max_rate, 0.1..=1e12)?;
         let usage = |message: String| Err(Error::Usage(message));
         if self.temp_start.is_some() && self.temp_start >= self.temp_stop {
             return usage("--temp-start needs a higher --temp-stop".into());
@@ -351,7 +357,7 @@ pub(crate) mod tests {
 
     #[test]
     fn every_flag_survives_a_child_a_config_and_layering() {
-        let args = parse(&format!("{EVERY_FLAG} --temp-stop 85 --temp-start 70"));
+        let args = parse(&format!("{EVERY_FLAG} --temp-stop 85 --temp-start 70 --max-rate 1e6"));
         let json = serde_json::to_value(&args).unwrap();
         let set = json.as_object().unwrap().values().filter(|value| !value.is_null()).count();
         let command = MiningSettings::augment_args(clap::Command::new("mining"));
@@ -380,6 +386,7 @@ pub(crate) mod tests {
             ("--batch 999999999", "--batch is 999999999"),
             ("--job-secs NaN", "--job-secs is NaN"),
             ("--worker-timeout=-1", "--worker-timeout is -1"),
+            ("--max-rate 0", "--max-rate is 0"),
             ("--devices 0,1,0", "GPU 0 twice"),
             ("--tile 128x256x128", "--gemm fused-int8"),
             ("--temp-stop 185", "--temp-stop is 185"),

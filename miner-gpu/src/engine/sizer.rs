@@ -80,7 +80,12 @@ impl Sizer {
 
     /// How long jobs are meant to last.
     pub(crate) fn job_time(&self) -> Duration {
-        self.fixed_time().div_f64(FIXED_SHARE).min(self.longest).max(self.wanted)
+        self.shortest_job().max(self.wanted)
+    }
+
+    /// How long a job must last for its fixed time not to matter.
+    pub(crate) fn shortest_job(&self) -> Duration {
+        self.fixed_time().div_f64(FIXED_SHARE).min(self.longest)
     }
 
     /// Learns from a job, which may have been cut short. Returns whether jobs have stopped growing.

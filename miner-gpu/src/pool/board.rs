@@ -8,7 +8,10 @@ use std::{
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::{DeviceState, DeviceStatus, FoundBlock, PoolStatus, Shares, Work, rate::Meter};
+use super::{
+    DeviceState, DeviceStatus, FoundBlock, PoolStatus, Shares, Work, rate::Meter,
+    throttle::Throttle,
+};
 use crate::{qualify::select::Unit, worker::link::Waker};
 
 /// After a winner, how long to wait for the new tip before mining on the old one again.
@@ -35,6 +38,7 @@ pub(super) struct State {
     pub tip: u64,
     /// No job starts before this: a winner on this tip is on its way to becoming a block.
     pub hold_until: Option<Instant>,
+    pub throttle: Option<Throttle>,
     pub next_nonce: u64,
     pub closing: bool,
     pub first_job: Option<Instant>,
@@ -59,8 +63,9 @@ pub(super) struct Device {
 }
 
 impl Board {
-    pub(super) fn new(first_nonce: u64) -> Self {
-        let state = State { next_nonce: first_nonce, ..State::default() };
+    pub(super) fn new(first_nonce: u64, max_rate: Option<f64>) -> Self {
+        let throttle = max_rate.map(Throttle::new);
+        let state = State { next_nonce: first_nonce, throttle, ..State::default() };
         Self { state: Mutex::new(state), changed: Condvar::new() }
     }
 

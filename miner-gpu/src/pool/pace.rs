@@ -54,6 +54,10 @@ impl Pace {
         self.sizer.job_time()
     }
 
+    pub(super) fn shortest_job(&self) -> Duration {
+        self.sizer.shortest_job()
+    }
+
     /// Learns from a job, during which others found `tips` blocks.
     pub(super) fn record(&mut self, attempts: u64, seconds: f64, tips: u64) {
         let kept = (-seconds / TIP_MEMORY_S).exp();

@@ -10,6 +10,7 @@ use super::{
     board::{Assignment, Board},
     heat::{Thermostat, Turn},
     pace::Pace,
+    throttle,
     verify::{Claim, Verifier},
 };
 use crate::{
@@ -204,7 +205,12 @@ impl<'a> Session<'a> {
             .filter(|pending| matches!(pending, Pending::Job { cancelled: false, .. }));
         // Cancelled jobs count only once they pile up, so new work does not wait for them.
         let room = (4 * depth).saturating_sub(self.pending.len());
+        let mut wait = NAP;
         for _ in (jobs.count()..depth).take(room) {
+            if let Some(throttled) = self.throttled_for() {
+                wait = throttled.min(NAP);
+                break;
+            }
             self.start_job(&assignment)?;
         }
         let next = assignment.work.next_epoch().filter(|next| Some(*next) != self.prepared);
@@ -212,7 +218,12 @@ impl<'a> Session<'a> {
             self.prepared = Some(next);
             self.link.send(Request::Prepare(next))?;
         }
-        Ok(NAP)
+        Ok(wait)
+    }
+
+    /// How long `--max-rate` holds the next job back, if it does.
+    fn throttled_for(&self) -> Option<Duration> {
+        self.post.board.lock().throttle.as_ref()?.wait(Instant::now())
     }
 
     fn cancel_all_but(&mut self, tip: Option<u64>) -> Result<()> {
@@ -237,7 +248,11 @@ impl<'a> Session<'a> {
         let fresh =
             || Pace::new(work.profile.id, args.job_time(), &self.info.clone().unwrap_or_default());
         let pace = self.pace.get_or_insert_with(fresh);
-        let (count, is_check_due) = (pace.next_size(), pace.take_spot_check());
+        let is_check_due = pace.take_spot_check();
+        let mut count = pace.next_size();
+        if let Some(throttle) = &self.post.board.lock().throttle {
+            count = count.min(throttle.attempts_in(pace.shortest_job().max(throttle::SLICE)));
+        }
         let first = self.send_job(assignment, count)?;
         if !is_check_due || self.post.in_process() || args.spot_check() == 0 {
             return Ok(());
@@ -258,6 +273,9 @@ impl<'a> Session<'a> {
         let first = {
             let mut state = self.post.board.lock();
             state.first_job.get_or_insert_with(Instant::now);
+            if let Some(throttle) = &mut state.throttle {
+                throttle.charge(count, Instant::now());
+            }
             state.take_nonces(count, shares.map(|shares| shares.prefix))
         };
         let target = shares.map_or(work.target, |shares| shares.target_for(work, count));
@@ -313,7 +331,7 @@ impl<'a> Session<'a> {
                 }
                 let tips = if won { 0 } else { self.post.board.lock().tip - assignment.tip };
                 let celsius = done.sensors.temperature_c;
-                self.finish(done.attempts.0.min(count), done, tips);
+                self.finish(count, done, tips);
                 self.feel(celsius)?;
             }
             (Some(Pending::SpotCheck { assignment, nonces }), Reply::Digests { digests })
@@ -386,8 +404,9 @@ impl<'a> Session<'a> {
         self.info = Some(info);
     }
 
-    /// Counts a finished job, during which others found `tips` blocks.
-    fn finish(&mut self, attempts: u64, done: Done, tips: u64) {
+    /// Counts a finished job of `planned` attempts, during which others found `tips` blocks.
+    fn finish(&mut self, planned: u64, done: Done, tips: u64) {
+        let attempts = done.attempts.0.min(planned);
         let now = Instant::now();
         // Replies can be read in a bunch, which makes our own clock run short.
         let seconds = (now - self.since).as_secs_f64().max(done.elapsed_s);
@@ -400,12 +419,19 @@ impl<'a> Session<'a> {
             }
         }
         self.working_since.get_or_insert(now);
-        let device = &mut self.post.board.lock().devices[self.post.device];
+        let mut state = self.post.board.lock();
+        let mut began = self.since;
+        if let Some(throttle) = &mut state.throttle {
+            throttle.refund(planned - attempts);
+            // The rate that is shown counts the wait that belongs to a job.
+            began = now.checked_sub(throttle.time_of(attempts)).map_or(began, |it| it.min(began));
+        }
+        let device = &mut state.devices[self.post.device];
         device.status.attempts = device.status.attempts.saturating_add(attempts);
         device.status.power_w = done.sensors.power_w;
         device.status.temperature_c = done.sensors.temperature_c;
         if !is_paused {
-            device.meter.record(self.since, now, attempts);
+            device.meter.record(began, now, attempts);
             device.enter(DeviceState::Mining);
         }
     }

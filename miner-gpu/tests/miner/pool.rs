@@ -3,6 +3,7 @@
 use std::{
     collections::HashSet,
     sync::{Mutex, mpsc},
+    time::Instant,
 };
 
 use zpu_miner_gpu::{DeviceState, Error, Fate, MiningSettings, Pool, PoolStatus, Verdict, Work};
@@ -162,4 +163,20 @@ fn work_of_an_unknown_profile_pauses_the_pool() {
     work.profile.hidden = u32::MAX;
     pool.set_work(Some(work));
     assert!(!pool.status().mining);
+}
+
+#[test]
+fn workers_together_never_get_ahead_of_the_limit_on_their_rate() {
+    let limit = 200.0;
+    let settings = MiningSettings { max_rate: Some(limit), ..exec(&[&honest(), &honest()]) };
+    let (pool, solutions) = accepting(&settings);
+    let began = Instant::now();
+    pool.set_work(Some(endless(0)));
+    eventually(|| {
+        let status = pool.status();
+        // A slow machine only makes this easier to meet. The second is for the jobs in hand.
+        assert!(status.attempts as f64 <= limit * (began.elapsed().as_secs_f64() + 1.0));
+        status.attempts >= 400 && status.devices.iter().all(|device| device.attempts > 0)
+    });
+    mine(&pool, &solutions, 2, 4);
 }
