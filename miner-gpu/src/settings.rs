@@ -138,6 +138,12 @@ pub struct MiningSettings {
     #[arg(long, env = "ZPU_MAX_RATE", value_name = "N", help_heading = HEADING)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_rate: Option<f64>,
+    /// Pause an NVIDIA card while another program computes on it
+    #[arg(long, env = "ZPU_PAUSE_WHEN_BUSY", value_name = "BOOL", help_heading = HEADING)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pause_when_busy: Option<bool>,
     /// Count a software Vulkan adapter as a GPU
     #[arg(long, env = "ZPU_ALLOW_SOFTWARE", help_heading = HEADING)]
     #[arg(value_parser = clap::builder::BoolishValueParser::new())]
@@ -216,6 +222,7 @@ impl MiningSettings {
             flag("temp-stop", self.temp_stop),
             flag("temp-start", self.temp_start),
             flag("max-rate", self.max_rate),
+            flag("pause-when-busy", self.pause_when_busy),
             self.allow_software.then(|| "--allow-software".to_owned()).into_iter().collect(),
         ]
         .concat()
@@ -290,6 +297,10 @@ impl MiningSettings {
         }
     }
 
+    pub(crate) fn pauses_when_busy(&self) -> bool {
+        self.pause_when_busy == Some(true)
+    }
+
     pub(crate) fn headroom(&self) -> ByteSize {
         self.headroom.unwrap_or(ByteSize(2 << 30))
     }
@@ -350,14 +361,14 @@ pub(crate) mod tests {
         Command::parse_from(shlex::split(&format!("test {line}")).unwrap()).mining
     }
 
-    pub(crate) const EVERY_FLAG: &str = "--backend exec --exec 'a \"b c\"' --exec d --devices '1, 3' \
+    const EVERY_FLAG: &str = "--backend exec --exec 'a \"b c\"' --exec d --devices '1, 3' \
         --threads 3 --gemm int8 --tile 1x2 --avoid-gemm fp8,naive --batch 7 --job-secs 0.25 \
         --spot-check 0 --worker-timeout 5 --headroom 1.5GiB --gpu-sms 8 --gpu-samples 'a b' \
-        --allow-software";
+        --allow-software --temp-stop 85 --temp-start 70 --max-rate 1e6 --pause-when-busy";
 
     #[test]
     fn every_flag_survives_a_child_a_config_and_layering() {
-        let args = parse(&format!("{EVERY_FLAG} --temp-stop 85 --temp-start 70 --max-rate 1e6"));
+        let args = parse(EVERY_FLAG);
         let json = serde_json::to_value(&args).unwrap();
         let set = json.as_object().unwrap().values().filter(|value| !value.is_null()).count();
         let command = MiningSettings::augment_args(clap::Command::new("mining"));

@@ -10,6 +10,7 @@ use zpu_pow::Profile;
 use super::{
     monitor::Monitor,
     pipeline::{Batch, LANES, Nonces, Pipeline, RECORD_BYTES, round_down},
+    sensors::other_programs::OtherPrograms,
 };
 use crate::{
     engine::{
@@ -35,6 +36,8 @@ pub(crate) struct GpuEngine {
     pub(super) loaded: Option<EpochId>,
     next: Ahead<Vec<Vec<u8>>>,
     pub(super) monitor: Option<Monitor>,
+    /// Only with `--pause-when-busy`.
+    pub other_programs: Option<OtherPrograms>,
 }
 
 impl GpuEngine {
@@ -50,6 +53,7 @@ impl GpuEngine {
             loaded: None,
             next: Ahead::default(),
             monitor: None,
+            other_programs: None,
         }
     }
 
@@ -165,7 +169,9 @@ impl Engine for GpuEngine {
     }
 
     fn sensors(&mut self) -> Sensors {
-        self.monitor.as_ref().map(Monitor::sensors).unwrap_or_default()
+        let used_by_others = self.other_programs.as_mut().and_then(OtherPrograms::are_computing);
+        let readings = self.monitor.as_ref().map(Monitor::sensors).unwrap_or_default();
+        Sensors { used_by_others, ..readings }
     }
 
     fn stress(&mut self, on_step: &dyn Fn()) -> Result<Stress> {

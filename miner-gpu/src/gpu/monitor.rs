@@ -159,7 +159,7 @@ impl Monitor {
 
     pub(super) fn sensors(&self) -> Sensors {
         let Reading { power_w, temperature_c, .. } = self.latest();
-        Sensors { power_w, temperature_c }
+        Sensors { power_w, temperature_c, used_by_others: None }
     }
 }
 

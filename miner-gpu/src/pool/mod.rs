@@ -1,7 +1,7 @@
 //! The pool: one supervised worker a device, all mining the same work.
 
 mod board;
-mod heat;
+mod card_pause;
 mod pace;
 mod rate;
 mod roster;

@@ -8,14 +8,15 @@ use std::{
 use super::{
     DeviceState,
     board::{Assignment, Board},
-    heat::{Thermostat, Turn},
+    card_pause::{CardPause, Reason},
     pace::Pace,
     throttle,
     verify::{Claim, Verifier},
 };
 use crate::{
     engine::{
-        CANCEL, Candidate, Decimal, EpochId, Hex, Info, Job, LABEL, Label, PREPARE, Status, Winner,
+        CANCEL, Candidate, Decimal, EpochId, Hex, Info, Job, LABEL, Label, PREPARE, Sensors,
+        Status, Winner,
     },
     error::{Error, Result},
     line::excerpt,
@@ -88,7 +89,7 @@ pub(super) struct Session<'a> {
     /// `None` until the first job.
     pace: Option<Pace>,
     prepared: Option<EpochId>,
-    thermostat: Option<Thermostat>,
+    card_pause: CardPause,
     /// What the worker has warned of while it got ready.
     warnings: Vec<Status>,
     retry_at: Option<Instant>,
@@ -110,7 +111,7 @@ impl<'a> Session<'a> {
             is_starting_driver: false,
             pace: None,
             prepared: None,
-            thermostat: Thermostat::new(post.args),
+            card_pause: CardPause::new(post.args),
             warnings: Vec::new(),
             retry_at: None,
             working_since: None,
@@ -159,7 +160,7 @@ impl<'a> Session<'a> {
     }
 
     fn is_paused(&self) -> bool {
-        self.thermostat.as_ref().is_some_and(|thermostat| thermostat.is_paused)
+        self.card_pause.reason().is_some()
     }
 
     /// Cancels stale jobs and hands out new ones. Returns how soon to be called again.
@@ -330,9 +331,11 @@ impl<'a> Session<'a> {
                     return Err(Error::Worker("the worker ended a job without an attempt".into()));
                 }
                 let tips = if won { 0 } else { self.post.board.lock().tip - assignment.tip };
-                let celsius = done.sensors.temperature_c;
+                if self.working_since.is_none() {
+                    self.check_thermometer(&done.sensors);
+                }
                 self.finish(count, done, tips);
-                self.feel(celsius)?;
+                self.pause_or_resume(&done.sensors)?;
             }
             (Some(Pending::SpotCheck { assignment, nonces }), Reply::Digests { digests })
                 if digests.len() == nonces.len() =>
@@ -436,35 +439,50 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Pauses or resumes the card by its temperature.
-    fn feel(&mut self, celsius: Option<f64>) -> Result<()> {
-        let Some(thermostat) = &mut self.thermostat else { return Ok(()) };
-        let (start, Some(turn)) = (thermostat.start, thermostat.read(celsius)) else {
-            return Ok(());
-        };
-        let mut state = self.post.board.lock();
-        let device = &mut state.devices[self.post.device];
-        let label = device.label();
-        device.status.detail = None;
-        if let Turn::Pause(now) = turn {
-            device.enter(DeviceState::Idle);
-            device.status.temperature_c = Some(now);
-            device.status.detail = Some(format!("paused until it cools to {start:.0} °C"));
+    /// Warns if `--temp-stop` has nothing to go by.
+    fn check_thermometer(&self, first: &Sensors) {
+        if self.post.args.temp_stop.is_none() || first.temperature_c.is_some() {
+            return;
         }
-        drop(state);
-        match turn {
-            Turn::NoSensor => {
-                tracing::warn!("{label} reports no temperature, so --temp-stop cannot protect it");
+        let warning = "reports no temperature, so --temp-stop cannot protect it";
+        let label = {
+            let device = &mut self.post.board.lock().devices[self.post.device];
+            device.worker_warnings.push(format!("it {warning}"));
+            device.label()
+        };
+        tracing::warn!("{label} {warning}");
+    }
+
+    /// Pauses or resumes the card by its sensors.
+    fn pause_or_resume(&mut self, sensors: &Sensors) -> Result<()> {
+        let before = self.card_pause.reason();
+        self.card_pause.read(sensors, Instant::now());
+        let reason = self.card_pause.reason();
+        if reason == before {
+            return Ok(());
+        }
+        let label = {
+            let device = &mut self.post.board.lock().devices[self.post.device];
+            device.status.detail = reason.map(|reason| format!("paused {reason}"));
+            if reason.is_some() {
+                device.enter(DeviceState::Idle);
+                device.status.temperature_c = sensors.temperature_c;
             }
-            Turn::Resume(now) => {
-                tracing::info!("{label} has cooled to {now:.0} °C, and mines again")
+            device.label()
+        };
+        let celsius = sensors.temperature_c.unwrap_or_default();
+        match (reason, before) {
+            (Some(hot @ Reason::Hot { .. }), _) => {
+                tracing::warn!("{label} is at {celsius:.0} °C, and pauses {hot}");
             }
-            Turn::Pause(now) => {
-                tracing::warn!(
-                    "{label} is at {now:.0} °C, and pauses until it cools to {start:.0} °C"
-                );
-                self.cancel_all_but(None)?;
+            (Some(busy), _) => tracing::info!("{label} pauses {busy}"),
+            (None, Some(Reason::Hot { .. })) => {
+                tracing::info!("{label} has cooled to {celsius:.0} °C, and mines again");
             }
+            (None, _) => tracing::info!("{label} is free, and mines again"),
+        }
+        if reason.is_some() {
+            self.cancel_all_but(None)?;
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use crate::{
     checks::trial::{self, Effort, Trial},
     engine::{Candidate, Progress, Status},
     error::{Error, Result},
-    gpu::{Gpu, GpuEngine},
+    gpu::{Gpu, GpuEngine, sensors::other_programs::OtherPrograms},
     settings::{GpuPath, MiningSettings},
 };
 
@@ -51,7 +51,17 @@ pub(crate) fn open(
         }
         Ok(engine)
     };
-    settle(gpu, args, avoid, fingerprint::folder().as_deref(), measure, start, progress)
+    let cache = fingerprint::folder();
+    let mut engine = settle(gpu, args, avoid, cache.as_deref(), measure, start, progress)?;
+    if purpose == Purpose::Mining && args.pauses_when_busy() {
+        match OtherPrograms::watch(gpu) {
+            Ok(watch) => engine.other_programs = Some(watch),
+            Err(why) => {
+                progress(Status::warning(format!("--pause-when-busy is not enforced, as {why}")));
+            }
+        }
+    }
+    Ok(engine)
 }
 
 /// The paths that are ranked by their rates, and then those that are a last resort.

@@ -1,15 +1,18 @@
 //! Reads a card's power, temperature, clocks and load.
 
+mod nvml;
+pub(crate) mod other_programs;
+
 use std::path::{Path, PathBuf};
 
 use nvml_wrapper::{
-    Nvml,
     bitmasks::device::ThrottleReasons,
     enum_wrappers::device::{Clock, TemperatureSensor},
 };
 use serde::Serialize;
 
-use super::{Gpu, native::driver_files};
+use self::nvml::ManagedCard;
+use super::Gpu;
 use crate::engine::Api;
 
 /// Whatever the card does not report is `None`.
@@ -30,21 +33,17 @@ pub(super) type Reader = Box<dyn Fn() -> Reading + Send>;
 /// NVML for NVIDIA's cards, and the kernel's own files for others on Linux.
 pub(super) fn reader(gpu: &Gpu) -> Result<Reader, String> {
     let pci = gpu.pci.clone().ok_or("it is not on a PCI bus")?;
-    if gpu.api != Api::Cuda {
-        let card = Path::new("/sys/bus/pci/devices").join(pci);
-        let sensors = hwmon(&card).ok_or("its driver has no sensors")?;
-        return Ok(Box::new(move || from_files(&card, &sensors)));
+    let folder = Path::new("/sys/bus/pci/devices").join(pci);
+    if gpu.api != Api::Cuda
+        && let Some(sensors) = hwmon(&folder)
+    {
+        return Ok(Box::new(move || from_files(&folder, &sensors)));
     }
-    let name = if cfg!(windows) { "nvml.dll" } else { "libnvidia-ml.so.1" };
-    let open = |file: &PathBuf| Nvml::builder().lib_path(file.as_os_str()).init().ok();
-    // The last try is by the name without a version, and gives the reason for the failure.
-    let nvml = driver_files(&[name]).iter().find_map(open).map_or_else(Nvml::init, Ok);
-    let nvml = nvml.map_err(|error| format!("NVML did not load: {error}"))?;
-    nvml.device_by_pci_bus_id(pci.as_str())
-        .map_err(|error| format!("NVML does not know it: {error}"))?;
-    Ok(Box::new(move || {
-        nvml.device_by_pci_bus_id(pci.as_str()).map(|card| from_nvml(&card)).unwrap_or_default()
-    }))
+    let card = ManagedCard::open(gpu).map_err(|why| match gpu.api {
+        Api::Cuda => why,
+        _ => "its driver has no sensors".into(),
+    })?;
+    Ok(Box::new(move || card.device().map(|device| from_nvml(&device)).unwrap_or_default()))
 }
 
 fn from_nvml(card: &nvml_wrapper::Device) -> Reading {
