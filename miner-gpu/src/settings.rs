@@ -144,6 +144,16 @@ pub struct MiningSettings {
     #[arg(value_parser = clap::builder::BoolishValueParser::new(), hide_possible_values = true)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pause_when_busy: Option<bool>,
+    /// Limit NVIDIA cards' power while this runs: one value, or one for each card
+    #[arg(long, env = "ZPU_POWER_LIMIT", help_heading = HEADING)]
+    #[arg(value_name = "W,…", value_delimiter = ',', value_parser = limit_value)]
+    #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
+    pub power_limit: Vec<u32>,
+    /// Lock NVIDIA cards' core clock while this runs: one value, or one for each card
+    #[arg(long, env = "ZPU_CORE_CLOCK", help_heading = HEADING)]
+    #[arg(value_name = "MHZ,…", value_delimiter = ',', value_parser = limit_value)]
+    #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
+    pub core_clock: Vec<u32>,
     /// Count a software Vulkan adapter as a GPU
     #[arg(long, env = "ZPU_ALLOW_SOFTWARE", help_heading = HEADING)]
     #[arg(value_parser = clap::builder::BoolishValueParser::new())]
@@ -163,6 +173,26 @@ pub(crate) const MAX_BATCH: usize = 130_816;
 
 fn device_number(text: &str) -> Result<usize, String> {
     text.trim().parse().map_err(|_| "expected numbers such as 0,1".into())
+}
+
+fn limit_value(text: &str) -> Result<u32, String> {
+    text.trim().parse().map_err(|_| "expected whole numbers with no unit, such as 250,300".into())
+}
+
+fn one_or_many<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<u32>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(
+        untagged,
+        expecting = "expected a whole number such as 250, or a list such as [250, 300]"
+    )]
+    enum Values {
+        One(u32),
+        Many(Vec<u32>),
+    }
+    Ok(match Values::deserialize(deserializer)? {
+        Values::One(value) => vec![value],
+        Values::Many(values) => values,
+    })
 }
 
 fn within<T: PartialOrd + fmt::Display>(
@@ -223,6 +253,8 @@ impl MiningSettings {
             flag("temp-start", self.temp_start),
             flag("max-rate", self.max_rate),
             flag("pause-when-busy", self.pause_when_busy),
+            flag("power-limit", &self.power_limit),
+            flag("core-clock", &self.core_clock),
             self.allow_software.then(|| "--allow-software".to_owned()).into_iter().collect(),
         ]
         .concat()
@@ -240,6 +272,17 @@ impl MiningSettings {
         within("temp-start", self.temp_start, 20.0..=120.0)?;
         within("max-rate", self.max_rate, 0.1..=1e12)?;
         let usage = |message: String| Err(Error::Usage(message));
+        for (flag, values, range) in [
+            ("power-limit", &self.power_limit, 10..=5000),
+            ("core-clock", &self.core_clock, 100..=10_000),
+        ] {
+            values.iter().try_for_each(|&value| within(flag, Some(value), range.clone()))?;
+            let cards = self.devices.len();
+            if values.len() > 1 && cards > 0 && values.len() != cards {
+                let count = values.len();
+                return usage(format!("--{flag} has {count} values, and --devices names {cards}"));
+            }
+        }
         if self.temp_start.is_some() && self.temp_start >= self.temp_stop {
             return usage("--temp-start needs a higher --temp-stop".into());
         }
@@ -293,8 +336,21 @@ impl MiningSettings {
             backend: Some(Backend::Gpu),
             devices: vec![index],
             worker_timeout: self.worker_timeout.or(slow_timeout),
+            // Another process keeps these in force.
+            power_limit: Vec::new(),
+            core_clock: Vec::new(),
             ..self.clone()
         }
+    }
+
+    /// Those of the flags that act only on a card that have been given.
+    pub(crate) fn card_flags(&self) -> Vec<&'static str> {
+        let flags = [
+            ("--pause-when-busy", self.pauses_when_busy()),
+            ("--power-limit", !self.power_limit.is_empty()),
+            ("--core-clock", !self.core_clock.is_empty()),
+        ];
+        flags.into_iter().filter(|(_, is_given)| *is_given).map(|(flag, _)| flag).collect()
     }
 
     pub(crate) fn pauses_when_busy(&self) -> bool {
@@ -364,7 +420,8 @@ pub(crate) mod tests {
     const EVERY_FLAG: &str = "--backend exec --exec 'a \"b c\"' --exec d --devices '1, 3' \
         --threads 3 --gemm int8 --tile 1x2 --avoid-gemm fp8,naive --batch 7 --job-secs 0.25 \
         --spot-check 0 --worker-timeout 5 --headroom 1.5GiB --gpu-sms 8 --gpu-samples 'a b' \
-        --allow-software --temp-stop 85 --temp-start 70 --max-rate 1e6 --pause-when-busy";
+        --allow-software --temp-stop 85 --temp-start 70 --max-rate 1e6 --pause-when-busy \
+        --power-limit '250, 300' --core-clock 1500";
 
     #[test]
     fn every_flag_survives_a_child_a_config_and_layering() {
@@ -383,11 +440,25 @@ pub(crate) mod tests {
     }
 
     #[test]
+    fn a_config_gives_a_limit_as_one_number_or_as_a_list() {
+        let read = |text| serde_json::from_str::<MiningSettings>(text);
+        let settings = read(r#"{"power-limit": 250, "core-clock": [1500, 1600]}"#).unwrap();
+        assert_eq!(settings, parse("--power-limit 250 --core-clock 1500,1600"));
+        let refusal = read(r#"{"power-limit": "250W"}"#).unwrap_err().to_string();
+        assert!(refusal.contains("a whole number such as 250"), "{refusal}");
+    }
+
+    #[test]
     fn a_back_end_chosen_by_flags_beats_the_config() {
         let cpu = parse("--backend cpu").or(parse("--backend exec --exec a"));
         assert_eq!((cpu.validate(), cpu.backend()), (Ok(()), Backend::Cpu));
         let exec = parse("--exec a").or(parse("--backend gpu"));
         assert_eq!((exec.validate(), exec.backend()), (Ok(()), Backend::Exec));
+    }
+
+    #[test]
+    fn a_no_beats_the_yes_of_a_config() {
+        assert!(!parse("--pause-when-busy=no").or(parse("--pause-when-busy")).pauses_when_busy());
     }
 
     #[test]
@@ -398,6 +469,8 @@ pub(crate) mod tests {
             ("--job-secs NaN", "--job-secs is NaN"),
             ("--worker-timeout=-1", "--worker-timeout is -1"),
             ("--max-rate 0", "--max-rate is 0"),
+            ("--power-limit 250000", "--power-limit is 250000"),
+            ("--core-clock 1500,1600 --devices 0,1,2", "has 2 values, and --devices names 3"),
             ("--devices 0,1,0", "GPU 0 twice"),
             ("--tile 128x256x128", "--gemm fused-int8"),
             ("--temp-stop 185", "--temp-stop is 185"),

@@ -13,8 +13,9 @@ use zpu_pow::Profile;
 
 use crate::{
     error::{Error, Result},
-    qualify::serve,
+    qualify::{limiter::Limiter, select, serve},
     settings::MiningSettings,
+    worker::own_program,
 };
 
 /// A mining worker for ZPU, and the tools that check and time a device
@@ -121,6 +122,9 @@ fn run(Cli { command: chosen, json, log_level, mining: args }: Cli) -> Result<()
         start_logging(&log_level)?;
     }
     args.validate()?;
+    let computes =
+        !matches!(chosen, Command::Worker | Command::Devices | Command::Completions { .. });
+    let _limiters = if computes { impose_limits(&args)? } else { Vec::new() };
     let outcome = match chosen {
         Command::Serve => return serve::serve(&args),
         Command::Worker => return serve::run_pool_worker(&args),
@@ -138,6 +142,30 @@ fn run(Cli { command: chosen, json, log_level, mining: args }: Cli) -> Result<()
         Command::Bench { profile, seconds } => measure::bench(&args, profile, seconds)?,
     };
     outcome.deliver(json)
+}
+
+/// Puts the cards' limits in force until the result is dropped, and says which are not.
+fn impose_limits(args: &MiningSettings) -> Result<Vec<Limiter>> {
+    if args.max_rate.is_some() || args.pauses_when_busy() || args.temp_stop.is_some() {
+        tracing::warn!(
+            "zpu-miner does not enforce --max-rate, --pause-when-busy or --temp-stop: they are for \
+             `zpu-node --mine` and `zpu-cli mine`, which hand out the jobs"
+        );
+    }
+    if args.power_limit.is_empty() && args.core_clock.is_empty() {
+        return Ok(Vec::new());
+    }
+    let program = own_program()?;
+    let units = select::units(args)?;
+    let mut limiters = Vec::new();
+    for unit in &units {
+        let limiter = unit.limit(&program, args, units.len());
+        for warning in &limiter.warnings {
+            tracing::warn!("{}: {warning}", unit.title());
+        }
+        limiters.push(limiter);
+    }
+    Ok(limiters)
 }
 
 fn start_logging(log_level: &str) -> Result<()> {

@@ -45,6 +45,8 @@ pub(super) struct State {
     pub devices: Vec<Device>,
     pub found: VecDeque<FoundBlock>,
     pub orphaned: u64,
+    /// How many devices the latest search has selected.
+    pub selected: usize,
     /// Why cards are missing, by the latest search for them.
     pub search_faults: Vec<String>,
 }

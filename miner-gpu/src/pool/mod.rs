@@ -66,6 +66,7 @@ impl Pool {
         // Rigs that share a payout address, and so perhaps a header, start far apart.
         let first_nonce = getrandom::u64().map_err(Error::system("draw a random nonce"))?;
         let board = Arc::new(Board::new(first_nonce, args.max_rate));
+        board.lock().selected = selection.units.len();
         board.lock().search_faults = selection.faults();
 
         let (verifier, checkers) = Verifier::start(&board, submit)?;

@@ -78,6 +78,7 @@ impl Roster {
     /// A card that is new takes the place of the CPU, which only stood in for it. A card that has
     /// gained a driver starts again. The others are not disturbed.
     pub(super) fn adopt(&self, selected: Vec<Unit>) -> Result<()> {
+        self.board.lock().selected = selected.len();
         for unit in selected {
             let Unit::Gpu(found) = &unit else { continue };
             let mut members = self.members.lock();

@@ -143,7 +143,10 @@ impl Supervisor {
         // A path that the user has named is not slower than it should be.
         let is_free = choose::is_free(&self.args);
         let shortfall = self.unit.gpu().filter(|_| is_free).and_then(|gpu| gpu.shortfall.clone());
-        self.warn_at_start(board, Vec::from_iter(shortfall));
+        let cards = board.lock().selected;
+        // The worker opens its card only when its session starts, so it never mines without these.
+        let limiter = self.unit.limit(&self.program, &self.pool_args, cards);
+        self.warn_at_start(board, shortfall.into_iter().chain(limiter.warnings.clone()).collect());
 
         let mut back_off = BackOff::default();
         let mut retry_after = FIRST_RETRY;

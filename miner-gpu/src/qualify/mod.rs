@@ -3,5 +3,6 @@
 pub(crate) mod child;
 pub(crate) mod choose;
 pub(crate) mod fingerprint;
+pub(crate) mod limiter;
 pub(crate) mod select;
 pub(crate) mod serve;

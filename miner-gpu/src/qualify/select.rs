@@ -1,11 +1,16 @@
 //! From flags to the things that will mine.
 
+use std::path::Path;
+
 use crate::{
     cpu::{CpuEngine, Priority},
     engine::{Engine, Progress},
     error::{Error, Result},
     gpu::{Gpu, Survey},
-    qualify::choose::{self, Purpose},
+    qualify::{
+        choose::{self, Purpose},
+        limiter::Limiter,
+    },
     settings::{Backend, MiningSettings},
     worker::OutsideEngine,
 };
@@ -121,6 +126,18 @@ impl Unit {
             Self::Gpu(gpu) => Some(gpu),
             Self::Cpu | Self::Exec(_) => None,
         }
+    }
+
+    /// Puts its limits in force. `cards` is how many units the flags select.
+    pub(crate) fn limit(&self, program: &Path, args: &MiningSettings, cards: usize) -> Limiter {
+        if let Self::Gpu(gpu) = self {
+            return Limiter::start(program, args, gpu, cards);
+        }
+        let refuse =
+            |flag| format!("{flag} is not enforced, as it acts only on this program's GPUs");
+        let mut limiter = Limiter::default();
+        limiter.warnings.extend(args.card_flags().into_iter().map(refuse));
+        limiter
     }
 
     /// For log lines.

@@ -10,6 +10,7 @@ use crate::{
     line,
     qualify::{
         choose::{self, Purpose},
+        limiter,
         select::{self, Unit},
     },
     settings::{Backend, MiningSettings},
@@ -31,7 +32,11 @@ pub fn run_pool_worker(args: &MiningSettings) -> Result<()> {
         tracing_subscriber::fmt().with_env_filter("zpu_miner_gpu=warn").with_writer(io::stderr);
     let _ = log.with_ansi(false).without_time().with_target(false).try_init();
 
-    let (mut server, orders) = (read_requests(|| die())?, Orders::received()?);
+    let orders = Orders::received()?;
+    if let (Some(gpu), Some(limits)) = (&orders.gpu, orders.limits) {
+        return limiter::hold(gpu, limits);
+    }
+    let mut server = read_requests(|| die())?;
     // If the parent has stopped reading, stdin is about to close.
     let tell = |reply| drop(print(reply));
     let complain = |error: &Error| tell(Reply::Error { message: error.to_string() });
@@ -39,7 +44,8 @@ pub fn run_pool_worker(args: &MiningSettings) -> Result<()> {
     let open_gpu = |gpu, purpose| {
         let mut args = args.clone();
         if let Some(path) = &orders.path {
-            (args.gemm, args.tile) = (Some(path.gemm), path.tile.clone());
+            args.gemm = Some(path.gemm);
+            args.tile.clone_from(&path.tile);
         }
         choose::open(gpu, &args, &orders.avoid, purpose, &progress)
     };

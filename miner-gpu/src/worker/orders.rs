@@ -1,14 +1,13 @@
 //! What one of our own workers is told beyond the user's flags.
 //!
-//! It goes in a variable and not in flags, because a worker is a run of whatever program holds the
-//! pool, and that program's flags may be older than this library's.
+//! It goes in a variable, so that no program that holds a pool needs flags for it.
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
     engine::{Api, Candidate},
     error::{Error, Result},
-    gpu::Gpu,
+    gpu::{Gpu, sensors::limits::Limits},
 };
 
 pub(super) const VARIABLE: &str = "ZPU_WORKER_ORDERS";
@@ -24,6 +23,8 @@ pub(crate) struct Orders {
     pub avoid: Vec<Candidate>,
     /// Interfaces that a search for GPUs leaves out, as they hung or crashed in the last one.
     pub skip: Vec<Api>,
+    /// The process is only to keep these in force on its card.
+    pub limits: Option<Limits>,
 }
 
 impl Orders {

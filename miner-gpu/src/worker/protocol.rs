@@ -55,6 +55,10 @@ pub(crate) enum Reply {
         finished: bool,
     },
     Timing(Timing),
+    /// A card's limits are set, but for those that are refused here.
+    Limited {
+        refusals: Vec<String>,
+    },
     /// An event from a later version of the protocol, to be skipped.
     #[serde(other)]
     Unknown,

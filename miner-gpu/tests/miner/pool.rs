@@ -180,3 +180,13 @@ fn workers_together_never_get_ahead_of_the_limit_on_their_rate() {
     });
     mine(&pool, &solutions, 2, 4);
 }
+
+#[test]
+fn limits_that_need_a_card_are_said_to_be_unenforced_on_the_cpu() {
+    let settings = MiningSettings { core_clock: vec![1500], pause_when_busy: Some(true), ..cpu() };
+    let (pool, _) = accepting(&settings);
+    eventually(|| pool.status().warnings.len() == 2);
+    let warnings = pool.status().warnings;
+    assert!(warnings[0].contains("--pause-when-busy is not enforced"), "{warnings:?}");
+    assert!(warnings[1].contains("--core-clock is not enforced"), "{warnings:?}");
+}

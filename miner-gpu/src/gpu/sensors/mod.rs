@@ -1,5 +1,6 @@
-//! Reads a card's power, temperature, clocks and load.
+//! Reads a card's power, temperature, clocks and load, and limits its power and clock.
 
+pub(crate) mod limits;
 mod nvml;
 pub(crate) mod other_programs;
 

@@ -5,6 +5,7 @@
 
 mod cards;
 mod libraries;
+mod limits;
 mod paths;
 mod recovery;
 mod survey;
