@@ -84,6 +84,8 @@ pub(crate) struct Sensors {
     pub power_w: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub temperature_c: Option<f64>,
+    #[serde(default, deserialize_with = "if_it_fits", skip_serializing_if = "Option::is_none")]
+    pub fan_percent: Option<u32>,
     /// Whether another program is computing on the card.
     #[serde(default, deserialize_with = "if_it_fits", skip_serializing_if = "Option::is_none")]
     pub used_by_others: Option<bool>,

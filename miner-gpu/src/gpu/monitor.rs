@@ -158,8 +158,8 @@ impl Monitor {
     }
 
     pub(super) fn sensors(&self) -> Sensors {
-        let Reading { power_w, temperature_c, .. } = self.latest();
-        Sensors { power_w, temperature_c, used_by_others: None }
+        let Reading { power_w, temperature_c, fan_percent, .. } = self.latest();
+        Sensors { power_w, temperature_c, fan_percent, used_by_others: None }
     }
 }
 

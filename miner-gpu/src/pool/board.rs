@@ -171,6 +171,7 @@ impl Device {
             self.meter = Meter::default();
             self.status.power_w = None;
             self.status.temperature_c = None;
+            self.status.fan_percent = None;
         }
     }
 

@@ -433,6 +433,7 @@ impl<'a> Session<'a> {
         device.status.attempts = device.status.attempts.saturating_add(attempts);
         device.status.power_w = done.sensors.power_w;
         device.status.temperature_c = done.sensors.temperature_c;
+        device.status.fan_percent = done.sensors.fan_percent;
         if !is_paused {
             device.meter.record(began, now, attempts);
             device.enter(DeviceState::Mining);

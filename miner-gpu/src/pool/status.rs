@@ -39,6 +39,8 @@ pub struct DeviceStatus {
     pub name: String,
     /// `cpu`, `cuda`, `hip`, `vulkan`, `wgpu` or `exec`.
     pub backend: String,
+    /// A card's bus address, such as `0000:01:00.0`.
+    pub pci: Option<String>,
     /// The kernel or GPU path in use, once known.
     pub path: Option<String>,
     /// What it is doing.
@@ -61,6 +63,8 @@ pub struct DeviceStatus {
     pub power_w: Option<f64>,
     /// Temperature in degrees Celsius, where the device reports it.
     pub temperature_c: Option<f64>,
+    /// Its first fan's share of full speed, where the device reports it.
+    pub fan_percent: Option<u32>,
     /// Hangs, crashes, breaches of the protocol and wrong digests.
     pub errors: u64,
     /// The latest error, or the reason for the latest rejection.

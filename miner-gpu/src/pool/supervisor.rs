@@ -85,6 +85,7 @@ impl Supervisor {
         device.status.index = self.device;
         device.status.name = name;
         device.status.backend = backend.into();
+        device.status.pci = self.unit.gpu().and_then(|gpu| gpu.pci.clone());
         device.status.path = None;
         device.standing_warnings.clear();
         device.worker_warnings.clear();

@@ -21,6 +21,7 @@ use crate::engine::Api;
 pub(super) struct Reading {
     pub power_w: Option<f64>,
     pub temperature_c: Option<f64>,
+    pub fan_percent: Option<u32>,
     pub sm_clock_mhz: Option<u32>,
     pub memory_clock_mhz: Option<u32>,
     pub memory_used_bytes: Option<u64>,
@@ -54,6 +55,7 @@ fn from_nvml(card: &nvml_wrapper::Device) -> Reading {
     Reading {
         power_w: card.power_usage().ok().map(|milliwatts| f64::from(milliwatts) / 1e3),
         temperature_c: card.temperature(TemperatureSensor::Gpu).ok().map(f64::from),
+        fan_percent: card.fan_speed(0).ok(),
         sm_clock_mhz: card.clock_info(Clock::SM).ok(),
         memory_clock_mhz: card.clock_info(Clock::Memory).ok(),
         memory_used_bytes: card.memory_info().ok().map(|memory| memory.used),
@@ -66,7 +68,7 @@ fn hwmon(card: &Path) -> Option<PathBuf> {
     Some(std::fs::read_dir(card.join("hwmon")).ok()?.next()?.ok()?.path())
 }
 
-/// The files hold microwatts, thousandths of a degree and hertz.
+/// The files hold microwatts, thousandths of a degree, hertz, and a fan's duty out of 255.
 fn from_files(card: &Path, sensors: &Path) -> Reading {
     let number = |file: PathBuf| std::fs::read_to_string(file).ok()?.trim().parse::<u64>().ok();
     let sensor = |names: &[&str]| names.iter().find_map(|name| number(sensors.join(name)));
@@ -74,6 +76,7 @@ fn from_files(card: &Path, sensors: &Path) -> Reading {
     Reading {
         power_w: sensor(&["power1_average", "power1_input"]).map(|power| power as f64 / 1e6),
         temperature_c: sensor(&["temp1_input", "temp2_input"]).map(|heat| heat as f64 / 1e3),
+        fan_percent: sensor(&["pwm1"]).map(|duty| (duty as f64 / 2.55).round() as u32),
         sm_clock_mhz: megahertz("freq1_input"),
         memory_clock_mhz: megahertz("freq2_input"),
         memory_used_bytes: number(card.join("mem_info_vram_used")),
@@ -95,12 +98,14 @@ mod tests {
             ("hwmon/hwmon7/temp2_input", "71000\n"),
             ("hwmon/hwmon7/freq1_input", "2100000000\n"),
             ("hwmon/hwmon7/freq2_input", "N/A\n"),
+            ("hwmon/hwmon7/pwm1", "153\n"),
             ("gpu_busy_percent", "99\n"),
         ] {
             std::fs::write(card.path().join(file), text).unwrap();
         }
         let reading = from_files(card.path(), &hwmon(card.path()).unwrap());
         assert_eq!((reading.power_w, reading.temperature_c), (Some(612.5), Some(71.0)));
+        assert_eq!(reading.fan_percent, Some(60));
         assert_eq!((reading.sm_clock_mhz, reading.memory_clock_mhz), (Some(2100), None));
         assert_eq!((reading.memory_used_bytes, reading.utilisation_percent), (None, Some(99)));
     }
