@@ -38,6 +38,8 @@ pub(super) struct State {
     pub tip: u64,
     /// No job starts before this: a winner on this tip is on its way to becoming a block.
     pub hold_until: Option<Instant>,
+    /// The operator has paused all workers.
+    pub is_paused: bool,
     pub throttle: Option<Throttle>,
     pub next_nonce: u64,
     pub closing: bool,
@@ -100,6 +102,9 @@ impl Board {
 
 impl State {
     pub(super) fn assignment(&self) -> Option<Assignment> {
+        if self.is_paused {
+            return None;
+        }
         Some(Assignment { work: self.work.clone()?, shares: self.shares.clone(), tip: self.tip })
     }
 
@@ -124,7 +129,12 @@ impl State {
     }
 
     pub(super) fn status(&self) -> PoolStatus {
-        let devices: Vec<_> = self.devices.iter().map(Device::status).collect();
+        let mut devices: Vec<_> = self.devices.iter().map(Device::status).collect();
+        for device in &mut devices {
+            if self.is_paused && device.state == DeviceState::Idle {
+                device.detail = Some("paused by the operator".into());
+            }
+        }
         let total = |count: fn(&DeviceStatus) -> u64| {
             devices.iter().map(count).fold(0, u64::saturating_add)
         };
@@ -133,7 +143,8 @@ impl State {
         let mut warnings = self.search_faults.clone();
         warnings.extend(self.devices.iter().flat_map(Device::warnings));
         PoolStatus {
-            mining: self.work.is_some(),
+            mining: self.work.is_some() && !self.is_paused,
+            paused: self.is_paused,
             attempts_per_s: devices.iter().map(|device| device.attempts_per_s).sum(),
             mean_attempts_per_s: self.first_job.map_or(0.0, mean),
             attempts,

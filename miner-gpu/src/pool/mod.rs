@@ -81,7 +81,7 @@ impl Pool {
         Ok(pool)
     }
 
-    /// Gives the workers new work, or pauses them. Never blocks.
+    /// Gives the workers new work, or none. Never blocks.
     ///
     /// With the same parent as before, running jobs finish and their solutions stay good. With
     /// another, they are cancelled. Work of a profile that is not a known one pauses the pool.
@@ -116,6 +116,12 @@ impl Pool {
         if new_epoch && let Some(roster) = &self.roster {
             roster.verifier.warm();
         }
+    }
+
+    /// Pauses every worker or resumes them, whatever work there is. Running jobs are cancelled, and
+    /// what they have found is still submitted. Never blocks.
+    pub fn set_paused(&self, is_paused: bool) {
+        self.board.announce(|state| state.is_paused = is_paused);
     }
 
     /// A snapshot of rates, counts and found blocks.

@@ -5,8 +5,10 @@ use serde::{Deserialize, Serialize};
 /// A snapshot of a pool. The counts are since it started, over all devices.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct PoolStatus {
-    /// Whether it has work.
+    /// Whether it has work, and is not paused.
     pub mining: bool,
+    /// Whether the operator has paused it.
+    pub paused: bool,
     /// The rate over the last ten seconds.
     pub attempts_per_s: f64,
     /// The rate since the first job was handed out, pauses included.

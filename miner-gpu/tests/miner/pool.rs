@@ -3,7 +3,7 @@
 use std::{
     collections::HashSet,
     sync::{Mutex, mpsc},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use zpu_miner_gpu::{DeviceState, Error, Fate, MiningSettings, Pool, PoolStatus, Verdict, Work};
@@ -189,4 +189,25 @@ fn limits_that_need_a_card_are_said_to_be_unenforced_on_the_cpu() {
     let warnings = pool.status().warnings;
     assert!(warnings[0].contains("--pause-when-busy is not enforced"), "{warnings:?}");
     assert!(warnings[1].contains("--core-clock is not enforced"), "{warnings:?}");
+}
+
+#[test]
+fn a_paused_pool_makes_no_attempt_on_new_work_until_it_is_resumed() {
+    let (pool, solutions) = accepting(&cpu());
+    pool.set_work(Some(endless(0)));
+    eventually(|| pool.status().attempts > 0);
+    pool.set_paused(true);
+    eventually(|| pool.status().devices[0].state == DeviceState::Idle);
+    let paused = pool.status();
+    assert!(paused.paused && !paused.mining);
+    assert_eq!(paused.devices[0].detail.as_deref(), Some("paused by the operator"));
+
+    // Any attempt would win this.
+    pool.set_work(Some(work(1, 0)));
+    assert!(solutions.recv_timeout(Duration::from_millis(300)).is_err());
+    assert_eq!(pool.status().attempts, paused.attempts);
+
+    pool.set_paused(false);
+    assert_eq!(solutions.recv_timeout(PATIENCE).unwrap().height, 1);
+    assert_eq!(pool.status().devices[0].detail, None);
 }
