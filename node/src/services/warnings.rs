@@ -12,11 +12,12 @@ use super::{Miner, Node, miner::is_down, progress::duration};
 use crate::{clock, supervisor::blocking};
 
 /// Every code, so that the metrics can show those that are not raised.
-pub(crate) const CODES: [&str; 12] = [
+pub(crate) const CODES: [&str; 13] = [
     "clock",
     "disk",
     "lost_blocks",
     "workers",
+    "mining",
     "bootnode",
     "reorganisation",
     "stalled",
@@ -68,6 +69,7 @@ impl Warnings {
             Vec::from_iter(self.low_disk()),
             Vec::from_iter(self.lost_blocks(&tip)),
             self.dead_workers(),
+            self.miner.iter().flat_map(|miner| miner.workers().warnings).collect(),
             observations.bootnode_errors,
             Vec::from_iter(self.deep_reorganisation(&tip)),
             Vec::from_iter(self.stalled(&tip)),
@@ -218,7 +220,7 @@ impl Warnings {
             let source = self.clone();
             let mut warnings = blocking(move || source.now()).await;
             warnings.retain(|warning| {
-                !["workers", "bootnode", "reorganisation", "invalid_snapshot"]
+                !["workers", "mining", "bootnode", "reorganisation", "invalid_snapshot"]
                     .contains(&&*warning.code)
             });
             for Warning { code, message, .. } in
