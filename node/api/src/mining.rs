@@ -92,6 +92,9 @@ pub struct Device {
     pub name: String,
     /// What drives it.
     pub backend: String,
+    /// A card's bus address.
+    #[serde(default)]
+    pub pci: Option<String>,
     /// The matrix path that it uses.
     pub path: Option<String>,
     /// `starting`, `idle`, `mining`, `failed` or `stopped`.
@@ -145,6 +148,9 @@ pub struct Mining {
     pub enabled: bool,
     /// Whether its workers have work now.
     pub mining: bool,
+    /// Whether the operator has paused them.
+    #[serde(default)]
+    pub paused: bool,
     /// Who is paid.
     #[schema(value_type = Option<String>)]
     pub coinbase: Option<Address>,

@@ -94,12 +94,33 @@ pub(super) async fn mining(State(api): State<Api>) -> Reply<MiningDetail> {
     api.reply(|api| Ok(read(api))).await
 }
 
+/// Pause the node's own workers. Its rigs go on
+#[utoipa::path(post, path = "/v1/mining/pause", tag = "mining", operation_id = "pause_mining", responses((status = 200, description = "The workers", body = MiningDetail), Errors))]
+pub(super) async fn pause(State(api): State<Api>) -> Reply<MiningDetail> {
+    api.reply(|api| set_paused(api, true)).await
+}
+
+/// Resume the node's own workers
+#[utoipa::path(post, path = "/v1/mining/resume", tag = "mining", operation_id = "resume_mining", responses((status = 200, description = "The workers", body = MiningDetail), Errors))]
+pub(super) async fn resume(State(api): State<Api>) -> Reply<MiningDetail> {
+    api.reply(|api| set_paused(api, false)).await
+}
+
+fn set_paused(api: &Api, is_paused: bool) -> Result<MiningDetail, ApiError> {
+    let miner = api.miner.as_ref().ok_or_else(|| {
+        ApiError::bad_request("this node has no workers of its own: it was started without --mine")
+    })?;
+    miner.set_paused(is_paused);
+    Ok(read(api))
+}
+
 pub(super) fn read(api: &Api) -> MiningDetail {
     let pool = api.miner.as_ref().map(|miner| miner.status()).unwrap_or_default();
     let devices = pool.devices.into_iter().map(|device| Device {
         index: device.index,
         name: device.name,
         backend: device.backend,
+        pci: device.pci,
         path: device.path,
         state: device.state.to_string(),
         detail: device.detail,
@@ -123,6 +144,7 @@ pub(super) fn read(api: &Api) -> MiningDetail {
     let mut detail = MiningDetail::from(Mining {
         enabled: api.miner.is_some(),
         mining: pool.mining,
+        paused: pool.paused,
         coinbase: api.coinbase,
         attempts_per_s: pool.attempts_per_s,
         accepted: pool.accepted,
@@ -134,7 +156,8 @@ pub(super) fn read(api: &Api) -> MiningDetail {
     });
     if let Some(Earned { since_ms, total, recent }) = api.miner.as_ref().map(|miner| miner.earned())
     {
-        (detail.since_ms, detail.earned) = (Some(since_ms), total);
+        detail.since_ms = Some(since_ms);
+        detail.earned = total;
         detail.rewards = recent.iter().map(|paid| Reward::new(paid.hash, paid.amount)).collect();
     }
     let (snapshot, now_ms) = (api.node.chain.snapshot(), clock::unix_ms());

@@ -162,6 +162,14 @@ impl Miner {
         self.workers()
     }
 
+    /// Pauses the workers or resumes them. A restart of the node resumes them too.
+    pub(crate) fn set_paused(&self, is_paused: bool) {
+        if let Some(pool) = &*self.pool.read() {
+            pool.set_paused(is_paused);
+        }
+        tracing::info!("mining is {}", if is_paused { "paused" } else { "resumed" });
+    }
+
     /// Ends the workers, and waits for them.
     pub(crate) fn stop(&self) {
         let pool = self.pool.write().take();
