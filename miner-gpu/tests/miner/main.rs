@@ -2,6 +2,8 @@
 
 mod commands;
 #[cfg(target_os = "linux")]
+mod deploy;
+#[cfg(target_os = "linux")]
 mod drivers;
 #[cfg(target_os = "linux")]
 mod kit;
