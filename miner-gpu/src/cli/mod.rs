@@ -72,7 +72,7 @@ enum Command {
         #[arg(long, value_name = "FILE")]
         out: PathBuf,
     },
-    /// Time the paths that have passed, to show what limits a card
+    /// Time the exact paths, to show what limits a card
     Tune {
         /// What to time
         study: tune::Study,

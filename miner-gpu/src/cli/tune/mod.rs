@@ -14,6 +14,7 @@ use super::{
     output::{Outcome, rate},
 };
 use crate::{
+    checks::trial::Effort,
     engine::Candidate,
     error::{Error, Result},
     gpu::{Gpu, Probe, Timing, Workload},
@@ -23,7 +24,7 @@ use crate::{
         fingerprint::{self, Fingerprint},
         select::{self, Unit},
     },
-    settings::MiningSettings,
+    settings::{GpuPath, MiningSettings},
 };
 
 /// The 8-bit operations that one of Hopper's multiprocessors can do in a cycle.
@@ -55,13 +56,47 @@ struct Bench<'a> {
     gpu: &'a Gpu,
     args: &'a MiningSettings,
     time: Duration,
-    /// The paths that have passed their checks, the fastest first.
-    passed: Vec<Candidate>,
+    /// The paths that the flags allow.
+    candidates: Vec<Candidate>,
+    known: Fingerprint,
     on_row: &'a (dyn Fn(&Row) -> Result<()> + Sync),
     rows: Vec<Row>,
 }
 
 impl Bench<'_> {
+    /// The paths of this kind that have passed their checks, the fastest first: never none. If none
+    /// has, they are tried now.
+    fn shapes(
+        &mut self,
+        name: &str,
+        is_wanted: impl Fn(GpuPath) -> bool,
+    ) -> Result<Vec<Candidate>> {
+        let wanted: Vec<_> =
+            self.candidates.iter().filter(|path| is_wanted(path.gemm)).cloned().collect();
+        let mut faults = Vec::new();
+        if self.known.fastest_first(&wanted).is_empty() {
+            for path in &wanted {
+                let trial =
+                    child::trial(self.gpu, path, self.args, Effort::QUICK, &self.unit.logger());
+                faults.extend(trial.fault().map(|fault| format!("{path}: {fault}")));
+                self.known.record(path, &trial);
+                if let Err(error) = self.known.save(fingerprint::folder().as_deref()) {
+                    tracing::warn!("{error}");
+                }
+            }
+        }
+        let passed = self.known.fastest_first(&wanted);
+        if wanted.is_empty() {
+            Err(Error::Device(format!(
+                "{name} is not among the paths that the card and the flags allow"
+            )))
+        } else if passed.is_empty() {
+            Err(Error::Device(format!("{name} has not passed its checks: {}", faults.join("; "))))
+        } else {
+            Ok(passed)
+        }
+    }
+
     /// Times something in a process of its own. A run that fails is recorded, and gives `None`.
     fn time(
         &mut self,
@@ -149,8 +184,9 @@ pub(super) fn run(
             ));
         };
         let known = Fingerprint::load(fingerprint::folder().as_deref(), gpu, args);
-        let passed = known.fastest_first(&gpu.candidates(args)?);
-        let mut bench = Bench { unit, gpu, args, time, passed, on_row: &on_row, rows: Vec::new() };
+        let candidates = gpu.candidates(args)?;
+        let rows = Vec::new();
+        let mut bench = Bench { unit, gpu, args, time, candidates, known, on_row: &on_row, rows };
         let verdict = study
             .run(&mut bench)
             .map_err(|error| Error::Device(format!("{}: {error}", gpu.title())));

@@ -44,23 +44,16 @@ impl Study {
 }
 
 impl Bench<'_> {
-    /// The paths of this kind that have passed, the fastest first: never none.
-    fn shapes(&self, name: &str, wanted: impl Fn(GpuPath) -> bool) -> Result<Vec<Candidate>> {
-        let shapes: Vec<_> = self.passed.iter().filter(|path| wanted(path.gemm)).cloned().collect();
-        if shapes.is_empty() {
-            return Err(Error::Device(format!(
-                "{name} has not passed its checks: `zpu-miner calibrate`, with the same flags, \
-                 runs them or says why not"
-            )));
-        }
-        Ok(shapes)
+    /// Our CUDA and HIP kernels, which alone can time part of an attempt.
+    fn fused_shapes(&mut self) -> Result<Vec<Candidate>> {
+        self.shapes("a fused path", |path| matches!(path, GpuPath::FusedInt8 | GpuPath::FusedFp8))
     }
 
-    fn best_int8(&self) -> Result<Candidate> {
+    fn best_int8(&mut self) -> Result<Candidate> {
         Ok(self.shapes("fused-int8", |path| path == GpuPath::FusedInt8)?.swap_remove(0))
     }
 
-    fn baseline(&self) -> Result<Candidate> {
+    fn baseline(&mut self) -> Result<Candidate> {
         Ok(self
             .shapes("the baseline, blas-int8,", |path| path == GpuPath::BlasInt8)?
             .swap_remove(0))
@@ -74,7 +67,7 @@ impl Bench<'_> {
 }
 
 fn layers(bench: &mut Bench) -> Result<String> {
-    for shape in bench.shapes("a fused path", GpuPath::is_fused)? {
+    for shape in bench.fused_shapes()? {
         bench.time(&shape, USUAL_LAYER, None)?;
     }
     let timed = bench
@@ -84,7 +77,8 @@ fn layers(bench: &mut Bench) -> Result<String> {
     let (tops, duty, path) = timed
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .ok_or_else(|| Error::Device("no shape could be timed".into()))?;
-    let ratio = tops / bench.must_time(&bench.baseline()?, USUAL_LAYER)?.tops;
+    let baseline = bench.baseline()?;
+    let ratio = tops / bench.must_time(&baseline, USUAL_LAYER)?.tops;
     Ok(format!("{path} does a layer at {ratio:.2}× the library's bare product{}", limit(duty)))
 }
 
@@ -121,13 +115,16 @@ impl Usual {
 fn beside_usual(bench: &mut Bench, workload: Workload) -> Result<(Usual, f64)> {
     let best = bench.best_int8()?;
     let mut tops = |workload| Ok::<_, Error>(bench.must_time(&best, workload)?.tops);
-    let (before, tried, after) = (tops(USUAL_LAYER)?, tops(workload)?, tops(USUAL_LAYER)?);
+    let before = tops(USUAL_LAYER)?;
+    let tried = tops(workload)?;
+    let after = tops(USUAL_LAYER)?;
     Ok((Usual([before, after]), tried))
 }
 
 fn operands(bench: &mut Bench) -> Result<String> {
     let (usual, offset) = beside_usual(bench, Workload::Layer(Operands::Offset))?;
-    let zeros = bench.must_time(&bench.best_int8()?, Workload::Layer(Operands::Zeros))?.tops;
+    let best = bench.best_int8()?;
+    let zeros = bench.must_time(&best, Workload::Layer(Operands::Zeros))?.tops;
     Ok(format!(
         "zeros give {:+.1}%, which bounds what power costs; the offset gives {}",
         100.0 * usual.gain(zeros),
@@ -143,7 +140,7 @@ fn strassen(bench: &mut Bench) -> Result<String> {
 
 fn pipeline(bench: &mut Bench) -> Result<String> {
     let mut runs = Vec::new();
-    for shape in bench.shapes("a fused path", GpuPath::is_fused)?.into_iter().take(2) {
+    for shape in bench.fused_shapes()?.into_iter().take(2) {
         let mut batch = None;
         for doubled in [false, true] {
             let size = batch.filter(|_| doubled).map(|batch: usize| (2 * batch).min(MAX_BATCH));
@@ -159,7 +156,8 @@ fn pipeline(bench: &mut Bench) -> Result<String> {
     let best = runs.into_iter().max_by(|a, b| a.0.rows_per_s.total_cmp(&b.0.rows_per_s));
     let (best, shape, streams) =
         best.ok_or_else(|| Error::Device("no shape could be timed".into()))?;
-    let baseline = bench.must_time(&bench.baseline()?, Workload::Pipeline { streams: 2 })?;
+    let library = bench.baseline()?;
+    let baseline = bench.must_time(&library, Workload::Pipeline { streams: 2 })?;
     Ok(format!(
         "{shape} makes {} attempts/s in batches of {} on {streams} of 2 streams: {:.2}× blas-int8",
         rate(best.rows_per_s),

@@ -1,4 +1,4 @@
-//! `zpu-miner tune`. `scripts/rehearse-gpu-trial` runs every study, after a real bring-up.
+//! `zpu-miner tune`. `scripts/rehearse-gpu-trial` runs every study.
 
 use serde_json::json;
 
@@ -9,15 +9,15 @@ const FLAGS: &str = "--batch 256 --seconds 0.05";
 #[test]
 #[ignore = "needs the libraries that scripts/check-kernels builds"]
 fn layers_are_timed_against_a_baseline_that_must_be_there() {
-    let machine = Machine::new(&[NVIDIA[0], NVIDIA[1], NVIDIA[3]], "");
-    assert_fails_with(&machine.run(&format!("tune layers {FLAGS}")), "`zpu-miner calibrate`");
-    let shape = "fused-int8 128x256x128-ws";
-    machine.pretend_passed(&[shape]);
+    let machine = Machine::new(&[NVIDIA[0], NVIDIA[3]], "");
+    machine.pretend_passed(&["fused-int8 128x256x128-ws"]);
     let output = machine.run(&format!("tune layers --out rows {FLAGS}"));
     assert_fails_with(&output, "the baseline, blas-int8, has not passed");
+    assert_fails_with(&output, "libcublas.so");
     assert_eq!(machine.lines("rows").len(), 1, "what was timed is kept");
 
-    machine.pretend_passed(&[shape, "blas-int8"]);
+    // The study itself puts the baseline through its checks.
+    machine.link(NVIDIA[1], "nvidia.so");
     let report = json(&machine.run("tune layers --batch 256 --seconds 1.5"), 0);
     let run = &report["devices"][0]["runs"][0];
     let number = |name: &str| run[name].as_f64().unwrap();
