@@ -17,6 +17,11 @@ TIMEOUT_S = 120
 JSON_COMMANDS = (
     "zpu-cli key new --unencrypted key",
     "zpu-cli send --node {api} --dev-account 0 --to {address} --amount 1 --yes --wait",
+    "zpu-cli send --node {api} --dev-account 1 --batch sheet.csv --yes --wait",
+    "zpu-cli wallet new my.wallet",
+    "zpu-cli wallet show my.wallet",
+    "zpu-cli key show key",
+    "zpu-cli mine --node {api} --address {address} --backend cpu --threads 1 --seconds 1",
     "zpu-cli status --node {api}",
     "zpu-cli peers --node {api}",
     "zpu-cli block --node {api} 1",
@@ -35,6 +40,7 @@ JSON_COMMANDS = (
 
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("ZPU_")}
 ENVIRONMENT["COLUMNS"] = "10000"
+ENVIRONMENT["ZPU_PASSPHRASE"] = "surface"
 
 
 def run(programs: Path, words: list[str], folder: str = ".") -> subprocess.CompletedProcess[str]:
@@ -83,37 +89,44 @@ def config_keys(programs: Path, folder: str) -> Iterator[str]:
         yield from (f"config {prefix}{key}" for key in re.findall(r"`([\w-]+)`", known))
 
 
-def leaves(node: Any, path: str) -> Iterator[str]:
-    """Every fact of an OpenAPI document but its prose."""
-    if isinstance(node, dict):
-        for key, value in node.items():
-            is_prose = key in ("description", "summary", "example", "examples", "tags")
-            if not (is_prose and not isinstance(value, dict)):
-                yield from leaves(value, f"{path} {key}")
-    elif isinstance(node, list):
-        for value in node:
-            name = value.get("name", "") if isinstance(value, dict) else ""
-            yield from leaves(value, f"{path} {name}".rstrip())
-    else:
-        yield f"{path} = {node}"
+def shape(
+    schema: Any, path: str, schemas: dict[str, Any], within: tuple[str, ...]
+) -> Iterator[str]:
+    """Every fact of a schema but its prose. The names of schemas are no promise."""
+    if (reference := schema.get("$ref")) and reference not in within:
+        named = schemas[reference.removeprefix("#/components/schemas/")]
+        yield from shape(named, path, schemas, (*within, reference))
+    for part in schema.get("allOf", []) + schema.get("oneOf", []):
+        yield from shape(part, path, schemas, within)
+    for name, field in schema.get("properties", {}).items():
+        yield from shape(field, f"{path}.{name}", schemas, within)
+    if "items" in schema:
+        yield from shape(schema["items"], f"{path}[]", schemas, within)
 
-
-def extended(reference: str, schemas: dict[str, Any]) -> Iterator[str]:
-    """The schemas that this one adds fields to, directly or through others."""
-    for part in schemas.get(reference.removeprefix("#/components/schemas/"), {}).get("allOf", []):
-        if "$ref" in part:
-            yield part["$ref"]
-            yield from extended(part["$ref"], schemas)
+    kinds = schema.get("type", [])
+    for kind in [kinds] if isinstance(kinds, str) else kinds:
+        yield f"{path} may be {kind}"
+    for value in schema.get("enum", []):
+        yield f"{path} may be '{value}'"
+    for name in schema.get("required", []):
+        yield f"{path}.{name} is always there"
 
 
 def api(document: dict[str, Any]) -> Iterator[str]:
+    """Each route, with its parameters and the fields of its request and of its replies."""
     schemas = document["components"]["schemas"]
-    for fact in leaves(document["paths"], "route"):
-        yield fact
-        # A reply that adds fields to a schema still has that schema.
-        start, _, reference = fact.partition("$ref = ")
-        yield from (f"{start}$ref = {base}" for base in extended(reference, schemas))
-    yield from leaves(document["components"]["schemas"], "schema")
+    for path, methods in document["paths"].items():
+        for method, operation in methods.items():
+            route = f"route {method.upper()} {path}"
+            yield route
+            for parameter in operation.get("parameters", []):
+                name = f"{route} parameter {parameter['name']}"
+                yield from shape(parameter["schema"], name, schemas, ())
+            bodies = {"request": operation.get("requestBody", {})} | operation["responses"]
+            for status, body in bodies.items():
+                for media_type, content in body.get("content", {}).items():
+                    name = f"{route} {status} {media_type} "
+                    yield from shape(content.get("schema", {}), name, schemas, ())
 
 
 def fields(value: Any, path: str) -> Iterator[str]:
@@ -147,6 +160,8 @@ def of_a_running_node(programs: Path, folder: str) -> Iterator[str]:
         metrics = direct.open(f"{known['api']}/metrics", timeout=TIMEOUT_S).read().decode()
         yield from (f"metric {name}" for name in re.findall(r"^# TYPE (.*)", metrics, re.MULTILINE))
         for command in JSON_COMMANDS:
+            if "sheet.csv" in command:
+                Path(folder, "sheet.csv").write_text(f"address,amount\n{known['address']},2\n")
             ran = run(programs, [*command.format(**known).split(), "--json"], folder)
             if ran.returncode != 0:
                 raise SystemExit(f"error: `{command}` failed: {ran.stderr}")

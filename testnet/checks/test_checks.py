@@ -26,16 +26,22 @@ class Surface(unittest.TestCase):
             changed = set(program_surface.flags_in(text.replace(old, new), "zpu"))
             self.assertIn(lost, released - changed)
 
-    def test_a_lost_route_or_field_is_found_and_new_prose_is_not(self) -> None:
-        def surface(route: str, field: str, prose: str) -> set[str]:
+    def test_a_lost_route_or_field_is_found_and_new_prose_or_names_are_not(self) -> None:
+        def surface(route: str, field: str, prose: str, name: str) -> set[str]:
             status = {"properties": {field: {"type": "integer", "description": prose}}}
-            paths = {route: {"get": {"operationId": "status", "summary": prose}}}
-            document = {"paths": paths, "components": {"schemas": {"Status": status}}}
+            schema = {"allOf": [{"$ref": f"#/components/schemas/{name}"}]}
+            reply = {"content": {"application/json": {"schema": schema}}}
+            paths = {route: {"get": {"summary": prose, "responses": {"200": reply}}}}
+            document = {"paths": paths, "components": {"schemas": {name: status}}}
             return set(program_surface.api(document))
 
-        released = surface("/v1/status", "height", "one")
-        self.assertEqual(released, surface("/v1/status", "height", "another"))
-        self.assertEqual(len(released - surface("/v2/status", "tip", "one")), 2)
+        released = surface("/v1/status", "height", "one", "Status")
+        self.assertEqual(released, surface("/v1/status", "height", "another", "NodeStatus"))
+        self.assertEqual(
+            released - surface("/v1/status", "tip", "one", "Status"),
+            {"route GET /v1/status 200 application/json .height may be integer"},
+        )
+        self.assertIn("route GET /v1/status", released - surface("/v2", "height", "one", "Status"))
 
 
 class Imports(unittest.TestCase):
