@@ -7,6 +7,18 @@ PATH=$PATH:$HOME/.cargo/bin
 
 say() { printf '== %s\n' "$*" >&2; }
 
+# Says that this machine cannot run a check, and why. With CI=true that is a failure, unless the
+# check's name is in ZPU_ALLOW_SKIP, a list with commas. The file ZPU_SKIPPED gets a line for each.
+skip() {
+    local name=$1 reason=$2
+    if [[ ${CI-} == true && ,${ZPU_ALLOW_SKIP-}, != *",$name,"* ]]; then
+        say "error: the check $name cannot run: $reason. To go without it, add it to ZPU_ALLOW_SKIP"
+        exit 1
+    fi
+    say "NOT RUN: $name: $reason"
+    echo "$name: $reason" >>"${ZPU_SKIPPED:-/dev/null}"
+}
+
 # Installs those of these Debian packages that are missing. Elsewhere it only names them.
 need_packages() {
     if ! command -v apt-get >/dev/null; then

@@ -1,5 +1,7 @@
 """Shows that the checks can fail, and that they let through what is no break."""
 
+import os
+import subprocess
 import tempfile
 import unittest
 from pathlib import Path
@@ -42,6 +44,23 @@ class Surface(unittest.TestCase):
             {"route GET /v1/status 200 application/json .height may be integer"},
         )
         self.assertIn("route GET /v1/status", released - surface("/v2", "height", "one", "Status"))
+
+
+class Skips(unittest.TestCase):
+    def test_in_ci_a_skip_fails_unless_it_is_allowed_by_name(self) -> None:
+        library = Path(__file__).parent / "../../scripts/lib.sh"
+        for variables, is_allowed in (
+            ({}, True),
+            ({"CI": "true"}, False),
+            ({"CI": "true", "ZPU_ALLOW_SKIP": "full-disks,nat"}, False),
+            ({"CI": "true", "ZPU_ALLOW_SKIP": "nat,full-disk"}, True),
+        ):
+            with tempfile.NamedTemporaryFile("r") as skipped:
+                environment = {"PATH": os.defpath, "ZPU_SKIPPED": skipped.name} | variables
+                command = ["bash", "-c", 'source "$0"; skip full-disk "no tmpfs"', str(library)]
+                status = subprocess.run(command, env=environment, capture_output=True).returncode
+                expected = (0, "full-disk: no tmpfs\n") if is_allowed else (1, "")
+                self.assertEqual((status, skipped.read()), expected, variables)
 
 
 class Imports(unittest.TestCase):
