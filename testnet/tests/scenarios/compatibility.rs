@@ -79,6 +79,20 @@ fn wallets_bans_and_pruned_folders_open_from_every_release_that_has_them() -> Re
     Ok(())
 }
 
+#[test]
+fn the_farm_of_0_2_0_keeps_its_rigs_and_their_counts() -> Result<()> {
+    let release = fixtures().join("0.2.0");
+    let launch = Launch::new(&zpu_genesis::from_toml(&fs::read(release.join("spec.toml"))?)?)?;
+    fs::create_dir_all(launch.chain_folder())?;
+    fs::copy(release.join("farm/farm.json"), launch.chain_folder().join("farm.json"))?;
+
+    let rigs = launch.start()?.api().mining_detail()?.rigs;
+    let counts: Vec<_> = rigs.iter().map(|rig| (&*rig.name, rig.shares, rig.blocks)).collect();
+    assert_eq!(counts, [("attic", 5, 5)]);
+    assert_eq!(rigs[0].last_seen_ms, 1_798_601_862_832);
+    Ok(())
+}
+
 fn summary(node: &Node) -> Result<Value> {
     let (detail, peers) = (node.api().status_detail()?, node.api().peers_detail()?);
     Ok(
