@@ -31,15 +31,14 @@ pub(super) async fn work(
     State(api): State<Api>,
     Options(options): Options<WorkOptions>,
 ) -> Reply<Work> {
-    let miner = match options.address.or(api.coinbase) {
-        None => Err("no address would be paid: give `address`, or start the node with --coinbase"),
-        Some(address) if address == Address::default() => {
-            Err("the all-zero address can never spend")
-        }
-        Some(address) => Ok(address),
-    };
+    let miner = options.address.or(api.coinbase).ok_or_else(|| {
+        ApiError::bad_request(
+            "no address would be paid: give `address`, or start the node with --coinbase",
+        )
+    })?;
+    zpu_genesis::check_payee(api.node.chain.params(), &miner).map_err(ApiError::bad_request)?;
     let after = options.after.and_then(|id| id.parse().ok());
-    let work = api.node.work(miner.map_err(ApiError::bad_request)?, after).await?.ok_or_else(|| {
+    let work = api.node.work(miner, after).await?.ok_or_else(|| {
         ApiError::not_synced("the node has not caught up with a peer; to start a network alone, it needs --bootstrap")
     })?;
     let profile = describe(api.node.chain.params().pow_profile);
