@@ -67,7 +67,7 @@ fn one_vendors_hung_driver_does_not_hide_the_others_cards() {
 fn a_check_that_one_card_cannot_run_still_reports_the_other() {
     let machine = Machine::new(&[NVIDIA[0], NVIDIA[1], AMD[0]], "");
     let output = machine.run(&format!("{BENCH} --gemm int8"));
-    assert_fails_with(&output, "GPU 1 (Stand-in): libhipblas.so.3");
+    assert_fails_with(&output, "GPU 0 (Stand-in): libhipblas.so.3");
     assert_eq!(json(&output, 1)["devices"][0]["backend"], "cuda");
 }
 
