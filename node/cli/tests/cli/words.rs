@@ -19,12 +19,12 @@ fn restore(text: &str, flags: &[&str]) -> Ran {
 /// A backup that `mistake` turns into the valid words of another wallet.
 fn backup_that_survives(mistake: impl Fn(&Words) -> Words) -> Words {
     let mut random = fastrand::Rng::with_seed(1);
-    let backups = (0..20_000).map(|_| {
+    let mut backups = (0..20_000).map(|_| {
         let entropy: [u8; 32] = std::array::from_fn(|_| random.u8(..));
         Mnemonic::from_entropy(&entropy).unwrap().words().collect()
     });
     let survives = |words: &Words| Mnemonic::parse_normalized(&mistake(words).join(" ")).is_ok();
-    backups.into_iter().find(survives).unwrap()
+    backups.find(survives).unwrap()
 }
 
 #[test]

@@ -74,10 +74,10 @@ pub(super) fn is_a_currency(cell: &str) -> bool {
     is_currency_code(cell) || (cell.chars().count() == 1 && CURRENCY_SIGNS.contains(cell))
 }
 
-/// Whether it is a sum of another currency, such as `$50` or `50 EUR`.
-pub(super) fn is_a_price(cell: &str) -> bool {
-    let unit = cell.trim_matches(|c: char| c.is_ascii_digit() || ".,- ".contains(c));
-    unit.len() < cell.len() && is_a_currency(unit)
+/// Whether one of its words is another currency or a sum of it, such as `$50` or `EUR`.
+pub(super) fn has_a_price(cell: &str) -> bool {
+    let is_around_unit = |c: char| c.is_ascii_digit() || ".,-()!".contains(c);
+    cell.split_whitespace().any(|word| is_a_currency(word.trim_matches(is_around_unit)))
 }
 
 /// Whether a title says that the sheet's figures are not plain ZPU.
@@ -96,7 +96,8 @@ pub(super) fn phrase(cell: &str) -> String {
 pub(super) fn quote(cell: &str) -> String {
     let could_be_a_key =
         |run: &str| run.len() >= 64 && run.chars().skip(2).all(|c| c.is_ascii_hexdigit());
-    if runs(cell).any(could_be_a_key) {
+    let start = &cell[..cell.floor_char_boundary(2 * MAX_QUOTE)];
+    if runs(start).any(could_be_a_key) {
         return "a text of 64 hex digits".into();
     }
     let end = cell.floor_char_boundary(MAX_QUOTE);

@@ -22,17 +22,22 @@ const NOT_THE_PAYEE: &str = "from sender sending source payer origin refund retu
 const AMOUNT: &str = "amount amounts amt value betrag montant importe monto importo valor bedrag \
     belopp kwota сумма 金额 金額";
 /// They name the amount where no heading has a better word.
-const MONEY: &str = "sum total pay payment payout salary wage wages reward quantity qty coins net";
+const MONEY: &str =
+    "sum total pay payment payout salary wage wages reward quantity qty coins tokens net";
 /// They may stand beside a name for the amount without changing what it means.
 const FILLER: &str = "in to of the for send due owed payable transfer withdrawal monthly weekly \
+    bonus invoice refund claim grant prize airdrop dividend commission payroll final \
     january february march april may june july august september october november december \
     jan feb mar apr jun jul aug sep oct nov dec";
 /// Other sums, which could be meant in place of the amount, or be added to it or taken from it.
 const ADJUSTMENT: &str = "gross fee fees tax vat bonus tip deduction deductions discount \
     commission adjustment adjusted correction corrected withheld withholding advance refund \
-    subtotal paid due owed outstanding remaining balance times multiplier percent share split %";
-const IDENTIFIER: &str = "id no nr num number # invoice ref reference order code zip index";
-const DESCRIPTION: &str = "date time day period method type name frequency";
+    subtotal paid due owed outstanding remaining balance times count multiplier revised \
+    percent share split %";
+const IDENTIFIER: &str = "id no nr num number # invoice order code zip index";
+const DESCRIPTION: &str = "date time day period method type name frequency ref reference";
+const FREE_TEXT: &str = "note notes memo comment comments description label name remark remarks \
+    message reason purpose details";
 const MEASURE: &str = "year month week hours days rate price";
 
 /// The words of a heading, in lower case.
@@ -128,6 +133,11 @@ impl Heading {
     /// Whether its cells are expected to be bare numbers.
     pub(super) fn is_numeric(&self) -> bool {
         self.has(IDENTIFIER) || self.has(MEASURE) || self.mentions_a_sum()
+    }
+
+    /// Whether people type anything under it, or nothing.
+    pub(super) fn is_free_text(&self) -> bool {
+        self.words.is_empty() || self.has(FREE_TEXT)
     }
 
     /// Whether it is about a payment without being its sum, as `Payment date` is.

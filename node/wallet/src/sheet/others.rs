@@ -47,6 +47,14 @@ const SETTLED: &[&str] = &[
     "on hold",
     "skip",
     "duplicate",
+    "done",
+    "returned",
+    "expired",
+    "deleted",
+    "terminated",
+    "inactive",
+    "suspended",
+    "blocked",
 ];
 /// These do so wherever they stand in a cell.
 const WARNINGS: &[&str] =
@@ -89,7 +97,9 @@ impl Role {
             Self::Status
         } else if is_exclusion && !heading.has("for by to from amount hours days leave") {
             Self::Exclusion
-        } else if heading.has("approved approval include included") || heading.is("active send") {
+        } else if heading.has("approved approval include included")
+            || heading.is("active send valid eligible verified enabled selected")
+        {
             Self::Approval
         } else if heading.has("type direction kind side action") {
             Self::Direction
@@ -108,7 +118,8 @@ impl Role {
 /// The checks, with what they need to know of the whole sheet.
 pub(super) struct Checks<'a> {
     layout: &'a Layout<'a>,
-    payments: &'a [&'a Record],
+    /// The first payment's cells, as phrases.
+    first_phrases: Vec<String>,
     notation: Notation,
     /// One for each column.
     roles: Vec<Role>,
@@ -119,7 +130,7 @@ pub(super) struct Checks<'a> {
 }
 
 impl<'a> Checks<'a> {
-    pub(super) fn new(layout: &'a Layout, payments: &'a [&Record], notation: Notation) -> Self {
+    pub(super) fn new(layout: &'a Layout, payments: &[&Record], notation: Notation) -> Self {
         let roles: Vec<_> = layout.headings.iter().map(Role::of).collect();
         let says_zpu_in_every_row = |column: usize| {
             roles[column] == Role::Currency && payments.iter().all(|it| is_zpu(it.cell(column)))
@@ -128,7 +139,9 @@ impl<'a> Checks<'a> {
             || (layout.is_amount_named && layout.header.is_some())
             || layout.other_columns().any(says_zpu_in_every_row);
         let is_next_column_numeric = is_next_column_numeric(layout, payments);
-        Self { layout, payments, notation, roles, is_in_zpu, is_next_column_numeric }
+        let first_phrases =
+            (0..roles.len()).map(|column| cell::phrase(payments[0].cell(column))).collect();
+        Self { layout, first_phrases, notation, roles, is_in_zpu, is_next_column_numeric }
     }
 
     /// Refuses a title, a heading or a comment that puts the amounts' unit in doubt.
@@ -153,10 +166,15 @@ impl<'a> Checks<'a> {
         format!("column {amounts} may be in this unit too. If it is in ZPU, head it `Amount (ZPU)`")
     }
 
-    pub(super) fn check(&self, record: &Record) -> Result<(), Complaint> {
+    /// `amount` is what the row was read to pay.
+    pub(super) fn check(&self, record: &Record, amount: u64) -> Result<(), Complaint> {
         self.check_for_a_split_amount(record)?;
         for column in self.layout.other_columns() {
-            let fault = self.fault_by_heading(record, column);
+            let may_be_empty = !matches!(self.roles[column], Role::Status | Role::Approval);
+            if may_be_empty && record.cell(column).is_empty() {
+                continue;
+            }
+            let fault = self.fault_by_heading(record.cell(column), column, amount);
             if let Some(fault) = fault.or_else(|| self.fault_in_any_column(record, column)) {
                 let cause = format!("{}: {fault}", cell::quote(record.cell(column)));
                 return Err(Complaint::of_cell(record.number, self.layout.name(column), cause));
@@ -185,33 +203,36 @@ impl<'a> Checks<'a> {
         Err(Complaint::of_cell(record.number, self.layout.name(self.layout.amount), cause))
     }
 
-    fn fault_by_heading(&self, record: &Record, column: usize) -> Option<String> {
-        let text = record.cell(column);
+    fn fault_by_heading(&self, text: &str, column: usize, amount: u64) -> Option<String> {
         let phrase = cell::phrase(text);
         let is = |phrases: &[&str]| phrases.contains(&phrase.as_str());
         let is_blank = text.trim_matches('-').is_empty();
         let fault = match self.roles[column] {
-            Role::Currency if !is_blank && !is_zpu(text) && !self.overrules_currencies() => {
+            Role::Currency
+                if !is_blank
+                    && !is_zpu(text)
+                    && phrase != "native"
+                    && !self.overrules_currencies() =>
+            {
                 "the row is not in ZPU"
             }
             Role::Network if !is_blank && !is_our_network(&phrase) => "this is another network",
             Role::Status if !is(UNPAID) => "with this status the row may not be due",
-            Role::Status if phrase != cell::phrase(self.payments[0].cell(column)) => {
+            Role::Status if phrase != self.first_phrases[column] => {
                 "the first row has another status, so one of them may not be due"
             }
             Role::Exclusion if !is_blank && !is(NO) => "the row may be paid already, or not be due",
             Role::Approval if is_blank || is(NO) || is(&["pending"]) => "the row is not approved",
             Role::Direction if is(INCOMING) => "this is an entry of a history, and no payment due",
             Role::Tag if !is_blank => "a ZPU payment cannot carry a tag",
-            Role::Sum => return self.rival_sum(record, column),
+            Role::Sum => return self.rival_sum(text, column, amount),
             _ => return None,
         };
         Some(format!("{fault}: {DELETE}"))
     }
 
     /// A second sum is harmless if it is nothing, the same, or in a currency of its own.
-    fn rival_sum(&self, record: &Record, column: usize) -> Option<String> {
-        let text = record.cell(column);
+    fn rival_sum(&self, text: &str, column: usize, amount: u64) -> Option<String> {
         let heading = &self.layout.headings[column];
         if heading.is("pay") && NO.contains(&cell::phrase(text).as_str()) && text != "0" {
             return Some(format!("the row is not approved: {DELETE}"));
@@ -219,10 +240,9 @@ impl<'a> Checks<'a> {
         let is_nothing = !text.contains(|c: char| ('1'..='9').contains(&c));
         let is_a_mark = heading.is("pay") && YES.contains(&cell::phrase(text).as_str());
         let is_text = text.starts_with(char::is_alphabetic) && !cell::is_number(text);
-        let is_foreign = heading.mentions_a_currency || cell::is_a_price(text);
-        let amount = self.notation.parse(record.cell(self.layout.amount));
+        let is_foreign = heading.mentions_a_currency || cell::has_a_price(text);
         let is_harmless = is_nothing || is_a_mark || is_text || cell::is_date(text) || is_foreign;
-        if is_harmless || self.layout.is_amount_named || self.notation.parse(text) == amount {
+        if is_harmless || self.layout.is_amount_named || self.notation.parse(text) == Ok(amount) {
             return None;
         }
         let amounts = self.layout.name(self.layout.amount);
@@ -253,7 +273,7 @@ impl<'a> Checks<'a> {
             }
             return (!self.is_in_zpu).then(|| self.unit_in_doubt());
         }
-        if cell::is_a_price(text) && !self.is_in_zpu {
+        if cell::has_a_price(text) && !self.is_in_zpu {
             return Some(self.unit_in_doubt());
         }
         let is_settled = SETTLED.contains(&phrase.as_str())
@@ -307,7 +327,14 @@ fn is_next_column_numeric(layout: &Layout, payments: &[&Record]) -> bool {
     let is_shown_by = |record: &&Record| {
         record.cell(layout.amount).contains('.') && cell::is_number(record.cell(next))
     };
-    let is_numeric = layout.headings.get(next).is_some_and(Heading::is_numeric)
-        || payments.iter().any(is_shown_by);
-    is_numeric && payments.iter().all(|record| record.width == width)
+    // Codes and dates are longer than thousands, and than the decimals that people type.
+    let is_a_code = |record: &&Record| {
+        let text = record.cell(next);
+        text.is_empty() || (text.len() > 3 && text.bytes().all(|byte| byte.is_ascii_digit()))
+    };
+    let is_numeric = layout.headings.get(next).is_some_and(|heading| {
+        heading.is_numeric() || (!heading.is_free_text() && payments.iter().all(is_a_code))
+    });
+    let are_rows_whole = payments.iter().all(|record| record.width == width);
+    are_rows_whole && (is_numeric || payments.iter().any(is_shown_by))
 }

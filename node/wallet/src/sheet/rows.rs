@@ -60,7 +60,7 @@ pub(super) fn read(layout: &Layout) -> Result<Body, SheetError> {
     let mut complaints = Vec::new();
     for record in &payments {
         let row = read_payment(record, layout, notation);
-        match row.and_then(|row| others.check(record).map(|()| row)) {
+        match row.and_then(|row| others.check(record, row.amount).map(|()| row)) {
             Ok(row) => rows.push(row),
             Err(complaint) => complaints.push(complaint),
         }

@@ -161,6 +161,6 @@ fn record(number: usize, line: &str, fields: &csv::StringRecord) -> Record {
         cells: cells.map(|field| cell::clean(field).to_owned()).collect(),
         width: fields.len(),
         text: line.to_owned(),
-        runaway: fields.iter().position(has_run_on),
+        runaway: fields.iter().take(MAX_COLUMNS + 1).position(has_run_on),
     }
 }

@@ -121,6 +121,7 @@ fn only_the_payee_s_address_is_paid() {
 fn only_an_amount_in_zpu_is_paid() {
     assert_read(&[
         ("Address,Amount (USD),ZPU\n@A,250,5", "2:@A=5"),
+        ("Address,Bonus amount,Email\n@A,5,ada@eth.example", "2:@A=5"),
         ("address,amount,currency,network\n@A,250,ZPU,ZPU testnet", "2:@A=250"),
         ("Address,Amount,Asset,Value (EUR)\n@A,5,zpu,250", "2:@A=5"),
         ("Employee no,Hours,Rate,Address,Amount\n40117,8,2,@A,16", "2:@A=16"),
@@ -145,6 +146,7 @@ fn only_an_amount_in_zpu_is_paid() {
         ("In thousands\n@A,250", "row 1, column A", "Amount (ZPU)"),
         ("Rate (USD),Hours,Address,Amount\n50,5,@A,250", "row 1, column A", "Amount (ZPU)"),
         ("Rate,Hours,Address,Amount\n$50,5,@A,250", "row 2, column A", "Amount (ZPU)"),
+        ("Address,Amount,Note\n@A,250,as agreed in USD", "row 2, column C", "Amount (ZPU)"),
         ("Employee no,Address\n40117,@A", "row 1", "--amount-column"),
         ("Employee no,\n40117,@A", "row 1, column A", "--amount-column"),
         ("Address,Amount,Fee,Net\n@A,5,0.1,4.9", "row 2, column C", "--amount-column"),
@@ -169,6 +171,8 @@ fn a_row_that_may_not_be_due_is_refused() {
         ("TxID", "", "c00a69af"),
         ("Approved", "yes", ""),
         ("Pay?", "yes", "no"),
+        ("Eligible", "TRUE", "FALSE"),
+        ("Employment", "", "Terminated"),
         ("Type", "withdrawal", "deposit"),
         ("Note", "rent", "CANCELLED"),
         ("Note", "", "left us - don't pay!"),
@@ -210,12 +214,15 @@ fn an_amount_that_its_comma_may_have_split_is_refused() {
         ("address,amount,invoice\n@A,1,500\n@B,2,", "2:@A=1 3:@B=2"),
         ("address,amount,team\n@A,1,500\n@B,2.5,600", "2:@A=1 3:@B=2.5"),
         ("address,amount,note\n\"@A\",\"1\",\"500\"\n@B,2,3 chairs", "2:@A=1 3:@B=2"),
+        ("address,amount,department\n@A,1,4410\n@B,2,4420", "2:@A=1 3:@B=2"),
         ("address;amount;note\n@A;1;500", "2:@A=1"),
     ]);
     assert_refused(&[
         ("address,amount,note\n@A,1,500,", "row 2, column B", "split"),
         ("address,amount,note\n@A,1,5", "row 2, column B", "split"),
         ("address,amount,note\n@A,1,234.50 ZPU", "row 2, column B", "split"),
+        ("address,amount,reference\n@A,1,50\n@B,2,75", "row 2, column B", "split"),
+        ("address,amount,memo\n@A,1,2345", "row 2, column B", "split"),
         ("address,amount,invoice\n@A,1,500,", "row 2, column B", "split"),
         ("address,amount,invoice\n@A,1,500\n@B,2", "row 2, column B", "split"),
         ("address,amount,,\n@A,1,5,", "row 2, column C", "3 cells"),
