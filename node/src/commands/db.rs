@@ -33,7 +33,7 @@ pub(crate) enum Db {
         /// A folder that holds no database of this chain
         dir: PathBuf,
     },
-    /// Delete this chain's blocks and pool, and keep the keys and the known peers
+    /// Delete this chain's blocks, set its pool aside, and keep the keys and the known peers
     Reset,
 }
 
@@ -75,9 +75,16 @@ impl Db {
                     return Ok(Report::text(text).with("folder", path));
                 }
                 let _lock = folder.lock()?;
-                folder.reset().with_context(|| format!("cannot reset {path}"))?;
-                Ok(Report::text(format!("deleted the chain in {path}; the keys are kept"))
-                    .with("folder", path))
+                let aside = folder.reset().with_context(|| format!("cannot reset {path}"))?;
+                let mut text = format!("deleted the chain in {path}; the keys are kept");
+                if let Some(aside) = aside {
+                    text += &format!(
+                        "\nthe pool's payments are in {}: to have them mined, rename that to \
+                         mempool.bin before the node starts",
+                        aside.display()
+                    );
+                }
+                Ok(Report::text(text).with("folder", path))
             }
         }
     }

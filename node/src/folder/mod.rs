@@ -23,6 +23,7 @@ use crate::{
     durable,
     farm::Farm,
     ledger::{ChainError, Tuning},
+    mempool::PoolFile,
     settings::Settings,
     stop::Stop,
 };
@@ -32,6 +33,7 @@ const LOCK: &str = "lock";
 /// The seed of our peer id, in hex.
 const IDENTITY: &str = "peer.key";
 const POOL: &str = "mempool.bin";
+const POOL_BEFORE_RESET: &str = "mempool.bin.before-reset";
 /// [`CAUGHT_UP`] once the node has caught up with the network, and [`NEWCOMER`] until then.
 const STANDING: &str = "standing.txt";
 const CAUGHT_UP: &str = "has caught up\n";
@@ -141,16 +143,23 @@ impl Folder {
         }
     }
 
-    /// Deletes what belongs to the chain, and keeps the peer key and the known peers.
-    pub(crate) fn reset(&self) -> anyhow::Result<()> {
+    /// Deletes what belongs to the chain, and keeps the peer key and the known peers. Payments that
+    /// were waiting are set aside, in the file that it gives.
+    pub(crate) fn reset(&self) -> anyhow::Result<Option<PathBuf>> {
         Store::delete(&self.database())?;
+        let mut aside = None;
+        if !PoolFile::new(self.pool_file()).load().is_empty() {
+            let path = self.path.join(POOL_BEFORE_RESET);
+            fs::rename(self.pool_file(), &path)?;
+            aside = Some(path);
+        }
         for name in [STANDING, POOL] {
             match fs::remove_file(self.path.join(name)) {
                 Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error.into()),
                 _ => {}
             }
         }
-        Ok(())
+        Ok(aside)
     }
 
     /// The seed of our peer id, made on first use.

@@ -133,6 +133,24 @@ fn a_node_that_cannot_save_its_pool_acknowledges_nothing_until_it_can() -> Resul
 }
 
 #[test]
+fn a_reset_empties_the_pool_and_says_how_to_have_its_payments_back() -> Result<()> {
+    let mut node = lone_launch()?.start()?;
+    let waiting = payment(0, 1, FEE, 0);
+    node.api().submit_transaction(&waiting)?;
+    node.kill()?;
+    let reset = run(node.launch().command().args(["db", "reset"]))?;
+    assert_mentions(reset.ok(), &["mempool.bin.before-reset"]);
+    node.restart()?;
+    assert_pooled(&node, &[]);
+    node.stop()?;
+    let folder = node.launch().chain_folder();
+    fs::rename(folder.join("mempool.bin.before-reset"), folder.join("mempool.bin"))?;
+    node.restart()?;
+    assert_pooled(&node, &[&waiting]);
+    Ok(())
+}
+
+#[test]
 fn a_pool_file_that_cannot_be_read_is_set_aside_whole() -> Result<()> {
     let mut node = lone_launch()?.start()?;
     node.stop()?;
