@@ -17,6 +17,7 @@ use zpu_consensus::{
 use zpu_storage::{Durability, Store, StoreError, View};
 
 pub use self::import::ImportError;
+use self::saving::Restored;
 pub(crate) use self::{peers::announcement, reverted::DeepChange};
 use crate::{
     latency::{Latencies, Stage},
@@ -41,6 +42,7 @@ pub struct Chain {
     pub(crate) mempool: SharedPool,
     /// Only a running node has one.
     pool_file: OnceLock<PoolFile>,
+    restored: Mutex<Restored>,
     pub(crate) latencies: Latencies,
     pub(crate) last_deep_change: Mutex<Option<DeepChange>>,
     notices: broadcast::Sender<Notice>,
@@ -56,15 +58,25 @@ impl Chain {
             listeners.send(Notice::Transaction(added.clone())).ok();
         };
         let mempool = SharedPool::new(params.genesis().hash, ledger.written(), Box::new(on_added));
-        let (latencies, last_deep_change) = Default::default();
-        let pool_file = OnceLock::new();
-        let chain = Self { ledger, mempool, pool_file, latencies, last_deep_change, notices };
+        let chain = Self {
+            ledger,
+            mempool,
+            pool_file: OnceLock::new(),
+            restored: Mutex::default(),
+            latencies: Latencies::default(),
+            last_deep_change: Mutex::default(),
+            notices,
+        };
         // An earlier run may have ended before it could save these transactions.
         let snapshot = chain.snapshot();
-        chain.mempool.restore(snapshot.stranded()?)?;
-        for old_tip in snapshot.abandoned()? {
-            chain.restore_branch(&snapshot, snapshot.stored(&old_tip)?)?;
+        let stranded = snapshot.stranded()?;
+        let has_stranded = !stranded.is_empty();
+        chain.mempool.restore(stranded)?;
+        let abandoned_tips = snapshot.abandoned()?;
+        for old_tip in &abandoned_tips {
+            chain.restore_branch(&snapshot, snapshot.stored(old_tip)?)?;
         }
+        *chain.restored.lock() = Restored { abandoned_tips, has_stranded };
         Ok(chain)
     }
 
@@ -181,6 +193,8 @@ impl Chain {
         keeps_old: bool,
         is_ready: impl FnOnce(&View, &Store) -> Result<bool, StoreError>,
     ) -> Result<bool, ChainError> {
+        // The old database's records of abandoned branches go with it.
+        self.save_pool();
         let mut following = Following { chain: self, abandoned: None };
         let prepare = |old: &View, new: &Store| {
             if !is_ready(old, new)? {
@@ -191,9 +205,7 @@ impl Chain {
         };
         let is_replaced = self.ledger.replace_store(spare, keeps_old, prepare, &mut following)?;
         following.finish(&spare.view()?)?;
-        if is_replaced && self.save_pool() {
-            self.ledger.forget_stranded()?;
-        }
+        self.restored.lock().has_stranded |= is_replaced;
         Ok(is_replaced)
     }
 }

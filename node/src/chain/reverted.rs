@@ -83,9 +83,7 @@ impl Chain {
         dropped_before: u64,
     ) -> Result<(), StoreError> {
         let fork = self.restore_branch(source, old_tip)?;
-        if self.save_pool() {
-            self.ledger.forget_abandoned(&[old_tip.hash])?;
-        }
+        self.restored.lock().abandoned_tips.push(old_tip.hash);
         let (depth, work) =
             (old_tip.height() - fork.height(), old_tip.total_work - fork.total_work);
         let (fork_height, height) = (fork.height(), self.snapshot().tip().height());

@@ -5,18 +5,25 @@
 
 use std::path::PathBuf;
 
+use zpu_consensus::Hash;
+use zpu_storage::StoreError;
+
 use super::Chain;
-use crate::{ledger::ChainError, mempool::PoolFile};
+use crate::mempool::PoolFile;
+
+/// Records of the database whose payments are back in the pool, and may not be in its file yet.
+#[derive(Default)]
+pub(super) struct Restored {
+    pub(super) abandoned_tips: Vec<Hash>,
+    pub(super) has_stranded: bool,
+}
 
 impl Chain {
     /// Takes back what the last run had pooled, and keeps the pool in this file from here on.
-    pub(crate) fn keep_pool_in(&self, path: PathBuf) -> Result<(), ChainError> {
+    pub(crate) fn keep_pool_in(&self, path: PathBuf) -> Result<(), StoreError> {
         let file = self.pool_file.get_or_init(|| PoolFile::new(path));
         self.mempool.restore(file.load())?;
-        if file.save_whole(&self.mempool) {
-            self.ledger.forget_abandoned(&self.snapshot().abandoned()?)?;
-            self.ledger.forget_stranded()?;
-        }
+        self.save_pool();
         Ok(())
     }
 
@@ -26,21 +33,39 @@ impl Chain {
         self.pool_file.get().is_some_and(|file| file.is_writable(pooled))
     }
 
-    /// Puts the pool on disk, and says whether it could.
+    /// Says whether it could make sure that a restart finds the pool as it is now.
     pub(crate) fn save_pool(&self) -> bool {
-        self.pool_file.get().is_some_and(|file| file.save(&self.mempool))
+        let Some(file) = self.pool_file.get() else { return false };
+        self.mempool.wait_restored();
+        let mut restored = self.restored.lock();
+        if !file.save(&self.mempool) {
+            return false;
+        }
+        // While those records stand, a restart would bring back a payment that has been displaced.
+        let deleted = self.delete_records(&std::mem::take(&mut *restored));
+        self.ledger.stop_on_failure(deleted).is_ok()
     }
 
     /// Takes no more blocks, and saves the pool for the last time.
     pub(crate) fn close_pool(&self) {
-        // A reorganisation that is under way has payments that are in neither the chain nor the pool.
         self.ledger.halt();
-        self.mempool.wait_restored();
+        // This needs less room than a whole file, and so may succeed where that fails.
+        self.save_pool();
         if let Some(file) = self.pool_file.get() {
-            // The first needs less room, and so may succeed where the second fails.
-            file.save(&self.mempool);
             file.save_whole(&self.mempool);
         }
+    }
+
+    fn delete_records(&self, restored: &Restored) -> Result<(), StoreError> {
+        if restored.abandoned_tips.is_empty() && !restored.has_stranded {
+            return Ok(());
+        }
+        self.ledger.amend(|edit| {
+            if restored.has_stranded {
+                edit.set_stranded(&[]);
+            }
+            restored.abandoned_tips.iter().try_for_each(|tip| edit.remove_abandoned(tip))
+        })
     }
 }
 

@@ -17,7 +17,7 @@ use hashlink::LruCache;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use zpu_consensus::{Address, Branch, Entry, Fault, Hash, Params, RuleError, VerifiedBlock};
-use zpu_storage::{Durability, Gauge, Receipt, Store, StoreError, View};
+use zpu_storage::{Durability, Edit, Gauge, Receipt, Store, StoreError, View};
 
 pub use self::snapshot::Snapshot;
 pub(crate) use self::stages::at_tip;
@@ -253,27 +253,14 @@ impl Ledger {
         first.expect("the sender lives as long as the chain")
     }
 
-    /// Notes durably that the transactions of these abandoned branches need not be looked for again.
-    pub(crate) fn forget_abandoned(&self, tips: &[Hash]) -> Result<(), StoreError> {
-        if tips.is_empty() {
-            return Ok(());
-        }
+    /// Durably commits a change that leaves the blocks as they are. It works after a halt too.
+    pub(crate) fn amend(
+        &self,
+        change: impl FnOnce(&mut Edit) -> Result<(), StoreError>,
+    ) -> Result<(), StoreError> {
         let store = &self.writer.lock().store;
         let mut edit = store.edit()?;
-        for tip in tips {
-            edit.remove_abandoned(tip)?;
-        }
-        store.commit(edit, Durability::Synced)
-    }
-
-    /// The same for the transactions that a replaced database has left.
-    pub(crate) fn forget_stranded(&self) -> Result<(), StoreError> {
-        let store = &self.writer.lock().store;
-        let mut edit = store.edit()?;
-        if edit.stranded()?.is_empty() {
-            return Ok(());
-        }
-        edit.set_stranded(&[]);
+        change(&mut edit)?;
         store.commit(edit, Durability::Synced)
     }
 

@@ -22,13 +22,7 @@ pub(super) async fn record_catching_up(node: Arc<Node>, folder: Arc<Folder>) {
 pub(super) async fn keep_pool(chain: Arc<Chain>, mut requests: SaveRequests) {
     while let Some(group) = requests.next(POOL_INTERVAL).await {
         let chain = chain.clone();
-        let is_saved = blocking(move || {
-            // Until then a restart would take the abandoned branch's payments back, and so undo
-            // the cancellation of one.
-            chain.mempool.wait_restored();
-            chain.save_pool()
-        });
-        group.answer(is_saved.await);
+        group.answer(blocking(move || chain.save_pool()).await);
     }
 }
 
