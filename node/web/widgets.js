@@ -6,7 +6,7 @@ import { shorten } from "./format.js";
 /** The colour of each state that the API names. */
 const TONES = {
   good: ["synced", "confirmed", "accepted", "mining", "received", "reward"],
-  warn: ["syncing", "waiting", "pending", "queued", "starting"],
+  warn: ["syncing", "waiting", "pending", "queued", "starting", "paused"],
   bad: ["offline", "orphaned", "failed", "stopped", "silent", "off_the_best_chain"],
 };
 

@@ -170,6 +170,16 @@ impl Client {
         self.get("/v1/mining")
     }
 
+    /// `POST /v1/mining/pause`.
+    pub fn pause_mining(&self) -> Result<MiningDetail> {
+        self.post("/v1/mining/pause", &serde_json::json!({}))
+    }
+
+    /// `POST /v1/mining/resume`.
+    pub fn resume_mining(&self) -> Result<MiningDetail> {
+        self.post("/v1/mining/resume", &serde_json::json!({}))
+    }
+
     /// `GET /v1/blocks/{id}`, by height or hash.
     pub fn block(&self, id: impl Display) -> Result<Block> {
         self.get(&format!("/v1/blocks/{}", escape(id)))

@@ -139,6 +139,8 @@ fn all_routes(is_regtest: bool) -> Routes<Api> {
         .with(Private, routes!(mining::submit))
         // Unlike a peer's, this block is stored on any branch, however light.
         .with(Private, submit_block)
+        .with(Operator, routes!(mining::pause))
+        .with(Operator, routes!(mining::resume))
         .with(Operator, routes!(peers::add_peer))
         .with(Operator, routes!(peers::drop_peer))
         .with(Operator, routes!(peers::ban))

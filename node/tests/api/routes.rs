@@ -80,7 +80,8 @@ fn every_route_answers_as_the_document_says() -> Result<()> {
         item.as_object().into_iter().flatten().map(move |(method, _)| format!("{method} {path}"))
     });
     let untried = &described.collect::<BTreeSet<_>>() - &api.answered.borrow();
-    assert_eq!(Vec::from_iter(untried), ["get /v1/events"], "only the stream is tried elsewhere");
+    let tried_elsewhere = ["get /v1/events", "post /v1/mining/pause", "post /v1/mining/resume"];
+    assert_eq!(Vec::from_iter(untried), tried_elsewhere);
     Ok(())
 }
 
@@ -113,6 +114,24 @@ fn a_miner_reports_its_workers_and_blocks() -> Result<()> {
     let mining = api.get("/v1/mining")?;
     assert_eq!(mining["devices"][0]["backend"], "cpu");
     assert_eq!(mining["found"][0]["fate"], "accepted");
+    Ok(())
+}
+
+#[test]
+fn the_cookie_pauses_and_resumes_a_miner() -> Result<()> {
+    let params = zpu_genesis::builtin("dev").context("no dev chain")?;
+    let api = Api::of(Launch::new(&params)?.args(["--bootstrap"]).mining(0).start()?, &[])?;
+    api.node.wait_height(1)?;
+    assert_eq!(api.call("POST", "/v1/mining/pause", &[], b"")?.verdict(), (403, "unauthorized"));
+    assert!(api.node.api().pause_mining()?.pool.paused);
+    let paused = api.node.wait("the pause", |status| !status.mining)?;
+    let resumed =
+        api.call("POST", "/v1/mining/resume", &[("authorization", &api.cookie()?)], b"")?;
+    assert_eq!(resumed.json["paused"], false);
+    api.node.wait_height(paused.height + 2)?;
+
+    let idle = Api::start(&[])?;
+    assert_eq!(idle.node.api().pause_mining().unwrap_err().code(), Some("bad_request"));
     Ok(())
 }
 

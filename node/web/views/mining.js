@@ -39,6 +39,8 @@ export async function mining({ status, query }) {
   const powers = pool.devices.map((device) => device.power_w).filter((watts) => watts !== null);
   const power = powers.length > 0 ? watts(powers.reduce((sum, each) => sum + each)) : "–";
   const isStopped = !pool.mining && status.warnings.some(({ code }) => code === "workers");
+  const runningState = pool.mining ? "mining" : "waiting";
+  const state = pool.paused ? "paused" : isStopped ? "stopped" : runningState;
   const period = `since the node started, ${span((Date.now() - pool.since_ms) / 1000)} ago`;
   const rewards = new Map(pool.rewards.map(({ hash, amount }) => [hash, amount]));
   const reward = ({ hash, fate }) =>
@@ -46,12 +48,19 @@ export async function mining({ status, query }) {
   return [
     heading(
       "Mining",
-      badge(isStopped ? "stopped" : pool.mining ? "mining" : "waiting"),
+      badge(state),
       pool.coinbase && link("address", pool.coinbase, `pays ${pool.coinbase}`),
     ),
     isStopped && h("p", { class: "notice bad" }, "Mining has stopped: no worker is running."),
-    !isStopped &&
-      !pool.mining &&
+    pool.paused &&
+      h(
+        "p",
+        { class: "notice warn" },
+        "The node's workers are paused. Start them with ",
+        h("code", {}, "zpu-cli mining resume"),
+        ".",
+      ),
+    state === "waiting" &&
       status.sync !== "synced" &&
       h("p", { class: "notice warn" }, "Mining starts once the node has caught up with a peer."),
     totals(pool),
