@@ -6,6 +6,9 @@
 #define SUBGROUP (gl_LocalInvocationID.x / SUBGROUP_SIZE)
 #define LANE (gl_LocalInvocationID.x % SUBGROUP_SIZE)
 
+// Software would take minutes to compile the loops unrolled.
+#define unroll dont_unroll
+
 // A matrix of operands is only where it was loaded from, as it is used before the next barrier.
 struct XMatrix {
     uint start;
@@ -22,7 +25,7 @@ struct SumMatrix {
 
 SumMatrix zero_sums() {
     SumMatrix matrix;
-    for (uint index = 0; index < LANE_SUMS; index++) {
+    [[dont_unroll]] for (uint index = 0; index < LANE_SUMS; index++) {
         matrix.sums[index] = 0;
     }
     return matrix;
@@ -37,20 +40,21 @@ uint checked_start(uint start, uint stride, uint row_words) {
     return is_aligned ? start : start + 1;
 }
 
+ivec4 bytes_of(uint word) {
+    return (ivec4(word) << ivec4(24, 16, 8, 0)) >> 24;
+}
+
 int dot_words(uint a, uint b) {
-    int sum = 0;
-    [[unroll]] for (int bit = 0; bit < 32; bit += 8) {
-        sum += bitfieldExtract(int(a), bit, 8) * bitfieldExtract(int(b), bit, 8);
-    }
-    return sum;
+    ivec4 products = bytes_of(a) * bytes_of(b);
+    return products.x + products.y + products.z + products.w;
 }
 
 SumMatrix multiply_and_add(XMatrix left, WMatrix right, SumMatrix matrix) {
-    for (uint index = 0; index < LANE_SUMS; index++) {
+    [[dont_unroll]] for (uint index = 0; index < LANE_SUMS; index++) {
         uint number = index * SUBGROUP_SIZE + LANE;
         uint row = left.start + number / N * left.stride;
         uint column = right.start + number % N * right.stride;
-        for (uint word = 0; word < K / 4; word++) {
+        [[dont_unroll]] for (uint word = 0; word < K / 4; word++) {
             matrix.sums[index] += dot_words(staged[row + word], staged[column + word]);
         }
     }
@@ -58,7 +62,7 @@ SumMatrix multiply_and_add(XMatrix left, WMatrix right, SumMatrix matrix) {
 }
 
 void store_sums(SumMatrix matrix, uint start, uint stride) {
-    for (uint index = 0; index < LANE_SUMS; index++) {
+    [[dont_unroll]] for (uint index = 0; index < LANE_SUMS; index++) {
         uint number = index * SUBGROUP_SIZE + LANE;
         staged[checked_start(start, stride, N) + number / N * stride + number % N] =
             uint(matrix.sums[index]);
