@@ -4,6 +4,7 @@
 //! needs a second tile, a second stream or a graph would pass that, and stop the device later.
 
 use std::{
+    mem,
     ops::ControlFlow,
     time::{Duration, Instant},
 };
@@ -44,15 +45,17 @@ impl GpuEngine {
 
     /// Does something with batches of exactly this size.
     fn with_batch<T>(&mut self, rows: usize, action: impl FnOnce(&mut Self) -> T) -> T {
-        let before = (self.batch, self.fixed);
-        (self.batch, self.fixed) = (rows, true);
+        let batch_before = mem::replace(&mut self.batch, rows);
+        let was_fixed = mem::replace(&mut self.fixed, true);
         let result = action(self);
-        (self.batch, self.fixed) = before;
+        self.batch = batch_before;
+        self.fixed = was_fixed;
         result
     }
 
     fn affordable_batch(&mut self, job: &Job) -> Result<usize> {
-        let (granule, capacity) = (self.pipeline.granule(), self.pipeline.capacity());
+        let granule = self.pipeline.granule();
+        let capacity = self.pipeline.capacity();
         if self.fixed {
             return Ok(capacity);
         }
@@ -68,7 +71,8 @@ impl GpuEngine {
     }
 
     fn compare(&mut self, job: &Job, rows: usize, on_step: &dyn Fn()) -> Result<Stress> {
-        let (first, count) = (job.nonce_start.0, job.nonce_count.0);
+        let first = job.nonce_start.0;
+        let count = job.nonce_count.0;
         let mut found = vec![None; count as usize];
         self.with_batch(rows, |engine| {
             engine.search(job, &mut |_, winners| {
@@ -80,8 +84,8 @@ impl GpuEngine {
             })
         })?;
 
-        let (nonces, granule) =
-            ((first..first + count).collect::<Vec<_>>(), self.pipeline.granule());
+        let nonces: Vec<u64> = (first..first + count).collect();
+        let granule = self.pipeline.granule();
         let mut due = Vec::new();
         for nonces in nonces.chunks(rows) {
             let small = |engine: &mut Self| engine.digests(job.epoch, &job.challenge.0, nonces);
@@ -91,7 +95,8 @@ impl GpuEngine {
         let wrong: Vec<_> =
             (0..due.len()).filter(|&index| found[index] != Some(due[index])).collect();
         let describe = |index: &usize| {
-            let (row, stream) = (index % rows, index / rows);
+            let row = index % rows;
+            let stream = index / rows;
             format!(
                 "the digest of row {row} of {rows} on stream {stream} is not what a batch of {granule} gives"
             )

@@ -5,14 +5,13 @@ use crate::{engine::Api, error::Error, gpu::Gpu, settings::GpuPath};
 
 /// Parts of the names, in lower case, that drivers give to cards with int8 matrix units. A driver
 /// that does not offer the units has no other way to tell of them.
-const NAMES_WITH_MATRIX_UNITS: [&str; 20] = [
+const NAMES_WITH_MATRIX_UNITS: [&str; 19] = [
     "rtx",
     "tesla t4",
     "rx 7",
     "rx 9",
     "pro w7",
     "ai pro",
-    "instinct",
     "radeon 760m",
     "radeon 780m",
     "radeon 880m",
