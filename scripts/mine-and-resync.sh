@@ -78,7 +78,7 @@ resync_and_stop() {
     "$bin/zpu-node" resync --json --chain "$chain" --listen 127.0.0.1:0 --from "${apis[$name]}" >"$report" ||
         fail "$name" "the second node did not reach the same tip: $(cat "$report")"
     cat "$report"
-    echo "$name won $(mining_status "$name" 'json["accepted"]') blocks, and the tips are equal ($SECONDS s)"
+    echo "$name won $(pick 'json["height"]' <"$report") blocks, and the tips are equal ($SECONDS s)"
     kill "${nodes[$name]}"
     wait "${nodes[$name]}" || :
     unset "nodes[$name]"
