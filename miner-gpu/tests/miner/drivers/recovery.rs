@@ -1,6 +1,6 @@
 //! A card that a fault keeps from its best path says so, and gets there once the fault has passed.
 
-use zpu_miner_gpu::{DeviceState, MiningSettings, Pool};
+use zpu_miner_gpu::{DeviceState, GpuPath, MiningSettings, Pool};
 
 use super::{cards::one_path, *};
 
@@ -68,14 +68,16 @@ fn a_card_that_comes_back_joins_without_disturbing_the_other() {
 #[ignore = "needs the libraries that scripts/check-kernels builds"]
 fn kernels_that_fault_after_their_trials_cost_only_their_own_path_and_only_for_a_while() {
     let fault = "STANDIN_FAULT=fused-faults STANDIN_ONSET=$here/onset STANDIN_CURE=$here/cure";
-    let machine = Machine::new(&NVIDIA[..2], &format!("STANDIN_ARCH=89 {fault}"));
+    let machine = Machine::new(&NVIDIA[..2], &format!("STANDIN_ARCH=103 {fault}"));
     let listed = json(&machine.run("devices"), 0);
     let paths = listed["devices"][0]["paths"].as_array().unwrap();
     let paths = paths.iter().map(|path| path.as_str().unwrap());
     machine.pretend_passed(&Vec::from_iter(paths.filter(|path| *path != "lt-fp8")));
     fs::write(machine.file("onset"), "").unwrap();
 
-    let (pool, _) = accepting_with(&machine.file("zpu-miner"), &auto());
+    // That leaves this card two shapes, each of which takes seconds to try.
+    let settings = MiningSettings { avoid_gemm: vec![GpuPath::FusedFp8, GpuPath::LtFp8], ..auto() };
+    let (pool, _) = accepting_with(&machine.file("zpu-miner"), &settings);
     let device = || pool.status().devices.swap_remove(0);
     eventually(|| device().state == DeviceState::Idle);
     assert_eq!(device().path.unwrap(), "blas-int8");
