@@ -1,0 +1,194 @@
+//! What a payer asks of a node, and how a payment is handed to it.
+
+use std::{thread, time::Duration};
+
+use zpu_api::{
+    Account, Client, ClientError, ErrorDetail, History, MempoolPage, SyncState, TransactionInfo,
+    TransactionReceipt, TransactionStatus,
+};
+use zpu_consensus::{Address, Hash, Transaction, VerifiedTransaction};
+
+use crate::{
+    Error,
+    checks::{self, FalseAnswer},
+};
+
+/// The most items that a node lists at once.
+pub const PAGE: usize = 500;
+/// A request that gets no answer is made this often in all.
+const TRIES: usize = 4;
+/// A node that says "too fast" is given this many pauses of a second.
+const RATE_PAUSES: usize = 30;
+/// The codes with which a node says that it has not taken a payment. Any other leaves that open.
+const REFUSALS: [&str; 6] =
+    ["nonce_taken", "bad_nonce", "fee_too_low", "insufficient_balance", "pool_full", "disk_full"];
+
+/// Where a node's chain stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tip {
+    /// The hash that identifies the chain.
+    pub genesis: Hash,
+    /// The last block of the best chain.
+    pub block: BlockId,
+    /// Whether the node has caught up.
+    pub is_synced: bool,
+    /// Whether it has forgotten the payments of old blocks.
+    pub is_pruned: bool,
+}
+
+/// A block, by its height and hash.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct BlockId {
+    /// The number of its ancestors.
+    pub height: u64,
+    /// Its hash.
+    pub hash: Hash,
+}
+
+/// On what terms a payment is handed to a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Submission {
+    /// It replaces nothing, and nobody has sent its salted signature before.
+    First,
+    /// It replaces nothing.
+    Again,
+    /// It may take the place of waiting payments.
+    Replacing,
+}
+
+/// What has come of handing a payment to a node.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Delivery {
+    /// The node has it.
+    Accepted(TransactionStatus),
+    /// The node has not taken it.
+    Refused(ErrorDetail),
+    /// It may have arrived or not.
+    Uncertain,
+}
+
+/// The calls that a payer makes. [`Client`] makes them over HTTP.
+pub trait Node {
+    /// Where its chain stands.
+    fn tip(&self) -> Result<Tip, ClientError>;
+    /// The hash of the best chain's block at this height, if the node knows of one.
+    fn best_hash(&self, height: u64) -> Result<Option<Hash>, ClientError>;
+    /// An account at the tip.
+    fn account(&self, address: &Address) -> Result<Account, ClientError>;
+    /// Up to [`PAGE`] of the waiting payments from or to an address.
+    fn mempool(&self, address: &Address, offset: usize) -> Result<MempoolPage, ClientError>;
+    /// A page of an address's history, newest first.
+    fn history(&self, address: &Address, cursor: Option<&str>) -> Result<History, ClientError>;
+    /// A waiting or confirmed payment.
+    fn transaction(&self, id: &Hash) -> Result<Option<TransactionInfo>, ClientError>;
+    /// Hands it a payment, in one request.
+    fn submit(
+        &self,
+        payment: &Transaction,
+        submission: Submission,
+    ) -> Result<TransactionReceipt, ClientError>;
+}
+
+impl Node for Client {
+    fn tip(&self) -> Result<Tip, ClientError> {
+        let detail = persistently(|| self.status_detail())?;
+        Ok(Tip {
+            genesis: detail.status.genesis_hash,
+            block: BlockId { height: detail.status.height, hash: detail.status.best_hash },
+            is_synced: detail.status.sync == SyncState::Synced,
+            is_pruned: detail.earliest_body > 0,
+        })
+    }
+
+    fn best_hash(&self, height: u64) -> Result<Option<Hash>, ClientError> {
+        let blocks = match persistently(|| self.blocks(Some(height), 1)) {
+            Err(error) if error.code() == Some("pruned") => return Ok(None),
+            other => other?.blocks,
+        };
+        Ok(blocks.iter().find(|block| block.height == height).map(|block| block.hash))
+    }
+
+    fn account(&self, address: &Address) -> Result<Account, ClientError> {
+        persistently(|| Client::account(self, address))
+    }
+
+    fn mempool(&self, address: &Address, offset: usize) -> Result<MempoolPage, ClientError> {
+        persistently(|| self.mempool_page(Some(address), offset, PAGE))
+    }
+
+    fn history(&self, address: &Address, cursor: Option<&str>) -> Result<History, ClientError> {
+        persistently(|| Client::history(self, address, cursor, PAGE))
+    }
+
+    fn transaction(&self, id: &Hash) -> Result<Option<TransactionInfo>, ClientError> {
+        match persistently(|| Client::transaction(self, id)) {
+            Err(error) if error.code() == Some("not_found") => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    fn submit(
+        &self,
+        payment: &Transaction,
+        submission: Submission,
+    ) -> Result<TransactionReceipt, ClientError> {
+        patiently(|| match submission {
+            Submission::First => self.submit_unique_transaction(payment),
+            Submission::Again => self.submit_new_transaction(payment),
+            Submission::Replacing => self.submit_transaction(payment),
+        })
+    }
+}
+
+/// Makes one of many calls, and waits if the node says that they come too fast.
+fn patiently<T>(call: impl Fn() -> Result<T, ClientError>) -> Result<T, ClientError> {
+    for _ in 0..RATE_PAUSES {
+        match call() {
+            Err(error) if error.code() == Some("rate_limited") => {
+                thread::sleep(Duration::from_secs(1));
+            }
+            other => return other,
+        }
+    }
+    call()
+}
+
+/// Makes a call that changes nothing. It waits if the node says that calls come too fast, and
+/// repeats one that gets no answer.
+pub fn persistently<T>(call: impl Fn() -> Result<T, ClientError>) -> Result<T, ClientError> {
+    for _ in 1..TRIES {
+        match patiently(&call) {
+            Err(error) if error.code().is_none() => {}
+            other => return other,
+        }
+    }
+    patiently(call)
+}
+
+/// Hands a payment to a node. After an error it may have arrived or not.
+pub(crate) fn deliver(
+    node: &impl Node,
+    genesis: &Hash,
+    payment: &VerifiedTransaction,
+    submission: Submission,
+) -> Result<Delivery, Error> {
+    let id = payment.id();
+    let mut tries = 1;
+    let refusal = loop {
+        match node.submit(payment, submission) {
+            Ok(receipt) if receipt.id == id => return Ok(Delivery::Accepted(receipt.status)),
+            Ok(_) => return Err(FalseAnswer { id, cause: "its receipt is another's" }.into()),
+            Err(ClientError::Refused(refusal)) if REFUSALS.contains(&refusal.code.as_str()) => {
+                break refusal;
+            }
+            Err(error) if error.code().is_some() || tries == TRIES => return Err(error.into()),
+            Err(_) => tries += 1,
+        }
+    };
+    // The refusal may be of a second copy, made on the way.
+    if let Some(info) = node.transaction(&id)? {
+        checks::transaction(genesis, id, &info)?;
+        return Ok(Delivery::Accepted(info.status));
+    }
+    Ok(if tries == 1 { Delivery::Refused(refusal) } else { Delivery::Uncertain })
+}
