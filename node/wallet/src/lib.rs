@@ -2,8 +2,11 @@
 
 pub mod checks;
 mod error;
+pub mod fees;
 pub mod keys;
 pub mod node;
 pub mod sheet;
+pub mod view;
+pub mod viewer;
 
 pub use error::Error;
