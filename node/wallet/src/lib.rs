@@ -5,6 +5,8 @@ mod error;
 pub mod fees;
 pub mod keys;
 pub mod node;
+pub mod payer;
+pub mod session;
 pub mod sheet;
 pub mod view;
 pub mod viewer;

@@ -1,0 +1,171 @@
+//! An intent, "pay this address this amount", with everything that was signed for it.
+
+use zpu_consensus::{Address, Hash, Transaction, VerifiedTransaction};
+
+use super::signing::{Signer, is_marked_as_bump_of};
+use crate::node::BlockId;
+
+/// Where an intent's nonce and signature come from.
+#[derive(Clone, Debug)]
+pub(super) enum Origin {
+    /// The payer chooses the nonce, and may choose another.
+    New,
+    /// The user has named the nonce, and with it the payment.
+    AtNonce(u64),
+    /// It fills the gap at this nonce, unless another payment does.
+    Gap(u64),
+    /// This waiting payment is to get a higher fee.
+    Bump(VerifiedTransaction),
+    /// It was signed elsewhere.
+    Signed,
+}
+
+/// A fact about an intent that must outlast the process.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Note {
+    /// This payment is the intent's, and a node may have it. One with another nonce than the
+    /// earlier ones takes their place.
+    Signed(VerifiedTransaction),
+    /// No node has ever taken the payment with this id.
+    Refused(Hash),
+    /// The payment with this id was seen in this block.
+    Mined(Hash, BlockId),
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Signature {
+    pub(super) payment: VerifiedTransaction,
+    pub(super) is_refused: bool,
+}
+
+/// The wish to pay an address an amount, once.
+#[derive(Clone, Debug)]
+pub struct Intent {
+    pub(super) to: Address,
+    pub(super) amount: u64,
+    pub(super) origin: Origin,
+    /// Oldest first. They share a nonce, so at most one can be mined.
+    pub(super) signatures: Vec<Signature>,
+    /// Which of them was last seen mined, and where.
+    pub(super) sighting: Option<(Hash, BlockId)>,
+    pub(super) is_withdrawn: bool,
+}
+
+impl Intent {
+    /// A payment of its own, at whichever nonce is free.
+    pub fn new(to: Address, amount: u64) -> Self {
+        let signatures = Vec::new();
+        Self { to, amount, origin: Origin::New, signatures, sighting: None, is_withdrawn: false }
+    }
+
+    /// The payment with this nonce. Any with the same payee and amount there counts, so that
+    /// repeating the order is safe.
+    pub fn at_nonce(to: Address, amount: u64, nonce: u64) -> Self {
+        Self { origin: Origin::AtNonce(nonce), ..Self::new(to, amount) }
+    }
+
+    /// A waiting payment, signed again with a higher fee.
+    pub fn bump(old: VerifiedTransaction) -> Self {
+        let new = Self::new(old.to, old.amount);
+        Self { origin: Origin::Bump(old), ..new }
+    }
+
+    /// A payment that was signed elsewhere.
+    pub fn signed(payment: VerifiedTransaction) -> Self {
+        let mut intent = Self { origin: Origin::Signed, ..Self::new(payment.to, payment.amount) };
+        intent.recall(Note::Signed(payment));
+        intent
+    }
+
+    /// The same intent, which is followed and never sent.
+    #[must_use]
+    pub fn withdrawn(self) -> Self {
+        Self { is_withdrawn: true, ..self }
+    }
+
+    /// Who is paid.
+    pub fn to(&self) -> Address {
+        self.to
+    }
+
+    /// Units that the payee gets.
+    pub fn amount(&self) -> u64 {
+        self.amount
+    }
+
+    /// Its nonce, once it has one.
+    pub fn nonce(&self) -> Option<u64> {
+        match &self.origin {
+            Origin::AtNonce(nonce) | Origin::Gap(nonce) => Some(*nonce),
+            Origin::Bump(old) => Some(old.nonce),
+            Origin::New | Origin::Signed => self.latest().map(|payment| payment.nonce),
+        }
+    }
+
+    /// Whether its nonce was given to the payer, which then never chooses another.
+    pub fn is_pinned(&self) -> bool {
+        !matches!(self.origin, Origin::New)
+    }
+
+    /// The last payment that was signed for it.
+    pub fn latest(&self) -> Option<&VerifiedTransaction> {
+        self.signatures.last().map(|signature| &signature.payment)
+    }
+
+    /// Whether any node may have accepted one of its payments.
+    pub fn may_be_accepted(&self) -> bool {
+        self.signatures.iter().any(|signature| !signature.is_refused)
+    }
+
+    /// Takes in a note, of this run or of an earlier one.
+    pub fn recall(&mut self, note: Note) {
+        match note {
+            Note::Signed(payment) => {
+                self.signatures.retain(|earlier| {
+                    earlier.payment.nonce == payment.nonce && earlier.payment != payment
+                });
+                self.signatures.push(Signature { payment, is_refused: false });
+            }
+            Note::Refused(id) => {
+                let refused = self.signatures.iter_mut().find(|it| it.payment.id() == id);
+                if let Some(signature) = refused {
+                    signature.is_refused = true;
+                }
+            }
+            Note::Mined(id, block) => self.sighting = Some((id, block)),
+        }
+    }
+
+    pub(super) fn signature(&self, id: Hash) -> Option<&Signature> {
+        self.signatures.iter().find(|signature| signature.payment.id() == id)
+    }
+
+    /// Whether `payment`, which has the intent's nonce, pays it. Without a `signer`, a bump that
+    /// another program made is not recognised.
+    pub(super) fn counts(&self, payment: &VerifiedTransaction, signer: Option<&Signer>) -> bool {
+        if self.signature(payment.id()).is_some() {
+            return true;
+        }
+        match self.origin {
+            Origin::AtNonce(_) | Origin::Gap(_) | Origin::Bump(_) => self.has_terms_of(payment),
+            Origin::Signed => self.could_be_bumped_to(payment),
+            Origin::New => {
+                let is_parent = |own: &Signature| is_marked_as_bump_of(payment, &own.payment);
+                let has_mark = self.signatures.iter().any(is_parent);
+                self.could_be_bumped_to(payment)
+                    && (has_mark || signer.is_some_and(|signer| signer.is_plain(payment)))
+            }
+        }
+    }
+
+    /// Whether `payment` has the terms that a bump would have.
+    pub(super) fn could_be_bumped_to(&self, payment: &Transaction) -> bool {
+        let is_cheaper = |own: &Signature| !own.is_refused && own.payment.fee < payment.fee;
+        self.has_terms_of(payment) && self.signatures.iter().any(is_cheaper)
+    }
+
+    /// Whether `payment` has the intent's payee and amount.
+    pub fn has_terms_of(&self, payment: &Transaction) -> bool {
+        payment.to == self.to && payment.amount == self.amount
+    }
+}

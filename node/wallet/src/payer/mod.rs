@@ -1,0 +1,373 @@
+//! The payer: a state machine without I/O that pays each of its intents once.
+//!
+//! A [`View`] of the account goes in, and [`Step`]s come out: notes to store, and payments to
+//! send. It holds these invariants:
+//!
+//! 1. **Two intents never count one payment.** Each has a signature of its own.
+//! 2. **An intent is paid at most once.** All its signatures share a nonce. It takes another
+//!    nonce only when it is shown the payment that has its own, and either no node ever took the
+//!    intent's, or that other payment is settled, or the user says so.
+//! 3. **"Paid" is true.** It is said only of a payment on the best chain.
+//! 4. **It makes progress.** What the node has lost is sent again, lowest nonce first, and a
+//!    signature with too low a fee is replaced at the same nonce.
+//! 5. **It survives a kill.** A signature is noted before it is sent.
+//! 6. **It believes nothing that it can check.** A view holds only checked payments.
+//! 7. **It explains.** A [`State`] names what holds a payment up, and the way out.
+
+mod intent;
+mod sending;
+mod signing;
+mod state;
+
+use std::collections::{HashSet, VecDeque};
+
+use zpu_api::ErrorDetail;
+use zpu_consensus::{Hash, SecretKey, VerifiedTransaction};
+
+use self::{intent::Origin, signing::Signer};
+pub use self::{
+    intent::{Intent, Note},
+    signing::Terms,
+    state::{Goal, State},
+};
+use crate::{
+    fees::Fees,
+    node::{BlockId, Submission},
+    view::{Holder, Place, View},
+    viewer::Question,
+};
+
+/// The most gaps that are filled. Each costs a fee, and a node could make them up.
+const MAX_GAPS: usize = 100;
+
+/// What the user has agreed to.
+#[derive(Clone, Debug, Default)]
+pub struct Consent {
+    /// The fee of each payment. Unless it was given, it rises to what the node asks, within `fees`.
+    pub fee: u64,
+    /// What the user has said about fees.
+    pub fees: Fees,
+    /// Which waiting payments may be replaced.
+    pub replace: Replace,
+    /// Whether an intent takes a new nonce though the payment that has its own is not settled.
+    pub pay_again: bool,
+    /// The [gaps](Payer::gaps) to fill, each with a payment of nothing to the account itself.
+    pub gaps: Vec<u64>,
+}
+
+/// Which waiting payments an intent may replace, until it has been sent once.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Replace {
+    /// None.
+    #[default]
+    Nothing,
+    /// The one with this id.
+    Only(Hash),
+    /// Whichever has its nonce, or needs its money.
+    Anything,
+}
+
+/// What the payer needs done.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// Store these notes, each with the index of its intent, so that they outlast a power cut.
+    /// If that fails, drop the payer.
+    Store(Vec<(usize, Note)>),
+    /// Hand this payment to the node, and report to [`Payer::delivered`].
+    Send(VerifiedTransaction, Submission),
+}
+
+/// An intent, and what this run knows of it beyond its notes.
+struct Task {
+    intent: Intent,
+    /// Whether the holder of its nonce in the last view pays it.
+    is_held: bool,
+    /// Whether the node has held it since the payer was authorised.
+    was_held: bool,
+    /// Whether the user has agreed to a new nonce for it.
+    may_move: bool,
+    /// How often it was sent, and at which tip.
+    sends: Option<(BlockId, u32)>,
+    /// The node's last word on it, if that was no.
+    refusal: Option<ErrorDetail>,
+}
+
+/// The payment that is on its way to the node.
+struct Flight {
+    index: usize,
+    payment: VerifiedTransaction,
+    submission: Submission,
+    /// Whether no node can have had it before.
+    is_first: bool,
+}
+
+/// Pays intents from one account. It only follows them until it is [authorised](Self::authorise).
+pub struct Payer {
+    genesis: Hash,
+    view: View,
+    tasks: Vec<Task>,
+    consent: Option<Consent>,
+    signer: Option<Signer>,
+    /// The intents to send by the last view, each with its nonce, lowest first.
+    plan: VecDeque<(usize, u64)>,
+    unstored: Vec<(usize, Note)>,
+    flight: Option<Flight>,
+}
+
+impl Payer {
+    /// A payer with no intents, for the account of `view` on the chain with this genesis hash.
+    pub fn new(genesis: Hash, view: View) -> Self {
+        Self {
+            genesis,
+            view,
+            tasks: Vec::new(),
+            consent: None,
+            signer: None,
+            plan: VecDeque::new(),
+            unstored: Vec::new(),
+            flight: None,
+        }
+    }
+
+    /// Adds an intent, and returns its index. Its state means nothing before the next view.
+    pub fn add(&mut self, intent: Intent) -> usize {
+        self.tasks.push(Task {
+            intent,
+            is_held: false,
+            was_held: false,
+            may_move: false,
+            sends: None,
+            refusal: None,
+        });
+        self.tasks.len() - 1
+    }
+
+    /// The intent with this index.
+    pub fn intent(&self, index: usize) -> &Intent {
+        &self.tasks[index].intent
+    }
+
+    /// The last view, with the payments that the node has taken since.
+    pub fn view(&self) -> &View {
+        &self.view
+    }
+
+    /// What the next view must answer.
+    pub fn question(&self) -> Question<'_> {
+        let mut question = Question::default();
+        for Task { intent, .. } in &self.tasks {
+            question.nonces.extend(intent.nonce());
+            for signature in &intent.signatures {
+                question.known.insert(signature.payment.id(), &signature.payment);
+            }
+            if let Some((id, block)) = intent.sighting
+                && let Some(signature) = intent.signature(id)
+            {
+                question.sightings.push((&signature.payment, block));
+            }
+        }
+        question
+    }
+
+    /// Takes in the answer to [`Payer::question`], from a node that has caught up.
+    pub fn observe(&mut self, view: View) {
+        self.view = view;
+        self.flight = None;
+        self.find_payments();
+        self.plan = self.make_plan();
+    }
+
+    /// Gives the payer the account's key. `randomness` must be fresh.
+    ///
+    /// # Panics
+    /// If the key is of another account.
+    pub fn unlock(&mut self, key: SecretKey, randomness: [u8; 32]) {
+        assert_eq!(key.address(), self.view.address, "the key is of another account");
+        self.signer = Some(Signer::new(key, self.genesis, randomness));
+        self.find_payments();
+    }
+
+    /// Lets the payer send, from the next view on.
+    ///
+    /// Only the intents that [`Payer::may_pay_again`] now will take a new nonce. So a payment that
+    /// is cancelled while the payer runs stays cancelled.
+    pub fn authorise(&mut self, consent: Consent) {
+        for index in 0..self.tasks.len() {
+            self.tasks[index].may_move = self.may_pay_again(index, consent.pay_again);
+        }
+        for nonce in &consent.gaps {
+            let filler = Intent::new(self.view.address, 0);
+            self.add(Intent { origin: Origin::Gap(*nonce), ..filler });
+        }
+        self.consent = Some(consent);
+    }
+
+    /// Whether an intent that another payment has displaced can take a new nonce. With
+    /// `is_insisting`, the user takes the risk that the intent's first payment comes back.
+    pub fn may_pay_again(&self, index: usize, is_insisting: bool) -> bool {
+        let task = &self.tasks[index];
+        let intent = &task.intent;
+        let Some(rival) = self.rival(task) else { return false };
+        if intent.is_pinned() || intent.is_withdrawn {
+            return false;
+        }
+        if !intent.may_be_accepted() {
+            return true;
+        }
+        // What looks like a bump may be one, by a program that signs in a way of its own.
+        let is_gone = self.view.is_settled(rival) && !intent.could_be_bumped_to(&rival.payment);
+        is_gone || (is_insisting && rival.is_mined())
+    }
+
+    /// The nonces that hold up an intent, and that no payment or intent has or will take. There are
+    /// none if they are too many to fill. `is_insisting` is as for [`Payer::may_pay_again`].
+    pub fn gaps(&self, is_insisting: bool) -> Vec<u64> {
+        let mut taken = HashSet::new();
+        let mut without_nonce = 0;
+        for (index, Task { intent, .. }) in self.tasks.iter().enumerate() {
+            match intent.nonce() {
+                _ if intent.is_withdrawn => {}
+                Some(nonce) if !self.may_pay_again(index, is_insisting) => _ = taken.insert(nonce),
+                _ => without_nonce += 1,
+            }
+        }
+        let highest = taken.iter().copied().max().unwrap_or(0);
+        let free = self.free_nonces(&taken).take_while(|nonce| *nonce < highest);
+        let gaps: Vec<_> = free.skip(without_nonce).take(MAX_GAPS + 1).collect();
+        if gaps.len() > MAX_GAPS { Vec::new() } else { gaps }
+    }
+
+    /// The state of each intent, by its index.
+    pub fn states(&self) -> Vec<State> {
+        let obstacles = self.view.obstacles();
+        let state = |task: &Task| {
+            let Some(holder) = self.holder(task) else { return self.state_without_holder(task) };
+            let payment = holder.payment.clone();
+            let confirmations = self.view.confirmations(holder);
+            match holder.place {
+                Place::Waiting(_) if self.is_replacing(task, holder) => self.unsent_state(task),
+                _ if !task.is_held => State::Displaced { rival: payment, confirmations },
+                Place::Waiting(status) => {
+                    let obstacle = obstacles.get(&payment.nonce).copied();
+                    State::Sent { payment, status, obstacle }
+                }
+                Place::Mined(block) => State::Paid { payment, height: block.height, confirmations },
+            }
+        };
+        self.tasks.iter().map(state).collect()
+    }
+
+    /// Whether each intent has met `goal`, or never will by waiting.
+    pub fn is_done(&self, goal: Goal) -> bool {
+        let states = self.states();
+        // Payments are mined in the order of their nonces, so one that is stuck stops the rest.
+        let is_halted = |state: &State| match state {
+            State::Refused(_) => true,
+            State::Deferred(refusal) => match goal {
+                Goal::Offered => true,
+                Goal::Sent => refusal.code != "pool_full",
+                Goal::Paid(_) => false,
+            },
+            _ => false,
+        };
+        let is_over = |(index, state): (usize, &State)| match state {
+            _ if self.tasks[index].intent.is_withdrawn => true,
+            State::Displaced { .. } if self.is_moving(index) => false,
+            // Either may still be mined.
+            State::Displaced { confirmations: 0, .. } if self.tasks[index].was_held => {
+                !matches!(goal, Goal::Paid(_))
+            }
+            State::Displaced { .. } | State::Unknown => true,
+            _ => goal.is_met_by(state),
+        };
+        states.iter().any(is_halted) || states.iter().enumerate().all(is_over)
+    }
+
+    /// Settles which intents the view's payments pay, and notes what is new about them.
+    fn find_payments(&mut self) {
+        let mut counted = HashSet::new();
+        for index in 0..self.tasks.len() {
+            let task = &self.tasks[index];
+            let own = self.holder(task).filter(|holder| {
+                task.intent.counts(&holder.payment, self.signer.as_ref())
+                    && counted.insert(holder.payment.id())
+            });
+            let is_replacing = own.is_some_and(|holder| self.is_replacing(task, holder));
+            let own = own.filter(|_| !is_replacing).cloned();
+            self.tasks[index].is_held = own.is_some();
+            let Some(Holder { payment, place }) = own else { continue };
+
+            let id = payment.id();
+            let task = &mut self.tasks[index];
+            task.was_held = self.consent.is_some();
+            task.refusal = None;
+            if task.intent.signature(id).is_none_or(|signature| signature.is_refused) {
+                self.note(index, Note::Signed(payment));
+            }
+            if let Place::Mined(block) = place
+                && self.tasks[index].intent.sighting != Some((id, block))
+            {
+                self.note(index, Note::Mined(id, block));
+            }
+        }
+    }
+
+    fn note(&mut self, index: usize, note: Note) {
+        self.tasks[index].intent.recall(note.clone());
+        self.unstored.push((index, note));
+    }
+
+    /// The nonces that no payment has and that are not `taken`, lowest first.
+    fn free_nonces(&self, taken: &HashSet<u64>) -> impl Iterator<Item = u64> {
+        let is_free =
+            |nonce: &u64| !taken.contains(nonce) && !self.view.holders.contains_key(nonce);
+        (self.view.nonce..u64::MAX).filter(is_free)
+    }
+
+    fn holder(&self, task: &Task) -> Option<&Holder> {
+        self.view.holders.get(&task.intent.nonce()?)
+    }
+
+    /// The payment that has the intent's nonce and does not pay it.
+    fn rival(&self, task: &Task) -> Option<&Holder> {
+        self.holder(task).filter(|_| !task.is_held)
+    }
+
+    fn state_without_holder(&self, task: &Task) -> State {
+        match task.intent.nonce() {
+            Some(nonce) if nonce < self.view.nonce => State::Unknown,
+            _ => self.unsent_state(task),
+        }
+    }
+
+    /// Whether the intent is about to take a new nonce.
+    fn is_moving(&self, index: usize) -> bool {
+        let task = &self.tasks[index];
+        let Some(consent) = &self.consent else { return false };
+        let is_agreed = task.may_move || !task.intent.may_be_accepted();
+        is_agreed && self.may_pay_again(index, consent.pay_again)
+    }
+
+    /// Whether the intent is about to take the place of `holder`, which has its nonce.
+    fn is_replacing(&self, task: &Task, holder: &Holder) -> bool {
+        let Some(consent) = &self.consent else { return false };
+        let intent = &task.intent;
+        let is_allowed = match consent.replace {
+            Replace::Nothing => false,
+            Replace::Only(id) => id == holder.payment.id(),
+            Replace::Anything => true,
+        };
+        let has_claim = match intent.origin {
+            // One that no node has taken moves on instead.
+            Origin::New => intent.may_be_accepted(),
+            Origin::Gap(_) => false,
+            _ => true,
+        };
+        // A payment that pays the intent gives way only to a higher fee that the user has asked for.
+        let is_named = matches!(intent.origin, Origin::AtNonce(_) | Origin::Bump(_));
+        let is_raising = is_named && holder.payment.fee < consent.fee;
+        let is_wanted = is_raising || !intent.counts(&holder.payment, self.signer.as_ref());
+        let is_first_time = !task.was_held && !intent.is_withdrawn;
+        is_allowed && has_claim && is_wanted && is_first_time && !holder.is_mined()
+    }
+}

@@ -1,0 +1,184 @@
+//! Runs a [`Payer`] against a node: the only place where its steps meet the network, the disk and
+//! the clock.
+
+use std::{
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+use zpu_consensus::{Address, Hash, SecretKey};
+
+use crate::{
+    Error,
+    node::{self, Delivery, Node},
+    payer::{Goal, Note, Payer, Step},
+    view::View,
+    viewer::{Question, Viewer},
+};
+
+/// The pause between two looks at a node that has been sent nothing.
+const POLL: Duration = Duration::from_millis(250);
+/// The pause after a round in which something was sent.
+const BRIEF_PAUSE: Duration = Duration::from_millis(10);
+/// How long a node may fail before a caller that does not wait for blocks is told.
+const BRIEF_PATIENCE: Duration = Duration::from_secs(2);
+
+/// Where notes outlast the process.
+pub trait Journal {
+    /// Returns once the notes, each with the index of its intent, would survive a power cut.
+    fn store(&mut self, notes: &[(usize, Note)]) -> io::Result<()>;
+}
+
+/// Keeps nothing, for payments that no later run resumes.
+pub struct NoJournal;
+
+impl Journal for NoJournal {
+    fn store(&mut self, _: &[(usize, Note)]) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// A payer, and the node that it pays through.
+pub struct Session<N> {
+    /// The payer, to add intents to, to authorise and to ask.
+    pub payer: Payer,
+    node: N,
+    genesis: Hash,
+    viewer: Viewer,
+    is_interrupted: Arc<AtomicBool>,
+}
+
+impl<N: Node> Session<N> {
+    /// Looks at an account. The node must have caught up with the chain of this genesis hash.
+    pub fn open(node: N, genesis: Hash, address: Address) -> Result<Self, Error> {
+        let mut viewer = Viewer::new(genesis, address);
+        let view = briefly(|| synced(viewer.look(&node, &Question::default())?))?;
+        let payer = Payer::new(genesis, view);
+        Ok(Self { payer, node, genesis, viewer, is_interrupted: Arc::default() })
+    }
+
+    /// Gives the payer the account's key, and randomness from the system.
+    pub fn unlock(&mut self, key: SecretKey) -> Result<(), getrandom::Error> {
+        let mut randomness = [0; 32];
+        getrandom::fill(&mut randomness)?;
+        self.payer.unlock(key, randomness);
+        Ok(())
+    }
+
+    /// A flag that stops the session before its next payment, once any thread sets it.
+    pub fn interrupter(&self) -> Arc<AtomicBool> {
+        self.is_interrupted.clone()
+    }
+
+    /// Brings the payer's view up to date, and sends nothing.
+    pub fn look(&mut self) -> Result<(), Error> {
+        briefly(|| self.look_once())
+    }
+
+    /// Takes one view, and every step that follows from it. Returns how many payments it sent.
+    pub fn round(&mut self, journal: &mut impl Journal) -> Result<usize, Error> {
+        self.ensure_uninterrupted()?;
+        self.look_once()?;
+        let mut sent = 0;
+        loop {
+            self.ensure_uninterrupted()?;
+            let Some(mut step) = self.payer.next_step() else { return Ok(sent) };
+            if let Step::Store(notes) = &step {
+                journal.store(notes).map_err(Error::Record)?;
+                // What is noted as sent is sent, even after an interrupt.
+                let Some(next) = self.payer.next_step() else { return Ok(sent) };
+                step = next;
+            }
+            if let Step::Send(payment, submission) = step {
+                let delivery = node::deliver(&self.node, &self.genesis, &payment, submission);
+                self.payer.delivered(delivery.as_ref().map_or(Delivery::Uncertain, Clone::clone));
+                delivery?;
+                sent += 1;
+            }
+        }
+    }
+
+    /// Takes rounds until the payer [is done](Payer::is_done), and calls `on_round` after each,
+    /// with any error that it hopes will pass.
+    ///
+    /// It gives up after `timeout` in which no further intent reached the node. `Ok` does not say
+    /// that the goal is met: the payer's states do.
+    pub fn run(
+        &mut self,
+        goal: Goal,
+        timeout: Duration,
+        journal: &mut impl Journal,
+        mut on_round: impl FnMut(&Payer, Option<&Error>),
+    ) -> Result<(), Error> {
+        let mut most_sent = 0;
+        let mut last_progress = Instant::now();
+        let mut last_answer = Instant::now();
+        loop {
+            let round = self.round(journal);
+            on_round(&self.payer, round.as_ref().err().filter(|error| error.is_passing()));
+            let states = self.payer.states();
+            let sent = states.iter().filter(|state| state.payment().is_some()).count();
+            if sent > most_sent {
+                most_sent = sent;
+                last_progress = Instant::now();
+                last_answer = last_progress;
+            }
+            let mut pause = POLL;
+            match round {
+                Ok(sends) => {
+                    // While many were sent, the node may have lost the first: one more view tells.
+                    let is_current = sends == 0 || (states.len() == 1 && sent == 1);
+                    if is_current && self.payer.is_done(goal) {
+                        return Ok(());
+                    }
+                    last_answer = Instant::now();
+                    if sends > 0 {
+                        pause = BRIEF_PAUSE;
+                    }
+                }
+                Err(error) => {
+                    let waits = matches!(goal, Goal::Paid(_));
+                    if !error.is_passing() || (!waits && last_answer.elapsed() > BRIEF_PATIENCE) {
+                        return Err(error);
+                    }
+                }
+            }
+            if last_progress.elapsed() > timeout {
+                return Err(Error::TimedOut);
+            }
+            thread::sleep(pause);
+        }
+    }
+
+    fn ensure_uninterrupted(&self) -> Result<(), Error> {
+        if self.is_interrupted.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+    }
+
+    fn look_once(&mut self) -> Result<(), Error> {
+        let view = synced(self.viewer.look(&self.node, &self.payer.question())?)?;
+        self.payer.observe(view);
+        Ok(())
+    }
+}
+
+fn synced(view: View) -> Result<View, Error> {
+    if view.is_synced { Ok(view) } else { Err(Error::Behind) }
+}
+
+/// Tries again for a short while, if the error may pass.
+fn briefly<T>(mut attempt: impl FnMut() -> Result<T, Error>) -> Result<T, Error> {
+    let start = Instant::now();
+    loop {
+        match attempt() {
+            Err(error) if error.is_passing() && start.elapsed() < BRIEF_PATIENCE => {
+                thread::sleep(POLL);
+            }
+            other => return other,
+        }
+    }
+}
