@@ -1,0 +1,374 @@
+//! The record of a batch: a file in which its intents outlast the process.
+//!
+//! The first line is `zpu-batch-2 GENESIS ADDRESS`. Each later one is a [`Note`] on the intent
+//! with that number:
+//!
+//! ```text
+//! NUMBER PAYMENT-IN-HEX
+//! NUMBER refused ID
+//! NUMBER mined ID HEIGHT BLOCK-HASH
+//! ```
+//!
+//! A record that starts with `zpu-batch-1` has a hash of its sheet after the address, which is
+//! passed over, and is otherwise the same. Rows are matched to intents by payee and amount, so a
+//! sheet may gain rows and change their order.
+
+use std::{
+    collections::{BTreeMap, HashMap, VecDeque},
+    fmt::Write as _,
+    fs::{self, File, TryLockError},
+    io::{self, Read, Seek, SeekFrom, Write},
+    path::{Path, PathBuf},
+};
+
+use zpu_consensus::{Address, Hash, Transaction};
+use zpu_plumbing::file::MIB;
+
+use crate::{
+    node::BlockId,
+    payer::{Intent, Note},
+    session::Journal,
+    sheet::Row,
+};
+
+const FORMAT: &str = "zpu-batch-2";
+const FIRST_FORMAT: &str = "zpu-batch-1";
+/// Room for the largest batch, signed many times over.
+const MAX_SIZE: u64 = 256 * MIB;
+
+/// Why a record cannot be used. Nothing has been sent, and the file is as it was.
+#[derive(Debug, thiserror::Error)]
+#[expect(missing_docs, reason = "each message says what its variant and fields mean")]
+pub enum RecordError {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("another zpu-cli is paying this batch")]
+    InUse,
+    #[error("it is too large, above {} MiB", MAX_SIZE / MIB)]
+    TooLarge,
+    #[error("it is not the record of a batch")]
+    NotARecord,
+    #[error("it is of another key or another chain: check --key, --account and --node")]
+    OtherPayer,
+    #[error("its line {0} is damaged, so it cannot say what has been paid")]
+    Damaged(usize),
+    #[error(
+        "the sheet is not a file, so its record has no place beside it: name one with --record"
+    )]
+    NoPlace,
+    #[error(
+        "the sheet has another name too, under which it may have been paid: name its record with --record"
+    )]
+    SeveralNames,
+    #[error("the sheet has two records, {} and {}: choose one with --record", .0.display(), .1.display())]
+    TwoRecords(PathBuf, PathBuf),
+}
+
+/// What a record is opened for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// To read. No file is made or changed, and storing fails.
+    Read,
+    /// To pay. The file is made if need be, and locked.
+    Write,
+}
+
+/// An open record.
+pub struct Record {
+    file: Option<File>,
+    /// What must be written before the next note: a new file's first line, or a missing line end.
+    prefix: String,
+    /// The number of each intent, by its index.
+    numbers: Vec<usize>,
+}
+
+impl Record {
+    /// Where the record of a sheet is: beside the file itself, by whichever link that was named.
+    ///
+    /// A record beside the link is moved there, or with [`Access::Read`] used where it is.
+    pub fn path_for(sheet: &Path, access: Access) -> Result<PathBuf, RecordError> {
+        let metadata = fs::metadata(sheet)?;
+        if !metadata.is_file() {
+            return Err(RecordError::NoPlace);
+        }
+        let path = fs::canonicalize(sheet)?.with_added_extension("paid");
+        let beside_link = sheet.with_added_extension("paid");
+        if sheet.is_symlink() && beside_link.exists() {
+            if path.exists() && fs::canonicalize(&beside_link)? != fs::canonicalize(&path)? {
+                return Err(RecordError::TwoRecords(beside_link, path));
+            }
+            if access == Access::Read {
+                return Ok(beside_link);
+            }
+            if !path.exists() {
+                fs::rename(&beside_link, &path)?;
+            }
+        }
+        if has_several_names(&metadata) && !path.exists() {
+            return Err(RecordError::SeveralNames);
+        }
+        Ok(path)
+    }
+
+    /// Opens the record of what `from` pays to `rows`.
+    ///
+    /// The intents are those of the rows, in order, and then, [withdrawn](Intent::withdrawn), those
+    /// that only the record has. They must be a payer's first intents, in that order.
+    pub fn open(
+        path: &Path,
+        access: Access,
+        genesis: Hash,
+        from: Address,
+        rows: &[Row],
+    ) -> Result<(Self, Vec<Intent>), RecordError> {
+        let mut file = open_file(path, access)?;
+        let mut bytes = Vec::new();
+        if let Some(file) = &mut file {
+            file.take(MAX_SIZE + 1).read_to_end(&mut bytes)?;
+        }
+        if bytes.len() as u64 > MAX_SIZE {
+            return Err(RecordError::TooLarge);
+        }
+        let contents = parse(&bytes, genesis, from)?;
+        let mut file = file.filter(|_| access == Access::Write);
+        if let Some(file) = &mut file {
+            file.set_len(contents.length as u64)?;
+            file.seek(SeekFrom::End(0))?;
+        }
+        let prefix = match bytes[..contents.length].last() {
+            None => format!("{FORMAT} {genesis} {from}\n"),
+            Some(b'\n') => String::new(),
+            Some(_) => "\n".into(),
+        };
+        let (numbers, intents) = match_rows(contents.intents, rows).into_iter().unzip();
+        Ok((Self { file, prefix, numbers }, intents))
+    }
+}
+
+impl Journal for Record {
+    fn store(&mut self, notes: &[(usize, Note)]) -> io::Result<()> {
+        let file = self.file.as_mut().ok_or(io::ErrorKind::ReadOnlyFilesystem)?;
+        let mut text = std::mem::take(&mut self.prefix);
+        for (index, note) in notes {
+            // Later intents, such as those that fill gaps, are not the batch's.
+            let Some(number) = self.numbers.get(*index) else { continue };
+            let written = match note {
+                Note::Signed(payment) => {
+                    writeln!(text, "{number} {}", hex::encode(payment.to_bytes()))
+                }
+                Note::Refused(id) => writeln!(text, "{number} refused {id}"),
+                Note::Mined(id, block) => {
+                    writeln!(text, "{number} mined {id} {} {}", block.height, block.hash)
+                }
+            };
+            written.map_err(io::Error::other)?;
+        }
+        file.write_all(text.as_bytes())?;
+        file.sync_data()
+    }
+}
+
+fn open_file(path: &Path, access: Access) -> Result<Option<File>, RecordError> {
+    if access == Access::Read {
+        return match File::open(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            other => Ok(Some(other?)),
+        };
+    }
+    let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
+    file.try_lock().map_err(|error| match error {
+        TryLockError::WouldBlock => RecordError::InUse,
+        TryLockError::Error(error) => error.into(),
+    })?;
+    // The name must outlast a power cut too. Not every system lets a folder be opened.
+    if let Some(folder) = fs::canonicalize(path)?.parent()
+        && let Ok(folder) = File::open(folder)
+    {
+        folder.sync_all().ok();
+    }
+    Ok(Some(file))
+}
+
+#[cfg(unix)]
+fn has_several_names(file: &fs::Metadata) -> bool {
+    std::os::unix::fs::MetadataExt::nlink(file) > 1
+}
+
+/// The standard library counts a file's names on Unix only.
+#[cfg(not(unix))]
+fn has_several_names(_: &fs::Metadata) -> bool {
+    false
+}
+
+struct Contents {
+    intents: BTreeMap<usize, Intent>,
+    /// How many bytes count. The rest is a line that a crash cut short, and that was never acted on.
+    length: usize,
+}
+
+fn parse(bytes: &[u8], genesis: Hash, from: Address) -> Result<Contents, RecordError> {
+    let mut contents = Contents { intents: BTreeMap::new(), length: 0 };
+    for (index, raw) in bytes.split_inclusive(|byte| *byte == b'\n').enumerate() {
+        let line = String::from_utf8_lossy(raw);
+        let line = line.trim_start_matches('\u{feff}').trim_end_matches('\0');
+        let words: Vec<_> = line.split_whitespace().collect();
+        let read = match index {
+            0 => check_heading(&words, genesis, from),
+            _ if words.is_empty() => Ok(()),
+            _ => read_note(&words, genesis, from, &mut contents.intents)
+                .ok_or(RecordError::Damaged(index + 1)),
+        };
+        let is_start_of = |format| format!("{format} {genesis} {from}").starts_with(line);
+        let may_be_cut = index > 0 || is_start_of(FORMAT) || is_start_of(FIRST_FORMAT);
+        let is_cut = !raw.ends_with(b"\n") && may_be_cut && (read.is_err() || raw.ends_with(b"\0"));
+        if is_cut {
+            break;
+        }
+        read?;
+        contents.length += raw.len();
+    }
+    Ok(contents)
+}
+
+fn check_heading(words: &[&str], genesis: Hash, from: Address) -> Result<(), RecordError> {
+    let [FORMAT | FIRST_FORMAT, chain, payer, ..] = *words else {
+        return Err(RecordError::NotARecord);
+    };
+    if chain != genesis.to_string() || payer != from.to_string() {
+        return Err(RecordError::OtherPayer);
+    }
+    Ok(())
+}
+
+fn read_note(
+    words: &[&str],
+    genesis: Hash,
+    from: Address,
+    intents: &mut BTreeMap<usize, Intent>,
+) -> Option<()> {
+    let (number, rest) = words.split_first()?;
+    let number = number.parse::<u32>().ok()? as usize;
+    let note = match *rest {
+        ["refused", id] => Note::Refused(id.parse().ok()?),
+        ["mined", id, height, hash] => {
+            let block = BlockId { height: height.parse().ok()?, hash: hash.parse().ok()? };
+            Note::Mined(id.parse().ok()?, block)
+        }
+        [raw] => {
+            let payment = Transaction::decode(&hex::decode(raw).ok()?).ok()?;
+            let payment = payment.verify(&genesis).ok()?;
+            let intent =
+                intents.entry(number).or_insert_with(|| Intent::new(payment.to, payment.amount));
+            if payment.from != from
+                || payment.to != intent.to()
+                || payment.amount != intent.amount()
+            {
+                return None;
+            }
+            Note::Signed(payment)
+        }
+        _ => return None,
+    };
+    intents.get_mut(&number)?.recall(note);
+    Some(())
+}
+
+/// Gives each row the first recorded intent with its terms that no earlier row has, or a new one.
+fn match_rows(mut recorded: BTreeMap<usize, Intent>, rows: &[Row]) -> Vec<(usize, Intent)> {
+    let mut next_number = recorded.last_key_value().map_or(0, |(number, _)| number + 1);
+    let mut by_terms = HashMap::<_, VecDeque<usize>>::new();
+    for (number, intent) in &recorded {
+        by_terms.entry((intent.to(), intent.amount())).or_default().push_back(*number);
+    }
+    let mut matched = Vec::new();
+    for row in rows {
+        let number = by_terms.get_mut(&(row.to, row.amount)).and_then(VecDeque::pop_front);
+        match number.and_then(|number| recorded.remove_entry(&number)) {
+            Some(known) => matched.push(known),
+            None => {
+                matched.push((next_number, Intent::new(row.to, row.amount)));
+                next_number += 1;
+            }
+        }
+    }
+    matched.extend(recorded.into_iter().map(|(number, intent)| (number, intent.withdrawn())));
+    matched
+}
+
+#[cfg(test)]
+mod tests {
+    use zpu_genesis::dev_key;
+
+    use super::*;
+
+    const GENESIS: Hash = Hash([1; 32]);
+
+    fn row(amount: u64) -> Row {
+        Row { number: 0, to: Address([7; 32]), amount }
+    }
+
+    fn open(path: &Path, amounts: &[u64]) -> Result<(Record, Vec<Intent>), RecordError> {
+        let rows: Vec<_> = amounts.iter().copied().map(row).collect();
+        Record::open(path, Access::Write, GENESIS, dev_key(1).address(), &rows)
+    }
+
+    fn signed(amount: u64, nonce: u64) -> Note {
+        let payment = dev_key(1).transfer(&GENESIS, row(amount).to, amount, 100_000, nonce);
+        Note::Signed(payment.verify(&GENESIS).unwrap())
+    }
+
+    fn nonces(path: &Path, amounts: &[u64]) -> Vec<Option<u64>> {
+        open(path, amounts).unwrap().1.iter().map(Intent::nonce).collect()
+    }
+
+    /// A record of the amounts 5 and 6, with the nonces 0 and 1.
+    fn two_rows(path: &Path) -> String {
+        let (mut record, _) = open(path, &[5, 6]).unwrap();
+        record.store(&[(0, signed(5, 0)), (1, signed(6, 1))]).unwrap();
+        fs::read_to_string(path).unwrap()
+    }
+
+    #[test]
+    fn rows_find_their_intents_in_any_order_and_an_equal_row_is_a_new_one() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        two_rows(file.path());
+        assert_eq!(nonces(file.path(), &[7, 6, 5, 5]), [None, Some(1), Some(0), None]);
+        assert_eq!(nonces(file.path(), &[6]), [Some(1), Some(0)]);
+        open(file.path(), &[5, 5, 6]).unwrap().0.store(&[(1, signed(5, 2))]).unwrap();
+        assert_eq!(nonces(file.path(), &[6, 5, 5]), [Some(1), Some(0), Some(2)]);
+    }
+
+    #[test]
+    fn a_record_cut_anywhere_keeps_every_whole_line_and_can_be_added_to() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let text = two_rows(file.path());
+        let ends: Vec<_> = text.match_indices('\n').map(|(end, _)| end).collect();
+        let near_ends = ends.iter().flat_map(|end| [end - 1, *end, end + 1]);
+        for length in (0..text.len()).step_by(53).chain(near_ends) {
+            fs::write(file.path(), &text[..length]).unwrap();
+            open(file.path(), &[5, 6, 7]).unwrap().0.store(&[(2, signed(7, 9))]).unwrap();
+            let kept = |line: usize, nonce| (length >= ends[line]).then_some(nonce);
+            assert_eq!(nonces(file.path(), &[5, 6, 7]), [kept(1, 0), kept(2, 1), Some(9)]);
+        }
+    }
+
+    #[test]
+    fn a_record_that_an_editor_saved_opens_and_a_damaged_or_foreign_one_is_left_alone() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let text = two_rows(file.path());
+        fs::write(file.path(), format!("\u{feff}{}", text.replace('\n', "\r\n\r\n"))).unwrap();
+        assert_eq!(nonces(file.path(), &[5, 6]), [Some(0), Some(1)]);
+
+        let other_key = dev_key(2).address().to_string();
+        for (wrong, cause) in [
+            (text.replacen("a086", "a186", 1), "line 2 is damaged"),
+            (text.replace(&dev_key(1).address().to_string(), &other_key), "another key"),
+            ("address,amount".into(), "not the record"),
+        ] {
+            fs::write(file.path(), &wrong).unwrap();
+            let error = open(file.path(), &[5, 6]).err().unwrap().to_string();
+            assert!(error.contains(cause), "{error}");
+            assert_eq!(fs::read_to_string(file.path()).unwrap(), wrong);
+        }
+    }
+}
