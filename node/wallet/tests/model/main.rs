@@ -1,0 +1,71 @@
+//! The real payer against a model of two nodes and of everything that goes wrong around them.
+//!
+//! Each seed is one run. `ZPU_SEEDS=FROM..TO` chooses the seeds, and a seed always plays the same.
+//! `scripts/plant-bugs` breaks each invariant on purpose, and expects this test to name it.
+
+mod customer;
+mod ledger;
+mod link;
+mod run;
+mod world;
+
+use std::{collections::BTreeMap, ops::Range};
+
+const SHORT_FORM: u64 = 150;
+
+/// Every kind of trouble that the runs together must have met.
+const TROUBLES: [&str; 20] = [
+    "a kill at a request",
+    "a kill at the record",
+    "a dropped request",
+    "a dropped answer",
+    "a repeated request",
+    "a false refusal",
+    "a forged answer",
+    "a lost mempool",
+    "a reorganisation",
+    "a node that is behind",
+    "a bump",
+    "a bump by another program",
+    "a cancellation",
+    "an equal payment of another's",
+    "a new nonce",
+    "a new fee",
+    "a filled gap",
+    "an obstacle",
+    "displaced",
+    "unknown",
+];
+
+fn seeds() -> Range<u64> {
+    let Ok(text) = std::env::var("ZPU_SEEDS") else { return 0..SHORT_FORM };
+    let (from, to) = text.split_once("..").expect("ZPU_SEEDS is FROM..TO");
+    from.parse().unwrap()..to.parse().unwrap()
+}
+
+#[test]
+fn every_intent_is_paid_once_whatever_happens() {
+    let seeds = seeds();
+    let mut failures = BTreeMap::<u8, Vec<(u64, String)>>::new();
+    let mut met = BTreeMap::<&str, u64>::new();
+    for seed in seeds.clone() {
+        let findings = run::play(seed);
+        for (invariant, detail) in findings.broken {
+            failures.entry(invariant).or_default().push((seed, detail));
+        }
+        for trouble in findings.met {
+            *met.entry(trouble).or_default() += 1;
+        }
+    }
+    println!("in the seeds {seeds:?}, so many met each trouble: {met:#?}");
+    for (invariant, failed) in &failures {
+        let (seed, detail) = &failed[0];
+        println!("invariant {invariant} fails in {} seeds; in seed {seed}, {detail}", failed.len());
+    }
+    assert!(failures.is_empty());
+    if seeds.end - seeds.start >= SHORT_FORM {
+        for trouble in TROUBLES {
+            assert!(met.contains_key(trouble), "no run met {trouble}");
+        }
+    }
+}
