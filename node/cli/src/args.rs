@@ -1,19 +1,17 @@
 //! The command line.
 
-use std::{path::PathBuf, time::Duration};
+use std::path::PathBuf;
 
-use anyhow::Result;
-use clap::{Args, Parser, Subcommand, value_parser};
+use clap::{Parser, Subcommand, value_parser};
 use tracing::level_filters::LevelFilter;
-use zpu_consensus::{Address, Hash, amount};
+use zpu_consensus::{Address, Hash};
 use zpu_miner_gpu::MiningSettings;
-pub(crate) use zpu_wallet::keys::parse_payee as payee;
 
 use crate::{
     access::Access,
-    key::{KeyArgs, KeyCommand, WalletCommand, address},
+    key::{KeyCommand, WalletCommand, address},
     mine::MineArgs,
-    parse::seconds,
+    send::args::{Manner, ReplaceArgs, SendArgs},
 };
 
 const GLOBAL: &str = "Global options";
@@ -55,6 +53,12 @@ pub(crate) enum Command {
     Bump(ReplaceArgs),
     /// Replace a payment that is waiting with one of nothing, to its own sender
     Cancel(ReplaceArgs),
+    /// List an address's payments that wait for a block, and what holds them up
+    Pending {
+        /// The address, starting with tzpu1, or a wallet or key file
+        #[arg(value_parser = address::to_look_at)]
+        address: Address,
+    },
     /// Show what an address holds
     Balance {
         /// The address, starting with tzpu1, or a wallet or key file
@@ -150,85 +154,6 @@ pub(crate) enum PeersCommand {
         /// A peer id or an IP address
         target: String,
     },
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Amount {
-    Units(u64),
-    /// Whatever the fee leaves.
-    All,
-}
-
-#[derive(Args)]
-pub(crate) struct SendArgs {
-    #[command(flatten)]
-    pub payer: KeyArgs,
-    /// Who is paid
-    #[arg(long, required_unless_present = "batch", value_name = "ADDRESS", value_parser = payee)]
-    pub to: Option<Address>,
-    /// How much, as in 1.5, or all
-    #[arg(long, required_unless_present = "batch", value_name = "ZPU", value_parser = amount_or_all, allow_negative_numbers = true)]
-    pub amount: Option<Amount>,
-    /// Pay each row of a CSV file of address and amount. Run again, it pays only what is left
-    #[arg(long, conflicts_with_all = ["to", "amount", "nonce", "offline"], value_name = "FILE")]
-    pub batch: Option<PathBuf>,
-    /// Where --batch notes what it has paid [default: its FILE, with .paid added]
-    #[arg(long, requires = "batch", value_name = "FILE")]
-    pub record: Option<PathBuf>,
-    /// The column of --batch that says who is paid, by its heading or its letter
-    #[arg(long, requires = "batch", value_name = "NAME")]
-    pub address_column: Option<String>,
-    /// The column of --batch that says how many ZPU, by its heading or its letter
-    #[arg(long, requires = "batch", value_name = "NAME")]
-    pub amount_column: Option<String>,
-    /// What the miner gets [default: the node's estimate]
-    #[arg(long, value_name = "ZPU", value_parser = amount::parse, allow_negative_numbers = true)]
-    pub fee: Option<u64>,
-    /// Use this nonce, which replaces a pooled payment that has it [default: the next]
-    #[arg(long, value_name = "N")]
-    pub nonce: Option<u64>,
-    /// Sign without a node, and print the payment for `broadcast`
-    #[arg(long, requires_all = ["genesis", "nonce", "fee"], conflicts_with = "wait")]
-    pub offline: bool,
-    /// The chain to sign for, as `status` shows it
-    #[arg(long, requires = "offline", value_name = "HASH")]
-    pub genesis: Option<Hash>,
-    #[command(flatten)]
-    pub manner: Manner,
-}
-
-#[derive(Args)]
-pub(crate) struct ReplaceArgs {
-    /// The payment's id
-    pub id: Hash,
-    #[command(flatten)]
-    pub payer: KeyArgs,
-    /// What the miner gets [default: a tenth more than before, or the node's estimate if that is higher]
-    #[arg(long, value_name = "ZPU", value_parser = amount::parse, allow_negative_numbers = true)]
-    pub fee: Option<u64>,
-    #[command(flatten)]
-    pub manner: Manner,
-}
-
-#[derive(Args)]
-pub(crate) struct Manner {
-    /// Follow the payment until it is confirmed
-    #[arg(long)]
-    pub wait: bool,
-    /// How many confirmations --wait waits for
-    #[arg(long, requires = "wait", default_value_t = 1, value_name = "N", value_parser = value_parser!(u64).range(1..))]
-    pub confirmations: u64,
-    /// When --wait gives up
-    #[arg(long, requires = "wait", default_value = "3600", value_name = "SECONDS", value_parser = seconds)]
-    pub timeout: Duration,
-    /// Send without asking
-    #[arg(long, short)]
-    pub yes: bool,
-}
-
-fn amount_or_all(text: &str) -> Result<Amount> {
-    let is_all = text.trim().eq_ignore_ascii_case("all");
-    Ok(if is_all { Amount::All } else { Amount::Units(amount::parse(text)?) })
 }
 
 fn block_id(text: &str) -> Result<String, &'static str> {

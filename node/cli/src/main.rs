@@ -73,6 +73,7 @@ fn run(cli: &Cli) -> Result<()> {
         Command::Broadcast { file, manner } => send::offline::broadcast(&client()?, file, manner)?,
         Command::Bump(args) => send::replace::bump(&client()?, args)?,
         Command::Cancel(args) => send::replace::cancel(&client()?, args)?,
+        Command::Pending { address } => send::pending::run(&client()?, address)?,
         Command::Balance { address } => query::balance(&client()?, address)?,
         Command::History { address, csv: true, .. } => statement::run(&client()?, address)?,
         Command::History { address, limit, cursor, .. } => {

@@ -1,19 +1,17 @@
 //! Commands that only read. Their JSON is the API's.
 
-use std::{thread::sleep, time::Duration};
-
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use zpu_api::{
-    Client, ClientError, History, HistoryEntry, HistoryKind, HistoryPage, Reach, Reachable,
-    SyncState, TransactionStatus,
+    Client, History, HistoryEntry, HistoryKind, HistoryPage, Reach, Reachable, Status, SyncState,
+    TransactionStatus,
 };
 use zpu_consensus::{Address, Hash};
+use zpu_wallet::checks;
 
 use crate::output::{Outcome, date, fields, rate, span, table, zpu};
 
 /// History items asked for at a time.
 const PAGE: usize = 100;
-const RATE_RETRIES: usize = 30;
 /// Chance makes a gap this long less than once in a hundred blocks.
 const OVERDUE_BLOCK_TIMES: f64 = 5.0;
 
@@ -79,7 +77,14 @@ fn history_row(item: &HistoryEntry) -> [String; 6] {
 }
 
 pub(crate) fn transaction(client: &Client, id: &Hash) -> Result<Outcome> {
-    let info = client.transaction(id)?;
+    let status = warn_if_behind(client)?;
+    let info = match client.transaction(id) {
+        Err(error) if error.code() == Some("not_found") && status.sync != SyncState::Synced => {
+            bail!("unknown: the node has not caught up, and may lack the block that has {id}")
+        }
+        other => other?,
+    };
+    checks::transaction(&status.genesis_hash, *id, &info)?;
     let transfer = &info.transfer;
     let mut rows = vec![
         ("id", transfer.id.to_string()),
@@ -110,9 +115,16 @@ pub(crate) fn describe(status: TransactionStatus) -> &'static str {
 }
 
 pub(crate) fn block(client: &Client, id: &str) -> Result<Outcome> {
+    let status = warn_if_behind(client)?;
     let detail = client.block_detail(id)?;
     let block = &detail.block;
     let head = &block.summary;
+    let is_asked_for = match id.parse::<Hash>() {
+        Ok(hash) => hash == head.hash,
+        Err(_) => id.parse() == Ok(head.height),
+    };
+    ensure!(is_asked_for, "the answer is of another block than {id}: do not trust this node");
+    checks::block(&status.genesis_hash, block)?;
     let confirmations = match head.confirmations {
         0 => "none: it is not on the best chain".into(),
         count => count.to_string(),
@@ -209,21 +221,11 @@ pub(crate) fn status(client: &Client) -> Result<Outcome> {
     Ok(Outcome::new(detail, fields(rows)))
 }
 
-/// Makes one of many calls, and waits if the node says that they come too fast.
-pub(crate) fn patiently<T>(call: impl Fn() -> Result<T, ClientError>) -> Result<T, ClientError> {
-    for _ in 0..RATE_RETRIES {
-        match call() {
-            Err(error) if error.code() == Some("rate_limited") => sleep(Duration::from_secs(1)),
-            other => return other,
-        }
-    }
-    call()
-}
-
-pub(crate) fn warn_if_behind(client: &Client) -> Result<()> {
+/// The node's status, after a warning if it has not caught up.
+pub(crate) fn warn_if_behind(client: &Client) -> Result<Status> {
     let status = client.status()?;
     if status.sync != SyncState::Synced {
         tracing::warn!("the node has not caught up: this is as of height {}", status.height);
     }
-    Ok(())
+    Ok(status)
 }

@@ -3,10 +3,11 @@
 use anyhow::{Result, bail};
 use zpu_api::{Client, HistoryEntry, HistoryKind};
 use zpu_consensus::{Address, amount};
+use zpu_wallet::node::persistently;
 
 use crate::{
     output::{Outcome, date},
-    query::{patiently, warn_if_behind},
+    query::warn_if_behind,
 };
 
 const HEADER: &str =
@@ -19,7 +20,7 @@ pub(crate) fn run(client: &Client, address: &Address) -> Result<Outcome> {
     warn_if_behind(client)?;
     for _ in 0..TRIES {
         if let Some((entries, balance)) = read(client, address)? {
-            let earliest = patiently(|| client.status_detail())?.earliest_body;
+            let earliest = persistently(|| client.status_detail())?.earliest_body;
             return Ok(Outcome::new((), rows(&entries, balance, earliest)));
         }
     }
@@ -28,9 +29,10 @@ pub(crate) fn run(client: &Client, address: &Address) -> Result<Outcome> {
 
 /// The history, newest first, and the balance that it ends with; `None` if they may not match.
 fn read(client: &Client, address: &Address) -> Result<Option<(Vec<HistoryEntry>, u64)>> {
-    let page = |cursor: Option<&str>, limit| patiently(|| client.history(address, cursor, limit));
+    let page =
+        |cursor: Option<&str>, limit| persistently(|| client.history(address, cursor, limit));
     let mut history = page(None, 1)?;
-    let balance = patiently(|| client.account(address))?.balance;
+    let balance = persistently(|| client.account(address))?.balance;
     if page(None, 1)?.items != history.items {
         return Ok(None);
     }
@@ -40,7 +42,7 @@ fn read(client: &Client, address: &Address) -> Result<Option<(Vec<HistoryEntry>,
         history.next = older.next;
     }
     if let Some(newest) = history.items.first() {
-        let there = patiently(|| client.blocks(Some(newest.height), 1))?.blocks;
+        let there = persistently(|| client.blocks(Some(newest.height), 1))?.blocks;
         if there.iter().all(|block| block.hash != newest.block_hash) {
             return Ok(None);
         }

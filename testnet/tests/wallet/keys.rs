@@ -68,7 +68,7 @@ fn wrong_words_are_named_and_no_wallet_is_written() -> Result<()> {
         ("abandon", "checksum"),
         ("", "there are 11"),
     ] {
-        Cli::alone(&["wallet", "restore", &path])?
+        Cli::alone(&["wallet", "restore", "--word-count=12", &path])?
             .answer(&("abandon ".repeat(11) + last))?
             .fails(cause)?;
     }

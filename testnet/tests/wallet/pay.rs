@@ -5,7 +5,7 @@ use serde_json::json;
 use zpu_consensus::{Address, encode};
 use zpu_testnet::{ChainBuilder, Launch, Node, easy_params};
 
-use crate::process::Cli;
+use crate::{process::Cli, support::lose_mempool};
 
 const PAYEE: Address = Address([7; 32]);
 
@@ -103,13 +103,21 @@ fn a_replacement_counts_the_other_payments_and_names_its_victim_and_a_high_fee()
         |amount| anyhow::Ok(send(&node, &["--amount", amount, "--yes"])?.result(0)?["id"].take());
     let (_, victim, _) = (pay("100")?, pay("20")?, pay("3")?);
     let mut replacement =
-        send(&node, &["--amount", "0.1", "--fee", "100", "--nonce", "1", "--yes"])?;
+        send(&node, &["--amount", "0.1", "--fee=100", "--max-fee=100", "--nonce=1", "--yes"])?;
     replacement.result(0)?;
     for fact in
         [victim.as_str().context("no id")?, "pays 20 ZPU", "999796.898 ZPU", "100 ZPU is far above"]
     {
         assert!(replacement.log().contains(fact), "{fact} is not in {}", replacement.log());
     }
+
+    let displacing = ["--amount=999999", "--fee=0.1", "--nonce=0", "--yes"];
+    send(&node, &displacing)?.fails("pass --replace")?;
+    assert_eq!(node.api().status()?.mempool, 3);
+    let flags =
+        ["--amount=999789", "--fee=200", "--max-fee=200", "--nonce=0", "--yes", "--replace"];
+    send(&node, &flags)?.result(0)?;
+    assert_eq!(node.api().status()?.mempool, 1);
     Ok(())
 }
 
@@ -133,8 +141,7 @@ fn waiting_sends_again_what_a_crashed_node_forgot() -> Result<()> {
     let mut node = idle_node()?;
     let mut sender = send(&node, &["--amount", "1", "--yes", "--wait", "--confirmations", "2"])?;
     sender.wait_log("sent ")?;
-    node.kill()?;
-    node.restart()?;
+    lose_mempool(&mut node)?;
     node.wait("the payment to return", |status| status.mempool == 1)?;
     let mine = ["mine", "--backend", "cpu", "--address", &PAYEE.to_string(), "--seconds", "170"];
     let _miner = Cli::start(&node, &mine)?;

@@ -94,6 +94,10 @@ impl Cli {
         Ok(kill_process(Pid::from_child(&self.child), signal)?)
     }
 
+    pub(crate) fn has_ended(&mut self) -> Result<bool> {
+        Ok(self.child.try_wait()?.is_some())
+    }
+
     /// Its stdout, once it has ended with this exit status.
     pub(crate) fn finish(&mut self, code: i32) -> Result<String> {
         let status = wait_for("zpu-cli to exit", PATIENCE, || Ok(self.child.try_wait()?));

@@ -5,18 +5,26 @@ use std::{
     path::Path,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 use zpu_api::{Client, Raw};
-use zpu_consensus::{Address, Transaction, encode};
+use zpu_consensus::{Transaction, encode};
+use zpu_wallet::{
+    node::persistently,
+    payer::{Consent, Intent, Replace, State, Terms},
+};
 
-use super::{ask, conclude};
+use super::{
+    account::Account,
+    args::{Amount, Manner, SendArgs},
+    prompt::{ask, describe, name},
+    report,
+};
 use crate::{
     access::usage,
-    args::{Amount, Manner, SendArgs},
     file,
-    key::Key,
-    output::{Outcome, show, zpu},
+    key::{Key, address::check_payee_on},
+    output::{Outcome, show},
 };
 
 pub(crate) fn sign(args: &SendArgs) -> Result<Outcome> {
@@ -31,15 +39,19 @@ pub(crate) fn sign(args: &SendArgs) -> Result<Outcome> {
     else {
         return Err(usage("--offline cannot know the balance: give --amount in ZPU"));
     };
+    args.manner.fees(args.fee).check(fee)?;
+    check_payee_on(&genesis, &to)?;
     let key = Key::of(&args.payer)?;
     let is_ours =
         |name: &&str| zpu_genesis::builtin(name).is_some_and(|it| it.genesis().hash == genesis);
     let name =
         ["testnet", "dev", "regtest"].into_iter().find(is_ours).unwrap_or("not a built-in one");
-    describe(format!("{name} (genesis {genesis})"), [key.address(), to], [amount, fee, nonce])?;
+    let chain = format!("{name} (genesis {genesis})");
+    show(describe(&chain, key.address(), Terms { to, amount, fee, nonce }))?;
     ask("Sign it?", &args.manner)?;
     let transaction = key.unlock()?.transfer(&genesis, to, amount, fee, nonce);
-    let (id, raw) = (transaction.id(), hex::encode(encode(&transaction)));
+    let id = transaction.id();
+    let raw = hex::encode(encode(&transaction));
     tracing::info!("signed {id}. Nothing is sent until `zpu-cli broadcast` gets the result");
     Ok(Outcome::new(json!({ "id": id, "raw": raw }), vec![raw]))
 }
@@ -48,22 +60,43 @@ pub(crate) fn broadcast(client: &Client, path: &Path, manner: &Manner) -> Result
     let is_piped = path == "-";
     let text = if is_piped { file::read_stdin()? } else { file::read(path, "payment")? };
     let transaction = parse(&text).context("that is not what `send --offline` prints")?;
-    let status = client.status()?;
-    ensure!(
-        transaction.clone().verify(&status.genesis_hash).is_ok(),
-        "the payment was signed for another chain than this node's {} (genesis {}), or was altered (bad_signature)",
-        status.chain,
-        status.genesis_hash
-    );
-    let Transaction { from, to, amount, fee, nonce, .. } = transaction;
-    describe(status.chain, [from, to], [amount, fee, nonce])?;
+    let status = persistently(|| client.status())?;
+    let Ok(payment) = transaction.verify(&status.genesis_hash) else {
+        bail!(
+            "the payment was signed for another chain than this node's {} (genesis {}), or was altered (bad_signature)",
+            status.chain,
+            status.genesis_hash
+        );
+    };
+    let terms = Terms::of(&payment);
+    let fees = manner.fees(Some(terms.fee));
+    fees.check(terms.fee)?;
+
+    let mut account = Account::open(client, payment.from)?;
+    let mut rows = describe(&account.chain, payment.from, terms);
+    account.session.payer.add(Intent::signed(payment));
+    account.look()?;
+    match account.session.payer.states().swap_remove(0) {
+        State::Displaced { rival, confirmations: 0 } if manner.replace => {
+            rows.push(("replacing", name(&rival)));
+        }
+        State::Displaced { rival, confirmations: 0 } => bail!(
+            "nothing was sent: its nonce is held by the waiting payment {}. To take its place, pass --replace",
+            name(&rival)
+        ),
+        State::Displaced { rival, .. } => {
+            bail!("nothing was sent: its nonce is used, by {} (bad_nonce)", name(&rival))
+        }
+        _ => {}
+    }
+    show(rows)?;
     // Its signer has agreed to it already, so only a person is asked again.
     if !is_piped && io::stdin().is_terminal() {
         ask("Send it?", manner)?;
     }
-    let receipt =
-        client.submit_transaction(&transaction).context("the node did not take the payment")?;
-    Ok(conclude(client, &transaction, &receipt, manner))
+    let replace = if manner.replace { Replace::Anything } else { Replace::Nothing };
+    let consent = Consent { fee: terms.fee, fees, replace, ..Consent::default() };
+    report::pay_one(account, consent, terms, manner)
 }
 
 fn parse(text: &str) -> Result<Transaction> {
@@ -81,15 +114,4 @@ fn parse(text: &str) -> Result<Transaction> {
         Transaction::SIZE
     );
     Ok(Transaction::decode(&bytes)?)
-}
-
-fn describe(chain: String, [from, to]: [Address; 2], [amount, fee, nonce]: [u64; 3]) -> Result<()> {
-    show([
-        ("chain", chain),
-        ("from", from.to_string()),
-        ("to", to.to_string()),
-        ("amount", zpu(amount)),
-        ("fee", zpu(fee)),
-        ("nonce", nonce.to_string()),
-    ])
 }

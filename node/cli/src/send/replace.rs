@@ -1,48 +1,75 @@
 //! `bump` and `cancel`: another payment with the same nonce, and a higher fee.
 
 use anyhow::{Result, bail, ensure};
-use zpu_api::{Client, Transfer};
+use zpu_api::Client;
+use zpu_consensus::VerifiedTransaction;
+use zpu_wallet::{checks, fees, node::persistently};
 
 use super::{
-    pay,
-    plan::{Order, choose_fee},
+    account::Account,
+    args::{Amount, ReplaceArgs},
+    order::Order,
 };
 use crate::{
-    args::{Amount, ReplaceArgs},
     key::Key,
-    output::Outcome,
+    output::{Outcome, zpu},
 };
 
 pub(crate) fn bump(client: &Client, args: &ReplaceArgs) -> Result<Outcome> {
-    replace(client, args, |old| (old.to, old.amount))
+    replace(client, args, |old, fee| Order {
+        to: old.to,
+        amount: Amount::Units(old.amount),
+        fee,
+        nonce: Some(old.nonce),
+        bumps: Some(old),
+    })
 }
 
 pub(crate) fn cancel(client: &Client, args: &ReplaceArgs) -> Result<Outcome> {
-    let outcome = replace(client, args, |old| (old.from, 0))?;
-    tracing::info!("a miner may still take the old payment, until this one is confirmed");
+    let outcome = replace(client, args, |old, fee| Order {
+        to: old.from,
+        amount: Amount::Units(0),
+        fee,
+        nonce: Some(old.nonce),
+        bumps: None,
+    })?;
+    if !args.manner.wait {
+        tracing::info!("a miner may still take the old payment, until this one is confirmed");
+    }
     Ok(outcome)
 }
 
 fn replace(
     client: &Client,
     args: &ReplaceArgs,
-    terms: fn(&Transfer) -> (zpu_consensus::Address, u64),
+    order: fn(VerifiedTransaction, u64) -> Order,
 ) -> Result<Outcome> {
-    let (key, info) = (Key::of(&args.payer)?, client.transaction(&args.id)?);
+    let key = Key::of(&args.payer)?;
+    let account = Account::open(client, key.address())?;
+    let info = persistently(|| client.transaction(&args.id))?;
+    let old = checks::transaction(&account.genesis, args.id, &info)?;
     if let Some(block) = info.block {
         bail!("it is too late: the payment is confirmed, in block {}", block.height);
     }
-    let old = info.transfer;
     ensure!(
         old.from == key.address(),
         "the payment is from {}, and this key is of {}: check --key and --account",
         old.from,
         key.address()
     );
-    // What a pool asks of a replacement.
-    let least = old.fee.saturating_add(old.fee.div_ceil(10).max(1));
-    let fee = args.fee.map_or_else(|| anyhow::Ok(choose_fee(client, None)?.max(least)), Ok)?;
-    let (to, amount) = terms(&old);
-    let order = Order { to, amount: Amount::Units(amount), fee: Some(fee), nonce: Some(old.nonce) };
-    pay(client, key, &order, &args.manner)
+    let holder = account.view().holders.get(&old.nonce);
+    ensure!(
+        holder.is_none_or(|holder| holder.payment == old),
+        "another payment has taken its place: see `zpu-cli pending {}`",
+        old.from
+    );
+    let least = fees::to_replace(old.fee);
+    ensure!(
+        args.fee.is_none_or(|fee| fee >= least),
+        "to replace it takes a fee of {} or more (fee_too_low)",
+        zpu(least)
+    );
+    let fees = args.manner.fees(args.fee);
+    let fee = fees.check(fees.choose(account.view().fee_estimate)?.max(least))?;
+    order(old, fee).pay(account, key, args.fee, &args.manner)
 }

@@ -1,273 +1,172 @@
 //! `send --batch`: every row of a spreadsheet, exactly once however often it is run.
 
-mod amounts;
-mod fate;
-mod record;
-mod sheet;
+mod preview;
+mod standing;
 
-use std::{
-    collections::HashSet,
-    path::Path,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-    thread,
-    time::Duration,
+use std::{path::Path, sync::atomic::Ordering};
+
+use anyhow::{Context, Result, anyhow, bail};
+use zpu_api::{Client, RELAY_FLOOR};
+use zpu_wallet::{
+    payer::{Consent, Goal, Payer, Replace, State},
+    record::{Access, Record},
+    sheet::{self, Columns, Row},
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
-use serde_json::json;
-use zpu_api::{Client, Status, SyncState, TransactionStatus};
-use zpu_consensus::{Address, Hash, SecretKey, Transaction};
-use zpu_plumbing::file::{MIB, read_text};
-
-use self::{fate::Fate, record::Record, sheet::Payment};
-use super::{
-    MAX_TRIES, ask,
-    follow::{Report, follow},
-    plan::choose_fee,
-};
+use self::standing::Standing;
+use super::{account::Account, args::SendArgs, prompt::ask, report::News};
 use crate::{
-    args::{Manner, SendArgs},
-    key::Key,
-    output::{Outcome, show, table, zpu},
-    query::patiently,
+    key::{Key, address::check_payee},
+    output::{Outcome, span, zpu},
 };
-
-const MAX_SIZE: u64 = 4 * MIB;
-/// A pool takes only so many payments of one sender. It is asked this often whether there is room.
-const FULL_POOL_PAUSE: Duration = Duration::from_millis(500);
-
-struct Batch<'a> {
-    client: &'a Client,
-    genesis: Hash,
-    payments: Vec<Payment>,
-    record: Record,
-    /// The transaction that pays each, once the node has it.
-    ids: Vec<Option<Hash>>,
-    is_interrupted: Arc<AtomicBool>,
-    patience: Duration,
-}
 
 pub(crate) fn run(client: &Client, path: &Path, args: &SendArgs) -> Result<Outcome> {
-    let payments =
-        read_text(path, MAX_SIZE).map_err(Into::into).and_then(|text| sheet::parse(&text));
-    let payments = payments.with_context(|| format!("nothing was sent from {}", path.display()))?;
-    let (key, status) = (Key::of(&args.payer)?, client.status()?);
-    ensure!(
-        status.sync == SyncState::Synced,
-        "the node has not caught up, and cannot tell what has been paid"
-    );
-    let beside = || path.with_added_extension("paid");
-    let record_path = args.record.clone().unwrap_or_else(beside);
-    let record = Record::open(&record_path, status.genesis_hash, key.address(), &payments)
-        .with_context(|| {
-            format!(
-                "nothing was sent: cannot use the record {} (--record names another)",
-                record_path.display()
-            )
-        })?;
-    let mut batch = Batch {
-        client,
-        genesis: status.genesis_hash,
-        ids: vec![None; payments.len()],
-        payments,
-        record,
-        is_interrupted: Arc::default(),
-        patience: args.manner.timeout,
+    let manner = &args.manner;
+    let columns =
+        Columns { address: args.address_column.clone(), amount: args.amount_column.clone() };
+    let sheet = sheet::read(path, &columns);
+    let sheet = sheet.with_context(|| format!("nothing was sent from {}", path.display()))?;
+    let rows = &sheet.rows[..];
+    for row in rows {
+        let context = || format!("nothing was sent: row {}", row.number);
+        check_payee(client, &row.to).with_context(context)?;
+    }
+    let key = Key::of(&args.payer)?;
+    let mut account = Account::open(client, key.address())?;
+    let mut record = recall(&mut account, path, rows, args)?;
+    let mut locked_key = Some(key);
+    // Only the key tells the bump of a row from an equal payment of another's.
+    if has_lookalike(&account.session.payer)
+        && let Some(key) = locked_key.take()
+    {
+        account.unlock(key)?;
+    }
+    ensure_no_row_is_gone(&account.session.payer, rows.len())?;
+
+    let before = Standing::of(&account.session.payer, rows);
+    let due = due_rows(&account.session.payer, rows.len(), args);
+    let gaps = account.session.payer.gaps(args.pay_again);
+    let has_work = !due.is_empty() || !gaps.is_empty();
+    let fees = manner.fees(args.fee);
+    let fee = match fees.choose(account.view().fee_estimate) {
+        Err(_) if !has_work => RELAY_FLOOR,
+        chosen => chosen?,
     };
-    batch.recall()?;
-    let earlier = batch.ids.iter().flatten().count();
-    let mut failure = None;
-    if earlier < batch.ids.len() {
-        let fee = choose_fee(client, args.fee)?;
-        batch.show(status, key.address(), fee)?;
-        ask("Send them?", &args.manner)?;
-        failure = batch.pay(&key.unlock()?, fee).err();
-    } else {
+    let replace = if manner.replace { Replace::Anything } else { Replace::Nothing };
+    let consent = Consent { fee, fees, replace, pay_again: args.pay_again, gaps };
+    if has_work || args.dry_run {
+        preview::show(&account, &sheet, &due, &consent)?;
+    }
+    if args.dry_run {
+        return Ok(before.dry_outcome(&sheet));
+    }
+
+    let goal = manner.goal(Goal::Sent);
+    if has_work {
+        ask("Send them?", manner)?;
+    }
+    if has_work || !account.session.payer.is_done(goal) {
+        if let Some(key) = locked_key {
+            account.unlock(key)?;
+        }
+        account.session.payer.authorise(consent);
+    }
+    let ended = pay(&mut account, &mut record, rows, goal, args);
+    let after = Standing::of(&account.session.payer, rows);
+    let failure = match ended {
+        Ok(()) if after.has_met(goal) => None,
+        Ok(()) => Some("the batch is not finished".into()),
+        Err(error) => Some(format!("{error:#}")),
+    };
+    if failure.is_none() && !has_work && before.has_met(Goal::Paid(1)) {
         tracing::warn!(
-            "every row has been paid. To pay them again, move {} away",
-            record_path.display()
+            "every row was paid before. To pay them all again, copy the sheet to a new name"
         );
     }
-    if let Some(error) = failure.take() {
-        let (paid, unpaid) = (batch.rows(true), batch.rows(false));
-        failure = Some(anyhow!(
-            "{error:#}\npaid: {paid}\nnot known to be paid: {unpaid}\nRun the same command to finish"
-        ));
-    } else if args.manner.wait {
-        failure = batch.wait(&args.manner).err();
-    }
-    Ok(batch.outcome(earlier).failing(failure))
+    let failure = failure.map(|cause| anyhow!("{cause}\n{}", after.explain()));
+    Ok(after.outcome(&before).failing(failure))
 }
 
-impl Batch<'_> {
-    /// Finds out what earlier runs have paid.
-    fn recall(&mut self) -> Result<()> {
-        for (place, payment) in self.payments.iter().enumerate() {
-            let Some(signed) = self.record.signed.get(&place) else { continue };
-            let fate = fate::of(self.client, signed);
-            match fate
-                .with_context(|| format!("nothing was sent, as row {} is in doubt", payment.row))?
-            {
-                Fate::Paid(id) => self.ids[place] = Some(id),
-                Fate::Unsent => {}
-                Fate::Void => _ = self.record.signed.remove(&place),
-            }
-        }
-        Ok(())
+/// Opens the record, gives the payer the intents, and finds out what has become of them.
+fn recall(account: &mut Account, sheet: &Path, rows: &[Row], args: &SendArgs) -> Result<Record> {
+    let access = if args.dry_run { Access::Read } else { Access::Write };
+    let path = match &args.record {
+        Some(path) => path.clone(),
+        None => Record::path_for(sheet, access).context("nothing was sent")?,
+    };
+    let opened = Record::open(&path, access, account.genesis, account.view().address, rows);
+    let (record, intents) = opened
+        .with_context(|| format!("nothing was sent: cannot use the record {}", path.display()))?;
+    for intent in intents {
+        account.session.payer.add(intent);
     }
+    account.look()?;
+    Ok(record)
+}
 
-    /// The numbers of the rows that are paid, or of the others, as in `rows 2-7, 9`.
-    fn rows(&self, is_paid: bool) -> String {
-        let all: Vec<_> =
-            self.payments.iter().zip(&self.ids).map(|(it, id)| (it.row, id.is_some())).collect();
-        let runs = all.chunk_by(|a, b| a.1 == b.1).filter(|run| run[0].1 == is_paid);
-        let spans: Vec<_> = runs
-            .map(|run| match run {
-                [(first, _), .., (last, _)] => format!("{first}-{last}"),
-                _ => run[0].0.to_string(),
-            })
-            .collect();
-        if spans.is_empty() { "no row".into() } else { format!("rows {}", spans.join(", ")) }
-    }
+/// Whether an intent's nonce is held by another payment with its payee and amount.
+fn has_lookalike(payer: &Payer) -> bool {
+    payer.states().iter().enumerate().any(|(index, state)| {
+        matches!(state, State::Displaced { rival, .. } if payer.intent(index).has_terms_of(rival))
+    })
+}
 
-    fn show(&self, status: Status, from: Address, fee: u64) -> Result<()> {
-        let (mut count, mut total, mut fees) = (0, 0, 0);
-        for (place, payment) in
-            self.payments.iter().enumerate().filter(|(it, _)| self.ids[*it].is_none())
-        {
-            count += 1;
-            total += u128::from(payment.amount);
-            fees += u128::from(self.record.signed.get(&place).map_or(fee, |signed| signed.fee));
-        }
-        let account = patiently(|| self.client.account(&from))?;
-        let available = u128::from(account.balance).saturating_sub(account.pending_out);
-        ensure!(
-            total + fees <= available,
-            "nothing was sent: {} cost {} with their fees, and {from} can spend {} (insufficient_balance)",
-            self.rows(false),
-            zpu(total + fees),
-            zpu(available)
+/// A row that was changed after it was sent would be paid beside its old self. And a new sheet
+/// under an old name would have its unchanged rows taken for paid.
+fn ensure_no_row_is_gone(payer: &Payer, rows: usize) -> Result<()> {
+    for (index, state) in payer.states().iter().enumerate().skip(rows) {
+        let intent = payer.intent(index);
+        let is_cancelled = matches!(
+            state,
+            State::Displaced { rival, confirmations: 1.. } if !intent.has_terms_of(rival)
         );
-        let mut seen = HashSet::new();
-        if let Some(again) = self.payments.iter().find(|it| !seen.insert((it.to, it.amount))) {
-            tracing::warn!(
-                "row {} is the same as an earlier one; each such row is paid",
-                again.row
+        if intent.may_be_accepted() && !is_cancelled {
+            bail!(
+                "nothing was sent: the record has a payment of {} to {} ({}), and the sheet has no such row\n\
+                 To go on with that batch, put the row back, or cancel its payment. To pay all of this sheet as new, give it another name",
+                zpu(intent.amount()),
+                intent.to(),
+                state.name()
             );
         }
-        let mut rows = vec![("chain", status.chain), ("from", from.to_string())];
-        rows.extend((count < self.ids.len()).then(|| ("paid before", self.rows(true))));
-        rows.extend([
-            ("payments", format!("{count}, in {}", self.rows(false))),
-            ("total", zpu(total)),
-            ("fees", zpu(fees)),
-            ("left after", zpu(available - total - fees)),
-        ]);
-        show(rows)
     }
-
-    fn pay(&mut self, key: &SecretKey, fee: u64) -> Result<()> {
-        let flag = self.is_interrupted.clone();
-        zpu_plumbing::signals::on_stop(move |_| {
-            // Once the sending is over, nobody else holds the flag.
-            if flag.swap(true, Ordering::Relaxed) || Arc::strong_count(&flag) == 1 {
-                std::process::exit(1);
-            }
-        })?;
-        let unpaid = (0..self.ids.len()).filter(|&place| self.ids[place].is_none());
-        // What is signed goes first, as new payments would take its nonces.
-        let (mut signed, new): (Vec<_>, Vec<_>) =
-            unpaid.partition(|it| self.record.signed.contains_key(it));
-        signed.sort_by_key(|place| self.record.signed[place].nonce);
-        let mut nonce = None;
-        let sent = signed.into_iter().chain(new).try_for_each(|place| {
-            let id = match self.record.signed.get(&place) {
-                Some(signed) => {
-                    self.deliver(signed, Client::submit_transaction).map(|()| signed.id())
-                }
-                None => self.sign_and_deliver(key, place, fee, &mut nonce),
-            };
-            self.ids[place] =
-                Some(id.with_context(|| format!("stopped at row {}", self.payments[place].row))?);
-            anyhow::Ok(())
-        });
-        self.is_interrupted = Arc::default();
-        sent
-    }
-
-    fn sign_and_deliver(
-        &mut self,
-        key: &SecretKey,
-        place: usize,
-        fee: u64,
-        next: &mut Option<u64>,
-    ) -> Result<Hash> {
-        let Payment { to, amount, .. } = self.payments[place];
-        let mut tries = 0;
-        loop {
-            let ask_node =
-                || patiently(|| self.client.account(&key.address())).map(|it| it.next_nonce);
-            let nonce = next.take().map_or_else(ask_node, Ok)?;
-            let transaction = key.transfer(&self.genesis, to, amount, fee, nonce);
-            self.record.note(place, &transaction)?;
-            tries += 1;
-            match self.deliver(&transaction, Client::submit_new_transaction) {
-                // The node has refused it, so it has gone nowhere.
-                Err(error) if code(&error) == Some("nonce_taken") && tries < MAX_TRIES => {}
-                delivered => {
-                    *next = Some(nonce + 1);
-                    return delivered.map(|()| transaction.id());
-                }
-            }
-        }
-    }
-
-    fn deliver<T>(
-        &self,
-        transaction: &Transaction,
-        submit: fn(&Client, &Transaction) -> Result<T, zpu_api::ClientError>,
-    ) -> Result<()> {
-        let mut waited = Duration::ZERO;
-        loop {
-            ensure!(!self.is_interrupted.load(Ordering::Relaxed), "interrupted");
-            match patiently(|| submit(self.client, transaction)) {
-                Err(error) if error.code() == Some("pool_full") && waited < self.patience => {
-                    if waited.is_zero() {
-                        tracing::info!("waiting for a block: {error}");
-                    }
-                    thread::sleep(FULL_POOL_PAUSE);
-                    waited += FULL_POOL_PAUSE;
-                }
-                other => return Ok(other.map(drop)?),
-            }
-        }
-    }
-
-    /// An account's payments confirm in order, so the last stands for all.
-    fn wait(&self, manner: &Manner) -> Result<()> {
-        let Some(last) = self.record.signed.values().max_by_key(|it| it.nonce) else {
-            return Ok(());
-        };
-        follow(self.client, last, manner, &mut Report::new(last, TransactionStatus::Pending))
-    }
-
-    fn outcome(&self, earlier: usize) -> Outcome {
-        let paid: Vec<_> =
-            self.payments.iter().zip(&self.ids).filter_map(|(it, id)| Some((it, (*id)?))).collect();
-        let (rows, ids): (Vec<_>, Vec<_>) =
-            paid.iter().map(|(payment, id)| (payment.row, *id)).unzip();
-        let line = |(it, id): &(&Payment, Hash)| {
-            [it.row.to_string(), it.to.to_string(), zpu(it.amount), id.to_string()]
-        };
-        let head = ["row", "to", "amount", "transaction"].map(String::from);
-        let lines = table([head].into_iter().chain(paid.iter().map(line)));
-        Outcome::new(json!({ "ids": ids, "rows": rows, "paid_before": earlier }), lines)
-    }
+    Ok(())
 }
 
-fn code(error: &anyhow::Error) -> Option<&str> {
-    error.downcast_ref().and_then(zpu_api::ClientError::code)
+/// The indexes of the rows that this run is to send.
+fn due_rows(payer: &Payer, rows: usize, args: &SendArgs) -> Vec<usize> {
+    let states = payer.states();
+    let is_due = |index: &usize| match states[*index] {
+        State::Unsent => true,
+        State::Displaced { confirmations: 0, .. } if args.manner.replace => true,
+        _ => payer.may_pay_again(*index, args.pay_again),
+    };
+    (0..rows).filter(is_due).collect()
+}
+
+/// Runs the payer. The first Ctrl-C stops it between two payments, and the second at once.
+fn pay(
+    account: &mut Account,
+    record: &mut Record,
+    rows: &[Row],
+    goal: Goal,
+    args: &SendArgs,
+) -> Result<()> {
+    let is_interrupted = account.session.interrupter();
+    zpu_plumbing::signals::on_stop(move |is_repeat| {
+        if is_repeat {
+            std::process::exit(1);
+        }
+        is_interrupted.store(true, Ordering::Relaxed);
+    })?;
+    let timeout = args.manner.timeout;
+    let mut news = News::default();
+    let ended = account.session.run(goal, timeout, record, |payer, error| match error {
+        Some(error) => news.tell(format!("waiting: {error}")),
+        None => news.tell(Standing::of(payer, rows).headline()),
+    });
+    match ended {
+        Err(zpu_wallet::Error::TimedOut) => bail!("gave up after {}", span(timeout.as_secs_f64())),
+        other => Ok(other?),
+    }
 }

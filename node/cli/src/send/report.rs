@@ -1,0 +1,142 @@
+//! Running the payer for one payment, and saying what has come of it.
+
+use anyhow::{Error, Result, anyhow};
+use serde::Serialize;
+use zpu_api::{TransactionStatus, Transfer};
+use zpu_wallet::{
+    payer::{Consent, Goal, Intent, State, Terms},
+    session::NoJournal,
+    view::SAFE_DEPTH,
+};
+
+use super::{account::Account, args::Manner};
+use crate::output::{Outcome, printable, span, zpu};
+
+#[derive(Serialize)]
+struct Report {
+    #[serde(flatten)]
+    transfer: Transfer,
+    /// As the API has it, if the node holds the payment.
+    status: Option<TransactionStatus>,
+    state: &'static str,
+    /// Of its block.
+    height: Option<u64>,
+    confirmations: u64,
+}
+
+/// Logs each line that differs from the one before.
+#[derive(Default)]
+pub(super) struct News(String);
+
+impl News {
+    pub(super) fn tell(&mut self, line: String) {
+        if line != self.0 {
+            tracing::info!("{}", printable(&line));
+            self.0 = line;
+        }
+    }
+}
+
+/// Pays the account's only intent, of which the user was `shown` these terms.
+pub(super) fn pay_one(
+    mut account: Account,
+    consent: Consent,
+    shown: Terms,
+    manner: &Manner,
+) -> Result<Outcome> {
+    let goal = manner.goal(Goal::Offered);
+    let session = &mut account.session;
+    let mut news = News::default();
+    let mut was_sent = false;
+    session.payer.authorise(consent);
+    let ended = session.run(goal, manner.timeout, &mut NoJournal, |payer, error| {
+        let state = &payer.states()[0];
+        was_sent |= state.payment().is_some();
+        match (error, state) {
+            (Some(error), _) => news.tell(format!("waiting: {error}")),
+            (None, State::Unsent | State::Refused(_)) => {}
+            (None, State::Displaced { .. }) if !was_sent => {}
+            (None, state) => news.tell(state.to_string()),
+        }
+    });
+    let intent = session.payer.intent(0);
+    let state = session.payer.states().swap_remove(0);
+    let failure = match ended {
+        Ok(()) if goal.is_met_by(&state) => None,
+        ended => Some(explain(intent, &state, ended.err(), was_sent, manner)),
+    };
+    let Some(payment) = state.payment().or(intent.latest()).filter(|_| was_sent) else {
+        return Err(failure.unwrap_or_else(|| anyhow!("nothing was sent")));
+    };
+    if payment.nonce != shown.nonce {
+        tracing::info!("other payments came in between, so this one has nonce {}", payment.nonce);
+    }
+    if payment.fee != shown.fee {
+        tracing::info!("its fee is {}", zpu(payment.fee));
+    }
+    let mut report = Report {
+        transfer: Transfer::new(payment.id(), payment),
+        status: None,
+        state: state.name(),
+        height: None,
+        confirmations: 0,
+    };
+    match state {
+        State::Sent { status, .. } => report.status = Some(status),
+        State::Paid { height, confirmations, .. } => {
+            report.status = Some(TransactionStatus::Confirmed);
+            report.height = Some(height);
+            report.confirmations = confirmations;
+        }
+        _ => {}
+    }
+    Ok(Outcome::new(report, vec![payment.id().to_string()]).failing(failure))
+}
+
+/// Why the goal was not met, and what it is safe to do next.
+fn explain(
+    intent: &Intent,
+    state: &State,
+    error: Option<zpu_wallet::Error>,
+    was_sent: bool,
+    manner: &Manner,
+) -> Error {
+    let cause = match error {
+        None => state.to_string(),
+        Some(zpu_wallet::Error::TimedOut) => {
+            format!("gave up after {}: {state}", span(manner.timeout.as_secs_f64()))
+        }
+        Some(error) => error.to_string(),
+    };
+    let in_flight = intent.latest().filter(|_| intent.may_be_accepted());
+    let advice = match (state, in_flight) {
+        (State::Displaced { confirmations: 0, .. }, _) if !was_sent && intent.is_pinned() => {
+            "Nothing was sent. To take its place, pass --replace, with a tenth more fee".into()
+        }
+        (_, None) => "Nothing was sent".into(),
+        (State::Refused(_) | State::Deferred(_), _) if !was_sent && intent.is_pinned() => {
+            "Nothing was sent".into()
+        }
+        (State::Displaced { confirmations: SAFE_DEPTH.., .. }, _) => "It is not paid".into(),
+        (State::Displaced { confirmations: 1.., .. }, _) => format!(
+            "It is not paid, but a reorganisation could bring it back until that one is {SAFE_DEPTH} deep"
+        ),
+        (State::Unknown | State::Paid { .. }, Some(payment)) => {
+            format!("Do not repeat it: see `zpu-cli tx {}`", payment.id())
+        }
+        (_, Some(payment)) if was_sent => format!(
+            "The payment can still be mined, so do not repeat it: see `zpu-cli pending {}`",
+            payment.from
+        ),
+        (State::Displaced { .. }, Some(payment)) => format!(
+            "This one, {}, may have arrived somewhere too, so do not repeat it before one of them is mined",
+            payment.id()
+        ),
+        (_, Some(payment)) => format!(
+            "The payment may have arrived or not. Look for {}, or repeat it safely with --nonce {}",
+            payment.id(),
+            payment.nonce
+        ),
+    };
+    anyhow!("{cause}\n{advice}")
+}

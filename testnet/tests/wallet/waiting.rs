@@ -1,0 +1,189 @@
+//! What `--wait` and `pending` say while other things happen to a payment.
+
+use std::fs;
+
+use anyhow::{Context, Result};
+use zpu_consensus::{SecretKey, Transaction, encode};
+use zpu_genesis::dev_key;
+use zpu_testnet::{FEE, Node, Signal, wait_until};
+
+use crate::{
+    process::{Cli, file, regtest},
+    support::*,
+};
+
+fn waiting_id(node: &Node, nonce: u64) -> Result<String> {
+    let listed = node.api().mempool()?.transactions;
+    let waiting = listed.iter().find(|it| it.transfer.nonce == nonce);
+    Ok(waiting.context("nothing waits with that nonce")?.transfer.id.to_string())
+}
+
+#[test]
+fn a_bump_pays_the_payment_that_is_waited_for_whoever_makes_it() -> Result<()> {
+    let node = regtest()?;
+    let url = node.api().url();
+    let mut senders = Vec::new();
+    for number in 1..=2 {
+        let sender = send(url, number, &["--wait"])?;
+        sender.wait_log("sent ")?;
+        // It sees only the last of the bumps.
+        sender.signal(Signal::STOP)?;
+        senders.push(sender);
+    }
+    paying(url, &["bump", &waiting_id(&node, 0)?])?.result(0)?;
+    node.api().submit_transaction(&sign(&node, 2, 2 * FEE, 1))?;
+    let mut bumps = Vec::new();
+    for nonce in 0..2 {
+        bumps.push(paying(url, &["bump", &waiting_id(&node, nonce)?])?.result(0)?);
+    }
+    assert_paid(&node, 1..=2, 1)?;
+    for (mut sender, bump) in senders.into_iter().zip(bumps) {
+        sender.signal(Signal::CONT)?;
+        let result = sender.result(0)?;
+        assert_eq!((&result["id"], text(&result["state"])?), (&bump["id"], "paid"));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_pruned_payment_is_paid_if_it_was_seen_in_its_block_and_else_unknown() -> Result<()> {
+    let mut node = regtest()?;
+    node.restart_with(&["--prune=768"])?;
+    let url = node.api().url();
+    let seen_sheet = file(&node, "seen.csv", sheet(1))?;
+    let unseen_sheet = file(&node, "unseen.csv", sheet(2))?;
+    batch(url, &seen_sheet, &[])?.result(0)?;
+    batch(url, &unseen_sheet, &[])?.result(0)?;
+    let mut seen = send(url, 3, &["--wait", "--confirmations=780"])?;
+    let unseen = send(url, 4, &["--wait"])?;
+    wait_mempool(&node, 5)?;
+    unseen.wait_log("sent ")?;
+    unseen.signal(Signal::STOP)?;
+    mine(&node, 1)?;
+    seen.wait_log("paid by")?;
+    seen.signal(Signal::STOP)?;
+    batch(url, &seen_sheet, &[])?.result(0)?;
+
+    mine(&node, 800)?;
+    wait_until("pruning", || node.api().status_detail().is_ok_and(|it| it.earliest_body > 1))?;
+    seen.signal(Signal::CONT)?;
+    unseen.signal(Signal::CONT)?;
+    assert_eq!(seen.result(0)?["state"], "paid");
+    unseen.fails("unknown: this node has pruned")?;
+    assert_eq!(states(&batch(url, &seen_sheet, &[])?.result(0)?), ["paid"]);
+    let insisting = batch(url, &unseen_sheet, &["--pay-again"])?.result(1)?;
+    assert_eq!(states(&insisting), ["unknown", "unknown"]);
+    assert_eq!(node.api().status()?.mempool, 0);
+    Ok(())
+}
+
+#[test]
+fn of_two_equal_payments_through_two_nodes_only_the_one_that_is_mined_says_paid() -> Result<()> {
+    for is_bumped in [false, true] {
+        let (first, second) = (regtest()?, regtest()?);
+        let mut winner = send(first.api().url(), 1, &["--wait"])?;
+        let loser = send(second.api().url(), 1, &["--wait"])?;
+        winner.wait_log("sent ")?;
+        loser.wait_log("sent ")?;
+        let id = waiting_id(&first, 0)?;
+        // One time in 4,096 two intents have one mark, and then a bump of either counts for both.
+        let mark = |node: &Node| {
+            let signature = node.api().mempool()?.transactions.remove(0).transfer.signature;
+            anyhow::Ok((signature[0], signature[1] >> 4))
+        };
+        if is_bumped && mark(&first)? != mark(&second)? {
+            paying(first.api().url(), &["bump", &id])?.result(0)?;
+        }
+        mine(&first, 1)?;
+        share_chain(&first, &second)?;
+        winner.result(0)?;
+        loser.fails("another payment with nonce 0 was confirmed")?;
+        assert_paid(&second, 1..=1, 1)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_batch_names_the_row_that_was_cancelled_while_it_waited_and_does_not_pay_it() -> Result<()> {
+    let node = regtest()?;
+    let url = node.api().url();
+    let mut sender = batch(url, &file(&node, "pay.csv", sheet(3))?, &["--wait"])?;
+    sender.wait_log("3 sent")?;
+    paying(url, &["cancel", &waiting_id(&node, 0)?])?.result(0)?;
+    sender.signal(Signal::STOP)?;
+    mine(&node, 101)?;
+    sender.signal(Signal::CONT)?;
+    assert_eq!(states(&sender.result(1)?), ["displaced", "paid", "paid"]);
+    assert!(sender.log().contains("displaced: row 2\n"), "{}", sender.log());
+    assert_paid(&node, 1..=1, 0)
+}
+
+#[test]
+fn a_batch_that_waits_sends_every_row_again_that_the_node_has_lost() -> Result<()> {
+    let mut node = regtest()?;
+    let mut sender = batch(node.api().url(), &file(&node, "pay.csv", sheet(20))?, &["--wait"])?;
+    sender.wait_log("20 sent")?;
+    sender.signal(Signal::STOP)?;
+    lose_mempool(&mut node)?;
+    assert_eq!(node.api().status()?.mempool, 0);
+    sender.signal(Signal::CONT)?;
+    wait_mempool(&node, 20)?;
+    assert_paid(&node, 1..=20, 1)?;
+    assert_eq!(states(&sender.result(0)?), ["paid"; 20]);
+    Ok(())
+}
+
+#[test]
+fn a_batch_that_waits_sends_again_the_rows_that_a_full_mempool_has_evicted() -> Result<()> {
+    const CAPACITY: u64 = 65_536;
+    let mut node = regtest()?;
+    let genesis = node.launch().params().genesis().hash;
+    let dear = |key: &SecretKey, nonce| key.transfer(&genesis, payee(0), 1, 5 * FEE, nonce);
+    let key = dev_key(2);
+    let others: Vec<Transaction> = (0..CAPACITY - 100).map(|nonce| dear(&key, nonce)).collect();
+    node.stop()?;
+    let saved = [&b"ZPUPOOL1"[..], &encode(&others)].concat();
+    fs::write(node.launch().chain_folder().join("mempool.bin"), saved)?;
+    node.restart()?;
+    wait_mempool(&node, others.len())?;
+
+    let path = file(&node, "pay.csv", sheet(100))?;
+    let mut sender = batch(node.api().url(), &path, &["--wait", "--fee=0.001"])?;
+    sender.wait_log("100 sent")?;
+    for nonce in 0..51 {
+        node.api().submit_transaction(&dear(&dev_key(3), nonce))?;
+    }
+    assert_eq!(node.api().account(&payer())?.next_nonce, 49);
+    sender.wait_log("row 51: the node refused it")?;
+    mine(&node, 1)?;
+    wait_until("the rows to return", || {
+        node.api().account(&payer()).is_ok_and(|account| account.next_nonce == 100)
+    })?;
+    mine(&node, 8)?;
+    sender.result(0)?;
+    assert_paid(&node, 1..=100, 1)
+}
+
+#[test]
+fn a_payment_that_is_held_up_names_the_command_that_frees_it() -> Result<()> {
+    let node = regtest()?;
+    let url = node.api().url();
+    let own = payer().to_string();
+    assert_eq!(Cli::text(&node, &["pending", &own])?, "no payment waits\n");
+    let mut sender = send(url, 1, &["--nonce=1", "--wait"])?;
+    sender.wait_log("no payment has the earlier nonce 0")?;
+    let key = file(&node, "payee.key", hex::encode([5; 32]))?;
+    let address = Cli::text(&node, &["key", "show", &key])?;
+    Cli::json(&node, &["send", "--yes", "--dev-account=2", "--amount=1", "--to", address.trim()])?;
+    assert_eq!(Cli::json(&node, &["pending", &key])?["incoming"][0]["amount"], "100000000");
+
+    let pending = Cli::json(&node, &["pending", &own])?;
+    assert_eq!(pending["outgoing"][0]["status"], "queued");
+    let advice = text(&pending["outgoing"][0]["held_up_by"])?;
+    assert!(Cli::text(&node, &["pending", &own])?.contains(advice));
+    let command: Vec<_> = advice.split('`').nth(1).unwrap_or_default().split(' ').collect();
+    paying(url, &command[1..])?.result(0)?;
+    assert_paid(&node, 1..=1, 1)?;
+    sender.result(0)?;
+    Ok(())
+}
