@@ -11,6 +11,7 @@ use crate::{
     access::Access,
     key::{KeyCommand, WalletCommand, address},
     mine::MineArgs,
+    mining::MiningCommand,
     send::args::{Manner, ReplaceArgs, SendArgs},
 };
 
@@ -100,6 +101,9 @@ pub(crate) enum Command {
     },
     /// Mine on this machine, for the first good one of the nodes
     Mine(MineArgs),
+    /// Pause or resume the node's own workers
+    #[command(subcommand)]
+    Mining(MiningCommand),
     /// Mine or reorganise on demand, on a node with --chain regtest
     #[command(subcommand)]
     Regtest(RegtestCommand),

@@ -5,6 +5,7 @@ mod args;
 mod file;
 mod key;
 mod mine;
+mod mining;
 mod output;
 mod parse;
 mod peers;
@@ -84,6 +85,7 @@ fn run(cli: &Cli) -> Result<()> {
         Command::Status => query::status(&client()?)?,
         Command::Peers { change: None } => peers::list(&client()?)?,
         Command::Peers { change: Some(change) } => peers::change(&client()?, change)?,
+        Command::Mining(command) => mining::run(&client()?, command)?,
         Command::Regtest(order) => regtest::run(&client()?, order)?,
         Command::Mine(args) => mine::run(&cli.access, args)?,
         Command::Worker(args) => return Ok(zpu_miner_gpu::run_pool_worker(args)?),

@@ -204,8 +204,11 @@ pub(crate) fn status(client: &Client) -> Result<Outcome> {
         false => format!("in about {}", span(seconds)),
     };
     rows.extend(status.expected_next_block_s.map(|seconds| ("next block", next_block(seconds))));
+    // A visitor may not ask for this.
+    let is_paused = || client.mining().is_ok_and(|mining| mining.paused);
     let mining = match (status.mining, is_raised("workers")) {
         (true, _) => "yes",
+        (false, _) if is_paused() => "paused: `zpu-cli mining resume` resumes it",
         (false, true) => "stopped: no worker is running",
         (false, false) => "no",
     };

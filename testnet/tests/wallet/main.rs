@@ -7,6 +7,7 @@ mod endurance;
 mod failover;
 mod keys;
 mod mine;
+mod pausing;
 mod pay;
 mod payout;
 mod process;
