@@ -72,6 +72,21 @@ fn a_rig_from_a_config_file_sends_shares_and_both_sides_show_them() -> Result<()
 }
 
 #[test]
+fn a_warning_of_the_workers_is_in_the_figures_the_metrics_and_the_result() -> Result<()> {
+    let node = stratum_launch(1 << 40)?.start()?;
+    let mut miner = rig(node.stratum(), &["--pause-when-busy"])?;
+    let has_warning =
+        |it: &Value| it["warnings"].to_string().contains("--pause-when-busy is not enforced");
+    miner.wait_stats("a warning", has_warning)?;
+    let metrics = miner.stats("/metrics")?;
+    let gauge = metrics.lines().find(|line| line.starts_with("zpu_miner_warnings{"));
+    assert!(gauge.is_some_and(|line| line.ends_with(" 1.0")), "{metrics}");
+    miner.signal(Signal::TERM)?;
+    assert!(has_warning(&miner.result(0)?));
+    Ok(())
+}
+
+#[test]
 fn on_a_terminal_there_is_a_table() -> Result<()> {
     let node = stratum_launch(4096)?.start()?;
     let line = format!(

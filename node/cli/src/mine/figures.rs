@@ -36,6 +36,7 @@ pub(super) struct Figures {
     pub(super) stale: u64,
     pub(super) orphaned: u64,
     pub(super) devices: Vec<DeviceFigures>,
+    pub(super) warnings: Vec<String>,
 }
 
 #[derive(Clone, Serialize)]
@@ -117,6 +118,7 @@ impl Tally {
             stale: pool.stale,
             orphaned: pool.orphaned,
             devices: pool.devices.into_iter().map(device).collect(),
+            warnings: pool.warnings,
         }
     }
 }

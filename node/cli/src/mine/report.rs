@@ -27,6 +27,7 @@ pub(super) fn outcome(status: &Figures) -> Outcome {
         "attempts_per_s": status.mean_attempts_per_s,
         "shares": status.shares,
         "devices": status.devices,
+        "warnings": status.warnings,
     });
     Outcome::new(json, vec![format!("{}; {}", counts(status), rate(status.mean_attempts_per_s))])
 }

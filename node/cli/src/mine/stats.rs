@@ -82,6 +82,7 @@ fn metrics(figures: &Figures) -> String {
         ("expected_block_seconds", "The mean time to a block", figures.expected_block_s),
         ("height", "The height that is being mined", figures.height.map(|it| it as f64)),
         ("orphaned_blocks", "Found blocks that were replaced", Some(figures.orphaned as f64)),
+        ("warnings", "How many warnings the rig has", Some(figures.warnings.len() as f64)),
     ] {
         registry.register(name, help, ConstGauge::new(value.unwrap_or(f64::NAN)));
     }
@@ -123,6 +124,7 @@ fn metrics(figures: &Figures) -> String {
     per_device("attempts_per_second", "A worker's rate", |it| Some(it.status.attempts_per_s));
     per_device("temperature_celsius", "A card's temperature", |it| it.status.temperature_c);
     per_device("power_watts", "A card's power draw", |it| it.status.power_w);
+    per_device("fan_percent", "A card's fan speed", |it| it.status.fan_percent.map(f64::from));
     per_device("attempts_per_joule", "A card's efficiency", |it| it.attempts_per_joule);
     per_device("shares", "A worker's valid shares", |it| Some(it.shares.valid as f64));
     per_device("errors", "How often a worker has failed", |it| Some(it.status.errors as f64));

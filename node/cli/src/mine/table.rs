@@ -85,6 +85,7 @@ fn lines(figures: &Figures) -> Vec<String> {
     lines.extend(output::table(
         [head.map(String::from)].into_iter().chain(figures.devices.iter().map(row)),
     ));
+    lines.extend(figures.warnings.iter().map(|warning| format!("warning: {warning}")));
     lines
 }
 
