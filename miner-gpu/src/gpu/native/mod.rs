@@ -79,8 +79,10 @@ impl NativePipeline {
         let plan = Plan::new(bundle, candidate, device.multiprocessors())?;
         if bundle.is_ptx() {
             // Left to a kernel's first launch, the driver's compiling would look like a hang.
-            for kernel in plan.kernels() {
-                progress(Status::starting(format!("compiling {} for this card", kernel.function)));
+            let count = plan.kernels().count();
+            for (number, kernel) in (1..).zip(plan.kernels()) {
+                let note = format!("compiling kernel {number} of {count} for this card");
+                progress(Status::starting(note));
                 device.load(kernel)?;
             }
         }

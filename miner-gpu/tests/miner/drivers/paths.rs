@@ -75,15 +75,22 @@ fn devices_are_described_and_what_is_missing_is_named() {
     let both = Machine::new(&[NVIDIA[0], AMD[0]], "");
     let listed = json(&both.run("devices"), 0);
     let field = |name: &str| [0, 1].map(|index| listed["devices"][index][name].to_string());
-    assert_eq!(field("arch"), ["\"sm_90\"", "\"gfx942\""]);
-    assert_eq!(field("driver"), ["\"CUDA 13.0\"", "\"HIP 7.1.25424\""]);
-    assert_eq!(field("memory_bytes"), [80u64 << 30, 192 << 30].map(|bytes| bytes.to_string()));
+    // The AMD card has the lower bus address.
+    assert_eq!(field("arch"), ["\"gfx942\"", "\"sm_90\""]);
+    assert_eq!(field("driver"), ["\"HIP 7.1.25424\"", "\"CUDA 13.0\""]);
+    assert_eq!(field("memory_bytes"), [192u64 << 30, 80 << 30].map(|bytes| bytes.to_string()));
 
     let driver = |settings| Machine::new(&NVIDIA[..1], settings);
+    for (settings, caveat) in
+        [("STANDIN_ARCH=121", "runs on PTX"), ("STANDIN_ARCH=61", "no tuned kernel")]
+    {
+        let listed = json(&driver(settings).run("devices"), 0);
+        assert!(listed["devices"][0]["caveat"].as_str().unwrap().starts_with(caveat), "{listed}");
+    }
     for (machine, flags, cause) in [
-        (&both, "--devices 0 --gemm int8", "libcublas.so.12"),
-        (&both, "--devices 0 --gemm fp8", "libcublasLt.so.12"),
-        (&both, "--devices 1 --gemm int8", "libhipblas.so.3"),
+        (&both, "--devices 1 --gemm int8", "libcublas.so.12"),
+        (&both, "--devices 1 --gemm fp8", "libcublasLt.so.12"),
+        (&both, "--devices 0 --gemm int8", "libhipblas.so.3"),
         (&driver("STANDIN_VERSION=11080"), "--gemm naive", "for CUDA 11.8; CUDA 12.0"),
         (&driver("STANDIN_VERSION=12020"), "--gemm naive --gpu-sms 8", "needs CUDA 12.5"),
         (&driver("STANDIN_ARCH=52"), "--gemm naive", "is sm_52"),
