@@ -1,6 +1,7 @@
 // The node's HTTP API.
 
-const TOKEN_KEY = "zpu-token";
+/** One proxy may serve several nodes, each under a path, and they all share the tab's storage. */
+const TOKEN_KEY = `zpu-token ${location.pathname}`;
 const TIMEOUT_MS = 15_000;
 
 /** An error reply, or with status 0 the lack of any reply. */

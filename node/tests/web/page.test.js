@@ -174,6 +174,27 @@ test("a guarded node asks for its token, and streams events with it", async (t) 
   assert.deepEqual(page.faults, []);
 });
 
+test("a token stays with its node, where one site serves two", async (t) => {
+  const token = "a-long-enough-token-for-a-test";
+  const guarded = await startNode(t, ["--bootstrap"], token);
+  const other = await startNode(t, ["--bootstrap"]);
+  const page = await open(t, browser, guarded);
+  await page.getByLabel("Token").fill(token);
+  await page.getByRole("button", { name: "Unlock" }).click();
+  await sees(page, "#state", "synced");
+  const sent = new Set();
+  await page.route("**/other/**", async (route) => {
+    const url = route.request().url().replace(`${guarded.api}/other`, other.api);
+    sent.add(route.request().headers().authorization);
+    if (url.endsWith("/events")) return route.abort();
+    await route.fulfill({ response: await page.request.get(url) });
+  });
+  await page.goto("./other/");
+  await sees(page, "#state", "synced");
+  await page.unrouteAll({ behavior: "ignoreErrors" });
+  assert.deepEqual([...sent], [undefined]);
+});
+
 test("the page says when the node is alone or gone, and recovers", async (t) => {
   const node = await startNode(t, []);
   const page = await open(t, browser, node);
