@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use zpu_api::{Client, RELAY_FLOOR};
 use zpu_wallet::{
     payer::{Consent, Goal, Payer, Replace, State},
-    record::{Access, Record},
+    record::{Access, Location, Record},
     sheet::{self, Columns, Row},
 };
 
@@ -33,7 +33,11 @@ pub(crate) fn run(client: &Client, path: &Path, args: &SendArgs) -> Result<Outco
     }
     let key = Key::of(&args.payer)?;
     let mut account = Account::open(client, key.address())?;
-    let mut record = recall(&mut account, path, rows, args)?;
+    let location = match &args.record {
+        Some(record) => Location::named(record.clone()),
+        None => Location::of(path).context("nothing was sent")?,
+    };
+    let mut record = recall(&mut account, &location.path, rows, args)?;
     let mut locked_key = Some(key);
     // Only the key tells the bump of a row from an equal payment of another's.
     if has_lookalike(&account.session.payer)
@@ -61,6 +65,7 @@ pub(crate) fn run(client: &Client, path: &Path, args: &SendArgs) -> Result<Outco
         return Ok(before.dry_outcome(&sheet));
     }
 
+    location.move_home().context("nothing was sent: cannot move the record beside its sheet")?;
     let goal = manner.goal(Goal::Sent);
     if has_work {
         ask("Send them?", manner)?;
@@ -88,13 +93,9 @@ pub(crate) fn run(client: &Client, path: &Path, args: &SendArgs) -> Result<Outco
 }
 
 /// Opens the record, gives the payer the intents, and finds out what has become of them.
-fn recall(account: &mut Account, sheet: &Path, rows: &[Row], args: &SendArgs) -> Result<Record> {
+fn recall(account: &mut Account, path: &Path, rows: &[Row], args: &SendArgs) -> Result<Record> {
     let access = if args.dry_run { Access::Read } else { Access::Write };
-    let path = match &args.record {
-        Some(path) => path.clone(),
-        None => Record::path_for(sheet, access).context("nothing was sent")?,
-    };
-    let opened = Record::open(&path, access, account.genesis, account.view().address, rows);
+    let opened = Record::open(path, access, account.genesis, account.view().address, rows);
     let (record, intents) = opened
         .with_context(|| format!("nothing was sent: cannot use the record {}", path.display()))?;
     for intent in intents {

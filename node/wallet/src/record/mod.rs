@@ -13,17 +13,20 @@
 //! passed over, and is otherwise the same. Rows are matched to intents by payee and amount, so a
 //! sheet may gain rows and change their order.
 
+mod location;
+
 use std::{
     collections::{BTreeMap, HashMap, VecDeque},
     fmt::Write as _,
     fs::{self, File, TryLockError},
     io::{self, Read, Seek, SeekFrom, Write},
-    path::{Path, PathBuf},
+    path::Path,
 };
 
 use zpu_consensus::{Address, Hash, Transaction};
 use zpu_plumbing::file::MIB;
 
+pub use self::location::{Location, LocationError};
 use crate::{
     node::BlockId,
     payer::{Intent, Note},
@@ -52,16 +55,6 @@ pub enum RecordError {
     OtherPayer,
     #[error("its line {0} is damaged, so it cannot say what has been paid")]
     Damaged(usize),
-    #[error(
-        "the sheet is not a file, so its record has no place beside it: name one with --record"
-    )]
-    NoPlace,
-    #[error(
-        "the sheet has another name too, under which it may have been paid: name its record with --record"
-    )]
-    SeveralNames,
-    #[error("the sheet has two records, {} and {}: choose one with --record", .0.display(), .1.display())]
-    TwoRecords(PathBuf, PathBuf),
 }
 
 /// What a record is opened for.
@@ -83,33 +76,6 @@ pub struct Record {
 }
 
 impl Record {
-    /// Where the record of a sheet is: beside the file itself, by whichever link that was named.
-    ///
-    /// A record beside the link is moved there, or with [`Access::Read`] used where it is.
-    pub fn path_for(sheet: &Path, access: Access) -> Result<PathBuf, RecordError> {
-        let metadata = fs::metadata(sheet)?;
-        if !metadata.is_file() {
-            return Err(RecordError::NoPlace);
-        }
-        let path = fs::canonicalize(sheet)?.with_added_extension("paid");
-        let beside_link = sheet.with_added_extension("paid");
-        if sheet.is_symlink() && beside_link.exists() {
-            if path.exists() && fs::canonicalize(&beside_link)? != fs::canonicalize(&path)? {
-                return Err(RecordError::TwoRecords(beside_link, path));
-            }
-            if access == Access::Read {
-                return Ok(beside_link);
-            }
-            if !path.exists() {
-                fs::rename(&beside_link, &path)?;
-            }
-        }
-        if has_several_names(&metadata) && !path.exists() {
-            return Err(RecordError::SeveralNames);
-        }
-        Ok(path)
-    }
-
     /// Opens the record of what `from` pays to `rows`.
     ///
     /// The intents are those of the rows, in order, and then, [withdrawn](Intent::withdrawn), those
@@ -187,17 +153,6 @@ fn open_file(path: &Path, access: Access) -> Result<Option<File>, RecordError> {
         folder.sync_all().ok();
     }
     Ok(Some(file))
-}
-
-#[cfg(unix)]
-fn has_several_names(file: &fs::Metadata) -> bool {
-    std::os::unix::fs::MetadataExt::nlink(file) > 1
-}
-
-/// The standard library counts a file's names on Unix only.
-#[cfg(not(unix))]
-fn has_several_names(_: &fs::Metadata) -> bool {
-    false
 }
 
 struct Contents {
