@@ -159,7 +159,7 @@ fn confirmed(
     let unknown = || match fate {
         Some(fate) => ApiError::not_found(format!("transaction {id} {fate}")),
         None if snapshot.earliest_body() > 0 => ApiError::not_found(format!(
-            "transaction {id} is neither pooled nor on the best chain from height {}, below which this node is pruned",
+            "the fate of transaction {id} is unknown: it is neither pooled nor on the best chain from height {}, below which this node is pruned",
             snapshot.earliest_body()
         )),
         None => {

@@ -23,6 +23,9 @@ use crate::{
 
 /// The pause between two looks at a node that has been sent nothing.
 const POLL: Duration = Duration::from_millis(250);
+/// A look at thousands of payments is slow, and the pause after it is this many times as long.
+const REST_FACTOR: u32 = 3;
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// The pause after a round in which something was sent.
 const BRIEF_PAUSE: Duration = Duration::from_millis(10);
 /// How long a node may fail before a caller that does not wait for blocks is told.
@@ -119,6 +122,7 @@ impl<N: Node> Session<N> {
         let mut last_progress = Instant::now();
         let mut last_answer = Instant::now();
         loop {
+            let start = Instant::now();
             let round = self.round(journal);
             on_round(&self.payer, round.as_ref().err().filter(|error| error.is_passing()));
             let states = self.payer.states();
@@ -137,9 +141,10 @@ impl<N: Node> Session<N> {
                         return Ok(());
                     }
                     last_answer = Instant::now();
-                    if sends > 0 {
-                        pause = BRIEF_PAUSE;
-                    }
+                    pause = match sends {
+                        0 => (start.elapsed() * REST_FACTOR).clamp(POLL, LONGEST_PAUSE),
+                        _ => BRIEF_PAUSE,
+                    };
                 }
                 Err(error) => {
                     let waits = matches!(goal, Goal::Paid(_));

@@ -46,6 +46,24 @@ fn a_bump_pays_the_payment_that_is_waited_for_whoever_makes_it() -> Result<()> {
 }
 
 #[test]
+fn if_the_old_payment_is_mined_after_all_a_bump_succeeds_and_a_cancellation_fails() -> Result<()> {
+    for (command, code, state) in [("bump", 0, "paid"), ("cancel", 1, "displaced")] {
+        let (node, miner) = (regtest()?, regtest()?);
+        let old = sign(&node, 1, FEE, 0);
+        node.api().submit_transaction(&old)?;
+        miner.api().submit_transaction(&old)?;
+        let mut replacing = paying(node.api().url(), &[command, &old.id().to_string(), "--wait"])?;
+        replacing.wait_log("sent ")?;
+        assert_ne!(waiting_id(&node, 0)?, old.id().to_string());
+        mine(&miner, 1)?;
+        share_chain(&miner, &node)?;
+        assert_eq!(replacing.result(code)?["state"], state);
+        assert_paid(&node, 1..=1, 1)?;
+    }
+    Ok(())
+}
+
+#[test]
 fn a_pruned_payment_is_paid_if_it_was_seen_in_its_block_and_else_unknown() -> Result<()> {
     let mut node = regtest()?;
     node.restart_with(&["--prune=768"])?;
@@ -55,12 +73,12 @@ fn a_pruned_payment_is_paid_if_it_was_seen_in_its_block_and_else_unknown() -> Re
     batch(url, &seen_sheet, &[])?.result(0)?;
     batch(url, &unseen_sheet, &[])?.result(0)?;
     let mut seen = send(url, 3, &["--wait", "--confirmations=780"])?;
-    let unseen = send(url, 4, &["--wait"])?;
+    let mut unseen = send(url, 4, &["--wait"])?;
     wait_mempool(&node, 5)?;
     unseen.wait_log("sent ")?;
     unseen.signal(Signal::STOP)?;
     mine(&node, 1)?;
-    seen.wait_log("paid by")?;
+    seen.wait_log("in block 1,")?;
     seen.signal(Signal::STOP)?;
     batch(url, &seen_sheet, &[])?.result(0)?;
 
@@ -69,7 +87,9 @@ fn a_pruned_payment_is_paid_if_it_was_seen_in_its_block_and_else_unknown() -> Re
     seen.signal(Signal::CONT)?;
     unseen.signal(Signal::CONT)?;
     assert_eq!(seen.result(0)?["state"], "paid");
-    unseen.fails("unknown: this node has pruned")?;
+    let id = unseen.result(1)?["id"].take();
+    assert!(unseen.log().contains("unknown: this node has pruned"), "{}", unseen.log());
+    Cli::start(&node, &["tx", text(&id)?])?.fails("is unknown")?;
     assert_eq!(states(&batch(url, &seen_sheet, &[])?.result(0)?), ["paid"]);
     let insisting = batch(url, &unseen_sheet, &["--pay-again"])?.result(1)?;
     assert_eq!(states(&insisting), ["unknown", "unknown"]);
@@ -108,7 +128,7 @@ fn a_batch_names_the_row_that_was_cancelled_while_it_waited_and_does_not_pay_it(
     let node = regtest()?;
     let url = node.api().url();
     let mut sender = batch(url, &file(&node, "pay.csv", sheet(3))?, &["--wait"])?;
-    sender.wait_log("3 sent")?;
+    wait_mempool(&node, 3)?;
     paying(url, &["cancel", &waiting_id(&node, 0)?])?.result(0)?;
     sender.signal(Signal::STOP)?;
     mine(&node, 101)?;
@@ -122,7 +142,7 @@ fn a_batch_names_the_row_that_was_cancelled_while_it_waited_and_does_not_pay_it(
 fn a_batch_that_waits_sends_every_row_again_that_the_node_has_lost() -> Result<()> {
     let mut node = regtest()?;
     let mut sender = batch(node.api().url(), &file(&node, "pay.csv", sheet(20))?, &["--wait"])?;
-    sender.wait_log("20 sent")?;
+    wait_mempool(&node, 20)?;
     sender.signal(Signal::STOP)?;
     lose_mempool(&mut node)?;
     assert_eq!(node.api().status()?.mempool, 0);
@@ -149,7 +169,7 @@ fn a_batch_that_waits_sends_again_the_rows_that_a_full_mempool_has_evicted() -> 
 
     let path = file(&node, "pay.csv", sheet(100))?;
     let mut sender = batch(node.api().url(), &path, &["--wait", "--fee=0.001"])?;
-    sender.wait_log("100 sent")?;
+    wait_mempool(&node, others.len() + 100)?;
     for nonce in 0..51 {
         node.api().submit_transaction(&dear(&dev_key(3), nonce))?;
     }

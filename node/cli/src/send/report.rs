@@ -111,11 +111,11 @@ fn explain(
     let in_flight = intent.latest().filter(|_| intent.may_be_accepted());
     let advice = match (state, in_flight) {
         (State::Displaced { confirmations: 0, .. }, _) if !was_sent && intent.is_pinned() => {
-            "Nothing was sent. To take its place, pass --replace, with a tenth more fee".into()
+            "The node has not taken this one. To take that one's place, pass --replace, with a tenth more fee".into()
         }
         (_, None) => "Nothing was sent".into(),
         (State::Refused(_) | State::Deferred(_), _) if !was_sent && intent.is_pinned() => {
-            "Nothing was sent".into()
+            "The node has not taken it".into()
         }
         (State::Displaced { confirmations: SAFE_DEPTH.., .. }, _) => "It is not paid".into(),
         (State::Displaced { confirmations: 1.., .. }, _) => format!(
