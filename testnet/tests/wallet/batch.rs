@@ -166,9 +166,10 @@ fn rows_that_are_queued_behind_a_lost_nonce_are_not_called_paid_and_the_gap_is_f
 
     let mut again = run(&node, &path)?;
     let result = again.result(0)?;
+    assert_paid(&node, 1..=3, 1)?;
     assert_eq!((&result["ids"], states(&result)), (&ids, vec!["sent"; 3]));
     assert!(again.log().contains("fills each lost nonce"), "{}", again.log());
-    assert_paid(&node, 1..=3, 1)
+    Ok(())
 }
 
 #[test]

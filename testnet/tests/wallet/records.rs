@@ -18,7 +18,8 @@ fn a_sheet_is_paid_once_by_whichever_of_its_names_it_is_run() -> Result<()> {
     let link = place(&node, "current.csv");
     symlink(&path, &link)?;
     batch(url, &link, &[])?.result(0)?;
-    assert_eq!(batch(url, &path, &[])?.result(0)?["sent_before"], 2);
+    batch(url, &path, &[])?.result(0)?;
+    assert_paid(&node, 1..=2, 1)?;
 
     // Release 0.2.0 put the record beside the link.
     fs::rename(format!("{path}.paid"), format!("{link}.paid"))?;
@@ -26,8 +27,8 @@ fn a_sheet_is_paid_once_by_whichever_of_its_names_it_is_run() -> Result<()> {
     batch(url, &link, &[])?.fails("the sheet has no such row")?;
     assert!(fs::exists(format!("{link}.paid"))?);
     fs::write(&path, sheet(2))?;
-    assert_eq!(batch(url, &link, &[])?.result(0)?["sent_before"], 2);
-    assert_eq!(batch(url, &path, &[])?.result(0)?["sent_before"], 2);
+    assert_eq!(batch(url, &link, &[])?.result(0)?["paid_before"], 2);
+    assert_eq!(batch(url, &path, &[])?.result(0)?["paid_before"], 2);
     fs::copy(format!("{path}.paid"), format!("{link}.paid"))?;
     batch(url, &link, &[])?.fails("two records")?;
 
