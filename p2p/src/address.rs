@@ -1,4 +1,8 @@
-//! Peer addresses as users write them, and which learned ones may be dialled.
+//! Peer addresses as users write them, and which of those that peers tell us may be dialled.
+//!
+//! A peer could name an address on our own machine or network, to have us connect to a service that
+//! it cannot reach. So it may name only addresses within its own [`Scope`]. A peer could also hold
+//! many addresses, so limits count them by origin and by subnet.
 
 use std::{
     fmt,
@@ -9,8 +13,8 @@ use std::{
 use libp2p::{Multiaddr, PeerId, multiaddr::Protocol};
 
 /// A host and a port with a transport, and perhaps the peer id expected there. It parses from a
-/// multiaddr, or from `host:port`, which means TCP. `/dnsaddr/NAME` stands for the addresses in that
-/// name's TXT records.
+/// multiaddr, or from `host:port`, which means TCP. `/dnsaddr/NAME` stands for the addresses in
+/// that name's TXT records.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PeerAddress(Multiaddr);
 
@@ -33,9 +37,7 @@ impl FromStr for PeerAddress {
         let refuse = |cause: &str| PeerAddressError { entry: entry.into(), cause: cause.into() };
         let address = if entry.starts_with('/') {
             let entry = entry.trim_end_matches('/');
-            // The search starts after the host, whose name may be `p2p`.
-            let id = entry.split('/').skip(3).skip_while(|&part| part != "p2p").nth(1);
-            if id.is_some_and(|id| id.parse::<PeerId>().is_err()) {
+            if has_bad_peer_id(entry) {
                 return Err(refuse("its peer id is cut short or mistyped"));
             }
             entry.parse::<Multiaddr>().map_err(|error| refuse(&error.to_string()))?
@@ -60,6 +62,13 @@ impl FromStr for PeerAddress {
     }
 }
 
+/// The multiaddr parser's own message for this mistake does not mention the peer id.
+fn has_bad_peer_id(multiaddr: &str) -> bool {
+    // The empty start, the host's kind and the host are skipped, as a host may be named `p2p`.
+    let parts: Vec<&str> = multiaddr.split('/').skip(3).collect();
+    parts.windows(2).any(|pair| matches!(pair, ["p2p", id] if id.parse::<PeerId>().is_err()))
+}
+
 fn is_host_name(text: &str) -> bool {
     let plain = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
     text.chars().all(plain) && text.contains(|c: char| c.is_ascii_alphabetic())
@@ -75,13 +84,14 @@ impl PeerAddress {
     pub(crate) fn new(address: Multiaddr) -> Option<Self> {
         use Protocol::{Dns, Dns4, Dns6, Dnsaddr, Ip4, Ip6, P2p, QuicV1, Tcp, Udp};
         let parts: Vec<_> = address.iter().collect();
-        let host = matches!(parts.first()?, Ip4(_) | Ip6(_) | Dns(_) | Dns4(_) | Dns6(_));
-        let rest = matches!(
+        let has_host = matches!(parts.first()?, Ip4(_) | Ip6(_) | Dns(_) | Dns4(_) | Dns6(_));
+        let has_port = matches!(
             parts[1..],
             [Tcp(_)] | [Tcp(_), P2p(_)] | [Udp(_), QuicV1] | [Udp(_), QuicV1, P2p(_)]
         );
         let is_seed = matches!(parts[..], [Dnsaddr(_)] | [Dnsaddr(_), P2p(_)]);
-        (is_seed || (host && rest)).then_some(Self(address))
+        let is_valid = is_seed || (has_host && has_port);
+        is_valid.then_some(Self(address))
     }
 
     /// The address as a multiaddr.
@@ -111,47 +121,69 @@ impl Scope {
     /// unspecified, multicast, broadcast or link-local.
     pub fn of(address: &Multiaddr) -> Option<Self> {
         let ip = ip_of(address)?;
-        let (unusable, private) = match ip {
-            IpAddr::V4(ip) => {
-                let [a, b, ..] = ip.octets();
-                let carrier_nat = a == 100 && b & 0xc0 == 64;
-                (a == 0 || a >= 240 || ip.is_link_local(), ip.is_private() || carrier_nat)
-            }
-            IpAddr::V6(ip) => (ip.is_unicast_link_local(), ip.is_unique_local()),
-        };
-        if unusable || ip.is_unspecified() || ip.is_multicast() {
+        if is_unusable(ip) {
             None
         } else if ip.is_loopback() {
             Some(Self::Loopback)
+        } else if is_private(ip) {
+            Some(Self::Private)
         } else {
-            Some(if private { Self::Private } else { Self::Public })
+            Some(Self::Public)
         }
     }
 }
 
-/// Whether to dial an address that a peer in `teller`'s scope gave us. A peer must not be able to
-/// aim us at hosts that it cannot reach itself.
-pub(crate) fn may_dial(teller: Option<Scope>, learned: &Multiaddr) -> bool {
-    let reachable = match (teller, Scope::of(learned)) {
-        (Some(Scope::Private), Some(Scope::Public)) => true,
-        (teller, learned) => teller.is_some() && teller == learned,
+fn is_unusable(ip: IpAddr) -> bool {
+    let is_special = match ip {
+        // 0.0.0.0/8 means "this network", and 240.0.0.0/4 is reserved and holds the broadcast
+        // address.
+        IpAddr::V4(ip) => matches!(ip.octets(), [0 | 240..=255, ..]) || ip.is_link_local(),
+        IpAddr::V6(ip) => ip.is_unicast_link_local(),
     };
-    let (first_hop, rest) = split_circuit(learned);
-    let is_relay = |address: &Multiaddr| {
-        Scope::of(address) == Some(Scope::Public)
-            && matches!(address.iter().last(), Some(Protocol::P2p(_)))
-    };
-    reachable
-        && (rest == 0 || (rest == 1 && is_relay(&first_hop)))
-        && PeerAddress::new(first_hop).is_some()
+    is_special || ip.is_unspecified() || ip.is_multicast()
 }
 
-/// The part before `/p2p-circuit`, and the number of parts from there on.
-fn split_circuit(address: &Multiaddr) -> (Multiaddr, usize) {
+fn is_private(ip: IpAddr) -> bool {
+    match ip {
+        // Carriers use 100.64.0.0/10 behind their NAT.
+        IpAddr::V4(ip) => ip.is_private() || matches!(ip.octets(), [100, 64..=127, ..]),
+        IpAddr::V6(ip) => ip.is_unique_local(),
+    }
+}
+
+/// Whether to dial an address that a peer in the scope `source` gave us. A peer must not be able to
+/// aim us at hosts that it cannot reach itself.
+pub(crate) fn may_dial(source: Option<Scope>, learned: &Multiaddr) -> bool {
+    let is_within_reach = match (source, Scope::of(learned)) {
+        (Some(Scope::Private), Some(Scope::Public)) => true,
+        (Some(source), Some(learned)) => source == learned,
+        _ => false,
+    };
     let first_hop: Multiaddr =
-        address.iter().take_while(|part| *part != Protocol::P2pCircuit).collect();
-    let rest = address.iter().count() - first_hop.iter().count();
-    (first_hop, rest)
+        learned.iter().take_while(|part| *part != Protocol::P2pCircuit).collect();
+    let is_route_allowed = match learned.iter().count() - first_hop.iter().count() {
+        0 => true,
+        // The address ends in `/p2p-circuit`, so its first hop is a relay.
+        1 => Scope::of(&first_hop) == Some(Scope::Public) && peer_id_of(&first_hop).is_some(),
+        _ => false,
+    };
+    is_within_reach && is_route_allowed && PeerAddress::new(first_hop).is_some()
+}
+
+/// The peer id at an address's end.
+pub(crate) fn peer_id_of(address: &Multiaddr) -> Option<PeerId> {
+    match address.iter().last()? {
+        Protocol::P2p(peer) => Some(peer),
+        _ => None,
+    }
+}
+
+/// An address's TCP or UDP port.
+pub(crate) fn port_of(address: &Multiaddr) -> Option<u16> {
+    address.iter().find_map(|part| match part {
+        Protocol::Tcp(port) | Protocol::Udp(port) => Some(port),
+        _ => None,
+    })
 }
 
 /// Whether it leads through a relay, whose IP address it then starts with.
@@ -161,7 +193,7 @@ pub(crate) fn is_circuit(address: &Multiaddr) -> bool {
 
 /// Without the peer id at its end.
 pub(crate) fn without_id(mut address: Multiaddr) -> Multiaddr {
-    if matches!(address.iter().last(), Some(Protocol::P2p(_))) {
+    if peer_id_of(&address).is_some() {
         address.pop();
     }
     address
@@ -187,18 +219,24 @@ pub(crate) fn ip_of(address: &Multiaddr) -> Option<IpAddr> {
 
 /// What bans and limits count as one address: an IPv4 address or an IPv6 /64, but never loopback.
 pub(crate) fn origin_of(address: &Multiaddr) -> Option<IpAddr> {
-    Some(match ip_of(address).filter(|ip| !ip.is_loopback())? {
-        IpAddr::V6(ip) => Ipv6Addr::from_bits(ip.to_bits() >> 64 << 64).into(),
-        ip => ip,
+    let ip = ip_of(address).filter(|ip| !ip.is_loopback())?;
+    Some(match ip {
+        IpAddr::V4(_) => ip,
+        IpAddr::V6(ip) => ipv6_prefix(ip, 64),
     })
 }
 
 /// The IPv4 /16 or IPv6 /32 of an address, which one operator is likely to hold.
 pub(crate) fn subnet_of(origin: IpAddr) -> IpAddr {
     match origin {
-        IpAddr::V4(ip) => Ipv4Addr::from_bits(ip.to_bits() >> 16 << 16).into(),
-        IpAddr::V6(ip) => Ipv6Addr::from_bits(ip.to_bits() >> 96 << 96).into(),
+        IpAddr::V4(ip) => (ip & Ipv4Addr::new(255, 255, 0, 0)).into(),
+        IpAddr::V6(ip) => ipv6_prefix(ip, 32),
     }
+}
+
+fn ipv6_prefix(ip: Ipv6Addr, length: u32) -> IpAddr {
+    let mask = Ipv6Addr::from_bits(u128::MAX << (128 - length));
+    (ip & mask).into()
 }
 
 pub(crate) fn is_quic(address: &Multiaddr) -> bool {
@@ -246,11 +284,11 @@ mod tests {
 
     #[test]
     fn a_peer_cannot_aim_us_at_hosts_beyond_its_reach() {
-        let dialled = |teller| {
+        let dialled = |source| {
             ["ip4/127.0.0.1", "ip6/::ffff:127.0.0.1", "ip4/10.0.0.1", "ip4/192.0.2.1"]
                 .into_iter()
                 .chain(["ip4/169.254.0.1", "ip4/0.0.0.0", "dns/localhost"])
-                .map(|host| may_dial(teller, &format!("/{host}/tcp/1").parse().unwrap()) as u8)
+                .map(|host| may_dial(source, &format!("/{host}/tcp/1").parse().unwrap()) as u8)
                 .collect::<Vec<_>>()
         };
         assert_eq!(dialled(Some(Scope::Loopback)), [1, 1, 0, 0, 0, 0, 0]);

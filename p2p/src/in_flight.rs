@@ -1,4 +1,4 @@
-//! The blocks that relay is at work on, which sync need not fetch too.
+//! The blocks that relay is fetching or checking. Sync waits for them, and does not fetch them too.
 
 use std::{collections::HashSet, sync::Arc};
 

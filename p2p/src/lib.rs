@@ -1,29 +1,32 @@
 //! ZPU's wire protocol, discovery, gossip and sync.
 //!
-//! [`Network`] runs libp2p and moves [`wire`] messages. [`sync`] and [`relay`] decide what to ask
-//! of whom and what to pass on, and do no I/O. None of them can change the chain.
+//! - [`wire`] defines every message and its bytes.
+//! - [`Network`] runs libp2p and moves those messages.
+//! - [`discovery`] decides whom to dial.
+//! - [`sync`] decides which headers and bodies to ask for, and from whom.
+//! - [`relay`] decides which announced blocks to check and pass on.
+//!
+//! The last three do no I/O, so the simulator can run them in virtual time. Nothing in this crate
+//! can change the chain.
 
 mod address;
-mod compact;
-pub mod contacts;
+mod ban;
+pub mod discovery;
 mod in_flight;
 pub mod limits;
 mod network;
-pub mod planner;
-pub mod pools;
 pub mod relay;
 mod serve;
-pub mod snapshots;
 pub mod sync;
 pub mod wire;
 
 pub use address::{PeerAddress, PeerAddressError, Scope};
-pub use compact::CompactBlock;
+pub use ban::{Ban, BanTarget, TimedBan};
 pub use in_flight::InFlight;
 pub use libp2p::{Multiaddr, PeerId};
 pub use network::{
-    Ban, BanTarget, Config, FailedDial, Gossip, Inbox, Memory, Network, NetworkInfo, Observations,
-    PeerInfo, PoolQuery, Reach, RequestError, Responder, Roster, SnapshotResponder, StartError,
-    TimedBan,
+    Config, FailedDial, Gossip, Inbox, MempoolQuery, Network, NetworkInfo, PeerInfo, Reach,
+    Responder, SavedPeers, SnapshotResponder, StartError,
 };
 pub use serve::{ChainView, respond};
+pub use wire::{CompactBlock, RequestError};

@@ -1,4 +1,13 @@
 //! Every limit on what peers can make a node hold or do.
+//!
+//! | limits on | answer a peer that |
+//! |---|---|
+//! | the size of messages | sends huge ones to exhaust our memory |
+//! | time and progress | keeps a request open by answering a few bytes at a time |
+//! | connections | takes every slot, to cut us off from honest peers |
+//! | requests being served | asks for large responses and never reads them |
+//! | rates | keeps us busy with a flood of valid messages |
+//! | bans and known peers | makes up identities and addresses until our tables are full |
 
 use std::time::Duration;
 
@@ -16,7 +25,7 @@ pub const BODIES_RESPONSE_TRANSACTIONS: usize = (1 << 20) / Transaction::SIZE;
 pub const MAX_REQUEST_SIZE: usize = 2 * Block::MAX_TRANSACTIONS + 64;
 /// Bytes in a response. The largest carries the body of the largest block, 2.5 MB.
 pub const MAX_RESPONSE_SIZE: usize = Block::MAX_SIZE;
-/// Bytes that a message of the second request protocol may have beyond the first's limit.
+/// Bytes that a message may have beyond its limit, for fields that a later version may add.
 pub(crate) const ROOM_TO_GROW: usize = 1024;
 /// Transactions in one gossip message, 20 kB.
 pub const MAX_GOSSIP_TRANSACTIONS: usize = 128;
@@ -24,24 +33,25 @@ pub const MAX_GOSSIP_TRANSACTIONS: usize = 128;
 pub const MAX_GOSSIP_SIZE: usize = 8 * Block::MAX_TRANSACTIONS + 168 + (64 << 10);
 /// A request fails when its peer has sent under 16 KiB of responses in this time.
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
-/// The least that counts as progress in that time, so that a peer cannot hold a request by a trickle.
+/// The fewest bytes that count as progress in that time.
 pub(crate) const LEAST_PROGRESS: u64 = 16 << 10;
 /// A whole exchange, however it progresses. The largest response then needs 3 kB/s.
 pub(crate) const EXCHANGE_TIMEOUT: Duration = Duration::from_secs(900);
 
-/// Transactions in one answer about a pool, 627 kB.
-pub const MAX_POOL_ANSWER: usize = 4096;
-/// Bytes in the filter of a question about a pool: two for each transaction of two full pools.
-pub(crate) const MAX_POOL_FILTER: usize = 256 << 10;
+/// Transactions in one answer about a mempool, 627 kB.
+pub const MAX_MEMPOOL_ANSWER: usize = 4096;
+/// Bytes in the filter of a question about a mempool: two for each transaction of two full
+/// mempools.
+pub(crate) const MAX_MEMPOOL_FILTER: usize = 256 << 10;
 /// Such questions waiting for the node's answer. Further ones get none.
-pub(crate) const POOL_QUEUE: usize = 64;
+pub(crate) const MEMPOOL_QUEUE: usize = 64;
 
 /// Shortened headers in an answer: 720 kB if their blocks are empty, and 1.9 MB at most.
 pub const MAX_BRIEF_HEADERS: usize = 16_384;
 /// Accounts in a chunk of a snapshot, 197 kB.
 pub const CHUNK_ACCOUNTS: usize = 4096;
 /// Chunks in a snapshot, which is 268 million accounts.
-pub const MAX_CHUNKS: usize = 1 << 16;
+pub(crate) const MAX_CHUNKS: usize = 1 << 16;
 /// Questions about snapshots that are being answered, in all and for one peer.
 pub(crate) const MAX_SERVING_SNAPSHOTS: usize = 16;
 pub(crate) const MAX_SERVING_SNAPSHOTS_PER_PEER: usize = 2;
@@ -50,7 +60,8 @@ pub(crate) const MAX_SERVING_SNAPSHOTS_PER_PEER: usize = 2;
 pub const MAX_INBOUND: usize = 64;
 /// Of those, from one IPv4 address or IPv6 /64. Loopback is exempt, for devnets.
 pub const MAX_INBOUND_PER_ADDRESS: usize = 4;
-/// Past [`MAX_INBOUND`], this many newcomers may stay for this long, to be given addresses.
+/// Past [`MAX_INBOUND`], this many peers may stay for this long as *guests*. A guest has no slot,
+/// and is only given the addresses of other peers.
 pub(crate) const MAX_GUESTS: usize = 32;
 pub(crate) const GUEST_TIME: Duration = Duration::from_secs(5);
 /// Connections through relays, and through one relay. They have no address to be limited by.
@@ -58,11 +69,12 @@ pub(crate) const MAX_CIRCUITS: usize = 8;
 pub(crate) const MAX_CIRCUITS_PER_RELAY: usize = 4;
 /// Inbound connections still in their handshake.
 pub(crate) const MAX_HANDSHAKES: usize = 64;
-/// Past that, this many more, each from a subnet that has none under way.
+/// Past that limit, this many more may begin, each from a subnet that has no handshake under way.
 pub(crate) const SPARE_HANDSHAKES: usize = 64;
 /// We dial known peers until we have this many outbound connections.
 pub const TARGET_OUTBOUND: usize = 8;
-/// Connections that peers made us open: to confirm their address, to punch a hole, to reach a relay.
+/// Connections that peers made us open: to confirm their address, to punch a hole, to reach a
+/// relay.
 pub(crate) const MAX_OUTBOUND: usize = 16;
 /// Of those, to one address other than loopback.
 pub(crate) const MAX_OUTBOUND_PER_ADDRESS: usize = 4;
@@ -96,8 +108,8 @@ pub(crate) const REQUEST_RATE: Rate = Rate { burst: 400, per_second: 200 };
 pub(crate) const BLOCK_RATE: Rate = Rate { burst: 256, per_second: 100 };
 /// Transactions. Full testnet blocks take 820 a second.
 pub(crate) const TRANSACTION_RATE: Rate = Rate { burst: 20_000, per_second: 5_000 };
-/// Questions about the pool, each of which is a pass over all of it. A full pool takes 34.
-pub(crate) const POOL_RATE: Rate = Rate { burst: 40, per_second: 2 };
+/// Questions about the mempool, each of which is a pass over all of it. A full mempool takes 34.
+pub(crate) const MEMPOOL_RATE: Rate = Rate { burst: 40, per_second: 2 };
 /// Requests for addresses.
 pub(crate) const ADDRESS_RATE: Rate = Rate { burst: 5, per_second: 1 };
 /// Messages dropped for passing a rate. A peer that runs out of these too is disconnected.
@@ -107,13 +119,15 @@ pub(crate) const EXCESS_RATE: Rate = Rate { burst: 5_000, per_second: 200 };
 pub(crate) const BAN_TIME: Duration = Duration::from_secs(3600);
 /// Bans kept; the oldest makes room.
 pub(crate) const MAX_BANS: usize = 4096;
-/// Peers in each of the book's two tables.
+/// Peers in each of the address book's two tables: the tried peers, and the untried ones.
 pub(crate) const MAX_KNOWN_PEERS: usize = 1024;
-/// Of those, in one subnet, and in the table of new ones also from one subnet's word.
+/// Peers of one table that are in the same subnet.
 pub(crate) const MAX_KNOWN_PER_GROUP: usize = 16;
+/// Untried peers that we have heard of from the same subnet.
 pub(crate) const MAX_KNOWN_PER_SOURCE: usize = 128;
-/// Peers in one answer with addresses, and of those, behind relays.
+/// Peers in one answer with addresses.
 pub const MAX_CONTACTS: usize = 64;
+/// Of those, peers that can be reached only through a relay.
 pub(crate) const MAX_RELAYED_CONTACTS: usize = 16;
 /// Bytes in one of their addresses.
 pub(crate) const MAX_ADDRESS_SIZE: usize = 128;

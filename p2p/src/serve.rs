@@ -1,8 +1,10 @@
-//! Answering peers from the chain.
+//! Answering peers' requests from the chain.
+//!
+//! Each answer has a limit of its own, so one request reads a bounded amount from the disk.
 
 use std::ops::Range;
 
-use zpu_consensus::{ChainIndex, Entry, Hash, RuleError, Transaction};
+use zpu_consensus::{ChainIndex, Entry, Hash, Header, RuleError, Transaction};
 
 use crate::{
     limits::{BODIES_RESPONSE_TRANSACTIONS, MAX_HEADERS},
@@ -15,14 +17,11 @@ pub trait ChainView: ChainIndex {
     fn tip(&self) -> &Entry;
 
     /// The height from which it holds every body.
-    fn earliest_body(&self) -> u64 {
-        0
-    }
+    fn earliest_body(&self) -> u64;
 
-    /// Whether the best chain can be undone as far as a stored block's branch leaves it.
-    fn can_change_to(&self, _: &Entry) -> Result<bool, Self::Error> {
-        Ok(true)
-    }
+    /// Whether the best chain can be undone down to the point where this stored block's branch
+    /// leaves it. On a pruned node it may not be.
+    fn can_change_to(&self, entry: &Entry) -> Result<bool, Self::Error>;
 
     /// Why a stored block is invalid, if it has proved so.
     fn invalidity(&self, hash: &Hash) -> Result<Option<RuleError>, Self::Error>;
@@ -40,46 +39,66 @@ pub trait ChainView: ChainIndex {
 
 /// An honest node's answer.
 pub fn respond<V: ChainView>(view: &V, request: &Request) -> Result<Response, V::Error> {
-    let with_body =
-        |hash| Ok(view.entry(hash)?.filter(|entry| entry.height() >= view.earliest_body()));
     Ok(match request {
-        Request::Status(_) => Response::Status(view.tip().into()),
-        Request::Headers(locator) => {
-            let mut headers = Vec::new();
-            if let Some(fork) = first_on_best_chain(view, locator)? {
-                for height in (fork + 1..=view.tip().height()).take(MAX_HEADERS) {
-                    let Some(hash) = view.best_hash(height)? else { break };
-                    headers.extend(view.entry(&hash)?.map(|entry| entry.header));
-                }
-            }
-            Response::Headers(headers)
-        }
-        Request::Bodies(hashes) => {
-            let (mut bodies, mut total) = (Vec::new(), 0);
-            for hash in hashes {
-                let Some(entry) = with_body(hash)? else { break };
-                total += view.transaction_count(&entry)?;
-                if total > BODIES_RESPONSE_TRANSACTIONS && !bodies.is_empty() {
-                    break;
-                }
-                bodies.push(view.transactions(&entry, 0..usize::MAX)?);
-            }
-            Response::Bodies(bodies)
-        }
+        // A status is more than the chain knows, so the network answers that request itself.
+        Request::Status(_) => Response::Busy,
+        Request::Headers(locator) => Response::Headers(headers_after(view, locator)?),
+        Request::Bodies(hashes) => Response::Bodies(bodies(view, hashes)?),
         Request::Transactions(block, indexes) => {
-            let mut found = None;
-            if let (Some(entry), Some(&first), Some(&last)) =
-                (with_body(block)?, indexes.first(), indexes.last())
-            {
-                let span = view.transactions(&entry, first.into()..usize::from(last) + 1)?;
-                let pick = |index: &u16| span.get(usize::from(index.checked_sub(first)?)).cloned();
-                found = indexes.iter().map(pick).collect();
-            }
-            Response::Transactions(found.unwrap_or_default())
+            Response::Transactions(transactions_at(view, block, indexes)?.unwrap_or_default())
         }
     })
 }
 
+fn headers_after<V: ChainView>(view: &V, locator: &[Hash]) -> Result<Vec<Header>, V::Error> {
+    let mut headers = Vec::new();
+    let Some(fork_height) = first_on_best_chain(view, locator)? else { return Ok(headers) };
+    for height in (fork_height + 1..=view.tip().height()).take(MAX_HEADERS) {
+        let Some(hash) = view.best_hash(height)? else { break };
+        if let Some(entry) = view.entry(&hash)? {
+            headers.push(entry.header);
+        }
+    }
+    Ok(headers)
+}
+
+fn bodies<V: ChainView>(view: &V, hashes: &[Hash]) -> Result<Vec<Vec<Transaction>>, V::Error> {
+    let mut bodies = Vec::new();
+    let mut transaction_count = 0;
+    for hash in hashes {
+        let Some(entry) = entry_with_body(view, hash)? else { break };
+        transaction_count += view.transaction_count(&entry)?;
+        if transaction_count > BODIES_RESPONSE_TRANSACTIONS && !bodies.is_empty() {
+            break;
+        }
+        bodies.push(view.transactions(&entry, 0..usize::MAX)?);
+    }
+    Ok(bodies)
+}
+
+/// The transactions at these ascending indexes of a block, or `None` unless it has them all.
+fn transactions_at<V: ChainView>(
+    view: &V,
+    block: &Hash,
+    indexes: &[u16],
+) -> Result<Option<Vec<Transaction>>, V::Error> {
+    let Some(entry) = entry_with_body(view, block)? else { return Ok(None) };
+    let Some(&first) = indexes.first() else { return Ok(None) };
+    let Some(&last) = indexes.last() else { return Ok(None) };
+    let span = view.transactions(&entry, usize::from(first)..usize::from(last) + 1)?;
+    let pick = |index: &u16| {
+        let offset = index.checked_sub(first)?;
+        span.get(usize::from(offset)).cloned()
+    };
+    Ok(indexes.iter().map(pick).collect())
+}
+
+/// A stored block whose body has not been pruned.
+fn entry_with_body<V: ChainView>(view: &V, hash: &Hash) -> Result<Option<Entry>, V::Error> {
+    Ok(view.entry(hash)?.filter(|entry| entry.height() >= view.earliest_body()))
+}
+
+/// The height of the first block of a locator that is on the best chain.
 fn first_on_best_chain<V: ChainView>(view: &V, locator: &[Hash]) -> Result<Option<u64>, V::Error> {
     for hash in locator {
         if let Some(entry) = view.entry(hash)?

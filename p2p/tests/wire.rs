@@ -1,10 +1,19 @@
-//! The bytes and names of wire version 1, which no later release may change, and its limits.
+//! The bytes and names of every message, which no later release may change, and their limits.
 
-use zpu_consensus::{Address, Block, Hash, Header, Transaction, encode};
+use siphasher::sip::SipHasher13;
+use zpu_consensus::{Account, Address, Block, Entry, Hash, Header, Transaction, encode};
 use zpu_p2p::{
-    CompactBlock,
-    limits::*,
-    wire::{self, Request, Response, Status, Topic},
+    CompactBlock, PeerId,
+    limits::{
+        MAX_BODIES, MAX_GOSSIP_SIZE, MAX_GOSSIP_TRANSACTIONS, MAX_HEADERS, MAX_LOCATOR,
+        MAX_REQUEST_SIZE, MAX_RESPONSE_SIZE,
+    },
+    wire::{
+        self, List, Offer, Protocol, Request, Response, Status, StatusMessage, Topic,
+        contacts::{Contact, Contacts},
+        mempool,
+        snapshots::{self, BriefHeaders, Manifest},
+    },
 };
 
 const HEADER: Header = Header {
@@ -30,8 +39,17 @@ const TRANSACTION: Transaction = Transaction {
 };
 const TRANSACTION_BYTES: &str =
     "00 11*32 12*32 1300000000000000 1400000000000000 1500000000000000 16*64";
-const STATUS: Status = Status { best_hash: A, height: 0x0102, total_work: 0x03 << 64 | 0x04 };
-const STATUS_BYTES: &str = "aa*32 0201000000000000 0400000000000000 0300000000000000";
+const STATUS: StatusMessage = StatusMessage {
+    status: Status { best_hash: A, height: 0x0102, total_work: 0x03 << 64 | 0x04 },
+    offer: Offer {
+        services: Offer::BLOCKS | Offer::SNAPSHOTS,
+        earliest_body: 6,
+        has_caught_up: true,
+    },
+    clock_ms: Some(0x0708),
+};
+const STATUS_BYTES: &str = "aa*32 0201000000000000 0400000000000000 0300000000000000 \
+    0500000000000000 0600000000000000 01 0807000000000000";
 const A: Hash = Hash([0xaa; 32]);
 const B: Hash = Hash([0xbb; 32]);
 
@@ -44,12 +62,20 @@ fn bytes(words: &str) -> Vec<u8> {
     words.split(' ').flat_map(expand).collect()
 }
 
+/// The bytes of a message to which a later version has added a field.
+fn grown(words: &str) -> Vec<u8> {
+    bytes(&format!("{words} ee*9"))
+}
+
 #[test]
 fn names_carry_the_version_and_the_genesis() {
-    let (genesis, network) = (Hash([0xab; 32]), format!("/zpu/1/{}", "ab".repeat(32)));
+    let genesis = Hash([0xab; 32]);
+    let network = format!("/zpu/1/{}", "ab".repeat(32));
     assert_eq!(wire::network_name(&genesis), network);
-    assert_eq!(wire::request_protocol(&genesis), format!("{network}/request"));
-    assert_eq!(wire::discovery_protocol(&genesis), format!("{network}/kad"));
+    assert_eq!(Protocol::Requests.name(&genesis), format!("{network}/request/2"));
+    assert_eq!(Protocol::Mempool.name(&genesis), format!("{network}/pool"));
+    assert_eq!(Protocol::Contacts.name(&genesis), format!("{network}/contacts"));
+    assert_eq!(Protocol::Snapshots.name(&genesis), format!("{network}/snapshot"));
     assert_eq!(Topic::Blocks.name(&genesis), format!("{network}/blocks"));
     assert_eq!(Topic::Transactions.name(&genesis), format!("{network}/transactions"));
     let id = wire::message_id(&Topic::Blocks.name(&genesis), b"payload");
@@ -65,8 +91,8 @@ fn requests_are_pinned() {
         (Request::Transactions(A, vec![1, 0x0203]), "03 aa*32 02000000 0100 0302"),
     ] {
         assert_eq!(encode(&request), bytes(pinned));
-        assert_eq!(Request::decode(&bytes(pinned)), Ok(request));
-        assert!(Request::decode(&bytes(&format!("{pinned} 00"))).is_err());
+        assert_eq!(Request::decode(&bytes(pinned)), Ok(request.clone()));
+        assert_eq!(Request::decode(&grown(pinned)), Ok(request));
     }
 }
 
@@ -81,18 +107,138 @@ fn responses_are_pinned() {
         (Response::Busy, "04".into()),
     ] {
         assert_eq!(encode(&response), bytes(&pinned));
-        assert_eq!(Response::decode(&bytes(&pinned)), Ok(response));
-        assert!(Response::decode(&bytes(&format!("{pinned} 00"))).is_err());
+        assert_eq!(Response::decode(&bytes(&pinned)), Ok(response.clone()));
+        assert_eq!(Response::decode(&grown(&pinned)), Ok(response));
     }
+}
+
+#[test]
+fn a_status_may_leave_out_its_clock_but_not_its_offer() {
+    assert_eq!([Offer::BLOCKS, Offer::MEMPOOL, Offer::SNAPSHOTS], [1, 2, 4]);
+    let whole = encode(&Request::Status(STATUS));
+    let without_clock = &whole[..whole.len() - 8];
+    let request = Request::Status(StatusMessage { clock_ms: None, ..STATUS });
+    assert_eq!(encode(&request), without_clock);
+    assert_eq!(Request::decode(without_clock), Ok(request));
+    assert!(Request::decode(&without_clock[..without_clock.len() - 1]).is_err());
+}
+
+#[test]
+fn the_limit_of_each_response_is_pinned() {
+    assert_eq!(Request::Status(STATUS).response_limit(), 1081);
+    assert_eq!(Request::Headers(vec![A]).response_limit(), 336_901);
+    assert_eq!(Request::Bodies(vec![A]).response_limit(), 2_507_944);
+    assert_eq!(Request::Transactions(A, vec![1, 2]).response_limit(), 1029 + 2 * 153);
+}
+
+#[test]
+fn mempool_messages_are_pinned() {
+    use mempool::{Answer, Question};
+    let filter = "00*3 01 00*5 80 00*6 40 00*15 20 00*6 10 00*6 08 00*6 04 00*6 02 00*3";
+    for (question, pinned) in [
+        (Question::Compare { salt: 7, digest: 8 }, "00 0700000000000000 0800000000000000"),
+        (Question::fetch(7, &[A]), &*format!("01 0700000000000000 40000000 {filter}")),
+    ] {
+        assert_eq!(encode(&question), bytes(pinned));
+        assert_eq!(Question::decode(&grown(pinned)), Ok(question));
+    }
+    for (answer, pinned) in [
+        (Answer::NothingNew, "00"),
+        (Answer::Differs, "01"),
+        (Answer::Missing(vec![TRANSACTION]), &*format!("02 01000000 {TRANSACTION_BYTES}")),
+    ] {
+        assert_eq!(encode(&answer), bytes(pinned));
+        assert_eq!(Answer::decode(&grown(pinned)), Ok(answer));
+    }
+}
+
+#[test]
+fn a_mempools_digest_is_the_sum_of_its_salted_hashes() {
+    let sign = |nonce| zpu_genesis::dev_key(0).transfer(&A, Address([1; 32]), 1, 1, nonce);
+    let transactions = [0, 1].map(|nonce| sign(nonce).verify(&A).unwrap());
+    let hasher = SipHasher13::new_with_keys(7, 0);
+    let digest =
+        hasher.hash(&transactions[0].id().0).wrapping_add(hasher.hash(&transactions[1].id().0));
+    assert_eq!(
+        mempool::Question::compare(7, &transactions),
+        mempool::Question::Compare { salt: 7, digest }
+    );
+}
+
+#[test]
+fn contacts_are_pinned() {
+    let contact = Contact {
+        peer: PeerId::from_bytes(&[0, 2, 0xcc, 0xdd]).unwrap(),
+        addresses: vec!["/ip4/192.0.2.1/tcp/9440".parse().unwrap()],
+    };
+    let contacts = Contacts { is_full: true, peers: vec![contact] };
+    let pinned = "01 01000000 04000000 0002ccdd 01000000 08000000 04c0000201 0624e0";
+    assert_eq!(contacts.encode(), bytes(pinned));
+    assert_eq!(Contacts::decode(&grown(pinned)), Ok(contacts));
+}
+
+#[test]
+fn snapshot_messages_are_pinned() {
+    use snapshots::{Answer, Question};
+    for (question, pinned) in [
+        (Question::Headers(0x0102), "00 0201000000000000"),
+        (Question::Manifest(A), "01 aa*32"),
+        (Question::Chunk(A, 3), "02 aa*32 03000000"),
+    ] {
+        assert_eq!(encode(&question), bytes(pinned));
+        assert_eq!(Question::decode(&grown(pinned)), Ok(question));
+    }
+
+    let chunk = vec![(Address([0x11; 32]), Account { balance: 0x12, nonce: 0x13 })];
+    let chunk_bytes = "01000000 11*32 1200000000000000 1300000000000000";
+    let chunk_hash = Hash::tagged("zpu/chunk/", &[&bytes(chunk_bytes)]);
+    let mut manifest = Manifest::default();
+    manifest.push(&chunk);
+    for (answer, pinned) in [
+        (Answer::Manifest(manifest), &*format!("01 0100000000000000 01000000 {chunk_hash}")),
+        (Answer::Chunk(chunk), &*format!("02 {chunk_bytes}")),
+        (Answer::Busy, "03"),
+        (Answer::Unavailable, "04"),
+    ] {
+        assert_eq!(encode(&answer), bytes(pinned));
+        assert_eq!(Answer::decode(&grown(pinned)), Ok(answer));
+    }
+}
+
+#[test]
+fn brief_headers_are_pinned() {
+    let genesis = *zpu_genesis::builtin("dev").unwrap().genesis();
+    let entry = |hash, header| Entry { hash, header, ..genesis };
+    let parent = entry(A, Header { timestamp_ms: 2, ..HEADER });
+    // The first has transactions and a new miner. The second is empty, by the same miner, 300 ms
+    // later.
+    let first = entry(Hash::ZERO, HEADER);
+    let second = entry(B, Header { tx_root: Hash::ZERO, timestamp_ms: 307, ..HEADER });
+    let answer = snapshots::Answer::Headers(BriefHeaders::new(&parent, &[first, second]));
+    let pinned = "00 aa*32 bb*32 95000000 \
+        ff 06*32 04*32 05 05*32 0900000000000000 \
+        00 ac02 05*32 0900000000000000";
+    assert_eq!(encode(&answer), bytes(pinned));
+    assert_eq!(snapshots::Answer::decode(&grown(pinned)), Ok(answer));
 }
 
 #[test]
 fn gossip_is_pinned() {
     let block = CompactBlock::new(HEADER, &[A, B]);
     let pinned = bytes(&format!("{HEADER_BYTES} 02000000 3455d95ff616fd39 e1e46451ab78f12c"));
-    assert_eq!((encode(&block), CompactBlock::decode(&pinned)), (pinned.clone(), Ok(block)));
+    assert_eq!(encode(&block), pinned);
+    assert_eq!(CompactBlock::decode(&pinned), Ok(block));
     let pinned = bytes(&format!("01000000 {TRANSACTION_BYTES}"));
-    assert_eq!(wire::decode_transactions(&pinned), Ok(vec![TRANSACTION]));
+    assert_eq!(
+        wire::decode_transactions(&pinned),
+        Ok(List { items: vec![TRANSACTION], is_whole: true })
+    );
+    assert!(wire::decode_transactions(&[pinned, vec![0]].concat()).is_err());
+    let with_later_kind = bytes(&format!("02000000 {TRANSACTION_BYTES} 01 ff"));
+    assert_eq!(
+        wire::decode_transactions(&with_later_kind),
+        Ok(List { items: vec![TRANSACTION], is_whole: false })
+    );
     assert_eq!(CompactBlock::decode(&bytes("02000000 ff")).unwrap_err().code(), "bad_version");
 }
 

@@ -11,7 +11,7 @@ mod serving;
 mod step;
 
 use zpu_consensus::Params;
-use zpu_p2p::snapshots;
+use zpu_p2p::wire::snapshots;
 use zpu_storage::{Staging, Store};
 
 use self::{dice::Dice, join::Join, replay::Replay, step::Context};

@@ -38,6 +38,8 @@ pub(super) enum Next {
 pub(super) struct Replay {
     chain: Chain,
     syncer: Syncer,
+    /// Its own sync has met a fork below the blocks that it keeps.
+    has_deep_fork: bool,
     /// Tells its responses from those of an earlier replay.
     id: u64,
     jobs: VecDeque<(Ticket, Job)>,
@@ -82,6 +84,7 @@ impl Replay {
         Ok(Box::new(Self {
             chain: Chain::open(params.clone(), store, Tuning::default())?,
             syncer: Syncer::new(params.clone(), false, cx.dice.within(0..1 << 64) as u64),
+            has_deep_fork: false,
             id: cx.ticket(),
             jobs: VecDeque::new(),
             kept,
@@ -121,9 +124,7 @@ impl Replay {
         }
         let is_stalled = cx.now.steady_ms > self.progress.1 + STALL_MS;
         // It has itself been pruned past a fork, or nobody offers the fork any more.
-        if self.syncer.deep_forks().next().is_some()
-            || (is_stalled && unverified.is_none() && !has_fork)
-        {
+        if self.has_deep_fork || (is_stalled && unverified.is_none() && !has_fork) {
             return Ok(Next::Delete(self.chain.ledger.into_store()));
         }
         match unverified {
@@ -140,11 +141,9 @@ impl Replay {
     fn work(&mut self, cx: &mut Context, has_fork: bool) -> Result<(), ChainError> {
         let is_wanted = has_fork || cx.chain.snapshot().unverified_height().is_some();
         let peers =
-            || cx.surroundings.iter().filter(|peer| is_wanted && peer.has_deep_fork == has_fork);
-        self.syncer.set_earliest_bodies(peers().map(|peer| (peer.id, peer.offer.earliest_body)));
-        self.syncer.set_received(cx.now, peers().map(|peer| (peer.id, peer.received)));
-        let claims = peers().map(|peer| (peer.id, peer.status)).collect();
-        self.sync(cx, sync::Input::Peers(claims))?;
+            cx.surroundings.iter().filter(|peer| is_wanted && peer.has_deep_fork == has_fork);
+        let reports = peers.map(|peer| peer.report()).collect();
+        self.sync(cx, sync::Input::Tick(reports))?;
 
         if let Some((ticket, job)) = self.jobs.pop_front() {
             let result = self.chain.run(ticket, job)?;
@@ -169,6 +168,7 @@ impl Replay {
                 }
                 sync::Output::Job(ticket, job) => self.jobs.push_back((ticket, job)),
                 sync::Output::Ban(ban) => cx.outputs.push(Output::Ban(ban)),
+                sync::Output::DeepForks(peers) => self.has_deep_fork = !peers.is_empty(),
             }
         }
         Ok(())

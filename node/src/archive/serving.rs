@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use zpu_consensus::{ChainIndex, Entry, Hash, Params, encode};
 use zpu_p2p::{
     limits::{CHUNK_ACCOUNTS, MAX_BRIEF_HEADERS},
-    snapshots::{Answer, BriefHeaders, Chunk, Manifest, Question, interval, latest_height},
+    wire::snapshots::{Answer, BriefHeaders, Chunk, Manifest, Question, interval, latest_height},
 };
 use zpu_storage::{StoreError, View};
 

@@ -3,9 +3,11 @@
 use zpu_consensus::RuleError;
 use zpu_p2p::{
     Ban, PeerId, RequestError,
-    snapshots::{Answer, Question},
-    sync::{Now, Ticket},
-    wire::{Offer, Request, Response, Status},
+    sync::{Now, PeerReport, Ticket},
+    wire::{
+        Offer, Request, Response, Status,
+        snapshots::{Answer, Question},
+    },
 };
 
 use super::dice::Dice;
@@ -13,7 +15,6 @@ use crate::chain::Chain;
 
 /// A connected peer.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Neighbour {
     /// Its id.
     pub id: PeerId,
@@ -22,15 +23,25 @@ pub struct Neighbour {
     /// What it says that it serves.
     pub offer: Offer,
     /// The bytes of responses that have come from it.
-    pub received: u64,
-    /// It is among [`zpu_p2p::sync::Syncer::deep_forks`].
+    pub received_bytes: u64,
+    /// It is among the last [`zpu_p2p::sync::Output::DeepForks`].
     pub has_deep_fork: bool,
 }
 
 impl Neighbour {
-    /// One that has sent nothing, and has no deep fork.
-    pub fn new(id: PeerId, status: Status, offer: Offer) -> Self {
-        Self { id, status, offer, received: 0, has_deep_fork: false }
+    /// A peer, and whether sync has found it to have a deep fork.
+    pub fn new(report: PeerReport, has_deep_fork: bool) -> Self {
+        let PeerReport { id, status, offer, received_bytes } = report;
+        Self { id, status, offer, received_bytes, has_deep_fork }
+    }
+
+    pub(super) fn report(&self) -> PeerReport {
+        PeerReport {
+            id: self.id,
+            status: self.status,
+            offer: self.offer,
+            received_bytes: self.received_bytes,
+        }
     }
 }
 

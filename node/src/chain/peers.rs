@@ -5,7 +5,7 @@ use std::ops::Range;
 use zpu_consensus::{Entry, Hash, Header, Linked, RuleError, Transaction, VerifiedBlock, encode};
 use zpu_p2p::{
     ChainView, CompactBlock,
-    relay::{self, Gatekeeper},
+    relay::{self, RelayChain},
     sync::{Input, Job, Ticket},
 };
 use zpu_storage::{Durability, StoreError, View};
@@ -60,10 +60,8 @@ impl Chain {
             relay::Job::Rebuild(header, compact) => {
                 let rebuild = |header| {
                     let (pool, _) = self.pool();
-                    Box::new((
-                        header,
-                        compact.rebuild(pool.all().map(|pooled| (pooled.id(), &**pooled))),
-                    ))
+                    let body = compact.rebuild(pool.all().map(|pooled| (pooled.id(), &**pooled)));
+                    Box::new(relay::PartialBlock { header, body })
                 };
                 relay::Input::Rebuilt(id, self.prove_at_tip(header).map(rebuild))
             }
@@ -81,7 +79,7 @@ impl Chain {
     }
 }
 
-impl Gatekeeper for Chain {
+impl RelayChain for Chain {
     type Error = ChainError;
 
     fn tip(&self) -> Entry {

@@ -54,7 +54,7 @@ pub(crate) async fn resync(
         listen: Vec::new(),
         external: Vec::new(),
         bootnodes,
-        known_peers: Vec::new(),
+        saved: zpu_p2p::SavedPeers::default(),
         discovery: false,
         mdns: false,
         upnp: false,
@@ -140,16 +140,14 @@ async fn follow(node: &Node) -> anyhow::Result<(Entry, Option<String>)> {
     let (mut mark, mut marked_at) = ((0, 0), Instant::now());
     loop {
         tokio::time::sleep(POLL).await;
-        if let Some(earliest @ 2..) =
-            node.network.offers().borrow().values().map(|offer| offer.earliest_body).min()
-        {
+        if let Some(earliest @ 2..) = info.borrow().earliest_body() {
             bail!(
                 "the other node is pruned, and has no blocks below {earliest}: resync from an archive node"
             );
         }
         let (snapshot, info) = (node.chain.snapshot(), info.borrow());
         let tip = *snapshot.tip();
-        if let Some(ban) = info.bans.first() {
+        if let Some(ban) = info.recent_bans.first() {
             return Ok((
                 tip,
                 Some(format!("the other node broke a rule, {}: {}", ban.code, ban.reason)),
@@ -158,7 +156,10 @@ async fn follow(node: &Node) -> anyhow::Result<(Entry, Option<String>)> {
         target = target.or_else(|| info.peers.iter().next().map(|(id, peer)| (*id, peer.status)));
         let Some((peer, status)) = &mut target else {
             if marked_at.elapsed() > CONNECT_TIMEOUT {
-                bail!("{}", info.bootnode_error.as_deref().unwrap_or("no node answered"));
+                bail!(
+                    "{}",
+                    info.bootnode_errors.first().map_or("no node answered", String::as_str)
+                );
             }
             continue;
         };

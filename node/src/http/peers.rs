@@ -16,10 +16,11 @@ const DONE: Reply<Health> = Ok(Json(Health { ok: true }));
 /// Connected peers, bans and failed dials
 #[utoipa::path(get, path = "/v1/peers", tag = "node", responses((status = 200, description = "The peers", body = PeersDetail), Errors))]
 pub(super) async fn peers(State(api): State<Api>) -> Reply<PeersDetail> {
-    let roster = api.node.network.roster().await.ok_or(ChainError::Stopping)?;
-    let mut detail = PeersDetail::from(listed(&api.node.network.info().borrow()));
-    detail.bans = roster.memory.bans.into_iter().map(shown).collect();
-    for failed in roster.failed_dials {
+    let info = api.node.network.info();
+    let info = info.borrow();
+    let mut detail = PeersDetail::from(listed(&info));
+    detail.bans = info.saved.bans.iter().cloned().map(shown).collect();
+    for failed in info.failed_dials.iter().cloned() {
         let mut dial = FailedDial::default();
         (dial.address, dial.reason, dial.at_ms) = (failed.address, failed.reason, failed.at_ms);
         detail.failed_dials.push(dial);
@@ -38,7 +39,7 @@ fn listed(info: &NetworkInfo) -> Peers {
         best_hash: peer.status.best_hash,
         total_work: peer.status.total_work,
     });
-    let banned = info.bans.iter().map(|ban| BannedPeer {
+    let banned = info.recent_bans.iter().map(|ban| BannedPeer {
         peer_id: ban.peer.to_string(),
         code: ban.code.into(),
         reason: ban.reason.clone(),
@@ -95,8 +96,8 @@ pub(super) async fn ban(State(api): State<Api>, Body(new): Body<NewBan>) -> Repl
         0 => return Err(ApiError::bad_request("`seconds` must be 1 or more")),
         seconds => u64::from(seconds),
     };
-    let ban =
-        TimedBan::new(target, clock::unix_ms() + 1000 * seconds, "the operator banned it".into());
+    let until_ms = clock::unix_ms() + 1000 * seconds;
+    let ban = TimedBan { target, until_ms, reason: "the operator banned it".into() };
     api.node.network.impose(ban.clone()).await.ok_or(ChainError::Stopping)?;
     save_bans(&api).await?;
     Ok(Json(shown(ban)))

@@ -90,11 +90,11 @@ pub(super) fn read(api: &Api) -> Result<StatusDetail, ApiError> {
             (phase.done, phase.total, standing.seconds_left);
         shown
     });
-    detail.reach = match api.node.network.observations().reach {
+    detail.reach = match info.reach {
         zpu_p2p::Reach::Direct => Reach::Direct,
         zpu_p2p::Reach::Relayed => Reach::Relayed,
         zpu_p2p::Reach::Unreachable => Reach::Unreachable,
-        _ => Reach::Unknown,
+        zpu_p2p::Reach::Unknown => Reach::Unknown,
     };
     if matches!(detail.reach, Reach::Relayed | Reach::Unreachable) {
         detail.reach_advice = Some(advice(&info.addresses));

@@ -43,19 +43,23 @@ pub(crate) async fn run(settings: &Settings, json: bool, stop: &Stop) -> anyhow:
     chain.keep_pool_in(folder.pool_file()).map_err(|error| folder.explain(error))?;
 
     let has_caught_up = bootstrap || folder.has_caught_up(tip.height());
-    let past = Past { bootstrap, has_caught_up, peers: folder.peer_memory(), farm: folder.farm() };
+    let past = Past { bootstrap, has_caught_up, farm: folder.farm() };
     // Before any block is stored, or a first sync that is cut short would count as done.
     folder.save_caught_up(has_caught_up);
 
     let supervisor = Supervisor::new(settings.kill_task.clone());
     let mut miner = None;
     let result = async {
+        let mut saved = folder.saved_peers();
+        if settings.no_discovery {
+            saved.addresses.clear();
+        }
         let config = zpu_p2p::Config {
             genesis: params.genesis().hash,
             identity: folder.identity()?,
             listen,
             external,
-            known_peers: if settings.no_discovery { Vec::new() } else { folder.known_peers() },
+            saved,
             bootnodes,
             discovery: !settings.no_discovery,
             mdns: settings.mdns,
@@ -63,7 +67,7 @@ pub(crate) async fn run(settings: &Settings, json: bool, stop: &Stop) -> anyhow:
             status: (&tip).into(),
             responder: services::responder(chain.clone()),
         };
-        let has_contacts = !(config.bootnodes.is_empty() && config.known_peers.is_empty());
+        let has_contacts = !(config.bootnodes.is_empty() && config.saved.addresses.is_empty());
         if !(has_contacts || bootstrap || settings.mdns) {
             tracing::warn!(
                 "no peer is known: join a network with --bootnodes, or start one with --bootstrap"
@@ -113,7 +117,7 @@ pub(crate) async fn run(settings: &Settings, json: bool, stop: &Stop) -> anyhow:
             error = supervisor.failure() => Err(error),
         };
         *node.takes_payments.write() = false;
-        upkeep::save_peers(&node, &folder, &mut Default::default()).await;
+        upkeep::save_peers(&node, &folder, &mut None).await;
         miner.take().inspect(|miner| miner.stop());
         folder.save_farm(&node.farm);
         result

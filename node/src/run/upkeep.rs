@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use zpu_p2p::{Memory, Multiaddr};
+use zpu_p2p::SavedPeers;
 
 use crate::{
     chain::Chain, folder::Folder, saver::SaveRequests, services::Node, supervisor::blocking,
@@ -56,35 +56,31 @@ pub(super) async fn keep_farm(node: Arc<Node>, folder: Arc<Folder>) {
 
 /// Saves what is known of peers as it changes, and at once when the operator changes it.
 pub(super) async fn keep_peers(node: Arc<Node>, folder: Arc<Folder>, mut requests: SaveRequests) {
-    let mut saved = SavedPeers::default();
+    let mut saved = None;
     while let Some(group) = requests.next(INTERVAL).await {
         group.answer(save_peers(&node, &folder, &mut saved).await);
     }
 }
 
-/// What the two files about peers hold.
-#[derive(Default)]
-pub(super) struct SavedPeers {
-    known: Vec<Multiaddr>,
-    memory: Option<Memory>,
-}
-
-/// Says whether the disk has the bans.
-pub(super) async fn save_peers(node: &Node, folder: &Arc<Folder>, saved: &mut SavedPeers) -> bool {
-    let known = node.network.info().borrow().known_peers.clone();
-    if known != saved.known {
-        saved.known = known.clone();
-        let folder = folder.clone();
-        blocking(move || folder.save_peers(&known)).await;
+/// Says whether the disk has the bans. `on_disk` is what was last saved.
+pub(super) async fn save_peers(
+    node: &Node,
+    folder: &Arc<Folder>,
+    on_disk: &mut Option<SavedPeers>,
+) -> bool {
+    let current = node.network.info().borrow().saved.clone();
+    if on_disk.as_ref() == Some(&current) {
+        return true;
     }
-    let Some(roster) = node.network.roster().await else { return false };
-    if saved.memory.as_ref() != Some(&roster.memory) {
-        let memory = roster.memory.clone();
-        let folder = folder.clone();
-        if !blocking(move || folder.save_peer_memory(&memory)).await {
-            return false;
+    let before = on_disk.take().unwrap_or_default();
+    let folder = folder.clone();
+    *on_disk = blocking(move || {
+        if current.addresses != before.addresses {
+            folder.save_peer_addresses(&current.addresses);
         }
-        saved.memory = Some(roster.memory);
-    }
-    true
+        let is_saved = folder.save_peer_record(&current);
+        is_saved.then_some(current)
+    })
+    .await;
+    on_disk.is_some()
 }

@@ -10,7 +10,7 @@ use tokio::{
     sync::{mpsc, watch},
     time::{sleep, timeout},
 };
-use zpu_p2p::snapshots::Answer;
+use zpu_p2p::wire::snapshots::Answer;
 
 use super::{Node, progress::duration};
 use crate::{
@@ -77,16 +77,9 @@ pub(super) async fn run(
 }
 
 fn surroundings(node: &Node) -> Surroundings {
-    let (offers, received) = (node.network.offers().borrow().clone(), node.network.received());
-    let (info, deep_forks) = (node.network.info(), node.deep_forks.lock());
-    let neighbour = |(id, peer): (_, &zpu_p2p::PeerInfo)| {
-        let mut neighbour = Neighbour::new(id, peer.status, *offers.get(&id)?);
-        neighbour.received =
-            received.iter().find(|(from, _)| *from == id).map_or(0, |(_, bytes)| *bytes);
-        neighbour.has_deep_fork = deep_forks.contains(&id);
-        Some(neighbour)
-    };
-    info.borrow().peers.iter().map(|(id, peer)| (*id, peer)).filter_map(neighbour).collect()
+    let deep_forks = node.deep_forks.borrow().clone();
+    let peers = node.network.peer_reports().into_iter();
+    peers.map(|peer| Neighbour::new(peer, deep_forks.contains(&peer.id))).collect()
 }
 
 fn carry_out(node: &Node, output: Output, results: mpsc::UnboundedSender<Input>) {

@@ -16,7 +16,7 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::{mpsc, watch};
 use zpu_consensus::{Address, Block, RuleError, Transaction};
 use zpu_p2p::{
-    Memory, Network, PeerId, Responder,
+    Network, PeerId, Responder,
     relay::Relay,
     sync::{Progress, State, Syncer},
     wire::{Response, Topic},
@@ -48,8 +48,8 @@ pub(crate) struct Node {
     pub(crate) network: Network,
     pub(crate) progress: watch::Receiver<Progress>,
     pub(crate) archive: watch::Receiver<archive::Standing>,
-    /// As sync has found them.
-    deep_forks: Mutex<Vec<PeerId>>,
+    /// The peers whose heavier branch leaves ours below the blocks that are kept.
+    deep_forks: watch::Receiver<Vec<PeerId>>,
     /// Held for reading while a payment from the API is pooled. It is false from before the pool's
     /// last save, which would miss a later one.
     pub(crate) takes_payments: RwLock<bool>,
@@ -69,7 +69,6 @@ pub(crate) struct Past {
     pub(crate) bootstrap: bool,
     /// It has caught up in an earlier run.
     pub(crate) has_caught_up: bool,
-    pub(crate) peers: Memory,
     pub(crate) farm: Farm,
 }
 
@@ -107,20 +106,22 @@ impl Node {
             report: archivist.report().clone(),
             seconds_left: None,
         });
-        let (network, inbox, network_task) = Network::prepare_with(config, past.peers).await?;
+        let (network, inbox, network_task) = Network::new(config).await?;
         network.set_caught_up(past.has_caught_up);
         network.set_earliest_body(chain.snapshot().earliest_body());
-        let pool_queries = network.serve_pool();
         let syncer = Syncer::new(chain.params().clone(), past.bootstrap, fastrand::u64(..));
         let relay = Relay::new(chain.params().clone(), syncer.in_flight());
-        let (report, progress) = watch::channel(syncer.progress());
+        let reports = sync::Reports {
+            progress: watch::Sender::new(syncer.progress()),
+            deep_forks: watch::Sender::default(),
+        };
         let (outgoing, to_publish) = mpsc::channel(payments::gossip::OUTGOING_QUEUE);
         let node = Arc::new(Self {
             chain,
             network,
-            progress,
+            progress: reports.progress.subscribe(),
             archive,
-            deep_forks: Mutex::default(),
+            deep_forks: reports.deep_forks.subscribe(),
             takes_payments: RwLock::new(true),
             kept: keeping.kept,
             farm: past.farm.into(),
@@ -135,13 +136,13 @@ impl Node {
             supervisor.task("prune", archive::prune(node.clone(), Pruner::new(kept)));
         }
         supervisor.task("network", network_task);
-        supervisor.task("sync", sync::run(node.clone(), syncer, report));
+        supervisor.task("sync", sync::run(node.clone(), syncer, reports));
         supervisor.task("relay", relay::run(node.clone(), relay, inbox.blocks));
         supervisor.task("payments-in", payments::gossip::receive(node.clone(), inbox.transactions));
         supervisor.task("payments-out", payments::gossip::publish(node.clone(), to_publish));
-        supervisor.task("pool-answers", payments::compare::answer(node.clone(), pool_queries));
-        supervisor.task("pool-questions", payments::compare::ask(node.clone()));
-        supervisor.task("payments-repeat", payments::repeat::run(node.clone()));
+        let queries = inbox.mempool_queries;
+        supervisor.task("mempool-answers", payments::compare::answer(node.clone(), queries));
+        supervisor.task("mempool-questions", payments::compare::ask(node.clone()));
         supervisor.task("progress", progress::log(node.clone()));
         supervisor.task("weights", node.clone().prepare_weights());
         Ok(node)

@@ -1,4 +1,5 @@
-//! Drives the relay state machine.
+//! Drives the relay state machine: feeds it the announcements from gossip, and carries out its
+//! requests, jobs and verdicts.
 
 use std::{
     collections::HashMap,
@@ -41,11 +42,15 @@ pub(super) async fn run(node: Arc<Node>, mut relay: Relay, mut inbox: mpsc::Rece
             _ = tick.tick() => Input::Tick,
         };
         let Ok(outputs) = relay.step(input, &*node.chain, clock::now()) else { return };
-        outputs.into_iter().for_each(|output| driver.carry_out(output));
+        for output in outputs {
+            driver.carry_out(output);
+        }
     }
 }
 
 impl Driver {
+    /// An announcement counts only if its sender has told us its status, and has not been banned
+    /// since.
     fn admit(&mut self, gossip: Gossip) -> Input {
         if !self.node.network.has_peer(&gossip.peer) {
             self.node.network.judge(gossip, false);
@@ -58,13 +63,13 @@ impl Driver {
     }
 
     fn carry_out(&mut self, output: Output) {
-        let (node, results) = (self.node.clone(), self.results.clone());
+        let node = self.node.clone();
+        let results = self.results.clone();
         match output {
             Output::Request(id, peer, request) => {
                 self.node.supervisor.errand("relay-request", async move {
-                    results
-                        .send(Input::Response(id, node.network.request(peer, request).await))
-                        .ok();
+                    let response = node.network.request(peer, request).await;
+                    results.send(Input::Response(id, response)).ok();
                 })
             }
             Output::Job(id, job) => self.node.supervisor.errand(
@@ -77,7 +82,7 @@ impl Driver {
                     }
                 }),
             ),
-            Output::Judge(id, forward) => {
+            Output::Verdict(id, forward) => {
                 let Some((gossip, opened)) = self.unjudged.remove(&id) else { return };
                 node.network.judge(gossip, forward);
                 if forward {

@@ -1,129 +1,195 @@
-//! Drives the sync state machine. Proofs, signatures and writes each have a lane, so that they
-//! overlap with one another and with the download.
+//! Drives the sync state machine. Proofs, signatures and writes each have a task of their own, so
+//! that they overlap with one another and with the download.
 
 use std::{sync::Arc, time::Duration};
 
-use tokio::sync::{mpsc, watch};
+use tokio::{
+    sync::{mpsc, watch},
+    time::MissedTickBehavior,
+};
 use zpu_p2p::{
+    PeerId,
     sync::{Input, Job, Output, Progress, State, Syncer, Ticket},
     wire::Topic,
 };
 
 use super::Node;
-use crate::{chain::announcement, clock, ledger::ChainError, supervisor::blocking};
+use crate::{
+    chain::announcement,
+    clock,
+    ledger::{ChainError, Snapshot},
+    supervisor::blocking,
+};
 
 const TICK: Duration = Duration::from_millis(50);
 
-pub(super) async fn run(node: Arc<Node>, mut syncer: Syncer, report: watch::Sender<Progress>) {
-    // The machine bounds its own requests and jobs, and so these queues.
+/// Where sync publishes what the rest of the node follows.
+pub(super) struct Reports {
+    pub(super) progress: watch::Sender<Progress>,
+    pub(super) deep_forks: watch::Sender<Vec<PeerId>>,
+}
+
+type JobQueue = mpsc::UnboundedSender<(Ticket, Job)>;
+
+struct Driver {
+    node: Arc<Node>,
+    syncer: Syncer,
+    reports: Reports,
+    /// The machine bounds its own requests and jobs, and so this queue and the three below.
+    results: mpsc::UnboundedSender<Input>,
+    proofs: JobQueue,
+    bodies: JobQueue,
+    writes: JobQueue,
+    /// The node is still joining from a snapshot, and sync is shown no peers.
+    is_joining: bool,
+    /// Which database the last step saw, and the work of its tip.
+    generation: u64,
+    total_work: u128,
+}
+
+pub(super) async fn run(node: Arc<Node>, syncer: Syncer, reports: Reports) {
     let (results, mut inputs) = mpsc::unbounded_channel();
-    let [proofs, bodies, writes] = ["sync-proofs", "sync-bodies", "sync-writes"]
-        .map(|name| lane(name, &node, results.clone()));
-    let (mut info, mut snapshots) = (node.network.info(), node.chain.ledger.follow_written());
-    let offers = node.network.offers();
-    info.mark_changed();
+    let is_joining = node.archive.borrow().report.is_joining;
+    let mut driver = Driver {
+        node: node.clone(),
+        syncer,
+        reports,
+        proofs: start_worker("sync-proofs", &node, results.clone()),
+        bodies: start_worker("sync-bodies", &node, results.clone()),
+        writes: start_worker("sync-writes", &node, results.clone()),
+        results,
+        is_joining,
+        generation: 0,
+        total_work: 0,
+    };
+    let mut network_info = node.network.info();
+    let mut written = node.chain.ledger.follow_written();
     let mut tick = tokio::time::interval(TICK);
-    tick.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
-    let (mut is_joining, mut generation, mut work) =
-        (node.archive.borrow().report.is_joining, 0, 0);
+    tick.set_missed_tick_behavior(MissedTickBehavior::Skip);
     loop {
-        if is_joining && !node.archive.borrow().report.is_joining {
-            is_joining = false;
-            info.mark_changed();
-        }
         let input = tokio::select! {
-            Some(input) = inputs.recv() => input,
-            Ok(()) = info.changed() => {
-                let info = info.borrow();
-                Input::Peers(info.peers.iter().filter(|_| !is_joining).map(|(id, peer)| (*id, peer.status)).collect())
+            Some(result) = inputs.recv() => result,
+            Ok(()) = network_info.changed() => driver.tick(),
+            Ok(()) = written.changed() => {
+                node.network.set_status(written.borrow().tip().into());
+                node.network.set_earliest_body(written.borrow().earliest_body());
+                driver.tick()
             }
-            Ok(()) = snapshots.changed() => {
-                node.network.set_status(snapshots.borrow().tip().into());
-                node.network.set_earliest_body(snapshots.borrow().earliest_body());
-                Input::Tick
-            }
-            _ = tick.tick() => Input::Tick,
+            _ = tick.tick() => driver.tick(),
         };
-        syncer.set_newcomers(
-            offers.borrow().iter().filter(|(_, offer)| !offer.has_caught_up).map(|(id, _)| *id),
-        );
-        syncer.set_earliest_bodies(
-            offers.borrow().iter().map(|(id, offer)| (*id, offer.earliest_body)),
-        );
-        let (now, snapshot) = (clock::now(), node.chain.snapshot());
-        let work_before = std::mem::replace(&mut work, snapshot.tip().total_work);
-        if std::mem::replace(&mut generation, node.chain.ledger.generation()) != generation
-            || work < work_before
-        {
-            syncer.restart(work < work_before);
-        }
-        if matches!(input, Input::Tick) {
-            syncer.set_received(now, node.network.received());
-        }
-        let step = syncer.step(input, &snapshot, now);
-        let Ok(outputs) = node.chain.ledger.stop_on_failure(step) else { return };
-        *node.deep_forks.lock() = syncer.deep_forks().collect();
-        let mut progress = syncer.progress();
-        if is_joining && !progress.caught_up && !info.borrow().peers.is_empty() {
-            progress.state = State::Syncing;
-        }
-        let has_changed =
-            report.send_if_modified(|shown| std::mem::replace(shown, progress) != progress);
-        if has_changed && progress.caught_up {
-            node.network.set_caught_up(true);
-        }
-        for output in outputs {
-            match output {
-                Output::Request(ticket, peer, request) => {
-                    let (network, results) = (node.network.clone(), results.clone());
-                    node.supervisor.errand("sync-request", async move {
-                        results
-                            .send(Input::Response(ticket, network.request(peer, request).await))
-                            .ok();
-                    });
-                }
-                Output::Job(ticket, job) => {
-                    let lane = match job {
-                        Job::Prove { .. } => &proofs,
-                        Job::Check(_) => &bodies,
-                        Job::Connect { .. } => &writes,
-                    };
-                    lane.send((ticket, job)).ok();
-                }
-                Output::Ban(ban) => node.network.ban(ban),
-            }
+        if driver.take(input).is_err() {
+            return;
         }
     }
 }
 
-/// A task that does jobs in order, until the sender is dropped or the chain stops.
-fn lane(
+impl Driver {
+    fn tick(&mut self) -> Input {
+        if self.is_joining {
+            self.is_joining = self.node.archive.borrow().report.is_joining;
+        }
+        if self.is_joining {
+            Input::Tick(Vec::new())
+        } else {
+            Input::Tick(self.node.network.peer_reports())
+        }
+    }
+
+    /// An error is a failure of the database, which stops the node.
+    fn take(&mut self, input: Input) -> Result<(), ChainError> {
+        let snapshot = self.node.chain.snapshot();
+        let generation = self.node.chain.ledger.generation();
+        let is_behind = snapshot.tip().total_work < self.total_work;
+        if generation != self.generation || is_behind {
+            self.step(Input::Restart { is_behind }, &snapshot)?;
+        }
+        self.generation = generation;
+        self.total_work = snapshot.tip().total_work;
+        self.step(input, &snapshot)?;
+        self.publish_progress();
+        Ok(())
+    }
+
+    fn step(&mut self, input: Input, snapshot: &Snapshot) -> Result<(), ChainError> {
+        let outputs = self.syncer.step(input, snapshot, clock::now());
+        for output in self.node.chain.ledger.stop_on_failure(outputs)? {
+            self.carry_out(output);
+        }
+        Ok(())
+    }
+
+    fn carry_out(&self, output: Output) {
+        match output {
+            Output::Request(ticket, peer, request) => {
+                let network = self.node.network.clone();
+                let results = self.results.clone();
+                self.node.supervisor.errand("sync-request", async move {
+                    let response = network.request(peer, request).await;
+                    results.send(Input::Response(ticket, response)).ok();
+                });
+            }
+            Output::Job(ticket, job) => {
+                let queue = match job {
+                    Job::Prove { .. } => &self.proofs,
+                    Job::Check(_) => &self.bodies,
+                    Job::Connect { .. } => &self.writes,
+                };
+                queue.send((ticket, job)).ok();
+            }
+            Output::Ban(ban) => self.node.network.ban(ban),
+            Output::DeepForks(peers) => {
+                self.reports.deep_forks.send_replace(peers);
+            }
+        }
+    }
+
+    fn publish_progress(&self) {
+        let mut progress = self.syncer.progress();
+        // The machine has been shown no peers, and would say that the node waits for one.
+        if self.is_joining
+            && !progress.caught_up
+            && !self.node.network.info().borrow().peers.is_empty()
+        {
+            progress.state = State::Syncing;
+        }
+        if *self.reports.progress.borrow() == progress {
+            return;
+        }
+        self.reports.progress.send_replace(progress);
+        if progress.caught_up {
+            self.node.network.set_caught_up(true);
+        }
+    }
+}
+
+/// Starts a task that does jobs in order, until its queue is dropped or the chain stops.
+fn start_worker(
     name: &'static str,
     node: &Arc<Node>,
     results: mpsc::UnboundedSender<Input>,
-) -> mpsc::UnboundedSender<(Ticket, Job)> {
-    let (jobs, mut queue) = mpsc::unbounded_channel();
-    let worker = node.clone();
+) -> JobQueue {
+    let (queue, mut jobs) = mpsc::unbounded_channel();
+    let own_node = node.clone();
     node.supervisor.task(name, async move {
-        while let Some((ticket, job)) = queue.recv().await {
-            let worker = worker.clone();
-            let Ok(result) = blocking(move || work(&worker, ticket, job)).await else { return };
+        while let Some((ticket, job)) = jobs.recv().await {
+            let node = own_node.clone();
+            let Ok(result) = blocking(move || do_job(&node, ticket, job)).await else { return };
             results.send(result).ok();
         }
     });
-    jobs
+    queue
 }
 
-fn work(node: &Node, ticket: Ticket, job: Job) -> Result<Input, ChainError> {
-    // Gossip that we dropped for lack of a parent has not gone past us either.
-    let news = match &job {
-        Job::Connect { blocks, last: true } => {
-            blocks.last().map(|last| (last.entry().hash, announcement(last)))
-        }
+/// It blocks. A block that ends a sync is announced, because our other peers may lack it: when it
+/// came by gossip we could not check it, and so did not pass it on.
+fn do_job(node: &Node, ticket: Ticket, job: Job) -> Result<Input, ChainError> {
+    let last_block = match &job {
+        Job::Connect { blocks, last: true } => blocks.last(),
         _ => None,
     };
+    let to_announce = last_block.map(|block| (block.entry().hash, announcement(block)));
     let result = node.chain.run(ticket, job)?;
-    if let Some((hash, payload)) = news
+    if let Some((hash, payload)) = to_announce
         && node.chain.snapshot().tip().hash == hash
     {
         node.network.publish(Topic::Blocks, payload);

@@ -59,18 +59,18 @@ impl Warnings {
 
     /// Those that hold now. It may block.
     pub(crate) fn now(&self) -> Vec<Warning> {
-        let (tip, observations) =
-            (*self.node.chain.snapshot().tip(), self.node.network.observations());
+        let tip = *self.node.chain.snapshot().tip();
+        let network = self.node.network.info();
+        let clock_offsets_ms =
+            network.borrow().peers.values().filter_map(|peer| peer.clock_offset_ms).collect();
+        let bootnode_errors = network.borrow().bootnode_errors.clone();
         let messages: [Vec<String>; CODES.len()] = [
-            self.tip_in_future()
-                .into_iter()
-                .chain(self.clock_apart(observations.clock_offsets_ms))
-                .collect(),
+            self.tip_in_future().into_iter().chain(self.clock_apart(clock_offsets_ms)).collect(),
             Vec::from_iter(self.low_disk()),
             Vec::from_iter(self.lost_blocks(&tip)),
             self.dead_workers(),
             self.miner.iter().flat_map(|miner| miner.workers().warnings).collect(),
-            observations.bootnode_errors,
+            bootnode_errors,
             Vec::from_iter(self.deep_reorganisation(&tip)),
             Vec::from_iter(self.stalled(&tip)),
             Vec::from_iter(blocked_log()),
@@ -198,7 +198,7 @@ impl Warnings {
     }
 
     fn deep_fork(&self) -> Option<String> {
-        let peers = Some(self.node.deep_forks.lock().len()).filter(|&peers| peers > 0)?;
+        let peers = Some(self.node.deep_forks.borrow().len()).filter(|&peers| peers > 0)?;
         Some(format!(
             "{peers} of the peers have a heavier chain that leaves ours below the blocks that are kept. The node keeps \
              its own until it has replayed that one from genesis, for which it needs an archive node"
@@ -206,8 +206,7 @@ impl Warnings {
     }
 
     fn pruned_peers(&self, tip: &Entry) -> Option<String> {
-        let earliest =
-            self.node.network.offers().borrow().values().map(|offer| offer.earliest_body).min()?;
+        let earliest = self.node.network.info().borrow().earliest_body()?;
         (earliest > tip.height() + 1 && !self.node.archive.borrow().report.is_joining).then(|| {
             format!("every peer is pruned, and none has the blocks below {earliest}: connect to an archive node, or start with --sync snapshot")
         })

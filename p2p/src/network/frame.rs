@@ -1,36 +1,71 @@
 //! A message on a stream: a `u32` length, then its bytes.
+//!
+//! A fixed time-out would either fail a slow link or let a peer hold a stream for long. So a read
+//! or a write goes on for as long as its bytes keep passing.
 
 use std::{
     io,
     pin::pin,
     sync::atomic::{AtomicU64, Ordering},
+    time::Duration,
 };
 
 use futures::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use libp2p::{StreamProtocol, request_response};
+use libp2p::{
+    StreamProtocol,
+    request_response::{self, OutboundFailure},
+};
 
-use crate::limits::{LEAST_PROGRESS, REQUEST_TIMEOUT};
+use crate::{
+    limits::{LEAST_PROGRESS, REQUEST_TIMEOUT},
+    wire::RequestError,
+};
 
-const CHUNK: usize = 16 << 10;
+const READ_CHUNK: usize = 16 << 10;
+const WRITE_CHUNK: usize = 64 << 10;
+/// A reader makes room in large steps, so a write has three times as long to progress.
+const WRITE_TIMEOUT: Duration = REQUEST_TIMEOUT.saturating_mul(3);
 
-/// Bytes of responses, counted as they pass.
+/// The bytes of one peer's requests and responses, counted as they pass. Its requests to us are
+/// left out.
 #[derive(Debug, Default)]
 pub(super) struct Traffic {
     pub(super) received: AtomicU64,
     pub(super) sent: AtomicU64,
 }
 
-/// Runs `work` for as long as `count` grows by enough in every so many [`REQUEST_TIMEOUT`]s. The count
-/// may be shared, as one stream can wait behind another.
+impl Traffic {
+    pub(super) fn received_bytes(&self) -> u64 {
+        self.received.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn sent_bytes(&self) -> u64 {
+        self.sent.load(Ordering::Relaxed)
+    }
+}
+
+/// What libp2p's failure of a request means for the asker.
+pub(super) fn request_error(failure: OutboundFailure) -> RequestError {
+    match failure {
+        OutboundFailure::Timeout => RequestError::Timeout,
+        OutboundFailure::Io(error) if error.kind() == io::ErrorKind::TimedOut => {
+            RequestError::Timeout
+        }
+        _ => RequestError::Closed,
+    }
+}
+
+/// Runs `work` for as long as `count` grows by [`LEAST_PROGRESS`] in each `period`. All of a peer's
+/// streams may share the count, as one stream can wait behind another.
 pub(super) async fn while_progressing<T>(
     count: &AtomicU64,
-    timeouts: u32,
+    period: Duration,
     work: impl Future<Output = io::Result<T>>,
 ) -> io::Result<T> {
     let mut work = pin!(work);
     loop {
         let before = count.load(Ordering::Relaxed);
-        match tokio::time::timeout(timeouts * REQUEST_TIMEOUT, &mut work).await {
+        match tokio::time::timeout(period, &mut work).await {
             Ok(result) => return result,
             Err(_) if count.load(Ordering::Relaxed) >= before + LEAST_PROGRESS => {}
             Err(_) => return Err(io::ErrorKind::TimedOut.into()),
@@ -38,20 +73,22 @@ pub(super) async fn while_progressing<T>(
     }
 }
 
-/// A reader makes room in large steps, so a write has three times as long to progress.
-pub(super) async fn write_bytes(
+/// Writes a message after its length.
+pub(super) async fn write_frame(
     stream: &mut (impl AsyncWrite + Unpin),
-    bytes: &[u8],
+    mut bytes: Vec<u8>,
     count: &AtomicU64,
 ) -> io::Result<()> {
+    let length = bytes.len() as u32;
+    bytes.splice(0..0, length.to_le_bytes());
     let write = async {
-        for chunk in bytes.chunks(4 * CHUNK) {
+        for chunk in bytes.chunks(WRITE_CHUNK) {
             stream.write_all(chunk).await?;
             count.fetch_add(chunk.len() as u64, Ordering::Relaxed);
         }
         Ok(())
     };
-    while_progressing(count, 3, write).await
+    while_progressing(count, WRITE_TIMEOUT, write).await
 }
 
 pub(super) async fn read_length(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<usize> {
@@ -69,7 +106,7 @@ pub(super) async fn read_bytes(
     let mut bytes = Vec::new();
     while bytes.len() < length {
         let filled = bytes.len();
-        bytes.resize(length.min(filled + CHUNK), 0);
+        bytes.resize(length.min(filled + READ_CHUNK), 0);
         let read = stream.read(&mut bytes[filled..]).await?;
         if read == 0 {
             return Err(io::ErrorKind::UnexpectedEof.into());
@@ -80,30 +117,26 @@ pub(super) async fn read_bytes(
     Ok(bytes)
 }
 
-async fn read(stream: &mut (impl AsyncRead + Unpin), limit: usize) -> io::Result<Vec<u8>> {
+async fn read_frame(stream: &mut (impl AsyncRead + Unpin), limit: usize) -> io::Result<Vec<u8>> {
     let count = AtomicU64::default();
     let read = async {
-        match read_length(stream).await? {
-            length if length > limit => {
-                Err(io::Error::other(format!("{length} bytes, above {limit}")))
-            }
-            length => read_bytes(stream, length, &count).await,
+        let length = read_length(stream).await?;
+        if length > limit {
+            return Err(io::Error::other(format!("{length} bytes, above {limit}")));
         }
+        read_bytes(stream, length, &count).await
     };
-    while_progressing(&count, 1, read).await
+    while_progressing(&count, REQUEST_TIMEOUT, read).await
 }
 
-async fn write(stream: &mut (impl AsyncWrite + Unpin), bytes: Vec<u8>) -> io::Result<()> {
-    write_bytes(stream, &zpu_consensus::encode(&bytes), &AtomicU64::default()).await
+/// The codec of a protocol whose messages the driver decodes. The limits are in bytes.
+#[derive(Clone)]
+pub(super) struct BytesCodec {
+    pub(super) question_limit: usize,
+    pub(super) answer_limit: usize,
 }
 
-/// The codec of a protocol whose messages are decoded elsewhere, and have at most these sizes.
-#[derive(Clone, Default)]
-pub(super) struct Frames<const REQUEST: usize, const RESPONSE: usize>;
-
-impl<const REQUEST: usize, const RESPONSE: usize> request_response::Codec
-    for Frames<REQUEST, RESPONSE>
-{
+impl request_response::Codec for BytesCodec {
     type Protocol = StreamProtocol;
     type Request = Vec<u8>;
     type Response = Vec<u8>;
@@ -113,7 +146,7 @@ impl<const REQUEST: usize, const RESPONSE: usize> request_response::Codec
         _: &StreamProtocol,
         io: &mut T,
     ) -> io::Result<Vec<u8>> {
-        read(io, REQUEST).await
+        read_frame(io, self.question_limit).await
     }
 
     async fn read_response<T: AsyncRead + Unpin + Send>(
@@ -121,7 +154,7 @@ impl<const REQUEST: usize, const RESPONSE: usize> request_response::Codec
         _: &StreamProtocol,
         io: &mut T,
     ) -> io::Result<Vec<u8>> {
-        read(io, RESPONSE).await
+        read_frame(io, self.answer_limit).await
     }
 
     async fn write_request<T: AsyncWrite + Unpin + Send>(
@@ -130,7 +163,7 @@ impl<const REQUEST: usize, const RESPONSE: usize> request_response::Codec
         io: &mut T,
         request: Vec<u8>,
     ) -> io::Result<()> {
-        write(io, request).await
+        write_frame(io, request, &AtomicU64::default()).await
     }
 
     async fn write_response<T: AsyncWrite + Unpin + Send>(
@@ -139,6 +172,6 @@ impl<const REQUEST: usize, const RESPONSE: usize> request_response::Codec
         io: &mut T,
         response: Vec<u8>,
     ) -> io::Result<()> {
-        write(io, response).await
+        write_frame(io, response, &AtomicU64::default()).await
     }
 }

@@ -1,15 +1,17 @@
 //! Gossipsub's settings, and its topics.
+//!
+//! Gossipsub forwards nothing before the node's verdict, so a peer cannot use us to spread invalid
+//! messages. It also ignores subscriptions to other topics, with which a peer could fill our
+//! memory.
 
 use std::time::Duration;
 
 use libp2p::gossipsub::{
-    self, IdentTopic, IdentityTransform, MessageAuthenticity, MessageId, ValidationMode,
+    self, IdentTopic, IdentityTransform, MessageAuthenticity, MessageId, TopicHash, ValidationMode,
     WhitelistSubscriptionFilter,
 };
-use tokio::sync::mpsc;
 use zpu_consensus::Hash;
 
-use super::Gossip;
 use crate::{
     limits::{GOSSIP_SEND_QUEUE, MAX_GOSSIP_SIZE},
     wire::{self, Topic},
@@ -20,7 +22,8 @@ pub(super) type Gossipsub = gossipsub::Behaviour<IdentityTransform, WhitelistSub
 /// A verdict counts only within this many one-second heartbeats. Fetching a full block's
 /// transactions takes ten on a link of 1 Mbit/s.
 const HISTORY_HEARTBEATS: usize = 30;
-/// How long a message may wait for a small uplink. A full block's announcement takes half a second of it.
+/// How long a message may wait for a small uplink. A full block's announcement takes half a second
+/// of it.
 const QUEUE_TIME: Duration = Duration::from_secs(15);
 /// Ids in one control message. Receivers refuse one of over 16 KiB, and five refusals end gossip.
 const MAX_IDS: usize = 500;
@@ -28,19 +31,32 @@ const MAX_IDS: usize = 500;
 /// is new to a node is forwarded.
 const DUPLICATE_TIME: Duration = Duration::from_secs(HISTORY_HEARTBEATS as u64 + 1);
 
-/// The topics' names and queues, in the order of [`Topic`].
-pub(super) struct Topics(pub(super) [(IdentTopic, mpsc::Sender<Gossip>); 2]);
+/// The names of one network's topics.
+pub(super) struct Topics {
+    blocks: IdentTopic,
+    transactions: IdentTopic,
+}
 
 impl Topics {
-    pub(super) fn new(
-        genesis: &Hash,
-        blocks: mpsc::Sender<Gossip>,
-        transactions: mpsc::Sender<Gossip>,
-    ) -> Self {
-        let queues = [(Topic::Blocks, blocks), (Topic::Transactions, transactions)];
-        Self(queues.map(|(topic, queue)| (IdentTopic::new(topic.name(genesis)), queue)))
+    pub(super) fn new(genesis: &Hash) -> Self {
+        Self {
+            blocks: IdentTopic::new(Topic::Blocks.name(genesis)),
+            transactions: IdentTopic::new(Topic::Transactions.name(genesis)),
+        }
     }
 
+    pub(super) fn name_of(&self, topic: Topic) -> TopicHash {
+        match topic {
+            Topic::Blocks => self.blocks.hash(),
+            Topic::Transactions => self.transactions.hash(),
+        }
+    }
+
+    pub(super) fn named(&self, name: &TopicHash) -> Option<Topic> {
+        [Topic::Blocks, Topic::Transactions].into_iter().find(|topic| self.name_of(*topic) == *name)
+    }
+
+    /// A gossipsub that is subscribed to both topics.
     pub(super) fn gossipsub(&self) -> Result<Gossipsub, Box<dyn std::error::Error>> {
         let config = gossipsub::ConfigBuilder::default()
             .max_transmit_size(MAX_GOSSIP_SIZE)
@@ -53,19 +69,18 @@ impl Topics {
             .duplicate_cache_time(DUPLICATE_TIME)
             .heartbeat_initial_delay(Duration::from_millis(200))
             .connection_handler_queue_len(GOSSIP_SEND_QUEUE)
-            // To the mesh, and not to every peer.
+            // Our own messages go to the mesh, and not to every peer.
             .flood_publish(false)
             .publish_queue_duration(QUEUE_TIME)
             .forward_queue_duration(QUEUE_TIME)
             .max_control_messages_sent(MAX_IDS)
             .build()?;
         let ours =
-            WhitelistSubscriptionFilter(self.0.iter().map(|(topic, _)| topic.hash()).collect());
+            WhitelistSubscriptionFilter([self.blocks.hash(), self.transactions.hash()].into());
         let mut gossipsub =
             Gossipsub::new_with_subscription_filter(MessageAuthenticity::Anonymous, config, ours)?;
-        for (topic, _) in &self.0 {
-            gossipsub.subscribe(topic)?;
-        }
+        gossipsub.subscribe(&self.blocks)?;
+        gossipsub.subscribe(&self.transactions)?;
         Ok(gossipsub)
     }
 }

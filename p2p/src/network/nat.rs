@@ -1,14 +1,16 @@
 //! The settings and limits of the protocols that get a node past its NAT.
+//!
+//! Each lets a peer make us dial or carry traffic, so each has limits in all and for one peer.
 
 use std::time::Duration;
 
 use libp2p::{PeerId, autonat, dcutr, relay};
 
-use super::sieve::Sieve;
-use crate::Scope;
+use super::filtered::Filtered;
+use crate::address::Scope;
 
 /// It has peers dial us back at the IP address that they see, on each port that we listen on.
-pub(super) fn autonat(us: PeerId) -> Sieve<autonat::Behaviour> {
+pub(super) fn autonat(us: PeerId) -> Filtered<autonat::Behaviour> {
     let config = autonat::Config {
         boot_delay: Duration::from_secs(2),
         retry_interval: Duration::from_secs(5),
@@ -23,12 +25,17 @@ pub(super) fn autonat(us: PeerId) -> Sieve<autonat::Behaviour> {
         throttle_clients_peer_max: 1,
         ..autonat::Config::default()
     };
-    // It would keep every candidate for ever.
-    Sieve::new(autonat::Behaviour::new(us, config), |_| false, true)
+    Filtered {
+        inner: autonat::Behaviour::new(us, config),
+        // It would keep every candidate for ever.
+        takes_candidate: |_| false,
+        may_dial: true,
+        sees_circuits: true,
+    }
 }
 
 /// Off until we know that we can be reached. At these limits it carries 0.6 MB a second.
-pub(super) fn relay_server(us: PeerId) -> Sieve<relay::Behaviour> {
+pub(super) fn relay_server(us: PeerId) -> Filtered<relay::Behaviour> {
     let config = relay::Config {
         max_reservations: 32,
         max_reservations_per_peer: 1,
@@ -40,15 +47,17 @@ pub(super) fn relay_server(us: PeerId) -> Sieve<relay::Behaviour> {
     };
     let mut server = relay::Behaviour::new(us, config);
     server.set_status(Some(relay::Status::Disable));
-    // libp2p-relay 0.22 sends a change of status to every connection that it knows. A relayed one has
-    // no handler for that, and its task panics.
-    Sieve::new(server, |_| false, false).blind_to_circuits()
+    // libp2p-relay 0.22 sends a change of status to every connection that it knows. A relayed one
+    // has no handler for that, and its task panics.
+    Filtered { inner: server, takes_candidate: |_| false, may_dial: false, sees_circuits: false }
 }
 
-pub(super) fn hole_punching(us: PeerId) -> Sieve<dcutr::Behaviour> {
-    Sieve::new(
-        dcutr::Behaviour::new(us),
-        |candidate| Scope::of(candidate) == Some(Scope::Public),
-        true,
-    )
+/// It turns a relayed connection into a direct one, by having both ends dial at once.
+pub(super) fn hole_punching(us: PeerId) -> Filtered<dcutr::Behaviour> {
+    Filtered {
+        inner: dcutr::Behaviour::new(us),
+        takes_candidate: |candidate| Scope::of(candidate) == Some(Scope::Public),
+        may_dial: true,
+        sees_circuits: true,
+    }
 }

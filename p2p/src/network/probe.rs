@@ -1,4 +1,6 @@
-//! Finds out what is at an address that did not answer as a node does.
+//! Finds out what is at an address that did not answer as a node does, to tell the operator.
+//!
+//! It is used only for the addresses that the operator gave, and never for those from peers.
 
 use std::{net::SocketAddr, time::Duration};
 
@@ -15,7 +17,7 @@ const QUOTED_BYTES: usize = 48;
 pub(super) const CLOSED_AT_ONCE: &str =
     "it closed the connection at once. It may be full, or have banned this node";
 
-pub(super) const TWIN: &str =
+pub(super) const SAME_PEER_ID: &str =
     "it has this node's peer id, as when a data folder is copied. Delete peer.key in the copy";
 
 /// Why a dial failed, in a few words.
@@ -29,8 +31,12 @@ pub(super) fn explain(error: &DialError) -> String {
     }
 }
 
-pub(super) fn cause(error: &dyn std::error::Error) -> String {
-    error.source().map_or_else(|| error.to_string(), cause)
+/// The innermost of a chain of errors, which libp2p's own messages leave out.
+pub(super) fn cause(mut error: &dyn std::error::Error) -> String {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error.to_string()
 }
 
 /// A reason to give the user, if there is a better one than libp2p's.

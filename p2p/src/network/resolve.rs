@@ -1,25 +1,29 @@
-//! From names to addresses.
+//! Looks up the host names and DNS seeds that the operator gave.
 
 use hickory_resolver::{Resolver, proto::rr::RData};
 use libp2p::{Multiaddr, multiaddr::Protocol};
 
-use crate::PeerAddress;
+use crate::address::{PeerAddress, ip_of, peer_id_of};
 
 /// Names looked up for one `/dnsaddr`, whose records may name further ones.
 const MAX_LOOKUPS: usize = 16;
 
 /// The addresses with an IP address that `address` stands for, or why there are none.
 pub(super) async fn resolve(address: &PeerAddress) -> Result<Vec<Multiaddr>, String> {
-    let (mut waiting, mut found, mut failure) =
-        (vec![address.multiaddr().clone()], Vec::new(), None);
-    let mut lookups = 0..MAX_LOOKUPS;
+    let mut waiting = vec![address.multiaddr().clone()];
+    let mut found = Vec::new();
+    let mut failure = None;
+    let mut lookups = 0;
     while let Some(next) = waiting.pop() {
+        if ip_of(&next).is_some() {
+            found.push(next);
+            continue;
+        }
+        if lookups == MAX_LOOKUPS {
+            continue;
+        }
+        lookups += 1;
         let looked_up = match next.iter().next() {
-            Some(Protocol::Ip4(_) | Protocol::Ip6(_)) => {
-                found.push(next.clone());
-                continue;
-            }
-            _ if lookups.next().is_none() => continue,
             Some(Protocol::Dnsaddr(name)) => records(&name).await,
             _ => hosts(&next).await,
         };
@@ -28,27 +32,28 @@ pub(super) async fn resolve(address: &PeerAddress) -> Result<Vec<Multiaddr>, Str
             Err(error) => failure = Some(format!("its name does not resolve: {error}")),
         }
     }
-    if let id @ Some(Protocol::P2p(_)) = address.multiaddr().iter().last() {
-        found.retain(|address| address.iter().last() == id);
+    if let Some(peer) = peer_id_of(address.multiaddr()) {
+        found.retain(|address| peer_id_of(address) == Some(peer));
     }
-    match found.is_empty() {
-        true => Err(failure.unwrap_or_else(|| "its name has no such address".into())),
-        false => Ok(found),
+    if found.is_empty() {
+        return Err(failure.unwrap_or_else(|| "its name has no such address".into()));
     }
+    Ok(found)
 }
 
-/// Through the system's resolver.
+/// The address with each IP address that the system's resolver gives for its name.
 async fn hosts(address: &Multiaddr) -> Result<Vec<Multiaddr>, String> {
-    let (name, wants_v4, wants_v6) = match address.iter().next() {
-        Some(Protocol::Dns(name)) => (name, true, true),
-        Some(Protocol::Dns4(name)) => (name, true, false),
-        Some(Protocol::Dns6(name)) => (name, false, true),
-        _ => return Ok(Vec::new()),
+    let Some(host) = address.iter().next() else { return Ok(Vec::new()) };
+    let (Protocol::Dns(name) | Protocol::Dns4(name) | Protocol::Dns6(name)) = &host else {
+        return Ok(Vec::new());
     };
-    let sockets = tokio::net::lookup_host((&*name, 0)).await.map_err(|error| error.to_string())?;
-    let ips = sockets
-        .map(|socket| socket.ip())
-        .filter(|ip| if ip.is_ipv4() { wants_v4 } else { wants_v6 });
+    let sockets =
+        tokio::net::lookup_host((name.as_ref(), 0)).await.map_err(|error| error.to_string())?;
+    let ips = sockets.map(|socket| socket.ip()).filter(|ip| match host {
+        Protocol::Dns4(_) => ip.is_ipv4(),
+        Protocol::Dns6(_) => ip.is_ipv6(),
+        _ => true,
+    });
     Ok(ips.filter_map(|ip| address.replace(0, |_| Some(ip.into()))).collect())
 }
 

@@ -1,15 +1,16 @@
-//! The way of one announcement, from the queue to its verdict.
+//! Takes each announcement through its stages, from the queue to its verdict.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use libp2p::PeerId;
 use zpu_consensus::{Fault, Hash, Params, Proven, RuleError, Transaction};
 
-use super::{Gatekeeper, Id, Input, Job, Output, Partial};
+use super::interface::{Id, Input, Job, Output, PartialBlock, RelayChain};
 use crate::{
-    Ban, CompactBlock, InFlight,
+    ban::Ban,
+    in_flight::InFlight,
     sync::{Now, warn_of},
-    wire::{Request, Response},
+    wire::{CompactBlock, Request, Response},
 };
 
 /// Blocks whose missing transactions are being fetched, each from another peer. Each holds up to
@@ -23,17 +24,21 @@ const VERSION_WARNING_INTERVAL_MS: u64 = 60_000;
 enum Stage {
     Queued,
     /// It is early, and its proof is being checked.
-    Vetting {
+    ProvingEarly {
         hash: Hash,
         wait_ms: u64,
     },
+    /// It is early and proven, and waits for its time.
     Held {
         hash: Hash,
         until_ms: u64,
     },
+    /// Its proof is being checked, and its transactions are being looked for in the mempool.
     Rebuilding(Hash),
-    Fetching(Box<Partial>),
-    /// `fetched` of its `count` transactions came from its sender, and the rest from the pool.
+    /// Its sender has been asked for the transactions that are missing.
+    Fetching(Box<PartialBlock>),
+    /// It is being checked and written. `fetched` of its `count` transactions came from its sender,
+    /// and the rest from the mempool.
     Connecting {
         header: Box<Proven>,
         count: usize,
@@ -44,7 +49,7 @@ enum Stage {
 struct Announcement {
     peer: PeerId,
     payload: Vec<u8>,
-    is_judged: bool,
+    has_verdict: bool,
     stage: Stage,
 }
 
@@ -54,7 +59,7 @@ impl Stage {
     fn holds_up_the_queue(&self) -> bool {
         matches!(
             self,
-            Self::Vetting { .. } | Self::Rebuilding(_) | Self::Connecting { fetched: 0, .. }
+            Self::ProvingEarly { .. } | Self::Rebuilding(_) | Self::Connecting { fetched: 0, .. }
         )
     }
 
@@ -62,12 +67,28 @@ impl Stage {
         matches!(self, Self::Fetching(_) | Self::Connecting { fetched: 1.., .. })
     }
 
-    fn in_flight(&self) -> Option<Hash> {
+    /// Whether it is to be opened now.
+    fn is_due(&self, now: Now) -> bool {
+        match self {
+            Self::Queued => true,
+            Self::Held { until_ms, .. } => now.steady_ms > *until_ms,
+            _ => false,
+        }
+    }
+
+    fn held_block(&self) -> Option<Hash> {
+        match self {
+            Self::Held { hash, .. } => Some(*hash),
+            _ => None,
+        }
+    }
+
+    fn block_in_flight(&self) -> Option<Hash> {
         match self {
             Self::Rebuilding(hash) => Some(*hash),
-            Self::Fetching(partial) => Some(partial.0.hash),
+            Self::Fetching(partial) => Some(partial.header.hash),
             Self::Connecting { header, .. } => Some(header.hash),
-            Self::Queued | Self::Vetting { .. } | Self::Held { .. } => None,
+            Self::Queued | Self::ProvingEarly { .. } | Self::Held { .. } => None,
         }
     }
 }
@@ -79,14 +100,14 @@ type Next = Result<Option<Stage>, RuleError>;
 pub struct Relay {
     params: Arc<Params>,
     in_flight: InFlight,
-    /// All but the one that is being moved on.
+    /// The announcements that have not ended. One is taken out while it is moved to its next stage.
     announcements: BTreeMap<Id, Announcement>,
     next_version_warning_ms: u64,
     outputs: Vec<Output>,
 }
 
 impl Relay {
-    /// It keeps `in_flight` to the blocks that it is at work on.
+    /// It keeps `in_flight` up to date with the blocks that it is at work on.
     pub fn new(params: Arc<Params>, in_flight: InFlight) -> Self {
         Self {
             params,
@@ -99,37 +120,43 @@ impl Relay {
 
     /// Whether it would open an announcement at once. Otherwise it queues it, without limit.
     pub fn is_ready(&self) -> bool {
-        !self.announcements.values().any(|other| other.stage.holds_up_the_queue())
+        !self.stages().any(Stage::holds_up_the_queue)
     }
 
     /// Takes one input.
-    pub fn step<G: Gatekeeper>(
+    pub fn step<C: RelayChain>(
         &mut self,
         input: Input,
-        chain: &G,
+        chain: &C,
         now: Now,
-    ) -> Result<Vec<Output>, G::Error> {
+    ) -> Result<Vec<Output>, C::Error> {
         self.take(input, now);
-        let is_due = |(_, waiting): &(&Id, &Announcement)| match waiting.stage {
-            Stage::Held { until_ms, .. } => now.steady_ms > until_ms,
-            ref stage => matches!(stage, Stage::Queued),
-        };
-        while self.is_ready()
-            && let Some(id) = self.announcements.iter().find(is_due).map(|(id, _)| *id)
-            && let Some(announcement) = self.announcements.remove(&id)
-        {
+        while let Some((id, announcement)) = self.take_next_due(now) {
             let next = self.open(id, &announcement, chain, now)?;
             self.move_on(id, announcement, next, now);
         }
-        self.in_flight.set(self.announcements.values().filter_map(|each| each.stage.in_flight()));
+        self.in_flight.set(self.stages().filter_map(Stage::block_in_flight));
         Ok(std::mem::take(&mut self.outputs))
+    }
+
+    fn stages(&self) -> impl Iterator<Item = &Stage> {
+        self.announcements.values().map(|announcement| &announcement.stage)
+    }
+
+    fn take_next_due(&mut self, now: Now) -> Option<(Id, Announcement)> {
+        if !self.is_ready() {
+            return None;
+        }
+        let (&id, _) = self.announcements.iter().find(|(_, waiting)| waiting.stage.is_due(now))?;
+        self.announcements.remove_entry(&id)
     }
 
     fn take(&mut self, input: Input, now: Now) {
         let id = match input {
             Input::Tick => return,
             Input::Announced(id, peer, payload) => {
-                let queued = Announcement { peer, payload, is_judged: false, stage: Stage::Queued };
+                let queued =
+                    Announcement { peer, payload, has_verdict: false, stage: Stage::Queued };
                 self.announcements.insert(id, queued);
                 return;
             }
@@ -139,12 +166,12 @@ impl Relay {
             | Input::Connected(id, _) => id,
         };
         let Some(mut announcement) = self.announcements.remove(&id) else { return };
-        let (peer, stage) =
-            (announcement.peer, std::mem::replace(&mut announcement.stage, Stage::Queued));
+        let peer = announcement.peer;
+        let stage = std::mem::replace(&mut announcement.stage, Stage::Queued);
         let next = match (stage, input) {
-            (Stage::Vetting { hash, wait_ms }, Input::Rebuilt(_, Ok(_))) => {
+            (Stage::ProvingEarly { hash, wait_ms }, Input::Rebuilt(_, Ok(_))) => {
                 warn_of(&RuleError::TooEarly { wait_ms });
-                self.judge(id, &mut announcement, false);
+                self.give_verdict(id, &mut announcement, false);
                 Ok(Some(Stage::Held { hash, until_ms: now.steady_ms + wait_ms }))
             }
             (_, Input::Rebuilt(_, rebuilt)) => {
@@ -155,17 +182,21 @@ impl Relay {
             }
             (stage, Input::Valid(_, true_payload)) => {
                 // A valid block may have come with false short ids, which must not travel on.
-                let forward = !announcement.is_judged && true_payload == announcement.payload;
-                self.judge(id, &mut announcement, forward);
-                self.outputs.extend((!forward).then_some(Output::Publish(true_payload)));
+                let forward = !announcement.has_verdict && true_payload == announcement.payload;
+                self.give_verdict(id, &mut announcement, forward);
+                if !forward {
+                    self.outputs.push(Output::Publish(true_payload));
+                }
                 Ok(Some(stage))
             }
-            // A short id may match the wrong pooled transaction.
+            // A short id may have matched the wrong transaction of the mempool, so the whole body
+            // is fetched.
             (
                 Stage::Connecting { header, count, fetched },
                 Input::Connected(_, Err(RuleError::BadTxRoot { .. })),
             ) if fetched < count => {
-                Ok(self.complete(id, peer, Box::new((*header, vec![None; count])), 0))
+                let all_missing = PartialBlock { header: *header, body: vec![None; count] };
+                Ok(self.complete(id, peer, Box::new(all_missing), 0))
             }
             (_, Input::Connected(_, Err(error))) => Err(error),
             _ => Ok(None),
@@ -174,13 +205,13 @@ impl Relay {
     }
 
     /// Runs the cheap checks, and has the proof checked of a block that passes them.
-    fn open<G: Gatekeeper>(
+    fn open<C: RelayChain>(
         &mut self,
         id: Id,
         announcement: &Announcement,
-        chain: &G,
+        chain: &C,
         now: Now,
-    ) -> Result<Next, G::Error> {
+    ) -> Result<Next, C::Error> {
         let compact = match CompactBlock::decode(&announcement.payload) {
             Ok(compact) => compact,
             Err(error) => return Ok(Err(error)),
@@ -188,43 +219,41 @@ impl Relay {
         let linked = match chain.link(&compact.header, now.unix_ms)? {
             Ok(linked) => linked,
             Err(RuleError::TooEarly { wait_ms }) => {
-                return Ok(Ok(self.vet(id, compact, wait_ms, chain, now)?));
+                return Ok(Ok(self.prove_early(id, compact, wait_ms, chain, now)?));
             }
             Err(error) => return Ok(Err(error)),
         };
-        let is_wanted = linked.outweighs(&chain.tip())
-            && linked.total_work >= self.params.minimum_total_work
-            && chain.has_weights_for(&linked)
-            // Or one valid header, repeated with other short ids, would search the pool each time.
-            && !self.fetching_from().any(|peer| peer == announcement.peer);
-        Ok(Ok(is_wanted.then(|| {
-            self.start(id, Job::Rebuild(linked, compact));
-            Stage::Rebuilding(linked.hash)
-        })))
+        let is_heavy =
+            linked.outweighs(&chain.tip()) && linked.total_work >= self.params.minimum_total_work;
+        // A peer could repeat one valid header with other short ids, to have the mempool searched
+        // each time.
+        let is_sender_busy = self.fetching_from().any(|peer| peer == announcement.peer);
+        if !is_heavy || is_sender_busy || !chain.has_weights_for(&linked) {
+            return Ok(Ok(None));
+        }
+        self.start(id, Job::Rebuild(linked, compact));
+        Ok(Ok(Some(Stage::Rebuilding(linked.hash))))
     }
 
     /// An early block is held if it is within twice the future limit, and its proof passes.
-    fn vet<G: Gatekeeper>(
+    fn prove_early<C: RelayChain>(
         &mut self,
         id: Id,
         compact: CompactBlock,
         wait_ms: u64,
-        chain: &G,
+        chain: &C,
         now: Now,
-    ) -> Result<Option<Stage>, G::Error> {
+    ) -> Result<Option<Stage>, C::Error> {
         let later_ms = now.unix_ms + u64::from(self.params.max_future_ms);
         let Ok(linked) = chain.link(&compact.header, later_ms)? else { return Ok(None) };
-        let held = self.announcements.values().filter_map(|other| match other.stage {
-            Stage::Held { hash, .. } => Some(hash),
-            _ => None,
-        });
-        let held: Vec<_> = held.collect();
+        let held: Vec<Hash> = self.stages().filter_map(Stage::held_block).collect();
         if held.len() >= MAX_HELD || held.contains(&linked.hash) || !chain.has_weights_for(&linked)
         {
             return Ok(None);
         }
+        // Without short ids, the job only checks the proof.
         self.start(id, Job::Rebuild(linked, CompactBlock { short_ids: Vec::new(), ..compact }));
-        Ok(Some(Stage::Vetting { hash: linked.hash, wait_ms }))
+        Ok(Some(Stage::ProvingEarly { hash: linked.hash, wait_ms }))
     }
 
     /// Connects a block that is whole, and asks the sender for the rest of one that is not.
@@ -232,13 +261,17 @@ impl Relay {
         &mut self,
         id: Id,
         peer: PeerId,
-        partial: Box<Partial>,
+        partial: Box<PartialBlock>,
         fetched: usize,
     ) -> Option<Stage> {
-        let gaps = (0..=u16::MAX).zip(&partial.1).filter(|(_, place)| place.is_none());
-        let gaps: Vec<u16> = gaps.map(|(index, _)| index).collect();
+        let mut gaps = Vec::new();
+        for (index, transaction) in partial.body.iter().enumerate() {
+            if transaction.is_none() {
+                gaps.push(index as u16);
+            }
+        }
         if gaps.is_empty() {
-            let (header, body) = *partial;
+            let PartialBlock { header, body } = *partial;
             let count = body.len();
             self.start(id, Job::Connect(header, body.into_iter().flatten().collect()));
             return Some(Stage::Connecting { header: header.into(), count, fetched });
@@ -248,20 +281,30 @@ impl Relay {
         {
             return None;
         }
-        self.outputs.push(Output::Request(id, peer, Request::Transactions(partial.0.hash, gaps)));
+        self.outputs.push(Output::Request(
+            id,
+            peer,
+            Request::Transactions(partial.header.hash, gaps),
+        ));
         Some(Stage::Fetching(partial))
     }
 
+    /// Fills a block's gaps with what its sender has sent. It ends if that is not one for each gap.
     fn fill(
         &mut self,
         id: Id,
         peer: PeerId,
-        mut partial: Box<Partial>,
+        mut partial: Box<PartialBlock>,
         found: Vec<Transaction>,
     ) -> Option<Stage> {
-        let gaps: Vec<_> = partial.1.iter_mut().filter(|place| place.is_none()).collect();
-        let fetched = Some(found.len()).filter(|&count| count == gaps.len())?;
-        gaps.into_iter().zip(found).for_each(|(place, transaction)| *place = Some(transaction));
+        let gaps: Vec<_> = partial.body.iter_mut().filter(|place| place.is_none()).collect();
+        let fetched = found.len();
+        if fetched != gaps.len() {
+            return None;
+        }
+        for (gap, transaction) in gaps.into_iter().zip(found) {
+            *gap = Some(transaction);
+        }
         self.complete(id, peer, partial, fetched)
     }
 
@@ -276,12 +319,14 @@ impl Relay {
         self.outputs.push(Output::Job(id, job.into()));
     }
 
-    fn judge(&mut self, id: Id, announcement: &mut Announcement, forward: bool) {
-        if !std::mem::replace(&mut announcement.is_judged, true) {
-            self.outputs.push(Output::Judge(id, forward));
+    fn give_verdict(&mut self, id: Id, announcement: &mut Announcement, forward: bool) {
+        if !announcement.has_verdict {
+            announcement.has_verdict = true;
+            self.outputs.push(Output::Verdict(id, forward));
         }
     }
 
+    /// Puts an announcement back at its next stage, or ends it.
     fn move_on(&mut self, id: Id, mut announcement: Announcement, next: Next, now: Now) {
         match next {
             Ok(Some(stage)) => {
@@ -289,17 +334,17 @@ impl Relay {
                 return;
             }
             Ok(None) => {}
-            Err(RuleError::BadVersion { .. }) if now.steady_ms < self.next_version_warning_ms => {}
-            Err(error) if error.fault() == Fault::None => {
-                if matches!(error, RuleError::BadVersion { .. }) {
+            Err(error @ RuleError::BadVersion { .. }) if error.fault() == Fault::None => {
+                if now.steady_ms >= self.next_version_warning_ms {
                     self.next_version_warning_ms = now.steady_ms + VERSION_WARNING_INTERVAL_MS;
+                    warn_of(&error);
                 }
-                warn_of(&error);
             }
+            Err(error) if error.fault() == Fault::None => warn_of(&error),
             Err(error) => {
                 self.outputs.push(Output::Ban(Ban::for_breaking(announcement.peer, &error)))
             }
         }
-        self.judge(id, &mut announcement, false);
+        self.give_verdict(id, &mut announcement, false);
     }
 }

@@ -1,79 +1,14 @@
-//! Blocks from gossip, as a state machine: [`Input`] and the time in, [`Output`] out.
+//! Blocks from gossip, as a state machine: an [`Input`] and the time go in, and [`Output`]s come
+//! out.
 //!
-//! A block is rebuilt from the pool, checked, and only then forwarded. Whatever cannot be settled
-//! at small cost is dropped. If it matters, its sender's status says so, and sync fetches it.
+//! A block is rebuilt from the mempool, checked, and only then forwarded. Announcing a block costs
+//! a peer almost nothing, so whatever cannot be settled at small cost is dropped. If a dropped
+//! block matters, its sender's status says so, and sync fetches it.
 
+mod interface;
 mod machine;
 
-use libp2p::PeerId;
-use zpu_consensus::{Entry, Header, Linked, Proven, RuleError, Transaction};
-
-pub use self::machine::Relay;
-use crate::{
-    Ban, CompactBlock, RequestError,
-    wire::{Request, Response},
+pub use self::{
+    interface::{Id, Input, Job, Output, PartialBlock, RelayChain},
+    machine::Relay,
 };
-
-/// Names an announcement. The driver gives each a higher one than the last.
-pub type Id = u64;
-
-/// What the machine asks of the chain without waiting.
-pub trait Gatekeeper {
-    /// A failure that says nothing about a block.
-    type Error;
-
-    /// The last block of the best chain.
-    fn tip(&self) -> Entry;
-
-    /// Runs the cheap rules of a header whose parent should be stored.
-    fn link(&self, header: &Header, now_ms: u64) -> Result<Result<Linked, RuleError>, Self::Error>;
-
-    /// Whether a header's proof needs no weights to be derived.
-    fn has_weights_for(&self, header: &Linked) -> bool;
-}
-
-/// A block whose header is proven, with as much of its body as is at hand.
-pub type Partial = (Proven, Vec<Option<Transaction>>);
-
-/// What the driver tells the machine. Every request and job gets exactly one result.
-#[derive(Debug)]
-#[non_exhaustive]
-pub enum Input {
-    /// Time has passed.
-    Tick,
-    /// A peer has gossiped these bytes. They get exactly one [`Output::Judge`].
-    Announced(Id, PeerId, Vec<u8>),
-    /// The result of [`Output::Request`].
-    Response(Id, Result<Response, RequestError>),
-    /// The result of [`Job::Rebuild`].
-    Rebuilt(Id, Result<Box<Partial>, RuleError>),
-    /// During [`Job::Connect`]: the block has passed every rule, and is being written as the new
-    /// tip. This is its true announcement.
-    Valid(Id, Vec<u8>),
-    /// The result of [`Job::Connect`].
-    Connected(Id, Result<(), RuleError>),
-}
-
-/// What the machine asks of the driver. A driver must do all of it, so this does not grow.
-#[derive(Debug)]
-pub enum Output {
-    /// Send this request.
-    Request(Id, PeerId, Request),
-    /// Do this work.
-    Job(Id, Box<Job>),
-    /// Forward this announcement as it came, or drop it.
-    Judge(Id, bool),
-    /// Gossip this announcement as our own.
-    Publish(Vec<u8>),
-    /// Ban this peer.
-    Ban(Ban),
-}
-
-/// Work too slow for the machine's own thread.
-#[derive(Debug)]
-pub enum Job {
-    /// Check the proof, and then look for the transactions in the pool.
-    Rebuild(Linked, CompactBlock),
-    /// Check the body, and hand the block to the writer unless the tip has overtaken it.
-    Connect(Proven, Vec<Transaction>),
-}

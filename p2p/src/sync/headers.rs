@@ -1,22 +1,26 @@
-//! A session's headers, from the locator to proven.
+//! Downloads a session's headers, runs the cheap rules on them, and has their proofs checked.
+//!
+//! Checking a proof costs far more than making up a header. So a peer's first batch is probed with
+//! a few of its headers, and a forger is found out before the whole batch is checked.
 
-use zpu_consensus::{Branch, Fault, Hash, Header, Linked, Proven, RuleError, VerifiedBlock};
+use std::mem;
+
+use libp2p::PeerId;
+use zpu_consensus::{Branch, Entry, Fault, Hash, Header, Linked, Proven, RuleError};
 
 use super::{
-    Job, Ticket,
-    end::End,
-    pace::Setbacks,
+    context::{Context, Tickets},
+    interface::{Job, Ticket},
+    pace::Retries,
     phase::{Batch, Phase, Proofs},
-    session::{Body, Context, Session, Slot},
+    stop::{StopReason, warn_of},
 };
 use crate::{
-    ChainView,
     limits::{MAX_HEADERS, MAX_LOCATOR},
+    serve::ChainView,
     wire::Request,
 };
 
-/// The leader stops reading ahead at this many proven headers without a block, about 2 MB.
-const READ_AHEAD: usize = 2 * MAX_HEADERS;
 /// A locator names this many recent blocks before its steps start doubling.
 const DENSE_LOCATOR: usize = 10;
 /// A first batch longer than this is probed before all of it is checked.
@@ -25,98 +29,102 @@ const PROBED_LENGTH: usize = 16;
 const FIRST_PROBES: usize = 3;
 
 #[derive(Default)]
-pub(super) struct Headers {
+pub(super) struct HeaderDownload {
     phase: Phase,
+    /// The request that is open.
     pub(super) request: Option<Ticket>,
-    pub(super) setbacks: Setbacks,
+    pub(super) retries: Retries,
+    /// The probes and the batch that wait while the batch before them is being proved.
+    probes: Vec<Linked>,
+    unproved: Vec<Linked>,
+    is_proving: bool,
+    pub(super) last_proven: Option<Entry>,
     /// The branch has been read to where it has enough work, though less of it may be proven.
     pub(super) is_weighed: bool,
-    probes: Vec<Linked>,
-    /// The batch that waits while the one before it is being proved.
-    linked: Vec<Linked>,
-    proving: bool,
-    /// The last header was early; it is due at this steady time.
+    /// Whether the branch leaves ours below the bodies that we hold, once that is known.
+    pub(super) is_deep_fork: Option<bool>,
+    /// The last header was too early. It is due at this steady time.
     pub(super) early_until_ms: Option<u64>,
 }
 
-impl Headers {
+impl HeaderDownload {
     pub(super) fn is_weighing(&self) -> bool {
         matches!(self.phase, Phase::Weighing(..))
     }
 
     /// Whether the branch has been weighed, and its samples have passed.
     pub(super) fn is_sampled(&self) -> bool {
-        self.is_weighed && self.probes.is_empty() && !self.proving
+        self.is_weighed && self.probes.is_empty() && !self.is_proving
     }
 
     /// Whether every header that the peer will give is proven.
-    pub(super) fn done(&self) -> bool {
-        matches!(self.phase, Phase::Complete) && !self.proving && self.linked.is_empty()
+    pub(super) fn is_done(&self) -> bool {
+        matches!(self.phase, Phase::Complete) && !self.is_proving && self.unproved.is_empty()
     }
-}
 
-impl Session {
-    /// Starts proving the waiting batch, and asks for the next, as far as there is room.
-    pub(super) fn advance_headers<V: ChainView>(
+    /// Starts to prove the waiting batch, unless the one before it is still being proved.
+    pub(super) fn start_proving(&mut self, cx: &mut Context, tickets: &mut Tickets) {
+        let has_work = !self.unproved.is_empty() || !self.probes.is_empty();
+        if has_work && !self.is_proving {
+            self.is_proving = true;
+            let probes = mem::take(&mut self.probes);
+            let headers = mem::take(&mut self.unproved);
+            tickets.start_job(cx, Job::Prove { probes, headers });
+        }
+    }
+
+    pub(super) fn on_proved(&mut self, proven: &[Proven]) {
+        self.is_proving = false;
+        if let Some(last) = proven.last() {
+            self.last_proven = Some(**last);
+        }
+    }
+
+    /// Asks for the next batch, if the peer has one and the last is out of the way.
+    pub(super) fn request_more<V: ChainView>(
         &mut self,
         cx: &mut Context,
         view: &V,
-        leads: bool,
+        tickets: &mut Tickets,
+        peer: PeerId,
     ) -> Result<(), V::Error> {
-        let headers = &mut self.headers;
-        let waiting = !headers.linked.is_empty() || !headers.probes.is_empty();
-        if waiting && !headers.proving {
-            headers.proving = true;
-            let probes = std::mem::take(&mut headers.probes);
-            let job = Job::Prove { probes, headers: std::mem::take(&mut headers.linked) };
-            self.start(cx, job);
-        }
-        let headers = &self.headers;
-        let has_room = match leads {
-            true => self.queue.len() < READ_AHEAD || !self.outweighs(cx),
-            false => !self.qualified,
-        };
-        let has_more = !matches!(headers.phase, Phase::Complete);
-        let is_due =
-            headers.request.is_none() && cx.now.steady_ms >= headers.setbacks.not_before_ms;
-        if has_room && has_more && is_due && headers.linked.is_empty() {
-            let locator = match headers.phase.branch() {
+        let has_more = !matches!(self.phase, Phase::Complete);
+        let is_due = self.request.is_none() && self.retries.is_due(cx.now.steady_ms);
+        if has_more && is_due && self.unproved.is_empty() {
+            let locator = match self.phase.branch() {
                 Some(branch) => vec![branch.last().hash],
-                None => locator(view)?,
+                None => first_locator(view)?,
             };
-            self.headers.request = Some(self.request(cx, self.peer, Request::Headers(locator)));
+            self.request = Some(tickets.request(cx, peer, Request::Headers(locator)));
         }
         Ok(())
     }
 
+    /// Takes a batch of headers. The outer error is a failure of our own database.
     pub(super) fn on_headers<V: ChainView>(
         &mut self,
         cx: &mut Context,
         view: &V,
-        batch: &[Header],
-    ) -> Result<Result<(), End>, V::Error> {
-        let headers = &mut self.headers;
-        headers.setbacks = Setbacks::default();
-        let phase = std::mem::replace(&mut headers.phase, Phase::Complete);
-        let Some(first) = batch.first() else { return Ok(Ok(())) };
+        headers: &[Header],
+    ) -> Result<Result<(), StopReason>, V::Error> {
+        self.retries = Retries::default();
+        let phase = mem::replace(&mut self.phase, Phase::Complete);
+        let Some(first) = headers.first() else { return Ok(Ok(())) };
         let start = match phase.branch() {
             Some(branch) => Some(branch.clone()),
             None => Branch::at(cx.params, view, &first.parent)?,
         };
-        let Some(start) = start else {
-            // One of a later version says nothing of its parent.
-            let later =
-                Header::check_version(&first.version.to_le_bytes()).inspect_err(super::warn_of);
-            return Ok(Err(later.err().map_or(End::Unconnected, End::Unusable)));
-        };
+        let Some(start) = start else { return Ok(Err(reason_for_unknown_parent(first))) };
         let mut end = start.clone();
-        let linked = match headers.link(cx, &mut end, batch) {
+        let linked = match self.link(cx, &mut end, headers) {
             Ok(linked) => linked,
             Err(error) => return Ok(Err(error.into())),
         };
+
+        // A locator finds the fork only roughly, so the first headers may be ours already.
         let mut stored = 0;
-        while let Some(header) = linked.get(stored)
-            && self.proven.is_none()
+        while self.last_proven.is_none()
+            && let Some(header) = linked.get(stored)
             && view.entry(&header.hash)?.is_some()
         {
             if let Some(error) = view.invalidity(&header.hash)? {
@@ -124,64 +132,58 @@ impl Session {
             }
             stored += 1;
         }
-        if self.is_deep.is_none() && stored < linked.len() {
-            let last_stored = linked[..stored].last().map_or(start.last(), |last| last);
-            self.is_deep = Some(!view.can_change_to(last_stored)?);
+        if self.is_deep_fork.is_none() && stored < linked.len() {
+            let last_stored: &Entry = if stored == 0 { start.last() } else { &linked[stored - 1] };
+            self.is_deep_fork = Some(!view.can_change_to(last_stored)?);
         }
-        self.progress_ms = cx.now.steady_ms;
 
-        let (is_heavy, is_last) = (cx.wants(end.last().total_work), linked.len() < MAX_HEADERS);
+        let is_heavy = cx.wants(end.last().total_work);
+        let is_last = linked.len() < MAX_HEADERS;
         let batch = Batch { start, end, headers: linked, stored, is_heavy, is_last };
-        Ok(phase.after(batch, cx.random).map(|(phase, proofs)| {
-            self.headers.phase = phase;
-            self.queue_proofs(proofs);
-        }))
+        Ok(self.take_batch(cx, phase, batch))
     }
 
-    fn queue_proofs(&mut self, proofs: Proofs) {
-        let headers = &mut self.headers;
+    fn take_batch(
+        &mut self,
+        cx: &mut Context,
+        phase: Phase,
+        batch: Batch,
+    ) -> Result<(), StopReason> {
+        let (next_phase, proofs) = phase.after(batch, cx.random)?;
+        self.phase = next_phase;
         match proofs {
             Proofs::None => {}
-            Proofs::Samples(samples) => (headers.probes, headers.is_weighed) = (samples, true),
+            Proofs::Samples(samples) => {
+                self.probes = samples;
+                self.is_weighed = true;
+            }
             Proofs::All(linked) => {
-                if self.proven.is_none() && !headers.proving && linked.len() > PROBED_LENGTH {
-                    headers.probes.extend(&linked[..FIRST_PROBES]);
-                    headers
-                        .probes
-                        .extend(linked.iter().max_by_key(|linked| linked.header.difficulty));
+                let is_first_batch = self.last_proven.is_none() && !self.is_proving;
+                if is_first_batch && linked.len() > PROBED_LENGTH {
+                    let heaviest = linked.iter().max_by_key(|linked| linked.header.difficulty);
+                    self.probes.extend(&linked[..FIRST_PROBES]);
+                    self.probes.extend(heaviest);
                 }
-                headers.linked = linked;
+                self.unproved = linked;
             }
         }
+        Ok(())
     }
 
-    pub(super) fn on_proved(&mut self, cx: &Context, proven: Vec<Proven>) {
-        self.headers.proving = false;
-        self.proven = proven.last().map(|last| **last).or(self.proven);
-        self.qualified |= self.outweighs(cx);
-        self.queue.extend(proven.into_iter().map(|header| {
-            // An empty body follows from its header, and needs no download.
-            let body = VerifiedBlock::empty(header)
-                .map_or(Body::Wanted, |block| Body::Ready(block.into()));
-            Slot { header, body }
-        }));
-    }
-}
-
-impl Headers {
-    /// Runs the cheap rules. A header that is nobody's fault ends the batch, and the branch.
+    /// Runs the cheap rules. A header that breaks one through nobody's fault ends the batch, and
+    /// with it the branch.
     fn link(
         &mut self,
         cx: &Context,
         branch: &mut Branch,
-        batch: &[Header],
+        headers: &[Header],
     ) -> Result<Vec<Linked>, RuleError> {
-        let mut linked = Vec::with_capacity(batch.len());
-        for header in batch {
+        let mut linked = Vec::with_capacity(headers.len());
+        for header in headers {
             match branch.extend(cx.params, header, cx.now.unix_ms) {
                 Ok(header) => linked.push(header),
                 Err(error) if error.fault() == Fault::None => {
-                    super::warn_of(&error);
+                    warn_of(&error);
                     if let RuleError::TooEarly { wait_ms } = error {
                         self.early_until_ms = Some(cx.now.steady_ms.saturating_add(wait_ms));
                     }
@@ -194,9 +196,22 @@ impl Headers {
     }
 }
 
+/// A header of a later version is decoded without its parent, so that is not the peer's fault.
+fn reason_for_unknown_parent(header: &Header) -> StopReason {
+    match Header::check_version(&header.version.to_le_bytes()) {
+        Ok(_) => StopReason::Unconnected,
+        Err(error) => {
+            warn_of(&error);
+            StopReason::Unusable(error)
+        }
+    }
+}
+
 /// Hashes of our best chain from the tip down, ever further apart, ending at genesis.
-fn locator<V: ChainView>(view: &V) -> Result<Vec<Hash>, V::Error> {
-    let (mut hashes, mut height, mut step) = (Vec::new(), view.tip().height(), 1);
+fn first_locator<V: ChainView>(view: &V) -> Result<Vec<Hash>, V::Error> {
+    let mut hashes = Vec::new();
+    let mut height = view.tip().height();
+    let mut step = 1;
     while height > 0 && hashes.len() < MAX_LOCATOR - 1 {
         hashes.extend(view.best_hash(height)?);
         if hashes.len() >= DENSE_LOCATOR {

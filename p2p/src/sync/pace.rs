@@ -1,21 +1,25 @@
 //! How many requests to have open, and when to repeat one.
+//!
+//! Too many open requests would all time out on a slow link, and too few would leave a fast one
+//! idle.
 
-use super::end::End;
+use super::stop::StopReason;
 
 /// Requests and checks under way. Each holds 2.5 MB at most.
 pub(super) const MAX_FETCHES: usize = 6;
 /// Answers this quick are held up by round trips, and not by the link.
 const QUICK_MS: u64 = 1000;
-/// The first missing body may be asked of another peer after this long, or on a slow link after
-/// half of what the last answer took, up to the maximum.
-const PATIENCE_MS: u64 = 2000;
+/// The first missing body may be asked of another peer after half of the time that the last answer
+/// took, but within these bounds.
+const MIN_PATIENCE_MS: u64 = 2000;
 const MAX_PATIENCE_MS: u64 = 10_000;
 /// The wait before a request is repeated doubles from the first to the last.
 const FIRST_RETRY_MS: u64 = 250;
 const LAST_RETRY_MS: u64 = 4000;
-/// A peer is given up at this score. `Busy` counts one, and a request that is lost this many.
+/// Each failure adds to a peer's score, and the peer is given up at this score.
 const GIVE_UP_SCORE: u32 = 12;
-const LOSS_SCORE: u32 = 4;
+const BUSY_SCORE: u32 = 1;
+const UNANSWERED_SCORE: u32 = 4;
 
 /// The number of open requests for bodies. It starts at one, widens while that brings more, and
 /// halves at a time-out.
@@ -39,7 +43,8 @@ impl Window {
         if duration_ms < QUICK_MS || rate > self.best_rate + self.best_rate / 4 {
             self.size = MAX_FETCHES.min(self.size + 1);
         }
-        (self.best_rate, self.last_duration_ms) = (self.best_rate.max(rate), duration_ms);
+        self.best_rate = self.best_rate.max(rate);
+        self.last_duration_ms = duration_ms;
     }
 
     pub(super) fn timed_out(&mut self) {
@@ -48,24 +53,29 @@ impl Window {
     }
 
     pub(super) fn patience_ms(&self) -> u64 {
-        (self.last_duration_ms / 2).clamp(PATIENCE_MS, MAX_PATIENCE_MS)
+        (self.last_duration_ms / 2).clamp(MIN_PATIENCE_MS, MAX_PATIENCE_MS)
     }
 }
 
 /// A peer's failures since its last answer.
 #[derive(Default)]
-pub(super) struct Setbacks {
+pub(super) struct Retries {
     score: u32,
-    pub(super) not_before_ms: u64,
+    not_before_ms: u64,
 }
 
-impl Setbacks {
+impl Retries {
+    /// Whether the pause after the last failure is over.
+    pub(super) fn is_due(&self, now_ms: u64) -> bool {
+        now_ms >= self.not_before_ms
+    }
+
     /// Notes a failure, and gives it back unless the request is worth repeating.
-    pub(super) fn note(&mut self, failure: End, now_ms: u64) -> Result<(), End> {
+    pub(super) fn note(&mut self, failure: StopReason, now_ms: u64) -> Result<(), StopReason> {
         self.not_before_ms = now_ms + LAST_RETRY_MS.min(FIRST_RETRY_MS << self.score);
         self.score += match failure {
-            End::Busy => 1,
-            End::Unanswered(_) => LOSS_SCORE,
+            StopReason::Busy => BUSY_SCORE,
+            StopReason::Unanswered(_) => UNANSWERED_SCORE,
             _ => GIVE_UP_SCORE,
         };
         self.score = self.score.min(GIVE_UP_SCORE);
@@ -76,7 +86,7 @@ impl Setbacks {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::RequestError;
+    use crate::wire::RequestError;
 
     /// The window after 20 answers of a megabyte, on a link of this rate and round trip.
     fn settled(bytes_per_ms: u64, round_trip_ms: u64) -> Window {
@@ -101,12 +111,12 @@ mod tests {
 
     #[test]
     fn a_busy_peer_is_asked_again_more_often_than_a_silent_one_and_a_wrong_one_never() {
-        let repeats = |failure: fn() -> End| {
-            let mut setbacks = Setbacks::default();
-            (0..100).take_while(|_| setbacks.note(failure(), 0).is_ok()).count()
+        let repeats = |failure: fn() -> StopReason| {
+            let mut retries = Retries::default();
+            (0..100).take_while(|_| retries.note(failure(), 0).is_ok()).count()
         };
-        let counts = [|| End::Busy, || End::Unanswered(RequestError::Timeout), || End::Withheld]
-            .map(repeats);
-        assert_eq!(counts, [11, 2, 0]);
+        assert_eq!(repeats(|| StopReason::Busy), 11);
+        assert_eq!(repeats(|| StopReason::Unanswered(RequestError::Timeout)), 2);
+        assert_eq!(repeats(|| StopReason::Withheld), 0);
     }
 }

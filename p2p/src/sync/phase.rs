@@ -3,8 +3,8 @@
 use zpu_consensus::{Branch, Linked};
 
 use super::{
-    end::End,
-    survey::{Commitments, Survey},
+    stop::StopReason,
+    weighing::{Commitments, Weighing},
 };
 
 /// Each branch here ends at the last header that has passed the cheap rules.
@@ -14,7 +14,7 @@ pub(super) enum Phase {
     #[default]
     Locating,
     /// The fork has not shown enough work. It is read on, and not kept.
-    Weighing(Branch, Box<Survey>),
+    Weighing(Branch, Box<Weighing>),
     /// It has shown enough, and is read from its start. Each batch must be as it was.
     Rereading(Branch, Commitments),
     /// Each batch is proved as it comes.
@@ -25,14 +25,16 @@ pub(super) enum Phase {
 
 /// Headers that have passed the cheap rules.
 pub(super) struct Batch {
-    /// The branch before them, and with them.
+    /// The branch before them.
     pub(super) start: Branch,
+    /// The branch with them.
     pub(super) end: Branch,
     pub(super) headers: Vec<Linked>,
     /// How many at the front are ours already.
     pub(super) stored: usize,
     /// Whether `end` has the work to be worth fetching.
     pub(super) is_heavy: bool,
+    /// Whether the peer has no more.
     pub(super) is_last: bool,
 }
 
@@ -61,45 +63,55 @@ impl Phase {
         self,
         batch: Batch,
         random: &mut fastrand::Rng,
-    ) -> Result<(Self, Proofs), End> {
+    ) -> Result<(Self, Proofs), StopReason> {
         match self {
             Self::Rereading(_, commitments) => Self::reread(commitments, batch),
-            Self::Weighing(_, survey) => Ok(Self::weigh(survey, batch, random)),
-            _ if !batch.is_heavy && batch.stored < batch.headers.len() => {
-                Ok(Self::weigh(Survey::new(batch.start.clone()).into(), batch, random))
+            Self::Weighing(_, weighing) => Ok(Self::weigh(weighing, batch, random)),
+            Self::Locating | Self::Reading(_) | Self::Complete => {
+                let has_new_headers = batch.stored < batch.headers.len();
+                if has_new_headers && !batch.is_heavy {
+                    let weighing = Box::new(Weighing::new(batch.start.clone()));
+                    Ok(Self::weigh(weighing, batch, random))
+                } else {
+                    Ok(Self::read(Commitments::new(), batch))
+                }
             }
-            _ => Ok(Self::read(Commitments::new(), batch)),
         }
     }
 
-    fn weigh(mut survey: Box<Survey>, batch: Batch, random: &mut fastrand::Rng) -> (Self, Proofs) {
-        survey.add(&batch.headers, batch.stored, random);
+    fn weigh(
+        mut weighing: Box<Weighing>,
+        batch: Batch,
+        random: &mut fastrand::Rng,
+    ) -> (Self, Proofs) {
+        weighing.add(&batch.headers, batch.stored, random);
         if batch.is_heavy {
-            let (start, commitments, samples) = survey.finish();
-            (Self::Rereading(start, commitments), Proofs::Samples(samples))
+            let samples = weighing.samples();
+            (Self::Rereading(weighing.start, weighing.commitments), Proofs::Samples(samples))
         } else if batch.is_last {
             (Self::Complete, Proofs::None)
         } else {
-            (Self::Weighing(batch.end, survey), Proofs::None)
+            (Self::Weighing(batch.end, weighing), Proofs::None)
         }
     }
 
-    fn reread(mut commitments: Commitments, batch: Batch) -> Result<(Self, Proofs), End> {
-        let is_kept = |(length, hash): (usize, _)| {
-            batch.headers.get(length - 1).map(|last| last.hash) == Some(hash)
-        };
-        if !commitments.pop_front().is_none_or(is_kept) {
-            return Err(End::BranchChanged);
+    fn reread(mut commitments: Commitments, batch: Batch) -> Result<(Self, Proofs), StopReason> {
+        if let Some(commitment) = commitments.pop_front()
+            && !commitment.is_met_by(&batch.headers)
+        {
+            return Err(StopReason::BranchChanged);
         }
         Ok(Self::read(commitments, batch))
     }
 
     /// `commitments` are those of the batches still to come.
     fn read(commitments: Commitments, mut batch: Batch) -> (Self, Proofs) {
-        let next = match (batch.is_last, commitments.is_empty()) {
-            (true, _) => Self::Complete,
-            (false, true) => Self::Reading(batch.end),
-            (false, false) => Self::Rereading(batch.end, commitments),
+        let next = if batch.is_last {
+            Self::Complete
+        } else if commitments.is_empty() {
+            Self::Reading(batch.end)
+        } else {
+            Self::Rereading(batch.end, commitments)
         };
         (next, Proofs::All(batch.headers.split_off(batch.stored)))
     }
@@ -143,11 +155,12 @@ mod tests {
     }
 
     /// After each batch: the phase, the height that it reads on from, and the proofs called for.
-    fn walk(batches: impl IntoIterator<Item = Batch>) -> Result<Vec<String>, End> {
-        let (mut phase, mut steps) = (Phase::Locating, Vec::new());
+    fn walk(batches: impl IntoIterator<Item = Batch>) -> Result<Vec<String>, StopReason> {
+        let mut phase = Phase::Locating;
+        let mut steps = Vec::new();
         for batch in batches {
-            let proofs;
-            (phase, proofs) = phase.after(batch, &mut fastrand::Rng::with_seed(1))?;
+            let (next, proofs) = phase.after(batch, &mut fastrand::Rng::with_seed(1))?;
+            phase = next;
             let name = match phase {
                 Phase::Locating => "locating",
                 Phase::Weighing(..) => "weighing",
@@ -194,6 +207,9 @@ mod tests {
     fn a_fork_that_stays_light_costs_no_proof_and_one_that_changes_is_dropped() {
         let light = batches(1).map(|batch| Batch { is_heavy: false, ..batch });
         assert_eq!(walk(light).unwrap(), ["weighing 10", "weighing 20", "complete"]);
-        assert_eq!(walk(batches(1).into_iter().take(2).chain(batches(2))), Err(End::BranchChanged));
+        assert_eq!(
+            walk(batches(1).into_iter().take(2).chain(batches(2))),
+            Err(StopReason::BranchChanged)
+        );
     }
 }

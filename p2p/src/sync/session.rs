@@ -1,140 +1,221 @@
-//! What we hold of one peer's branch.
-
-use std::collections::{BTreeMap, VecDeque};
+//! Syncing one peer's branch: its headers, then its bodies, then handing its blocks to the writer.
 
 use libp2p::PeerId;
-use zpu_consensus::{Entry, Params, Proven, RuleError, VerifiedBlock};
+use zpu_consensus::{Proven, RuleError, VerifiedBlock};
 
-use super::{Job, Now, Output, Ticket, bodies::Download, flow::Flow, headers::Headers};
-use crate::{Ban, wire::Request};
+use super::{
+    bodies::BodyDownload,
+    context::{Context, Tickets},
+    headers::HeaderDownload,
+    interface::{Job, Ticket},
+    peer::Peers,
+    queue::Queue,
+    stop::StopReason,
+};
+use crate::{
+    limits::MAX_HEADERS,
+    serve::ChainView,
+    wire::{RequestError, Response},
+};
 
-/// What every step of a session needs.
-pub(super) struct Context<'a> {
-    pub(super) params: &'a Params,
-    pub(super) tip: Entry,
-    pub(super) now: Now,
-    pub(super) flow: &'a Flow,
-    pub(super) earliest_bodies: &'a BTreeMap<PeerId, u64>,
-    pub(super) random: &'a mut fastrand::Rng,
-    pub(super) outputs: &'a mut Vec<Output>,
-}
-
-impl Context<'_> {
-    pub(super) fn is_below_minimum(&self) -> bool {
-        self.tip.total_work < self.params.minimum_total_work
-    }
-
-    /// Whether a branch with this much work is worth fetching.
-    pub(super) fn wants(&self, total_work: u128) -> bool {
-        total_work > self.tip.total_work && total_work >= self.params.minimum_total_work
-    }
-}
-
-/// A proven header whose block the writer has not got yet.
-pub(super) struct Slot {
-    pub(super) header: Proven,
-    pub(super) body: Body,
-}
-
-pub(super) enum Body {
-    Wanted,
-    /// Asked for, or being checked, under this ticket.
-    Coming(Ticket),
-    Ready(Box<VerifiedBlock>),
-}
+/// A session that has brought nothing for this long has stalled.
+pub(super) const STALL_MS: u64 = 1000;
+/// A leader gives way to another branch after this long, even if it progresses.
+pub(super) const TERM_MS: u64 = 10_000;
+/// The leader stops reading ahead at this many proven headers without a block, about 2 MB.
+const READ_AHEAD: usize = 2 * MAX_HEADERS;
 
 pub(super) struct Session {
     pub(super) id: u64,
     pub(super) peer: PeerId,
-    tickets: u64,
-    pub(super) headers: Headers,
-    /// Consecutive, lowest first.
-    pub(super) queue: VecDeque<Slot>,
-    pub(super) download: Download,
-    /// The last proven header.
-    pub(super) proven: Option<Entry>,
-    /// Whether `proven` has ever outweighed our tip.
-    pub(super) qualified: bool,
-    /// Whether its branch leaves ours below the bodies that we hold, once that is known.
-    pub(super) is_deep: Option<bool>,
-    /// Jobs that the driver has not finished.
-    pub(super) jobs: usize,
+    tickets: Tickets,
+    pub(super) headers: HeaderDownload,
+    pub(super) queue: Queue,
+    bodies: BodyDownload,
+    /// Whether its proven headers have ever outweighed our tip.
+    pub(super) has_outweighed: bool,
     pub(super) started_ms: u64,
-    pub(super) began_below_minimum: bool,
-    /// When the peer, or a job, last brought us forward.
-    pub(super) progress_ms: u64,
+    began_below_minimum: bool,
+    /// When the peer, or a job, last brought it forward.
+    progress_ms: u64,
     /// When the writer last took blocks of this branch.
     pub(super) delivered_ms: Option<u64>,
 }
 
 impl Session {
     pub(super) fn new(id: u64, peer: PeerId, cx: &Context) -> Self {
-        let now = cx.now;
         Self {
             id,
             peer,
-            tickets: 0,
-            headers: Headers::default(),
-            queue: VecDeque::new(),
-            download: Download::default(),
-            proven: None,
-            qualified: false,
-            is_deep: None,
-            jobs: 0,
-            started_ms: now.steady_ms,
+            tickets: Tickets::new(id),
+            headers: HeaderDownload::default(),
+            queue: Queue::default(),
+            bodies: BodyDownload::new(peer),
+            has_outweighed: false,
+            started_ms: cx.now.steady_ms,
             began_below_minimum: cx.is_below_minimum(),
-            progress_ms: now.steady_ms,
+            progress_ms: cx.now.steady_ms,
             delivered_ms: None,
         }
     }
 
-    /// Whether what is proven is worth fetching bodies for. Once a branch has been weighed, the
-    /// part of it below the minimum work is too, or all of that would pile up in memory.
-    pub(super) fn outweighs(&self, cx: &Context) -> bool {
-        self.proven.is_some_and(|last| {
-            cx.wants(last.total_work)
-                || (self.headers.is_weighed && last.total_work > cx.tip.total_work)
-        })
+    pub(super) fn has_jobs(&self) -> bool {
+        self.tickets.has_open_jobs()
+    }
+
+    pub(super) fn is_stalled(&self, cx: &Context) -> bool {
+        !self.has_jobs() && cx.now.steady_ms > self.progress_ms + STALL_MS
+    }
+
+    /// Whether its proven headers are worth fetching bodies for. Once a branch has been weighed,
+    /// the part of it below the minimum work is too, or all of that part would pile up in memory.
+    pub(super) fn outweighs_tip(&self, cx: &Context) -> bool {
+        let Some(last) = self.headers.last_proven else { return false };
+        cx.wants(last.total_work)
+            || (self.headers.is_weighed && last.total_work > cx.tip.total_work)
+    }
+
+    /// Whether it has shown a heavier branch that leaves ours below the bodies that we hold.
+    pub(super) fn has_shown_deep_fork(&self) -> bool {
+        self.headers.is_deep_fork == Some(true)
+            && (self.has_outweighed || self.headers.is_sampled())
+    }
+
+    /// Whether it has nothing more to bring.
+    pub(super) fn is_finished(&self, cx: &Context, is_leader: bool) -> bool {
+        let is_superseded = self.has_outweighed && !is_leader;
+        let is_too_light = !self.outweighs_tip(cx) && (self.headers.is_done() || is_superseded);
+        // The tip has passed the minimum work meanwhile, and a new session can start from there.
+        let is_outdated =
+            self.headers.is_weighing() && self.began_below_minimum && !cx.is_below_minimum();
+        is_too_light || is_outdated || self.has_handed_on_all()
+    }
+
+    fn has_handed_on_all(&self) -> bool {
+        self.headers.is_done() && self.queue.is_empty()
     }
 
     /// Counts the bytes of answers that are still on their way as progress.
-    pub(super) fn note_flow(&mut self, cx: &Context) {
-        let mut asked = self.download.asked_peers();
-        asked.extend(self.headers.request.map(|_| self.peer));
-        if cx.flow.progresses(asked) {
+    pub(super) fn note_throughput(&mut self, cx: &Context) {
+        let mut asked = self.bodies.asked_peers();
+        if self.headers.request.is_some() {
+            asked.insert(self.peer);
+        }
+        if cx.throughput.is_progress(&asked) {
             self.progress_ms = cx.now.steady_ms;
         }
     }
 
-    /// Whether its proven headers include this one, as far as they are still queued.
-    pub(super) fn holds(&self, entry: &Entry) -> bool {
-        self.index_of(entry.height()).is_some_and(|at| self.queue[at].header.hash == entry.hash)
+    /// Starts to prove the waiting headers, and asks for more as far as there is room. A session
+    /// that does not lead reads only until it outweighs our tip.
+    pub(super) fn advance_headers<V: ChainView>(
+        &mut self,
+        cx: &mut Context,
+        view: &V,
+        is_leader: bool,
+    ) -> Result<(), V::Error> {
+        self.headers.start_proving(cx, &mut self.tickets);
+        let has_room = if is_leader {
+            self.queue.len() < READ_AHEAD || !self.outweighs_tip(cx)
+        } else {
+            !self.has_outweighed
+        };
+        if has_room {
+            self.headers.request_more(cx, view, &mut self.tickets, self.peer)?;
+        }
+        Ok(())
     }
 
-    pub(super) fn index_of(&self, height: u64) -> Option<usize> {
-        let index = height.checked_sub(self.queue.front()?.header.height())? as usize;
-        (index < self.queue.len()).then_some(index)
+    pub(super) fn advance_bodies(&mut self, cx: &mut Context, peers: &Peers) {
+        self.bodies.advance(cx, &mut self.queue, &mut self.tickets, peers);
     }
 
-    pub(super) fn request(&mut self, cx: &mut Context, peer: PeerId, request: Request) -> Ticket {
-        let ticket = self.ticket();
-        cx.outputs.push(Output::Request(ticket, peer, request));
-        ticket
+    /// Hands the writer one batch of blocks, and says whether there was one.
+    pub(super) fn connect_ready_blocks(&mut self, cx: &mut Context) -> bool {
+        let blocks = self.queue.take_ready();
+        if blocks.is_empty() {
+            return false;
+        }
+        let last = self.has_handed_on_all();
+        self.tickets.start_job(cx, Job::Connect { blocks, last });
+        true
     }
 
-    pub(super) fn start(&mut self, cx: &mut Context, job: Job) -> Ticket {
-        let ticket = self.ticket();
-        self.jobs += 1;
-        cx.outputs.push(Output::Job(ticket, job));
-        ticket
+    /// The outer error is a failure of our own database.
+    pub(super) fn on_response<V: ChainView>(
+        &mut self,
+        cx: &mut Context,
+        view: &V,
+        ticket: Ticket,
+        response: Result<Response, RequestError>,
+    ) -> Result<Result<(), StopReason>, V::Error> {
+        if self.headers.request != Some(ticket) {
+            return Ok(match response {
+                Ok(Response::Bodies(bodies)) => {
+                    self.bodies.on_bodies(cx, &mut self.queue, &mut self.tickets, ticket, bodies)
+                }
+                other => self.bodies.on_failure(cx, &mut self.queue, ticket, failure_of(other)),
+            });
+        }
+        self.headers.request = None;
+        match response {
+            Ok(Response::Headers(headers)) => {
+                if !headers.is_empty() {
+                    self.progress_ms = cx.now.steady_ms;
+                }
+                self.headers.on_headers(cx, view, &headers)
+            }
+            other => Ok(self.headers.retries.note(failure_of(other), cx.now.steady_ms)),
+        }
     }
 
-    pub(super) fn ban(cx: &mut Context, peer: PeerId, error: &RuleError) {
-        cx.outputs.push(Output::Ban(Ban::for_breaking(peer, error)));
+    pub(super) fn on_proved(
+        &mut self,
+        cx: &Context,
+        result: Result<Vec<Proven>, RuleError>,
+    ) -> Result<(), StopReason> {
+        self.finish_job(cx);
+        let proven = result?;
+        self.headers.on_proved(&proven);
+        self.has_outweighed |= self.outweighs_tip(cx);
+        for header in proven {
+            self.queue.push(header);
+        }
+        Ok(())
     }
 
-    fn ticket(&mut self) -> Ticket {
-        self.tickets += 1;
-        Ticket { session: self.id, number: self.tickets }
+    pub(super) fn on_checked(
+        &mut self,
+        cx: &mut Context,
+        ticket: Ticket,
+        result: Result<Vec<VerifiedBlock>, RuleError>,
+    ) -> Result<(), StopReason> {
+        self.finish_job(cx);
+        self.bodies.on_checked(cx, &mut self.queue, ticket, result)
+    }
+
+    pub(super) fn on_connected(
+        &mut self,
+        cx: &Context,
+        result: Result<(), RuleError>,
+    ) -> Result<(), StopReason> {
+        self.finish_job(cx);
+        result?;
+        self.delivered_ms = Some(cx.now.steady_ms);
+        Ok(())
+    }
+
+    fn finish_job(&mut self, cx: &Context) {
+        self.tickets.finish_job();
+        self.progress_ms = cx.now.steady_ms;
+    }
+}
+
+/// Why a request did not get what it asked for.
+fn failure_of(response: Result<Response, RequestError>) -> StopReason {
+    match response {
+        Ok(Response::Busy) => StopReason::Busy,
+        Ok(_) => StopReason::WrongAnswer,
+        Err(error) => StopReason::Unanswered(error),
     }
 }

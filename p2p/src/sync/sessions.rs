@@ -1,259 +1,242 @@
-//! Which session leads, and what a session's end means for its peer.
+//! The open sessions: which one leads, which ones end, and what an end means for the peer.
+//!
+//! A peer could lead for ever with a branch that it delivers slowly. So a leader that stalls is
+//! replaced at once, and different branches take turns.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use libp2p::PeerId;
 
 use super::{
-    Input, Job, Ticket,
-    end::End,
-    session::{Context, Session},
+    context::Context,
+    interface::{Input, PeerReport},
+    peer::{Peer, Peers},
+    session::{STALL_MS, Session, TERM_MS},
+    stop::StopReason,
 };
-use crate::{
-    ChainView, InFlight, RequestError,
-    wire::{Response, Status},
-};
+use crate::serve::ChainView;
 
-/// A leader that brings nothing for this long no longer keeps other peers from being asked.
-pub(super) const STALL_MS: u64 = 1000;
-/// A leader gives way to another branch after this long, even if it progresses.
-pub(super) const TERM_MS: u64 = 10_000;
-/// The wait after a fruitless session starts at this and doubles up to the maximum.
-const FIRST_RETRY_MS: u64 = 250;
-const MAX_RETRY_MS: u64 = 30_000;
-/// A peer with a deep fork is asked again after this long, in case it has changed branch.
-const DEEP_RETRY_MS: u64 = 600_000;
 /// The writer has one batch in hand and one waiting.
 const MAX_CONNECTING: usize = 2;
 
-pub(super) struct Peer {
-    pub(super) status: Status,
-    /// Since when it has claimed more than we have.
-    pub(super) ahead_since_ms: Option<u64>,
-    pub(super) failures: u32,
-    pub(super) not_before_ms: u64,
-    /// Its last session ended with [`End::DeepFork`], and it is still ahead.
-    pub(super) has_deep_fork: bool,
-}
-
-impl Peer {
-    fn new(status: Status) -> Self {
-        Self { status, ahead_since_ms: None, failures: 0, not_before_ms: 0, has_deep_fork: false }
-    }
+/// The leading session, and when its term began. Ids start at 1, so the default names no session.
+#[derive(Clone, Copy, Default)]
+struct Term {
+    session: u64,
+    began_ms: u64,
 }
 
 #[derive(Default)]
 pub(super) struct Sessions {
-    pub(super) peers: BTreeMap<PeerId, Peer>,
+    pub(super) peers: Peers,
     /// By id, so oldest first.
-    pub(super) sessions: BTreeMap<u64, Session>,
-    pub(super) started: u64,
-    /// The leading session's id, and when its term began.
-    pub(super) leader: Option<(u64, u64)>,
-    /// When the last session with a peer that is far ahead began.
-    pub(super) scouted_ms: u64,
-    /// Since when there have been sessions with such peers, and no leader.
-    pub(super) leaderless_since_ms: Option<u64>,
-    pub(super) connecting: usize,
-    pub(super) in_flight: InFlight,
+    open: BTreeMap<u64, Session>,
+    last_id: u64,
+    term: Term,
+    /// Batches of blocks that the writer has been given and has not finished.
+    connecting: usize,
 }
 
 impl Sessions {
-    pub(super) fn leader(&self) -> Option<&Session> {
-        self.sessions.get(&self.leader?.0)
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Session> {
+        self.open.values()
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.open.is_empty()
+    }
+
+    pub(super) fn leader(&self) -> Option<&Session> {
+        self.open.get(&self.term.session)
+    }
+
+    pub(super) fn open_with(&mut self, cx: &Context, peer: PeerId) {
+        self.last_id += 1;
+        self.open.insert(self.last_id, Session::new(self.last_id, peer, cx));
+    }
+
+    /// Hands an input to the session that it is for. A result for one that has ended is dropped.
     pub(super) fn take<V: ChainView>(
         &mut self,
         cx: &mut Context,
         view: &V,
         input: Input,
     ) -> Result<(), V::Error> {
-        if matches!(input, Input::Connected(..)) {
-            self.connecting -= 1;
+        match input {
+            Input::Tick(peers) => self.set_peers(&peers),
+            Input::Restart { .. } => self.restart(),
+            Input::Response(ticket, response) => {
+                if let Some(session) = self.open.get_mut(&ticket.session)
+                    && let Err(reason) = session.on_response(cx, view, ticket, response)?
+                {
+                    self.close(cx, ticket.session, Some(reason));
+                }
+            }
+            Input::Proved(ticket, result) => {
+                if let Some(session) = self.open.get_mut(&ticket.session)
+                    && let Err(reason) = session.on_proved(cx, result)
+                {
+                    self.close(cx, ticket.session, Some(reason));
+                }
+            }
+            Input::Checked(ticket, result) => {
+                if let Some(session) = self.open.get_mut(&ticket.session)
+                    && let Err(reason) = session.on_checked(cx, ticket, result)
+                {
+                    self.close(cx, ticket.session, Some(reason));
+                }
+            }
+            Input::Connected(ticket, result) => {
+                self.connecting -= 1;
+                if let Some(session) = self.open.get_mut(&ticket.session)
+                    && let Err(reason) = session.on_connected(cx, result)
+                {
+                    self.close(cx, ticket.session, Some(reason));
+                }
+            }
         }
-        let ticket = match input {
-            Input::Tick => return Ok(()),
-            Input::Peers(peers) => {
-                self.set_peers(peers);
-                return Ok(());
-            }
-            Input::Response(ticket, _)
-            | Input::Proved(ticket, _)
-            | Input::Checked(ticket, _)
-            | Input::Connected(ticket, _) => ticket,
-        };
-        let Some(session) = self.sessions.get_mut(&ticket.session) else { return Ok(()) };
-        if !matches!(input, Input::Response(..)) {
-            session.jobs -= 1;
-            session.progress_ms = cx.now.steady_ms;
-        }
-        let outcome = match input {
-            Input::Response(_, response) => on_response(session, cx, view, ticket, response)?,
-            Input::Proved(_, result) => {
-                result.map(|proven| session.on_proved(cx, proven)).map_err(End::from)
-            }
-            Input::Checked(_, result) => session.on_checked(cx, ticket, result),
-            Input::Connected(_, result) => {
-                result.map(|()| session.delivered_ms = Some(cx.now.steady_ms)).map_err(End::from)
-            }
-            Input::Tick | Input::Peers(_) => Ok(()),
-        };
-        if let Err(end) = outcome {
-            self.end(cx, ticket.session, Some(end));
+        for session in self.open.values_mut() {
+            session.note_throughput(cx);
         }
         Ok(())
     }
 
-    fn set_peers(&mut self, peers: Vec<(PeerId, Status)>) {
+    fn set_peers(&mut self, reports: &[PeerReport]) {
         let mut before = std::mem::take(&mut self.peers);
-        for (id, status) in peers {
-            self.peers
-                .insert(id, Peer { status, ..before.remove(&id).unwrap_or(Peer::new(status)) });
+        for report in reports {
+            let mut peer =
+                before.remove(&report.id).unwrap_or(Peer::new(report.status, report.offer));
+            peer.status = report.status;
+            peer.offer = report.offer;
+            self.peers.insert(report.id, peer);
         }
-        // A session with a job in hand stays, or leaving would be a way to escape a ban.
-        self.sessions
-            .retain(|_, session| session.jobs > 0 || self.peers.contains_key(&session.peer));
+        // A session stays until its jobs are done, or a peer could escape a ban by leaving.
+        self.open.retain(|_, session| session.has_jobs() || self.peers.contains_key(&session.peer));
     }
 
-    pub(super) fn restart(&mut self) {
-        self.sessions.clear();
-        self.peers.values_mut().for_each(|peer| *peer = Peer::new(peer.status));
-    }
-
-    /// Ends the sessions that have nothing more to bring.
-    pub(super) fn retire(&mut self, cx: &mut Context) {
-        let deep = self.sessions.values().filter(|session| {
-            session.is_deep == Some(true) && (session.qualified || session.headers.is_sampled())
-        });
-        for id in Vec::from_iter(deep.map(|session| session.id)) {
-            self.end(cx, id, Some(End::DeepFork));
-        }
-        let leader = self.leader.map(|(id, _)| id);
-        let over = self.sessions.values().filter(|session| {
-            let superseded = session.qualified && Some(session.id) != leader;
-            let spent = !session.outweighs(cx) && (session.headers.done() || superseded);
-            let drained = session.headers.done() && session.queue.is_empty();
-            // The tip has passed the minimum meanwhile, and a new session starts from there.
-            let is_outdated = session.headers.is_weighing()
-                && session.began_below_minimum
-                && !cx.is_below_minimum();
-            session.jobs == 0
-                && (spent || drained || is_outdated || !self.peers.contains_key(&session.peer))
-        });
-        for id in Vec::from_iter(over.map(|session| session.id)) {
-            self.end(cx, id, None);
+    fn restart(&mut self) {
+        self.open.clear();
+        for peer in self.peers.values_mut() {
+            *peer = Peer::new(peer.status, peer.offer);
         }
     }
 
-    fn end(&mut self, cx: &mut Context, id: u64, end: Option<End>) {
-        let Some(session) = self.sessions.remove(&id) else { return };
-        match &end {
-            Some(End::Invalid(error)) => Session::ban(cx, session.peer, error),
+    /// Closes the sessions that have nothing more to bring.
+    pub(super) fn close_finished(&mut self, cx: &mut Context) {
+        let mut finished = Vec::new();
+        for session in self.open.values() {
+            let is_leader = session.id == self.term.session;
+            let has_left = !self.peers.contains_key(&session.peer);
+            if session.has_shown_deep_fork() {
+                finished.push((session.id, Some(StopReason::DeepFork)));
+            } else if !session.has_jobs() && (has_left || session.is_finished(cx, is_leader)) {
+                finished.push((session.id, None));
+            }
+        }
+        for (id, reason) in finished {
+            self.close(cx, id, reason);
+        }
+    }
+
+    /// Closes a session, and decides when its peer may have the next.
+    fn close(&mut self, cx: &mut Context, id: u64, reason: Option<StopReason>) {
+        let Some(session) = self.open.remove(&id) else { return };
+        match &reason {
+            Some(StopReason::Invalid(error)) => cx.ban(session.peer, error),
             Some(reason) => {
                 tracing::info!(peer = %session.peer, "stopped syncing from a peer: {reason}");
             }
             None => {}
         }
         let Some(peer) = self.peers.get_mut(&session.peer) else { return };
-        let now = cx.now.steady_ms;
-        peer.has_deep_fork = end == Some(End::DeepFork);
-        let fruitful = end.is_none() && (session.qualified || !cx.wants(peer.status.total_work));
-        let wait = match (fruitful, &end) {
-            (true, _) => 0,
-            (_, Some(End::Invalid(_))) => MAX_RETRY_MS,
-            (_, Some(End::DeepFork)) => DEEP_RETRY_MS,
-            _ => MAX_RETRY_MS.min(FIRST_RETRY_MS << peer.failures.min(16)),
-        };
-        peer.failures = if fruitful { 0 } else { peer.failures + 1 };
-        let early = session.headers.early_until_ms.map(|due| due.min(now + MAX_RETRY_MS));
-        peer.not_before_ms = early.map_or(now + wait, |due| due.max(now + FIRST_RETRY_MS));
-    }
-
-    pub(super) fn choose_leader(&mut self, cx: &Context) {
-        let now = cx.now.steady_ms;
-        let (current, since) = self.leader.unwrap_or_default();
-        let leader = self.leader();
-        let may_replace = |rival: &&Session| {
-            let Some(leader) = leader else { return true };
-            let stalled = leader.jobs == 0 && now > leader.progress_ms.max(since) + STALL_MS;
-            let other_branch = rival.proven.is_some_and(|last| !leader.holds(&last));
-            rival.id != current && other_branch && (stalled || now > since + TERM_MS)
-        };
-        // In turn, so that no branch is starved.
-        let in_turn = self.sessions.range(current + 1..).chain(self.sessions.range(..=current));
-        let mut rivals = in_turn.map(|(_, session)| session).filter(|rival| rival.outweighs(cx));
-        if let Some(next) = rivals.find(may_replace).map(|rival| rival.id) {
-            if let Some(replaced) = self.sessions.get_mut(&current) {
-                if replaced.jobs == 0 && now > replaced.progress_ms + STALL_MS {
-                    tracing::info!(peer = %replaced.peer, "replacing the sync peer: it has stalled");
-                }
-                replaced.release_bodies();
-            }
-            self.leader = Some((next, now));
+        let now_ms = cx.now.steady_ms;
+        let is_claim_met = session.has_outweighed || !cx.wants(peer.status.total_work);
+        if reason.is_none() && is_claim_met {
+            peer.on_success(now_ms);
+        } else {
+            peer.on_failure(now_ms, reason.as_ref());
+        }
+        if let Some(due_ms) = session.headers.early_until_ms {
+            peer.retry_at(now_ms, due_ms);
         }
     }
 
+    /// Gives the lead to the next session that may have it. They take turns in the order of their
+    /// ids, so that no branch is starved.
+    pub(super) fn choose_leader(&mut self, cx: &Context) {
+        let current = self.term.session;
+        let later = self.open.range(current + 1..);
+        let earlier = self.open.range(..current);
+        let next = later.chain(earlier).find(|(_, rival)| self.may_take_lead(cx, rival));
+        let Some((&next, _)) = next else { return };
+        if let Some(replaced) = self.open.get_mut(&current) {
+            if replaced.is_stalled(cx) {
+                tracing::info!(peer = %replaced.peer, "replacing the sync peer: it has stalled");
+            }
+            replaced.queue.release_bodies();
+        }
+        self.term = Term { session: next, began_ms: cx.now.steady_ms };
+    }
+
+    fn may_take_lead(&self, cx: &Context, rival: &Session) -> bool {
+        if !rival.outweighs_tip(cx) {
+            return false;
+        }
+        let Some(leader) = self.leader() else { return true };
+        let led_for_ms = cx.now.steady_ms.saturating_sub(self.term.began_ms);
+        let has_stalled = leader.is_stalled(cx) && led_for_ms > STALL_MS;
+        // A rival on the leader's own branch would bring nothing new: its peer already helps with
+        // bodies.
+        let is_other_branch =
+            rival.headers.last_proven.is_some_and(|last| !leader.queue.contains(&last));
+        is_other_branch && (has_stalled || led_for_ms > TERM_MS)
+    }
+
+    /// Lets each session make the requests and start the jobs that it has room for.
     pub(super) fn advance<V: ChainView>(
         &mut self,
         cx: &mut Context,
         view: &V,
     ) -> Result<(), V::Error> {
-        let claims: Vec<_> =
-            self.peers.iter().map(|(id, peer)| (*id, peer.status.total_work)).collect();
         let waiting = self.waiting_to_weigh(cx);
-        for session in
-            self.sessions.values_mut().filter(|session| self.peers.contains_key(&session.peer))
-        {
-            let leads = self.leader.is_some_and(|(id, _)| id == session.id);
-            if leads && session.outweighs(cx) {
-                // Gossip, or another session, may have brought the first blocks meanwhile.
-                while let Some(slot) = session.queue.front()
-                    && session.jobs == 0
-                    && view.is_best(&slot.header)?
-                {
-                    session.queue.pop_front();
+        for session in self.open.values_mut() {
+            if !self.peers.contains_key(&session.peer) {
+                continue;
+            }
+            let is_leader = session.id == self.term.session;
+            if is_leader && session.outweighs_tip(cx) {
+                if !session.has_jobs() {
+                    session.queue.drop_connected(view)?;
                 }
-                while self.connecting < MAX_CONNECTING
-                    && let blocks = session.take_ready()
-                    && !blocks.is_empty()
-                {
+                while self.connecting < MAX_CONNECTING && session.connect_ready_blocks(cx) {
                     self.connecting += 1;
-                    let last = session.headers.done() && session.queue.is_empty();
-                    session.start(cx, Job::Connect { blocks, last });
                 }
-                session.fetch_bodies(cx, &claims);
-            } else if !leads && session.jobs == 0 {
-                session.release_bodies();
+                session.advance_bodies(cx, &self.peers);
+            } else if !is_leader && !session.has_jobs() {
+                session.queue.release_bodies();
             }
             if !waiting.contains(&session.id) {
-                session.advance_headers(cx, view, leads)?;
+                session.advance_headers(cx, view, is_leader)?;
             }
         }
         Ok(())
     }
-}
 
-fn on_response<V: ChainView>(
-    session: &mut Session,
-    cx: &mut Context,
-    view: &V,
-    ticket: Ticket,
-    response: Result<Response, RequestError>,
-) -> Result<Result<(), End>, V::Error> {
-    let for_headers = session.headers.request.take_if(|open| *open == ticket).is_some();
-    let failure = match response {
-        Ok(Response::Headers(batch)) if for_headers => return session.on_headers(cx, view, &batch),
-        Ok(Response::Bodies(bodies)) if !for_headers => {
-            return Ok(session.on_bodies(cx, ticket, Ok(bodies)));
+    /// The sessions that should not read on yet. While our tip is below the minimum work, each
+    /// session would weigh the same long chain. So a session waits while the leader progresses. It
+    /// also waits for an older session that progresses, but only for one term, as that session has
+    /// not proved anything.
+    fn waiting_to_weigh(&self, cx: &Context) -> BTreeSet<u64> {
+        if !cx.is_below_minimum() {
+            return BTreeSet::new();
         }
-        Ok(Response::Busy) => End::Busy,
-        Ok(_) => End::WrongAnswer,
-        Err(error) => End::Unanswered(error),
-    };
-    Ok(if for_headers {
-        session.headers.setbacks.note(failure, cx.now.steady_ms)
-    } else {
-        session.on_bodies(cx, ticket, Err(failure))
-    })
+        let does_leader_progress = self.leader().is_some_and(|leader| !leader.is_stalled(cx));
+        let oldest_progressing = self.iter().find(|session| !session.is_stalled(cx));
+        let must_wait = |session: &Session| {
+            let is_young = cx.now.steady_ms < session.started_ms + TERM_MS;
+            let has_elder = oldest_progressing.is_some_and(|oldest| oldest.id < session.id);
+            session.headers.is_weighing() && (does_leader_progress || (is_young && has_elder))
+        };
+        self.iter().filter(|session| must_wait(session)).map(|session| session.id).collect()
+    }
 }

@@ -13,7 +13,7 @@ use zpu_node::{
     Chain, Tuning,
     archive::{Pruner, least_kept},
 };
-use zpu_p2p::snapshots::latest_height;
+use zpu_p2p::wire::snapshots::latest_height;
 use zpu_pow::Epoch;
 use zpu_storage::{Durability, Staging, Store};
 use zpu_testnet::{ChainBuilder, Launch, Node, PATIENCE, easy_spec, wait_for};

@@ -27,7 +27,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let read = |addresses: &[Address]| Ok::<_, Infallible>(addresses.iter().map(account).collect());
     let Ok(mut changes) = Changes::load(&block.transactions, None, read);
     if let Ok(fees) = changes.transfer(&block.transactions) {
-        let lost = changes.iter().map(|it| it.before.balance as i128 - it.after.balance as i128);
+        let lost = changes
+            .iter()
+            .map(|change| change.before.balance as i128 - change.after.balance as i128);
         assert_eq!(lost.sum::<i128>(), fees.into(), "units were made or lost");
     }
 });

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use zpu_fuzz::{contacts::Contacts, limits::MAX_CONTACTS};
+use zpu_fuzz::{limits::MAX_CONTACTS, wire::contacts::Contacts};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if let Ok(contacts) = Contacts::decode(bytes) {

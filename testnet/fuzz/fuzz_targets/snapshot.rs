@@ -5,7 +5,7 @@
 use std::sync::LazyLock;
 
 use zpu_consensus::{Branch, Params, encode};
-use zpu_fuzz::snapshots::{Answer, BriefHeaders, Question};
+use zpu_fuzz::wire::snapshots::{Answer, BriefHeaders, Question};
 
 static PARAMS: LazyLock<Params> = LazyLock::new(|| zpu_genesis::builtin("dev").unwrap());
 

@@ -4,15 +4,17 @@
 
 use zpu_consensus::{Block, encode};
 use zpu_fuzz::{
-    compact::CompactBlock,
-    limits::{MAX_BODIES, MAX_GOSSIP_TRANSACTIONS, MAX_HEADERS, MAX_LOCATOR, MAX_POOL_ANSWER},
-    pools::{Answer, Question},
-    wire::{self, Request, Response},
+    limits::{MAX_BODIES, MAX_GOSSIP_TRANSACTIONS, MAX_HEADERS, MAX_LOCATOR, MAX_MEMPOOL_ANSWER},
+    wire::{
+        self, CompactBlock, Request, Response,
+        mempool::{Answer, Question},
+    },
 };
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if let Ok(request) = Request::decode(bytes) {
-        assert_eq!(encode(&request), bytes);
+        // Whatever follows a request is ignored.
+        assert!(bytes.starts_with(&encode(&request)));
         match request {
             Request::Headers(locator) => assert!(locator.len() <= MAX_LOCATOR),
             Request::Bodies(hashes) => assert!(hashes.len() <= MAX_BODIES),
@@ -29,15 +31,21 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             _ => {}
         }
     }
-    if let Ok(transactions) = wire::decode_transactions(bytes) {
-        assert_eq!(encode(&transactions), bytes);
-        assert!(transactions.len() <= MAX_GOSSIP_TRANSACTIONS);
+    if let Ok(list) = wire::decode_transactions(bytes) {
+        let encoded = encode(&list.items);
+        if list.is_whole {
+            assert_eq!(encoded, bytes);
+        } else {
+            // The count is another, and the transactions that were read are the same.
+            assert!(bytes[4..].starts_with(&encoded[4..]));
+        }
+        assert!(list.items.len() <= MAX_GOSSIP_TRANSACTIONS);
     }
     if let Ok(question) = Question::decode(bytes) {
         assert!(bytes.starts_with(&encode(&question)));
     }
     if let Ok(Answer::Missing(transactions)) = Answer::decode(bytes) {
-        assert!(transactions.len() <= MAX_POOL_ANSWER);
+        assert!(transactions.len() <= MAX_MEMPOOL_ANSWER);
     }
     if let Ok(block) = CompactBlock::decode(bytes) {
         assert_eq!(encode(&block), bytes);

@@ -3,7 +3,7 @@
 
 #![allow(dead_code, reason = "only the decoders of these files are used")]
 
-// `address.rs` takes these three names from libp2p, which only re-exports them.
+// `address.rs` and `wire/contacts.rs` take these three names from libp2p, which only re-exports them.
 extern crate self as libp2p;
 pub use ::multiaddr::{self, Multiaddr, PeerId};
 
@@ -11,21 +11,13 @@ pub use ::multiaddr::{self, Multiaddr, PeerId};
 pub mod address;
 #[path = "../../../storage/src/chain_file.rs"]
 pub mod chain_file;
-#[path = "../../../p2p/src/compact.rs"]
-pub mod compact;
-#[path = "../../../p2p/src/contacts.rs"]
-pub mod contacts;
 #[path = "../../../node/api/src/decimal.rs"]
 mod decimal;
 #[path = "../../../p2p/src/limits.rs"]
 pub mod limits;
-#[path = "../../../p2p/src/pools.rs"]
-pub mod pools;
-#[path = "../../../p2p/src/snapshots.rs"]
-pub mod snapshots;
 #[path = "../../../node/api/src/stratum.rs"]
 pub mod stratum;
-#[path = "../../../p2p/src/wire.rs"]
+#[path = "../../../p2p/src/wire/mod.rs"]
 pub mod wire;
 
 /// For `stratum.rs`. The real one is as plain, and would bring in the OpenAPI macros.

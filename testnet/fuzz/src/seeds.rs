@@ -7,22 +7,27 @@ use std::{fs, io};
 
 use zpu_consensus::{Block, Hash, Header, Transaction, encode, merkle};
 use zpu_fuzz::{
-    GENESIS, chain_file,
-    compact::CompactBlock,
-    snapshots::{Answer, BriefHeaders, Manifest},
-    stratum,
-    wire::{Request, Response, Status},
+    GENESIS, chain_file, stratum,
+    wire::{
+        CompactBlock, Offer, Request, Response, Status, StatusMessage,
+        contacts::{Contact, Contacts},
+        mempool,
+        snapshots::{Answer, BriefHeaders, Manifest},
+    },
 };
 
 fn save(target: &str, inputs: &[impl AsRef<[u8]>]) -> io::Result<()> {
     fs::create_dir_all(format!("corpus/{target}"))?;
-    let mut numbered = inputs.iter().enumerate();
-    numbered.try_for_each(|(index, input)| fs::write(format!("corpus/{target}/{index}"), input))
+    for (index, input) in inputs.iter().enumerate() {
+        fs::write(format!("corpus/{target}/{index}"), input)?;
+    }
+    Ok(())
 }
 
 fn main() -> io::Result<()> {
     let params = zpu_genesis::builtin("dev").expect("dev is built in");
-    let (genesis, key) = (params.genesis(), zpu_genesis::dev_key(0));
+    let genesis = params.genesis();
+    let key = zpu_genesis::dev_key(0);
     let pay = |nonce| key.transfer(&genesis.hash, key.address(), 5, 1, nonce);
     let transactions = vec![pay(0), pay(1)];
     let ids = Transaction::ids(&transactions);
@@ -42,8 +47,10 @@ fn main() -> io::Result<()> {
     chain_file::write_block(&mut file, &block)?;
     save("chain_file", &[file])?;
 
+    let offer = Offer { services: Offer::BLOCKS, earliest_body: 0, has_caught_up: true };
+    let status = StatusMessage { status: Status::from(genesis), offer, clock_ms: Some(1) };
     let messages = [
-        encode(&Request::Status(Status::from(genesis))),
+        encode(&Request::Status(status)),
         encode(&Request::Headers(ids.clone())),
         encode(&Request::Bodies(ids.clone())),
         encode(&Request::Transactions(Hash::ZERO, vec![0, 9])),
@@ -52,11 +59,14 @@ fn main() -> io::Result<()> {
         encode(&Response::Transactions(transactions.clone())),
         encode(&CompactBlock::new(header, &ids)),
         encode(&transactions),
+        encode(&mempool::Question::compare(1, &[])),
+        encode(&mempool::Question::fetch(1, &ids)),
     ];
     save("wire", &messages)?;
 
     let child = zpu_consensus::Entry { header, hash: header.hash(), ..*genesis };
-    let (chunk, mut manifest) = (vec![(key.address(), Default::default())], Manifest::default());
+    let chunk = vec![(key.address(), Default::default())];
+    let mut manifest = Manifest::default();
     manifest.push(&chunk);
     let answers = [
         Answer::Headers(BriefHeaders::new(genesis, &[child])),
@@ -72,11 +82,12 @@ fn main() -> io::Result<()> {
     let peer = zpu_fuzz::PeerId::from_bytes(&[0, 2, 1, 2]).expect("an identity multihash");
     let with_id = format!("/ip4/127.0.0.1/udp/1/quic-v1/p2p/{peer}");
     save("peer_address", &["localhost:9440", "[::1]:1", "/dns4/localhost/tcp/1", &with_id])?;
-    let mut contacts = zpu_fuzz::contacts::Contacts::default();
-    contacts.peers.push((peer, vec![with_id.parse().expect("a multiaddr")]));
+    let contact = Contact { peer, addresses: vec![with_id.parse().expect("a multiaddr")] };
+    let contacts = Contacts { is_full: false, peers: vec![contact] };
     save("contacts", &[contacts.encode()])?;
     let hash = genesis.hash;
-    let (job, about) = (String::from("1f"), Box::default());
+    let job = String::from("1f");
+    let about = Box::default();
     let lines = [
         stratum::Request::Subscribe { agent: "x".into() }.encode(1),
         stratum::Request::Authorize { user: "a.b".into(), password: "x".into() }.encode(2),

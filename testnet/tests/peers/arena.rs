@@ -23,7 +23,9 @@ pub(crate) const STRANGER: Address = Address([0x55; 32]);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Mode {
+    /// On the dev proof of work, and with no assertion on speed.
     Patient,
+    /// On the production proof of work, and with one second for each honest block.
     Timed,
 }
 
@@ -64,9 +66,9 @@ impl Arena {
     pub(crate) fn peers(
         &self,
         count: usize,
-        twist: fn(Response) -> Option<Response>,
+        alter: fn(Response) -> Option<Response>,
     ) -> Result<Vec<Peer>> {
-        (0..count).map(|_| Peer::joining(&self.node, twist)).collect()
+        (0..count).map(|_| Peer::joining(&self.node, alter)).collect()
     }
 
     /// The honest chain as it stands, for another miner to build on.
@@ -89,7 +91,8 @@ impl Arena {
         &mut self,
         mut attack: impl FnMut() -> Result<()> + Send,
     ) -> Result<()> {
-        let (over, start) = (AtomicBool::new(false), Instant::now());
+        let over = AtomicBool::new(false);
+        let start = Instant::now();
         attack()?;
         thread::scope(|scope| {
             let attacker = scope.spawn(|| {
@@ -127,7 +130,8 @@ impl Arena {
             memory / 1_000_000,
             grown / 1000,
         );
-        let (peers, honest) = (self.node.api().peers()?, self.honest.id().to_string());
+        let peers = self.node.api().peers()?;
+        let honest = self.honest.id().to_string();
         ensure!(peers.banned.iter().all(|ban| ban.peer_id != honest), "{:?}", peers.banned);
         ensure!(peers.peers.iter().any(|peer| peer.peer_id == honest), "the honest peer is gone");
         ensure!(memory < MAX_MEMORY, "{memory} bytes of memory");
@@ -140,7 +144,7 @@ impl Arena {
 fn size_of_folder(folder: &Path) -> u64 {
     let size = |file: fs::DirEntry| match file.metadata() {
         Ok(found) if found.is_dir() => size_of_folder(&file.path()),
-        found => found.map_or(0, |it| it.len()),
+        found => found.map_or(0, |metadata| metadata.len()),
     };
     fs::read_dir(folder).unwrap().flatten().map(size).sum()
 }

@@ -30,9 +30,12 @@ fn damage(mut response: Response) -> Option<Response> {
 
 fn withheld_bodies(mode: Mode) -> Result<()> {
     let mut arena = Arena::new(mode, mode.chain(|spec| spec.epoch_length = 1024))?;
-    let (mut fork, peers) = (arena.fork(), arena.peers(4, withhold)?);
+    let mut fork = arena.fork();
+    let peers = arena.peers(4, withhold)?;
     grow_with_payments(&mut fork, 100);
-    peers.iter().for_each(|peer| peer.offer(fork.blocks()));
+    for peer in &peers {
+        peer.offer(fork.blocks());
+    }
     wait_until("bodies to be asked for", || peers.iter().any(|peer| peer.asked() > 1))?;
     arena.holds_up()
 }
@@ -40,12 +43,14 @@ fn withheld_bodies(mode: Mode) -> Result<()> {
 /// Announces children of the node's tip, whichever that is, and never gives their transactions.
 fn withheld_transactions(mode: Mode) -> Result<()> {
     let mut arena = Arena::new(mode, mode.chain(|_| ()))?;
-    let (api, peers) = (arena.node.api().clone(), arena.peers(4, withhold)?);
+    let api = arena.node.api().clone();
+    let peers = arena.peers(4, withhold)?;
     let mut block = arena.fork().candidate(vec![arena.chain.payment(0, STRANGER, 7)], |_| ());
     let mut announce = || {
         let tip = api.blocks(None, 1)?.blocks.remove(0);
         let header = &mut block.header;
-        (header.parent, header.height) = (tip.hash, tip.height + 1);
+        header.parent = tip.hash;
+        header.height = tip.height + 1;
         header.timestamp_ms = tip.timestamp_ms + 1;
         for peer in &peers {
             block.header.nonce += 1;
@@ -53,7 +58,7 @@ fn withheld_transactions(mode: Mode) -> Result<()> {
         }
         anyhow::Ok(())
     };
-    wait_until("a request", || announce().is_ok() && peers.iter().any(|it| it.asked() > 0))?;
+    wait_until("a request", || announce().is_ok() && peers.iter().any(|peer| peer.asked() > 0))?;
     arena.holds_up_under(announce)
 }
 
@@ -61,7 +66,8 @@ fn damaged_bodies(mode: Mode) -> Result<()> {
     let mut arena = Arena::new(mode, mode.chain(|_| ()))?;
     for by_gossip in [true, false] {
         grow_with_payments(&mut arena.chain, if by_gossip { 1 } else { 5 });
-        let (blocks, peer) = (arena.chain.blocks(), Peer::joining(&arena.node, damage)?);
+        let blocks = arena.chain.blocks();
+        let peer = Peer::joining(&arena.node, damage)?;
         let last = &blocks[blocks.len() - 1];
         peer.hold(blocks);
         let provoke = || if by_gossip { peer.announce(last) } else { peer.offer(blocks) };
@@ -81,7 +87,9 @@ fn a_fork_that_overspends(mode: Mode) -> Result<()> {
     let mut fork = chain.clone();
     grow_with_payments(&mut chain, 3);
     fork.set_miner(STRANGER).grow(2);
-    fork.push_wrong(vec![fork.payment(1, STRANGER, u64::MAX / 2)], |it| it.state_root = Hash::ZERO);
+    fork.push_wrong(vec![fork.payment(1, STRANGER, u64::MAX / 2)], |header| {
+        header.state_root = Hash::ZERO
+    });
     fork.grow(20);
 
     let mut arena = Arena::new(mode, chain)?;
@@ -91,7 +99,8 @@ fn a_fork_that_overspends(mode: Mode) -> Result<()> {
     for peer in arena.peers(2, Some)? {
         let code = peer.banned_for(&arena.node, || peer.offer(fork.blocks()))?;
         assert_eq!(code, "insufficient_balance");
-        assert_eq!((&state()?, api.status()?.best_hash), (&before, arena.chain.tip().hash));
+        assert_eq!(state()?, before);
+        assert_eq!(api.status()?.best_hash, arena.chain.tip().hash);
     }
     arena.holds_up()
 }

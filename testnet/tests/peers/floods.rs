@@ -15,7 +15,7 @@ use zpu_testnet::{FEE, Launch, wait_until};
 
 use crate::{
     arena::{Arena, Mode, STRANGER},
-    peer::{Peer, RUNTIME},
+    peer::{Peer, RUNTIME, status_message},
 };
 
 scenarios!(transaction_spam, request_floods, many_identities);
@@ -35,7 +35,8 @@ fn transaction_spam(mode: Mode) -> Result<()> {
     // Well signed, and all but the first of no use: unfunded, underpaying or far in the future.
     let useless = |n| [sign(100 + n as u32, FEE, 0), sign(1, 1, n), sign(2, FEE, (1 << 40) + n)];
     let mut spam: Vec<_> = (0..1000).flat_map(useless).collect();
-    let (wanted, peers) = (sign(0, FEE, 0), arena.peers(4, Some)?);
+    let wanted = sign(0, FEE, 0);
+    let peers = arena.peers(4, Some)?;
     arena.holds_up_under(|| {
         fastrand::shuffle(&mut spam);
         for (batch, peer) in spam.chunks(MAX_GOSSIP_TRANSACTIONS).zip(&peers) {
@@ -45,7 +46,7 @@ fn transaction_spam(mode: Mode) -> Result<()> {
     })?;
     // A full queue drops messages, and a repeated message must differ to be looked at.
     let mut filler = spam.iter().cycle();
-    wait_until("an honest transaction to be pooled", || {
+    wait_until("an honest transaction to reach the mempool", || {
         let batch = vec![wanted.clone(), filler.next().unwrap().clone()];
         arena.honest.network.publish(Topic::Transactions, encode(&batch));
         arena.node.api().transaction(&wanted.id()).is_ok()
@@ -58,14 +59,15 @@ fn request_floods(mode: Mode) -> Result<()> {
     let mut chain = mode.chain(|spec| spec.epoch_length = 1 << 20);
     chain.grow(2100);
     let mut arena = Arena::new(mode, chain)?;
-    let (node, peers) = (arena.node.peer_id().parse()?, arena.peers(4, Some)?);
+    let node = arena.node.peer_id().parse()?;
+    let peers = arena.peers(4, Some)?;
     let request = Request::Headers(vec![arena.chain.params().genesis().hash]);
     let mut refused = 0;
     arena.holds_up_under(|| {
         let asking = peers.iter().cycle().take(48);
         let all = asking.map(|peer| peer.network.request(node, request.clone()));
         let answers = RUNTIME.block_on(futures::future::join_all(all));
-        refused += answers.iter().filter(|it| **it == Ok(Response::Busy)).count();
+        refused += answers.iter().filter(|answer| **answer == Ok(Response::Busy)).count();
         Ok(())
     })?;
     assert!(refused > 0);
@@ -76,7 +78,8 @@ fn request_floods(mode: Mode) -> Result<()> {
 /// `scripts/netns-scenario` has the same from an address of its own.
 fn many_identities(mode: Mode) -> Result<()> {
     let mut arena = Arena::new(mode, mode.chain(|_| ()))?;
-    let (params, api) = (arena.chain.params().clone(), arena.node.api().clone());
+    let params = arena.chain.params().clone();
+    let api = arena.node.api().clone();
     let dial = |_| Peer::start(&params, arena.node.address(), Some);
     let _crowd = (0..MAX_INBOUND + 16).map(dial).collect::<Result<Vec<_>>>()?;
     arena.node.wait("the inbound slots to fill", |status| status.peers >= MAX_INBOUND)?;
@@ -107,15 +110,18 @@ fn a_node_whose_inbound_slots_are_full_still_dials_out() -> Result<()> {
 fn reconnecting_does_not_refill_a_peers_rate() -> Result<()> {
     let params = zpu_testnet::easy_params();
     let node = Launch::new(&params)?.start()?;
-    let (id, request) = (node.peer_id().parse()?, Request::Status(params.genesis().into()));
-    let (start, mut answered) = (Instant::now(), 0);
+    let id = node.peer_id().parse()?;
+    let request = Request::Status(status_message(params.genesis().into()));
+    let start = Instant::now();
+    let mut answered = 0;
     for _ in 0..5 {
         let peer = Peer::start_as([1; 32], &params, node.address(), Some)?;
         wait_until("a connection", || peer.is_connected())?;
         for _ in 0..50 {
             let all = (0..8).map(|_| peer.network.request(id, request.clone()));
             let answers = RUNTIME.block_on(futures::future::join_all(all));
-            answered += answers.iter().filter(|it| matches!(it, Ok(Response::Status(_)))).count();
+            answered +=
+                answers.iter().filter(|answer| matches!(answer, Ok(Response::Status(_)))).count();
         }
         drop(peer);
         node.wait("the peer to leave", |status| status.peers == 0)?;
@@ -129,7 +135,8 @@ fn reconnecting_does_not_refill_a_peers_rate() -> Result<()> {
 #[test]
 fn a_peer_that_keeps_exceeding_its_rate_is_disconnected_and_not_banned() -> Result<()> {
     let mut arena = Arena::new(Mode::Patient, Mode::Patient.chain(|_| ()))?;
-    let (mut stale, peer) = (arena.chain.blocks()[0].clone(), Peer::joining(&arena.node, Some)?);
+    let mut stale = arena.chain.blocks()[0].clone();
+    let peer = Peer::joining(&arena.node, Some)?;
     wait_until("it to be thrown out", || {
         for _ in 0..10 {
             for _ in 0..100 {

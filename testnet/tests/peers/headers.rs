@@ -7,7 +7,7 @@ use zpu_testnet::{ChainBuilder, wait_until};
 
 use crate::{
     arena::{Arena, Mode, STRANGER},
-    peer::{BOAST, Peer, withhold},
+    peer::{GREATEST_CLAIM, Peer, withhold},
 };
 
 scenarios!(bad_proofs, forks_across_old_epochs, long_cheap_forks, sibling_floods, false_claims);
@@ -15,7 +15,8 @@ scenarios!(bad_proofs, forks_across_old_epochs, long_cheap_forks, sibling_floods
 /// `kept` blocks of `chain`, then `count` headers that pass the cheap rules. No nonce is mined,
 /// and no body matches.
 fn unmined(chain: &ChainBuilder, kept: usize, count: usize) -> Vec<Block> {
-    let (params, mut blocks) = (chain.params(), chain.blocks()[..kept].to_vec());
+    let params = chain.params();
+    let mut blocks = chain.blocks()[..kept].to_vec();
     let mut branch = Branch::genesis(params);
     for height in 1..=kept + count {
         if height > kept {
@@ -40,7 +41,8 @@ fn unmined(chain: &ChainBuilder, kept: usize, count: usize) -> Vec<Block> {
 fn bad_proofs(mode: Mode) -> Result<()> {
     let mut arena = Arena::new(mode, mode.chain(|spec| spec.base_difficulty = 8))?;
     // The builder takes the lowest nonce that wins.
-    let mut candidates = (0..).map(|n| arena.chain.candidate(vec![], |it| it.timestamp_ms += n));
+    let mut candidates =
+        (0..).map(|n| arena.chain.candidate(vec![], |header| header.timestamp_ms += n));
     let mut loser = candidates.find(|block| block.header.nonce > 0).unwrap();
     loser.header.nonce = 0;
     let gossiper = Peer::joining(&arena.node, Some)?;
@@ -51,7 +53,8 @@ fn bad_proofs(mode: Mode) -> Result<()> {
     assert_eq!(server.banned_for(&arena.node, || server.offer(&forged))?, "bad_pow");
 
     // A ban costs a peer on loopback nothing: it comes back under another name.
-    let (params, address) = (arena.chain.params().clone(), arena.node.address().to_string());
+    let params = arena.chain.params().clone();
+    let address = arena.node.address().to_string();
     let mut recent = std::collections::VecDeque::new();
     arena.holds_up_under(|| {
         let peer = Peer::start(&params, &address, Some)?;
@@ -64,10 +67,14 @@ fn bad_proofs(mode: Mode) -> Result<()> {
 }
 
 fn forks_across_old_epochs(mode: Mode) -> Result<()> {
-    let mut chain = mode.chain(|spec| (spec.epoch_length, spec.epoch_lag) = (16, 8));
+    let mut chain = mode.chain(|spec| {
+        spec.epoch_length = 16;
+        spec.epoch_lag = 8;
+    });
     chain.grow(16 * 12);
     let mut arena = Arena::new(mode, chain)?;
-    let (chain, peers) = (arena.chain.clone(), arena.peers(8, withhold)?);
+    let chain = arena.chain.clone();
+    let peers = arena.peers(8, withhold)?;
     // At difficulty 1 every proof holds, so the node must derive each fork's 60 sets of weights.
     for (index, peer) in peers.iter().enumerate() {
         peer.offer(&unmined(&chain, 16 * index, 16 * 60));
@@ -75,13 +82,18 @@ fn forks_across_old_epochs(mode: Mode) -> Result<()> {
     wait_until("the node to ask", || peers.iter().any(|peer| peer.asked() > 0))?;
     arena.holds_up_under(|| {
         let old = unmined(&chain, fastrand::usize(..chain.blocks().len()), 1);
-        peers.iter().for_each(|peer| peer.announce(&old[old.len() - 1]));
+        for peer in &peers {
+            peer.announce(&old[old.len() - 1]);
+        }
         Ok(())
     })
 }
 
 fn long_cheap_forks(mode: Mode) -> Result<()> {
-    let mut chain = mode.chain(|spec| (spec.half_life_ms, spec.stall_ms) = (999, 0));
+    let mut chain = mode.chain(|spec| {
+        spec.half_life_ms = 999;
+        spec.stall_ms = 0;
+    });
     // Each quick block doubles the difficulty, and a slow one brings it back to 1.
     chain.set_spacing_ms(1).grow(14).set_spacing_ms(60_000).grow(1);
     let fork = unmined(&chain, 1, 4 * MAX_HEADERS - 9);
@@ -91,7 +103,7 @@ fn long_cheap_forks(mode: Mode) -> Result<()> {
     let peers = arena.peers(4, Some)?;
     for peer in &peers {
         peer.hold(&fork);
-        peer.network.set_status(BOAST);
+        peer.network.set_status(GREATEST_CLAIM);
     }
     arena.holds_up()?;
     wait_until("the whole fork to be read", || peers.iter().all(|peer| peer.asked() >= 4))?;
@@ -101,10 +113,11 @@ fn long_cheap_forks(mode: Mode) -> Result<()> {
 
 fn sibling_floods(mode: Mode) -> Result<()> {
     let mut chain = mode.chain(|_| ());
-    let mut sibling = chain.candidate(Vec::new(), |it| it.miner = STRANGER);
+    let mut sibling = chain.candidate(Vec::new(), |header| header.miner = STRANGER);
     chain.grow(1);
     let mut arena = Arena::new(mode, chain)?;
-    let (first, peers) = (sibling.clone(), arena.peers(4, Some)?);
+    let first = sibling.clone();
+    let peers = arena.peers(4, Some)?;
     arena.holds_up_under(|| {
         for peer in peers.iter().cycle().take(100) {
             peer.announce(&sibling);
@@ -121,7 +134,9 @@ fn false_claims(mode: Mode) -> Result<()> {
     let mut peers = arena.peers(6, |_| None)?;
     peers.extend(arena.peers(3, |_| Some(Response::Headers(Vec::new())))?);
     peers.extend(arena.peers(3, |_| Some(Response::Busy))?);
-    peers.iter().for_each(|peer| peer.network.set_status(BOAST));
+    for peer in &peers {
+        peer.network.set_status(GREATEST_CLAIM);
+    }
     wait_until("each to be asked", || peers.iter().all(|peer| peer.asked() > 0))?;
     arena.holds_up()?;
     assert_eq!(arena.node.api().status()?.sync, zpu_api::SyncState::Synced);

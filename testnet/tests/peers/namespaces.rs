@@ -37,7 +37,8 @@ fn never_more_than(limit: usize, peers: &[Peer]) {
 #[test]
 #[ignore = "run by scripts/netns-scenario"]
 fn limits_and_bans_hold_for_an_address_whatever_its_identities() -> Result<()> {
-    let (params, node) = (params()?, setting("ZPU_NETNS_NODE")?);
+    let params = params()?;
+    let node = setting("ZPU_NETNS_NODE")?;
     let crowd = || (0..12).map(|_| Peer::start(&params, &node, Some)).collect::<Result<_>>();
 
     let first: Vec<_> = crowd()?;
@@ -58,9 +59,12 @@ fn limits_and_bans_hold_for_an_address_whatever_its_identities() -> Result<()> {
 #[test]
 #[ignore = "run by scripts/netns-scenario"]
 fn a_subnet_that_holds_every_slot_makes_way_for_a_newcomer() -> Result<()> {
-    let (params, subnet) = (params()?, setting("ZPU_NETNS_CROWD")?);
-    let addresses = subnet.split_whitespace().flat_map(|it| [it; MAX_INBOUND_PER_ADDRESS]);
-    let crowd = addresses.map(|it| Peer::start(&params, it, Some)).collect::<Result<Vec<_>>>()?;
+    let params = params()?;
+    let subnet = setting("ZPU_NETNS_CROWD")?;
+    let addresses =
+        subnet.split_whitespace().flat_map(|address| [address; MAX_INBOUND_PER_ADDRESS]);
+    let crowd =
+        addresses.map(|address| Peer::start(&params, address, Some)).collect::<Result<Vec<_>>>()?;
     wait_until("the crowd to hold every slot", || connected(&crowd) == MAX_INBOUND)?;
 
     let newcomer = Peer::start(&params, &setting("ZPU_NETNS_NEWCOMER")?, Some)?;

@@ -18,7 +18,8 @@ fn outside_each_invalid_block_from_a_peer_gets_its_code_and_changes_nothing() ->
     let file = format!("{}/vectors/chain.json", std::env::var("ZPU_SHARED")?);
     let example = serde_json::from_slice::<Value>(&std::fs::read(file)?)?["example"].take();
     let params = zpu_genesis::from_toml(example["spec_toml"].as_str().context("spec")?.as_bytes())?;
-    let raws = example["blocks"].as_array().context("blocks")?.iter().map(|it| bytes(&it["raw"]));
+    let raws =
+        example["blocks"].as_array().context("blocks")?.iter().map(|block| bytes(&block["raw"]));
     let mut blocks = raws.map(|raw| Ok(Block::decode(&raw?)?)).collect::<Result<Vec<_>>>()?;
 
     let node = Launch::new(&params)?.args(["--log-level", "debug"]).start()?;
@@ -27,7 +28,8 @@ fn outside_each_invalid_block_from_a_peer_gets_its_code_and_changes_nothing() ->
     let before = node.wait_height(blocks.len() as u64)?;
 
     for case in example["invalid_next_blocks"].as_array().context("cases")? {
-        let (raw, peer) = (bytes(&case["raw"])?, Peer::joining(&node, Some)?);
+        let raw = bytes(&case["raw"])?;
+        let peer = Peer::joining(&node, Some)?;
         // Read loosely, so that a wrong version and bytes left over reach the node.
         let mut rest = &raw[..];
         let block: Block = borsh::BorshDeserialize::deserialize(&mut rest)?;
@@ -53,7 +55,8 @@ fn outside_each_invalid_block_from_a_peer_gets_its_code_and_changes_nothing() ->
             assert_eq!(case["error"], code, "{}", case["case"]);
         }
         let now = node.api().status()?;
-        assert_eq!((now.best_hash, now.state_root), (before.best_hash, before.state_root));
+        assert_eq!(now.best_hash, before.best_hash);
+        assert_eq!(now.state_root, before.state_root);
     }
     for (address, expected) in example["final_accounts"].as_object().context("accounts")? {
         let account = node.api().account(&address.parse()?)?;

@@ -12,26 +12,32 @@ use anyhow::Result;
 use tokio::runtime::Runtime;
 use zpu_consensus::{Block, Hash, Params, Transaction, encode};
 use zpu_p2p::{
-    CompactBlock, Config, Network, PeerId,
+    CompactBlock, Config, Network, PeerId, SavedPeers,
     limits::{BODIES_RESPONSE_TRANSACTIONS, MAX_HEADERS},
-    wire::{Request, Response, Status, Topic},
+    wire::{Offer, Request, Response, Status, StatusMessage, Topic},
 };
 use zpu_testnet::{Node, PATIENCE, wait_for};
 
 pub(crate) static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
 /// The greatest work that can be claimed.
-pub(crate) const BOAST: Status =
+pub(crate) const GREATEST_CLAIM: Status =
     Status { best_hash: Hash([0xb0; 32]), height: u64::MAX, total_work: u128::MAX };
 
+/// The status message of a peer that has this tip and every body.
+pub(crate) fn status_message(status: Status) -> StatusMessage {
+    let offer = Offer { services: Offer::BLOCKS, earliest_body: 0, has_caught_up: true };
+    StatusMessage { status, offer, clock_ms: None }
+}
+
 /// Turns the honest answer into the one to send, or into silence.
-type Twist = Box<dyn Fn(Response) -> Option<Response> + Send + Sync>;
+type Alteration = Box<dyn Fn(Response) -> Option<Response> + Send + Sync>;
 
 struct Shared {
     genesis: Hash,
     /// From height 1, with their hashes.
     blocks: RwLock<Vec<(Hash, Block)>>,
-    twist: Twist,
+    alter: Alteration,
     asked: AtomicUsize,
     gone: AtomicBool,
 }
@@ -47,21 +53,25 @@ impl Peer {
     pub(crate) fn start(
         params: &Params,
         target: &str,
-        twist: impl Fn(Response) -> Option<Response> + Send + Sync + 'static,
+        alter: impl Fn(Response) -> Option<Response> + Send + Sync + 'static,
     ) -> Result<Self> {
-        Self::start_as(std::array::from_fn(|_| fastrand::u8(..)), params, target, twist)
+        Self::start_as(std::array::from_fn(|_| fastrand::u8(..)), params, target, alter)
     }
 
     pub(crate) fn start_as(
         identity: [u8; 32],
         params: &Params,
         target: &str,
-        twist: impl Fn(Response) -> Option<Response> + Send + Sync + 'static,
+        alter: impl Fn(Response) -> Option<Response> + Send + Sync + 'static,
     ) -> Result<Self> {
         let genesis = params.genesis();
-        let (blocks, asked, gone) = Default::default();
-        let shared =
-            Arc::new(Shared { genesis: genesis.hash, blocks, twist: Box::new(twist), asked, gone });
+        let shared = Arc::new(Shared {
+            genesis: genesis.hash,
+            blocks: RwLock::default(),
+            alter: Box::new(alter),
+            asked: AtomicUsize::new(0),
+            gone: AtomicBool::new(false),
+        });
         let answering = shared.clone();
         let config = Config {
             genesis: genesis.hash,
@@ -69,26 +79,27 @@ impl Peer {
             listen: Vec::new(),
             external: Vec::new(),
             bootnodes: vec![target.parse()?],
-            known_peers: Vec::new(),
+            saved: SavedPeers::default(),
             discovery: false,
             mdns: false,
             upnp: false,
             status: genesis.into(),
             responder: Arc::new(move |request| answering.answer(&request)),
         };
-        let (network, _) = RUNTIME.block_on(Network::start(config))?;
+        let (network, _inbox, task) = RUNTIME.block_on(Network::new(config))?;
+        RUNTIME.spawn(task);
         Ok(Self { network, shared, base_work: genesis.total_work })
     }
 
     /// A peer that has exchanged status with `node`.
     pub(crate) fn joining(
         node: &Node,
-        twist: impl Fn(Response) -> Option<Response> + Send + Sync + 'static,
+        alter: impl Fn(Response) -> Option<Response> + Send + Sync + 'static,
     ) -> Result<Self> {
-        let peer = Self::start(node.launch().params(), node.address(), twist)?;
+        let peer = Self::start(node.launch().params(), node.address(), alter)?;
         let id = peer.id().to_string();
         wait_for("a test peer to connect", PATIENCE, || {
-            let listed = node.api().peers()?.peers.iter().any(|it| it.peer_id == id);
+            let listed = node.api().peers()?.peers.iter().any(|peer| peer.peer_id == id);
             Ok((listed && peer.is_connected()).then_some(()))
         })?;
         Ok(peer)
@@ -116,10 +127,14 @@ impl Peer {
     /// Answers from these blocks, and claims the last as its tip.
     pub(crate) fn offer(&self, blocks: &[Block]) {
         self.hold(blocks);
-        let work: u128 = blocks.iter().map(|it| u128::from(it.header.difficulty)).sum();
+        let work: u128 = blocks.iter().map(|block| u128::from(block.header.difficulty)).sum();
         if let Some(Block { header, .. }) = blocks.last() {
-            let (best_hash, total_work) = (header.hash(), self.base_work + work);
-            self.network.set_status(Status { best_hash, height: header.height, total_work });
+            let total_work = self.base_work + work;
+            self.network.set_status(Status {
+                best_hash: header.hash(),
+                height: header.height,
+                total_work,
+            });
         }
     }
 
@@ -149,36 +164,40 @@ impl Drop for Peer {
 impl Shared {
     fn answer(&self, request: &Request) -> Response {
         self.asked.fetch_add(1, Ordering::Relaxed);
-        (self.twist)(self.honest_answer(request)).unwrap_or_else(|| {
-            // Past the node's timeout, unless the peer goes first.
-            let gone = || Ok(self.gone.load(Ordering::Relaxed).then_some(()));
-            wait_for("the peer's end", Duration::from_secs(25), gone).ok();
-            Response::Busy
-        })
+        if let Some(response) = (self.alter)(self.honest_answer(request)) {
+            return response;
+        }
+        // Silence: it waits past the node's timeout, unless the peer goes first.
+        let gone = || Ok(self.gone.load(Ordering::Relaxed).then_some(()));
+        wait_for("the peer's end", Duration::from_secs(25), gone).ok();
+        Response::Busy
     }
 
     fn honest_answer(&self, request: &Request) -> Response {
         let blocks = self.blocks.read().unwrap();
-        let index = |hash: &Hash| blocks.iter().rposition(|(it, _)| it == hash);
+        let index = |hash: &Hash| blocks.iter().rposition(|(held, _)| held == hash);
         let body = |hash: &Hash| Some(&blocks[index(hash)?].1.transactions);
         match request {
             Request::Status(_) => Response::Busy,
             Request::Headers(locator) => {
-                let after = |hash: &Hash| match *hash == self.genesis {
-                    true => Some(0),
-                    false => Some(index(hash)? + 1),
+                let next_index = |hash: &Hash| {
+                    if *hash == self.genesis { Some(0) } else { Some(index(hash)? + 1) }
                 };
-                let rest = &blocks[locator.iter().find_map(after).unwrap_or(blocks.len())..];
-                Response::Headers(rest.iter().take(MAX_HEADERS).map(|it| it.1.header).collect())
+                let start = locator.iter().find_map(next_index).unwrap_or(blocks.len());
+                let headers = blocks[start..].iter().map(|(_, block)| block.header);
+                Response::Headers(headers.take(MAX_HEADERS).collect())
             }
             Request::Bodies(hashes) => {
+                let mut bodies = Vec::new();
                 let mut total = 0;
-                let fitting = hashes.iter().map_while(body).take_while(|body| {
-                    let fits = total == 0 || total + body.len() <= BODIES_RESPONSE_TRANSACTIONS;
+                for body in hashes.iter().map_while(body) {
+                    if total > 0 && total + body.len() > BODIES_RESPONSE_TRANSACTIONS {
+                        break;
+                    }
                     total += body.len();
-                    fits
-                });
-                Response::Bodies(fitting.cloned().collect())
+                    bodies.push(body.clone());
+                }
+                Response::Bodies(bodies)
             }
             Request::Transactions(hash, indexes) => {
                 let pick = |index: &u16| body(hash)?.get(usize::from(*index)).cloned();
@@ -189,7 +208,7 @@ impl Shared {
     }
 }
 
-/// A twist that gives headers and never a transaction.
+/// An alteration that gives headers and never a transaction.
 pub(crate) fn withhold(response: Response) -> Option<Response> {
     matches!(response, Response::Headers(_)).then_some(response)
 }

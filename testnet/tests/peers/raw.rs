@@ -1,4 +1,7 @@
 //! A peer made of bare libp2p, which puts any bytes on the wire at any pace.
+//!
+//! It reads the node's requests with the production decoder, and its well-formed messages are the
+//! production ones. Only the framing is its own, as that is what it breaks.
 
 use std::{
     io,
@@ -18,10 +21,10 @@ use libp2p::{
     tcp, yamux,
 };
 use zpu_consensus::encode;
-use zpu_p2p::wire::{self, Request, Response, Topic};
+use zpu_p2p::wire::{Protocol, Request, Response, Topic};
 use zpu_testnet::{Node, PATIENCE};
 
-use crate::peer::{BOAST, RUNTIME};
+use crate::peer::{GREATEST_CLAIM, RUNTIME, status_message};
 
 /// What goes on one stream: `head` at once, then `trickled` zeroes at two a second.
 #[derive(Clone, Debug, Default)]
@@ -86,24 +89,24 @@ impl request_response::Codec for Codec {
         &mut self,
         _: &StreamProtocol,
         io: &mut T,
-        it: Frame,
+        frame: Frame,
     ) -> io::Result<()>
     where
         T: AsyncWrite + Unpin + Send,
     {
-        it.write(io).await
+        frame.write(io).await
     }
 
     async fn write_response<T>(
         &mut self,
         _: &StreamProtocol,
         io: &mut T,
-        it: Frame,
+        frame: Frame,
     ) -> io::Result<()>
     where
         T: AsyncWrite + Unpin + Send,
     {
-        it.write(io).await
+        frame.write(io).await
     }
 }
 
@@ -136,7 +139,7 @@ impl RawPeer {
     pub(crate) fn joining(node: &Node, script: Script) -> Result<Self> {
         let _runtime = RUNTIME.enter();
         let genesis = node.launch().params().genesis().hash;
-        let protocol = StreamProtocol::try_from_owned(wire::request_protocol(&genesis))?;
+        let protocol = StreamProtocol::try_from_owned(Protocol::Requests.name(&genesis))?;
         let patient = request_response::Config::default().with_request_timeout(PATIENCE);
         let unlimited = gossipsub::ConfigBuilder::default()
             .validation_mode(gossipsub::ValidationMode::Anonymous)
@@ -156,12 +159,14 @@ impl RawPeer {
             .with_tokio()
             .with_tcp(tcp::Config::default(), noise::Config::new, yamux::Config::default)?
             .with_behaviour(|_| behaviour)?
-            .with_swarm_config(|it| it.with_idle_connection_timeout(PATIENCE))
+            .with_swarm_config(|config| config.with_idle_connection_timeout(PATIENCE))
             .build();
         swarm.dial(node.address().parse::<Multiaddr>()?)?;
 
-        let (id, answered) = (*swarm.local_peer_id(), Arc::<AtomicUsize>::default());
-        let (counter, blocks) = (answered.clone(), Topic::Blocks.name(&genesis));
+        let id = *swarm.local_peer_id();
+        let answered = Arc::new(AtomicUsize::new(0));
+        let counter = answered.clone();
+        let blocks = Topic::Blocks.name(&genesis);
         let task = RUNTIME.spawn(async move {
             loop {
                 let event = swarm.select_next_some().await;
@@ -202,7 +207,9 @@ impl Behaviour {
                 ..
             })) => {
                 let answer = match request.head.get(4..).map(Request::decode) {
-                    Some(Ok(Request::Status(_))) => Frame::of(&Response::Status(BOAST)),
+                    Some(Ok(Request::Status(_))) => {
+                        Frame::of(&Response::Status(status_message(GREATEST_CLAIM)))
+                    }
                     _ => {
                         answered.fetch_add(1, Ordering::Relaxed);
                         script.answer.clone()

@@ -1,9 +1,8 @@
 //! Peers whose messages are too large or too slow, or who never read ours.
 
 use anyhow::Result;
-use zpu_consensus::Header;
 use zpu_p2p::{
-    limits::{MAX_HEADERS, MAX_REQUEST_SIZE},
+    limits::MAX_REQUEST_SIZE,
     wire::{Request, Response},
 };
 use zpu_testnet::{FEE, PATIENCE, wait_for, wait_until};
@@ -16,7 +15,10 @@ use crate::{
 
 scenarios!(oversized_messages, trickled_messages, unread_responses);
 
-const LARGEST_HEADERS: usize = 5 + MAX_HEADERS * Header::SIZE;
+/// The most bytes that the node takes in answer to a request for headers.
+fn headers_limit() -> usize {
+    Request::Headers(Vec::new()).response_limit()
+}
 
 fn crowd(arena: &Arena, count: usize, script: &Script) -> Result<Vec<RawPeer>> {
     (0..count).map(|_| RawPeer::joining(&arena.node, script.clone())).collect()
@@ -27,7 +29,7 @@ fn oversized_messages(mode: Mode) -> Result<()> {
     let huge = Frame::stating(u32::MAX as usize, 1 << 20);
     // Neither arrives whole. The length alone condemns the first. The second could hold longer
     // headers of a later version, until its start shows that it does not.
-    for answer in [huge.clone(), Frame::stating(LARGEST_HEADERS + 1, LARGEST_HEADERS)] {
+    for answer in [huge.clone(), Frame::stating(headers_limit() + 1, headers_limit())] {
         let peer = RawPeer::joining(&arena.node, Script { answer, ..Script::default() })?;
         let ban = wait_for("a ban", PATIENCE, || {
             let mut bans = arena.node.api().peers()?.banned.into_iter();
@@ -50,14 +52,15 @@ fn trickled_messages(mode: Mode) -> Result<()> {
     let nearly = |length| Frame::stating(length, length - 1000);
     let requests = vec![nearly(MAX_REQUEST_SIZE); 14];
     let peers =
-        crowd(&arena, 48, &Script { answer: nearly(LARGEST_HEADERS), requests, gossip: None })?;
+        crowd(&arena, 48, &Script { answer: nearly(headers_limit()), requests, gossip: None })?;
     wait_until("each to be asked", || peers.iter().all(RawPeer::has_answered))?;
     arena.holds_up()
 }
 
 fn unread_responses(mode: Mode) -> Result<()> {
     let mut chain = mode.chain(|_| ());
-    let (genesis, key) = (chain.params().genesis().hash, zpu_genesis::dev_key(0));
+    let genesis = chain.params().genesis().hash;
+    let key = zpu_genesis::dev_key(0);
     let count = chain.params().max_block_transactions.into();
     let full = (0..count).map(|nonce| key.transfer(&genesis, STRANGER, 1, FEE, nonce)).collect();
     let block = chain.push(full).clone();

@@ -15,7 +15,7 @@ use zpu_testnet::{Launch, now_ms, wait_until};
 use crate::{
     arena::{Arena, Mode, STRANGER},
     bodies::grow_with_payments,
-    peer::{BOAST, Peer},
+    peer::{GREATEST_CLAIM, Peer},
 };
 
 #[test]
@@ -24,8 +24,9 @@ fn a_sync_peer_that_goes_mute_is_replaced_with_the_reason_logged() -> Result<()>
     grow_with_payments(&mut chain, 200);
     let node = Launch::new(chain.params())?.start()?;
     let answers = AtomicUsize::new(0);
-    let fading = Peer::joining(&node, move |it| {
-        (answers.fetch_add(1, Ordering::Relaxed) < 3).then_some(it)
+    let fading = Peer::joining(&node, move |response| {
+        let answered_before = answers.fetch_add(1, Ordering::Relaxed);
+        (answered_before < 3).then_some(response)
     })?;
     fading.offer(chain.blocks());
     wait_until("it to go mute", || fading.asked() > 3)?;
@@ -38,7 +39,9 @@ fn a_sync_peer_that_goes_mute_is_replaced_with_the_reason_logged() -> Result<()>
     node.wait_tip(&other.tip().hash)?;
     let id = fading.id().to_string();
     let explains = |line: &str| line.contains("stalled") || line.contains("did not answer");
-    wait_until("the reason", || node.log().lines().any(|it| it.contains(&id) && explains(it)))?;
+    wait_until("the reason", || {
+        node.log().lines().any(|line| line.contains(&id) && explains(line))
+    })?;
     assert_eq!(node.api().peers()?.banned, []);
     Ok(())
 }
@@ -69,9 +72,11 @@ fn a_claim_of_enormous_work_never_pauses_a_synced_miner() -> Result<()> {
     let honest = Peer::joining(&node, Some)?;
     node.wait("mining", |status| status.mining && status.sync == SyncState::Synced)?;
 
-    let boasters = [Peer::joining(&node, |_| None)?, Peer::joining(&node, Some)?];
-    boasters.iter().for_each(|peer| peer.network.set_status(BOAST));
-    wait_until("each to be asked", || boasters.iter().all(|peer| peer.asked() > 0))?;
+    let claimants = [Peer::joining(&node, |_| None)?, Peer::joining(&node, Some)?];
+    for peer in &claimants {
+        peer.network.set_status(GREATEST_CLAIM);
+    }
+    wait_until("each to be asked", || claimants.iter().all(|peer| peer.asked() > 0))?;
     // Now every peer that it has claims more.
     drop(honest);
     let start = node.wait("the honest peer to leave", |status| status.peers == 2)?.height;

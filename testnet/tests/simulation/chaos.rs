@@ -39,7 +39,9 @@ pub(crate) fn run(seed: u64) -> Tally {
         world.hosts[host].has_caught_up = host % 3 == 0;
         world.hosts[host].commit_memory = random.bool().then(|| random.usize(..4000));
     }
-    (0..count).for_each(|host| world.start(host));
+    for host in 0..count {
+        world.start(host);
+    }
 
     let mut heaviest = world.params.genesis().total_work;
     // In attempts a second, for the whole network.
@@ -58,11 +60,7 @@ pub(crate) fn run(seed: u64) -> Tally {
         match random.u32(..300) {
             0..20 => pay(&mut world, host),
             20..26 => world.crash(host),
-            26..32 => {
-                world.crash(host);
-                world.hosts[host].disk.lose_power();
-                world.hosts[host].kept_work = 0;
-            }
+            26..32 => world.cut_power(host),
             32..50 => world.hosts[host].disk.fill_after(Some(random.usize(..8))),
             50..53 => world.offer_invalid_fork(host),
             53..55 => partition(&mut world, random.usize(1..=3)),
@@ -79,24 +77,20 @@ pub(crate) fn run(seed: u64) -> Tally {
         world.start(host);
     }
     let all_have =
-        |work| move |world: &World| world.hosts.iter().all(|it| it.tip().total_work == work);
+        |world: &World, work| world.hosts.iter().all(|host| host.tip().total_work == work);
     assert!(
-        world.run_until(SETTLING_MS, all_have(heaviest)),
+        world.run_until(SETTLING_MS, |world| all_have(world, heaviest)),
         "not every host has the heaviest chain"
     );
     // Branches of equal work stay apart until the next block.
-    world.run_until(5000, |_| false);
+    world.run_for(5000);
     let last = world.mine(0).expect("no clock is behind the tip any more");
     assert!(
-        world.run_until(SETTLING_MS, all_have(last.total_work)),
+        world.run_until(SETTLING_MS, |world| all_have(world, last.total_work)),
         "the last block does not spread"
     );
     let synced = |world: &World| {
-        world
-            .hosts
-            .iter()
-            .flat_map(|it| &it.process)
-            .all(|it| it.syncer.progress().state == State::Synced)
+        world.hosts.iter().all(|host| host.running().syncer.progress().state == State::Synced)
     };
     assert!(world.run_until(SETTLING_MS, synced), "not every host counts as synced");
     assert!(world.run_until(SETTLING_MS, World::is_all_judged), "an announcement gets no verdict");
@@ -106,7 +100,8 @@ pub(crate) fn run(seed: u64) -> Tally {
 
 /// Cuts the ring into this many arcs.
 fn partition(world: &mut World, groups: usize) {
-    let (count, turn) = (world.hosts.len(), world.random.usize(..world.hosts.len()));
+    let count = world.hosts.len();
+    let turn = world.random.usize(..count);
     for (index, host) in world.hosts.iter_mut().enumerate() {
         host.group = ((index + turn) % count * groups / count) as u8;
     }
@@ -125,12 +120,15 @@ fn pay(world: &mut World, host: usize) {
         Address([random.u8(..); 32])
     };
     let amount = random.u64(..=account.balance) >> random.u32(..4);
-    let (fee, nonce) = (random.u64(100_000..300_000), account.nonce + random.u64(..5) / 3);
+    let fee = random.u64(100_000..300_000);
+    // Two in five leave a gap.
+    let nonce = account.nonce + random.u64(..5) / 3;
     world.offer(host, key.transfer(&world.params.genesis().hash, to, amount, fee, nonce));
 }
 
 fn check_against_replay(world: &mut World) {
-    let (params, first) = (&world.params, world.hosts[0].chain().snapshot());
+    let params = &world.params;
+    let first = world.hosts[0].chain().snapshot();
     let store = Store::in_memory(&MemoryDisk::default(), params).unwrap();
     let replay = Chain::open(params.clone(), store, Tuning::default()).unwrap();
     let mut supply: u128 = params.allocations.iter().map(|(_, amount)| u128::from(*amount)).sum();
@@ -141,7 +139,8 @@ fn check_against_replay(world: &mut World) {
         supply += u128::from(params.reward(height));
     }
     let expected = replay.snapshot().audit().unwrap();
-    assert_eq!((expected.supply, expected.state_root), (supply, first.tip().header.state_root));
+    assert_eq!(expected.supply, supply);
+    assert_eq!(expected.state_root, first.tip().header.state_root);
     for (index, host) in world.hosts.iter().enumerate() {
         assert_eq!(host.tip(), *first.tip(), "host {index}");
         assert_eq!(host.chain().snapshot().audit().unwrap(), expected, "host {index}");

@@ -10,16 +10,17 @@ use zpu_p2p::{
 };
 
 use crate::{
+    event::{Asker, Event},
     host::{host_of, peer_id},
-    world::{Asker, Event, World},
+    world::World,
 };
 
 impl World {
     /// Gossips an announcement, which must be the true one of a block that the host has taken.
     pub(crate) fn announce(&mut self, host: usize, payload: Arc<[u8]>) {
-        let process = self.hosts[host].process.as_mut().unwrap();
-        let (compact, snapshot) =
-            (CompactBlock::decode(&payload).unwrap(), process.chain.snapshot());
+        let process = self.hosts[host].running_mut();
+        let compact = CompactBlock::decode(&payload).unwrap();
+        let snapshot = process.chain.snapshot();
         let entry = snapshot
             .entry(&compact.header.hash())
             .unwrap()
@@ -33,11 +34,10 @@ impl World {
 
         process.seen.insert(payload.clone());
         for to in self.hosts[host].neighbours.clone() {
-            let sent = match self.random.f64() < self.tampering {
-                true => self.falsified(compact.clone()),
-                false => payload.clone(),
-            };
-            self.send(host, to, Event::Announcement(host, sent));
+            let is_tampered_with = self.random.f64() < self.tampering;
+            let payload =
+                if is_tampered_with { self.falsified(compact.clone()) } else { payload.clone() };
+            self.send(host, to, Event::Announcement { from: host, payload });
         }
     }
 
@@ -51,12 +51,14 @@ impl World {
         encode(&compact).into()
     }
 
-    pub(crate) fn hear(&mut self, host: usize, from: usize, payload: Arc<[u8]>) {
-        let (id, process) = (self.tally.events, self.hosts[host].process.as_mut().unwrap());
-        if process.seen.insert(payload.clone()) {
+    pub(crate) fn take_announcement(&mut self, host: usize, from: usize, payload: Arc<[u8]>) {
+        let process = self.hosts[host].running_mut();
+        let is_new = process.seen.insert(payload.clone());
+        if is_new {
+            let id = self.tally.events;
             self.tally.events += 1;
             process.unjudged.insert(id, payload.clone());
-            self.relay(host, Input::Announced(id, peer_id(from), payload.to_vec()));
+            self.step_relay(host, Input::Announced(id, peer_id(from), payload.to_vec()));
         }
     }
 
@@ -64,28 +66,31 @@ impl World {
         let mut valid = None;
         match self.hosts[host].chain().relay(id, job, |input| valid = Some(input)) {
             Ok(result) => {
-                valid.into_iter().chain([result]).for_each(|input| self.relay(host, input))
+                if let Some(valid) = valid {
+                    self.step_relay(host, valid);
+                }
+                self.step_relay(host, result);
             }
             Err(ChainError::Store(error)) => self.disk_failed(host, &error),
             Err(error) => panic!("host {host}: {error}"),
         }
     }
 
-    pub(crate) fn relay(&mut self, host: usize, input: Input) {
-        let (now, run) = (self.now(host), self.hosts[host].run);
+    pub(crate) fn step_relay(&mut self, host: usize, input: Input) {
+        let now = self.now(host);
         let Some(process) = &mut self.hosts[host].process else { return };
         for output in process.relay.step(input, &process.chain, now).unwrap() {
             match output {
                 Output::Request(id, peer, request) => {
                     self.tally.fetched += 1;
-                    self.ask(host, host_of(peer), Asker::Relay(id), request);
+                    self.request(host, host_of(peer), Asker::Relay(id), request);
                 }
                 Output::Job(id, job) => {
                     let time_ms = self.random.u64(..20);
-                    self.schedule(time_ms, host, run, Event::RelayJob(id, job));
+                    self.schedule(time_ms, self.process_id(host), Event::RelayJob(id, job));
                 }
-                Output::Judge(id, forward) => {
-                    let unjudged = &mut self.hosts[host].process.as_mut().unwrap().unjudged;
+                Output::Verdict(id, forward) => {
+                    let unjudged = &mut self.hosts[host].running_mut().unjudged;
                     let payload = unjudged.remove(&id).expect("an announcement is judged once");
                     if forward {
                         self.tally.relayed += 1;

@@ -13,9 +13,8 @@ use zpu_node::{
 use zpu_p2p::{
     PeerId,
     relay::{Id, Relay},
-    snapshots::Chunk,
-    sync::Syncer,
-    wire::Status,
+    sync::{Job, PeerReport, Syncer},
+    wire::{Offer, StatusMessage, snapshots::Chunk},
 };
 use zpu_storage::{MemoryDisk, Store};
 
@@ -23,7 +22,7 @@ use zpu_storage::{MemoryDisk, Store};
 pub(crate) struct Host {
     pub disk: MemoryDisk,
     pub process: Option<Process>,
-    /// Counts starts, so that nothing meant for an earlier process reaches this one.
+    /// How often it has been started.
     pub run: u32,
     /// The work that its last process had shown, which the next must still have.
     pub kept_work: u128,
@@ -32,25 +31,32 @@ pub(crate) struct Host {
     pub group: u8,
     pub neighbours: Vec<usize>,
     pub commit_memory: Option<usize>,
-    /// It tells its tip, and answers no request.
-    pub mute: bool,
+    /// It tells its status, and answers no request.
+    pub is_mute: bool,
     /// It has caught up, in this run or an earlier one.
     pub has_caught_up: bool,
     /// Without this, it neither prunes nor joins from a snapshot nor verifies one.
-    pub keeping: Option<Keeping>,
+    pub retention: Option<Retention>,
     /// It may be banned.
     pub is_liar: bool,
-    /// What it does to the accounts that it serves, and whether its manifest fits them then.
-    pub forgery: Option<(Forgery, bool)>,
+    pub forgery: Option<Forgery>,
     /// When all that it has sent so far will have left.
     pub sending_until_ms: u64,
 }
 
-pub(crate) type Forgery = fn(&mut Chunk);
-
+/// What a liar does to the accounts that it serves.
 #[derive(Clone, Copy)]
-pub(crate) struct Keeping {
-    pub joins: bool,
+pub(crate) struct Forgery {
+    pub alter: fn(&mut Chunk),
+    /// Whether its manifest lists the altered chunk, or the true one.
+    pub has_matching_manifest: bool,
+}
+
+/// How a host comes by old blocks, and which it keeps.
+#[derive(Clone, Copy)]
+pub(crate) struct Retention {
+    pub joins_from_snapshot: bool,
+    /// How many blocks it keeps, if it prunes.
     pub kept: Option<u64>,
 }
 
@@ -60,18 +66,106 @@ pub(crate) struct Process {
     pub snapshots: Snapshots,
     pub chain: Chain,
     pub syncer: Syncer,
+    /// As sync has last reported them.
+    pub deep_forks: Vec<PeerId>,
+    pub workers: SyncWorkers,
     pub relay: Relay,
     /// Announcements that it has had or sent, which gossipsub would not deliver again.
     pub seen: HashSet<Arc<[u8]>>,
     /// Those that await their verdict.
     pub unjudged: BTreeMap<Id, Arc<[u8]>>,
     pub templates: Templates,
-    /// Each one's tip, and whether it has ever caught up.
-    pub peers: BTreeMap<usize, (Status, bool)>,
-    /// The tip that its peers were last told.
-    pub told: Entry,
-    /// When the last job of each kind will be done.
-    pub busy_until_ms: [u64; 3],
+    /// The hosts that have told it their status.
+    pub peers: BTreeMap<usize, Peer>,
+    /// The status that its peers were last told.
+    pub told: Option<StatusMessage>,
+    /// Its tip at the last tick.
+    pub last_tip: Entry,
+}
+
+/// When each of sync's three workers will have done all that it has been given.
+#[derive(Default)]
+pub(crate) struct SyncWorkers {
+    proofs_ms: u64,
+    bodies_ms: u64,
+    writes_ms: u64,
+}
+
+impl SyncWorkers {
+    /// Gives a job to its worker, and says when it will be done.
+    pub(crate) fn queue(&mut self, job: &Job, now_ms: u64, duration_ms: u64) -> u64 {
+        let busy_until_ms = match job {
+            Job::Prove { .. } => &mut self.proofs_ms,
+            Job::Check(_) => &mut self.bodies_ms,
+            Job::Connect { .. } => &mut self.writes_ms,
+        };
+        *busy_until_ms = now_ms.max(*busy_until_ms) + duration_ms;
+        *busy_until_ms
+    }
+}
+
+/// What a process knows of a connected host.
+pub(crate) struct Peer {
+    said: StatusMessage,
+    /// The bytes of its responses that have arrived whole.
+    finished_bytes: u64,
+    /// Its responses that are on their way.
+    pub transfers: Vec<Transfer>,
+}
+
+/// A message whose bytes arrive at an even rate.
+pub(crate) struct Transfer {
+    pub bytes: u64,
+    pub first_byte_ms: u64,
+    pub last_byte_ms: u64,
+}
+
+impl Peer {
+    pub(crate) fn new(said: StatusMessage) -> Self {
+        Self { said, finished_bytes: 0, transfers: Vec::new() }
+    }
+
+    /// Takes a later status as the real network does: work never falls, and having caught up lasts.
+    pub(crate) fn update(&mut self, message: StatusMessage) {
+        let had_caught_up = self.said.offer.has_caught_up;
+        self.said.offer = message.offer;
+        self.said.offer.has_caught_up |= had_caught_up;
+        if message.status.total_work > self.said.status.total_work {
+            self.said.status = message.status;
+        }
+    }
+
+    fn received_bytes(&mut self, now_ms: u64) -> u64 {
+        for finished in self.transfers.extract_if(.., |transfer| transfer.last_byte_ms <= now_ms) {
+            self.finished_bytes += finished.bytes;
+        }
+        let mut bytes = self.finished_bytes;
+        for transfer in self.transfers.iter().filter(|transfer| transfer.first_byte_ms < now_ms) {
+            let duration_ms = transfer.last_byte_ms - transfer.first_byte_ms;
+            bytes += transfer.bytes * (now_ms - transfer.first_byte_ms) / duration_ms;
+        }
+        bytes
+    }
+}
+
+impl Process {
+    pub(crate) fn is_joining(&self) -> bool {
+        self.archivist.as_ref().is_some_and(|archivist| archivist.report().is_joining)
+    }
+
+    /// Its peers, as the real network reports them.
+    pub(crate) fn peer_reports(&mut self, now_ms: u64) -> Vec<PeerReport> {
+        let mut reports = Vec::new();
+        for (&host, peer) in &mut self.peers {
+            reports.push(PeerReport {
+                id: peer_id(host),
+                status: peer.said.status,
+                offer: peer.said.offer,
+                received_bytes: peer.received_bytes(now_ms),
+            });
+        }
+        reports
+    }
 }
 
 impl Host {
@@ -79,45 +173,69 @@ impl Host {
         self.disk.fill_after(None);
         let store = Store::in_memory(&self.disk, params).unwrap();
         let commit_memory = self.commit_memory.unwrap_or(Tuning::default().commit_memory);
-        let chain =
-            Chain::open(params.clone(), store, Tuning { commit_memory, ..Tuning::default() });
-        let chain = chain.expect("a database always reopens");
+        let tuning = Tuning { commit_memory, ..Tuning::default() };
+        let chain = Chain::open(params.clone(), store, tuning).expect("a database always reopens");
         assert!(chain.snapshot().tip().total_work >= self.kept_work, "a restart lost work");
         self.run += 1;
         let syncer = Syncer::new(params.clone(), false, seed);
         let secret = Hash::tagged("seed", &[&seed.to_le_bytes()]).0;
+        let archivist = self.retention.map(|retention| {
+            Archivist::new(&chain, retention.joins_from_snapshot, retention.kept, secret).unwrap()
+        });
         self.process = Some(Process {
-            archivist: self
-                .keeping
-                .map(|it| Archivist::new(&chain, it.joins, it.kept, secret).unwrap()),
-            pruner: self.keeping.and_then(|it| it.kept).map(Pruner::new),
+            archivist,
+            pruner: self.retention.and_then(|retention| retention.kept).map(Pruner::new),
             snapshots: Snapshots::new(params.clone(), std::env::temp_dir()),
-            told: *chain.snapshot().tip(),
+            last_tip: *chain.snapshot().tip(),
             chain,
             relay: Relay::new(params.clone(), syncer.in_flight()),
             syncer,
+            deep_forks: Vec::new(),
+            workers: SyncWorkers::default(),
             seen: HashSet::new(),
             unjudged: BTreeMap::new(),
             templates: Templates::new(self.run),
             peers: BTreeMap::new(),
-            busy_until_ms: [0; 3],
+            told: None,
         });
+        self.running_mut().told = Some(self.status());
+    }
+
+    pub(crate) fn running(&self) -> &Process {
+        self.process.as_ref().expect("the host runs")
+    }
+
+    pub(crate) fn running_mut(&mut self) -> &mut Process {
+        self.process.as_mut().expect("the host runs")
     }
 
     pub(crate) fn chain(&self) -> &Chain {
-        &self.process.as_ref().expect("the host runs").chain
+        &self.running().chain
     }
 
     pub(crate) fn tip(&self) -> Entry {
         *self.chain().snapshot().tip()
     }
+
+    /// What it would tell a peer now.
+    pub(crate) fn status(&self) -> StatusMessage {
+        let snapshot = self.chain().snapshot();
+        let offer = Offer {
+            services: Offer::BLOCKS | Offer::SNAPSHOTS,
+            earliest_body: snapshot.earliest_body(),
+            has_caught_up: self.has_caught_up,
+        };
+        StatusMessage { status: snapshot.tip().into(), offer, clock_ms: None }
+    }
 }
 
-/// A peer id that holds the host's number.
+/// A peer id that holds the host's number: an identity multihash, 0, of 2 bytes.
 pub(crate) fn peer_id(host: usize) -> PeerId {
-    PeerId::from_bytes(&[0, 2, (host >> 8) as u8, host as u8]).unwrap()
+    let [high, low] = (host as u16).to_be_bytes();
+    PeerId::from_bytes(&[0, 2, high, low]).unwrap()
 }
 
 pub(crate) fn host_of(peer: PeerId) -> usize {
-    peer.to_bytes()[2..].iter().fold(0, |host, byte| host << 8 | usize::from(*byte))
+    let [0, 2, high, low] = peer.to_bytes()[..] else { panic!("{peer} is no host") };
+    u16::from_be_bytes([high, low]).into()
 }

@@ -1,14 +1,16 @@
-//! Networks in virtual time, running the real sync, relay, fork choice, storage, pool and templates.
+//! Networks in virtual time, running the real sync, relay, fork choice, storage, mempool and
+//! templates.
 //!
 //! `ZPU_SEEDS=FROM..TO` chooses the seeds of the random networks. A seed always plays the same.
 
 mod archive;
 mod chaos;
-mod finding;
+mod discovery;
+mod event;
 mod gossip;
 mod host;
+mod mempool;
 mod mining;
-mod pool;
 mod scripted;
 mod snapshots;
 mod world;
@@ -25,7 +27,7 @@ fn play_seeds<T: Send>(run: fn(u64) -> T) -> Vec<T> {
         let (from, to) = text.split_once("..").expect("ZPU_SEEDS is FROM..TO");
         from.parse().unwrap()..to.parse().unwrap()
     });
-    let play = |seed| catch_unwind(|| alone(|| run(seed))).map_err(|_| seed);
+    let play = |seed| catch_unwind(|| on_one_thread(|| run(seed))).map_err(|_| seed);
     let results: Vec<_> = seeds.into_par_iter().map(play).collect();
     let failed: Vec<_> = results.iter().filter_map(|result| result.as_ref().err()).collect();
     assert!(failed.is_empty(), "these seeds fail: {failed:?}; replay one with ZPU_SEEDS=N..N+1");
@@ -49,11 +51,11 @@ fn random_networks_converge_on_the_heaviest_valid_chain() {
 
 #[test]
 fn a_seed_always_plays_the_same() {
-    assert_eq!(alone(|| chaos::run(99)), alone(|| chaos::run(99)));
+    assert_eq!(on_one_thread(|| chaos::run(99)), on_one_thread(|| chaos::run(99)));
 }
 
 /// Runs on one thread, which is quicker than sharing out a network's many small jobs.
-fn alone<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+fn on_one_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
     std::thread::scope(|scope| scope.spawn(|| pool.install(work)).join().unwrap())
 }

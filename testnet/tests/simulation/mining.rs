@@ -1,7 +1,5 @@
 //! Honest blocks from a host's own templates, and forks that are wrong in their state.
 
-use std::sync::Arc;
-
 use zpu_consensus::{Address, Block, Branch, Entry, Hash, Header, RuleError, target};
 use zpu_node::{ChainError, Placement};
 use zpu_pow::{Attempt, Epoch};
@@ -19,10 +17,10 @@ impl World {
             Address([(host % 255) as u8 + 1; 32]),
             self.now(host),
         );
-        let work = work.expect("the pool always makes a valid block");
+        let work = work.expect("the mempool always makes a valid block");
         let nonce = self.winning_nonce(&work.header, work.epoch_seed, 0);
         let block = process.templates.solve(&process.chain, work.id, nonce).unwrap();
-        match self.submit(host, block.into()) {
+        match self.submit(host, block) {
             Ok(placement) => assert_eq!(placement, Placement::Tip),
             Err(ChainError::Store(_) | ChainError::Rule(RuleError::TooEarly { .. })) => {
                 return None;
@@ -37,7 +35,8 @@ impl World {
     /// checks that nothing changes.
     pub(crate) fn offer_invalid_fork(&mut self, host: usize) {
         let Some(process) = &self.hosts[host].process else { return };
-        let (before, tip) = (process.chain.snapshot(), *process.chain.snapshot().tip());
+        let before = process.chain.snapshot();
+        let tip = *before.tip();
         if tip.height() == 0 {
             return;
         }
@@ -57,12 +56,14 @@ impl World {
             let header = &mut block.header;
             header.parent = branch.last().hash;
             header.difficulty = self.params.difficulty(branch.last(), header.timestamp_ms);
-            header.state_root.0[0] ^= u8::from(header.height == wrong);
+            if header.height == wrong {
+                header.state_root.0[0] ^= 1;
+            }
             let seed = self.params.epoch_seed(&branch.next_anchors(&self.params).0);
             let from = self.random.u64(1 << 32..1 << 63);
             header.nonce = self.winning_nonce(header, seed, from);
             branch.extend(&self.params, header, u64::MAX).unwrap();
-            result = self.submit(host, Arc::new(block));
+            result = self.submit(host, block);
             if result != Ok(Placement::Side) {
                 break;
             }
@@ -73,19 +74,23 @@ impl World {
             other => panic!("host {host} answers an invalid fork with {other:?}"),
         }
         let after = self.hosts[host].chain().snapshot();
-        assert_eq!((after.tip(), after.audit()), (&tip, before.audit()), "host {host}");
+        assert_eq!(after.tip(), &tip, "host {host}");
+        assert_eq!(after.audit(), before.audit(), "host {host}");
     }
 
+    /// The lowest nonce that wins, starting at `from`.
     pub(crate) fn winning_nonce(&self, header: &Header, seed: [u8; 32], from: u64) -> u64 {
         let epoch = Epoch::shared(self.params.pow_profile, seed);
-        let (challenge, target) = (header.attempt().challenge, target(header.difficulty));
-        let winner =
-            (from..from + (1 << 24)).step_by(ATTEMPTS_AT_ONCE as usize).find_map(|first| {
-                let nonces = first..first + ATTEMPTS_AT_ONCE;
-                let attempts: Vec<_> =
-                    nonces.clone().map(|nonce| Attempt { challenge, nonce }).collect();
-                nonces.zip(epoch.digests(&attempts)).find(|(_, digest)| *digest < target)
-            });
-        winner.expect("the difficulty stays low").0
+        let challenge = header.attempt().challenge;
+        let target = target(header.difficulty);
+        for first in (from..from + (1 << 24)).step_by(ATTEMPTS_AT_ONCE as usize) {
+            let nonces = first..first + ATTEMPTS_AT_ONCE;
+            let attempts: Vec<_> = nonces.map(|nonce| Attempt { challenge, nonce }).collect();
+            if let Some(index) = epoch.digests(&attempts).iter().position(|digest| *digest < target)
+            {
+                return first + index as u64;
+            }
+        }
+        panic!("no nonce wins at difficulty {}", header.difficulty)
     }
 }

@@ -7,18 +7,18 @@ use zpu_consensus::{
     Params,
 };
 use zpu_node::archive::least_kept;
-use zpu_p2p::snapshots::{Answer, Question, latest_height};
+use zpu_p2p::wire::snapshots::{Answer, Chunk, Question, latest_height};
 use zpu_storage::{Staging, Store};
 use zpu_testnet::{ChainBuilder, easy_spec};
 
 use crate::{
-    alone,
-    host::{Forgery, Keeping},
+    host::{Forgery, Retention},
+    on_one_thread,
     world::World,
 };
 
 const NEWCOMER: usize = 0;
-const JOINS: Option<Keeping> = Some(Keeping { joins: true, kept: None });
+const JOINS: Option<Retention> = Some(Retention { joins_from_snapshot: true, kept: None });
 
 /// Snapshots are 32 blocks apart, and a pruned node keeps 96 or more.
 fn params(base_difficulty: u64) -> Params {
@@ -42,16 +42,18 @@ fn busy(params: &Params, blocks: u64) -> ChainBuilder {
 
 fn give(world: &mut World, host: usize, blocks: &[Block]) {
     world.start(host);
-    blocks
-        .iter()
-        .for_each(|block| _ = world.hosts[host].chain().submit(block.clone(), u64::MAX).unwrap());
+    for block in blocks {
+        world.hosts[host].chain().submit(block.clone(), u64::MAX).unwrap();
+    }
 }
 
 /// A newcomer, wired to this many hosts that do not run yet.
 fn newcomer_among(params: &Params, others: usize) -> World {
     let mut world = World::new(params.clone(), 1 + others, 1);
-    world.hosts[NEWCOMER].keeping = JOINS;
-    (1..=others).for_each(|host| world.wire(NEWCOMER, host));
+    world.hosts[NEWCOMER].retention = JOINS;
+    for host in 1..=others {
+        world.wire(NEWCOMER, host);
+    }
     world
 }
 
@@ -66,22 +68,26 @@ fn has_joined(world: &World) -> bool {
 
 /// Returns how many hosts were seen to have joined from a snapshot.
 pub(crate) fn mixed_network(seed: u64) -> usize {
-    let (params, mut random) = (params(1), fastrand::Rng::with_seed(seed));
+    let params = params(1);
+    let mut random = fastrand::Rng::with_seed(seed);
     let mut chain = busy(&params, random.u64(1..100));
     let mut fork = chain.clone();
     grow(&mut chain, 150, 1);
     grow(&mut fork, 200, 20);
-    let (mut world, count) = (World::new(params.clone(), 8, seed), 8);
-    (world.loss, world.max_delay_ms) = (random.f64() * 0.1, random.u64(10..400));
+    let count = 8;
+    let mut world = World::new(params.clone(), count, seed);
+    world.loss = random.f64() * 0.1;
+    world.max_delay_ms = random.u64(10..400);
     for host in 2..count {
         let kept = random.bool().then(|| least_kept(&params) + random.u64(..20));
-        world.hosts[host].keeping = Some(Keeping { joins: random.bool(), kept });
+        world.hosts[host].retention = Some(Retention { joins_from_snapshot: random.bool(), kept });
         world.wire(host, 0);
         world.wire(host, random.usize(2..count));
     }
     give(&mut world, 0, chain.blocks());
     give(&mut world, 1, fork.blocks());
-    let (fork_tick, mut joined) = (random.usize(50..400), [false; 8]);
+    let fork_tick = random.usize(50..400);
+    let mut joined = vec![false; count];
     for tick in 0..600 {
         if tick == fork_tick {
             world.wire(0, 1);
@@ -90,11 +96,7 @@ pub(crate) fn mixed_network(seed: u64) -> usize {
         let host = random.usize(2..count);
         match random.u32(..60) {
             0 => world.crash(host),
-            1 => {
-                world.crash(host);
-                world.hosts[host].disk.lose_power();
-                world.hosts[host].kept_work = 0;
-            }
+            1 => world.cut_power(host),
             2..4 => world.hosts[host].disk.fill_after(Some(random.usize(..12))),
             _ => world.start(host),
         }
@@ -103,7 +105,7 @@ pub(crate) fn mixed_network(seed: u64) -> usize {
             *joined |= host
                 .process
                 .as_ref()
-                .is_some_and(|it| it.chain.snapshot().unverified_height().is_some());
+                .is_some_and(|process| process.chain.snapshot().unverified_height().is_some());
         }
     }
     world.loss = 0.0;
@@ -116,32 +118,38 @@ pub(crate) fn mixed_network(seed: u64) -> usize {
     let archive = world.hosts[1].chain().snapshot().audit().unwrap();
     for host in &world.hosts {
         let audit = host.chain().snapshot().audit().unwrap();
-        assert_eq!((audit.state_root, audit.supply), (archive.state_root, archive.supply));
-        assert!(host.keeping.is_some_and(|it| it.kept.is_some()) || audit == archive);
+        assert_eq!(audit.state_root, archive.state_root);
+        assert_eq!(audit.supply, archive.supply);
+        let is_pruned = host.retention.is_some_and(|retention| retention.kept.is_some());
+        assert!(is_pruned || audit == archive);
     }
     joined.into_iter().filter(|&joined| joined).count()
 }
 
 #[test]
 fn a_state_that_is_altered_in_any_field_blames_its_sender_and_never_becomes_live() {
-    let forgeries: [Forgery; 8] = [
+    let alterations: [fn(&mut Chunk); 8] = [
         |chunk| chunk[0].0.0[31] ^= 1,
         |chunk| chunk[0].1.balance += 1,
         |chunk| chunk[0].1.nonce += 1,
         |chunk| {
-            (chunk[0].1.balance, chunk[1].1.balance) =
-                (chunk[0].1.balance - 1, chunk[1].1.balance + 1)
+            chunk[0].1.balance -= 1;
+            chunk[1].1.balance += 1;
         },
         |chunk| chunk.truncate(3),
         |chunk| chunk.swap(0, 1),
         |chunk| chunk.push((Address([0xff; 32]), Account::default())),
         |chunk| chunk.extend(chunk.last().copied()),
     ];
-    alone(|| {
+    on_one_thread(|| {
         let chain = busy(&params(1), 80);
-        for forgery in forgeries.into_iter().flat_map(|forge| [(forge, true), (forge, false)]) {
+        let forgeries = alterations.into_iter().flat_map(|alter| {
+            [true, false].map(|has_matching_manifest| Forgery { alter, has_matching_manifest })
+        });
+        for forgery in forgeries {
             let mut world = newcomer_among(chain.params(), 2);
-            (world.hosts[1].is_liar, world.hosts[1].forgery) = (true, Some(forgery));
+            world.hosts[1].is_liar = true;
+            world.hosts[1].forgery = Some(forgery);
             give(&mut world, 1, chain.blocks());
             world.start(NEWCOMER);
             assert!(world.run_until(10_000, |world| !world.bans.is_empty()));
@@ -153,41 +161,43 @@ fn a_state_that_is_altered_in_any_field_blames_its_sender_and_never_becomes_live
     });
 }
 
+fn losing_nonce(world: &World, header: &Header, seed: [u8; 32]) -> u64 {
+    (0..).find(|&nonce| world.winning_nonce(header, seed, nonce) != nonce).unwrap()
+}
+
 /// Gives host 1 a chain of empty blocks, whose proofs in `forged` are false, and which at height
 /// `theft` moves a unit between two accounts.
 fn plant_liar(world: &mut World, length: u64, forged: Range<u64>, theft: u64) {
-    let (params, base) = (world.params.clone(), latest_height(&world.params, length));
-    let (mut accounts, mut branch) = (params.genesis_changes(), Branch::genesis(&params));
+    let params = world.params.clone();
+    let base = latest_height(&params, length);
+    let mut accounts = params.genesis_changes();
+    let mut branch = Branch::genesis(&params);
     let mut live = Store::in_memory(&world.hosts[1].disk, &params).unwrap();
     let mut staging = Staging::open(live.spare(&params).unwrap()).unwrap().unwrap();
     let mut later = Vec::new();
     for height in 1..=length {
-        accounts[0].after.balance += params.reward(height) + u64::from(height == theft);
-        accounts[1].after.balance -= u64::from(height == theft);
+        accounts[0].after.balance += params.reward(height);
+        if height == theft {
+            accounts[0].after.balance += 1;
+            accounts[1].after.balance -= 1;
+        }
         let mut accumulator = Accumulator::default();
         accumulator.apply(&accounts);
         let parent = *branch.last();
-        let (timestamp_ms, miner) = (parent.header.timestamp_ms + 1000, accounts[0].address);
         let mut header = Header {
             height,
             parent: parent.hash,
             state_root: accumulator.root(),
-            miner,
-            timestamp_ms,
+            miner: accounts[0].address,
+            timestamp_ms: parent.header.timestamp_ms + 1000,
             ..parent.header
         };
         let seed = params.epoch_seed(&branch.next_anchors(&params).0);
-        // The nonce before the lowest that wins, from some start, is one that loses.
-        let winners =
-            (0..).map(|start| (start << 32, world.winning_nonce(&header, seed, start << 32)));
-        let mut nonces = winners.filter_map(|(start, winner)| {
-            if forged.contains(&height) {
-                (winner > start).then(|| winner - 1)
-            } else {
-                Some(winner)
-            }
-        });
-        header.nonce = nonces.next().unwrap();
+        header.nonce = if forged.contains(&height) {
+            losing_nonce(world, &header, seed)
+        } else {
+            world.winning_nonce(&header, seed, 0)
+        };
         let linked = branch.extend(&params, &header, u64::MAX).unwrap();
         if height <= base {
             staging.append(&[linked]).unwrap();
@@ -196,14 +206,9 @@ fn plant_liar(world: &mut World, length: u64, forged: Range<u64>, theft: u64) {
         }
         if height == base {
             staging.begin(linked.hash, Hash::ZERO, 1).unwrap();
-            staging
-                .add_chunk(
-                    0,
-                    &Vec::from_iter(
-                        accounts.iter().map(|Change { address, after, .. }| (*address, *after)),
-                    ),
-                )
-                .unwrap();
+            let chunk: Chunk =
+                accounts.iter().map(|Change { address, after, .. }| (*address, *after)).collect();
+            staging.add_chunk(0, &chunk).unwrap();
             staging.finish(&params, &linked, accounts.len() as u64).unwrap().unwrap();
         }
     }
@@ -214,21 +219,22 @@ fn plant_liar(world: &mut World, length: u64, forged: Range<u64>, theft: u64) {
 
 #[test]
 fn forged_work_is_caught_by_the_samples_wherever_it_hides() {
-    alone(|| {
+    on_one_thread(|| {
         // Each is a third of its distance from the tip, or more.
         for forged in [1..100, 100..170, 200..240, 270..282, 285..289] {
             let mut world = newcomer_among(&params(4), 1);
             plant_liar(&mut world, 295, forged.clone(), 0);
             world.start(NEWCOMER);
             assert!(world.run_until(10_000, |world| !world.bans.is_empty()), "{forged:?}");
-            assert_eq!((world.bans[0].1, world.hosts[NEWCOMER].tip().height()), ("bad_pow", 0));
+            assert_eq!(world.bans[0].code, "bad_pow");
+            assert_eq!(world.hosts[NEWCOMER].tip().height(), 0);
         }
     });
 }
 
 #[test]
 fn a_chain_that_passes_the_samples_and_is_false_is_left_for_the_honest_one_for_good() {
-    alone(|| {
+    on_one_thread(|| {
         // The second has lost its only source by the time that the background pass begins.
         for (forged, theft, code) in [(0..0, 40, "bad_state_root"), (3..4, 0, "bad_pow")] {
             let honest = busy(&params(4), 100);
@@ -245,8 +251,10 @@ fn a_chain_that_passes_the_samples_and_is_false_is_left_for_the_honest_one_for_g
             assert!(world.run_until(20_000, |world| is_verified_at(world, NEWCOMER, &honest)));
 
             world.crash(NEWCOMER);
-            (world.hosts[1].group, world.bans) = (0, Vec::new());
-            [1, NEWCOMER].into_iter().for_each(|host| world.start(host));
+            world.hosts[1].group = 0;
+            world.bans.clear();
+            world.start(1);
+            world.start(NEWCOMER);
             assert!(world.run_until(20_000, |world| !world.bans.is_empty()));
             assert_eq!(world.hosts[NEWCOMER].tip(), *honest.tip());
         }
@@ -255,10 +263,10 @@ fn a_chain_that_passes_the_samples_and_is_false_is_left_for_the_honest_one_for_g
 
 #[test]
 fn old_bodies_that_nobody_has_raise_a_warning_until_they_come() {
-    alone(|| {
+    on_one_thread(|| {
         let chain = busy(&params(1), 200);
         let mut world = newcomer_among(chain.params(), 2);
-        world.hosts[1].keeping = Some(Keeping { joins: false, kept: Some(96) });
+        world.hosts[1].retention = Some(Retention { joins_from_snapshot: false, kept: Some(96) });
         give(&mut world, 1, chain.blocks());
         world.start(NEWCOMER);
         assert!(!world.run_until(590_000, |world| world.report(NEWCOMER).is_stalled));
@@ -266,7 +274,8 @@ fn old_bodies_that_nobody_has_raise_a_warning_until_they_come() {
         assert!(world.run_until(30_000, |world| world.report(NEWCOMER).is_stalled));
         give(&mut world, 2, chain.blocks());
         assert!(world.run_until(60_000, |world| is_verified_at(world, NEWCOMER, &chain)));
-        assert!(!world.run_until(500, |_| false) && !world.report(NEWCOMER).is_stalled);
+        world.run_for(500);
+        assert!(!world.report(NEWCOMER).is_stalled);
     });
 }
 
@@ -278,7 +287,8 @@ fn a_download_on_a_slow_link_outlasts_restarts_and_a_snapshot_point_that_moves()
         Params::new(ChainSpec { allocations: allocations.collect(), ..(*params(1)).clone() })
             .unwrap();
     for moved_by in [0, 100] {
-        let (mut chain, mut world) = (ChainBuilder::new(&params), newcomer_among(&params, 1));
+        let mut chain = ChainBuilder::new(&params);
+        let mut world = newcomer_among(&params, 1);
         // Each of the eight chunks takes 20 s, and the newcomer never runs for longer than 70.
         world.bytes_per_ms = 10;
         give(&mut world, 1, chain.grow(40).blocks());
@@ -290,10 +300,8 @@ fn a_download_on_a_slow_link_outlasts_restarts_and_a_snapshot_point_that_moves()
             world.start(NEWCOMER);
             world.run_until(70_000, has_joined)
         });
-        assert!(
-            is_done
-                && world.hosts[NEWCOMER].tip().height() == latest_height(&params, 40 + moved_by)
-        );
+        assert!(is_done);
+        assert_eq!(world.hosts[NEWCOMER].tip().height(), latest_height(&params, 40 + moved_by));
     }
 }
 

@@ -3,62 +3,27 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use zpu_consensus::{Block, ChainIndex, Params, Transaction, encode};
-use zpu_node::{Admission, ChainError, Placement, archive};
+use zpu_node::{Admission, ChainError, Placement};
 use zpu_p2p::{
-    CompactBlock, RequestError,
+    Ban, CompactBlock, RequestError,
     limits::REQUEST_TIMEOUT,
     relay,
-    snapshots::Question,
-    sync::{Input, Job, Now, Output, Ticket},
-    wire::{Request, Status},
+    sync::{Input, Job, Now, Output},
+    wire::{Request, StatusMessage},
 };
+use zpu_storage::{Store, StoreError};
 
-use crate::host::{Host, host_of, peer_id};
+use crate::{
+    event::{Asker, Event, ProcessId},
+    host::{Host, Peer, Transfer, host_of},
+};
 
 pub(crate) const TICK_MS: u64 = 100;
 const STATUS_INTERVAL_MS: u64 = 10_000;
 /// The simulation begins this long after genesis, so that scripted chains lie in the past.
 const BEGINNING_MS: u64 = 100_000_000;
-
-/// Which machine a response is for.
-pub(crate) enum Asker {
-    Sync(Ticket),
-    Relay(relay::Id),
-    Replay(u64, Ticket),
-}
-
-pub(crate) enum Event {
-    /// A host's tip, and whether it has ever caught up.
-    Status(usize, Status, bool),
-    /// From this host, in this run of it.
-    Request(usize, u32, Asker, Request),
-    Job(Ticket, Job),
-    Input(Input),
-    Announcement(usize, Arc<[u8]>),
-    RelayJob(relay::Id, Box<relay::Job>),
-    RelayInput(relay::Input),
-    Transaction(Transaction),
-    /// From this host, in this run of it, with this ticket.
-    Question(usize, u32, u64, Question),
-    ArchiveInput(archive::Input),
-}
-
-impl Event {
-    /// The bytes that it takes on a link.
-    fn size(&self) -> usize {
-        match self {
-            Self::Request(.., request) => encode(request).len(),
-            Self::Announcement(_, payload) => payload.len(),
-            Self::Input(Input::Response(_, Ok(response)))
-            | Self::ArchiveInput(archive::Input::Response(.., Ok(response)))
-            | Self::RelayInput(relay::Input::Response(_, Ok(response))) => encode(response).len(),
-            Self::ArchiveInput(archive::Input::Answer(_, Ok(answer))) => encode(answer).len(),
-            Self::Status(_, status, _) => encode(status).len(),
-            Self::Transaction(_) => Transaction::SIZE,
-            _ => 0,
-        }
-    }
-}
+/// A banned host is put in this group, where nobody reaches it.
+const BANNED_GROUP: u8 = u8::MAX;
 
 /// What happened, to show that a run tested something.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -96,6 +61,13 @@ impl Tally {
     }
 }
 
+/// Events happen by time, and then in the order in which they were scheduled.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Due {
+    at_ms: u64,
+    number: u64,
+}
+
 pub(crate) struct World {
     pub params: Arc<Params>,
     pub random: fastrand::Rng,
@@ -109,10 +81,8 @@ pub(crate) struct World {
     /// What each host can send.
     pub bytes_per_ms: u64,
     pub tally: Tally,
-    /// Who has been banned, and for what.
-    pub bans: Vec<(usize, &'static str)>,
-    /// By time, then by order of sending; each for one run of one host.
-    queue: BTreeMap<(u64, u64), (usize, u32, Event)>,
+    pub bans: Vec<Ban>,
+    queue: BTreeMap<Due, (ProcessId, Event)>,
 }
 
 impl World {
@@ -140,22 +110,41 @@ impl World {
         }
     }
 
-    pub(crate) fn wire(&mut self, a: usize, b: usize) {
-        if a != b && !self.hosts[a].neighbours.contains(&b) {
-            self.hosts[a].neighbours.push(b);
-            self.hosts[b].neighbours.push(a);
+    /// A host's present run.
+    pub(crate) fn process_id(&self, host: usize) -> ProcessId {
+        ProcessId { host, run: self.hosts[host].run }
+    }
+
+    fn is_running(&self, process: ProcessId) -> bool {
+        let host = &self.hosts[process.host];
+        host.process.is_some() && host.run == process.run
+    }
+
+    /// Makes two hosts neighbours. They are connected whenever both run and are in one group.
+    pub(crate) fn wire(&mut self, one: usize, other: usize) {
+        if one != other && !self.hosts[one].neighbours.contains(&other) {
+            self.hosts[one].neighbours.push(other);
+            self.hosts[other].neighbours.push(one);
         }
     }
 
+    pub(crate) fn are_linked(&self, one: usize, other: usize) -> bool {
+        let one = &self.hosts[one];
+        let other = &self.hosts[other];
+        one.process.is_some() && other.process.is_some() && one.group == other.group
+    }
+
+    /// Starts a host, unless it runs.
     pub(crate) fn start(&mut self, host: usize) {
-        if self.hosts[host].process.is_none() {
-            let store = zpu_storage::Store::in_memory(&self.hosts[host].disk, &self.params);
-            let unfinished = store.ok().and_then(|it| it.view().unwrap().reorganisation().unwrap());
-            self.tally.resumed += u64::from(unfinished.is_some());
-            self.tally.restarts += u64::from(self.hosts[host].run > 0);
-            self.hosts[host].start(&self.params, self.random.u64(..));
-            self.reconnect();
+        if self.hosts[host].process.is_some() {
+            return;
         }
+        let is_mid_reorganisation = Store::in_memory(&self.hosts[host].disk, &self.params)
+            .is_ok_and(|store| store.view().unwrap().reorganisation().unwrap().is_some());
+        self.tally.resumed += u64::from(is_mid_reorganisation);
+        self.tally.restarts += u64::from(self.hosts[host].run > 0);
+        self.hosts[host].start(&self.params, self.random.u64(..));
+        self.reconnect();
     }
 
     pub(crate) fn crash(&mut self, host: usize) {
@@ -165,28 +154,26 @@ impl World {
         self.reconnect();
     }
 
-    fn status_of(&self, host: usize) -> Event {
-        Event::Status(host, (&self.hosts[host].tip()).into(), self.hosts[host].has_caught_up)
-    }
-
-    pub(crate) fn linked(&self, a: usize, b: usize) -> bool {
-        let (a, b) = (&self.hosts[a], &self.hosts[b]);
-        a.process.is_some() && b.process.is_some() && a.group == b.group
+    /// A crash that also loses what the disk had not synced.
+    pub(crate) fn cut_power(&mut self, host: usize) {
+        self.crash(host);
+        self.hosts[host].disk.lose_power();
+        self.hosts[host].kept_work = 0;
     }
 
     /// Makes and breaks connections after a start, a crash or a change of groups.
     pub(crate) fn reconnect(&mut self) {
         for host in 0..self.hosts.len() {
             for other in self.hosts[host].neighbours.clone() {
-                let linked = self.linked(host, other);
+                let should_be_connected = self.are_linked(host, other);
                 let Some(process) = &mut self.hosts[host].process else { break };
-                match (process.peers.contains_key(&other), linked) {
-                    (false, true) => self.send(other, host, self.status_of(other)),
-                    (true, false) => {
-                        process.peers.remove(&other);
-                        self.tell_peers(host);
-                    }
-                    _ => {}
+                let is_connected = process.peers.contains_key(&other);
+                if should_be_connected && !is_connected {
+                    let message = self.hosts[other].status();
+                    self.send(other, host, Event::Status { from: other, message });
+                } else if is_connected && !should_be_connected {
+                    process.peers.remove(&other);
+                    self.tick_sync(host);
                 }
             }
         }
@@ -194,188 +181,229 @@ impl World {
 
     /// Lets one tick pass.
     pub(crate) fn tick(&mut self) {
-        let end = self.now_ms + TICK_MS;
-        while let Some(next) = self.queue.first_entry().filter(|it| it.key().0 <= end) {
-            let ((at, _), (host, run, event)) = next.remove_entry();
-            self.now_ms = at;
-            self.deliver(host, run, event);
+        let end_ms = self.now_ms + TICK_MS;
+        while let Some(next) = self.queue.first_entry()
+            && next.key().at_ms <= end_ms
+        {
+            self.now_ms = next.key().at_ms;
+            let (to, event) = next.remove();
+            self.deliver(to, event);
         }
-        self.now_ms = end;
+        self.now_ms = end_ms;
         for host in 0..self.hosts.len() {
-            self.step(host, Input::Tick);
-            self.relay(host, relay::Input::Tick);
-            self.tend_archive(host);
-            let Host { process: Some(process), has_caught_up, .. } = &mut self.hosts[host] else {
-                continue;
-            };
-            let has_arrived = !*has_caught_up && process.syncer.progress().caught_up;
-            *has_caught_up |= has_arrived;
-            let snapshot = process.chain.snapshot();
-            let told = std::mem::replace(&mut process.told, *snapshot.tip());
-            if told != process.told || has_arrived || end.is_multiple_of(STATUS_INTERVAL_MS) {
-                self.tally.reorganisations += u64::from(!snapshot.is_best(&told).unwrap());
-                assert!(snapshot.tip().total_work >= told.total_work, "host {host} lost work");
-                self.broadcast(host, |world| world.status_of(host));
+            self.tick_sync(host);
+            self.step_relay(host, relay::Input::Tick);
+            self.tick_archive(host);
+            if self.hosts[host].process.is_some() {
+                self.check_tip(host);
+                self.tell_status(host);
             }
         }
     }
 
     /// Ticks until `done`, and says whether that came within `limit_ms`.
     pub(crate) fn run_until(&mut self, limit_ms: u64, done: impl Fn(&Self) -> bool) -> bool {
-        (0..limit_ms / TICK_MS).any(|_| {
+        for _ in 0..limit_ms / TICK_MS {
             self.tick();
-            done(self)
-        })
+            if done(self) {
+                return true;
+            }
+        }
+        false
+    }
+
+    pub(crate) fn run_for(&mut self, duration_ms: u64) {
+        self.run_until(duration_ms, |_| false);
+    }
+
+    /// Checks that a host's work never falls, and counts its reorganisations.
+    fn check_tip(&mut self, host: usize) {
+        let process = self.hosts[host].running_mut();
+        let snapshot = process.chain.snapshot();
+        if *snapshot.tip() != process.last_tip {
+            assert!(
+                snapshot.tip().total_work >= process.last_tip.total_work,
+                "host {host} lost work"
+            );
+            self.tally.reorganisations += u64::from(!snapshot.is_best(&process.last_tip).unwrap());
+            process.last_tip = *snapshot.tip();
+        }
+    }
+
+    /// Sends a host's status when it has changed, and at an interval.
+    fn tell_status(&mut self, from: usize) {
+        let host = &mut self.hosts[from];
+        host.has_caught_up |= host.running().syncer.progress().caught_up;
+        let message = host.status();
+        if host.running().told != Some(message) || self.now_ms.is_multiple_of(STATUS_INTERVAL_MS) {
+            host.running_mut().told = Some(message);
+            self.broadcast(from, || Event::Status { from, message });
+        }
     }
 
     /// Hands a host a block, which it gossips if it becomes the tip.
-    pub(crate) fn submit(
-        &mut self,
-        host: usize,
-        block: Arc<Block>,
-    ) -> Result<Placement, ChainError> {
-        let result = self.hosts[host].chain().submit((*block).clone(), self.now(host).unix_ms);
+    pub(crate) fn submit(&mut self, host: usize, block: Block) -> Result<Placement, ChainError> {
+        let compact = CompactBlock::new(block.header, &Transaction::ids(&block.transactions));
+        let result = self.hosts[host].chain().submit(block, self.now(host).unix_ms);
         match &result {
-            Ok(Placement::Tip) => {
-                let compact =
-                    CompactBlock::new(block.header, &Transaction::ids(&block.transactions));
-                self.announce(host, encode(&compact).into());
-            }
+            Ok(Placement::Tip) => self.announce(host, encode(&compact).into()),
             Err(ChainError::Store(error)) => self.disk_failed(host, error),
             _ => {}
         }
         result
     }
 
+    /// Hands a host a transaction, which it gossips if it is new.
     pub(crate) fn offer(&mut self, host: usize, transaction: Transaction) {
         if self.hosts[host].chain().offer(transaction.clone()).unwrap() == Ok(Admission::Added) {
-            self.broadcast(host, |_| Event::Transaction(transaction.clone()));
+            self.broadcast(host, || Event::Transaction(transaction.clone()));
         }
     }
 
-    pub(crate) fn disk_failed(&mut self, host: usize, error: &zpu_storage::StoreError) {
-        assert!(matches!(error, zpu_storage::StoreError::Full(_)), "host {host}: {error}");
+    /// A full disk stops a host. No other failure of its database may happen.
+    pub(crate) fn disk_failed(&mut self, host: usize, error: &StoreError) {
+        assert!(matches!(error, StoreError::Full(_)), "host {host}: {error}");
         self.crash(host);
     }
 
-    fn deliver(&mut self, host: usize, run: u32, event: Event) {
-        let alive = self.hosts[host].process.is_some() && self.hosts[host].run == run;
+    pub(crate) fn ban(&mut self, host: usize, ban: Ban) {
+        let liar = &mut self.hosts[host_of(ban.peer)];
+        assert!(liar.is_liar, "host {host} banned an honest peer: {ban:?}");
+        liar.group = BANNED_GROUP;
+        self.bans.push(ban);
+        self.reconnect();
+    }
+
+    fn deliver(&mut self, to: ProcessId, event: Event) {
+        let host = to.host;
         match event {
-            Event::Request(from, its_run, asker, request) => {
-                let reply = |result| match asker {
-                    Asker::Sync(ticket) => Event::Input(Input::Response(ticket, result)),
-                    Asker::Replay(id, ticket) => {
-                        Event::ArchiveInput(archive::Input::Response(id, ticket, result))
-                    }
-                    Asker::Relay(id) => Event::RelayInput(relay::Input::Response(id, result)),
-                };
-                if !alive || !self.linked(from, host) {
-                    self.schedule(0, from, its_run, reply(Err(RequestError::Closed)));
-                } else if self.hosts[host].mute || self.random.f64() < self.loss {
-                    let timeout_ms = REQUEST_TIMEOUT.as_millis() as u64;
-                    self.schedule(timeout_ms, from, its_run, reply(Err(RequestError::Timeout)));
-                } else {
-                    let response = zpu_p2p::respond(&self.hosts[host].chain().snapshot(), &request);
-                    self.transmit(host, from, its_run, reply(Ok(response.unwrap())));
-                }
+            // These two get a result even from a host that has stopped.
+            Event::Request { from, asker, request } => {
+                self.answer_request(to, from, asker, &request)
             }
-            Event::Question(from, its_run, ticket, question) => {
-                self.answer(host, (from, its_run), ticket, question)
+            Event::SnapshotQuestion { from, ticket, question } => {
+                self.answer_snapshot_question(host, from, ticket, question);
             }
-            _ if !alive => {}
-            Event::ArchiveInput(input) => self.step_archive(host, input),
-            Event::Status(from, status, has_caught_up) if self.linked(from, host) => {
-                let peers = &mut self.hosts[host].process.as_mut().unwrap().peers;
-                let known = peers.entry(from).or_insert((status, has_caught_up));
-                known.0 = std::cmp::max_by_key(status, known.0, |status| status.total_work);
-                known.1 |= has_caught_up;
-                self.tell_peers(host);
-            }
-            Event::Status(..) => {}
-            Event::Input(input) => self.step(host, input),
-            Event::Job(ticket, job) => match self.hosts[host].chain().run(ticket, job) {
-                Ok(input) => self.step(host, input),
+            _ if !self.is_running(to) => {}
+            Event::Status { from, message } => self.take_status(host, from, message),
+            Event::Announcement { from, payload } => self.take_announcement(host, from, payload),
+            Event::Transaction(transaction) => self.offer(host, transaction),
+            Event::SyncJob(ticket, job) => match self.hosts[host].chain().run(ticket, job) {
+                Ok(input) => self.step_sync(host, input),
                 Err(ChainError::Store(error)) => self.disk_failed(host, &error),
                 Err(error) => panic!("host {host}: {error}"),
             },
-            Event::Announcement(from, payload) => self.hear(host, from, payload),
+            Event::SyncInput(input) => self.step_sync(host, input),
             Event::RelayJob(id, job) => self.do_relay_job(host, id, *job),
-            Event::RelayInput(input) => self.relay(host, input),
-            Event::Transaction(transaction) => self.offer(host, transaction),
+            Event::RelayInput(input) => self.step_relay(host, input),
+            Event::ArchiveInput(input) => self.step_archive(host, input),
         }
     }
 
-    pub(crate) fn tell_peers(&mut self, host: usize) {
-        let earliest = Vec::from_iter(
-            self.neighbours_of(host).iter().map(|peer| (peer.id, peer.offer.earliest_body)),
-        );
-        let process = self.hosts[host].process.as_mut().unwrap();
-        let is_joining =
-            process.archivist.as_ref().is_some_and(|archivist| archivist.report().is_joining);
-        process.syncer.set_earliest_bodies(earliest);
-        let peers = || process.peers.iter().map(|(&peer, &told)| (peer_id(peer), told));
-        process.syncer.set_newcomers(
-            peers().filter(|(_, (_, has_caught_up))| !has_caught_up).map(|(id, _)| id),
-        );
-        let statuses =
-            peers().filter(|_| !is_joining).map(|(id, (status, _))| (id, status)).collect();
-        self.step(host, Input::Peers(statuses));
+    fn take_status(&mut self, host: usize, from: usize, message: StatusMessage) {
+        if self.are_linked(from, host) {
+            let peers = &mut self.hosts[host].running_mut().peers;
+            peers.entry(from).or_insert(Peer::new(message)).update(message);
+            self.tick_sync(host);
+        }
     }
 
-    pub(crate) fn ask(&mut self, from: usize, to: usize, asker: Asker, request: Request) {
-        let request = Event::Request(from, self.hosts[from].run, asker, request);
-        self.transmit(from, to, self.hosts[to].run, request);
+    fn answer_request(
+        &mut self,
+        server: ProcessId,
+        client: ProcessId,
+        asker: Asker,
+        request: &Request,
+    ) {
+        if !self.is_running(server) || !self.are_linked(client.host, server.host) {
+            return self.schedule(0, client, asker.reply(Err(RequestError::Closed)));
+        }
+        if self.hosts[server.host].is_mute || self.random.f64() < self.loss {
+            let timeout_ms = REQUEST_TIMEOUT.as_millis() as u64;
+            return self.schedule(timeout_ms, client, asker.reply(Err(RequestError::Timeout)));
+        }
+        let response =
+            zpu_p2p::respond(&self.hosts[server.host].chain().snapshot(), request).unwrap();
+        let transfer = self.transmit(server.host, client, asker.reply(Ok(response)));
+        assert!(transfer.bytes <= request.response_limit() as u64, "a response is above its limit");
+        if self.is_running(client)
+            && let Some(peer) = self.hosts[client.host].running_mut().peers.get_mut(&server.host)
+        {
+            peer.transfers.push(transfer);
+        }
     }
 
-    fn step(&mut self, host: usize, input: Input) {
-        let (now, run) = (self.now(host), self.hosts[host].run);
+    pub(crate) fn request(&mut self, host: usize, to: usize, asker: Asker, request: Request) {
+        let event = Event::Request { from: self.process_id(host), asker, request };
+        self.transmit(host, self.process_id(to), event);
+    }
+
+    /// Tells sync of the peers. Like a real node, one that joins from a snapshot shows it none.
+    pub(crate) fn tick_sync(&mut self, host: usize) {
         let Some(process) = &mut self.hosts[host].process else { return };
+        let peers =
+            if process.is_joining() { Vec::new() } else { process.peer_reports(self.now_ms) };
+        self.step_sync(host, Input::Tick(peers));
+    }
+
+    pub(crate) fn step_sync(&mut self, host: usize, input: Input) {
+        let now = self.now(host);
+        let Some(process) = &mut self.hosts[host].process else { return };
+        let mut bans = Vec::new();
         for output in process.syncer.step(input, &process.chain.snapshot(), now).unwrap() {
             match output {
                 Output::Request(ticket, peer, request) => {
-                    self.ask(host, host_of(peer), Asker::Sync(ticket), request)
+                    self.request(host, host_of(peer), Asker::Sync(ticket), request)
                 }
                 Output::Job(ticket, job) => {
-                    let lane = match &job {
-                        Job::Prove { probes, headers } => {
-                            self.tally.proofs += (probes.len() + headers.len()) as u64;
-                            0
-                        }
-                        Job::Check(_) => 1,
-                        Job::Connect { .. } => 2,
-                    };
-                    let done = &mut self.hosts[host].process.as_mut().unwrap().busy_until_ms[lane];
-                    *done = self.now_ms.max(*done) + self.random.u64(..100);
-                    let delay = *done - self.now_ms;
-                    self.schedule(delay, host, run, Event::Job(ticket, job));
+                    if let Job::Prove { probes, headers } = &job {
+                        self.tally.proofs += (probes.len() + headers.len()) as u64;
+                    }
+                    let workers = &mut self.hosts[host].running_mut().workers;
+                    let done_ms = workers.queue(&job, self.now_ms, self.random.u64(..100));
+                    self.schedule(
+                        done_ms - self.now_ms,
+                        self.process_id(host),
+                        Event::SyncJob(ticket, job),
+                    );
                 }
-                Output::Ban(ban) => self.ban(host, &ban),
+                Output::Ban(ban) => bans.push(ban),
+                Output::DeepForks(peers) => self.hosts[host].running_mut().deep_forks = peers,
             }
         }
-    }
-
-    fn broadcast(&mut self, from: usize, event: impl Fn(&Self) -> Event) {
-        for to in self.hosts[from].neighbours.clone() {
-            self.send(from, to, event(self));
+        // A ban makes sync take another step, so it waits until this step's outputs are done.
+        for ban in bans {
+            self.ban(host, ban);
         }
     }
 
+    fn broadcast(&mut self, from: usize, event: impl Fn() -> Event) {
+        for to in self.hosts[from].neighbours.clone() {
+            self.send(from, to, event());
+        }
+    }
+
+    /// Sends a message that may be lost.
     pub(crate) fn send(&mut self, from: usize, to: usize, event: Event) {
-        if self.linked(from, to) && self.random.f64() >= self.loss {
-            self.transmit(from, to, self.hosts[to].run, event);
+        if self.are_linked(from, to) && self.random.f64() >= self.loss {
+            self.transmit(from, self.process_id(to), event);
         }
     }
 
     /// A message waits for those before it to leave, and then for the link's delay.
-    pub(crate) fn transmit(&mut self, from: usize, to: usize, run: u32, event: Event) {
-        let left_ms = &mut self.hosts[from].sending_until_ms;
-        *left_ms = self.now_ms.max(*left_ms) + event.size() as u64 / self.bytes_per_ms;
-        let delay_ms = *left_ms - self.now_ms + self.random.u64(1..=self.max_delay_ms);
-        self.schedule(delay_ms, to, run, event);
+    pub(crate) fn transmit(&mut self, from: usize, to: ProcessId, mut event: Event) -> Transfer {
+        let bytes = event.pass_through_codec();
+        let start_ms = self.now_ms.max(self.hosts[from].sending_until_ms);
+        let end_ms = start_ms + bytes / self.bytes_per_ms;
+        self.hosts[from].sending_until_ms = end_ms;
+        let delay_ms = self.random.u64(1..=self.max_delay_ms);
+        self.schedule(end_ms + delay_ms - self.now_ms, to, event);
+        Transfer { bytes, first_byte_ms: start_ms + delay_ms, last_byte_ms: end_ms + delay_ms }
     }
 
-    pub(crate) fn schedule(&mut self, delay_ms: u64, host: usize, run: u32, event: Event) {
+    pub(crate) fn schedule(&mut self, delay_ms: u64, to: ProcessId, event: Event) {
         self.tally.events += 1;
-        self.queue.insert((self.now_ms + delay_ms, self.tally.events), (host, run, event));
+        self.queue
+            .insert(Due { at_ms: self.now_ms + delay_ms, number: self.tally.events }, (to, event));
     }
 }

@@ -4,8 +4,10 @@ use zpu_consensus::{Branch, ChainIndex, Entry, Linked, RuleError};
 use zpu_p2p::{
     PeerId,
     limits::MAX_BRIEF_HEADERS,
-    snapshots::{Answer, BriefHeaders, Question, latest_height},
-    wire::Status,
+    wire::{
+        Status,
+        snapshots::{Answer, BriefHeaders, Question, latest_height},
+    },
 };
 use zpu_storage::Staging;
 

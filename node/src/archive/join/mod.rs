@@ -10,8 +10,10 @@ use std::collections::BTreeMap;
 
 use zpu_p2p::{
     PeerId,
-    snapshots::{interval, latest_height},
-    wire::Offer,
+    wire::{
+        Offer,
+        snapshots::{interval, latest_height},
+    },
 };
 use zpu_storage::{Staging, Store};
 

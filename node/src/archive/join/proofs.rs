@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use zpu_consensus::{ChainIndex, Entry};
-use zpu_p2p::snapshots::{interval, latest_height};
+use zpu_p2p::wire::snapshots::{interval, latest_height};
 use zpu_storage::Staging;
 
 use super::round::{Outcome, height_at_work, prove};

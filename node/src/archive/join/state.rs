@@ -5,8 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use zpu_consensus::{Entry, RuleError};
 use zpu_p2p::{
     PeerId, RequestError,
-    snapshots::{Answer, Chunk, Manifest, Question},
-    wire::Offer,
+    wire::{
+        Offer,
+        snapshots::{Answer, Chunk, Manifest, Question},
+    },
 };
 use zpu_storage::Staging;
 

@@ -1,4 +1,7 @@
-//! Compares the pool with each peer's, when it connects and from time to time.
+//! Compares the mempool with each peer's, when it connects and from time to time.
+//!
+//! Two mempools may never agree, and a peer may see to that on purpose. So the bytes that bring us
+//! nothing are limited over all peers, and so is the share of time that we spend on answering.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -14,139 +17,197 @@ use tokio::{
 };
 use zpu_consensus::{Hash, Transaction, VerifiedTransaction};
 use zpu_p2p::{
-    Ban, PeerId, PoolQuery,
-    limits::MAX_POOL_ANSWER,
-    pools::{Answer, Question},
-    wire::Offer,
+    Ban, MempoolQuery, PeerId,
+    limits::MAX_MEMPOOL_ANSWER,
+    wire::{
+        Offer,
+        mempool::{Answer, Question},
+    },
 };
 
-use super::gossip::pool_all;
+use super::gossip::offer_all;
 use crate::{ledger::ChainError, mempool::CAPACITY, services::Node, supervisor::blocking};
 
-/// Between two comparisons with one peer, unless the last brought something.
+/// The time between two comparisons with one peer, unless the last brought something.
 const INTERVAL: Duration = Duration::from_secs(10);
-/// Peers are asked in turn, so that they do not all send the same. One that is slow to answer
-/// holds up the next for this long.
-const TURN: Duration = Duration::from_secs(2);
+/// Peers are asked one after another, so that they do not all send the same. One that is slow to
+/// answer holds up the next for this long.
+const PATIENCE: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_millis(100);
-/// Filters, and transactions that we refuse, may take this many bytes a second from all peers. So
-/// pools that can never agree cost little.
-const WASTE_PER_SECOND: f64 = 8000.0;
+/// Filters, and transactions that we refuse, may take this many bytes a second from all peers.
+const WASTE_PER_SECOND: usize = 8000;
+/// What one peer sends in vain pauses the comparisons for one interval at most.
+const MAX_WASTE_PER_ANSWER: usize = WASTE_PER_SECOND * INTERVAL.as_secs() as usize;
 /// A refused transaction is not asked for again for this long.
 const REFUSAL_TIME: Duration = Duration::from_secs(30);
-/// After answering, we rest this many times as long, so that peers cannot keep the pool locked.
-const REST_FACTOR: u32 = 3;
+/// After answering, we pause this many times as long, so that peers cannot keep the mempool locked.
+const PAUSE_FACTOR: u32 = 3;
 
 /// How a comparison went.
-struct Turn {
-    peer: PeerId,
+#[derive(Default)]
+struct Comparison {
     /// The peer is likely to have more.
-    goes_on: bool,
+    has_more: bool,
     wasted_bytes: usize,
 }
 
 /// Refused ids, oldest first, each with the time at which it is wanted again.
 type Refused = Arc<Mutex<LinkedHashMap<Hash, Instant>>>;
 
-fn shareable(node: &Node) -> Vec<VerifiedTransaction> {
-    node.chain.pool().0.shareable().cloned().collect()
+/// When to compare with whom.
+struct Schedule {
+    /// When each peer's next comparison is due.
+    due: BTreeMap<PeerId, Instant>,
+    under_way: BTreeSet<PeerId>,
+    /// No comparison starts before this, to make up for wasted bytes.
+    not_before: Instant,
 }
 
-pub(crate) async fn answer(node: Arc<Node>, mut queries: mpsc::Receiver<PoolQuery>) {
+impl Schedule {
+    /// Takes the peers that compare mempools. A new one is due at once.
+    fn set_peers(&mut self, node: &Node) {
+        let before = std::mem::take(&mut self.due);
+        for peer in node.network.peer_reports() {
+            if peer.offer.services & Offer::MEMPOOL != 0 {
+                self.due
+                    .insert(peer.id, before.get(&peer.id).copied().unwrap_or_else(Instant::now));
+            }
+        }
+    }
+
+    /// Starts with the peer that has been due the longest.
+    fn start_next(&mut self) -> Option<PeerId> {
+        let now = Instant::now();
+        if now < self.not_before {
+            return None;
+        }
+        let waiting =
+            self.due.iter().filter(|(peer, due)| **due <= now && !self.under_way.contains(*peer));
+        let (&peer, _) = waiting.min_by_key(|(_, due)| **due)?;
+        self.under_way.insert(peer);
+        Some(peer)
+    }
+
+    fn finish(&mut self, peer: PeerId, comparison: &Comparison) {
+        let now = Instant::now();
+        self.under_way.remove(&peer);
+        self.due.insert(peer, if comparison.has_more { now } else { now + INTERVAL });
+        let pause =
+            Duration::from_secs_f64(comparison.wasted_bytes as f64 / WASTE_PER_SECOND as f64);
+        self.not_before = self.not_before.max(now) + pause;
+    }
+}
+
+/// Answers peers' questions about our mempool.
+pub(crate) async fn answer(node: Arc<Node>, mut queries: mpsc::Receiver<MempoolQuery>) {
     while let Some(query) = queries.recv().await {
-        let (node, began) = (node.clone(), Instant::now());
+        let node = node.clone();
+        let began = Instant::now();
         blocking(move || {
             let answer = query.question.answer(&shareable(&node));
-            node.network.answer_pool(query, answer);
+            node.network.answer_mempool(query, answer);
         })
         .await;
-        sleep(REST_FACTOR * began.elapsed()).await;
+        sleep(PAUSE_FACTOR * began.elapsed()).await;
     }
 }
 
+/// Asks peers about their mempools, once the node has caught up.
 pub(crate) async fn ask(node: Arc<Node>) {
-    let (offers, refused) = (node.network.offers(), Refused::default());
-    let (report, mut turns) = mpsc::unbounded_channel::<Turn>();
-    let (mut due, mut asked) = (BTreeMap::new(), BTreeSet::new());
-    let mut not_before = Instant::now();
+    let refused = Refused::default();
+    let (results, mut finished) = mpsc::unbounded_channel();
+    let mut schedule =
+        Schedule { due: BTreeMap::new(), under_way: BTreeSet::new(), not_before: Instant::now() };
     loop {
-        let now = Instant::now();
-        let comparing = offers
-            .borrow()
-            .iter()
-            .filter(|(_, offer)| offer.services & Offer::POOL != 0)
-            .map(|(peer, _)| (*peer, *due.get(peer).unwrap_or(&now)))
-            .collect();
-        due = comparing;
-        let waiting = due.iter().filter(|(peer, time)| **time <= now && !asked.contains(*peer));
-        let next = waiting.min_by_key(|(_, time)| **time).map(|(peer, _)| *peer);
-        let mut patience = POLL;
-        if let Some(peer) = next.filter(|_| now >= not_before && node.progress.borrow().caught_up) {
-            asked.insert(peer);
-            patience = TURN;
-            let (asker, refused, report) = (node.clone(), refused.clone(), report.clone());
-            node.supervisor.errand("pool-comparison", async move {
-                let fruitless = Turn { peer, goes_on: false, wasted_bytes: 0 };
-                report.send(compare(asker, peer, refused).await.unwrap_or(fruitless)).ok();
+        schedule.set_peers(&node);
+        let has_caught_up = node.progress.borrow().caught_up;
+        let mut wait = POLL;
+        if has_caught_up && let Some(peer) = schedule.start_next() {
+            wait = PATIENCE;
+            let comparing = compare(node.clone(), peer, refused.clone());
+            let results = results.clone();
+            node.supervisor.errand("mempool-comparison", async move {
+                results.send((peer, comparing.await)).ok();
             });
         }
-        if let Ok(Some(Turn { peer, goes_on, wasted_bytes })) =
-            timeout(patience, turns.recv()).await
-        {
-            let now = Instant::now();
-            asked.remove(&peer);
-            due.insert(peer, if goes_on { now } else { now + INTERVAL });
-            not_before = not_before.max(now)
-                + Duration::from_secs_f64(wasted_bytes as f64 / WASTE_PER_SECOND);
+        if let Ok(Some((peer, comparison))) = timeout(wait, finished.recv()).await {
+            schedule.finish(peer, &comparison);
         }
     }
 }
 
-/// `None` if the peer has nothing new, or does not answer.
-async fn compare(node: Arc<Node>, peer: PeerId, refused: Refused) -> Option<Turn> {
-    let ours = node.clone();
-    let question = blocking(move || Question::compare(fastrand::u64(..), &shareable(&ours))).await;
-    node.network.ask_pool(peer, question).await.ok().filter(|answer| *answer == Answer::Differs)?;
-
-    let (ours, declined) = (node.clone(), refused.clone());
-    let question =
-        blocking(move || Question::fetch(fastrand::u64(..), &unwanted(&ours, &declined))).await;
-    let asked_bytes = borsh::object_length(&question).unwrap_or(0);
-    let Ok(Answer::Missing(missing)) = node.network.ask_pool(peer, question).await else {
-        return Some(Turn { peer, goes_on: false, wasted_bytes: asked_bytes });
+async fn compare(node: Arc<Node>, peer: PeerId, refused: Refused) -> Comparison {
+    let digest = blocking({
+        let node = node.clone();
+        move || Question::compare(fastrand::u64(..), &shareable(&node))
+    });
+    if node.network.ask_mempool(peer, digest.await).await != Ok(Answer::Differs) {
+        return Comparison::default();
+    }
+    let filter = blocking({
+        let node = node.clone();
+        let refused = refused.clone();
+        move || Question::fetch(fastrand::u64(..), &unwanted(&node, &refused))
+    })
+    .await;
+    let filter_bytes = borsh::object_length(&filter).unwrap_or(0);
+    let Ok(Answer::Missing(missing)) = node.network.ask_mempool(peer, filter).await else {
+        return Comparison { has_more: false, wasted_bytes: filter_bytes };
     };
     blocking(move || {
-        let sent = missing.len();
-        let taken = pool_all(&node, missing).inspect_err(|error| {
+        take_missing(&node, missing, &refused, filter_bytes).unwrap_or_else(|error| {
             if let ChainError::Rule(error) = error {
-                node.network.ban(Ban::for_breaking(peer, error));
+                node.network.ban(Ban::for_breaking(peer, &error));
             }
-        });
-        let (taken, until) = (taken.ok()?, Instant::now() + REFUSAL_TIME);
-        refused.lock().extend(taken.refused.iter().map(|id| (*id, until)));
-        let added = taken.added.len();
-        // Our other peers may have missed them too.
-        taken.added.into_iter().for_each(|transaction| node.gossip(transaction));
-        // What the peer sends in vain pauses us for one interval at most.
-        let in_vain = ((sent - added) * Transaction::SIZE)
-            .min((WASTE_PER_SECOND * INTERVAL.as_secs_f64()) as usize);
-        let wasted_bytes = (asked_bytes + in_vain).saturating_sub(added * Transaction::SIZE);
-        Some(Turn {
-            peer,
-            goes_on: added > 0 || (sent == MAX_POOL_ANSWER && !taken.refused.is_empty()),
-            wasted_bytes,
+            Comparison::default()
         })
     })
     .await
 }
 
-/// What we hold, and what we have lately refused.
+/// Offers the mempool what a peer has sent in answer to a filter of this size. It blocks.
+fn take_missing(
+    node: &Node,
+    missing: Vec<Transaction>,
+    refused: &Refused,
+    filter_bytes: usize,
+) -> Result<Comparison, ChainError> {
+    let sent_count = missing.len();
+    let offered = offer_all(node, missing)?;
+    let wanted_again = Instant::now() + REFUSAL_TIME;
+    refused.lock().extend(offered.refused.iter().map(|id| (*id, wanted_again)));
+
+    let useful_bytes = offered.added.len() * Transaction::SIZE;
+    let useless_bytes = (sent_count * Transaction::SIZE - useful_bytes).min(MAX_WASTE_PER_ANSWER);
+    // The next filter will hold the refused ones, so a full answer of those can be followed by
+    // others.
+    let is_full_of_refused = sent_count == MAX_MEMPOOL_ANSWER && !offered.refused.is_empty();
+    let comparison = Comparison {
+        has_more: !offered.added.is_empty() || is_full_of_refused,
+        wasted_bytes: (filter_bytes + useless_bytes).saturating_sub(useful_bytes),
+    };
+    // Our other peers may have missed them too.
+    for transaction in offered.added {
+        node.gossip(transaction);
+    }
+    Ok(comparison)
+}
+
+/// The transactions that another mempool would take as new.
+fn shareable(node: &Node) -> Vec<VerifiedTransaction> {
+    let (mempool, _) = node.chain.pool();
+    mempool.shareable().cloned().collect()
+}
+
+/// The ids of what we hold, and of what we have lately refused.
 fn unwanted(node: &Node, refused: &Refused) -> Vec<Hash> {
-    let mut ids: Vec<_> = node.chain.pool().0.all().map(VerifiedTransaction::id).collect();
+    let mut ids: Vec<Hash> = {
+        let (mempool, _) = node.chain.pool();
+        mempool.all().map(VerifiedTransaction::id).collect()
+    };
+    let now = Instant::now();
     let mut refused = refused.lock();
-    while refused.front().is_some_and(|(_, until)| *until <= Instant::now())
-        || refused.len() > CAPACITY
-    {
+    while refused.len() > CAPACITY || refused.front().is_some_and(|(_, until)| *until <= now) {
         refused.pop_front();
     }
     ids.extend(refused.keys());

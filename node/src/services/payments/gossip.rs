@@ -1,4 +1,7 @@
-//! Transactions to and from gossip.
+//! Takes transactions from gossip, and gossips our own.
+//!
+//! A node that forwarded a forged transaction would be banned in the forger's place. So a message
+//! goes on unchanged only if the mempool has checked every signature in it.
 
 use std::{sync::Arc, time::Duration};
 
@@ -7,7 +10,7 @@ use zpu_consensus::{Hash, RuleError, Transaction, encode};
 use zpu_p2p::{
     Ban, Gossip,
     limits::MAX_GOSSIP_TRANSACTIONS,
-    wire::{Topic, decode_known_transactions},
+    wire::{Topic, decode_transactions},
 };
 
 use crate::{
@@ -26,8 +29,8 @@ pub(crate) async fn receive(node: Arc<Node>, mut inbox: mpsc::Receiver<Gossip>) 
     while let Some(gossip) = inbox.recv().await {
         let node = node.clone();
         blocking(move || {
-            let wanted = node.progress.borrow().caught_up && node.network.has_peer(&gossip.peer);
-            let verdict = if wanted { take(&node, &gossip) } else { Ok(false) };
+            let is_wanted = node.progress.borrow().caught_up && node.network.has_peer(&gossip.peer);
+            let verdict = if is_wanted { take(&node, &gossip) } else { Ok(false) };
             if let Err(ChainError::Rule(error)) = &verdict {
                 node.network.ban(Ban::for_breaking(gossip.peer, error));
             }
@@ -40,44 +43,48 @@ pub(crate) async fn receive(node: Arc<Node>, mut inbox: mpsc::Receiver<Gossip>) 
 /// Says whether to forward the message as it is: only if we vouch for every signature in it, and
 /// something in it is new. Otherwise what is new goes on in a message of our own.
 fn take(node: &Node, gossip: &Gossip) -> Result<bool, ChainError> {
-    let (transactions, is_whole) = decode_known_transactions(&gossip.payload)?;
-    let Taken { added, refused } = pool_all(node, transactions)?;
-    let forward = is_whole && refused.is_empty() && !added.is_empty();
+    let list = decode_transactions(&gossip.payload)?;
+    let Offered { added, refused } = offer_all(node, list.items)?;
+    let forward = list.is_whole && refused.is_empty() && !added.is_empty();
     if !forward {
-        added.into_iter().for_each(|transaction| node.gossip(transaction));
+        for transaction in added {
+            node.gossip(transaction);
+        }
     }
     Ok(forward)
 }
 
-/// What the pool made of a peer's transactions, apart from those that it knew.
+/// What the mempool made of a peer's transactions, apart from those that it knew.
 #[derive(Default)]
-pub(super) struct Taken {
+pub(super) struct Offered {
     pub(super) added: Vec<Transaction>,
     pub(super) refused: Vec<Hash>,
 }
 
-/// It blocks. A forged transaction is the peer's fault, and ends it.
-pub(super) fn pool_all(node: &Node, transactions: Vec<Transaction>) -> Result<Taken, ChainError> {
-    let mut taken = Taken::default();
+/// Offers a peer's transactions to the mempool. It blocks. A forged one is the peer's fault, and
+/// those after it are not looked at.
+pub(super) fn offer_all(
+    node: &Node,
+    transactions: Vec<Transaction>,
+) -> Result<Offered, ChainError> {
+    let mut offered = Offered::default();
     for (transaction, index) in transactions.into_iter().zip(0..) {
-        match node
-            .chain
-            .ledger
-            .stop_on_failure(node.chain.mempool.offer_cheaply(transaction.clone()))?
-        {
-            Ok(Admission::Added) => taken.added.push(transaction),
+        let admission = node.chain.mempool.offer_cheaply(transaction.clone());
+        match node.chain.ledger.stop_on_failure(admission)? {
+            Ok(Admission::Added) => offered.added.push(transaction),
             Ok(Admission::Known) => {}
             Err(Refusal::BadSignature) => return Err(RuleError::BadSignature { index }.into()),
-            Err(_) => taken.refused.push(transaction.id()),
+            Err(_) => offered.refused.push(transaction.id()),
         }
     }
-    Ok(taken)
+    Ok(offered)
 }
 
 pub(crate) async fn publish(node: Arc<Node>, mut queue: mpsc::Receiver<Transaction>) {
     let mut batch = Vec::new();
     while queue.recv_many(&mut batch, MAX_GOSSIP_TRANSACTIONS).await > 0 {
-        node.network.publish(Topic::Transactions, encode(&std::mem::take(&mut batch)));
+        node.network.publish(Topic::Transactions, encode(&batch));
+        batch.clear();
         tokio::time::sleep(BATCH_INTERVAL).await;
     }
 }

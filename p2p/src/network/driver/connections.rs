@@ -1,103 +1,23 @@
-//! The life of a peer's connections.
+//! Follows connections as they open and close, and drops the peers that are of no use.
+//!
+//! A peer could hold a slot without ever taking part. So one that tells us no status in time, or
+//! that does not answer pings, is disconnected.
 
-use std::{
-    collections::BTreeMap,
-    net::IpAddr,
-    sync::{Arc, atomic::Ordering},
-    time::{Duration, Instant},
-};
+use std::time::Duration;
 
-use libp2p::{
-    Multiaddr, PeerId, core::ConnectedPoint, identify, ping, request_response::OutboundRequestId,
-    swarm::ConnectionId,
-};
+use libp2p::{PeerId, core::ConnectedPoint, identify, ping, swarm::ConnectionId};
 
-use super::Driver;
+use super::state::{Driver, Guest};
 use crate::{
-    Scope,
-    address::{is_circuit, origin_of},
+    address::{Scope, is_circuit},
     limits::REQUEST_TIMEOUT,
-    network::{PeerInfo, allowance::Allowance, frame::Traffic},
-    wire::{Offer, Status},
+    network::peer::Peer,
+    wire::{self, Protocol},
 };
 
-/// A peer of another network stays this long, so that it learns why it is dropped.
-const FOREIGN_TIME: Duration = Duration::from_secs(1);
-/// A connection that has done its job stays this long, so that the other end sees it.
-const SPARE_TIME: Duration = Duration::from_secs(3);
-const DEPARTED_PEERS: usize = 1024;
+/// An incompatible peer stays this long, so that it learns why it is dropped.
+const INCOMPATIBLE_TIME: Duration = Duration::from_secs(1);
 const MAX_AGENT_LENGTH: usize = 64;
-
-struct Connection {
-    address: Multiaddr,
-    /// It only showed the peer that it can be dialled, or a direct one has taken its place.
-    spare_since: Option<Instant>,
-}
-
-/// A peer with at least one connection that has a slot.
-pub(super) struct Peer {
-    connections: BTreeMap<ConnectionId, Connection>,
-    /// That of its first direct connection, or else of its circuit.
-    pub(super) address: Multiaddr,
-    pub(super) outbound: bool,
-    pub(super) agent: String,
-    since: Instant,
-    /// It is of another network.
-    is_foreign: bool,
-    /// The tip and the offer that we told it last, and when.
-    pub(super) told: Option<((Status, Offer), Instant)>,
-    pub(super) status_request: Option<OutboundRequestId>,
-    pub(super) allowance: Allowance,
-    pub(super) traffic: Arc<Traffic>,
-    /// All of that, at the last ping.
-    pinged_at_bytes: u64,
-    /// How far its clock was ahead of ours at its last two statuses, the later first.
-    pub(super) clock_offsets_ms: Option<[i64; 2]>,
-}
-
-/// What is remembered of a peer that has left: its blocks may still be checked and earn a ban,
-/// and coming back must not refill its allowance.
-pub(super) struct Departed {
-    pub(super) id: PeerId,
-    pub(super) origin: Option<IpAddr>,
-    allowance: Allowance,
-}
-
-impl Peer {
-    /// The address that it is held to. A relay's is not.
-    pub(super) fn origin(&self) -> Option<IpAddr> {
-        origin_of(&self.address).filter(|_| !is_circuit(&self.address))
-    }
-
-    /// The smaller of two, so that one delayed status shows no difference.
-    pub(super) fn clock_offset_ms(&self) -> Option<i64> {
-        self.clock_offsets_ms?.into_iter().min_by_key(|offset| offset.unsigned_abs())
-    }
-
-    fn add(&mut self, id: ConnectionId, address: &Multiaddr, is_unchosen_dial: bool) {
-        let (is_circuit, was_direct) = (is_circuit(address), !is_circuit(&self.address));
-        let is_spare =
-            was_direct && !self.connections.is_empty() && (is_circuit || is_unchosen_dial);
-        if !is_circuit && !was_direct {
-            self.address = address.clone();
-            self.connections
-                .values_mut()
-                .for_each(|circuit| circuit.spare_since = Some(Instant::now()));
-        }
-        let spare_since = is_spare.then(Instant::now);
-        self.connections.insert(id, Connection { address: address.clone(), spare_since });
-    }
-
-    /// Takes away one of several connections.
-    fn remove(&mut self, id: ConnectionId) {
-        self.connections.remove(&id);
-        let rank = |open: &&mut Connection| (open.spare_since.is_some(), is_circuit(&open.address));
-        // If the one that was to stay is gone, a spare one is needed after all.
-        if let Some(best) = self.connections.values_mut().min_by_key(rank) {
-            (best.spare_since, self.address) = (None, best.address.clone());
-        }
-    }
-}
 
 impl Driver {
     pub(super) fn on_connected(
@@ -112,92 +32,85 @@ impl Driver {
         };
         let gate = &self.swarm.behaviour().gate;
         if gate.is_guest(connection) {
-            self.finding.guests.insert(connection, (address.clone(), false));
+            self.guests.insert(connection, Guest { address: address.clone(), is_answered: false });
             return;
         }
-        let (now, origin) = (Instant::now(), origin_of(address).filter(|_| !is_circuit(address)));
-        let same = |left: &&Departed| left.id == id || (origin.is_some() && left.origin == origin);
-        let allowance = self.departed.iter().rfind(same).map(|left| left.allowance);
-        let peer = self.peers.entry(id).or_insert_with(|| Peer {
-            connections: BTreeMap::new(),
-            address: address.clone(),
-            outbound: endpoint.is_dialer(),
-            agent: String::new(),
-            since: now,
-            is_foreign: false,
-            told: None,
-            status_request: None,
-            allowance: allowance.unwrap_or(Allowance::full(now)),
-            traffic: Arc::default(),
-            pinged_at_bytes: 0,
-            clock_offsets_ms: None,
+        let peer = self.peers.entry(id).or_insert_with(|| {
+            let allowance = self.departed.allowance_for(id, address);
+            Peer::new(address.clone(), endpoint.is_dialer(), allowance)
         });
-        // One that follows a circuit has come through a hole, which strangers do not have.
-        let is_stranger =
+        // A direct connection that follows a relayed one has come through a punched hole, and does
+        // not show that strangers can dial us.
+        let shows_reach =
             endpoint.is_listener() && !is_circuit(address) && !is_circuit(&peer.address);
-        peer.add(connection, address, endpoint.is_dialer() && !gate.is_exempt(connection));
-        let (best, traffic) = (peer.address.clone(), peer.traffic.clone());
-        self.shown.traffic.send_modify(|all| _ = all.insert(id, traffic));
-        self.update(&id, |shown| shown.address = best);
-        if is_stranger {
-            self.shown
-                .info
+        let is_dial_back = endpoint.is_dialer() && !gate.is_own_dial(connection);
+        peer.add_connection(connection, address, is_dial_back);
+
+        let best_address = peer.address.clone();
+        self.update_peer_info(&id, |info| info.address = best_address);
+        if shows_reach {
+            self.info
                 .send_modify(|info| info.reached_from = info.reached_from.max(Scope::of(address)));
         }
-        self.bootnodes.connected(connection, id);
-        if self.shown.info.borrow().peers.contains_key(&id) {
+        self.bootnodes.on_connected(connection, id);
+        if self.has_joined(&id) {
             self.on_joined(id);
         }
         self.send_statuses();
     }
 
     pub(super) fn on_closed(&mut self, id: PeerId, connection: ConnectionId) {
-        self.bootnodes.closed(connection);
-        self.finding.guests.remove(&connection);
-        self.finding.dialling.remove(&connection);
+        self.bootnodes.on_closed(connection);
+        self.guests.remove(&connection);
+        self.dialler.dials.remove(&connection);
         match self.peers.get_mut(&id) {
-            Some(peer) if peer.connections.keys().any(|open| *open != connection) => {
-                peer.remove(connection);
-                let address = peer.address.clone();
-                self.update(&id, |shown| shown.address = address);
+            Some(peer) if peer.has_connection_beside(connection) => {
+                peer.remove_connection(connection);
+                let best_address = peer.address.clone();
+                self.update_peer_info(&id, |info| info.address = best_address);
             }
-            _ => self.forget(id),
+            _ => self.remove_peer(id),
         }
     }
 
-    /// Closes what has had its time, and drops peers that never told us their tip.
-    pub(super) fn tend_connections(&mut self) {
-        let connections = self.peers.values().flat_map(|peer| &peer.connections);
-        let spare = connections
-            .filter(|(_, open)| open.spare_since.is_some_and(|since| since.elapsed() > SPARE_TIME));
-        for connection in spare.map(|(id, _)| *id).chain(self.swarm.behaviour().gate.late_guests())
-        {
+    /// Closes the connections that have had their time, and drops the peers that have not joined.
+    pub(super) fn close_expired_connections(&mut self) {
+        let mut expired = self.swarm.behaviour().gate.expired_guests();
+        expired.extend(self.peers.values().flat_map(Peer::expired_connections));
+        for connection in expired {
             self.swarm.close_connection(connection);
         }
-        let silent = self.peers.iter().filter(|(id, peer)| match peer.is_foreign {
-            true => peer.since.elapsed() > FOREIGN_TIME,
-            false => {
-                peer.since.elapsed() > REQUEST_TIMEOUT
-                    && !self.shown.info.borrow().peers.contains_key(id)
-            }
-        });
-        for id in Vec::from_iter(silent.map(|(id, _)| *id)) {
-            self.bootnodes.refused(id, "it does not say what its tip is");
+        let useless: Vec<PeerId> = self
+            .peers
+            .iter()
+            .filter(|(id, peer)| self.is_useless(id, peer))
+            .map(|(id, _)| *id)
+            .collect();
+        for id in useless {
+            self.bootnodes.note_refusal(id, "it does not say what its tip is");
             self.disconnect(id);
         }
     }
 
-    pub(super) fn on_ping(&mut self, ping::Event { peer: id, connection, result }: ping::Event) {
-        let Some(peer) = self.peers.get_mut(&id) else { return };
-        let bytes = peer.traffic.received.load(Ordering::Relaxed)
-            + peer.traffic.sent.load(Ordering::Relaxed);
-        // On a slow link a ping waits behind the responses.
-        let is_busy = bytes - std::mem::replace(&mut peer.pinged_at_bytes, bytes)
-            >= crate::limits::LEAST_PROGRESS;
-        match result {
-            Ok(time) => self.update(&id, |shown| shown.ping_ms = Some(time.as_millis() as u32)),
-            Err(_) if is_busy => {}
-            Err(_) => _ = self.swarm.close_connection(connection),
+    fn is_useless(&self, id: &PeerId, peer: &Peer) -> bool {
+        let connected_for = peer.connected_at.elapsed();
+        if peer.is_incompatible {
+            return connected_for > INCOMPATIBLE_TIME;
+        }
+        connected_for > REQUEST_TIMEOUT && !self.has_joined(id)
+    }
+
+    pub(super) fn on_ping(&mut self, event: ping::Event) {
+        let Some(peer) = self.peers.get_mut(&event.peer) else { return };
+        let is_link_busy = peer.note_ping();
+        match event.result {
+            Ok(time) => self
+                .update_peer_info(&event.peer, |info| info.ping_ms = Some(time.as_millis() as u32)),
+            // On a slow link a ping waits behind the responses.
+            Err(_) if is_link_busy => {}
+            Err(_) => {
+                self.swarm.close_connection(event.connection);
+            }
         }
     }
 
@@ -205,62 +118,46 @@ impl Driver {
         &mut self,
         id: PeerId,
         connection: ConnectionId,
-        info: identify::Info,
+        identity: identify::Info,
     ) {
+        let incompatibility = self.incompatibility_of(&identity);
         let Some(peer) = self.peers.get_mut(&id) else {
-            return self.meet_guest(connection, id, info);
+            if incompatibility.is_none() {
+                self.learn_from_guest(connection, id, identity.listen_addrs);
+            }
+            return;
         };
-        if info.protocol_version != self.network_name {
-            let theirs = printable(&info.protocol_version, 2 * self.network_name.len());
-            let reason =
-                format!("its version and genesis are {theirs}, and ours {}", self.network_name);
-            if !self.bootnodes.refused(id, &reason) {
+        if let Some(reason) = incompatibility {
+            let is_bootnode = self.bootnodes.note_refusal(id, &reason);
+            if !is_bootnode {
                 tracing::debug!(peer = %id, address = %peer.address, "{reason}");
             }
-            peer.is_foreign = true;
-            return self.finding.planner.forget(&id);
+            peer.is_incompatible = true;
+            self.dialler.planner.forget(&id);
+            return;
         }
-        peer.agent = printable(&info.agent_version, MAX_AGENT_LENGTH);
-        let (agent, address) = (peer.agent.clone(), peer.address.clone());
-        self.update(&id, |shown| shown.agent = agent);
-        self.note_services(id, &address, &info.protocols);
-        self.meet(id, info);
+        let agent = printable(&identity.agent_version, MAX_AGENT_LENGTH);
+        peer.agent.clone_from(&agent);
+        self.reachability.on_identified(&mut self.swarm, id, peer, &identity.protocols);
+        self.update_peer_info(&id, |info| info.agent = agent);
+        self.learn_from_peer(id, identity.listen_addrs);
     }
 
-    /// Counts a message that was dropped for passing a rate.
-    pub(super) fn on_excess(&mut self, id: PeerId) {
-        if self
-            .peers
-            .get_mut(&id)
-            .is_some_and(|peer| !peer.allowance.excess.take(1, Instant::now()))
-        {
-            tracing::warn!(peer = %id, "disconnecting a peer that keeps sending too much");
-            self.disconnect(id);
+    /// Why we cannot work with a peer, if we cannot.
+    fn incompatibility_of(&self, identity: &identify::Info) -> Option<String> {
+        let ours = wire::network_name(&self.genesis);
+        if identity.protocol_version != ours {
+            let theirs = printable(&identity.protocol_version, 2 * ours.len());
+            return Some(format!("its version and genesis are {theirs}, and ours {ours}"));
         }
-    }
-
-    pub(super) fn disconnect(&mut self, id: PeerId) {
-        self.swarm.disconnect_peer_id(id).ok();
-        self.forget(id);
-    }
-
-    fn forget(&mut self, id: PeerId) {
-        let Some(peer) = self.peers.remove(&id) else { return };
-        self.finding.left(&id);
-        self.forget_services(&id);
-        if self.departed.len() == DEPARTED_PEERS {
-            self.departed.pop_front();
+        let requests = Protocol::Requests.name(&self.genesis);
+        if !identity.protocols.iter().any(|protocol| protocol.as_ref() == requests) {
+            let agent = printable(&identity.agent_version, MAX_AGENT_LENGTH);
+            return Some(format!(
+                "it runs {agent}, which lacks our request protocol. Upgrade it to 0.2.0 or later"
+            ));
         }
-        self.departed.push_back(Departed { id, origin: peer.origin(), allowance: peer.allowance });
-        if self.shown.info.send_if_modified(|info| info.peers.remove(&id).is_some()) {
-            tracing::info!(peer = %id, "peer disconnected");
-        }
-        self.shown.offers.send_if_modified(|offers| offers.remove(&id).is_some());
-        self.shown.traffic.send_modify(|all| _ = all.remove(&id));
-    }
-
-    fn update(&self, id: &PeerId, change: impl FnOnce(&mut PeerInfo)) {
-        self.shown.info.send_if_modified(|info| info.peers.get_mut(id).map(change).is_some());
+        None
     }
 }
 

@@ -1,4 +1,4 @@
-//! The way between a topic and the node.
+//! Passes gossip to the node within each peer's rates, and the node's verdicts back to gossipsub.
 
 use std::time::Instant;
 
@@ -8,70 +8,84 @@ use libp2p::{
 };
 use zpu_consensus::Transaction;
 
-use super::Driver;
+use super::state::Driver;
 use crate::{
-    network::Gossip,
+    network::inbox::Gossip,
     wire::{Topic, message_id},
 };
 
 /// A block counts once more against a peer's rate for each this many bytes.
 const BLOCK_COST_BYTES: usize = 16 << 10;
 /// Announcements that were dropped, and that may yet be passed on. Each holds up to 131 kB.
-const MAX_SET_ASIDE: usize = 16;
+const MAX_DROPPED: usize = 16;
 
 impl Driver {
     pub(super) fn publish(&mut self, topic: Topic, payload: Vec<u8>) {
-        let name = self.topics.0[topic as usize].0.hash();
-        // Gossipsub takes the announcement of a block that we dropped, and have synced since, for a
-        // duplicate. But it still waits for the first one's verdict.
+        let name = self.topics.name_of(topic);
+        // This may announce a block that we dropped and have synced since. Gossipsub would take it
+        // for a duplicate, but it still waits for the verdict on the first copy, and forwards that.
         let id = MessageId::new(&message_id(name.as_str(), &payload));
-        if let Some(index) = self.set_aside.iter().position(|(_, dropped)| *dropped == id)
-            && let Some((peer, id)) = self.set_aside.remove(index)
+        if let Some(index) =
+            self.dropped_announcements.iter().position(|(_, dropped)| *dropped == id)
+            && let Some((peer, id)) = self.dropped_announcements.remove(index)
         {
-            self.report(peer, &id, true);
+            self.give_verdict(peer, &id, MessageAcceptance::Accept);
         }
         if let Err(error) = self.swarm.behaviour_mut().gossip.publish(name, payload) {
             tracing::debug!(?topic, %error, "not published");
         }
     }
 
-    pub(super) fn judge(&mut self, Gossip { peer, id, topic, .. }: Gossip, forward: bool) {
-        if forward || topic != Topic::Blocks {
-            return self.report(peer, &id, forward);
+    /// Gives gossipsub the node's verdict. That on a dropped block is held back for
+    /// [`Self::publish`].
+    pub(super) fn judge(&mut self, gossip: Gossip, forward: bool) {
+        if forward {
+            return self.give_verdict(gossip.peer, &gossip.id, MessageAcceptance::Accept);
         }
-        self.set_aside.push_back((peer, id));
-        if self.set_aside.len() > MAX_SET_ASIDE
-            && let Some((peer, id)) = self.set_aside.pop_front()
+        if gossip.topic == Topic::Transactions {
+            return self.give_verdict(gossip.peer, &gossip.id, MessageAcceptance::Ignore);
+        }
+        self.dropped_announcements.push_back((gossip.peer, gossip.id));
+        if self.dropped_announcements.len() > MAX_DROPPED
+            && let Some((peer, id)) = self.dropped_announcements.pop_front()
         {
-            self.report(peer, &id, false);
+            self.give_verdict(peer, &id, MessageAcceptance::Ignore);
         }
     }
 
-    fn report(&mut self, peer: PeerId, id: &MessageId, forward: bool) {
-        let verdict = if forward { MessageAcceptance::Accept } else { MessageAcceptance::Ignore };
+    fn give_verdict(&mut self, peer: PeerId, id: &MessageId, verdict: MessageAcceptance) {
         self.swarm.behaviour_mut().gossip.report_message_validation_result(id, &peer, verdict);
     }
 
     pub(super) fn on_gossip(&mut self, peer: PeerId, id: MessageId, message: gossipsub::Message) {
-        let (size, now) = (message.data.len(), Instant::now());
+        let size = message.data.len();
         self.bytes_received += size as u64;
-        let topic = self.topics.0.iter().position(|(topic, _)| topic.hash() == message.topic);
-        let within_rate = self.peers.get_mut(&peer).is_some_and(|sender| match topic {
-            Some(0) => sender.allowance.blocks.take(1 + size / BLOCK_COST_BYTES, now),
-            Some(_) => sender.allowance.transactions.take(1 + size / Transaction::SIZE, now),
-            None => false,
-        });
-        let gossip = Gossip {
-            peer,
-            payload: message.data,
-            id: id.clone(),
-            topic: if topic == Some(0) { Topic::Blocks } else { Topic::Transactions },
-        };
-        match topic.filter(|_| within_rate) {
-            Some(topic) if self.topics.0[topic].1.try_send(gossip).is_ok() => return,
-            Some(_) => {}
-            None => self.on_excess(peer),
+        if let Some(topic) = self.topics.named(&message.topic)
+            && self.charge_for_gossip(peer, topic, size)
+        {
+            let queue = match topic {
+                Topic::Blocks => &self.inbox.blocks,
+                Topic::Transactions => &self.inbox.transactions,
+            };
+            let gossip = Gossip { peer, payload: message.data, id: id.clone(), topic };
+            if queue.try_send(gossip).is_ok() {
+                return;
+            }
+        } else {
+            self.on_excess(peer);
         }
-        self.report(peer, &id, false);
+        self.give_verdict(peer, &id, MessageAcceptance::Ignore);
+    }
+
+    /// Counts a message against its sender's rate, and says whether it is within that.
+    fn charge_for_gossip(&mut self, id: PeerId, topic: Topic, size: usize) -> bool {
+        let Some(peer) = self.peers.get_mut(&id) else { return false };
+        let now = Instant::now();
+        match topic {
+            Topic::Blocks => peer.allowance.blocks.take(1 + size / BLOCK_COST_BYTES, now),
+            Topic::Transactions => {
+                peer.allowance.transactions.take(1 + size / Transaction::SIZE, now)
+            }
+        }
     }
 }

@@ -1,29 +1,25 @@
 //! Questions about snapshots, in both directions.
+//!
+//! An answer takes up to 2 MB until the peer has read it, so only a few are served at a time.
 
-use std::{collections::HashMap, time::Instant};
+use std::time::Instant;
 
 use libp2p::{
     PeerId,
     request_response::{Event, InboundRequestId, Message, OutboundRequestId, ResponseChannel},
 };
-use tokio::task::JoinSet;
 use zpu_consensus::encode;
 
-use super::Driver;
+use super::state::Driver;
 use crate::{
+    ban::Ban,
     limits::{MAX_SERVING_SNAPSHOTS, MAX_SERVING_SNAPSHOTS_PER_PEER},
-    network::{Ban, Reply, RequestError, SnapshotResponder},
-    snapshots::{Answer, Question},
+    network::{command::Reply, frame::request_error},
+    wire::{
+        RequestError,
+        snapshots::{Answer, Question},
+    },
 };
-
-#[derive(Default)]
-pub(super) struct Snapshots {
-    pub(super) responder: Option<SnapshotResponder>,
-    asked: HashMap<OutboundRequestId, Reply<Answer>>,
-    /// Questions whose answer is being read or sent.
-    serving: HashMap<InboundRequestId, PeerId>,
-    pub(super) answers: JoinSet<(ResponseChannel<Vec<u8>>, Vec<u8>)>,
-}
 
 impl Driver {
     pub(super) fn ask_snapshot(&mut self, peer: PeerId, question: Question, reply: Reply<Answer>) {
@@ -34,56 +30,82 @@ impl Driver {
         }
     }
 
+    pub(super) fn send_snapshot_answer(
+        &mut self,
+        channel: ResponseChannel<Vec<u8>>,
+        bytes: Vec<u8>,
+    ) {
+        // An error means that the peer no longer waits.
+        self.swarm.behaviour_mut().snapshots.send_response(channel, bytes).ok();
+    }
+
     pub(super) fn on_snapshot_event(&mut self, event: Event<Vec<u8>, Vec<u8>>) {
-        let (id, result) = match event {
-            Event::Message {
-                peer,
-                message: Message::Request { request_id, request, channel },
-                ..
-            } => {
-                return self.on_snapshot_question(peer, request_id, &request, channel);
+        match event {
+            Event::Message { peer, message, .. } => match message {
+                Message::Request { request_id, request, channel } => {
+                    self.on_snapshot_question(peer, request_id, &request, channel);
+                }
+                Message::Response { request_id, response } => {
+                    self.on_snapshot_answer(peer, request_id, &response)
+                }
+            },
+            Event::OutboundFailure { request_id, error, .. } => {
+                self.finish_snapshot_question(request_id, Err(request_error(error)));
             }
-            Event::Message {
-                peer, message: Message::Response { request_id, response }, ..
-            } => {
-                self.bytes_received += response.len() as u64;
-                let answer = Answer::decode(&response)
-                    .inspect_err(|error| self.ban(Ban::for_breaking(peer, error)));
-                (request_id, answer.map_err(|_| RequestError::Closed))
-            }
-            Event::OutboundFailure { request_id, error, .. } => (request_id, Err(error.into())),
             Event::InboundFailure { request_id, .. } | Event::ResponseSent { request_id, .. } => {
                 self.snapshots.serving.remove(&request_id);
-                return;
             }
-        };
-        if let Some(reply) = self.snapshots.asked.remove(&id) {
-            reply.send(result).ok();
         }
     }
 
     fn on_snapshot_question(
         &mut self,
-        peer: PeerId,
-        id: InboundRequestId,
-        question: &[u8],
+        id: PeerId,
+        request_id: InboundRequestId,
+        bytes: &[u8],
         channel: ResponseChannel<Vec<u8>>,
     ) {
-        let Some(asker) = self.peers.get_mut(&peer) else { return };
-        let Snapshots { responder, serving, answers, .. } = &mut self.snapshots;
-        let has_room = asker.allowance.requests.take(1, Instant::now())
-            && serving.len().max(answers.len()) < MAX_SERVING_SNAPSHOTS
-            && serving.values().filter(|served| **served == peer).count()
-                < MAX_SERVING_SNAPSHOTS_PER_PEER;
-        let refusal = match (Question::decode(question), responder.clone()) {
-            (Ok(question), Some(responder)) if has_room => {
-                serving.insert(id, peer);
-                answers.spawn_blocking(move || (channel, encode(&responder(question))));
-                return;
-            }
-            (Ok(_), Some(_)) => Answer::Busy,
-            _ => Answer::Unavailable,
+        let Some(peer) = self.peers.get_mut(&id) else { return };
+        let is_within_rate = peer.allowance.requests.take(1, Instant::now());
+        let Ok(question) = Question::decode(bytes) else {
+            return self.send_snapshot_answer(channel, encode(&Answer::Unavailable));
         };
-        self.swarm.behaviour_mut().snapshots.send_response(channel, encode(&refusal)).ok();
+        let Some(responder) = self.snapshots.responder.clone() else {
+            return self.send_snapshot_answer(channel, encode(&Answer::Unavailable));
+        };
+        if !is_within_rate || !self.has_room_for_snapshot_question(id) {
+            return self.send_snapshot_answer(channel, encode(&Answer::Busy));
+        }
+        self.snapshots.serving.insert(request_id, id);
+        self.snapshots.answers.spawn_blocking(move || (channel, encode(&responder(question))));
+    }
+
+    fn has_room_for_snapshot_question(&self, peer: PeerId) -> bool {
+        let serving = &self.snapshots.serving;
+        // A task goes on after its asker has closed the stream.
+        let in_all = serving.len().max(self.snapshots.answers.len());
+        let for_peer = serving.values().filter(|asker| **asker == peer).count();
+        in_all < MAX_SERVING_SNAPSHOTS && for_peer < MAX_SERVING_SNAPSHOTS_PER_PEER
+    }
+
+    fn on_snapshot_answer(&mut self, peer: PeerId, id: OutboundRequestId, bytes: &[u8]) {
+        self.bytes_received += bytes.len() as u64;
+        match Answer::decode(bytes) {
+            Ok(answer) => self.finish_snapshot_question(id, Ok(answer)),
+            Err(error) => {
+                self.ban(Ban::for_breaking(peer, &error));
+                self.finish_snapshot_question(id, Err(RequestError::Closed));
+            }
+        }
+    }
+
+    fn finish_snapshot_question(
+        &mut self,
+        id: OutboundRequestId,
+        result: Result<Answer, RequestError>,
+    ) {
+        if let Some(reply) = self.snapshots.asked.remove(&id) {
+            reply.send(result).ok();
+        }
     }
 }

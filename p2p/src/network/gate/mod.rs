@@ -1,4 +1,8 @@
-//! Bans and connection limits, by peer and by address.
+//! Decides which connections to take: bans, and limits by peer, by address and by subnet.
+//!
+//! Identities cost nothing, so most limits count addresses. Inbound, outbound and relayed
+//! connections and handshakes each have slots of their own, so that a flood of one kind leaves the
+//! others free.
 
 mod bans;
 #[cfg(test)]
@@ -7,7 +11,7 @@ mod tests;
 use std::{
     collections::{HashMap, HashSet},
     convert::Infallible,
-    net::IpAddr,
+    net::{IpAddr, Ipv4Addr},
     task::{Context, Poll},
     time::Instant,
 };
@@ -22,11 +26,14 @@ use libp2p::{
 };
 
 use self::bans::Bans;
-pub use self::bans::{BanTarget, TimedBan};
 use crate::{
-    Scope,
-    address::{is_circuit, origin_of, subnet_of},
-    limits::*,
+    address::{Scope, is_circuit, origin_of, subnet_of},
+    ban::{BanTarget, TimedBan},
+    limits::{
+        GUEST_TIME, MAX_CIRCUITS, MAX_CIRCUITS_PER_RELAY, MAX_CONNECTIONS_PER_PEER, MAX_GUESTS,
+        MAX_HANDSHAKES, MAX_INBOUND, MAX_INBOUND_PER_ADDRESS, MAX_OUTBOUND,
+        MAX_OUTBOUND_PER_ADDRESS, SPARE_HANDSHAKES,
+    },
 };
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -51,30 +58,69 @@ struct Connection {
 }
 
 impl Connection {
+    fn inbound(peer: Option<PeerId>, local: &Multiaddr, remote: &Multiaddr) -> Self {
+        // A relayed connection shows its relay in our own address.
+        let address = if is_circuit(local) { local } else { remote };
+        Self { outbound: false, ..Self::outbound(peer, address) }
+    }
+
+    fn outbound(peer: Option<PeerId>, address: &Multiaddr) -> Self {
+        let origin = origin_of(address);
+        if is_circuit(address) {
+            // The address is the relay's, which is not to blame for what it carries.
+            let relay = origin.unwrap_or(Ipv4Addr::LOCALHOST.into());
+            Self { peer, origin: None, outbound: true, relay: Some(relay) }
+        } else {
+            Self { peer, origin, outbound: true, relay: None }
+        }
+    }
+
     fn subnet(&self) -> Option<IpAddr> {
         self.origin.map(subnet_of)
     }
+
+    fn is_covered_by(&self, target: BanTarget) -> bool {
+        match target {
+            BanTarget::Peer(peer) => self.peer == Some(peer),
+            BanTarget::Origin(origin) => self.origin == Some(origin),
+        }
+    }
+
+    fn is_handshake(&self) -> bool {
+        self.peer.is_none()
+    }
+
+    /// Whether it counts towards [`MAX_INBOUND`].
+    fn takes_inbound_slot(&self) -> bool {
+        !self.outbound && self.relay.is_none() && !self.is_handshake()
+    }
+}
+
+/// An inbound connection that has no slot, and stays only to be given addresses.
+struct Guest {
+    subnet: Option<IpAddr>,
+    since: Instant,
 }
 
 #[derive(Default)]
 pub(super) struct Gate {
     connections: HashMap<ConnectionId, Connection>,
-    /// Inbound connections that have no slot, and since when.
-    guests: HashMap<ConnectionId, (Connection, Instant)>,
-    /// Dials that we chose, and whose number we keep low ourselves.
-    exempt: HashSet<ConnectionId>,
+    guests: HashMap<ConnectionId, Guest>,
+    /// The dials that we chose to make, and whose number we keep low ourselves. Any other is a
+    /// *dial-back*, which a peer has asked for.
+    own_dials: HashSet<ConnectionId>,
     /// Connections that gave up their slot, and are still to be closed.
     evicted: Vec<(ConnectionId, PeerId)>,
     pub(super) bans: Bans,
 }
 
 impl Gate {
-    pub(super) fn exempt(&mut self, dial: ConnectionId) {
-        self.exempt.insert(dial);
+    pub(super) fn add_own_dial(&mut self, id: ConnectionId) {
+        self.own_dials.insert(id);
     }
 
-    pub(super) fn is_exempt(&self, id: ConnectionId) -> bool {
-        self.exempt.contains(&id)
+    pub(super) fn is_own_dial(&self, id: ConnectionId) -> bool {
+        self.own_dials.contains(&id)
     }
 
     pub(super) fn is_guest(&self, id: ConnectionId) -> bool {
@@ -82,131 +128,126 @@ impl Gate {
     }
 
     /// The guests whose time is over.
-    pub(super) fn late_guests(&self) -> Vec<ConnectionId> {
-        self.guests
-            .iter()
-            .filter(|(_, (_, since))| since.elapsed() > GUEST_TIME)
-            .map(|(id, _)| *id)
-            .collect()
+    pub(super) fn expired_guests(&self) -> Vec<ConnectionId> {
+        let expired = self.guests.iter().filter(|(_, guest)| guest.since.elapsed() > GUEST_TIME);
+        expired.map(|(id, _)| *id).collect()
     }
 
-    /// Returns the connected peers that the ban covers.
+    /// Puts a ban in force, and gives the connected peers that it covers.
     pub(super) fn ban(&mut self, ban: TimedBan) -> Vec<PeerId> {
-        let covered =
-            self.connections.values().filter(|open| ban.target.covers(open.peer, open.origin));
+        let covered = self.connections.values().filter(|open| open.is_covered_by(ban.target));
         let peers = covered.filter_map(|open| open.peer).collect();
         self.bans.add(ban);
         peers
-    }
-
-    /// Outbound connections that a peer made us open.
-    fn unchosen(&self) -> usize {
-        self.connections
-            .iter()
-            .filter(|(id, open)| open.outbound && !self.exempt.contains(id))
-            .count()
     }
 
     fn count(&self, matches: impl Fn(&Connection) -> bool) -> usize {
         self.connections.values().filter(|open| matches(open)).count()
     }
 
+    fn dial_back_count(&self) -> usize {
+        self.connections
+            .iter()
+            .filter(|(id, open)| open.outbound && !self.is_own_dial(**id))
+            .count()
+    }
+
+    /// Gives a connection a slot, or takes it as a guest, or refuses it.
+    fn open(
+        &mut self,
+        id: ConnectionId,
+        new: Connection,
+    ) -> Result<dummy::ConnectionHandler, ConnectionDenied> {
+        match self.admit(id, new) {
+            Ok(()) => {}
+            Err(Refusal::Full) if self.may_be_guest(&new) => {
+                self.guests.insert(id, Guest { subnet: new.subnet(), since: Instant::now() });
+            }
+            Err(refusal) => return Err(ConnectionDenied::new(refusal)),
+        }
+        Ok(dummy::ConnectionHandler)
+    }
+
     fn admit(&mut self, id: ConnectionId, new: Connection) -> Result<(), Refusal> {
+        // An inbound connection comes here twice, and its handshake must not count against it.
         self.connections.remove(&id);
-        if self.bans.cover(new.peer, new.origin) {
+        if self.bans.all().iter().any(|ban| new.is_covered_by(ban.target)) {
             return Err(Refusal::Banned);
         }
-        let alike = |open: &Connection| open.outbound == new.outbound && open.origin == new.origin;
-        let there = if new.origin.is_some() { self.count(alike) } else { 0 };
-        let with_peer = self.count(|open| open.peer.is_some() && open.peer == new.peer);
-        let full = match (new.outbound, new.peer) {
-            _ if with_peer >= MAX_CONNECTIONS_PER_PEER => true,
-            (true, _) if self.exempt.contains(&id) => false,
-            (true, _) => self.unchosen() >= MAX_OUTBOUND || there >= MAX_OUTBOUND_PER_ADDRESS,
-            _ if new.relay.is_some() => {
-                let circuits = |through: &dyn Fn(IpAddr) -> bool| {
-                    self.count(|open| !open.outbound && open.relay.is_some_and(through))
-                };
-                circuits(&|_| true) >= MAX_CIRCUITS
-                    || circuits(&|relay| Some(relay) == new.relay) >= MAX_CIRCUITS_PER_RELAY
-            }
-            _ if there >= MAX_INBOUND_PER_ADDRESS => true,
-            (false, None) => !self.may_shake_hands(&new),
-            (false, Some(_)) => self.inbound().count() >= MAX_INBOUND && !self.evict_for(&new),
-        };
-        if full {
+        if !self.find_slot(id, &new) {
             return Err(Refusal::Full);
         }
         self.connections.insert(id, new);
         Ok(())
     }
 
-    fn may_shake_hands(&self, new: &Connection) -> bool {
-        let first = self.count(|open| open.peer.is_none() && open.subnet() == new.subnet()) == 0;
-        self.count(|open| open.peer.is_none())
-            < MAX_HANDSHAKES + if first { SPARE_HANDSHAKES } else { 0 }
-    }
-
-    fn inbound(&self) -> impl Iterator<Item = (ConnectionId, PeerId, Option<IpAddr>)> {
-        let inbound =
-            self.connections.iter().filter(|(_, open)| !open.outbound && open.relay.is_none());
-        inbound.filter_map(|(id, open)| Some((*id, open.peer?, open.subnet())))
-    }
-
-    /// Drops the newest inbound connection of the subnet that has most, if that subnet then still
-    /// has as many as the newcomer's. So slots only ever spread out, and old peers stay.
-    fn evict_for(&mut self, new: &Connection) -> bool {
-        let crowd = |subnet| self.inbound().filter(|(.., theirs)| *theirs == subnet).count();
-        let remote = self.inbound().filter(|(.., subnet)| subnet.is_some());
-        let newest = remote.map(|(id, peer, subnet)| (crowd(subnet), id, peer)).max();
-        let Some((_, id, peer)) = newest.filter(|(most, ..)| *most > crowd(new.subnet()) + 1)
-        else {
+    /// Whether there is a slot for a connection. Another may be evicted for it.
+    fn find_slot(&mut self, id: ConnectionId, new: &Connection) -> bool {
+        let with_its_peer = self.count(|open| !open.is_handshake() && open.peer == new.peer);
+        if with_its_peer >= MAX_CONNECTIONS_PER_PEER {
             return false;
-        };
+        }
+        let with_its_origin = self.count(|open| {
+            open.outbound == new.outbound && open.origin.is_some() && open.origin == new.origin
+        });
+        if new.outbound {
+            return self.is_own_dial(id)
+                || (self.dial_back_count() < MAX_OUTBOUND
+                    && with_its_origin < MAX_OUTBOUND_PER_ADDRESS);
+        }
+        if new.relay.is_some() {
+            let relayed = self.count(|open| !open.outbound && open.relay.is_some());
+            let through_its_relay = self.count(|open| !open.outbound && open.relay == new.relay);
+            return relayed < MAX_CIRCUITS && through_its_relay < MAX_CIRCUITS_PER_RELAY;
+        }
+        if with_its_origin >= MAX_INBOUND_PER_ADDRESS {
+            return false;
+        }
+        if new.is_handshake() {
+            return self.may_shake_hands(new);
+        }
+        self.count(Connection::takes_inbound_slot) < MAX_INBOUND || self.evict_for(new)
+    }
+
+    fn may_shake_hands(&self, new: &Connection) -> bool {
+        let from_its_subnet =
+            self.count(|open| open.is_handshake() && open.subnet() == new.subnet());
+        let spare = if from_its_subnet == 0 { SPARE_HANDSHAKES } else { 0 };
+        self.count(Connection::is_handshake) < MAX_HANDSHAKES + spare
+    }
+
+    /// Evicts the newest inbound connection of the subnet that has most, if that subnet then still
+    /// has as many as the new connection's. So the slots only ever spread out, and old peers stay.
+    fn evict_for(&mut self, new: &Connection) -> bool {
+        let slots_of =
+            |subnet| self.count(|open| open.takes_inbound_slot() && open.subnet() == subnet);
+        // Connection ids ascend with time. Loopback has no subnet, and is never evicted.
+        let victim = self
+            .connections
+            .iter()
+            .filter(|(_, open)| open.takes_inbound_slot() && open.subnet().is_some())
+            .max_by_key(|(id, open)| (slots_of(open.subnet()), **id));
+        let Some((&id, victim)) = victim else { return false };
+        let Some(peer) = victim.peer else { return false };
+        if slots_of(victim.subnet()) <= slots_of(new.subnet()) + 1 {
+            return false;
+        }
         self.connections.remove(&id);
         self.evicted.push((id, peer));
         true
     }
 
-    fn open(
-        &mut self,
-        id: ConnectionId,
-        peer: Option<PeerId>,
-        [local, remote]: [&Multiaddr; 2],
-        outbound: bool,
-    ) -> Result<dummy::ConnectionHandler, ConnectionDenied> {
-        // The address of a circuit is the relay's, which is not to blame for what it carries.
-        let circuit = [local, remote].into_iter().find(|address| is_circuit(address));
-        let relay = circuit
-            .map(|address| origin_of(address).unwrap_or(std::net::Ipv4Addr::LOCALHOST.into()));
-        let connection = Connection {
-            peer,
-            origin: origin_of(remote).filter(|_| relay.is_none()),
-            outbound,
-            relay,
-        };
-        match self.admit(id, connection) {
-            Err(Refusal::Full) if self.may_visit(&connection) => {
-                _ = self.guests.insert(id, (connection, Instant::now()))
-            }
-            admitted => admitted.map_err(ConnectionDenied::new)?,
-        }
-        Ok(dummy::ConnectionHandler)
-    }
-
-    /// A newcomer that finds every slot taken is still given addresses.
-    fn may_visit(&self, new: &Connection) -> bool {
-        let is_newcomer = !new.outbound
-            && new.relay.is_none()
-            && new.peer.is_some()
-            && self.count(|open| open.peer == new.peer) == 0;
-        let from_there = self
+    /// A new peer that finds every slot taken is still given addresses.
+    fn may_be_guest(&self, new: &Connection) -> bool {
+        let is_new_peer = self.count(|open| open.peer == new.peer) == 0;
+        let from_its_subnet = self
             .guests
             .values()
-            .filter(|(guest, _)| new.origin.is_some() && guest.subnet() == new.subnet());
-        is_newcomer
+            .filter(|guest| guest.subnet.is_some() && guest.subnet == new.subnet());
+        new.takes_inbound_slot()
+            && is_new_peer
             && self.guests.len() < MAX_GUESTS
-            && from_there.count() < MAX_INBOUND_PER_ADDRESS
+            && from_its_subnet.count() < MAX_INBOUND_PER_ADDRESS
     }
 }
 
@@ -220,7 +261,7 @@ impl NetworkBehaviour for Gate {
         local: &Multiaddr,
         remote: &Multiaddr,
     ) -> Result<(), ConnectionDenied> {
-        self.open(id, None, [local, remote], false).map(drop)
+        self.open(id, Connection::inbound(None, local, remote)).map(drop)
     }
 
     fn handle_established_inbound_connection(
@@ -230,7 +271,7 @@ impl NetworkBehaviour for Gate {
         local: &Multiaddr,
         remote: &Multiaddr,
     ) -> Result<Self::ConnectionHandler, ConnectionDenied> {
-        self.open(id, Some(peer), [local, remote], false)
+        self.open(id, Connection::inbound(Some(peer), local, remote))
     }
 
     fn handle_pending_outbound_connection(
@@ -240,14 +281,17 @@ impl NetworkBehaviour for Gate {
         addresses: &[Multiaddr],
         _: Endpoint,
     ) -> Result<Vec<Multiaddr>, ConnectionDenied> {
-        if self.bans.cover(peer, None) {
+        if peer.is_some_and(|peer| self.bans.contains(BanTarget::Peer(peer))) {
             return Err(ConnectionDenied::new(Refusal::Banned));
         }
-        if self.unchosen() >= MAX_OUTBOUND && !self.exempt.contains(&id) {
+        if self.is_own_dial(id) {
+            return Ok(Vec::new());
+        }
+        if self.dial_back_count() >= MAX_OUTBOUND {
             return Err(ConnectionDenied::new(Refusal::Full));
         }
         let is_public = |address| Scope::of(address) == Some(Scope::Public);
-        if !self.exempt.contains(&id) && !addresses.iter().all(is_public) {
+        if !addresses.iter().all(is_public) {
             return Err(ConnectionDenied::new(Refusal::NotPublic));
         }
         Ok(Vec::new())
@@ -261,7 +305,7 @@ impl NetworkBehaviour for Gate {
         _: Endpoint,
         _: PortUse,
     ) -> Result<Self::ConnectionHandler, ConnectionDenied> {
-        self.open(id, Some(peer), [remote, remote], true)
+        self.open(id, Connection::outbound(Some(peer), remote))
     }
 
     fn on_swarm_event(&mut self, event: FromSwarm) {
@@ -272,7 +316,7 @@ impl NetworkBehaviour for Gate {
             _ => return,
         };
         self.connections.remove(&ended);
-        self.exempt.remove(&ended);
+        self.own_dials.remove(&ended);
         self.guests.remove(&ended);
     }
 
@@ -282,8 +326,7 @@ impl NetworkBehaviour for Gate {
 
     fn poll(&mut self, _: &mut Context<'_>) -> Poll<ToSwarm<Infallible, Infallible>> {
         // The swarm polls again after each connection that it has handled.
-        self.evicted.pop().map_or(Poll::Pending, |(id, peer_id)| {
-            Poll::Ready(ToSwarm::CloseConnection { peer_id, connection: CloseConnection::One(id) })
-        })
+        let Some((id, peer_id)) = self.evicted.pop() else { return Poll::Pending };
+        Poll::Ready(ToSwarm::CloseConnection { peer_id, connection: CloseConnection::One(id) })
     }
 }

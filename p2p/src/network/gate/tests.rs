@@ -32,11 +32,19 @@ fn inbound_peers_leave_every_outbound_slot_free() {
 
 #[test]
 fn a_ban_holds_for_the_peer_and_its_address_but_not_for_loopback() {
-    let (gate, [bad, neighbour, local]) =
-        (&mut Gate::default(), [(); 3].map(|()| PeerId::random()));
+    let gate = &mut Gate::default();
+    let bad = PeerId::random();
+    let neighbour = PeerId::random();
+    let local = PeerId::random();
+
     connect(gate, neighbour, "ip4/192.0.2.1", false).unwrap();
-    let mut ban =
-        |target: String| gate.ban(TimedBan::new(target.parse().unwrap(), u64::MAX, String::new()));
+    let mut ban = |target: String| {
+        gate.ban(TimedBan {
+            target: target.parse().unwrap(),
+            until_ms: u64::MAX,
+            reason: String::new(),
+        })
+    };
     assert_eq!(ban("192.0.2.1".into()), [neighbour]);
     assert_eq!([bad, local].map(|peer| ban(peer.to_string())), [[], []]);
     assert!("127.0.0.1".parse::<BanTarget>().is_err());
@@ -53,10 +61,11 @@ fn a_newcomer_takes_the_newest_slot_of_the_most_crowded_subnet() {
     connect(gate, PeerId::random(), "ip4/198.51.100.1", false).unwrap();
     let closed = gate.poll(&mut Context::from_waker(std::task::Waker::noop()));
     let newest = ConnectionId::new_unchecked(MAX_INBOUND - 1);
-    assert!(
-        matches!(closed, Poll::Ready(ToSwarm::CloseConnection { connection: CloseConnection::One(id), .. }) if id == newest)
-    );
-    assert_eq!(gate.inbound().count(), MAX_INBOUND);
+    let Poll::Ready(ToSwarm::CloseConnection { connection, .. }) = closed else {
+        panic!("no connection is closed");
+    };
+    assert!(matches!(connection, CloseConnection::One(id) if id == newest));
+    assert_eq!(gate.count(Connection::takes_inbound_slot), MAX_INBOUND);
 }
 
 #[test]
@@ -79,19 +88,16 @@ fn stalled_handshakes_of_one_subnet_leave_room_for_others() {
 
 #[test]
 fn circuits_have_limits_of_their_own_and_do_not_count_as_their_relay() {
-    let (gate, mut ids) = (&mut Gate::default(), (0..).map(ConnectionId::new_unchecked));
+    let gate = &mut Gate::default();
+    let mut ids = (0..).map(ConnectionId::new_unchecked);
     let mut through = |relay: u8| {
         let local = format!("/ip4/192.0.2.{relay}/tcp/1/p2p/{}/p2p-circuit", PeerId::random())
             .parse()
             .unwrap();
         let open = |_: &_| {
-            gate.open(
-                ids.next().unwrap(),
-                Some(PeerId::random()),
-                [&local, &Multiaddr::empty()],
-                false,
-            )
-            .is_ok()
+            let connection =
+                Connection::inbound(Some(PeerId::random()), &local, &Multiaddr::empty());
+            gate.open(ids.next().unwrap(), connection).is_ok()
         };
         (0..20).filter(open).count()
     };
@@ -105,8 +111,8 @@ fn circuits_have_limits_of_their_own_and_do_not_count_as_their_relay() {
 #[test]
 fn a_peer_cannot_make_us_dial_a_local_address() {
     let dial = |host: &str| {
-        let (id, address) =
-            (ConnectionId::new_unchecked(1), format!("/ip4/{host}/tcp/1").parse().unwrap());
+        let id = ConnectionId::new_unchecked(1);
+        let address = format!("/ip4/{host}/tcp/1").parse().unwrap();
         Gate::default()
             .handle_pending_outbound_connection(id, None, &[address], Endpoint::Dialer)
             .is_ok()

@@ -1,0 +1,88 @@
+//! The report that the driver keeps up to date for the rest of the node.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use libp2p::{Multiaddr, PeerId};
+
+use super::{config::SavedPeers, frame::Traffic};
+use crate::{
+    address::Scope,
+    ban::Ban,
+    wire::{Offer, Status},
+};
+
+/// The state of the network. Peers and bans change at once, and the rest twice a second.
+#[derive(Clone, Debug, Default)]
+pub struct NetworkInfo {
+    /// The connected peers that have told us their status.
+    pub peers: BTreeMap<PeerId, PeerInfo>,
+    /// Where others can dial us, each ending in our peer id.
+    pub addresses: Vec<Multiaddr>,
+    /// The widest scope from which a peer has dialled us.
+    pub reached_from: Option<Scope>,
+    /// Whether strangers can dial us.
+    pub reach: Reach,
+    /// What to keep for the next run.
+    pub saved: SavedPeers,
+    /// The latest 100 peers that were banned for breaking a rule, oldest first.
+    pub recent_bans: Vec<Ban>,
+    /// The latest failure of each of the last 64 addresses, oldest first. The bootnodes that cannot
+    /// be joined follow them.
+    pub failed_dials: Vec<FailedDial>,
+    /// For each bootnode that is needed and cannot be joined, a sentence that says why.
+    pub bootnode_errors: Vec<String>,
+    /// Bytes of gossip and responses received, without framing.
+    pub bytes_received: u64,
+}
+
+impl NetworkInfo {
+    /// The lowest height from which some peer holds every body, unless there is no peer.
+    pub fn earliest_body(&self) -> Option<u64> {
+        self.peers.values().map(|peer| peer.offer.earliest_body).min()
+    }
+}
+
+/// A connected peer that has told us its status.
+#[derive(Clone, Debug)]
+pub struct PeerInfo {
+    /// Its address on a direct connection, or else on a relayed one.
+    pub address: Multiaddr,
+    /// Whether we dialled it.
+    pub outbound: bool,
+    /// The software that it says it runs.
+    pub agent: String,
+    /// The last round trip.
+    pub ping_ms: Option<u32>,
+    /// The heaviest tip that it has claimed.
+    pub status: Status,
+    /// What it says that it serves.
+    pub offer: Offer,
+    /// By how much its clock is ahead of ours, if it tells the time.
+    pub clock_offset_ms: Option<i64>,
+    pub(super) traffic: Arc<Traffic>,
+}
+
+/// What peers on the internet have found when they dialled us back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Reach {
+    /// None has tried.
+    #[default]
+    Unknown,
+    /// They got through.
+    Direct,
+    /// They did not, but can come through a relay.
+    Relayed,
+    /// They did not, and no relay has taken us.
+    Unreachable,
+}
+
+/// A dial that failed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FailedDial {
+    /// What was dialled.
+    pub address: String,
+    /// Why it failed.
+    pub reason: String,
+    /// When, in milliseconds since 1970.
+    pub at_ms: u64,
+}

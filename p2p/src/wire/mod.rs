@@ -1,0 +1,21 @@
+//! Every message between nodes, and the names of the protocols that carry them.
+//!
+//! The messages are borsh, and as permanent as the chain's rules. Each has one decoder, which
+//! enforces its [limits](crate::limits). The node, the simulator and the fuzzers all use that one.
+//! `docs/wire-protocol.md` describes the bytes, and `tests/wire.rs` pins them.
+
+mod brief_headers;
+pub mod contacts;
+mod gossip;
+mod list;
+pub mod mempool;
+mod names;
+mod requests;
+pub mod snapshots;
+
+pub use self::{
+    gossip::{CompactBlock, decode_transactions},
+    list::List,
+    names::{Protocol, Topic, message_id, network_name},
+    requests::{Offer, Request, RequestError, Response, Status, StatusMessage},
+};
