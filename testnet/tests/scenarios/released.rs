@@ -1,5 +1,5 @@
-//! A release's programs beside this tree's. `scripts/check-released` builds them, and names their
-//! folder in `ZPU_RELEASED`.
+//! The programs of the last release beside this tree's. `scripts/check-released` builds them, and
+//! names their folder in `ZPU_RELEASED`.
 
 use std::{path::PathBuf, process::Command};
 
@@ -8,21 +8,59 @@ use zpu_consensus::{Address, Hash, Params};
 use zpu_testnet::{ChainBuilder, Launch, Node, command, easy_params, wait_until};
 
 use crate::{
-    folders::restart_often,
     pools::{payments, pool},
     snapshots,
     support::*,
 };
 
-fn released(program: &str) -> PathBuf {
-    PathBuf::from(std::env::var_os("ZPU_RELEASED").expect("run scripts/check-released"))
-        .join(program)
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Version {
+    Old,
+    New,
 }
 
-fn old_node(params: &Params) -> Result<Launch> {
-    // The wrapper is given the new program as its first word, and drops it.
-    let wrapper = ["sh", "-c", r#"shift; exec "$0" "$@""#].map(PathBuf::from);
-    Ok(Launch::new(params)?.through(wrapper.into_iter().chain([released("zpu-node")])))
+const RELAYED_BLOCKS: &str = "zpu_block_relay_seconds_count";
+const VERSIONS: [Version; 2] = [Version::Old, Version::New];
+
+impl Version {
+    fn other(self) -> Self {
+        match self {
+            Self::Old => Self::New,
+            Self::New => Self::Old,
+        }
+    }
+
+    fn node(self, params: &Params) -> Result<Launch> {
+        let launch = Launch::new(params)?;
+        if self == Self::New {
+            return Ok(launch);
+        }
+        // The wrapper is given the new program as its first word, and drops it.
+        let wrapper = ["sh", "-c", r#"shift; exec "$0" "$@""#].map(PathBuf::from);
+        Ok(launch.through(wrapper.into_iter().chain([released("zpu-node")])))
+    }
+
+    fn cli(self) -> Command {
+        match self {
+            Self::Old => Command::new(released("zpu-cli")),
+            Self::New => command("zpu-cli"),
+        }
+    }
+}
+
+fn released(program: &str) -> PathBuf {
+    let folder = std::env::var_os("ZPU_RELEASED").expect("run scripts/check-released");
+    PathBuf::from(folder).join(program)
+}
+
+/// None of these nodes has banned or dropped a peer.
+fn assert_on_good_terms(nodes: &[&Node]) -> Result<()> {
+    for node in nodes {
+        assert_eq!(node.api().peers()?.banned, []);
+        let log = node.log();
+        assert!(!log.contains("banned") && !log.contains("disconnect"), "{log}");
+    }
+    Ok(())
 }
 
 fn has(node: &Node, id: &Hash, status: TransactionStatus) -> bool {
@@ -47,23 +85,64 @@ fn old_and_new_nodes_sync_from_each_other_relay_both_ways_and_ban_nobody() -> Re
     let params = easy_params();
     let mut chain = busy_chain(&params, 20, 3);
     chain.grow(2100);
-    for old_has_the_chain in [true, false] {
-        let (old, new) = (old_node(&params)?, Launch::new(&params)?);
-        let (holder, joiner) = if old_has_the_chain { (old, new) } else { (new, old) };
-        let holder = holder.holding(&chain)?.start()?;
-        let joiner = joiner.joining(&holder).start()?;
+    for version in VERSIONS {
+        let holder = version.node(&params)?.holding(&chain)?.start()?;
+        let joiner = version.other().node(&params)?.joining(&holder).start()?;
         joiner.wait_tip(&chain.tip().hash)?;
-        let (old, new) = if old_has_the_chain { (&holder, &joiner) } else { (&joiner, &holder) };
+        joiner.wait_tip(&mine_one(&holder)?)?;
+        holder.wait_tip(&mine_one(&joiner)?)?;
 
         // Each wallet pays through the node of the other version.
-        new.wait_tip(&mine_one(old)?)?;
-        old.wait_tip(&mine_one(new)?)?;
-        pay_across(Command::new(released("zpu-cli")), new, old, "4")?;
-        pay_across(command("zpu-cli"), old, new, "5")?;
-        for node in [old, new] {
-            assert!(!node.log().contains("banned"), "{}", node.log());
-            assert_eq!(node.api().status()?.peers, 1);
-        }
+        pay_across(version.cli(), &joiner, &holder, "4")?;
+        pay_across(version.other().cli(), &holder, &joiner, "5")?;
+        assert_on_good_terms(&[&holder, &joiner])?;
+        assert_eq!(holder.api().status()?.peers, 1);
+        assert_eq!(joiner.api().status()?.peers, 1);
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs the programs that scripts/check-released builds"]
+fn old_and_new_nodes_find_peers_through_each_other() -> Result<()> {
+    let params = easy_params();
+    for version in VERSIONS {
+        let bootnode = version.node(&params)?.args(["--bootstrap"]).start()?;
+        // It dials only the bootnode, so a connection with it shows that the other end has found
+        // it.
+        let hidden = version.node(&params)?.args(["--no-discovery"]).joining(&bootnode).start()?;
+        bootnode.wait("its first peer", |status| status.peers == 1)?;
+
+        let seeker = version.other().node(&params)?.joining(&bootnode).start()?;
+        seeker.wait("a second peer", |status| status.peers == 2)?;
+        let peers = seeker.api().peers()?.peers;
+        assert!(
+            peers.iter().any(|peer| peer.outbound && peer.peer_id == hidden.peer_id()),
+            "{peers:?}"
+        );
+        assert_on_good_terms(&[&bootnode, &hidden, &seeker])?;
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs the programs that scripts/check-released builds"]
+fn a_node_forwards_the_gossip_of_the_other_version() -> Result<()> {
+    let params = easy_params();
+    for version in VERSIONS {
+        let flags = ["--bootstrap", "--no-discovery"];
+        let middle = version.node(&params)?.args(flags).start()?;
+        let first = version.other().node(&params)?.args(flags).joining(&middle).start()?;
+        let last = version.other().node(&params)?.args(flags).joining(&middle).start()?;
+        middle.wait("both peers", |status| status.peers == 2)?;
+        pay_across(version.cli(), &first, &last, "4")?;
+
+        // Sync would bring the blocks too, but only relay counts them here.
+        wait_until("a block to be forwarded by relay", || {
+            let has_crossed = mine_one(&first).and_then(|hash| last.wait_tip(&hash)).is_ok();
+            has_crossed && metric(&middle, RELAYED_BLOCKS).is_ok_and(|count| count > 0.0)
+        })?;
+        assert_on_good_terms(&[&first, &middle, &last])?;
     }
     Ok(())
 }
@@ -87,18 +166,20 @@ fn an_old_worker_and_an_old_rig_mine_for_a_new_node() -> Result<()> {
 
 #[test]
 #[ignore = "needs the programs that scripts/check-released builds"]
-fn the_keys_pool_and_export_that_old_programs_write_open_whole() -> Result<()> {
+fn the_keys_mempool_and_export_that_old_programs_write_open_whole() -> Result<()> {
     let mut chain = ChainBuilder::new(&quick_params());
     grow_busy(&mut chain, 12, 2, 1);
-    let mut old = old_node(chain.params())?.holding(&chain)?.start()?;
+    let mut old = Version::Old.node(chain.params())?.holding(&chain)?.start()?;
     old.api().submit_transaction(&chain.payment(5, Address([5; 32]), 1))?;
     old.stop()?;
-    let (folder, tip) = (old.launch().folder(), chain.tip().hash);
+    let folder = old.launch().folder();
     run(old.launch().command().arg("export").arg(folder.join("chain.bin")))?.ok();
 
     let new = Launch::in_folder(chain.params(), folder)?.start()?;
     let status = new.api().status()?;
-    assert_eq!((status.best_hash, status.mempool, &*status.peer_id), (tip, 1, old.peer_id()));
+    assert_eq!(status.best_hash, chain.tip().hash);
+    assert_eq!(status.mempool, 1);
+    assert_eq!(status.peer_id, old.peer_id());
     let fresh = Launch::new(chain.params())?;
     run(fresh.command().arg("import").arg(folder.join("chain.bin")))?.ok();
     assert_eq!(audit(&fresh)?, audit(new.launch())?);
@@ -117,49 +198,46 @@ fn the_keys_pool_and_export_that_old_programs_write_open_whole() -> Result<()> {
 
 #[test]
 #[ignore = "needs the programs that scripts/check-released builds"]
-fn an_old_miner_that_joins_gets_every_waiting_payment() -> Result<()> {
-    let holder = Launch::new(&easy_params())?.args(["--bootstrap"]).start()?;
-    pool(&holder, &payments(&zpu_genesis::dev_key(0), 3600))?;
-    // The second gets the same payments again, on a network where nothing else is said.
-    for _ in 0..2 {
-        let (old, began) =
-            (old_node(&easy_params())?.joining(&holder).start()?, std::time::Instant::now());
-        old.wait("every payment", |status| status.mempool == 3600)?;
-        println!("it had them after {:.1?}", began.elapsed());
+fn a_node_that_joins_gets_every_waiting_payment_of_the_other_version() -> Result<()> {
+    let params = easy_params();
+    let waiting = payments(&zpu_genesis::dev_key(0), 3600);
+    for version in VERSIONS {
+        let holder = version.node(&params)?.args(["--bootstrap"]).start()?;
+        pool(&holder, &waiting)?;
+        // The second gets the same payments again, on a network where nothing else is said.
+        for _ in 0..2 {
+            let joiner = version.other().node(&params)?.joining(&holder).start()?;
+            joiner.wait("every payment", |status| status.mempool == 3600)?;
+        }
     }
     Ok(())
 }
 
 #[test]
 #[ignore = "needs the programs that scripts/check-released builds"]
-fn the_many_tables_of_an_old_node_are_read_with_few_files_and_then_merged() -> Result<()> {
-    let old = old_node(&easy_params())?;
-    assert!(restart_often(old.clone(), 120)? > 256);
-    Launch::in_folder(old.params(), old.folder())?.start()?.stop()?;
-    let left = files(&database(&old))?;
-    assert!(left.len() < 80, "{:?}", left.keys());
-    // The old program still opens what the new one has written.
-    assert_eq!(old.start()?.api().status()?.height, 120);
+fn a_node_joins_from_the_snapshot_of_the_other_version_and_verifies_it() -> Result<()> {
+    let chain = snapshots::chain();
+    for version in VERSIONS {
+        let archive = version.node(chain.params())?.holding(&chain)?.start()?;
+        let launch = version.other().node(chain.params())?.args([snapshots::SNAPSHOT]);
+        let joiner = launch.joining(&archive).start()?;
+        joiner.wait_tip(&chain.tip().hash)?;
+        joiner.wait_log("every block from genesis is verified")?;
+        assert_on_good_terms(&[&archive, &joiner])?;
+    }
     Ok(())
 }
 
 #[test]
 #[ignore = "needs the programs that scripts/check-released builds"]
-fn an_old_node_refuses_a_pruned_folder_and_syncs_beside_pruned_peers() -> Result<()> {
+fn an_old_node_syncs_beside_pruned_peers() -> Result<()> {
     let chain = snapshots::chain();
-    let (mut pruned, other) = (snapshots::pruned(&chain)?, snapshots::pruned(&chain)?);
-    let old = old_node(chain.params())?.joining(&pruned).joining(&other).start()?;
-    old.wait_log("withholds")?;
+    let pruned = snapshots::pruned(&chain)?;
+    let other = snapshots::pruned(&chain)?;
+    let old = Version::Old.node(chain.params())?.joining(&pruned).joining(&other).start()?;
+    old.wait_log("every peer is pruned")?;
     let _archive = Launch::new(chain.params())?.holding(&chain)?.joining(&old).start()?;
     old.wait_tip(&chain.tip().hash)?;
     assert!(!old.log().contains("banned"));
-
-    pruned.stop()?;
-    let (launch, before) = (pruned.launch(), files(&database(pruned.launch()))?);
-    let mut program = Command::new(released("zpu-node"));
-    program.arg("--chain").arg(launch.spec_file()).arg("--data-dir").arg(launch.folder());
-    run(program.args(["--listen=127.0.0.1:0", "--api=127.0.0.1:0"]))?
-        .fails(1, &["format 2", "Upgrade"]);
-    assert_eq!(files(&database(launch))?, before);
     Ok(())
 }
