@@ -9,7 +9,17 @@ mod link;
 mod run;
 mod world;
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{
+    collections::BTreeMap,
+    ops::Range,
+    sync::{
+        Mutex,
+        atomic::{AtomicU64, Ordering},
+    },
+    thread,
+};
+
+use crate::world::Findings;
 
 const SHORT_FORM: u64 = 150;
 
@@ -43,13 +53,33 @@ fn seeds() -> Range<u64> {
     from.parse().unwrap()..to.parse().unwrap()
 }
 
+fn play_on_every_core(seeds: &Range<u64>) -> BTreeMap<u64, Findings> {
+    let next_seed = AtomicU64::new(seeds.start);
+    let played = Mutex::new(BTreeMap::new());
+    let play = || {
+        loop {
+            let seed = next_seed.fetch_add(1, Ordering::Relaxed);
+            if seed >= seeds.end {
+                return;
+            }
+            let findings = run::play(seed);
+            played.lock().unwrap().insert(seed, findings);
+        }
+    };
+    thread::scope(|scope| {
+        for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
+            scope.spawn(play);
+        }
+    });
+    played.into_inner().unwrap()
+}
+
 #[test]
 fn every_intent_is_paid_once_whatever_happens() {
     let seeds = seeds();
     let mut failures = BTreeMap::<u8, Vec<(u64, String)>>::new();
     let mut met = BTreeMap::<&str, u64>::new();
-    for seed in seeds.clone() {
-        let findings = run::play(seed);
+    for (seed, findings) in play_on_every_core(&seeds) {
         for (invariant, detail) in findings.broken {
             failures.entry(invariant).or_default().push((seed, detail));
         }

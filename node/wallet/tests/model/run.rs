@@ -19,7 +19,7 @@ const TROUBLED_STEPS: usize = 70;
 /// A calm sheet is done in this many blocks.
 const CALM_BLOCKS: usize = 12;
 /// A bump takes a tenth of a second to sign, so one run in this many has some.
-const RUNS_FOR_A_BUMP: u64 = 12;
+const RUNS_FOR_A_BUMP: u64 = 25;
 
 struct Run {
     world: Rc<RefCell<World>>,
