@@ -31,10 +31,13 @@ pub(crate) struct Survey {
     pub faults: Vec<String>,
 }
 
+/// Each device that an interface counts, described if it answers, or why it counts none.
+type Listing = Result<Vec<Result<Gpu>>>;
+
 /// All that a survey is made from.
 struct Findings<'a> {
     /// What each interface listed. One whose search hung or crashed is not among them.
-    listings: Vec<(Api, Result<Vec<Result<Gpu>>>)>,
+    listings: Vec<(Api, Listing)>,
     /// Whether a variable of the environment is set.
     is_set: &'a dyn Fn(&str) -> bool,
     /// Where Linux lists the cards of each PCI driver.
@@ -48,7 +51,7 @@ impl Findings<'_> {
         vendor.variables.iter().copied().find(|name| (self.is_set)(name))
     }
 
-    fn listing_of(&self, api: Api) -> Option<&Result<Vec<Result<Gpu>>>> {
+    fn listing_of(&self, api: Api) -> Option<&Listing> {
         self.listings.iter().find(|(listed, _)| *listed == api).map(|(_, listing)| listing)
     }
 
@@ -159,7 +162,7 @@ impl Survey {
     }
 
     /// The devices of a listing that were described. Why there are no others is kept.
-    fn those_that_answer(&mut self, api: Api, listing: &Result<Vec<Result<Gpu>>>) -> Vec<Gpu> {
+    fn those_that_answer(&mut self, api: Api, listing: &Listing) -> Vec<Gpu> {
         let title = api.title();
         let mut answering = Vec::new();
         match listing {

@@ -49,7 +49,7 @@ impl Shown {
 }
 
 /// The cards of CUDA or HIP in the driver's order, each a name, an architecture and an address.
-fn native(api: Api, cards: &[[&str; 3]]) -> Result<Vec<Result<Gpu>>> {
+fn native(api: Api, cards: &[[&str; 3]]) -> Listing {
     let describe = |(ordinal, &[name, arch, address]): (usize, &[&str; 3])| {
         let pci = Some(address.into());
         Ok(Gpu { name: name.into(), arch: arch.into(), pci, ..Gpu::new(api, ordinal) })
@@ -57,18 +57,18 @@ fn native(api: Api, cards: &[[&str; 3]]) -> Result<Vec<Result<Gpu>>> {
     Ok(cards.iter().enumerate().map(describe).collect())
 }
 
-fn absent() -> Result<Vec<Result<Gpu>>> {
+fn absent() -> Listing {
     Err(Error::NoGpu("no library".into()))
 }
 
-fn broken() -> Result<Vec<Result<Gpu>>> {
+fn broken() -> Listing {
     Err(Error::Device("it did not start".into()))
 }
 
 #[derive(Clone)]
 struct Machine {
-    cuda: Result<Vec<Result<Gpu>>>,
-    hip: Result<Vec<Result<Gpu>>>,
+    cuda: Listing,
+    hip: Listing,
     graphics: Vec<Shown>,
     /// The one that is set.
     variable: &'static str,
