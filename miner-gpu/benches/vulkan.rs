@@ -31,7 +31,13 @@ impl Device {
     fn attempts_per_s(&self, path: &[&str], seconds: u32) -> Result<f64> {
         let device = format!("--devices={}", self.index);
         let seconds = format!("--seconds={seconds}");
-        let result = miner(&[&["bench", &device, &seconds], path].concat())?;
+        let mut arguments = vec!["bench", &device, &seconds];
+        if self.software {
+            // Software takes seconds over one tile, which a job of the usual length would not fill.
+            arguments.extend(["--job-secs=10", "--batch=128"]);
+        }
+        arguments.extend(path);
+        let result = miner(&arguments)?;
         result["attempts_per_s"].as_f64().context("the benchmark gave no rate")
     }
 }
