@@ -6,6 +6,9 @@ use rayon::prelude::*;
 use crate::{Account, Address, Change, Hash, encode};
 
 const LANES: usize = 1024;
+/// Lanes wrap, so multiplying by 2^16 - 1 negates one.
+const MINUS: u16 = u16::MAX;
+const PLUS: u16 = 1;
 const ACCOUNT_TAG: &[u8] = b"zpu/account/";
 /// A change takes a few microseconds, so smaller shares are not worth another thread.
 const CHANGES_PER_TASK: usize = 256;
@@ -39,19 +42,24 @@ impl Accumulator {
     }
 
     fn plus(mut self, other: &Self) -> Self {
-        self.0.iter_mut().zip(other.0).for_each(|(lane, other)| *lane = lane.wrapping_add(other));
+        for (lane, other) in self.0.iter_mut().zip(other.0) {
+            *lane = lane.wrapping_add(other);
+        }
         self
     }
 
+    /// The sum of the accounts' new values, less the sum of their old ones.
     fn difference(changes: &[Change]) -> Self {
-        // Multiplying by 2^16 - 1 negates a lane.
-        let (signs, messages): (Vec<u16>, Vec<_>) = changes
-            .iter()
-            .filter(|change| change.before != change.after)
-            .flat_map(|it| [(u16::MAX, it.address, it.before), (1, it.address, it.after)])
-            .filter(|(_, _, account)| account.exists())
-            .map(|(sign, address, account)| (sign, message(address, account)))
-            .unzip();
+        let mut signs = Vec::with_capacity(2 * changes.len());
+        let mut messages = Vec::with_capacity(2 * changes.len());
+        for change in changes.iter().filter(|change| change.before != change.after) {
+            for (sign, account) in [(MINUS, change.before), (PLUS, change.after)] {
+                if account.exists() {
+                    signs.push(sign);
+                    messages.push(message(change.address, account));
+                }
+            }
+        }
         let mut sum = Self::default();
         zpu_pow::sponge::shake128_each(&messages, 2 * LANES, |index, bytes: &[u8]| {
             let sign = signs[index];

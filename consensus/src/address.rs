@@ -14,13 +14,20 @@ const TEXT_LENGTH: usize = 64;
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, BorshSerialize, BorshDeserialize)]
 pub struct Address(pub [u8; 32]);
 
+impl Address {
+    /// The first or the second 16 bytes, as a number that sorts as they do.
+    #[inline]
+    fn half(&self, which: usize) -> u128 {
+        u128::from_be_bytes(self.0.as_chunks().0[which])
+    }
+}
+
 /// The order of the bytes. A full block takes half a million comparisons, and this one is inlined
 /// where the derived one calls `memcmp`.
 impl Ord for Address {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
-        let half = |it: &Self, at: usize| u128::from_be_bytes(it.0.as_chunks().0[at]);
-        half(self, 0).cmp(&half(other, 0)).then_with(|| half(self, 1).cmp(&half(other, 1)))
+        self.half(0).cmp(&other.half(0)).then_with(|| self.half(1).cmp(&other.half(1)))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use crate::{Address, Hash, RuleError, Transaction, encode};
+use crate::{Address, Hash, RuleError, Transaction, encode, version::HEADER_VERSION};
 
 /// What the proof of work commits to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -28,8 +28,8 @@ pub struct Header {
 }
 
 impl Header {
-    /// The only version so far.
-    pub const VERSION: u32 = 1;
+    /// The only version.
+    pub const VERSION: u32 = HEADER_VERSION;
     /// The size of an encoded header.
     pub const SIZE: usize = 164;
     /// Timestamps stay below this, so that sums of times cannot overflow.

@@ -72,7 +72,8 @@ impl Branch {
         header: &Header,
         now_ms: u64,
     ) -> Result<Linked, RuleError> {
-        let (parent, timestamp) = (&self.last, header.timestamp_ms);
+        let parent = &self.last;
+        let timestamp = header.timestamp_ms;
         if header.version != Header::VERSION {
             return Err(RuleError::BadVersion { found: header.version });
         }

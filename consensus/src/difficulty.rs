@@ -10,7 +10,8 @@ impl ChainSpec {
         }
         let stalled_until = timestamp_ms.saturating_sub(self.stall_ms.into());
         let lead = parent.due_ms.saturating_sub(parent.header.timestamp_ms.max(stalled_until));
-        let (lead, half_life) = (u128::from(lead), u128::from(self.half_life_ms));
+        let lead = u128::from(lead);
+        let half_life = u128::from(self.half_life_ms);
         let doublings = lead / half_life;
         if doublings >= 64 {
             return u64::MAX;

@@ -17,7 +17,6 @@ pub struct Draft {
 }
 
 /// A block that lacks only its nonce, and the state that it leads to.
-#[non_exhaustive]
 pub struct Unsealed {
     /// The header, with nonce 0.
     pub header: Header,
@@ -55,8 +54,8 @@ impl Draft {
         account: Account,
         timestamp_ms: u64,
     ) -> Result<Unsealed, RuleError> {
-        let (height, before) =
-            (self.parent.height() + 1, self.changes.get(&miner).unwrap_or(account));
+        let height = self.parent.height() + 1;
+        let before = self.changes.get(&miner).unwrap_or(account);
         let mut payment = Change { address: miner, before, after: before };
         payment.after.earn(params, height, self.fees)?;
         let mut accumulator = self.accumulator.clone();

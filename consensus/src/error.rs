@@ -2,7 +2,7 @@
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use crate::{Hash, Header};
+use crate::{Hash, version::HEADER_VERSION};
 
 /// A rule that a block or a transaction breaks. `index` is a transaction's place in its block.
 ///
@@ -10,7 +10,7 @@ use crate::{Hash, Header};
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, BorshSerialize, BorshDeserialize)]
 #[expect(missing_docs, reason = "each message says what its variant and fields mean")]
 pub enum RuleError {
-    #[error("the header has version {found}, and this node knows only version {}", Header::VERSION)]
+    #[error("the header has version {found}, and this node knows only version {HEADER_VERSION}")]
     BadVersion { found: u32 },
     #[error("the bytes do not decode: {reason}")]
     Malformed { reason: String },
@@ -78,7 +78,7 @@ impl RuleError {
     /// Who is at fault.
     pub fn fault(&self) -> Fault {
         match self {
-            Self::BadVersion { found } if *found > Header::VERSION => Fault::None,
+            Self::BadVersion { found } if *found > HEADER_VERSION => Fault::None,
             Self::UnknownParent { .. } | Self::TooEarly { .. } => Fault::None,
             Self::Malformed { .. } | Self::BadTxRoot { .. } => Fault::Sender,
             _ => Fault::Block,

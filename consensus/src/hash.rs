@@ -27,7 +27,9 @@ impl Hash {
     /// SHA3-256 of `tag` followed by `parts`.
     pub fn tagged(tag: &str, parts: &[&[u8]]) -> Self {
         let mut hasher = Sha3_256::new_with_prefix(tag);
-        parts.iter().for_each(|part| hasher.update(part));
+        for part in parts {
+            hasher.update(part);
+        }
         Self(hasher.finalize().into())
     }
 

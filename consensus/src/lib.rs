@@ -11,6 +11,7 @@
 
 #![forbid(unsafe_code)]
 
+mod account;
 mod accumulator;
 mod address;
 pub mod amount;
@@ -18,6 +19,7 @@ mod block;
 mod branch;
 mod difficulty;
 mod draft;
+mod encoding;
 mod entry;
 mod error;
 mod hash;
@@ -27,26 +29,21 @@ mod spec;
 mod state;
 mod transaction;
 mod verified;
+mod version;
 
+pub use account::{Account, Change};
 pub use accumulator::Accumulator;
 pub use address::{Address, AddressError};
 pub use block::{Block, Header};
 pub use branch::{Branch, Linked};
 pub use difficulty::target;
 pub use draft::{Draft, Unsealed};
+pub use encoding::encode;
 pub use entry::{ChainIndex, Entry};
 pub use error::{Fault, RuleError};
 pub use hash::{Hash, HashError};
 pub use params::Params;
 pub use spec::{ChainSpec, SpecError};
-pub use state::{Account, Change, Changes};
+pub use state::Changes;
 pub use transaction::{SecretKey, Transaction, VerifiedTransaction};
 pub use verified::{Proven, VerifiedBlock, prove};
-
-/// The borsh encoding of a value.
-pub fn encode(value: &impl borsh::BorshSerialize) -> Vec<u8> {
-    // `borsh::to_vec` reserves a kilobyte, however small the value.
-    let mut bytes = Vec::with_capacity(borsh::object_length(value).unwrap_or(0));
-    value.serialize(&mut bytes).expect("writing to a Vec fails only for a list of 2^32 items");
-    bytes
-}

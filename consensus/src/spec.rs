@@ -52,41 +52,37 @@ pub struct SpecError {
     limit: &'static str,
 }
 
+fn require(field: &'static str, holds: bool, limit: &'static str) -> Result<(), SpecError> {
+    if holds { Ok(()) } else { Err(SpecError { field, limit }) }
+}
+
 impl ChainSpec {
     /// Checks every limit. `allocations` must be sorted.
     pub(crate) fn check(&self) -> Result<(), SpecError> {
-        let require = |field, holds: bool, limit| match holds {
-            true => Ok(()),
-            false => Err(SpecError { field, limit }),
-        };
-        let plain = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
-        let named = (1..=32).contains(&self.name.len()) && self.name.bytes().all(plain);
-        require("name", named, "be 1 to 32 of a-z, 0-9 and -")?;
+        let is_plain = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
+        let is_name = (1..=32).contains(&self.name.len()) && self.name.bytes().all(is_plain);
+        require("name", is_name, "be 1 to 32 of a-z, 0-9 and -")?;
         require("pow_profile", self.pow_profile.is_known(), "be \"v01\" or \"dev\"")?;
         let timestamp = self.genesis_timestamp_ms;
         require("genesis_timestamp_ms", timestamp < Header::TIMESTAMP_LIMIT, "be below 2^48")?;
-        for (field, value) in
-            [("block_time_ms", self.block_time_ms), ("epoch_length", self.epoch_length)]
-        {
-            require(field, value >= 1, "be at least 1")?;
-        }
-        for (field, value) in
-            [("base_difficulty", self.base_difficulty), ("halving_interval", self.halving_interval)]
-        {
-            require(field, (1..1 << 63).contains(&value), "be from 1 to 2^63 - 1")?;
-        }
+        require("block_time_ms", self.block_time_ms >= 1, "be at least 1")?;
+        require("epoch_length", self.epoch_length >= 1, "be at least 1")?;
+
+        let positive = 1..1 << 63;
+        let limit = "be from 1 to 2^63 - 1";
+        require("base_difficulty", positive.contains(&self.base_difficulty), limit)?;
+        require("halving_interval", positive.contains(&self.halving_interval), limit)?;
         let fits = self.max_block_transactions as usize <= Block::MAX_TRANSACTIONS;
         require("max_block_transactions", fits, "be at most 16384")?;
-        for (field, value) in
-            [("initial_reward", self.initial_reward), ("tail_reward", self.tail_reward)]
-        {
-            require(field, value < 1 << 40, "be below 2^40")?;
-        }
-        let distinct = self.allocations.is_sorted_by(|a, b| a.0 < b.0);
+        require("initial_reward", self.initial_reward < 1 << 40, "be below 2^40")?;
+        require("tail_reward", self.tail_reward < 1 << 40, "be below 2^40")?;
+
+        let distinct = self.allocations.is_sorted_by(|(first, _), (second, _)| first < second);
         require("allocations", distinct, "name each address once")?;
-        let mut amounts = self.allocations.iter().map(|(_, amount)| u128::from(*amount));
-        require("allocations", amounts.clone().sum::<u128>() < 1 << 62, "sum to less than 2^62")?;
-        require("allocations", amounts.all(|amount| amount > 0), "each be above 0")
+        let total: u128 = self.allocations.iter().map(|&(_, amount)| u128::from(amount)).sum();
+        require("allocations", total < 1 << 62, "sum to less than 2^62")?;
+        let has_no_zero = self.allocations.iter().all(|&(_, amount)| amount > 0);
+        require("allocations", has_no_zero, "each be above 0")
     }
 
     /// The fields that define the chain, encoded.

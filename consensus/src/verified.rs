@@ -75,11 +75,13 @@ impl VerifiedBlock {
         verified_before: impl FnOnce(&[Hash]) -> Vec<bool>,
     ) -> Result<Self, RuleError> {
         let ids = Transaction::ids(&transactions);
-        let (computed, stated) = (merkle::root(&ids), header.header.tx_root);
+        let computed = merkle::root(&ids);
+        let stated = header.header.tx_root;
         if computed != stated {
             return Err(RuleError::BadTxRoot { computed, stated });
         }
-        let (limit, found) = (params.max_block_transactions, transactions.len() as u64);
+        let limit = params.max_block_transactions;
+        let found = transactions.len() as u64;
         if found > limit.into() {
             return Err(RuleError::TooManyTransactions { limit, found });
         }
