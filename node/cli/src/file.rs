@@ -73,7 +73,7 @@ fn folder_of(path: &Path) -> &Path {
 }
 
 /// Makes a new file's name durable, on systems that let a folder be opened.
-pub(crate) fn sync_name(path: &Path) {
+fn sync_name(path: &Path) {
     let _ = File::open(folder_of(path)).and_then(|folder| folder.sync_all());
 }
 

@@ -133,6 +133,33 @@ fn a_dev_account_is_not_mined_to_where_the_chain_does_not_fund_it() -> Result<()
     Ok(())
 }
 
+#[test]
+fn a_dev_account_is_neither_paid_nor_a_coinbase_where_the_chain_does_not_fund_it() -> Result<()> {
+    let params = Params::new(ChainSpec { allocations: Vec::new(), ..easy_spec() })?;
+    let node = Launch::new(&params)?.args(["--bootstrap"]).start()?;
+    let public = dev_key(0).address().to_string();
+    let cause = "dev account 0, whose key is public";
+    let sheet = file(&node, "sheet.csv", format!("{public},1"))?;
+    let testnet = Params::new(zpu_genesis::testnet())?.genesis().hash.to_string();
+    let offline = format!("--offline --genesis={testnet} --nonce=0 --fee=0.001");
+    for terms in [
+        format!("--to={public} --amount=1"),
+        format!("--to={public} --amount=1 {offline}"),
+        format!("--batch={sheet}"),
+    ] {
+        let send = ["send", "--yes", "--dev-account=1"].into_iter().chain(terms.split(' '));
+        Cli::start(&node, &send.collect::<Vec<_>>())?.fails(cause)?;
+    }
+
+    let mut miner = command("zpu-node");
+    miner.args(["--listen=127.0.0.1:0", "--api=127.0.0.1:0", "--coinbase", &public]);
+    miner.args(["--chain", &file(&node, "unfunded.toml", zpu_genesis::to_toml(&params))?]);
+    let mut miner = Cli::spawn(miner.args(["--data-dir", &place(&node, "second")]))?;
+    miner.finish(2)?;
+    assert!(miner.log().contains(cause), "{}", miner.log());
+    Ok(())
+}
+
 /// A way to a node that notes the token of the latest request.
 struct Listener {
     proxy: Proxy,
