@@ -4,8 +4,9 @@ use std::time::{Duration, Instant};
 
 use crate::engine::{CANCEL, Info, sizer::Sizer};
 
-/// No fixed time makes a job longer than this.
-const LONGEST_JOB: Duration = Duration::from_secs(60);
+/// No fixed time makes the jobs that a worker has in hand last longer than this together. A node
+/// forgets its work after 30 s, and a winner that came later would be lost.
+const LONGEST_IN_HAND: Duration = Duration::from_secs(24);
 
 /// Spot checks are this many times their own cost apart, within the limit below.
 const SPOT_CHECK_SPACING: u32 = 100;
@@ -33,11 +34,14 @@ pub(super) struct Pace {
 
 impl Pace {
     pub(super) fn new(profile: u32, wanted: Duration, worker: &Info) -> Self {
+        let can_cancel = worker.offers(CANCEL);
+        // One that can cancel has a second job waiting.
+        let longest = if can_cancel { LONGEST_IN_HAND / 2 } else { LONGEST_IN_HAND };
         Self {
             profile,
             wanted,
-            sizer: Sizer::new(wanted, LONGEST_JOB, worker.batch),
-            can_cancel: worker.offers(CANCEL),
+            sizer: Sizer::new(wanted.min(longest), longest, worker.batch),
+            can_cancel,
             seconds: 0.0,
             tips: 0.0,
             last_spot_check: None,
@@ -69,7 +73,7 @@ impl Pace {
             let best =
                 (2.0 * self.sizer.fixed_time().as_secs_f64() * self.seconds / self.tips).sqrt();
             self.sizer.set_longest(
-                Duration::try_from_secs_f64(best).unwrap_or(LONGEST_JOB).min(LONGEST_JOB),
+                Duration::try_from_secs_f64(best).unwrap_or(LONGEST_IN_HAND).min(LONGEST_IN_HAND),
             );
         }
         self.sizer.record(attempts, seconds);
@@ -130,8 +134,20 @@ mod tests {
     #[test]
     fn jobs_are_shorter_where_they_cannot_be_cancelled_and_tips_come_often() {
         assert_eq!(settled(pace(&[]), f64::INFINITY).round(), 15.0);
-        assert_eq!(settled(pace(&[CANCEL]), 10.0).round(), 15.0);
+        assert_eq!(settled(pace(&[CANCEL]), 10.0).round(), 12.0);
         assert!((3.3..3.7).contains(&settled(pace(&[]), 10.0)));
+    }
+
+    #[test]
+    fn the_jobs_in_hand_end_before_a_node_forgets_their_work() {
+        for (extensions, in_hand) in [(&[][..], 1), (&[CANCEL], 2)] {
+            let mut pace = pace(extensions);
+            for _ in 0..50 {
+                let attempts = pace.next_size();
+                pace.record(attempts, 7.0 + attempts as f64 / 100.0, 0);
+            }
+            assert_eq!(in_hand * pace.job_time(), Duration::from_secs(24));
+        }
     }
 
     #[test]
