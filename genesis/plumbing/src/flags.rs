@@ -35,10 +35,11 @@ pub fn parse_with<T: Parser>(command: Command) -> (T, ArgMatches) {
         if scrubbed == text {
             error.exit();
         }
-        match error.use_stderr() {
-            true => write!(std::io::stderr(), "{scrubbed}").ok(),
-            false => write!(std::io::stdout(), "{scrubbed}").ok(),
-        };
+        if error.use_stderr() {
+            write!(std::io::stderr(), "{scrubbed}").ok();
+        } else {
+            write!(std::io::stdout(), "{scrubbed}").ok();
+        }
         std::process::exit(error.exit_code())
     })
 }

@@ -44,14 +44,19 @@ pub fn scrub(message: &str) -> String {
     let variables = std::env::vars_os()
         .filter(|(name, _)| name.as_encoded_bytes().starts_with(b"ZPU_"))
         .map(|(_, value)| value);
-    std::env::args_os().chain(variables).fold(message.into(), |message, given| {
+    let mut message = message.to_owned();
+    for given in std::env::args_os().chain(variables) {
         let given = given.to_string_lossy();
         let flag_value = given.strip_prefix("--").and_then(|flag| flag.split_once('='));
         let value = flag_value.map_or(&*given, |(_, value)| value);
-        let urls = value.split(',').chain([value]).map(str::trim);
-        urls.filter(|url| url.contains('@') && url.contains(':'))
-            .fold(message, |message, url| message.replace(url, &hide_password(url)))
-    })
+        // A comma may part a list of URLs, or belong to a password.
+        for url in value.split(',').chain([value]).map(str::trim) {
+            if url.contains('@') && url.contains(':') {
+                message = message.replace(url, &hide_password(url));
+            }
+        }
+    }
+    message
 }
 
 #[cfg(test)]

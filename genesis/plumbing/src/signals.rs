@@ -17,14 +17,19 @@ pub fn on_stop(mut on_request: impl FnMut(bool) + Send + 'static) -> io::Result<
         let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"))?;
         u128::from_str_radix(mask.trim(), 16).ok()
     });
-    let hangup = ignored.is_some_and(|mask| mask & 1 << (SIGHUP - 1) == 0).then_some(SIGHUP);
-    let mut signals =
-        signal_hook::iterator::Signals::new([SIGINT, SIGTERM].into_iter().chain(hangup))?;
+    let mut wanted = vec![SIGINT, SIGTERM];
+    let hangup_bit = 1 << (SIGHUP - 1);
+    if ignored.is_some_and(|mask| mask & hangup_bit == 0) {
+        wanted.push(SIGHUP);
+    }
+    let mut signals = signal_hook::iterator::Signals::new(wanted)?;
     let listen = move || {
-        for (signal, before) in signals.forever().zip(0..) {
-            if before == 0 || signal != SIGHUP {
-                on_request(before > 0);
+        let mut is_repeat = false;
+        for signal in signals.forever() {
+            if !is_repeat || signal != SIGHUP {
+                on_request(is_repeat);
             }
+            is_repeat = true;
         }
     };
     std::thread::Builder::new().name("signals".into()).spawn(listen).map(drop)
@@ -34,6 +39,9 @@ pub fn on_stop(mut on_request: impl FnMut(bool) + Send + 'static) -> io::Result<
 #[cfg(not(unix))]
 pub fn on_stop(mut on_request: impl FnMut(bool) + Send + 'static) -> io::Result<()> {
     let mut is_repeat = false;
-    ctrlc::set_handler(move || on_request(std::mem::replace(&mut is_repeat, true)))
-        .map_err(io::Error::other)
+    let handler = move || {
+        on_request(is_repeat);
+        is_repeat = true;
+    };
+    ctrlc::set_handler(handler).map_err(io::Error::other)
 }

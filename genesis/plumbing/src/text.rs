@@ -12,8 +12,10 @@ const MAX_QUOTE: usize = 120;
 /// `\n`, and the no-break spaces that come with text pasted from a page become spaces.
 pub fn decode(bytes: &[u8]) -> Option<String> {
     let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
-    let is_text = !is_damaged && !text.contains('\0');
-    is_text.then(|| text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " "))
+    if is_damaged || text.contains('\0') {
+        return None;
+    }
+    Some(text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " "))
 }
 
 /// The start and the end of a text that is too long to quote.
@@ -43,8 +45,8 @@ pub fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
         let start = error.span().filter(|span| span.end > 0).map(|span| span.start);
         let Some(before) = start.and_then(|start| text.get(..start)) else { return cause };
         let line_start = before.rfind('\n').map_or(0, |end| end + 1);
-        let (line, column) =
-            (before.matches('\n').count() + 1, before[line_start..].chars().count() + 1);
+        let line = before.matches('\n').count() + 1;
+        let column = before[line_start..].chars().count() + 1;
         let shown = quote(text[line_start..].lines().next().unwrap_or_default().trim());
         format!("line {line}, column {column}: {cause}\n    {shown}")
     })
