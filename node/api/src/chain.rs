@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use zpu_consensus::{Address, Hash};
 
-use crate::Transfer;
+use crate::payments::Transfer;
 
 /// A block's header, and its place in the chain.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -60,6 +60,10 @@ pub struct Block {
     pub summary: BlockSummary,
     /// Its transactions: all, or those that `offset` and `limit` select.
     pub transactions: Vec<Transfer>,
+    /// The fees of all its transactions. Its miner gets them while it is on the best chain.
+    #[serde(default, with = "crate::decimal")]
+    #[schema(value_type = String, pattern = "^[0-9]+$")]
+    pub fees: u128,
 }
 
 /// A page of the best chain.

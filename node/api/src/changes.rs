@@ -1,14 +1,13 @@
-//! For programs that build on a chain: following an account, and steering a test chain.
+//! Following an account through reorganisations.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-use zpu_consensus::{Address, Hash};
+use zpu_consensus::Hash;
 
-use crate::HistoryEntry;
+use crate::payments::HistoryEntry;
 
 /// How an address's history has changed since a block.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-#[non_exhaustive]
 pub struct AccountChanges {
     /// Entries whose blocks have left the best chain, oldest first. Take them back before `added`.
     pub removed: Vec<HistoryEntry>,
@@ -19,37 +18,4 @@ pub struct AccountChanges {
     pub next: Hash,
     /// Whether `next` is not the tip yet, so that another page follows at once.
     pub more: bool,
-}
-
-/// An order to mine on `regtest`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct RegtestMine {
-    /// How many, from 1 to 10,000.
-    pub blocks: u64,
-    /// Who is paid; by default the node's `--coinbase`, or else dev account 0.
-    #[serde(default)]
-    #[schema(value_type = Option<String>)]
-    pub address: Option<Address>,
-}
-
-/// An order to replace the latest blocks of `regtest` with a longer, empty branch.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct RegtestReorg {
-    /// How many blocks go, from 1 to 10,000.
-    pub depth: u64,
-}
-
-/// The tip after such an order.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-#[non_exhaustive]
-pub struct RegtestTip {
-    /// Its height.
-    pub height: u64,
-    /// Its hash.
-    #[schema(value_type = String)]
-    pub best_hash: Hash,
 }

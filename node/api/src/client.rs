@@ -2,11 +2,23 @@
 
 use std::{fmt::Display, time::Duration};
 
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Serialize, de::DeserializeOwned};
 use zpu_consensus::{Address, Hash, Transaction, encode};
 use zpu_plumbing::secret::hide_password;
 
-use crate::{cookie::Cookie, *};
+use crate::{
+    chain::{Block, BlockReceipt, Blocks, Raw},
+    changes::AccountChanges,
+    cookie::{self, Cookie},
+    error::{ErrorCode, ErrorDetail, ErrorReply},
+    mining::{Mining, Submission, SubmissionReply, Work},
+    payments::{Account, History, Mempool, TransactionInfo, TransactionReceipt},
+    peers::{Ban, NewBan, NewPeer, Peers},
+    regtest::{RegtestMine, RegtestReorg, RegtestTip},
+    status::{Health, Status},
+    tls::Trust,
+};
 
 /// Where a node's API is unless it was told otherwise.
 pub const DEFAULT_URL: &str = "http://127.0.0.1:9441";
@@ -41,7 +53,7 @@ pub enum ClientError {
 
 impl ClientError {
     /// The node's error code, if it gave one.
-    pub fn code(&self) -> Option<&str> {
+    pub fn code(&self) -> Option<&ErrorCode> {
         match self {
             Self::Refused(error) => Some(&error.code),
             _ => None,
@@ -49,6 +61,19 @@ impl ClientError {
     }
 }
 
+/// Which of the mempool's transactions to list. The default is the first 100 of all.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct MempoolQuery {
+    /// Only those from or to this address.
+    pub address: Option<Address>,
+    /// How many to skip.
+    pub offset: usize,
+    /// How many to list, up to 500.
+    pub limit: Option<usize>,
+}
+
+/// A name in a query, and its value. One without a value is left out.
+type Parameter = (&'static str, Option<String>);
 type Result<T> = std::result::Result<T, ClientError>;
 type Sent = std::result::Result<ureq::http::Response<ureq::Body>, ureq::Error>;
 
@@ -107,18 +132,8 @@ impl Client {
         self.get("/v1/status")
     }
 
-    /// `GET /v1/status`, with the warnings.
-    pub fn status_detail(&self) -> Result<StatusDetail> {
-        self.get("/v1/status")
-    }
-
     /// `GET /v1/peers`.
     pub fn peers(&self) -> Result<Peers> {
-        self.get("/v1/peers")
-    }
-
-    /// `GET /v1/peers`, with the bans and the failed dials.
-    pub fn peers_detail(&self) -> Result<PeersDetail> {
         self.get("/v1/peers")
     }
 
@@ -143,26 +158,13 @@ impl Client {
     }
 
     /// `GET /v1/mempool`.
-    pub fn mempool(&self) -> Result<Mempool> {
-        self.get("/v1/mempool")
-    }
-
-    /// `GET /v1/mempool`: up to `limit` transactions from `offset`, of those from or to `address`.
-    pub fn mempool_page(
-        &self,
-        address: Option<&Address>,
-        offset: usize,
-        limit: usize,
-    ) -> Result<MempoolPage> {
-        self.get(&format!(
-            "/v1/mempool?offset={offset}&limit={limit}{}",
-            parameter("address", address)
-        ))
-    }
-
-    /// `GET /v1/mining`, with the earnings.
-    pub fn mining_detail(&self) -> Result<MiningDetail> {
-        self.get("/v1/mining")
+    pub fn mempool(&self, query: MempoolQuery) -> Result<Mempool> {
+        let query = [
+            parameter("offset", Some(query.offset)),
+            parameter("limit", query.limit),
+            parameter("address", query.address),
+        ];
+        self.get_with("/v1/mempool", &query)
     }
 
     /// `GET /v1/mining`.
@@ -171,12 +173,12 @@ impl Client {
     }
 
     /// `POST /v1/mining/pause`.
-    pub fn pause_mining(&self) -> Result<MiningDetail> {
+    pub fn pause_mining(&self) -> Result<Mining> {
         self.post("/v1/mining/pause", &serde_json::json!({}))
     }
 
     /// `POST /v1/mining/resume`.
-    pub fn resume_mining(&self) -> Result<MiningDetail> {
+    pub fn resume_mining(&self) -> Result<Mining> {
         self.post("/v1/mining/resume", &serde_json::json!({}))
     }
 
@@ -185,14 +187,9 @@ impl Client {
         self.get(&format!("/v1/blocks/{}", escape(id)))
     }
 
-    /// `GET /v1/blocks/{id}`, with the fees.
-    pub fn block_detail(&self, id: impl Display) -> Result<BlockDetail> {
-        self.get(&format!("/v1/blocks/{}", escape(id)))
-    }
-
     /// `GET /v1/blocks`: up to `limit` blocks of the best chain, from height `from` or the tip down.
     pub fn blocks(&self, from: Option<u64>, limit: usize) -> Result<Blocks> {
-        self.get(&format!("/v1/blocks?limit={limit}{}", parameter("from", from)))
+        self.get_with("/v1/blocks", &[parameter("limit", Some(limit)), parameter("from", from)])
     }
 
     /// `GET /v1/blocks/{id}/raw`.
@@ -210,11 +207,6 @@ impl Client {
         self.get(&format!("/v1/accounts/{address}"))
     }
 
-    /// `GET /v1/accounts/{address}`, with what genesis gave it.
-    pub fn account_detail(&self, address: &Address) -> Result<AccountDetail> {
-        self.get(&format!("/v1/accounts/{address}"))
-    }
-
     /// `GET /v1/accounts/{address}/history`.
     pub fn history(
         &self,
@@ -222,8 +214,8 @@ impl Client {
         cursor: Option<&str>,
         limit: usize,
     ) -> Result<History> {
-        let cursor = parameter("cursor", cursor);
-        self.get(&format!("/v1/accounts/{address}/history?limit={limit}{cursor}"))
+        let query = [parameter("limit", Some(limit)), parameter("cursor", cursor)];
+        self.get_with(&format!("/v1/accounts/{address}/history"), &query)
     }
 
     /// `GET /v1/accounts/{address}/changes`, from genesis unless `since` a block.
@@ -233,8 +225,8 @@ impl Client {
         since: Option<&Hash>,
         limit: usize,
     ) -> Result<AccountChanges> {
-        let since = parameter("since", since);
-        self.get(&format!("/v1/accounts/{address}/changes?limit={limit}{since}"))
+        let query = [parameter("limit", Some(limit)), parameter("since", since)];
+        self.get_with(&format!("/v1/accounts/{address}/changes"), &query)
     }
 
     /// `POST /v1/regtest/mine`.
@@ -273,8 +265,7 @@ impl Client {
 
     /// `GET /v1/work`. With `after`, it waits until there is other work, a second at most.
     pub fn work(&self, address: Option<&Address>, after: Option<&str>) -> Result<Work> {
-        let query = parameter("address", address) + &parameter("after", after);
-        self.get(&format!("/v1/work{}", query.replacen('&', "?", 1)))
+        self.get_with("/v1/work", &[parameter("address", address), parameter("after", after)])
     }
 
     /// `POST /v1/submit`.
@@ -283,7 +274,19 @@ impl Client {
     }
 
     fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
-        self.call(|client| client.prepared(client.agent.get(client.target.clone() + path)).call())
+        self.get_with(path, &[])
+    }
+
+    fn get_with<T: DeserializeOwned>(&self, path: &str, query: &[Parameter]) -> Result<T> {
+        self.call(|client| {
+            let mut request = client.agent.get(client.target.clone() + path);
+            for (name, value) in query {
+                if let Some(value) = value {
+                    request = request.query(name, value);
+                }
+            }
+            client.prepared(request).call()
+        })
     }
 
     fn delete<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
@@ -338,27 +341,23 @@ impl Client {
         };
         let mut reply = reply.map_err(unreachable)?;
         let body = reply.body_mut().with_config().limit(MAX_REPLY_SIZE).read_to_vec();
-        let (status, body) = (reply.status(), body.map_err(unreachable)?);
+        let body = body.map_err(unreachable)?;
+        let status = reply.status();
         let foreign =
             |error| ClientError::Foreign { url: url(), cause: format!("{status}, {error}") };
         if status.is_success() {
             return serde_json::from_slice(&body).map_err(foreign);
         }
-        Err(ClientError::Refused(
-            serde_json::from_slice::<ErrorReply>(&body).map_err(foreign)?.error,
-        ))
+        let refusal: ErrorReply = serde_json::from_slice(&body).map_err(foreign)?;
+        Err(ClientError::Refused(refusal.error))
     }
 }
 
-fn parameter(name: &str, value: Option<impl Display>) -> String {
-    value.map_or(String::new(), |value| format!("&{name}={}", escape(value)))
+fn parameter(name: &'static str, value: Option<impl Display>) -> Parameter {
+    (name, value.map(|value| value.to_string()))
 }
 
-/// Keeps text as one part of a URL, whatever it holds.
+/// Keeps text as one segment of a path, whatever it holds.
 fn escape(value: impl Display) -> String {
-    let escape = |byte: u8| match byte.is_ascii_alphanumeric() {
-        true => char::from(byte).to_string(),
-        false => format!("%{byte:02X}"),
-    };
-    value.to_string().bytes().map(escape).collect()
+    utf8_percent_encode(&value.to_string(), NON_ALPHANUMERIC).to_string()
 }

@@ -6,7 +6,6 @@ use zpu_consensus::Address;
 
 /// A rig that has mined by Stratum. Its counts go on across restarts.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-#[non_exhaustive]
 pub struct Rig {
     /// As the rig gave it.
     pub name: String,
@@ -35,7 +34,6 @@ pub struct Rig {
 
 /// The node's own workers and its rigs together, over the last 24 hours at most.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-#[non_exhaustive]
 pub struct Farm {
     /// Whether the node serves Stratum.
     pub stratum: bool,

@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use zpu_consensus::{Address, Hash};
 
+use crate::farm::{Farm, Rig};
+
 /// The sizes of the proof of work.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Profile {
@@ -118,7 +120,7 @@ pub struct Device {
 /// What became of a found block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Fate {
+pub enum BlockFate {
     /// It is on the best chain.
     Accepted,
     /// Another branch replaced it.
@@ -138,10 +140,22 @@ pub struct FoundBlock {
     /// When, in milliseconds since 1970.
     pub found_at_ms: u64,
     /// What became of it.
-    pub fate: Fate,
+    pub fate: BlockFate,
 }
 
-/// The node's own mining.
+/// What a found block paid.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Reward {
+    /// The block's hash.
+    #[schema(value_type = String)]
+    pub hash: Hash,
+    /// Its reward and fees, which count only while it is on the best chain.
+    #[serde(with = "crate::decimal")]
+    #[schema(value_type = String, pattern = "^[0-9]+$")]
+    pub amount: u64,
+}
+
+/// The node's own mining, its rigs, and what they have earned.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Mining {
     /// Whether it was started with `--mine`.
@@ -168,4 +182,20 @@ pub struct Mining {
     pub devices: Vec<Device>,
     /// The latest blocks found.
     pub found: Vec<FoundBlock>,
+    /// When the counts and `earned` began, in milliseconds since 1970: at the node's start.
+    #[serde(default)]
+    pub since_ms: Option<u64>,
+    /// Rewards and fees of the found blocks that are on the best chain.
+    #[serde(default, with = "crate::decimal")]
+    #[schema(value_type = String, pattern = "^[0-9]+$")]
+    pub earned: u128,
+    /// For the blocks in `found`.
+    #[serde(default)]
+    pub rewards: Vec<Reward>,
+    /// Every rig that the node remembers, by name.
+    #[serde(default)]
+    pub rigs: Vec<Rig>,
+    /// The workers and the rigs together.
+    #[serde(default)]
+    pub farm: Farm,
 }

@@ -25,6 +25,10 @@ pub struct Account {
     #[serde(with = "crate::decimal")]
     #[schema(value_type = String, pattern = "^[0-9]+$")]
     pub pending_out: u128,
+    /// Units that the chain's spec gave it, which its history does not list.
+    #[serde(default, with = "crate::decimal")]
+    #[schema(value_type = String, pattern = "^[0-9]+$")]
+    pub genesis_balance: u64,
 }
 
 /// A transaction's fields.
@@ -191,6 +195,9 @@ pub struct History {
     pub items: Vec<HistoryEntry>,
     /// The `cursor` of the next page, if there is one.
     pub next: Option<String>,
+    /// The node knows of nothing below this height; 0 in an archive.
+    #[serde(default)]
+    pub earliest_body: u64,
 }
 
 /// A transaction in the pool.
@@ -222,4 +229,7 @@ pub struct Mempool {
     pub fee_estimate: u64,
     /// A page of them, 100 by default, in the order of mining, then those queued.
     pub transactions: Vec<PooledTransfer>,
+    /// How many there are on all pages.
+    #[serde(default)]
+    pub matching: usize,
 }

@@ -1,14 +1,12 @@
-//! Being reached, and managing peers and bans.
+//! The node's peers and bans, and whether others can reach it.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-
-use crate::Peers;
+use zpu_consensus::Hash;
 
 /// What peers on the internet have found when they dialled the node back.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Reach {
     /// They got through.
     Direct,
@@ -22,9 +20,58 @@ pub enum Reach {
     Unknown,
 }
 
+/// A connected peer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Peer {
+    /// Its libp2p identity.
+    pub peer_id: String,
+    /// Its address on our connection.
+    pub address: String,
+    /// Whether we dialled it.
+    pub outbound: bool,
+    /// The software that it says it runs.
+    pub agent: String,
+    /// The last round trip.
+    pub ping_ms: Option<u32>,
+    /// The height that it claims.
+    pub height: u64,
+    /// The tip that it claims.
+    #[schema(value_type = String)]
+    pub best_hash: Hash,
+    /// The work that it claims.
+    #[serde(with = "crate::decimal")]
+    #[schema(value_type = String, pattern = "^[0-9]+$")]
+    pub total_work: u128,
+}
+
+/// A peer that broke a rule.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct BannedPeer {
+    /// Its libp2p identity.
+    pub peer_id: String,
+    /// The rule's error code.
+    pub code: String,
+    /// What it did.
+    pub reason: String,
+}
+
+/// The node's peers, with those that it refuses or cannot reach.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Peers {
+    /// Those connected.
+    pub peers: Vec<Peer>,
+    /// The latest 100 bans, oldest first.
+    pub banned: Vec<BannedPeer>,
+    /// Every ban in force, oldest first.
+    #[serde(default)]
+    pub bans: Vec<Ban>,
+    /// The latest failure of each of the last 64 addresses, and of each bootnode.
+    #[serde(default)]
+    pub failed_dials: Vec<FailedDial>,
+}
+
 /// A ban in force.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[non_exhaustive]
 pub struct Ban {
     /// A peer id, an IPv4 address, or the start of an IPv6 /64.
     pub target: String,
@@ -36,7 +83,6 @@ pub struct Ban {
 
 /// A dial that failed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[non_exhaustive]
 pub struct FailedDial {
     /// What was dialled.
     pub address: String,
@@ -46,30 +92,8 @@ pub struct FailedDial {
     pub at_ms: u64,
 }
 
-/// The node's peers, with those that it refuses or cannot reach.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[non_exhaustive]
-pub struct PeersDetail {
-    /// The connected peers.
-    #[serde(flatten)]
-    pub peers: Peers,
-    /// Every ban in force, oldest first.
-    #[serde(default)]
-    pub bans: Vec<Ban>,
-    /// The latest failure of each of the last 64 addresses, and of each bootnode.
-    #[serde(default)]
-    pub failed_dials: Vec<FailedDial>,
-}
-
-impl From<Peers> for PeersDetail {
-    fn from(peers: Peers) -> Self {
-        Self { peers, bans: Vec::new(), failed_dials: Vec::new() }
-    }
-}
-
 /// A peer to connect to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[non_exhaustive]
 pub struct NewPeer {
     /// As for `--bootnodes`.
     pub address: String,
@@ -77,7 +101,6 @@ pub struct NewPeer {
 
 /// A ban to impose.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[non_exhaustive]
 pub struct NewBan {
     /// A peer id or an IP address.
     pub target: String,

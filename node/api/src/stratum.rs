@@ -20,7 +20,6 @@ pub const MAX_NAME: usize = 48;
 /// Why a request is refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
-#[non_exhaustive]
 pub struct Fault {
     /// One of the constants here.
     pub code: u16,
@@ -50,7 +49,6 @@ impl Fault {
 
 /// What a rig sends. It has no `Debug`, which would print the password.
 #[derive(Clone, PartialEq)]
-#[non_exhaustive]
 #[expect(missing_docs, reason = "the variants and their fields are the protocol's")]
 pub enum Request {
     Subscribe { agent: String },
@@ -60,7 +58,6 @@ pub enum Request {
 
 /// What a node sends.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 #[expect(missing_docs, reason = "the variants and their fields are the protocol's")]
 pub enum Message {
     Reply { id: Value, outcome: Result<Value, Fault> },

@@ -21,7 +21,7 @@ use args::{Cli, Command};
 use clap::CommandFactory;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, fmt::writer::BoxMakeWriter, prelude::*};
-use zpu_api::ClientError;
+use zpu_api::{ClientError, ErrorCode};
 use zpu_plumbing::{log, secret::scrub};
 
 fn main() -> ExitCode {
@@ -32,7 +32,7 @@ fn main() -> ExitCode {
     log::flush();
     let Err(error) = result else { return ExitCode::SUCCESS };
     let hint = match error.downcast_ref().and_then(ClientError::code) {
-        Some("unauthorized") => ". Give the node's token with --api-token-file FILE",
+        Some(ErrorCode::Unauthorized) => ". Give the node's token with --api-token-file FILE",
         _ => "",
     };
     let message = scrub(&format!("{error:#}"));

@@ -9,7 +9,7 @@ use crate::{
 };
 
 pub(crate) fn list(client: &Client) -> Result<Outcome> {
-    let detail = client.peers_detail()?;
+    let peers = client.peers()?;
     let row = |peer: &Peer| {
         let way = if peer.outbound { "out" } else { "in" }.into();
         let ping = peer.ping_ms.map(|ms| format!("{ms} ms")).unwrap_or_default();
@@ -17,23 +17,23 @@ pub(crate) fn list(client: &Client) -> Result<Outcome> {
         [peer_id, address, way, height.to_string(), ping, agent]
     };
     let head = ["peer", "address", "way", "height", "ping", "software"].map(String::from);
-    let mut lines = match detail.peers.peers.is_empty() {
+    let mut lines = match peers.peers.is_empty() {
         true => vec!["no peers".into()],
-        false => table([head].into_iter().chain(detail.peers.peers.iter().map(row))),
+        false => table([head].into_iter().chain(peers.peers.iter().map(row))),
     };
-    for ban in &detail.bans {
+    for ban in &peers.bans {
         lines.push(format!("banned {}: {}, until {}", ban.target, ban.reason, date(ban.until_ms)));
     }
     // Bans that have ended, or those of a node that lists no others.
-    for ban in &detail.peers.banned {
-        if detail.bans.iter().all(|in_force| in_force.target != ban.peer_id) {
+    for ban in &peers.banned {
+        if peers.bans.iter().all(|in_force| in_force.target != ban.peer_id) {
             lines.push(format!("banned {}: {} ({})", ban.peer_id, ban.reason, ban.code));
         }
     }
-    for dial in &detail.failed_dials {
+    for dial in &peers.failed_dials {
         lines.push(format!("failed to dial {}: {}", dial.address, dial.reason));
     }
-    Ok(Outcome::new(detail, lines))
+    Ok(Outcome::new(peers, lines))
 }
 
 pub(crate) fn change(client: &Client, change: &PeersCommand) -> Result<Outcome> {

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 use zpu_api::{
-    Client, History, HistoryEntry, HistoryKind, HistoryPage, Reach, Reachable, Status, SyncState,
+    Client, ErrorCode, History, HistoryEntry, HistoryKind, Reach, Reachable, Status, SyncState,
     TransactionStatus,
 };
 use zpu_consensus::{Address, Hash};
@@ -17,14 +17,13 @@ const OVERDUE_BLOCK_TIMES: f64 = 5.0;
 
 pub(crate) fn balance(client: &Client, address: &Address) -> Result<Outcome> {
     warn_if_behind(client)?;
-    let detail = client.account_detail(address)?;
-    let account = &detail.account;
+    let account = client.account(address)?;
     let mut lines = vec![zpu(account.balance)];
     if account.pending_out > 0 {
         lines
             .push(format!("of which payments in the pool will spend {}", zpu(account.pending_out)));
     }
-    Ok(Outcome::new(detail, lines))
+    Ok(Outcome::new(account, lines))
 }
 
 pub(crate) fn history(
@@ -34,7 +33,7 @@ pub(crate) fn history(
     limit: u32,
 ) -> Result<Outcome> {
     warn_if_behind(client)?;
-    let mut history = History { items: Vec::new(), next: cursor.map(Into::into) };
+    let mut history = History { items: Vec::new(), next: cursor.map(Into::into), earliest_body: 0 };
     while let wanted @ 1.. = (limit as usize).saturating_sub(history.items.len()) {
         let page = client.history(address, history.next.as_deref(), wanted.min(PAGE))?;
         let last = page.next.is_none() || page.items.is_empty();
@@ -49,18 +48,17 @@ pub(crate) fn history(
         true => vec!["no transfers or rewards".into()],
         false => table([head].into_iter().chain(history.items.iter().map(history_row))),
     };
-    let earliest = client.status_detail()?.earliest_body;
+    let earliest = client.status()?.earliest_body;
     if history.next.is_none() && earliest > 0 {
         lines.push(format!("this node is pruned, and its history starts at height {earliest}"));
     } else if history.next.is_none()
-        && let funded @ 1.. = client.account_detail(address)?.genesis_balance
+        && let funded @ 1.. = client.account(address)?.genesis_balance
     {
         lines.push(format!("it began with {}, at genesis", zpu(funded)));
     }
     lines.extend(history.next.as_ref().map(|next| format!("for older ones, add --cursor {next}")));
-    let mut page = HistoryPage::from(history);
-    page.earliest_body = earliest;
-    Ok(Outcome::new(page, lines))
+    history.earliest_body = earliest;
+    Ok(Outcome::new(history, lines))
 }
 
 fn history_row(item: &HistoryEntry) -> [String; 6] {
@@ -79,7 +77,9 @@ fn history_row(item: &HistoryEntry) -> [String; 6] {
 pub(crate) fn transaction(client: &Client, id: &Hash) -> Result<Outcome> {
     let status = warn_if_behind(client)?;
     let info = match client.transaction(id) {
-        Err(error) if error.code() == Some("not_found") && status.sync != SyncState::Synced => {
+        Err(error)
+            if error.code() == Some(&ErrorCode::NotFound) && status.sync != SyncState::Synced =>
+        {
             bail!("unknown: the node has not caught up, and may lack the block that has {id}")
         }
         other => other?,
@@ -116,20 +116,19 @@ pub(crate) fn describe(status: TransactionStatus) -> &'static str {
 
 pub(crate) fn block(client: &Client, id: &str) -> Result<Outcome> {
     let status = warn_if_behind(client)?;
-    let detail = client.block_detail(id)?;
-    let block = &detail.block;
+    let block = client.block(id)?;
     let head = &block.summary;
     let is_asked_for = match id.parse::<Hash>() {
         Ok(hash) => hash == head.hash,
         Err(_) => id.parse() == Ok(head.height),
     };
     ensure!(is_asked_for, "the answer is of another block than {id}: do not trust this node");
-    checks::block(&status.genesis_hash, block)?;
+    checks::block(&status.genesis_hash, &block)?;
     let confirmations = match head.confirmations {
         0 => "none: it is not on the best chain".into(),
         count => count.to_string(),
     };
-    let reward = match (head.confirmations, detail.fees) {
+    let reward = match (head.confirmations, block.fees) {
         (0, _) => "none".into(),
         (_, 0) => zpu(head.reward),
         (_, fees) => format!("{}, and {} in fees", zpu(head.reward), zpu(fees)),
@@ -152,20 +151,19 @@ pub(crate) fn block(client: &Client, id: &str) -> Result<Outcome> {
         transfers
             .map(|paid| [format!("  {}", paid.id), zpu(paid.amount), format!("to {}", paid.to)]),
     ));
-    Ok(Outcome::new(detail, lines))
+    Ok(Outcome::new(block, lines))
 }
 
 pub(crate) fn status(client: &Client) -> Result<Outcome> {
-    let detail = client.status_detail()?;
-    let status = &detail.status;
-    let is_raised = |code| detail.warnings.iter().any(|warning| warning.code == code);
+    let status = client.status()?;
+    let is_raised = |code| status.warnings.iter().any(|warning| warning.code == code);
     let sync = match (status.sync, status.sync_target_height) {
         (SyncState::Synced, _) => "synced".into(),
         (SyncState::Waiting, _) => "waiting for a peer".into(),
         (SyncState::Syncing, Some(height)) => format!("syncing, towards height {height}"),
         (SyncState::Syncing, None) => "syncing".into(),
     };
-    let reachable = match (detail.reach, status.reachable) {
+    let reachable = match (status.reach, status.reachable) {
         (Reach::Relayed, _) => "only through relays",
         (Reach::Unreachable, _) => "no, and no relay has taken it",
         (Reach::Direct, _) | (_, Reachable::Internet) => "from the internet",
@@ -179,7 +177,7 @@ pub(crate) fn status(client: &Client) -> Result<Outcome> {
         ("tip", format!("{}, {} old", status.best_hash, span(status.tip_age_s))),
         ("difficulty", status.difficulty.to_string()),
     ];
-    if let Some(phase) = &detail.phase {
+    if let Some(phase) = &status.phase {
         let left = phase
             .seconds_left
             .map(|seconds| format!(", {} left", span(seconds)))
@@ -189,14 +187,14 @@ pub(crate) fn status(client: &Client) -> Result<Outcome> {
             ("", format!("{}: {} of {}{left}", phase.description, phase.done, phase.total)),
         );
     }
-    let kept = match (detail.earliest_body, detail.fully_verified) {
+    let kept = match (status.earliest_body, status.fully_verified) {
         (0, _) => "every block".into(),
         (earliest, true) => format!("blocks from {earliest}"),
         (earliest, false) => format!("blocks from {earliest}; the snapshot is not verified yet"),
     };
     rows.extend(
-        (detail.disk_bytes > 0)
-            .then(|| ("disk", format!("{} MB, {kept}", detail.disk_bytes.div_ceil(1_000_000)))),
+        (status.disk_bytes > 0)
+            .then(|| ("disk", format!("{} MB, {kept}", status.disk_bytes.div_ceil(1_000_000)))),
     );
     rows.extend(status.network_attempts_per_s.map(|attempts| ("network", rate(attempts))));
     let next_block = |seconds| match status.tip_age_s > OVERDUE_BLOCK_TIMES * status.block_time_s {
@@ -218,10 +216,10 @@ pub(crate) fn status(client: &Client) -> Result<Outcome> {
         ("peers", status.peers.to_string()),
         ("reachable", reachable.into()),
     ]);
-    rows.extend(detail.reach_advice.clone().map(|advice| ("", advice)));
+    rows.extend(status.reach_advice.clone().map(|advice| ("", advice)));
     rows.extend(status.listen_addrs.iter().map(|address| ("listening", address.clone())));
-    rows.extend(detail.warnings.iter().map(|warning| ("warning", warning.message.clone())));
-    Ok(Outcome::new(detail, fields(rows)))
+    rows.extend(status.warnings.iter().map(|warning| ("warning", warning.message.clone())));
+    Ok(Outcome::new(status, fields(rows)))
 }
 
 /// The node's status, after a warning if it has not caught up.

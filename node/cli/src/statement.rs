@@ -20,7 +20,7 @@ pub(crate) fn run(client: &Client, address: &Address) -> Result<Outcome> {
     warn_if_behind(client)?;
     for _ in 0..TRIES {
         if let Some((entries, balance)) = read(client, address)? {
-            let earliest = persistently(|| client.status_detail())?.earliest_body;
+            let earliest = persistently(|| client.status())?.earliest_body;
             return Ok(Outcome::new((), rows(&entries, balance, earliest)));
         }
     }

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, bail, ensure};
+use zpu_api::ErrorCode;
 use zpu_consensus::{ChainIndex, Entry, Params};
 use zpu_p2p::{PeerAddress, PeerId, Scope, wire::Status};
 
@@ -88,7 +89,7 @@ pub(crate) async fn resync(
 fn locate(settings: &Settings, url: &str) -> anyhow::Result<(Params, Vec<PeerAddress>)> {
     let client = settings.client_of(url)?;
     let status = client.status().map_err(|error| match error.code() {
-        Some("unauthorized") => {
+        Some(ErrorCode::Unauthorized) => {
             anyhow!(
                 "{error}. Give that node's token on the command line, with --api-token-file FILE"
             )

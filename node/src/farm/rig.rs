@@ -91,22 +91,28 @@ impl Rig {
     }
 
     pub(super) fn report(&self, id: &RigId, now_ms: u64) -> zpu_api::Rig {
-        let mut rig = zpu_api::Rig::default();
-        (rig.name, rig.address) = (id.name.clone(), id.address);
-        rig.connected = self.connections > 0;
-        rig.silent = rig.connected && now_ms >= self.silent_from_ms;
-        (rig.attempts_per_s, rig.last_seen_ms) = (self.attempts_per_s(now_ms), self.last_seen_ms);
-        (rig.shares, rig.stale) = (self.shares, self.stale);
-        (rig.invalid, rig.blocks) = (self.invalid, self.blocks);
-        rig.history = vec![0; HISTORY_MINUTES as usize];
+        let mut history = vec![0; HISTORY_MINUTES as usize];
         let first_minute = (now_ms / MINUTE_MS).saturating_sub(HISTORY_MINUTES);
         for (minute, attempts) in &self.minutes {
             let place = minute.checked_sub(first_minute);
-            if let Some(rate) = place.and_then(|place| rig.history.get_mut(place as usize)) {
+            if let Some(rate) = place.and_then(|place| history.get_mut(place as usize)) {
                 *rate = (attempts / 60.0).round() as u64;
             }
         }
-        rig
+        let connected = self.connections > 0;
+        zpu_api::Rig {
+            name: id.name.clone(),
+            address: id.address,
+            connected,
+            silent: connected && now_ms >= self.silent_from_ms,
+            attempts_per_s: self.attempts_per_s(now_ms),
+            history,
+            shares: self.shares,
+            stale: self.stale,
+            invalid: self.invalid,
+            blocks: self.blocks,
+            last_seen_ms: self.last_seen_ms,
+        }
     }
 }
 

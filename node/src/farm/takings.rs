@@ -77,8 +77,7 @@ impl Takings {
 
     /// The present hour and the 23 before it.
     pub(crate) fn report(&self, snapshot: &Snapshot, now_ms: u64) -> zpu_api::Farm {
-        let mut farm = zpu_api::Farm::default();
-        farm.since_ms = now_ms;
+        let mut farm = zpu_api::Farm { since_ms: now_ms, ..Default::default() };
         for hour in self.hours.iter().filter(|hour| hour.number() + HOURS > now_ms / HOUR_MS) {
             let mut hour = hour.clone();
             for (number, paid) in &self.recent {

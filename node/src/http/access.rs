@@ -13,7 +13,7 @@ use axum::{
 };
 use utoipa::openapi::{OpenApi, PathItem, path::Operation, security::SecurityRequirement};
 use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
-use zpu_api::cookie;
+use zpu_api::{ErrorCode, cookie};
 
 use super::error::ApiError;
 
@@ -79,7 +79,7 @@ impl Caller {
         } else {
             StatusCode::FORBIDDEN
         };
-        let error = ApiError::new(status, "unauthorized", message);
+        let error = ApiError::new(status, ErrorCode::Unauthorized, message);
         match &self.cookie_file {
             Some(file) if needed == Access::Operator => {
                 ([(cookie::ANSWER_HEADER, file.clone())], error).into_response()
@@ -102,7 +102,7 @@ async fn require(
     if caller.is_visitor() && response.status() == StatusCode::INTERNAL_SERVER_ERROR {
         // A failure of the disk is reported with the file's path.
         let message = "the node has failed, and its log says why";
-        return ApiError::new(response.status(), "internal", message).into_response();
+        return ApiError::new(response.status(), ErrorCode::Internal, message).into_response();
     }
     response
 }

@@ -3,7 +3,7 @@
 use axum::extract::{FromRequest, Request, State};
 use serde::Deserialize;
 use utoipa::IntoParams;
-use zpu_api::{Block, BlockDetail, BlockReceipt, BlockStatus, Blocks, Raw, Transfer};
+use zpu_api::{Block, BlockReceipt, BlockStatus, Blocks, Raw, Transfer};
 use zpu_consensus::{ChainIndex, Entry, Hash, encode};
 
 use super::{
@@ -103,26 +103,25 @@ pub(super) struct BlockOptions {
 #[utoipa::path(
     get, path = "/v1/blocks/{id}", tag = "blocks",
     params(("id" = String, Path, description = "A height or a hash", pattern = "^([0-9]{1,20}|[0-9a-fA-F]{64})$"), BlockOptions),
-    responses((status = 200, description = "The block", body = BlockDetail), Errors),
+    responses((status = 200, description = "The block", body = Block), Errors),
 )]
 pub(super) async fn block(
     State(api): State<Api>,
     Segment(id): Segment<BlockId>,
     Options(options): Options<BlockOptions>,
-) -> Reply<BlockDetail> {
+) -> Reply<Block> {
     api.reply(move |api| {
         let snapshot = api.node.chain.snapshot();
         let (entry, start) = (id.find(&snapshot)?, options.offset.unwrap_or(0));
         let all = snapshot.block(&entry)?.transactions;
         let page = all.iter().skip(start).take(options.limit.unwrap_or(usize::MAX));
-        let mut detail = BlockDetail::from(Block {
+        Ok(Block {
             summary: super::summary::of_stored(api.node.chain.params(), &snapshot, &entry)?,
             transactions: page
                 .map(|transaction| Transfer::new(transaction.id(), transaction))
                 .collect(),
-        });
-        detail.fees = all.iter().map(|transaction| u128::from(transaction.fee)).sum();
-        Ok(detail)
+            fees: all.iter().map(|transaction| u128::from(transaction.fee)).sum(),
+        })
     })
     .await
 }

@@ -6,7 +6,7 @@
 use axum::{extract::State, http::StatusCode};
 use serde::Deserialize;
 use utoipa::IntoParams;
-use zpu_api::AccountChanges;
+use zpu_api::{AccountChanges, ErrorCode};
 use zpu_consensus::{Address, ChainIndex, Entry, Hash, Params};
 use zpu_p2p::sync;
 use zpu_storage::HistoryItem;
@@ -109,7 +109,7 @@ fn unknown(api: &Api, snapshot: &Snapshot, since: Hash) -> ApiError {
         "this node does not know the block {since}. If it has no peers yet, try later. Otherwise forget \
          what you have stored, and start again without `since`"
     );
-    ApiError::new(StatusCode::NOT_FOUND, "unknown_cursor", message)
+    ApiError::new(StatusCode::NOT_FOUND, ErrorCode::UnknownCursor, message)
 }
 
 /// The height from which the node holds every body, once it has verified those below a snapshot.

@@ -9,7 +9,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use serde::de::DeserializeOwned;
-use zpu_api::{ErrorDetail, ErrorReply};
+use zpu_api::{ErrorCode, ErrorDetail, ErrorReply};
 use zpu_consensus::RuleError;
 use zpu_storage::StoreError;
 
@@ -19,8 +19,6 @@ pub(super) struct ApiError {
     pub(super) status: StatusCode,
     pub(super) detail: ErrorDetail,
     store: Option<Box<StoreError>>,
-    /// With `pruned`.
-    earliest_body: Option<u64>,
 }
 
 /// The errors that any route may give, for the OpenAPI document.
@@ -36,35 +34,29 @@ pub(super) enum Errors {
 }
 
 impl ApiError {
-    pub(super) fn new(status: StatusCode, code: &str, message: impl Display) -> Self {
-        Self {
-            status,
-            detail: ErrorDetail { code: code.into(), message: message.to_string() },
-            store: None,
-            earliest_body: None,
-        }
+    pub(super) fn new(status: StatusCode, code: ErrorCode, message: impl Display) -> Self {
+        Self { status, detail: ErrorDetail::new(code, message.to_string()), store: None }
     }
 
     pub(super) fn bad_request(message: impl Display) -> Self {
-        Self::new(StatusCode::BAD_REQUEST, "bad_request", message)
+        Self::new(StatusCode::BAD_REQUEST, ErrorCode::BadRequest, message)
     }
 
     pub(super) fn not_found(message: impl Display) -> Self {
-        Self::new(StatusCode::NOT_FOUND, "not_found", message)
+        Self::new(StatusCode::NOT_FOUND, ErrorCode::NotFound, message)
     }
 
     pub(super) fn pruned(what: impl Display, earliest_body: u64) -> Self {
         let message = format!(
             "{what} is pruned: this node has the blocks from height {earliest_body}. Ask an archive node"
         );
-        Self {
-            earliest_body: Some(earliest_body),
-            ..Self::new(StatusCode::GONE, "pruned", message)
-        }
+        let mut error = Self::new(StatusCode::GONE, ErrorCode::Pruned, message);
+        error.detail.earliest_body = Some(earliest_body);
+        error
     }
 
     pub(super) fn not_synced(message: impl Display) -> Self {
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, "not_synced", message)
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, ErrorCode::NotSynced, message)
     }
 
     /// A failure of the database stops the node, wherever it is met.
@@ -77,30 +69,26 @@ impl ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        let mut reply = serde_json::json!(ErrorReply { error: self.detail });
-        if let Some(height) = self.earliest_body {
-            reply["error"]["earliest_body"] = height.into();
-        }
-        (self.status, Json(reply)).into_response()
+        (self.status, Json(ErrorReply { error: self.detail })).into_response()
     }
 }
 
 impl From<StoreError> for ApiError {
     fn from(error: StoreError) -> Self {
-        let reply = Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", &error);
+        let reply = Self::new(StatusCode::INTERNAL_SERVER_ERROR, ErrorCode::Internal, &error);
         Self { store: Some(error.into()), ..reply }
     }
 }
 
 impl From<RuleError> for ApiError {
     fn from(error: RuleError) -> Self {
-        Self::new(StatusCode::BAD_REQUEST, error.code(), error)
+        Self::new(StatusCode::BAD_REQUEST, error.code().into(), error)
     }
 }
 
 impl From<Refusal> for ApiError {
     fn from(refusal: Refusal) -> Self {
-        Self::new(StatusCode::BAD_REQUEST, refusal.code(), refusal)
+        Self::new(StatusCode::BAD_REQUEST, refusal.code().into(), refusal)
     }
 }
 
@@ -150,7 +138,7 @@ impl<S: Sync + Send, T: DeserializeOwned> FromRequest<S> for Body<T> {
                 StatusCode::UNPROCESSABLE_ENTITY => StatusCode::BAD_REQUEST,
                 other => other,
             };
-            ApiError::new(status, "bad_request", rejection.body_text())
+            ApiError::new(status, ErrorCode::BadRequest, rejection.body_text())
         })
     }
 }

@@ -9,7 +9,7 @@ use axum::{
     },
 };
 use futures::{StreamExt, stream};
-use zpu_api::{Event, Reorganised, Transfer};
+use zpu_api::{ErrorCode, Event, Reorganised, Transfer};
 use zpu_consensus::Params;
 
 use super::{Api, ApiError, error::Errors, summary};
@@ -29,7 +29,7 @@ pub(super) async fn events(State(api): State<Api>) -> Result<impl IntoResponse, 
     let place = api.streams.clone().try_acquire_owned().map_err(|_| {
         ApiError::new(
             StatusCode::TOO_MANY_REQUESTS,
-            "rate_limited",
+            ErrorCode::RateLimited,
             "too many event streams are open",
         )
     })?;

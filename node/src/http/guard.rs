@@ -15,7 +15,7 @@ use axum::{
 use hashlink::LruCache;
 use parking_lot::Mutex;
 use subtle::ConstantTimeEq;
-use zpu_api::cookie;
+use zpu_api::{ErrorCode, cookie};
 use zpu_plumbing::bucket::{Bucket, client_of};
 
 use super::{
@@ -59,11 +59,11 @@ impl Guard {
         let text =
             |name: &str| request.headers().get(name).map(|value| value.to_str().unwrap_or("?"));
         let forbidden =
-            |message| Err(ApiError::new(StatusCode::FORBIDDEN, "unauthorized", message));
+            |message| Err(ApiError::new(StatusCode::FORBIDDEN, ErrorCode::Unauthorized, message));
         if !self.within_rate(client) {
             return Err(ApiError::new(
                 StatusCode::TOO_MANY_REQUESTS,
-                "rate_limited",
+                ErrorCode::RateLimited,
                 "too many requests: slow down",
             ));
         }

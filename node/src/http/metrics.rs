@@ -10,7 +10,7 @@ use prometheus_client::{
     },
     registry::Registry,
 };
-use zpu_api::{Device, Farm, Mining, MiningDetail, Rig, StatusDetail, SyncState};
+use zpu_api::{Device, Farm, Mining, Rig, SyncState};
 use zpu_consensus::amount::UNITS_PER_ZPU;
 
 use super::{Api, ApiError, error::Errors, mining, status};
@@ -31,9 +31,8 @@ pub(super) async fn metrics(State(api): State<Api>) -> Result<impl IntoResponse,
 }
 
 fn render(api: &Api) -> Result<String, ApiError> {
-    let StatusDetail { status, warnings, earliest_body, fully_verified, disk_bytes, .. } =
-        status::read(api)?;
-    let MiningDetail { pool: mining, rigs, farm, .. } = mining::read(api);
+    let status = status::read(api)?;
+    let mining = mining::read(api);
     let (pending, received) =
         (api.node.chain.pool().0.pending(), api.node.network.info().borrow().bytes_received);
     let mut registry = Registry::with_prefix("zpu");
@@ -48,13 +47,13 @@ fn render(api: &Api) -> Result<String, ApiError> {
             status.network_attempts_per_s.unwrap_or(0.0),
         ),
         ("synced", "1 while the node is synced", f64::from(status.sync == SyncState::Synced)),
-        ("earliest_body", "The height from which every body is held", earliest_body as f64),
+        ("earliest_body", "The height from which every body is held", status.earliest_body as f64),
         (
             "fully_verified",
             "0 until the blocks below a snapshot are verified",
-            f64::from(fully_verified),
+            f64::from(status.fully_verified),
         ),
-        ("disk_bytes", "The size of the database", disk_bytes as f64),
+        ("disk_bytes", "The size of the database", status.disk_bytes as f64),
         ("peers", "Connected peers", status.peers as f64),
         ("mempool_transactions", "Pooled transactions", status.mempool as f64),
         ("mempool_pending_transactions", "Pooled transactions that can be mined", pending as f64),
@@ -77,7 +76,7 @@ fn render(api: &Api) -> Result<String, ApiError> {
     }
     let raised = Family::<[(&str, &str); 1], Gauge>::default();
     for code in WARNING_CODES {
-        let count = warnings.iter().filter(|warning| warning.code == code).count();
+        let count = status.warnings.iter().filter(|warning| warning.code == code).count();
         raised.get_or_create(&[("code", code)]).set(count as i64);
     }
     registry.register("warnings", "What needs the operator, as in /v1/status", raised);
@@ -87,7 +86,7 @@ fn render(api: &Api) -> Result<String, ApiError> {
     }
     registry.register("mempool_dropped", "Transactions lost without a block", dropped);
     register_mining(&mut registry, &mining);
-    register_farm(&mut registry, &farm, &rigs);
+    register_farm(&mut registry, &mining.farm, &mining.rigs);
     let mut output = String::new();
     text::encode(&mut output, &registry).expect("writing to a String does not fail");
     Ok(output)

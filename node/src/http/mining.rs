@@ -4,7 +4,7 @@ use axum::{Json, extract::State};
 use serde::Deserialize;
 use utoipa::IntoParams;
 use zpu_api::{
-    Device, Fate, FoundBlock, Mining, MiningDetail, Reward, Submission, SubmissionReply, Work,
+    BlockFate, Device, Farm, FoundBlock, Mining, Reward, Submission, SubmissionReply, Work,
 };
 use zpu_consensus::{Address, Hash, target};
 
@@ -12,7 +12,7 @@ use super::{
     Api, ApiError, Reply,
     error::{Body, Errors, Options},
 };
-use crate::{clock, farm::Earned, work::describe};
+use crate::{clock, work::describe};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -88,24 +88,24 @@ pub(super) async fn submit(
 }
 
 /// The node's own workers, its rigs, and what they have earned
-#[utoipa::path(get, path = "/v1/mining", tag = "mining", responses((status = 200, description = "The workers", body = MiningDetail), Errors))]
-pub(super) async fn mining(State(api): State<Api>) -> Reply<MiningDetail> {
+#[utoipa::path(get, path = "/v1/mining", tag = "mining", responses((status = 200, description = "The workers", body = Mining), Errors))]
+pub(super) async fn mining(State(api): State<Api>) -> Reply<Mining> {
     api.reply(|api| Ok(read(api))).await
 }
 
 /// Pause the node's own workers. Its rigs go on
-#[utoipa::path(post, path = "/v1/mining/pause", tag = "mining", operation_id = "pause_mining", responses((status = 200, description = "The workers", body = MiningDetail), Errors))]
-pub(super) async fn pause(State(api): State<Api>) -> Reply<MiningDetail> {
+#[utoipa::path(post, path = "/v1/mining/pause", tag = "mining", operation_id = "pause_mining", responses((status = 200, description = "The workers", body = Mining), Errors))]
+pub(super) async fn pause(State(api): State<Api>) -> Reply<Mining> {
     api.reply(|api| set_paused(api, true)).await
 }
 
 /// Resume the node's own workers
-#[utoipa::path(post, path = "/v1/mining/resume", tag = "mining", operation_id = "resume_mining", responses((status = 200, description = "The workers", body = MiningDetail), Errors))]
-pub(super) async fn resume(State(api): State<Api>) -> Reply<MiningDetail> {
+#[utoipa::path(post, path = "/v1/mining/resume", tag = "mining", operation_id = "resume_mining", responses((status = 200, description = "The workers", body = Mining), Errors))]
+pub(super) async fn resume(State(api): State<Api>) -> Reply<Mining> {
     api.reply(|api| set_paused(api, false)).await
 }
 
-fn set_paused(api: &Api, is_paused: bool) -> Result<MiningDetail, ApiError> {
+fn set_paused(api: &Api, is_paused: bool) -> Result<Mining, ApiError> {
     let miner = api.miner.as_ref().ok_or_else(|| {
         ApiError::bad_request("this node has no workers of its own: it was started without --mine")
     })?;
@@ -113,7 +113,7 @@ fn set_paused(api: &Api, is_paused: bool) -> Result<MiningDetail, ApiError> {
     Ok(read(api))
 }
 
-pub(super) fn read(api: &Api) -> MiningDetail {
+pub(super) fn read(api: &Api) -> Mining {
     let pool = api.miner.as_ref().map(|miner| miner.status()).unwrap_or_default();
     let devices = pool.devices.into_iter().map(|device| Device {
         index: device.index,
@@ -136,11 +136,25 @@ pub(super) fn read(api: &Api) -> MiningDetail {
         device: block.device,
         found_at_ms: block.found_at_ms,
         fate: match block.fate {
-            zpu_miner_gpu::Fate::Accepted => Fate::Accepted,
-            zpu_miner_gpu::Fate::Orphaned => Fate::Orphaned,
+            zpu_miner_gpu::Fate::Accepted => BlockFate::Accepted,
+            zpu_miner_gpu::Fate::Orphaned => BlockFate::Orphaned,
         },
     });
-    let mut detail = MiningDetail::from(Mining {
+    let snapshot = api.node.chain.snapshot();
+    let now_ms = clock::unix_ms();
+    let accounts = api.node.farm.lock().clone();
+    let rigs = accounts.rigs(now_ms);
+    let rate = rigs.iter().fold(pool.attempts_per_s, |sum, rig| sum + rig.attempts_per_s);
+    let difficulty = api.node.chain.params().difficulty(snapshot.tip(), now_ms);
+    let farm = Farm {
+        stratum: api.has_stratum,
+        attempts_per_s: rate,
+        expected_block_s: (rate > 0.0).then(|| difficulty as f64 / rate),
+        ..accounts.takings.report(&snapshot, now_ms)
+    };
+    let earned = api.miner.as_ref().map(|miner| miner.earned());
+    let recent = earned.iter().flat_map(|earned| &earned.recent);
+    Mining {
         enabled: api.miner.is_some(),
         mining: pool.mining,
         paused: pool.paused,
@@ -152,19 +166,10 @@ pub(super) fn read(api: &Api) -> MiningDetail {
         orphaned: pool.orphaned,
         devices: devices.collect(),
         found: found.collect(),
-    });
-    if let Some(Earned { since_ms, total, recent }) = api.miner.as_ref().map(|miner| miner.earned())
-    {
-        detail.since_ms = Some(since_ms);
-        detail.earned = total;
-        detail.rewards = recent.iter().map(|paid| Reward::new(paid.hash, paid.amount)).collect();
+        since_ms: earned.as_ref().map(|earned| earned.since_ms),
+        earned: earned.as_ref().map_or(0, |earned| earned.total),
+        rewards: recent.map(|paid| Reward { hash: paid.hash, amount: paid.amount }).collect(),
+        rigs,
+        farm,
     }
-    let (snapshot, now_ms) = (api.node.chain.snapshot(), clock::unix_ms());
-    let farm = api.node.farm.lock().clone();
-    (detail.rigs, detail.farm) = (farm.rigs(now_ms), farm.takings.report(&snapshot, now_ms));
-    let rate = detail.rigs.iter().fold(pool.attempts_per_s, |sum, rig| sum + rig.attempts_per_s);
-    let difficulty = api.node.chain.params().difficulty(snapshot.tip(), now_ms);
-    (detail.farm.stratum, detail.farm.attempts_per_s) = (api.has_stratum, rate);
-    detail.farm.expected_block_s = (rate > 0.0).then(|| difficulty as f64 / rate);
-    detail
 }

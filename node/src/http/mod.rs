@@ -26,7 +26,7 @@ use utoipa::openapi::{
     security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme},
 };
 use utoipa_axum::{router::UtoipaMethodRouterExt, routes};
-use zpu_api::{ErrorDetail, ErrorReply};
+use zpu_api::{ErrorCode, ErrorDetail, ErrorReply};
 use zpu_consensus::{Address, Block};
 
 pub(crate) use self::guard::{Guard, Policy};
@@ -168,7 +168,7 @@ pub(crate) async fn serve(
         .method_not_allowed_fallback(async || {
             ApiError::new(
                 StatusCode::METHOD_NOT_ALLOWED,
-                "bad_request",
+                ErrorCode::BadRequest,
                 "the route does not take this method",
             )
         })

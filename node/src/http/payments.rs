@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use utoipa::IntoParams;
 use zpu_api::{
-    Account, AccountDetail, History, HistoryEntry, HistoryKind, HistoryPage, Inclusion,
-    PooledTransfer, ProofStep, Side, TransactionInfo, TransactionStatus, Transfer,
+    Account, History, HistoryEntry, HistoryKind, Inclusion, PooledTransfer, ProofStep, Side,
+    TransactionInfo, TransactionStatus, Transfer,
 };
 use zpu_consensus::{
     Address, Entry, Hash, Transaction,
@@ -37,27 +37,26 @@ static TREES: LazyLock<Mutex<LruCache<Hash, Arc<Tree>>>> =
 #[utoipa::path(
     get, path = "/v1/accounts/{address}", tag = "payments",
     params(("address" = String, Path, description = "Bech32m, starting with tzpu1")),
-    responses((status = 200, description = "The account; all zero if it does not exist", body = AccountDetail), Errors),
+    responses((status = 200, description = "The account; all zero if it does not exist", body = Account), Errors),
 )]
 pub(super) async fn account(
     State(api): State<Api>,
     Segment(address): Segment<Address>,
-) -> Reply<AccountDetail> {
+) -> Reply<Account> {
     api.reply(move |api| {
         let (pool, snapshot) = api.node.chain.pool();
         let account = snapshot.account(&address)?;
         let (next_nonce, pending_out) = pool.commitments(&address, &account);
-        let mut detail = AccountDetail::from(Account {
+        let allocations = &api.node.chain.params().allocations;
+        let funded = allocations.binary_search_by_key(&address, |(funded, _)| *funded);
+        Ok(Account {
             address,
             balance: account.balance,
             nonce: account.nonce,
             next_nonce,
             pending_out,
-        });
-        let allocations = &api.node.chain.params().allocations;
-        let funded = allocations.binary_search_by_key(&address, |(funded, _)| *funded);
-        detail.genesis_balance = funded.map_or(0, |index| allocations[index].1);
-        Ok(detail)
+            genesis_balance: funded.map_or(0, |index| allocations[index].1),
+        })
     })
     .await
 }
@@ -76,13 +75,13 @@ pub(super) struct HistoryOptions {
 #[utoipa::path(
     get, path = "/v1/accounts/{address}/history", tag = "payments",
     params(("address" = String, Path, description = "Bech32m, starting with tzpu1"), HistoryOptions),
-    responses((status = 200, description = "A page", body = HistoryPage), Errors),
+    responses((status = 200, description = "A page", body = History), Errors),
 )]
 pub(super) async fn history(
     State(api): State<Api>,
     Segment(address): Segment<Address>,
     Options(options): Options<HistoryOptions>,
-) -> Reply<HistoryPage> {
+) -> Reply<History> {
     let limit = page_size(options.limit, 50, MAX_HISTORY)?;
     let position = |cursor: &str| {
         let (height, index) = cursor.split_once('-')?;
@@ -97,9 +96,7 @@ pub(super) async fn history(
         let next = items.get(limit).map(|(next, ..)| format!("{}-{}", next.height, next.index));
         items.truncate(limit);
         let items = items.into_iter().map(|(_, block, item)| history_entry(address, &block, item));
-        let mut page = HistoryPage::from(History { items: items.collect(), next });
-        page.earliest_body = snapshot.earliest_body();
-        Ok(page)
+        Ok(History { items: items.collect(), next, earliest_body: snapshot.earliest_body() })
     })
     .await
 }

@@ -1,7 +1,7 @@
 //! Listing, adding, dropping and banning peers.
 
 use axum::{Json, extract::State, http::StatusCode};
-use zpu_api::{Ban, BannedPeer, FailedDial, Health, NewBan, NewPeer, Peer, Peers, PeersDetail};
+use zpu_api::{Ban, BannedPeer, ErrorCode, FailedDial, Health, NewBan, NewPeer, Peer, Peers};
 use zpu_p2p::{BanTarget, NetworkInfo, PeerId, TimedBan};
 
 use super::{
@@ -14,18 +14,11 @@ const DEFAULT_BAN_SECONDS: u32 = 86_400;
 const DONE: Reply<Health> = Ok(Json(Health { ok: true }));
 
 /// Connected peers, bans and failed dials
-#[utoipa::path(get, path = "/v1/peers", tag = "node", responses((status = 200, description = "The peers", body = PeersDetail), Errors))]
-pub(super) async fn peers(State(api): State<Api>) -> Reply<PeersDetail> {
+#[utoipa::path(get, path = "/v1/peers", tag = "node", responses((status = 200, description = "The peers", body = Peers), Errors))]
+pub(super) async fn peers(State(api): State<Api>) -> Reply<Peers> {
     let info = api.node.network.info();
-    let info = info.borrow();
-    let mut detail = PeersDetail::from(listed(&info));
-    detail.bans = info.saved.bans.iter().cloned().map(shown).collect();
-    for failed in info.failed_dials.iter().cloned() {
-        let mut dial = FailedDial::default();
-        (dial.address, dial.reason, dial.at_ms) = (failed.address, failed.reason, failed.at_ms);
-        detail.failed_dials.push(dial);
-    }
-    Ok(Json(detail))
+    let peers = listed(&info.borrow());
+    Ok(Json(peers))
 }
 
 fn listed(info: &NetworkInfo) -> Peers {
@@ -44,14 +37,21 @@ fn listed(info: &NetworkInfo) -> Peers {
         code: ban.code.into(),
         reason: ban.reason.clone(),
     });
-    Peers { peers: connected.collect(), banned: banned.collect() }
+    let failed_dials = info.failed_dials.iter().map(|dial| FailedDial {
+        address: dial.address.clone(),
+        reason: dial.reason.clone(),
+        at_ms: dial.at_ms,
+    });
+    Peers {
+        peers: connected.collect(),
+        banned: banned.collect(),
+        bans: info.saved.bans.iter().cloned().map(shown).collect(),
+        failed_dials: failed_dials.collect(),
+    }
 }
 
-fn shown(timed: TimedBan) -> Ban {
-    let mut ban = Ban::default();
-    (ban.target, ban.until_ms, ban.reason) =
-        (timed.target.to_string(), timed.until_ms, timed.reason);
-    ban
+fn shown(ban: TimedBan) -> Ban {
+    Ban { target: ban.target.to_string(), until_ms: ban.until_ms, reason: ban.reason }
 }
 
 /// Connect to a peer, and stay connected until the node stops
@@ -125,5 +125,5 @@ async fn save_bans(api: &Api) -> Result<(), ApiError> {
     }
     let message = "the change is in force, and could not be put on disk, so a restart would undo it. \
                    The node's log says why";
-    Err(ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", message))
+    Err(ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, ErrorCode::Internal, message))
 }

@@ -4,7 +4,7 @@ use axum::{Json, extract::State, http::StatusCode};
 use serde::Deserialize;
 use utoipa::IntoParams;
 use zpu_api::{
-    Mempool, MempoolPage, PooledTransfer, Raw, TransactionReceipt, TransactionStatus, Transfer,
+    ErrorCode, Mempool, PooledTransfer, Raw, TransactionReceipt, TransactionStatus, Transfer,
 };
 use zpu_consensus::{Address, Hash, Transaction, VerifiedTransaction};
 
@@ -46,7 +46,7 @@ pub(super) async fn submit(
     if !is_saved && status != Some(TransactionStatus::Confirmed) {
         let message = "the node has the payment, and could not put it on disk. It may still be \
                        mined, so send the same bytes again and sign no other";
-        return Err(ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", message));
+        return Err(ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, ErrorCode::Internal, message));
     }
     let displaced = || ApiError::bad_request("another transaction took its place at once");
     Ok(Json(TransactionReceipt { id, status: status.ok_or_else(displaced)? }))
@@ -66,7 +66,7 @@ fn admit(
     if !api.node.chain.can_save_pool() && !has_had(api, &id)? {
         let message = "the node's disk is full or cannot be written, so the payment is not taken: \
                        try later, or use another node";
-        return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "disk_full", message));
+        return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, ErrorCode::DiskFull, message));
     }
     let is_added = match options.new {
         Some(true) => match claim(api, transaction.clone()) {
@@ -104,7 +104,7 @@ fn claim(api: &Api, transaction: Transaction) -> Result<(), ApiError> {
         Claim::Refused(refusal) => Err(refusal.into()),
         Claim::Contested => Err(ApiError::new(
             StatusCode::CONFLICT,
-            "nonce_taken",
+            ErrorCode::NonceTaken,
             format!("another payment has nonce {nonce}, or needs the same money"),
         )),
     }
@@ -133,11 +133,11 @@ pub(super) struct ListOptions {
 }
 
 /// The pool, and a fee estimate
-#[utoipa::path(get, path = "/v1/mempool", tag = "payments", params(ListOptions), responses((status = 200, description = "The pool", body = MempoolPage), Errors))]
+#[utoipa::path(get, path = "/v1/mempool", tag = "payments", params(ListOptions), responses((status = 200, description = "The pool", body = Mempool), Errors))]
 pub(super) async fn mempool(
     State(api): State<Api>,
     Options(options): Options<ListOptions>,
-) -> Reply<MempoolPage> {
+) -> Reply<Mempool> {
     let limit = page_size(options.limit, 100, MAX_LISTED)?;
     api.reply(move |api| {
         let room = api.node.chain.params().max_block_transactions as usize;
@@ -150,16 +150,15 @@ pub(super) async fn mempool(
         let queued = pool.all().filter(|each| !pool.is_pending(each));
         let in_order = pool.best().map(|(pending, _)| pending).chain(queued).filter(matches);
         let listed = in_order.skip(options.offset.unwrap_or(0)).take(limit);
-        let mut page = MempoolPage::from(Mempool {
+        Ok(Mempool {
             pending: pool.pending(),
             queued: pool.len() - pool.pending(),
             capacity: mempool::CAPACITY,
             minimum_fee: pool.minimum_fee(),
             fee_estimate: outbidding.unwrap_or(0).max(pool.minimum_fee()),
             transactions: listed.map(|each| pooled(&pool, each)).collect(),
-        });
-        page.matching = pool.all().filter(matches).count();
-        Ok(page)
+            matching: pool.all().filter(matches).count(),
+        })
     })
     .await
 }

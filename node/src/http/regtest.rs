@@ -60,7 +60,6 @@ fn payee(api: &Api) -> Address {
 
 fn tip_after(api: &Api, outcome: Result<(), ChainError>) -> Result<RegtestTip, ApiError> {
     outcome?;
-    let (tip, mut reply) = (*api.node.chain.snapshot().tip(), RegtestTip::default());
-    (reply.height, reply.best_hash) = (tip.height(), tip.hash);
-    Ok(reply)
+    let tip = *api.node.chain.snapshot().tip();
+    Ok(RegtestTip { height: tip.height(), best_hash: tip.hash })
 }

@@ -1,7 +1,7 @@
 //! The node's state.
 
 use axum::{Extension, Json, extract::State};
-use zpu_api::{Health, Phase, Reach, Reachable, Status, StatusDetail, SyncState};
+use zpu_api::{Health, Phase, Reach, Reachable, Status, SyncState};
 use zpu_p2p::{Multiaddr, Scope, sync};
 
 use super::{Api, ApiError, Reply, access::Caller, error::Errors};
@@ -13,24 +13,24 @@ const RATE_BLOCKS: u64 = 60;
 /// The node's state
 ///
 /// A proxy's visitor is shown no `listen_addrs`, `coinbase`, `warnings` or `reach_advice`.
-#[utoipa::path(get, path = "/v1/status", tag = "node", responses((status = 200, description = "The state", body = StatusDetail), Errors))]
+#[utoipa::path(get, path = "/v1/status", tag = "node", responses((status = 200, description = "The state", body = Status), Errors))]
 pub(super) async fn status(
     State(api): State<Api>,
     Extension(caller): Extension<Caller>,
-) -> Reply<StatusDetail> {
-    let Json(detail) = api.reply(read).await?;
-    Ok(Json(if caller.is_visitor() { public_part(detail) } else { detail }))
+) -> Reply<Status> {
+    let Json(status) = api.reply(read).await?;
+    Ok(Json(if caller.is_visitor() { public_part(status) } else { status }))
 }
 
-fn public_part(mut detail: StatusDetail) -> StatusDetail {
-    detail.status.listen_addrs.clear();
-    detail.status.coinbase = None;
-    detail.warnings.clear();
-    detail.reach_advice = None;
-    detail
+fn public_part(mut status: Status) -> Status {
+    status.listen_addrs.clear();
+    status.coinbase = None;
+    status.warnings.clear();
+    status.reach_advice = None;
+    status
 }
 
-pub(super) fn read(api: &Api) -> Result<StatusDetail, ApiError> {
+pub(super) fn read(api: &Api) -> Result<Status, ApiError> {
     let (chain, now) = (&api.node.chain, clock::unix_ms());
     let (params, snapshot, progress) =
         (chain.params(), chain.snapshot(), *api.node.progress.borrow());
@@ -48,7 +48,21 @@ pub(super) fn read(api: &Api) -> Result<StatusDetail, ApiError> {
     let standing = api.node.archive.borrow().clone();
     let info = api.node.network.info();
     let info = info.borrow();
-    let mut detail = StatusDetail::from(Status {
+    let phase = standing.report.phase.map(|phase| Phase {
+        name: phase.name.into(),
+        description: describe_phase(phase.name).into(),
+        done: phase.done,
+        total: phase.total,
+        seconds_left: standing.seconds_left,
+    });
+    let reach = match info.reach {
+        zpu_p2p::Reach::Direct => Reach::Direct,
+        zpu_p2p::Reach::Relayed => Reach::Relayed,
+        zpu_p2p::Reach::Unreachable => Reach::Unreachable,
+        zpu_p2p::Reach::Unknown => Reach::Unknown,
+    };
+    let needs_advice = matches!(reach, Reach::Relayed | Reach::Unreachable);
+    Ok(Status {
         version: env!("CARGO_PKG_VERSION").into(),
         chain: params.name.clone(),
         genesis_hash: params.genesis().hash,
@@ -79,27 +93,14 @@ pub(super) fn read(api: &Api) -> Result<StatusDetail, ApiError> {
         mining,
         coinbase: api.coinbase,
         mempool,
-    });
-    detail.warnings = warnings;
-    (detail.earliest_body, detail.disk_bytes) = (snapshot.earliest_body(), disk_bytes);
-    detail.fully_verified = snapshot.unverified_height().is_none();
-    detail.phase = standing.report.phase.map(|phase| {
-        let mut shown = Phase::default();
-        (shown.name, shown.description) = (phase.name.into(), describe_phase(phase.name).into());
-        (shown.done, shown.total, shown.seconds_left) =
-            (phase.done, phase.total, standing.seconds_left);
-        shown
-    });
-    detail.reach = match info.reach {
-        zpu_p2p::Reach::Direct => Reach::Direct,
-        zpu_p2p::Reach::Relayed => Reach::Relayed,
-        zpu_p2p::Reach::Unreachable => Reach::Unreachable,
-        zpu_p2p::Reach::Unknown => Reach::Unknown,
-    };
-    if matches!(detail.reach, Reach::Relayed | Reach::Unreachable) {
-        detail.reach_advice = Some(advice(&info.addresses));
-    }
-    Ok(detail)
+        warnings,
+        reach,
+        reach_advice: needs_advice.then(|| advice(&info.addresses)),
+        earliest_body: snapshot.earliest_body(),
+        fully_verified: snapshot.unverified_height().is_none(),
+        disk_bytes,
+        phase,
+    })
 }
 
 fn advice(addresses: &[Multiaddr]) -> String {

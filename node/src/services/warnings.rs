@@ -81,7 +81,9 @@ impl Warnings {
         ];
         let coded = CODES.into_iter().zip(messages);
         coded
-            .flat_map(|(code, all)| all.into_iter().map(move |message| Warning::new(code, message)))
+            .flat_map(|(code, all)| {
+                all.into_iter().map(move |message| Warning { code: code.into(), message })
+            })
             .collect()
     }
 
@@ -222,7 +224,7 @@ impl Warnings {
                 !["workers", "mining", "bootnode", "reorganisation", "invalid_snapshot"]
                     .contains(&&*warning.code)
             });
-            for Warning { code, message, .. } in
+            for Warning { code, message } in
                 warnings.iter().filter(|warning| !raised.contains(&warning.code))
             {
                 tracing::warn!(%code, "{message}");

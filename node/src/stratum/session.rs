@@ -129,7 +129,6 @@ impl<'a> Session<'a> {
                     Err(fault) => self.refuse(id, fault).map(|()| None),
                 };
             }
-            Ok(_) => self.reply(id, Err(Fault::new(Fault::OTHER, "there is no such method"))),
             Err(fault) => self.reply(id, Err(fault)),
         }
         Ok(None)

@@ -168,7 +168,7 @@ fn the_cookie_is_private_lasts_one_run_and_is_found_by_the_wallet() -> Result<()
         let ran = command("zpu-cli").args(["--node", url, "peers", "ban", target]).output()?;
         assert!(ran.status.success(), "{ran:?}");
     }
-    assert_eq!(api.node.api().peers_detail()?.bans.len(), 2);
+    assert_eq!(api.node.api().peers()?.bans.len(), 2);
 
     let earlier = api.cookie()?;
     api.node.stop()?;
@@ -212,7 +212,7 @@ fn the_cookie_goes_to_no_other_server_that_names_its_file() -> Result<()> {
     let requests: Vec<_> = requests.try_iter().collect();
     assert_eq!(requests.len(), 1);
     assert!(!requests[0].contains("authorization"), "{requests:?}");
-    assert_eq!(api.node.api().peers_detail()?.bans.len(), 1);
+    assert_eq!(api.node.api().peers()?.bans.len(), 1);
     Ok(())
 }
 

@@ -36,7 +36,7 @@ fn a_miner_has_the_dashboard_s_metrics() -> Result<()> {
         + &Request::Authorize { user: ".rig".into(), password: String::new() }.encode(2);
     rig.write_all(greeting.as_bytes())?;
     zpu_testnet::wait_until("the rig", || {
-        api.node.api().mining_detail().is_ok_and(|it| it.rigs.len() == 1)
+        api.node.api().mining().is_ok_and(|it| it.rigs.len() == 1)
     })?;
     let text = api.call("GET", "/metrics", &[], b"")?.text;
     let words = DASHBOARD.split(|it: char| !it.is_ascii_alphanumeric() && it != '_');

@@ -109,7 +109,7 @@ fn a_unique_payment_that_arrives_twice_is_never_refused_as_another_s() -> Result
     let client = api.node.api();
     let pay = |fee| payment(1, fee, 0);
     let code = |result: Result<_, zpu_api::ClientError>| {
-        result.err().and_then(|error| error.code().map(str::to_owned))
+        result.err().and_then(|error| error.code().map(ToString::to_string))
     };
     for _ in 0..2 {
         assert_eq!(client.submit_unique_transaction(&pay(FEE))?.id, pay(FEE).id());

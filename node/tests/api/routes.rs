@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
+use zpu_api::ErrorCode;
 use zpu_consensus::{Address, encode};
 use zpu_testnet::{ChainBuilder, Launch, easy_params};
 
@@ -89,7 +90,7 @@ fn every_route_answers_as_the_document_says() -> Result<()> {
 fn the_check_against_the_document_can_fail() -> Result<()> {
     let api = Api::start(&[])?;
     let good = api.get("/v1/blocks/0")?;
-    api.check_as("BlockDetail", &good)?;
+    api.check_as("Block", &good)?;
     let changes = [
         ("height", json!("0")),
         ("height", json!(-1)),
@@ -101,7 +102,7 @@ fn the_check_against_the_document_can_fail() -> Result<()> {
     for (field, value) in changes {
         let mut bad = good.clone();
         bad[field] = value;
-        assert!(api.check_as("BlockDetail", &bad).is_err(), "{bad}");
+        assert!(api.check_as("Block", &bad).is_err(), "{bad}");
     }
     Ok(())
 }
@@ -123,7 +124,7 @@ fn the_cookie_pauses_and_resumes_a_miner() -> Result<()> {
     let api = Api::of(Launch::new(&params)?.args(["--bootstrap"]).mining(0).start()?, &[])?;
     api.node.wait_height(1)?;
     assert_eq!(api.call("POST", "/v1/mining/pause", &[], b"")?.verdict(), (403, "unauthorized"));
-    assert!(api.node.api().pause_mining()?.pool.paused);
+    assert!(api.node.api().pause_mining()?.paused);
     let paused = api.node.wait("the pause", |status| !status.mining)?;
     let resumed =
         api.call("POST", "/v1/mining/resume", &[("authorization", &api.cookie()?)], b"")?;
@@ -131,7 +132,7 @@ fn the_cookie_pauses_and_resumes_a_miner() -> Result<()> {
     api.node.wait_height(paused.height + 2)?;
 
     let idle = Api::start(&[])?;
-    assert_eq!(idle.node.api().pause_mining().unwrap_err().code(), Some("bad_request"));
+    assert_eq!(idle.node.api().pause_mining().unwrap_err().code(), Some(&ErrorCode::BadRequest));
     Ok(())
 }
 

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use zpu_api::ClientError;
+use zpu_api::{ClientError, ErrorCode};
 
 use crate::checks::FalseAnswer;
 
@@ -41,7 +41,7 @@ impl Error {
     /// Whether trying again may help.
     pub fn is_passing(&self) -> bool {
         match self {
-            Self::Node(error) => error.code() != Some("unauthorized"),
+            Self::Node(error) => error.code() != Some(&ErrorCode::Unauthorized),
             Self::Behind | Self::Changing => true,
             _ => false,
         }

@@ -3,8 +3,8 @@
 use std::{thread, time::Duration};
 
 use zpu_api::{
-    Account, Client, ClientError, ErrorDetail, History, MempoolPage, SyncState, TransactionInfo,
-    TransactionReceipt, TransactionStatus,
+    Account, Client, ClientError, ErrorCode, ErrorDetail, History, Mempool, MempoolQuery,
+    SyncState, TransactionInfo, TransactionReceipt, TransactionStatus,
 };
 use zpu_consensus::{Address, Hash, Transaction, VerifiedTransaction};
 
@@ -20,8 +20,14 @@ const TRIES: usize = 4;
 /// A node that says "too fast" is given this many pauses of a second.
 const RATE_PAUSES: usize = 30;
 /// The codes with which a node says that it has not taken a payment. Any other leaves that open.
-const REFUSALS: [&str; 6] =
-    ["nonce_taken", "bad_nonce", "fee_too_low", "insufficient_balance", "pool_full", "disk_full"];
+const REFUSALS: [ErrorCode; 6] = [
+    ErrorCode::NonceTaken,
+    ErrorCode::BadNonce,
+    ErrorCode::FeeTooLow,
+    ErrorCode::InsufficientBalance,
+    ErrorCode::PoolFull,
+    ErrorCode::DiskFull,
+];
 
 /// Where a node's chain stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,7 +82,7 @@ pub trait Node {
     /// An account at the tip.
     fn account(&self, address: &Address) -> Result<Account, ClientError>;
     /// Up to [`PAGE`] of the waiting payments from or to an address.
-    fn mempool(&self, address: &Address, offset: usize) -> Result<MempoolPage, ClientError>;
+    fn mempool(&self, address: &Address, offset: usize) -> Result<Mempool, ClientError>;
     /// A page of an address's history, newest first.
     fn history(&self, address: &Address, cursor: Option<&str>) -> Result<History, ClientError>;
     /// A waiting or confirmed payment.
@@ -91,18 +97,18 @@ pub trait Node {
 
 impl Node for Client {
     fn tip(&self) -> Result<Tip, ClientError> {
-        let detail = persistently(|| self.status_detail())?;
+        let status = persistently(|| self.status())?;
         Ok(Tip {
-            genesis: detail.status.genesis_hash,
-            block: BlockId { height: detail.status.height, hash: detail.status.best_hash },
-            is_synced: detail.status.sync == SyncState::Synced,
-            is_pruned: detail.earliest_body > 0,
+            genesis: status.genesis_hash,
+            block: BlockId { height: status.height, hash: status.best_hash },
+            is_synced: status.sync == SyncState::Synced,
+            is_pruned: status.earliest_body > 0,
         })
     }
 
     fn best_hash(&self, height: u64) -> Result<Option<Hash>, ClientError> {
         let blocks = match persistently(|| self.blocks(Some(height), 1)) {
-            Err(error) if error.code() == Some("pruned") => return Ok(None),
+            Err(error) if error.code() == Some(&ErrorCode::Pruned) => return Ok(None),
             other => other?.blocks,
         };
         Ok(blocks.iter().find(|block| block.height == height).map(|block| block.hash))
@@ -112,8 +118,13 @@ impl Node for Client {
         persistently(|| Client::account(self, address))
     }
 
-    fn mempool(&self, address: &Address, offset: usize) -> Result<MempoolPage, ClientError> {
-        persistently(|| self.mempool_page(Some(address), offset, PAGE))
+    fn mempool(&self, address: &Address, offset: usize) -> Result<Mempool, ClientError> {
+        persistently(|| {
+            Client::mempool(
+                self,
+                MempoolQuery { address: Some(*address), offset, limit: Some(PAGE) },
+            )
+        })
     }
 
     fn history(&self, address: &Address, cursor: Option<&str>) -> Result<History, ClientError> {
@@ -122,7 +133,7 @@ impl Node for Client {
 
     fn transaction(&self, id: &Hash) -> Result<Option<TransactionInfo>, ClientError> {
         match persistently(|| Client::transaction(self, id)) {
-            Err(error) if error.code() == Some("not_found") => Ok(None),
+            Err(error) if error.code() == Some(&ErrorCode::NotFound) => Ok(None),
             other => other.map(Some),
         }
     }
@@ -144,7 +155,7 @@ impl Node for Client {
 fn patiently<T>(call: impl Fn() -> Result<T, ClientError>) -> Result<T, ClientError> {
     for _ in 0..RATE_PAUSES {
         match call() {
-            Err(error) if error.code() == Some("rate_limited") => {
+            Err(error) if error.code() == Some(&ErrorCode::RateLimited) => {
                 thread::sleep(Duration::from_secs(1));
             }
             other => return other,
@@ -178,7 +189,7 @@ pub(crate) fn deliver(
         match node.submit(payment, submission) {
             Ok(receipt) if receipt.id == id => return Ok(Delivery::Accepted(receipt.status)),
             Ok(_) => return Err(FalseAnswer { id, cause: "its receipt is another's" }.into()),
-            Err(ClientError::Refused(refusal)) if REFUSALS.contains(&refusal.code.as_str()) => {
+            Err(ClientError::Refused(refusal)) if REFUSALS.contains(&refusal.code) => {
                 break refusal;
             }
             Err(error) if error.code().is_some() || tries == TRIES => return Err(error.into()),

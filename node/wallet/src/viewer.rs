@@ -202,10 +202,9 @@ impl Viewer {
 
 /// The mempool, with all its payments from or to an address.
 fn list_mempool(node: &impl Node, address: &Address) -> Result<Mempool, Error> {
-    let first = node.mempool(address, 0)?;
-    let mut mempool = first.pool;
-    for offset in (PAGE..first.matching.min(MAX_WAITING)).step_by(PAGE) {
-        let page = node.mempool(address, offset)?.pool.transactions;
+    let mut mempool = node.mempool(address, 0)?;
+    for offset in (PAGE..mempool.matching.min(MAX_WAITING)).step_by(PAGE) {
+        let page = node.mempool(address, offset)?.transactions;
         mempool.transactions.extend(page.into_iter().take(PAGE));
     }
     Ok(mempool)

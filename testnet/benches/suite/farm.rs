@@ -158,8 +158,7 @@ pub(crate) fn thousand_rigs() -> Result<()> {
             Target::AtMost(1.05),
         );
     }
-    let verified: u64 =
-        node.api().mining_detail()?.rigs.iter().map(|rig| rig.invalid + rig.shares).sum();
+    let verified: u64 = node.api().mining()?.rigs.iter().map(|rig| rig.invalid + rig.shares).sum();
     println!("{verified} shares were verified");
     Ok(())
 }

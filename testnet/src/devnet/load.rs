@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
-use zpu_api::{Client, ClientError};
+use zpu_api::{Client, ClientError, ErrorCode};
 use zpu_consensus::{Address, Hash, Params, SecretKey};
 use zpu_genesis::{DEV_ACCOUNTS, dev_key};
 
@@ -111,7 +111,11 @@ fn fund(api: &Client, genesis: &Hash, senders: &[SecretKey], each: u64) -> Resul
         let nonce = api.account(&payer.address())?.next_nonce;
         let payment = payer.transfer(genesis, sender.address(), each, FEE, nonce);
         wait_for("room in the pool", STALL, || match api.submit_transaction(&payment) {
-            Err(error) if matches!(error.code(), Some("pool_full" | "not_synced")) => Ok(None),
+            Err(error)
+                if matches!(error.code(), Some(ErrorCode::PoolFull | ErrorCode::NotSynced)) =>
+            {
+                Ok(None)
+            }
             receipt => Ok(Some(receipt?)),
         })?;
     }
@@ -137,7 +141,7 @@ fn send(args: &Args, genesis: &Hash, senders: &[SecretKey]) -> Result<Sent> {
                     nonces[at] += 1;
                 }
                 Err(ClientError::Refused(error)) => {
-                    *sent.refused.entry(error.code).or_default() += 1
+                    *sent.refused.entry(error.code.to_string()).or_default() += 1
                 }
                 Err(error) => return Err(error.into()),
             }

@@ -116,7 +116,7 @@ impl Network {
 
     fn lift_bans(&self, index: usize, except: &[&str]) -> Result<()> {
         let api = self.nodes[index].api();
-        let bans = api.peers_detail()?.bans;
+        let bans = api.peers()?.bans;
         let mut needless = bans.iter().filter(|ban| !except.contains(&&*ban.target));
         needless.try_for_each(|ban| Ok(api.unban(&ban.target).map(drop)?))
     }

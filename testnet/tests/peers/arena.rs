@@ -9,6 +9,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
+use zpu_api::ErrorCode;
 use zpu_consensus::{Address, Block, ChainSpec, Params};
 use zpu_p2p::wire::Response;
 use zpu_testnet::{ChainBuilder, Launch, Node, PATIENCE, easy_spec};
@@ -81,7 +82,7 @@ impl Arena {
     /// Whether the node has this block, on any branch.
     pub(crate) fn stores(&self, block: &Block) -> Result<bool> {
         match self.node.api().block(block.header.hash()) {
-            Err(error) if error.code() == Some("not_found") => Ok(false),
+            Err(error) if error.code() == Some(&ErrorCode::NotFound) => Ok(false),
             found => Ok(found.map(|_| true)?),
         }
     }

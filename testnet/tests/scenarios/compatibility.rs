@@ -86,7 +86,7 @@ fn the_farm_of_0_2_0_keeps_its_rigs_and_their_counts() -> Result<()> {
     fs::create_dir_all(launch.chain_folder())?;
     fs::copy(release.join("farm/farm.json"), launch.chain_folder().join("farm.json"))?;
 
-    let rigs = launch.start()?.api().mining_detail()?.rigs;
+    let rigs = launch.start()?.api().mining()?.rigs;
     let counts: Vec<_> = rigs.iter().map(|rig| (&*rig.name, rig.shares, rig.blocks)).collect();
     assert_eq!(counts, [("attic", 5, 5)]);
     assert_eq!(rigs[0].last_seen_ms, 1_798_601_862_832);
@@ -94,9 +94,10 @@ fn the_farm_of_0_2_0_keeps_its_rigs_and_their_counts() -> Result<()> {
 }
 
 fn summary(node: &Node) -> Result<Value> {
-    let (detail, peers) = (node.api().status_detail()?, node.api().peers_detail()?);
+    let status = node.api().status()?;
+    let peers = node.api().peers()?;
     Ok(
-        json!({ "best_hash": detail.status.best_hash, "earliest_body": detail.earliest_body, "bans": peers.bans }),
+        json!({ "best_hash": status.best_hash, "earliest_body": status.earliest_body, "bans": peers.bans }),
     )
 }
 

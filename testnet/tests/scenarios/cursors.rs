@@ -1,11 +1,11 @@
 //! The deposit cursor on nodes that prune, or have joined from a snapshot.
 
-use zpu_api::{ClientError, SyncState};
+use zpu_api::{ClientError, ErrorCode, SyncState};
 use zpu_consensus::{Address, Hash};
 use zpu_testnet::{ChainBuilder, Launch, Node};
 
 use crate::{
-    snapshots::{PRUNE, SNAPSHOT, chain, pruned, wait_detail},
+    snapshots::{PRUNE, SNAPSHOT, chain, pruned, wait_status},
     support::*,
 };
 
@@ -16,7 +16,7 @@ fn unverified(chain: &ChainBuilder, flags: &[&str]) -> Result<Node> {
     let mut source = pruned(chain)?;
     let launch = Launch::new(chain.params())?.args([SNAPSHOT, "--no-discovery"]).args(flags);
     let node = launch.joining(&source).start()?;
-    let joined = wait_detail(&node, "sync", |it| it.status.sync == SyncState::Synced)?;
+    let joined = wait_status(&node, "sync", |it| it.sync == SyncState::Synced)?;
     assert_eq!((joined.fully_verified, joined.earliest_body), (false, 289));
     source.stop()?;
     Ok(node)
@@ -45,7 +45,7 @@ fn a_cursor_waits_for_verification_and_outlives_its_block_and_the_swap() -> Resu
     submit(&node, &chain.grow(3).blocks()[300..])?;
 
     let _archive = Launch::new(chain.params())?.holding(&chain)?.joining(&node).start()?;
-    wait_detail(&node, "verification", |it| it.fully_verified && it.earliest_body == 0)?;
+    wait_status(&node, "verification", |it| it.fully_verified && it.earliest_body == 0)?;
     let later = node.api().changes(&SHOP, Some(&page.next), 100)?;
     assert_eq!((later.removed, later.next), (page.added, chain.tip().hash));
     assert_eq!(node.api().changes(&dev_address(0), None, 500)?.added.len(), 300);
@@ -59,7 +59,7 @@ fn a_node_that_will_prune_offers_the_first_cursor_that_it_will_serve() -> Result
     let node = unverified(&chain, &[PRUNE])?;
     let first = chain.blocks()[203].header.hash();
     assert_mentions(&refusal(&node, None).to_string(), &[&format!("since={first}"), "(pruned)"]);
-    assert_eq!(refusal(&node, Some(&first)).code(), Some("not_synced"));
+    assert_eq!(refusal(&node, Some(&first)).code(), Some(&ErrorCode::NotSynced));
     Ok(())
 }
 
@@ -73,7 +73,7 @@ fn a_branch_that_pruning_has_cut_reports_the_deposits_that_are_left() -> Result<
     }
     submit(&node, &undone.blocks()[300..])?;
     submit(&node, &chain.grow(100).blocks()[300..])?;
-    wait_detail(&node, "pruning", |it| it.earliest_body == 305)?;
+    wait_status(&node, "pruning", |it| it.earliest_body == 305)?;
 
     let page = node.api().changes(&SHOP, Some(&undone.tip().hash), 100)?;
     let heights: Vec<_> = page.removed.iter().map(|entry| entry.height).collect();

@@ -9,6 +9,7 @@ use std::{
 };
 
 use anyhow::Context;
+use zpu_api::ErrorCode;
 use zpu_consensus::{ChainSpec, Params, encode};
 use zpu_testnet::{ChainBuilder, Launch, Node, easy_params, easy_spec};
 
@@ -104,7 +105,10 @@ fn mounting_a_disk_without_room_for_the_pool_refuses_payments_until_there_is() -
     let ballast = disk.path.join("ballast");
     assert!(fs::write(&ballast, vec![1; SmallDisk::SIZE]).is_err());
     let payment = ChainBuilder::new(&easy_params()).payment(0, dev_address(1), 1);
-    assert_eq!(node.api().submit_transaction(&payment).unwrap_err().code(), Some("disk_full"));
+    assert_eq!(
+        node.api().submit_transaction(&payment).unwrap_err().code(),
+        Some(&ErrorCode::DiskFull)
+    );
     assert_eq!(node.api().status()?.mempool, 0);
     fs::remove_file(ballast)?;
     node.api().submit_transaction(&payment)?;
@@ -198,7 +202,7 @@ fn serves_only_the_truth(launch: &Launch, chain: &ChainBuilder, logged_from: u64
             Err(error) => errors.push(error),
         }
     }
-    assert!(errors.iter().all(|error| error.code() != Some("not_found")), "{errors:?}");
+    assert!(errors.iter().all(|error| error.code() != Some(&ErrorCode::NotFound)), "{errors:?}");
     Ok(!errors.is_empty())
 }
 

@@ -1,6 +1,6 @@
 //! Partitions, invalid branches and clocks.
 
-use zpu_api::{BlockStatus, Status};
+use zpu_api::{BlockStatus, ErrorCode, Status};
 use zpu_consensus::{Address, ChainSpec, Params, encode};
 use zpu_p2p::limits::MAX_HEADERS;
 use zpu_testnet::{ChainBuilder, Launch, Node, easy_params, easy_spec, now_ms};
@@ -79,7 +79,7 @@ fn a_heavier_fork_whose_third_block_overspends_changes_nothing() -> Result<()> {
         let before = audit(node.launch())?;
         submit(&node, lighter)?;
         let refusal = node.api().submit_block(encode(heaviest)).unwrap_err();
-        assert_eq!(refusal.code(), Some("insufficient_balance"));
+        assert_eq!(refusal.code(), Some(&ErrorCode::InsufficientBalance));
         for _ in 0..2 {
             assert_eq!(node.api().status()?.best_hash, chain.tip().hash);
             assert_eq!(audit(node.launch())?, before);
@@ -97,7 +97,10 @@ fn the_real_body_is_accepted_after_a_damaged_one() -> Result<()> {
     let node = Launch::new(chain.params())?.start()?;
     let mut damaged = chain.blocks()[0].clone();
     damaged.transactions[1].amount ^= 1;
-    assert_eq!(node.api().submit_block(encode(&damaged)).unwrap_err().code(), Some("bad_tx_root"));
+    assert_eq!(
+        node.api().submit_block(encode(&damaged)).unwrap_err().code(),
+        Some(&ErrorCode::BadTxRoot)
+    );
     assert_eq!(node.api().submit_block(encode(&chain.blocks()[0]))?.status, BlockStatus::Tip);
     Ok(())
 }

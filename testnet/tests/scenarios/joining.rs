@@ -5,7 +5,7 @@ use std::{
     time::Instant,
 };
 
-use zpu_api::SyncState;
+use zpu_api::{ErrorCode, SyncState};
 use zpu_consensus::{Address, Block, ChainSpec, Params};
 use zpu_genesis::dev_key;
 use zpu_testnet::{ChainBuilder, FEE, Launch, Node, easy_params, easy_spec, now_ms, wait_until};
@@ -183,7 +183,7 @@ fn a_lone_node_is_never_synced_and_mines_only_to_bootstrap() -> Result<()> {
 
     let status = lone.api().status()?;
     assert_eq!((status.height, status.sync, status.mining), (0, SyncState::Waiting, false));
-    assert_eq!(lone.api().work(None, None).unwrap_err().code(), Some("not_synced"));
+    assert_eq!(lone.api().work(None, None).unwrap_err().code(), Some(&ErrorCode::NotSynced));
     Ok(())
 }
 
@@ -198,7 +198,7 @@ fn new_nodes_serve_no_work_until_they_meet_the_network_which_resumes_after_a_bla
         // That takes longer than a node which is level with its peers waits.
         node.wait_log("waiting for one that has caught up")?;
         let refusal = node.api().work(Some(&dev_address(0)), None).unwrap_err();
-        assert_eq!(refusal.code(), Some("not_synced"));
+        assert_eq!(refusal.code(), Some(&ErrorCode::NotSynced));
     }
 
     let mut founder = Launch::new(&params)?.args(["--bootstrap"]).joining(&first).start()?;

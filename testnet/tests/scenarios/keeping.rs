@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use zpu_api::TransactionStatus;
+use zpu_api::{MempoolQuery, TransactionStatus};
 use zpu_consensus::{Address, Hash, Transaction, encode};
 use zpu_genesis::dev_key;
 use zpu_testnet::{ChainBuilder, FEE, Launch, Node, easy_params, wait_until};
@@ -26,7 +26,7 @@ fn crash(node: &mut Node) -> Result<()> {
 
 #[track_caller]
 fn assert_pooled(node: &Node, expected: &[&Transaction]) {
-    let listed = node.api().mempool().unwrap().transactions;
+    let listed = node.api().mempool(MempoolQuery::default()).unwrap().transactions;
     let mut pooled: Vec<Hash> = listed.iter().map(|each| each.transfer.id).collect();
     let mut expected: Vec<Hash> = expected.iter().map(|each| each.id()).collect();
     pooled.sort();

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use zpu_api::TransactionStatus;
+use zpu_api::{MempoolQuery, TransactionStatus};
 use zpu_consensus::{Address, SecretKey, Transaction};
 use zpu_genesis::dev_key;
 use zpu_testnet::{ChainBuilder, FEE, Launch, Node, easy_params};
@@ -105,7 +105,7 @@ fn five_thousand_reverted_payments_of_one_sender_all_return() -> Result<()> {
     payments(&dev_key(0), 5000).chunks(2500).for_each(|half| _ = chain.push(half.to_vec()));
     submit(&node, chain.blocks())?;
     revert_all(&node)?;
-    assert_eq!(node.api().mempool()?.pending, 5000);
+    assert_eq!(node.api().mempool(MempoolQuery::default())?.pending, 5000);
     mine_one(&node)?;
     assert_eq!(node.api().account(&PAYEE)?.balance, 5000);
     Ok(())

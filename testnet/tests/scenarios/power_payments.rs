@@ -3,7 +3,7 @@
 use std::os::unix::process::ExitStatusExt;
 
 use anyhow::{Context, ensure};
-use zpu_api::{Client, ClientError};
+use zpu_api::{Client, ClientError, MempoolQuery};
 use zpu_consensus::{Address, Hash};
 use zpu_genesis::dev_key;
 use zpu_testnet::{FEE, Launch};
@@ -109,7 +109,8 @@ impl Sent {
             let next = api.account(&dev_address(payer))?.next_nonce;
             ensure!(next >= paid, "payment {next} of payer {payer} is lost, of {paid}");
         }
-        let pooled = api.mempool_page(Some(&dev_address(REPLACER)), 0, 100)?.pool.transactions;
+        let query = MempoolQuery { address: Some(dev_address(REPLACER)), ..Default::default() };
+        let pooled = api.mempool(query)?.transactions;
         for (nonce, fees) in (1..).zip(self.fees) {
             let found = pooled.iter().find(|each| each.transfer.nonce == nonce);
             let fee = found.map_or(0, |each| each.transfer.fee);

@@ -103,8 +103,7 @@ fn a_log_that_nobody_reads_stalls_neither_the_node_nor_its_exit() -> Result<()> 
         serde_json::from_str::<serde_json::Value>(&line)?["api"].as_str().unwrap(),
         None,
     );
-    let is_blocked =
-        || api.status_detail().unwrap().warnings.iter().any(|warning| warning.code == "log");
+    let is_blocked = || api.status().unwrap().warnings.iter().any(|warning| warning.code == "log");
     wait_until("the log to block", is_blocked)?;
     let height = api.status()?.height;
     wait_until("more blocks", || api.block(height + 5).is_ok())?;

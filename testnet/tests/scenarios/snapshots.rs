@@ -2,7 +2,7 @@
 
 use std::{fs, time::Duration};
 
-use zpu_api::{StatusDetail, SyncState};
+use zpu_api::{ErrorCode, Status, SyncState};
 use zpu_consensus::{Address, ChainSpec, Params};
 use zpu_testnet::{ChainBuilder, Launch, Node, PATIENCE, command, easy_spec, wait_for};
 
@@ -20,19 +20,19 @@ pub(crate) fn chain() -> ChainBuilder {
     )
 }
 
-pub(crate) fn wait_detail(
+pub(crate) fn wait_status(
     node: &Node,
     what: &str,
-    holds: impl Fn(&StatusDetail) -> bool,
-) -> Result<StatusDetail> {
-    let found = wait_for(what, PATIENCE, || Ok(Some(node.api().status_detail()?).filter(&holds)));
+    holds: impl Fn(&Status) -> bool,
+) -> Result<Status> {
+    let found = wait_for(what, PATIENCE, || Ok(Some(node.api().status()?).filter(&holds)));
     found.map_err(|error| error.context(node.log_ending()))
 }
 
 pub(crate) fn pruned(chain: &ChainBuilder) -> Result<Node> {
     let node =
         Launch::new(chain.params())?.holding(chain)?.args([PRUNE, "--no-discovery"]).start()?;
-    wait_detail(&node, "pruning", |it| it.earliest_body == chain.tip().height() - 95)?;
+    wait_status(&node, "pruning", |it| it.earliest_body == chain.tip().height() - 95)?;
     Ok(node)
 }
 
@@ -49,7 +49,7 @@ fn pruned_is_an_answer_of_its_own_everywhere() -> Result<()> {
     let mut node = pruned(&chain)?;
     let (api, launch) = (node.api().clone(), node.launch().clone());
     let gone = api.block(204).unwrap_err();
-    assert!(gone.code() == Some("pruned") && gone.to_string().contains("205"), "{gone}");
+    assert!(gone.code() == Some(&ErrorCode::Pruned) && gone.to_string().contains("205"), "{gone}");
     assert_eq!(api.block(205)?.transactions.len(), 3);
     assert_eq!(api.history(&dev_address(0), None, 500)?.items.len(), 96);
     assert_mentions(
@@ -81,7 +81,7 @@ fn pruned_is_an_answer_of_its_own_everywhere() -> Result<()> {
     let behind = Launch::new(chain.params())?.joining(&node).start()?;
     wait_warning(&behind, "pruned_peers")?;
     node.restart_with(&[])?;
-    assert_eq!(node.api().status_detail()?.earliest_body, 205);
+    assert_eq!(node.api().status()?.earliest_body, 205);
     Ok(())
 }
 
@@ -94,9 +94,9 @@ fn a_node_that_joins_from_a_pruned_peer_mines_serves_the_next_and_ends_as_an_arc
         Launch::new(chain.params())?.args([SNAPSHOT, "--no-discovery"]).joining(peer).start()
     };
     let node = joining(&source)?;
-    let joined = wait_detail(&node, "sync", |it| it.status.sync == SyncState::Synced)?;
+    let joined = wait_status(&node, "sync", |it| it.sync == SyncState::Synced)?;
     assert_eq!(
-        (joined.status.best_hash, joined.fully_verified, joined.earliest_body),
+        (joined.best_hash, joined.fully_verified, joined.earliest_body),
         (chain.tip().hash, false, 289)
     );
     for (address, account) in chain.accounts() {
@@ -112,8 +112,8 @@ fn a_node_that_joins_from_a_pruned_peer_mines_serves_the_next_and_ends_as_an_arc
     let archive = Launch::new(chain.params())?.holding(&chain)?.joining(&node).start()?;
     archive.wait_tip(&mined)?;
     for node in [&node, &next] {
-        wait_detail(node, "verification", |it| {
-            it.fully_verified && it.earliest_body == 0 && it.status.best_hash == mined
+        wait_status(node, "verification", |it| {
+            it.fully_verified && it.earliest_body == 0 && it.best_hash == mined
         })?;
         assert_eq!(
             (export(node)?, audit(node.launch())?),
@@ -141,7 +141,7 @@ fn a_pruned_node_replays_a_heavier_fork_below_what_it_keeps() -> Result<()> {
     let _archive = Launch::new(fork.params())?.holding(&fork)?.joining(&node).start()?;
     node.wait_tip(&fork.tip().hash)?;
     wait_cleared(&node, "fork")?;
-    wait_detail(&node, "pruning", |it| it.earliest_body == 215)?;
+    wait_status(&node, "pruning", |it| it.earliest_body == 215)?;
     run(node.launch().command().args(["db", "check"]))?.ok();
     Ok(())
 }
@@ -155,7 +155,7 @@ fn payments_of_a_chain_that_a_deep_fork_replaces_outlive_a_kill_before_the_pool_
     let shim = Shim::new()?;
     let launch = Launch::new(chain.params())?.holding(&chain)?.args([PRUNE, "--no-discovery"]);
     let mut node = shim.under(launch).start()?;
-    wait_detail(&node, "pruning", |it| it.earliest_body == 205)?;
+    wait_status(&node, "pruning", |it| it.earliest_body == 205)?;
     shim.fail_pool_syncs(true)?;
     let mut archive = Launch::new(fork.params())?.holding(&fork)?.joining(&node).start()?;
     node.wait_tip(&fork.tip().hash)?;
@@ -190,7 +190,7 @@ fn kills_at_any_point_of_joining_verifying_and_pruning_lose_nothing() -> Result<
         audit(node.launch())?;
         node.restart()?;
     }
-    wait_detail(&node, "the end", |it| it.fully_verified && it.earliest_body == 205)?;
+    wait_status(&node, "the end", |it| it.fully_verified && it.earliest_body == 205)?;
     assert_eq!(audit(node.launch())?, audit(pruned(&chain)?.launch())?);
     Ok(())
 }

@@ -10,7 +10,7 @@ use std::{
 pub(crate) use anyhow::Result;
 use anyhow::{Context, ensure};
 use serde_json::Value;
-use zpu_api::Submission;
+use zpu_api::{ErrorCode, Submission};
 use zpu_consensus::{
     Address, Block, Branch, ChainSpec, Hash, Params, VerifiedBlock, encode, prove,
 };
@@ -71,7 +71,7 @@ pub(crate) fn submit(node: &Node, blocks: &[Block]) -> Result<()> {
 pub(crate) fn mine_one(node: &Node) -> Result<Hash> {
     wait_for("work that is accepted", PATIENCE, || {
         match node.api().work(Some(&dev_address(9)), None) {
-            Err(error) if error.code() == Some("not_synced") => Ok(None),
+            Err(error) if error.code() == Some(&ErrorCode::NotSynced) => Ok(None),
             work => {
                 Ok(node.api().submit(&Submission { work_id: work?.work_id, nonce: 0 })?.block_hash)
             }
@@ -91,8 +91,7 @@ pub(crate) fn metric(node: &Node, name: &str) -> Result<f64> {
 /// Waits until status and the metrics both show a warning, and returns its message.
 pub(crate) fn wait_warning(node: &Node, code: &str) -> Result<String> {
     let raised = || {
-        let found =
-            node.api().status_detail()?.warnings.into_iter().find(|warning| warning.code == code);
+        let found = node.api().status()?.warnings.into_iter().find(|warning| warning.code == code);
         let is_counted = metric(node, &format!("zpu_warnings{{code=\"{code}\"}}"))? > 0.0;
         Ok(found.filter(|_| is_counted).map(|warning| warning.message))
     };
@@ -102,8 +101,7 @@ pub(crate) fn wait_warning(node: &Node, code: &str) -> Result<String> {
 /// Waits until neither does.
 pub(crate) fn wait_cleared(node: &Node, code: &str) -> Result<()> {
     wait_for(&format!("the warning {code} to clear"), PATIENCE, || {
-        let is_listed =
-            node.api().status_detail()?.warnings.iter().any(|warning| warning.code == code);
+        let is_listed = node.api().status()?.warnings.iter().any(|warning| warning.code == code);
         Ok((!is_listed && metric(node, &format!("zpu_warnings{{code=\"{code}\"}}"))? == 0.0)
             .then_some(()))
     })

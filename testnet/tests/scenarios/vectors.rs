@@ -4,7 +4,7 @@ use std::{env, fs, path::Path};
 
 use anyhow::Context;
 use serde_json::Value;
-use zpu_api::BlockStatus;
+use zpu_api::{BlockStatus, ErrorCode};
 use zpu_consensus::Hash;
 use zpu_testnet::Launch;
 
@@ -37,7 +37,8 @@ fn outside_each_invalid_block_is_refused_with_its_code_and_changes_nothing() -> 
     // The second time round, the node may know the block already.
     for case in cases.iter().chain(cases) {
         let refusal = node.api().submit_block(bytes(&case["raw"])).unwrap_err();
-        assert_eq!(refusal.code(), case["error"].as_str(), "{}", case["case"]);
+        let expected = case["error"].as_str().map(ErrorCode::from);
+        assert_eq!(refusal.code(), expected.as_ref(), "{}", case["case"]);
         assert_eq!(node.api().status()?.best_hash, tip);
     }
     assert_eq!(audit(node.launch())?, before);

@@ -102,7 +102,7 @@ fn a_mining_node_logs_its_rate_and_blocks_and_counts_what_they_paid() -> Result<
     let node = Launch::new(&params)?.args(["--bootstrap"]).mining(0).start()?;
     node.wait_log("found a block, and earned 10 ZPU")?;
     node.wait_log(" attempts/s")?;
-    let mining = node.api().mining_detail()?;
+    let mining = node.api().mining()?;
     assert!(mining.earned > 0 && mining.since_ms.is_some());
     assert_eq!(mining.earned, mining.rewards.len() as u128 * u128::from(params.reward(1)));
     Ok(())

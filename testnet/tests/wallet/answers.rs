@@ -2,6 +2,7 @@
 
 use anyhow::{Result, bail};
 use serde_json::json;
+use zpu_api::MempoolQuery;
 use zpu_consensus::encode;
 use zpu_testnet::{ChainBuilder, FEE, Launch, easy_params};
 
@@ -81,7 +82,7 @@ fn a_payment_whose_answer_is_lost_is_found_and_one_that_never_arrives_is_safe_to
 fn bump_and_cancel_sign_nothing_that_a_proxy_has_made_up() -> Result<()> {
     let node = regtest()?;
     let id = send(node.api().url(), 1, &[])?.result(0)?["id"].take();
-    let before = node.api().mempool()?;
+    let before = node.api().mempool(MempoolQuery::default())?;
     for (field, value) in [
         ("to", json!(payee(9))),
         ("amount", json!("90000000000000")),
@@ -95,7 +96,7 @@ fn bump_and_cancel_sign_nothing_that_a_proxy_has_made_up() -> Result<()> {
         }
         assert_eq!(proxy.count("POST"), 0);
     }
-    assert_eq!(node.api().mempool()?, before);
+    assert_eq!(node.api().mempool(MempoolQuery::default())?, before);
     Ok(())
 }
 
@@ -151,7 +152,7 @@ fn a_large_fee_needs_max_fee_whoever_has_chosen_it() -> Result<()> {
         paying(url, &[command, text(&id)?, "--fee=1"])?.fails("--max-fee")?;
         paying(greedy.url(), &[command, text(&id)?])?.fails("--max-fee")?;
     }
-    assert_eq!(node.api().mempool()?.transactions.len(), 1);
+    assert_eq!(node.api().mempool(MempoolQuery::default())?.transactions.len(), 1);
 
     Cli::json(&node, &["broadcast", &signed, "--max-fee=0.2"])?;
     assert_eq!(send(url, 3, &["--fee=0.1"])?.result(0)?["fee"], "10000000");

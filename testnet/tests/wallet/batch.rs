@@ -3,6 +3,7 @@
 use std::fs;
 
 use anyhow::{Context, Result};
+use zpu_api::MempoolQuery;
 use zpu_consensus::{Transaction, encode};
 use zpu_testnet::{FEE, Node, Signal};
 
@@ -155,14 +156,14 @@ fn rows_that_are_queued_behind_a_lost_nonce_are_not_called_paid_and_the_gap_is_f
     let path = file(&node, "pay.csv", sheet(3))?;
     send(node.api().url(), 9, &[])?.result(0)?;
     let ids = run(&node, &path)?.result(0)?["ids"].take();
-    let waiting = node.api().mempool()?.transactions;
+    let waiting = node.api().mempool(MempoolQuery::default())?.transactions;
     lose_mempool(&mut node)?;
     for row in &waiting[1..] {
         let signature = row.transfer.signature.as_slice().try_into()?;
         let payment = sign(&node, row.transfer.nonce, FEE, row.transfer.nonce);
         node.api().submit_transaction(&Transaction { signature, ..payment })?;
     }
-    assert_eq!(node.api().mempool()?.queued, 3);
+    assert_eq!(node.api().mempool(MempoolQuery::default())?.queued, 3);
 
     let mut again = run(&node, &path)?;
     let result = again.result(0)?;
@@ -213,7 +214,7 @@ fn a_waiting_payment_is_replaced_only_by_the_flag() -> Result<()> {
     Cli::json(&node, &["tx", text(&other)?])?;
 
     Cli::json(&node, &["broadcast", &signed, "--replace"])?;
-    assert_eq!(node.api().mempool()?.transactions[0].transfer.to, payee(2));
+    assert_eq!(node.api().mempool(MempoolQuery::default())?.transactions[0].transfer.to, payee(2));
     batch(url, &path, &["--replace"])?.result(0)?;
     assert_paid(&node, 1..=1, 1)?;
     assert_paid(&node, 2..=9, 0)

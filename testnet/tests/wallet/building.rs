@@ -3,7 +3,7 @@
 use std::{env, process::Command, thread, time::Duration};
 
 use anyhow::{Context, Result};
-use zpu_api::HistoryEntry;
+use zpu_api::{ErrorCode, HistoryEntry, MempoolQuery};
 use zpu_consensus::{Address, Hash, amount::UNITS_PER_ZPU};
 use zpu_genesis::dev_key;
 use zpu_testnet::{FEE, Launch, Node, binary, easy_params};
@@ -93,11 +93,12 @@ fn regtest_mines_only_when_asked_and_no_other_chain_does() -> Result<()> {
     assert_eq!((node.api().transaction(&id)?.confirmations, node.api().status()?.height), (0, 41));
     let unknown = node.api().changes(&Address([7; 32]), Some(&id), 5).unwrap_err();
     assert!(
-        unknown.code() == Some("unknown_cursor") && unknown.to_string().contains("start again")
+        unknown.code() == Some(&ErrorCode::UnknownCursor)
+            && unknown.to_string().contains("start again")
     );
 
     let other = Launch::new(&easy_params())?.args(["--bootstrap"]).start()?;
-    assert_eq!(other.api().regtest_mine(1, None).unwrap_err().code(), Some("not_found"));
+    assert_eq!(other.api().regtest_mine(1, None).unwrap_err().code(), Some(&ErrorCode::NotFound));
     Cli::start(&other, &["regtest", "mine", "1"])?.fails("--chain regtest")
 }
 
@@ -226,7 +227,7 @@ fn the_example_pays_each_withdrawal_once_whatever_is_paid_by_hand() -> Result<()
     exchange.by_hand(&[&pay_other[..], &["--nonce=2", "--fee=0.01"]].concat())?;
     // The third is bumped, and so is paid under another id.
     exchange.run(Some(4))?;
-    let pool = exchange.node.api().mempool()?.transactions;
+    let pool = exchange.node.api().mempool(MempoolQuery::default())?.transactions;
     let third = pool.iter().find(|it| it.transfer.nonce == 3).context("no third withdrawal")?;
     exchange.by_hand(&["bump", &third.transfer.id.to_string()])?;
 

@@ -4,6 +4,7 @@ use std::fs;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
+use zpu_api::ErrorCode;
 use zpu_consensus::{Address, amount};
 use zpu_genesis::dev_key;
 use zpu_testnet::{Launch, Node, command, easy_params, wait_until};
@@ -162,14 +163,14 @@ fn a_statement_adds_up_from_genesis_or_from_where_pruning_left_it() -> Result<()
     };
     check(&node, ",0,genesis,,1000000,", 806)?;
     node.restart_with(&["--prune=768"])?;
-    wait_until("pruning", || node.api().status_detail().is_ok_and(|it| it.earliest_body == 34))?;
+    wait_until("pruning", || node.api().status().is_ok_and(|it| it.earliest_body == 34))?;
     check(&node, ",34,brought forward from pruned blocks,,1000330,", 773)?;
 
     let error = node.api().changes(&own, None, 5).unwrap_err();
     let restart = error.to_string().split("since=").nth(1).context("no advice")?[..64].parse()?;
     assert_eq!(
         (error.code(), node.api().changes(&own, Some(&restart), 5)?.added[0].height),
-        (Some("pruned"), 34)
+        (Some(&ErrorCode::Pruned), 34)
     );
     Ok(())
 }

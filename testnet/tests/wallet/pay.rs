@@ -2,6 +2,7 @@ use std::fs;
 
 use anyhow::{Context, Result};
 use serde_json::json;
+use zpu_api::MempoolQuery;
 use zpu_consensus::{Address, encode};
 use zpu_testnet::{ChainBuilder, Launch, Node, easy_params};
 
@@ -92,7 +93,7 @@ fn equal_payments_at_once_are_as_many_payments() -> Result<()> {
     let senders =
         senders.into_iter().map(|sender| sender.answer("y\n")).collect::<Result<Vec<_>>>()?;
     senders.into_iter().try_for_each(|mut sender| sender.result(0).map(drop))?;
-    assert_eq!(node.api().mempool()?.pending, 24);
+    assert_eq!(node.api().mempool(MempoolQuery::default())?.pending, 24);
     Ok(())
 }
 

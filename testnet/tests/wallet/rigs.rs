@@ -61,7 +61,7 @@ fn a_rig_from_a_config_file_sends_shares_and_both_sides_show_them() -> Result<()
             .stats("/metrics")?
             .contains("zpu_miner_shares_total{rig=\"shed\",result=\"invalid\"} 0")
     );
-    let mining = node.api().mining_detail()?;
+    let mining = node.api().mining()?;
     let known = &mining.rigs[0];
     assert!(known.name == "shed" && known.connected && known.attempts_per_s > 0.0, "{known:?}");
     assert!(mining.farm.expected_block_s.is_some());
@@ -217,7 +217,7 @@ fn the_hiveos_package_configures_runs_and_reports() -> Result<()> {
         report().is_ok_and(|it| it[1]["ar"][0].as_u64() > Some(0) && it[0].as_f64() > Some(0.0))
     })
     .with_context(|| miner.log())?;
-    assert_eq!(node.api().mining_detail()?.rigs[0].name, "rig \"$1");
+    assert_eq!(node.api().mining()?.rigs[0].name, "rig \"$1");
     assert_eq!(report()?[1]["hs_units"], "hs");
     miner.signal(Signal::INT)?;
     miner.finish(0)?;

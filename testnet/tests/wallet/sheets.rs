@@ -2,6 +2,7 @@
 //! cases in `zpu-wallet`'s own tests.
 
 use anyhow::Result;
+use zpu_api::MempoolQuery;
 use zpu_consensus::{Address, amount};
 use zpu_testnet::Node;
 
@@ -55,6 +56,6 @@ fn a_doubtful_cell_is_named_and_nothing_is_paid() -> Result<()> {
     ] {
         pay(&node, text, &[])?.fails(place)?;
     }
-    assert_eq!(node.api().mempool()?.pending, 0);
+    assert_eq!(node.api().mempool(MempoolQuery::default())?.pending, 0);
     Ok(())
 }

@@ -179,7 +179,7 @@ fn each_share_gets_its_own_verdict_and_the_accounts_survive_a_restart() -> Resul
     assert!(metrics.contains(r#"zpu_rig_blocks_total{rig="<b>\"é\\",address"#), "{metrics}");
 
     node.restart()?;
-    let mining = node.api().mining_detail()?;
+    let mining = node.api().mining()?;
     let [known] = &mining.rigs[..] else { bail!("{:?}", mining.rigs) };
     assert_eq!((&*known.name, known.address, known.connected), (name, PAYEE, false));
     assert_eq!([known.shares, known.stale, known.invalid, known.blocks], [2, 2, 3, 1]);

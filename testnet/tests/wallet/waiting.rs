@@ -3,6 +3,7 @@
 use std::fs;
 
 use anyhow::{Context, Result};
+use zpu_api::MempoolQuery;
 use zpu_consensus::{SecretKey, Transaction, encode};
 use zpu_genesis::dev_key;
 use zpu_testnet::{FEE, Node, Signal, wait_until};
@@ -13,7 +14,7 @@ use crate::{
 };
 
 fn waiting_id(node: &Node, nonce: u64) -> Result<String> {
-    let listed = node.api().mempool()?.transactions;
+    let listed = node.api().mempool(MempoolQuery::default())?.transactions;
     let waiting = listed.iter().find(|it| it.transfer.nonce == nonce);
     Ok(waiting.context("nothing waits with that nonce")?.transfer.id.to_string())
 }
@@ -83,7 +84,7 @@ fn a_pruned_payment_is_paid_if_it_was_seen_in_its_block_and_else_unknown() -> Re
     batch(url, &seen_sheet, &[])?.result(0)?;
 
     mine(&node, 800)?;
-    wait_until("pruning", || node.api().status_detail().is_ok_and(|it| it.earliest_body > 1))?;
+    wait_until("pruning", || node.api().status().is_ok_and(|it| it.earliest_body > 1))?;
     seen.signal(Signal::CONT)?;
     unseen.signal(Signal::CONT)?;
     assert_eq!(seen.result(0)?["state"], "paid");
@@ -108,7 +109,13 @@ fn of_two_equal_payments_through_two_nodes_only_the_one_that_is_mined_says_paid(
         let id = waiting_id(&first, 0)?;
         // One time in 4,096 two intents have one mark, and then a bump of either counts for both.
         let mark = |node: &Node| {
-            let signature = node.api().mempool()?.transactions.remove(0).transfer.signature;
+            let signature = node
+                .api()
+                .mempool(MempoolQuery::default())?
+                .transactions
+                .remove(0)
+                .transfer
+                .signature;
             anyhow::Ok((signature[0], signature[1] >> 4))
         };
         if is_bumped && mark(&first)? != mark(&second)? {

@@ -36,7 +36,7 @@ pub(crate) fn to_mine_to(text: &str) -> Result<Address> {
 /// For other addresses it does not call the node.
 pub(crate) fn check_payee(client: &Client, to: &Address) -> Result<()> {
     let Some(number) = zpu_genesis::dev_account(to) else { return Ok(()) };
-    if client.account_detail(to)?.genesis_balance > 0 {
+    if client.account(to)?.genesis_balance > 0 {
         return Ok(());
     }
     Err(PayeeError::DevAccount(number)).with_context(|| format!("refusing to pay {to}"))

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use zpu_api::{Client, ClientError, SyncState};
+use zpu_api::{Client, ClientError, ErrorCode, SyncState};
 use zpu_consensus::Hash;
 
 use super::source::News;
@@ -54,7 +54,7 @@ fn review(client: &Client, mut fates: Fates) -> Result<Fates, ClientError> {
             continue;
         }
         let kept = match client.blocks(Some(height), 1) {
-            Err(error) if error.code() == Some("not_found") => false,
+            Err(error) if error.code() == Some(&ErrorCode::NotFound) => false,
             page => page?.blocks.iter().any(|block| block.hash == hash),
         };
         settled |= kept && *fate == Some(true);

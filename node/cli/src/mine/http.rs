@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::Context;
-use zpu_api::{Client, ClientError, Submission, SubmissionReply};
+use zpu_api::{Client, ClientError, ErrorCode, Submission, SubmissionReply};
 use zpu_consensus::{Address, Hash};
 use zpu_miner_gpu::{Solution, Verdict, Work};
 
@@ -37,9 +37,10 @@ impl Http {
             ClientError::Unreachable { .. } => true,
             // A proxy answers so while the node behind it restarts.
             ClientError::Foreign { .. } => self.has_answered.load(Ordering::Relaxed),
-            ClientError::Refused(error) => {
-                !matches!(&*error.code, "unauthorized" | "bad_request" | "not_found")
-            }
+            ClientError::Refused(error) => !matches!(
+                error.code,
+                ErrorCode::Unauthorized | ErrorCode::BadRequest | ErrorCode::NotFound
+            ),
         };
         if passes { Trouble::Passing(error.to_string()) } else { Trouble::Lasting(error.into()) }
     }

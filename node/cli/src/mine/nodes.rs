@@ -12,7 +12,7 @@ use std::{
 
 use anyhow::{Error, Result, anyhow};
 use parking_lot::Mutex;
-use zpu_api::ClientError;
+use zpu_api::{ClientError, ErrorCode};
 use zpu_consensus::{Address, Hash};
 use zpu_miner_gpu::{Pool, Shares, Solution, Verdict, Work};
 
@@ -240,7 +240,7 @@ impl Nodes {
 }
 
 fn lacks_a_token(error: &Error) -> bool {
-    error.downcast_ref().and_then(ClientError::code) == Some("unauthorized")
+    error.downcast_ref().and_then(ClientError::code) == Some(&ErrorCode::Unauthorized)
 }
 
 fn source(

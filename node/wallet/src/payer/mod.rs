@@ -21,7 +21,7 @@ mod state;
 
 use std::collections::{HashSet, VecDeque};
 
-use zpu_api::ErrorDetail;
+use zpu_api::{ErrorCode, ErrorDetail};
 use zpu_consensus::{Hash, SecretKey, VerifiedTransaction};
 
 use self::{intent::Origin, signing::Signer};
@@ -265,7 +265,7 @@ impl Payer {
             State::Refused(_) => true,
             State::Deferred(refusal) => match goal {
                 Goal::Offered => true,
-                Goal::Sent => refusal.code != "pool_full",
+                Goal::Sent => refusal.code != ErrorCode::PoolFull,
                 Goal::Paid(_) => false,
             },
             _ => false,

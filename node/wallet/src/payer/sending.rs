@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
 
-use zpu_api::ErrorDetail;
+use zpu_api::{ErrorCode, ErrorDetail};
 use zpu_consensus::VerifiedTransaction;
 
 use super::{Consent, Flight, Note, Origin, Payer, Replace, State, Step, Task, Terms};
@@ -101,16 +101,16 @@ impl Payer {
                 return State::Unsent;
             }
             let message = "it does not reach the mempool, or does not stay there".into();
-            return State::Deferred(ErrorDetail { code: "not_kept".into(), message });
+            return State::Deferred(ErrorDetail::new(ErrorCode::NotKept, message));
         };
         let latest_fee = task.intent.latest().map(|payment| payment.fee);
         let has_other_fee = self.consent.as_ref().map(|it| self.fee_of(task, it)) != latest_fee;
         // A reorganisation may have taken the money for a while only.
-        let can_pass = match refusal.code.as_str() {
-            "pool_full" | "disk_full" => true,
-            _ => task.was_held && refusal.code != "fee_too_low",
+        let can_pass = match refusal.code {
+            ErrorCode::PoolFull | ErrorCode::DiskFull => true,
+            _ => task.was_held && refusal.code != ErrorCode::FeeTooLow,
         };
-        let is_contest = matches!(refusal.code.as_str(), "nonce_taken" | "bad_nonce");
+        let is_contest = matches!(refusal.code, ErrorCode::NonceTaken | ErrorCode::BadNonce);
         // Another try helps with another fee, or to let the next view show who has the nonce.
         let is_worth_a_try = has_other_fee || is_contest || (can_pass && sends == 0);
         if is_worth_a_try && sends < MAX_SENDS {

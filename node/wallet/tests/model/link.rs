@@ -10,7 +10,7 @@ use std::{
 
 use zpu_api::{
     Account, ClientError, ErrorDetail, History, HistoryEntry, HistoryKind, Inclusion, Mempool,
-    MempoolPage, PooledTransfer, ProofStep, RELAY_FLOOR, Side, TransactionInfo, TransactionReceipt,
+    PooledTransfer, ProofStep, RELAY_FLOOR, Side, TransactionInfo, TransactionReceipt,
     TransactionStatus, Transfer,
 };
 use zpu_consensus::{
@@ -62,7 +62,7 @@ fn no_answer() -> ClientError {
 }
 
 fn refusal(code: &str) -> ClientError {
-    ClientError::Refused(ErrorDetail { code: code.into(), message: String::new() })
+    ClientError::Refused(ErrorDetail::new(code.into(), String::new()))
 }
 
 impl Link {
@@ -159,10 +159,17 @@ impl Node for Link {
             nonce = world.random.u64(nonce.saturating_sub(2)..=nonce + 2);
         }
         let next_nonce = world.nodes[self.node].next_nonce();
-        Ok(Account { address: *address, balance: u64::MAX, nonce, next_nonce, pending_out: 0 })
+        Ok(Account {
+            address: *address,
+            balance: u64::MAX,
+            nonce,
+            next_nonce,
+            pending_out: 0,
+            genesis_balance: 0,
+        })
     }
 
-    fn mempool(&self, _: &Address, _: usize) -> Result<MempoolPage, ClientError> {
+    fn mempool(&self, _: &Address, _: usize) -> Result<Mempool, ClientError> {
         let mut world = self.arrive()?;
         let ledger = &world.nodes[self.node];
         let listed = |payment: &VerifiedTransaction| PooledTransfer {
@@ -176,6 +183,7 @@ impl Node for Link {
             minimum_fee: ledger.minimum_fee,
             fee_estimate: ledger.minimum_fee,
             transactions: ledger.mempool.values().map(listed).collect(),
+            matching: 0,
         };
         if world.by_chance(20) {
             match (world.random.u32(..4), mempool.transactions.first_mut()) {
@@ -185,7 +193,8 @@ impl Node for Link {
                 _ => mempool.minimum_fee = 1000 * RELAY_FLOOR,
             }
         }
-        Ok(mempool.into())
+        mempool.matching = mempool.transactions.len();
+        Ok(mempool)
     }
 
     fn history(&self, _: &Address, cursor: Option<&str>) -> Result<History, ClientError> {
@@ -209,7 +218,7 @@ impl Node for Link {
         };
         let items = older.by_ref().take(HISTORY_PAGE).map(entry).collect();
         let next = older.next().filter(|_| !is_cut_short).map(|it| position(it).to_string());
-        Ok(History { items, next })
+        Ok(History { items, next, earliest_body: 0 })
     }
 
     fn transaction(&self, id: &Hash) -> Result<Option<TransactionInfo>, ClientError> {

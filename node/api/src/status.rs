@@ -1,10 +1,10 @@
-//! The node itself: status, peers, events and errors.
+//! The node itself: its state, and what needs its operator.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use zpu_consensus::{Address, Hash};
 
-use crate::{BlockSummary, Transfer};
+use crate::peers::Reach;
 
 /// Where the node stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -85,93 +85,56 @@ pub struct Status {
     pub coinbase: Option<Address>,
     /// How many transactions are pooled.
     pub mempool: usize,
+    /// Each is there for as long as its cause.
+    #[serde(default)]
+    pub warnings: Vec<Warning>,
+    /// Whether strangers can dial the node.
+    #[serde(default)]
+    pub reach: Reach,
+    /// What to do so that they can, if they cannot.
+    #[serde(default)]
+    pub reach_advice: Option<String>,
+    /// The height from which the node holds every body; 0 in an archive.
+    #[serde(default)]
+    pub earliest_body: u64,
+    /// False from joining by a snapshot until every block below it has been verified.
+    #[serde(default = "is_verified_by_default")]
+    pub fully_verified: bool,
+    /// The size of the database.
+    #[serde(default)]
+    pub disk_bytes: u64,
+    /// The long piece of work that the node is at, if any.
+    #[serde(default)]
+    pub phase: Option<Phase>,
 }
 
-/// A connected peer.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Peer {
-    /// Its libp2p identity.
-    pub peer_id: String,
-    /// Its address on our connection.
-    pub address: String,
-    /// Whether we dialled it.
-    pub outbound: bool,
-    /// The software that it says it runs.
-    pub agent: String,
-    /// The last round trip.
-    pub ping_ms: Option<u32>,
-    /// The height that it claims.
-    pub height: u64,
-    /// The tip that it claims.
-    #[schema(value_type = String)]
-    pub best_hash: Hash,
-    /// The work that it claims.
-    #[serde(with = "crate::decimal")]
-    #[schema(value_type = String, pattern = "^[0-9]+$")]
-    pub total_work: u128,
+/// A node that does not say so has no way to join from a snapshot.
+fn is_verified_by_default() -> bool {
+    true
 }
 
-/// A peer that broke a rule.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct BannedPeer {
-    /// Its libp2p identity.
-    pub peer_id: String,
-    /// The rule's error code.
+/// Something that needs the operator.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Warning {
+    /// A stable name for the cause, such as `clock`.
     pub code: String,
-    /// What it did.
-    pub reason: String,
-}
-
-/// The node's peers.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Peers {
-    /// Those connected.
-    pub peers: Vec<Peer>,
-    /// The latest 100 bans, oldest first.
-    pub banned: Vec<BannedPeer>,
-}
-
-/// A change of branch.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Reorganised {
-    /// The tip before.
-    #[schema(value_type = String)]
-    pub old_tip: Hash,
-    /// The tip now.
-    #[schema(value_type = String)]
-    pub new_tip: Hash,
-    /// The height of the last block that both share.
-    pub fork_height: u64,
-    /// How many blocks left the best chain.
-    pub reverted: u64,
-}
-
-/// A server-sent event. Its name is its `type`, and its data is this object.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(tag = "type", rename_all = "snake_case")]
-pub enum Event {
-    /// There is a new tip. While syncing, many blocks pass between two of these.
-    Tip(BlockSummary),
-    /// Blocks left the best chain. A `tip` follows.
-    Reorganisation(Reorganised),
-    /// A transaction entered the pool.
-    Transaction(Transfer),
-}
-
-/// What went wrong.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct ErrorDetail {
-    /// A stable name for the cause.
-    pub code: String,
-    /// The cause, for people.
+    /// The cause and the next step, for people.
     pub message: String,
 }
 
-/// The body of every reply with a 4xx or 5xx status.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct ErrorReply {
-    /// What went wrong.
-    pub error: ErrorDetail,
+/// A step of joining from a snapshot, or of verifying old blocks.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Phase {
+    /// `headers`, `proofs`, `state`, `check`, `verify` or `fork`.
+    pub name: String,
+    /// The same for people.
+    pub description: String,
+    /// Of `total`.
+    pub done: u64,
+    /// In headers, proofs, chunks or blocks.
+    pub total: u64,
+    /// At the pace so far.
+    pub seconds_left: Option<f64>,
 }
 
 /// The reply of a probe that passes.
