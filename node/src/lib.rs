@@ -1,10 +1,9 @@
 //! The ZPU node: the chain service, the mempool, work templates, and the program around them.
 //!
-//! [`Chain`], [`Templates`] and the [`archive`] take the time as an argument, and a call returns only
+//! [`Chain`], [`Templates`] and the [`snapshots`] take the time as an argument, and a call returns only
 //! when its work is done, so that a simulator can drive them. They compute on thread pools.
 //! Everything else is reached through [`main`].
 
-pub mod archive;
 mod background;
 mod chain;
 mod cli;
@@ -21,6 +20,7 @@ mod run;
 mod saver;
 mod services;
 mod settings;
+pub mod snapshots;
 mod stop;
 mod stratum;
 mod supervisor;

@@ -7,9 +7,9 @@ use zpu_miner_gpu::MiningSettings;
 use zpu_p2p::PeerAddress;
 
 use crate::{
-    archive::least_kept,
     http::Policy,
     settings::{Settings, Usage},
+    snapshots::least_kept,
     stratum::Door,
 };
 

@@ -14,11 +14,11 @@ use zpu_p2p::wire::snapshots::Answer;
 
 use super::{Node, progress::duration};
 use crate::{
-    archive::{
-        Archivist, Input, Neighbour, Output, Phase, Pruner, Report, Snapshots, Surroundings,
-    },
     background::Background,
     clock,
+    snapshots::{
+        Archivist, ConnectedPeer, ConnectedPeers, Input, Output, Phase, Pruner, Report, Snapshots,
+    },
     supervisor::blocking,
 };
 
@@ -54,7 +54,7 @@ pub(super) async fn run(
         // Results that came during a long step go first, or their peers would look silent.
         let input = result.or_else(|| inputs.try_recv().ok()).unwrap_or_else(|| {
             ticked = Instant::now();
-            Input::Tick(surroundings(&node))
+            Input::Tick(connected_peers(&node))
         });
         let outputs;
         let (chain, generation) = (node.chain.clone(), node.chain.ledger.generation());
@@ -76,10 +76,10 @@ pub(super) async fn run(
     }
 }
 
-fn surroundings(node: &Node) -> Surroundings {
+fn connected_peers(node: &Node) -> ConnectedPeers {
     let deep_forks = node.deep_forks.borrow().clone();
     let peers = node.network.peer_reports().into_iter();
-    peers.map(|peer| Neighbour::new(peer, deep_forks.contains(&peer.id))).collect()
+    peers.map(|peer| ConnectedPeer::new(peer, deep_forks.contains(&peer.id))).collect()
 }
 
 fn carry_out(node: &Node, output: Output, results: mpsc::UnboundedSender<Input>) {

@@ -29,12 +29,12 @@ pub(crate) use self::{
     warnings::{CODES as WARNING_CODES, Warnings},
 };
 use crate::{
-    archive::{Archivist, Pruner},
     chain::Chain,
     clock,
     farm::{Farm, Paid},
     folder::random_seed,
     ledger::{ChainError, Placement},
+    snapshots::{Archivist, Pruner},
     supervisor::{Supervisor, blocking},
     work::{Templates, Work},
 };

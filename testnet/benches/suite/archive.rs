@@ -11,7 +11,7 @@ use zpu_consensus::{
 };
 use zpu_node::{
     Chain, Tuning,
-    archive::{Pruner, least_kept},
+    snapshots::{Pruner, least_kept},
 };
 use zpu_p2p::wire::snapshots::latest_height;
 use zpu_pow::Epoch;

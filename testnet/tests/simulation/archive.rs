@@ -2,7 +2,7 @@
 
 use zpu_node::{
     ChainError,
-    archive::{Input, Neighbour, Output, Report},
+    snapshots::{ConnectedPeer, Input, Output, Report},
 };
 use zpu_p2p::{
     RequestError, sync,
@@ -39,7 +39,7 @@ impl World {
             }
             let peers = process.peer_reports(self.now_ms).into_iter();
             let neighbours = peers
-                .map(|peer| Neighbour::new(peer, process.deep_forks.contains(&peer.id)))
+                .map(|peer| ConnectedPeer::new(peer, process.deep_forks.contains(&peer.id)))
                 .collect();
             self.step_archive(host, Input::Tick(neighbours));
         }

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use zpu_consensus::{Transaction, encode};
-use zpu_node::archive;
+use zpu_node::snapshots::Input as SnapshotInput;
 use zpu_p2p::{
     RequestError, relay, sync,
     wire::{self, Request, Response, StatusMessage, snapshots},
@@ -32,7 +32,7 @@ impl Asker {
             Self::Sync(ticket) => Event::SyncInput(sync::Input::Response(ticket, result)),
             Self::Relay(id) => Event::RelayInput(relay::Input::Response(id, result)),
             Self::Replay(id, ticket) => {
-                Event::ArchiveInput(archive::Input::Response(id, ticket, result))
+                Event::ArchiveInput(SnapshotInput::Response(id, ticket, result))
             }
         }
     }
@@ -48,7 +48,7 @@ pub(crate) enum Event {
     SyncInput(sync::Input),
     RelayJob(relay::Id, Box<relay::Job>),
     RelayInput(relay::Input),
-    ArchiveInput(archive::Input),
+    ArchiveInput(SnapshotInput),
 }
 
 impl Event {
@@ -70,7 +70,7 @@ impl Event {
             }
             Self::SyncInput(sync::Input::Response(_, Ok(response)))
             | Self::RelayInput(relay::Input::Response(_, Ok(response)))
-            | Self::ArchiveInput(archive::Input::Response(.., Ok(response))) => {
+            | Self::ArchiveInput(SnapshotInput::Response(.., Ok(response))) => {
                 bytes = encode(response);
                 *response = Response::decode(&bytes).unwrap();
             }
@@ -78,7 +78,7 @@ impl Event {
                 bytes = encode(question);
                 *question = snapshots::Question::decode(&bytes).unwrap();
             }
-            Self::ArchiveInput(archive::Input::Answer(_, Ok(answer))) => {
+            Self::ArchiveInput(SnapshotInput::Answer(_, Ok(answer))) => {
                 bytes = encode(answer);
                 *answer = snapshots::Answer::decode(&bytes).unwrap();
             }

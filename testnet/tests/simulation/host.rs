@@ -8,7 +8,7 @@ use std::{
 use zpu_consensus::{Entry, Hash, Params};
 use zpu_node::{
     Chain, Templates, Tuning,
-    archive::{Archivist, Pruner, Snapshots},
+    snapshots::{Archivist, Pruner, Snapshots},
 };
 use zpu_p2p::{
     PeerId,

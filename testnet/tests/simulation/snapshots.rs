@@ -6,7 +6,7 @@ use zpu_consensus::{
     Account, Accumulator, Address, Block, Branch, ChainIndex, ChainSpec, Change, Hash, Header,
     Params,
 };
-use zpu_node::archive::least_kept;
+use zpu_node::snapshots::least_kept;
 use zpu_p2p::wire::snapshots::{Answer, Chunk, Question, latest_height};
 use zpu_storage::{Staging, Store};
 use zpu_testnet::{ChainBuilder, easy_spec};

@@ -7,7 +7,7 @@ use zpu_p2p::wire::snapshots::{interval, latest_height};
 use zpu_storage::Staging;
 
 use super::round::{Outcome, height_at_work, prove};
-use crate::{archive::step::Context, ledger::ChainError};
+use crate::{ledger::ChainError, snapshots::step::Context};
 
 /// From each doubling of the work below the tip. One in which a share `f` of the work is forged
 /// passes with a chance of `(1 - f)^16`.

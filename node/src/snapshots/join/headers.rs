@@ -13,8 +13,8 @@ use zpu_storage::Staging;
 
 use super::round::{Outcome, branch_at, height_at_work, prove};
 use crate::{
-    archive::step::{Context, Input, Neighbour},
     ledger::ChainError,
+    snapshots::step::{ConnectedPeer, Context, Input},
 };
 
 /// The cheap rules allow billions of headers. So whenever the work or the length has doubled, this
@@ -46,7 +46,7 @@ impl Reading {
     pub(super) fn new(
         cx: &Context,
         staging: &Staging,
-        source: &Neighbour,
+        source: &ConnectedPeer,
     ) -> Result<Self, ChainError> {
         let view = staging.view()?;
         Ok(Self {
@@ -86,7 +86,7 @@ impl Reading {
             Outcome::Wait if self.is_complete && self.unstored.is_empty() => {
                 return Ok(Outcome::Done);
             }
-            Outcome::Wait if is_slow && (cx.surroundings.len() > 1 || self.ticket.is_none()) => {
+            Outcome::Wait if is_slow && (cx.peers.len() > 1 || self.ticket.is_none()) => {
                 return Ok(Outcome::Failed(None));
             }
             Outcome::Wait => {}

@@ -18,7 +18,7 @@ use self::{dice::Dice, join::Join, replay::Replay, step::Context};
 pub use self::{
     pruner::Pruner,
     serving::Snapshots,
-    step::{Input, Neighbour, Output, Phase, Report, Surroundings},
+    step::{ConnectedPeer, ConnectedPeers, Input, Output, Phase, Report},
 };
 use crate::{chain::Chain, ledger::ChainError};
 
@@ -40,7 +40,7 @@ pub struct Archivist {
     task: Task,
     kept: Option<u64>,
     dice: Dice,
-    surroundings: Surroundings,
+    peers: ConnectedPeers,
     report: Report,
     last_ticket: u64,
 }
@@ -66,7 +66,7 @@ impl Archivist {
             task,
             kept,
             dice: Dice::new(seed),
-            surroundings: Surroundings::default(),
+            peers: ConnectedPeers::default(),
             report,
             last_ticket: 0,
         })
@@ -84,13 +84,12 @@ impl Archivist {
         input: Input,
         now: zpu_p2p::sync::Now,
     ) -> Result<Vec<Output>, ChainError> {
-        if let Input::Tick(surroundings) = &input {
-            self.surroundings = surroundings.clone();
+        if let Input::Tick(peers) = &input {
+            self.peers = peers.clone();
         }
-        let Self { task, dice, surroundings, report, last_ticket, kept } = self;
+        let Self { task, dice, peers, report, last_ticket, kept } = self;
         (report.phase, report.has_work, report.is_stalled) = (None, false, false);
-        let mut cx =
-            Context { chain, surroundings, now, dice, report, last_ticket, outputs: Vec::new() };
+        let mut cx = Context { chain, peers, now, dice, report, last_ticket, outputs: Vec::new() };
         *task = match std::mem::replace(task, Task::Idle) {
             Task::Joining(join) => match join.step(&mut cx, input)? {
                 join::Next::GoOn(join) => Task::Joining(join),

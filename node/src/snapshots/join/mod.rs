@@ -18,7 +18,7 @@ use zpu_p2p::{
 use zpu_storage::{Staging, Store};
 
 use self::{headers::Reading, proofs::Proving, round::Outcome, state::Fetching};
-use super::step::{Context, Input, Neighbour};
+use super::step::{ConnectedPeer, Context, Input};
 use crate::ledger::ChainError;
 
 /// Once there is a peer, others get this long to show up, and a node that serves snapshots this long.
@@ -103,8 +103,8 @@ impl Join {
     }
 
     /// The peer to join through, or why there will be none.
-    fn choose<'a>(&mut self, cx: &Context<'a>) -> Result<Option<&'a Neighbour>, &'static str> {
-        let (params, now_ms, peers) = (cx.chain.params(), cx.now.steady_ms, cx.surroundings);
+    fn choose<'a>(&mut self, cx: &Context<'a>) -> Result<Option<&'a ConnectedPeer>, &'static str> {
+        let (params, now_ms, peers) = (cx.chain.params(), cx.now.steady_ms, cx.peers);
         let has_company =
             peers.iter().any(|peer| peer.offer.has_caught_up || peer.status.height > 0);
         self.company_since_ms = has_company.then(|| self.company_since_ms.unwrap_or(now_ms));
@@ -113,7 +113,7 @@ impl Join {
             return Ok(None);
         };
         let ours = *cx.chain.snapshot().tip();
-        let is_far_ahead = |peer: &&Neighbour| {
+        let is_far_ahead = |peer: &&ConnectedPeer| {
             latest_height(params, peer.status.height) >= ours.height() + interval(params)
                 && peer.status.total_work
                     > ours.total_work.max(params.minimum_total_work.saturating_sub(1))
@@ -127,7 +127,7 @@ impl Join {
         } else if serving().next().is_none() && waited_ms > SEARCH_MS {
             return Err("no peer serves a snapshot");
         }
-        let record = |peer: &Neighbour| self.resting.get(&peer.id).copied().unwrap_or_default();
+        let record = |peer: &ConnectedPeer| self.resting.get(&peer.id).copied().unwrap_or_default();
         // Those that have failed least come first, so that a false claim keeps nobody out.
         let rested = serving().filter(|peer| record(peer).1 <= now_ms);
         Ok(rested.max_by_key(|peer| (std::cmp::Reverse(record(peer).0), peer.status.total_work)))

@@ -59,7 +59,7 @@ impl Replay {
     ) -> Result<Option<Box<Self>>, ChainError> {
         let (live, params) = (cx.chain, cx.chain.params());
         let is_due = live.snapshot().unverified_height().is_some()
-            || cx.surroundings.iter().any(|peer| peer.has_deep_fork);
+            || cx.peers.iter().any(|peer| peer.has_deep_fork);
         // One that an earlier run began is given its time too.
         let is_left_over =
             *cx.last_ticket == 0 && live.ledger.with_store(|store| Ok(store.has_spare()))?;
@@ -100,7 +100,7 @@ impl Replay {
         cx: &mut Context,
         input: Input,
     ) -> Result<Next, ChainError> {
-        let has_fork = cx.surroundings.iter().any(|peer| peer.has_deep_fork);
+        let has_fork = cx.peers.iter().any(|peer| peer.has_deep_fork);
         match input {
             Input::Response(id, ticket, result) if id == self.id => {
                 self.sync(cx, sync::Input::Response(ticket, result))?
@@ -140,8 +140,7 @@ impl Replay {
     /// While there is a deep fork, only its peers are followed, or the replay could take our own branch.
     fn work(&mut self, cx: &mut Context, has_fork: bool) -> Result<(), ChainError> {
         let is_wanted = has_fork || cx.chain.snapshot().unverified_height().is_some();
-        let peers =
-            cx.surroundings.iter().filter(|peer| is_wanted && peer.has_deep_fork == has_fork);
+        let peers = cx.peers.iter().filter(|peer| is_wanted && peer.has_deep_fork == has_fork);
         let reports = peers.map(|peer| peer.report()).collect();
         self.sync(cx, sync::Input::Tick(reports))?;
 

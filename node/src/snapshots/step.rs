@@ -15,7 +15,7 @@ use crate::chain::Chain;
 
 /// A connected peer.
 #[derive(Clone, Debug)]
-pub struct Neighbour {
+pub struct ConnectedPeer {
     /// Its id.
     pub id: PeerId,
     /// The tip that it claims.
@@ -28,7 +28,7 @@ pub struct Neighbour {
     pub has_deep_fork: bool,
 }
 
-impl Neighbour {
+impl ConnectedPeer {
     /// A peer, and whether sync has found it to have a deep fork.
     pub fn new(report: PeerReport, has_deep_fork: bool) -> Self {
         let PeerReport { id, status, offer, received_bytes } = report;
@@ -46,14 +46,13 @@ impl Neighbour {
 }
 
 /// All connected peers.
-pub type Surroundings = Vec<Neighbour>;
+pub type ConnectedPeers = Vec<ConnectedPeer>;
 
 /// What the driver tells the archivist. Every question and request gets exactly one result.
 #[derive(Debug)]
-#[non_exhaustive]
 pub enum Input {
     /// Time has passed. Send this ten times a second, and at once while [`Report::has_work`].
-    Tick(Surroundings),
+    Tick(ConnectedPeers),
     /// The result of [`Output::Ask`].
     Answer(u64, Result<Answer, RequestError>),
     /// The result of [`Output::Request`].
@@ -73,7 +72,6 @@ pub enum Output {
 
 /// A stretch of work, and how far it has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Phase {
     /// `headers`, `proofs`, `state` or `check` while joining; then `verify`, or `fork` for a deep fork.
     pub name: &'static str,
@@ -85,7 +83,6 @@ pub struct Phase {
 
 /// Where the archivist stands.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Report {
     /// Sync must wait meanwhile.
     pub is_joining: bool,
@@ -101,7 +98,7 @@ pub struct Report {
 
 pub(super) struct Context<'a> {
     pub(super) chain: &'a Chain,
-    pub(super) surroundings: &'a Surroundings,
+    pub(super) peers: &'a ConnectedPeers,
     pub(super) now: Now,
     pub(super) dice: &'a mut Dice,
     pub(super) report: &'a mut Report,

@@ -3,7 +3,7 @@
 use zpu_consensus::{Branch, Entry, Linked, RuleError};
 use zpu_storage::{Staging, StoreError, View};
 
-use crate::{archive::step::Context, ledger::ChainError};
+use crate::{ledger::ChainError, snapshots::step::Context};
 
 /// How a phase stands after a step.
 pub(super) enum Outcome {

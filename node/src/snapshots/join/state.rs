@@ -14,8 +14,8 @@ use zpu_storage::Staging;
 
 use super::round::Outcome;
 use crate::{
-    archive::step::{Context, Input},
     ledger::ChainError,
+    snapshots::step::{Context, Input},
 };
 
 /// Peers that are asked at a time. Each manifest takes up to 2 MB.
@@ -217,12 +217,12 @@ impl Fetching {
         let useless = self.servers.iter().filter(|(id, server)| {
             server.losses >= MAX_LOSSES
                 || (is_waited_for(server) && now_ms > server.progress_ms + PATIENCE_MS)
-                || cx.surroundings.iter().all(|peer| peer.id != **id)
+                || cx.peers.iter().all(|peer| peer.id != **id)
         });
         Vec::from_iter(useless.map(|(peer, _)| *peer))
             .into_iter()
             .for_each(|peer| self.dismiss(peer));
-        for peer in cx.surroundings.iter().filter(|peer| !self.spent.contains(&peer.id)) {
+        for peer in cx.peers.iter().filter(|peer| !self.spent.contains(&peer.id)) {
             if peer.offer.services & Offer::SNAPSHOTS != 0
                 && peer.status.height > self.base.height()
                 && self.servers.len() < MAX_SERVERS
