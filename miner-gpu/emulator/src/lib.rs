@@ -15,7 +15,9 @@ mod copies;
 mod decode;
 mod dots;
 mod execute;
+mod fault;
 mod ffi;
+mod launch;
 mod program;
 mod schedule;
 mod shared;
@@ -25,60 +27,8 @@ mod transfers;
 mod warp;
 
 pub use built::ptx_of;
+pub use fault::Fault;
+use fault::{Result, require};
+pub use launch::{Launch, Memory};
 pub use program::Program;
-
-/// Why a kernel cannot be read, or what it did that a card would not forgive.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Fault(String);
-
-type Result<T> = std::result::Result<T, Fault>;
-
-/// Returns a [`Fault`] with this message unless the condition holds.
-macro_rules! require {
-    ($condition:expr, $($message:tt)+) => {
-        if !$condition {
-            return Err($crate::Fault(format!($($message)+)));
-        }
-    };
-}
-use require;
-
-/// A card's global memory.
-pub trait Memory {
-    /// The bytes at an address, if they all lie in one allocation.
-    fn bytes(&mut self, address: u64, length: usize) -> Option<&mut [u8]>;
-}
-
-/// What the host gives the driver to start a kernel.
-#[derive(Debug, Clone, Copy)]
-pub struct Launch<'a> {
-    /// The length of the grid, which has one dimension.
-    pub blocks: u32,
-    /// The threads of each block.
-    pub threads: u32,
-    /// The dynamic shared memory of each block.
-    pub shared_bytes: u32,
-    /// A value for each parameter.
-    pub arguments: &'a [u64],
-}
-
-/// Runs a kernel to its end. The seed settles the order of everything that has none.
-pub fn run(program: &Program, launch: Launch, memory: &mut dyn Memory, seed: u64) -> Result<()> {
-    let (threads, size) = (program.threads, program.cluster);
-    require!(launch.threads == threads, "a block has {} threads, not {threads}", launch.threads);
-    require!(
-        launch.blocks > 0 && launch.blocks.is_multiple_of(size),
-        "a grid of {} blocks is not made of clusters of {size}",
-        launch.blocks
-    );
-    let (given, wanted) = (launch.arguments.len(), program.parameter_bytes().len());
-    require!(given == wanted, "there are {given} arguments for {wanted} parameters");
-
-    let mut random = fastrand::Rng::with_seed(seed);
-    let mut firsts: Vec<u32> = (0..launch.blocks).step_by(size as usize).collect();
-    random.shuffle(&mut firsts);
-    firsts
-        .into_iter()
-        .try_for_each(|first| schedule::run_cluster(program, launch, first, memory, &mut random))
-}
+pub use schedule::run;

@@ -68,8 +68,28 @@ fn take_turn(
     Ok(true)
 }
 
+/// Runs a kernel to its end. The seed settles the order of everything that has none.
+pub fn run(program: &Program, launch: Launch, memory: &mut dyn Memory, seed: u64) -> Result<()> {
+    let (threads, size) = (program.threads, program.cluster);
+    require!(launch.threads == threads, "a block has {} threads, not {threads}", launch.threads);
+    require!(
+        launch.blocks > 0 && launch.blocks.is_multiple_of(size),
+        "a grid of {} blocks is not made of clusters of {size}",
+        launch.blocks
+    );
+    let (given, wanted) = (launch.arguments.len(), program.parameter_bytes().len());
+    require!(given == wanted, "there are {given} arguments for {wanted} parameters");
+
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut firsts: Vec<u32> = (0..launch.blocks).step_by(size as usize).collect();
+    random.shuffle(&mut firsts);
+    firsts
+        .into_iter()
+        .try_for_each(|first| run_cluster(program, launch, first, memory, &mut random))
+}
+
 /// Runs the cluster whose first block is `first`.
-pub(crate) fn run_cluster(
+fn run_cluster(
     program: &Program,
     launch: Launch,
     first: u32,

@@ -1,0 +1,18 @@
+//! The error with which the emulator refuses a kernel or stops a launch.
+
+/// Why a kernel cannot be read, or what it did that a card would not forgive.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Fault(pub(crate) String);
+
+pub(crate) type Result<T> = std::result::Result<T, Fault>;
+
+/// Returns a [`Fault`] with this message unless the condition holds.
+macro_rules! require {
+    ($condition:expr, $($message:tt)+) => {
+        if !$condition {
+            return Err($crate::Fault(format!($($message)+)));
+        }
+    };
+}
+pub(crate) use require;
