@@ -63,7 +63,10 @@ pub(crate) trait Engine {
 
     /// Holds its products to the scalar implementation. `on_step` is called between long steps.
     fn stress(&mut self, on_step: &dyn Fn()) -> Result<Stress> {
-        stress::by_digests(self, on_step)
+        stress::by_digests(
+            |epoch, challenge, nonces| self.digests(epoch, challenge, nonces),
+            on_step,
+        )
     }
 
     /// Where a batch's time goes, for an engine that can tell.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use zpu_pow::{Attempt, LayerShape, Profile, operand, scalar};
 
 use crate::{
-    engine::{Engine, EpochId, random_hash},
+    engine::{EpochId, random_hash},
     error::Result,
 };
 
@@ -138,14 +138,15 @@ impl Case {
 }
 
 /// For an engine that shows only digests: [`ROWS`] production attempts, and so three products of
-/// the full size, against the scalar implementation.
+/// the full size, against the scalar implementation. `digests_of` asks the engine for the digests
+/// of an epoch, a challenge and some nonces.
 pub(crate) fn by_digests(
-    engine: &mut (impl Engine + ?Sized),
+    digests_of: impl FnOnce(EpochId, &[u8; 32], &[u64]) -> Result<Vec<[u8; 32]>>,
     on_step: &dyn Fn(),
 ) -> Result<Stress> {
     let (seed, challenge) = (random_hash(), random_hash());
     let nonces: Vec<u64> = (0..ROWS).map(|_| fastrand::u64(..)).collect();
-    let digests = engine.digests(EpochId::new(Profile::V01, seed), &challenge, &nonces)?;
+    let digests = digests_of(EpochId::new(Profile::V01, seed), &challenge, &nonces)?;
     on_step();
     let truth = scalar::Epoch::new(Profile::V01, seed);
     let is_wrong = |&(&nonce, digest): &(&u64, &[u8; 32])| {

@@ -9,6 +9,7 @@ use std::{
 
 use super::{
     Orders,
+    event::Event,
     process::{self, Process},
     server,
 };
@@ -24,14 +25,6 @@ use crate::{
 
 /// Replies that may wait. Beyond that a worker blocks on its output.
 const REPLIES: usize = 256;
-
-pub(super) enum Event {
-    Reply(Reply),
-    /// A line that is no reply.
-    Rubbish(String),
-    Closed,
-    Wake,
-}
 
 /// Makes [`Link::receive`] return early, from any thread.
 #[derive(Clone)]

@@ -1,5 +1,6 @@
 //! Workers: both ends of the line protocol, and the processes that speak it.
 
+mod event;
 pub(crate) mod link;
 mod orders;
 mod outside;

@@ -16,7 +16,7 @@ use std::{
 use parking_lot::Mutex;
 
 use super::{
-    link::Event,
+    event::Event,
     orders::{self, Orders},
 };
 use crate::{

@@ -1,9 +1,11 @@
 //! `zpu-miner tune`: the measurements that show what limits a card, and what is worth building.
 
+mod experiment;
 mod studies;
 
 use std::{fs::File, path::Path, time::Duration};
 
+use experiment::{Experiment, Row};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::json;
@@ -14,116 +16,21 @@ use super::{
     output::{Outcome, rate},
 };
 use crate::{
-    checks::trial::Effort,
-    engine::Candidate,
     error::{Error, Result},
-    gpu::{Gpu, Probe, Timing, Workload},
+    gpu::Workload,
     line,
     qualify::{
-        child,
         fingerprint::{self, Fingerprint},
         select::{self, Unit},
     },
-    settings::{GpuPath, MiningSettings},
+    settings::MiningSettings,
 };
-
-/// The 8-bit operations that one of Hopper's multiprocessors can do in a cycle.
-const HOPPER_OPS_PER_CYCLE: f64 = 8192.0;
-
-/// One timed run.
-#[derive(Serialize)]
-struct Row {
-    device: String,
-    path: String,
-    workload: Workload,
-    #[serde(flatten)]
-    timing: Option<Timing>,
-    /// The share of cycles in which the tensor cores worked, where their peak is known.
-    duty: Option<f64>,
-    error: Option<String>,
-}
 
 #[derive(Serialize)]
 struct Report {
     device: String,
     runs: Vec<Row>,
     verdict: String,
-}
-
-/// One card under study.
-struct Bench<'a> {
-    unit: &'a Unit,
-    gpu: &'a Gpu,
-    args: &'a MiningSettings,
-    time: Duration,
-    /// The paths that the flags allow.
-    candidates: Vec<Candidate>,
-    known: Fingerprint,
-    on_row: &'a (dyn Fn(&Row) -> Result<()> + Sync),
-    rows: Vec<Row>,
-}
-
-impl Bench<'_> {
-    /// The paths of this kind that have passed their checks, the fastest first: never none. If none
-    /// has, they are tried now.
-    fn shapes(
-        &mut self,
-        name: &str,
-        is_wanted: impl Fn(GpuPath) -> bool,
-    ) -> Result<Vec<Candidate>> {
-        let wanted: Vec<_> =
-            self.candidates.iter().filter(|path| is_wanted(path.gemm)).cloned().collect();
-        let mut faults = Vec::new();
-        if self.known.fastest_first(&wanted).is_empty() {
-            for path in &wanted {
-                let trial =
-                    child::trial(self.gpu, path, self.args, Effort::QUICK, &self.unit.logger());
-                faults.extend(trial.fault().map(|fault| format!("{path}: {fault}")));
-                self.known.record(path, &trial);
-                if let Err(error) = self.known.save(fingerprint::folder().as_deref()) {
-                    tracing::warn!("{error}");
-                }
-            }
-        }
-        let passed = self.known.fastest_first(&wanted);
-        if wanted.is_empty() {
-            Err(Error::Device(format!(
-                "{name} is not among the paths that the card and the flags allow"
-            )))
-        } else if passed.is_empty() {
-            Err(Error::Device(format!("{name} has not passed its checks: {}", faults.join("; "))))
-        } else {
-            Ok(passed)
-        }
-    }
-
-    /// Times something in a process of its own. A run that fails is recorded, and gives `None`.
-    fn time(
-        &mut self,
-        path: &Candidate,
-        workload: Workload,
-        batch: Option<usize>,
-    ) -> Result<Option<Timing>> {
-        let args = MiningSettings { batch: batch.or(self.args.batch), ..self.args.clone() };
-        let probe = Probe { workload, ms: self.time.as_millis() as u32 };
-        let outcome = child::probe(self.gpu, path, &args, probe, &self.unit.logger());
-        let timing = outcome.clone().ok();
-        let duty = timing.as_ref().filter(|_| self.gpu.arch == "sm_90").and_then(|timing| {
-            let cycles_per_s = f64::from(timing.multiprocessors) * timing.sm_clock_mhz? * 1e6;
-            Some(timing.tops * 1e12 / (cycles_per_s * HOPPER_OPS_PER_CYCLE))
-        });
-        let row = Row {
-            device: self.gpu.title(),
-            path: path.to_string(),
-            workload,
-            timing: timing.clone(),
-            duty,
-            error: outcome.err().map(|error| error.to_string()),
-        };
-        (self.on_row)(&row)?;
-        self.rows.push(row);
-        Ok(timing)
-    }
 }
 
 fn table(report: &Report) -> Vec<String> {
@@ -186,12 +93,13 @@ pub(super) fn run(
         let known = Fingerprint::load(fingerprint::folder().as_deref(), gpu, args);
         let candidates = gpu.candidates(args)?;
         let rows = Vec::new();
-        let mut bench = Bench { unit, gpu, args, time, candidates, known, on_row: &on_row, rows };
+        let mut experiment =
+            Experiment { unit, gpu, args, time, candidates, known, on_row: &on_row, rows };
         let verdict = study
-            .run(&mut bench)
+            .run(&mut experiment)
             .map_err(|error| Error::Device(format!("{}: {error}", gpu.title())));
         let text = verdict.clone().unwrap_or_else(|error| error.to_string());
-        Ok((Report { device: gpu.title(), runs: bench.rows, verdict: text }, verdict.err()))
+        Ok((Report { device: gpu.title(), runs: experiment.rows, verdict: text }, verdict.err()))
     });
     let (reports, failures): (Vec<_>, Vec<_>) =
         outcomes.into_iter().collect::<Result<Vec<_>>>()?.into_iter().unzip();

@@ -2,7 +2,7 @@
 
 use clap::ValueEnum;
 
-use super::Bench;
+use super::experiment::Experiment;
 use crate::{
     cli::output::rate,
     engine::Candidate,
@@ -18,7 +18,7 @@ const OFFSET_MUST_GAIN: f64 = 0.03;
 const STRASSEN_MUST_GAIN: f64 = 0.08;
 
 #[derive(Clone, Copy, ValueEnum)]
-pub(in crate::cli) enum Study {
+pub(crate) enum Study {
     /// One hidden layer on the vendor's library and on every shape
     Layers,
     /// The best shape on operands that switch fewer bits
@@ -33,17 +33,17 @@ const USUAL_LAYER: Workload = Workload::Layer(Operands::Usual);
 
 impl Study {
     /// Returns the verdict.
-    pub(super) fn run(self, bench: &mut Bench) -> Result<String> {
+    pub(super) fn run(self, experiment: &mut Experiment) -> Result<String> {
         match self {
-            Self::Layers => layers(bench),
-            Self::Operands => operands(bench),
-            Self::Strassen => strassen(bench),
-            Self::Pipeline => pipeline(bench),
+            Self::Layers => layers(experiment),
+            Self::Operands => operands(experiment),
+            Self::Strassen => strassen(experiment),
+            Self::Pipeline => pipeline(experiment),
         }
     }
 }
 
-impl Bench<'_> {
+impl Experiment<'_> {
     /// Our CUDA and HIP kernels, which alone can time part of an attempt.
     fn fused_shapes(&mut self) -> Result<Vec<Candidate>> {
         self.shapes("a fused path", |path| matches!(path, GpuPath::FusedInt8 | GpuPath::FusedFp8))
@@ -66,19 +66,19 @@ impl Bench<'_> {
     }
 }
 
-fn layers(bench: &mut Bench) -> Result<String> {
-    for shape in bench.fused_shapes()? {
-        bench.time(&shape, USUAL_LAYER, None)?;
+fn layers(experiment: &mut Experiment) -> Result<String> {
+    for shape in experiment.fused_shapes()? {
+        experiment.time(&shape, USUAL_LAYER, None)?;
     }
-    let timed = bench
+    let timed = experiment
         .rows
         .iter()
         .filter_map(|row| Some((row.timing.as_ref()?.tops, row.duty, row.path.clone())));
     let (tops, duty, path) = timed
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .ok_or_else(|| Error::Device("no shape could be timed".into()))?;
-    let baseline = bench.baseline()?;
-    let ratio = tops / bench.must_time(&baseline, USUAL_LAYER)?.tops;
+    let baseline = experiment.baseline()?;
+    let ratio = tops / experiment.must_time(&baseline, USUAL_LAYER)?.tops;
     Ok(format!("{path} does a layer at {ratio:.2}× the library's bare product{}", limit(duty)))
 }
 
@@ -112,19 +112,19 @@ impl Usual {
 }
 
 /// Times a workload on the best int8 shape, between two runs of the usual layer.
-fn beside_usual(bench: &mut Bench, workload: Workload) -> Result<(Usual, f64)> {
-    let best = bench.best_int8()?;
-    let mut tops = |workload| Ok::<_, Error>(bench.must_time(&best, workload)?.tops);
+fn beside_usual(experiment: &mut Experiment, workload: Workload) -> Result<(Usual, f64)> {
+    let best = experiment.best_int8()?;
+    let mut tops = |workload| Ok::<_, Error>(experiment.must_time(&best, workload)?.tops);
     let before = tops(USUAL_LAYER)?;
     let tried = tops(workload)?;
     let after = tops(USUAL_LAYER)?;
     Ok((Usual([before, after]), tried))
 }
 
-fn operands(bench: &mut Bench) -> Result<String> {
-    let (usual, offset) = beside_usual(bench, Workload::Layer(Operands::Offset))?;
-    let best = bench.best_int8()?;
-    let zeros = bench.must_time(&best, Workload::Layer(Operands::Zeros))?.tops;
+fn operands(experiment: &mut Experiment) -> Result<String> {
+    let (usual, offset) = beside_usual(experiment, Workload::Layer(Operands::Offset))?;
+    let best = experiment.best_int8()?;
+    let zeros = experiment.must_time(&best, Workload::Layer(Operands::Zeros))?.tops;
     Ok(format!(
         "zeros give {:+.1}%, which bounds what power costs; the offset gives {}",
         100.0 * usual.gain(zeros),
@@ -132,20 +132,21 @@ fn operands(bench: &mut Bench) -> Result<String> {
     ))
 }
 
-fn strassen(bench: &mut Bench) -> Result<String> {
-    let (usual, products) = beside_usual(bench, Workload::Strassen)?;
+fn strassen(experiment: &mut Experiment) -> Result<String> {
+    let (usual, products) = beside_usual(experiment, Workload::Strassen)?;
     // Seven products stand for eight.
     Ok(format!("Strassen gives {}", usual.judge(products * 8.0 / 7.0, STRASSEN_MUST_GAIN)))
 }
 
-fn pipeline(bench: &mut Bench) -> Result<String> {
+fn pipeline(experiment: &mut Experiment) -> Result<String> {
     let mut runs = Vec::new();
-    for shape in bench.fused_shapes()?.into_iter().take(2) {
+    for shape in experiment.fused_shapes()?.into_iter().take(2) {
         let mut batch = None;
         for doubled in [false, true] {
             let size = batch.filter(|_| doubled).map(|batch: usize| (2 * batch).min(MAX_BATCH));
             for streams in [2, 1] {
-                let Some(timing) = bench.time(&shape, Workload::Pipeline { streams }, size)? else {
+                let Some(timing) = experiment.time(&shape, Workload::Pipeline { streams }, size)?
+                else {
                     continue;
                 };
                 batch.get_or_insert(timing.batch);
@@ -156,8 +157,8 @@ fn pipeline(bench: &mut Bench) -> Result<String> {
     let best = runs.into_iter().max_by(|a, b| a.0.rows_per_s.total_cmp(&b.0.rows_per_s));
     let (best, shape, streams) =
         best.ok_or_else(|| Error::Device("no shape could be timed".into()))?;
-    let library = bench.baseline()?;
-    let baseline = bench.must_time(&library, Workload::Pipeline { streams: 2 })?;
+    let library = experiment.baseline()?;
+    let baseline = experiment.must_time(&library, Workload::Pipeline { streams: 2 })?;
     Ok(format!(
         "{shape} makes {} attempts/s in batches of {} on {streams} of 2 streams: {:.2}× blas-int8",
         rate(best.rows_per_s),

@@ -1,0 +1,110 @@
+//! Times workloads on one card for `zpu-miner tune`, and records a row for each run.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::{
+    checks::trial::Effort,
+    engine::Candidate,
+    error::{Error, Result},
+    gpu::{Gpu, Probe, Timing, Workload},
+    qualify::{
+        child,
+        fingerprint::{self, Fingerprint},
+        select::Unit,
+    },
+    settings::{GpuPath, MiningSettings},
+};
+
+/// The 8-bit operations that one of Hopper's multiprocessors can do in a cycle.
+const HOPPER_OPS_PER_CYCLE: f64 = 8192.0;
+
+/// One timed run.
+#[derive(Serialize)]
+pub(super) struct Row {
+    pub device: String,
+    pub path: String,
+    pub workload: Workload,
+    #[serde(flatten)]
+    pub timing: Option<Timing>,
+    /// The share of cycles in which the tensor cores worked, where their peak is known.
+    pub duty: Option<f64>,
+    pub error: Option<String>,
+}
+
+/// One card under study.
+pub(super) struct Experiment<'a> {
+    pub unit: &'a Unit,
+    pub gpu: &'a Gpu,
+    pub args: &'a MiningSettings,
+    pub time: Duration,
+    /// The paths that the flags allow.
+    pub candidates: Vec<Candidate>,
+    pub known: Fingerprint,
+    pub on_row: &'a (dyn Fn(&Row) -> Result<()> + Sync),
+    pub rows: Vec<Row>,
+}
+
+impl Experiment<'_> {
+    /// The paths of this kind that have passed their checks, the fastest first: never none. If none
+    /// has, they are tried now.
+    pub(super) fn shapes(
+        &mut self,
+        name: &str,
+        is_wanted: impl Fn(GpuPath) -> bool,
+    ) -> Result<Vec<Candidate>> {
+        let wanted: Vec<_> =
+            self.candidates.iter().filter(|path| is_wanted(path.gemm)).cloned().collect();
+        let mut faults = Vec::new();
+        if self.known.fastest_first(&wanted).is_empty() {
+            for path in &wanted {
+                let trial =
+                    child::trial(self.gpu, path, self.args, Effort::QUICK, &self.unit.logger());
+                faults.extend(trial.fault().map(|fault| format!("{path}: {fault}")));
+                self.known.record(path, &trial);
+                if let Err(error) = self.known.save(fingerprint::folder().as_deref()) {
+                    tracing::warn!("{error}");
+                }
+            }
+        }
+        let passed = self.known.fastest_first(&wanted);
+        if wanted.is_empty() {
+            Err(Error::Device(format!(
+                "{name} is not among the paths that the card and the flags allow"
+            )))
+        } else if passed.is_empty() {
+            Err(Error::Device(format!("{name} has not passed its checks: {}", faults.join("; "))))
+        } else {
+            Ok(passed)
+        }
+    }
+
+    /// Times something in a process of its own. A run that fails is recorded, and gives `None`.
+    pub(super) fn time(
+        &mut self,
+        path: &Candidate,
+        workload: Workload,
+        batch: Option<usize>,
+    ) -> Result<Option<Timing>> {
+        let args = MiningSettings { batch: batch.or(self.args.batch), ..self.args.clone() };
+        let probe = Probe { workload, ms: self.time.as_millis() as u32 };
+        let outcome = child::probe(self.gpu, path, &args, probe, &self.unit.logger());
+        let timing = outcome.clone().ok();
+        let duty = timing.as_ref().filter(|_| self.gpu.arch == "sm_90").and_then(|timing| {
+            let cycles_per_s = f64::from(timing.multiprocessors) * timing.sm_clock_mhz? * 1e6;
+            Some(timing.tops * 1e12 / (cycles_per_s * HOPPER_OPS_PER_CYCLE))
+        });
+        let row = Row {
+            device: self.gpu.title(),
+            path: path.to_string(),
+            workload,
+            timing: timing.clone(),
+            duty,
+            error: outcome.err().map(|error| error.to_string()),
+        };
+        (self.on_row)(&row)?;
+        self.rows.push(row);
+        Ok(timing)
+    }
+}
