@@ -129,7 +129,7 @@ mod tests {
     use serde_json::Value;
 
     use super::*;
-    use crate::gpu::native::GRANULE;
+    use crate::gpu::native::plan::GRANULE;
 
     #[test]
     fn every_bundle_that_is_built_is_embedded() {

@@ -168,3 +168,8 @@ pub(super) fn run_first_product(
     device.release(memory);
     outcome
 }
+
+/// A C string that a driver wrote into a buffer.
+pub(super) fn c_text(buffer: &[u8]) -> String {
+    String::from_utf8_lossy(buffer.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
+}

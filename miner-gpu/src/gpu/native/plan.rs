@@ -5,7 +5,6 @@ use std::borrow::Cow;
 use zpu_pow::{LayerShape, Profile};
 
 use super::{
-    GRANULE,
     bundles::Bundle,
     device::{Address, Argument, Launch, Matmul, Matrix, Step},
     kernels::Kernel,
@@ -16,6 +15,9 @@ use crate::{
     gpu::encoding::Encoding,
     settings::GpuPath,
 };
+
+/// Rows are padded to a multiple of every tile's height.
+pub(super) const GRANULE: usize = 256;
 
 /// How a layer is multiplied.
 #[derive(Clone, Copy)]

@@ -4,9 +4,6 @@ use wgpu::{AdapterInfo, Backend, Backends, DeviceType};
 
 use crate::{engine::Api, gpu::Gpu};
 
-/// The [`Gpu::arch`] of an adapter that DirectX shows.
-pub(crate) const DX12: &str = Backend::Dx12.to_str();
-
 /// Every adapter of the platform's own graphics API, so that no card is listed twice.
 pub(super) fn adapters() -> Vec<wgpu::Adapter> {
     let list = |backends| {

@@ -9,7 +9,7 @@ use std::time::Instant;
 
 #[cfg(test)]
 pub(super) use adapters::describe;
-pub(super) use adapters::{DX12, list};
+pub(super) use adapters::list;
 use context::{Context, Pass};
 use wgpu::Buffer;
 use zpu_pow::{LayerShape, Profile};

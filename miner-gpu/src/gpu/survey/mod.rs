@@ -1,6 +1,5 @@
 //! Finds a machine's GPUs, numbers them, and keeps the reasons for any that are missing.
 
-mod address;
 mod pairing;
 mod shortfall;
 #[cfg(test)]
@@ -9,11 +8,10 @@ mod vendors;
 
 use std::path::Path;
 
-pub(super) use address::BusAddress;
 use serde::{Deserialize, Serialize};
 use vendors::VENDORS;
 
-use super::Gpu;
+use super::{Gpu, address::BusAddress};
 use crate::{
     engine::{Api, Progress, Status},
     error::{Error, Result},

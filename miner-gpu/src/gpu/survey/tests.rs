@@ -8,7 +8,7 @@ use super::{
     *,
 };
 use crate::{
-    gpu::{portable, vulkan::VulkanSupport},
+    gpu::{card::VulkanSupport, portable},
     settings::GpuPath,
 };
 

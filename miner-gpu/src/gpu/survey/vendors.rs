@@ -2,8 +2,7 @@
 
 use std::{fs, path::Path};
 
-use super::address::BusAddress;
-use crate::engine::Api;
+use crate::{engine::Api, gpu::address::BusAddress};
 
 pub(super) struct Vendor {
     /// Its number on the PCI bus.

@@ -15,22 +15,12 @@ mod tiling;
 use adapter::Adapter;
 pub(super) use layer::SPIRV;
 pub(super) use pipeline::VulkanPipeline;
-use serde::{Deserialize, Serialize};
 
-use super::{Gpu, headroom::Memory};
+use super::{
+    card::{Gpu, VulkanSupport},
+    headroom::Memory,
+};
 use crate::{engine::Api, error::Result};
-
-/// What a card's Vulkan driver offers.
-#[derive(Debug, Clone, Default, PartialEq, Hash, Serialize, Deserialize)]
-pub(crate) struct VulkanSupport {
-    /// Its number among Vulkan's devices.
-    pub ordinal: usize,
-    pub driver: String,
-    /// The shapes of `vulkan-int8` that it can run, the likeliest to be best first.
-    pub shapes: Vec<String>,
-    /// Why there are none.
-    pub lacks: Option<String>,
-}
 
 /// Each device that Vulkan's drivers show, described if it answers.
 pub(super) fn list() -> Result<Vec<Result<Gpu>>> {

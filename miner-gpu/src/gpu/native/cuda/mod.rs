@@ -17,9 +17,8 @@ use cudarc::driver::sys::{self, CUdevice_attribute::*};
 use load::{Driver, Vendor, call, version_name};
 
 use super::{
-    device::{Address, Device, Launch, Step, WORKSPACE_BYTES, run_first_product},
+    device::{Address, Device, Launch, Step, WORKSPACE_BYTES, c_text, run_first_product},
     kernels::Kernel,
-    text,
 };
 use crate::{
     engine::{Api, Progress, Status},
@@ -70,10 +69,10 @@ pub(crate) fn list() -> Result<Vec<Result<Gpu>>> {
             call!(calls, cuDeviceTotalMem_v2(&mut memory, device))?;
         }
         Ok(Gpu {
-            name: text(&name),
+            name: c_text(&name),
             arch: format!("sm_{}", capability(calls, device)?),
             driver: version_name(version),
-            pci: Some(text(&pci).to_lowercase()),
+            pci: Some(c_text(&pci).to_lowercase()),
             memory_bytes: Some(memory as u64),
             ..Gpu::new(Api::Cuda, ordinal)
         })

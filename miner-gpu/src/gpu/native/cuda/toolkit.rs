@@ -70,7 +70,8 @@ pub(super) fn folders(environment: &Environment) -> impl Iterator<Item = PathBuf
     installed.into_iter().chain(from_pip.flatten())
 }
 
-#[cfg(all(test, unix))]
+#[cfg(unix)]
+#[cfg(test)]
 mod tests {
     use std::{fs, path::Path, process::Command};
 

@@ -7,10 +7,7 @@ use std::{
     sync::OnceLock,
 };
 
-use super::{
-    Handle,
-    load::{self, Installation},
-};
+use super::load::{self, Handle, Installation};
 use crate::{
     error::{Error, Result},
     gpu::{

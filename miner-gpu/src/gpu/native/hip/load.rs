@@ -2,6 +2,7 @@
 
 use std::{
     env,
+    ffi::c_void,
     path::{Path, PathBuf},
 };
 
@@ -11,6 +12,9 @@ use crate::{
     error::{Error, Result},
     gpu::native::libraries::{self, Environment, LIBRARY_PATH, entries, newest_entries},
 };
+
+/// Any of ROCm's opaque handles, or a device address.
+pub(super) type Handle = *mut c_void;
 
 /// Declares a table of C functions that each return a status, zero for success. `load` looks them
 /// up; a function may have several names, of which the first that exists is taken. Each becomes

@@ -14,21 +14,17 @@ use std::{
     sync::OnceLock,
 };
 
-use load::Installation;
+use load::{Handle, Installation};
 
 use super::{
-    device::{Address, Device, Launch, Step, WORKSPACE_BYTES, run_first_product},
+    device::{Address, Device, Launch, Step, WORKSPACE_BYTES, c_text, run_first_product},
     kernels::Kernel,
-    text,
 };
 use crate::{
     engine::{Api, Progress, Status},
     error::{Error, Result},
     gpu::{Gpu, encoding::Encoding, pipeline::LANES},
 };
-
-/// Any of ROCm's opaque handles, or a device address.
-type Handle = *mut c_void;
 
 const SCHEDULE_BLOCKING_SYNC: u32 = 4;
 const STREAM_NON_BLOCKING: u32 = 1;
@@ -159,16 +155,16 @@ pub(crate) fn list() -> Result<Vec<Result<Gpu>>> {
         // SAFETY: it writes no more than the length given.
         unsafe { runtime.pci(pci.as_mut_ptr().cast(), pci.len() as i32, ordinal as i32) }?;
         Ok(Gpu {
-            name: text(&properties.name),
+            name: c_text(&properties.name),
             // Features follow the name, as in `gfx942:sramecc+:xnack-`.
-            arch: text(&properties.arch).split(':').next().unwrap_or_default().into(),
+            arch: c_text(&properties.arch).split(':').next().unwrap_or_default().into(),
             driver: format!(
                 "HIP {}.{}.{}",
                 version / 10_000_000,
                 version / 100_000 % 100,
                 version % 100_000
             ),
-            pci: Some(text(&pci).to_lowercase()),
+            pci: Some(c_text(&pci).to_lowercase()),
             memory_bytes: Some(properties.memory as u64),
             ..Gpu::new(Api::Hip, ordinal)
         })

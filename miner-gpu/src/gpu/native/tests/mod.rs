@@ -13,9 +13,10 @@ use standin::{Place, StandIn, State};
 use zpu_pow::{Attempt, LayerShape, Profile, scalar, vectors::Vectors};
 
 use super::{
-    GRANULE, NativePipeline,
+    NativePipeline,
     bundles::{BUNDLES, Bundle},
     device::{Launch, Step},
+    plan::GRANULE,
 };
 use crate::{
     checks::selftest,
