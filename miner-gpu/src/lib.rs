@@ -56,8 +56,11 @@ mod worker;
 pub use cli::miner_main;
 pub use error::Error;
 pub use pool::{
-    DeviceState, DeviceStatus, Fate, FoundBlock, Pool, PoolStatus, Shares, Solution, Verdict, Work,
+    DeviceState, DeviceStatus, FoundBlock, FoundBlockState, Pool, PoolStatus, Shares, Solution,
+    Verdict, Work,
 };
 pub use qualify::serve::run_pool_worker;
 pub use settings::{Backend, GpuPath, MiningSettings};
 pub use size::ByteSize;
+
+pub use FoundBlockState as Fate;

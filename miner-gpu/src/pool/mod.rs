@@ -18,7 +18,7 @@ use std::{collections::HashMap, path::Path, sync::Arc, thread::JoinHandle};
 use board::Board;
 use roster::Roster;
 use search::Search;
-pub use status::{DeviceState, DeviceStatus, Fate, FoundBlock, PoolStatus};
+pub use status::{DeviceState, DeviceStatus, FoundBlock, FoundBlockState, PoolStatus};
 use verify::Verifier;
 pub use work::{Shares, Solution, Verdict, Work};
 
@@ -154,13 +154,13 @@ impl Pool {
             let state = &mut *self.board.lock();
             for block in &mut state.found {
                 match (block.fate, kept.get(&block.hash)) {
-                    (Fate::Accepted, Some(false)) => {
-                        block.fate = Fate::Orphaned;
+                    (FoundBlockState::Accepted, Some(false)) => {
+                        block.fate = FoundBlockState::Orphaned;
                         state.orphaned += 1;
                         lost.push((block.height, block.hash));
                     }
-                    (Fate::Orphaned, Some(true)) => {
-                        block.fate = Fate::Accepted;
+                    (FoundBlockState::Orphaned, Some(true)) => {
+                        block.fate = FoundBlockState::Accepted;
                         state.orphaned -= 1;
                     }
                     _ => {}

@@ -115,13 +115,13 @@ pub struct FoundBlock {
     /// When it was accepted, in milliseconds since 1970.
     pub found_at_ms: u64,
     /// What has become of it.
-    pub fate: Fate,
+    pub fate: FoundBlockState,
 }
 
 /// What has become of a found block.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Fate {
+pub enum FoundBlockState {
     /// It is on the best chain.
     Accepted,
     /// A reorganisation took it off the best chain.

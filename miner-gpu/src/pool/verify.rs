@@ -15,7 +15,7 @@ use std::{
 use zpu_pow::{Attempt, Epoch};
 
 use super::{
-    Fate, FoundBlock, Solution, Verdict,
+    FoundBlock, FoundBlockState, Solution, Verdict,
     board::{Assignment, Board, HOLD},
 };
 use crate::{
@@ -209,7 +209,7 @@ fn record(board: &Board, solution: &Solution, verdict: Verdict) {
                 hash,
                 device,
                 found_at_ms,
-                fate: Fate::Accepted,
+                fate: FoundBlockState::Accepted,
             });
             state.found.truncate(FOUND);
         }

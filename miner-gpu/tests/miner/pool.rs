@@ -6,7 +6,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use zpu_miner_gpu::{DeviceState, Error, Fate, MiningSettings, Pool, PoolStatus, Verdict, Work};
+use zpu_miner_gpu::{
+    DeviceState, Error, FoundBlockState, MiningSettings, Pool, PoolStatus, Verdict, Work,
+};
 
 use crate::support::*;
 
@@ -142,7 +144,7 @@ fn an_orphaned_block_is_shown_and_can_come_back() {
     eventually(|| pool.status().found[0].height == 2);
     pool.review_found(|height, hash| height == 1 && *hash == block_hash(1));
     let status = pool.status();
-    let orphans = status.found.iter().filter(|block| block.fate == Fate::Orphaned);
+    let orphans = status.found.iter().filter(|block| block.fate == FoundBlockState::Orphaned);
     assert!(orphans.clone().all(|block| block.height == 2));
     assert!(status.orphaned >= 1 && status.orphaned == orphans.count() as u64);
     pool.review_found(|_, _| true);
