@@ -57,7 +57,8 @@ fn measure(block_time: Option<Duration>, length: Duration) -> Result<Value> {
     let pool =
         Pool::launch(&MiningSettings { exec, ..MiningSettings::default() }, |_| Verdict::Stale)?;
     // When each job ended, and the attempts until then. Rates are taken between two of those.
-    let (began, mut ends) = (Instant::now(), vec![(Duration::ZERO, 0)]);
+    let began = Instant::now();
+    let mut ends = vec![(Duration::ZERO, 0)];
     while began.elapsed() < WARM_UP + length {
         let height = block_time.map_or(0, |time| began.elapsed().div_duration_f64(time) as u64);
         pool.set_work(Some(Work {

@@ -49,7 +49,8 @@ fn measure(blocks: u64) -> Result<Value> {
     let text = std::fs::read_to_string(log.path())?;
     let jobs: Vec<(usize, f64, f64)> =
         text.lines().map(serde_json::from_str).collect::<Result<_, _>>()?;
-    let (first, last) = (tips[1], tips[tips.len() - 1]);
+    let first = tips[1];
+    let last = tips[tips.len() - 1];
     let overlap = |&(_, start, attempts): &(usize, f64, f64), from: f64, to: f64| {
         ((start + attempts / RATE).min(to) - start.max(from)).max(0.0)
     };

@@ -112,7 +112,8 @@ impl Engine for CpuEngine {
         while tried < job.nonce_count.0 {
             let count = (self.batch(&epoch, job) as u64).min(job.nonce_count.0 - tried);
             let first = job.nonce_start.0 + tried;
-            let (nonces, began) = (first..=first + (count - 1), Instant::now());
+            let nonces = first..=first + (count - 1);
+            let began = Instant::now();
             let digests = self.run(&epoch, job.challenge.0, nonces.clone());
             self.retime(digests.len(), began.elapsed());
             let winners: Vec<_> = nonces

@@ -151,12 +151,15 @@ impl Arithmetic {
         macro_rules! each {
             (|$a:pat, $b:pat, $c:pat_param| $result:expr) => {
                 std::array::from_fn(|lane| {
-                    let ($a, $b, $c) = (a[lane], b[lane], c[lane]);
+                    let $a = a[lane];
+                    let $b = b[lane];
+                    let $c = c[lane];
                     $result
                 })
             };
         }
-        let (wide, number) = (|value| kind.extend(value), |value| kind.number(value));
+        let wide = |value| kind.extend(value);
+        let number = |value| kind.number(value);
         match self {
             Self::Move => *a,
             Self::Convert(to) => each!(|a, _, _| to.extend(wide(a))),

@@ -56,7 +56,8 @@ impl PhaseBarrier {
 
     fn settle(&mut self) {
         if self.missing_arrivals == 0 && self.missing_bytes == 0 {
-            (self.missing_arrivals, self.parity) = (self.arrivals, !self.parity);
+            self.missing_arrivals = self.arrivals;
+            self.parity = !self.parity;
         }
     }
 }

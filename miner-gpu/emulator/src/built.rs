@@ -28,7 +28,8 @@ static KERNELS: LazyLock<Vec<(Vec<u8>, String)>> = LazyLock::new(|| {
     let mut kernels = Vec::new();
     for (manifest, images, ptx) in targets!("sm_75", "sm_80", "sm_89", "sm_90", "sm_120") {
         let entries: Vec<Entry> = serde_json::from_str(manifest).expect(INTACT);
-        let [images, ptx] = [images, ptx].map(|file| decompress_to_vec_zlib(file).expect(INTACT));
+        let images = decompress_to_vec_zlib(images).expect(INTACT);
+        let ptx = decompress_to_vec_zlib(ptx).expect(INTACT);
         let ptx = String::from_utf8(ptx).expect(INTACT);
         let image = |entry: &Entry| images[entry.offset..][..entry.length].to_vec();
         kernels.extend(entries.iter().map(image).zip(ptx.split('\0').map(String::from)));

@@ -31,7 +31,8 @@ impl ThreadCopies {
         threads: Mask,
     ) -> Result<()> {
         for lane in lanes(threads) {
-            let [length, read] = [4, 5].map(|index| warp.values[operands[index]][lane] as u32);
+            let length = warp.values[operands[4]][lane] as u32;
+            let read = warp.values[operands[5]][lane] as u32;
             require!(length == 16 && [0, 16].contains(&read), "a partial copy is not emulated");
             let target = locate(warp.address(operands, lane)).1;
             cluster.blocks[warp.rank].shared.start_copy(target)?;
@@ -116,8 +117,10 @@ impl Tile {
         let slots = map.as_chunks().0;
         let read = |field, dimension| u64::from_le_bytes(slots[slot(field, dimension)]);
         let both = |field| [0, 1].map(|dimension| read(field, dimension));
-        let ([width, height], [columns, rows]) = (both(MapField::BoxSize), both(MapField::Size));
-        let (address, stride) = (read(MapField::Address, 0), read(MapField::Stride, 0));
+        let [width, height] = both(MapField::BoxSize);
+        let [columns, rows] = both(MapField::Size);
+        let address = read(MapField::Address, 0);
+        let stride = read(MapField::Stride, 0);
         require!(
             read(MapField::Rank, 0) == 1
                 && both(MapField::ElementStride) == [1, 1]
@@ -152,7 +155,8 @@ impl BulkCopy {
         let value = |index: usize| warp.values[operands[index]][lane];
         let map = global(cluster.global, value(2), MAP_BYTES, MAP_BYTES)?;
         let tile = Tile::of_map(map, [3, 4].map(|index| value(index) & 0xffff_ffff))?;
-        let [target, barrier] = [0, 5].map(|at| locate(warp.address(&operands[at..], lane)).1);
+        let target = locate(warp.address(operands, lane)).1;
+        let barrier = locate(warp.address(&operands[5..], lane)).1;
         require!(target.is_multiple_of(128), "a bulk copy's target is misaligned");
         let blocks = if operands.len() > 7 { value(7) as u16 } else { 1 << warp.rank };
         let start = |rank| {

@@ -98,8 +98,10 @@ mod tests {
     fn the_quick_form_equals_the_plain_one() {
         let mut random = fastrand::Rng::with_seed(1);
         let mut rows = || [(); 16].map(|()| [(); 32].map(|()| random.i16(-448..=448)));
-        let (x, w) = (rows(), rows());
-        let (mut quick, mut plain) = ([[7; 16]; 16], [[7; 16]; 16]);
+        let x = rows();
+        let w = rows();
+        let mut quick = [[7; 16]; 16];
+        let mut plain = [[7; 16]; 16];
         add_products(&x, &w, &mut quick);
         plainly(&x, &w, &mut plain);
         assert_eq!(quick, plain);

@@ -140,7 +140,8 @@ impl<'a> Runner<'a> {
         cluster: &mut Cluster,
         threads: Mask,
     ) -> Result<Then> {
-        let (warp, rank) = (&self.warp, self.warp.rank);
+        let warp = &self.warp;
+        let rank = self.warp.rank;
         let barrier_at = |index: usize, lane| locate(warp.address(&operands[index..], lane));
         let all_threads = self.program.threads;
         Ok(match operation {
@@ -159,7 +160,8 @@ impl<'a> Runner<'a> {
                 Then::Wait(Wait::ClusterMeeting { round: self.cluster_round })
             }
             Operation::SetRegisters => {
-                let (wanted, block) = (warp.uniform(operands[0])?, &mut cluster.blocks[rank]);
+                let wanted = warp.uniform(operands[0])?;
+                let block = &mut cluster.blocks[rank];
                 let Some(left) = (block.spare_registers + self.registers).checked_sub(wanted)
                 else {
                     return Ok(Then::Wait(Wait::Registers {
@@ -167,18 +169,22 @@ impl<'a> Runner<'a> {
                         count: wanted - self.registers,
                     }));
                 };
-                (block.spare_registers, self.registers) = (left, wanted);
+                block.spare_registers = left;
+                self.registers = wanted;
                 Then::Pause
             }
             Operation::BarrierInit => {
-                let (lane, block) = (only(threads)?, &mut cluster.blocks[rank]);
-                let (address, arrivals) = (barrier_at(0, lane).1, warp.values[operands[2]][lane]);
+                let lane = only(threads)?;
+                let block = &mut cluster.blocks[rank];
+                let address = barrier_at(0, lane).1;
+                let arrivals = warp.values[operands[2]][lane];
                 block.shared.write(address, 8)?;
                 block.barriers.insert(address, PhaseBarrier::new(arrivals as u32));
                 Then::Continue
             }
             Operation::BarrierInvalidate => {
-                let (address, block) = (barrier_at(0, only(threads)?).1, &mut cluster.blocks[rank]);
+                let address = barrier_at(0, only(threads)?).1;
+                let block = &mut cluster.blocks[rank];
                 block.barrier(address)?;
                 block.barriers.remove(&address);
                 Then::Continue
@@ -192,7 +198,8 @@ impl<'a> Runner<'a> {
                 Then::Pause
             }
             Operation::BarrierWait => {
-                let (barrier, parity) = (barrier_at(1, 0).1, warp.uniform(operands[3])? & 1 == 1);
+                let barrier = barrier_at(1, 0).1;
+                let parity = warp.uniform(operands[3])? & 1 == 1;
                 cluster.blocks[rank].barrier(barrier)?;
                 // The warp does not run again until it is true.
                 self.warp.values[operands[0]] = [1; 32];
@@ -216,7 +223,8 @@ impl<'a> Runner<'a> {
         cluster: &mut Cluster,
         threads: Mask,
     ) -> Result<()> {
-        let (rank, warp) = (self.warp.rank, &mut self.warp);
+        let rank = self.warp.rank;
+        let warp = &mut self.warp;
         match *operation {
             Operation::Arithmetic(arithmetic, kind) => {
                 let source = |index: usize| &warp.values[operands[index.min(operands.len() - 1)]];

@@ -121,9 +121,11 @@ impl Program {
     /// Reads a module that has one kernel. An instruction that is not emulated is refused here.
     pub fn parse(ptx: &str) -> Result<Self> {
         let text = syntax::without_comments(ptx);
-        let (head, body) = (text.split_once(".entry").and_then(|(_, entry)| entry.split_once('{')))
-            .ok_or_else(|| Fault("the PTX has no kernel".into()))?;
-        let (body, mut names) = (Body::parse(body), Names::default());
+        let no_kernel = || Fault("the PTX has no kernel".into());
+        let (_, entry) = text.split_once(".entry").ok_or_else(no_kernel)?;
+        let (head, body) = entry.split_once('{').ok_or_else(no_kernel)?;
+        let body = Body::parse(body);
+        let mut names = Names::default();
         let code = body.statements.iter().map(|statement| names.instruction(statement, &body));
         let size = |parameter: &str| if parameter.starts_with(".u64") { 8 } else { 4 };
         Ok(Self {

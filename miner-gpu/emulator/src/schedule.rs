@@ -37,7 +37,8 @@ fn random_speed(random: &mut fastrand::Rng) -> f32 {
 
 /// Picks an index with a chance that follows its weight. `None` if all are zero.
 fn pick(weights: impl Iterator<Item = f32>, random: &mut fastrand::Rng) -> Option<usize> {
-    let (mut total, mut chosen) = (0.0, None);
+    let mut total = 0.0;
+    let mut chosen = None;
     for (index, weight) in weights.enumerate().filter(|&(_, weight)| weight > 0.0) {
         total += weight;
         if random.f32() * total <= weight {
@@ -70,14 +71,16 @@ fn take_turn(
 
 /// Runs a kernel to its end. The seed settles the order of everything that has none.
 pub fn run(program: &Program, launch: Launch, memory: &mut dyn Memory, seed: u64) -> Result<()> {
-    let (threads, size) = (program.threads, program.cluster);
+    let threads = program.threads;
+    let size = program.cluster;
     require!(launch.threads == threads, "a block has {} threads, not {threads}", launch.threads);
     require!(
         launch.blocks > 0 && launch.blocks.is_multiple_of(size),
         "a grid of {} blocks is not made of clusters of {size}",
         launch.blocks
     );
-    let (given, wanted) = (launch.arguments.len(), program.parameter_bytes().len());
+    let given = launch.arguments.len();
+    let wanted = program.parameter_bytes().len();
     require!(given == wanted, "there are {given} arguments for {wanted} parameters");
 
     let mut random = fastrand::Rng::with_seed(seed);
@@ -96,7 +99,8 @@ fn run_cluster(
     global: &mut dyn Memory,
     random: &mut fastrand::Rng,
 ) -> Result<()> {
-    let (members, warps) = (first..first + program.cluster, launch.threads as usize / 32);
+    let members = first..first + program.cluster;
+    let warps = launch.threads as usize / 32;
     let block = |_| Block {
         shared: Shared::new(launch.shared_bytes as usize, random),
         meetings: [Meeting::default(); 16],
@@ -110,7 +114,8 @@ fn run_cluster(
         .flat_map(|block| (0..warps).map(move |number| Warp::new(program, launch, block, number)))
         .map(|warp| Task { runner: Runner::new(program, warp), wait: None, speed: 0.0 })
         .collect();
-    let (mut in_flight, mut copy_speed) = (Vec::<BulkCopy>::new(), 0.0);
+    let mut in_flight = Vec::<BulkCopy>::new();
+    let mut copy_speed = 0.0;
 
     for turn in 0..MOST_TURNS {
         if tasks.is_empty() {

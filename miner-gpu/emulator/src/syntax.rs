@@ -59,7 +59,8 @@ fn first_word(text: &str) -> (&str, &str) {
 
 impl<'a> Body<'a> {
     pub(crate) fn parse(text: &'a str) -> Self {
-        let (mut body, mut scope) = (Self::default(), 0);
+        let mut body = Self::default();
+        let mut scope = 0;
         for piece in text.split(';') {
             let text = body.take_labels(piece.trim(), &mut scope);
             if let Some(targets) = text.strip_prefix(".branchtargets") {

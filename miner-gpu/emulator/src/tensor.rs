@@ -80,7 +80,8 @@ pub(crate) fn warp_product(warp: &mut Warp, format: Format, operands: &[Register
             format.decode(&value.to_le_bytes(), terms)
         })
     };
-    let (mut x, mut w) = ([[0; 32]; 16], [[0; 32]; 8]);
+    let mut x = [[0; 32]; 16];
+    let mut w = [[0; 32]; 8];
     for (index, &register) in operands[4..8].iter().enumerate() {
         gather(register, &mut x[index % 2 * 8..], index / 2 * 16)?;
     }
@@ -155,7 +156,9 @@ fn read_rows(
     pieces: &mut Vec<usize>,
 ) -> Result<()> {
     let field = |shift: u32| (descriptor >> shift & 0x3fff) as usize * PIECE;
-    let (start, stride_of_eight, mode) = (field(0), field(32), descriptor >> 62);
+    let start = field(0);
+    let stride_of_eight = field(32);
+    let mode = descriptor >> 62;
     require!(mode > 0 && descriptor >> 49 & 7 == 0, "this matrix descriptor is not emulated");
     let width = 256 >> mode;
     for (row, terms) in (first..).zip(rows) {
@@ -177,10 +180,12 @@ impl GroupProducts {
         operands: &[Register],
     ) -> Result<()> {
         let (registers, rest) = operands.split_at(operands.len() - 3);
-        let [x_descriptor, w_descriptor, keeps] =
-            [0, 1, 2].map(|index| warp.values[rest[index]][0]);
+        let x_descriptor = warp.values[rest[0]][0];
+        let w_descriptor = warp.values[rest[1]][0];
+        let keeps = warp.values[rest[2]][0];
 
-        let (mut x, mut w) = ([[0; 32]; 16], vec![[0; 32]; 2 * registers.len()]);
+        let mut x = [[0; 32]; 16];
+        let mut w = vec![[0; 32]; 2 * registers.len()];
         let mut pieces = Vec::with_capacity(2 * (x.len() + w.len()));
         read_rows(shared, x_descriptor, warp.number % 4 * 16, &mut x, &mut pieces)?;
         read_rows(shared, w_descriptor, 0, &mut w, &mut pieces)?;

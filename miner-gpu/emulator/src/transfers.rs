@@ -130,7 +130,8 @@ pub(crate) fn pack(warp: &mut Warp, bits: u32, operands: &[Register], threads: M
 
 pub(crate) fn unpack(warp: &mut Warp, bits: u32, operands: &[Register], threads: Mask) {
     let (parts, whole) = operands.split_at(operands.len() - 1);
-    let (width, whole) = (bits as usize / parts.len(), warp.values[whole[0]]);
+    let width = bits as usize / parts.len();
+    let whole = warp.values[whole[0]];
     for (index, &part) in parts.iter().enumerate() {
         warp.write(part, threads, &whole.map(|value| value >> (index * width)));
     }

@@ -53,7 +53,8 @@ impl<'a> Jobs<'a> {
         self.job.nonce_count.0 = count;
         let share = (u64::MAX / count).saturating_mul(SAMPLES_PER_JOB);
         self.job.target.0[..8].copy_from_slice(&share.to_be_bytes());
-        let (began, mut attempts) = (Instant::now(), 0);
+        let began = Instant::now();
+        let mut attempts = 0;
         self.engine.search(&self.job, &mut |count, winners| {
             attempts += count;
             self.samples.extend(winners);
@@ -119,7 +120,9 @@ pub(crate) fn run(
     launches.sort_by(f64::total_cmp);
     let mut sizer = jobs.warm_up(job_time.min(time), longest.min(time))?;
 
-    let (began, mut attempts, mut watts) = (Instant::now(), 0, Vec::new());
+    let began = Instant::now();
+    let mut attempts = 0;
+    let mut watts = Vec::new();
     while attempts == 0 || began.elapsed() < time {
         let (done, seconds) = jobs.run(sizer.size())?;
         sizer.record(done, seconds);

@@ -143,9 +143,11 @@ pub(crate) fn qualify(engine: &mut dyn Engine, progress: Progress) -> Result<()>
 }
 
 fn speed(engine: &mut dyn Engine, effort: Effort, on_run: &dyn Fn()) -> Result<Speed> {
-    let (mut size, mut rates) = (None, Vec::new());
+    let mut size = None;
+    let mut rates = Vec::new();
     let mut epoch = EpochId::new(Profile::V01, random_hash());
-    let (runs, run_time) = (effort.runs.max(2), Duration::from_millis(effort.run_ms.into()));
+    let runs = effort.runs.max(2);
+    let run_time = Duration::from_millis(effort.run_ms.into());
     for _ in 0..runs {
         on_run();
         epoch = EpochId::new(Profile::V01, random_hash());

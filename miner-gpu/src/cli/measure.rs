@@ -69,7 +69,8 @@ fn on_each<T: Send>(
             result,
         })
     });
-    let (mut rows, mut faults) = (Vec::new(), Vec::new());
+    let mut rows = Vec::new();
+    let mut faults = Vec::new();
     for (unit, outcome) in units.iter().zip(outcomes) {
         match outcome {
             Ok(row) => rows.push(row),

@@ -53,13 +53,15 @@ fn try_unit(
     effort: Effort,
     on_row: &(impl Fn(&Row) -> Result<()> + Sync),
 ) -> Result<Report> {
-    let (device, progress) = (unit.title(), unit.logger());
+    let device = unit.title();
+    let progress = unit.logger();
     let row = |backend: &str, path: String, trial: Trial| {
         let (arch, driver) = match unit {
             Unit::Gpu(gpu) => (Some(gpu.arch.clone()), Some(gpu.driver.clone())),
             _ => (None, None),
         };
-        let (device, fault) = (device.clone(), trial.fault());
+        let device = device.clone();
+        let fault = trial.fault();
         let row = Row {
             device,
             backend: backend.into(),
@@ -85,8 +87,10 @@ fn try_unit(
         return Ok(Report { device, paths: vec![row], choice, fingerprint: None });
     };
 
-    let (cache, candidates) = (fingerprint::folder(), gpu.candidates(args)?);
-    let (mut known, mut paths) = (Fingerprint::load(cache.as_deref(), gpu, args), Vec::new());
+    let cache = fingerprint::folder();
+    let candidates = gpu.candidates(args)?;
+    let mut known = Fingerprint::load(cache.as_deref(), gpu, args);
+    let mut paths = Vec::new();
     for candidate in &candidates {
         let trial = child::trial(gpu, candidate, args, effort, &progress);
         known.record(candidate, &trial);

@@ -126,12 +126,14 @@ mod tests {
 
     /// Runs jobs, and returns the share of their time that went on attempts.
     fn run(sizer: &mut Sizer, jobs: usize, rate: f64, mut fixed: impl FnMut() -> f64) -> f64 {
-        let (mut useful, mut total) = (0.0, 0.0);
+        let mut useful = 0.0;
+        let mut total = 0.0;
         for _ in 0..jobs {
             let attempts = sizer.next_size();
             let seconds = fixed() + attempts as f64 / rate;
             sizer.record(attempts, seconds);
-            (useful, total) = (useful + attempts as f64 / rate, total + seconds);
+            useful += attempts as f64 / rate;
+            total += seconds;
         }
         useful / total
     }
@@ -162,7 +164,8 @@ mod tests {
     #[test]
     fn a_fixed_time_that_varies_or_changes_is_followed() {
         for seed in 0..50 {
-            let (mut sizer, mut random) = (sizer(None), fastrand::Rng::with_seed(seed));
+            let mut sizer = sizer(None);
+            let mut random = fastrand::Rng::with_seed(seed);
             let share = run(&mut sizer, 200, 113.0, || 0.14 + 0.56 * random.f64());
             assert!(share > 0.88, "seed {seed}: {share}");
         }

@@ -101,7 +101,8 @@ fn matrix(rows: usize, length: usize, seed: u64) -> Vec<i8> {
 impl Case {
     pub(crate) fn new(rows: usize, shape: LayerShape) -> Self {
         let LayerShape { inputs, outputs, .. } = shape;
-        let (x, w) = (matrix(rows, inputs, 1), matrix(outputs, inputs, 2));
+        let x = matrix(rows, inputs, 1);
+        let w = matrix(outputs, inputs, 2);
         let mut sums = vec![0; rows * outputs];
         // Sixteen rows at a time share each row of weights while it is in the cache.
         sums.par_chunks_mut(16 * outputs).zip(x.par_chunks(16 * inputs)).for_each(|(sums, x)| {
@@ -126,7 +127,8 @@ impl Case {
                 if found != Some(due) {
                     stress.mismatches += 1;
                     stress.first_mismatch.get_or_insert_with(|| {
-                        let (row, output) = (index / self.outputs, index % self.outputs);
+                        let row = index / self.outputs;
+                        let output = index % self.outputs;
                         let found = found.map_or("nothing".into(), |found| found.to_string());
                         format!("sum {row}:{output}, which is {sum}, gave {found} instead of {due}")
                     });
@@ -144,7 +146,8 @@ pub(crate) fn by_digests(
     digests_of: impl FnOnce(EpochId, &[u8; 32], &[u64]) -> Result<Vec<[u8; 32]>>,
     on_step: &dyn Fn(),
 ) -> Result<Stress> {
-    let (seed, challenge) = (random_hash(), random_hash());
+    let seed = random_hash();
+    let challenge = random_hash();
     let nonces: Vec<u64> = (0..ROWS).map(|_| fastrand::u64(..)).collect();
     let digests = digests_of(EpochId::new(Profile::V01, seed), &challenge, &nonces)?;
     on_step();

@@ -83,7 +83,8 @@ impl Gpu {
 
     /// Whether both have a bus address, and it is the same.
     pub(super) fn shares_address_with(&self, other: &Self) -> bool {
-        let (Some(ours), Some(theirs)) = (self.address(), other.address()) else { return false };
+        let Some(ours) = self.address() else { return false };
+        let Some(theirs) = other.address() else { return false };
         // Under DX12 the domain is always given as zero.
         if self.arch == DX12 || other.arch == DX12 {
             ours.without_domain() == theirs.without_domain()

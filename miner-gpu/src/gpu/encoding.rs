@@ -62,7 +62,8 @@ impl Encoding {
             (Self::E4m3, _) => 7,
             (Self::E4m3Fnuz, _) => 8,
         };
-        let (exponent, fraction) = (i32::from(byte >> 3 & 15), f32::from(byte & 7) / 8.0);
+        let exponent = i32::from(byte >> 3 & 15);
+        let fraction = f32::from(byte & 7) / 8.0;
         let size = match exponent {
             0 => fraction * 2f32.powi(1 - bias),
             _ => (1.0 + fraction) * 2f32.powi(exponent - bias),

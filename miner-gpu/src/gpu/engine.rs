@@ -91,7 +91,8 @@ impl GpuEngine {
 
     /// Learns from a full batch that took `took` from start to end, beside another.
     fn resize(&mut self, took: Duration) {
-        let (granule, took) = (self.pipeline.granule(), took / self.lanes as u32);
+        let granule = self.pipeline.granule();
+        let took = took / self.lanes as u32;
         let waves = self.pipeline.streams().map_or(granule, |streams| streams.rows_in_whole_waves);
         if took > BATCH_TIME {
             self.batch = round_down(self.batch / 2, waves, granule).max(granule);
@@ -136,7 +137,8 @@ impl Engine for GpuEngine {
 
     fn search(&mut self, job: &Job, on_batch: OnBatch) -> Result<()> {
         self.load(job.epoch)?;
-        let (mut started, mut stopping) = (0, false);
+        let mut started = 0;
+        let mut stopping = false;
         let mut idle: Vec<usize> = (0..self.lanes).rev().collect();
         let mut busy = VecDeque::new();
         loop {
@@ -179,7 +181,8 @@ impl Engine for GpuEngine {
         let case = stress::Case::new(stress::ROWS, stress::SHAPE);
         on_step();
         let encoding = self.pipeline.encoding();
-        let [x, w] = [&case.x, &case.w].map(|operands| encoding.encode_all(operands.clone()));
+        let x = encoding.encode_all(case.x.clone());
+        let w = encoding.encode_all(case.w.clone());
         let products = self.pipeline.product(&x, &w, stress::SHAPE)?;
         on_step();
         let stress = case.judge(&products);

@@ -89,7 +89,8 @@ impl Appetite {
             let fits = (free.saturating_sub(headroom.0 + self.fixed) / self.per_row)
                 .min(self.wanted as u64) as usize;
             let shrunk = round_down(fits, self.waves, self.granule);
-            let (rows, free) = (if fits == self.wanted { fits } else { shrunk }, free >> 20);
+            let rows = if fits == self.wanted { fits } else { shrunk };
+            let free = free >> 20;
             if rows > 0 {
                 if rows < self.wanted {
                     let message = format!(
@@ -127,7 +128,8 @@ mod tests {
         let appetite =
             Appetite { fixed: 100 * MIB, per_row: MIB, granule: 256, waves: 768, wanted: 1024 };
         let mut readings = free.iter().chain(std::iter::repeat(&free[free.len() - 1]));
-        let (mut slept, said) = (Duration::ZERO, RefCell::new(Vec::new()));
+        let mut slept = Duration::ZERO;
+        let said = RefCell::new(Vec::new());
         let rows = appetite.settle(
             ByteSize(2048 * MIB),
             || Ok(readings.next().unwrap() * MIB),

@@ -96,8 +96,11 @@ impl Monitor {
         let (running, stopped) = mpsc::channel();
         let monitor = Self { shared: Arc::default(), _running: running };
         monitor.shared.lock().latest = reader();
-        let (shared, run_id) = (monitor.shared.clone(), format!("{:016x}", fastrand::u64(..)));
-        let (mut last, mut costs, mut warned) = (Instant::now(), Vec::new(), false);
+        let shared = monitor.shared.clone();
+        let run_id = format!("{:016x}", fastrand::u64(..));
+        let mut last = Instant::now();
+        let mut costs = Vec::new();
+        let mut warned = false;
         spawn("gpu-monitor", move || {
             while stopped.recv_timeout(interval.saturating_sub(last.elapsed()))
                 == Err(RecvTimeoutError::Timeout)
@@ -109,7 +112,8 @@ impl Monitor {
                 };
                 let attempts_per_s =
                     attempts as f64 / (began - std::mem::replace(&mut last, began)).as_secs_f64();
-                let (reading, cost) = (reader(), began.elapsed());
+                let reading = reader();
+                let cost = began.elapsed();
                 shared.lock().latest = reading.clone();
                 let Some(output) = &mut file else { continue };
                 let sample = Sample {
@@ -150,7 +154,8 @@ impl Monitor {
 
     pub(super) fn count(&self, attempts: u64, label: Option<Label>) {
         let mut shared = self.shared.lock();
-        (shared.attempts, shared.label) = (shared.attempts + attempts, label);
+        shared.attempts += attempts;
+        shared.label = label;
     }
 
     pub(super) fn latest(&self) -> Reading {

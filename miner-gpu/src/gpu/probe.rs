@@ -97,10 +97,12 @@ impl Stopwatch<'_> {
     fn lap(&mut self, done: u64) -> bool {
         (self.progress)(Status::note("timing".into()));
         if self.is_warm {
-            (self.done, self.elapsed) = (self.done + done, self.began.elapsed());
+            self.done += done;
+            self.elapsed = self.began.elapsed();
             self.readings.extend(self.monitor.map(Monitor::latest));
         } else if self.began.elapsed() >= self.warm_up {
-            (self.is_warm, self.began) = (true, Instant::now());
+            self.is_warm = true;
+            self.began = Instant::now();
         }
         self.elapsed < self.length
     }
@@ -119,7 +121,8 @@ impl GpuEngine {
     ) -> Result<Timing> {
         let not_native = || Error::Usage("only CUDA and HIP paths can be tuned".into());
         let multiprocessors = self.pipeline.streams().ok_or_else(not_native)?.multiprocessors;
-        let (batch, length) = (self.pipeline.capacity(), Duration::from_millis(ms.into()));
+        let batch = self.pipeline.capacity();
+        let length = Duration::from_millis(ms.into());
         let monitor = self.monitor.take();
         let mut watch = Stopwatch {
             warm_up: length / 5,
@@ -164,9 +167,11 @@ impl GpuEngine {
     ) -> Result<u64> {
         self.loaded = None;
         let encoding = self.pipeline.encoding();
-        let [x, w] = [rows, width].map(|rows| encoding.encode_all(operands.draw(rows * width)));
+        let x = encoding.encode_all(operands.draw(rows * width));
+        let w = encoding.encode_all(operands.draw(width * width));
         let shape = LayerShape { inputs: width, outputs: width, shift: Some(2) };
-        let (mut burst, mut burst_began) = (0, Instant::now());
+        let mut burst = 0;
+        let mut burst_began = Instant::now();
         self.pipeline.repeat_layer(&x, &w, shape, &mut || {
             if burst == 0 {
                 watch.began = Instant::now();
@@ -186,8 +191,9 @@ impl GpuEngine {
     fn time_pipeline(&mut self, streams: usize, watch: &mut Stopwatch) -> Result<u64> {
         let mut job = Job::for_trial(EpochId::new(Profile::V01, random_hash()), [0; 32]);
         self.load(job.epoch)?;
-        (self.batch, self.fixed, self.lanes) =
-            (self.pipeline.capacity(), true, streams.clamp(1, LANES));
+        self.batch = self.pipeline.capacity();
+        self.fixed = true;
+        self.lanes = streams.clamp(1, LANES);
         job.nonce_count.0 = (self.batch * self.lanes) as u64;
         watch.began = Instant::now();
         loop {

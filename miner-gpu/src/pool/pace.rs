@@ -65,8 +65,8 @@ impl Pace {
     /// Learns from a job, during which others found `tips` blocks.
     pub(super) fn record(&mut self, attempts: u64, seconds: f64, tips: u64) {
         let kept = (-seconds / TIP_MEMORY_S).exp();
-        (self.seconds, self.tips) =
-            (self.seconds * kept + seconds.min(TIP_MEMORY_S), self.tips * kept + tips as f64);
+        self.seconds = self.seconds * kept + seconds.min(TIP_MEMORY_S);
+        self.tips = self.tips * kept + tips as f64;
         if !self.can_cancel {
             // It finishes a job after a new tip. With tips T apart, a job of length L loses L / 2T
             // to that and F / L to its fixed time F. The sum is least at the root of 2FT.
@@ -83,8 +83,9 @@ impl Pace {
     pub(super) fn news(&mut self) -> Option<String> {
         let job_time = Some(self.job_time()).filter(|&time| time >= 2 * self.announced)?;
         self.announced = job_time;
-        let [fixed, planned, wanted] =
-            [self.sizer.fixed_time(), job_time, self.wanted].map(|time| time.as_secs_f64());
+        let fixed = self.sizer.fixed_time().as_secs_f64();
+        let planned = job_time.as_secs_f64();
+        let wanted = self.wanted.as_secs_f64();
         Some(format!(
             "every job costs it {fixed:.2} s however small, so its jobs last up to {planned:.1} s \
              instead of the {wanted} s of --job-secs"

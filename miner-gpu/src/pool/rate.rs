@@ -25,7 +25,8 @@ impl Meter {
     pub(super) fn record(&mut self, began: Instant, ended: Instant, attempts: u64) {
         match self.0.back_mut() {
             Some(last) if ended - last.began < GRAIN => {
-                (last.ended, last.attempts) = (ended, last.attempts + attempts);
+                last.ended = ended;
+                last.attempts += attempts;
             }
             _ => self.0.push_back(Span { began, ended, attempts }),
         }
@@ -45,7 +46,8 @@ mod tests {
 
     #[test]
     fn the_rate_covers_only_the_window() {
-        let (mut meter, start) = (Meter::default(), Instant::now());
+        let mut meter = Meter::default();
+        let start = Instant::now();
         assert_eq!(meter.per_second(), 0.0);
         for tick in 0..30_000 {
             let began = start + Duration::from_millis(tick);

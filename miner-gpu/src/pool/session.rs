@@ -244,7 +244,8 @@ impl<'a> Session<'a> {
     }
 
     fn start_job(&mut self, assignment: &Assignment) -> Result<()> {
-        let (work, args) = (&assignment.work, self.post.args);
+        let work = &assignment.work;
+        let args = self.post.args;
         self.pace.take_if(|pace| pace.profile != work.profile.id);
         let fresh =
             || Pace::new(work.profile.id, args.job_time(), &self.info.clone().unwrap_or_default());
@@ -270,7 +271,8 @@ impl<'a> Session<'a> {
 
     /// Gives the job's first nonce.
     fn send_job(&mut self, assignment: &Assignment, count: u64) -> Result<u64> {
-        let (work, shares) = (&assignment.work, assignment.shares.as_deref());
+        let work = &assignment.work;
+        let shares = assignment.shares.as_deref();
         let first = {
             let mut state = self.post.board.lock();
             state.first_job.get_or_insert_with(Instant::now);

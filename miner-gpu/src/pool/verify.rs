@@ -39,7 +39,8 @@ pub(super) struct Claim {
 
 impl Claim {
     fn solution(&self) -> Solution {
-        let ((nonce, digest), work) = (self.results[0], &self.assignment.work);
+        let (nonce, digest) = self.results[0];
+        let work = &self.assignment.work;
         Solution { work_id: work.id, nonce, digest, height: work.height, device: self.device }
     }
 }
@@ -65,7 +66,8 @@ impl Verifier {
     ) -> Result<(Self, [JoinHandle<()>; 2])> {
         let (wins, win_queue) = mpsc::sync_channel(QUEUE);
         let (spot_checks, spot_queue) = mpsc::sync_channel(QUEUE);
-        let (first, second) = (board.clone(), board.clone());
+        let first = board.clone();
+        let second = board.clone();
         let threads = [
             spawn("pool-winners", move || submit_wins(&first, &win_queue, submit))?,
             spawn("pool-checks", move || run_spot_checks(&second, &spot_queue))?,
@@ -92,7 +94,8 @@ impl Verifier {
                 format!("it claimed a win for nonce {nonce} with a digest that misses the target"),
             );
         }
-        let (tip, is_share) = (assignment.tip, winner.digest >= assignment.work.target);
+        let tip = assignment.tip;
+        let is_share = winner.digest >= assignment.work.target;
         let claim =
             Claim { device, assignment, results: vec![(winner.nonce, winner.digest)], is_share };
         if is_share {
@@ -120,7 +123,8 @@ fn confirm(board: &Board, epoch: &Epoch, claim: &Claim) -> bool {
     let truth = epoch.digests(&attempts);
     let wrong = claim.results.iter().zip(truth).find(|((_, claimed), actual)| claimed != actual);
     let Some(((nonce, claimed), actual)) = wrong else { return true };
-    let (claimed, actual) = (hex::encode(claimed), hex::encode(actual));
+    let claimed = hex::encode(claimed);
+    let actual = hex::encode(actual);
     board.stop(
         claim.device,
         format!("wrong digest for nonce {nonce}: it gave {claimed}, and the CPU gives {actual}"),
@@ -159,7 +163,8 @@ fn submit_wins(board: &Board, queue: &Receiver<Task>, submit: impl Fn(Solution) 
             }
             continue;
         };
-        let (device, Assignment { work, tip, .. }) = (claim.device, &claim.assignment);
+        let device = claim.device;
+        let Assignment { work, tip, .. } = &claim.assignment;
         let is_stale = || {
             board.lock().tip != *tip
                 || won.is_some_and(|(won, at)| won == *tip && at.elapsed() < HOLD)

@@ -37,7 +37,8 @@ impl<'a> Child<'a> {
         progress: Progress,
         mut on_reply: impl FnMut(Reply) -> Result<Option<T>>,
     ) -> Result<T> {
-        let (gpu, path) = (Some(self.gpu.clone()), Some(self.candidate.clone()));
+        let gpu = Some(self.gpu.clone());
+        let path = Some(self.candidate.clone());
         let orders = Orders { gpu, path, ..Orders::default() };
         let mut link = Link::own(&worker::own_program()?, &self.args, &orders)?;
         link.send(request)?;
@@ -78,7 +79,8 @@ pub(crate) fn trial(
     effort: Effort,
     progress: Progress,
 ) -> Trial {
-    let (mut child, mut so_far) = (Child::new(gpu, candidate, args), Trial::default());
+    let mut child = Child::new(gpu, candidate, args);
+    let mut so_far = Trial::default();
     let outcome = child.ask(Request::Trial(effort), progress, |reply| match reply {
         Reply::Trial { results, finished } => {
             so_far = *results;

@@ -152,7 +152,8 @@ impl Unit {
 
     /// A [`Progress`] that logs what is new.
     pub(crate) fn logger(&self) -> impl Fn(crate::engine::Status) + use<> {
-        let (title, last) = (self.title(), std::cell::RefCell::new(String::new()));
+        let title = self.title();
+        let last = std::cell::RefCell::new(String::new());
         move |status| {
             if status.is_warning {
                 tracing::warn!("{title}: {}", status.message);

@@ -89,7 +89,8 @@ impl Link {
     /// Has a worker look for GPUs, so that no driver is loaded into this process. If one vendor's
     /// driver hangs or crashes, another worker looks for the rest.
     pub(crate) fn survey(program: &Path, args: &MiningSettings) -> Result<Survey> {
-        let (mut orders, mut faults) = (Orders::default(), Vec::new());
+        let mut orders = Orders::default();
+        let mut faults = Vec::new();
         loop {
             let mut searching = None;
             let outcome = Self::own(program, args, &orders)?.search(args, &mut searching);

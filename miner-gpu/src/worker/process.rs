@@ -74,7 +74,8 @@ impl Process {
         let action = format!("run the worker `{}`", program.as_ref().display());
         let mut child = command.spawn().map_err(Error::system(&action))?;
         let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
-        let (pid, (requests, queue)) = (child.id(), mpsc::sync_channel(REQUESTS));
+        let pid = child.id();
+        let (requests, queue) = mpsc::sync_channel(REQUESTS);
         let mut process =
             Self { child: Some(child), requests, logger: None, last_words: Arc::default() };
         let ((mut stdin, stdout), stderr) =
@@ -165,7 +166,8 @@ pub(crate) fn wait_for<T>(mut ready: impl FnMut() -> Option<T>) -> Option<T> {
 }
 
 fn log(pid: u32, stderr: ChildStderr, last_words: &Mutex<String>) {
-    let (mut stderr, mut line) = (BufReader::new(stderr), Vec::new());
+    let mut stderr = BufReader::new(stderr);
+    let mut line = Vec::new();
     for count in 0.. {
         line.clear();
         if !matches!(stderr.by_ref().take(4096).read_until(b'\n', &mut line), Ok(1..)) {

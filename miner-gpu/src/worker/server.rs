@@ -134,7 +134,8 @@ fn run_job(
     if job.nonce_start.0.checked_add(job.nonce_count.0.saturating_sub(1)).is_none() {
         return Err(Error::Usage("the nonce range wraps past 2^64 - 1".into()));
     }
-    let (began, mut attempts) = (Instant::now(), 0);
+    let began = Instant::now();
+    let mut attempts = 0;
     if !cancelled() {
         engine.search(job, &mut |count, winners| {
             attempts += count;

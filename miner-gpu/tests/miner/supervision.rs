@@ -128,7 +128,8 @@ fn a_hung_worker_is_killed_with_its_children_and_restarted() {
 #[test]
 fn a_crashing_worker_backs_off_while_another_mines_and_then_recovers() {
     let folder = TempDir::new().unwrap();
-    let (dir, began) = (folder.path().display(), Instant::now());
+    let dir = folder.path().display();
+    let began = Instant::now();
     let flaky = format!(
         r#"sh -c "echo >> '{dir}/starts'; [ $(wc -l < '{dir}/starts') -gt 2 ] && exec {}""#,
         honest()
@@ -161,7 +162,8 @@ fn bench_and_selftest_fail_a_liar() {
 
 #[test]
 fn bringup_writes_a_line_for_each_worker_that_fails() {
-    let (script, out) = (Script::new(":", "exit 7"), tempfile::NamedTempFile::new().unwrap());
+    let script = Script::new(":", "exit 7");
+    let out = tempfile::NamedTempFile::new().unwrap();
     let path = out.path().to_str().unwrap();
     let output = miner(&[
         "bringup",

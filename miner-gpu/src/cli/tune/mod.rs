@@ -43,7 +43,8 @@ fn table(report: &Report) -> Vec<String> {
     let heading = line(["path", "workload", "batch", "rows/s", "TOPS", "MHz", "watts", "duty"], "");
     let mut lines = vec![report.device.clone(), heading];
     for Row { path, workload, timing, duty, error, .. } in &report.runs {
-        let (timing, whole) = (timing.as_ref(), |value: f64| format!("{value:.0}"));
+        let timing = timing.as_ref();
+        let whole = |value: f64| format!("{value:.0}");
         let cells = [
             Some(path.clone()),
             Some(match workload {

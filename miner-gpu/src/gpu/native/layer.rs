@@ -13,11 +13,12 @@ impl NativePipeline {
     /// Takes the place of whatever was loaded. The weights and the table are left to be written.
     fn lay_out_layer(&mut self, x: &[u8], shape: LayerShape) -> Result<Layer> {
         self.unload();
-        let (results, weights) =
-            (x.len() / shape.inputs * shape.outputs, shape.outputs * shape.inputs);
+        let results = x.len() / shape.inputs * shape.outputs;
+        let weights = shape.outputs * shape.inputs;
         let sums = if shape.shift.is_some() && self.plan.is_fused() { 0 } else { 4 * results };
         let needed = (x.len() + weights + sums + results) as u64 + headroom::SLACK;
-        let (free, headroom) = (self.device.free_memory()?, self.headroom);
+        let free = self.device.free_memory()?;
+        let headroom = self.headroom;
         if needed + headroom.0 > free {
             return Err(Error::Device(format!(
                 "{} MiB are free, and this layer needs {} MiB beyond the --headroom of {headroom}",
@@ -54,7 +55,8 @@ impl NativePipeline {
         w: &[u8],
         hidden: LayerShape,
     ) -> Result<Vec<Stored>> {
-        let (rows, last) = (x.len() / hidden.inputs, LayerShape { shift: None, ..hidden });
+        let rows = x.len() / hidden.inputs;
+        let last = LayerShape { shift: None, ..hidden };
         let buffers = self.lay_out_layer(x, last)?;
         self.device.upload(0, buffers.w, &self.plan.arrange(last, w)?)?;
         let sums = self.run_layer(rows, last, buffers)?;

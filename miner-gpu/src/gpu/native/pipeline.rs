@@ -126,7 +126,8 @@ impl NativePipeline {
 
     fn lay_out(&mut self, profile: Profile) -> Result<Loaded> {
         self.unload();
-        let (rows, encoding) = (self.capacity, self.plan.encoding);
+        let rows = self.capacity;
+        let encoding = self.plan.encoding;
         let shared = SharedBuffers {
             profile,
             weights: profile
@@ -155,7 +156,8 @@ impl NativePipeline {
     /// Uploads what describes a batch, and returns its steps.
     fn stage(&mut self, lane: usize, batch: &Batch) -> Result<Vec<(&'static str, Step)>> {
         let Loaded { shared, lanes } = self.loaded.as_ref().ok_or_else(not_loaded)?;
-        let (buffers, rows) = (&lanes[lane].0, batch.len().next_multiple_of(GRANULE));
+        let buffers = &lanes[lane].0;
+        let rows = batch.len().next_multiple_of(GRANULE);
         self.device.upload(lane, buffers.header, &batch.header())?;
         let offsets = match batch.nonces {
             Nonces::Search { .. } => shared.ramp,

@@ -288,7 +288,8 @@ impl Plan {
         };
         let mut steps = vec![hash("inputs")?];
         for (index, (shape, &w)) in shared.profile.layers().zip(&shared.weights).enumerate() {
-            let (x, out) = (lane.operands[index % 2], lane.operands[(index + 1) % 2]);
+            let x = lane.operands[index % 2];
+            let out = lane.operands[(index + 1) % 2];
             let buffers =
                 Layer { x, w, sums: lane.sums, table: shared.table, out, scratch: lane.scratch };
             steps.extend(self.layer(rows, shape, buffers)?);

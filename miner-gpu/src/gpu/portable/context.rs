@@ -37,7 +37,8 @@ impl Context {
         let (device, queue) =
             pollster::block_on(adapter.request_device(&wanted)).map_err(refused)?;
         let failure = Arc::new(Mutex::new(None));
-        let (errors, losses) = (failure.clone(), failure.clone());
+        let errors = failure.clone();
+        let losses = failure.clone();
         device.on_uncaptured_error(Arc::new(move |error: wgpu::Error| {
             errors.lock().get_or_insert(refused(error));
         }));

@@ -65,7 +65,8 @@ impl Loaded {
         lane: usize,
         batch: &Batch,
     ) -> Vec<(&'static str, (&Pass, [usize; 2]))> {
-        let (lane, groups) = (&self.lanes[lane], batch.len().div_ceil(GRANULE));
+        let lane = &self.lanes[lane];
+        let groups = batch.len().div_ceil(GRANULE);
         context.queue.write_buffer(&lane.header, 0, &batch.header());
         if let Nonces::Listed(nonces) = batch.nonces {
             context.queue.write_buffer(&lane.listed, 0, &nonce_bytes(nonces.iter().copied()));
@@ -130,7 +131,8 @@ impl PortablePipeline {
     }
 
     fn lay_out(&self, profile: Profile) -> Loaded {
-        let (context, rows) = (&self.context, self.capacity);
+        let context = &self.context;
+        let rows = self.capacity;
         // Each layer reads one and writes the other. The last writes its sums there too.
         let width = profile.hidden.max(4 * profile.d_out) as usize;
         let operands = [(); 2].map(|()| context.buffer(rows * width));
@@ -145,10 +147,12 @@ impl PortablePipeline {
             )
         };
         let layers: Vec<_> = profile.layers().enumerate().map(layer).collect();
-        let [inputs, digests] = ["inputs", "digests"]
-            .map(|entry| context.compile(ATTEMPT, entry, &[("outputs", profile.d_out.into())]));
+        let constants = [("outputs", f64::from(profile.d_out))];
+        let inputs = context.compile(ATTEMPT, "inputs", &constants);
+        let digests = context.compile(ATTEMPT, "digests", &constants);
         let lane = |_| {
-            let (header, listed) = (context.buffer(HEADER_BYTES), context.buffer(rows * 8));
+            let header = context.buffer(HEADER_BYTES);
+            let listed = context.buffer(rows * 8);
             let winners = context.buffer(4 + rows * RECORD_BYTES);
             Lane {
                 inputs: context.bind(&inputs, &[&header, &listed, &operands[0], &winners]),
@@ -215,9 +219,11 @@ impl Pipeline for PortablePipeline {
         // Its buffers take the place of a batch's, within the same headroom.
         self.loaded = None;
         // One shader does every layer, and whether it keeps its sums changes only what it stores.
-        let (context, rows) = (&self.context, x.len() / shape.inputs);
+        let context = &self.context;
+        let rows = x.len() / shape.inputs;
         let length = 4 * rows * shape.outputs;
-        let (out, mailbox) = (context.buffer(length), context.mailbox(length));
+        let out = context.buffer(length);
+        let mailbox = context.mailbox(length);
         let pass = self.bind_layer(
             LayerShape { shift: None, ..shape },
             &context.constant(x),

@@ -18,7 +18,8 @@ fn module(source: &str, entry: &str) -> (naga::Module, ModuleInfo) {
     let mut validator = Validator::new(ValidationFlags::all(), Capabilities::empty());
     let info = validator.validate(&module).unwrap();
     let outputs = module.overrides.iter().map(|_| ("outputs".to_owned(), 256.0));
-    let (entry, constants) = (Some((naga::ShaderStage::Compute, entry)), outputs.collect());
+    let entry = Some((naga::ShaderStage::Compute, entry));
+    let constants = outputs.collect();
     let (module, info) =
         back::pipeline_constants::process_overrides(&module, &info, entry, &constants).unwrap();
     (module.into_owned(), info.into_owned())
@@ -43,7 +44,8 @@ fn to_hlsl(source: &str, entry: &str) -> [String; 2] {
     [hlsl::ShaderModel::V5_1, hlsl::ShaderModel::V6_4].map(|shader_model| {
         let options =
             hlsl::Options { shader_model, fake_missing_bindings: true, ..Default::default() };
-        let (mut text, pipeline) = (String::new(), hlsl::PipelineOptions::default());
+        let mut text = String::new();
+        let pipeline = hlsl::PipelineOptions::default();
         let translation =
             hlsl::Writer::new(&mut text, &options, &pipeline).write(&module, &info, None).unwrap();
         assert!(translation.entry_point_names.iter().all(Result::is_ok));
@@ -53,7 +55,8 @@ fn to_hlsl(source: &str, entry: &str) -> [String; 2] {
 
 /// The variables that are declared twice in one scope. naga writes one statement a line.
 fn redeclared(code: &str) -> Vec<&str> {
-    let (mut scopes, mut repeated) = (vec![HashSet::new()], Vec::new());
+    let mut scopes = vec![HashSet::new()];
+    let mut repeated = Vec::new();
     for line in code.lines() {
         let declared =
             line.split_once(" = ").map(|(left, _)| left.split_whitespace().collect::<Vec<_>>());

@@ -42,7 +42,9 @@ impl Blas {
     }
 
     pub(super) fn multiply(&self, call: &Matmul) -> Result<()> {
-        let (&Matmul { m, n, k, a, b, c, c_stride, .. }, alpha, beta) = (call, 1i32, 0i32);
+        let &Matmul { m, n, k, a, b, c, c_stride, .. } = call;
+        let alpha = 1i32;
+        let beta = 0i32;
         // SAFETY: the only host memory read is the two scalars, which are int32 as the compute
         // type requires, and are read before the call returns.
         unsafe {

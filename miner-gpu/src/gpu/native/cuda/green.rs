@@ -31,9 +31,13 @@ impl Green {
             )));
         }
         // SAFETY: the structure is integers and an enum in which zero means "invalid".
-        let [mut whole, mut share]: [sys::CUdevResource; 2] = unsafe { std::mem::zeroed() };
-        let (mut groups, mut description, mut handle, mut context) =
-            (1, null_mut(), null_mut(), null_mut());
+        let mut whole: sys::CUdevResource = unsafe { std::mem::zeroed() };
+        // SAFETY: the same holds for this one.
+        let mut share: sys::CUdevResource = unsafe { std::mem::zeroed() };
+        let mut groups = 1;
+        let mut description = null_mut();
+        let mut handle = null_mut();
+        let mut context = null_mut();
         // SAFETY: the driver has these calls. `groups` says that there is room for one share, and
         // the remainder may be null.
         unsafe {

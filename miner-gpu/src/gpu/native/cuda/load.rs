@@ -130,7 +130,8 @@ impl Vendor {
 macro_rules! call {
     (@type_of $argument:expr) => { _ };
     ($vendor:expr, $function:ident($($argument:expr),* $(,)?)) => {{
-        let (vendor, name) = ($vendor, stringify!($function));
+let vendor = $vendor;
+let name = stringify!($function);
         let declaration: unsafe fn($(call!(@type_of $argument)),*) -> _ = sys::$function;
         vendor.find(name, declaration).and_then(|function| vendor.check(name, function($($argument),*)))
     }};

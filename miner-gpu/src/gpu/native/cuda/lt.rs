@@ -43,9 +43,12 @@ impl Shape {
             choice: unsafe { std::mem::zeroed() },
         };
         let types = [CUDA_R_8F_E4M3, CUDA_R_8F_E4M3, CUDA_R_32F];
-        let [on_a, on_b] = [call.a, call.b].map(|matrix| operation(matrix) as i32);
+        let on_a = operation(call.a) as i32;
+        let on_b = operation(call.b) as i32;
         // Fast accumulation never moves its sums into FP32, and so loses their low bits.
-        let (fast, workspace, mut found) = (0i8, WORKSPACE_BYTES as u64, 0);
+        let fast = 0i8;
+        let workspace = WORKSPACE_BYTES as u64;
+        let mut found = 0;
         // SAFETY: each handle is written before it is used, each attribute is given with the
         // size of its documented type, and there is room for the one result asked for.
         unsafe {
@@ -87,7 +90,8 @@ impl Shape {
                 call!(calls, cublasLtMatrixLayoutCreate(layout, kind, rows, columns, stride))?;
             }
             call!(calls, cublasLtMatmulPreferenceCreate(&mut shape.preference))?;
-            let (preference, [a, b, c]) = (shape.preference, shape.layouts);
+            let preference = shape.preference;
+            let [a, b, c] = shape.layouts;
             call!(
                 calls,
                 cublasLtMatmulPreferenceSetAttribute(
@@ -162,7 +166,9 @@ impl Lt {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(slot) => slot.insert(Shape::new(self.calls, self.handle, call)?),
         };
-        let ([a, b, c], alpha, beta) = (shape.layouts, 1f32, 0f32);
+        let [a, b, c] = shape.layouts;
+        let alpha = 1f32;
+        let beta = 0f32;
         // SAFETY: the handles are alive. The only other host memory read is the algorithm and the
         // two scalars, which are FP32 as described, all before the call returns.
         unsafe {

@@ -56,12 +56,15 @@ fn capability(calls: Vendor, device: sys::CUdevice) -> Result<u32> {
 /// [`Error::Device`] if the driver is there but too old or failed to start. Either lasts as long as
 /// the process.
 pub(crate) fn list() -> Result<Vec<Result<Gpu>>> {
-    let (Driver { calls, version }, mut count) = (Driver::get()?, 0);
+    let Driver { calls, version } = Driver::get()?;
+    let mut count = 0;
     // SAFETY: it only writes `count`.
     unsafe { call!(calls, cuDeviceGetCount(&mut count)) }?;
     let describe = |ordinal| {
-        let (device, mut name, mut pci, mut memory) =
-            (handle(calls, ordinal)?, [0u8; 256], [0u8; 32], 0);
+        let device = handle(calls, ordinal)?;
+        let mut name = [0u8; 256];
+        let mut pci = [0u8; 32];
+        let mut memory = 0;
         // SAFETY: each call writes only its first argument, and no more than the length given.
         unsafe {
             call!(calls, cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32, device))?;
@@ -144,8 +147,8 @@ impl Cuda {
             cuda.multiprocessors = green.multiprocessors;
         }
         for _ in 0..LANES {
-            let (mut stream, flags) =
-                (null_mut(), sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32);
+            let mut stream = null_mut();
+            let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
             // SAFETY: a context is current, any green one is alive, and only `stream` is written.
             unsafe {
                 match &cuda.green {
@@ -167,7 +170,8 @@ impl Cuda {
         }
         let name =
             CString::new(kernel.function.as_str()).map_err(Error::system("name a kernel"))?;
-        let (mut module, mut function) = (null_mut(), null_mut());
+        let mut module = null_mut();
+        let mut function = null_mut();
         // SAFETY: the image is a whole cubin, or PTX that ends in a zero. Only `module` is written.
         let loaded = unsafe {
             call!(self.driver.calls, cuModuleLoadData(&mut module, kernel.image.as_ptr().cast()))
@@ -190,7 +194,8 @@ impl Cuda {
     }
 
     fn launch(&mut self, lane: usize, launch: &Launch) -> Result<()> {
-        let (function, stream) = (self.function(launch.kernel)?, self.streams[lane]);
+        let function = self.function(launch.kernel)?;
+        let stream = self.streams[lane];
         let Kernel { threads, shared_bytes, .. } = *launch.kernel;
         let mut arguments = launch.argument_pointers();
         // SAFETY: there is a pointer for each parameter in the manifest, to a value of its size,
@@ -259,7 +264,8 @@ impl Device for Cuda {
     }
 
     fn free_memory(&mut self) -> Result<u64> {
-        let (mut free, mut total) = (0, 0);
+        let mut free = 0;
+        let mut total = 0;
         // SAFETY: it only writes the two numbers.
         unsafe { call!(self.driver.calls, cuMemGetInfo_v2(&mut free, &mut total)) }?;
         Ok(free as u64)
@@ -317,7 +323,8 @@ impl Device for Cuda {
 
     fn record(&mut self, lane: usize, steps: &[Step]) -> Result<()> {
         self.forget_graph(lane);
-        let (stream, mut graph) = (self.streams[lane], null_mut());
+        let stream = self.streams[lane];
+        let mut graph = null_mut();
         // SAFETY: the stream is alive, and its capture is ended below whatever the steps do.
         unsafe {
             call!(

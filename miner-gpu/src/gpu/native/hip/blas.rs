@@ -190,8 +190,10 @@ impl Shape {
             choice: Choice::default(),
         };
         let fp8 = if call.encoding == Encoding::E4m3Fnuz { R_8F_E4M3_FNUZ } else { R_8F_E4M3 };
-        let ([on_a, on_b], workspace, mut found) =
-            ([call.a, call.b].map(operation), WORKSPACE_BYTES as u64, 0);
+        let on_a = operation(call.a);
+        let on_b = operation(call.b);
+        let workspace = WORKSPACE_BYTES as u64;
+        let mut found = 0;
         // SAFETY: each handle is written before it is used, each attribute is given with the
         // size of its documented type, and there is room for the one result asked for.
         unsafe {
@@ -204,7 +206,8 @@ impl Shape {
                 calls.create_layout(layout, kind, rows, columns, stride)?;
             }
             calls.create_preference(&mut shape.preference)?;
-            let (preference, [a, b, c]) = (shape.preference, shape.layouts);
+            let preference = shape.preference;
+            let [a, b, c] = shape.layouts;
             calls.set_preference(
                 preference,
                 PREF_MAX_WORKSPACE_BYTES,
@@ -274,7 +277,8 @@ impl Lt {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(slot) => slot.insert(Shape::new(self.calls, self.handle, call)?),
         };
-        let ([a, b, c], sums) = (shape.layouts, call.c.as_pointer());
+        let [a, b, c] = shape.layouts;
+        let sums = call.c.as_pointer();
         // SAFETY: the handles are alive. The only other host memory read is the algorithm and the
         // two scalars, which are FP32 as described.
         unsafe {

@@ -147,11 +147,14 @@ fn properties(runtime: &Runtime, ordinal: usize) -> Result<Properties> {
 /// [`Error::Device`] if ROCm is there but too old or failed to start. Either lasts as long as the
 /// process.
 pub(crate) fn list() -> Result<Vec<Result<Gpu>>> {
-    let ((_, runtime), mut version, mut count) = (rocm()?, 0, 0);
+    let (_, runtime) = rocm()?;
+    let mut version = 0;
+    let mut count = 0;
     // SAFETY: each only writes its number.
     unsafe { runtime.version(&mut version).and(runtime.count(&mut count)) }?;
     let describe = |ordinal| {
-        let (properties, mut pci) = (properties(runtime, ordinal)?, [0u8; 32]);
+        let properties = properties(runtime, ordinal)?;
+        let mut pci = [0u8; 32];
         // SAFETY: it writes no more than the length given.
         unsafe { runtime.pci(pci.as_mut_ptr().cast(), pci.len() as i32, ordinal as i32) }?;
         Ok(Gpu {
@@ -224,7 +227,8 @@ impl Hip {
         }
         let name =
             CString::new(kernel.function.as_str()).map_err(Error::system("name a kernel"))?;
-        let (mut module, mut function) = (null_mut(), null_mut());
+        let mut module = null_mut();
+        let mut function = null_mut();
         // SAFETY: the image is a whole code object that is never freed, `name` ends in a zero,
         // and the module is written before it is used.
         unsafe {
@@ -237,7 +241,8 @@ impl Hip {
     }
 
     fn launch(&mut self, lane: usize, launch: &Launch) -> Result<()> {
-        let (function, stream) = (self.function(launch.kernel)?, self.streams[lane]);
+        let function = self.function(launch.kernel)?;
+        let stream = self.streams[lane];
         let Kernel { threads, shared_bytes, .. } = *launch.kernel;
         let mut arguments = launch.argument_pointers();
         // SAFETY: there is a pointer for each parameter in the manifest, to a value of its size,
@@ -261,7 +266,8 @@ impl Hip {
 
     fn capture(&mut self, lane: usize, steps: &[Step]) -> Result<()> {
         self.forget_graph(lane);
-        let (stream, mut graph) = (self.streams[lane], null_mut());
+        let stream = self.streams[lane];
+        let mut graph = null_mut();
         // SAFETY: the stream is alive, and its capture is ended below whatever the steps do.
         unsafe { self.runtime.begin_capture(stream, CAPTURE_THREAD_LOCAL) }?;
         let captured = steps.iter().try_for_each(|step| self.run(lane, step));
@@ -320,7 +326,8 @@ impl Device for Hip {
     }
 
     fn free_memory(&mut self) -> Result<u64> {
-        let (mut free, mut total) = (0, 0);
+        let mut free = 0;
+        let mut total = 0;
         // SAFETY: it only writes the two numbers.
         unsafe { self.runtime.memory(&mut free, &mut total) }?;
         Ok(free as u64)

@@ -25,8 +25,10 @@ fn save(folder: &Path, bytes: Option<&[u8]>) -> Option<String> {
 }
 
 fn watch(rig: &Rig, scene: &str, wanted: fn(&Launch) -> bool, folder: &Path, cases: &Cases) {
-    let (scene, folder, cases, encoding) =
-        (scene.to_owned(), folder.to_owned(), cases.clone(), rig.pipeline(None).encoding());
+    let scene = scene.to_owned();
+    let folder = folder.to_owned();
+    let cases = cases.clone();
+    let encoding = rig.pipeline(None).encoding();
     let witness = move |step: &Step, before: &Memory, after: &Memory| {
         let Step::Launch(launch) = step else { return };
         let kernel = launch.kernel;
@@ -128,8 +130,8 @@ fn write_kernel_cases() {
                 seen.push(rig.path.clone());
                 watch(&rig, scene, wanted, &folder, &cases);
                 let mut pipeline = rig.pipeline(None);
-                let [x, w] = [&case.x, &case.w]
-                    .map(|operands| pipeline.encoding().encode_all(operands.clone()));
+                let x = pipeline.encoding().encode_all(case.x.clone());
+                let w = pipeline.encoding().encode_all(case.w.clone());
                 assert_eq!(case.judge(&pipeline.product(&x, &w, shape).unwrap()).mismatches, 0);
             }
         }

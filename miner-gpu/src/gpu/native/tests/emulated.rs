@@ -76,8 +76,8 @@ fn case(inputs: usize) -> (stress::Case, LayerShape) {
 /// What is wrong with a path's products, if anything is.
 fn fault_in(rig: &Rig, (case, shape): &(stress::Case, LayerShape)) -> Option<String> {
     let mut pipeline = rig.pipeline(Some(GRANULE));
-    let [x, w] =
-        [&case.x, &case.w].map(|operands| pipeline.encoding().encode_all(operands.clone()));
+    let x = pipeline.encoding().encode_all(case.x.clone());
+    let w = pipeline.encoding().encode_all(case.w.clone());
     match pipeline.product(&x, &w, *shape) {
         Ok(results) => {
             case.judge(&results).first_mismatch.map(|first| format!("wrong bytes: {first}"))
@@ -89,7 +89,8 @@ fn fault_in(rig: &Rig, (case, shape): &(stress::Case, LayerShape)) -> Option<Str
 #[test]
 fn every_shape_gives_exact_bytes_over_several_tiles() {
     // `mma.sync` is slower to emulate.
-    let (deep, shallow) = (case(4096), case(512));
+    let deep = case(4096);
+    let shallow = case(512);
     emulated_paths().into_par_iter().filter(|(_, path)| path.gemm.is_fused()).for_each(|path| {
         let rig = emulated(path, Emulator::default());
         let case = if rig.bundle.arch == "sm_90" { &deep } else { &shallow };
@@ -212,9 +213,11 @@ fn a_launch_that_does_not_suit_its_kernel_is_found() {
         launch
     };
     let rig = |shape| emulated(path("sm_90", GpuPath::FusedInt8, Some(shape)), Emulator::default());
-    let (permuted, in_order) = ("128x256x128-ws", "128x256x128-tma");
-    let [ws, tma, pair] =
-        [permuted, in_order, "256x256x128-ws-pair"].map(|shape| hidden_layer(&rig(shape)));
+    let permuted = "128x256x128-ws";
+    let in_order = "128x256x128-tma";
+    let ws = hidden_layer(&rig(permuted));
+    let tma = hidden_layer(&rig(in_order));
+    let pair = hidden_layer(&rig("256x256x128-ws-pair"));
     let with = |index: usize, argument| {
         let mut wrong = ws.clone();
         wrong.arguments[index] = argument;

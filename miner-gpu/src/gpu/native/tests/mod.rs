@@ -111,7 +111,8 @@ fn job(seed: u8, count: u64) -> Job {
 }
 
 fn search(engine: &mut GpuEngine, job: &Job) -> Result<Vec<Winner>> {
-    let (mut attempts, mut all) = (0, Vec::new());
+    let mut attempts = 0;
+    let mut all = Vec::new();
     engine.search(job, &mut |count, winners| {
         attempts += count;
         all.extend(winners);
@@ -159,8 +160,8 @@ fn stress_sees_every_bit_of_every_paths_sums() {
     let case = stress::Case::new(GRANULE, shape);
     for rig in all_paths().into_iter().map(Rig::new) {
         let mut pipeline = rig.pipeline(Some(GRANULE));
-        let [x, mut w] =
-            [&case.x, &case.w].map(|operands| pipeline.encoding().encode_all(operands.clone()));
+        let x = pipeline.encoding().encode_all(case.x.clone());
+        let mut w = pipeline.encoding().encode_all(case.w.clone());
         let result = case.judge(&pipeline.product(&x, &w, shape).unwrap());
         let views = match rig.path.tile.as_deref() {
             // These keep only 16 bits of a sum.
@@ -202,7 +203,8 @@ fn graphs_stay_right_across_epochs_and_are_optional() {
 #[test]
 fn a_stopped_job_leaves_no_batch_behind_and_the_last_nonce_is_reachable() {
     let rig = Rig::new(path("sm_89", GpuPath::FusedInt8, None));
-    let (mut engine, mut batches) = (rig.engine(), 0);
+    let mut engine = rig.engine();
+    let mut batches = 0;
     let stop = &mut |_, _: &[Winner]| {
         batches += 1;
         ControlFlow::Break(())
@@ -269,7 +271,8 @@ fn a_race_that_needs_a_full_batch_passes_small_ones_and_fails_the_soak() {
         ("the second stream", |launch, place| is_hidden(launch) && place.lane == 1),
         ("a graph", |launch, place| is_hidden(launch) && place.in_graph),
     ];
-    let (job, nonces) = (job(1, 1), [1, 2, 3]);
+    let job = job(1, 1);
+    let nonces = [1, 2, 3];
     let run = |glitch| {
         let rig = Rig::new(path("sm_90", GpuPath::FusedInt8, Some("128x256x128-tma")));
         rig.state.borrow_mut().glitch = glitch;
@@ -291,9 +294,10 @@ fn a_race_that_needs_a_full_batch_passes_small_ones_and_fails_the_soak() {
 #[test]
 fn a_layer_that_is_timed_leaves_the_headroom_too() {
     let rig = Rig::new(path("sm_90", GpuPath::BlasInt8, None));
-    let (mut pipeline, shape) =
-        (rig.pipeline(None), LayerShape { inputs: 256, outputs: 256, shift: Some(2) });
-    let (operands, mut times) = (vec![1; 256 * 256], [3, 2].into_iter());
+    let mut pipeline = rig.pipeline(None);
+    let shape = LayerShape { inputs: 256, outputs: 256, shift: Some(2) };
+    let operands = vec![1; 256 * 256];
+    let mut times = [3, 2].into_iter();
     pipeline.repeat_layer(&operands, &operands, shape, &mut || times.next()).unwrap();
     let steps = std::mem::take(&mut rig.state.borrow_mut().steps);
     assert!(steps.len() == 5 && steps.iter().all(|step| matches!(step, Step::Matmul(_))));

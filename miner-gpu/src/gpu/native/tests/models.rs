@@ -55,7 +55,8 @@ impl Call<'_> {
     }
 
     fn requantize(&self, memory: &mut Memory, sums: &[i32]) -> Result<()> {
-        let (table, shift) = (memory.read(self.buffer("table"), 256)?, self.int("shift"));
+        let table = memory.read(self.buffer("table"), 256)?;
+        let shift = self.int("shift");
         require(shift + 8 <= self.0.kernel.sum_bits as usize, "a shift is within the bits kept")?;
         let bytes: Vec<u8> =
             sums.iter().map(|sum| table[usize::from((sum >> shift) as u8)]).collect();
@@ -65,10 +66,8 @@ impl Call<'_> {
     /// The batch's header, and each row's attempt.
     fn attempts(&self, memory: &Memory) -> Result<(Vec<u8>, Vec<Attempt>)> {
         let header = memory.read(self.buffer("batch"), 80)?;
-        let (challenge, first) = (
-            header[..32].try_into().unwrap(),
-            u64::from_le_bytes(header[64..72].try_into().unwrap()),
-        );
+        let challenge = header[..32].try_into().unwrap();
+        let first = u64::from_le_bytes(header[64..72].try_into().unwrap());
         let offsets = memory.read(self.buffer("offsets"), 8 * self.items())?.as_chunks().0.iter();
         let attempt =
             |&offset| Attempt { challenge, nonce: first.wrapping_add(u64::from_le_bytes(offset)) };
@@ -78,7 +77,8 @@ impl Call<'_> {
 
 /// A launch on a device whose FP8 is `fp8`.
 pub(super) fn launch(memory: &mut Memory, launch: &Launch, fp8: Option<Encoding>) -> Result<()> {
-    let (call, kernel) = (Call(launch), launch.kernel);
+    let call = Call(launch);
+    let kernel = launch.kernel;
     require(
         kernel.parameters().count() == launch.arguments.len(),
         "each parameter has an argument",
@@ -118,9 +118,12 @@ fn values(encoding: Encoding) -> [i8; 256] {
 }
 
 fn layer(memory: &mut Memory, call: &Call, encoding: Encoding) -> Result<()> {
-    let (kernel, blocks) = (call.0.kernel, call.0.blocks as usize);
-    let ([rows, outputs, inputs], [m, n, _]) =
-        (["rows", "outputs", "inputs"].map(|name| call.int(name)), kernel.tile);
+    let kernel = call.0.kernel;
+    let blocks = call.0.blocks as usize;
+    let rows = call.int("rows");
+    let outputs = call.int("outputs");
+    let inputs = call.int("inputs");
+    let [m, n, _] = kernel.tile;
     require(
         rows % m == 0 && outputs % n == 0 && inputs % kernel.depth == 0,
         "tiles divide the layer",
@@ -163,15 +166,16 @@ fn dot(x: &[i16], w: &[i16]) -> i32 {
     let part = |(x, w): (&[i16; 64], &[i16; 64])| {
         (0..64).fold(0i16, |sum, i| sum.wrapping_add(x[i] * w[i]))
     };
-    let ((x, x_rest), (w, w_rest)) = (x.as_chunks(), w.as_chunks());
+    let (x, x_rest) = x.as_chunks();
+    let (w, w_rest) = w.as_chunks();
     let rest = x_rest.iter().zip(w_rest).map(|(x, w)| x * w);
     x.iter().zip(w).map(part).chain(rest).map(i32::from).sum()
 }
 
 /// Each row of `x` with each row of `w`. Equal neighbours, such as padding, are multiplied once.
 fn dots(x: &[i8], w: &[i8], length: usize) -> Vec<i32> {
-    let [x, w] =
-        [x, w].map(|operands| operands.iter().map(|&operand| operand.into()).collect::<Vec<i16>>());
+    let x: Vec<i16> = x.iter().copied().map(i16::from).collect();
+    let w: Vec<i16> = w.iter().copied().map(i16::from).collect();
     let rows: Vec<_> = x.chunks(length).collect();
     let run = |run: &[&[i16]]| {
         w.chunks(length).map(|w| dot(run[0], w)).collect::<Vec<i32>>().repeat(run.len())
@@ -200,10 +204,12 @@ fn inputs(memory: &mut Memory, call: &Call) -> Result<()> {
 }
 
 fn digests(memory: &mut Memory, call: &Call) -> Result<()> {
-    let ((header, attempts), winners) = (call.attempts(memory)?, call.buffer("winners"));
+    let (header, attempts) = call.attempts(memory)?;
+    let winners = call.buffer("winners");
     let word = |bytes: &[u8]| u32::from_le_bytes(bytes.try_into().unwrap());
-    let (target, count, listed) =
-        (&header[32..64], word(&header[72..76]), word(&header[76..]) != 0);
+    let target = &header[32..64];
+    let count = word(&header[72..76]);
+    let listed = word(&header[76..]) != 0;
     let sums = call.sums(memory, call.items() * call.int("outputs"))?;
     let mut found = word(memory.read(winners, 4)?);
     for (row, (attempt, sums)) in
