@@ -46,5 +46,5 @@ pub(super) fn list(args: &MiningSettings) -> Outcome {
     }
     lines.extend(notes.iter().map(|note| format!("note: {note}")));
     let json = json!({"devices": listed, "notes": notes, "faults": faults});
-    Outcome { lines, json, failure: None }
+    Outcome::new(json, lines)
 }

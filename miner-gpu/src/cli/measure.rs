@@ -108,19 +108,17 @@ pub(super) fn selftest(args: &MiningSettings, file: Option<&Path>) -> Result<Out
         lines.extend(result.failures.iter().map(|failure| format!("  {failure}")));
     }
     let failed = rows.iter().find(|row| !row.result.failures.is_empty());
-    Ok(Outcome {
-        lines,
-        json: json!({
-            "backend": rows[0].backend,
-            "passed": rows.iter().map(|row| row.result.passed).min(),
-            "total": rows[0].result.total,
-            "wide_last_layer": rows.iter().all(|row| row.result.wide_last_layer),
-            "devices": rows,
-        }),
-        failure: failed
-            .map(|row| Error::Inexact(format!("{} failed the selftest", row.title())))
-            .or(stopped),
-    })
+    let json = json!({
+        "backend": rows[0].backend,
+        "passed": rows.iter().map(|row| row.result.passed).min(),
+        "total": rows[0].result.total,
+        "wide_last_layer": rows.iter().all(|row| row.result.wide_last_layer),
+        "devices": rows,
+    });
+    let failure = failed
+        .map(|row| Error::Inexact(format!("{} failed the selftest", row.title())))
+        .or(stopped);
+    Ok(Outcome::new(json, lines).failing(failure))
 }
 
 pub(super) fn stress(args: &MiningSettings) -> Result<Outcome> {
@@ -138,17 +136,15 @@ pub(super) fn stress(args: &MiningSettings) -> Result<Outcome> {
         )
     };
     let failed = rows.iter().find(|row| row.result.mismatches > 0);
-    Ok(Outcome {
-        lines: rows.iter().map(line).collect(),
-        json: json!({
-            "backend": rows[0].backend,
-            "mismatches": rows.iter().map(|row| row.result.mismatches).sum::<usize>(),
-            "devices": rows,
-        }),
-        failure: failed
-            .map(|row| Error::Inexact(format!("{} is not exact", row.title())))
-            .or(stopped),
-    })
+    let lines = rows.iter().map(line).collect();
+    let json = json!({
+        "backend": rows[0].backend,
+        "mismatches": rows.iter().map(|row| row.result.mismatches).sum::<usize>(),
+        "devices": rows,
+    });
+    let failure =
+        failed.map(|row| Error::Inexact(format!("{} is not exact", row.title()))).or(stopped);
+    Ok(Outcome::new(json, lines).failing(failure))
 }
 
 pub(super) fn bench(args: &MiningSettings, profile: Profile, time: Duration) -> Result<Outcome> {
@@ -168,17 +164,15 @@ pub(super) fn bench(args: &MiningSettings, profile: Profile, time: Duration) -> 
     };
     let results = || rows.iter().map(|row| &row.result);
     let slowest_launch = results().map(|result| result.launch_overhead_s).fold(0.0, f64::max);
-    Ok(Outcome {
-        lines: rows.iter().map(line).collect(),
-        json: json!({
-            "backend": rows[0].backend,
-            "profile": profile.name(),
-            "attempts_per_s": results().map(|result| result.attempts_per_s).sum::<f64>(),
-            "tera_macs_per_s": results().map(|result| result.tera_macs_per_s).sum::<f64>(),
-            "launch_overhead_s": slowest_launch,
-            "power_w": results().map(|result| result.power_w).sum::<Option<f64>>(),
-            "devices": rows,
-        }),
-        failure: stopped,
-    })
+    let lines = rows.iter().map(line).collect();
+    let json = json!({
+        "backend": rows[0].backend,
+        "profile": profile.name(),
+        "attempts_per_s": results().map(|result| result.attempts_per_s).sum::<f64>(),
+        "tera_macs_per_s": results().map(|result| result.tera_macs_per_s).sum::<f64>(),
+        "launch_overhead_s": slowest_launch,
+        "power_w": results().map(|result| result.power_w).sum::<Option<f64>>(),
+        "devices": rows,
+    });
+    Ok(Outcome::new(json, lines).failing(stopped))
 }

@@ -9,6 +9,7 @@ mod tune;
 use std::{io::IsTerminal, path::PathBuf, process::ExitCode, time::Duration};
 
 use clap::{CommandFactory, Parser, Subcommand};
+use zpu_plumbing::output::{Format, print_line};
 use zpu_pow::Profile;
 
 use crate::{
@@ -131,7 +132,8 @@ fn run(Cli { command: chosen, json, log_level, mining: args }: Cli) -> Result<()
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut command(), "zpu-miner", &mut script);
-            return output::print(String::from_utf8_lossy(&script).trim_end());
+            let script = String::from_utf8_lossy(&script);
+            return print_line(script.trim_end()).map_err(output::cannot_print);
         }
         Command::Devices => devices::list(&args),
         Command::Stress => measure::stress(&args)?,
@@ -141,7 +143,7 @@ fn run(Cli { command: chosen, json, log_level, mining: args }: Cli) -> Result<()
         Command::Selftest { file } => measure::selftest(&args, file.as_deref())?,
         Command::Bench { profile, seconds } => measure::bench(&args, profile, seconds)?,
     };
-    outcome.deliver(json)
+    outcome.deliver(Format::from_json_flag(json), output::cannot_print)
 }
 
 /// Puts the cards' limits in force until the result is dropped, and says which are not.

@@ -2,31 +2,14 @@
 
 use std::io::{self, Write};
 
-use crate::error::{Error, Result};
+use crate::error::Error;
 
 /// A command's result, for people and for scripts.
-pub(super) struct Outcome {
-    pub lines: Vec<String>,
-    pub json: serde_json::Value,
-    /// Why the exit status is 1, though there is a result.
-    pub failure: Option<Error>,
-}
+pub(super) type Outcome = zpu_plumbing::output::Outcome<Error>;
 
-impl Outcome {
-    pub(super) fn deliver(self, json: bool) -> Result<()> {
-        print(&if json { self.json.to_string() } else { self.lines.join("\n") })?;
-        self.failure.map_or(Ok(()), Err)
-    }
-}
-
-/// Prints a line. A reader that has gone, such as `head`, is no error.
-pub(super) fn print(text: &str) -> Result<()> {
-    match writeln!(io::stdout(), "{text}") {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Error::system("write the result")(error))
-        }
-        _ => Ok(()),
-    }
+/// The error for a stdout that takes nothing.
+pub(super) fn cannot_print(error: io::Error) -> Error {
+    Error::system("write the result")(error)
 }
 
 pub(super) fn complain(error: &Error) {

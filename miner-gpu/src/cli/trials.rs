@@ -155,11 +155,11 @@ fn try_all(
     let useless = reports.iter().find(|report| report.choice.is_none());
     let count =
         |ok| reports.iter().flat_map(|report| &report.paths).filter(|row| row.ok == ok).count();
-    Ok(Outcome {
-        lines: reports.iter().flat_map(table).collect(),
-        json: json!({"passed": count(true), "failed": count(false), "devices": reports}),
-        failure: useless.map(|report| Error::Device(format!("no path works on {}", report.device))),
-    })
+    let lines = reports.iter().flat_map(table).collect();
+    let json = json!({"passed": count(true), "failed": count(false), "devices": reports});
+    let failure =
+        useless.map(|report| Error::Device(format!("no path works on {}", report.device)));
+    Ok(Outcome::new(json, lines).failing(failure))
 }
 
 pub(super) fn calibrate(args: &MiningSettings) -> Result<Outcome> {

@@ -7,11 +7,12 @@ use std::{
         Arc,
         mpsc::{self, RecvTimeoutError},
     },
-    time::{Duration, Instant, SystemTime},
+    time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
 use serde::Serialize;
+use zpu_plumbing::time::unix_ms;
 
 use super::{
     Gpu,
@@ -117,9 +118,7 @@ impl Monitor {
                 shared.lock().latest = reading.clone();
                 let Some(output) = &mut file else { continue };
                 let sample = Sample {
-                    time_ms: SystemTime::UNIX_EPOCH
-                        .elapsed()
-                        .map_or(0, |time| time.as_millis() as u64),
+                    time_ms: unix_ms(),
                     run_id: &run_id,
                     device,
                     reading: &reading,

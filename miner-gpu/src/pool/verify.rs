@@ -9,9 +9,10 @@ use std::{
         mpsc::{self, Receiver, SyncSender},
     },
     thread::JoinHandle,
-    time::{Instant, SystemTime},
+    time::Instant,
 };
 
+use zpu_plumbing::time::unix_ms;
 use zpu_pow::{Attempt, Epoch};
 
 use super::{
@@ -207,8 +208,7 @@ fn record(board: &Board, solution: &Solution, verdict: Verdict) {
         }
         Verdict::Accepted { block_hash: hash } => {
             status.accepted += 1;
-            let found_at_ms =
-                SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_millis() as u64);
+            let found_at_ms = unix_ms();
             state.found.push_front(FoundBlock {
                 height,
                 hash,

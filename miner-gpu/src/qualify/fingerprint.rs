@@ -3,14 +3,14 @@
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
     path::{Path, PathBuf},
-    time::SystemTime,
 };
 
 use serde::{Deserialize, Serialize};
-
 use zpu_plumbing::{
+    durable,
     file::{MIB, expand_home, read},
     flags::variable,
+    time::unix_ms,
 };
 
 use crate::{
@@ -61,7 +61,7 @@ pub(crate) struct Fingerprint {
 const DAY_S: u64 = 86_400;
 
 fn now() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs())
+    unix_ms() / 1000
 }
 
 fn hash(value: impl Hash) -> String {
@@ -102,11 +102,10 @@ impl Fingerprint {
         let folder =
             folder.ok_or("set ZPU_CACHE_DIR").map_err(Error::system("find a cache folder"))?;
         let file = self.file(folder);
-        let draft = file.with_extension(std::process::id().to_string());
+
         let write = || {
             std::fs::create_dir_all(folder)?;
-            std::fs::write(&draft, serde_json::to_vec_pretty(self)?)?;
-            std::fs::rename(&draft, &file)
+            durable::replace(&file, &serde_json::to_vec_pretty(self)?)
         };
         write().map_err(Error::system(format_args!("write {}", file.display())))?;
         Ok(file)

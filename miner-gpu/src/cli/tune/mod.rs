@@ -104,9 +104,8 @@ pub(super) fn run(
     });
     let (reports, failures): (Vec<_>, Vec<_>) =
         outcomes.into_iter().collect::<Result<Vec<_>>>()?.into_iter().unzip();
-    Ok(Outcome {
-        lines: reports.iter().flat_map(table).collect(),
-        json: json!({"devices": reports}),
-        failure: failures.into_iter().flatten().next(),
-    })
+    let lines = reports.iter().flat_map(table).collect();
+    let json = json!({"devices": reports});
+    let failure = failures.into_iter().flatten().next();
+    Ok(Outcome::new(json, lines).failing(failure))
 }
