@@ -3,7 +3,9 @@
 mod board;
 mod card_pause;
 mod pace;
+mod pending;
 mod rate;
+mod reporter;
 mod roster;
 mod search;
 mod session;

@@ -80,7 +80,7 @@ impl Pace {
     }
 
     /// Why jobs are longer than was asked for, each time that their length has doubled.
-    pub(super) fn news(&mut self) -> Option<String> {
+    pub(super) fn take_notice(&mut self) -> Option<String> {
         let job_time = Some(self.job_time()).filter(|&time| time >= 2 * self.announced)?;
         self.announced = job_time;
         let fixed = self.sizer.fixed_time().as_secs_f64();
@@ -128,7 +128,9 @@ mod tests {
             pace.record(attempts, seconds, tips);
             clock += seconds;
         }
-        assert!(pace.news().unwrap().contains("costs it 0.60 s") && pace.news().is_none());
+        assert!(
+            pace.take_notice().unwrap().contains("costs it 0.60 s") && pace.take_notice().is_none()
+        );
         pace.job_time().as_secs_f64()
     }
 

@@ -1,15 +1,14 @@
 //! Keeps one running worker supplied with jobs, and reads what it sends back.
 
-use std::{
-    collections::VecDeque,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use super::{
     DeviceState,
     board::{Assignment, Board},
-    card_pause::{CardPause, Reason},
+    card_pause::CardPause,
     pace::Pace,
+    pending::{Pending, PendingQueue},
+    reporter::{FinishedJob, Reporter},
     throttle,
     verify::{Claim, Verifier},
 };
@@ -19,7 +18,6 @@ use crate::{
         Status, Winner,
     },
     error::{Error, Result},
-    line::excerpt,
     qualify::select::Unit,
     settings::MiningSettings,
     worker::{
@@ -33,23 +31,6 @@ const NAP: Duration = Duration::from_secs(5);
 
 /// A worker reports its sensors with each job, so a paused card tries one nonce this often.
 const PAUSED_INTERVAL: Duration = Duration::from_secs(1);
-
-/// A request that the worker has yet to answer. Workers answer in order.
-enum Pending {
-    Info,
-    Job {
-        assignment: Assignment,
-        first: u64,
-        count: u64,
-        target: [u8; 32],
-        cancelled: bool,
-        won: bool,
-    },
-    SpotCheck {
-        assignment: Assignment,
-        nonces: Vec<u64>,
-    },
-}
 
 /// What stays the same when a worker is restarted.
 pub(super) struct Post<'a> {
@@ -81,9 +62,8 @@ pub(super) struct Session<'a> {
     post: &'a Post<'a>,
     link: Link,
     info: Option<Info>,
-    pending: VecDeque<Pending>,
-    /// When the worker turned to the oldest pending request.
-    since: Instant,
+    pending: PendingQueue,
+    reporter: Reporter<'a>,
     /// Whether its last word was that it is starting a driver or a library.
     is_starting_driver: bool,
     /// `None` until the first job.
@@ -106,8 +86,8 @@ impl<'a> Session<'a> {
             post,
             link,
             info: None,
-            pending: VecDeque::new(),
-            since: Instant::now(),
+            pending: PendingQueue::new(),
+            reporter: Reporter::new(post.board, post.device),
             is_starting_driver: false,
             pace: None,
             prepared: None,
@@ -129,8 +109,10 @@ impl<'a> Session<'a> {
             let mut wait = self.supply()?;
             if !self.pending.is_empty() && !self.post.in_process() {
                 let patience = self.patience();
-                wait = wait
-                    .min(patience.checked_sub(self.since.elapsed()).ok_or_else(|| hung(patience))?);
+                let left = patience
+                    .checked_sub(self.pending.since().elapsed())
+                    .ok_or_else(|| hung(patience))?;
+                wait = wait.min(left);
             }
             if let Some(reply) = self.link.receive(wait)? {
                 self.handle(reply)?;
@@ -148,10 +130,7 @@ impl<'a> Session<'a> {
     }
 
     fn ask(&mut self, request: Request, pending: Pending) -> Result<()> {
-        if self.pending.is_empty() {
-            self.since = Instant::now();
-        }
-        self.pending.push_back(pending);
+        self.pending.push(pending);
         self.link.send(request)
     }
 
@@ -191,7 +170,7 @@ impl<'a> Session<'a> {
             return Ok(hold);
         }
         if self.is_paused() {
-            let wait = PAUSED_INTERVAL.saturating_sub(self.since.elapsed());
+            let wait = PAUSED_INTERVAL.saturating_sub(self.pending.since().elapsed());
             if wait.is_zero() && self.pending.is_empty() {
                 self.send_job(&assignment, 1)?;
             }
@@ -200,22 +179,21 @@ impl<'a> Session<'a> {
         // A second job waits in the worker's pipe so that it never idles, but only if it can be
         // taken back.
         let depth: usize = if self.offers(CANCEL) { 2 } else { 1 };
-        let jobs = self
-            .pending
-            .iter()
-            .filter(|pending| matches!(pending, Pending::Job { cancelled: false, .. }));
+
         // Cancelled jobs count only once they pile up, so new work does not wait for them.
         let room = (4 * depth).saturating_sub(self.pending.len());
         let mut wait = NAP;
-        for _ in (jobs.count()..depth).take(room) {
+        for _ in (self.pending.open_jobs()..depth).take(room) {
             if let Some(throttled) = self.throttled_for() {
                 wait = throttled.min(NAP);
                 break;
             }
             self.start_job(&assignment)?;
         }
-        let next = assignment.work.next_epoch().filter(|next| Some(*next) != self.prepared);
-        if let Some(next) = next.filter(|_| self.offers(PREPARE)) {
+        if let Some(next) = assignment.work.next_epoch()
+            && self.prepared != Some(next)
+            && self.offers(PREPARE)
+        {
             self.prepared = Some(next);
             self.link.send(Request::Prepare(next))?;
         }
@@ -228,19 +206,10 @@ impl<'a> Session<'a> {
     }
 
     fn cancel_all_but(&mut self, tip: Option<u64>) -> Result<()> {
-        if !self.offers(CANCEL) {
-            return Ok(());
+        if self.offers(CANCEL) && self.pending.cancel_all_but(tip) {
+            self.link.send(Request::Cancel)?;
         }
-        let mut any = false;
-        for pending in &mut self.pending {
-            if let Pending::Job { assignment, cancelled: cancelled @ false, .. } = pending
-                && Some(assignment.tip) != tip
-            {
-                *cancelled = true;
-                any = true;
-            }
-        }
-        if any { self.link.send(Request::Cancel) } else { Ok(()) }
+        Ok(())
     }
 
     fn start_job(&mut self, assignment: &Assignment) -> Result<()> {
@@ -291,25 +260,26 @@ impl<'a> Session<'a> {
             nonce_count: Decimal(count),
             // A share must not end a job, whose next digest might win a block.
             stop_on_found: target == work.target,
-            label: self.offers(LABEL).then_some(label),
+            label: if self.offers(LABEL) { Some(label) } else { None },
         };
         let assignment = assignment.clone();
         let pending =
             Pending::Job { assignment, first, count, target, cancelled: false, won: false };
-        self.ask(Request::Job(job), pending).map(|()| first)
+        self.ask(Request::Job(job), pending)?;
+        Ok(first)
     }
 
     fn handle(&mut self, reply: Reply) -> Result<()> {
         let device = self.post.device;
-        match (self.pending.front_mut(), reply) {
+        match (self.pending.oldest(), reply) {
             (waiting, Reply::Status(status)) => {
                 // A status shows that a worker has not hung only while one of our own gets ready.
-                if matches!((waiting, self.post.unit), (Some(Pending::Info), Unit::Gpu(_))) {
+                if matches!(waiting, Some(Pending::Info)) && self.post.unit.gpu().is_some() {
                     self.note(status);
                 }
                 return Ok(());
             }
-            (Some(Pending::Info), reply) => self.greet(accept_info(reply)?),
+            (Some(Pending::Info), reply) => self.on_ready(accept_info(reply)?),
             (
                 Some(Pending::Job { assignment, first, count, target, won, .. }),
                 Reply::Found { nonce, digest },
@@ -333,8 +303,12 @@ impl<'a> Session<'a> {
                     return Err(Error::Worker("the worker ended a job without an attempt".into()));
                 }
                 let tips = if won { 0 } else { self.post.board.lock().tip - assignment.tip };
-                if self.working_since.is_none() {
-                    self.check_thermometer(&done.sensors);
+                let is_first_job = self.working_since.is_none();
+                if is_first_job
+                    && self.post.args.temp_stop.is_some()
+                    && done.sensors.temperature_c.is_none()
+                {
+                    self.reporter.no_temperature();
                 }
                 self.finish(count, done, tips);
                 self.pause_or_resume(&done.sensors)?;
@@ -351,57 +325,32 @@ impl<'a> Session<'a> {
                     is_share: false,
                 });
                 if let Some(pace) = &mut self.pace {
-                    pace.record_spot_check(self.since.elapsed());
+                    pace.record_spot_check(self.pending.since().elapsed());
                 }
             }
             (_, reply) => return Err(out_of_turn(&reply)),
         }
-        self.pending.pop_front();
-        self.since = Instant::now();
+        self.pending.pop();
         Ok(())
     }
 
+    /// Takes a status from a worker that is getting ready.
     fn note(&mut self, status: Status) {
-        self.since = Instant::now();
+        self.pending.restart_clock();
         self.is_starting_driver = status.is_starting;
         if status.path.is_some() {
             self.path.clone_from(&status.path);
         }
         if status.is_warning {
             self.warnings.push(status);
-            return;
-        }
-        let message = excerpt(&status.message, 500);
-        let (before, label) = {
-            let device = &mut self.post.board.lock().devices[self.post.device];
-            (device.status.detail.replace(message.clone()), device.label())
-        };
-        if before.as_ref() != Some(&message) {
-            tracing::info!("{label}: {message}");
+        } else {
+            self.reporter.step(&status.message);
         }
     }
 
-    fn greet(&mut self, info: Info) {
-        let path = excerpt(info.path.as_ref().unwrap_or(&info.backend), 80);
-        let warnings: Vec<_> =
-            self.warnings.iter().map(|warning| excerpt(&warning.message, 1000)).collect();
-        let label = {
-            let device = &mut self.post.board.lock().devices[self.post.device];
-            if let Some(name) = &info.device {
-                device.status.name = excerpt(name, 80);
-            }
-            if self.post.unit.gpu().is_some() {
-                device.status.backend.clone_from(&info.backend);
-            }
-            device.status.path = Some(path.clone());
-            device.status.detail = None;
-            device.worker_warnings.clone_from(&warnings);
-            device.label()
-        };
-        tracing::info!("{label} is ready, on {path}");
-        for warning in warnings {
-            tracing::warn!("{label}: {warning}");
-        }
+    /// Takes the reply that shows a worker to be ready for jobs.
+    fn on_ready(&mut self, info: Info) {
+        self.reporter.ready(self.post.unit, &info, &self.warnings);
         if self.warnings.iter().any(|warning| warning.may_pass) {
             self.retry_at = Some(Instant::now() + self.post.retry_after);
         }
@@ -414,78 +363,38 @@ impl<'a> Session<'a> {
         let attempts = done.attempts.0.min(planned);
         let now = Instant::now();
         // Replies can be read in a bunch, which makes our own clock run short.
-        let seconds = (now - self.since).as_secs_f64().max(done.elapsed_s);
+        let seconds = (now - self.pending.since()).as_secs_f64().max(done.elapsed_s);
         let is_paused = self.is_paused();
-        if let Some(pace) = self.pace.as_mut().filter(|_| !is_paused) {
+        if !is_paused && let Some(pace) = &mut self.pace {
             pace.record(attempts, seconds, tips);
-            if let Some(news) = pace.news() {
-                let label = self.post.board.lock().devices[self.post.device].label();
-                tracing::warn!("{label}: {news}");
+            if let Some(notice) = pace.take_notice() {
+                self.reporter.warn(&notice);
             }
         }
         self.working_since.get_or_insert(now);
-        let mut state = self.post.board.lock();
-        let mut began = self.since;
-        if let Some(throttle) = &mut state.throttle {
-            throttle.refund(planned - attempts);
-            // The rate that is shown counts the wait that belongs to a job.
-            began = now.checked_sub(throttle.time_of(attempts)).map_or(began, |it| it.min(began));
-        }
-        let device = &mut state.devices[self.post.device];
-        device.status.attempts = device.status.attempts.saturating_add(attempts);
-        device.status.power_w = done.sensors.power_w;
-        device.status.temperature_c = done.sensors.temperature_c;
-        device.status.fan_percent = done.sensors.fan_percent;
-        if !is_paused {
-            device.meter.record(began, now, attempts);
-            device.enter(DeviceState::Mining);
-        }
-    }
-
-    /// Warns if `--temp-stop` has nothing to go by.
-    fn check_thermometer(&self, first: &Sensors) {
-        if self.post.args.temp_stop.is_none() || first.temperature_c.is_some() {
-            return;
-        }
-        let warning = "reports no temperature, so --temp-stop cannot protect it";
-        let label = {
-            let device = &mut self.post.board.lock().devices[self.post.device];
-            device.worker_warnings.push(format!("it {warning}"));
-            device.label()
-        };
-        tracing::warn!("{label} {warning}");
+        self.reporter.finished(&FinishedJob {
+            planned,
+            attempts,
+            began: self.pending.since(),
+            ended: now,
+            sensors: done.sensors,
+            is_paused,
+        });
     }
 
     /// Pauses or resumes the card by its sensors.
     fn pause_or_resume(&mut self, sensors: &Sensors) -> Result<()> {
         let before = self.card_pause.reason();
         self.card_pause.read(sensors, Instant::now());
-        let reason = self.card_pause.reason();
-        if reason == before {
+        let after = self.card_pause.reason();
+        if after == before {
             return Ok(());
         }
-        let label = {
-            let device = &mut self.post.board.lock().devices[self.post.device];
-            device.status.detail = reason.map(|reason| format!("paused {reason}"));
-            if reason.is_some() {
-                device.enter(DeviceState::Idle);
-                device.status.temperature_c = sensors.temperature_c;
-            }
-            device.label()
-        };
-        let celsius = sensors.temperature_c.unwrap_or_default();
-        match (reason, before) {
-            (Some(hot @ Reason::Hot { .. }), _) => {
-                tracing::warn!("{label} is at {celsius:.0} °C, and pauses {hot}");
-            }
-            (Some(busy), _) => tracing::info!("{label} pauses {busy}"),
-            (None, Some(Reason::Hot { .. })) => {
-                tracing::info!("{label} has cooled to {celsius:.0} °C, and mines again");
-            }
-            (None, _) => tracing::info!("{label} is free, and mines again"),
-        }
-        if reason.is_some() {
+        if let Some(reason) = after {
+            self.reporter.paused(reason, sensors);
             self.cancel_all_but(None)?;
+        } else if let Some(former_reason) = before {
+            self.reporter.resumed(former_reason, sensors);
         }
         Ok(())
     }
