@@ -19,7 +19,7 @@ use crate::{
 #[derive(Debug, Clone)]
 pub(crate) enum Unit {
     Cpu,
-    Gpu(Gpu),
+    Gpu(Box<Gpu>),
     /// An outside worker's program and arguments.
     Exec(Vec<String>),
 }
@@ -95,7 +95,7 @@ pub(crate) fn selection(
             let titles: Vec<_> = gpus.iter().map(Gpu::title).collect();
             let verdict =
                 (backend == Backend::Auto).then(|| format!("using {}", titles.join(", ")));
-            let units = gpus.into_iter().map(Unit::Gpu).collect();
+            let units = gpus.into_iter().map(|gpu| Unit::Gpu(Box::new(gpu))).collect();
             Ok(Selection { units, missing, faults, verdict })
         }
         Err(error @ Error::NoGpu(_)) if backend == Backend::Auto => {

@@ -125,7 +125,7 @@ fn layer(memory: &mut Memory, call: &Call, encoding: Encoding) -> Result<()> {
     let inputs = call.int("inputs");
     let [m, n, _] = kernel.tile;
     require(
-        rows % m == 0 && outputs % n == 0 && inputs % kernel.depth == 0,
+        rows.is_multiple_of(m) && outputs.is_multiple_of(n) && inputs.is_multiple_of(kernel.depth),
         "tiles divide the layer",
     )?;
     require(blocks.is_multiple_of(kernel.cluster), "clusters are whole")?;
