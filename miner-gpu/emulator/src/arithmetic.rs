@@ -24,9 +24,10 @@ impl Kind {
     /// A value of this type, widened to 64 bits.
     pub(crate) fn extend(self, value: u64) -> u64 {
         let unused = 64 - self.bits;
-        match self.signed {
-            true => ((value << unused) as i64 >> unused) as u64,
-            false => value << unused >> unused,
+        if self.signed {
+            ((value << unused) as i64 >> unused) as u64
+        } else {
+            value << unused >> unused
         }
     }
 

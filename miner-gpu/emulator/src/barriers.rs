@@ -2,16 +2,16 @@
 
 use crate::{Result, require};
 
-/// A meeting of a set number of threads: `bar.sync`, or the cluster's barrier.
+/// A barrier that opens once a set number of threads have arrived: `bar.sync`, or the cluster's barrier.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Meeting {
+pub(crate) struct ThreadBarrier {
     arrived: u32,
     expected: u32,
     /// How many times it has opened.
     pub round: u64,
 }
 
-impl Meeting {
+impl ThreadBarrier {
     /// Counts a warp in, and returns the round whose end it must wait for.
     pub(crate) fn arrive(&mut self, expected: u32) -> Result<u64> {
         require!(
@@ -19,10 +19,11 @@ impl Meeting {
             "warps disagree on how many threads a barrier waits for"
         );
         let round = self.round;
-        *self = match self.arrived + 32 {
-            arrived if arrived < expected => Self { arrived, expected, round },
-            _ => Self { round: round + 1, ..Self::default() },
-        };
+        self.arrived += 32;
+        self.expected = expected;
+        if self.arrived >= expected {
+            *self = Self { round: round + 1, ..Self::default() };
+        }
         Ok(round)
     }
 }
@@ -45,16 +46,16 @@ impl PhaseBarrier {
         require!(self.missing_arrivals > 0, "a barrier has too many arrivals in one phase");
         self.missing_arrivals -= 1;
         self.missing_bytes += i64::from(announced_bytes);
-        self.settle();
+        self.end_phase_if_complete();
         Ok(())
     }
 
     pub(crate) fn receive(&mut self, bytes: usize) {
         self.missing_bytes -= bytes as i64;
-        self.settle();
+        self.end_phase_if_complete();
     }
 
-    fn settle(&mut self) {
+    fn end_phase_if_complete(&mut self) {
         if self.missing_arrivals == 0 && self.missing_bytes == 0 {
             self.missing_arrivals = self.arrivals;
             self.parity = !self.parity;

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use crate::{
     Fault, Memory, Result,
-    barriers::{Meeting, PhaseBarrier},
+    barriers::{PhaseBarrier, ThreadBarrier},
     require,
     shared::Shared,
 };
 
 pub(crate) struct Block {
     pub shared: Shared,
-    pub meetings: [Meeting; 16],
+    pub thread_barriers: [ThreadBarrier; 16],
     /// By their addresses.
     pub barriers: BTreeMap<usize, PhaseBarrier>,
     /// Registers a thread that warps have given up, summed over the warps.
@@ -21,7 +21,8 @@ pub(crate) struct Block {
 
 impl Block {
     pub(crate) fn barrier(&mut self, address: usize) -> Result<&mut PhaseBarrier> {
-        (self.barriers.get_mut(&address))
+        self.barriers
+            .get_mut(&address)
             .ok_or_else(|| Fault("a barrier is used that is not initialised".into()))
     }
 }
@@ -29,14 +30,14 @@ impl Block {
 pub(crate) struct Cluster<'a> {
     pub global: &'a mut dyn Memory,
     pub blocks: Vec<Block>,
-    pub meeting: Meeting,
+    pub thread_barrier: ThreadBarrier,
 }
 
 /// What a warp cannot go on without.
 #[derive(Clone, Copy)]
 pub(crate) enum Wait {
-    Meeting { rank: usize, name: usize, round: u64 },
-    ClusterMeeting { round: u64 },
+    BlockBarrier { rank: usize, name: usize, round: u64 },
+    ClusterBarrier { round: u64 },
     Phase { rank: usize, barrier: usize, parity: bool },
     Registers { rank: usize, count: u32 },
 }
@@ -44,14 +45,18 @@ pub(crate) enum Wait {
 impl Cluster<'_> {
     /// A block that is named by an address or a mask. Its memory goes with its last warp.
     pub(crate) fn block(&mut self, rank: usize) -> Result<&mut Block> {
-        (self.blocks.get_mut(rank).filter(|block| block.running_warps > 0))
-            .ok_or_else(|| Fault("a block is used that has ended, or is not in the cluster".into()))
+        match self.blocks.get_mut(rank) {
+            Some(block) if block.running_warps > 0 => Ok(block),
+            _ => Err(Fault("a block is used that has ended, or is not in the cluster".into())),
+        }
     }
 
     pub(crate) fn is_over(&self, wait: Wait) -> bool {
         match wait {
-            Wait::Meeting { rank, name, round } => self.blocks[rank].meetings[name].round > round,
-            Wait::ClusterMeeting { round } => self.meeting.round > round,
+            Wait::BlockBarrier { rank, name, round } => {
+                self.blocks[rank].thread_barriers[name].round > round
+            }
+            Wait::ClusterBarrier { round } => self.thread_barrier.round > round,
             Wait::Phase { rank, barrier, parity } => {
                 self.blocks[rank].barriers.get(&barrier).is_none_or(|found| found.parity != parity)
             }
@@ -68,6 +73,7 @@ pub(crate) fn global(
     alignment: usize,
 ) -> Result<&mut [u8]> {
     require!(address as usize & (alignment - 1) == 0, "an access to global memory is misaligned");
-    (memory.bytes(address, length))
+    memory
+        .bytes(address, length)
         .ok_or_else(|| Fault("an access is outside every allocation".into()))
 }

@@ -8,7 +8,7 @@ use crate::{
     decode::MapField,
     program::Register,
     require,
-    shared::{PIECE, locate, swizzle},
+    shared::{PIECE, offset_of, swizzle},
     warp::{Mask, Warp, lanes},
 };
 
@@ -34,9 +34,10 @@ impl ThreadCopies {
             let length = warp.values[operands[4]][lane] as u32;
             let read = warp.values[operands[5]][lane] as u32;
             require!(length == 16 && [0, 16].contains(&read), "a partial copy is not emulated");
-            let target = locate(warp.address(operands, lane)).1;
+            let target = offset_of(warp.address(operands, lane));
             cluster.blocks[warp.rank].shared.start_copy(target)?;
-            self.open.push((target, (read > 0).then(|| warp.address(&operands[2..], lane))));
+            let source = if read > 0 { Some(warp.address(&operands[2..], lane)) } else { None };
+            self.open.push((target, source));
         }
         Ok(())
     }
@@ -88,19 +89,25 @@ pub(crate) fn set_map_field(
     require!(dimension < 2, "a tensor map of more than two dimensions is not emulated");
     let is_wide = matches!(field, MapField::Address | MapField::Stride);
     let value = if is_wide { value } else { value & 0xffff_ffff };
-    let address = locate(warp.address(operands, lane)).1 + 8 * slot(field, dimension);
+    let address = offset_of(warp.address(operands, lane)) + 8 * slot(field, dimension);
     cluster.blocks[warp.rank].shared.write(address, 8)?.copy_from_slice(&value.to_le_bytes());
     Ok(())
 }
 
 pub(crate) fn publish_map(warp: &Warp, cluster: &mut Cluster, operands: &[Register]) -> Result<()> {
     let map = global(cluster.global, warp.address(operands, 0), MAP_BYTES, MAP_BYTES)?;
-    let source = locate(warp.address(&operands[2..], 0)).1;
+    let source = offset_of(warp.address(&operands[2..], 0));
     for (index, piece) in map.chunks_mut(PIECE).enumerate() {
         piece
             .copy_from_slice(cluster.blocks[warp.rank].shared.read(source + index * PIECE, PIECE)?);
     }
     Ok(())
+}
+
+/// The column and the row at which a tile starts.
+struct Corner {
+    x: u64,
+    y: u64,
 }
 
 /// A box of a matrix of bytes.
@@ -113,7 +120,7 @@ struct Tile {
 }
 
 impl Tile {
-    fn of_map(map: &[u8], [x, y]: [u64; 2]) -> Result<Self> {
+    fn of_map(map: &[u8], Corner { x, y }: Corner) -> Result<Self> {
         let slots = map.as_chunks().0;
         let read = |field, dimension| u64::from_le_bytes(slots[slot(field, dimension)]);
         let both = |field| [0, 1].map(|dimension| read(field, dimension));
@@ -154,15 +161,17 @@ impl BulkCopy {
     ) -> Result<Vec<Self>> {
         let value = |index: usize| warp.values[operands[index]][lane];
         let map = global(cluster.global, value(2), MAP_BYTES, MAP_BYTES)?;
-        let tile = Tile::of_map(map, [3, 4].map(|index| value(index) & 0xffff_ffff))?;
-        let target = locate(warp.address(operands, lane)).1;
-        let barrier = locate(warp.address(&operands[5..], lane)).1;
+        let corner = Corner { x: value(3) & 0xffff_ffff, y: value(4) & 0xffff_ffff };
+        let tile = Tile::of_map(map, corner)?;
+        let target = offset_of(warp.address(operands, lane));
+        let barrier = offset_of(warp.address(&operands[5..], lane));
         require!(target.is_multiple_of(128), "a bulk copy's target is misaligned");
         let blocks = if operands.len() > 7 { value(7) as u16 } else { 1 << warp.rank };
         let start = |rank| {
             let shared = &mut cluster.block(rank)?.shared;
-            let mut pieces = (target..target + tile.width * tile.height).step_by(PIECE);
-            pieces.try_for_each(|piece| shared.start_copy(swizzle(piece, tile.width)))?;
+            for piece in (target..target + tile.width * tile.height).step_by(PIECE) {
+                shared.start_copy(swizzle(piece, tile.width))?;
+            }
             Ok(Self { tile, rank, target, barrier })
         };
         lanes(blocks.into()).map(start).collect()

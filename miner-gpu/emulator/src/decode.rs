@@ -88,7 +88,8 @@ pub(crate) fn operation(statement: &Statement, body: &Body) -> Option<Operation>
         ["mov", _] if is_vector(0) => Operation::Unpack(kind?.bits),
         ["shfl", "sync", "idx", "b32"] => Operation::Shuffle,
         ["elect", "sync"] => Operation::Elect,
-        _ => (memory(&parts, kind).or_else(|| synchronization(&parts)))
+        _ => memory(&parts, kind)
+            .or_else(|| synchronization(&parts))
             .or_else(|| copy(&parts))
             .or_else(|| product(&parts))
             .or_else(|| Some(Operation::Arithmetic(Arithmetic::parse(&parts)?, kind?)))?,

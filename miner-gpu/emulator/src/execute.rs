@@ -8,7 +8,7 @@ use crate::{
     decode::Operation,
     program::{Instruction, Program, Register},
     require,
-    shared::locate,
+    shared::{offset_of, rank_of},
     tensor::{self, GroupProducts},
     transfers,
     warp::{Mask, Warp, lanes},
@@ -27,7 +27,7 @@ pub(crate) struct Runner<'a> {
 }
 
 /// What is to follow an instruction.
-pub(crate) enum Then {
+pub(crate) enum NextStep {
     Continue,
     /// It did something that other warps may be waiting for, so they get a chance to run.
     Pause,
@@ -80,7 +80,7 @@ impl<'a> Runner<'a> {
     }
 
     /// Runs the next instruction. `None` if the warp has ended.
-    pub(crate) fn step(&mut self, cluster: &mut Cluster) -> Result<Option<Then>> {
+    pub(crate) fn step(&mut self, cluster: &mut Cluster) -> Result<Option<NextStep>> {
         let Some((place, mut threads)) = self.warp.next() else {
             require!(
                 self.copies.is_idle() && self.products.is_idle(),
@@ -88,17 +88,20 @@ impl<'a> Runner<'a> {
             );
             return Ok(None);
         };
-        let instruction = (self.program.code.get(place))
+        let instruction = self
+            .program
+            .code
+            .get(place)
             .ok_or_else(|| Fault("a warp runs past the end of the kernel".into()))?;
         if let Some((predicate, value)) = instruction.guard {
             threads &= self.warp.threads_where(predicate, value);
         }
         if threads == 0 {
             self.warp.advance(0, None);
-            return Ok(Some(Then::Continue));
+            return Ok(Some(NextStep::Continue));
         }
-        let then = self.execute(instruction, cluster, threads);
-        then.map(Some).map_err(|fault| Fault(format!("{fault}, at `{}`", instruction.text)))
+        let next_step = self.execute(instruction, cluster, threads);
+        next_step.map(Some).map_err(|fault| Fault(format!("{fault}, at `{}`", instruction.text)))
     }
 
     fn execute(
@@ -106,7 +109,7 @@ impl<'a> Runner<'a> {
         instruction: &Instruction,
         cluster: &mut Cluster,
         threads: Mask,
-    ) -> Result<Then> {
+    ) -> Result<NextStep> {
         let Instruction { operation, operands, .. } = instruction;
         require!(threads == Mask::MAX || !is_collective(operation), "a warp has diverged");
         if !matches!(operation, Operation::GroupProduct) {
@@ -121,15 +124,15 @@ impl<'a> Runner<'a> {
             }
             Operation::Return => self.warp.advance(threads, None),
             _ => {
-                let then = self.synchronize(operation, operands, cluster, threads)?;
+                let next_step = self.synchronize(operation, operands, cluster, threads)?;
                 // A warp that lacks registers asks for them again, as another may take them first.
-                if !matches!(then, Then::Wait(Wait::Registers { .. })) {
+                if !matches!(next_step, NextStep::Wait(Wait::Registers { .. })) {
                     self.warp.advance(0, None);
                 }
-                return Ok(then);
+                return Ok(next_step);
             }
         }
-        Ok(Then::Continue)
+        Ok(NextStep::Continue)
     }
 
     /// The instructions that concern other warps. It passes the rest on.
@@ -139,78 +142,80 @@ impl<'a> Runner<'a> {
         operands: &[Register],
         cluster: &mut Cluster,
         threads: Mask,
-    ) -> Result<Then> {
+    ) -> Result<NextStep> {
         let warp = &self.warp;
         let rank = self.warp.rank;
-        let barrier_at = |index: usize, lane| locate(warp.address(&operands[index..], lane));
+        let address_at = |index: usize, lane| warp.address(&operands[index..], lane);
         let all_threads = self.program.threads;
         Ok(match operation {
             Operation::BlockBarrier => {
                 let name = warp.uniform(operands[0])? as usize % 16;
                 let count =
                     operands.get(1).map_or(Ok(all_threads), |&count| warp.uniform(count))?;
-                let round = cluster.blocks[rank].meetings[name].arrive(count)?;
-                Then::Wait(Wait::Meeting { rank, name, round })
+                let round = cluster.blocks[rank].thread_barriers[name].arrive(count)?;
+                NextStep::Wait(Wait::BlockBarrier { rank, name, round })
             }
             Operation::ClusterArrive => {
-                self.cluster_round = cluster.meeting.arrive(all_threads * self.program.cluster)?;
-                Then::Pause
+                self.cluster_round =
+                    cluster.thread_barrier.arrive(all_threads * self.program.cluster)?;
+                NextStep::Pause
             }
             Operation::ClusterWait => {
-                Then::Wait(Wait::ClusterMeeting { round: self.cluster_round })
+                NextStep::Wait(Wait::ClusterBarrier { round: self.cluster_round })
             }
             Operation::SetRegisters => {
                 let wanted = warp.uniform(operands[0])?;
                 let block = &mut cluster.blocks[rank];
                 let Some(left) = (block.spare_registers + self.registers).checked_sub(wanted)
                 else {
-                    return Ok(Then::Wait(Wait::Registers {
+                    return Ok(NextStep::Wait(Wait::Registers {
                         rank,
                         count: wanted - self.registers,
                     }));
                 };
                 block.spare_registers = left;
                 self.registers = wanted;
-                Then::Pause
+                NextStep::Pause
             }
             Operation::BarrierInit => {
                 let lane = only(threads)?;
                 let block = &mut cluster.blocks[rank];
-                let address = barrier_at(0, lane).1;
+                let address = offset_of(address_at(0, lane));
                 let arrivals = warp.values[operands[2]][lane];
                 block.shared.write(address, 8)?;
                 block.barriers.insert(address, PhaseBarrier::new(arrivals as u32));
-                Then::Continue
+                NextStep::Continue
             }
             Operation::BarrierInvalidate => {
-                let address = barrier_at(0, only(threads)?).1;
+                let address = offset_of(address_at(0, only(threads)?));
                 let block = &mut cluster.blocks[rank];
                 block.barrier(address)?;
                 block.barriers.remove(&address);
-                Then::Continue
+                NextStep::Continue
             }
             Operation::BarrierArrive => {
                 for lane in lanes(threads) {
-                    let (rank, address) = barrier_at(1, lane);
+                    let address = address_at(1, lane);
                     let bytes = operands.get(3).map_or(0, |&bytes| warp.values[bytes][lane]);
-                    cluster.block(rank)?.barrier(address)?.arrive(bytes as u32)?;
+                    let block = cluster.block(rank_of(address))?;
+                    block.barrier(offset_of(address))?.arrive(bytes as u32)?;
                 }
-                Then::Pause
+                NextStep::Pause
             }
             Operation::BarrierWait => {
-                let barrier = barrier_at(1, 0).1;
+                let barrier = offset_of(address_at(1, 0));
                 let parity = warp.uniform(operands[3])? & 1 == 1;
                 cluster.blocks[rank].barrier(barrier)?;
                 // The warp does not run again until it is true.
                 self.warp.values[operands[0]] = [1; 32];
-                Then::Wait(Wait::Phase { rank, barrier, parity })
+                NextStep::Wait(Wait::Phase { rank, barrier, parity })
             }
             Operation::BulkCopy => {
-                Then::Copy(BulkCopy::start(warp, cluster, operands, only(threads)?)?)
+                NextStep::Copy(BulkCopy::start(warp, cluster, operands, only(threads)?)?)
             }
             _ => {
                 self.compute(operation, operands, cluster, threads)?;
-                Then::Continue
+                NextStep::Continue
             }
         })
     }
@@ -239,10 +244,10 @@ impl<'a> Runner<'a> {
                 warp.values[operands[1]] = std::array::from_fn(|lane| (lane == 0).into());
             }
             Operation::Load(space, kind) => {
-                transfers::load(warp, cluster, (space, kind), operands, threads)?
+                transfers::load(warp, cluster, space, kind, operands, threads)?
             }
             Operation::Store(space, kind) => {
-                transfers::store(warp, cluster, (space, kind), operands, threads)?
+                transfers::store(warp, cluster, space, kind, operands, threads)?
             }
             Operation::AtomicAdd => transfers::atomic_add(warp, cluster, operands, threads)?,
             Operation::LoadMatrices => transfers::load_matrices(warp, cluster, operands)?,

@@ -1,6 +1,6 @@
 //! The error with which the emulator refuses a kernel or stops a launch.
 
-/// Why a kernel cannot be read, or what it did that a card would not forgive.
+/// Why a kernel cannot be read, or what it did that would go wrong on a card.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct Fault(pub(crate) String);

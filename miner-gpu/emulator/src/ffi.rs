@@ -17,7 +17,7 @@ impl Memory for HostMemory {
         // left alone until that returns. This borrow ends before the next is made.
         unsafe {
             let start = (self.0)(address, length);
-            (!start.is_null()).then(|| slice::from_raw_parts_mut(start, length))
+            if start.is_null() { None } else { Some(slice::from_raw_parts_mut(start, length)) }
         }
     }
 }
@@ -58,5 +58,8 @@ unsafe extern "C" fn emulator_run(
     let arguments = unsafe { slice::from_raw_parts(arguments, program.parameter_bytes().len()) };
     let launch = Launch { blocks, threads, shared_bytes, arguments };
     let outcome = run(program, launch, &mut HostMemory(resolve), seed);
-    outcome.inspect_err(|fault| eprintln!("emulator, with seed {seed}: {fault}")).is_ok()
+    if let Err(fault) = &outcome {
+        eprintln!("emulator, with seed {seed}: {fault}");
+    }
+    outcome.is_ok()
 }

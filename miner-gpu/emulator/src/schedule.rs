@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use crate::{
     Fault, Launch, Memory, Result,
-    barriers::Meeting,
+    barriers::ThreadBarrier,
     cluster::{Block, Cluster, Wait},
     copies::BulkCopy,
-    execute::{Runner, Then},
+    execute::{NextStep, Runner},
     program::Program,
     require,
     shared::Shared,
@@ -59,10 +59,10 @@ fn take_turn(
     for _ in 0..length {
         match task.runner.step(cluster)? {
             None => return Ok(false),
-            Some(Then::Continue) => continue,
-            Some(Then::Pause) => {}
-            Some(Then::Wait(wait)) => task.wait = Some(wait),
-            Some(Then::Copy(copies)) => in_flight.extend(copies),
+            Some(NextStep::Continue) => continue,
+            Some(NextStep::Pause) => {}
+            Some(NextStep::Wait(wait)) => task.wait = Some(wait),
+            Some(NextStep::Copy(copies)) => in_flight.extend(copies),
         }
         break;
     }
@@ -86,9 +86,10 @@ pub fn run(program: &Program, launch: Launch, memory: &mut dyn Memory, seed: u64
     let mut random = fastrand::Rng::with_seed(seed);
     let mut firsts: Vec<u32> = (0..launch.blocks).step_by(size as usize).collect();
     random.shuffle(&mut firsts);
-    firsts
-        .into_iter()
-        .try_for_each(|first| run_cluster(program, launch, first, memory, &mut random))
+    for first in firsts {
+        run_cluster(program, launch, first, memory, &mut random)?;
+    }
+    Ok(())
 }
 
 /// Runs the cluster whose first block is `first`.
@@ -103,13 +104,13 @@ fn run_cluster(
     let warps = launch.threads as usize / 32;
     let block = |_| Block {
         shared: Shared::new(launch.shared_bytes as usize, random),
-        meetings: [Meeting::default(); 16],
+        thread_barriers: [ThreadBarrier::default(); 16],
         barriers: BTreeMap::new(),
         spare_registers: 0,
         running_warps: warps,
     };
     let blocks = members.clone().map(block).collect();
-    let mut cluster = Cluster { global, blocks, meeting: Meeting::default() };
+    let mut cluster = Cluster { global, blocks, thread_barrier: ThreadBarrier::default() };
     let mut tasks: Vec<Task> = members
         .flat_map(|block| (0..warps).map(move |number| Warp::new(program, launch, block, number)))
         .map(|warp| Task { runner: Runner::new(program, warp), wait: None, speed: 0.0 })
@@ -123,7 +124,9 @@ fn run_cluster(
             return Ok(());
         }
         if turn == 0 || random.u32(..TURNS_AT_ONE_SPEED) == 0 {
-            tasks.iter_mut().for_each(|task| task.speed = random_speed(random));
+            for task in &mut tasks {
+                task.speed = random_speed(random);
+            }
             copy_speed = random_speed(random);
         }
         let can_run = |task: &Task| task.wait.is_none_or(|wait| cluster.is_over(wait));

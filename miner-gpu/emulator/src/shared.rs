@@ -10,9 +10,14 @@ pub(crate) const BASE: usize = 1024;
 /// Copies and products work on pieces of this many bytes, and swizzles move them whole.
 pub(crate) const PIECE: usize = 16;
 
-/// The block of the cluster that an address is in, and the address within that block.
-pub(crate) fn locate(address: u64) -> (usize, usize) {
-    (address as u32 as usize >> 24, address as usize & 0xff_ffff)
+/// The block of the cluster that an address is in.
+pub(crate) fn rank_of(address: u64) -> usize {
+    address as u32 as usize >> 24
+}
+
+/// Where an address is within its block.
+pub(crate) fn offset_of(address: u64) -> usize {
+    address as usize & 0xff_ffff
 }
 
 /// Where a byte really is, in a tile whose rows of `width` bytes are swizzled across the banks.

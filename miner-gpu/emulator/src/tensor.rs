@@ -16,7 +16,9 @@ impl Format {
     /// Operands from their bytes. FP8 ones must be whole numbers, as all of ours are.
     fn decode(self, bytes: &[u8], terms: &mut [i16]) -> Result<()> {
         if self == Self::Int8 {
-            terms.iter_mut().zip(bytes).for_each(|(term, &byte)| *term = (byte as i8).into());
+            for (term, &byte) in terms.iter_mut().zip(bytes) {
+                *term = (byte as i8).into();
+            }
             return Ok(());
         }
         for (term, &byte) in terms.iter_mut().zip(bytes) {
@@ -27,7 +29,8 @@ impl Format {
                 in_1024ths % 1024 == 0 && byte & 0x7f != 0x7f,
                 "an FP8 operand is not a whole number"
             );
-            *term = (in_1024ths / 1024) as i16 * if byte & 0x80 == 0 { 1 } else { -1 };
+            let sign = if byte & 0x80 == 0 { 1 } else { -1 };
+            *term = sign * (in_1024ths / 1024) as i16;
         }
         Ok(())
     }
@@ -74,11 +77,12 @@ fn write_sums(warp: &mut Warp, format: Format, registers: &[Register], sums: &[C
 
 /// `mma.sync` of 16 by 8 by 32. Thread `4r + q` has terms `4q` on of row `r`, in each register.
 pub(crate) fn warp_product(warp: &mut Warp, format: Format, operands: &[Register]) -> Result<()> {
-    let gather = |register: Register, rows: &mut [Terms], first_term: usize| {
-        warp.values[register].iter().enumerate().try_for_each(|(lane, value)| {
+    let gather = |register: Register, rows: &mut [Terms], first_term: usize| -> Result<()> {
+        for (lane, value) in warp.values[register].iter().enumerate() {
             let terms = &mut rows[lane / 4][first_term + lane % 4 * 4..][..4];
-            format.decode(&value.to_le_bytes(), terms)
-        })
+            format.decode(&value.to_le_bytes(), terms)?;
+        }
+        Ok(())
     };
     let mut x = [[0; 32]; 16];
     let mut w = [[0; 32]; 8];
@@ -207,7 +211,9 @@ impl GroupProducts {
         }
         self.check_free(registers)?;
         self.is_busy.resize(warp.values.len(), false);
-        registers.iter().for_each(|&register| self.is_busy[register] = true);
+        for &register in registers {
+            self.is_busy[register] = true;
+        }
         let sums = read_sums(warp, Format::Int8, registers);
         Ok(self.running.push_mut(Running { registers: registers.into(), sums, products: 0 }))
     }
@@ -220,13 +226,20 @@ impl GroupProducts {
     pub(crate) fn wait(&mut self, warp: &mut Warp, shared: &mut Shared, pending: usize) {
         let due = self.committed.len().saturating_sub(pending);
         for product in self.committed.drain(..due).flatten() {
-            product.pieces.into_iter().for_each(|piece| shared.end_product(piece));
-            let its_sums = self.running.iter_mut().filter(|sums| sums.registers[0] == product.sums);
-            its_sums.for_each(|sums| sums.products -= 1);
+            for piece in product.pieces {
+                shared.end_product(piece);
+            }
+            for sums in &mut self.running {
+                if sums.registers[0] == product.sums {
+                    sums.products -= 1;
+                }
+            }
         }
         for done in self.running.extract_if(.., |sums| sums.products == 0) {
             write_sums(warp, Format::Int8, &done.registers, &done.sums);
-            done.registers.iter().for_each(|&register| self.is_busy[register] = false);
+            for &register in &done.registers {
+                self.is_busy[register] = false;
+            }
         }
     }
 

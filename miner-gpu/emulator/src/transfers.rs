@@ -7,7 +7,7 @@ use crate::{
     decode::Space,
     program::Register,
     require,
-    shared::locate,
+    shared::offset_of,
     warp::{Mask, Warp, lanes},
 };
 
@@ -18,7 +18,8 @@ fn number(bytes: &[u8]) -> u64 {
 pub(crate) fn load(
     warp: &mut Warp,
     cluster: &mut Cluster,
-    (space, kind): (Space, Kind),
+    space: Space,
+    kind: Kind,
     operands: &[Register],
     threads: Mask,
 ) -> Result<()> {
@@ -29,7 +30,7 @@ pub(crate) fn load(
         let address = warp.address(place, lane);
         let bytes = match space {
             Space::Global => global(cluster.global, address, length, length)?,
-            Space::Shared => cluster.blocks[warp.rank].shared.read(locate(address).1, length)?,
+            Space::Shared => cluster.blocks[warp.rank].shared.read(offset_of(address), length)?,
         };
         for (index, &target) in targets.iter().enumerate() {
             warp.values[target][lane] = kind.extend(number(&bytes[index * width..][..width]));
@@ -41,7 +42,8 @@ pub(crate) fn load(
 pub(crate) fn store(
     warp: &Warp,
     cluster: &mut Cluster,
-    (space, kind): (Space, Kind),
+    space: Space,
+    kind: Kind,
     operands: &[Register],
     threads: Mask,
 ) -> Result<()> {
@@ -52,7 +54,7 @@ pub(crate) fn store(
         let address = warp.address(place, lane);
         let bytes = match space {
             Space::Global => global(cluster.global, address, length, length)?,
-            Space::Shared => cluster.blocks[warp.rank].shared.write(locate(address).1, length)?,
+            Space::Shared => cluster.blocks[warp.rank].shared.write(offset_of(address), length)?,
         };
         for (bytes, &source) in bytes.chunks_mut(width).zip(sources) {
             bytes.copy_from_slice(&warp.values[source][lane].to_le_bytes()[..width]);
@@ -83,11 +85,13 @@ pub(crate) fn load_matrices(
     operands: &[Register],
 ) -> Result<()> {
     let (targets, place) = operands.split_at(operands.len() - 2);
-    let rows: [usize; 32] = std::array::from_fn(|lane| locate(warp.address(place, lane)).1);
+    let rows: [usize; 32] = std::array::from_fn(|lane| offset_of(warp.address(place, lane)));
     for (&target, rows) in targets.iter().zip(rows.chunks(8)) {
         for (words, &row) in warp.values[target].chunks_mut(4).zip(rows) {
             let bytes = cluster.blocks[warp.rank].shared.read(row, 16)?;
-            words.iter_mut().zip(bytes.chunks(4)).for_each(|(word, bytes)| *word = number(bytes));
+            for (word, bytes) in words.iter_mut().zip(bytes.chunks(4)) {
+                *word = number(bytes);
+            }
         }
     }
     Ok(())
@@ -102,7 +106,7 @@ pub(crate) fn store_matrices(
     let (place, sources) = operands.split_at(2);
     for (matrix, &source) in sources.iter().enumerate() {
         for (row, words) in warp.values[source].chunks(4).enumerate() {
-            let address = locate(warp.address(place, 8 * matrix + row)).1;
+            let address = offset_of(warp.address(place, 8 * matrix + row));
             let bytes = cluster.blocks[warp.rank].shared.write(address, 16)?;
             for (bytes, word) in bytes.chunks_mut(4).zip(words) {
                 bytes.copy_from_slice(&word.to_le_bytes()[..4]);

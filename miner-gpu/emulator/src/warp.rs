@@ -62,8 +62,10 @@ impl Warp {
     }
 
     fn join(&mut self, place: usize, threads: Mask) {
+        if threads == 0 {
+            return;
+        }
         match self.paths.binary_search_by(|(other, _)| place.cmp(other)) {
-            _ if threads == 0 => {}
             Ok(index) => self.paths[index].1 |= threads,
             Err(index) => self.paths.insert(index, (place, threads)),
         }
@@ -79,7 +81,9 @@ impl Warp {
         if threads == Mask::MAX {
             self.values[register] = *values;
         } else {
-            lanes(threads).for_each(|lane| self.values[register][lane] = values[lane]);
+            for lane in lanes(threads) {
+                self.values[register][lane] = values[lane];
+            }
         }
     }
 
