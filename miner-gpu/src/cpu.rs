@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use zpu_pow::{Attempt, Epoch, Profile};
 
 use crate::{
-    engine::{Engine, EpochId, Info, Job, OnBatch, Winner, ahead::CpuEpochs, own_info},
+    engine::{Engine, EpochId, Info, Job, OnBatch, Winner, own_info, prefetch::CpuEpochs},
     error::{Error, Result},
     settings::MiningSettings,
 };

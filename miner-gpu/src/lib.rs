@@ -50,6 +50,7 @@ mod pool;
 mod qualify;
 mod settings;
 mod size;
+mod statistics;
 mod worker;
 
 #[doc(hidden)]

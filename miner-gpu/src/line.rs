@@ -43,6 +43,8 @@ pub(crate) fn write(output: &mut impl Write, message: &impl Serialize) -> io::Re
 pub(crate) fn excerpt(text: &str, limit: usize) -> String {
     let mut chars = text.trim().chars().map(|c| if c.is_control() { ' ' } else { c });
     let mut start: String = chars.by_ref().take(limit).collect();
-    start.extend(chars.next().map(|_| '…'));
+    if chars.next().is_some() {
+        start.push('…');
+    }
     start
 }

@@ -18,9 +18,10 @@ impl FromStr for ByteSize {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let size = text.trim().parse::<bytesize::ByteSize>().ok().filter(|size| size.0 <= LARGEST);
-        size.map(|size| Self(size.0))
-            .ok_or_else(|| format!("`{text}` is not an amount of memory such as 2GiB or 512MiB"))
+        match text.trim().parse::<bytesize::ByteSize>() {
+            Ok(size) if size.0 <= LARGEST => Ok(Self(size.0)),
+            _ => Err(format!("`{text}` is not an amount of memory such as 2GiB or 512MiB")),
+        }
     }
 }
 

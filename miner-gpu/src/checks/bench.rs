@@ -9,8 +9,12 @@ use serde::{Deserialize, Serialize};
 use zpu_pow::{Attempt, Profile};
 
 use crate::{
-    engine::{Engine, EpochId, Job, Winner, random_hash, sizer::Sizer},
+    engine::{
+        Engine, EpochId, Job, Winner, random_hash,
+        sizer::{JobTimes, Sizer},
+    },
     error::{Error, Result},
+    statistics::mean,
 };
 
 /// Winners that each job's target is set to let through, as samples of the timed work.
@@ -35,6 +39,12 @@ pub(crate) struct Bench {
     pub power_w: Option<f64>,
 }
 
+/// What one timed job did.
+pub(crate) struct Run {
+    pub attempts: u64,
+    pub seconds: f64,
+}
+
 /// Jobs on random data, one after another.
 pub(crate) struct Jobs<'a> {
     engine: &'a mut dyn Engine,
@@ -47,8 +57,8 @@ impl<'a> Jobs<'a> {
         Self { engine, job: Job::for_trial(epoch, [0; 32]), samples: Vec::new() }
     }
 
-    /// Runs the next `count` nonces. Returns the attempts made and the seconds taken.
-    pub(crate) fn run(&mut self, count: u64) -> Result<(u64, f64)> {
+    /// Runs the next `count` nonces.
+    pub(crate) fn run(&mut self, count: u64) -> Result<Run> {
         self.job.nonce_start.0 += self.job.nonce_count.0;
         self.job.nonce_count.0 = count;
         let share = (u64::MAX / count).saturating_mul(SAMPLES_PER_JOB);
@@ -63,16 +73,16 @@ impl<'a> Jobs<'a> {
         if attempts == 0 {
             return Err(Error::Worker("the worker ended a job without an attempt".into()));
         }
-        Ok((attempts, began.elapsed().as_secs_f64()))
+        Ok(Run { attempts, seconds: began.elapsed().as_secs_f64() })
     }
 
-    /// Runs ever larger jobs until one lasts about `job_time`, or up to `longest` where each has a
+    /// Runs ever larger jobs until one lasts about as long as is wanted, or longer where each has a
     /// long fixed time. Returns what sized them.
-    pub(crate) fn warm_up(&mut self, job_time: Duration, longest: Duration) -> Result<Sizer> {
-        let mut sizer = Sizer::new(job_time, longest, self.engine.info().batch);
+    pub(crate) fn warm_up(&mut self, job_times: JobTimes) -> Result<Sizer> {
+        let mut sizer = Sizer::new(job_times, self.engine.info().batch);
         // Eightfold steps reach any device's size in fewer rounds than this.
         for _ in 0..16 {
-            let (attempts, seconds) = self.run(sizer.size())?;
+            let Run { attempts, seconds } = self.run(sizer.size())?;
             if sizer.record(attempts, seconds) {
                 break;
             }
@@ -88,45 +98,47 @@ impl<'a> Jobs<'a> {
         let attempts: Vec<_> =
             self.samples.iter().map(|sample| Attempt { challenge, nonce: sample.nonce }).collect();
         let truth = self.job.epoch.on_cpu().digests(&attempts);
-        match self
-            .samples
-            .iter()
-            .zip(truth)
-            .filter(|(sample, truth)| sample.digest != *truth)
-            .count()
-        {
-            0 if attempts.is_empty() => {
-                Err(Error::Inexact("no winner was found, though some were certain".into()))
-            }
-            0 => Ok(attempts.len()),
-            wrong => Err(Error::Inexact(format!(
+        if attempts.is_empty() {
+            return Err(Error::Inexact("no winner was found, though some were certain".into()));
+        }
+        let pairs = self.samples.iter().zip(truth);
+        let wrong = pairs.filter(|(sample, truth)| sample.digest != *truth).count();
+        if wrong > 0 {
+            return Err(Error::Inexact(format!(
                 "{wrong} of {} sample digests differ from the CPU's",
                 attempts.len()
-            ))),
+            )));
         }
+        Ok(attempts.len())
     }
 }
 
-/// Measures for `time`, in jobs that last `job_time` or, if they must, up to `longest`.
+/// Measures for `time`, in jobs that last no longer than that.
 pub(crate) fn run(
     engine: &mut dyn Engine,
     profile: Profile,
     time: Duration,
-    (job_time, longest): (Duration, Duration),
+    job_times: JobTimes,
 ) -> Result<Bench> {
     let mut jobs = Jobs::new(engine, EpochId::new(profile, random_hash()));
-    let weights_s = jobs.run(1)?.1;
-    let mut launches = (0..5).map(|_| Ok(jobs.run(1)?.1)).collect::<Result<Vec<f64>>>()?;
+    let weights_s = jobs.run(1)?.seconds;
+    let mut launches = Vec::new();
+    for _ in 0..5 {
+        launches.push(jobs.run(1)?.seconds);
+    }
     launches.sort_by(f64::total_cmp);
-    let mut sizer = jobs.warm_up(job_time.min(time), longest.min(time))?;
+    let mut sizer = jobs.warm_up(JobTimes {
+        wanted: job_times.wanted.min(time),
+        longest: job_times.longest.min(time),
+    })?;
 
     let began = Instant::now();
     let mut attempts = 0;
     let mut watts = Vec::new();
     while attempts == 0 || began.elapsed() < time {
-        let (done, seconds) = jobs.run(sizer.size())?;
-        sizer.record(done, seconds);
-        attempts += done;
+        let run = jobs.run(sizer.size())?;
+        sizer.record(run.attempts, run.seconds);
+        attempts += run.attempts;
         watts.extend(jobs.engine.sensors().power_w);
     }
     let elapsed_s = began.elapsed().as_secs_f64();
@@ -139,6 +151,6 @@ pub(crate) fn run(
         attempts,
         elapsed_s,
         samples_checked: jobs.confirm()?,
-        power_w: (!watts.is_empty()).then(|| watts.iter().sum::<f64>() / watts.len() as f64),
+        power_w: mean(&watts),
     })
 }

@@ -10,7 +10,9 @@ use super::{
     selftest::{self, Selftest},
 };
 use crate::{
-    engine::{Engine, EpochId, Progress, Stage, Status, random_hash, stress::Stress},
+    engine::{
+        Engine, EpochId, Progress, Stage, Status, random_hash, sizer::JobTimes, stress::Stress,
+    },
     error::{Error, Result},
 };
 
@@ -62,16 +64,17 @@ pub(crate) struct Trial {
 impl Trial {
     /// Why the path must not mine.
     pub(crate) fn fault(&self) -> Option<String> {
-        let selftest =
-            || Some(format!("selftest failed: {}", self.selftest.as_ref()?.failures.first()?));
-        let stress = || {
-            let Stress { mismatches, compared, first_mismatch } = self.stress.as_ref()?;
-            Some(format!(
-                "stress found {mismatches} of {compared} values wrong; the first: {}",
-                first_mismatch.as_ref()?
-            ))
-        };
-        selftest().or_else(stress).or_else(|| self.error.clone())
+        if let Some(selftest) = &self.selftest
+            && let Some(failure) = selftest.failures.first()
+        {
+            return Some(format!("selftest failed: {failure}"));
+        }
+        if let Some(Stress { mismatches, compared, first_mismatch: Some(first) }) = &self.stress {
+            return Some(format!(
+                "stress found {mismatches} of {compared} values wrong; the first: {first}"
+            ));
+        }
+        self.error.clone()
     }
 
     /// Whether the path computed something wrong, which trying it again will not change.
@@ -113,25 +116,31 @@ impl Trial {
         report: &dyn Fn(&Self),
     ) -> Self {
         let mut trial = Self::default();
+        if let Err(error) = trial.check_and_time(engine, effort, progress, report) {
+            let failed = Self::failed(&error);
+            trial.error = failed.error;
+            trial.inexact = failed.inexact;
+        }
+        trial
+    }
+
+    fn check_and_time(
+        &mut self,
+        engine: &mut dyn Engine,
+        effort: Effort,
+        progress: Progress,
+        report: &dyn Fn(&Self),
+    ) -> Result<()> {
         let path = engine.info().path.unwrap_or_default();
         let timing = || progress(Status::note(format!("timing {path}")));
-        let mut steps = || {
-            trial.check(engine, progress, report)?;
-            trial.speed = Some(speed(engine, effort, &timing)?);
-            if effort.bench_ms > 0 {
-                report(&trial);
-                let time = Duration::from_millis(effort.bench_ms.into());
-                trial.bench = Some(bench::run(engine, Profile::V01, time, (time / 6, time / 6))?);
-            }
-            Ok::<_, Error>(())
-        };
-        match steps() {
-            Ok(()) => trial,
-            Err(error) => {
-                let Self { error, inexact, .. } = Self::failed(&error);
-                Self { error, inexact, ..trial }
-            }
+        self.check(engine, progress, report)?;
+        self.speed = Some(speed(engine, effort, &timing)?);
+        if effort.bench_ms > 0 {
+            report(self);
+            let time = Duration::from_millis(effort.bench_ms.into());
+            self.bench = Some(bench::run(engine, Profile::V01, time, JobTimes::exactly(time / 6))?);
         }
+        Ok(())
     }
 }
 
@@ -139,7 +148,10 @@ impl Trial {
 pub(crate) fn qualify(engine: &mut dyn Engine, progress: Progress) -> Result<()> {
     let mut trial = Trial::default();
     trial.check(engine, progress, &|_| ())?;
-    trial.fault().map_or(Ok(()), |fault| Err(Error::Inexact(fault)))
+    match trial.fault() {
+        Some(fault) => Err(Error::Inexact(fault)),
+        None => Ok(()),
+    }
 }
 
 fn speed(engine: &mut dyn Engine, effort: Effort, on_run: &dyn Fn()) -> Result<Speed> {
@@ -156,11 +168,11 @@ fn speed(engine: &mut dyn Engine, effort: Effort, on_run: &dyn Fn()) -> Result<S
         jobs.run(1)?;
         let size = match size {
             Some(size) => size,
-            None => *size.insert(jobs.warm_up(run_time, run_time)?.size()),
+            None => *size.insert(jobs.warm_up(JobTimes::exactly(run_time))?.size()),
         };
         on_run();
-        let (attempts, seconds) = jobs.run(size)?;
-        rates.push(attempts as f64 / seconds);
+        let run = jobs.run(size)?;
+        rates.push(run.attempts as f64 / run.seconds);
         jobs.confirm()?;
     }
     let mean = rates.iter().sum::<f64>() / f64::from(runs);

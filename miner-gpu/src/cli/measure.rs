@@ -13,7 +13,7 @@ use zpu_pow::{Profile, vectors::Vectors};
 use super::output::{Outcome, rate};
 use crate::{
     checks::{bench, selftest},
-    engine::{Engine, stress::Stress},
+    engine::{Engine, sizer::JobTimes, stress::Stress},
     error::{Error, Result},
     qualify::{
         choose::Purpose,
@@ -79,7 +79,13 @@ fn on_each<T: Send>(
         }
     }
     let failure = Error::Device(faults.join("; "));
-    if rows.is_empty() { Err(failure) } else { Ok((rows, (!faults.is_empty()).then_some(failure))) }
+    if rows.is_empty() {
+        return Err(failure);
+    }
+    if faults.is_empty() {
+        return Ok((rows, None));
+    }
+    Ok((rows, Some(failure)))
 }
 
 /// The built-in file has 6 kB.
@@ -97,7 +103,8 @@ pub(super) fn selftest(args: &MiningSettings, file: Option<&Path>) -> Result<Out
     };
     let (rows, stopped) = on_each(args, |engine| selftest::run(engine, &vectors, &|| ()))?;
     let mut lines = Vec::new();
-    for row @ Row { result, .. } in &rows {
+    for row in &rows {
+        let result = &row.result;
         let wide = if result.wide_last_layer { "passes" } else { "fails" };
         lines.push(format!(
             "{}: {}/{} checks pass; the wide last layer {wide}",
@@ -123,7 +130,8 @@ pub(super) fn selftest(args: &MiningSettings, file: Option<&Path>) -> Result<Out
 
 pub(super) fn stress(args: &MiningSettings) -> Result<Outcome> {
     let (rows, stopped) = on_each(args, |engine| engine.stress(&|| ()))?;
-    let line = |row @ Row { result, .. }: &Row<Stress>| {
+    let line = |row: &Row<Stress>| {
+        let result = &row.result;
         let first = result
             .first_mismatch
             .as_ref()
@@ -149,9 +157,10 @@ pub(super) fn stress(args: &MiningSettings) -> Result<Outcome> {
 
 pub(super) fn bench(args: &MiningSettings, profile: Profile, time: Duration) -> Result<Outcome> {
     // An outside worker must still answer within its time.
-    let job_times = (args.job_time(), args.patience() / 2);
+    let job_times = JobTimes { wanted: args.job_time(), longest: args.patience() / 2 };
     let (rows, stopped) = on_each(args, |engine| bench::run(engine, profile, time, job_times))?;
-    let line = |row @ Row { result, .. }: &Row<bench::Bench>| {
+    let line = |row: &Row<bench::Bench>| {
+        let result = &row.result;
         format!(
             "{}: {} attempts/s, {:.3} TMAC/s{}; {:.2} ms a one-nonce job; {} samples confirmed",
             row.title(),

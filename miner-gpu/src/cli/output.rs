@@ -12,7 +12,7 @@ pub(super) fn cannot_print(error: io::Error) -> Error {
     Error::system("write the result")(error)
 }
 
-pub(super) fn complain(error: &Error) {
+pub(super) fn print_error(error: &Error) {
     let _ = writeln!(io::stderr(), "error: {error}");
 }
 

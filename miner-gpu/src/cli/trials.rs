@@ -55,11 +55,9 @@ fn try_unit(
 ) -> Result<Report> {
     let device = unit.title();
     let progress = unit.logger();
-    let row = |backend: &str, path: String, trial: Trial| {
-        let (arch, driver) = match unit {
-            Unit::Gpu(gpu) => (Some(gpu.arch.clone()), Some(gpu.driver.clone())),
-            _ => (None, None),
-        };
+    let row = |backend: &str, path: String, trial: Trial| -> Result<Row> {
+        let arch = unit.gpu().map(|gpu| gpu.arch.clone());
+        let driver = unit.gpu().map(|gpu| gpu.driver.clone());
         let device = device.clone();
         let fault = trial.fault();
         let row = Row {
@@ -72,7 +70,8 @@ fn try_unit(
             fault,
             trial,
         };
-        on_row(&row).map(|()| row)
+        on_row(&row)?;
+        Ok(row)
     };
     let Unit::Gpu(gpu) = unit else {
         let row = match unit.open(args, Purpose::Checking, &progress) {
@@ -83,7 +82,7 @@ fn try_unit(
             }
             Err(error) => row("exec", "-".into(), Trial::failed(&error)),
         }?;
-        let choice = row.ok.then(|| row.path.clone());
+        let choice = if row.ok { Some(row.path.clone()) } else { None };
         return Ok(Report { device, paths: vec![row], choice, fingerprint: None });
     };
 
@@ -96,10 +95,10 @@ fn try_unit(
         known.record(candidate, &trial);
         // A run that is cut short keeps what it has learned. A failure is reported at the end.
         let _ = known.save(cache.as_deref());
-        let starved = trial.wants_memory;
+        let wants_memory = trial.wants_memory;
         let backend = gpu.api_for(candidate.gemm).name();
         paths.push(row(backend, candidate.to_string(), trial)?);
-        if starved {
+        if wants_memory {
             break;
         }
     }
@@ -152,13 +151,13 @@ fn try_all(
 ) -> Result<Outcome> {
     let reports = side_by_side(&select::units(args)?, |unit| try_unit(unit, args, effort, &on_row));
     let reports = reports.into_iter().collect::<Result<Vec<_>>>()?;
-    let useless = reports.iter().find(|report| report.choice.is_none());
+    let without_path = reports.iter().find(|report| report.choice.is_none());
     let count =
         |ok| reports.iter().flat_map(|report| &report.paths).filter(|row| row.ok == ok).count();
     let lines = reports.iter().flat_map(table).collect();
     let json = json!({"passed": count(true), "failed": count(false), "devices": reports});
     let failure =
-        useless.map(|report| Error::Device(format!("no path works on {}", report.device)));
+        without_path.map(|report| Error::Device(format!("no path works on {}", report.device)));
     Ok(Outcome::new(json, lines).failing(failure))
 }
 

@@ -1,8 +1,8 @@
 //! What a worker computes with.
 
-pub(crate) mod ahead;
 mod job;
 mod path;
+pub(crate) mod prefetch;
 mod report;
 pub(crate) mod sizer;
 pub(crate) mod stress;

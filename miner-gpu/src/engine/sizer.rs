@@ -21,10 +21,23 @@ const GROWTH: u64 = 8;
 /// An hour at 19 million attempts a second.
 const LARGEST: u64 = 1 << 36;
 
+/// How long jobs are to last.
+#[derive(Clone, Copy)]
+pub(crate) struct JobTimes {
+    pub wanted: Duration,
+    /// The most that a worker's fixed time may stretch a job to.
+    pub longest: Duration,
+}
+
+impl JobTimes {
+    /// For jobs that must not be stretched at all.
+    pub(crate) fn exactly(time: Duration) -> Self {
+        Self { wanted: time, longest: time }
+    }
+}
+
 pub(crate) struct Sizer {
-    /// How long a job should last, and the most that a fixed time may stretch it to.
-    wanted: Duration,
-    longest: Duration,
+    times: JobTimes,
     /// The worker's batch: jobs are a whole number of them.
     step: u64,
     size: u64,
@@ -36,10 +49,9 @@ pub(crate) struct Sizer {
 }
 
 impl Sizer {
-    pub(crate) fn new(wanted: Duration, longest: Duration, batch: Option<u32>) -> Self {
+    pub(crate) fn new(times: JobTimes, batch: Option<u32>) -> Self {
         Self {
-            wanted,
-            longest,
+            times,
             step: batch.map_or(1, |batch| batch.max(1).into()),
             size: 1,
             probes: VecDeque::new(),
@@ -49,7 +61,7 @@ impl Sizer {
     }
 
     pub(crate) fn set_longest(&mut self, longest: Duration) {
-        self.longest = longest;
+        self.times.longest = longest;
     }
 
     /// The size of an ordinary job.
@@ -68,7 +80,10 @@ impl Sizer {
         let (attempts, seconds) = self.latest?;
         let mut probes = Vec::from(self.probes.clone());
         probes.sort_by(f64::total_cmp);
-        let one = *probes.get(probes.len().checked_sub(1)? / 2)?;
+        if probes.is_empty() {
+            return None;
+        }
+        let one = probes[(probes.len() - 1) / 2];
         let each = ((seconds - one) / (attempts - 1) as f64).clamp(0.0, one);
         Some((one - each, each))
     }
@@ -80,12 +95,12 @@ impl Sizer {
 
     /// How long jobs are meant to last.
     pub(crate) fn job_time(&self) -> Duration {
-        self.shortest_job().max(self.wanted)
+        self.shortest_job().max(self.times.wanted)
     }
 
     /// How long a job must last for its fixed time not to matter.
     pub(crate) fn shortest_job(&self) -> Duration {
-        self.fixed_time().div_f64(FIXED_SHARE).min(self.longest)
+        self.fixed_time().div_f64(FIXED_SHARE).min(self.times.longest)
     }
 
     /// Learns from a job, which may have been cut short. Returns whether jobs have stopped growing.
@@ -106,10 +121,11 @@ impl Sizer {
         let limit = self.size.max(attempts.saturating_mul(GROWTH)).min(LARGEST);
         let fits = match self.costs() {
             Some((fixed, each)) => (self.job_time().as_secs_f64() - fixed) / each,
-            None => attempts as f64 * self.wanted.as_secs_f64() / seconds,
+            None => attempts as f64 * self.times.wanted.as_secs_f64() / seconds,
         };
         // Only a job of two or more can show that a slow job was not a slow attempt.
-        self.size = (fits as u64).clamp(if attempts == 1 { 2 } else { 1 }, limit.max(2));
+        let smallest = if attempts == 1 { 2 } else { 1 };
+        self.size = (fits as u64).clamp(smallest, limit.max(2));
         self.size < limit && attempts > 1
     }
 }
@@ -121,7 +137,7 @@ mod tests {
     const HALF_SECOND: Duration = Duration::from_millis(500);
 
     fn sizer(batch: Option<u32>) -> Sizer {
-        Sizer::new(HALF_SECOND, Duration::from_secs(60), batch)
+        Sizer::new(JobTimes { wanted: HALF_SECOND, longest: Duration::from_secs(60) }, batch)
     }
 
     /// Runs jobs, and returns the share of their time that went on attempts.

@@ -48,7 +48,8 @@ pub(crate) enum Stored {
 impl Stored {
     /// From little-endian words.
     pub(crate) fn sums(bytes: &[u8], floats: bool) -> Self {
-        let words = bytes.as_chunks().0.iter().copied();
+        let (words, _) = bytes.as_chunks();
+        let words = words.iter().copied();
         if floats {
             Self::Floats(words.map(f32::from_le_bytes).collect())
         } else {

@@ -40,6 +40,7 @@ impl Gpu {
             Api::Vulkan => self.vulkan.as_ref().map(|vulkan| vulkan.ordinal),
         };
         let listed = api.list()?.into_iter().flatten().filter(|listed| self.is(listed));
+        // Of identical cards, the one that has the same number as before is preferred.
         let found =
             listed.map(|listed| listed.ordinal).min_by_key(|&ordinal| Some(ordinal) != before);
         found.ok_or_else(|| {
@@ -70,9 +71,12 @@ impl Gpu {
             Api::Hip => Box::new(native(Box::new(Hip::open(ordinal)?))?),
             Api::Wgpu => {
                 // wgpu cannot see free memory, but the card's Vulkan driver can.
-                let twin =
-                    self.vulkan.as_ref().map(|_| self.ordinal_in(Api::Vulkan)).transpose()?;
-                let memory = twin.map(|twin| move || vulkan::memory(twin));
+                let memory = if self.vulkan.is_some() {
+                    let in_vulkan = self.ordinal_in(Api::Vulkan)?;
+                    Some(move || vulkan::memory(in_vulkan))
+                } else {
+                    None
+                };
                 Box::new(PortablePipeline::new(ordinal, memory, args, progress)?)
             }
             Api::Vulkan => {

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     engine::{
         Engine, EpochId, Info, Job, OnBatch, Sensors, Stage, Winner,
-        ahead::Ahead,
+        prefetch::Prefetch,
         stress::{self, Stress},
     },
     error::{Error, Result},
@@ -34,7 +34,7 @@ pub(crate) struct GpuEngine {
     /// The lanes that a search uses: all, unless a measurement wants fewer.
     pub(super) lanes: usize,
     pub(super) loaded: Option<EpochId>,
-    next: Ahead<Vec<Vec<u8>>>,
+    next: Prefetch<Vec<Vec<u8>>>,
     pub(super) monitor: Option<Monitor>,
     /// Only with `--pause-when-busy`.
     pub other_programs: Option<OtherPrograms>,
@@ -51,7 +51,7 @@ impl GpuEngine {
             fixed,
             lanes: LANES,
             loaded: None,
-            next: Ahead::default(),
+            next: Prefetch::default(),
             monitor: None,
             other_programs: None,
         }
@@ -77,7 +77,8 @@ impl GpuEngine {
         let parse = |&[a, b, c, d, ref digest @ ..]: &[u8; RECORD_BYTES]| {
             (u32::from_le_bytes([a, b, c, d]) as usize, *digest)
         };
-        let mut records: Vec<_> = bytes.as_chunks().0.iter().map(parse).collect();
+        let (records, _) = bytes.as_chunks();
+        let mut records: Vec<_> = records.iter().map(parse).collect();
         records.sort_unstable();
         if records.last().is_some_and(|(row, _)| *row >= count)
             || records.windows(2).any(|pair| pair[0].0 == pair[1].0)
@@ -162,11 +163,13 @@ impl Engine for GpuEngine {
             if let Some(monitor) = &self.monitor {
                 monitor.count(count as u64, job.label);
             }
-            let winner = |&(row, digest)| Winner { nonce: first + row as u64, digest };
             // A batch that was in flight when the job was stopped is waited for and dropped.
-            stopping = stopping
-                || on_batch(count as u64, &records.iter().map(winner).collect::<Vec<_>>())
-                    .is_break();
+            if stopping {
+                continue;
+            }
+            let winner = |&(row, digest)| Winner { nonce: first + row as u64, digest };
+            let winners: Vec<_> = records.iter().map(winner).collect();
+            stopping = on_batch(count as u64, &winners).is_break();
         }
     }
 

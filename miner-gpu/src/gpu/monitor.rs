@@ -30,11 +30,18 @@ const INTERVAL: Duration = Duration::from_secs(1);
 const JUDGED: usize = 15;
 
 #[derive(Default)]
-struct Shared {
+struct Readout {
     /// Since the last sample.
     attempts: u64,
     label: Option<Label>,
     latest: Reading,
+}
+
+impl Readout {
+    /// The attempts since the last call, and the label of the latest job.
+    fn take_work(&mut self) -> (u64, Option<Label>) {
+        (std::mem::take(&mut self.attempts), self.label)
+    }
 }
 
 /// One line of the file.
@@ -54,17 +61,16 @@ struct Sample<'a> {
 
 /// Its thread ends when it is dropped.
 pub(super) struct Monitor {
-    shared: Arc<Mutex<Shared>>,
+    shared: Arc<Mutex<Readout>>,
     _running: mpsc::Sender<()>,
 }
 
 /// The median of what samples took, if that is over 50 ms or 5% of the interval.
 fn too_costly(costs: &mut [Duration], interval: Duration) -> Option<Duration> {
     costs.sort_unstable();
-    costs
-        .get(costs.len() / 2)
-        .copied()
-        .filter(|&median| median > Duration::from_millis(50).min(interval / 20))
+    let median = *costs.get(costs.len() / 2)?;
+    let limit = Duration::from_millis(50).min(interval / 20);
+    if median > limit { Some(median) } else { None }
 }
 
 impl Monitor {
@@ -107,26 +113,24 @@ impl Monitor {
                 == Err(RecvTimeoutError::Timeout)
             {
                 let began = Instant::now();
-                let (attempts, label) = {
-                    let mut shared = shared.lock();
-                    (std::mem::take(&mut shared.attempts), shared.label)
-                };
-                let attempts_per_s =
-                    attempts as f64 / (began - std::mem::replace(&mut last, began)).as_secs_f64();
+                let (attempts, label) = shared.lock().take_work();
+                let attempts_per_s = attempts as f64 / (began - last).as_secs_f64();
+                last = began;
                 let reading = reader();
                 let cost = began.elapsed();
                 shared.lock().latest = reading.clone();
                 let Some(output) = &mut file else { continue };
+                let joules_per_attempt = match reading.power_w {
+                    Some(watts) if attempts > 0 => Some(watts / attempts_per_s),
+                    _ => None,
+                };
                 let sample = Sample {
                     time_ms: unix_ms(),
                     run_id: &run_id,
                     device,
                     reading: &reading,
                     attempts_per_s,
-                    joules_per_attempt: reading
-                        .power_w
-                        .filter(|_| attempts > 0)
-                        .map(|watts| watts / attempts_per_s),
+                    joules_per_attempt,
                     height: label.map(|label| label.height.0),
                     work_id: label.map(|label| label.work_id),
                     sample_s: cost.as_secs_f64(),
@@ -138,7 +142,7 @@ impl Monitor {
                 }
                 costs.push(cost);
                 if costs.len() == JUDGED {
-                    if let Some(median) = too_costly(&mut costs, interval).filter(|_| !warned) {
+                    if !warned && let Some(median) = too_costly(&mut costs, interval) {
                         tracing::warn!(
                             "GPU samples are too costly: the median one takes {median:.0?}"
                         );

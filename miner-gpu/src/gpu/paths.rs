@@ -33,13 +33,17 @@ impl Gpu {
         if let Some(bundle) = self.bundle() {
             paths.extend(bundle.fused_paths());
             paths.push(plain(GpuPath::BlasInt8));
-            paths.extend(bundle.fp8().map(|_| plain(GpuPath::LtFp8)));
+            if bundle.fp8().is_some() {
+                paths.push(plain(GpuPath::LtFp8));
+            }
             paths.push(plain(GpuPath::Naive));
         }
         for shape in self.vulkan.iter().flat_map(|vulkan| &vulkan.shapes) {
             paths.push(Candidate { gemm: GpuPath::VulkanInt8, tile: Some(shape.clone()) });
         }
-        paths.extend(self.adapter.map(|_| plain(GpuPath::Wgpu)));
+        if self.adapter.is_some() {
+            paths.push(plain(GpuPath::Wgpu));
+        }
         paths
     }
 

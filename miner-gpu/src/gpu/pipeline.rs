@@ -82,7 +82,8 @@ pub(crate) type Repeats<'a> = &'a mut dyn FnMut() -> Option<u64>;
 
 /// At most `rows`, in whole waves where that leaves any, and else in whole granules.
 pub(crate) fn round_down(rows: usize, waves: usize, granule: usize) -> usize {
-    rows - rows % if rows >= waves { waves } else { granule }
+    let step = if rows >= waves { waves } else { granule };
+    rows - rows % step
 }
 
 /// One path on one device.

@@ -13,6 +13,7 @@ use super::{GpuEngine, monitor::Monitor, pipeline::LANES, sensors::Reading};
 use crate::{
     engine::{Engine, EpochId, Job, Progress, Status, random_hash},
     error::{Error, Result},
+    statistics,
 };
 
 /// Launches go in bursts that last at least this long, so that the wait after each hardly counts.
@@ -109,7 +110,7 @@ impl Stopwatch<'_> {
 
     fn mean(&self, value: impl Fn(&Reading) -> Option<f64>) -> Option<f64> {
         let values: Vec<f64> = self.readings.iter().filter_map(value).collect();
-        (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
+        statistics::mean(&values)
     }
 }
 

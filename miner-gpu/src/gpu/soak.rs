@@ -36,7 +36,8 @@ impl GpuEngine {
         let rows = self.affordable_batch(&job)?;
         job.nonce_count.0 = (LANES * rows) as u64;
         let mut stress = Stress::default();
-        for _ in 0..if rows == self.pipeline.capacity() { FULL_ROUNDS } else { 1 } {
+        let rounds = if rows == self.pipeline.capacity() { FULL_ROUNDS } else { 1 };
+        for _ in 0..rounds {
             stress = stress.and(self.compare(&job, rows, on_step)?);
             job.nonce_start.0 += job.nonce_count.0;
         }

@@ -81,11 +81,15 @@ impl Board {
     pub(super) fn announce(&self, change: impl FnOnce(&mut State)) {
         let mut state = self.lock();
         change(&mut state);
-        state.devices.iter().filter_map(|device| device.waker.as_ref()).for_each(Waker::wake);
+        for device in &state.devices {
+            if let Some(waker) = &device.waker {
+                waker.wake();
+            }
+        }
         self.changed.notify_all();
     }
 
-    /// Sleeps for `time`, or until an announced change makes `is_done` true.
+    /// Sleeps for `time`, or until an update makes `is_done` true.
     pub(super) fn sleep_unless(&self, time: Duration, is_done: impl Fn(&State) -> bool) {
         self.changed.wait_while_for(&mut self.lock(), |state| !is_done(state), time);
     }
@@ -122,8 +126,13 @@ impl State {
 
     /// The first of `count` nonces that no job has had. A range never wraps, nor leaves its `prefix`.
     pub(super) fn take_nonces(&mut self, count: u64, prefix: Option<u16>) -> u64 {
-        let (base, most) = prefix.map_or((0, u64::MAX), |it| (u64::from(it) << 48, u64::MAX >> 16));
-        let first = Some(self.next_nonce & most).filter(|first| count <= most - first).unwrap_or(0);
+        // A prefix is the top 16 bits of every nonce.
+        let base = prefix.map_or(0, |prefix| u64::from(prefix) << 48);
+        let most = if prefix.is_some() { u64::MAX >> 16 } else { u64::MAX };
+        let mut first = self.next_nonce & most;
+        if count > most - first {
+            first = 0;
+        }
         self.next_nonce = first + count;
         base | first
     }

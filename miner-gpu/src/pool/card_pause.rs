@@ -65,7 +65,9 @@ impl CardPause {
 
     /// A hot card whose sensor fails stays paused.
     pub(super) fn read(&mut self, sensors: &Sensors, now: Instant) {
-        if let (Some(limits), Some(celsius)) = (self.heat_limits, sensors.temperature_c) {
+        if let Some(limits) = self.heat_limits
+            && let Some(celsius) = sensors.temperature_c
+        {
             self.is_hot =
                 if self.is_hot { celsius > limits.resume_c } else { celsius >= limits.stop_c };
         }

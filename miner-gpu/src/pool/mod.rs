@@ -29,7 +29,7 @@ use crate::{
     gpu::open_samples,
     qualify::select::Unit,
     settings::MiningSettings,
-    worker::{own_program, wait_for},
+    worker::{own_program, wait_until},
 };
 
 /// Mines whatever [`Work`] it was last given. Dropping it ends every worker.
@@ -61,7 +61,9 @@ impl Pool {
         let search = Search::new(program, args);
         let selection = search.once()?;
         selection.log();
-        if let (Some(file), Some(Unit::Gpu(_))) = (&args.gpu_samples, selection.units.first()) {
+        if let Some(file) = &args.gpu_samples
+            && let Some(Unit::Gpu(_)) = selection.units.first()
+        {
             // Better to refuse now than to have every worker fail.
             open_samples(file)?;
         }
@@ -186,6 +188,6 @@ impl Drop for Pool {
             roster.join();
         }
         // A submission that is stuck is left behind.
-        wait_for(|| self.checkers.iter().all(JoinHandle::is_finished).then_some(()));
+        wait_until(|| self.checkers.iter().all(JoinHandle::is_finished));
     }
 }

@@ -2,7 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use crate::engine::{CANCEL, Info, sizer::Sizer};
+use crate::engine::{
+    CANCEL, Info,
+    sizer::{JobTimes, Sizer},
+};
 
 /// No fixed time makes the jobs that a worker has in hand last longer than this together. A node
 /// forgets its work after 30 s, and a winner that came later would be lost.
@@ -40,7 +43,7 @@ impl Pace {
         Self {
             profile,
             wanted,
-            sizer: Sizer::new(wanted.min(longest), longest, worker.batch),
+            sizer: Sizer::new(JobTimes { wanted: wanted.min(longest), longest }, worker.batch),
             can_cancel,
             seconds: 0.0,
             tips: 0.0,
@@ -81,7 +84,10 @@ impl Pace {
 
     /// Why jobs are longer than was asked for, each time that their length has doubled.
     pub(super) fn take_notice(&mut self) -> Option<String> {
-        let job_time = Some(self.job_time()).filter(|&time| time >= 2 * self.announced)?;
+        let job_time = self.job_time();
+        if job_time < 2 * self.announced {
+            return None;
+        }
         self.announced = job_time;
         let fixed = self.sizer.fixed_time().as_secs_f64();
         let planned = job_time.as_secs_f64();

@@ -13,7 +13,9 @@ const GRAIN: Duration = Duration::from_millis(250);
 
 /// The attempts that a worker finished lately.
 #[derive(Default)]
-pub(super) struct Meter(VecDeque<Span>);
+pub(super) struct Meter {
+    spans: VecDeque<Span>,
+}
 
 struct Span {
     began: Instant,
@@ -23,19 +25,20 @@ struct Span {
 
 impl Meter {
     pub(super) fn record(&mut self, began: Instant, ended: Instant, attempts: u64) {
-        match self.0.back_mut() {
+        match self.spans.back_mut() {
             Some(last) if ended - last.began < GRAIN => {
                 last.ended = ended;
                 last.attempts += attempts;
             }
-            _ => self.0.push_back(Span { began, ended, attempts }),
+            _ => self.spans.push_back(Span { began, ended, attempts }),
         }
-        self.0.retain(|span| ended - span.ended < WINDOW);
+        self.spans.retain(|span| ended - span.ended < WINDOW);
     }
 
     pub(super) fn per_second(&self) -> f64 {
-        let Some((first, last)) = self.0.front().zip(self.0.back()) else { return 0.0 };
-        let attempts: u64 = self.0.iter().map(|span| span.attempts).sum();
+        let Some(first) = self.spans.front() else { return 0.0 };
+        let last = self.spans.back().unwrap_or(first);
+        let attempts: u64 = self.spans.iter().map(|span| span.attempts).sum();
         attempts as f64 / (last.ended - first.began).as_secs_f64().max(1e-6)
     }
 }
@@ -58,6 +61,6 @@ mod tests {
             );
         }
         assert!((meter.per_second() - 2000.0).abs() < 1e-6);
-        assert!(meter.0.len() < 50);
+        assert!(meter.spans.len() < 50);
     }
 }

@@ -42,8 +42,11 @@ impl BackOff {
     fn after(&mut self, worked: Option<Duration>) -> Option<Duration> {
         self.has_worked |= worked.is_some();
         self.failures = if worked >= Some(HEALTHY) { 1 } else { self.failures.saturating_add(1) };
-        let wait = Duration::from_secs((1 << (self.failures - 1).min(6)).min(60));
-        (self.has_worked || self.failures < Self::TRIES).then_some(wait)
+        if !self.has_worked && self.failures >= Self::TRIES {
+            return None;
+        }
+        let doublings = (self.failures - 1).min(6);
+        Some(Duration::from_secs((1 << doublings).min(60)))
     }
 }
 
@@ -74,12 +77,17 @@ impl Supervisor {
         }
     }
 
-    /// Says on the board what is about to start. The counts go on from whatever mined there before.
+    /// Says in the device's status what is about to start.
+    /// The counts go on from whatever mined there before.
     pub(super) fn introduce(&self, device: &mut Device) {
-        let (backend, name) = match &self.unit {
-            Unit::Cpu => ("cpu", self.unit.title()),
-            Unit::Gpu(gpu) => (gpu.api_for(self.args.gemm()).name(), gpu.name.clone()),
-            Unit::Exec(_) => ("exec", self.unit.title()),
+        let backend = match &self.unit {
+            Unit::Cpu => "cpu",
+            Unit::Gpu(gpu) => gpu.api_for(self.args.gemm()).name(),
+            Unit::Exec(_) => "exec",
+        };
+        let name = match self.unit.gpu() {
+            Some(gpu) => gpu.name.clone(),
+            None => self.unit.title(),
         };
         device.enter(DeviceState::Starting);
         device.status.index = self.device;
@@ -142,8 +150,10 @@ impl Supervisor {
     fn supervise(&mut self, mut link: Result<Link>, board: &Board, verifier: &Verifier) {
         let device = self.device;
         // A path that the user has named is not slower than it should be.
-        let is_free = choose::is_free(&self.args);
-        let shortfall = self.unit.gpu().filter(|_| is_free).and_then(|gpu| gpu.shortfall.clone());
+        let shortfall = match self.unit.gpu() {
+            Some(gpu) if choose::is_free(&self.args) => gpu.shortfall.clone(),
+            _ => None,
+        };
         let cards = board.lock().selected;
         // The worker opens its card only when its session starts, so it never mines without these.
         let limiter = self.unit.limit(&self.program, &self.pool_args, cards);
@@ -175,7 +185,9 @@ impl Supervisor {
                     let is_healthy = worked >= Some(HEALTHY);
                     if is_healthy {
                         self.suspects.clear();
-                    } else if path.is_some_and(|path| self.blame(path)) {
+                    } else if let Some(path) = path
+                        && self.blame(path)
+                    {
                         back_off.failures = 0;
                     }
                     let Some(wait) = back_off.after(worked) else {

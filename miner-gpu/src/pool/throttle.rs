@@ -34,7 +34,8 @@ impl Throttle {
 
     /// How long the next job must wait, if at all.
     pub(super) fn wait(&self, now: Instant) -> Option<Duration> {
-        self.charged_until.filter(|&until| until > now).map(|until| until - now)
+        let until = self.charged_until?;
+        if until > now { Some(until - now) } else { None }
     }
 
     pub(super) fn charge(&mut self, attempts: u64, now: Instant) {

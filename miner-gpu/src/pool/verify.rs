@@ -20,7 +20,7 @@ use super::{
     board::{Assignment, Board, HOLD},
 };
 use crate::{
-    engine::{Winner, ahead::CpuEpochs},
+    engine::{Winner, prefetch::CpuEpochs},
     error::{Result, spawn},
 };
 
@@ -67,11 +67,11 @@ impl Verifier {
     ) -> Result<(Self, [JoinHandle<()>; 2])> {
         let (wins, win_queue) = mpsc::sync_channel(QUEUE);
         let (spot_checks, spot_queue) = mpsc::sync_channel(QUEUE);
-        let first = board.clone();
-        let second = board.clone();
+        let for_wins = board.clone();
+        let for_checks = board.clone();
         let threads = [
-            spawn("pool-winners", move || submit_wins(&first, &win_queue, submit))?,
-            spawn("pool-checks", move || run_spot_checks(&second, &spot_queue))?,
+            spawn("pool-winners", move || submit_wins(&for_wins, &win_queue, submit))?,
+            spawn("pool-checks", move || run_spot_checks(&for_checks, &spot_queue))?,
         ];
         Ok((Self { board: board.clone(), wins, spot_checks }, threads))
     }
@@ -144,7 +144,9 @@ fn run_spot_checks(board: &Board, queue: &Receiver<Claim>) {
         };
         if wanted && confirm(board, &id.on_cpu(), &claim) {
             board.lock().devices[claim.device].status.spot_checks += claim.results.len() as u64;
-            if let Some(shares) = claim.assignment.shares.as_ref().filter(|_| claim.is_share) {
+            if claim.is_share
+                && let Some(shares) = &claim.assignment.shares
+            {
                 (shares.report)(claim.solution());
             }
         }
@@ -187,7 +189,7 @@ fn submit_wins(board: &Board, queue: &Receiver<Task>, submit: impl Fn(Solution) 
         }
         board.announce(|state| {
             if state.tip == *tip {
-                state.hold_until = accepted.then(|| Instant::now() + HOLD);
+                state.hold_until = if accepted { Some(Instant::now() + HOLD) } else { None };
             }
         });
     }

@@ -31,7 +31,10 @@ impl Work {
     }
 
     pub(super) fn next_epoch(&self) -> Option<EpochId> {
-        let seed = self.next_epoch_seed.filter(|seed| *seed != self.epoch_seed)?;
+        let seed = self.next_epoch_seed?;
+        if seed == self.epoch_seed {
+            return None;
+        }
         Some(EpochId::new(self.profile, seed))
     }
 }
@@ -60,7 +63,8 @@ impl Shares {
     /// The target for a job of `attempts`. It hides no winner of `work`.
     pub(super) fn target_for(&self, work: &Work, attempts: u64) -> [u8; 32] {
         let mut easiest = [u8::MAX; 32];
-        easiest[..8].copy_from_slice(&(u64::MAX / (attempts / Self::PER_JOB).max(1)).to_be_bytes());
+        let attempts_per_share = (attempts / Self::PER_JOB).max(1);
+        easiest[..8].copy_from_slice(&(u64::MAX / attempts_per_share).to_be_bytes());
         self.target.min(easiest).max(work.target)
     }
 }

@@ -84,7 +84,7 @@ pub(crate) fn trial(
     let outcome = child.ask(Request::Trial(effort), progress, |reply| match reply {
         Reply::Trial { results, finished } => {
             so_far = *results;
-            Ok(finished.then_some(()))
+            if finished { Ok(Some(())) } else { Ok(None) }
         }
         other => Err(out_of_turn(&other)),
     });

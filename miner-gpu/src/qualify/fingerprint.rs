@@ -72,8 +72,11 @@ fn hash(value: impl Hash) -> String {
 
 /// Where fingerprints are kept.
 pub(crate) fn folder() -> Option<PathBuf> {
-    let own = variable("ZPU_CACHE_DIR").map(|path| expand_home(path.into()));
-    Some(own.or_else(|| Some(dirs::cache_dir()?.join("zpu")))?.join("fingerprints"))
+    let cache = match variable("ZPU_CACHE_DIR") {
+        Some(path) => expand_home(path.into()),
+        None => dirs::cache_dir()?.join("zpu"),
+    };
+    Some(cache.join("fingerprints"))
 }
 
 impl Fingerprint {
@@ -90,8 +93,14 @@ impl Fingerprint {
         };
         let empty =
             Self { key, paths: Vec::new(), hung: Vec::new(), inexact: Vec::new(), choice: None };
-        let cached = || serde_json::from_slice::<Self>(&read(&empty.file(folder?), MIB).ok()?).ok();
-        cached().filter(|cached| cached.key == empty.key).unwrap_or(empty)
+        if let Some(folder) = folder
+            && let Ok(bytes) = read(&empty.file(folder), MIB)
+            && let Ok(cached) = serde_json::from_slice::<Self>(&bytes)
+            && cached.key == empty.key
+        {
+            return cached;
+        }
+        empty
     }
 
     fn file(&self, folder: &Path) -> PathBuf {
@@ -129,13 +138,17 @@ impl Fingerprint {
         self.paths.retain(|path| path.candidate != *candidate);
         self.hung.retain(|(hung, _)| hung != candidate);
         self.inexact.retain(|(inexact, _)| inexact != candidate);
-        if let Some(fault) = trial.fault().filter(|_| trial.is_inexact()) {
+        if trial.is_inexact()
+            && let Some(fault) = trial.fault()
+        {
             self.inexact.push((candidate.clone(), fault));
         }
         if trial.hung {
             self.hung.push((candidate.clone(), now()));
         }
-        if let Some(speed) = trial.speed.clone().filter(|_| trial.fault().is_none()) {
+        if trial.fault().is_none()
+            && let Some(speed) = trial.speed.clone()
+        {
             self.paths.push(Measured { candidate: candidate.clone(), speed });
         }
     }
@@ -151,13 +164,17 @@ impl Fingerprint {
     /// The best of these that has passed. The current choice, or else the first, stays unless a
     /// challenger beats it by more than twice the larger of their standard deviations.
     pub(crate) fn pick(&self, among: &[Candidate]) -> Option<Candidate> {
-        let passed = among.iter().filter_map(|candidate| Some((candidate, self.speed(candidate)?)));
-        let current =
-            passed.clone().find(|(candidate, _)| Some(*candidate) == self.choice.as_ref());
-        let best = current.into_iter().chain(passed).reduce(|holder, challenger| {
-            let margin = 2.0 * holder.1.sigma.max(challenger.1.sigma);
-            if challenger.1.mean - holder.1.mean > margin { challenger } else { holder }
-        });
-        best.map(|(candidate, _)| candidate.clone())
+        let measured =
+            |candidate: &Candidate| self.paths.iter().find(|path| path.candidate == *candidate);
+        let passed: Vec<&Measured> = among.iter().filter_map(measured).collect();
+        let current = passed.iter().find(|path| Some(&path.candidate) == self.choice.as_ref());
+        let mut best = current.or(passed.first())?;
+        for challenger in &passed {
+            let margin = 2.0 * best.speed.sigma.max(challenger.speed.sigma);
+            if challenger.speed.mean - best.speed.mean > margin {
+                best = challenger;
+            }
+        }
+        Some(best.candidate.clone())
     }
 }

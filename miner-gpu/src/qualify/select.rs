@@ -93,8 +93,11 @@ pub(crate) fn selection(
                 faults.extend(refusals.map(|error| format!("a GPU is left out: {error}")));
             }
             let titles: Vec<_> = gpus.iter().map(Gpu::title).collect();
-            let verdict =
-                (backend == Backend::Auto).then(|| format!("using {}", titles.join(", ")));
+            let verdict = if backend == Backend::Auto {
+                Some(format!("using {}", titles.join(", ")))
+            } else {
+                None
+            };
             let units = gpus.into_iter().map(|gpu| Unit::Gpu(Box::new(gpu))).collect();
             Ok(Selection { units, missing, faults, verdict })
         }
@@ -157,8 +160,9 @@ impl Unit {
         move |status| {
             if status.is_warning {
                 tracing::warn!("{title}: {}", status.message);
-            } else if last.replace(status.message.clone()) != status.message {
+            } else if *last.borrow() != status.message {
                 tracing::info!("{title}: {}", status.message);
+                *last.borrow_mut() = status.message;
             }
         }
     }

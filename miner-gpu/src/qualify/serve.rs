@@ -33,14 +33,16 @@ pub fn run_pool_worker(args: &MiningSettings) -> Result<()> {
     let _ = log.with_ansi(false).without_time().with_target(false).try_init();
 
     let orders = Orders::received()?;
-    if let (Some(gpu), Some(limits)) = (&orders.gpu, orders.limits) {
+    if let Some(gpu) = &orders.gpu
+        && let Some(limits) = orders.limits
+    {
         return limiter::hold(gpu, limits);
     }
-    let mut server = read_requests(|| die())?;
+    let mut server = read_requests(|| exit_at_once())?;
     // If the parent has stopped reading, stdin is about to close.
-    let tell = |reply| drop(print(reply));
-    let complain = |error: &Error| tell(Reply::Error { message: error.to_string() });
-    let progress = |status: Status| tell(Reply::Status(status));
+    let send = |reply| drop(print(reply));
+    let send_error = |error: &Error| send(Reply::Error { message: error.to_string() });
+    let progress = |status: Status| send(Reply::Status(status));
     let open_gpu = |gpu, purpose| {
         let mut args = args.clone();
         if let Some(path) = &orders.path {
@@ -56,7 +58,7 @@ pub fn run_pool_worker(args: &MiningSettings) -> Result<()> {
     // The first request says what this process is for.
     match (server.peek(), &orders.gpu) {
         (Some(Request::Devices), _) => {
-            tell(Reply::Devices(Survey::take_without(
+            send(Reply::Devices(Survey::take_without(
                 &orders.skip,
                 args.allow_software,
                 &progress,
@@ -64,20 +66,22 @@ pub fn run_pool_worker(args: &MiningSettings) -> Result<()> {
         }
         (Some(&Request::Trial(effort)), _) => {
             let report = |trial: &Trial, finished| {
-                tell(Reply::Trial { results: Box::new(trial.clone()), finished })
+                send(Reply::Trial { results: Box::new(trial.clone()), finished })
             };
-            let mut engine = open(Purpose::Checking).inspect_err(complain)?;
-            report(
-                &Trial::run(engine.as_mut(), effort, &progress, &|trial| report(trial, false)),
-                true,
-            );
+            let mut engine = open(Purpose::Checking).inspect_err(send_error)?;
+            let trial =
+                Trial::run(engine.as_mut(), effort, &progress, &|trial| report(trial, false));
+            report(&trial, true);
         }
         (Some(&Request::Probe(probe)), Some(gpu)) => {
             let timing = open_gpu(gpu, Purpose::Checking)
                 .and_then(|mut engine| engine.probe(probe, &progress));
-            tell(Reply::Timing(timing.inspect_err(complain)?));
+            send(Reply::Timing(timing.inspect_err(send_error)?));
         }
-        _ => server.run(open(Purpose::Mining).inspect_err(complain)?.as_mut(), &print)?,
+        _ => {
+            let mut engine = open(Purpose::Mining).inspect_err(send_error)?;
+            server.run(engine.as_mut(), &print)?;
+        }
     }
     Ok(())
 }
@@ -119,7 +123,7 @@ fn read_requests(at_end: fn()) -> Result<Server> {
 }
 
 /// Ends the process without exit handlers, which wait for a GPU driver that may be hung.
-fn die() -> ! {
+fn exit_at_once() -> ! {
     #[cfg(unix)]
     let _ = rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::KILL);
     std::process::exit(0)

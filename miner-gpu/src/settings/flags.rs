@@ -130,7 +130,7 @@ impl MiningSettings {
         let gpu_samples = self.gpu_samples.take().or(fallback.gpu_samples);
         let fallback = Self {
             // `--exec` chooses a back end too, and so beats one that the fallback names.
-            backend: fallback.backend.filter(|_| self.exec.is_empty()),
+            backend: if self.exec.is_empty() { fallback.backend } else { None },
             exec: if keeps_exec { fallback.exec } else { Vec::new() },
             gpu_samples: None,
             ..fallback
@@ -145,7 +145,7 @@ impl MiningSettings {
         fn flag<T: fmt::Display>(name: &str, values: impl IntoIterator<Item = T>) -> Vec<String> {
             values.into_iter().map(|value| format!("--{name}={value}")).collect()
         }
-        [
+        let mut words = [
             flag("backend", self.backend),
             flag("exec", &self.exec),
             flag("devices", &self.devices),
@@ -166,8 +166,11 @@ impl MiningSettings {
             flag("pause-when-busy", self.pause_when_busy),
             flag("power-limit", &self.power_limit),
             flag("core-clock", &self.core_clock),
-            self.allow_software.then(|| "--allow-software".to_owned()).into_iter().collect(),
         ]
-        .concat()
+        .concat();
+        if self.allow_software {
+            words.push("--allow-software".into());
+        }
+        words
     }
 }

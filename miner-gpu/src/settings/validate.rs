@@ -40,7 +40,9 @@ impl MiningSettings {
             ("power-limit", &self.power_limit, 10..=5000),
             ("core-clock", &self.core_clock, 100..=10_000),
         ] {
-            values.iter().try_for_each(|&value| within(flag, Some(value), range.clone()))?;
+            for &value in values {
+                within(flag, Some(value), range.clone())?;
+            }
             let cards = self.devices.len();
             if values.len() > 1 && cards > 0 && values.len() != cards {
                 let count = values.len();
@@ -50,18 +52,22 @@ impl MiningSettings {
         if self.temp_start.is_some() && self.temp_start >= self.temp_stop {
             return usage("--temp-start needs a higher --temp-stop".into());
         }
-        if let Some(device) =
-            self.devices.iter().find(|&d| self.devices.iter().filter(|&e| e == d).count() > 1)
-        {
-            return usage(format!("--devices names GPU {device} twice"));
+        for (place, device) in self.devices.iter().enumerate() {
+            if self.devices[place + 1..].contains(device) {
+                return usage(format!("--devices names GPU {device} twice"));
+            }
         }
         if self.tile.is_some() && !self.gemm().is_fused() {
             return usage("--tile needs --gemm fused-int8, fused-fp8 or vulkan-int8".into());
         }
-        match (self.backend(), self.commands()?.is_empty()) {
-            (Backend::Exec, true) => usage("--backend exec needs --exec \"COMMAND\"".into()),
-            (Backend::Exec, false) | (_, true) => Ok(()),
-            (other, false) => usage(format!("--exec cannot be used with --backend {other}")),
+        let has_commands = !self.commands()?.is_empty();
+        let backend = self.backend();
+        if backend == Backend::Exec && !has_commands {
+            return usage("--backend exec needs --exec \"COMMAND\"".into());
         }
+        if backend != Backend::Exec && has_commands {
+            return usage(format!("--exec cannot be used with --backend {backend}"));
+        }
+        Ok(())
     }
 }

@@ -48,7 +48,7 @@ impl MiningSettings {
     /// The settings of the worker for the GPU with this number.
     pub(crate) fn for_gpu(&self, index: usize, is_software: bool) -> Self {
         // A software adapter is a thousand times slower than a card, and shares the CPU.
-        let slow_timeout = is_software.then_some(10.0 * WORKER_TIMEOUT);
+        let slow_timeout = if is_software { Some(10.0 * WORKER_TIMEOUT) } else { None };
         Self {
             backend: Some(Backend::Gpu),
             devices: vec![index],

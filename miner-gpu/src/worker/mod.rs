@@ -10,4 +10,4 @@ pub(crate) mod server;
 
 pub(crate) use orders::Orders;
 pub(crate) use outside::OutsideEngine;
-pub(crate) use process::{own_program, wait_for};
+pub(crate) use process::{own_program, wait_until};

@@ -73,24 +73,38 @@ impl Process {
         );
         let action = format!("run the worker `{}`", program.as_ref().display());
         let mut child = command.spawn().map_err(Error::system(&action))?;
-        let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
+        let stdin = child.stdin.take();
+        let stdout = child.stdout.take();
+        let stderr = child.stderr.take();
         let pid = child.id();
         let (requests, queue) = mpsc::sync_channel(REQUESTS);
         let mut process =
             Self { child: Some(child), requests, logger: None, last_words: Arc::default() };
-        let ((mut stdin, stdout), stderr) =
-            pipes.ok_or("no pipes").map_err(Error::system(&action))?;
+        let no_pipes = || Error::system(&action)("no pipes");
+        let mut stdin = stdin.ok_or_else(no_pipes)?;
+        let stdout = stdout.ok_or_else(no_pipes)?;
+        let stderr = stderr.ok_or_else(no_pipes)?;
 
         spawn("worker-stdin", move || {
             // A closed pipe shows up as the end of stdout, or as a hang.
-            let _ = queue.iter().try_for_each(|request| line::write(&mut stdin, &request));
+            for request in queue {
+                if line::write(&mut stdin, &request).is_err() {
+                    return;
+                }
+            }
         })?;
         spawn("worker-stdout", move || {
             let mut stdout = BufReader::new(stdout);
-            let _ = std::iter::from_fn(|| line::read(&mut stdout))
-                .map(|line| line.map_or_else(Event::Rubbish, Event::Reply))
-                .chain([Event::Closed])
-                .try_for_each(|event| events.send(event).ok());
+            while let Some(line) = line::read(&mut stdout) {
+                let event = match line {
+                    Ok(reply) => Event::Reply(reply),
+                    Err(text) => Event::Rubbish(text),
+                };
+                if events.send(event).is_err() {
+                    return;
+                }
+            }
+            let _ = events.send(Event::Closed);
         })?;
         let last_words = process.last_words.clone();
         process.logger = Some(spawn("worker-stderr", move || log(pid, stderr, &last_words))?);
@@ -109,11 +123,11 @@ impl Process {
     /// How the process ended, once it has closed its output.
     pub(super) fn obituary(&mut self) -> String {
         // Its stderr closes when it exits; until then it may have more to say.
-        wait_for(|| self.logger.as_ref().is_none_or(JoinHandle::is_finished).then_some(()));
+        wait_until(|| self.logger.as_ref().is_none_or(JoinHandle::is_finished));
         let status = self.kill().map_or("no exit status".into(), |status| status.to_string());
         match self.last_words.lock().as_str() {
             "" => format!("the worker ended ({status})"),
-            words => format!("the worker ended ({status}): {words}"),
+            line => format!("the worker ended ({status}): {line}"),
         }
     }
 
@@ -126,7 +140,11 @@ impl Process {
             rustix::process::Signal::KILL,
         );
         let _ = child.kill();
-        let status = wait_for(|| child.try_wait().ok().flatten());
+        let mut status = None;
+        wait_until(|| {
+            status = child.try_wait().ok().flatten();
+            status.is_some()
+        });
         if status.is_none() {
             let _ = spawn("worker-reaper", move || drop(child.wait()));
         }
@@ -154,13 +172,9 @@ pub(super) fn command(program: &Path, args: &MiningSettings) -> Vec<OsString> {
 }
 
 /// Polls for up to [`REAP_TIME`].
-pub(crate) fn wait_for<T>(mut ready: impl FnMut() -> Option<T>) -> Option<T> {
+pub(crate) fn wait_until(mut is_ready: impl FnMut() -> bool) {
     let began = Instant::now();
-    loop {
-        let value = ready();
-        if value.is_some() || began.elapsed() > REAP_TIME {
-            return value;
-        }
+    while !is_ready() && began.elapsed() <= REAP_TIME {
         thread::sleep(Duration::from_millis(2));
     }
 }
@@ -177,7 +191,8 @@ fn log(pid: u32, stderr: ChildStderr, last_words: &Mutex<String>) {
         // Mesa prints this on any machine with no desktop, and carries on.
         if text.is_empty() || text.contains("XDG_RUNTIME_DIR") {
             continue;
-        } else if count < LOUD_LINES {
+        }
+        if count < LOUD_LINES {
             tracing::info!(worker = pid, "{text}");
         } else {
             tracing::debug!(worker = pid, "{text}");

@@ -45,7 +45,7 @@ pub(crate) fn channel() -> (Intake, Server) {
 }
 
 impl Intake {
-    /// Takes a request, or why a line was none.  If the server has ended, it is dropped.
+    /// Takes a request, or why a line was none. If the server has ended, it is dropped.
     pub(crate) fn push(&mut self, request: Result<Request, String>) {
         self.received += 1;
         if request == Ok(Request::Cancel) {
@@ -59,7 +59,8 @@ impl Intake {
 impl Server {
     /// Waits for the next request, and leaves it queued.
     pub(crate) fn peek(&mut self) -> Option<&Request> {
-        self.queue.peek()?.1.as_ref().ok()
+        let (_, request) = self.queue.peek()?;
+        request.as_ref().ok()
     }
 
     /// Serves until `quit`, the end of the requests, or the reader of the replies leaving. A bad
@@ -131,7 +132,8 @@ fn run_job(
     output: Output,
 ) -> Result<Done> {
     known(job.epoch)?;
-    if job.nonce_start.0.checked_add(job.nonce_count.0.saturating_sub(1)).is_none() {
+    let last_offset = job.nonce_count.0.saturating_sub(1);
+    if last_offset > u64::MAX - job.nonce_start.0 {
         return Err(Error::Usage("the nonce range wraps past 2^64 - 1".into()));
     }
     let began = Instant::now();
@@ -140,10 +142,14 @@ fn run_job(
         engine.search(job, &mut |count, winners| {
             attempts += count;
             let reported = if job.stop_on_found { winners.len().min(1) } else { winners.len() };
-            let sent = winners[..reported].iter().try_for_each(|winner| {
-                output(Reply::Found { nonce: Decimal(winner.nonce), digest: Hex(winner.digest) })
-            });
-            if sent.is_err() || cancelled() || (job.stop_on_found && reported > 0) {
+            for winner in &winners[..reported] {
+                let found =
+                    Reply::Found { nonce: Decimal(winner.nonce), digest: Hex(winner.digest) };
+                if output(found).is_err() {
+                    return ControlFlow::Break(());
+                }
+            }
+            if cancelled() || (job.stop_on_found && reported > 0) {
                 ControlFlow::Break(())
             } else {
                 ControlFlow::Continue(())

@@ -80,6 +80,15 @@ impl Experiment<'_> {
         }
     }
 
+    /// The share of cycles in which the tensor cores worked. Their peak is known only for Hopper.
+    fn duty(&self, timing: &Timing) -> Option<f64> {
+        if self.gpu.arch != "sm_90" {
+            return None;
+        }
+        let cycles_per_s = f64::from(timing.multiprocessors) * timing.sm_clock_mhz? * 1e6;
+        Some(timing.tops * 1e12 / (cycles_per_s * HOPPER_OPS_PER_CYCLE))
+    }
+
     /// Times something in a process of its own. A run that fails is recorded, and gives `None`.
     pub(super) fn time(
         &mut self,
@@ -91,10 +100,7 @@ impl Experiment<'_> {
         let probe = Probe { workload, ms: self.time.as_millis() as u32 };
         let outcome = child::probe(self.gpu, path, &args, probe, &self.unit.logger());
         let timing = outcome.clone().ok();
-        let duty = timing.as_ref().filter(|_| self.gpu.arch == "sm_90").and_then(|timing| {
-            let cycles_per_s = f64::from(timing.multiprocessors) * timing.sm_clock_mhz? * 1e6;
-            Some(timing.tops * 1e12 / (cycles_per_s * HOPPER_OPS_PER_CYCLE))
-        });
+        let duty = timing.as_ref().and_then(|timing| self.duty(timing));
         let row = Row {
             device: self.gpu.title(),
             path: path.to_string(),

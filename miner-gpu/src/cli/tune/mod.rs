@@ -102,10 +102,14 @@ pub(super) fn run(
         let text = verdict.clone().unwrap_or_else(|error| error.to_string());
         Ok((Report { device: gpu.title(), runs: experiment.rows, verdict: text }, verdict.err()))
     });
-    let (reports, failures): (Vec<_>, Vec<_>) =
-        outcomes.into_iter().collect::<Result<Vec<_>>>()?.into_iter().unzip();
+    let mut reports = Vec::new();
+    let mut first_failure = None;
+    for outcome in outcomes {
+        let (report, failure) = outcome?;
+        reports.push(report);
+        first_failure = first_failure.or(failure);
+    }
     let lines = reports.iter().flat_map(table).collect();
     let json = json!({"devices": reports});
-    let failure = failures.into_iter().flatten().next();
-    Ok(Outcome::new(json, lines).failing(failure))
+    Ok(Outcome::new(json, lines).failing(first_failure))
 }

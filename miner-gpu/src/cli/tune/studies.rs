@@ -75,7 +75,7 @@ fn layers(experiment: &mut Experiment) -> Result<String> {
         .iter()
         .filter_map(|row| Some((row.timing.as_ref()?.tops, row.duty, row.path.clone())));
     let (tops, duty, path) = timed
-        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .max_by(|(one, ..), (other, ..)| one.total_cmp(other))
         .ok_or_else(|| Error::Device("no shape could be timed".into()))?;
     let baseline = experiment.baseline()?;
     let ratio = tops / experiment.must_time(&baseline, USUAL_LAYER)?.tops;
@@ -93,19 +93,25 @@ fn limit(duty: Option<f64>) -> &'static str {
 }
 
 /// The usual layer's TOPS before and after another run, as the card may still be warming up.
-struct Usual([f64; 2]);
+struct Usual {
+    before: f64,
+    after: f64,
+}
 
 impl Usual {
     fn gain(&self, tops: f64) -> f64 {
-        2.0 * tops / (self.0[0] + self.0[1]) - 1.0
+        2.0 * tops / (self.before + self.after) - 1.0
     }
 
     /// Whether a run gained what it must, by more than the usual layer differs from itself.
     fn judge(&self, tops: f64, needed: f64) -> String {
-        let verdict = match self.0.map(|usual| tops / usual - 1.0 >= needed) {
-            [true, true] => "so it is worth building",
-            [false, false] => "so it is not worth building",
-            _ => "and the usual layer varied too much to tell: try more --seconds",
+        let beats = |usual: f64| tops / usual - 1.0 >= needed;
+        let verdict = if beats(self.before) && beats(self.after) {
+            "so it is worth building"
+        } else if beats(self.before) || beats(self.after) {
+            "and the usual layer varied too much to tell: try more --seconds"
+        } else {
+            "so it is not worth building"
         };
         format!("{:+.1}%, and must gain {:.0}%, {verdict}", 100.0 * self.gain(tops), 100.0 * needed)
     }
@@ -118,7 +124,7 @@ fn beside_usual(experiment: &mut Experiment, workload: Workload) -> Result<(Usua
     let before = tops(USUAL_LAYER)?;
     let tried = tops(workload)?;
     let after = tops(USUAL_LAYER)?;
-    Ok((Usual([before, after]), tried))
+    Ok((Usual { before, after }, tried))
 }
 
 fn operands(experiment: &mut Experiment) -> Result<String> {
@@ -141,9 +147,9 @@ fn strassen(experiment: &mut Experiment) -> Result<String> {
 fn pipeline(experiment: &mut Experiment) -> Result<String> {
     let mut runs = Vec::new();
     for shape in experiment.fused_shapes()?.into_iter().take(2) {
-        let mut batch = None;
+        let mut batch: Option<usize> = None;
         for doubled in [false, true] {
-            let size = batch.filter(|_| doubled).map(|batch: usize| (2 * batch).min(MAX_BATCH));
+            let size = if doubled { batch.map(|batch| (2 * batch).min(MAX_BATCH)) } else { None };
             for streams in [2, 1] {
                 let Some(timing) = experiment.time(&shape, Workload::Pipeline { streams }, size)?
                 else {
@@ -154,7 +160,9 @@ fn pipeline(experiment: &mut Experiment) -> Result<String> {
             }
         }
     }
-    let best = runs.into_iter().max_by(|a, b| a.0.rows_per_s.total_cmp(&b.0.rows_per_s));
+    let best = runs
+        .into_iter()
+        .max_by(|(one, ..), (other, ..)| one.rows_per_s.total_cmp(&other.rows_per_s));
     let (best, shape, streams) =
         best.ok_or_else(|| Error::Device("no shape could be timed".into()))?;
     let library = experiment.baseline()?;
@@ -173,7 +181,7 @@ mod tests {
 
     #[test]
     fn a_gain_counts_only_if_it_holds_against_both_usual_runs() {
-        let judge = |tops| Usual([100.0, 104.0]).judge(tops, 0.03);
+        let judge = |tops| Usual { before: 100.0, after: 104.0 }.judge(tops, 0.03);
         assert!(
             judge(108.0).starts_with("+5.9%") && judge(108.0).ends_with("it is worth building")
         );

@@ -52,8 +52,8 @@ impl Bundle {
 
     /// The kernels for a card of this architecture and name, if it can run any.
     pub(crate) fn for_card(arch: &str, name: &str) -> Option<&'static Self> {
-        let is_telling = |word| TURING_WITHOUT_TENSOR_CORES.contains(&word);
-        if arch == "sm_75" && name.split(' ').any(is_telling) {
+        let marks_no_tensor_cores = |word| TURING_WITHOUT_TENSOR_CORES.contains(&word);
+        if arch == "sm_75" && name.split(' ').any(marks_no_tensor_cores) {
             return Self::named(WITHOUT_TENSOR_CORES);
         }
         Self::for_arch(arch)

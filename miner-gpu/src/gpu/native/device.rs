@@ -75,9 +75,12 @@ pub(crate) type Layout = (u64, u64, i64);
 impl Matmul {
     /// The layouts of `A`, `B` and `C`.
     pub(crate) fn layouts(&self) -> [Layout; 3] {
-        let stored = |rows: i32, columns: i32, transposed: bool, stride: i32| match transposed {
-            false => (rows as u64, columns as u64, stride.into()),
-            true => (columns as u64, rows as u64, stride.into()),
+        let stored = |rows: i32, columns: i32, transposed: bool, stride: i32| {
+            if transposed {
+                (columns as u64, rows as u64, stride.into())
+            } else {
+                (rows as u64, columns as u64, stride.into())
+            }
         };
         [
             stored(self.m, self.k, self.a.transposed, self.a.stride),

@@ -41,8 +41,9 @@ impl NativePipeline {
         for (_, step) in self.plan.layer(rows, shape, buffers)? {
             self.device.run(0, &step)?;
         }
-        let (result, width) =
-            if shape.shift.is_some() { (buffers.out, 1) } else { (buffers.sums, 4) };
+        let is_hidden = shape.shift.is_some();
+        let result = if is_hidden { buffers.out } else { buffers.sums };
+        let width = if is_hidden { 1 } else { 4 };
         let mut bytes = vec![0; rows * shape.outputs * width];
         self.device.download(0, result, &mut bytes)?;
         Ok(bytes)
@@ -92,7 +93,9 @@ impl NativePipeline {
         self.device.upload(0, buffers.table, &self.plan.encoding.requant_table())?;
         let (_, step) = self.plan.layer(x.len() / shape.inputs, shape, buffers)?.swap_remove(0);
         while let Some(times) = next() {
-            (0..times).try_for_each(|_| self.device.run(0, &step))?;
+            for _ in 0..times {
+                self.device.run(0, &step)?;
+            }
             self.device.wait(0)?;
         }
         self.unload();

@@ -40,9 +40,14 @@ enum Graph {
     Refused,
 }
 
+struct Lane {
+    buffers: LaneBuffers,
+    graph: Graph,
+}
+
 struct Loaded {
     shared: SharedBuffers,
-    lanes: Vec<(LaneBuffers, Graph)>,
+    lanes: Vec<Lane>,
 }
 
 pub(crate) struct NativePipeline {
@@ -121,7 +126,9 @@ impl NativePipeline {
 
     pub(super) fn unload(&mut self) {
         self.loaded = None;
-        self.allocations.drain(..).for_each(|address| self.device.release(address));
+        for address in self.allocations.drain(..) {
+            self.device.release(address);
+        }
     }
 
     fn lay_out(&mut self, profile: Profile) -> Result<Loaded> {
@@ -148,7 +155,7 @@ impl NativePipeline {
                 listed: self.allocate(rows * 8)?,
                 scratch: self.allocate(self.plan.scratch_bytes())?,
             };
-            Ok((buffers, Graph::Cold))
+            Ok(Lane { buffers, graph: Graph::Cold })
         };
         Ok(Loaded { shared, lanes: (0..LANES).map(lane).collect::<Result<_>>()? })
     }
@@ -156,7 +163,7 @@ impl NativePipeline {
     /// Uploads what describes a batch, and returns its steps.
     fn stage(&mut self, lane: usize, batch: &Batch) -> Result<Vec<(&'static str, Step)>> {
         let Loaded { shared, lanes } = self.loaded.as_ref().ok_or_else(not_loaded)?;
-        let buffers = &lanes[lane].0;
+        let buffers = &lanes[lane].buffers;
         let rows = batch.len().next_multiple_of(GRANULE);
         self.device.upload(lane, buffers.header, &batch.header())?;
         let offsets = match batch.nonces {
@@ -205,7 +212,7 @@ impl Pipeline for NativePipeline {
 
     fn submit(&mut self, lane: usize, batch: &Batch) -> Result<()> {
         let steps: Vec<Step> = self.stage(lane, batch)?.into_iter().map(|(_, step)| step).collect();
-        let graph = &mut self.loaded.as_mut().ok_or_else(not_loaded)?.lanes[lane].1;
+        let graph = &mut self.loaded.as_mut().ok_or_else(not_loaded)?.lanes[lane].graph;
         if matches!(batch.nonces, Nonces::Search { count, .. } if count == self.capacity) {
             *graph = match *graph {
                 Graph::Cold if self.device.can_record(&steps) => Graph::Warm,
@@ -225,11 +232,14 @@ impl Pipeline for NativePipeline {
                 return self.device.replay(lane);
             }
         }
-        steps.iter().try_for_each(|step| self.device.run(lane, step))
+        for step in &steps {
+            self.device.run(lane, step)?;
+        }
+        Ok(())
     }
 
     fn collect(&mut self, lane: usize) -> Result<Vec<u8>> {
-        let winners = self.loaded.as_ref().ok_or_else(not_loaded)?.lanes[lane].0.winners;
+        let winners = self.loaded.as_ref().ok_or_else(not_loaded)?.lanes[lane].buffers.winners;
         let mut count = [0; 4];
         // A copy would wait too, but by spinning.
         self.device.wait(lane)?;
@@ -268,7 +278,7 @@ impl Pipeline for NativePipeline {
 impl Drop for NativePipeline {
     fn drop(&mut self) {
         for lane in 0..LANES {
-            // After a failure the device is past caring.
+            // A device that has failed has nothing left to wait for.
             let _ = self.device.wait(lane);
         }
         self.unload();

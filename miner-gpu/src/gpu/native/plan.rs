@@ -103,7 +103,9 @@ impl Plan {
         let fused = || bundle.kernels().iter().find(is_chosen).map(Multiplier::Fused);
         let (multiplier, encoding) = match candidate.gemm {
             GpuPath::FusedInt8 => (fused().ok_or_else(unsupported)?, Encoding::Int8),
-            GpuPath::FusedFp8 => fused().zip(bundle.fp8()).ok_or_else(unsupported)?,
+            GpuPath::FusedFp8 => {
+                (fused().ok_or_else(unsupported)?, bundle.fp8().ok_or_else(unsupported)?)
+            }
             GpuPath::BlasInt8 => (Multiplier::Library, Encoding::Int8),
             GpuPath::LtFp8 => (Multiplier::Library, bundle.fp8().ok_or_else(unsupported)?),
             GpuPath::Naive => (Multiplier::Naive, Encoding::Int8),

@@ -49,7 +49,10 @@ impl Context {
     }
 
     pub(super) fn check(&self) -> Result<()> {
-        self.failure.lock().clone().map_or(Ok(()), Err)
+        match &*self.failure.lock() {
+            Some(error) => Err(error.clone()),
+            None => Ok(()),
+        }
     }
 
     /// The most bytes that a shader can see in one buffer.
@@ -80,7 +83,7 @@ impl Context {
     }
 
     /// A buffer that the host can read.
-    pub(super) fn mailbox(&self, bytes: usize) -> Buffer {
+    pub(super) fn readback(&self, bytes: usize) -> Buffer {
         self.create(bytes, BufferUsages::MAP_READ)
     }
 
@@ -109,7 +112,9 @@ impl Context {
 
     /// Binds buffers in the order of their binding numbers.
     pub(super) fn bind(&self, pipeline: &ComputePipeline, buffers: &[&Buffer]) -> Pass {
-        let entries: Vec<_> = (buffers.iter().zip(0..))
+        let entries: Vec<_> = buffers
+            .iter()
+            .zip(0..)
             .map(|(buffer, binding)| wgpu::BindGroupEntry {
                 binding,
                 resource: buffer.as_entire_binding(),
@@ -149,22 +154,24 @@ impl Context {
         let waited = self
             .device
             .poll(wgpu::PollType::Wait { submission_index: Some(submission), timeout: None });
-        self.check().and(waited.map(drop).map_err(refused))
+        self.check()?;
+        waited.map_err(refused)?;
+        Ok(())
     }
 
-    /// Waits for the submission that fills a mailbox, and looks into it.
+    /// Waits for the submission that fills a readback buffer, and looks into it.
     pub(super) fn read<T>(
         &self,
         submission: wgpu::SubmissionIndex,
-        mailbox: &Buffer,
+        readback: &Buffer,
         look: impl FnOnce(&[u8]) -> Result<T>,
     ) -> Result<T> {
         let (sender, mapped) = mpsc::channel();
-        mailbox.map_async(wgpu::MapMode::Read, .., move |result| drop(sender.send(result)));
+        readback.map_async(wgpu::MapMode::Read, .., move |result| drop(sender.send(result)));
         self.wait(submission)?;
         mapped.try_recv().map_err(refused)?.map_err(refused)?;
-        let seen = look(&mailbox.get_mapped_range(..).map_err(refused)?);
-        mailbox.unmap();
+        let seen = look(&readback.get_mapped_range(..).map_err(refused)?);
+        readback.unmap();
         seen
     }
 }

@@ -43,7 +43,7 @@ struct Lane {
     header: Buffer,
     listed: Buffer,
     winners: Buffer,
-    mailbox: Buffer,
+    readback: Buffer,
     inputs: Pass,
     digests: Pass,
     running: Option<wgpu::SubmissionIndex>,
@@ -135,7 +135,7 @@ impl PortablePipeline {
         let rows = self.capacity;
         // Each layer reads one and writes the other. The last writes its sums there too.
         let width = profile.hidden.max(4 * profile.d_out) as usize;
-        let operands = [(); 2].map(|()| context.buffer(rows * width));
+        let operands = [context.buffer(rows * width), context.buffer(rows * width)];
         let weights: Vec<_> =
             profile.layers().map(|shape| context.buffer(shape.outputs * shape.inputs)).collect();
         let layer = |(index, shape): (usize, _)| {
@@ -158,7 +158,7 @@ impl PortablePipeline {
                 inputs: context.bind(&inputs, &[&header, &listed, &operands[0], &winners]),
                 digests: context
                     .bind(&digests, &[&header, &listed, &operands[layers.len() % 2], &winners]),
-                mailbox: context.mailbox(4 + rows * RECORD_BYTES),
+                readback: context.readback(4 + rows * RECORD_BYTES),
                 header,
                 listed,
                 winners,
@@ -199,7 +199,7 @@ impl Pipeline for PortablePipeline {
         // The count is not known yet, so room for every row is copied: 36 bytes of 4096 a row.
         let copy = (
             &loaded.lanes[lane].winners,
-            &loaded.lanes[lane].mailbox,
+            &loaded.lanes[lane].readback,
             4 + batch.len() * RECORD_BYTES,
         );
         loaded.lanes[lane].running = Some(self.context.submit(&passes, Some(copy))?);
@@ -209,7 +209,7 @@ impl Pipeline for PortablePipeline {
     fn collect(&mut self, lane: usize) -> Result<Vec<u8>> {
         let lane = &mut self.loaded.as_mut().ok_or_else(not_loaded)?.lanes[lane];
         let Some(submission) = lane.running.take() else { return Ok(Vec::new()) };
-        self.context.read(submission, &lane.mailbox, |bytes| {
+        self.context.read(submission, &lane.readback, |bytes| {
             let count = [bytes[0], bytes[1], bytes[2], bytes[3]];
             Ok(bytes[4..][..records_length(count, self.capacity)?].into())
         })
@@ -223,7 +223,7 @@ impl Pipeline for PortablePipeline {
         let rows = x.len() / shape.inputs;
         let length = 4 * rows * shape.outputs;
         let out = context.buffer(length);
-        let mailbox = context.mailbox(length);
+        let readback = context.readback(length);
         let pass = self.bind_layer(
             LayerShape { shift: None, ..shape },
             &context.constant(x),
@@ -231,8 +231,8 @@ impl Pipeline for PortablePipeline {
             &out,
         );
         let grid = [shape.outputs / TILE_OUTPUTS, rows / GRANULE];
-        let submission = context.submit(&[(&pass, grid)], Some((&out, &mailbox, length)))?;
-        context.read(submission, &mailbox, |bytes| Ok(vec![Stored::sums(bytes, false)]))
+        let submission = context.submit(&[(&pass, grid)], Some((&out, &readback, length)))?;
+        context.read(submission, &readback, |bytes| Ok(vec![Stored::sums(bytes, false)]))
     }
 
     fn time_steps(&mut self, batch: &Batch) -> Result<Vec<Stage>> {

@@ -40,10 +40,14 @@ impl OtherPrograms {
 
     /// `None` if the driver does not answer.
     pub(crate) fn are_computing(&mut self) -> Option<bool> {
-        if self.latest.is_none_or(|(_, asked)| asked.elapsed() >= INTERVAL) {
-            self.latest = Some((self.ask().ok(), Instant::now()));
+        if let Some((answer, asked)) = self.latest
+            && asked.elapsed() < INTERVAL
+        {
+            return answer;
         }
-        self.latest?.0
+        let answer = self.ask().ok();
+        self.latest = Some((answer, Instant::now()));
+        answer
     }
 
     fn ask(&self) -> Result<bool, NvmlError> {

@@ -134,7 +134,7 @@ impl Survey {
         let mut allowed = Vec::new();
         for gpu in cards {
             // The vendor's own interface has applied the variable to the cards that it shows.
-            let limit = findings.limit_on(gpu.vendor).filter(|_| !gpu.api.is_native());
+            let limit = if gpu.api.is_native() { None } else { findings.limit_on(gpu.vendor) };
             let name = format!("{}: {}", gpu.api.title(), gpu.name);
             if let Some(variable) = limit {
                 survey.notes.push(format!("{name} is left out, as {variable} is set"));

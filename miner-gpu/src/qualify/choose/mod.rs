@@ -164,7 +164,9 @@ fn settle<E>(
         progress(Status::note(format!("not using {}: {}", fault.candidate, fault.why)));
     };
     let mut faults = earlier_faults(&candidates, &known, avoid);
-    faults.iter().for_each(announce);
+    for fault in &faults {
+        announce(fault);
+    }
 
     for tier in tiers(&candidates, &known, args, avoid) {
         for candidate in &tier {

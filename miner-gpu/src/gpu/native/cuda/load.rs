@@ -88,7 +88,10 @@ impl Vendor {
                 }
                 Namer::Blas(namer) => name = self.library.get::<OfBlas>(namer).ok()?(status),
             }
-            (!name.is_null()).then(|| CStr::from_ptr(name).to_string_lossy().into_owned())
+            if name.is_null() {
+                return None;
+            }
+            Some(CStr::from_ptr(name).to_string_lossy().into_owned())
         }
     }
 

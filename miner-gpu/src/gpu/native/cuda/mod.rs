@@ -114,7 +114,8 @@ pub(crate) struct Cuda {
 impl Cuda {
     /// Makes a GPU current on this thread, confined to about `limit` multiprocessors if given.
     pub(crate) fn open(ordinal: usize, limit: Option<u32>) -> Result<Self> {
-        let driver @ Driver { calls, .. } = Driver::get()?;
+        let driver = Driver::get()?;
+        let calls = driver.calls;
         let device = handle(calls, ordinal)?;
         let multiprocessors = attribute(calls, device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?;
         let mut context = null_mut();
@@ -363,7 +364,9 @@ impl Device for Cuda {
 
 impl Drop for Cuda {
     fn drop(&mut self) {
-        (0..LANES).for_each(|lane| self.forget_graph(lane));
+        for lane in 0..LANES {
+            self.forget_graph(lane);
+        }
         self.library = None;
         for stream in self.streams.drain(..) {
             // SAFETY: it was created here, and the library handles that used it are gone.

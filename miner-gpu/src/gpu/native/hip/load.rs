@@ -107,7 +107,7 @@ impl Installation {
             environment.listed_in("LD_LIBRARY_PATH").into_iter().filter_map(|folder| {
                 let package = folder.parent()?;
                 let is_pips = package.file_name()?.to_string_lossy().starts_with("_rocm_sdk_");
-                is_pips.then(|| package.parent().map(Self::in_site))?
+                if is_pips { package.parent().map(Self::in_site) } else { None }
             });
         let system = [LIBRARY_PATH].into_iter().chain(system_folders(environment));
         let system = system.map(Self::in_folder);
@@ -171,8 +171,9 @@ impl Installation {
         ] {
             let found =
                 self.folders.iter().map(|folder| folder.join(place)).find(|folder| folder.is_dir());
-            if let Some(folder) =
-                found.filter(|_| self.is_from_pip && env::var_os(variable).is_none())
+            if let Some(folder) = found
+                && self.is_from_pip
+                && env::var_os(variable).is_none()
             {
                 // SAFETY: the caller's promise.
                 unsafe { env::set_var(variable, folder) };

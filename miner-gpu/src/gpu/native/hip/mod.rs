@@ -217,7 +217,8 @@ impl Hip {
     fn new_stream(&self) -> Result<Handle> {
         let mut stream = null_mut();
         // SAFETY: it only writes `stream`.
-        unsafe { self.runtime.create_stream(&mut stream, STREAM_NON_BLOCKING) }.map(|()| stream)
+        unsafe { self.runtime.create_stream(&mut stream, STREAM_NON_BLOCKING) }?;
+        Ok(stream)
     }
 
     /// A kernel's function, loaded on first use.
@@ -414,14 +415,23 @@ impl Device for Hip {
 
 impl Drop for Hip {
     fn drop(&mut self) {
-        (0..LANES).for_each(|lane| self.forget_graph(lane));
+        for lane in 0..LANES {
+            self.forget_graph(lane);
+        }
         if let Some(Library::Fp8(handles)) = self.library.take() {
-            handles.into_iter().for_each(|(_, workspace)| self.release(workspace));
+            for (handle, workspace) in handles {
+                self.release(workspace);
+                drop(handle);
+            }
         }
         // SAFETY: each was created here, and the graphs and library handles that used it are gone.
         unsafe {
-            self.streams.iter().for_each(|&stream| drop(self.runtime.destroy_stream(stream)));
-            self.modules.iter().for_each(|&module| drop(self.runtime.unload_module(module)));
+            for &stream in &self.streams {
+                let _ = self.runtime.destroy_stream(stream);
+            }
+            for &module in &self.modules {
+                let _ = self.runtime.unload_module(module);
+            }
         }
     }
 }
