@@ -19,9 +19,9 @@ const BLOCK_SECONDS: u64 = 10;
 
 fn measure(blocks: u64) -> Result<Value> {
     let log = tempfile::NamedTempFile::new()?;
-    let args =
+    let settings =
         MiningSettings { exec: vec![simulated::command(log.path())?], ..MiningSettings::default() };
-    let pool = Pool::launch(&args, |_| Verdict::Stale)?;
+    let pool = Pool::launch(&settings, |_| Verdict::Stale)?;
 
     // Height 0 is two seconds in which the worker starts, and the last only ends the one before.
     let mut tips = Vec::new();

@@ -33,9 +33,9 @@ pub(crate) struct CpuEngine {
 }
 
 impl CpuEngine {
-    pub(crate) fn new(args: &MiningSettings, priority: Priority) -> Result<Self> {
+    pub(crate) fn new(settings: &MiningSettings, priority: Priority) -> Result<Self> {
         let threads = rayon::ThreadPoolBuilder::new()
-            .num_threads(args.threads())
+            .num_threads(settings.threads())
             .thread_name(|index| format!("cpu-miner-{index}"))
             .start_handler(move |_| {
                 // Only Linux keeps a niceness for each thread. If it refuses, mining still works.
@@ -48,9 +48,9 @@ impl CpuEngine {
             .build()
             .map_err(Error::system("start the mining threads"))?;
         Ok(Self {
-            timed_batch: FIRST_BATCH * args.threads(),
+            timed_batch: FIRST_BATCH * settings.threads(),
             threads,
-            fixed_batch: args.batch,
+            fixed_batch: settings.batch,
             epochs: CpuEpochs::default(),
         })
     }

@@ -19,8 +19,8 @@ fn heading(gpu: &Gpu) -> String {
     format!("{}  {}: {}", gpu.index, gpu.name, facts.join(", "))
 }
 
-pub(super) fn list(args: &MiningSettings) -> Outcome {
-    let Survey { devices, notes, faults } = Survey::take(args.allow_software);
+pub(super) fn list(settings: &MiningSettings) -> Outcome {
+    let Survey { devices, notes, faults } = Survey::take(settings.allow_software);
     let mut lines = Vec::new();
     let mut listed = Vec::new();
     for gpu in &devices {

@@ -54,12 +54,12 @@ pub(super) fn side_by_side<T: Send>(
 
 /// The rows of the devices that could be checked, which are never none, and what stopped another.
 fn on_each<T: Send>(
-    args: &MiningSettings,
+    settings: &MiningSettings,
     check: impl Fn(&mut dyn Engine) -> Result<T> + Sync,
 ) -> Result<(Vec<Row<T>>, Option<Error>)> {
-    let units = select::units(args)?;
+    let units = select::units(settings)?;
     let outcomes = side_by_side(&units, |unit| {
-        let mut engine = unit.open(args, Purpose::Checking, &unit.logger())?;
+        let mut engine = unit.open(settings, Purpose::Checking, &unit.logger())?;
         let result = check(engine.as_mut())?;
         let info = engine.info();
         Ok(Row {
@@ -91,7 +91,7 @@ fn on_each<T: Send>(
 /// The built-in file has 6 kB.
 const MAX_VECTOR_FILE: u64 = MIB;
 
-pub(super) fn selftest(args: &MiningSettings, file: Option<&Path>) -> Result<Outcome> {
+pub(super) fn selftest(settings: &MiningSettings, file: Option<&Path>) -> Result<Outcome> {
     let vectors = match file {
         None => Vectors::embedded(),
         Some(file) => {
@@ -101,7 +101,7 @@ pub(super) fn selftest(args: &MiningSettings, file: Option<&Path>) -> Result<Out
                 .map_err(|error| Error::system(&action)(brief(&error.to_string())))?
         }
     };
-    let (rows, stopped) = on_each(args, |engine| selftest::run(engine, &vectors, &|| ()))?;
+    let (rows, stopped) = on_each(settings, |engine| selftest::run(engine, &vectors, &|| ()))?;
     let mut lines = Vec::new();
     for row in &rows {
         let result = &row.result;
@@ -128,8 +128,8 @@ pub(super) fn selftest(args: &MiningSettings, file: Option<&Path>) -> Result<Out
     Ok(Outcome::new(json, lines).failing(failure))
 }
 
-pub(super) fn stress(args: &MiningSettings) -> Result<Outcome> {
-    let (rows, stopped) = on_each(args, |engine| engine.stress(&|| ()))?;
+pub(super) fn stress(settings: &MiningSettings) -> Result<Outcome> {
+    let (rows, stopped) = on_each(settings, |engine| engine.stress(&|| ()))?;
     let line = |row: &Row<Stress>| {
         let result = &row.result;
         let first = result
@@ -155,10 +155,14 @@ pub(super) fn stress(args: &MiningSettings) -> Result<Outcome> {
     Ok(Outcome::new(json, lines).failing(failure))
 }
 
-pub(super) fn bench(args: &MiningSettings, profile: Profile, time: Duration) -> Result<Outcome> {
+pub(super) fn bench(
+    settings: &MiningSettings,
+    profile: Profile,
+    time: Duration,
+) -> Result<Outcome> {
     // An outside worker must still answer within its time.
-    let job_times = JobTimes { wanted: args.job_time(), longest: args.patience() / 2 };
-    let (rows, stopped) = on_each(args, |engine| bench::run(engine, profile, time, job_times))?;
+    let job_times = JobTimes { wanted: settings.job_time(), longest: settings.patience() / 2 };
+    let (rows, stopped) = on_each(settings, |engine| bench::run(engine, profile, time, job_times))?;
     let line = |row: &Row<bench::Bench>| {
         let result = &row.result;
         format!(

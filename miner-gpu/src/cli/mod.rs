@@ -118,52 +118,54 @@ pub fn miner_main() -> ExitCode {
     }
 }
 
-fn run(Cli { command: chosen, json, log_level, mining: args }: Cli) -> Result<()> {
+fn run(Cli { command: chosen, json, log_level, mining: settings }: Cli) -> Result<()> {
     let chosen = chosen.unwrap_or(Command::Serve);
     // A worker sets up its own.
     if !matches!(chosen, Command::Worker) {
         start_logging(&log_level)?;
     }
-    args.validate()?;
+    settings.validate()?;
     let computes =
         !matches!(chosen, Command::Worker | Command::Devices | Command::Completions { .. });
-    let _limiters = if computes { impose_limits(&args)? } else { Vec::new() };
+    let _limiters = if computes { impose_limits(&settings)? } else { Vec::new() };
     let outcome = match chosen {
-        Command::Serve => return serve::serve(&args),
-        Command::Worker => return serve::run_pool_worker(&args),
+        Command::Serve => return serve::serve(&settings),
+        Command::Worker => return serve::run_pool_worker(&settings),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut command(), "zpu-miner", &mut script);
             let script = String::from_utf8_lossy(&script);
             return print_line(script.trim_end()).map_err(output::cannot_print);
         }
-        Command::Devices => devices::list(&args),
-        Command::Stress => measure::stress(&args)?,
-        Command::Calibrate => trials::calibrate(&args)?,
-        Command::Bringup { out } => trials::bringup(&args, &out)?,
-        Command::Tune { study, seconds, out } => tune::run(&args, study, seconds, out.as_deref())?,
-        Command::Selftest { file } => measure::selftest(&args, file.as_deref())?,
-        Command::Bench { profile, seconds } => measure::bench(&args, profile, seconds)?,
+        Command::Devices => devices::list(&settings),
+        Command::Stress => measure::stress(&settings)?,
+        Command::Calibrate => trials::calibrate(&settings)?,
+        Command::Bringup { out } => trials::bringup(&settings, &out)?,
+        Command::Tune { study, seconds, out } => {
+            tune::run(&settings, study, seconds, out.as_deref())?
+        }
+        Command::Selftest { file } => measure::selftest(&settings, file.as_deref())?,
+        Command::Bench { profile, seconds } => measure::bench(&settings, profile, seconds)?,
     };
     outcome.deliver(Format::from_json_flag(json), output::cannot_print)
 }
 
 /// Puts the cards' limits in force until the result is dropped, and says which are not.
-fn impose_limits(args: &MiningSettings) -> Result<Vec<Limiter>> {
-    if args.max_rate.is_some() || args.pauses_when_busy() || args.temp_stop.is_some() {
+fn impose_limits(settings: &MiningSettings) -> Result<Vec<Limiter>> {
+    if settings.max_rate.is_some() || settings.pauses_when_busy() || settings.temp_stop.is_some() {
         tracing::warn!(
             "zpu-miner does not enforce --max-rate, --pause-when-busy or --temp-stop: they are for \
              `zpu-node --mine` and `zpu-cli mine`, which hand out the jobs"
         );
     }
-    if args.power_limit.is_empty() && args.core_clock.is_empty() {
+    if settings.power_limit.is_empty() && settings.core_clock.is_empty() {
         return Ok(Vec::new());
     }
     let program = own_program()?;
-    let units = select::units(args)?;
+    let units = select::units(settings)?;
     let mut limiters = Vec::new();
     for unit in &units {
-        let limiter = unit.limit(&program, args, units.len());
+        let limiter = unit.limit(&program, settings, units.len());
         for warning in &limiter.warnings {
             tracing::warn!("{}: {warning}", unit.title());
         }

@@ -49,7 +49,7 @@ struct Report {
 
 fn try_unit(
     unit: &Unit,
-    args: &MiningSettings,
+    settings: &MiningSettings,
     effort: Effort,
     on_row: &(impl Fn(&Row) -> Result<()> + Sync),
 ) -> Result<Report> {
@@ -74,7 +74,7 @@ fn try_unit(
         Ok(row)
     };
     let Unit::Gpu(gpu) = unit else {
-        let row = match unit.open(args, Purpose::Checking, &progress) {
+        let row = match unit.open(settings, Purpose::Checking, &progress) {
             Ok(mut engine) => {
                 let info = engine.info();
                 let trial = Trial::run(engine.as_mut(), effort, &progress, &|_| ());
@@ -87,11 +87,11 @@ fn try_unit(
     };
 
     let cache = fingerprint::folder();
-    let candidates = gpu.candidates(args)?;
-    let mut known = Fingerprint::load(cache.as_deref(), gpu, args);
+    let candidates = gpu.candidates(settings)?;
+    let mut known = Fingerprint::load(cache.as_deref(), gpu, settings);
     let mut paths = Vec::new();
     for candidate in &candidates {
-        let trial = child::trial(gpu, candidate, args, effort, &progress);
+        let trial = child::trial(gpu, candidate, settings, effort, &progress);
         known.record(candidate, &trial);
         // A run that is cut short keeps what it has learned. A failure is reported at the end.
         let _ = known.save(cache.as_deref());
@@ -102,8 +102,8 @@ fn try_unit(
             break;
         }
     }
-    let choice = choose::best(&known, &candidates, args);
-    if choose::is_free(args) {
+    let choice = choose::best(&known, &candidates, settings);
+    if choose::is_free(settings) {
         known.choice = choice.clone();
     }
     let file = known.save(cache.as_deref()).inspect_err(|error| tracing::warn!("{error}")).ok();
@@ -145,11 +145,12 @@ fn table(report: &Report) -> Vec<String> {
 
 /// A path that fails is a result. Only a device on which none passes is a failure.
 fn try_all(
-    args: &MiningSettings,
+    settings: &MiningSettings,
     effort: Effort,
     on_row: impl Fn(&Row) -> Result<()> + Sync,
 ) -> Result<Outcome> {
-    let reports = side_by_side(&select::units(args)?, |unit| try_unit(unit, args, effort, &on_row));
+    let reports =
+        side_by_side(&select::units(settings)?, |unit| try_unit(unit, settings, effort, &on_row));
     let reports = reports.into_iter().collect::<Result<Vec<_>>>()?;
     let without_path = reports.iter().find(|report| report.choice.is_none());
     let count =
@@ -161,14 +162,14 @@ fn try_all(
     Ok(Outcome::new(json, lines).failing(failure))
 }
 
-pub(super) fn calibrate(args: &MiningSettings) -> Result<Outcome> {
-    try_all(args, Effort::CALIBRATE, |_| Ok(()))
+pub(super) fn calibrate(settings: &MiningSettings) -> Result<Outcome> {
+    try_all(settings, Effort::CALIBRATE, |_| Ok(()))
 }
 
-pub(super) fn bringup(args: &MiningSettings, out: &Path) -> Result<Outcome> {
+pub(super) fn bringup(settings: &MiningSettings, out: &Path) -> Result<Outcome> {
     let action = format!("write {}", out.display());
     let file = Mutex::new(File::create(out).map_err(Error::system(&action))?);
-    try_all(args, Effort::BRINGUP, |row| {
+    try_all(settings, Effort::BRINGUP, |row| {
         line::write(&mut *file.lock(), row).map_err(Error::system(&action))
     })
 }

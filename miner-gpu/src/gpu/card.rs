@@ -113,8 +113,8 @@ impl Gpu {
     }
 
     /// The settings of its worker.
-    pub(crate) fn settings(&self, args: &MiningSettings) -> MiningSettings {
-        args.for_gpu(self.index, self.software)
+    pub(crate) fn settings(&self, settings: &MiningSettings) -> MiningSettings {
+        settings.for_gpu(self.index, self.software)
     }
 
     /// Why it has no `vulkan-int8` path, if it has none.

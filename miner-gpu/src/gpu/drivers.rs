@@ -53,7 +53,7 @@ impl Gpu {
     pub(crate) fn open(
         &self,
         candidate: &Candidate,
-        args: &MiningSettings,
+        settings: &MiningSettings,
         progress: Progress,
     ) -> Result<GpuEngine> {
         let api = self.api_for(candidate.gemm);
@@ -64,10 +64,10 @@ impl Gpu {
         let native = |device: Box<dyn Device>| {
             let missing = || Error::Device(format!("{} has no {candidate} path", self.title()));
             let bundle = self.bundle().ok_or_else(missing)?;
-            NativePipeline::new(device, bundle, candidate, args, progress)
+            NativePipeline::new(device, bundle, candidate, settings, progress)
         };
         let pipeline: Box<dyn Pipeline> = match api {
-            Api::Cuda => Box::new(native(Box::new(Cuda::open(ordinal, args.gpu_sms)?))?),
+            Api::Cuda => Box::new(native(Box::new(Cuda::open(ordinal, settings.gpu_sms)?))?),
             Api::Hip => Box::new(native(Box::new(Hip::open(ordinal)?))?),
             Api::Wgpu => {
                 // wgpu cannot see free memory, but the card's Vulkan driver can.
@@ -77,16 +77,19 @@ impl Gpu {
                 } else {
                     None
                 };
-                Box::new(PortablePipeline::new(ordinal, memory, args, progress)?)
+                Box::new(PortablePipeline::new(ordinal, memory, settings, progress)?)
             }
-            Api::Vulkan => {
-                Box::new(VulkanPipeline::new(ordinal, candidate, &self.settings(args), progress)?)
-            }
+            Api::Vulkan => Box::new(VulkanPipeline::new(
+                ordinal,
+                candidate,
+                &self.settings(settings),
+                progress,
+            )?),
         };
         progress(Status::starting("looking for sensors".into()));
         let info = own_info(api.name(), self.name.clone(), candidate.to_string(), None);
-        let mut engine = GpuEngine::new(pipeline, info, args.batch.is_some());
-        engine.monitor = Monitor::start(self, args.gpu_samples.as_deref(), progress)?;
+        let mut engine = GpuEngine::new(pipeline, info, settings.batch.is_some());
+        engine.monitor = Monitor::start(self, settings.gpu_samples.as_deref(), progress)?;
         Ok(engine)
     }
 }

@@ -32,9 +32,9 @@ pub(super) struct Memory {
 impl Memory {
     /// What is to be left free. The default would leave a small card nothing to mine in, so it is
     /// at most a quarter of the card.
-    fn headroom(self, args: &MiningSettings) -> ByteSize {
+    fn headroom(self, settings: &MiningSettings) -> ByteSize {
         let quarter = ByteSize(self.total / 4 / MIB * MIB);
-        args.headroom.unwrap_or(args.headroom().min(quarter))
+        settings.headroom.unwrap_or(settings.headroom().min(quarter))
     }
 }
 
@@ -68,10 +68,10 @@ impl Appetite {
     pub(super) fn settle_in(
         &self,
         memory: impl Fn() -> Result<Memory>,
-        args: &MiningSettings,
+        settings: &MiningSettings,
         progress: Progress,
     ) -> Result<usize> {
-        let headroom = memory()?.headroom(args);
+        let headroom = memory()?.headroom(settings);
         self.settle(headroom, || Ok(memory()?.free), std::thread::sleep, progress)
     }
 
@@ -151,10 +151,10 @@ mod tests {
     fn a_small_card_mines_under_the_default_and_a_given_headroom_is_kept() {
         let batch = |total: u64, free: u64, headroom: Option<u64>| {
             let headroom = headroom.map(|mebibytes| ByteSize(mebibytes * MIB));
-            let args = MiningSettings { headroom, ..MiningSettings::default() };
+            let settings = MiningSettings { headroom, ..MiningSettings::default() };
             let memory = || Ok(Memory { free: free * MIB, total: total * MIB });
             let refuse_to_wait = |status: Status| assert!(!status.wants_memory, "{status:?}");
-            Appetite::of_one_queue(8192, 32).settle_in(memory, &args, &refuse_to_wait).unwrap()
+            Appetite::of_one_queue(8192, 32).settle_in(memory, &settings, &refuse_to_wait).unwrap()
         };
         assert_eq!(batch(2048, 1500, None), 8192);
         // 200 MiB hold the weights, the slack and 2,848 rows of 8,352 bytes.

@@ -48,21 +48,21 @@ impl Gpu {
     }
 
     /// The paths that the flags allow: never none.
-    pub(crate) fn candidates(&self, args: &MiningSettings) -> Result<Vec<Candidate>> {
-        if args.gpu_sms.is_some() && self.api_for(args.gemm()) != Api::Cuda {
+    pub(crate) fn candidates(&self, settings: &MiningSettings) -> Result<Vec<Candidate>> {
+        if settings.gpu_sms.is_some() && self.api_for(settings.gemm()) != Api::Cuda {
             return Err(Error::Usage(format!(
                 "--gpu-sms needs a CUDA path, which {} would not use",
                 self.title()
             )));
         }
         let allowed = |path: &Candidate| {
-            [GpuPath::Auto, path.gemm].contains(&args.gemm())
-                && (args.tile.is_none() || args.tile == path.tile)
-                && (args.gpu_sms.is_none() || self.api_for(path.gemm) == Api::Cuda)
+            [GpuPath::Auto, path.gemm].contains(&settings.gemm())
+                && (settings.tile.is_none() || settings.tile == path.tile)
+                && (settings.gpu_sms.is_none() || self.api_for(path.gemm) == Api::Cuda)
         };
         let (candidates, others): (Vec<_>, Vec<_>) = self.paths().into_iter().partition(allowed);
         if candidates.is_empty() {
-            let asked = Candidate { gemm: args.gemm(), tile: args.tile.clone() };
+            let asked = Candidate { gemm: settings.gemm(), tile: settings.tile.clone() };
             let others: Vec<_> = others.iter().map(ToString::to_string).collect();
             let why = match self.lacks_vulkan_int8() {
                 Some(why) if asked.gemm == GpuPath::VulkanInt8 => format!(", as {why}"),

@@ -1,28 +1,28 @@
 //! The pool: one supervised worker a device, all mining the same work.
 
-mod board;
 mod card_pause;
 mod pace;
 mod pending;
 mod rate;
 mod reporter;
-mod roster;
 mod search;
 mod session;
+mod state;
 mod status;
 mod supervisor;
 mod throttle;
 mod verify;
 mod work;
+mod workers;
 
 use std::{collections::HashMap, path::Path, sync::Arc, thread::JoinHandle};
 
-use board::Board;
-use roster::Roster;
 use search::Search;
+use state::SharedState;
 pub use status::{DeviceState, DeviceStatus, FoundBlock, FoundBlockState, PoolStatus};
 use verify::Verifier;
 pub use work::{Shares, Solution, Verdict, Work};
+use workers::Workers;
 
 use crate::{
     error::{Error, Result, spawn},
@@ -34,34 +34,34 @@ use crate::{
 
 /// Mines whatever [`Work`] it was last given. Dropping it ends every worker.
 pub struct Pool {
-    board: Arc<Board>,
+    shared: Arc<SharedState>,
     /// `None` only while dropping.
-    roster: Option<Arc<Roster>>,
+    workers: Option<Arc<Workers>>,
     checkers: [JoinHandle<()>; 2],
 }
 
 impl Pool {
-    /// Starts a worker for each device that `args` selects. They idle until [`Pool::set_work`].
+    /// Starts a worker for each device that `settings` selects. They idle until [`Pool::set_work`].
     ///
     /// `submit` is called on a thread of the pool, one solution at a time, and may block.
     pub fn launch(
-        args: &MiningSettings,
+        settings: &MiningSettings,
         submit: impl Fn(Solution) -> Verdict + Send + Sync + 'static,
     ) -> Result<Self> {
-        Self::launch_with(&own_program()?, args, submit)
+        Self::launch_with(&own_program()?, settings, submit)
     }
 
     /// Like [`Pool::launch`], with GPU workers run as `<program> worker …` instead of by the
     /// current executable.
     pub fn launch_with(
         program: &Path,
-        args: &MiningSettings,
+        settings: &MiningSettings,
         submit: impl Fn(Solution) -> Verdict + Send + Sync + 'static,
     ) -> Result<Self> {
-        let search = Search::new(program, args);
+        let search = Search::new(program, settings);
         let selection = search.once()?;
         selection.log();
-        if let Some(file) = &args.gpu_samples
+        if let Some(file) = &settings.gpu_samples
             && let Some(Unit::Gpu(_)) = selection.units.first()
         {
             // Better to refuse now than to have every worker fail.
@@ -69,19 +69,19 @@ impl Pool {
         }
         // Rigs that share a payout address, and so perhaps a header, start far apart.
         let first_nonce = getrandom::u64().map_err(Error::system("draw a random nonce"))?;
-        let board = Arc::new(Board::new(first_nonce, args.max_rate));
-        board.lock().selected = selection.units.len();
-        board.lock().search_faults = selection.faults();
+        let shared = Arc::new(SharedState::new(first_nonce, settings.max_rate));
+        shared.lock().selected = selection.units.len();
+        shared.lock().search_faults = selection.faults();
 
-        let (verifier, checkers) = Verifier::start(&board, submit)?;
-        let roster = Arc::new(Roster::new(program, args, board.clone(), verifier));
+        let (verifier, checkers) = Verifier::start(&shared, submit)?;
+        let workers = Arc::new(Workers::new(program, settings, shared.clone(), verifier));
         // If a worker cannot start, dropping this ends those before it.
-        let pool = Self { board: board.clone(), roster: Some(roster.clone()), checkers };
+        let pool = Self { shared: shared.clone(), workers: Some(workers.clone()), checkers };
         for unit in selection.units {
-            roster.add(unit)?;
+            workers.add(unit)?;
         }
-        let roster = Arc::downgrade(&roster);
-        spawn("pool-search", move || search.repeat(&board, &roster))?;
+        let workers = Arc::downgrade(&workers);
+        spawn("pool-search", move || search.repeat(&shared, &workers))?;
         Ok(pool)
     }
 
@@ -107,7 +107,7 @@ impl Pool {
         }
         let epochs = |work: &Work| (work.epoch(), work.next_epoch());
         let mut new_epoch = false;
-        self.board.announce(|state| {
+        self.shared.update(|state| {
             let old = state.work.as_deref();
             new_epoch = old.map(epochs) != work.as_ref().map(epochs);
             if old.map(|old| old.parent) != work.as_ref().map(|new| new.parent) {
@@ -117,25 +117,25 @@ impl Pool {
             state.work = work.map(Arc::new);
             state.shares = shares.map(Arc::new);
         });
-        if new_epoch && let Some(roster) = &self.roster {
-            roster.verifier.warm();
+        if new_epoch && let Some(workers) = &self.workers {
+            workers.verifier.warm();
         }
     }
 
     /// Pauses every worker or resumes them, whatever work there is. Running jobs are cancelled, and
     /// what they have found is still submitted. Never blocks.
     pub fn set_paused(&self, is_paused: bool) {
-        self.board.announce(|state| state.is_paused = is_paused);
+        self.shared.update(|state| state.is_paused = is_paused);
     }
 
     /// A snapshot of rates, counts and found blocks.
     pub fn status(&self) -> PoolStatus {
-        self.board.lock().status()
+        self.shared.lock().status()
     }
 
     /// Whether any worker is mining or will be restarted. If not, [`DeviceStatus::last_error`] says why.
     pub fn has_workers(&self) -> bool {
-        self.board.lock().devices.iter().any(|device| device.status.state != DeviceState::Stopped)
+        self.shared.lock().devices.iter().any(|device| device.status.state != DeviceState::Stopped)
     }
 
     /// The name of one of the pool's own threads that has died. The pool is of no use after that.
@@ -143,19 +143,19 @@ impl Pool {
         if let Some(checker) = self.checkers.iter().find(|thread| thread.is_finished()) {
             return checker.thread().name().map(Into::into);
         }
-        self.roster.as_ref()?.lost_thread()
+        self.workers.as_ref()?.lost_thread()
     }
 
     /// Updates the fate of each remembered block, up to 256 of them, from whether the block of
     /// that height and hash is on the best chain. The question is asked with no lock held.
     pub fn review_found(&self, mut on_best_chain: impl FnMut(u64, &[u8; 32]) -> bool) {
         let blocks: Vec<_> =
-            self.board.lock().found.iter().map(|block| (block.height, block.hash)).collect();
+            self.shared.lock().found.iter().map(|block| (block.height, block.hash)).collect();
         let kept: HashMap<_, _> =
             blocks.iter().map(|(height, hash)| (*hash, on_best_chain(*height, hash))).collect();
         let mut lost = Vec::new();
         {
-            let state = &mut *self.board.lock();
+            let state = &mut *self.shared.lock();
             for block in &mut state.found {
                 match (block.fate, kept.get(&block.hash)) {
                     (FoundBlockState::Accepted, Some(false)) => {
@@ -179,13 +179,13 @@ impl Pool {
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        self.board.announce(|state| {
+        self.shared.update(|state| {
             state.closing = true;
             state.work = None;
             state.tip += 1;
         });
-        if let Some(roster) = self.roster.take() {
-            roster.join();
+        if let Some(workers) = self.workers.take() {
+            workers.join();
         }
         // A submission that is stuck is left behind.
         wait_until(|| self.checkers.iter().all(JoinHandle::is_finished));

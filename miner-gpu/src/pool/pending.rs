@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, time::Instant};
 
-use super::board::Assignment;
+use super::state::Assignment;
 
 /// A request that the worker has yet to answer. Workers answer in order.
 pub(super) enum Pending {

@@ -4,8 +4,8 @@ use std::time::Instant;
 
 use super::{
     DeviceState,
-    board::{Board, Device},
     card_pause::Reason,
+    state::{Device, SharedState},
 };
 use crate::{
     engine::{Info, Sensors, Status},
@@ -27,25 +27,25 @@ pub(super) struct FinishedJob {
 }
 
 pub(super) struct Reporter<'a> {
-    board: &'a Board,
+    shared: &'a SharedState,
     device: usize,
 }
 
 impl<'a> Reporter<'a> {
-    pub(super) fn new(board: &'a Board, device: usize) -> Self {
-        Self { board, device }
+    pub(super) fn new(shared: &'a SharedState, device: usize) -> Self {
+        Self { shared, device }
     }
 
     /// Changes the device under the lock. Returns its label, for a log line outside the lock.
     fn change(&self, change: impl FnOnce(&mut Device)) -> String {
-        let device = &mut self.board.lock().devices[self.device];
+        let device = &mut self.shared.lock().devices[self.device];
         change(device);
         device.label()
     }
 
     /// Logs a warning about the device.
     pub(super) fn warn(&self, warning: &str) {
-        let label = self.board.lock().devices[self.device].label();
+        let label = self.shared.lock().devices[self.device].label();
         tracing::warn!("{label}: {warning}");
     }
 
@@ -83,7 +83,7 @@ impl<'a> Reporter<'a> {
 
     /// Counts a job's attempts, and gives those that it did not make back to `--max-rate`.
     pub(super) fn finished(&self, job: &FinishedJob) {
-        let mut state = self.board.lock();
+        let mut state = self.shared.lock();
         let mut began = job.began;
         if let Some(throttle) = &mut state.throttle {
             throttle.refund(job.planned - job.attempts);

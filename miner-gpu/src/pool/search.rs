@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use super::{board::Board, roster::Roster};
+use super::{state::SharedState, workers::Workers};
 use crate::{
     error::Result,
     qualify::select::{self, Selection},
@@ -35,24 +35,24 @@ impl Search {
     }
 
     /// Searches until no fault is left or the pool closes, which does not wait for this.
-    pub(super) fn repeat(self, board: &Arc<Board>, roster: &Weak<Roster>) {
+    pub(super) fn repeat(self, shared: &Arc<SharedState>, workers: &Weak<Workers>) {
         let mut wait = FIRST_WAIT;
-        while !board.lock().search_faults.is_empty() {
-            board.sleep_unless(wait, |state| state.closing);
-            if board.lock().closing {
+        while !shared.lock().search_faults.is_empty() {
+            shared.sleep_unless(wait, |state| state.closing);
+            if shared.lock().closing {
                 return;
             }
             wait = LONGEST_WAIT.min(2 * wait);
 
             let outcome = self.once();
-            let Some(roster) = roster.upgrade() else { return };
+            let Some(workers) = workers.upgrade() else { return };
             let adopt = |selection: Selection| {
                 let faults = selection.faults();
-                roster.adopt(selection.units)?;
+                workers.adopt(selection.units)?;
                 Ok(faults)
             };
             let faults = outcome.and_then(adopt).unwrap_or_else(|error| vec![error.to_string()]);
-            let before = std::mem::replace(&mut board.lock().search_faults, faults.clone());
+            let before = std::mem::replace(&mut shared.lock().search_faults, faults.clone());
             for fault in faults.iter().filter(|fault| !before.contains(fault)) {
                 tracing::warn!("{fault}");
             }

@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 
 use super::{
     DeviceState,
-    board::{Assignment, Board},
     card_pause::CardPause,
     pace::Pace,
     pending::{Pending, PendingQueue},
     reporter::{FinishedJob, Reporter},
+    state::{Assignment, SharedState},
     throttle,
     verify::{Claim, Verifier},
 };
@@ -27,17 +27,17 @@ use crate::{
 };
 
 /// How long to sleep when nothing is due. Every change of work wakes the session anyway.
-const NAP: Duration = Duration::from_secs(5);
+const IDLE_WAIT: Duration = Duration::from_secs(5);
 
 /// A worker reports its sensors with each job, so a paused card tries one nonce this often.
 const PAUSED_INTERVAL: Duration = Duration::from_secs(1);
 
 /// What stays the same when a worker is restarted.
-pub(super) struct Post<'a> {
+pub(super) struct SessionContext<'a> {
     pub device: usize,
-    pub board: &'a Board,
+    pub shared: &'a SharedState,
     pub verifier: &'a Verifier,
-    pub args: &'a MiningSettings,
+    pub settings: &'a MiningSettings,
     pub unit: &'a Unit,
     /// How long a worker mines on a slower path before it is restarted, if that may help.
     pub retry_after: Duration,
@@ -51,7 +51,7 @@ pub(super) enum End {
     Retry,
 }
 
-impl Post<'_> {
+impl SessionContext<'_> {
     /// The CPU back end cannot be restarted if it is slow, and is itself what spot checks use.
     fn in_process(&self) -> bool {
         matches!(self.unit, Unit::Cpu)
@@ -59,7 +59,7 @@ impl Post<'_> {
 }
 
 pub(super) struct Session<'a> {
-    post: &'a Post<'a>,
+    context: &'a SessionContext<'a>,
     link: Link,
     info: Option<Info>,
     pending: PendingQueue,
@@ -80,18 +80,18 @@ pub(super) struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    pub(super) fn new(post: &'a Post<'a>, link: Link) -> Self {
-        post.board.lock().devices[post.device].waker = Some(link.waker());
+    pub(super) fn new(context: &'a SessionContext<'a>, link: Link) -> Self {
+        context.shared.lock().devices[context.device].waker = Some(link.waker());
         Self {
-            post,
+            context,
             link,
             info: None,
             pending: PendingQueue::new(),
-            reporter: Reporter::new(post.board, post.device),
+            reporter: Reporter::new(context.shared, context.device),
             is_starting_driver: false,
             pace: None,
             prepared: None,
-            card_pause: CardPause::new(post.args),
+            card_pause: CardPause::new(context.settings),
             warnings: Vec::new(),
             retry_at: None,
             working_since: None,
@@ -102,12 +102,12 @@ impl<'a> Session<'a> {
     /// Runs until the device is to stop, or the worker fails.
     pub(super) fn run(&mut self) -> Result<End> {
         self.ask(Request::Info, Pending::Info)?;
-        while !self.post.board.lock().is_over(self.post.device) {
+        while !self.context.shared.lock().is_over(self.context.device) {
             if self.retry_at.is_some_and(|due| due <= Instant::now()) {
                 return Ok(End::Retry);
             }
             let mut wait = self.supply()?;
-            if !self.pending.is_empty() && !self.post.in_process() {
+            if !self.pending.is_empty() && !self.context.in_process() {
                 let patience = self.patience();
                 let left = patience
                     .checked_sub(self.pending.since().elapsed())
@@ -124,8 +124,8 @@ impl<'a> Session<'a> {
     /// How long the worker may take over the oldest pending request.
     fn patience(&self) -> Duration {
         match &self.pace {
-            Some(pace) => self.post.args.patience_for(pace.job_time()),
-            None => self.post.args.patience_in_step(self.is_starting_driver),
+            Some(pace) => self.context.settings.patience_for(pace.job_time()),
+            None => self.context.settings.patience_in_step(self.is_starting_driver),
         }
     }
 
@@ -145,14 +145,14 @@ impl<'a> Session<'a> {
     /// Cancels stale jobs and hands out new ones. Returns how soon to be called again.
     fn supply(&mut self) -> Result<Duration> {
         if self.info.is_none() {
-            return Ok(NAP);
+            return Ok(IDLE_WAIT);
         }
         let (assignment, hold) = {
-            let mut state = self.post.board.lock();
+            let mut state = self.context.shared.lock();
             let hold =
                 state.hold_until.and_then(|until| until.checked_duration_since(Instant::now()));
             let assignment = state.assignment();
-            let device = &mut state.devices[self.post.device];
+            let device = &mut state.devices[self.context.device];
             match (&assignment, device.status.state) {
                 (None, _) if self.pending.is_empty() => device.enter(DeviceState::Idle),
                 (Some(_), _) if self.is_paused() => {}
@@ -165,7 +165,7 @@ impl<'a> Session<'a> {
             (assignment, hold)
         };
         self.cancel_all_but(assignment.as_ref().map(|assignment| assignment.tip))?;
-        let Some(assignment) = assignment else { return Ok(NAP) };
+        let Some(assignment) = assignment else { return Ok(IDLE_WAIT) };
         if let Some(hold) = hold {
             return Ok(hold);
         }
@@ -174,7 +174,7 @@ impl<'a> Session<'a> {
             if wait.is_zero() && self.pending.is_empty() {
                 self.send_job(&assignment, 1)?;
             }
-            return Ok(if wait.is_zero() { NAP } else { wait });
+            return Ok(if wait.is_zero() { IDLE_WAIT } else { wait });
         }
         // A second job waits in the worker's pipe so that it never idles, but only if it can be
         // taken back.
@@ -182,10 +182,10 @@ impl<'a> Session<'a> {
 
         // Cancelled jobs count only once they pile up, so new work does not wait for them.
         let room = (4 * depth).saturating_sub(self.pending.len());
-        let mut wait = NAP;
+        let mut wait = IDLE_WAIT;
         for _ in (self.pending.open_jobs()..depth).take(room) {
             if let Some(throttled) = self.throttled_for() {
-                wait = throttled.min(NAP);
+                wait = throttled.min(IDLE_WAIT);
                 break;
             }
             self.start_job(&assignment)?;
@@ -202,7 +202,7 @@ impl<'a> Session<'a> {
 
     /// How long `--max-rate` holds the next job back, if it does.
     fn throttled_for(&self) -> Option<Duration> {
-        self.post.board.lock().throttle.as_ref()?.wait(Instant::now())
+        self.context.shared.lock().throttle.as_ref()?.wait(Instant::now())
     }
 
     fn cancel_all_but(&mut self, tip: Option<u64>) -> Result<()> {
@@ -214,22 +214,23 @@ impl<'a> Session<'a> {
 
     fn start_job(&mut self, assignment: &Assignment) -> Result<()> {
         let work = &assignment.work;
-        let args = self.post.args;
+        let settings = self.context.settings;
         self.pace.take_if(|pace| pace.profile != work.profile.id);
-        let fresh =
-            || Pace::new(work.profile.id, args.job_time(), &self.info.clone().unwrap_or_default());
+        let fresh = || {
+            Pace::new(work.profile.id, settings.job_time(), &self.info.clone().unwrap_or_default())
+        };
         let pace = self.pace.get_or_insert_with(fresh);
         let is_check_due = pace.take_spot_check();
         let mut count = pace.next_size();
-        if let Some(throttle) = &self.post.board.lock().throttle {
+        if let Some(throttle) = &self.context.shared.lock().throttle {
             count = count.min(throttle.attempts_in(pace.shortest_job().max(throttle::SLICE)));
         }
         let first = self.send_job(assignment, count)?;
-        if !is_check_due || self.post.in_process() || args.spot_check() == 0 {
+        if !is_check_due || self.context.in_process() || settings.spot_check() == 0 {
             return Ok(());
         }
         let nonces: Vec<u64> =
-            (0..args.spot_check()).map(|_| fastrand::u64(first..first + count)).collect();
+            (0..settings.spot_check()).map(|_| fastrand::u64(first..first + count)).collect();
         let request = Request::Digest {
             epoch: work.epoch(),
             challenge: Hex(work.challenge),
@@ -243,7 +244,7 @@ impl<'a> Session<'a> {
         let work = &assignment.work;
         let shares = assignment.shares.as_deref();
         let first = {
-            let mut state = self.post.board.lock();
+            let mut state = self.context.shared.lock();
             state.first_job.get_or_insert_with(Instant::now);
             if let Some(throttle) = &mut state.throttle {
                 throttle.charge(count, Instant::now());
@@ -270,11 +271,11 @@ impl<'a> Session<'a> {
     }
 
     fn handle(&mut self, reply: Reply) -> Result<()> {
-        let device = self.post.device;
+        let device = self.context.device;
         match (self.pending.oldest(), reply) {
             (waiting, Reply::Status(status)) => {
                 // A status shows that a worker has not hung only while one of our own gets ready.
-                if matches!(waiting, Some(Pending::Info)) && self.post.unit.gpu().is_some() {
+                if matches!(waiting, Some(Pending::Info)) && self.context.unit.gpu().is_some() {
                     self.note(status);
                 }
                 return Ok(());
@@ -292,7 +293,7 @@ impl<'a> Session<'a> {
                 }
                 *won |= digest.0 < assignment.work.target;
                 let winner = Winner { nonce: nonce.0, digest: digest.0 };
-                self.post.verifier.claim(device, assignment.clone(), winner, target);
+                self.context.verifier.claim(device, assignment.clone(), winner, target);
                 return Ok(());
             }
             (
@@ -302,10 +303,10 @@ impl<'a> Session<'a> {
                 if done.attempts.0 == 0 && !cancelled && !won {
                     return Err(Error::Worker("the worker ended a job without an attempt".into()));
                 }
-                let tips = if won { 0 } else { self.post.board.lock().tip - assignment.tip };
+                let tips = if won { 0 } else { self.context.shared.lock().tip - assignment.tip };
                 let is_first_job = self.working_since.is_none();
                 if is_first_job
-                    && self.post.args.temp_stop.is_some()
+                    && self.context.settings.temp_stop.is_some()
                     && done.sensors.temperature_c.is_none()
                 {
                     self.reporter.no_temperature();
@@ -318,7 +319,7 @@ impl<'a> Session<'a> {
             {
                 let results =
                     nonces.iter().zip(digests).map(|(&nonce, digest)| (nonce, digest.0)).collect();
-                self.post.verifier.spot_check(Claim {
+                self.context.verifier.spot_check(Claim {
                     device,
                     assignment: assignment.clone(),
                     results,
@@ -350,9 +351,9 @@ impl<'a> Session<'a> {
 
     /// Takes the reply that shows a worker to be ready for jobs.
     fn on_ready(&mut self, info: Info) {
-        self.reporter.ready(self.post.unit, &info, &self.warnings);
+        self.reporter.ready(self.context.unit, &info, &self.warnings);
         if self.warnings.iter().any(|warning| warning.may_pass) {
-            self.retry_at = Some(Instant::now() + self.post.retry_after);
+            self.retry_at = Some(Instant::now() + self.context.retry_after);
         }
         self.is_starting_driver = false;
         self.info = Some(info);

@@ -7,8 +7,8 @@ use std::{
 
 use super::{
     DeviceState,
-    board::{Board, Device},
-    session::{End, Post, Session},
+    session::{End, Session, SessionContext},
+    state::{Device, SharedState},
     verify::Verifier,
 };
 use crate::{
@@ -16,7 +16,7 @@ use crate::{
     error::Result,
     qualify::{choose, select::Unit},
     settings::MiningSettings,
-    worker::{Orders, link::Link},
+    worker::{WorkerOptions, link::Link},
 };
 
 /// A worker that a passing fault keeps from a faster path is restarted after this long, and then
@@ -55,34 +55,39 @@ pub(super) struct Supervisor {
     unit: Unit,
     /// What runs a GPU's worker.
     program: PathBuf,
-    pool_args: MiningSettings,
+    pool_settings: MiningSettings,
     /// The settings of this device's worker.
-    args: MiningSettings,
-    orders: Orders,
+    settings: MiningSettings,
+    options: WorkerOptions,
     /// The paths that have failed once since the worker last mined for a good while.
-    suspects: Vec<Candidate>,
+    failed_once: Vec<Candidate>,
 }
 
 impl Supervisor {
-    pub(super) fn new(device: usize, unit: Unit, program: &Path, args: &MiningSettings) -> Self {
+    pub(super) fn new(
+        device: usize,
+        unit: Unit,
+        program: &Path,
+        settings: &MiningSettings,
+    ) -> Self {
         let gpu = unit.gpu().cloned();
         Self {
             device,
             program: program.into(),
-            pool_args: args.clone(),
-            args: gpu.as_ref().map_or_else(|| args.clone(), |gpu| gpu.settings(args)),
-            orders: Orders { gpu, ..Orders::default() },
-            suspects: Vec::new(),
+            pool_settings: settings.clone(),
+            settings: gpu.as_ref().map_or_else(|| settings.clone(), |gpu| gpu.settings(settings)),
+            options: WorkerOptions { gpu, ..WorkerOptions::default() },
+            failed_once: Vec::new(),
             unit,
         }
     }
 
     /// Says in the device's status what is about to start.
     /// The counts go on from whatever mined there before.
-    pub(super) fn introduce(&self, device: &mut Device) {
+    pub(super) fn show_starting(&self, device: &mut Device) {
         let backend = match &self.unit {
             Unit::Cpu => "cpu",
-            Unit::Gpu(gpu) => gpu.api_for(self.args.gemm()).name(),
+            Unit::Gpu(gpu) => gpu.api_for(self.settings.gemm()).name(),
             Unit::Exec(_) => "exec",
         };
         let name = match self.unit.gpu() {
@@ -95,79 +100,85 @@ impl Supervisor {
         device.status.backend = backend.into();
         device.status.pci = self.unit.gpu().and_then(|gpu| gpu.pci.clone());
         device.status.path = None;
-        device.standing_warnings.clear();
+        device.lasting_warnings.clear();
         device.worker_warnings.clear();
     }
 
     /// Records and logs what is known to fall short before a worker has started.
-    fn warn_at_start(&self, board: &Board, warnings: Vec<String>) {
-        let label = board.lock().devices[self.device].label();
+    fn warn_at_start(&self, shared: &SharedState, warnings: Vec<String>) {
+        let label = shared.lock().devices[self.device].label();
         for warning in &warnings {
             tracing::warn!("{label}: {warning}");
         }
-        board.lock().devices[self.device].standing_warnings = warnings;
+        shared.lock().devices[self.device].lasting_warnings = warnings;
     }
 
     pub(super) fn connect(&self) -> Result<Link> {
         match &self.unit {
-            Unit::Cpu => Link::cpu(&self.args),
-            Unit::Gpu(_) => Link::own(&self.program, &self.args, &self.orders),
+            Unit::Cpu => Link::cpu(&self.settings),
+            Unit::Gpu(_) => Link::own(&self.program, &self.settings, &self.options),
             Unit::Exec(words) => Link::spawn(words),
         }
     }
 
     /// Has the worker avoid a path, in one shape, on which it has failed twice. Once may be chance.
     /// Returns whether the next start has something new to try.
-    fn blame(&mut self, path: Candidate) -> bool {
-        let candidates = self.unit.gpu().and_then(|gpu| gpu.candidates(&self.args).ok());
+    fn count_failure(&mut self, path: Candidate) -> bool {
+        let candidates = self.unit.gpu().and_then(|gpu| gpu.candidates(&self.settings).ok());
         let has_choice = candidates.is_some_and(|candidates| candidates.len() > 1);
-        if !has_choice || self.orders.avoid.contains(&path) {
+        if !has_choice || self.options.avoid.contains(&path) {
             return false;
         }
-        if self.suspects.contains(&path) {
+        if self.failed_once.contains(&path) {
             let title = self.unit.title();
             tracing::warn!("{title} will use another path if it can, as {path} failed twice");
-            self.orders.avoid.push(path);
+            self.options.avoid.push(path);
         } else {
-            self.suspects.push(path);
+            self.failed_once.push(path);
         }
         true
     }
 
     /// Runs until the pool closes or the device is stopped.
-    pub(super) fn run(mut self, first: Link, board: &Board, verifier: &Verifier) {
+    pub(super) fn run(mut self, first: Link, shared: &SharedState, verifier: &Verifier) {
         let mut link = Ok(first);
         loop {
-            self.supervise(link, board, verifier);
-            let Some(unit) = board.lock().take_replacement(self.device) else { return };
-            self = Self::new(self.device, unit, &self.program, &self.pool_args);
-            self.introduce(&mut board.lock().devices[self.device]);
+            self.supervise(link, shared, verifier);
+            let Some(unit) = shared.lock().take_replacement(self.device) else { return };
+            self = Self::new(self.device, unit, &self.program, &self.pool_settings);
+            self.show_starting(&mut shared.lock().devices[self.device]);
             link = self.connect();
         }
     }
 
     /// Keeps a worker running until the pool closes, or the device is stopped or replaced.
-    fn supervise(&mut self, mut link: Result<Link>, board: &Board, verifier: &Verifier) {
+    fn supervise(&mut self, mut link: Result<Link>, shared: &SharedState, verifier: &Verifier) {
         let device = self.device;
         // A path that the user has named is not slower than it should be.
         let shortfall = match self.unit.gpu() {
-            Some(gpu) if choose::is_free(&self.args) => gpu.shortfall.clone(),
+            Some(gpu) if choose::is_free(&self.settings) => gpu.shortfall.clone(),
             _ => None,
         };
-        let cards = board.lock().selected;
+        let cards = shared.lock().selected;
         // The worker opens its card only when its session starts, so it never mines without these.
-        let limiter = self.unit.limit(&self.program, &self.pool_args, cards);
-        self.warn_at_start(board, shortfall.into_iter().chain(limiter.warnings.clone()).collect());
+        let limiter = self.unit.limit(&self.program, &self.pool_settings, cards);
+        self.warn_at_start(shared, shortfall.into_iter().chain(limiter.warnings.clone()).collect());
 
         let mut back_off = BackOff::default();
         let mut retry_after = FIRST_RETRY;
         loop {
-            let post =
-                Post { device, board, verifier, args: &self.args, unit: &self.unit, retry_after };
+            let context = SessionContext {
+                device,
+                shared,
+                verifier,
+                settings: &self.settings,
+                unit: &self.unit,
+                retry_after,
+            };
             let mut worked = None;
             let mut path = None;
             let outcome = link.and_then(|link| {
-                let mut session = Session::new(&post, link);
+                let mut session = Session::new(&context, link);
                 let outcome = session.run();
                 worked = session.working_since.map(|since| since.elapsed());
                 path = session.path.take();
@@ -177,16 +188,16 @@ impl Supervisor {
                 Ok(End::Over) => return,
                 Ok(End::Retry) => {
                     tracing::info!("{} restarts, to try its faster paths again", self.unit.title());
-                    board.lock().devices[device].enter(DeviceState::Idle);
+                    shared.lock().devices[device].enter(DeviceState::Idle);
                     back_off.has_worked = true;
                     retry_after = LONGEST_RETRY.min(2 * retry_after);
                 }
                 Err(error) => {
                     let is_healthy = worked >= Some(HEALTHY);
                     if is_healthy {
-                        self.suspects.clear();
+                        self.failed_once.clear();
                     } else if let Some(path) = path
-                        && self.blame(path)
+                        && self.count_failure(path)
                     {
                         back_off.failures = 0;
                     }
@@ -194,20 +205,20 @@ impl Supervisor {
                         let tries = BackOff::TRIES;
                         let why =
                             format!("it failed {tries} times without finishing a job: {error}");
-                        return board.stop(device, why);
+                        return shared.stop(device, why);
                     };
                     let why = error.to_string();
-                    let label = board.lock().devices[device].fail(DeviceState::Failed, &why);
+                    let label = shared.lock().devices[device].fail(DeviceState::Failed, &why);
                     if let Some(label) = label {
                         tracing::warn!(
                             "{label} failed, and restarts in {} s: {why}",
                             wait.as_secs()
                         );
                     }
-                    board.sleep_unless(wait, |state| state.is_over(device));
+                    shared.sleep_unless(wait, |state| state.is_over(device));
                 }
             }
-            if board.lock().is_over(device) {
+            if shared.lock().is_over(device) {
                 return;
             }
             link = self.connect();
@@ -229,7 +240,7 @@ mod tests {
     }
 
     #[test]
-    fn one_that_has_worked_is_retried_for_ever_and_forgiven_after_a_healthy_run() {
+    fn one_that_has_worked_is_retried_for_ever_and_waits_little_after_a_healthy_run() {
         let mut back_off = BackOff::default();
         assert_eq!(
             waits(Some(Duration::from_secs(1)), &mut back_off),

@@ -17,7 +17,7 @@ use zpu_pow::{Attempt, Epoch};
 
 use super::{
     FoundBlock, FoundBlockState, Solution, Verdict,
-    board::{Assignment, Board, HOLD},
+    state::{Assignment, HOLD, SharedState},
 };
 use crate::{
     engine::{Winner, prefetch::CpuEpochs},
@@ -55,25 +55,25 @@ enum Task {
 /// The way to the two threads, which end when every clone is gone.
 #[derive(Clone)]
 pub(super) struct Verifier {
-    board: Arc<Board>,
+    shared: Arc<SharedState>,
     wins: SyncSender<Task>,
     spot_checks: SyncSender<Claim>,
 }
 
 impl Verifier {
     pub(super) fn start(
-        board: &Arc<Board>,
+        shared: &Arc<SharedState>,
         submit: impl Fn(Solution) -> Verdict + Send + 'static,
     ) -> Result<(Self, [JoinHandle<()>; 2])> {
         let (wins, win_queue) = mpsc::sync_channel(QUEUE);
         let (spot_checks, spot_queue) = mpsc::sync_channel(QUEUE);
-        let for_wins = board.clone();
-        let for_checks = board.clone();
+        let for_wins = shared.clone();
+        let for_checks = shared.clone();
         let threads = [
             spawn("pool-winners", move || submit_wins(&for_wins, &win_queue, submit))?,
             spawn("pool-checks", move || run_spot_checks(&for_checks, &spot_queue))?,
         ];
-        Ok((Self { board: board.clone(), wins, spot_checks }, threads))
+        Ok((Self { shared: shared.clone(), wins, spot_checks }, threads))
     }
 
     pub(super) fn warm(&self) {
@@ -90,7 +90,7 @@ impl Verifier {
     ) {
         if winner.digest >= *target {
             let nonce = winner.nonce;
-            return self.board.stop(
+            return self.shared.stop(
                 device,
                 format!("it claimed a win for nonce {nonce} with a digest that misses the target"),
             );
@@ -102,7 +102,7 @@ impl Verifier {
         if is_share {
             return self.spot_check(claim);
         }
-        let mut state = self.board.lock();
+        let mut state = self.shared.lock();
         let current = tip == state.tip;
         if current && self.wins.try_send(Task::Win(claim)).is_ok() {
             state.hold_until.get_or_insert(Instant::now() + HOLD);
@@ -117,7 +117,7 @@ impl Verifier {
 }
 
 /// Whether the CPU agrees with a claim. If not, the device is stopped.
-fn confirm(board: &Board, epoch: &Epoch, claim: &Claim) -> bool {
+fn confirm(shared: &SharedState, epoch: &Epoch, claim: &Claim) -> bool {
     let challenge = claim.assignment.work.challenge;
     let attempts: Vec<_> =
         claim.results.iter().map(|&(nonce, _)| Attempt { challenge, nonce }).collect();
@@ -126,24 +126,24 @@ fn confirm(board: &Board, epoch: &Epoch, claim: &Claim) -> bool {
     let Some(((nonce, claimed), actual)) = wrong else { return true };
     let claimed = hex::encode(claimed);
     let actual = hex::encode(actual);
-    board.stop(
+    shared.stop(
         claim.device,
         format!("wrong digest for nonce {nonce}: it gave {claimed}, and the CPU gives {actual}"),
     );
     false
 }
 
-fn run_spot_checks(board: &Board, queue: &Receiver<Claim>) {
+fn run_spot_checks(shared: &SharedState, queue: &Receiver<Claim>) {
     for claim in queue {
         let id = claim.assignment.work.epoch();
         // The other thread holds only the current weights; older ones are not worth deriving.
         let wanted = {
-            let state = board.lock();
+            let state = shared.lock();
             !state.is_over(claim.device)
                 && state.work.as_ref().is_some_and(|work| work.epoch() == id)
         };
-        if wanted && confirm(board, &id.on_cpu(), &claim) {
-            board.lock().devices[claim.device].status.spot_checks += claim.results.len() as u64;
+        if wanted && confirm(shared, &id.on_cpu(), &claim) {
+            shared.lock().devices[claim.device].status.spot_checks += claim.results.len() as u64;
             if claim.is_share
                 && let Some(shares) = &claim.assignment.shares
             {
@@ -153,13 +153,13 @@ fn run_spot_checks(board: &Board, queue: &Receiver<Claim>) {
     }
 }
 
-fn submit_wins(board: &Board, queue: &Receiver<Task>, submit: impl Fn(Solution) -> Verdict) {
+fn submit_wins(shared: &SharedState, queue: &Receiver<Task>, submit: impl Fn(Solution) -> Verdict) {
     let mut epochs = CpuEpochs::default();
     // The last tip on which a block was accepted, and when.
     let mut won: Option<(u64, Instant)> = None;
     for task in queue {
         let Task::Win(claim) = task else {
-            let Some(work) = board.lock().work.clone() else { continue };
+            let Some(work) = shared.lock().work.clone() else { continue };
             epochs.get(work.epoch());
             if let Some(next) = work.next_epoch() {
                 epochs.prepare(next);
@@ -169,25 +169,25 @@ fn submit_wins(board: &Board, queue: &Receiver<Task>, submit: impl Fn(Solution) 
         let device = claim.device;
         let Assignment { work, tip, .. } = &claim.assignment;
         let is_stale = || {
-            board.lock().tip != *tip
+            shared.lock().tip != *tip
                 || won.is_some_and(|(won, at)| won == *tip && at.elapsed() < HOLD)
         };
         if is_stale() {
-            board.lock().devices[device].status.stale += 1;
+            shared.lock().devices[device].status.stale += 1;
             continue;
         }
-        let is_over = board.lock().is_over(device);
+        let is_over = shared.lock().is_over(device);
         let mut accepted = false;
-        if !is_over && confirm(board, &epochs.get(work.epoch()), &claim) {
+        if !is_over && confirm(shared, &epochs.get(work.epoch()), &claim) {
             let solution = claim.solution();
             let verdict = if is_stale() { Verdict::Stale } else { submit(solution) };
             accepted = matches!(verdict, Verdict::Accepted { .. });
-            record(board, &solution, verdict);
+            record(shared, &solution, verdict);
         }
         if accepted {
             won = Some((*tip, Instant::now()));
         }
-        board.announce(|state| {
+        shared.update(|state| {
             if state.tip == *tip {
                 state.hold_until = if accepted { Some(Instant::now() + HOLD) } else { None };
             }
@@ -195,9 +195,9 @@ fn submit_wins(board: &Board, queue: &Receiver<Task>, submit: impl Fn(Solution) 
     }
 }
 
-fn record(board: &Board, solution: &Solution, verdict: Verdict) {
+fn record(shared: &SharedState, solution: &Solution, verdict: Verdict) {
     let &Solution { device, height, .. } = solution;
-    let mut state = board.lock();
+    let mut state = shared.lock();
     let status = &mut state.devices[device].status;
     match verdict {
         Verdict::Stale => status.stale += 1,

@@ -10,7 +10,7 @@ use crate::{
     gpu::{Gpu, Probe, Timing},
     settings::MiningSettings,
     worker::{
-        self, Orders,
+        self, WorkerOptions,
         link::{Link, hung, out_of_turn},
         protocol::{Reply, Request},
     },
@@ -20,14 +20,14 @@ use crate::{
 struct Child<'a> {
     gpu: &'a Gpu,
     candidate: &'a Candidate,
-    args: MiningSettings,
+    settings: MiningSettings,
     status: Status,
 }
 
 impl<'a> Child<'a> {
-    fn new(gpu: &'a Gpu, candidate: &'a Candidate, args: &MiningSettings) -> Self {
-        let args = MiningSettings { gpu_samples: None, ..gpu.settings(args) };
-        Self { gpu, candidate, args, status: Status::note(format!("trying {candidate}")) }
+    fn new(gpu: &'a Gpu, candidate: &'a Candidate, settings: &MiningSettings) -> Self {
+        let settings = MiningSettings { gpu_samples: None, ..gpu.settings(settings) };
+        Self { gpu, candidate, settings, status: Status::note(format!("trying {candidate}")) }
     }
 
     /// Starts it, and passes its replies on until `on_reply` has what it wants.
@@ -39,14 +39,14 @@ impl<'a> Child<'a> {
     ) -> Result<T> {
         let gpu = Some(self.gpu.clone());
         let path = Some(self.candidate.clone());
-        let orders = Orders { gpu, path, ..Orders::default() };
-        let mut link = Link::own(&worker::own_program()?, &self.args, &orders)?;
+        let options = WorkerOptions { gpu, path, ..WorkerOptions::default() };
+        let mut link = Link::own(&worker::own_program()?, &self.settings, &options)?;
         link.send(request)?;
         let mut heard = Instant::now();
         loop {
             // Repeating the last status tells our own pool that we are not the one who hangs.
             progress(Status { path: None, is_warning: false, ..self.status.clone() });
-            match link.receive(self.args.patience() / 8)? {
+            match link.receive(self.settings.patience() / 8)? {
                 None if heard.elapsed() < self.patience() => continue,
                 None => return Err(hung(self.patience())),
                 Some(Reply::Status(status)) => self.status = status,
@@ -62,7 +62,7 @@ impl<'a> Child<'a> {
 
     /// How long it may be silent in its current step.
     fn patience(&self) -> Duration {
-        self.args.patience_in_step(self.status.is_starting)
+        self.settings.patience_in_step(self.status.is_starting)
     }
 
     /// An error, with what the worker was doing.
@@ -75,11 +75,11 @@ impl<'a> Child<'a> {
 pub(crate) fn trial(
     gpu: &Gpu,
     candidate: &Candidate,
-    args: &MiningSettings,
+    settings: &MiningSettings,
     effort: Effort,
     progress: Progress,
 ) -> Trial {
-    let mut child = Child::new(gpu, candidate, args);
+    let mut child = Child::new(gpu, candidate, settings);
     let mut so_far = Trial::default();
     let outcome = child.ask(Request::Trial(effort), progress, |reply| match reply {
         Reply::Trial { results, finished } => {
@@ -101,11 +101,11 @@ pub(crate) fn trial(
 pub(crate) fn probe(
     gpu: &Gpu,
     candidate: &Candidate,
-    args: &MiningSettings,
+    settings: &MiningSettings,
     probe: Probe,
     progress: Progress,
 ) -> Result<Timing> {
-    let mut child = Child::new(gpu, candidate, args);
+    let mut child = Child::new(gpu, candidate, settings);
     let outcome = child.ask(Request::Probe(probe), progress, |reply| match reply {
         Reply::Timing(timing) => Ok(Some(timing)),
         other => Err(out_of_turn(&other)),

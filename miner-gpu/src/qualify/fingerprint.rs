@@ -81,15 +81,15 @@ pub(crate) fn folder() -> Option<PathBuf> {
 
 impl Fingerprint {
     /// The cached one, or an empty one if that is missing or damaged.
-    pub(crate) fn load(folder: Option<&Path>, gpu: &Gpu, args: &MiningSettings) -> Self {
+    pub(crate) fn load(folder: Option<&Path>, gpu: &Gpu, settings: &MiningSettings) -> Self {
         let key = Key {
             device: gpu.name.clone(),
             pci: gpu.pci.clone(),
             driver: gpu.driver.clone(),
             version: env!("CARGO_PKG_VERSION").into(),
             kernels: hash(gpu.packed_kernels()),
-            gpu_sms: args.gpu_sms,
-            batch: args.batch,
+            gpu_sms: settings.gpu_sms,
+            batch: settings.batch,
         };
         let empty =
             Self { key, paths: Vec::new(), hung: Vec::new(), inexact: Vec::new(), choice: None };
@@ -125,7 +125,7 @@ impl Fingerprint {
     }
 
     /// Why a path is not worth trying while another works.
-    pub(crate) fn held_against(&self, candidate: &Candidate) -> Option<String> {
+    pub(crate) fn exclusion_reason(&self, candidate: &Candidate) -> Option<String> {
         if self.hung.iter().any(|(hung, when)| hung == candidate && now().abs_diff(*when) < DAY_S) {
             return Some("it hung in the last day".into());
         }

@@ -11,7 +11,7 @@ use crate::{
     line,
     settings::MiningSettings,
     worker::{
-        Orders,
+        WorkerOptions,
         link::{Link, out_of_turn},
         protocol::{Reply, Request},
     },
@@ -30,10 +30,15 @@ pub(crate) struct Limiter {
 
 impl Limiter {
     /// `cards` is how many the flags select. `program` answers `worker`.
-    pub(crate) fn start(program: &Path, args: &MiningSettings, gpu: &Gpu, cards: usize) -> Self {
+    pub(crate) fn start(
+        program: &Path,
+        settings: &MiningSettings,
+        gpu: &Gpu,
+        cards: usize,
+    ) -> Self {
         let mut limiter = Self::default();
         let mut pick = |flag: &str, values: &[u32]| {
-            if let Some(value) = value_for(values, gpu.index, &args.devices, cards) {
+            if let Some(value) = value_for(values, gpu.index, &settings.devices, cards) {
                 return Some(value);
             }
             // A card may have gone and moved the numbers. The lowest is safe for any of them.
@@ -45,11 +50,11 @@ impl Limiter {
             Some(lowest)
         };
         let limits = Limits {
-            power_w: pick("power-limit", &args.power_limit),
-            core_mhz: pick("core-clock", &args.core_clock),
+            power_w: pick("power-limit", &settings.power_limit),
+            core_mhz: pick("core-clock", &settings.core_clock),
         };
         if limits != Limits::default() {
-            let refusals = limiter.impose(program, args, gpu, limits);
+            let refusals = limiter.impose(program, settings, gpu, limits);
             let failed = |error: Error| limits.refused(&error.to_string());
             limiter.warnings.extend(refusals.unwrap_or_else(failed));
         }
@@ -59,13 +64,17 @@ impl Limiter {
     fn impose(
         &mut self,
         program: &Path,
-        args: &MiningSettings,
+        settings: &MiningSettings,
         gpu: &Gpu,
         limits: Limits,
     ) -> Result<Vec<String>> {
-        let orders = Orders { gpu: Some(gpu.clone()), limits: Some(limits), ..Orders::default() };
-        let link = self.link.insert(Link::own(program, args, &orders)?);
-        match link.reply(args.patience_in_step(true))? {
+        let options = WorkerOptions {
+            gpu: Some(gpu.clone()),
+            limits: Some(limits),
+            ..WorkerOptions::default()
+        };
+        let link = self.link.insert(Link::own(program, settings, &options)?);
+        match link.reply(settings.patience_in_step(true))? {
             Reply::Limited { refusals } => Ok(refusals),
             other => Err(out_of_turn(&other)),
         }

@@ -60,8 +60,8 @@ impl Selection {
 
 /// What the flags select, with the GPUs looked for in this process: never nothing. A
 /// check must cover every GPU that it was asked to.
-pub(crate) fn units(args: &MiningSettings) -> Result<Vec<Unit>> {
-    let selection = selection(args, || Ok(Survey::take(args.allow_software)))?;
+pub(crate) fn units(settings: &MiningSettings) -> Result<Vec<Unit>> {
+    let selection = selection(settings, || Ok(Survey::take(settings.allow_software)))?;
     if let Some(error) = selection.missing.first() {
         return Err(error.clone());
     }
@@ -71,25 +71,26 @@ pub(crate) fn units(args: &MiningSettings) -> Result<Vec<Unit>> {
 
 /// `survey` is called only if GPUs may be wanted.
 pub(crate) fn selection(
-    args: &MiningSettings,
+    settings: &MiningSettings,
     survey: impl FnOnce() -> Result<Survey>,
 ) -> Result<Selection> {
-    args.validate()?;
-    let backend = args.backend();
+    settings.validate()?;
+    let backend = settings.backend();
     let survey = match backend {
         Backend::Cpu => return Ok(Selection::of(vec![Unit::Cpu])),
         Backend::Exec => {
-            return Ok(Selection::of(args.commands()?.into_iter().map(Unit::Exec).collect()));
+            return Ok(Selection::of(settings.commands()?.into_iter().map(Unit::Exec).collect()));
         }
         Backend::Auto | Backend::Gpu => survey().unwrap_or_else(|error| {
             Survey::default().with_faults(vec![format!("the search for GPUs failed: {error}")])
         }),
     };
     let mut faults = survey.faults.clone();
-    match survey.select(args) {
+    match survey.select(settings) {
         Ok((gpus, missing)) => {
-            if args.devices.is_empty() {
-                let refusals = survey.devices.iter().filter_map(|gpu| gpu.candidates(args).err());
+            if settings.devices.is_empty() {
+                let refusals =
+                    survey.devices.iter().filter_map(|gpu| gpu.candidates(settings).err());
                 faults.extend(refusals.map(|error| format!("a GPU is left out: {error}")));
             }
             let titles: Vec<_> = gpus.iter().map(Gpu::title).collect();
@@ -113,14 +114,14 @@ impl Unit {
     /// Gets it ready for use from this thread.
     pub(crate) fn open(
         &self,
-        args: &MiningSettings,
+        settings: &MiningSettings,
         purpose: Purpose,
         progress: Progress,
     ) -> Result<Box<dyn Engine>> {
         Ok(match self {
-            Self::Cpu => Box::new(CpuEngine::new(args, Priority::Normal)?),
-            Self::Gpu(gpu) => Box::new(choose::open(gpu, args, &[], purpose, progress)?),
-            Self::Exec(words) => Box::new(OutsideEngine::start(words, args.patience())?),
+            Self::Cpu => Box::new(CpuEngine::new(settings, Priority::Normal)?),
+            Self::Gpu(gpu) => Box::new(choose::open(gpu, settings, &[], purpose, progress)?),
+            Self::Exec(words) => Box::new(OutsideEngine::start(words, settings.patience())?),
         })
     }
 
@@ -132,14 +133,14 @@ impl Unit {
     }
 
     /// Puts its limits in force. `cards` is how many units the flags select.
-    pub(crate) fn limit(&self, program: &Path, args: &MiningSettings, cards: usize) -> Limiter {
+    pub(crate) fn limit(&self, program: &Path, settings: &MiningSettings, cards: usize) -> Limiter {
         if let Self::Gpu(gpu) = self {
-            return Limiter::start(program, args, gpu, cards);
+            return Limiter::start(program, settings, gpu, cards);
         }
         let refuse =
             |flag| format!("{flag} is not enforced, as it acts only on this program's GPUs");
         let mut limiter = Limiter::default();
-        limiter.warnings.extend(args.card_flags().into_iter().map(refuse));
+        limiter.warnings.extend(settings.card_flags().into_iter().map(refuse));
         limiter
     }
 

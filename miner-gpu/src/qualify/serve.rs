@@ -15,7 +15,7 @@ use crate::{
     },
     settings::{Backend, MiningSettings},
     worker::{
-        Orders,
+        WorkerOptions,
         protocol::{Reply, Request},
         server::{self, Server},
     },
@@ -25,16 +25,16 @@ use crate::{
 /// `<exe> worker <mining flags>`, so every program that has a pool must answer that with this call.
 ///
 /// The process ends at once when its stdin closes, so that it never outlives its parent.
-pub fn run_pool_worker(args: &MiningSettings) -> Result<()> {
+pub fn run_pool_worker(settings: &MiningSettings) -> Result<()> {
     // The parent logs what comes on stderr, under its own time and level. This fails, harmlessly,
     // if the program has set up logging already.
     let log =
         tracing_subscriber::fmt().with_env_filter("zpu_miner_gpu=warn").with_writer(io::stderr);
     let _ = log.with_ansi(false).without_time().with_target(false).try_init();
 
-    let orders = Orders::received()?;
-    if let Some(gpu) = &orders.gpu
-        && let Some(limits) = orders.limits
+    let options = WorkerOptions::received()?;
+    if let Some(gpu) = &options.gpu
+        && let Some(limits) = options.limits
     {
         return limiter::hold(gpu, limits);
     }
@@ -44,23 +44,23 @@ pub fn run_pool_worker(args: &MiningSettings) -> Result<()> {
     let send_error = |error: &Error| send(Reply::Error { message: error.to_string() });
     let progress = |status: Status| send(Reply::Status(status));
     let open_gpu = |gpu, purpose| {
-        let mut args = args.clone();
-        if let Some(path) = &orders.path {
-            args.gemm = Some(path.gemm);
-            args.tile.clone_from(&path.tile);
+        let mut settings = settings.clone();
+        if let Some(path) = &options.path {
+            settings.gemm = Some(path.gemm);
+            settings.tile.clone_from(&path.tile);
         }
-        choose::open(gpu, &args, &orders.avoid, purpose, &progress)
+        choose::open(gpu, &settings, &options.avoid, purpose, &progress)
     };
-    let open = |purpose| match &orders.gpu {
+    let open = |purpose| match &options.gpu {
         Some(gpu) => Ok(Box::new(open_gpu(gpu, purpose)?) as Box<dyn Engine>),
-        None => only_unit(args)?.open(args, purpose, &progress),
+        None => only_unit(settings)?.open(settings, purpose, &progress),
     };
     // The first request says what this process is for.
-    match (server.peek(), &orders.gpu) {
+    match (server.peek(), &options.gpu) {
         (Some(Request::Devices), _) => {
             send(Reply::Devices(Survey::take_without(
-                &orders.skip,
-                args.allow_software,
+                &options.skip,
+                settings.allow_software,
                 &progress,
             )));
         }
@@ -87,19 +87,19 @@ pub fn run_pool_worker(args: &MiningSettings) -> Result<()> {
 }
 
 /// `zpu-miner serve`: answers every request that came before stdin closed.
-pub(crate) fn serve(args: &MiningSettings) -> Result<()> {
-    let unit = only_unit(args)?;
-    let mut engine = unit.open(args, Purpose::Mining, &unit.logger())?;
+pub(crate) fn serve(settings: &MiningSettings) -> Result<()> {
+    let unit = only_unit(settings)?;
+    let mut engine = unit.open(settings, Purpose::Mining, &unit.logger())?;
     read_requests(|| ())?.run(engine.as_mut(), &print)
 }
 
-fn only_unit(args: &MiningSettings) -> Result<Unit> {
-    if args.backend() == Backend::Exec || args.devices.len() > 1 {
+fn only_unit(settings: &MiningSettings) -> Result<Unit> {
+    if settings.backend() == Backend::Exec || settings.devices.len() > 1 {
         return Err(Error::Usage(
             "a worker serves the CPU or one GPU: drop --exec, or name one of --devices".into(),
         ));
     }
-    let mut units = select::units(args)?;
+    let mut units = select::units(settings)?;
     if units.len() > 1 {
         tracing::warn!("a worker serves one GPU: start one for each of the others, with --devices");
     }
@@ -111,11 +111,11 @@ fn print(reply: Reply) -> io::Result<()> {
 }
 
 fn read_requests(at_end: fn()) -> Result<Server> {
-    let (mut intake, server) = server::channel();
+    let (mut requests, server) = server::channel();
     spawn("requests", move || {
         let mut stdin = io::stdin().lock();
         while let Some(request) = line::read(&mut stdin) {
-            intake.push(request);
+            requests.push(request);
         }
         at_end();
     })?;

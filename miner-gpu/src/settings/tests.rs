@@ -23,18 +23,18 @@ const EVERY_FLAG: &str = "--backend exec --exec 'a \"b c\"' --exec d --devices '
 
 #[test]
 fn every_flag_survives_a_child_a_config_and_layering() {
-    let args = parse(EVERY_FLAG);
-    let json = serde_json::to_value(&args).unwrap();
+    let settings = parse(EVERY_FLAG);
+    let json = serde_json::to_value(&settings).unwrap();
     let set = json.as_object().unwrap().values().filter(|value| !value.is_null()).count();
     let command = MiningSettings::augment_args(clap::Command::new("mining"));
     let variables = command.get_arguments().filter(|flag| flag.get_env().is_some()).count();
     assert_eq!(set, variables, "a flag lacks a variable or a test");
 
-    let child = Command::parse_from(["test".to_owned()].into_iter().chain(args.to_args()));
-    assert_eq!(child.mining, args);
-    assert_eq!(serde_json::from_value::<MiningSettings>(json).unwrap(), args);
-    assert_eq!(MiningSettings::default().or(args.clone()), args);
-    assert_eq!(args.clone().or(parse("--threads 9 --exec z")), args);
+    let child = Command::parse_from(["test".to_owned()].into_iter().chain(settings.to_args()));
+    assert_eq!(child.mining, settings);
+    assert_eq!(serde_json::from_value::<MiningSettings>(json).unwrap(), settings);
+    assert_eq!(MiningSettings::default().or(settings.clone()), settings);
+    assert_eq!(settings.clone().or(parse("--threads 9 --exec z")), settings);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use super::protocol::Reply;
 pub(super) enum Event {
     Reply(Reply),
     /// A line that is no reply.
-    Rubbish(String),
+    Malformed(String),
     Closed,
     Wake,
 }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{
-    Orders,
+    WorkerOptions,
     event::Event,
     process::{self, Process},
     server,
@@ -39,7 +39,7 @@ impl Waker {
 
 enum Worker {
     Process(Process),
-    Thread(server::Intake),
+    Thread(server::RequestSender),
 }
 
 pub(crate) struct Link {
@@ -55,59 +55,63 @@ impl Link {
     }
 
     /// Starts one of our own workers, as a run of `program`.
-    pub(crate) fn own(program: &Path, args: &MiningSettings, orders: &Orders) -> Result<Self> {
-        Self::to_process(&process::command(program, args), Some(orders))
+    pub(crate) fn own(
+        program: &Path,
+        settings: &MiningSettings,
+        options: &WorkerOptions,
+    ) -> Result<Self> {
+        Self::to_process(&process::command(program, settings), Some(options))
     }
 
-    fn to_process(words: &[impl AsRef<OsStr>], orders: Option<&Orders>) -> Result<Self> {
+    fn to_process(words: &[impl AsRef<OsStr>], options: Option<&WorkerOptions>) -> Result<Self> {
         let (sender, events) = mpsc::sync_channel(REPLIES);
-        let worker = Worker::Process(Process::spawn(words, orders, sender.clone())?);
+        let worker = Worker::Process(Process::spawn(words, options, sender.clone())?);
         Ok(Self { worker, events, waker: Waker(sender) })
     }
 
     /// Starts the CPU back end in this process, at low priority.
-    pub(crate) fn cpu(args: &MiningSettings) -> Result<Self> {
+    pub(crate) fn cpu(settings: &MiningSettings) -> Result<Self> {
         /// Reports the end of the thread, even by a panic.
-        struct Closing(SyncSender<Event>);
-        impl Drop for Closing {
+        struct ClosedOnDrop(SyncSender<Event>);
+        impl Drop for ClosedOnDrop {
             fn drop(&mut self) {
                 let _ = self.0.send(Event::Closed);
             }
         }
         let (sender, events) = mpsc::sync_channel(REPLIES);
-        let (intake, server) = server::channel();
-        let mut engine = CpuEngine::new(args, Priority::Low)?;
-        let replies = Closing(sender.clone());
+        let (requests, server) = server::channel();
+        let mut engine = CpuEngine::new(settings, Priority::Low)?;
+        let replies = ClosedOnDrop(sender.clone());
         spawn("cpu-worker", move || {
             let output = |reply| replies.0.send(Event::Reply(reply)).map_err(std::io::Error::other);
             // A failure has gone to the other end as a reply.
             let _ = server.run(&mut engine, &output);
         })?;
-        Ok(Self { worker: Worker::Thread(intake), events, waker: Waker(sender) })
+        Ok(Self { worker: Worker::Thread(requests), events, waker: Waker(sender) })
     }
 
     /// Has a worker look for GPUs, so that no driver is loaded into this process. If one vendor's
     /// driver hangs or crashes, another worker looks for the rest.
-    pub(crate) fn survey(program: &Path, args: &MiningSettings) -> Result<Survey> {
-        let mut orders = Orders::default();
+    pub(crate) fn survey(program: &Path, settings: &MiningSettings) -> Result<Survey> {
+        let mut options = WorkerOptions::default();
         let mut faults = Vec::new();
         loop {
             let mut searching = None;
-            let outcome = Self::own(program, args, &orders)?.search(args, &mut searching);
-            match (outcome, searching.filter(|api| !orders.skip.contains(api))) {
+            let outcome = Self::own(program, settings, &options)?.search(settings, &mut searching);
+            match (outcome, searching.filter(|api| !options.skip.contains(api))) {
                 (Ok(survey), _) => return Ok(survey.with_faults(faults)),
                 (Err(error), None) => return Err(error),
                 (Err(error), Some(api)) => {
                     faults.push(format!("{}: the search for GPUs failed: {error}", api.title()));
-                    orders.skip.push(api);
+                    options.skip.push(api);
                 }
             }
         }
     }
 
     /// Each interface gets the time that a driver has to start. `searching` is left at the last one.
-    fn search(mut self, args: &MiningSettings, searching: &mut Option<Api>) -> Result<Survey> {
-        let patience = args.patience_in_step(true);
+    fn search(mut self, settings: &MiningSettings, searching: &mut Option<Api>) -> Result<Survey> {
+        let patience = settings.patience_in_step(true);
         self.send(Request::Devices)?;
         loop {
             match self.receive(patience)?.ok_or_else(|| hung(patience))? {
@@ -126,9 +130,9 @@ impl Link {
     pub(crate) fn send(&mut self, request: Request) -> Result<()> {
         match &mut self.worker {
             Worker::Process(process) => process.send(request),
-            Worker::Thread(intake) => {
+            Worker::Thread(requests) => {
                 // If the thread has ended, `receive` says so.
-                intake.push(Ok(request));
+                requests.push(Ok(request));
                 Ok(())
             }
         }
@@ -140,9 +144,9 @@ impl Link {
             Ok(Event::Wake | Event::Reply(Reply::Unknown)) | Err(_) => return Ok(None),
             Ok(Event::Reply(Reply::Error { message })) => excerpt(&message, 1000),
             Ok(Event::Reply(reply)) => return Ok(Some(reply)),
-            Ok(Event::Rubbish(line)) => format!("the worker printed {line} instead of a reply"),
+            Ok(Event::Malformed(line)) => format!("the worker printed {line} instead of a reply"),
             Ok(Event::Closed) => match &mut self.worker {
-                Worker::Process(process) => process.obituary(),
+                Worker::Process(process) => process.exit_reason(),
                 Worker::Thread(_) => "the mining thread ended".into(),
             },
         };
@@ -164,8 +168,8 @@ impl Link {
 
 impl Drop for Link {
     fn drop(&mut self) {
-        if let Worker::Thread(intake) = &mut self.worker {
-            intake.push(Ok(Request::Cancel));
+        if let Worker::Thread(requests) = &mut self.worker {
+            requests.push(Ok(Request::Cancel));
         }
     }
 }

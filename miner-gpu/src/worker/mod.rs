@@ -2,12 +2,12 @@
 
 mod event;
 pub(crate) mod link;
-mod orders;
+mod options;
 mod outside;
 mod process;
 pub(crate) mod protocol;
 pub(crate) mod server;
 
-pub(crate) use orders::Orders;
+pub(crate) use options::WorkerOptions;
 pub(crate) use outside::OutsideEngine;
 pub(crate) use process::{own_program, wait_until};

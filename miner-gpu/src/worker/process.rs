@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 
 use super::{
     event::Event,
-    orders::{self, Orders},
+    options::{self, WorkerOptions},
 };
 use crate::{
     error::{Error, Result, spawn},
@@ -30,7 +30,7 @@ use crate::{
 const REQUESTS: usize = 64;
 
 /// Lines of a worker's stderr that are logged as information; the rest are debug messages.
-const LOUD_LINES: usize = 40;
+const INFO_LINES: usize = 40;
 
 /// How long to wait for a killed process. One stuck in a driver may take for ever.
 const REAP_TIME: Duration = Duration::from_secs(1);
@@ -43,13 +43,13 @@ pub(super) struct Process {
     child: Option<Child>,
     requests: SyncSender<Request>,
     logger: Option<JoinHandle<()>>,
-    last_words: Arc<Mutex<String>>,
+    last_stderr_line: Arc<Mutex<String>>,
 }
 
 impl Process {
     pub(super) fn spawn(
         words: &[impl AsRef<OsStr>],
-        orders: Option<&Orders>,
+        options: Option<&WorkerOptions>,
         events: SyncSender<Event>,
     ) -> Result<Self> {
         let (program, arguments) = words
@@ -58,9 +58,9 @@ impl Process {
         let mut command = Command::new(program);
         command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         zpu_plumbing::secret::withhold_settings(&mut command);
-        if let Some(orders) = orders {
-            let text = serde_json::to_string(orders).map_err(Error::system("brief a worker"))?;
-            command.env(orders::VARIABLE, text);
+        if let Some(options) = options {
+            let text = serde_json::to_string(options).map_err(Error::system("brief a worker"))?;
+            command.env(options::VARIABLE, text);
         }
         // In a group of its own, Ctrl-C does not look like a crash, and a wrapper script's
         // children can be ended with it.
@@ -79,7 +79,7 @@ impl Process {
         let pid = child.id();
         let (requests, queue) = mpsc::sync_channel(REQUESTS);
         let mut process =
-            Self { child: Some(child), requests, logger: None, last_words: Arc::default() };
+            Self { child: Some(child), requests, logger: None, last_stderr_line: Arc::default() };
         let no_pipes = || Error::system(&action)("no pipes");
         let mut stdin = stdin.ok_or_else(no_pipes)?;
         let stdout = stdout.ok_or_else(no_pipes)?;
@@ -98,7 +98,7 @@ impl Process {
             while let Some(line) = line::read(&mut stdout) {
                 let event = match line {
                     Ok(reply) => Event::Reply(reply),
-                    Err(text) => Event::Rubbish(text),
+                    Err(text) => Event::Malformed(text),
                 };
                 if events.send(event).is_err() {
                     return;
@@ -106,8 +106,8 @@ impl Process {
             }
             let _ = events.send(Event::Closed);
         })?;
-        let last_words = process.last_words.clone();
-        process.logger = Some(spawn("worker-stderr", move || log(pid, stderr, &last_words))?);
+        let last_stderr_line = process.last_stderr_line.clone();
+        process.logger = Some(spawn("worker-stderr", move || log(pid, stderr, &last_stderr_line))?);
         Ok(process)
     }
 
@@ -121,11 +121,11 @@ impl Process {
     }
 
     /// How the process ended, once it has closed its output.
-    pub(super) fn obituary(&mut self) -> String {
+    pub(super) fn exit_reason(&mut self) -> String {
         // Its stderr closes when it exits; until then it may have more to say.
         wait_until(|| self.logger.as_ref().is_none_or(JoinHandle::is_finished));
         let status = self.kill().map_or("no exit status".into(), |status| status.to_string());
-        match self.last_words.lock().as_str() {
+        match self.last_stderr_line.lock().as_str() {
             "" => format!("the worker ended ({status})"),
             line => format!("the worker ended ({status}): {line}"),
         }
@@ -164,10 +164,10 @@ pub(crate) fn own_program() -> Result<PathBuf> {
 }
 
 /// The words that start one of our own workers.
-pub(super) fn command(program: &Path, args: &MiningSettings) -> Vec<OsString> {
+pub(super) fn command(program: &Path, settings: &MiningSettings) -> Vec<OsString> {
     [program.into(), "worker".into()]
         .into_iter()
-        .chain(args.to_args().into_iter().map(Into::into))
+        .chain(settings.to_args().into_iter().map(Into::into))
         .collect()
 }
 
@@ -179,7 +179,7 @@ pub(crate) fn wait_until(mut is_ready: impl FnMut() -> bool) {
     }
 }
 
-fn log(pid: u32, stderr: ChildStderr, last_words: &Mutex<String>) {
+fn log(pid: u32, stderr: ChildStderr, last_stderr_line: &Mutex<String>) {
     let mut stderr = BufReader::new(stderr);
     let mut line = Vec::new();
     for count in 0.. {
@@ -192,11 +192,11 @@ fn log(pid: u32, stderr: ChildStderr, last_words: &Mutex<String>) {
         if text.is_empty() || text.contains("XDG_RUNTIME_DIR") {
             continue;
         }
-        if count < LOUD_LINES {
+        if count < INFO_LINES {
             tracing::info!(worker = pid, "{text}");
         } else {
             tracing::debug!(worker = pid, "{text}");
         }
-        *last_words.lock() = text;
+        *last_stderr_line.lock() = text;
     }
 }

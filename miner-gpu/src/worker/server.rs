@@ -25,26 +25,27 @@ const QUEUE: usize = 256;
 pub(crate) type Output<'a> = &'a dyn Fn(Reply) -> io::Result<()>;
 
 /// Takes requests in, on any thread. It acts on `cancel` at once and queues the rest.
-pub(crate) struct Intake {
+pub(crate) struct RequestSender {
     queue: SyncSender<(u64, Result<Request, String>)>,
     received: u64,
     cancelled_before: Arc<AtomicU64>,
 }
 
-/// Answers what an [`Intake`] queued, in order.
+/// Answers what a [`RequestSender`] queued, in order.
 pub(crate) struct Server {
     queue: Peekable<mpsc::IntoIter<(u64, Result<Request, String>)>>,
     cancelled_before: Arc<AtomicU64>,
 }
 
-pub(crate) fn channel() -> (Intake, Server) {
+pub(crate) fn channel() -> (RequestSender, Server) {
     let (sender, receiver) = mpsc::sync_channel(QUEUE);
     let cancelled_before = Arc::new(AtomicU64::new(0));
-    let intake = Intake { queue: sender, received: 0, cancelled_before: cancelled_before.clone() };
-    (intake, Server { queue: receiver.into_iter().peekable(), cancelled_before })
+    let requests =
+        RequestSender { queue: sender, received: 0, cancelled_before: cancelled_before.clone() };
+    (requests, Server { queue: receiver.into_iter().peekable(), cancelled_before })
 }
 
-impl Intake {
+impl RequestSender {
     /// Takes a request, or why a line was none. If the server has ended, it is dropped.
     pub(crate) fn push(&mut self, request: Result<Request, String>) {
         self.received += 1;

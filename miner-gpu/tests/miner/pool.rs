@@ -56,12 +56,12 @@ fn a_worker_is_sent_what_it_announces_and_a_new_tip_cancels_its_jobs() {
         info,
         file.path().to_str().unwrap(),
     ];
-    let args = MiningSettings {
+    let settings = MiningSettings {
         spot_check: Some(0),
         worker_timeout: Some(600.0),
         ..exec(&[&shlex::try_join(words).unwrap()])
     };
-    let (pool, _) = accepting(&args);
+    let (pool, _) = accepting(&settings);
     let requests = |count| {
         let text = || std::fs::read_to_string(&file).unwrap();
         eventually(|| text().matches('\n').count() >= count);
@@ -153,7 +153,8 @@ fn an_orphaned_block_is_shown_and_can_come_back() {
 
 #[test]
 fn a_pool_that_cannot_start_says_why() {
-    let start = |args: MiningSettings| Pool::launch(&args, |_| Verdict::Stale).err().unwrap();
+    let start =
+        |settings: MiningSettings| Pool::launch(&settings, |_| Verdict::Stale).err().unwrap();
     assert!(start(exec(&["/no/such/miner --fast"])).to_string().contains("/no/such/miner"));
     assert!(matches!(start(MiningSettings { threads: Some(0), ..cpu() }), Error::Usage(_)));
 }

@@ -1,4 +1,4 @@
-//! The pool with workers that lie, hang, crash or print rubbish.
+//! The pool with workers that lie, hang, crash or print what is no reply.
 
 use std::{fs, time::Instant};
 

@@ -91,17 +91,20 @@ pub(crate) fn block_hash(height: u64) -> [u8; 32] {
 }
 
 /// A pool whose source accepts everything, and what it submits.
-pub(crate) fn accepting(args: &MiningSettings) -> (Pool, Receiver<Solution>) {
-    accepting_with(MINER.as_ref(), args)
+pub(crate) fn accepting(settings: &MiningSettings) -> (Pool, Receiver<Solution>) {
+    accepting_with(MINER.as_ref(), settings)
 }
 
-pub(crate) fn accepting_with(program: &Path, args: &MiningSettings) -> (Pool, Receiver<Solution>) {
+pub(crate) fn accepting_with(
+    program: &Path,
+    settings: &MiningSettings,
+) -> (Pool, Receiver<Solution>) {
     let (sender, solutions) = mpsc::channel();
     let submit = move |solution: Solution| {
         let _ = sender.send(solution);
         Verdict::Accepted { block_hash: block_hash(solution.height) }
     };
-    (Pool::launch_with(program, args, submit).unwrap(), solutions)
+    (Pool::launch_with(program, settings, submit).unwrap(), solutions)
 }
 
 /// Mines a chain of `blocks`, holding each solution to the scalar implementation.

@@ -88,7 +88,7 @@ fn a_device_that_does_not_finish_is_named_as_hung() {
 #[test]
 fn it_and_wgpu_wait_for_memory_sooner_than_take_the_headroom() {
     for (gemm, tile) in [(GpuPath::VulkanInt8, Some(SHAPE.into())), (GpuPath::Wgpu, None)] {
-        let args = MiningSettings {
+        let settings = MiningSettings {
             gemm: Some(gemm),
             tile,
             headroom: Some(ByteSize(1 << 50)),
@@ -96,7 +96,7 @@ fn it_and_wgpu_wait_for_memory_sooner_than_take_the_headroom() {
             ..MiningSettings::default()
         };
         let miner = OnLavapipe::new();
-        let (pool, _) = accepting_with(&miner.program(), &args);
+        let (pool, _) = accepting_with(&miner.program(), &settings);
         let is_waiting = |step: &String| step.starts_with("waiting for GPU memory");
         eventually(|| pool.status().devices[0].detail.as_ref().is_some_and(is_waiting));
     }

@@ -26,13 +26,13 @@ fn it_passes_stress() {
 
 #[test]
 fn it_mines_in_a_worker_process() {
-    let args = MiningSettings {
+    let settings = MiningSettings {
         gemm: Some(GpuPath::Wgpu),
         allow_software: true,
         devices: vec![0],
         ..MiningSettings::default()
     };
-    let (pool, solutions) = accepting(&args);
+    let (pool, solutions) = accepting(&settings);
     pool.set_work(Some(endless(0)));
     eventually(|| pool.status().devices[0].spot_checks > 0);
     mine(&pool, &solutions, 5, 9);

@@ -37,7 +37,7 @@ pub(super) struct Row {
 pub(super) struct Experiment<'a> {
     pub unit: &'a Unit,
     pub gpu: &'a Gpu,
-    pub args: &'a MiningSettings,
+    pub settings: &'a MiningSettings,
     pub time: Duration,
     /// The paths that the flags allow.
     pub candidates: Vec<Candidate>,
@@ -60,7 +60,7 @@ impl Experiment<'_> {
         if self.known.fastest_first(&wanted).is_empty() {
             for path in &wanted {
                 let trial =
-                    child::trial(self.gpu, path, self.args, Effort::QUICK, &self.unit.logger());
+                    child::trial(self.gpu, path, self.settings, Effort::QUICK, &self.unit.logger());
                 faults.extend(trial.fault().map(|fault| format!("{path}: {fault}")));
                 self.known.record(path, &trial);
                 if let Err(error) = self.known.save(fingerprint::folder().as_deref()) {
@@ -96,9 +96,10 @@ impl Experiment<'_> {
         workload: Workload,
         batch: Option<usize>,
     ) -> Result<Option<Timing>> {
-        let args = MiningSettings { batch: batch.or(self.args.batch), ..self.args.clone() };
+        let settings =
+            MiningSettings { batch: batch.or(self.settings.batch), ..self.settings.clone() };
         let probe = Probe { workload, ms: self.time.as_millis() as u32 };
-        let outcome = child::probe(self.gpu, path, &args, probe, &self.unit.logger());
+        let outcome = child::probe(self.gpu, path, &settings, probe, &self.unit.logger());
         let timing = outcome.clone().ok();
         let duty = timing.as_ref().and_then(|timing| self.duty(timing));
         let row = Row {

@@ -69,7 +69,7 @@ fn table(report: &Report) -> Vec<String> {
 }
 
 pub(super) fn run(
-    args: &MiningSettings,
+    settings: &MiningSettings,
     study: Study,
     time: Duration,
     out: Option<&Path>,
@@ -85,17 +85,17 @@ pub(super) fn run(
         }
         None => Ok(()),
     };
-    let outcomes = side_by_side(&select::units(args)?, |unit| {
+    let outcomes = side_by_side(&select::units(settings)?, |unit| {
         let Unit::Gpu(gpu) = unit else {
             return Err(Error::Usage(
                 "tune is for GPUs: add --backend gpu to see why none is used".into(),
             ));
         };
-        let known = Fingerprint::load(fingerprint::folder().as_deref(), gpu, args);
-        let candidates = gpu.candidates(args)?;
+        let known = Fingerprint::load(fingerprint::folder().as_deref(), gpu, settings);
+        let candidates = gpu.candidates(settings)?;
         let rows = Vec::new();
         let mut experiment =
-            Experiment { unit, gpu, args, time, candidates, known, on_row: &on_row, rows };
+            Experiment { unit, gpu, settings, time, candidates, known, on_row: &on_row, rows };
         let verdict = study
             .run(&mut experiment)
             .map_err(|error| Error::Device(format!("{}: {error}", gpu.title())));

@@ -65,7 +65,7 @@ impl NativePipeline {
         mut device: Box<dyn Device>,
         bundle: &'static Bundle,
         candidate: &Candidate,
-        args: &MiningSettings,
+        settings: &MiningSettings,
         progress: Progress,
     ) -> Result<Self> {
         let plan = Plan::new(bundle, candidate, device.multiprocessors())?;
@@ -91,10 +91,10 @@ impl NativePipeline {
             per_row: (LANES * row) as u64,
             granule: GRANULE,
             waves,
-            wanted: args.batch.unwrap_or(in_waves.min(MAX_BATCH)).next_multiple_of(GRANULE),
+            wanted: settings.batch.unwrap_or(in_waves.min(MAX_BATCH)).next_multiple_of(GRANULE),
         };
         let capacity = appetite.settle(
-            args.headroom(),
+            settings.headroom(),
             || device.free_memory(),
             std::thread::sleep,
             progress,
@@ -103,7 +103,7 @@ impl NativePipeline {
             device,
             plan,
             capacity,
-            headroom: args.headroom(),
+            headroom: settings.headroom(),
             loaded: None,
             allocations: Vec::new(),
         })

@@ -98,16 +98,16 @@ impl PortablePipeline {
     pub(super) fn new(
         adapter: usize,
         memory: Option<impl Fn() -> Result<Memory>>,
-        args: &MiningSettings,
+        settings: &MiningSettings,
         progress: Progress,
     ) -> Result<Self> {
         let context = Context::open(adapter)?;
         let fits = (context.largest_buffer() / u64::from(Profile::V01.hidden)) as usize / GRANULE
             * GRANULE;
         let appetite =
-            Appetite::of_one_queue(args.batch.unwrap_or(DEFAULT_BATCH).min(fits), GRANULE);
+            Appetite::of_one_queue(settings.batch.unwrap_or(DEFAULT_BATCH).min(fits), GRANULE);
         let capacity = match memory {
-            Some(memory) => appetite.settle_in(memory, args, progress)?,
+            Some(memory) => appetite.settle_in(memory, settings, progress)?,
             None => appetite.wanted,
         };
         let layer = context.compile(LAYER, "main", &[]);

@@ -202,7 +202,7 @@ impl Survey {
 
     /// The GPUs that the flags select, each with a path that they allow: never none. With them,
     /// why any other that `--devices` names cannot be used.
-    pub(crate) fn select(&self, args: &MiningSettings) -> Result<(Vec<Gpu>, Vec<Error>)> {
+    pub(crate) fn select(&self, settings: &MiningSettings) -> Result<(Vec<Gpu>, Vec<Error>)> {
         if self.devices.is_empty() {
             return Err(Error::NoGpu(self.notes.join("; ")));
         }
@@ -215,11 +215,11 @@ impl Survey {
                     numbers.join(", ")
                 ))
             })?;
-            gpu.candidates(args).map(|_| gpu.clone())
+            gpu.candidates(settings).map(|_| gpu.clone())
         };
         let mut able = Vec::new();
         let mut refusals = Vec::new();
-        let wanted = if args.devices.is_empty() { &all } else { &args.devices };
+        let wanted = if settings.devices.is_empty() { &all } else { &settings.devices };
         for &index in wanted {
             match usable(index) {
                 Ok(gpu) => able.push(gpu),
@@ -230,7 +230,7 @@ impl Survey {
             return Err(refusals.swap_remove(0));
         }
         // A path that was asked for leaves out the GPUs that lack it, unless they were named too.
-        if args.devices.is_empty() {
+        if settings.devices.is_empty() {
             refusals.clear();
         }
         Ok((able, refusals))

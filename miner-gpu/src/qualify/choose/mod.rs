@@ -32,28 +32,28 @@ const NOTICEABLY_FASTER: f64 = 1.05;
 /// CUDA refuses every call for the rest of the process, so the next path needs a new one.
 pub(crate) fn open(
     gpu: &Gpu,
-    args: &MiningSettings,
+    settings: &MiningSettings,
     avoid: &[Candidate],
     purpose: Purpose,
     progress: Progress,
 ) -> Result<GpuEngine> {
     let measure =
-        |candidate: &Candidate| child::trial(gpu, candidate, args, Effort::QUICK, progress);
+        |candidate: &Candidate| child::trial(gpu, candidate, settings, Effort::QUICK, progress);
     let start = |candidate: &Candidate| {
         // From here a hang or a crash is this path's doing, and the pool should know.
         progress(Status {
             path: Some(candidate.clone()),
             ..Status::note(format!("opening {candidate}"))
         });
-        let mut engine = gpu.open(candidate, args, progress)?;
+        let mut engine = gpu.open(candidate, settings, progress)?;
         if purpose == Purpose::Mining {
             trial::qualify(&mut engine, progress)?;
         }
         Ok(engine)
     };
     let cache = fingerprint::folder();
-    let mut engine = settle(gpu, args, avoid, cache.as_deref(), measure, start, progress)?;
-    if purpose == Purpose::Mining && args.pauses_when_busy() {
+    let mut engine = start_best(gpu, settings, avoid, cache.as_deref(), measure, start, progress)?;
+    if purpose == Purpose::Mining && settings.pauses_when_busy() {
         match OtherPrograms::watch(gpu) {
             Ok(watch) => engine.other_programs = Some(watch),
             Err(why) => {
@@ -68,34 +68,34 @@ pub(crate) fn open(
 fn tiers(
     candidates: &[Candidate],
     known: &Fingerprint,
-    args: &MiningSettings,
+    settings: &MiningSettings,
     avoid: &[Candidate],
 ) -> [Vec<Candidate>; 2] {
     let is_last_resort = |candidate: &Candidate| {
-        args.avoid_gemm.contains(&candidate.gemm)
+        settings.avoid_gemm.contains(&candidate.gemm)
             || avoid.contains(candidate)
-            || known.held_against(candidate).is_some()
+            || known.exclusion_reason(candidate).is_some()
     };
     let (last_resorts, ranked) = candidates.iter().cloned().partition(is_last_resort);
     [ranked, last_resorts]
 }
 
 /// Whether the flags leave every path open, so that the winner is worth remembering.
-pub(crate) fn is_free(args: &MiningSettings) -> bool {
-    args.gemm() == GpuPath::Auto && args.avoid_gemm.is_empty()
+pub(crate) fn is_free(settings: &MiningSettings) -> bool {
+    settings.gemm() == GpuPath::Auto && settings.avoid_gemm.is_empty()
 }
 
 /// The path that `auto` would take, of those that have passed.
 pub(crate) fn best(
     fingerprint: &Fingerprint,
     candidates: &[Candidate],
-    args: &MiningSettings,
+    settings: &MiningSettings,
 ) -> Option<Candidate> {
-    tiers(candidates, fingerprint, args, &[]).iter().find_map(|tier| fingerprint.pick(tier))
+    tiers(candidates, fingerprint, settings, &[]).iter().find_map(|tier| fingerprint.pick(tier))
 }
 
 /// A path that is not used because of a fault.
-struct PassedOver {
+struct SkippedPath {
     candidate: Candidate,
     why: String,
     /// Whether a new process would try it again.
@@ -107,14 +107,14 @@ fn earlier_faults(
     candidates: &[Candidate],
     known: &Fingerprint,
     avoid: &[Candidate],
-) -> Vec<PassedOver> {
+) -> Vec<SkippedPath> {
     let fault = |candidate: &Candidate| {
-        let why = match known.held_against(candidate) {
+        let why = match known.exclusion_reason(candidate) {
             Some(why) => format!("{why}; `zpu-miner calibrate` tries it again"),
             None if avoid.contains(candidate) => "it failed twice; a restart tries it again".into(),
             None => return None,
         };
-        Some(PassedOver { candidate: candidate.clone(), why, may_pass: false })
+        Some(SkippedPath { candidate: candidate.clone(), why, may_pass: false })
     };
     candidates.iter().filter_map(fault).collect()
 }
@@ -122,12 +122,12 @@ fn earlier_faults(
 /// The fault that keeps a card from a faster path than `chosen`, if there is one.
 fn costly_fault<'a>(
     chosen: &Candidate,
-    faults: &'a [PassedOver],
+    faults: &'a [SkippedPath],
     candidates: &[Candidate],
     known: &Fingerprint,
-    args: &MiningSettings,
-) -> Option<&'a PassedOver> {
-    let is_wanted = |candidate: &Candidate| !args.avoid_gemm.contains(&candidate.gemm);
+    settings: &MiningSettings,
+) -> Option<&'a SkippedPath> {
+    let is_wanted = |candidate: &Candidate| !settings.avoid_gemm.contains(&candidate.gemm);
     // Of paths that were never timed, only the card's likeliest is presumed to be faster.
     let likeliest = candidates.iter().find(|candidate| is_wanted(candidate))?.gemm;
     let is_likeliest_timed = candidates
@@ -141,26 +141,27 @@ fn costly_fault<'a>(
     faults.iter().find(|fault| is_wanted(&fault.candidate) && is_faster(&fault.candidate))
 }
 
-fn settle<E>(
+/// Times the paths that are not known yet, and starts the best one that works.
+fn start_best<E>(
     gpu: &Gpu,
-    args: &MiningSettings,
+    settings: &MiningSettings,
     avoid: &[Candidate],
     cache: Option<&Path>,
     mut measure: impl FnMut(&Candidate) -> Trial,
     mut start: impl FnMut(&Candidate) -> Result<E>,
     progress: Progress,
 ) -> Result<E> {
-    let candidates = gpu.candidates(args)?;
+    let candidates = gpu.candidates(settings)?;
     if let [only] = &candidates[..] {
         return start(only);
     }
-    let mut known = Fingerprint::load(cache, gpu, args);
+    let mut known = Fingerprint::load(cache, gpu, settings);
     let save = |known: &Fingerprint| {
         if let Err(error) = known.save(cache) {
             progress(Status::note(format!("calibration will be repeated next time: {error}")));
         }
     };
-    let announce = |fault: &PassedOver| {
+    let announce = |fault: &SkippedPath| {
         progress(Status::note(format!("not using {}: {}", fault.candidate, fault.why)));
     };
     let mut faults = earlier_faults(&candidates, &known, avoid);
@@ -168,7 +169,7 @@ fn settle<E>(
         announce(fault);
     }
 
-    for tier in tiers(&candidates, &known, args, avoid) {
+    for tier in tiers(&candidates, &known, settings, avoid) {
         for candidate in &tier {
             if known.speed(candidate).is_some() {
                 continue;
@@ -181,8 +182,8 @@ fn settle<E>(
                 // Every other path would wait as long.
                 return Err(Error::Device(why));
             }
-            let may_pass = known.held_against(candidate).is_none();
-            let fault = PassedOver { candidate: candidate.clone(), why, may_pass };
+            let may_pass = known.exclusion_reason(candidate).is_none();
+            let fault = SkippedPath { candidate: candidate.clone(), why, may_pass };
             announce(&fault);
             faults.push(fault);
         }
@@ -190,13 +191,14 @@ fn settle<E>(
         while let Some(best) = known.pick(&tier) {
             let error = match start(&best) {
                 Ok(engine) => {
-                    if let Some(fault) = costly_fault(&best, &faults, &candidates, &known, args) {
-                        let PassedOver { candidate, why, may_pass } = fault;
+                    if let Some(fault) = costly_fault(&best, &faults, &candidates, &known, settings)
+                    {
+                        let SkippedPath { candidate, why, may_pass } = fault;
                         let message =
                             format!("it mines on {best}, and not on the faster {candidate}: {why}");
                         progress(Status { may_pass: *may_pass, ..Status::warning(message) });
                     }
-                    if is_free(args) && avoid.is_empty() {
+                    if is_free(settings) && avoid.is_empty() {
                         known.choice = Some(best);
                         save(&known);
                     }
@@ -209,7 +211,7 @@ fn settle<E>(
             if !matches!(error, Error::Inexact(_)) {
                 return Err(Error::Device(format!("{best} failed: {error}")));
             }
-            let fault = PassedOver { candidate: best, why: error.to_string(), may_pass: false };
+            let fault = SkippedPath { candidate: best, why: error.to_string(), may_pass: false };
             announce(&fault);
             faults.push(fault);
         }

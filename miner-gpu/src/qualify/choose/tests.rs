@@ -46,7 +46,7 @@ impl Rig {
         }
     }
 
-    fn run(&self, args: &MiningSettings) -> Run {
+    fn run(&self, settings: &MiningSettings) -> Run {
         let mut run = Run::default();
         let statuses = RefCell::new(Vec::new());
         let measure = |candidate: &Candidate| {
@@ -76,7 +76,7 @@ impl Rig {
         };
         let progress = |status| statuses.borrow_mut().push(status);
         let cache = Some(self.cache.path());
-        let chosen = settle(&self.gpu, args, &self.avoid, cache, measure, start, &progress);
+        let chosen = start_best(&self.gpu, settings, &self.avoid, cache, measure, start, &progress);
         let statuses = statuses.into_inner();
         Run {
             chosen: chosen.unwrap_or_else(|error| error.to_string()),

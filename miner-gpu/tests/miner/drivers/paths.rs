@@ -123,12 +123,12 @@ fn a_card_is_shared_and_sampled() {
     assert_eq!(samples[0]["throttle_reasons"][0], "sw_power_cap");
     assert!(samples.iter().any(|sample| sample["joules_per_attempt"].is_f64()));
 
-    let args = MiningSettings {
+    let settings = MiningSettings {
         gemm: Some(GpuPath::Naive),
         headroom: Some("2200MiB".parse().unwrap()),
         ..MiningSettings::default()
     };
-    let (pool, _) = accepting_with(&machine.file("zpu-miner"), &args);
+    let (pool, _) = accepting_with(&machine.file("zpu-miner"), &settings);
     eventually(|| {
         pool.status().devices[0]
             .detail
@@ -181,12 +181,12 @@ fn calibration_that_is_cut_short_keeps_what_it_has_learned() {
 fn a_pool_calibrates_and_leaves_a_shape_that_crashes_while_mining() {
     let fault = "STANDIN_ARCH=103 STANDIN_FAULT=fused-crashes-when-mining STANDIN_CURE=$here/cure";
     let machine = Machine::new(&[NVIDIA[0], NVIDIA[3]], fault);
-    let args = MiningSettings {
+    let settings = MiningSettings {
         gemm: Some(GpuPath::FusedInt8),
         worker_timeout: Some(150.0),
         ..MiningSettings::default()
     };
-    let (pool, solutions) = accepting_with(&machine.file("zpu-miner"), &args);
+    let (pool, solutions) = accepting_with(&machine.file("zpu-miner"), &settings);
     let device = || pool.status().devices.swap_remove(0);
     eventually(|| device().state == DeviceState::Idle);
     let first = device().path.unwrap();

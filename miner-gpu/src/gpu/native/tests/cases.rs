@@ -29,7 +29,7 @@ fn watch(rig: &Rig, scene: &str, wanted: fn(&Launch) -> bool, folder: &Path, cas
     let folder = folder.to_owned();
     let cases = cases.clone();
     let encoding = rig.pipeline(None).encoding();
-    let witness = move |step: &Step, before: &Memory, after: &Memory| {
+    let observer = move |step: &Step, before: &Memory, after: &Memory| {
         let Step::Launch(launch) = step else { return };
         let kernel = launch.kernel;
         let numbers: Vec<_> = launch
@@ -62,7 +62,7 @@ fn watch(rig: &Rig, scene: &str, wanted: fn(&Launch) -> bool, folder: &Path, cas
             });
         }
     };
-    rig.state.borrow_mut().witness = Some(Box::new(witness));
+    rig.state.borrow_mut().observer = Some(Box::new(observer));
 }
 
 #[test]

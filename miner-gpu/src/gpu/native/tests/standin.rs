@@ -67,7 +67,7 @@ pub(super) struct Place {
 }
 
 /// Sees a step, and memory before and after it.
-pub(super) type Witness = Box<dyn FnMut(&Step, &Memory, &Memory)>;
+pub(super) type Observer = Box<dyn FnMut(&Step, &Memory, &Memory)>;
 
 /// What a test can set, and see afterwards.
 #[derive(Default)]
@@ -88,7 +88,7 @@ pub(super) struct State {
     pub emulator: Option<Emulator>,
     /// Says of each launch whether it goes wrong, so that its results' first byte is off.
     pub glitch: Option<fn(&Launch, Place) -> bool>,
-    pub witness: Option<Witness>,
+    pub observer: Option<Observer>,
 }
 
 /// Steps run only when their lane is waited for, and then in turn with the other lane's, so lanes
@@ -127,7 +127,7 @@ impl StandIn {
 
     fn execute(&self, step: &Step, place: Place) -> Result<()> {
         let state = &mut *self.state.borrow_mut();
-        let before = state.witness.is_some().then(|| state.memory.clone());
+        let before = state.observer.is_some().then(|| state.memory.clone());
         match step {
             Step::Launch(launch) => {
                 let is_ours =
@@ -154,8 +154,8 @@ impl StandIn {
                 models::matmul(&mut state.memory, call, self.bundle.fp8())?;
             }
         }
-        if let Some((witness, before)) = state.witness.as_mut().zip(before) {
-            witness(step, &before, &state.memory);
+        if let Some((observer, before)) = state.observer.as_mut().zip(before) {
+            observer(step, &before, &state.memory);
         }
         Ok(())
     }

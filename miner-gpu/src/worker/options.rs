@@ -14,7 +14,7 @@ pub(super) const VARIABLE: &str = "ZPU_WORKER_ORDERS";
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Orders {
+pub(crate) struct WorkerOptions {
     /// The card to use. A number would name its neighbour once a card before it had gone.
     pub gpu: Option<Gpu>,
     /// The one path to use.
@@ -27,7 +27,7 @@ pub(crate) struct Orders {
     pub limits: Option<Limits>,
 }
 
-impl Orders {
+impl WorkerOptions {
     /// Those of this process.
     pub(crate) fn received() -> Result<Self> {
         let Ok(text) = std::env::var(VARIABLE) else { return Ok(Self::default()) };

@@ -17,8 +17,8 @@ use crate::{qualify::select::Unit, worker::link::Waker};
 /// After a winner, how long to wait for the new tip before mining on the old one again.
 pub(super) const HOLD: Duration = Duration::from_secs(1);
 
-pub(super) struct Board {
-    state: Mutex<State>,
+pub(super) struct SharedState {
+    state: Mutex<PoolState>,
     changed: Condvar,
 }
 
@@ -31,7 +31,7 @@ pub(super) struct Assignment {
 }
 
 #[derive(Default)]
-pub(super) struct State {
+pub(super) struct PoolState {
     pub work: Option<Arc<Work>>,
     pub shares: Option<Arc<Shares>>,
     /// Counts changes of parent, and pauses.
@@ -61,24 +61,24 @@ pub(super) struct Device {
     /// What a later search has found to mine in its place.
     pub replacement: Option<Unit>,
     /// Warnings that hold whichever worker runs.
-    pub standing_warnings: Vec<String>,
+    pub lasting_warnings: Vec<String>,
     /// Warnings that hold while the current worker runs.
     pub worker_warnings: Vec<String>,
 }
 
-impl Board {
+impl SharedState {
     pub(super) fn new(first_nonce: u64, max_rate: Option<f64>) -> Self {
         let throttle = max_rate.map(Throttle::new);
-        let state = State { next_nonce: first_nonce, throttle, ..State::default() };
+        let state = PoolState { next_nonce: first_nonce, throttle, ..PoolState::default() };
         Self { state: Mutex::new(state), changed: Condvar::new() }
     }
 
-    pub(super) fn lock(&self) -> MutexGuard<'_, State> {
+    pub(super) fn lock(&self) -> MutexGuard<'_, PoolState> {
         self.state.lock()
     }
 
     /// Changes the state, and has every thread look at it again.
-    pub(super) fn announce(&self, change: impl FnOnce(&mut State)) {
+    pub(super) fn update(&self, change: impl FnOnce(&mut PoolState)) {
         let mut state = self.lock();
         change(&mut state);
         for device in &state.devices {
@@ -90,21 +90,21 @@ impl Board {
     }
 
     /// Sleeps for `time`, or until an update makes `is_done` true.
-    pub(super) fn sleep_unless(&self, time: Duration, is_done: impl Fn(&State) -> bool) {
+    pub(super) fn sleep_unless(&self, time: Duration, is_done: impl Fn(&PoolState) -> bool) {
         self.changed.wait_while_for(&mut self.lock(), |state| !is_done(state), time);
     }
 
     /// Stops a device for good.
     pub(super) fn stop(&self, device: usize, why: String) {
         let mut stopped = None;
-        self.announce(|state| stopped = state.devices[device].fail(DeviceState::Stopped, &why));
+        self.update(|state| stopped = state.devices[device].fail(DeviceState::Stopped, &why));
         if let Some(name) = stopped {
             tracing::error!("{name} is stopped: {why}");
         }
     }
 }
 
-impl State {
+impl PoolState {
     pub(super) fn assignment(&self) -> Option<Assignment> {
         if self.is_paused {
             return None;
@@ -178,7 +178,7 @@ impl Device {
         if self.status.state == DeviceState::Stopped {
             return Vec::new();
         }
-        let causes = self.standing_warnings.iter().chain(&self.worker_warnings);
+        let causes = self.lasting_warnings.iter().chain(&self.worker_warnings);
         causes.map(|cause| format!("{}: {cause}", self.label())).collect()
     }
 
@@ -220,7 +220,7 @@ mod tests {
 
     #[test]
     fn nonce_ranges_follow_each_other_and_never_wrap() {
-        let mut state = State { next_nonce: u64::MAX - 25, ..State::default() };
+        let mut state = PoolState { next_nonce: u64::MAX - 25, ..PoolState::default() };
         let firsts = [10, 10, 10, 7].map(|count| state.take_nonces(count, None));
         assert_eq!(firsts, [u64::MAX - 25, u64::MAX - 15, 0, 10]);
         state.next_nonce = u64::MAX - 15;

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::{
     DeviceState,
-    board::{Board, Device},
+    state::{Device, SharedState},
     supervisor::Supervisor,
     verify::Verifier,
 };
@@ -20,56 +20,56 @@ use crate::{
     settings::MiningSettings,
 };
 
-/// One device of the board, at the same place in the list.
-struct Member {
+/// The thread of one device, at the same place in its list as the device has in the pool's state.
+struct DeviceThread {
     unit: Unit,
     thread: JoinHandle<()>,
 }
 
-pub(super) struct Roster {
+pub(super) struct Workers {
     /// What runs a GPU's worker.
     program: PathBuf,
     settings: MiningSettings,
-    board: Arc<Board>,
+    shared: Arc<SharedState>,
     pub verifier: Verifier,
-    members: Mutex<Vec<Member>>,
+    threads: Mutex<Vec<DeviceThread>>,
 }
 
-impl Roster {
+impl Workers {
     pub(super) fn new(
         program: &Path,
         settings: &MiningSettings,
-        board: Arc<Board>,
+        shared: Arc<SharedState>,
         verifier: Verifier,
     ) -> Self {
         Self {
             program: program.into(),
             settings: settings.clone(),
-            board,
+            shared,
             verifier,
-            members: Mutex::default(),
+            threads: Mutex::default(),
         }
     }
 
     /// Starts a worker on one more device.
     pub(super) fn add(&self, unit: Unit) -> Result<()> {
-        let mut members = self.members.lock();
+        let mut threads = self.threads.lock();
         let supervisor =
-            Supervisor::new(members.len(), unit.clone(), &self.program, &self.settings);
+            Supervisor::new(threads.len(), unit.clone(), &self.program, &self.settings);
         let link = supervisor.connect()?;
-        let board = self.board.clone();
+        let shared = self.shared.clone();
         let verifier = self.verifier.clone();
 
-        let mut state = self.board.lock();
+        let mut state = self.shared.lock();
         if state.closing {
             return Ok(());
         }
         let mut device = Device::default();
-        supervisor.introduce(&mut device);
-        // The thread waits for the board's lock, and so finds its device there.
-        let thread = spawn("pool-worker", move || supervisor.run(link, &board, &verifier))?;
+        supervisor.show_starting(&mut device);
+        // The thread waits for the lock on the state, and so finds its device there.
+        let thread = spawn("pool-worker", move || supervisor.run(link, &shared, &verifier))?;
         state.devices.push(device);
-        members.push(Member { unit, thread });
+        threads.push(DeviceThread { unit, thread });
         Ok(())
     }
 
@@ -78,29 +78,29 @@ impl Roster {
     /// A card that is new takes the place of the CPU, which only stood in for it. A card that has
     /// gained a driver starts again. The others are not disturbed.
     pub(super) fn adopt(&self, selected: Vec<Unit>) -> Result<()> {
-        self.board.lock().selected = selected.len();
+        self.shared.lock().selected = selected.len();
         for unit in selected {
             let Unit::Gpu(found) = &unit else { continue };
-            let mut members = self.members.lock();
-            let place = members.iter().position(|member| match &member.unit {
+            let mut threads = self.threads.lock();
+            let place = threads.iter().position(|entry| match &entry.unit {
                 Unit::Gpu(known) => known.is(found),
                 Unit::Cpu => true,
                 Unit::Exec(_) => false,
             });
             let Some(place) = place else {
-                drop(members);
+                drop(threads);
                 tracing::info!("{} has been found", found.title());
                 self.add(unit)?;
                 continue;
             };
-            let is_better = match &members[place].unit {
+            let is_better = match &threads[place].unit {
                 Unit::Gpu(known) => found.paths().iter().any(|path| !known.paths().contains(path)),
                 _ => true,
             };
             if is_better {
                 tracing::info!("{} has been found through {}", found.title(), found.api.title());
-                members[place].unit = unit.clone();
-                self.board.announce(|state| state.devices[place].replacement = Some(unit));
+                threads[place].unit = unit.clone();
+                self.shared.update(|state| state.devices[place].replacement = Some(unit));
             }
         }
         Ok(())
@@ -108,20 +108,20 @@ impl Roster {
 
     /// The name of a device's thread that has died.
     pub(super) fn lost_thread(&self) -> Option<String> {
-        let members = self.members.lock();
+        let threads = self.threads.lock();
         // A thread ends by design when its device is given up, and marks it so first.
-        let (_, lost) = members.iter().enumerate().find(|(place, member)| {
-            member.thread.is_finished()
-                && self.board.lock().devices[*place].status.state != DeviceState::Stopped
+        let (_, lost) = threads.iter().enumerate().find(|(place, entry)| {
+            entry.thread.is_finished()
+                && self.shared.lock().devices[*place].status.state != DeviceState::Stopped
         })?;
         lost.thread.thread().name().map(Into::into)
     }
 
-    /// Waits for every device's thread. The board must be closing.
+    /// Waits for every device's thread. The pool must be closing.
     pub(super) fn join(&self) {
-        let mut members = self.members.lock();
-        for member in members.drain(..) {
-            let _ = member.thread.join();
+        let mut threads = self.threads.lock();
+        for entry in threads.drain(..) {
+            let _ = entry.thread.join();
         }
     }
 }
