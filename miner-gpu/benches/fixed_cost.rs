@@ -80,14 +80,14 @@ fn measure(block_time: Option<Duration>, length: Duration) -> Result<Value> {
     let status = pool.status().devices.swap_remove(0);
     ensure!(status.errors == 0, "the worker failed: {:?}", status.last_error);
     ends.retain(|&(time, _)| time > WARM_UP);
-    let [first, .., last] = ends[..] else {
+    let [(first_time, first_attempts), .., (last_time, last_attempts)] = ends[..] else {
         anyhow::bail!("too few jobs ended; measure for longer")
     };
-    let seconds = (last.0 - first.0).as_secs_f64();
+    let seconds = (last_time - first_time).as_secs_f64();
     Ok(json!({
         "benchmark": "fixed_cost",
         "block_s": block_time.map(|time| time.as_secs()),
-        "share_of_rate": (last.1 - first.1) as f64 / seconds / RATE,
+        "share_of_rate": (last_attempts - first_attempts) as f64 / seconds / RATE,
         "job_s": seconds / (ends.len() - 1) as f64,
         "spot_checks": status.spot_checks,
     }))

@@ -8,6 +8,7 @@ mod simulated;
 use std::{thread, time::Duration};
 
 use anyhow::Result;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use zpu_miner_gpu::{MiningSettings, Pool, Verdict, Work};
 use zpu_pow::Profile;
@@ -16,6 +17,14 @@ use self::simulated::now;
 
 const RATE: f64 = 10e6;
 const BLOCK_SECONDS: u64 = 10;
+
+/// A line of the device's log, which is an array of these values.
+#[derive(Deserialize)]
+struct Job {
+    height: usize,
+    start: f64,
+    attempts: f64,
+}
 
 fn measure(blocks: u64) -> Result<Value> {
     let log = tempfile::NamedTempFile::new()?;
@@ -27,7 +36,8 @@ fn measure(blocks: u64) -> Result<Value> {
     let mut tips = Vec::new();
     for height in 0..=blocks + 1 {
         tips.push(now());
-        for second in 0..if (1..=blocks).contains(&height) { BLOCK_SECONDS } else { 2 } {
+        let seconds = if (1..=blocks).contains(&height) { BLOCK_SECONDS } else { 2 };
+        for second in 0..seconds {
             let id = height * BLOCK_SECONDS + second;
             pool.set_work(Some(Work {
                 id,
@@ -47,18 +57,20 @@ fn measure(blocks: u64) -> Result<Value> {
     anyhow::ensure!(status.errors == 0, "the worker failed: {:?}", status.last_error);
 
     let text = std::fs::read_to_string(log.path())?;
-    let jobs: Vec<(usize, f64, f64)> =
-        text.lines().map(serde_json::from_str).collect::<Result<_, _>>()?;
+    let jobs: Vec<Job> = text.lines().map(serde_json::from_str).collect::<Result<_, _>>()?;
     let first = tips[1];
     let last = tips[tips.len() - 1];
-    let overlap = |&(_, start, attempts): &(usize, f64, f64), from: f64, to: f64| {
+    let overlap = |&Job { start, attempts, .. }: &Job, from: f64, to: f64| {
         ((start + attempts / RATE).min(to) - start.max(from)).max(0.0)
     };
     let busy: f64 = jobs.iter().map(|job| overlap(job, first, last)).sum();
-    let measured = jobs.iter().filter(|job| (1..=blocks as usize).contains(&job.0));
-    let useful: f64 = measured.map(|job| overlap(job, tips[job.0], tips[job.0 + 1])).sum();
+    let measured = jobs.iter().filter(|job| (1..=blocks as usize).contains(&job.height));
+    let useful: f64 =
+        measured.map(|job| overlap(job, tips[job.height], tips[job.height + 1])).sum();
     let switch = |height| {
-        jobs.iter().find(|job| job.0 == height).map_or(f64::INFINITY, |job| job.1 - tips[height])
+        jobs.iter()
+            .find(|job| job.height == height)
+            .map_or(f64::INFINITY, |job| job.start - tips[height])
     };
     Ok(json!({
         "benchmark": "pool_busy",

@@ -1,4 +1,4 @@
-//! The CPU back end.
+//! Mines on the CPU's threads, in batches short enough for new work to be taken up quickly.
 
 use std::time::{Duration, Instant};
 

@@ -28,7 +28,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! The modules are floors, and each uses only those below it:
+//! The modules are layers, and each uses only those below it:
 //!
 //! ```text
 //! cli                commands and their output

@@ -1,10 +1,11 @@
-//! JSON a line at a time, and text from another process.
+//! Reads and writes one JSON value a line, and makes text from another process safe to print.
 
 use std::io::{self, BufRead, Read, Write};
 
 use serde::{Serialize, de::DeserializeOwned};
 
-/// The longest line read. A `digests` reply takes 67 bytes a nonce, so this holds 60,000 of them.
+/// The longest line that is read, so that a faulty worker cannot fill the memory. A `digests` reply
+/// takes 67 bytes a nonce, so this holds 60,000 of them.
 pub(crate) const MAX_LINE: u64 = 4 << 20;
 
 /// Reads the next line that is not blank: `None` at the end of the input, and an error that quotes

@@ -1,4 +1,4 @@
-//! Amounts of memory, as people write them.
+//! Reads and prints amounts of memory, such as the `2GiB` of `--headroom`.
 
 use std::{fmt, str::FromStr};
 

@@ -1,4 +1,4 @@
-//! The two kinds of barrier.
+//! The two kinds of barrier: one counts threads, and the other counts arrivals and copied bytes.
 
 use crate::{Result, require};
 

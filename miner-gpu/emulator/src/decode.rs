@@ -1,4 +1,4 @@
-//! From an opcode to what it does.
+//! Turns an instruction's opcode into the operation that the emulator carries out.
 
 use crate::{
     arithmetic::{Arithmetic, Kind},

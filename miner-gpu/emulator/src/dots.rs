@@ -1,4 +1,5 @@
-//! The multiplying itself, which is most of the emulator's time.
+//! The dot products behind the tensor-core instructions. They take most of the emulator's time,
+//! so each also has a form for AVX2.
 
 /// The terms that one tensor-core instruction adds to each sum.
 pub(crate) type Terms = [i16; 32];

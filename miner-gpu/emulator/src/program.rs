@@ -1,4 +1,4 @@
-//! A kernel, read once and ready to run.
+//! Parses a kernel's PTX into instructions and registers, once for all of its launches.
 
 use std::collections::HashMap;
 

@@ -1,4 +1,4 @@
-//! Thirty-two threads: their registers, and where each is in the code.
+//! A warp is thirty-two threads. This holds their registers, and where each is in the code.
 
 use crate::{
     Launch, Result,

@@ -1,4 +1,4 @@
-//! Checks and measurements of one engine.
+//! Checks that an engine computes the right digests, and measures how fast it does.
 
 pub(crate) mod bench;
 pub(crate) mod selftest;

@@ -1,4 +1,4 @@
-//! Holds an engine to known answers.
+//! Compares an engine's digests with the known answers of a vector file.
 
 use serde::{Deserialize, Serialize};
 use zpu_pow::{

@@ -1,4 +1,5 @@
-//! Every check and measurement of one path.
+//! Runs every check and measurement on one path, and keeps the results. A path mines only if it
+//! has passed selftest and stress.
 
 use std::time::Duration;
 

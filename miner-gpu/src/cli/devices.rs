@@ -1,4 +1,4 @@
-//! `zpu-miner devices`.
+//! `zpu-miner devices` lists the GPUs and their paths, and says why any are missing.
 
 use serde_json::json;
 

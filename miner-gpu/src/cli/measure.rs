@@ -88,7 +88,7 @@ fn on_each<T: Send>(
     Ok((rows, Some(failure)))
 }
 
-/// The built-in file has 6 kB.
+/// A wrong file is refused before it fills the memory. The built-in one has 6 kB.
 const MAX_VECTOR_FILE: u64 = MIB;
 
 pub(super) fn selftest(settings: &MiningSettings, file: Option<&Path>) -> Result<Outcome> {

@@ -1,4 +1,4 @@
-//! The `zpu-miner` command.
+//! Parses the command line of `zpu-miner`, and runs the command that it names.
 
 mod devices;
 mod measure;

@@ -1,4 +1,4 @@
-//! What a command prints.
+//! Prints the results, errors and rates of `zpu-miner`'s commands.
 
 use std::io::{self, Write};
 

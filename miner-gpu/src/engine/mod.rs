@@ -1,4 +1,5 @@
-//! What a worker computes with.
+//! An engine is what a worker computes with: the CPU, a GPU on one path, or an outside worker.
+//! This module has the trait that they share, and the types of their jobs and reports.
 
 mod job;
 mod path;

@@ -1,4 +1,5 @@
-//! What an engine says of itself.
+//! What an engine reports about itself: its capabilities, its progress while it starts, and its
+//! sensors.
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 

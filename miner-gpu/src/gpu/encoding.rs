@@ -1,4 +1,5 @@
-//! The bytes that stand for operands on a device.
+//! Turns operands into the bytes that a device multiplies, which are int8 or one of two FP8
+//! formats.
 
 use zpu_pow::{Profile, REQUANT_TABLE, layer_weights, operand};
 

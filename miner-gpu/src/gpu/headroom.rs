@@ -19,7 +19,7 @@ const MIB: u64 = 1 << 20;
 
 const POLL: Duration = Duration::from_secs(2);
 
-/// Ten minutes.
+/// A full card is waited for this many times, which takes ten minutes.
 const POLLS: u32 = 300;
 
 /// A device's memory, in bytes.

@@ -1,4 +1,5 @@
-//! GPUs: finding them, the paths that each has, and opening one.
+//! Finds the machine's GPUs, lists the paths that each has, and opens one as an engine. A path is
+//! one way to multiply on a card, such as our own kernels or the vendor's library.
 
 mod address;
 mod card;

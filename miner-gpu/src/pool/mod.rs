@@ -1,4 +1,4 @@
-//! The pool: one supervised worker a device, all mining the same work.
+//! The worker pool keeps one supervised worker on each device, and has them all mine the same work.
 
 mod card_pause;
 mod pace;

@@ -1,4 +1,4 @@
-//! How long one worker's jobs last, and how often it is spot-checked.
+//! Decides how long one worker's jobs last, and how often it is spot-checked.
 
 use std::time::{Duration, Instant};
 

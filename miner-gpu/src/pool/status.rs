@@ -1,4 +1,4 @@
-//! What a pool reports about itself.
+//! The types in which a worker pool reports its rates, its devices and the blocks that it found.
 
 use serde::{Deserialize, Serialize};
 

@@ -24,7 +24,8 @@ use crate::{
     error::{Result, spawn},
 };
 
-/// Claims that may wait. One winner is enough for a tip, and a later spot check serves as well.
+/// Claims that may wait, so that a worker with many winners cannot fill the memory. The rest are
+/// dropped: one winner is enough for a tip, and a later spot check serves as well.
 const QUEUE: usize = 64;
 
 /// Found blocks that are remembered.

@@ -1,4 +1,4 @@
-//! What passes between a pool and its source of work.
+//! The types that pass between a worker pool and its source of work.
 
 use zpu_pow::Profile;
 

@@ -1,4 +1,5 @@
-//! The pool's devices and their threads. A later search for GPUs can add to them.
+//! Starts a thread for each of the pool's devices. A later search for GPUs can add devices or
+//! replace them.
 
 use std::{
     path::{Path, PathBuf},

@@ -1,4 +1,5 @@
-//! From flags to engines that may mine: which devices, and on each which path.
+//! Turns the flags into engines that may mine. It selects the devices, tries each one's paths, and
+//! opens the fastest that is exact.
 
 pub(crate) mod child;
 pub(crate) mod choose;

@@ -1,4 +1,4 @@
-//! From flags to the things that will mine.
+//! Selects what will mine from the flags: the CPU, some GPUs, or outside workers.
 
 use std::path::Path;
 

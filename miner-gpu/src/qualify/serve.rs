@@ -1,4 +1,4 @@
-//! The line protocol on this process's stdin and stdout.
+//! Runs this process as a worker, which speaks the line protocol on its stdin and stdout.
 
 use std::io;
 

@@ -1,4 +1,5 @@
-//! The other end of the line protocol: a connection to one worker, which ends with it.
+//! The pool's end of the line protocol. A link is the connection to one worker, and dropping it
+//! ends that worker.
 
 use std::{
     ffi::OsStr,
@@ -23,7 +24,8 @@ use crate::{
     worker::protocol::{Reply, Request},
 };
 
-/// Replies that may wait. Beyond that a worker blocks on its output.
+/// Replies that may wait. Beyond that a worker blocks on its output, so one that floods its pool
+/// cannot fill the memory.
 const REPLIES: usize = 256;
 
 /// Makes [`Link::receive`] return early, from any thread.

@@ -1,4 +1,4 @@
-//! A worker's process and its three pipes.
+//! Starts a worker's process, serves its three pipes from threads, and kills it when it is dropped.
 
 use std::{
     ffi::{OsStr, OsString},
@@ -26,10 +26,12 @@ use crate::{
     worker::protocol::Request,
 };
 
-/// Requests that may wait behind a full pipe.
+/// Requests that may wait behind a full pipe. Beyond that the worker counts as failed, so one that
+/// has stopped reading cannot block the pool.
 const REQUESTS: usize = 64;
 
-/// Lines of a worker's stderr that are logged as information; the rest are debug messages.
+/// Lines of a worker's stderr that are logged as information; the rest are debug messages,
+/// so that a talkative worker cannot flood the log.
 const INFO_LINES: usize = 40;
 
 /// How long to wait for a killed process. One stuck in a driver may take for ever.

@@ -1,4 +1,4 @@
-//! What each study times, and what it concludes.
+//! Says which workloads each study of `zpu-miner tune` times, and draws its conclusion.
 
 use clap::ValueEnum;
 

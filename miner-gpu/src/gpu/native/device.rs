@@ -1,4 +1,4 @@
-//! The little that the pipeline asks of CUDA or HIP.
+//! The calls that the pipeline makes on a CUDA or HIP device, as a trait that both implement.
 
 use std::ffi::c_void;
 

@@ -1,4 +1,4 @@
-//! One layer by itself, on operands that a check or a measurement has chosen.
+//! Runs one layer by itself, on operands that a check or a measurement has chosen.
 
 use zpu_pow::LayerShape;
 

@@ -1,4 +1,4 @@
-//! Where vendors' libraries are to be found.
+//! Searches the machine for the GPU vendors' libraries, and loads them.
 #![allow(unsafe_code)]
 
 use std::{

@@ -1,4 +1,4 @@
-//! The adapters that wgpu finds.
+//! Lists the adapters that wgpu finds, and describes each as a GPU.
 
 use wgpu::{AdapterInfo, Backend, Backends, DeviceType};
 

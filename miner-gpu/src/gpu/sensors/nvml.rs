@@ -1,4 +1,5 @@
-//! One card, as NVIDIA's management library knows it.
+//! Opens one card in NVML, NVIDIA's management library, which reads its sensors and sets its
+//! limits.
 
 use std::path::PathBuf;
 

@@ -1,3 +1,5 @@
+//! Tests of the choice of a path, on a card whose speeds and faults are set.
+
 use std::cell::RefCell;
 
 use tempfile::TempDir;
@@ -60,7 +62,7 @@ impl Rig {
                     runs: 3,
                     stages: Vec::new(),
                 }),
-                error: found.is_none().then(|| "it failed".into()),
+                error: if found.is_none() { Some("it failed".into()) } else { None },
                 hung: found.is_none() && self.hangs,
                 inexact: found.is_none() && self.inexact,
                 ..Trial::default()

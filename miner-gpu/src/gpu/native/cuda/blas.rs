@@ -1,4 +1,4 @@
-//! int8 products by cuBLAS.
+//! Multiplies int8 operands with cuBLAS, for the `blas-int8` path.
 
 use std::ptr::{from_ref, null_mut};
 

@@ -1,4 +1,5 @@
-//! A green context: a share of a GPU's multiprocessors.
+//! Confines mining to some of a GPU's multiprocessors, for `--gpu-sms`. CUDA calls such a share a
+//! green context.
 
 use std::ptr::null_mut;
 

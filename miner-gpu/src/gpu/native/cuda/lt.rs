@@ -1,4 +1,4 @@
-//! FP8 products by cuBLASLt, summed in FP32.
+//! Multiplies FP8 operands with cuBLASLt and sums them in FP32, for the `lt-fp8` path.
 
 use std::{
     collections::{HashMap, hash_map::Entry},

@@ -1,4 +1,4 @@
-//! int8 products by hipBLAS, and FP8 products by hipBLASLt.
+//! Multiplies int8 operands with hipBLAS and FP8 operands with hipBLASLt.
 
 use std::{
     collections::{HashMap, hash_map::Entry},

@@ -28,7 +28,8 @@ impl Emulator {
         let kernel = launch.kernel;
         let program = self.programs.entry(kernel).or_insert_with(|| {
             let ptx = zpu_emulator::ptx_of(&kernel.image).unwrap();
-            let Some((old, new)) = self.plant.filter(|_| kernel.shape.is_some()) else {
+            let plant = if kernel.shape.is_some() { self.plant } else { None };
+            let Some((old, new)) = plant else {
                 return Program::parse(ptx).unwrap();
             };
             let lines = ptx.lines().filter(|line| !line.trim_start().starts_with("//"));

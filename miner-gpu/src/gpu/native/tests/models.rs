@@ -18,11 +18,14 @@ pub(super) fn require(holds: bool, rule: &str) -> Result<()> {
 }
 
 /// A launch's arguments, by the names in its kernel's manifest.
-struct Call<'a>(&'a Launch);
+struct Call<'a> {
+    launch: &'a Launch,
+}
 
 impl Call<'_> {
     fn argument(&self, name: &str) -> Argument {
-        self.0.arguments[self.0.kernel.parameters().position(|(given, _)| given == name).unwrap()]
+        self.launch.arguments
+            [self.launch.kernel.parameters().position(|(given, _)| given == name).unwrap()]
     }
 
     fn buffer(&self, name: &str) -> Address {
@@ -39,7 +42,7 @@ impl Call<'_> {
 
     /// The items that the grid covers, for a kernel that is not a product.
     fn items(&self) -> usize {
-        self.0.blocks as usize * self.0.kernel.tile[0]
+        self.launch.blocks as usize * self.launch.kernel.tile[0]
     }
 
     fn sums(&self, memory: &Memory, count: usize) -> Result<Vec<i32>> {
@@ -51,13 +54,17 @@ impl Call<'_> {
                 i32::from_le_bytes(word)
             }
         };
-        Ok(memory.read(self.buffer("sums"), 4 * count)?.as_chunks().0.iter().map(value).collect())
+        let (words, _) = memory.read(self.buffer("sums"), 4 * count)?.as_chunks();
+        Ok(words.iter().map(value).collect())
     }
 
     fn requantize(&self, memory: &mut Memory, sums: &[i32]) -> Result<()> {
         let table = memory.read(self.buffer("table"), 256)?;
         let shift = self.int("shift");
-        require(shift + 8 <= self.0.kernel.sum_bits as usize, "a shift is within the bits kept")?;
+        require(
+            shift + 8 <= self.launch.kernel.sum_bits as usize,
+            "a shift is within the bits kept",
+        )?;
         let bytes: Vec<u8> =
             sums.iter().map(|sum| table[usize::from((sum >> shift) as u8)]).collect();
         memory.write(self.buffer("out"), &bytes)
@@ -68,16 +75,16 @@ impl Call<'_> {
         let header = memory.read(self.buffer("batch"), 80)?;
         let challenge = header[..32].try_into().unwrap();
         let first = u64::from_le_bytes(header[64..72].try_into().unwrap());
-        let offsets = memory.read(self.buffer("offsets"), 8 * self.items())?.as_chunks().0.iter();
+        let (offsets, _) = memory.read(self.buffer("offsets"), 8 * self.items())?.as_chunks();
         let attempt =
             |&offset| Attempt { challenge, nonce: first.wrapping_add(u64::from_le_bytes(offset)) };
-        Ok((header.into(), offsets.map(attempt).collect()))
+        Ok((header.into(), offsets.iter().map(attempt).collect()))
     }
 }
 
 /// A launch on a device whose FP8 is `fp8`.
 pub(super) fn launch(memory: &mut Memory, launch: &Launch, fp8: Option<Encoding>) -> Result<()> {
-    let call = Call(launch);
+    let call = Call { launch };
     let kernel = launch.kernel;
     require(
         kernel.parameters().count() == launch.arguments.len(),
@@ -108,7 +115,8 @@ pub(super) fn launch(memory: &mut Memory, launch: &Launch, fp8: Option<Encoding>
         "inputs" => inputs(memory, &call),
         "digests" => digests(memory, &call),
         "requant" => call.requantize(memory, &call.sums(memory, call.items())?),
-        _ => layer(memory, &call, fp8.filter(|_| kernel.fp8).unwrap_or(Encoding::Int8)),
+        _ if kernel.fp8 => layer(memory, &call, fp8.unwrap_or(Encoding::Int8)),
+        _ => layer(memory, &call, Encoding::Int8),
     }
 }
 
@@ -118,8 +126,8 @@ fn values(encoding: Encoding) -> [i8; 256] {
 }
 
 fn layer(memory: &mut Memory, call: &Call, encoding: Encoding) -> Result<()> {
-    let kernel = call.0.kernel;
-    let blocks = call.0.blocks as usize;
+    let kernel = call.launch.kernel;
+    let blocks = call.launch.blocks as usize;
     let rows = call.int("rows");
     let outputs = call.int("outputs");
     let inputs = call.int("inputs");
@@ -146,12 +154,12 @@ fn layer(memory: &mut Memory, call: &Call, encoding: Encoding) -> Result<()> {
             });
         }
     }
-    let result = if call.0.kernel.is_fused() { "out" } else { "sums" };
+    let result = if call.launch.kernel.is_fused() { "out" } else { "sums" };
     require(
         ![call.buffer("x"), call.buffer("w")].contains(&call.buffer(result)),
         "a layer is not in place",
     )?;
-    if call.0.kernel.is_fused() {
+    if call.launch.kernel.is_fused() {
         call.requantize(memory, &sums)
     } else {
         memory.write(
@@ -198,7 +206,8 @@ fn inputs(memory: &mut Memory, call: &Call) -> Result<()> {
             .read(&mut bytes);
         bytes.map(|byte| codes[usize::from(byte & 31)])
     };
-    let x: Vec<u8> = call.attempts(memory)?.1.iter().flat_map(row).collect();
+    let (_, attempts) = call.attempts(memory)?;
+    let x: Vec<u8> = attempts.iter().flat_map(row).collect();
     memory.write(call.buffer("x"), &x)?;
     memory.write(call.buffer("winners"), &[0; 4])
 }
@@ -232,10 +241,8 @@ pub(super) fn matmul(memory: &mut Memory, call: &Matmul, fp8: Option<Encoding>) 
     // What both vendors' int8 and FP8 kernels demand.
     require(call.a.transposed && !call.b.transposed, "only A is transposed")?;
     let sizes = [call.m, call.n, call.k, call.a.stride, call.b.stride, call.c_stride];
-    require(
-        sizes.iter().all(|&size| size > 0 && size % if is_int8 { 4 } else { 16 } == 0),
-        "sizes are aligned",
-    )?;
+    let alignment = if is_int8 { 4 } else { 16 };
+    require(sizes.iter().all(|&size| size > 0 && size % alignment == 0), "sizes are aligned")?;
     let [a, b, c] = call
         .layouts()
         .map(|(rows, columns, stride)| (rows as usize, columns as usize, stride as usize));

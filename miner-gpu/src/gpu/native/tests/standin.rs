@@ -26,12 +26,14 @@ const UNWRITTEN: u8 = 0x7b;
 
 /// Allocations by address, with gaps between them. An address is never given out twice.
 #[derive(Clone, Default)]
-pub(super) struct Memory(BTreeMap<u64, Vec<u8>>);
+pub(super) struct Memory {
+    allocations: BTreeMap<u64, Vec<u8>>,
+}
 
 impl Memory {
     /// From an address to the end of its allocation.
     pub(super) fn rest(&self, Address(address): Address) -> Option<&[u8]> {
-        let (start, bytes) = self.0.range(..=address).next_back()?;
+        let (start, bytes) = self.allocations.range(..=address).next_back()?;
         bytes.get((address - start) as usize..)
     }
 
@@ -42,19 +44,19 @@ impl Memory {
 
     pub(super) fn write(&mut self, address: Address, bytes: &[u8]) -> Result<()> {
         self.read(address, bytes.len())?;
-        let (start, memory) = self.0.range_mut(..=address.0).next_back().unwrap();
+        let (start, memory) = self.allocations.range_mut(..=address.0).next_back().unwrap();
         memory[(address.0 - start) as usize..][..bytes.len()].copy_from_slice(bytes);
         Ok(())
     }
 
     pub(super) fn used(&self) -> u64 {
-        self.0.values().map(|bytes| bytes.len() as u64).sum()
+        self.allocations.values().map(|bytes| bytes.len() as u64).sum()
     }
 }
 
 impl zpu_emulator::Memory for Memory {
     fn bytes(&mut self, address: u64, length: usize) -> Option<&mut [u8]> {
-        let (start, bytes) = self.0.range_mut(..=address).next_back()?;
+        let (start, bytes) = self.allocations.range_mut(..=address).next_back()?;
         bytes.get_mut((address - start) as usize..)?.get_mut(..length)
     }
 }
@@ -127,7 +129,7 @@ impl StandIn {
 
     fn execute(&self, step: &Step, place: Place) -> Result<()> {
         let state = &mut *self.state.borrow_mut();
-        let before = state.observer.is_some().then(|| state.memory.clone());
+        let before = if state.observer.is_some() { Some(state.memory.clone()) } else { None };
         match step {
             Step::Launch(launch) => {
                 let is_ours =
@@ -154,7 +156,9 @@ impl StandIn {
                 models::matmul(&mut state.memory, call, self.bundle.fp8())?;
             }
         }
-        if let Some((observer, before)) = state.observer.as_mut().zip(before) {
+        if let Some(observer) = &mut state.observer
+            && let Some(before) = before
+        {
             observer(step, &before, &state.memory);
         }
         Ok(())
@@ -187,12 +191,15 @@ impl Device for StandIn {
         let bytes = bytes - usize::from(state.short_allocation == Some(state.allocations));
         state.allocations += 1;
         let address = state.allocations << 32;
-        state.memory.0.insert(address, vec![UNWRITTEN; bytes]);
+        state.memory.allocations.insert(address, vec![UNWRITTEN; bytes]);
         Ok(Address(address))
     }
 
     fn release(&mut self, address: Address) {
-        assert!(self.state.borrow_mut().memory.0.remove(&address.0).is_some(), "freed twice");
+        assert!(
+            self.state.borrow_mut().memory.allocations.remove(&address.0).is_some(),
+            "freed twice"
+        );
     }
 
     fn upload(&mut self, lane: usize, to: Address, bytes: &[u8]) -> Result<()> {
