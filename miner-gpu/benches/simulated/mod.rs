@@ -1,5 +1,6 @@
 //! A simulated device: the benchmark's own program, run as a worker that sleeps for as long as each
-//! batch would take. Its spot checks are real, on the production profile with seeds of all 0 or all 1.
+//! batch would take. Its spot checks are real, on the production profile with seeds of all 0 or all
+//! 1.
 
 use std::{
     io::{BufRead, Write},
@@ -34,7 +35,8 @@ fn number(value: &Value) -> Result<u64> {
     Ok(value.as_str().context("a number")?.parse()?)
 }
 
-/// The worker, which makes `rate` attempts a second. It logs each job's height, start and attempts to a file.
+/// The worker, which makes `rate` attempts a second. It logs each job's height, start and attempts
+/// to a file.
 pub(crate) fn run(rate: f64, log: &str) -> Result<()> {
     static CANCELLED_BEFORE: AtomicUsize = AtomicUsize::new(0);
     let (requests, queue) = mpsc::channel();

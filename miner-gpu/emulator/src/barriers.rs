@@ -2,7 +2,8 @@
 
 use crate::{Result, require};
 
-/// A barrier that opens once a set number of threads have arrived: `bar.sync`, or the cluster's barrier.
+/// A barrier that opens once a set number of threads have arrived: `bar.sync`, or the cluster's
+/// barrier.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct ThreadBarrier {
     arrived: u32,

@@ -82,10 +82,11 @@ pub(crate) fn set_map_field(
     operands: &[Register],
     lane: usize,
 ) -> Result<()> {
-    let (dimension, value) = match operands[2..] {
-        [dimension, value] => (warp.values[dimension][lane] as usize, warp.values[value][lane]),
-        _ => (0, warp.values[operands[2]][lane]),
-    };
+    // After the address come the dimension, if the field has one for each, and the value.
+    let has_dimension = operands.len() == 4;
+    let dimension = if has_dimension { warp.values[operands[2]][lane] as usize } else { 0 };
+    let source = if has_dimension { operands[3] } else { operands[2] };
+    let value = warp.values[source][lane];
     require!(dimension < 2, "a tensor map of more than two dimensions is not emulated");
     let is_wide = matches!(field, MapField::Address | MapField::Stride);
     let value = if is_wide { value } else { value & 0xffff_ffff };

@@ -95,12 +95,12 @@ impl<'a> Body<'a> {
 
 impl<'a> Statement<'a> {
     fn parse(text: &'a str, scope: usize) -> Self {
-        let (guard, unguarded) = match text.strip_prefix('@').map(first_word) {
-            Some((name, rest)) => {
-                (Some((name.trim_start_matches('!'), !name.starts_with('!'))), rest)
-            }
-            None => (None, text),
-        };
+        let mut guard = None;
+        let mut unguarded = text;
+        if let Some((name, rest)) = text.strip_prefix('@').map(first_word) {
+            guard = Some((name.trim_start_matches('!'), !name.starts_with('!')));
+            unguarded = rest;
+        }
         let (opcode, list) = first_word(unguarded);
         Self { text, guard, opcode, operands: operands(list), scope }
     }

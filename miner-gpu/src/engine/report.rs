@@ -25,7 +25,8 @@ pub(crate) struct Status {
     pub wants_memory: bool,
     /// It is starting a driver or a vendor's library, which may be silent for long.
     pub is_starting: bool,
-    /// The message says why the device falls short of what was asked, for as long as this process runs.
+    /// The message says why the device falls short of what was asked, for as long as this process
+    /// runs.
     pub is_warning: bool,
     /// The cause of that warning may pass, so that a new process would do better.
     pub may_pass: bool,

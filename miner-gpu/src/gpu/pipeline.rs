@@ -41,19 +41,20 @@ impl Batch<'_> {
     /// What the kernels read: the challenge, the target, the first nonce, how many rows count,
     /// and whether the nonces are listed.
     pub(crate) fn header(&self) -> Vec<u8> {
-        let (target, first, listed) = match self.nonces {
-            Nonces::Search { first, target, .. } => (target, first, 0u32),
-            Nonces::Listed(_) => (&[0; 32], 0, 1),
-        };
-        let count = self.len() as u32;
-        [
-            &self.challenge[..],
-            target,
-            &first.to_le_bytes(),
-            &count.to_le_bytes(),
-            &listed.to_le_bytes(),
-        ]
-        .concat()
+        let mut header = Vec::with_capacity(HEADER_BYTES);
+        header.extend(self.challenge);
+        match self.nonces {
+            Nonces::Search { first, target, .. } => {
+                header.extend(target);
+                header.extend(first.to_le_bytes());
+            }
+            // A list has no target and no first nonce.
+            Nonces::Listed(_) => header.extend([0; 32 + 8]),
+        }
+        let is_listed = matches!(self.nonces, Nonces::Listed(_));
+        header.extend((self.len() as u32).to_le_bytes());
+        header.extend(u32::from(is_listed).to_le_bytes());
+        header
     }
 }
 

@@ -133,7 +133,8 @@ impl Pool {
         self.shared.lock().status()
     }
 
-    /// Whether any worker is mining or will be restarted. If not, [`DeviceStatus::last_error`] says why.
+    /// Whether any worker is mining or will be restarted. If not, [`DeviceStatus::last_error`] says
+    /// why.
     pub fn has_workers(&self) -> bool {
         self.shared.lock().devices.iter().any(|device| device.status.state != DeviceState::Stopped)
     }

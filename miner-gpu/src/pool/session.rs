@@ -8,7 +8,7 @@ use super::{
     pace::Pace,
     pending::{Pending, PendingQueue},
     reporter::{FinishedJob, Reporter},
-    state::{Assignment, SharedState},
+    state::{Assignment, Device, SharedState},
     throttle,
     verify::{Claim, Verifier},
 };
@@ -64,7 +64,7 @@ pub(super) struct Session<'a> {
     info: Option<Info>,
     pending: PendingQueue,
     reporter: Reporter<'a>,
-    /// Whether its last word was that it is starting a driver or a library.
+    /// Whether its last status was that it is starting a driver or a library.
     is_starting_driver: bool,
     /// `None` until the first job.
     pace: Option<Pace>,
@@ -147,23 +147,12 @@ impl<'a> Session<'a> {
         if self.info.is_none() {
             return Ok(IDLE_WAIT);
         }
-        let (assignment, hold) = {
-            let mut state = self.context.shared.lock();
-            let hold =
-                state.hold_until.and_then(|until| until.checked_duration_since(Instant::now()));
-            let assignment = state.assignment();
-            let device = &mut state.devices[self.context.device];
-            match (&assignment, device.status.state) {
-                (None, _) if self.pending.is_empty() => device.enter(DeviceState::Idle),
-                (Some(_), _) if self.is_paused() => {}
-                // A restarted worker counts as failed until it has finished a job.
-                (Some(_), DeviceState::Starting | DeviceState::Idle) => {
-                    device.enter(DeviceState::Mining)
-                }
-                _ => {}
-            }
-            (assignment, hold)
-        };
+        let mut state = self.context.shared.lock();
+        let hold = state.hold_until.and_then(|until| until.checked_duration_since(Instant::now()));
+        let assignment = state.assignment();
+        self.show_activity(&mut state.devices[self.context.device], assignment.as_ref());
+        drop(state);
+
         self.cancel_all_but(assignment.as_ref().map(|assignment| assignment.tip))?;
         let Some(assignment) = assignment else { return Ok(IDLE_WAIT) };
         if let Some(hold) = hold {
@@ -179,7 +168,6 @@ impl<'a> Session<'a> {
         // A second job waits in the worker's pipe so that it never idles, but only if it can be
         // taken back.
         let depth: usize = if self.offers(CANCEL) { 2 } else { 1 };
-
         // Cancelled jobs count only once they pile up, so new work does not wait for them.
         let room = (4 * depth).saturating_sub(self.pending.len());
         let mut wait = IDLE_WAIT;
@@ -200,6 +188,21 @@ impl<'a> Session<'a> {
         Ok(wait)
     }
 
+    /// Shows the device as idle once it has no work left, and as mining once it has some.
+    fn show_activity(&self, device: &mut Device, assignment: Option<&Assignment>) {
+        if assignment.is_none() {
+            if self.pending.is_empty() {
+                device.enter(DeviceState::Idle);
+            }
+            return;
+        }
+        // A restarted worker counts as failed until it has finished a job.
+        let is_waiting = matches!(device.status.state, DeviceState::Starting | DeviceState::Idle);
+        if is_waiting && !self.is_paused() {
+            device.enter(DeviceState::Mining);
+        }
+    }
+
     /// How long `--max-rate` holds the next job back, if it does.
     fn throttled_for(&self) -> Option<Duration> {
         self.context.shared.lock().throttle.as_ref()?.wait(Instant::now())
@@ -215,7 +218,9 @@ impl<'a> Session<'a> {
     fn start_job(&mut self, assignment: &Assignment) -> Result<()> {
         let work = &assignment.work;
         let settings = self.context.settings;
-        self.pace.take_if(|pace| pace.profile != work.profile.id);
+        if self.pace.as_ref().is_some_and(|pace| pace.profile != work.profile.id) {
+            self.pace = None;
+        }
         let fresh = || {
             Pace::new(work.profile.id, settings.job_time(), &self.info.clone().unwrap_or_default())
         };

@@ -124,7 +124,8 @@ impl PoolState {
         if self.is_over(device) { None } else { replacement }
     }
 
-    /// The first of `count` nonces that no job has had. A range never wraps, nor leaves its `prefix`.
+    /// The first of `count` nonces that no job has had. A range never wraps, nor leaves its
+    /// `prefix`.
     pub(super) fn take_nonces(&mut self, count: u64, prefix: Option<u16>) -> u64 {
         // A prefix is the top 16 bits of every nonce.
         let base = prefix.map_or(0, |prefix| u64::from(prefix) << 48);

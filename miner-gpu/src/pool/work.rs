@@ -50,8 +50,8 @@ impl Shares {
     /// However easy the target, a job is to find about this many at most.
     const PER_JOB: u64 = 8;
 
-    /// Every nonce starts with the 16 bits of `prefix`. `report` gets each digest below `target` that wins
-    /// no block, once the CPU has confirmed it, on a thread of the pool.
+    /// Every nonce starts with the 16 bits of `prefix`. `report` gets each digest below `target`
+    /// that wins no block, once the CPU has confirmed it, on a thread of the pool.
     pub fn new(
         prefix: u16,
         target: [u8; 32],

@@ -111,7 +111,8 @@ impl Link {
         }
     }
 
-    /// Each interface gets the time that a driver has to start. `searching` is left at the last one.
+    /// Each interface gets the time that a driver has to start. `searching` is left at the last
+    /// one.
     fn search(mut self, settings: &MiningSettings, searching: &mut Option<Api>) -> Result<Survey> {
         let patience = settings.patience_in_step(true);
         self.send(Request::Devices)?;

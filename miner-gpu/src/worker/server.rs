@@ -1,4 +1,5 @@
-//! The worker's end of the line protocol. It queues requests, and has an engine answer them in order.
+//! The worker's end of the line protocol. It queues requests, and has an engine answer them in
+//! order.
 
 use std::{
     io,

@@ -97,7 +97,8 @@ impl Environment {
         folders.filter(|folder| !folder.as_os_str().is_empty()).collect()
     }
 
-    /// Where pip may have put a library: in the active environment, or that of any Python on `PATH`.
+    /// Where pip may have put a library: in the active environment, or that of any Python on
+    /// `PATH`.
     pub(super) fn python_sites(&self) -> &[PathBuf] {
         self.python_sites.get_or_init(|| {
             let mut sites = Vec::new();

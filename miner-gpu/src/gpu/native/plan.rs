@@ -101,15 +101,15 @@ impl Plan {
             })
         };
         let fused = || bundle.kernels().iter().find(is_chosen).map(Multiplier::Fused);
-        let (multiplier, encoding) = match candidate.gemm {
-            GpuPath::FusedInt8 => (fused().ok_or_else(unsupported)?, Encoding::Int8),
-            GpuPath::FusedFp8 => {
-                (fused().ok_or_else(unsupported)?, bundle.fp8().ok_or_else(unsupported)?)
-            }
-            GpuPath::BlasInt8 => (Multiplier::Library, Encoding::Int8),
-            GpuPath::LtFp8 => (Multiplier::Library, bundle.fp8().ok_or_else(unsupported)?),
-            GpuPath::Naive => (Multiplier::Naive, Encoding::Int8),
+        let multiplier = match candidate.gemm {
+            GpuPath::FusedInt8 | GpuPath::FusedFp8 => fused().ok_or_else(unsupported)?,
+            GpuPath::BlasInt8 | GpuPath::LtFp8 => Multiplier::Library,
+            GpuPath::Naive => Multiplier::Naive,
             GpuPath::Auto | GpuPath::VulkanInt8 | GpuPath::Wgpu => return Err(unsupported()),
+        };
+        let encoding = match candidate.gemm {
+            GpuPath::FusedFp8 | GpuPath::LtFp8 => bundle.fp8().ok_or_else(unsupported)?,
+            _ => Encoding::Int8,
         };
         Ok(Self { bundle, multiplier, encoding, multiprocessors })
     }
@@ -146,13 +146,13 @@ impl Plan {
     /// The fewest rows whose hidden layers are whole waves of tiles. With any other multiple of
     /// the granule, some multiprocessors idle through a layer's last wave.
     pub(super) fn rows_in_whole_waves(&self) -> usize {
-        let (tile, wave) = match self.multiplier {
-            Multiplier::Fused(kernel) => {
-                (kernel.tile[0] * kernel.tile[1], kernel.tiles_in_wave(self.multiprocessors))
-            }
-            // The libraries' largest tiles are this size, and take a multiprocessor each.
-            Multiplier::Library | Multiplier::Naive => (128 * 256, self.multiprocessors as usize),
-        };
+        // The libraries' largest tiles are this size, and take a multiprocessor each.
+        let mut tile = 128 * 256;
+        let mut wave = self.multiprocessors as usize;
+        if let Multiplier::Fused(kernel) = self.multiplier {
+            tile = kernel.tile[0] * kernel.tile[1];
+            wave = kernel.tiles_in_wave(self.multiprocessors);
+        }
         let tiles_in_granule = GRANULE * Profile::V01.hidden as usize / tile;
         let is_whole = |granules: &usize| (granules * tiles_in_granule).is_multiple_of(wave);
         GRANULE * (1..wave).find(is_whole).unwrap_or(wave)
