@@ -92,7 +92,8 @@ pub fn from_toml(bytes: &[u8]) -> Result<Params, ParseError> {
 }
 
 fn check_size(text: &str) -> Result<(), String> {
-    let (mut signs, mut addresses) = (0, 0);
+    let mut signs = 0;
+    let mut addresses = 0;
     for word in text.as_bytes().split(|byte| byte.is_ascii() && !byte.is_ascii_alphanumeric()) {
         signs += 1;
         addresses += usize::from(word.len() > 60 && word[..5].eq_ignore_ascii_case(b"tzpu1"));

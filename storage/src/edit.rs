@@ -150,7 +150,8 @@ impl Edit {
 
     /// Undoes the tip, whose parent becomes the tip. Returns the undone transactions.
     pub fn revert(&mut self) -> Result<Vec<Transaction>, StoreError> {
-        let (entry, height) = (self.view.tip, self.tip.height().to_be_bytes());
+        let entry = self.view.tip;
+        let height = self.tip.height().to_be_bytes();
         let parent = self.stored(&entry.header.parent)?;
         let transactions = self.block(&entry)?.transactions;
         let undo: Vec<(Address, Account)> = self.require(Column::Undo, &height)?;

@@ -26,7 +26,8 @@ pub enum StoreError {
 
 impl From<rocksdb::Error> for StoreError {
     fn from(error: rocksdb::Error) -> Self {
-        let (kind, text) = (error.kind(), error.into_string());
+        let kind = error.kind();
+        let text = error.into_string();
         let lost_file = text.contains("No such file") || text.contains("does not exist");
         if kind == rocksdb::ErrorKind::Corruption || lost_file {
             Self::Damaged(text)

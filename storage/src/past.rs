@@ -58,7 +58,8 @@ impl View {
         start: Address,
         most: usize,
     ) -> Result<(BTreeMap<Address, Account>, Option<Address>), StoreError> {
-        let (mut earlier, mut end) = (BTreeMap::new(), None);
+        let mut earlier = BTreeMap::new();
+        let mut end = None;
         for later in height + 1..=self.tip.height() {
             for (address, before) in
                 self.require::<Vec<(Address, Account)>>(Column::Undo, &later.to_be_bytes())?
@@ -85,8 +86,8 @@ mod tests {
     #[test]
     fn any_number_of_passes_gives_the_accounts_of_each_height() {
         let params = zpu_genesis::builtin("dev").unwrap();
-        let (store, mut states) =
-            (Store::in_memory(&MemoryDisk::default(), &params).unwrap(), Vec::new());
+        let store = Store::in_memory(&MemoryDisk::default(), &params).unwrap();
+        let mut states = Vec::new();
         let at = |view: &View, height, most| {
             let mut all = Vec::new();
             view.in_passes(height, most, &mut |address, account| {
@@ -98,7 +99,8 @@ mod tests {
         for nonce in 0..12u8 {
             let mut edit = store.edit().unwrap();
             states.push(at(&edit, nonce.into(), 1).unwrap());
-            let (to, miner) = (Address([nonce % 5 * 60; 32]), Address([nonce * 20 + 1; 32]));
+            let to = Address([nonce % 5 * 60; 32]);
+            let miner = Address([nonce * 20 + 1; 32]);
             let paid =
                 [zpu_genesis::dev_key(0).transfer(&params.genesis().hash, to, 5, 1, nonce.into())];
             let changes = Changes::load(&paid, None, |addresses| edit.accounts(addresses)).unwrap();

@@ -19,7 +19,6 @@ pub(crate) const RECEIPT: &str = "ZPU.synced";
 
 /// A tip that was on disk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
-#[non_exhaustive]
 pub struct Receipt {
     /// Its height.
     pub height: u64,

@@ -77,7 +77,8 @@ impl Store {
 
     /// Opens the spare, or makes one with only the genesis block.
     pub fn spare(&self, params: &Params) -> Result<Self, StoreError> {
-        let (home, slot) = (&self.slots.home, 1 - self.slot);
+        let home = &self.slots.home;
+        let slot = 1 - self.slot;
         if self.has_spare() {
             return self.slots.store(slot, home.open(slot, Access::Write)?);
         }
@@ -105,8 +106,8 @@ impl Store {
     pub fn promote(&mut self, spare: &mut Self, keeps_old: bool) -> Result<(), StoreError> {
         self.commit(self.edit()?, Durability::Synced)?;
         spare.commit(spare.edit()?, Durability::Synced)?;
-        let (layout, is_pruned) =
-            (Layout { live: spare.slot, has_spare: keeps_old }, spare.view()?.earliest_body() > 0);
+        let layout = Layout { live: spare.slot, has_spare: keeps_old };
+        let is_pruned = spare.view()?.earliest_body() > 0;
         self.slots.change(|state| (state.layout, state.is_pruned) = (layout, is_pruned))?;
         std::mem::swap(&mut self.backend, &mut spare.backend);
         std::mem::swap(&mut self.slot, &mut spare.slot);

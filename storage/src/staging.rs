@@ -83,7 +83,8 @@ impl Staging {
 
     /// Drops the accounts fetched so far.
     pub fn abandon_accounts(&mut self) -> Result<(), StoreError> {
-        (self.progress.download, self.progress.chunks) = (None, Vec::new());
+        self.progress.download = None;
+        self.progress.chunks = Vec::new();
         self.commit(self.store.edit()?)?;
         self.store.backend.clear(Column::Accounts)
     }
@@ -97,8 +98,8 @@ impl Staging {
     ) -> Result<Vec<u32>, StoreError> {
         if self.progress.download != Some((base, manifest)) {
             self.abandon_accounts()?;
-            (self.progress.download, self.progress.chunks) =
-                (Some((base, manifest)), vec![false; chunks]);
+            self.progress.download = Some((base, manifest));
+            self.progress.chunks = vec![false; chunks];
         }
         Ok((0..)
             .zip(&self.progress.chunks)
@@ -135,7 +136,8 @@ impl Staging {
             .chain((1..=base.height()).map(|height| params.reward(height)))
             .map(u128::from)
             .sum();
-        let (computed, stated) = (accumulator.root(), base.header.state_root);
+        let computed = accumulator.root();
+        let stated = base.header.state_root;
         if computed != stated {
             return Ok(Err(RuleError::BadStateRoot { computed, stated }));
         }

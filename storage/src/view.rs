@@ -236,10 +236,13 @@ impl View {
 
     /// The committed accounts' accumulator, number and sum of balances, computed afresh.
     pub(crate) fn tally(&self) -> Result<(Accumulator, u64, u128), StoreError> {
-        let (mut accumulator, mut created) = (Accumulator::default(), Vec::new());
-        let (mut accounts, mut supply) = (0, 0);
+        let mut accumulator = Accumulator::default();
+        let mut created = Vec::new();
+        let mut accounts = 0;
+        let mut supply = 0;
         self.scan(Column::Accounts, Scan::All, &mut |key, value| {
-            let (address, after) = (Column::Accounts.decode(key)?, Column::Accounts.decode(value)?);
+            let address = Column::Accounts.decode(key)?;
+            let after = Column::Accounts.decode(value)?;
             created.push(Change { address, before: Account::default(), after });
             accounts += 1;
             supply += u128::from(after.balance);

@@ -82,12 +82,16 @@ mod tests {
     #[test]
     fn each_column_behaves_as_a_sorted_map() {
         let mut random = fastrand::Rng::with_seed(1);
-        let (mut writes, mut models) = (Writes::default(), [BTreeMap::new(), BTreeMap::new()]);
+        let mut writes = Writes::default();
+        let mut models = [BTreeMap::new(), BTreeMap::new()];
         // Two letters, so that keys repeat, end in zeroes and share their first eight bytes.
         let mut bytes = |most| Vec::from_iter((0..random.usize(..=most)).map(|_| random.u8(..2)));
         for step in 0..5000 {
-            let (column, model) = (Column::ALL[step % 2], &mut models[step % 2]);
-            let (key, value, other) = (bytes(11), (step % 5 > 0).then(|| bytes(3)), bytes(11));
+            let column = Column::ALL[step % 2];
+            let model = &mut models[step % 2];
+            let key = bytes(11);
+            let value = (step % 5 > 0).then(|| bytes(3));
+            let other = bytes(11);
             writes.set(column, &key, value.as_deref());
             model.insert(key, value);
             assert_eq!(writes.get(column, &other), model.get(&other).map(Option::as_deref));

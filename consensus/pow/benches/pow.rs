@@ -24,9 +24,11 @@ fn main() {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
         pool.install(|| {
             let attempt = [Attempt { challenge: [1; 32], nonce: fastrand::u64(..) }];
-            let (ours, baseline) = (|| epoch.digests(&attempt), || read_once(&weights));
+            let ours = || epoch.digests(&attempt);
+            let baseline = || read_once(&weights);
             compare(&epoch, "one header's proof", "reading the weights once", 101, ours, baseline);
-            let (ours, baseline) = (|| Epoch::new(PROFILE, SEED), one_lane_weights);
+            let ours = || Epoch::new(PROFILE, SEED);
+            let baseline = one_lane_weights;
             compare(&epoch, "an epoch's weights", "the shake crate", 11, ours, baseline);
         });
     }

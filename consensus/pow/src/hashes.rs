@@ -40,7 +40,8 @@ impl Attempt {
 
 /// The message that SHAKE256 expands into one row of a layer's weights.
 pub(crate) fn weight_message(seed: &[u8; 32], layer: usize, row: usize) -> Vec<u8> {
-    let (layer, row) = ((layer as u32).to_le_bytes(), (row as u32).to_le_bytes());
+    let layer = (layer as u32).to_le_bytes();
+    let row = (row as u32).to_le_bytes();
     [b"ZFX-FP8C-W-v0.1".as_slice(), seed, &layer, &row].concat()
 }
 

@@ -29,7 +29,9 @@ pub const REQUANT_TABLE: [i8; 256] = {
 /// The substitution of FIPS 197: the inverse in GF(2^8), then an affine map.
 const fn aes_sbox(byte: u8) -> u8 {
     // The inverse is byte^254, and 254 = 2 + 4 + ... + 128.
-    let (mut inverse, mut square, mut step) = (1, byte, 0);
+    let mut inverse = 1;
+    let mut square = byte;
+    let mut step = 0;
     while step < 7 {
         square = field_product(square, square);
         inverse = field_product(inverse, square);

@@ -16,7 +16,8 @@ fn pool(threads: usize) -> ThreadPool {
 /// Compares the two paths at each batch size. A few distinct attempts, drawn in random order, keep
 /// the scalar side cheap.
 fn assert_batches_match(profile: Profile, distinct: u8, sizes: impl IntoIterator<Item = usize>) {
-    let (tuned, plain) = (Epoch::new(profile, [1; 32]), scalar::Epoch::new(profile, [1; 32]));
+    let tuned = Epoch::new(profile, [1; 32]);
+    let plain = scalar::Epoch::new(profile, [1; 32]);
     let mut rng = fastrand::Rng::with_seed(2);
     let attempts = (0..distinct).map(|i| Attempt { challenge: [i; 32], nonce: rng.u64(..) });
     let cases: Vec<_> = attempts.map(|attempt| (attempt, plain.digest(&attempt))).collect();
@@ -58,10 +59,12 @@ proptest! {
 
 #[test]
 fn uploaded_weights_give_the_scalar_sums() {
-    let (profile, seed) = (Profile::DEV, [3; 32]);
-    let (plain, attempt) =
-        (scalar::Epoch::new(profile, seed), Attempt { challenge: seed, nonce: 1 });
-    let (mut row, mut sums) = (plain.inputs(&attempt), Vec::new());
+    let profile = Profile::DEV;
+    let seed = [3; 32];
+    let plain = scalar::Epoch::new(profile, seed);
+    let attempt = Attempt { challenge: seed, nonce: 1 };
+    let mut row = plain.inputs(&attempt);
+    let mut sums = Vec::new();
     for (layer, shape) in profile.layers().enumerate() {
         let weights = layer_weights(profile, seed, layer);
         sums = weights.chunks(shape.inputs).map(|weights| scalar::dot(&row, weights)).collect();
@@ -82,7 +85,8 @@ fn a_shared_epoch_lives_as_long_as_its_holders() {
 
 #[test]
 fn concurrent_callers_inside_and_outside_pools_get_one_finished_copy() {
-    let (seed, attempt) = ([6; 32], Attempt { challenge: [0; 32], nonce: 0 });
+    let seed = [6; 32];
+    let attempt = Attempt { challenge: [0; 32], nonce: 0 };
     let expected = [scalar::Epoch::new(Profile::V01, seed).digest(&attempt)];
     let call = || {
         let epoch = Epoch::shared(Profile::V01, seed);

@@ -29,7 +29,8 @@ impl ChainIndex for Tree {
 /// Extends `line`, the hashes from genesis on, and checks each anchor against the formula. With
 /// `resume`, the branch is read back from the tree before every block.
 fn grow(params: &Params, tree: &mut Tree, line: &mut Vec<Hash>, nonce: u64, resume: bool) {
-    let (length, lag) = (params.epoch_length as usize, params.epoch_lag as usize);
+    let length = params.epoch_length as usize;
+    let lag = params.epoch_lag as usize;
     let at = |tree: &Tree, hash| Branch::at(params, tree, &hash).unwrap().unwrap();
     let mut branch = at(tree, line[line.len() - 1]);
     for height in line.len()..=LENGTH {
@@ -75,7 +76,8 @@ fn anchors_follow_the_formula_on_the_best_chain_and_on_side_branches() {
 fn a_proof_counts_only_with_the_weights_of_its_own_epoch() {
     let mut chain = Chain::new(ChainSpec { epoch_length: 2, epoch_lag: 1, ..spec() });
     (0..3).for_each(|_| chain.mine(Vec::new()));
-    let (old, new) = (chain.branch.last().anchor, chain.branch.next_anchors(&chain.params).0);
+    let old = chain.branch.last().anchor;
+    let new = chain.branch.next_anchors(&chain.params).0;
     let [old, new] = [old, new].map(|anchor| chain.epoch(&anchor));
     let wins = |epoch: &zpu_pow::Epoch, it: &Header| epoch.digests(&[it.attempt()])[0] < target(2);
     let block = chain.block(Vec::new());

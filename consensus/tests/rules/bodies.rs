@@ -10,7 +10,8 @@ fn payments(chain: &Chain, count: u64) -> Vec<Transaction> {
 
 #[test]
 fn a_transaction_is_its_tag_and_fields_in_order() {
-    let (from, to) = (Address([1; 32]), Address([2; 32]));
+    let from = Address([1; 32]);
+    let to = Address([2; 32]);
     let transaction = Transaction { from, to, amount: 3, fee: 4, nonce: 5, signature: [6; 64] };
     let numbers = [3u64, 4, 5].map(u64::to_le_bytes).concat();
     let bytes = [&[0][..], &from.0, &to.0, &numbers, &[6; 64]].concat();

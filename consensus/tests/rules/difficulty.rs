@@ -71,7 +71,8 @@ impl Network {
     /// At the steady state of one GPU.
     fn settled(seed: u64) -> Self {
         let params = Params::new(zpu_genesis::testnet()).unwrap();
-        let (branch, now_ms) = (Branch::genesis(&params), params.genesis_timestamp_ms);
+        let branch = Branch::genesis(&params);
+        let now_ms = params.genesis_timestamp_ms;
         let random = fastrand::Rng::with_seed(seed);
         let mut network = Self { params, branch, now_ms, attempts_per_ms: 10_000.0, random };
         (0..2000).for_each(|_| _ = network.mine(0.0));
@@ -101,7 +102,8 @@ impl Network {
     }
 
     fn assert_mean_block_time(&mut self, extreme: f64) {
-        let (start, blocks) = (self.now_ms, 10_000);
+        let start = self.now_ms;
+        let blocks = 10_000;
         (0..blocks).for_each(|_| _ = self.mine(extreme));
         let mean_ms = (self.now_ms - start) / blocks;
         assert!((9800..=10_200).contains(&mean_ms), "{mean_ms} ms a block");

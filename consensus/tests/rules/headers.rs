@@ -91,7 +91,8 @@ fn a_block_is_early_until_the_clock_is_within_the_limit() {
 #[test]
 fn a_batch_of_proofs_gets_the_verdicts_of_the_scalar_function() {
     let chain = Chain::new(spec());
-    let (params, header) = (&chain.params, chain.block(Vec::new()).header);
+    let params = &chain.params;
+    let header = chain.block(Vec::new()).header;
     let link = |nonce| chain.branch.clone().extend(params, &Header { nonce, ..header }, LATE);
     let linked: Vec<_> = (0..64).map(|nonce| link(nonce).unwrap()).collect();
     let seed = zpu_pow::epoch_seed(&params.genesis().hash.0, &params.pow_profile);
@@ -143,7 +144,8 @@ fn work_sums_from_genesis_and_a_tie_does_not_outweigh() {
     let mut rival = chain.clone();
     chain.mine(Vec::new());
     rival.mine(vec![rival.pay(0, Address([1; 32]), 1, 1, 0)]);
-    let (ours, theirs) = (chain.branch.last(), *rival.branch.last());
+    let ours = chain.branch.last();
+    let theirs = *rival.branch.last();
     assert_eq!(ours.total_work, 4);
     assert!(!theirs.outweighs(ours) && !ours.outweighs(&theirs));
     assert!(Entry { total_work: 5, ..theirs }.outweighs(ours));

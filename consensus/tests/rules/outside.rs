@@ -26,7 +26,8 @@ fn example(vectors: &Value) -> Params {
 #[ignore = "needs ZPU_SHARED"]
 fn outside_keys_and_genesis_blocks_match() {
     let vectors = vectors();
-    let (account, address) = (&vectors["dev_account_0"], zpu_genesis::dev_key(0).address());
+    let account = &vectors["dev_account_0"];
+    let address = zpu_genesis::dev_key(0).address();
     let secret = SecretKey::from_bytes(&bytes(&account["secret"]).try_into().unwrap());
     assert_eq!(secret.address(), address);
     assert_eq!(bytes(&account["public"]), address.0);
@@ -45,7 +46,8 @@ fn outside_keys_and_genesis_blocks_match() {
 #[test]
 #[ignore = "needs ZPU_SHARED"]
 fn outside_testnet_difficulties_and_anchor_heights_match() {
-    let (vectors, params) = (vectors(), zpu_genesis::builtin("testnet").unwrap());
+    let vectors = vectors();
+    let params = zpu_genesis::builtin("testnet").unwrap();
     for case in items(&vectors["testnet_difficulty"]) {
         let number = |key: &str| case[key].as_u64().unwrap();
         let mut parent = Entry { due_ms: number("parent_due"), ..*params.genesis() };
@@ -62,13 +64,15 @@ fn outside_testnet_difficulties_and_anchor_heights_match() {
 #[ignore = "needs ZPU_SHARED"]
 fn outside_example_chain_replays_and_each_invalid_block_gets_its_code() {
     let vectors = vectors();
-    let (params, example) = (example(&vectors), &vectors["example"]);
+    let params = example(&vectors);
+    let example = &vectors["example"];
     let mut chain = Chain::new((*params).clone());
     let mut hashes = vec![params.genesis().hash];
     for expected in items(&example["blocks"]) {
         let raw = bytes(&expected["raw"]);
         chain.accept(&raw, LATE).unwrap();
-        let (entry, block) = (chain.branch.last(), Block::decode(&raw).unwrap());
+        let entry = chain.branch.last();
+        let block = Block::decode(&raw).unwrap();
         let found = json!({
             "height": entry.height(),
             "hash": entry.hash,

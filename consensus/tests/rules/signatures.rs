@@ -28,7 +28,8 @@ fn craft(chain: &Chain, [a, r]: [u64; 2], torsions: [usize; 2]) -> (Transaction,
     let point = |scalar, torsion: usize| {
         (EdwardsPoint::mul_base(&scalar) + EIGHT_TORSION[torsion]).compress().to_bytes()
     };
-    let (key, big_r) = (point(a, torsions[0]), point(r, torsions[1]));
+    let key = point(a, torsions[0]);
+    let big_r = point(r, torsions[1]);
     let mut transaction = Transaction { from: Address(key), ..chain.pay(0, address(1), 0, 0, 0) };
     let signed = &transaction.to_bytes()[..89];
     let hashed = [&big_r[..], &key, b"zpu/sign/", &chain.params.genesis().hash.0, signed].concat();
@@ -98,7 +99,8 @@ fn adding_the_group_order_to_s_is_refused() {
     let mut carry = 1;
     for (byte, added) in transaction.signature[32..].iter_mut().zip((-Scalar::ONE).to_bytes()) {
         let sum = u16::from(*byte) + u16::from(added) + carry;
-        (*byte, carry) = (sum as u8, sum >> 8);
+        *byte = sum as u8;
+        carry = sum >> 8;
     }
     assert_eq!(s(&transaction), before);
     assert!(!is_valid(&chain, &transaction));

@@ -35,7 +35,8 @@ fn the_balance_covers_amount_and_fee_also_when_paying_oneself() {
 #[test]
 fn a_credit_is_spendable_by_later_transactions_only() {
     let chain = Chain::new(spec());
-    let [fund, spend] = [chain.pay(0, address(2), 9, 0, 0), chain.pay(2, address(3), 9, 0, 0)];
+    let fund = chain.pay(0, address(2), 9, 0, 0);
+    let spend = chain.pay(2, address(3), 9, 0, 0);
     assert_eq!(chain.verdict_on(&[fund.clone(), spend.clone()]), "ok");
     assert_eq!(chain.verdict_on(&[spend, fund]), "insufficient_balance");
 }
@@ -95,7 +96,8 @@ fn the_reward_halves_after_each_interval_down_to_the_tail() {
 #[test]
 fn the_accumulator_equals_a_plain_sum_after_changes_of_any_size() {
     let mut random = fastrand::Rng::with_seed(1);
-    let (mut accumulator, mut accounts) = (Accumulator::default(), Accounts::new());
+    let mut accumulator = Accumulator::default();
+    let mut accounts = Accounts::new();
     for count in [0u16, 1, 2, 3, 4, 5, 9, 255, 256, 257, 700, 300, 3] {
         let change = |index: u16| {
             let address = Address(Hash::tagged("address", &[&index.to_le_bytes()]).0);

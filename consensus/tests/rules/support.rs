@@ -77,7 +77,8 @@ pub(crate) struct Chain {
 impl Chain {
     pub(crate) fn new(spec: ChainSpec) -> Self {
         let params = Params::new(spec).unwrap();
-        let (branch, changes) = (Branch::genesis(&params), params.genesis_changes());
+        let branch = Branch::genesis(&params);
+        let changes = params.genesis_changes();
         let (accounts, accumulator) = Default::default();
         let mut chain = Self { params, branch, accounts, accumulator };
         for change in changes {

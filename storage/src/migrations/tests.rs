@@ -42,10 +42,8 @@ fn label_of(folder: &Path, newest: u32) -> Result<Label, StoreError> {
 }
 
 fn format_one() -> (MemoryDisk, tempfile::TempDir, Label) {
-    let (folder, label) = (
-        tempfile::tempdir().unwrap(),
-        Label { format: 1, data: 1, genesis: Hash::ZERO, layout: Default::default() },
-    );
+    let folder = tempfile::tempdir().unwrap();
+    let label = Label { format: 1, data: 1, genesis: Hash::ZERO, layout: Default::default() };
     label.replace(folder.path()).unwrap();
     (MemoryDisk::default(), folder, label)
 }

@@ -167,7 +167,8 @@ fn columns(discarded: &Discarded) -> [ColumnFamilyDescriptor; Column::ALL.len()]
     sharding.set_num_shard_bits(1);
     let cache = Cache::new_lru_cache_opts(&sharding);
     Column::ALL.map(|column| {
-        let (mut options, discarded) = (tuned(column, &cache), discarded.clone());
+        let mut options = tuned(column, &cache);
+        let discarded = discarded.clone();
         if matches!(column, Column::Transactions | Column::History) {
             options.set_compaction_filter(
                 "pruned",
@@ -253,7 +254,8 @@ impl Backend for Rocks {
     }
 
     fn reclaim(&self) {
-        let (db, end) = (&self.open.db, self.discarded.load(Ordering::Relaxed).to_be_bytes());
+        let db = &self.open.db;
+        let end = self.discarded.load(Ordering::Relaxed).to_be_bytes();
         let mut options = CompactOptions::default();
         options.set_exclusive_manual_compaction(false);
         options.set_bottommost_level_compaction(BottommostLevelCompaction::ForceOptimized);

@@ -31,7 +31,8 @@ fn merge(db: &DB, run: &[&LiveFile], column: &[&LiveFile]) {
     if run.len() < RUN {
         return;
     }
-    let (start, end) = (&run[0].start_key, &run[run.len() - 1].end_key);
+    let start = &run[0].start_key;
+    let end = &run[run.len() - 1].end_key;
     let reached = column.iter().filter(|table| table.start_key <= *end && table.end_key >= *start);
     if reached.map(|table| table.size).sum::<usize>() > MAX_REWRITTEN {
         let (lower, upper) = run.split_at(run.len() / 2);

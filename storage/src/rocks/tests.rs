@@ -49,7 +49,8 @@ fn commits(rocks: &Rocks) -> Vec<u8> {
 
 /// A database as a crash during a flush leaves it, with ten commits in each of two logs.
 fn with_two_logs() -> (tempfile::TempDir, [PathBuf; 2]) {
-    let (source, copy) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let source = tempfile::tempdir().unwrap();
+    let copy = tempfile::tempdir().unwrap();
     let rocks = Rocks::open(source.path(), Access::Create).unwrap();
     let copy_over = |file: PathBuf| {
         fs::copy(&file, copy.path().join(file.file_name().unwrap())).unwrap();
@@ -96,9 +97,10 @@ fn a_manifest_whose_last_write_is_partly_zeros_is_mended_and_a_flipped_one_is_no
         let manifest =
             folder.path().join(fs::read_to_string(folder.path().join("CURRENT")).unwrap().trim());
         let mut bytes = fs::read(&manifest).unwrap();
-        match is_torn {
-            true => bytes.extend([&[9, 9, 9, 9, 40, 0, 1][..], &[7; 10], &[0; 30]].concat()),
-            false => bytes[10] ^= 1,
+        if is_torn {
+            bytes.extend([&[9, 9, 9, 9, 40, 0, 1][..], &[7; 10], &[0; 30]].concat())
+        } else {
+            bytes[10] ^= 1
         }
         fs::write(&manifest, &bytes).unwrap();
         let opened = Rocks::open(folder.path(), Access::Write).map(|rocks| commits(&rocks).len());
@@ -121,7 +123,8 @@ fn restarts_leave_few_tables() {
 
 #[test]
 fn a_reader_holds_few_of_many_tables_open_and_outlasts_their_deletion() {
-    let (folder, log_folder) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let folder = tempfile::tempdir().unwrap();
+    let log_folder = tempfile::tempdir().unwrap();
     let rocks = Rocks::open(folder.path(), Access::Create).unwrap();
     for number in 0..=u8::MAX {
         commit(&rocks, number);

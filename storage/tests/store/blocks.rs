@@ -32,7 +32,8 @@ fn undoing_each_block_restores_every_account_and_index() {
 #[test]
 fn reorganisations_within_one_edit_end_equal_to_a_fresh_replay() {
     on_both_disks(|store, params| {
-        let (mut random, mut best) = (fastrand::Rng::with_seed(2), Vec::new());
+        let mut random = fastrand::Rng::with_seed(2);
+        let mut best = Vec::new();
         for _ in 0..30 {
             let mut edit = store.edit().unwrap();
             for _ in 0..random.usize(..=best.len().min(4)) {
@@ -57,7 +58,8 @@ fn reorganisations_within_one_edit_end_equal_to_a_fresh_replay() {
 fn a_refused_block_changes_nothing_and_its_verdict_is_kept() {
     on_both_disks(|store, params| {
         let old = extend(store, params, &[(0, address(1), 5)]);
-        let (before, mut edit) = (store.view().unwrap().audit(), store.edit().unwrap());
+        let before = store.view().unwrap().audit();
+        let mut edit = store.edit().unwrap();
         let bad =
             next_block_with(params, &edit, &[(0, address(1), 5)], |it| it.state_root.0[0] ^= 1);
         for (block, code) in [(&bad, "bad_state_root"), (&old, "unknown_parent")] {
@@ -79,7 +81,9 @@ fn any_range_of_a_body_reads_back_across_chunk_boundaries() {
     on_both_disks(|store, params| {
         for count in [0, 1, 63, 64, 65, 128, 129] {
             let block = extend(store, params, &vec![(0, address(1), 1); count]);
-            let (view, entry, all) = (store.view().unwrap(), block.entry(), block.transactions());
+            let view = store.view().unwrap();
+            let entry = block.entry();
+            let all = block.transactions();
             assert_eq!(view.transaction_count(entry), Ok(count));
             assert_eq!(view.block(entry).unwrap().transactions, all);
             let marks = [0, 1, 62, 63, 64, 65, 127, 128, 129, 130, usize::MAX];
@@ -103,7 +107,8 @@ fn history_pages_newest_first_and_never_shows_a_neighbours_items() {
         // Past height 256, where little-endian keys would sort wrongly.
         for height in 1..=260 {
             let block = extend(store, params, &[(0, below, 1), (1, MINER, 1), (2, above, 1)]);
-            let (entry, position) = (*block.entry(), |index| Position { height, index });
+            let entry = *block.entry();
+            let position = |index| Position { height, index };
             let transfer = HistoryItem::Transfer(block.transactions()[1].clone());
             let reward = HistoryItem::Reward(params.initial_reward + 3);
             expected.push((position(1), entry, transfer));
@@ -132,7 +137,8 @@ fn paying_oneself_is_one_item_of_history() {
 
 #[test]
 fn a_full_disk_or_a_power_cut_loses_whole_commits_only() {
-    let (disk, params) = (MemoryDisk::default(), params());
+    let disk = MemoryDisk::default();
+    let params = params();
     let store = Store::in_memory(&disk, &params).unwrap();
     extend(&store, &params, &[(0, address(1), 5)]);
     store.commit(store.edit().unwrap(), Durability::Synced).unwrap();

@@ -8,7 +8,9 @@ use crate::support::{MINER, params};
 const GENESIS: Hash = Hash([7; 32]);
 
 fn block(transactions: usize) -> Block {
-    let (from, to, signature) = (MINER, MINER, [1; 64]);
+    let from = MINER;
+    let to = MINER;
+    let signature = [1; 64];
     let transaction = Transaction { from, to, amount: 1, fee: 2, nonce: 3, signature };
     let header = Header { height: 1, ..params().genesis().header };
     Block { header, transactions: vec![transaction; transactions] }

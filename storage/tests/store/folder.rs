@@ -10,7 +10,8 @@ use crate::support::*;
 
 /// A database of 20 blocks, left as a clean exit does or as a crash does, with all in its log.
 fn database(clean: bool) -> (TempDir, Audit) {
-    let (folder, params) = (tempfile::tempdir().unwrap(), params());
+    let folder = tempfile::tempdir().unwrap();
+    let params = params();
     if clean {
         // Leaves table files whose values are all replaced, so that no lookup reads them.
         Store::open(folder.path(), &params).unwrap().close().unwrap();
@@ -28,7 +29,8 @@ fn database(clean: bool) -> (TempDir, Audit) {
 }
 
 fn refusal(folder: &TempDir, params: &zpu_consensus::Params) -> String {
-    let (before, scratch) = (contents(folder.path()), tempfile::tempdir().unwrap());
+    let before = contents(folder.path());
+    let scratch = tempfile::tempdir().unwrap();
     let error = Store::open(folder.path(), params).err().unwrap();
     assert_eq!(Store::read_only(folder.path(), scratch.path(), params).err(), Some(error.clone()));
     assert!(contents(folder.path()) == before, "the folder was changed");
@@ -52,7 +54,8 @@ fn everything_committed_is_there_after_a_restart() {
 
 #[test]
 fn another_chain_or_format_is_refused_untouched_with_both_values() {
-    let ((folder, _), other) = (database(false), zpu_genesis::builtin("testnet").unwrap());
+    let (folder, _) = database(false);
+    let other = zpu_genesis::builtin("testnet").unwrap();
     let error = refusal(&folder, &other);
     assert!([&other, &params()].iter().all(|it| error.contains(&it.genesis().hash.to_string())));
 
@@ -72,7 +75,8 @@ fn a_folder_with_a_damaged_label_or_none_is_refused_untouched() {
 
 #[test]
 fn a_creation_that_was_cut_short_starts_afresh() {
-    let (folder, scratch) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let folder = tempfile::tempdir().unwrap();
+    let scratch = tempfile::tempdir().unwrap();
     for name in ["ZPU.new", "CURRENT"] {
         fs::write(folder.path().join(name), "half").unwrap();
     }

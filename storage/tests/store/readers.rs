@@ -25,7 +25,8 @@ fn a_view_shows_neither_later_commits_nor_open_edits() {
 
 #[test]
 fn a_reader_beside_a_busy_writer_always_sees_one_whole_commit() {
-    let (folder, params) = (tempfile::tempdir().unwrap(), params());
+    let folder = tempfile::tempdir().unwrap();
+    let params = params();
     drop(Store::open(folder.path(), &params).unwrap());
     std::thread::scope(|scope| {
         let writer = scope.spawn(|| {
@@ -41,7 +42,8 @@ fn a_reader_beside_a_busy_writer_always_sees_one_whole_commit() {
         });
         let mut height = 0;
         while height < 500 {
-            let (finished, scratch) = (writer.is_finished(), tempfile::tempdir().unwrap());
+            let finished = writer.is_finished();
+            let scratch = tempfile::tempdir().unwrap();
             let view = match Store::read_only(folder.path(), scratch.path(), &params) {
                 Err(StoreError::Io(text)) if text.contains("keep changing") && !finished => {
                     continue;

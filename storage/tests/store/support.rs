@@ -19,7 +19,8 @@ pub(crate) fn address(key: u32) -> Address {
 }
 
 pub(crate) fn on_both_disks(test: impl Fn(&Store, &Params)) {
-    let (folder, params) = (tempfile::tempdir().unwrap(), params());
+    let folder = tempfile::tempdir().unwrap();
+    let params = params();
     test(&Store::in_memory(&MemoryDisk::default(), &params).unwrap(), &params);
     test(&Store::open(folder.path(), &params).unwrap(), &params);
 }
@@ -47,7 +48,8 @@ pub(crate) fn next_block_with(
     };
     let transactions: Vec<_> = transfers.iter().map(sign).collect();
 
-    let (parent, mut accumulator) = (view.tip(), view.accumulator().unwrap());
+    let parent = view.tip();
+    let mut accumulator = view.accumulator().unwrap();
     let mut changes = Changes::load(&transactions, Some(MINER), |it| view.accounts(it)).unwrap();
     let earned = changes.transfer(&transactions).unwrap() + params.reward(parent.height() + 1);
     let before = changes.get(&MINER).unwrap();

@@ -49,7 +49,8 @@ impl Factor<'_> {
     #[inline(always)]
     pub(super) fn gather(self, strips: &[u8], split: usize, terms: &[Term]) {
         let strips = strips.as_chunks::<STRIP>().0;
-        let (strips_per_part, strip_rows) = (self.depth / STRIP, self.rows * split);
+        let strips_per_part = self.depth / STRIP;
+        let strip_rows = self.rows * split;
         let stride = Factors::stride(self.depth);
         // Strip by strip, as the rows of a strip lie side by side.
         for strip in 0..strips_per_part {

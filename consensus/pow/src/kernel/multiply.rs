@@ -98,7 +98,8 @@ fn combine<'a, 'b, S: Simd>(
 #[inline(always)]
 fn requantize<S: Simd>(simd: S, sums: &[i16], rows: usize, shift: u32, strips: &mut [u8]) {
     for (panel, sums) in sums.chunks_exact(rows * S::WIDTH).enumerate() {
-        let (strip, column) = (panel * S::WIDTH / STRIP, panel * S::WIDTH % STRIP);
+        let strip = panel * S::WIDTH / STRIP;
+        let column = panel * S::WIDTH % STRIP;
         let lines = strips[strip * rows * STRIP..].as_chunks_mut::<STRIP>().0;
         for (line, sums) in lines.iter_mut().zip(sums.chunks_exact(S::WIDTH)) {
             for (out, sums) in line[column..].as_chunks_mut().0.iter_mut().zip(sums.as_chunks().0) {

@@ -8,7 +8,8 @@ use crate::operand;
 pub(super) fn pack<S: Simd>(simd: S, rows: &[u8], panel: &mut [u8]) {
     // A run is one side of a square: eight steps of a row, or eight outputs of a step.
     let runs = rows.as_chunks::<STEP>().0.as_chunks().0;
-    let (runs_per_row, runs_per_step) = (runs.len() / S::WIDTH, S::WIDTH / 8);
+    let runs_per_row = runs.len() / S::WIDTH;
+    let runs_per_step = S::WIDTH / 8;
     for (run, steps) in panel.chunks_exact_mut(8 * S::WIDTH * STEP).enumerate() {
         let out = steps.as_chunks_mut().0.as_chunks_mut().0;
         for outputs in 0..runs_per_step {

@@ -29,7 +29,8 @@ pub(super) fn sweep<S: Simd, const WIDE: bool>(
     let mut upcoming = upcoming.iter().flat_map(|bytes| bytes.chunks(prefetched_per_tile));
     for (index, rows) in factor.chunks(TILE_ROWS * stride).enumerate() {
         let ahead = upcoming.next().unwrap_or(panel).as_ptr();
-        let (first, sink) = (index * TILE_ROWS, &mut sink);
+        let first = index * TILE_ROWS;
+        let sink = &mut sink;
         match rows.len() / stride {
             1 => tile::<S, WIDE, 1>(simd, rows, panel, ahead, first, sink),
             2 => tile::<S, WIDE, 2>(simd, rows, panel, ahead, first, sink),

@@ -43,7 +43,9 @@ impl Backend for Avx2 {
 /// How far the step ρ of FIPS 202 rotates each word.
 const ROTATIONS: [i32; 25] = {
     let mut rotations = [0; 25];
-    let (mut x, mut y, mut t) = (1, 0, 0);
+    let mut x = 1;
+    let mut y = 0;
+    let mut t = 0;
     while t < 24 {
         rotations[x + 5 * y] = (t + 1) * (t + 2) / 2 % 64;
         (x, y, t) = (y, (2 * x + 3 * y) % 5, t + 1);
@@ -54,7 +56,8 @@ const ROTATIONS: [i32; 25] = {
 /// What the step ι adds in each round: seven bits from the standard's shift register.
 const ROUND_CONSTANTS: [u64; 24] = {
     let mut constants = [0; 24];
-    let (mut register, mut step) = (1_u8, 0);
+    let mut register = 1_u8;
+    let mut step = 0;
     while step < 24 * 7 {
         constants[step / 7] |= ((register & 1) as u64) << ((1 << (step % 7)) - 1);
         register = (register << 1) ^ (0x71 * (register >> 7));
@@ -145,8 +148,10 @@ fn rotate(words: __m256i, left: i32) -> __m256i {
 #[inline]
 #[target_feature(enable = "avx2")]
 fn transpose([a, b, c, d]: [__m256i; 4]) -> [__m256i; 4] {
-    let (even_ab, odd_ab) = (_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b));
-    let (even_cd, odd_cd) = (_mm256_unpacklo_epi64(c, d), _mm256_unpackhi_epi64(c, d));
+    let even_ab = _mm256_unpacklo_epi64(a, b);
+    let odd_ab = _mm256_unpackhi_epi64(a, b);
+    let even_cd = _mm256_unpacklo_epi64(c, d);
+    let odd_cd = _mm256_unpackhi_epi64(c, d);
     [
         _mm256_permute2x128_si256::<0x20>(even_ab, even_cd),
         _mm256_permute2x128_si256::<0x20>(odd_ab, odd_cd),

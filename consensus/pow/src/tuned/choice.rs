@@ -35,8 +35,8 @@ pub(super) fn first_exact(kernels: Vec<&'static dyn Kernel>) -> Option<&'static 
 fn digests_match(kernel: &'static dyn Kernel) -> bool {
     // The small profile, with the shifts of the production one.
     let profile = Profile { shift_hidden: Profile::V01.shift_hidden, ..Profile::DEV };
-    let (plain, tuned) =
-        (scalar::Epoch::new(profile, [1; 32]), Epoch::with_kernel(kernel, profile, [1; 32]));
+    let plain = scalar::Epoch::new(profile, [1; 32]);
+    let tuned = Epoch::with_kernel(kernel, profile, [1; 32]);
     let attempts: Vec<_> = (0..7).map(|nonce| Attempt { challenge: [2; 32], nonce }).collect();
     let expected: Vec<_> = attempts.iter().map(|attempt| plain.digest(attempt)).collect();
     let all = attempts.len();

@@ -37,7 +37,8 @@ impl Layer {
     /// Concurrent callers share the work. Each waits only for a slab that another is packing, and
     /// packing waits for nothing, so it is safe to call this from any rayon job.
     pub(super) fn fill(&self, source: impl Fn(Range<usize>, &mut [u8]) + Sync) {
-        let (inputs, width) = (self.shape.inputs, self.kernel.panel_width());
+        let inputs = self.shape.inputs;
+        let width = self.kernel.panel_width();
         let slab_outputs = self.shape.outputs / self.slabs.len();
         self.slabs.par_iter().enumerate().with_max_len(1).for_each(|(index, slab)| {
             slab.get_or_init(|| {
@@ -67,7 +68,8 @@ impl Layer {
         scratch: &'a mut [u8],
     ) -> Factors<'a> {
         let all_rows = strips.len() / self.shape.inputs;
-        let (rows, depth) = (all_rows / scheme.split, self.shape.inputs / scheme.split);
+        let rows = all_rows / scheme.split;
+        let depth = self.shape.inputs / scheme.split;
         let stride = Factors::stride(depth);
         let bytes = &mut scratch[..self.scratch_len(scheme, all_rows)];
         let products = bytes.par_chunks_mut(rows * stride).zip(&scheme.products);

@@ -16,9 +16,8 @@ pub(super) fn digests(
     square: &'static Scheme,
     attempts: &[Attempt],
 ) -> Vec<[u8; 32]> {
-    let scheme = |layer: &Layer| match layer.shape.inputs == layer.shape.outputs {
-        true => square,
-        false => Scheme::with_levels(0),
+    let scheme = |layer: &Layer| {
+        if layer.shape.inputs == layer.shape.outputs { square } else { Scheme::with_levels(0) }
     };
     // Rows beyond the attempts start as zeros, and their results are dropped.
     let rows = attempts.len().next_multiple_of(square.split);

@@ -12,7 +12,8 @@ fn kernels() -> Vec<&'static dyn Kernel> {
 }
 
 fn cases(profile: Profile, seed: [u8; 32], count: usize) -> (Vec<Attempt>, Vec<[u8; 32]>) {
-    let (mut rng, plain) = (Rng::with_seed(3), scalar::Epoch::new(profile, seed));
+    let mut rng = Rng::with_seed(3);
+    let plain = scalar::Epoch::new(profile, seed);
     let case = |_| {
         let attempt = Attempt { challenge: [rng.u8(..); 32], nonce: rng.u64(..) };
         (attempt, plain.digest(&attempt))
@@ -70,7 +71,10 @@ fn every_real_kernel_and_scheme_matches_on_the_production_profile() {
 /// 16-bit accumulators; random ones almost never do.
 #[test]
 fn extreme_operands_neither_saturate_nor_overflow() {
-    let (rows, inputs, outputs, run) = (64, 4096, 128, 1024);
+    let rows = 64;
+    let inputs = 4096;
+    let outputs = 128;
+    let run = 1024;
     let mut rng = Rng::with_seed(6);
     let mut matrix = |rows: usize| -> Vec<u8> {
         let runs = (0..rows * inputs / run).flat_map(|_| {
@@ -81,7 +85,8 @@ fn extreme_operands_neither_saturate_nor_overflow() {
         });
         runs.collect()
     };
-    let (left, right) = (matrix(rows), matrix(outputs));
+    let left = matrix(rows);
+    let right = matrix(outputs);
     let row = |matrix: &[u8], row: usize| -> Vec<i8> {
         matrix[row * inputs..][..inputs].iter().map(|&byte| operand(byte)).collect()
     };

@@ -92,7 +92,8 @@ impl Vectors {
             report.record(format!("operand of {byte}"), expected.to_string(), actual.to_string());
         }
         for &(sum, expected) in &self.requants {
-            let (check, actual) = (format!("requant of {sum}"), [requant(sum, 0), requant(sum, 2)]);
+            let check = format!("requant of {sum}");
+            let actual = [requant(sum, 0), requant(sum, 2)];
             report.record(check, format!("{expected:?}"), format!("{actual:?}"));
         }
         for cases in &self.digests {

@@ -43,7 +43,9 @@ fn store_256([low, high]: [__m256i; 2]) -> [i32; MAX_WIDTH] {
 fn transpose(rows: Square) -> Square {
     // SAFETY: the sizes are equal, and any bytes are a valid vector.
     let a = unsafe { transmute::<Square, [__m256i; 8]>(rows) };
-    let (mut b, mut c, mut d) = (a, a, a);
+    let mut b = a;
+    let mut c = a;
+    let mut d = a;
     for i in [0, 2, 4, 6] {
         b[i] = _mm256_unpacklo_epi32(a[i], a[i + 1]);
         b[i + 1] = _mm256_unpackhi_epi32(a[i], a[i + 1]);
