@@ -46,5 +46,9 @@ pub(crate) fn weight_message(seed: &[u8; 32], layer: usize, row: usize) -> Vec<u
 }
 
 fn sha256(parts: &[&[u8]]) -> [u8; 32] {
-    parts.iter().fold(Sha256::new(), Sha256::chain_update).finalize().into()
+    let mut hasher = Sha256::new();
+    for part in parts {
+        hasher.update(part);
+    }
+    hasher.finalize().into()
 }

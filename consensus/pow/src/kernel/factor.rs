@@ -1,8 +1,10 @@
 //! The attempts' side of each product, gathered once and then shared by every thread.
 
-use super::STRIP;
 use super::strassen::{Scheme, Term, add_bytes};
 use crate::buffer::LINE;
+
+/// Columns in a strip. Every width of a known profile is a multiple of it.
+pub(crate) const STRIP: usize = 64;
 
 /// The factors of every product of a scheme, one after another.
 pub(crate) struct Factors<'a> {

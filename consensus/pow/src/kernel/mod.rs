@@ -10,6 +10,7 @@
 //! - **Factors** hold the rows of one product, each contiguous: see [`Factor`].
 
 mod factor;
+mod interface;
 #[cfg(test)]
 pub(crate) mod model;
 mod multiply;
@@ -23,80 +24,9 @@ mod tile;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
-pub(crate) use factor::{Factor, Factors};
+pub(crate) use factor::{Factor, Factors, STRIP};
+pub(crate) use interface::Kernel;
 pub(crate) use strassen::{MAX_SPLIT, Scheme};
-
-use simd::Simd;
-use strassen::Term;
-
-/// Columns in a strip. Every width of a known profile is a multiple of it.
-pub(crate) const STRIP: usize = 64;
-
-/// The loops of one instruction set. Having one proves that this CPU can run it.
-pub(crate) trait Kernel: Send + Sync {
-    fn name(&self) -> &'static str;
-
-    /// Outputs in a panel.
-    fn panel_width(&self) -> usize;
-
-    /// The fastest way to take this many rows through a large square layer.
-    fn scheme(&self, rows: usize) -> &'static Scheme;
-
-    /// Turns [`Kernel::panel_width`] rows of SHAKE output into one panel of weights.
-    fn pack(&self, rows: &[u8], panel: &mut [u8]);
-
-    /// Fills a factor with a sum of parts of `strips`, which is cut `split` ways on each side.
-    fn gather(&self, strips: &[u8], split: usize, terms: &[Term], factor: Factor<'_>);
-
-    /// Multiplies by some panels of a layer, and writes the requantized sums as strips.
-    fn hidden(&self, factors: &Factors<'_>, panels: &[u8], shift: u32, strips: &mut [u8]);
-
-    /// Multiplies by one strip's worth of panels, and writes the whole sums. `factors` must be
-    /// those of the plain scheme.
-    fn last(&self, factors: &Factors<'_>, panels: &[u8], strip: &mut [i32]);
-}
-
-impl<S: Simd> Kernel for S {
-    fn name(&self) -> &'static str {
-        S::NAME
-    }
-
-    fn panel_width(&self) -> usize {
-        S::WIDTH
-    }
-
-    fn scheme(&self, rows: usize) -> &'static Scheme {
-        Scheme::with_levels(S::STRASSEN_FROM.iter().filter(|&&from| rows >= from).count())
-    }
-
-    fn pack(&self, rows: &[u8], panel: &mut [u8]) {
-        self.run(
-            #[inline(always)]
-            || pack::pack(*self, rows, panel),
-        );
-    }
-
-    fn gather(&self, strips: &[u8], split: usize, terms: &[Term], factor: Factor<'_>) {
-        self.run(
-            #[inline(always)]
-            || factor.gather(strips, split, terms),
-        );
-    }
-
-    fn hidden(&self, factors: &Factors<'_>, panels: &[u8], shift: u32, strips: &mut [u8]) {
-        self.run(
-            #[inline(always)]
-            || multiply::hidden(*self, factors, panels, shift, strips),
-        );
-    }
-
-    fn last(&self, factors: &Factors<'_>, panels: &[u8], strip: &mut [i32]) {
-        self.run(
-            #[inline(always)]
-            || multiply::last(*self, factors, panels, strip),
-        );
-    }
-}
 
 /// The kernels that this CPU can run, fastest first. The last runs anywhere.
 pub(crate) fn available() -> Vec<&'static dyn Kernel> {

@@ -14,7 +14,7 @@ use crate::REQUANT_TABLE;
 struct NeonDot;
 
 pub(super) fn detect() -> Option<&'static dyn Kernel> {
-    is_aarch64_feature_detected!("dotprod").then_some(&NeonDot)
+    if is_aarch64_feature_detected!("dotprod") { Some(&NeonDot) } else { None }
 }
 
 /// The intrinsic for this instruction is not stable.

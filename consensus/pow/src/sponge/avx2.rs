@@ -48,7 +48,10 @@ const ROTATIONS: [i32; 25] = {
     let mut t = 0;
     while t < 24 {
         rotations[x + 5 * y] = (t + 1) * (t + 2) / 2 % 64;
-        (x, y, t) = (y, (2 * x + 3 * y) % 5, t + 1);
+        let next_y = (2 * x + 3 * y) % 5;
+        x = y;
+        y = next_y;
+        t += 1;
     }
     rotations
 };
@@ -141,7 +144,8 @@ fn plane<const Y: usize>(
 #[inline]
 #[target_feature(enable = "avx2")]
 fn rotate(words: __m256i, left: i32) -> __m256i {
-    let (left, right) = (_mm_cvtsi32_si128(left), _mm_cvtsi32_si128(64 - left));
+    let right = _mm_cvtsi32_si128(64 - left);
+    let left = _mm_cvtsi32_si128(left);
     _mm256_or_si256(_mm256_sll_epi64(words, left), _mm256_srl_epi64(words, right))
 }
 

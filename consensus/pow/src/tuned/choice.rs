@@ -2,8 +2,8 @@
 
 use std::sync::OnceLock;
 
-use super::layer::Layer;
-use super::{Epoch, pass};
+use super::layer::{Layer, derive_weights};
+use super::pass;
 use crate::kernel::{self, Kernel, STRIP, Scheme};
 use crate::{Attempt, LayerShape, Profile, scalar};
 
@@ -15,10 +15,11 @@ pub(super) fn kernel() -> &'static dyn Kernel {
     static CHOSEN: OnceLock<&dyn Kernel> = OnceLock::new();
     // The check uses rayon, which may run another caller on this very thread while it waits. So it
     // holds no lock, and callers that race each make it.
-    CHOSEN.get().copied().unwrap_or_else(|| {
-        let kernel = first_exact(kernel::available()).expect("no CPU kernel is exact here");
-        *CHOSEN.get_or_init(|| kernel)
-    })
+    if let Some(&chosen) = CHOSEN.get() {
+        return chosen;
+    }
+    let kernel = first_exact(kernel::available()).expect("no CPU kernel is exact here");
+    *CHOSEN.get_or_init(|| kernel)
 }
 
 pub(super) fn first_exact(kernels: Vec<&'static dyn Kernel>) -> Option<&'static dyn Kernel> {
@@ -35,15 +36,18 @@ pub(super) fn first_exact(kernels: Vec<&'static dyn Kernel>) -> Option<&'static 
 fn digests_match(kernel: &'static dyn Kernel) -> bool {
     // The small profile, with the shifts of the production one.
     let profile = Profile { shift_hidden: Profile::V01.shift_hidden, ..Profile::DEV };
-    let plain = scalar::Epoch::new(profile, [1; 32]);
-    let tuned = Epoch::with_kernel(kernel, profile, [1; 32]);
+    let seed = [1; 32];
+    let plain = scalar::Epoch::new(profile, seed);
+    let layers: Vec<_> = profile.layers().map(|shape| Layer::empty(kernel, shape)).collect();
+    derive_weights(&layers, &seed);
     let attempts: Vec<_> = (0..7).map(|nonce| Attempt { challenge: [2; 32], nonce }).collect();
     let expected: Vec<_> = attempts.iter().map(|attempt| plain.digest(attempt)).collect();
-    let all = attempts.len();
-    (1..=all).map(|rows| (0, rows)).chain([(1, all), (2, all)]).all(|(levels, rows)| {
+    let matches = |levels, rows: usize| {
         let scheme = Scheme::with_levels(levels);
-        pass::digests(&tuned.layers, scheme, &attempts[..rows]) == expected[..rows]
-    })
+        pass::digests(&layers, scheme, &attempts[..rows]) == expected[..rows]
+    };
+    let all = attempts.len();
+    (1..=all).all(|rows| matches(0, rows)) && matches(1, all) && matches(2, all)
 }
 
 /// Checks the greatest and the least sums that a last layer can have.

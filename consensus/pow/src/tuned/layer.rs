@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use crate::LayerShape;
 use crate::buffer::{Buffer, HUGE_PAGE};
 use crate::kernel::{Factor, Factors, Kernel, MAX_SPLIT, STRIP, Scheme};
+use crate::weights::row_bytes;
 
 /// The least work, in multiply-accumulates, that is worth handing to another thread.
 const MIN_TASK_MACS: usize = 1 << 19;
@@ -23,6 +24,13 @@ pub(super) struct Layer {
     kernel: &'static dyn Kernel,
     pub(super) shape: LayerShape,
     slabs: Vec<OnceLock<Buffer>>,
+}
+
+/// Fills all the layers of an epoch with the weights of its seed.
+pub(super) fn derive_weights(layers: &[Layer], seed: &[u8; 32]) {
+    layers.par_iter().enumerate().for_each(|(index, layer)| {
+        layer.fill(|rows, out| row_bytes(seed, index, rows, out));
+    });
 }
 
 impl Layer {

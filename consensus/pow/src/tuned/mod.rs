@@ -14,9 +14,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rayon::prelude::*;
 
 use crate::kernel::{Kernel, Scheme};
-use crate::weights::row_bytes;
 use crate::{Attempt, Profile};
 use layer::Layer;
+use registry::Registry;
+
+/// The epochs that [`Epoch::shared`] has handed out.
+static SHARED: Registry<Epoch> = Registry::new();
 
 /// The most attempts that go through the layers together. Each needs 17.5 KB of scratch.
 const PASS_ROWS: usize = 512;
@@ -54,8 +57,7 @@ impl Epoch {
     pub fn shared(profile: Profile, seed: [u8; 32]) -> Arc<Self> {
         assert!(profile.is_known(), "unknown proof-of-work profile {profile:?}");
         let kernel = choice::kernel();
-        let epoch =
-            registry::find_or_insert((profile, seed), || Self::empty(kernel, profile, seed));
+        let epoch = SHARED.find_or_insert((profile, seed), || Self::empty(kernel, profile, seed));
         epoch.fill();
         epoch
     }
@@ -74,9 +76,7 @@ impl Epoch {
     fn fill(&self) {
         // A finished epoch must not queue behind whatever the pool is busy with.
         if !self.filled.load(Ordering::Acquire) {
-            self.layers.par_iter().enumerate().for_each(|(index, layer)| {
-                layer.fill(|rows, out| row_bytes(&self.seed, index, rows, out));
-            });
+            layer::derive_weights(&self.layers, &self.seed);
             self.filled.store(true, Ordering::Release);
         }
     }

@@ -21,9 +21,13 @@ pub(super) fn digests(
     };
     // Rows beyond the attempts start as zeros, and their results are dropped.
     let rows = attempts.len().next_multiple_of(square.split);
-    let most = |len: &dyn Fn(&Layer) -> usize| layers.iter().map(len).max().unwrap_or(0);
-    let strips_len = most(&|layer| rows * layer.shape.inputs);
-    let mut buffer = Buffer::zeroed(strips_len + most(&|l| l.scratch_len(scheme(l), rows)));
+    let mut strips_len = 0;
+    let mut scratch_len = 0;
+    for layer in layers {
+        strips_len = strips_len.max(rows * layer.shape.inputs);
+        scratch_len = scratch_len.max(layer.scratch_len(scheme(layer), rows));
+    }
+    let mut buffer = Buffer::zeroed(strips_len + scratch_len);
     let (strips, scratch) = buffer.split_at_mut(strips_len);
 
     write_inputs(attempts, strips);

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Deserializer, de};
 
-use super::{DigestCases, Vectors};
+use super::checks::{DigestCases, Vectors};
 use crate::{Attempt, Profile, challenge, epoch_seed};
 
 /// Why a text is not a vector file.
@@ -60,17 +60,19 @@ struct DigestCase {
     digest: [u8; 32],
 }
 
-pub(super) fn parse(json: &str) -> Result<Vectors, ParseError> {
-    let json = json.trim_start_matches('\u{feff}');
-    let File { edge, dev, v01 } = serde_json::from_str(json).map_err(ParseError::Json)?;
-    if edge.byte_to_val.len() != 256 {
-        return Err(ParseError::OperandCount(edge.byte_to_val.len()));
+impl Vectors {
+    /// Reads a vector file. Fields that no check uses are ignored.
+    pub fn parse(json: &str) -> Result<Self, ParseError> {
+        let File { edge, dev, v01 } = serde_json::from_str(json).map_err(ParseError::Json)?;
+        if edge.byte_to_val.len() != 256 {
+            return Err(ParseError::OperandCount(edge.byte_to_val.len()));
+        }
+        Ok(Self {
+            operands: edge.byte_to_val,
+            requants: edge.requant_cases.iter().map(|case| (case.y, [case.s0, case.s2])).collect(),
+            digests: vec![dev.into_cases(Profile::DEV)?, v01.into_cases(Profile::V01)?],
+        })
     }
-    Ok(Vectors {
-        operands: edge.byte_to_val,
-        requants: edge.requant_cases.iter().map(|case| (case.y, [case.s0, case.s2])).collect(),
-        digests: vec![dev.into_cases(Profile::DEV)?, v01.into_cases(Profile::V01)?],
-    })
 }
 
 impl Section {

@@ -3,6 +3,7 @@
 use std::arch::asm;
 use std::arch::x86_64::*;
 
+use super::shared;
 use crate::kernel::Kernel;
 use crate::kernel::simd::{MAX_WIDTH, STEP, Simd, Square};
 
@@ -11,7 +12,8 @@ use crate::kernel::simd::{MAX_WIDTH, STEP, Simd, Square};
 struct Avx2;
 
 pub(super) fn detect() -> Option<&'static dyn Kernel> {
-    (super::has_avx2_and_aes()).then_some(&Avx2)
+    let is_supported = shared::has_avx2_and_aes();
+    if is_supported { Some(&Avx2) } else { None }
 }
 
 /// Adds two products to each 16-bit sum. They come to at most 2 × 128 × 64, so never saturate.
@@ -90,7 +92,7 @@ impl Simd for Avx2 {
 
     #[inline(always)]
     fn load(self, step: &[u8]) -> Self::Weights {
-        super::load_256(step)
+        shared::load_256(step)
     }
 
     #[inline(always)]
@@ -117,10 +119,10 @@ impl Simd for Avx2 {
     #[inline(always)]
     fn finish<const WIDE: bool>(self, sums: Self::Sums) -> [i32; MAX_WIDTH] {
         if WIDE {
-            return super::store_256(sums);
+            return shared::store_256(sums);
         }
         // SAFETY: `self` proves that the CPU has AVX2.
-        super::store_256(unsafe {
+        shared::store_256(unsafe {
             let ones = _mm256_set1_epi16(1);
             [_mm256_madd_epi16(sums[0], ones), _mm256_madd_epi16(sums[1], ones)]
         })
@@ -129,22 +131,22 @@ impl Simd for Avx2 {
     #[inline(always)]
     fn transpose(self, rows: Square) -> Square {
         // SAFETY: `self` proves that the CPU has AVX2.
-        unsafe { super::transpose(rows) }
+        unsafe { shared::transpose(rows) }
     }
 
     #[inline(always)]
     fn requantize(self, sums: &[i16; 16], shift: u32) -> [u8; 16] {
         // SAFETY: `self` proves that the CPU has AVX2 and AES.
-        unsafe { super::requantize(sums, shift) }
+        unsafe { shared::requantize(sums, shift) }
     }
 
     #[inline(always)]
     fn prefetch(self, address: *const u8) {
-        super::prefetch(address);
+        shared::prefetch(address);
     }
 
     #[inline(always)]
     fn prefetch_now(self, address: *const u8) {
-        super::prefetch_now(address);
+        shared::prefetch_now(address);
     }
 }

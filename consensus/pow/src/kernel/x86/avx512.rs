@@ -4,6 +4,7 @@ use std::arch::asm;
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
+use super::shared;
 use crate::kernel::Kernel;
 use crate::kernel::simd::{MAX_WIDTH, STEP, Simd, Square};
 
@@ -12,12 +13,12 @@ use crate::kernel::simd::{MAX_WIDTH, STEP, Simd, Square};
 struct Avx512<const VNNI: bool>;
 
 pub(super) fn detect<const VNNI: bool>() -> Option<&'static dyn Kernel> {
-    (super::has_avx2_and_aes()
+    let is_supported = shared::has_avx2_and_aes()
         && is_x86_feature_detected!("avx512f")
         && is_x86_feature_detected!("avx512bw")
         && is_x86_feature_detected!("avx512vl")
-        && (!VNNI || is_x86_feature_detected!("avx512vnni")))
-    .then_some(&Avx512::<VNNI>)
+        && (!VNNI || is_x86_feature_detected!("avx512vnni"));
+    if is_supported { Some(&Avx512::<VNNI>) } else { None }
 }
 
 /// Adds two products to each 16-bit sum. It is in assembly for the same reason as on AVX2.
@@ -117,22 +118,22 @@ impl<const VNNI: bool> Simd for Avx512<VNNI> {
     #[inline(always)]
     fn transpose(self, rows: Square) -> Square {
         // SAFETY: `self` proves that the CPU has AVX2.
-        unsafe { super::transpose(rows) }
+        unsafe { shared::transpose(rows) }
     }
 
     #[inline(always)]
     fn requantize(self, sums: &[i16; 16], shift: u32) -> [u8; 16] {
         // SAFETY: `self` proves that the CPU has AVX2 and AES.
-        unsafe { super::requantize(sums, shift) }
+        unsafe { shared::requantize(sums, shift) }
     }
 
     #[inline(always)]
     fn prefetch(self, address: *const u8) {
-        super::prefetch(address);
+        shared::prefetch(address);
     }
 
     #[inline(always)]
     fn prefetch_now(self, address: *const u8) {
-        super::prefetch_now(address);
+        shared::prefetch_now(address);
     }
 }

@@ -2,6 +2,7 @@
 
 use std::arch::x86_64::*;
 
+use super::shared;
 use crate::kernel::Kernel;
 use crate::kernel::simd::{MAX_WIDTH, STEP, Simd, Square};
 
@@ -10,7 +11,8 @@ use crate::kernel::simd::{MAX_WIDTH, STEP, Simd, Square};
 struct AvxVnni;
 
 pub(super) fn detect() -> Option<&'static dyn Kernel> {
-    (super::has_avx2_and_aes() && is_x86_feature_detected!("avxvnni")).then_some(&AvxVnni)
+    let is_supported = shared::has_avx2_and_aes() && is_x86_feature_detected!("avxvnni");
+    if is_supported { Some(&AvxVnni) } else { None }
 }
 
 impl Simd for AvxVnni {
@@ -40,7 +42,7 @@ impl Simd for AvxVnni {
 
     #[inline(always)]
     fn load(self, step: &[u8]) -> Self::Weights {
-        super::load_256(step)
+        shared::load_256(step)
     }
 
     #[inline(always)]
@@ -62,28 +64,28 @@ impl Simd for AvxVnni {
 
     #[inline(always)]
     fn finish<const WIDE: bool>(self, sums: Self::Sums) -> [i32; MAX_WIDTH] {
-        super::store_256(sums)
+        shared::store_256(sums)
     }
 
     #[inline(always)]
     fn transpose(self, rows: Square) -> Square {
         // SAFETY: `self` proves that the CPU has AVX2.
-        unsafe { super::transpose(rows) }
+        unsafe { shared::transpose(rows) }
     }
 
     #[inline(always)]
     fn requantize(self, sums: &[i16; 16], shift: u32) -> [u8; 16] {
         // SAFETY: `self` proves that the CPU has AVX2 and AES.
-        unsafe { super::requantize(sums, shift) }
+        unsafe { shared::requantize(sums, shift) }
     }
 
     #[inline(always)]
     fn prefetch(self, address: *const u8) {
-        super::prefetch(address);
+        shared::prefetch(address);
     }
 
     #[inline(always)]
     fn prefetch_now(self, address: *const u8) {
-        super::prefetch_now(address);
+        shared::prefetch_now(address);
     }
 }

@@ -1,0 +1,72 @@
+//! What the tuned path asks of a kernel, and how every instruction set provides it.
+
+use super::factor::{Factor, Factors};
+use super::simd::Simd;
+use super::strassen::{Scheme, Term};
+use super::{multiply, pack};
+
+/// The loops of one instruction set. Having one proves that this CPU can run it.
+pub(crate) trait Kernel: Send + Sync {
+    fn name(&self) -> &'static str;
+
+    /// Outputs in a panel.
+    fn panel_width(&self) -> usize;
+
+    /// The fastest way to take this many rows through a large square layer.
+    fn scheme(&self, rows: usize) -> &'static Scheme;
+
+    /// Turns [`Kernel::panel_width`] rows of SHAKE output into one panel of weights.
+    fn pack(&self, rows: &[u8], panel: &mut [u8]);
+
+    /// Fills a factor with a sum of parts of `strips`, which is cut `split` ways on each side.
+    fn gather(&self, strips: &[u8], split: usize, terms: &[Term], factor: Factor<'_>);
+
+    /// Multiplies by some panels of a layer, and writes the requantized sums as strips.
+    fn hidden(&self, factors: &Factors<'_>, panels: &[u8], shift: u32, strips: &mut [u8]);
+
+    /// Multiplies by one strip's worth of panels, and writes the whole sums. `factors` must be
+    /// those of the plain scheme.
+    fn last(&self, factors: &Factors<'_>, panels: &[u8], strip: &mut [i32]);
+}
+
+impl<S: Simd> Kernel for S {
+    fn name(&self) -> &'static str {
+        S::NAME
+    }
+
+    fn panel_width(&self) -> usize {
+        S::WIDTH
+    }
+
+    fn scheme(&self, rows: usize) -> &'static Scheme {
+        Scheme::with_levels(S::STRASSEN_FROM.iter().filter(|&&from| rows >= from).count())
+    }
+
+    fn pack(&self, rows: &[u8], panel: &mut [u8]) {
+        self.run(
+            #[inline(always)]
+            || pack::pack(*self, rows, panel),
+        );
+    }
+
+    fn gather(&self, strips: &[u8], split: usize, terms: &[Term], factor: Factor<'_>) {
+        self.run(
+            #[inline(always)]
+            || factor.gather(strips, split, terms),
+        );
+    }
+
+    fn hidden(&self, factors: &Factors<'_>, panels: &[u8], shift: u32, strips: &mut [u8]) {
+        self.run(
+            #[inline(always)]
+            || multiply::hidden(*self, factors, panels, shift, strips),
+        );
+    }
+
+    fn last(&self, factors: &Factors<'_>, panels: &[u8], strip: &mut [i32]) {
+        self.run(
+            #[inline(always)]
+            || multiply::last(*self, factors, panels, strip),
+        );
+    }
+}
