@@ -115,9 +115,9 @@ impl Staging {
         accounts: &[(Address, Account)],
     ) -> Result<(), StoreError> {
         let mut edit = self.store.edit()?;
-        accounts
-            .iter()
-            .for_each(|(address, account)| edit.put(Column::Accounts, &address.0, account));
+        for (address, account) in accounts.iter() {
+            edit.put(Column::Accounts, &address.0, account);
+        }
         self.progress.chunks[index as usize] = true;
         self.commit(edit)
     }

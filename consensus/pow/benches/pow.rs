@@ -40,7 +40,9 @@ fn flat_weights() -> MmapMut {
     #[cfg(target_os = "linux")]
     let _ = bytes.advise(memmap2::Advice::HugePage);
     let layers = (0..PROFILE.layers().len()).flat_map(|layer| layer_weights(PROFILE, SEED, layer));
-    bytes.iter_mut().zip(layers).for_each(|(byte, weight)| *byte = weight.cast_unsigned());
+    for (byte, weight) in bytes.iter_mut().zip(layers) {
+        *byte = weight.cast_unsigned();
+    }
     bytes
 }
 
@@ -55,7 +57,9 @@ fn one_lane_weights() -> Vec<Vec<u8>> {
         let mut weights = vec![0; shape.inputs * shape.outputs];
         weights.par_chunks_mut(shape.inputs).enumerate().for_each(|(index, row)| {
             Shake256::digest_xof([&SEED[..], &index.to_le_bytes()].concat(), row);
-            row.iter_mut().for_each(|byte| *byte = operand(*byte).cast_unsigned());
+            for byte in row.iter_mut() {
+                *byte = operand(*byte).cast_unsigned();
+            }
         });
         weights
     };

@@ -21,7 +21,9 @@ pub fn layer_weights(profile: Profile, seed: [u8; 32], layer: usize) -> Vec<i8> 
         let first = task * ROWS_PER_TASK;
         let mut bytes = vec![0; rows.len()];
         row_bytes(&seed, layer, first..first + rows.len() / shape.inputs, &mut bytes);
-        rows.iter_mut().zip(bytes).for_each(|(weight, byte)| *weight = operand(byte));
+        for (weight, byte) in rows.iter_mut().zip(bytes) {
+            *weight = operand(byte);
+        }
     });
     weights
 }

@@ -75,7 +75,9 @@ fn anchors_follow_the_formula_on_the_best_chain_and_on_side_branches() {
 #[test]
 fn a_proof_counts_only_with_the_weights_of_its_own_epoch() {
     let mut chain = Chain::new(ChainSpec { epoch_length: 2, epoch_lag: 1, ..spec() });
-    (0..3).for_each(|_| chain.mine(Vec::new()));
+    for _ in 0..3 {
+        chain.mine(Vec::new());
+    }
     let old = chain.branch.last().anchor;
     let new = chain.branch.next_anchors(&chain.params).0;
     let [old, new] = [old, new].map(|anchor| chain.epoch(&anchor));

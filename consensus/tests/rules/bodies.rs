@@ -59,7 +59,9 @@ fn the_first_forged_signature_is_named_unless_it_was_checked_before() {
     let chain = Chain::new(spec());
     for (count, forged) in [(1, 0), (16, 15), (17, 16), (70, 0), (70, 33)] {
         let mut transactions = payments(&chain, count);
-        transactions[forged..].iter_mut().for_each(|it| it.amount += 1);
+        for it in transactions[forged..].iter_mut() {
+            it.amount += 1;
+        }
         let block = chain.block(transactions);
         let proven = chain.proven(&block.header, LATE).unwrap();
         let check = |known: Vec<bool>| {

@@ -75,7 +75,9 @@ impl Network {
         let now_ms = params.genesis_timestamp_ms;
         let random = fastrand::Rng::with_seed(seed);
         let mut network = Self { params, branch, now_ms, attempts_per_ms: 10_000.0, random };
-        (0..2000).for_each(|_| _ = network.mine(0.0));
+        for _ in 0..2000 {
+            network.mine(0.0);
+        }
         network
     }
 
@@ -104,7 +106,9 @@ impl Network {
     fn assert_mean_block_time(&mut self, extreme: f64) {
         let start = self.now_ms;
         let blocks = 10_000;
-        (0..blocks).for_each(|_| _ = self.mine(extreme));
+        for _ in 0..blocks {
+            self.mine(extreme);
+        }
         let mean_ms = (self.now_ms - start) / blocks;
         assert!((9800..=10_200).contains(&mean_ms), "{mean_ms} ms a block");
     }
@@ -128,5 +132,7 @@ fn after_a_thousandfold_drop_in_power_blocks_are_back_in_about_fifty_minutes() {
 
 #[test]
 fn extreme_timestamps_on_30_percent_of_blocks_leave_the_mean_block_time() {
-    (0..10).for_each(|seed| Network::settled(seed).assert_mean_block_time(0.3));
+    for seed in 0..10 {
+        Network::settled(seed).assert_mean_block_time(0.3);
+    }
 }

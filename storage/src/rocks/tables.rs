@@ -22,7 +22,9 @@ pub(super) fn merge_small(db: &DB) -> Result<(), StoreError> {
         let tables: Vec<_> = all.iter().filter(|table| table.column_family_name == name).collect();
         let runs = tables.chunk_by(|a, b| a.level == b.level && a.size.max(b.size) < SMALL);
         // RocksDB sees to the first level, where tables may overlap.
-        runs.filter(|run| run[0].level > 0).for_each(|run| merge(db, run, &tables));
+        for run in runs.filter(|run| run[0].level > 0) {
+            merge(db, run, &tables);
+        }
     }
     Ok(())
 }

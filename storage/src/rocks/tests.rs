@@ -55,11 +55,19 @@ fn with_two_logs() -> (tempfile::TempDir, [PathBuf; 2]) {
     let copy_over = |file: PathBuf| {
         fs::copy(&file, copy.path().join(file.file_name().unwrap())).unwrap();
     };
-    (0..10).for_each(|number| commit(&rocks, number));
-    database_files(source.path()).unwrap().into_iter().for_each(copy_over);
+    for number in 0..10 {
+        commit(&rocks, number);
+    }
+    for item in database_files(source.path()).unwrap() {
+        copy_over(item);
+    }
     rocks.open.db.flush_cf(handle(&rocks.open.db, Column::Best)).unwrap();
-    (10..20).for_each(|number| commit(&rocks, number));
-    files(source.path(), "log").into_iter().for_each(copy_over);
+    for number in 10..20 {
+        commit(&rocks, number);
+    }
+    for item in files(source.path(), "log") {
+        copy_over(item);
+    }
     let logs = files(copy.path(), "log").try_into().unwrap();
     (copy, logs)
 }

@@ -48,7 +48,9 @@ fn reorganisations_within_one_edit_end_equal_to_a_fresh_replay() {
         }
         let replay = Store::in_memory(&MemoryDisk::default(), params).unwrap();
         let mut edit = replay.edit().unwrap();
-        best.iter().for_each(|block| connect(params, &mut edit, block));
+        for block in best.iter() {
+            connect(params, &mut edit, block);
+        }
         replay.commit(edit, Durability::Lazy).unwrap();
         assert_eq!(store.view().unwrap().audit(), replay.view().unwrap().audit());
     });

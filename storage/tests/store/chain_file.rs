@@ -19,7 +19,9 @@ fn block(transactions: usize) -> Block {
 fn write(genesis: &Hash, blocks: &[Block]) -> Vec<u8> {
     let mut file = Vec::new();
     write_start(&mut file, genesis).unwrap();
-    blocks.iter().for_each(|block| write_block(&mut file, block).unwrap());
+    for block in blocks.iter() {
+        write_block(&mut file, block).unwrap();
+    }
     file
 }
 

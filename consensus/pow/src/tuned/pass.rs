@@ -59,6 +59,8 @@ fn write_inputs(attempts: &[Attempt], strip: &mut [u8]) {
         let messages: Vec<_> = attempts.iter().map(Attempt::input_message).collect();
         let lines = &mut lines[..attempts.len() * STRIP];
         sponge::shake256_into(&messages, lines);
-        lines.iter_mut().for_each(|byte| *byte = operand(*byte).cast_unsigned());
+        for byte in lines.iter_mut() {
+            *byte = operand(*byte).cast_unsigned();
+        }
     });
 }
