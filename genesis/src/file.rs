@@ -2,10 +2,8 @@
 
 use serde::{Deserialize, Serialize, de::Error};
 use zpu_consensus::{Address, ChainSpec, Params, SpecError};
-use zpu_plumbing::text::{from_toml as parse, quote};
+use zpu_plumbing::text::{self, quote};
 use zpu_pow::Profile;
-
-use crate::text;
 
 /// The parser takes some 100 bytes of memory for each sign and space, so a file may have this
 /// many, and this many more for each address in it. Only allocations make a spec large.
@@ -16,8 +14,8 @@ const SIGNS_PER_ADDRESS: usize = 64;
 #[derive(Debug, thiserror::Error)]
 pub enum ParseError {
     /// It is not text.
-    #[error(transparent)]
-    Encoding(#[from] text::NotText),
+    #[error("{}", text::NOT_TEXT)]
+    Encoding,
     /// Its syntax, a key or a type is wrong. The message shows the line.
     #[error(transparent)]
     Toml(#[from] toml::de::Error),
@@ -65,9 +63,9 @@ struct Allocation {
 
 /// Reads and checks a spec file's contents.
 pub fn from_toml(bytes: &[u8]) -> Result<Params, ParseError> {
-    let text = text::decode(bytes)?;
-    let file: SpecFile =
-        check_size(&text).and_then(|()| parse(&text)).map_err(toml::de::Error::custom)?;
+    let text = text::decode(bytes).ok_or(ParseError::Encoding)?;
+    check_size(&text).map_err(toml::de::Error::custom)?;
+    let file: SpecFile = text::from_toml(&text).map_err(toml::de::Error::custom)?;
     let work = file.minimum_total_work.unwrap_or_else(|| "0".into());
     Ok(Params::new(ChainSpec {
         name: file.name,
@@ -96,7 +94,9 @@ fn check_size(text: &str) -> Result<(), String> {
     let mut addresses = 0;
     for word in text.as_bytes().split(|byte| byte.is_ascii() && !byte.is_ascii_alphanumeric()) {
         signs += 1;
-        addresses += usize::from(word.len() > 60 && word[..5].eq_ignore_ascii_case(b"tzpu1"));
+        if word.len() > 60 && word[..5].eq_ignore_ascii_case(b"tzpu1") {
+            addresses += 1;
+        }
     }
     if signs > FREE_SIGNS + SIGNS_PER_ADDRESS * addresses {
         return Err(format!("it is too large for a spec with {addresses} allocations"));

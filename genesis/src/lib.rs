@@ -3,7 +3,6 @@
 mod builtin;
 mod file;
 mod payee;
-pub mod text;
 
 pub use builtin::{DEV_ACCOUNTS, builtin, dev, dev_key, is_regtest, regtest, testnet};
 pub use file::{ParseError, from_toml, to_toml};

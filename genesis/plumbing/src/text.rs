@@ -59,6 +59,25 @@ mod tests {
     use super::*;
 
     #[test]
+    fn marks_and_line_ends_are_normalised() {
+        let wide = |unit: fn(u16) -> [u8; 2]| {
+            "\u{feff}a b\r\n".encode_utf16().flat_map(unit).collect::<Vec<u8>>()
+        };
+        let forms = [
+            b"\xef\xbb\xbfa b\r\n".to_vec(),
+            b"a\xc2\xa0b\r".to_vec(),
+            wide(u16::to_le_bytes),
+            wide(u16::to_be_bytes),
+        ];
+        for bytes in forms {
+            assert_eq!(decode(&bytes).as_deref(), Some("a b\n"));
+        }
+        for bytes in [&b"caf\xe9"[..], b"a\0b\0", b"\xff\xfea"] {
+            assert_eq!(decode(bytes), None);
+        }
+    }
+
+    #[test]
     fn an_error_shows_its_place_and_stays_short() {
         let error = |text: &str| from_toml::<HashMap<String, u8>>(text).unwrap_err();
         assert!(error("a = 1\nb = 300\n").starts_with("line 2, column 5: "));
