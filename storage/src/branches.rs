@@ -43,7 +43,7 @@ impl Edit {
         self.put(Column::Meta, &abandoned_key(tip), tip);
     }
 
-    /// Records that there is no more need to.
+    /// Forgets such a tip, once its transactions are kept elsewhere.
     pub fn remove_abandoned(&mut self, tip: &Hash) -> Result<(), StoreError> {
         self.view.overlay.set(Column::Meta, &abandoned_key(tip), None);
         // Release 0.2.0 stored one tip, under the bare prefix.
@@ -55,7 +55,7 @@ impl Edit {
 
     /// Records transactions whose blocks only the database that this one replaces has held.
     pub fn set_stranded(&mut self, transactions: &[Transaction]) {
-        let value = (!transactions.is_empty()).then(|| encode(&transactions));
+        let value = if transactions.is_empty() { None } else { Some(encode(&transactions)) };
         self.view.overlay.set(Column::Meta, STRANDED, value.as_deref());
     }
 }

@@ -69,7 +69,8 @@ impl Edit {
     }
 
     pub(crate) fn into_writes(mut self) -> Box<Writes> {
-        self.put(Column::Meta, schema::TIP, &{ self.view.tip.hash });
+        let tip = self.view.tip.hash;
+        self.put(Column::Meta, schema::TIP, &tip);
         if let Some(accumulator) = self.view.accumulator.take() {
             self.put(Column::Meta, schema::ACCUMULATOR, &accumulator);
         }
@@ -99,7 +100,9 @@ impl Edit {
         Ok(())
     }
 
-    pub(crate) fn store_body(&mut self, entry: Entry, transactions: &[Transaction]) {
+    /// Like [`Edit::store`], for a body that the caller vouches for, as one from another database.
+    /// Nothing here checks it.
+    pub fn store_body(&mut self, entry: Entry, transactions: &[Transaction]) {
         let record = BlockRecord { entry, transactions: transactions.len() as u32 };
         self.put(Column::Blocks, &entry.hash.0, &record);
         for (number, chunk) in transactions.chunks(CHUNK_TRANSACTIONS).enumerate() {
@@ -155,7 +158,8 @@ impl Edit {
         let parent = self.stored(&entry.header.parent)?;
         let transactions = self.block(&entry)?.transactions;
         let undo: Vec<(Address, Account)> = self.require(Column::Undo, &height)?;
-        let present = self.read(&Vec::from_iter(undo.iter().map(|(address, _)| *address)))?;
+        let addresses: Vec<_> = undo.iter().map(|(address, _)| *address).collect();
+        let present = self.read(&addresses)?;
         let restore = |((address, after), before)| Change { address, before, after };
         let changes: Vec<_> = undo.into_iter().zip(present).map(restore).collect();
 
@@ -185,8 +189,11 @@ impl Edit {
 
     fn index(&mut self, entry: &Entry, transactions: &[Transaction], ids: &[Hash], how: Indexing) {
         let mut write = |column, key: &[u8], value: &[u8]| {
-            let is_added = matches!(how, Indexing::Add { .. });
-            self.view.overlay.set(column, key, is_added.then_some(value));
+            let value = match how {
+                Indexing::Add { .. } => Some(value),
+                Indexing::Remove => None,
+            };
+            self.view.overlay.set(column, key, value);
         };
         let height = entry.height();
         for ((transaction, id), index) in transactions.iter().zip(ids).zip(0..) {
@@ -204,7 +211,7 @@ impl Edit {
 
     fn put_accounts(&mut self, changes: &[Change]) {
         for Change { address, after, .. } in changes {
-            let value = after.exists().then(|| encode(after));
+            let value = if after.exists() { Some(encode(after)) } else { None };
             self.view.overlay.set(Column::Accounts, &address.0, value.as_deref());
         }
     }

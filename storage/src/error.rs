@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use zpu_consensus::Hash;
 
-use crate::schema::FORMAT;
+use crate::format::FORMAT;
 
 /// Why the database cannot be opened, read or written.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

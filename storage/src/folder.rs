@@ -4,13 +4,13 @@
 use std::{
     fs,
     io::{self, Write},
-    path::{Path, PathBuf},
+    path::Path,
 };
 
 use zpu_consensus::Hash;
 use zpu_plumbing::file::{KIB, read};
 
-use crate::{StoreError, receipt::RECEIPT, schema::FORMAT, scratch};
+use crate::{StoreError, files::database_files, format::FORMAT, receipt::RECEIPT, scratch};
 
 /// Holds `format N` and `genesis HASH`, a line each. Every format starts with the first line.
 /// `data N` follows if the data itself has another format, as during a migration. The lines
@@ -51,10 +51,11 @@ impl Label {
         if data != format {
             writeln!(file, "data {data}")?;
         }
-        for (line, holds) in [(LIVE_IN_SECOND, layout.live == 1), (HAS_SPARE, layout.has_spare)] {
-            if holds {
-                writeln!(file, "{line}")?;
-            }
+        if layout.live == 1 {
+            writeln!(file, "{LIVE_IN_SECOND}")?;
+        }
+        if layout.has_spare {
+            writeln!(file, "{HAS_SPARE}")?;
         }
         file.sync_all()
     }
@@ -106,7 +107,7 @@ pub(crate) fn label(
         return Err(StoreError::OtherChain { folder: folder.into(), found, expected: *genesis });
     }
     let layout = Layout {
-        live: field(LIVE_IN_SECOND).is_some().into(),
+        live: if field(LIVE_IN_SECOND).is_some() { 1 } else { 0 },
         has_spare: field(HAS_SPARE).is_some(),
     };
     Ok(Some(Label { format, data: number("data ").unwrap_or(format), genesis: found, layout }))
@@ -116,7 +117,8 @@ pub(crate) fn label(
 /// whole database or one that the next call starts afresh.
 pub(crate) fn create<T>(
     folder: &Path,
-    (genesis, format): (&Hash, u32),
+    genesis: &Hash,
+    format: u32,
     fill: impl FnOnce() -> Result<T, StoreError>,
 ) -> Result<T, StoreError> {
     if folder.is_symlink() && !folder.exists() {
@@ -129,7 +131,7 @@ pub(crate) fn create<T>(
             .write_unfinished(folder)?;
         // Or a power cut could keep RocksDB's first files and lose this one.
         fs::File::open(folder)?.sync_all()?;
-        database_files(folder)?.iter().try_for_each(fs::remove_file)
+        remove_database_files(folder)
     };
     begin().map_err(|error| StoreError::at(folder, &error))?;
     let filled = fill()?;
@@ -151,12 +153,19 @@ pub(crate) fn delete(folder: &Path) -> io::Result<()> {
         return Err(error);
     }
     fs::File::open(folder)?.sync_all()?;
-    database_files(folder)?.iter().try_for_each(fs::remove_file)?;
+    remove_database_files(folder)?;
     scratch::clear_abandoned(folder);
     wipe(&folder.join(SECOND))?;
     fs::remove_dir(folder.join(SECOND)).ok();
     fs::remove_file(folder.join(UNFINISHED_LABEL))?;
     fs::remove_dir(folder).ok();
+    Ok(())
+}
+
+fn remove_database_files(folder: &Path) -> io::Result<()> {
+    for file in database_files(folder)? {
+        fs::remove_file(file)?;
+    }
     Ok(())
 }
 
@@ -166,36 +175,10 @@ pub(crate) fn wipe(folder: &Path) -> io::Result<()> {
         return Ok(());
     }
     scratch::clear_abandoned(folder);
-    database_files(folder)?
-        .iter()
-        .filter(|file| !file.ends_with(RECEIPT))
-        .try_for_each(fs::remove_file)
-}
-
-/// The files in `folder` that belong to a database, but for its label.
-pub(crate) fn database_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let is_ours = |name: &str| {
-        let unnumbered = name.replace(|letter: char| letter.is_ascii_digit(), "");
-        let numbered =
-            [".log", ".sst", ".dbtmp", "MANIFEST-", "OPTIONS-", "OPTIONS-.dbtmp", "LOG.old."];
-        ["CURRENT", "IDENTITY", "LOCK", "LOG", RECEIPT].contains(&name)
-            || (unnumbered != name && numbered.contains(&&*unnumbered))
-    };
-    let mut files = Vec::new();
-    for file in fs::read_dir(folder)? {
-        let file = file?;
-        files.extend(file.file_name().to_str().is_some_and(is_ours).then(|| file.path()));
+    for file in database_files(folder)? {
+        if !file.ends_with(RECEIPT) {
+            fs::remove_file(file)?;
+        }
     }
-    Ok(files)
-}
-
-/// The names and sizes of RocksDB's manifests. They change whenever its set of files does.
-pub(crate) fn manifests(folder: &Path) -> Vec<(std::ffi::OsString, u64)> {
-    let files = fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut manifests: Vec<_> = files
-        .filter(|file| file.file_name().to_string_lossy().starts_with("MANIFEST"))
-        .filter_map(|file| Some((file.file_name(), file.metadata().ok()?.len())))
-        .collect();
-    manifests.sort();
-    manifests
+    Ok(())
 }

@@ -8,9 +8,9 @@ use crate::{
     Durability, StoreError,
     backend::{Backend, Scan, Snapshot, Visitor},
     folder::Layout,
-    home::Home,
     rocks::Access,
     schema::Column,
+    volume::Volume,
     writes::Writes,
 };
 
@@ -49,8 +49,8 @@ impl MemoryDisk {
     }
 }
 
-impl Home for MemoryDisk {
-    fn record(&self, layout: Layout, _: bool) -> Result<(), StoreError> {
+impl Volume for MemoryDisk {
+    fn record(&self, layout: Layout, _format: u32) -> Result<(), StoreError> {
         self.write(&Writes::default(), Durability::Lazy)?;
         self.disk.lock().layout = layout;
         Ok(())
@@ -62,7 +62,8 @@ impl Home for MemoryDisk {
 
     fn wipe(&self, slot: usize) -> Result<(), StoreError> {
         let mut disk = self.disk.lock();
-        (disk.written[slot], disk.synced[slot]) = Default::default();
+        disk.written[slot] = Tables::default();
+        disk.synced[slot] = Tables::default();
         Ok(())
     }
 

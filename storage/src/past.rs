@@ -31,22 +31,27 @@ impl View {
         };
         let mut next = Some(Address::default());
         while let Some(start) = next {
-            let mut earlier;
-            (earlier, next) = self.changed_since(height, start, most)?;
+            let (mut earlier, end) = self.changed_since(height, start, most)?;
+            next = end;
             self.scan(Column::Accounts, Scan::UpFrom(&start.0), &mut |key, value| {
                 let address = Column::Accounts.decode(key)?;
-                if next.is_some_and(|end| address >= end) {
+                if end.is_some_and(|end| address >= end) {
                     return Ok(false);
                 }
                 while let Some(gone) = earlier.first_entry().filter(|first| *first.key() < address)
                 {
                     visit(*gone.key(), gone.remove())?;
                 }
-                let then =
-                    earlier.remove(&address).map_or_else(|| Column::Accounts.decode(value), Ok)?;
-                visit(address, then).map(|()| true)
+                let account = match earlier.remove(&address) {
+                    Some(account) => account,
+                    None => Column::Accounts.decode(value)?,
+                };
+                visit(address, account)?;
+                Ok(true)
             })?;
-            earlier.into_iter().try_for_each(|(address, account)| visit(address, account))?;
+            for (address, account) in earlier {
+                visit(address, account)?;
+            }
         }
         Ok(())
     }
@@ -61,9 +66,8 @@ impl View {
         let mut earlier = BTreeMap::new();
         let mut end = None;
         for later in height + 1..=self.tip.height() {
-            for (address, before) in
-                self.require::<Vec<(Address, Account)>>(Column::Undo, &later.to_be_bytes())?
-            {
+            let undo: Vec<(Address, Account)> = self.require(Column::Undo, &later.to_be_bytes())?;
+            for (address, before) in undo {
                 if address >= start && end.is_none_or(|end| address < end) {
                     earlier.entry(address).or_insert(before);
                 }

@@ -35,7 +35,7 @@ impl Receipt {
     pub(crate) fn read(folder: &Path) -> Option<Self> {
         let bytes = read(&folder.join(RECEIPT), KIB).ok()?;
         let (receipt, checksum): (Self, Hash) = borsh::from_slice(&bytes).ok()?;
-        (receipt.checksum() == checksum).then_some(receipt)
+        if receipt.checksum() == checksum { Some(receipt) } else { None }
     }
 
     pub(crate) fn open(folder: &Path) -> io::Result<File> {

@@ -6,12 +6,6 @@ use zpu_consensus::{Entry, Hash};
 
 use crate::StoreError;
 
-/// The version of everything in this file.
-pub(crate) const FORMAT: u32 = 1;
-/// What the label of a folder says whose data is of format 1, but lacks old bodies or lies in the
-/// second slot. So the next format of the data is 3, after a migration that changes nothing.
-pub(crate) const PARTIAL_FORMAT: u32 = 2;
-
 /// Bodies are stored in chunks of about 10 kB, so that one transaction is cheap to read.
 pub(crate) const CHUNK_TRANSACTIONS: usize = 64;
 

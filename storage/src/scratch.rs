@@ -8,7 +8,7 @@ use std::{
 
 use tempfile::TempDir;
 
-use crate::folder::database_files;
+use crate::files::database_files;
 
 const PREFIX: &str = "scratch-";
 /// The name of one that is not locked yet.

@@ -31,9 +31,12 @@ impl Staging {
     /// Carries on in a spare database, or begins in a new one. Gives `None` if it holds a chain of its own.
     pub fn open(store: Store) -> Result<Option<Self>, StoreError> {
         let view = store.view()?;
-        let progress = view.get(Column::Meta, schema::STAGING)?;
-        let progress = progress.or_else(|| (view.tip().height() == 0).then(Progress::default));
-        Ok(progress.map(|progress| Self { store, progress }))
+        let progress = match view.get(Column::Meta, schema::STAGING)? {
+            Some(progress) => progress,
+            None if view.tip().height() == 0 => Progress::default(),
+            None => return Ok(None),
+        };
+        Ok(Some(Self { store, progress }))
     }
 
     /// The headers so far.
@@ -101,11 +104,13 @@ impl Staging {
             self.progress.download = Some((base, manifest));
             self.progress.chunks = vec![false; chunks];
         }
-        Ok((0..)
-            .zip(&self.progress.chunks)
-            .filter(|(_, is_stored)| !**is_stored)
-            .map(|(index, _)| index)
-            .collect())
+        let mut missing = Vec::new();
+        for (index, is_stored) in self.progress.chunks.iter().enumerate() {
+            if !is_stored {
+                missing.push(index as u32);
+            }
+        }
+        Ok(missing)
     }
 
     /// Stores one of those chunks.
@@ -115,7 +120,7 @@ impl Staging {
         accounts: &[(Address, Account)],
     ) -> Result<(), StoreError> {
         let mut edit = self.store.edit()?;
-        for (address, account) in accounts.iter() {
+        for (address, account) in accounts {
             edit.put(Column::Accounts, &address.0, account);
         }
         self.progress.chunks[index as usize] = true;
@@ -141,7 +146,7 @@ impl Staging {
         if computed != stated {
             return Ok(Err(RuleError::BadStateRoot { computed, stated }));
         }
-        if (found, sum) != (count, supply) {
+        if found != count || sum != supply {
             let reason =
                 format!("{found} accounts hold {sum} units, where {count} should hold {supply}");
             return Ok(Err(RuleError::Malformed { reason }));

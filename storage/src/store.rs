@@ -7,13 +7,15 @@ use zpu_consensus::{Hash, Params};
 use crate::{
     Durability, Edit, MemoryDisk, Receipt, StoreError, View,
     backend::{Backend, Scan},
+    files,
     folder::{self, Label, Layout},
-    home::{Home, OnDisk, slot_folder},
+    format::{FORMAT, PARTIAL_FORMAT},
     migrations,
     rocks::{Access, Rocks, WRITE_BUFFERS_SIZE, has_writer},
-    schema::{self, Column, Extent, FORMAT, PARTIAL_FORMAT},
+    schema::{self, Column, Extent},
     scratch,
-    spare::Slots,
+    slots::Slots,
+    volume::{OnDisk, Volume, slot_folder},
     writes::Writes,
 };
 
@@ -32,22 +34,26 @@ pub struct Store {
 }
 
 /// Gives back the space of what has been pruned.
-pub struct Reclaimer(Arc<dyn Backend>);
+pub struct Reclaimer {
+    backend: Arc<dyn Backend>,
+}
 
 impl Reclaimer {
     /// It rewrites the indexes, which takes long, but holds up no reader or writer.
     pub fn reclaim(self) {
-        self.0.reclaim();
+        self.backend.reclaim();
     }
 }
 
 /// Tells the size of a database and its spare, without waiting for the writer.
-pub struct Gauge(Arc<Slots>);
+pub struct Gauge {
+    slots: Arc<Slots>,
+}
 
 impl Gauge {
     /// In bytes.
     pub fn read(&self) -> u64 {
-        self.0.home.size()
+        self.slots.volume.size()
     }
 }
 
@@ -74,15 +80,15 @@ impl Store {
         write_buffers: usize,
     ) -> Result<Self, StoreError> {
         let genesis = &params.genesis().hash;
-        let home = OnDisk { folder: folder.into(), genesis: *genesis, write_buffers };
+        let volume = OnDisk { folder: folder.into(), genesis: *genesis, write_buffers };
         let (database, layout) = if let Some(label) = known_label(folder, genesis)? {
             scratch::clear_abandoned(folder);
-            let database = home.open(label.layout.live, Access::Write)?;
+            let database = volume.open(label.layout.live, Access::Write)?;
             migrations::run(&*database, folder, label, &migrations::ALL)?;
             (database, label.layout)
         } else {
-            folder::create(folder, (genesis, FORMAT), || {
-                let database = home.open(0, Access::Create)?;
+            folder::create(folder, genesis, FORMAT, || {
+                let database = volume.open(0, Access::Create)?;
                 let first = Edit::genesis(database.snapshot(), params);
                 database.write(&first.into_writes(), Durability::Synced)?;
                 Ok((database, Layout::default()))
@@ -90,11 +96,26 @@ impl Store {
         };
         let last_run = Receipt::read(folder);
         let file = Receipt::open(folder).map_err(|error| StoreError::at(folder, &error))?;
-        Ok(Self {
-            receipt_file: Some(file),
-            last_run,
-            ..Slots::live(Box::new(home), layout, database)?
-        })
+        let slots = Slots::new(Box::new(volume), layout, &*database)?;
+        let mut store = Self::in_slot(slots, layout.live, database)?;
+        store.receipt_file = Some(file);
+        store.last_run = last_run;
+        Ok(store)
+    }
+
+    /// The store of a database that has just been opened in `slot`.
+    pub(crate) fn in_slot(
+        slots: Arc<Slots>,
+        slot: usize,
+        backend: Arc<dyn Backend>,
+    ) -> Result<Self, StoreError> {
+        slots.set_open(slot, &backend);
+        let store = Self { backend, slots, slot, receipt_file: None, last_run: None };
+        let earliest_body = store.view()?.earliest_body();
+        if earliest_body > 0 {
+            store.backend.discard_below(earliest_body)?;
+        }
+        Ok(store)
     }
 
     /// Deletes the database in `folder`, whatever state it is in, and nothing else that is there.
@@ -112,12 +133,12 @@ impl Store {
     pub fn in_memory(disk: &MemoryDisk, params: &Params) -> Result<Self, StoreError> {
         let database = disk.open(disk.layout().live, Access::Write)?;
         if database.snapshot().get(Column::Meta, schema::TIP)?.is_none() {
-            database.write(
-                &Edit::genesis(database.snapshot(), params).into_writes(),
-                Durability::Synced,
-            )?;
+            let first = Edit::genesis(database.snapshot(), params);
+            database.write(&first.into_writes(), Durability::Synced)?;
         }
-        Slots::live(Box::new(disk.clone()), disk.layout(), database)
+        let layout = disk.layout();
+        let slots = Slots::new(Box::new(disk.clone()), layout, &*database)?;
+        Self::in_slot(slots, layout.live, database)
     }
 
     /// Reads the database in `folder` as it is now, whether or not a node has it open.
@@ -135,7 +156,7 @@ impl Store {
                 ));
             }
             let live = &slot_folder(folder, label.layout.live);
-            let state = || (folder::manifests(live), has_writer(live));
+            let state = || (files::manifests(live), has_writer(live));
             let before = state();
             let opened = Rocks::read(live, scratch);
             if state() == before && read_label()? == label {
@@ -151,7 +172,7 @@ impl Store {
             return Err(StoreError::Io(format!("{} is not empty", folder.display())));
         }
         let format = if view.earliest_body() > 0 { PARTIAL_FORMAT } else { FORMAT };
-        folder::create(folder, (&params.genesis().hash, format), || {
+        folder::create(folder, &params.genesis().hash, format, || {
             let copy = Rocks::open(folder, Access::Create)?;
             let mut writes = Writes::default();
             for column in Column::ALL {
@@ -182,7 +203,9 @@ impl Store {
     pub fn commit(&self, edit: Edit, durability: Durability) -> Result<(), StoreError> {
         let tip = *edit.tip();
         self.backend.write(&edit.into_writes(), durability)?;
-        if let (Durability::Synced, Some(file)) = (durability, &self.receipt_file) {
+        if durability == Durability::Synced
+            && let Some(file) = &self.receipt_file
+        {
             // A receipt that lags behind does no harm.
             Receipt::write(file, &tip).ok();
         }
@@ -201,12 +224,12 @@ impl Store {
             self.commit(edit, Durability::Synced)?;
             self.backend.discard_below(earliest_body)?;
         }
-        Ok(Reclaimer(self.backend.clone()))
+        Ok(Reclaimer { backend: self.backend.clone() })
     }
 
     /// What tells its size.
     pub fn gauge(&self) -> Gauge {
-        Gauge(self.slots.clone())
+        Gauge { slots: self.slots.clone() }
     }
 
     /// Makes every commit durable and stops background work, in the spare too. Nothing is committed afterwards.

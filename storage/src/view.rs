@@ -101,7 +101,10 @@ impl View {
 
     /// The height of the snapshot whose state it has taken on the word of its header, if any.
     pub fn unverified_height(&self) -> Option<u64> {
-        Some(self.extent.unverified).filter(|&height| height > 0)
+        match self.extent.unverified {
+            0 => None,
+            height => Some(height),
+        }
     }
 
     /// Whether the best chain can be undone as far as a stored block's branch leaves it.
@@ -122,9 +125,8 @@ impl View {
         })?;
         hashes.truncate(count);
         hashes.sort_unstable();
-        let records = self
-            .snapshot
-            .get_many(Column::Blocks, &Vec::from_iter(hashes.iter().map(Vec::as_slice)))?;
+        let keys: Vec<_> = hashes.iter().map(Vec::as_slice).collect();
+        let records = self.snapshot.get_many(Column::Blocks, &keys)?;
         let decode = |bytes: Option<Vec<u8>>| {
             Ok(Column::Blocks.decode::<BlockRecord>(&bytes.unwrap_or_default())?.entry)
         };

@@ -1,5 +1,5 @@
-//! Where databases live. There are two slots, so that one can be built beside the live one, and
-//! take its place in one step.
+//! Where databases are kept: in a folder, or in memory. A volume has two slots, so that a database
+//! can be built beside the live one, and take its place in one step.
 
 use std::{
     fs,
@@ -12,14 +12,15 @@ use zpu_consensus::Hash;
 use crate::{
     StoreError,
     backend::Backend,
+    files::database_files,
     folder::{self, Label, Layout, SECOND},
+    format::FORMAT,
     rocks::{Access, Rocks},
-    schema::{FORMAT, PARTIAL_FORMAT},
 };
 
-pub(crate) trait Home: Send + Sync {
-    /// Durably, and whole or not at all. `is_partial` shuts out releases that know only archives in slot 0.
-    fn record(&self, layout: Layout, is_partial: bool) -> Result<(), StoreError>;
+pub(crate) trait Volume: Send + Sync {
+    /// Writes the label durably, and whole or not at all. A program must know `format` to open it.
+    fn record(&self, layout: Layout, format: u32) -> Result<(), StoreError>;
 
     fn open(&self, slot: usize, access: Access) -> Result<Arc<dyn Backend>, StoreError>;
 
@@ -39,18 +40,14 @@ pub(crate) fn slot_folder(folder: &Path, slot: usize) -> PathBuf {
     if slot == 0 { folder.into() } else { folder.join(SECOND) }
 }
 
-impl Home for OnDisk {
-    fn record(&self, layout: Layout, is_partial: bool) -> Result<(), StoreError> {
-        let format = if is_partial { PARTIAL_FORMAT } else { FORMAT };
+impl Volume for OnDisk {
+    fn record(&self, layout: Layout, format: u32) -> Result<(), StoreError> {
         Label { format, data: FORMAT, genesis: self.genesis, layout }.replace(&self.folder)
     }
 
     fn open(&self, slot: usize, access: Access) -> Result<Arc<dyn Backend>, StoreError> {
-        Ok(Arc::new(Rocks::open_with(
-            &slot_folder(&self.folder, slot),
-            access,
-            self.write_buffers,
-        )?))
+        let folder = slot_folder(&self.folder, slot);
+        Ok(Arc::new(Rocks::open_with(&folder, access, self.write_buffers)?))
     }
 
     fn wipe(&self, slot: usize) -> Result<(), StoreError> {
@@ -61,13 +58,12 @@ impl Home for OnDisk {
     }
 
     fn size(&self) -> u64 {
-        let files = [0, 1].map(|slot| folder::database_files(&slot_folder(&self.folder, slot)));
-        files
-            .iter()
-            .flatten()
-            .flatten()
-            .filter_map(|file| file.metadata().ok())
-            .map(|file| file.len())
-            .sum()
+        let mut size = 0;
+        for slot in [0, 1] {
+            for file in database_files(&slot_folder(&self.folder, slot)).unwrap_or_default() {
+                size += file.metadata().map_or(0, |file| file.len());
+            }
+        }
+        size
     }
 }

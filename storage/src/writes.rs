@@ -47,7 +47,11 @@ impl Writes {
 
     /// `Some(None)` for a deleted key, `None` for one that is not written.
     pub(crate) fn get(&self, column: Column, key: &[u8]) -> Option<Option<&[u8]>> {
-        let rows = Some(&self.columns[column as usize]).filter(|it| !it.is_empty())?;
+        let rows = &self.columns[column as usize];
+        // This spares every reader the hashing, as only an edit has rows.
+        if rows.is_empty() {
+            return None;
+        }
         let row = rows.find(self.hasher.hash_one(key), |it| it.key(&self.bytes) == key)?;
         Some(row.value(&self.bytes))
     }
@@ -61,8 +65,8 @@ impl Writes {
         };
         let rows = self.columns[column as usize].iter();
         let mut rows: Vec<_> = rows.map(|row| (prefix(row.key(bytes)), row)).collect();
-        rows.sort_unstable_by(|a, b| {
-            a.0.cmp(&b.0).then_with(|| a.1.key(bytes).cmp(b.1.key(bytes)))
+        rows.sort_unstable_by(|(prefix_a, a), (prefix_b, b)| {
+            prefix_a.cmp(prefix_b).then_with(|| a.key(bytes).cmp(b.key(bytes)))
         });
         rows.into_iter().map(move |(_, row)| (row.key(bytes), row.value(bytes)))
     }

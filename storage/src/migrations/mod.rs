@@ -13,7 +13,8 @@ use crate::{
     Durability, StoreError,
     backend::{Backend, Snapshot},
     folder::Label,
-    schema::{Column, FORMAT, MIGRATION},
+    format::FORMAT,
+    schema::{Column, MIGRATION},
     writes::Writes,
 };
 

@@ -20,12 +20,12 @@ fn change_row(
 ) -> Result<Option<Place>, StoreError> {
     let row = place.first().copied().unwrap_or(0);
     writes.set(Column::Accounts, &[row], Some(&[change(rows(data)[usize::from(row)])]));
-    Ok((row + 1 < ROWS).then(|| vec![row + 1]))
+    Ok(if row + 1 < ROWS { Some(vec![row + 1]) } else { None })
 }
 
 fn all_are(data: &dyn Snapshot, value: u8) -> Result<(), StoreError> {
     let is_done = rows(data) == [value; ROWS as usize];
-    is_done.then_some(()).ok_or(StoreError::Damaged(format!("a row is not {value}")))
+    if is_done { Ok(()) } else { Err(StoreError::Damaged(format!("a row is not {value}"))) }
 }
 
 const ADD_ONE: Migration = Migration {

@@ -4,11 +4,11 @@
 //! zeros. Nothing relies on that record, as it was never synced, so it can be cut off.
 
 use std::{
-    fs,
     io::{self, Write},
     path::Path,
 };
 
+use zpu_plumbing::durable;
 use zpu_plumbing::file::{KIB, MIB, read, read_text};
 
 /// The file is made of blocks of this size, and no record's fragment crosses from one to the next.
@@ -24,12 +24,12 @@ const MAX_TORN: usize = 1 << 20;
 const MAX_SIZE: u64 = 256 * MIB;
 
 /// The current manifest, without its torn end.
-pub(super) struct Mended {
+pub(super) struct RepairedManifest {
     name: String,
     bytes: Vec<u8>,
 }
 
-impl Mended {
+impl RepairedManifest {
     /// `None` if the manifest in `folder` is not torn.
     pub(super) fn of(folder: &Path) -> Option<Self> {
         let name = read_text(&folder.join("CURRENT"), KIB).ok()?.trim().to_owned();
@@ -44,9 +44,8 @@ impl Mended {
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
         file.write_all(&self.bytes)?;
         file.as_file().set_permissions(folder.join(&self.name).metadata()?.permissions())?;
-        file.as_file().sync_all()?;
-        file.persist(folder.join(&self.name))?;
-        fs::File::open(folder)?.sync_all()
+        durable::install(file, &folder.join(&self.name))?;
+        Ok(())
     }
 }
 
@@ -68,7 +67,8 @@ fn torn_at(bytes: &[u8]) -> Option<usize> {
                 let sector_end = bytes.len().min((zero + 1).next_multiple_of(SECTOR));
                 bytes[zero..sector_end].iter().all(|&byte| byte == 0)
             };
-            return (bytes.len() - start <= MAX_TORN && (start..end).any(is_lost)).then_some(start);
+            let is_torn = bytes.len() - start <= MAX_TORN && (start..end).any(is_lost);
+            return if is_torn { Some(start) } else { None };
         }
         start = end;
     }

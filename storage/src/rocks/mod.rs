@@ -22,11 +22,11 @@ use rocksdb::{
 };
 use rustix::process::{FlockType, fcntl_getlk};
 
-use self::manifest::Mended;
+use self::manifest::RepairedManifest;
 use crate::{
     Durability, StoreError,
     backend::{Backend, Scan, Snapshot, Visitor},
-    folder::database_files,
+    files::database_files,
     schema::Column,
     scratch::Scratch,
     writes::Writes,
@@ -73,17 +73,21 @@ impl Rocks {
         access: Access,
         write_buffers: usize,
     ) -> Result<Self, StoreError> {
-        if let Some(mended) = Mended::of(folder) {
+        if let Some(repaired) = RepairedManifest::of(folder) {
             // The files change only if they then open.
             let failed = |error| StoreError::at(folder, &error);
             Self::read(folder, Scratch::new(folder).map_err(failed)?.path())?;
-            mended.install(folder).map_err(failed)?;
+            repaired.install(folder).map_err(failed)?;
         }
         if access == Access::Write && !has_log(folder) {
             // This starts a log, so that the next opening can track it.
-            DB::open_cf_descriptors(&options(false)?, folder, columns(&Discarded::default()))?;
+            DB::open_cf_descriptors(
+                &options(Logs::Untracked)?,
+                folder,
+                columns(&Discarded::default()),
+            )?;
         }
-        let mut options = options(true)?;
+        let mut options = options(Logs::Tracked)?;
         options.create_if_missing(access == Access::Create);
         options.create_missing_column_families(access == Access::Create);
         options.set_db_write_buffer_size(write_buffers);
@@ -98,7 +102,8 @@ impl Rocks {
         // A writer deletes the tables that it has merged. They stay readable through links, and for
         // a user who may make none, by being held open from the start.
         let links = Scratch::with_links(folder).ok();
-        let mut options = options(has_log(folder))?;
+        let logs = if has_log(folder) { Logs::Tracked } else { Logs::Untracked };
+        let mut options = options(logs)?;
         options.set_db_log_dir(log_folder);
         if links.is_none() {
             options.set_max_open_files(-1);
@@ -110,8 +115,10 @@ impl Rocks {
             DB::open_cf_descriptors_as_secondary(&options, path, log_folder, columns(&discarded))
         } else {
             // A secondary would read on past a log that a power cut has torn.
-            if let (Some(links), Some(mended)) = (&links, Mended::of(folder)) {
-                mended.install(links.path()).map_err(|error| StoreError::at(folder, &error))?;
+            if let Some(links) = &links
+                && let Some(repaired) = RepairedManifest::of(folder)
+            {
+                repaired.install(links.path()).map_err(|error| StoreError::at(folder, &error))?;
             }
             DB::open_cf_descriptors_read_only(&options, path, columns(&discarded), false)
         };
@@ -142,11 +149,18 @@ fn has_log(folder: &Path) -> bool {
         .is_ok_and(|files| files.iter().any(|file| file.extension() == Some("log".as_ref())))
 }
 
-/// With `tracks_logs`, RocksDB refuses a database that has no log at all.
-fn options(tracks_logs: bool) -> Result<Options, StoreError> {
+/// Whether RocksDB checks its write-ahead logs against each other.
+#[derive(PartialEq, Eq)]
+enum Logs {
+    /// It then refuses a database that has no log at all.
+    Tracked,
+    Untracked,
+}
+
+fn options(logs: Logs) -> Result<Options, StoreError> {
     // Each log names the one before it and its size. So recovery stops at the first record that
     // is torn, zeroed or missing, also in the older of two logs, and leaves no hole.
-    let tracking = format!("track_and_verify_wals={tracks_logs}");
+    let tracking = format!("track_and_verify_wals={}", logs == Logs::Tracked);
     let mut options = Options::default().get_options_from_string(tracking)?;
     options.set_wal_recovery_mode(DBRecoveryMode::PointInTime);
     // Or a lost log would leave each column at the commit where it was last flushed.
@@ -218,8 +232,8 @@ fn handle(db: &DB, column: Column) -> &ColumnFamily {
 impl Backend for Rocks {
     fn snapshot(&self) -> Arc<dyn Snapshot> {
         // A reader has no snapshots, and needs none: it stays as it was when opened.
-        Arc::new(Frozen::new(self.open.clone(), |open| {
-            (!self.is_reader).then(|| open.db.snapshot())
+        Arc::new(RocksSnapshot::new(self.open.clone(), |open| {
+            if self.is_reader { None } else { Some(open.db.snapshot()) }
         }))
     }
 
@@ -296,14 +310,14 @@ impl Backend for Rocks {
 type MaybeSnapshot<'a> = Option<rocksdb::Snapshot<'a>>;
 
 self_cell::self_cell!(
-    struct Frozen {
+    struct RocksSnapshot {
         owner: Arc<Open>,
         #[covariant]
         dependent: MaybeSnapshot,
     }
 );
 
-impl Frozen {
+impl RocksSnapshot {
     fn parts(&self, column: Column) -> (&DB, &ColumnFamily, ReadOptions) {
         let mut options = ReadOptions::default();
         if let Some(snapshot) = self.borrow_dependent() {
@@ -314,7 +328,7 @@ impl Frozen {
     }
 }
 
-impl Snapshot for Frozen {
+impl Snapshot for RocksSnapshot {
     fn get(&self, column: Column, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
         let (db, family, mut options) = self.parts(column);
         // A peer that syncs from us reads every body once, and would evict the accounts.

@@ -58,15 +58,15 @@ fn with_two_logs() -> (tempfile::TempDir, [PathBuf; 2]) {
     for number in 0..10 {
         commit(&rocks, number);
     }
-    for item in database_files(source.path()).unwrap() {
-        copy_over(item);
+    for file in database_files(source.path()).unwrap() {
+        copy_over(file);
     }
     rocks.open.db.flush_cf(handle(&rocks.open.db, Column::Best)).unwrap();
     for number in 10..20 {
         commit(&rocks, number);
     }
-    for item in files(source.path(), "log") {
-        copy_over(item);
+    for file in files(source.path(), "log") {
+        copy_over(file);
     }
     let logs = files(copy.path(), "log").try_into().unwrap();
     (copy, logs)

@@ -60,7 +60,9 @@ fn a_reader_beside_a_busy_writer_always_sees_one_whole_commit() {
 
 #[test]
 fn a_copy_taken_beside_the_writer_is_a_database_that_carries_on() {
-    let [folder, scratch, target] = [(); 3].map(|()| tempfile::tempdir().unwrap());
+    let folder = tempfile::tempdir().unwrap();
+    let scratch = tempfile::tempdir().unwrap();
+    let target = tempfile::tempdir().unwrap();
     let params = params();
     let store = Store::open(folder.path(), &params).unwrap();
     let block = extend(&store, &params, &vec![(0, address(1), 5); 70]);
