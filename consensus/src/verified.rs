@@ -59,21 +59,6 @@ impl VerifiedBlock {
         transactions: Vec<Transaction>,
         evidence: impl FnOnce(&[Hash]) -> Vec<Option<VerifiedTransaction>>,
     ) -> Result<Self, RuleError> {
-        let is_evidence = |(id, verified): (&Hash, Option<VerifiedTransaction>)| {
-            verified.is_some_and(|verified| verified.id() == *id)
-        };
-        Self::new(params, header, transactions, |ids| {
-            ids.iter().zip(evidence(ids)).map(is_evidence).collect()
-        })
-    }
-
-    /// Like [`VerifiedBlock::check`], but takes the word of `verified_before` for each signature.
-    pub fn new(
-        params: &Params,
-        header: Proven,
-        transactions: Vec<Transaction>,
-        verified_before: impl FnOnce(&[Hash]) -> Vec<bool>,
-    ) -> Result<Self, RuleError> {
         let ids = Transaction::ids(&transactions);
         let computed = merkle::root(&ids);
         let stated = header.header.tx_root;
@@ -85,9 +70,13 @@ impl VerifiedBlock {
         if found > limit.into() {
             return Err(RuleError::TooManyTransactions { limit, found });
         }
-        let known = verified_before(&ids);
+        // Evidence that is missing, or is for another transaction, counts for nothing.
+        let mut is_verified = vec![false; ids.len()];
+        for (index, (id, verified)) in ids.iter().zip(evidence(&ids)).enumerate() {
+            is_verified[index] = verified.is_some_and(|verified| verified.id() == *id);
+        }
         let forged = |(index, transaction): (usize, &Transaction)| {
-            known.get(index) != Some(&true) && !transaction.is_signed(&params.genesis().hash)
+            !is_verified[index] && !transaction.is_signed(&params.genesis().hash)
         };
         let first_forged = if transactions.len() <= SIGNATURES_PER_TASK {
             transactions.iter().enumerate().position(forged)
@@ -103,8 +92,10 @@ impl VerifiedBlock {
 
     /// The block of a header that says it has no transactions.
     pub fn empty(header: Proven) -> Option<Self> {
-        let block = Self { entry: header.0, transactions: Vec::new(), ids: Vec::new() };
-        (header.header.tx_root == Hash::ZERO).then_some(block)
+        if header.header.tx_root != Hash::ZERO {
+            return None;
+        }
+        Some(Self { entry: header.0, transactions: Vec::new(), ids: Vec::new() })
     }
 
     /// The header and its place in the tree.

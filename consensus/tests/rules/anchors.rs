@@ -78,9 +78,9 @@ fn a_proof_counts_only_with_the_weights_of_its_own_epoch() {
     for _ in 0..3 {
         chain.mine(Vec::new());
     }
-    let old = chain.branch.last().anchor;
-    let new = chain.branch.next_anchors(&chain.params).0;
-    let [old, new] = [old, new].map(|anchor| chain.epoch(&anchor));
+    let (next_anchor, _) = chain.branch.next_anchors(&chain.params);
+    let old = chain.epoch(&chain.branch.last().anchor);
+    let new = chain.epoch(&next_anchor);
     let wins = |epoch: &zpu_pow::Epoch, it: &Header| epoch.digests(&[it.attempt()])[0] < target(2);
     let block = chain.block(Vec::new());
     for (in_old, expected) in [(true, "bad_pow"), (false, "ok")] {

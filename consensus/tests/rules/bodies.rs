@@ -57,20 +57,31 @@ fn a_block_holds_at_most_the_limit() {
 #[test]
 fn the_first_forged_signature_is_named_unless_it_was_checked_before() {
     let chain = Chain::new(spec());
+    // Only evidence that is made up like this can show whether a signature is checked again.
+    let other = Chain::new(ChainSpec { name: "other".into(), ..spec() });
+    let verify = |chain: &Chain, transactions: &[Transaction]| -> Vec<_> {
+        let genesis = &chain.params.genesis().hash;
+        transactions.iter().map(|it| it.clone().verify(genesis).ok()).collect()
+    };
     for (count, forged) in [(1, 0), (16, 15), (17, 16), (70, 0), (70, 33)] {
-        let mut transactions = payments(&chain, count);
-        for it in transactions[forged..].iter_mut() {
-            it.amount += 1;
-        }
-        let block = chain.block(transactions);
+        let honest = payments(&chain, count);
+        let foreign = payments(&other, count);
+        let block = chain.block([&honest[..forged], &foreign[forged..]].concat());
         let proven = chain.proven(&block.header, LATE).unwrap();
-        let check = |known: Vec<bool>| {
-            VerifiedBlock::new(&chain.params, proven, block.transactions.clone(), |_| known)
+        let check = |evidence: Vec<Option<VerifiedTransaction>>| {
+            VerifiedBlock::check(&chain.params, proven, block.transactions.clone(), |_| evidence)
         };
+        let for_all =
+            [verify(&chain, &honest[..forged]), verify(&other, &foreign[forged..])].concat();
+        let mut for_all_but_one = for_all.clone();
+        for_all_but_one[forged] = None;
+        let for_other_transactions = verify(&chain, &honest);
+
         let error = RuleError::BadSignature { index: forged as u32 };
         assert_eq!(check(Vec::new()), Err(error.clone()));
-        assert_eq!(check((0..count as usize).map(|at| at != forged).collect()), Err(error));
-        assert_eq!(code(check(vec![true; count as usize])), "ok");
+        assert_eq!(check(for_all_but_one), Err(error.clone()));
+        assert_eq!(check(for_other_transactions), Err(error));
+        assert_eq!(code(check(for_all)), "ok");
     }
 }
 

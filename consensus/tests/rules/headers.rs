@@ -25,7 +25,10 @@ fn a_header_is_its_fields_in_order() {
         difficulty: 8,
         nonce: 9,
     };
-    let [height, timestamp, difficulty, nonce] = [2u64, 7, 8, 9].map(u64::to_le_bytes);
+    let height = 2u64.to_le_bytes();
+    let timestamp = 7u64.to_le_bytes();
+    let difficulty = 8u64.to_le_bytes();
+    let nonce = 9u64.to_le_bytes();
     let hashes = [[3; 32], [4; 32], [5; 32], [6; 32]].concat();
     let bytes = [&[1, 0, 0, 0][..], &height, &hashes, &timestamp, &difficulty, &nonce].concat();
     assert_eq!((encode(&header), Header::SIZE), (bytes.clone(), bytes.len()));

@@ -14,9 +14,10 @@ fn is_valid(chain: &Chain, transaction: &Transaction) -> bool {
         transactions.push(transaction.clone());
         let block = chain.block(transactions);
         let proven = chain.proven(&block.header, LATE).unwrap();
-        let checked = VerifiedBlock::new(&chain.params, proven, block.transactions, |_| Vec::new());
+        let checked =
+            VerifiedBlock::check(&chain.params, proven, block.transactions, |_| Vec::new());
         let refusal = RuleError::BadSignature { index: others as u32 };
-        assert_eq!(checked.err(), (!alone).then_some(refusal));
+        assert_eq!(checked.err(), if alone { None } else { Some(refusal) });
     }
     alone
 }
@@ -24,7 +25,8 @@ fn is_valid(chain: &Chain, transaction: &Transaction) -> bool {
 /// Signs with the key `[a]B + a_torsion` and `R = [r]B + r_torsion`, the torsions being multiples
 /// of a point of order 8. Also returns the challenge `k` modulo 8.
 fn craft(chain: &Chain, [a, r]: [u64; 2], torsions: [usize; 2]) -> (Transaction, usize) {
-    let [a, r] = [a, r].map(Scalar::from);
+    let a = Scalar::from(a);
+    let r = Scalar::from(r);
     let point = |scalar, torsion: usize| {
         (EdwardsPoint::mul_base(&scalar) + EIGHT_TORSION[torsion]).compress().to_bytes()
     };

@@ -141,7 +141,7 @@ impl Chain {
     pub(crate) fn accept(&mut self, bytes: &[u8], now_ms: u64) -> Result<(), RuleError> {
         let Block { header, transactions } = Block::decode(bytes)?;
         let proven = self.proven(&header, now_ms)?;
-        let block = VerifiedBlock::new(&self.params, proven, transactions, |_| Vec::new())?;
+        let block = VerifiedBlock::check(&self.params, proven, transactions, |_| Vec::new())?;
         let Ok(mut changes) = Changes::load(block.transactions(), Some(header.miner), |wanted| {
             Ok::<_, Infallible>(wanted.iter().map(|it| self.account(*it)).collect())
         });

@@ -76,7 +76,7 @@ pub(crate) fn next_block_with(
     let seed = params.epoch_seed(&linked.anchor);
     let epoch = EPOCH.get_or_init(|| zpu_pow::Epoch::new(params.pow_profile, seed));
     let proven = prove(params, epoch, &[linked]).remove(0).unwrap();
-    VerifiedBlock::new(params, proven, transactions, |ids| vec![true; ids.len()]).unwrap()
+    VerifiedBlock::check(params, proven, transactions, |_| Vec::new()).unwrap()
 }
 
 pub(crate) fn connect(params: &Params, edit: &mut Edit, block: &VerifiedBlock) {

@@ -19,7 +19,7 @@ const RUNS: usize = 3;
 
 pub(crate) fn payments() -> Result<()> {
     let mut payers = Payers::new(1024);
-    let all: Vec<_> = (0..BLOCKS).flat_map(|_| payers.block(true)).collect();
+    let all: Vec<_> = (0..BLOCKS).flat_map(|_| payers.block()).collect();
     let mut rates = Vec::new();
     let mut syncs_ms = Vec::new();
     for _ in 0..RUNS {

@@ -1,10 +1,11 @@
 //! Joining from a snapshot, and the disk of a pruned node.
 //!
-//! The transactions here are unsigned, as no signature is in what is measured.
+//! The transactions before a snapshot are unsigned, as a join checks none of them.
 
 use std::{sync::Arc, time::Instant};
 
 use anyhow::{Context, Result};
+use rayon::prelude::*;
 use zpu_api::SyncState;
 use zpu_consensus::{
     Address, Block, Branch, ChainSpec, Hash, Params, Transaction, VerifiedBlock, prove,
@@ -129,7 +130,8 @@ pub(crate) fn join_a_year() -> Result<()> {
 
 /// Through the real writer and pruner, in one process. The same accounts pay each other in every block.
 pub(crate) fn pruned_disk() -> Result<()> {
-    let allocations = (0..FULL as u64).map(|number| (address(number), 1 << 30)).collect();
+    let keys: Vec<_> = (0..FULL as u32).map(zpu_genesis::dev_key).collect();
+    let allocations = keys.iter().map(|key| (key.address(), 1 << 30)).collect();
     let params = Arc::new(Params::new(ChainSpec { epoch_length: 4, allocations, ..easy_spec() })?);
     let (folder, window) = (tempfile::TempDir::with_prefix("zpu-bench-")?, least_kept(&params));
     let chain =
@@ -137,23 +139,21 @@ pub(crate) fn pruned_disk() -> Result<()> {
     let (mut builder, mut branch) = (ChainBuilder::new(&params), Branch::genesis(&params));
     let (mut pruner, mut sizes) = (Pruner::new(window), Vec::new());
     for nonce in 0..10 * window {
-        let payments =
-            (0..FULL as u64).map(|from| payment(from, (from + 1 + nonce) % FULL as u64, nonce));
-        let Block { header, transactions } = builder.push(payments.collect()).clone();
+        let pay = |from: usize| {
+            let to = keys[(from + 1 + nonce as usize) % FULL].address();
+            keys[from].transfer(&params.genesis().hash, to, 1, 1, nonce)
+        };
+        let payments = (0..FULL).into_par_iter().map(pay).collect();
+        let Block { header, transactions } = builder.push(payments).clone();
         let linked = branch.extend(&params, &header, u64::MAX)?;
-        let proven = prove(
-            &params,
-            &Epoch::shared(params.pow_profile, params.epoch_seed(&linked.anchor)),
-            &[linked],
-        )
-        .remove(0)?;
-        chain.connect(
-            &[VerifiedBlock::new(&params, proven, transactions, |ids| vec![true; ids.len()])?],
-            Durability::Lazy,
-        )?;
+        let epoch = Epoch::shared(params.pow_profile, params.epoch_seed(&linked.anchor));
+        let proven = prove(&params, &epoch, &[linked]).remove(0)?;
+        let block = VerifiedBlock::check(&params, proven, transactions, |_| Vec::new())?;
+        chain.connect(&[block], Durability::Lazy)?;
         pruner.run(&chain)?;
         // A file may be deleted while they are counted.
-        sizes.push(wait_for("a size", PATIENCE, || Ok(bytes_in(folder.path()).ok()))? as f64 / 1e6);
+        let bytes = wait_for("a size", PATIENCE, || Ok(bytes_in(folder.path()).ok()))?;
+        sizes.push(bytes as f64 / 1e6);
     }
     let (first, last) = (sizes[window as usize - 1], &sizes[9 * window as usize..]);
     compare(

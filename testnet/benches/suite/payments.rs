@@ -29,24 +29,35 @@ impl Payers {
         Self { params: Params::new(spec).expect("the spec is within its limits"), keys, paid: 0 }
     }
 
-    /// The next block's worth. Unless `signed`, their signatures are zero.
-    pub(crate) fn block(&mut self, signed: bool) -> Vec<Transaction> {
+    /// The next block's worth.
+    pub(crate) fn block(&mut self) -> Vec<Transaction> {
+        let genesis = self.params.genesis().hash;
+        self.next_block(|key, to, nonce| key.transfer(&genesis, to, 1, FEE, nonce))
+    }
+
+    /// The same with signatures of zero, which take no time to make.
+    pub(crate) fn unsigned_block(&mut self) -> Vec<Transaction> {
+        self.next_block(|key, to, nonce| Transaction {
+            from: key.address(),
+            to,
+            amount: 1,
+            fee: FEE,
+            nonce,
+            signature: [0; 64],
+        })
+    }
+
+    /// `pay` makes a payment from a key to an address, with a nonce.
+    fn next_block(
+        &mut self,
+        pay: impl Fn(&SecretKey, Address, u64) -> Transaction + Sync,
+    ) -> Vec<Transaction> {
+        let numbers = self.paid..self.paid + FULL;
         self.paid += FULL;
-        let pay = |number: usize| {
-            let (key, nonce) = (&self.keys[number % SENDERS], (number / SENDERS) as u64);
+        let payment = |number: usize| {
             let to = Address(Hash::tagged("recipient", &[&number.to_le_bytes()]).0);
-            match signed {
-                true => key.transfer(&self.params.genesis().hash, to, 1, FEE, nonce),
-                false => Transaction {
-                    from: key.address(),
-                    to,
-                    amount: 1,
-                    fee: FEE,
-                    nonce,
-                    signature: [0; 64],
-                },
-            }
+            pay(&self.keys[number % SENDERS], to, (number / SENDERS) as u64)
         };
-        (self.paid - FULL..self.paid).into_par_iter().map(pay).collect()
+        numbers.into_par_iter().map(payment).collect()
     }
 }

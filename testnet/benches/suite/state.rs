@@ -1,14 +1,14 @@
 //! Import with a large state.
 //!
-//! The state is filled through the real writer, indexes included, with unsigned transactions.
+//! The state is filled through the store, indexes included, with unsigned transactions.
 //! Only the blocks that are timed are signed, and those pass every check.
 
 use std::{convert::Infallible, sync::Arc, time::Instant};
 
 use anyhow::{Result, anyhow};
-use zpu_consensus::{Block, Branch, VerifiedBlock, prove};
+use zpu_consensus::{Block, Entry, Transaction};
 use zpu_node::{Chain, Tuning};
-use zpu_pow::Epoch;
+
 use zpu_storage::{Durability, Store};
 use zpu_testnet::ChainBuilder;
 
@@ -31,28 +31,28 @@ impl Filled {
         let (mut payers, folder) =
             (Payers::new(u32::MAX), tempfile::TempDir::with_prefix("zpu-bench-")?);
         let params = Arc::new(payers.params.clone());
-        let chain =
-            Chain::open(params.clone(), Store::open(folder.path(), &params)?, Tuning::default())?;
-        let (mut builder, mut branch) = (ChainBuilder::new(&params), Branch::genesis(&params));
-        let epoch = Epoch::shared(params.pow_profile, params.epoch_seed(&params.genesis().hash));
-        let (built, to_write) = std::sync::mpsc::sync_channel(2);
+        let store = Store::open(folder.path(), &params)?;
+        let mut builder = ChainBuilder::new(&params);
+        let (built, to_write) = std::sync::mpsc::sync_channel::<(Entry, Vec<Transaction>)>(2);
+        let write_all = || {
+            for (entry, transactions) in to_write {
+                let mut edit = store.edit()?;
+                edit.store_body(entry, &transactions);
+                edit.apply(&params, &entry, &transactions, &Transaction::ids(&transactions))??;
+                store.commit(edit, Durability::Lazy)?;
+            }
+            anyhow::Ok(())
+        };
         std::thread::scope(|scope| {
-            let writing = scope.spawn(|| {
-                to_write
-                    .into_iter()
-                    .try_for_each(|it| chain.connect(&[it], Durability::Lazy).map(drop))
-            });
+            let writing = scope.spawn(write_all);
             for _ in 0..accounts.div_ceil(FULL) {
-                let Block { header, transactions } = builder.push(payers.block(false)).clone();
-                let proven = prove(&params, &epoch, &[branch.extend(&params, &header, u64::MAX)?])
-                    .remove(0)?;
-                built.send(VerifiedBlock::new(&params, proven, transactions, |ids| {
-                    vec![true; ids.len()]
-                })?)?;
+                let transactions = builder.push(payers.unsigned_block()).transactions.clone();
+                built.send((*builder.tip(), transactions))?;
             }
             drop(built);
-            anyhow::Ok(writing.join().map_err(|_| anyhow!("the writer panicked"))??)
+            writing.join().map_err(|_| anyhow!("the writer panicked"))?
         })?;
+        let chain = Chain::open(params, store, Tuning::default())?;
         Ok(Self { payers, builder, chain, _folder: folder })
     }
 
@@ -60,7 +60,7 @@ impl Filled {
     fn import(&mut self) -> Result<f64> {
         let stored = self.builder.blocks().len();
         for _ in 0..TIMED_BLOCKS {
-            self.builder.push(self.payers.block(true));
+            self.builder.push(self.payers.block());
         }
         let (old, new) = self.builder.blocks().split_at(stored);
         let skipped = old.iter().map(|it| Block { header: it.header, transactions: Vec::new() });

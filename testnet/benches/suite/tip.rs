@@ -58,7 +58,7 @@ pub(crate) fn relay() -> Result<()> {
     let second = Launch::new(&payers.params)?.joining(&first).start()?;
     second.wait("synced", |it| it.sync == zpu_api::SyncState::Synced)?;
     let mut hop = |pooled: bool| {
-        let block = chain.push(payers.block(true)).clone();
+        let block = chain.push(payers.block()).clone();
         if pooled {
             pool(&second, &block.transactions)?;
             first.wait("a full pool", |it| it.mempool == FULL)?;
@@ -93,7 +93,7 @@ pub(crate) fn new_work() -> Result<()> {
     let mut payers = Payers::new(epoch_length);
     let mut chain = ChainBuilder::new(&payers.params);
     let node = Launch::new(&payers.params)?.args(["--bootstrap"]).start()?;
-    (0..8).try_for_each(|_| pool(&node, &payers.block(true)))?;
+    (0..8).try_for_each(|_| pool(&node, &payers.block()))?;
     let (mut within, mut across) = (Vec::new(), Vec::new());
     for height in 1..=u64::from(epoch_length) * (ROUNDS as u64 + 1) {
         let [arrived, began] = time_work(&node, chain.push(Vec::new()), &node)?;

@@ -189,13 +189,10 @@ pub(crate) fn plant(launch: &Launch, block: &Block) -> Result<()> {
     let store = Store::open(&database(launch), params)?;
     let branch = Branch::at(params, &store.view()?, &block.header.parent)?;
     let linked = branch.context("no parent")?.extend(params, &block.header, u64::MAX)?;
-    let epoch = Epoch::shared(params.pow_profile, params.epoch_seed(&linked.anchor));
-    let proven = prove(params, &epoch, &[linked]).remove(0)?;
-    let trusted = |ids: &[Hash]| vec![true; ids.len()];
-    let verified = VerifiedBlock::new(params, proven, block.transactions.clone(), trusted)?;
+    let ids = Transaction::ids(&block.transactions);
     let mut edit = store.edit()?;
-    edit.store(&verified);
-    edit.apply(params, verified.entry(), verified.transactions(), verified.ids())??;
+    edit.store_body(*linked, &block.transactions);
+    edit.apply(params, &linked, &block.transactions, &ids)??;
     store.commit(edit, Durability::Synced)?;
     Ok(store.close()?)
 }
