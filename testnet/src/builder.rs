@@ -42,7 +42,8 @@ pub struct ChainBuilder {
 impl ChainBuilder {
     /// A chain of only its genesis block.
     pub fn new(params: &Params) -> Self {
-        let (miner, spacing_ms) = (Address([0xee; 32]), params.block_time_ms.into());
+        let miner = Address([0xee; 32]);
+        let spacing_ms = params.block_time_ms.into();
         Self { head: Head::genesis(params), blocks: Vec::new(), miner, spacing_ms }
     }
 

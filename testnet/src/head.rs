@@ -75,7 +75,8 @@ impl Head {
         }
         let seed = self.params.epoch_seed(&self.branch.next_anchors(&self.params).0);
         let epoch = self.epoch.insert(Epoch::shared(self.params.pow_profile, seed));
-        let (challenge, target) = (header.attempt().challenge, target(header.difficulty));
+        let challenge = header.attempt().challenge;
+        let target = target(header.difficulty);
         let batch = header.difficulty.min(MAX_BATCH);
         loop {
             let nonces = header.nonce..header.nonce + batch;

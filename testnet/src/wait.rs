@@ -20,7 +20,8 @@ pub fn wait_for<T>(
     limit: Duration,
     mut probe: impl FnMut() -> Result<Option<T>>,
 ) -> Result<T> {
-    let (start, mut pause) = (Instant::now(), FIRST_PAUSE);
+    let start = Instant::now();
+    let mut pause = FIRST_PAUSE;
     loop {
         let last_try = start.elapsed() >= limit;
         match probe()? {

@@ -108,8 +108,11 @@ pub(crate) fn span(seconds: f64) -> String {
 pub(crate) fn date(timestamp_ms: u64) -> String {
     /// The calendar repeats every 400 years.
     const CYCLE_DAYS: u64 = 146_097;
-    let (days, second) = (timestamp_ms / 86_400_000, timestamp_ms / 1000 % 86_400);
-    let (mut year, mut month, mut day) = (1970 + days / CYCLE_DAYS * 400, 1, days % CYCLE_DAYS);
+    let days = timestamp_ms / 86_400_000;
+    let second = timestamp_ms / 1000 % 86_400;
+    let mut year = 1970 + days / CYCLE_DAYS * 400;
+    let mut month = 1;
+    let mut day = days % CYCLE_DAYS;
     loop {
         let leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
         let length = match month {
@@ -118,9 +121,13 @@ pub(crate) fn date(timestamp_ms: u64) -> String {
             _ => 31,
         };
         let Some(rest) = day.checked_sub(length) else { break };
-        (year, month, day) = (year + month / 12, month % 12 + 1, rest);
+        year = year + month / 12;
+        month = month % 12 + 1;
+        day = rest;
     }
-    let (hour, minute, second) = (second / 3600, second / 60 % 60, second % 60);
+    let hour = second / 3600;
+    let minute = second / 60 % 60;
+    let second = second % 60;
     format!("{year}-{month:02}-{:02} {hour:02}:{minute:02}:{second:02} UTC", day + 1)
 }
 

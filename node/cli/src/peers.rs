@@ -17,9 +17,10 @@ pub(crate) fn list(client: &Client) -> Result<Outcome> {
         [peer_id, address, way, height.to_string(), ping, agent]
     };
     let head = ["peer", "address", "way", "height", "ping", "software"].map(String::from);
-    let mut lines = match peers.peers.is_empty() {
-        true => vec!["no peers".into()],
-        false => table([head].into_iter().chain(peers.peers.iter().map(row))),
+    let mut lines = if peers.peers.is_empty() {
+        vec!["no peers".into()]
+    } else {
+        table([head].into_iter().chain(peers.peers.iter().map(row)))
     };
     for ban in &peers.bans {
         lines.push(format!("banned {}: {}, until {}", ban.target, ban.reason, date(ban.until_ms)));

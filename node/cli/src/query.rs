@@ -44,9 +44,10 @@ pub(crate) fn history(
         }
     }
     let head = ["height", "time", "amount", "fee", "what", "transaction"].map(String::from);
-    let mut lines = match history.items.is_empty() {
-        true => vec!["no transfers or rewards".into()],
-        false => table([head].into_iter().chain(history.items.iter().map(history_row))),
+    let mut lines = if history.items.is_empty() {
+        vec!["no transfers or rewards".into()]
+    } else {
+        table([head].into_iter().chain(history.items.iter().map(history_row)))
     };
     let earliest = client.status()?.earliest_body;
     if history.next.is_none() && earliest > 0 {
@@ -197,9 +198,12 @@ pub(crate) fn status(client: &Client) -> Result<Outcome> {
             .then(|| ("disk", format!("{} MB, {kept}", status.disk_bytes.div_ceil(1_000_000)))),
     );
     rows.extend(status.network_attempts_per_s.map(|attempts| ("network", rate(attempts))));
-    let next_block = |seconds| match status.tip_age_s > OVERDUE_BLOCK_TIMES * status.block_time_s {
-        true => format!("overdue by {}", span(status.tip_age_s - status.block_time_s)),
-        false => format!("in about {}", span(seconds)),
+    let next_block = |seconds| {
+        if status.tip_age_s > OVERDUE_BLOCK_TIMES * status.block_time_s {
+            format!("overdue by {}", span(status.tip_age_s - status.block_time_s))
+        } else {
+            format!("in about {}", span(seconds))
+        }
     };
     rows.extend(status.expected_next_block_s.map(|seconds| ("next block", next_block(seconds))));
     // A visitor may not ask for this.

@@ -52,9 +52,11 @@ fn read(client: &Client, address: &Address) -> Result<Option<(Vec<HistoryEntry>,
 
 /// Every cell is a number, a time, an address, a hash or a word of ours, and so needs no quoting.
 fn rows(newest_first: &[HistoryEntry], closing: u64, earliest: u64) -> Vec<String> {
-    let (mut balance, mut rows) = (i128::from(closing), Vec::new());
+    let mut balance = i128::from(closing);
+    let mut rows = Vec::new();
     for entry in newest_first.iter().take_while(|entry| entry.height >= earliest) {
-        let (amount, fee) = (i128::from(entry.amount), i128::from(entry.fee));
+        let amount = i128::from(entry.amount);
+        let fee = i128::from(entry.fee);
         let (kind, amount, fee) = match entry.kind {
             HistoryKind::Sent => ("sent", -amount, -fee),
             HistoryKind::SentToSelf => ("sent to itself", 0, -fee),

@@ -44,7 +44,8 @@ fn server(chain: &mut ChainBuilder, length: u64) -> Result<Node> {
     let launch = Launch::new(&params)?;
     let mut live = Store::open(&launch.chain_folder().join("db"), &params)?;
     let mut staging = Staging::open(live.spare(&params)?)?.context("a new spare is empty")?;
-    let (mut branch, accounts) = (Branch::genesis(&params), Vec::from_iter(chain.accounts()));
+    let mut branch = Branch::genesis(&params);
+    let accounts = Vec::from_iter(chain.accounts());
     for blocks in chain.blocks().chunks(1 << 16) {
         let linked = blocks.iter().map(|block| branch.extend(&params, &block.header, u64::MAX));
         staging.append(&linked.collect::<Result<Vec<_>, _>>()?)?;
@@ -133,11 +134,14 @@ pub(crate) fn pruned_disk() -> Result<()> {
     let keys: Vec<_> = (0..FULL as u32).map(zpu_genesis::dev_key).collect();
     let allocations = keys.iter().map(|key| (key.address(), 1 << 30)).collect();
     let params = Arc::new(Params::new(ChainSpec { epoch_length: 4, allocations, ..easy_spec() })?);
-    let (folder, window) = (tempfile::TempDir::with_prefix("zpu-bench-")?, least_kept(&params));
+    let folder = tempfile::TempDir::with_prefix("zpu-bench-")?;
+    let window = least_kept(&params);
     let chain =
         Chain::open(params.clone(), Store::open(folder.path(), &params)?, Tuning::default())?;
-    let (mut builder, mut branch) = (ChainBuilder::new(&params), Branch::genesis(&params));
-    let (mut pruner, mut sizes) = (Pruner::new(window), Vec::new());
+    let mut builder = ChainBuilder::new(&params);
+    let mut branch = Branch::genesis(&params);
+    let mut pruner = Pruner::new(window);
+    let mut sizes = Vec::new();
     for nonce in 0..10 * window {
         let pay = |from: usize| {
             let to = keys[(from + 1 + nonce as usize) % FULL].address();
@@ -155,7 +159,8 @@ pub(crate) fn pruned_disk() -> Result<()> {
         let bytes = wait_for("a size", PATIENCE, || Ok(bytes_in(folder.path()).ok()))?;
         sizes.push(bytes as f64 / 1e6);
     }
-    let (first, last) = (sizes[window as usize - 1], &sizes[9 * window as usize..]);
+    let first = sizes[window as usize - 1];
+    let last = &sizes[9 * window as usize..];
     compare(
         "a pruned disk after ten windows, against one",
         "MB",

@@ -41,14 +41,17 @@ async fn rig(
     let payee = Address(Hash::tagged("bench/payee/", &[&(number % payees).to_le_bytes()]).0);
     let user = format!("{payee}.{number}");
     let first = tokio::time::Instant::now() + SHARE_INTERVAL * number as u32 / RIGS as u32;
-    let (mut timer, mut height) = (tokio::time::interval_at(first, SHARE_INTERVAL), 0);
+    let mut timer = tokio::time::interval_at(first, SHARE_INTERVAL);
+    let mut height = 0;
     for _ in 0..100 {
         let (reader, mut writer) = TcpStream::connect(&address).await?.into_split();
         let greeting = Request::Subscribe { agent: "bench".into() }.encode(1)
             + &Request::Authorize { user: user.clone(), password: String::new() }.encode(2);
         writer.write_all(greeting.as_bytes()).await?;
-        let (mut lines, mut nonce, mut latest, mut sent) =
-            (BufReader::new(reader).lines(), 0, String::new(), 0);
+        let mut lines = BufReader::new(reader).lines();
+        let mut nonce = 0;
+        let mut latest = String::new();
+        let mut sent = 0;
         while sent < 9 {
             tokio::select! {
                 line = lines.next_line() => match Message::decode(line?.context("closed")?.as_bytes())? {
@@ -138,7 +141,9 @@ pub(crate) fn thousand_rigs() -> Result<()> {
         }
         // Until each has its full count of jobs.
         std::thread::sleep(Duration::from_secs(32));
-        let (before_mb, mut last_ms, mut hops) = (resident_mb(&node)?, Vec::new(), Vec::new());
+        let before_mb = resident_mb(&node)?;
+        let mut last_ms = Vec::new();
+        let mut hops = Vec::new();
         for hop_alone in &alone {
             let (height, began, hop) = next_block(&node, &peer)?;
             let mut news = std::iter::from_fn(|| heard.recv_timeout(PATIENCE).ok())

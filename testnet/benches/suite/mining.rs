@@ -40,7 +40,8 @@ pub(crate) fn attempts() -> Result<()> {
         println!("attempts: skipped, as there is no independent miner to compare with");
         return Ok(());
     };
-    let (python, script) = (Path::new(&python), PathBuf::from(shared).join("reference/fp8c.py"));
+    let python = Path::new(&python);
+    let script = PathBuf::from(shared).join("reference/fp8c.py");
     against_reference(python, &script, &[])?;
     for feature in ["vnni", "avx512"] {
         if has(feature) && has("cpuid_fault") {
@@ -68,7 +69,8 @@ fn against_reference(python: &Path, script: &Path, variables: &[(&str, &str)]) -
         }
         let pairs: Result<Vec<_>> =
             (0..PAIRS).map(|_| Ok((ours()?.number("attempts_per_s")?, theirs(best.1)?))).collect();
-        let (kernel, (engine, batch)) = (ours()?.json["devices"][0]["path"].to_string(), best.1);
+        let kernel = ours()?.json["devices"][0]["path"].to_string();
+        let (engine, batch) = best.1;
         let what = format!("{kernel} on {threads} threads, against {engine} at batch {batch}");
         let target = if kernel.contains("vnni") { 1.3 } else { 2.0 };
         compare(&what, "attempts/s", &pairs?, Target::AtLeast(target));

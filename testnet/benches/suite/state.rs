@@ -28,8 +28,8 @@ struct Filled {
 
 impl Filled {
     fn with(accounts: usize) -> Result<Self> {
-        let (mut payers, folder) =
-            (Payers::new(u32::MAX), tempfile::TempDir::with_prefix("zpu-bench-")?);
+        let mut payers = Payers::new(u32::MAX);
+        let folder = tempfile::TempDir::with_prefix("zpu-bench-")?;
         let params = Arc::new(payers.params.clone());
         let store = Store::open(folder.path(), &params)?;
         let mut builder = ChainBuilder::new(&params);
@@ -64,7 +64,8 @@ impl Filled {
         }
         let (old, new) = self.builder.blocks().split_at(stored);
         let skipped = old.iter().map(|it| Block { header: it.header, transactions: Vec::new() });
-        let (mut blocks, began) = (skipped.chain(new.iter().cloned()), Instant::now());
+        let mut blocks = skipped.chain(new.iter().cloned());
+        let began = Instant::now();
         let imported = self.chain.import(|| Ok::<_, Infallible>(blocks.next()), u64::MAX, drop);
         imported.map_err(|error| anyhow!("{error:?}"))?;
         Ok((TIMED_BLOCKS * FULL) as f64 / began.elapsed().as_secs_f64())
@@ -72,7 +73,8 @@ impl Filled {
 }
 
 pub(crate) fn large_state() -> Result<()> {
-    let (mut large, mut small) = (Filled::with(10_000_000)?, Filled::with(1_000_000)?);
+    let mut large = Filled::with(10_000_000)?;
+    let mut small = Filled::with(1_000_000)?;
     let pairs: Result<Vec<_>> = (0..3).map(|_| Ok((large.import()?, small.import()?))).collect();
     compare(
         "import with 10 million accounts, against 1 million",

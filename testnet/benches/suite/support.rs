@@ -35,8 +35,8 @@ impl Target {
 
 /// Prints the medians of pairs of ours and the baseline, and the median of their ratios.
 pub(crate) fn compare(what: &str, unit: &str, pairs: &[(f64, f64)], target: Target) {
-    let (ours, baseline) =
-        (median(pairs.iter().map(|it| it.0)), median(pairs.iter().map(|it| it.1)));
+    let ours = median(pairs.iter().map(|it| it.0));
+    let baseline = median(pairs.iter().map(|it| it.1));
     let ratio = median(pairs.iter().map(|it| it.0 / it.1));
     println!(
         "{what}: {ours:.1} against {baseline:.1} {unit}, ratio {ratio:.3}, {}",
@@ -64,7 +64,8 @@ impl Run {
 
 /// Runs a command that prints one line of JSON.
 pub(crate) fn run(command: &mut Command) -> Result<Run> {
-    let (log, began) = (tempfile::NamedTempFile::new()?, Instant::now());
+    let log = tempfile::NamedTempFile::new()?;
+    let began = Instant::now();
     let mut child = command.stdout(Stdio::piped()).stderr(log.reopen()?).spawn()?;
     let mut peak_kb = 0.0;
     while child.try_wait()?.is_none() {
@@ -75,7 +76,8 @@ pub(crate) fn run(command: &mut Command) -> Result<Run> {
         peak_kb = peak.and_then(|it| it.parse().ok()).unwrap_or(peak_kb);
         std::thread::sleep(Duration::from_millis(10));
     }
-    let (seconds, output) = (began.elapsed().as_secs_f64(), child.wait_with_output()?);
+    let seconds = began.elapsed().as_secs_f64();
+    let output = child.wait_with_output()?;
     ensure!(
         output.status.success(),
         "{command:?} failed: {}",
@@ -93,7 +95,8 @@ pub(crate) struct Generated {
 impl Generated {
     pub(crate) fn new(profile: &str, blocks: u64, transactions: usize) -> Result<Self> {
         let folder = TempDir::with_prefix("zpu-bench-")?;
-        let (blocks, transactions) = (blocks.to_string(), transactions.to_string());
+        let blocks = blocks.to_string();
+        let transactions = transactions.to_string();
         let flags = [
             "generate",
             "--json",

@@ -29,7 +29,8 @@ pub(crate) fn resync_from(node: &Node) -> Result<(f64, f64)> {
 
 pub(crate) fn resync() -> Result<()> {
     let node = serving(20_000)?;
-    let (mut pairs, mut peak_mb) = (Vec::new(), 0f64);
+    let mut pairs = Vec::new();
+    let mut peak_mb = 0f64;
     for _ in 0..3 {
         let (rate, memory) = resync_from(&node)?;
         pairs.push((rate, our_rate(all_threads(), "2")?));
@@ -46,7 +47,8 @@ pub(crate) fn resync() -> Result<()> {
 }
 
 pub(crate) fn long_resync() -> Result<()> {
-    let (short, long) = (serving(20_000)?, serving(200_000)?);
+    let short = serving(20_000)?;
+    let long = serving(200_000)?;
     let before = resync_from(&short)?.0;
     let (rate, peak_mb) = resync_from(&long)?;
     let baseline = (before + resync_from(&short)?.0) / 2.0;
@@ -62,7 +64,8 @@ pub(crate) fn long_resync() -> Result<()> {
 
 pub(crate) fn minimum_work() -> Result<()> {
     // Cheap proofs, beside which the second reading of the headers weighs most.
-    let (blocks, profile) = (100_000, "dev");
+    let blocks = 100_000;
+    let profile = "dev";
     let chain = Generated::new(profile, blocks, 0)?;
     let peers = (0..3).map(|_| chain.import()?.0.start()).collect::<Result<Vec<_>>>()?;
     let sync = |minimum_total_work| {
@@ -73,9 +76,11 @@ pub(crate) fn minimum_work() -> Result<()> {
         anyhow::Ok((began.elapsed().as_secs_f64(), node.peak_rss()? as f64 / 1e6))
     };
     let near_tip = peers[0].api().status()?.total_work / 100 * 99;
-    let (mut times, mut memory) = (Vec::new(), Vec::new());
+    let mut times = Vec::new();
+    let mut memory = Vec::new();
     for _ in 0..3 {
-        let (weighed, plain) = (sync(near_tip)?, sync(0)?);
+        let weighed = sync(near_tip)?;
+        let plain = sync(0)?;
         times.push((weighed.0, plain.0));
         memory.push((weighed.1, plain.1));
     }
@@ -92,17 +97,19 @@ pub(crate) fn minimum_work() -> Result<()> {
 pub(crate) fn import() -> Result<()> {
     let chain = Generated::new("v01", FULL_BLOCKS, FULL)?;
     let genesis = chain.params.genesis().hash;
-    let (mut reader, mut transactions) =
-        (Reader::new(BufReader::new(File::open(chain.file())?), &genesis)?, Vec::new());
+    let mut reader = Reader::new(BufReader::new(File::open(chain.file())?), &genesis)?;
+    let mut transactions = Vec::new();
     while let Some(block) = reader.next_block()? {
         transactions.extend(block.transactions);
     }
     let count = transactions.len() as f64;
-    let (mut pairs, mut disk) = (Vec::new(), 0);
+    let mut pairs = Vec::new();
+    let mut disk = 0;
     for _ in 0..3 {
         let (launch, import) = chain.import()?;
         disk = bytes_in(&launch.chain_folder().join("db"))?;
-        let (sample, began) = (&transactions[..transactions.len() / 3], Instant::now());
+        let sample = &transactions[..transactions.len() / 3];
+        let began = Instant::now();
         ensure!(
             sample.par_iter().all(|it| it.clone().verify(&genesis).is_ok()),
             "a signature fails"

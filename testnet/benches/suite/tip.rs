@@ -21,7 +21,8 @@ fn pool(node: &Node, transactions: &[Transaction]) -> Result<()> {
 
 /// When `node` first serves work on top of this height.
 pub(crate) fn await_work(node: &Node, height: u64) -> Result<Instant> {
-    let (miner, deadline) = (Some(&Address([1; 32])), Instant::now() + PATIENCE);
+    let miner = Some(&Address([1; 32]));
+    let deadline = Instant::now() + PATIENCE;
     let mut work = node.api().work(miner, None)?;
     while work.height <= height {
         ensure!(Instant::now() < deadline, "the block does not arrive");
@@ -32,7 +33,8 @@ pub(crate) fn await_work(node: &Node, height: u64) -> Result<Instant> {
 
 /// That time, for a block which `submit` hands to the network, and when `submit` began.
 fn time_work(node: &Node, block: &Block, submit: &Node) -> Result<[Instant; 2]> {
-    let (api, raw) = (submit.api().clone(), encode(block));
+    let api = submit.api().clone();
+    let raw = encode(block);
     let submitting = std::thread::spawn(move || {
         std::thread::sleep(PAUSE);
         let began = Instant::now();
@@ -94,7 +96,8 @@ pub(crate) fn new_work() -> Result<()> {
     let mut chain = ChainBuilder::new(&payers.params);
     let node = Launch::new(&payers.params)?.args(["--bootstrap"]).start()?;
     (0..8).try_for_each(|_| pool(&node, &payers.block()))?;
-    let (mut within, mut across) = (Vec::new(), Vec::new());
+    let mut within = Vec::new();
+    let mut across = Vec::new();
     for height in 1..=u64::from(epoch_length) * (ROUNDS as u64 + 1) {
         let [arrived, began] = time_work(&node, chain.push(Vec::new()), &node)?;
         let new_epoch =

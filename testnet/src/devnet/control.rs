@@ -129,7 +129,8 @@ impl Desk {
         let mut secret = [0; 16];
         getrandom::fill(&mut secret).map_err(Error::msg)?;
         let address = Address { port: listener.local_addr()?.port(), secret: hex::encode(secret) };
-        let (mut draft, file) = (tempfile::NamedTempFile::new_in(folder)?, folder.join(FILE));
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        let file = folder.join(FILE);
         serde_json::to_writer(&mut draft, &address)?;
         draft.persist(&file)?;
         Ok(Self { listener, secret: address.secret, file })

@@ -53,7 +53,8 @@ pub(super) fn run(args: &Args) -> Result<Report> {
     let last_timestamp = GENESIS_TIMESTAMP_MS + args.blocks * u64::from(params.block_time_ms);
     ensure!(last_timestamp < now_ms(), "the chain would end in the future: check the clock");
 
-    let (spec, chain) = (args.out.join("spec.toml"), args.out.join("chain.bin"));
+    let spec = args.out.join("spec.toml");
+    let chain = args.out.join("chain.bin");
     check_replaceable(&spec, &chain)?;
     // A chain file that is cut between blocks is valid, so it gets its name only when whole.
     let partial = args.out.join("chain.bin.partial");
@@ -129,7 +130,8 @@ fn write_chain(path: &Path, params: &Params, blocks: u64, senders: &[SecretKey])
     let genesis = params.genesis().hash;
     let mut file = BufWriter::with_capacity(1 << 20, File::create(path)?);
     chain_file::write_start(&mut file, &genesis)?;
-    let (mut head, miner) = (Head::genesis(params), dev_key(0).address());
+    let mut head = Head::genesis(params);
+    let miner = dev_key(0).address();
     let mut reported = Instant::now();
     for height in 1..=blocks {
         let pay = |(index, sender): (usize, &SecretKey)| {

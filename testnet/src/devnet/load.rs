@@ -45,7 +45,8 @@ struct Sent {
 
 pub(super) fn run(args: &Args) -> Result<Report> {
     let api = Client::new(&args.node, None);
-    let (genesis, dev) = (api.block(0)?.summary, Params::new(zpu_genesis::dev())?);
+    let genesis = api.block(0)?.summary;
+    let dev = Params::new(zpu_genesis::dev())?;
     ensure!(
         genesis.state_root == dev.genesis().header.state_root,
         "the node's chain does not start with the dev accounts: use a node of `zpu-devnet up` \
@@ -72,8 +73,9 @@ pub(super) fn run(args: &Args) -> Result<Report> {
     let mut scan = Scan::new(&api, genesis.hash, allocated, &sent.accepted);
     let balances = settle(&mut scan, accepted)?;
     let allocations: u128 = dev.allocations.iter().map(|(_, units)| u128::from(*units)).sum();
-    let (supply, confirmed, height) =
-        (allocations + scan.rewards(), scan.confirmed(), scan.height());
+    let supply = allocations + scan.rewards();
+    let confirmed = scan.confirmed();
+    let height = scan.height();
 
     let tps = accepted as f64 / sending_s.max(args.seconds as f64);
     let refused: u64 = sent.refused.values().sum();
@@ -129,7 +131,8 @@ fn send(args: &Args, genesis: &Hash, senders: &[SecretKey]) -> Result<Sent> {
     let recipients: Vec<Address> = senders.iter().rev().map(SecretKey::address).collect();
     let lane = |lane: u64| -> Result<Sent> {
         let api = Client::new(&args.node, None);
-        let (mut sent, mut nonces) = (Sent::default(), vec![0; senders.len()]);
+        let mut sent = Sent::default();
+        let mut nonces = vec![0; senders.len()];
         for number in (lane..args.tps * args.seconds).step_by(LANES as usize) {
             let due = Duration::from_secs_f64(number as f64 / args.tps as f64);
             thread::sleep(due.saturating_sub(start.elapsed()));
@@ -164,11 +167,13 @@ fn send(args: &Args, genesis: &Hash, senders: &[SecretKey]) -> Result<Sent> {
 
 /// The sum of the balances at a tip that confirms every payment, or after [`STALL`] at any tip.
 fn settle(scan: &mut Scan, accepted: usize) -> Result<u128> {
-    let (mut most, mut progressed) = (0, Instant::now());
+    let mut most = 0;
+    let mut progressed = Instant::now();
     loop {
         scan.follow()?;
         if scan.confirmed() > most {
-            (most, progressed) = (scan.confirmed(), Instant::now());
+            most = scan.confirmed();
+            progressed = Instant::now();
         }
         let stalled = progressed.elapsed() > STALL;
         if scan.confirmed() == accepted || stalled {

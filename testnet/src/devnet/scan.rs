@@ -43,7 +43,9 @@ impl<'a> Scan<'a> {
         let Some(lowest) = fresh.last() else { return Ok(false) };
         if (lowest.height as usize) < self.blocks.len() {
             self.blocks.truncate(lowest.height as usize);
-            self.balances.values_mut().for_each(|balance| *balance = None);
+            for balance in self.balances.values_mut() {
+                *balance = None;
+            }
         }
         for summary in fresh.iter().rev() {
             let transactions = match summary.transaction_count {

@@ -107,7 +107,8 @@ struct Devnet {
 }
 
 pub(super) fn run(args: &Args, json: bool) -> Result<()> {
-    let (interrupts, params) = (interrupts()?, args.params()?);
+    let interrupts = interrupts()?;
+    let params = args.params()?;
     let temporary;
     let folder: &Path = match &args.dir {
         Some(folder) => folder,
@@ -158,9 +159,8 @@ pub(super) fn run(args: &Args, json: bool) -> Result<()> {
 /// Reports the first Ctrl-C, SIGTERM or SIGHUP. The second ends this process, and so its nodes.
 fn interrupts() -> Result<Receiver<()>> {
     let (sender, receiver) = mpsc::channel();
-    zpu_plumbing::signals::on_stop(move |is_repeat| match is_repeat {
-        false => sender.send(()).unwrap_or(()),
-        true => std::process::exit(1),
+    zpu_plumbing::signals::on_stop(move |is_repeat| {
+        if is_repeat { std::process::exit(1) } else { sender.send(()).unwrap_or(()) }
     })?;
     Ok(receiver)
 }
@@ -214,7 +214,9 @@ impl Devnet {
     fn converge(&mut self, blocks: u64) -> Result<Report> {
         let same_work = |all: &[Status]| all.iter().all(|it| it.total_work == all[0].total_work);
         let same_tip = |all: &[Status]| all.iter().all(|it| it.best_hash == all[0].best_hash);
-        let (mut height, mut miners, mut tips) = (blocks, self.miners, Vec::new());
+        let mut height = blocks;
+        let mut miners = self.miners;
+        let mut tips = Vec::new();
         for round in 0..=TIE_BREAKS {
             if round > 0 && self.miners > 0 {
                 miners = 1;
@@ -237,7 +239,8 @@ impl Devnet {
         // Only an outside miner can still be moving the tip.
         let reached = self.miners == 0 || resync["best_hash"] == json!(best_hash);
         let equal = same_tip(&tips) && resync["equal"] == true && reached;
-        let (nodes, verdict) = (tips.len(), if equal { "have" } else { "do NOT all have" });
+        let nodes = tips.len();
+        let verdict = if equal { "have" } else { "do NOT all have" };
         Ok(Report {
             text: format!(
                 "{nodes} nodes and a fresh resync {verdict} the tip {best_hash} at height {height}."

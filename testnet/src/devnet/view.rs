@@ -52,9 +52,10 @@ pub(super) fn welcome(params: &Params, folder: &Path, nodes: &[Node]) -> String 
 }
 
 fn shell_word(text: &str) -> String {
-    match text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c)) {
-        true => text.into(),
-        false => format!("'{}'", text.replace('\'', r"'\''")),
+    if text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c)) {
+        text.into()
+    } else {
+        format!("'{}'", text.replace('\'', r"'\''"))
     }
 }
 
@@ -67,9 +68,10 @@ pub(super) enum View {
 impl View {
     pub(super) fn new(json: bool) -> Self {
         let dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
-        match io::stdout().is_terminal() && !json && !dumb {
-            true => Self::Table { drawn_lines: 0, colour: std::env::var_os("NO_COLOR").is_none() },
-            false => Self::Lines { last: String::new(), at: None },
+        if io::stdout().is_terminal() && !json && !dumb {
+            Self::Table { drawn_lines: 0, colour: std::env::var_os("NO_COLOR").is_none() }
+        } else {
+            Self::Lines { last: String::new(), at: None }
         }
     }
 
@@ -88,7 +90,8 @@ impl View {
                 let line = format!("heights {}: {}", heights.join(" "), agreement(states));
                 if line != *last && at.is_none_or(|at| at.elapsed() >= LINE_INTERVAL) {
                     log(&line);
-                    (*last, *at) = (line, Some(Instant::now()));
+                    *last = line;
+                    *at = Some(Instant::now());
                 }
             }
         }
@@ -101,7 +104,9 @@ fn agreement(states: &[State]) -> String {
         return "no node answers".into();
     };
     let agreeing = statuses().filter(|status| status.best_hash == best.best_hash).count();
-    let (all, tip, difficulty) = (states.len(), best.best_hash, best.difficulty);
+    let all = states.len();
+    let tip = best.best_hash;
+    let difficulty = best.difficulty;
     format!("{agreeing} of {all} at {tip:.8}, difficulty {difficulty}")
 }
 
@@ -122,8 +127,10 @@ pub(super) fn table(nodes: &[Node], states: &[State]) -> Vec<(&'static str, Stri
                 let mined = mining.as_ref().map_or(String::new(), |mining| {
                     format!("  {:>10.0}  {:>5}", mining.attempts_per_s, mining.accepted)
                 });
-                let (height, tip) = (status.height, status.best_hash);
-                let (peers, pool) = (status.peers, status.mempool);
+                let height = status.height;
+                let tip = status.best_hash;
+                let peers = status.peers;
+                let pool = status.mempool;
                 (style, format!("{word:<7} {height:>7}  {tip:.8}  {peers:>5} {pool:>5}{mined}"))
             }
         };

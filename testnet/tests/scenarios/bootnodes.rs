@@ -61,7 +61,8 @@ fn the_warning_clears_once_the_bootnode_is_joined() -> Result<()> {
 #[test]
 fn an_external_address_that_is_the_listening_one_is_listed_once() -> Result<()> {
     let mut node = Launch::new(&easy_params())?.start()?;
-    let (mut before, own) = (node.addresses().to_vec(), format!("127.0.0.1:{}", node.port()));
+    let mut before = node.addresses().to_vec();
+    let own = format!("127.0.0.1:{}", node.port());
     let with_id = node.address().to_owned();
     node.restart_with(&["--external-address", &own, "--external-address", &with_id])?;
     let mut listed = node.api().status()?.listen_addrs;

@@ -24,7 +24,8 @@ fn assert_tip(result: &Value, chain: &ChainBuilder) {
 fn a_chain_file_imports_twice_and_exports_to_the_same_bytes() -> Result<()> {
     let chain = busy_chain(&quick_params(), 30, 3);
     let launch = Launch::new(chain.params())?;
-    let (input, output) = (launch.folder().join("in.bin"), launch.folder().join("out put.bin"));
+    let input = launch.folder().join("in.bin");
+    let output = launch.folder().join("out put.bin");
     chain.write_chain_file(&input)?;
     for _ in 0..2 {
         assert_tip(&run(launch.command().args(["import", "--json"]).arg(&input))?.json(), &chain);
@@ -144,7 +145,8 @@ fn import_keeps_the_blocks_before_a_bad_one() -> Result<()> {
         ("too_early", |it| _ = it.push_at(1 << 47, vec![])),
     ];
     for (code, spoil) in spoilers {
-        let (mut chain, launch) = (good.clone(), Launch::new(good.params())?);
+        let mut chain = good.clone();
+        let launch = Launch::new(good.params())?;
         spoil(&mut chain);
         let file = launch.folder().join("chain.bin");
         chain.grow(3).write_chain_file(&file)?;
@@ -179,7 +181,8 @@ fn import_names_what_is_wrong_with_a_file() -> Result<()> {
 fn resync_reaches_the_tip_by_address_or_by_api_and_leaves_nothing() -> Result<()> {
     let chain = busy_chain(&easy_params(), 100, 2);
     let mut node = node_with(&chain)?;
-    let (other, temporary) = (Launch::new(chain.params())?, tempfile::tempdir()?);
+    let other = Launch::new(chain.params())?;
+    let temporary = tempfile::tempdir()?;
     let other = other.env("TMPDIR", temporary.path());
     for source in [["--bootnodes", node.address()], ["--from", node.api().url()]] {
         let result = run(other.command().args(["resync", "--json"]).args(source))?.json();
@@ -201,7 +204,8 @@ fn resync_reaches_the_tip_by_address_or_by_api_and_leaves_nothing() -> Result<()
 #[test]
 fn resync_check_backup_and_export_work_while_the_node_mines() -> Result<()> {
     let node = Launch::new(&quick_params())?.args(["--bootstrap"]).mining(0).start()?;
-    let (launch, backup) = (node.launch(), Launch::new(&quick_params())?);
+    let launch = node.launch();
+    let backup = Launch::new(&quick_params())?;
     let file = backup.folder().join("chain.bin").display().to_string();
     let folder = backup.folder().display().to_string();
     let mut last = Value::Null;

@@ -40,11 +40,13 @@ fn kills_in_sync(wanted: usize) -> Result<()> {
     let victim = Launch::new(chain.params())?.joining(&source).args(SMALL_COMMITS);
     until_landed(wanted, |delay| {
         let mut node = victim.clone().start()?;
-        let (reopened, target) = (node.api().status()?.height, chain.tip().height());
+        let reopened = node.api().status()?.height;
+        let target = chain.tip().height();
         let seen = node.wait_height(target.min(reopened + 1))?.height;
         thread::sleep(delay);
         node.kill()?;
-        let ((height, ..), audit) = (position(&victim)?, audit(&victim)?);
+        let (height, ..) = position(&victim)?;
+        let audit = audit(&victim)?;
         assert!(height >= seen, "blocks that the API had shown are lost");
         if height == target {
             assert_eq!(audit, expected);
@@ -63,7 +65,8 @@ fn kills_in_reorganisation(wanted: usize) -> Result<()> {
     let mut new = old.clone();
     grow_busy(&mut old, 1500, 3, 2);
     grow_busy(&mut new, 1510, 3, 3);
-    let (source, template) = (node_with(&new)?, Launch::new(old.params())?.holding(&old)?);
+    let source = node_with(&new)?;
+    let template = Launch::new(old.params())?.holding(&old)?;
     let expected = audit(source.launch())?;
     let victim = Launch::new(old.params())?.joining(&source).args(SMALL_COMMITS);
     copy_folder(&database(&template), &database(&victim))?;
@@ -75,7 +78,8 @@ fn kills_in_reorganisation(wanted: usize) -> Result<()> {
         wait_for("the tip to move", PATIENCE, moved).map_err(|it| it.context(node.log_ending()))?;
         thread::sleep(delay);
         node.kill()?;
-        let ((height, tip, unfinished), audit) = (position(&victim)?, audit(&victim)?);
+        let (height, tip, unfinished) = position(&victim)?;
+        let audit = audit(&victim)?;
         if tip == new.tip().hash {
             assert_eq!(audit, expected);
             copy_folder(&database(&template), &database(&victim))?;
@@ -110,7 +114,8 @@ fn kills_in_mining(wanted: usize) -> Result<()> {
         let (height, ..) = position(&victim)?;
         Ok((seen.mining && height > seen.height).then_some(height))
     })?;
-    let (fresh, file) = (Launch::new(victim.params())?, victim.folder().join("chain.bin"));
+    let fresh = Launch::new(victim.params())?;
+    let file = victim.folder().join("chain.bin");
     run(victim.command().arg("export").arg(&file))?.ok();
     run(fresh.command().arg("import").arg(&file))?.ok();
     assert_eq!(audit(&victim)?, audit(&fresh)?);

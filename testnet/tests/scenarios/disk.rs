@@ -120,7 +120,8 @@ fn mounting_a_disk_without_room_for_the_pool_refuses_payments_until_there_is() -
 fn mounting_a_full_disk_is_a_clear_exit_and_the_node_resumes_with_room() -> Result<()> {
     let mount_point = tempfile::tempdir()?;
     let disk = SmallDisk::mount(mount_point.path()).context(CANNOT_MOUNT)?;
-    let (launch, ballast) = (Launch::new(&easy_params())?, disk.path.join("ballast"));
+    let launch = Launch::new(&easy_params())?;
+    let ballast = disk.path.join("ballast");
     std::os::unix::fs::symlink(&disk.path, launch.chain_folder())?;
     fs::write(&ballast, vec![1; SmallDisk::SIZE - (3 << 20)])?;
     exits_and_resumes(launch, &["the disk is full", "Make room"], |launch| {

@@ -11,7 +11,8 @@ fn a_shorter_export_replaces_a_longer_only_when_asked_to() -> Result<()> {
     let holding = |blocks| {
         Launch::new(&easy_params())?.holding(ChainBuilder::new(&easy_params()).grow(blocks))
     };
-    let (long, short) = (holding(5)?, holding(0)?);
+    let long = holding(5)?;
+    let short = holding(0)?;
     let file = long.folder().join("backup.bin");
     let export = |launch: &Launch, flags: &[&str]| {
         run(launch.command().arg("export").arg(&file).args(flags))
@@ -29,7 +30,8 @@ fn a_shorter_export_replaces_a_longer_only_when_asked_to() -> Result<()> {
 
 #[test]
 fn the_database_may_be_a_link_to_a_used_disk_and_a_reset_empties_only_it() -> Result<()> {
-    let (disk, launch) = (tempfile::tempdir()?, Launch::new(&easy_params())?);
+    let disk = tempfile::tempdir()?;
+    let launch = Launch::new(&easy_params())?;
     fs::create_dir(disk.path().join("lost+found"))?;
     fs::write(disk.path().join("notes.log"), "mine")?;
     let foreign = files(disk.path())?;

@@ -52,7 +52,8 @@ fn a_partition_longer_than_a_sync_batch_heals_to_the_shorter_heavier_chain() -> 
     heavy.grow(MAX_HEADERS as u64).set_spacing_ms(1).grow(70);
     assert!(heavy.tip().outweighs(long.tip()) && heavy.tip().height() < long.tip().height());
 
-    let (loser, winner) = (node_with(&long)?, node_with(&heavy)?);
+    let loser = node_with(&long)?;
+    let winner = node_with(&heavy)?;
     let expected = audit(winner.launch())?;
     let bridge = bridge(&loser, &winner)?;
     for node in [&loser, &bridge, &winner] {

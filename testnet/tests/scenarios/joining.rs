@@ -41,7 +41,8 @@ fn a_node_joins_catches_up_follows_and_resumes() -> Result<()> {
 fn bootnodes_work_in_every_spelling() -> Result<()> {
     let chain = busy_chain(&easy_params(), 5, 1);
     let first = node_with(&chain)?;
-    let (port, id) = (first.port(), first.peer_id());
+    let port = first.port();
+    let id = first.peer_id();
     let quic = first.addresses().iter().find(|address| address.contains("quic")).unwrap();
     for bootnodes in [
         format!("127.0.0.1:{port}"),
@@ -64,8 +65,10 @@ fn bootnodes_work_in_every_spelling() -> Result<()> {
 
 #[test]
 fn a_bootnode_of_another_identity_or_chain_is_named_with_both_values() -> Result<()> {
-    let (ours, theirs) = (easy_params(), quick_params());
-    let (friend, stranger) = (Launch::new(&ours)?.start()?, Launch::new(&theirs)?.start()?);
+    let ours = easy_params();
+    let theirs = quick_params();
+    let friend = Launch::new(&ours)?.start()?;
+    let stranger = Launch::new(&theirs)?.start()?;
     let mistaken = friend.address().replace(friend.peer_id(), stranger.peer_id());
     let node = Launch::new(&ours)?.args(["--bootnodes", &mistaken]).joining(&stranger).start()?;
 
@@ -152,11 +155,13 @@ fn the_largest_block_crosses_two_hops_whether_pooled_or_not() -> Result<()> {
     b.wait("both peers", |status| status.peers == 2)?;
 
     // Eight payers, as the pool takes 4,096 transactions from each.
-    let (payers, payee) = (Vec::from_iter((0..8).map(dev_key)), Address([3; 32]));
+    let payers = Vec::from_iter((0..8).map(dev_key));
+    let payee = Address([3; 32]);
     let pay = |number: u64| {
         payers[number as usize % 8].transfer(&params.genesis().hash, payee, 1, FEE, number / 8)
     };
-    let (mut chain, full) = (ChainBuilder::new(&params), u64::from(max_block_transactions));
+    let mut chain = ChainBuilder::new(&params);
+    let full = u64::from(max_block_transactions);
     for (pooled, paid) in [(false, full), (true, 2 * full)] {
         let transactions: Vec<_> = (paid - full..paid).map(pay).collect();
         if pooled {

@@ -14,7 +14,8 @@ fn lone() -> Result<Node> {
 
 #[test]
 fn an_added_peer_is_kept_until_it_is_dropped_and_a_failed_dial_says_why() -> Result<()> {
-    let (node, mut other) = (lone()?, lone()?);
+    let node = lone()?;
+    let mut other = lone()?;
     peers(&node, &["add", other.address()])?.ok();
     node.wait("the added peer", |status| status.peers == 1)?;
     other.stop()?;

@@ -34,7 +34,8 @@ fn an_oversized_file_that_a_flag_names_gets_a_short_error() -> Result<()> {
         ("zpu-miner", "--backend cpu selftest"),
     ] {
         for file in [&line, &array, &zeros, Path::new("/dev/zero")] {
-            let (mut capped, began) = (Command::new("sh"), Instant::now());
+            let mut capped = Command::new("sh");
+            let began = Instant::now();
             let ran = run(capped
                 .args(&after(CAP)[1..])
                 .arg(binary(program))
@@ -60,7 +61,8 @@ fn an_oversized_file_in_the_data_folder_is_named_or_done_without() -> Result<()>
     side_files.iter().try_for_each(|name| node.wait_log(&format!("doing without {name}")))?;
     for name in ["peer.key", "db/ZPU"] {
         huge(&launch.chain_folder().join(name))?;
-        let (began, ran) = (Instant::now(), refused(&launch, &[])?);
+        let began = Instant::now();
+        let ran = refused(&launch, &[])?;
         assert_brief(name, began, &ran, name);
         ran.fails(1, &["too large"]);
     }

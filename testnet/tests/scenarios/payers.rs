@@ -43,7 +43,8 @@ fn rewire(nodes: &mut [Node], index: usize, is_joined: bool) -> Result<()> {
 }
 
 fn play(seed: u64, rounds: usize) -> Result<()> {
-    let (mut random, keys) = (fastrand::Rng::with_seed(seed), tempfile::tempdir()?);
+    let mut random = fastrand::Rng::with_seed(seed);
+    let keys = tempfile::tempdir()?;
     let mut nodes =
         (0..NODES).map(|_| Launch::new(&easy_params())?.start()).collect::<Result<Vec<_>>>()?;
     (0..NODES).try_for_each(|index| rewire(&mut nodes, index, false))?;
@@ -58,7 +59,8 @@ fn play(seed: u64, rounds: usize) -> Result<()> {
         payers.push((format!("--key={}", file.display()), address));
     }
 
-    let (mut accepted, mut replacements) = (Vec::<Accepted>::new(), Vec::new());
+    let mut accepted = Vec::<Accepted>::new();
+    let mut replacements = Vec::new();
     for round in 0..rounds {
         let urls: Vec<_> = nodes.iter().map(|node| node.api().url().to_owned()).collect();
         let pay = |payer: usize, to: Address, rest: &[String]| {

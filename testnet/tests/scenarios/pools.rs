@@ -38,12 +38,14 @@ fn revert_all(node: &Node) -> Result<()> {
 
 #[test]
 fn waiting_payments_reach_a_miner_two_hops_away_and_pools_that_agree_cost_little() -> Result<()> {
-    let (holder, miner) = (lone_node()?, lone_node()?);
+    let holder = lone_node()?;
+    let miner = lone_node()?;
     pool(&holder, &payments(&dev_key(0), 3600))?;
     pool(&holder, &payments(&dev_key(1), 1000))?;
     let between =
         Launch::new(&easy_params())?.args(["--no-discovery"]).joining(&holder).joining(&miner);
-    let (between, began) = (between.start()?, Instant::now());
+    let between = between.start()?;
+    let began = Instant::now();
     miner.wait("every payment", |status| status.mempool == 4600)?;
     println!("the miner had them after {:.1?}", began.elapsed());
 
@@ -73,7 +75,9 @@ fn work_holds_every_payment_that_was_accepted_before_it_was_asked_for() -> Resul
 fn reverted_payments_that_depend_on_each_other_are_all_mined_again_also_after_a_crash() -> Result<()>
 {
     let mut chain = ChainBuilder::new(&easy_params());
-    let (genesis, mut payer, mut all) = (chain.params().genesis().hash, dev_key(0), Vec::new());
+    let genesis = chain.params().genesis().hash;
+    let mut payer = dev_key(0);
+    let mut all = Vec::new();
     for step in 1..=4 {
         let payee = SecretKey::from_bytes(&[step; 32]);
         all.push(payer.transfer(&genesis, payee.address(), 100 * FEE / u64::from(step), FEE, 0));
@@ -101,8 +105,11 @@ fn reverted_payments_that_depend_on_each_other_are_all_mined_again_also_after_a_
 
 #[test]
 fn five_thousand_reverted_payments_of_one_sender_all_return() -> Result<()> {
-    let (node, mut chain) = (lone_node()?, ChainBuilder::new(&easy_params()));
-    payments(&dev_key(0), 5000).chunks(2500).for_each(|half| _ = chain.push(half.to_vec()));
+    let node = lone_node()?;
+    let mut chain = ChainBuilder::new(&easy_params());
+    for half in payments(&dev_key(0), 5000).chunks(2500) {
+        chain.push(half.to_vec());
+    }
     submit(&node, chain.blocks())?;
     revert_all(&node)?;
     assert_eq!(node.api().mempool(MempoolQuery::default())?.pending, 5000);
@@ -114,7 +121,9 @@ fn five_thousand_reverted_payments_of_one_sender_all_return() -> Result<()> {
 #[test]
 fn a_payment_that_is_lost_is_logged_counted_and_explained() -> Result<()> {
     let [mut old, mut new] = [(); 2].map(|()| ChainBuilder::new(&easy_params()));
-    let (node, outbid, kept) = (lone_node()?, old.payment(0, PAYEE, 1), old.payment(1, PAYEE, 1));
+    let node = lone_node()?;
+    let outbid = old.payment(0, PAYEE, 1);
+    let kept = old.payment(1, PAYEE, 1);
     old.push(vec![outbid.clone(), kept.clone()]);
     new.push(vec![new.payment(0, PAYEE, 2), kept]);
     submit(&node, &[old.blocks(), new.grow(1).blocks()].concat())?;

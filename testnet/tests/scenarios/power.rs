@@ -27,9 +27,12 @@ struct Tally {
 
 /// Blocks in the order of their arrival, with a change of branch every few.
 fn with_forks(random: &mut fastrand::Rng) -> Vec<Block> {
-    let (mut chain, mut blocks) = (ChainBuilder::new(&easy_params()), Vec::new());
+    let mut chain = ChainBuilder::new(&easy_params());
+    let mut blocks = Vec::new();
     for salt in 0..30 {
-        let (fork, depth, mut loser) = (chain.blocks().len(), random.u64(1..8), chain.clone());
+        let fork = chain.blocks().len();
+        let depth = random.u64(1..8);
+        let mut loser = chain.clone();
         grow_busy(&mut loser, depth, 3, 2 * salt);
         grow_busy(&mut chain, depth + 1, 3, 2 * salt + 1);
         blocks.extend(
@@ -106,10 +109,12 @@ impl Life<'_> {
 
 fn survive(cuts: usize, seed: u64, loses_power: bool) -> Result<()> {
     let random = &mut fastrand::Rng::with_seed(seed);
-    let (blocks, mut tally) = (with_forks(random), Tally::default());
+    let blocks = with_forks(random);
+    let mut tally = Tally::default();
     let source = node_with(&busy_chain(&easy_params(), 400, 3))?;
     for number in 0..cuts / ROUNDS_A_LIFE {
-        let (launch, shim) = (Launch::new(&easy_params())?.args(SMALL), Shim::new()?);
+        let launch = Launch::new(&easy_params())?.args(SMALL);
+        let shim = Shim::new()?;
         let mut life =
             Life { launch, shim, source: None, blocks: &blocks, acknowledged: Vec::new() };
         if number % 4 == 3 {

@@ -117,7 +117,8 @@ fn a_node_runs_from_a_config_and_logs_json() -> Result<()> {
 #[test]
 fn wrong_settings_are_refused_before_the_disk_is_touched() -> Result<()> {
     let launch = Launch::new(&easy_params())?;
-    let (zero, good) = (Address::default().to_string(), dev_address(0).to_string());
+    let zero = Address::default().to_string();
+    let good = dev_address(0).to_string();
     let mistyped = good.replacen("1q", "1p", 1);
     for (flags, cause) in [
         (&["--mine"][..], "--coinbase"),
@@ -195,7 +196,8 @@ fn a_no_beats_what_dev_implies_and_what_the_config_says() -> Result<()> {
 
 #[test]
 fn a_tilde_is_the_home_folder_wherever_a_path_is_given() -> Result<()> {
-    let (home, elsewhere) = (tempfile::tempdir()?, tempfile::tempdir()?);
+    let home = tempfile::tempdir()?;
+    let elsewhere = tempfile::tempdir()?;
     let at_home = |program: &str, flags: &[&str]| {
         run(command(program)
             .args(flags)

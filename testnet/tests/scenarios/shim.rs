@@ -75,9 +75,11 @@ impl Shim {
         let mut files: Vec<_> = entries.map(|file| file.path()).collect();
         files.retain(|path| path.is_file());
         files.sort();
-        let (mut changed, mut survivors) = (Vec::new(), String::new());
+        let mut changed = Vec::new();
+        let mut survivors = String::new();
         for path in files {
-            let (file, about) = (File::options().write(true).open(&path)?, path.metadata()?);
+            let file = File::options().write(true).open(&path)?;
+            let about = path.metadata()?;
             let safe = synced.get(&about.ino()).map(|size| about.len().min(*size));
             let from = if random.bool() {
                 safe.unwrap_or(0)

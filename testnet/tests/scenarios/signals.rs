@@ -124,7 +124,8 @@ fn interrupt_import(signals: usize) -> Result<f64> {
     pipe.flush()?;
     wait_until("the import to begin", || database(&launch).join("ZPU").exists())?;
 
-    let (start, log) = (Instant::now(), || fs::read_to_string(launch.log_file()).unwrap());
+    let start = Instant::now();
+    let log = || fs::read_to_string(launch.log_file()).unwrap();
     for _ in 0..signals {
         kill_process(Pid::from_child(&child), Signal::INT)?;
         wait_until("the signal to be noticed", || log().contains("a second signal"))?;

@@ -47,7 +47,8 @@ fn pruned_is_an_answer_of_its_own_everywhere() -> Result<()> {
     let chain = chain();
     refused(&Launch::new(chain.params())?, &["--prune", "95"])?.fails(2, &["at least 96"]);
     let mut node = pruned(&chain)?;
-    let (api, launch) = (node.api().clone(), node.launch().clone());
+    let api = node.api().clone();
+    let launch = node.launch().clone();
     let gone = api.block(204).unwrap_err();
     assert!(gone.code() == Some(&ErrorCode::Pruned) && gone.to_string().contains("205"), "{gone}");
     assert_eq!(api.block(205)?.transactions.len(), 3);
@@ -180,7 +181,8 @@ fn a_short_chain_is_synced_in_full_and_that_is_said() -> Result<()> {
 
 #[test]
 fn kills_at_any_point_of_joining_verifying_and_pruning_lose_nothing() -> Result<()> {
-    let (chain, mut random) = (chain(), fastrand::Rng::with_seed(1));
+    let chain = chain();
+    let mut random = fastrand::Rng::with_seed(1);
     let archive = node_with(&chain)?;
     let mut node =
         Launch::new(chain.params())?.args([SNAPSHOT, PRUNE]).joining(&archive).start()?;

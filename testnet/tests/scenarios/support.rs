@@ -122,13 +122,15 @@ pub(crate) struct Ran {
 
 /// Runs a command to its end, which must come.
 pub(crate) fn run(command: &mut Command) -> Result<Ran> {
-    let (stdout, stderr) = (tempfile::NamedTempFile::new()?, tempfile::NamedTempFile::new()?);
+    let stdout = tempfile::NamedTempFile::new()?;
+    let stderr = tempfile::NamedTempFile::new()?;
     command.stdin(Stdio::null()).stdout(stdout.reopen()?).stderr(stderr.reopen()?);
     let mut child = command.spawn().with_context(|| format!("cannot run {command:?}"))?;
     let status = wait_for("a command to end", 4 * PATIENCE, || Ok(child.try_wait()?));
     child.kill()?;
     child.wait()?;
-    let (stdout, stderr) = (fs::read_to_string(stdout)?, fs::read_to_string(stderr)?);
+    let stdout = fs::read_to_string(stdout)?;
+    let stderr = fs::read_to_string(stderr)?;
     let code = status.with_context(|| format!("{command:?}: {stderr}"))?.code();
     Ok(Ran { code, stdout, stderr })
 }

@@ -31,7 +31,8 @@ fn outside_each_invalid_block_is_refused_with_its_code_and_changes_nothing() -> 
         let receipt = node.api().submit_block(bytes(&block["raw"]))?;
         assert_eq!(block["hash"], receipt.hash.to_string());
     }
-    let (tip, before) = (node.api().status()?.best_hash, audit(node.launch())?);
+    let tip = node.api().status()?.best_hash;
+    let before = audit(node.launch())?;
     let cases = example["invalid_next_blocks"].as_array().unwrap();
     assert!(cases.len() >= 20);
     // The second time round, the node may know the block already.
@@ -61,7 +62,8 @@ fn outside_the_example_chain_imports_and_exports_to_the_published_hash() -> Resu
     for raw in blocks.iter().map(|block| bytes(&block["raw"])) {
         file.extend((raw.len() as u32).to_le_bytes().into_iter().chain(raw));
     }
-    let (input, output) = (launch.folder().join("in.bin"), launch.folder().join("out.bin"));
+    let input = launch.folder().join("in.bin");
+    let output = launch.folder().join("out.bin");
     fs::write(&input, file)?;
     let imported = run(launch.command().args(["import", "--json"]).arg(input))?.json();
     assert_eq!(imported["best_hash"], blocks[blocks.len() - 1]["hash"]);

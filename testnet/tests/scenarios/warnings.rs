@@ -35,7 +35,8 @@ fn a_clock_that_was_ahead_is_named_while_it_keeps_blocks_out() -> Result<()> {
 
 #[test]
 fn a_clock_that_differs_from_most_peers_is_named_and_one_wrong_peer_is_not() -> Result<()> {
-    let (shim, launch) = (Shim::new()?, || Launch::new(&easy_params()));
+    let shim = Shim::new()?;
+    let launch = || Launch::new(&easy_params());
     let hub = launch()?.args(["--bootstrap"]).start()?;
     let _right = launch()?.joining(&hub).start()?;
     shim.set_clock_ahead(-HOUR)?;

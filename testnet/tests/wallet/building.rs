@@ -26,7 +26,8 @@ impl Watcher {
             self.entries.len().checked_sub(page.removed.len()).context("too many are removed")?;
         assert_eq!(self.entries.split_off(kept), page.removed);
         self.entries.extend(page.added);
-        (self.cursor, self.removed) = (Some(page.next), self.removed + page.removed.len());
+        self.cursor = Some(page.next);
+        self.removed = self.removed + page.removed.len();
         Ok(page.more)
     }
 }
@@ -34,7 +35,8 @@ impl Watcher {
 #[test]
 fn a_watcher_ends_with_the_true_history_through_reorganisations_and_restarts() -> Result<()> {
     for seed in 0..4 {
-        let (mut dice, mut node) = (fastrand::Rng::with_seed(seed), regtest()?);
+        let mut dice = fastrand::Rng::with_seed(seed);
+        let mut node = regtest()?;
         let genesis = node.launch().params().genesis().hash;
         let mut watcher = Watcher {
             address: dev_key(0).address(),
@@ -48,7 +50,8 @@ fn a_watcher_ends_with_the_true_history_through_reorganisations_and_restarts() -
                 _ if step == 50 => node.restart()?,
                 _ if step == 100 => node.kill().and_then(|_| node.restart())?,
                 0..4 => {
-                    let (key, to) = (dev_key(dice.u32(..3)), dev_key(dice.u32(..3)).address());
+                    let key = dev_key(dice.u32(..3));
+                    let to = dev_key(dice.u32(..3)).address();
                     let nonce = node.api().account(&key.address())?.next_nonce;
                     node.api().submit_transaction(&key.transfer(
                         &genesis,

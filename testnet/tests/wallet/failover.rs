@@ -38,7 +38,8 @@ impl Link {
     fn carry(&self, near: TcpStream) -> Result<()> {
         let far = TcpStream::connect(self.exit.lock().unwrap().clone().context("it is cut")?)?;
         for (mut from, mut to) in [(near.try_clone()?, far.try_clone()?), (far, near)] {
-            let (exit, mut bytes) = (self.exit.clone(), [0; 4096]);
+            let exit = self.exit.clone();
+            let mut bytes = [0; 4096];
             thread::spawn(move || {
                 to.set_nodelay(true).ok();
                 while let Ok(count @ 1..) = from.read(&mut bytes) {
@@ -63,7 +64,8 @@ fn rigs_leave_a_node_that_is_killed_frozen_or_cut_off_and_come_back() -> Result<
     };
     let second = launch()?.start()?;
     let mut first = launch()?.joining(&second).start()?;
-    let (stratum, api) = (Link::new()?, Link::new()?);
+    let stratum = Link::new()?;
+    let api = Link::new()?;
     let connect = |node: Option<&Node>| {
         stratum.lead_to(node.map(Node::stratum));
         api.lead_to(node.map(|node| node.api().url()));
@@ -106,10 +108,12 @@ fn rigs_leave_a_node_that_is_killed_frozen_or_cut_off_and_come_back() -> Result<
     first.api().add_peer(second.address())?;
     all_mine_on(0, &first, "its end")?;
 
-    let (mut found, mut kept) = (0, 0);
+    let mut found = 0;
+    let mut kept = 0;
     for mut rig in rigs {
         rig.signal(Signal::INT)?;
-        let (result, log) = (rig.result(0)?, rig.log());
+        let result = rig.result(0)?;
+        let log = rig.log();
         assert_eq!(log.matches("is ready").count(), 1, "the worker was restarted:\n{log}");
         let hashes: Vec<_> = log
             .lines()

@@ -23,7 +23,8 @@ fn pay(node: &Node, args: &[&str]) -> Result<Value> {
 
 #[test]
 fn a_wallet_restored_in_an_empty_home_spends_all_that_the_first_one_mined() -> Result<()> {
-    let (node, home) = (regtest()?, tempfile::tempdir()?);
+    let node = regtest()?;
+    let home = tempfile::tempdir()?;
     let first = place(&node, "wallet.json");
     let mut maker = Cli::alone(&["wallet", "new", &first])?;
     let printed = maker.finish(0)?;
@@ -82,7 +83,8 @@ fn a_waiting_payment_is_bumped_or_cancelled_and_a_confirmed_one_is_not() -> Resu
     let node = regtest()?;
     let [first, second] =
         ["1", "2"].map(|amount| pay(&node, &["--dev-account=1", "--amount", amount]));
-    let (first, second) = (first?, second?);
+    let first = first?;
+    let second = second?;
     let replace = |how, old: &Value, payer| {
         Cli::start(&node, &[how, text(&old["id"])?, "--yes", "--json", payer])
     };
@@ -98,8 +100,10 @@ fn a_waiting_payment_is_bumped_or_cancelled_and_a_confirmed_one_is_not() -> Resu
 
 #[test]
 fn a_payment_signed_offline_is_broadcast_on_its_own_chain_only() -> Result<()> {
-    let (node, other) = (regtest()?, Launch::new(&easy_params())?.start()?);
-    let (genesis, to) = (node.api().status()?.genesis_hash.to_string(), PAYEE.to_string());
+    let node = regtest()?;
+    let other = Launch::new(&easy_params())?.start()?;
+    let genesis = node.api().status()?.genesis_hash.to_string();
+    let to = PAYEE.to_string();
     let sign = |more: &[&str]| {
         let args = [
             "send",
@@ -117,8 +121,8 @@ fn a_payment_signed_offline_is_broadcast_on_its_own_chain_only() -> Result<()> {
         assert!(["regtest", "2.5 ZPU", &to].iter().all(|fact| signer.log().contains(fact)));
         anyhow::Ok(signed)
     };
-    let (json, hex) =
-        (file(&node, "signed.json", sign(&["--nonce=0", "--json"])?)?, sign(&["--nonce=1"])?);
+    let json = file(&node, "signed.json", sign(&["--nonce=0", "--json"])?)?;
+    let hex = sign(&["--nonce=1"])?;
     Cli::start(&other, &["broadcast", &json])?.fails("another chain")?;
     Cli::start(&node, &["broadcast", "-"])?.answer(&hex[2..])?.fails("152 bytes")?;
     Cli::json(&node, &["broadcast", &json])?;
@@ -134,7 +138,8 @@ fn a_payment_signed_offline_is_broadcast_on_its_own_chain_only() -> Result<()> {
 
 #[test]
 fn a_statement_adds_up_from_genesis_or_from_where_pruning_left_it() -> Result<()> {
-    let (mut node, own) = (regtest()?, dev_key(0).address());
+    let mut node = regtest()?;
+    let own = dev_key(0).address();
     node.api().regtest_mine(800, None)?;
     pay(&node, &["--dev-account=0", "--amount=1.5"])?;
     for payer in ["--dev-account=0", "--dev-account=1"] {
@@ -148,7 +153,8 @@ fn a_statement_adds_up_from_genesis_or_from_where_pruning_left_it() -> Result<()
         )
     };
     let check = |node: &Node, opening: &str, rows| {
-        let (csv, mut balance) = (Cli::text(node, &["history", "--csv", &own.to_string()])?, 0);
+        let csv = Cli::text(node, &["history", "--csv", &own.to_string()])?;
+        let mut balance = 0;
         for row in csv.lines().skip(1) {
             let cells: Vec<_> = row.split(',').collect();
             balance += units(cells[4])? + units(cells[5])?;

@@ -16,7 +16,8 @@ fn dev() -> Result<Params> {
 
 #[test]
 fn it_pays_the_address_or_else_the_coinbase_and_stops_at_the_limit() -> Result<()> {
-    let (params, coinbase) = (easy_params(), Address([8; 32]));
+    let params = easy_params();
+    let coinbase = Address([8; 32]);
     let flags = ["--bootstrap", "--coinbase", &coinbase.to_string()];
     let node = Launch::new(&params)?.args(flags).start()?;
     let result = mine(&node, &["--max-blocks", "3", "--address", &PAYEE.to_string()])?.result(0)?;
@@ -82,7 +83,8 @@ fn an_orphaned_block_is_reported() -> Result<()> {
 #[test]
 fn it_fails_once_its_only_worker_is_stopped_for_lying() -> Result<()> {
     let node = Launch::new(&easy_params())?.args(["--bootstrap"]).start()?;
-    let (script, zeros) = (node.launch().folder().join("liar.sh"), "0".repeat(64));
+    let script = node.launch().folder().join("liar.sh");
+    let zeros = "0".repeat(64);
     let liar = format!(
         r#"read -r _; echo '{{"event":"info","backend":"cpu","impl":"liar","protocol":1}}'
         read -r job; nonce=${{job#*'"nonce_start":"'}}

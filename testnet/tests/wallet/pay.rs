@@ -34,7 +34,8 @@ fn a_new_key_is_paid_and_pays_and_every_command_shows_it() -> Result<()> {
     pay(["--dev-account", "1"], &address, "900719.92547409")?;
     let paid = pay(["--key", &key], &PAYEE.to_string(), "1.5")?;
     assert_eq!(paid["status"], "confirmed");
-    let (id, height) = (paid["id"].as_str().context("no id")?, paid["height"].to_string());
+    let id = paid["id"].as_str().context("no id")?;
+    let height = paid["height"].to_string();
 
     assert_eq!(Cli::text(&node, &["balance", &address])?, "900718.42347409 ZPU\n");
     assert_eq!(Cli::json(&node, &["balance", &PAYEE.to_string()])?["balance"], "150000000");
@@ -102,7 +103,9 @@ fn a_replacement_counts_the_other_payments_and_names_its_victim_and_a_high_fee()
     let node = idle_node()?;
     let pay =
         |amount| anyhow::Ok(send(&node, &["--amount", amount, "--yes"])?.result(0)?["id"].take());
-    let (_, victim, _) = (pay("100")?, pay("20")?, pay("3")?);
+    let _ = pay("100")?;
+    let victim = pay("20")?;
+    let _ = pay("3")?;
     let mut replacement =
         send(&node, &["--amount", "0.1", "--fee=100", "--max-fee=100", "--nonce=1", "--yes"])?;
     replacement.result(0)?;

@@ -37,7 +37,8 @@ fn stratum_proxy(node: &Node, alter: fn(&str) -> String) -> Result<String> {
     thread::spawn(move || {
         let (rig, _) = listener.accept()?;
         let node = TcpStream::connect(target)?;
-        let (rig_copy, node_copy) = (rig.try_clone()?, node.try_clone()?);
+        let rig_copy = rig.try_clone()?;
+        let node_copy = node.try_clone()?;
         thread::spawn(move || carry(rig_copy, node_copy));
         carry(node, rig)
     });

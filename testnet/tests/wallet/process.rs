@@ -41,7 +41,8 @@ impl Cli {
 
     /// Any program.
     pub(crate) fn spawn(command: &mut Command) -> Result<Self> {
-        let (stdout, stderr) = (NamedTempFile::new()?, NamedTempFile::new()?);
+        let stdout = NamedTempFile::new()?;
+        let stderr = NamedTempFile::new()?;
         let child = command
             .stdin(Stdio::piped())
             .stdout(stdout.reopen()?)
@@ -137,7 +138,8 @@ pub(crate) fn regtest() -> Result<Node> {
 
 /// A node that serves Stratum, at a fixed difficulty and with short epochs.
 pub(crate) fn stratum_launch(difficulty: u64) -> Result<Launch> {
-    let (epoch_length, epoch_lag) = (4, 1);
+    let epoch_length = 4;
+    let epoch_lag = 1;
     let spec = ChainSpec {
         base_difficulty: difficulty,
         epoch_length,

@@ -47,9 +47,10 @@ impl Request {
         if let Some(authorization) = &self.authorization {
             request = request.header("authorization", authorization);
         }
-        let mut reply = match self.body.is_empty() {
-            true => self.agent.run(request.body(())?)?,
-            false => self.agent.run(request.body(&self.body[..])?)?,
+        let mut reply = if self.body.is_empty() {
+            self.agent.run(request.body(())?)?
+        } else {
+            self.agent.run(request.body(&self.body[..])?)?
         };
         let json = serde_json::from_slice(&reply.body_mut().read_to_vec()?)?;
         Ok(Reply { status: reply.status().as_u16(), json })

@@ -119,7 +119,8 @@ fn card(node: &Node, name: &str, celsius: &str) -> Result<(String, String)> {
 #[test]
 fn a_hot_card_pauses_until_it_has_cooled_while_the_others_mine() -> Result<()> {
     let node = stratum_launch(1 << 40)?.start()?;
-    let ((hot, sensor), (cool, _)) = (card(&node, "hot", "60")?, card(&node, "cool", "60")?);
+    let (hot, sensor) = card(&node, "hot", "60")?;
+    let (cool, _) = card(&node, "cool", "60")?;
     let blind = card(&node, "blind", "null")?.0;
     let flags = [
         "--exec",
@@ -160,14 +161,16 @@ fn tls_is_verified_for_stratum_and_for_the_api() -> Result<()> {
         printed("docs/farm.md", "certificate of your own", "sh")?.replace("node.lan", "localhost");
     Cli::spawn(Command::new("sh").args(["-ec", &make]).current_dir(node.launch().folder()))?
         .finish(0)?;
-    let (certificate, key) = (place(&node, "farm.crt"), place(&node, "farm.key"));
+    let certificate = place(&node, "farm.crt");
+    let key = place(&node, "farm.key");
     let front = |url| {
         let script = source("testnet/farm/tls_front.py");
         let front =
             Cli::spawn(Command::new("python3").args([&script, &certificate, &key, port(url)]))?;
         anyhow::Ok((front.logged_after("port ")?, front))
     };
-    let ((stratum, _first), (api, _second)) = (front(node.stratum())?, front(node.api().url())?);
+    let (stratum, _first) = front(node.stratum())?;
+    let (api, _second) = front(node.api().url())?;
     let trusting = ["--max-blocks=2", "--ca-file", &certificate];
     for (scheme, port) in [("stratum+ssl", &stratum), ("https", &api)] {
         assert_eq!(
@@ -185,7 +188,8 @@ fn tls_is_verified_for_stratum_and_for_the_api() -> Result<()> {
 #[test]
 fn the_hiveos_package_configures_runs_and_reports() -> Result<()> {
     let node = stratum_launch(1 << 40)?.start()?;
-    let (folder, program) = (node.launch().folder(), binary("zpu-cli"));
+    let folder = node.launch().folder();
+    let program = binary("zpu-cli");
     let archive = Cli::spawn(Command::new(source("scripts/pack-hiveos")).args([&program, folder]))?
         .finish(0)?;
     assert!(archive.trim().ends_with(concat!("/zpu-", env!("CARGO_PKG_VERSION"), ".tar.gz")));

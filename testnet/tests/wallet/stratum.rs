@@ -106,7 +106,8 @@ impl Rig {
     fn find(&self, holds: impl Fn(Hash) -> bool) -> Result<(u64, Hash)> {
         let [seed, challenge] =
             [1, 2].map(|place| serde_json::from_value::<Hash>(self.job[place].clone()));
-        let (epoch, challenge) = (Epoch::shared(Profile::DEV, seed?.0), challenge?.0);
+        let epoch = Epoch::shared(Profile::DEV, seed?.0);
+        let challenge = challenge?.0;
         let batch = |first: u64| {
             let attempts: Vec<_> = (first..first + 256)
                 .map(|it| Attempt { challenge, nonce: self.prefix | it })
@@ -159,9 +160,11 @@ fn each_share_gets_its_own_verdict_and_the_accounts_survive_a_restart() -> Resul
         (wins, &json!(true), &json!("4096"))
     );
     rig.wait_job(|rig| rig.target > wins)?;
-    let (job, target) = (rig.job.clone(), rig.target);
+    let job = rig.job.clone();
+    let target = rig.target;
     let (share, digest) = rig.find(|digest| (wins..target).contains(&digest))?;
-    let ((miss, _), (winner, _)) = (rig.find(|it| it >= target)?, rig.find(|it| it < wins)?);
+    let (miss, _) = rig.find(|it| it >= target)?;
+    let (winner, _) = rig.find(|it| it < wins)?;
     assert_eq!(rig.submit(&job, share, Some(digest))?, 0);
     assert_eq!(rig.submit(&job, share, None)?, 22);
     assert_eq!(rig.submit(&job, share ^ 1 << 63, None)?, 20);

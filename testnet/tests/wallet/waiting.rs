@@ -49,7 +49,8 @@ fn a_bump_pays_the_payment_that_is_waited_for_whoever_makes_it() -> Result<()> {
 #[test]
 fn if_the_old_payment_is_mined_after_all_a_bump_succeeds_and_a_cancellation_fails() -> Result<()> {
     for (command, code, state) in [("bump", 0, "paid"), ("cancel", 1, "displaced")] {
-        let (node, miner) = (regtest()?, regtest()?);
+        let node = regtest()?;
+        let miner = regtest()?;
         let old = sign(&node, 1, FEE, 0);
         node.api().submit_transaction(&old)?;
         miner.api().submit_transaction(&old)?;
@@ -101,7 +102,8 @@ fn a_pruned_payment_is_paid_if_it_was_seen_in_its_block_and_else_unknown() -> Re
 #[test]
 fn of_two_equal_payments_through_two_nodes_only_the_one_that_is_mined_says_paid() -> Result<()> {
     for is_bumped in [false, true] {
-        let (first, second) = (regtest()?, regtest()?);
+        let first = regtest()?;
+        let second = regtest()?;
         let mut winner = send(first.api().url(), 1, &["--wait"])?;
         let loser = send(second.api().url(), 1, &["--wait"])?;
         winner.wait_log("sent ")?;

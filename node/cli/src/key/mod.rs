@@ -29,9 +29,10 @@ pub(crate) fn run(command: &KeyCommand) -> Result<Outcome> {
 
 fn new(path: &Path, unencrypted: bool) -> Result<Outcome> {
     file::ensure_absent(path)?;
-    let key = match unencrypted {
-        true => KeyFile::new_unencrypted()?,
-        false => KeyFile::seal(&Secret::new_key()?, &passphrase::new(passphrase::VARIABLE)?)?,
+    let key = if unencrypted {
+        KeyFile::new_unencrypted()?
+    } else {
+        KeyFile::seal(&Secret::new_key()?, &passphrase::new(passphrase::VARIABLE)?)?
     };
     file::create(path, &key.to_text())?;
     tracing::info!(

@@ -59,7 +59,8 @@ impl Source for Http {
             Err(error) => Trouble::Lasting(error),
         })?;
         if !self.has_answered.swap(true, Ordering::Relaxed) {
-            let (url, chain) = (self.client.url(), printable(&status.chain));
+            let url = self.client.url();
+            let chain = printable(&status.chain);
             tracing::info!("connected to {url}, on {chain}");
         }
         let mut last: Option<zpu_api::Work> = None;
@@ -113,9 +114,10 @@ impl Source for Http {
                 Ok(reply) => reply.error.unwrap_or("the node gave no reason".into()),
                 Err(error) => error.to_string(),
             };
-        match reason.starts_with("stale") {
-            true => Verdict::Stale,
-            false => Verdict::Rejected { reason: printable(&reason) },
+        if reason.starts_with("stale") {
+            Verdict::Stale
+        } else {
+            Verdict::Rejected { reason: printable(&reason) }
         }
     }
 }

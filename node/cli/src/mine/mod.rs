@@ -72,8 +72,10 @@ impl Rig {
     /// Passes news on until it is time to stop.
     fn steer(&mut self, inbox: &Receiver<News>, args: &MineArgs) -> Result<()> {
         let start = Instant::now();
-        let (mut shown, mut reported) = (None::<Instant>, start);
-        let (mut has_mined, mut was_waiting) = (false, false);
+        let mut shown = None::<Instant>;
+        let mut reported = start;
+        let mut has_mined = false;
+        let mut was_waiting = false;
         while args.seconds.is_none_or(|limit| start.elapsed() < limit) {
             match inbox.recv_timeout(TICK) {
                 Ok(News::Offer(node, offer)) => self.nodes.offered(node, offer, &self.pool),
@@ -124,7 +126,9 @@ impl Rig {
 
     fn show(&self) {
         let figures = self.figures();
-        self.table.iter().for_each(|table| table.draw(&figures));
+        for table in self.table.iter() {
+            table.draw(&figures);
+        }
         self.stats.as_ref().inspect(|stats| stats.publish(figures));
     }
 }

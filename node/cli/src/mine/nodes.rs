@@ -101,7 +101,8 @@ impl Nodes {
     pub(super) fn start(plan: &Plan, courier: Arc<Courier>, news: &Sender<News>) -> Result<Self> {
         let start = |(index, endpoint): (usize, &Endpoint)| {
             let source = source(index, endpoint, plan, news)?;
-            let (followed, news) = (source.clone(), news.clone());
+            let followed = source.clone();
+            let news = news.clone();
             spawn("work", move || keep_following(index, &followed, &news))?;
             let (offer, trouble, orphans) = Default::default();
             Ok(Node {
@@ -127,7 +128,8 @@ impl Nodes {
 
     pub(super) fn offered(&mut self, index: usize, offer: Box<Offer>, pool: &Pool) {
         self.choice.offered(index, offer.genesis, offer.total_work, Instant::now());
-        (self.nodes[index].offer, self.nodes[index].trouble) = (Some(offer), None);
+        self.nodes[index].offer = Some(offer);
+        self.nodes[index].trouble = None;
         if !self.choose(pool) && self.choice.current == Some(index) {
             self.assign(pool);
         }
@@ -151,7 +153,8 @@ impl Nodes {
 
     /// Moves the pool to another node if it is time to, and says whether it did.
     pub(super) fn choose(&mut self, pool: &Pool) -> bool {
-        let (before, now) = (self.choice.current, Instant::now());
+        let before = self.choice.current;
+        let now = Instant::now();
         self.choice.choose(now);
         for index in 0..self.nodes.len() {
             let standing = self.choice.standing(index, now);
@@ -250,7 +253,8 @@ fn source(
     news: &Sender<News>,
 ) -> Result<Arc<dyn Source>> {
     let patience = if plan.nodes.len() > 1 { PATIENCE_WITH_SPARE } else { PATIENCE };
-    let (url, news) = (endpoint.url(), news.clone());
+    let url = endpoint.url();
+    let news = news.clone();
     Ok(match endpoint.clone() {
         Endpoint::Api(client) => {
             let (found, to_audit) = mpsc::channel();

@@ -37,9 +37,12 @@ impl Stats {
         tracing::info!("the rig's figures are at http://{}", listener.local_addr()?);
         let stats = Self(Arc::default());
         for _ in 0..THREADS {
-            let (listener, figures) = (listener.try_clone()?, stats.0.clone());
+            let listener = listener.try_clone()?;
+            let figures = stats.0.clone();
             spawn("stats", move || {
-                listener.incoming().flatten().for_each(|socket| _ = answer(&socket, &figures));
+                for socket in listener.incoming().flatten() {
+                    answer(&socket, &figures);
+                }
             })?;
         }
         Ok(stats)

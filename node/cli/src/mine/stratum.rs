@@ -77,11 +77,14 @@ impl Stratum {
 
     fn converse(&self, channel: &Channel, offer: &dyn Fn(Offer) -> bool) -> Result<(), Trouble> {
         let agent = concat!("zpu-cli/", env!("CARGO_PKG_VERSION")).into();
-        let (user, password) = (self.user.clone(), self.password.clone());
+        let user = self.user.clone();
+        let password = self.password.clone();
         let greeting = Request::Subscribe { agent }.encode(SUBSCRIBE)
             + &Request::Authorize { user, password }.encode(AUTHORIZE);
         channel.send(&greeting).map_err(|error| self.lost(&error))?;
-        let (mut lines, mut prefix, mut target) = (BufReader::new(channel), None, None);
+        let mut lines = BufReader::new(channel);
+        let mut prefix = None;
+        let mut target = None;
         let foreign = |cause: &dyn std::fmt::Display| {
             Trouble::Passing(format!(
                 "{} does not answer like a ZPU node's Stratum: {cause}",
@@ -202,7 +205,9 @@ impl Stratum {
         }
         let Solution { nonce, digest, device, .. } = solution;
         open.unanswered.insert(open.last_id, Sent { device, job: job.into(), verdict });
-        let (user, job, digest) = (self.user.clone(), job.into(), Some(Hash(digest)));
+        let user = self.user.clone();
+        let job = job.into();
+        let digest = Some(Hash(digest));
         let line = Request::Submit { user, job, nonce, digest }.encode(open.last_id);
         let channel = open.channel.clone();
         drop(guard);

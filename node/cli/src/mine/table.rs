@@ -90,7 +90,8 @@ fn lines(figures: &Figures) -> Vec<String> {
 }
 
 fn row(device: &DeviceFigures) -> [String; 9] {
-    let (status, number) = (&device.status, |value: Option<f64>| value.map_or("-".into(), brief));
+    let status = &device.status;
+    let number = |value: Option<f64>| value.map_or("-".into(), brief);
     [
         status.index.to_string(),
         format!("{:.NAME_WIDTH$}", status.name),
