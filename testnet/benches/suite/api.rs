@@ -9,7 +9,7 @@ use zpu_testnet::Launch;
 
 use crate::{
     payments::Payers,
-    support::{Target, median, state},
+    results::{Target, median, state},
 };
 
 const CLIENTS: usize = 64;
@@ -48,12 +48,15 @@ fn send(url: &str, all: &[Transaction]) -> Result<()> {
         for payment in all.iter().skip(first).step_by(CLIENTS) {
             client.submit_transaction(payment)?;
         }
-        Ok(())
+        anyhow::Ok(())
     };
     std::thread::scope(|scope| {
         let clients: Vec<_> =
             (0..CLIENTS).map(|first| scope.spawn(move || send_share(first))).collect();
-        clients.into_iter().try_for_each(|client| client.join().expect("a client panicked"))
+        for client in clients {
+            client.join().expect("a client panicked")?;
+        }
+        Ok(())
     })
 }
 

@@ -17,11 +17,12 @@ use zpu_node::{
 use zpu_p2p::wire::snapshots::latest_height;
 use zpu_pow::Epoch;
 use zpu_storage::{Durability, Staging, Store};
-use zpu_testnet::{ChainBuilder, Launch, Node, PATIENCE, easy_spec, wait_for};
+use zpu_testnet::{ChainBuilder, Launch, Node, PATIENCE, easy_spec, wait_for, wait_for_condition};
 
 use crate::{
     payments::FULL,
-    support::{Target, bytes_in, compare, state},
+    results::{Target, compare, state},
+    support::bytes_in,
     sync::{resync_from, serving},
 };
 
@@ -84,8 +85,8 @@ fn join(length: u64, accounts: u64) -> Result<(f64, f64)> {
     let source = server(&mut chain, length)?;
     let began = Instant::now();
     let node = Launch::new(chain.params())?.args(["--sync=snapshot"]).joining(&source).start()?;
-    wait_for("the join", 10 * PATIENCE, || {
-        Ok((node.api().status()?.sync == SyncState::Synced).then_some(()))
+    wait_for_condition("the join", 10 * PATIENCE, || {
+        Ok(node.api().status()?.sync == SyncState::Synced)
     })?;
     let seconds = began.elapsed().as_secs_f64();
     state(
@@ -106,7 +107,8 @@ fn join(length: u64, accounts: u64) -> Result<(f64, f64)> {
         Target::AtMost(250.0),
     );
     drop((node, source));
-    Ok((length as f64 / resync_from(&serving(20_000)?)?.0, seconds))
+    let full_sync_s = length as f64 / resync_from(&serving(20_000)?)?.blocks_per_s;
+    Ok((full_sync_s, seconds))
 }
 
 pub(crate) fn join_a_month() -> Result<()> {

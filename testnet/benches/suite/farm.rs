@@ -20,7 +20,7 @@ use zpu_pow::{Attempt, Epoch, Profile};
 use zpu_testnet::{Launch, Node, PATIENCE};
 
 use crate::{
-    support::{Target, compare, median, state},
+    results::{Target, compare, median, state},
     tip::await_work,
 };
 
@@ -56,7 +56,8 @@ async fn rig(
             tokio::select! {
                 line = lines.next_line() => match Message::decode(line?.context("closed")?.as_bytes())? {
                     Some(Message::Notify { job, about, .. }) => {
-                        if std::mem::replace(&mut height, about.height) != height {
+                        if about.height != height {
+                            height = about.height;
                             heights.send((height, Instant::now()))?;
                         }
                         latest = job;

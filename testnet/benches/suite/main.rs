@@ -1,11 +1,14 @@
 //! Every benchmark of the node beside its baseline. `scripts/bench` runs it; `docs/benchmarks.md`
 //! gives the methods. Arguments choose groups by name.
+//!
+//! The exit status is 1 if a target is missed or a group cannot run, but the rest run first.
 
 mod api;
 mod archive;
 mod farm;
 mod mining;
 mod payments;
+mod results;
 mod state;
 mod support;
 mod sync;
@@ -38,5 +41,21 @@ fn main() -> Result<()> {
     let names = GROUPS.map(|(name, _)| name);
     ensure!(chosen.iter().all(|it| names.contains(&it.as_str())), "the groups are {names:?}");
     let wanted = |name: &str| chosen.is_empty() || chosen.iter().any(|it| it == name);
-    GROUPS.iter().filter(|(name, _)| wanted(name)).try_for_each(|(_, run)| run())
+    let file = results::open_file()?;
+    let mut failed = Vec::new();
+    for (name, run) in GROUPS {
+        if !wanted(name) {
+            continue;
+        }
+        let ran = run();
+        if let Err(error) = &ran {
+            println!("{name}: FAILED: {error:#}");
+        }
+        let figures = results::finish_group(name, file.as_ref())?;
+        if ran.is_err() || figures.iter().any(|figure| !figure.met) {
+            failed.push(name);
+        }
+    }
+    ensure!(failed.is_empty(), "these missed a target or could not run: {}", failed.join(", "));
+    Ok(())
 }

@@ -7,11 +7,14 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use zpu_consensus::{ChainSpec, Params};
 use zpu_testnet::{Launch, command};
 
-use crate::support::{Target, compare, run};
+use crate::{
+    results::{Target, compare},
+    support::run,
+};
 
 const PAIRS: usize = 5;
 const SECONDS: &str = "1.5";
@@ -34,12 +37,9 @@ pub(crate) fn our_rate(threads: usize, seconds: &str) -> Result<f64> {
 
 /// At this CPU's own level, and at each lower one that it can pass for.
 pub(crate) fn attempts() -> Result<()> {
-    let (Some(shared), Some(python)) =
-        (env::var_os("ZPU_SHARED"), env::var_os("ZPU_REFERENCE_PYTHON"))
-    else {
-        println!("attempts: skipped, as there is no independent miner to compare with");
-        return Ok(());
-    };
+    let missing = "there is no independent miner to compare with";
+    let shared = env::var_os("ZPU_SHARED").context(missing)?;
+    let python = env::var_os("ZPU_REFERENCE_PYTHON").context(missing)?;
     let python = Path::new(&python);
     let script = PathBuf::from(shared).join("reference/fp8c.py");
     against_reference(python, &script, &[])?;
@@ -63,14 +63,19 @@ fn against_reference(python: &Path, script: &Path, variables: &[(&str, &str)]) -
             run(reference.arg(script).args(flags).arg(threads.to_string()))?
                 .number("attempts_per_s")
         };
-        let mut best = (0.0, ("", ""));
+        let mut best_rate = 0.0;
+        let mut best = ("", "");
         for choice in [("onnx", "128"), ("onnx", "256"), ("onnx", "1024"), ("numpy", "1024")] {
-            best = std::cmp::max_by(best, (theirs(choice)?, choice), |a, b| a.0.total_cmp(&b.0));
+            let rate = theirs(choice)?;
+            if rate >= best_rate {
+                best_rate = rate;
+                best = choice;
+            }
         }
         let pairs: Result<Vec<_>> =
-            (0..PAIRS).map(|_| Ok((ours()?.number("attempts_per_s")?, theirs(best.1)?))).collect();
+            (0..PAIRS).map(|_| Ok((ours()?.number("attempts_per_s")?, theirs(best)?))).collect();
         let kernel = ours()?.json["devices"][0]["path"].to_string();
-        let (engine, batch) = best.1;
+        let (engine, batch) = best;
         let what = format!("{kernel} on {threads} threads, against {engine} at batch {batch}");
         let target = if kernel.contains("vnni") { 1.3 } else { 2.0 };
         compare(&what, "attempts/s", &pairs?, Target::AtLeast(target));

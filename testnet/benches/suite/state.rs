@@ -14,7 +14,7 @@ use zpu_testnet::ChainBuilder;
 
 use crate::{
     payments::{FULL, Payers},
-    support::{Target, compare},
+    results::{Target, compare},
 };
 
 const TIMED_BLOCKS: usize = 20;

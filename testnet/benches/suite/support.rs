@@ -1,4 +1,4 @@
-//! Running programs, taking medians and printing rows.
+//! Runs the programs that are measured, and generates chains for them.
 
 use std::{
     path::{Path, PathBuf},
@@ -11,43 +11,6 @@ use serde_json::Value;
 use tempfile::TempDir;
 use zpu_consensus::Params;
 use zpu_testnet::{Launch, command};
-
-pub(crate) fn median(values: impl IntoIterator<Item = f64>) -> f64 {
-    let mut values: Vec<_> = values.into_iter().collect();
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
-}
-
-pub(crate) enum Target {
-    AtLeast(f64),
-    AtMost(f64),
-}
-
-impl Target {
-    fn judge(&self, value: f64) -> String {
-        let (sign, bound, met) = match *self {
-            Self::AtLeast(bound) => (">=", bound, value >= bound),
-            Self::AtMost(bound) => ("<=", bound, value <= bound),
-        };
-        format!("target {sign} {bound}: {}", if met { "met" } else { "MISSED" })
-    }
-}
-
-/// Prints the medians of pairs of ours and the baseline, and the median of their ratios.
-pub(crate) fn compare(what: &str, unit: &str, pairs: &[(f64, f64)], target: Target) {
-    let ours = median(pairs.iter().map(|it| it.0));
-    let baseline = median(pairs.iter().map(|it| it.1));
-    let ratio = median(pairs.iter().map(|it| it.0 / it.1));
-    println!(
-        "{what}: {ours:.1} against {baseline:.1} {unit}, ratio {ratio:.3}, {}",
-        target.judge(ratio)
-    );
-}
-
-/// Prints a figure that has no baseline.
-pub(crate) fn state(what: &str, unit: &str, value: f64, target: Target) {
-    println!("{what}: {value:.2} {unit}, {}", target.judge(value));
-}
 
 pub(crate) struct Run {
     pub(crate) json: Value,

@@ -11,20 +11,26 @@ use zpu_testnet::{Launch, Node};
 use crate::{
     mining::{all_threads, our_rate},
     payments::FULL,
-    support::{Generated, Target, bytes_in, compare, median, run, state},
+    results::{Target, compare, median, state},
+    support::{Generated, bytes_in, run},
 };
 
 const FULL_BLOCKS: u64 = 30;
 
 pub(crate) fn serving(blocks: u64) -> Result<Node> {
-    Generated::new("v01", blocks, 0)?.import()?.0.start()
+    let (launch, _) = Generated::new("v01", blocks, 0)?.import()?;
+    launch.start()
 }
 
-/// Blocks a second, and the peak memory.
-pub(crate) fn resync_from(node: &Node) -> Result<(f64, f64)> {
+pub(crate) struct Resync {
+    pub(crate) blocks_per_s: f64,
+    peak_mb: f64,
+}
+
+pub(crate) fn resync_from(node: &Node) -> Result<Resync> {
     let run =
         run(node.launch().command().args(["--json", "resync", "--bootnodes", node.address()]))?;
-    Ok((run.number("height")? / run.seconds, run.peak_mb))
+    Ok(Resync { blocks_per_s: run.number("height")? / run.seconds, peak_mb: run.peak_mb })
 }
 
 pub(crate) fn resync() -> Result<()> {
@@ -32,9 +38,9 @@ pub(crate) fn resync() -> Result<()> {
     let mut pairs = Vec::new();
     let mut peak_mb = 0f64;
     for _ in 0..3 {
-        let (rate, memory) = resync_from(&node)?;
-        pairs.push((rate, our_rate(all_threads(), "2")?));
-        peak_mb = peak_mb.max(memory);
+        let resync = resync_from(&node)?;
+        pairs.push((resync.blocks_per_s, our_rate(all_threads(), "2")?));
+        peak_mb = peak_mb.max(resync.peak_mb);
     }
     compare(
         "resync of 20,000 blocks, against our attempts",
@@ -49,9 +55,9 @@ pub(crate) fn resync() -> Result<()> {
 pub(crate) fn long_resync() -> Result<()> {
     let short = serving(20_000)?;
     let long = serving(200_000)?;
-    let before = resync_from(&short)?.0;
-    let (rate, peak_mb) = resync_from(&long)?;
-    let baseline = (before + resync_from(&short)?.0) / 2.0;
+    let before = resync_from(&short)?.blocks_per_s;
+    let Resync { blocks_per_s: rate, peak_mb } = resync_from(&long)?;
+    let baseline = (before + resync_from(&short)?.blocks_per_s) / 2.0;
     compare(
         "resync of 200,000 blocks, against 20,000",
         "blocks/s",
@@ -67,11 +73,19 @@ pub(crate) fn minimum_work() -> Result<()> {
     let blocks = 100_000;
     let profile = "dev";
     let chain = Generated::new(profile, blocks, 0)?;
-    let peers = (0..3).map(|_| chain.import()?.0.start()).collect::<Result<Vec<_>>>()?;
+    let mut peers = Vec::new();
+    for _ in 0..3 {
+        let (launch, _) = chain.import()?;
+        peers.push(launch.start()?);
+    }
     let sync = |minimum_total_work| {
         let params = Params::new(ChainSpec { minimum_total_work, ..(*chain.params).clone() })?;
         let began = Instant::now();
-        let node = peers.iter().fold(Launch::new(&params)?, Launch::joining).start()?;
+        let mut launch = Launch::new(&params)?;
+        for peer in &peers {
+            launch = launch.joining(peer);
+        }
+        let node = launch.start()?;
         node.wait_height(blocks)?;
         anyhow::Ok((began.elapsed().as_secs_f64(), node.peak_rss()? as f64 / 1e6))
     };
@@ -79,10 +93,10 @@ pub(crate) fn minimum_work() -> Result<()> {
     let mut times = Vec::new();
     let mut memory = Vec::new();
     for _ in 0..3 {
-        let weighed = sync(near_tip)?;
-        let plain = sync(0)?;
-        times.push((weighed.0, plain.0));
-        memory.push((weighed.1, plain.1));
+        let (weighed_s, weighed_mb) = sync(near_tip)?;
+        let (plain_s, plain_mb) = sync(0)?;
+        times.push((weighed_s, plain_s));
+        memory.push((weighed_mb, plain_mb));
     }
     compare(
         "sync with the minimum work near the tip, against none",

@@ -8,15 +8,18 @@ use zpu_testnet::{ChainBuilder, Launch, Node, PATIENCE};
 
 use crate::{
     payments::{FULL, Payers},
-    support::{Target, compare, median, state},
+    results::{Target, compare, median, state},
 };
 
 const ROUNDS: usize = 5;
 /// Long enough for background work, such as deriving weights, to end between two rounds.
 const PAUSE: Duration = Duration::from_millis(1200);
 
-fn pool(node: &Node, transactions: &[Transaction]) -> Result<()> {
-    transactions.iter().try_for_each(|it| Ok(node.api().submit_transaction(it).map(drop)?))
+fn submit_all(node: &Node, transactions: &[Transaction]) -> Result<()> {
+    for transaction in transactions {
+        node.api().submit_transaction(transaction)?;
+    }
+    Ok(())
 }
 
 /// When `node` first serves work on top of this height.
@@ -62,7 +65,7 @@ pub(crate) fn relay() -> Result<()> {
     let mut hop = |pooled: bool| {
         let block = chain.push(payers.block()).clone();
         if pooled {
-            pool(&second, &block.transactions)?;
+            submit_all(&second, &block.transactions)?;
             first.wait("a full pool", |it| it.mempool == FULL)?;
         }
         let before = received_bytes(&second)?;
@@ -77,9 +80,14 @@ pub(crate) fn relay() -> Result<()> {
             (received_bytes(&second)? - before) / 1e3,
         ))
     };
-    let rounds = (0..ROUNDS).map(|_| Ok((hop(true)?, hop(false)?))).collect::<Result<Vec<_>>>()?;
-    let (times, sizes): (Vec<_>, Vec<_>) =
-        rounds.iter().map(|(a, b)| ((a.0, b.0), (a.1, b.1))).unzip();
+    let mut times = Vec::new();
+    let mut sizes = Vec::new();
+    for _ in 0..ROUNDS {
+        let (pooled_ms, pooled_kb) = hop(true)?;
+        let (unpooled_ms, unpooled_kb) = hop(false)?;
+        times.push((pooled_ms, unpooled_ms));
+        sizes.push((pooled_kb, unpooled_kb));
+    }
     compare(
         "a pooled full block across one hop, against none pooled",
         "ms",
@@ -95,15 +103,21 @@ pub(crate) fn new_work() -> Result<()> {
     let mut payers = Payers::new(epoch_length);
     let mut chain = ChainBuilder::new(&payers.params);
     let node = Launch::new(&payers.params)?.args(["--bootstrap"]).start()?;
-    (0..8).try_for_each(|_| pool(&node, &payers.block()))?;
+    for _ in 0..8 {
+        submit_all(&node, &payers.block())?;
+    }
     let mut within = Vec::new();
     let mut across = Vec::new();
     for height in 1..=u64::from(epoch_length) * (ROUNDS as u64 + 1) {
         let [arrived, began] = time_work(&node, chain.push(Vec::new()), &node)?;
         let new_epoch =
             payers.params.anchor_height(height) != payers.params.anchor_height(height - 1);
-        if new_epoch { &mut across } else { &mut within }
-            .push((arrived - began).as_secs_f64() * 1e3);
+        let ms = (arrived - began).as_secs_f64() * 1e3;
+        if new_epoch {
+            across.push(ms);
+        } else {
+            within.push(ms);
+        }
     }
     state(
         "a block's arrival to new work, with a full pool",

@@ -3,6 +3,7 @@
 use anyhow::{Error, Result, anyhow};
 use serde::Serialize;
 use zpu_api::{TransactionStatus, Transfer};
+use zpu_plumbing::time::format_duration;
 use zpu_wallet::{
     payer::{Consent, Goal, Intent, State, Terms},
     session::NoJournal,
@@ -10,7 +11,7 @@ use zpu_wallet::{
 };
 
 use super::{account::Account, args::Manner};
-use crate::output::{Outcome, printable, span, zpu};
+use crate::output::{Outcome, printable, zpu};
 
 #[derive(Serialize)]
 struct Report {
@@ -104,7 +105,7 @@ fn explain(
     let cause = match error {
         None => state.to_string(),
         Some(zpu_wallet::Error::TimedOut) => {
-            format!("gave up after {}: {state}", span(manner.timeout.as_secs_f64()))
+            format!("gave up after {}: {state}", format_duration(manner.timeout.as_secs_f64()))
         }
         Some(error) => error.to_string(),
     };

@@ -7,6 +7,7 @@ use std::{path::Path, sync::atomic::Ordering};
 
 use anyhow::{Context, Result, anyhow, bail};
 use zpu_api::{Client, RELAY_FLOOR};
+use zpu_plumbing::time::format_duration;
 use zpu_wallet::{
     payer::{Consent, Goal, Payer, Replace, State},
     record::{Access, Location, Record},
@@ -17,7 +18,7 @@ use self::standing::Standing;
 use super::{account::Account, args::SendArgs, prompt::ask, report::News};
 use crate::{
     key::{Key, address::check_payee},
-    output::{Outcome, span, zpu},
+    output::{Outcome, zpu},
 };
 
 pub(crate) fn run(client: &Client, path: &Path, args: &SendArgs) -> Result<Outcome> {
@@ -167,7 +168,9 @@ fn pay(
         None => news.tell(Standing::of(payer, rows).headline()),
     });
     match ended {
-        Err(zpu_wallet::Error::TimedOut) => bail!("gave up after {}", span(timeout.as_secs_f64())),
+        Err(zpu_wallet::Error::TimedOut) => {
+            bail!("gave up after {}", format_duration(timeout.as_secs_f64()))
+        }
         other => Ok(other?),
     }
 }
