@@ -11,7 +11,7 @@ use zpu_consensus::{
 };
 use zpu_storage::chain_file;
 
-use crate::head::{Head, Outcome};
+use crate::head::{Head, NextBlock};
 
 /// The lowest fee that nodes relay.
 pub const FEE: u64 = 100_000;
@@ -78,9 +78,11 @@ impl ChainBuilder {
 
     /// Like [`Self::push`], with this timestamp, which may be in the future.
     pub fn push_at(&mut self, timestamp_ms: u64, transactions: Vec<Transaction>) -> &Block {
-        let outcome =
-            self.head.outcome(self.miner, timestamp_ms, &transactions).expect("valid transactions");
-        self.append(Block { header: outcome.header, transactions }, outcome)
+        let next = self
+            .head
+            .next_block(self.miner, timestamp_ms, &transactions)
+            .expect("valid transactions");
+        self.append(Block { header: next.header, transactions }, next)
     }
 
     /// Adds a block whose header is valid and whose body need not be, so that more can follow it.
@@ -90,9 +92,9 @@ impl ChainBuilder {
         transactions: Vec<Transaction>,
         spoil: impl FnOnce(&mut Header),
     ) -> &Block {
-        let (mut block, outcome) = self.draft(transactions);
+        let (mut block, next) = self.draft(transactions);
         spoil(&mut block.header);
-        self.append(block, outcome)
+        self.append(block, next)
     }
 
     /// A next block, which is not added. `spoil` may break any rule before the nonce is mined.
@@ -136,14 +138,17 @@ impl ChainBuilder {
 
     /// Every account at the tip, in no order.
     pub fn accounts(&self) -> impl Iterator<Item = (Address, Account)> {
-        self.head.accounts.iter().map(|(address, it)| (*address, *it)).filter(|it| it.1.exists())
+        let accounts = self.head.accounts.iter().map(|(address, account)| (*address, *account));
+        accounts.filter(|(_, account)| account.exists())
     }
 
     /// Writes the chain as a file for `zpu-node import`.
     pub fn write_chain_file(&self, path: &Path) -> io::Result<()> {
         let mut file = BufWriter::new(File::create(path)?);
         chain_file::write_start(&mut file, &self.params().genesis().hash)?;
-        self.blocks.iter().try_for_each(|block| chain_file::write_block(&mut file, block))?;
+        for block in &self.blocks {
+            chain_file::write_block(&mut file, block)?;
+        }
         file.flush()
     }
 
@@ -151,17 +156,17 @@ impl ChainBuilder {
         self.tip().header.timestamp_ms + self.spacing_ms
     }
 
-    fn draft(&self, transactions: Vec<Transaction>) -> (Block, Outcome) {
-        let outcome =
-            |transactions| self.head.outcome(self.miner, self.next_timestamp_ms(), transactions);
-        let outcome = outcome(&transactions).or_else(|_| outcome(&[])).expect("a reward that fits");
+    fn draft(&self, transactions: Vec<Transaction>) -> (Block, NextBlock) {
+        let with =
+            |transactions| self.head.next_block(self.miner, self.next_timestamp_ms(), transactions);
+        let next = with(&transactions).or_else(|_| with(&[])).expect("a reward that fits");
         let tx_root = merkle::root(&Transaction::ids(&transactions));
-        (Block { header: Header { tx_root, ..outcome.header }, transactions }, outcome)
+        (Block { header: Header { tx_root, ..next.header }, transactions }, next)
     }
 
-    fn append(&mut self, mut block: Block, outcome: Outcome) -> &Block {
+    fn append(&mut self, mut block: Block, next: NextBlock) -> &Block {
         self.head.seal(&mut block.header);
-        self.head.advance(&block.header, outcome).expect("a header that follows the tip");
+        self.head.advance(&block.header, next).expect("a header that follows the tip");
         self.blocks.push(block);
         &self.blocks[self.blocks.len() - 1]
     }

@@ -22,7 +22,7 @@ pub(crate) struct Head {
 }
 
 /// A next block, but for its nonce, and the state after it.
-pub(crate) struct Outcome {
+pub(crate) struct NextBlock {
     pub(crate) header: Header,
     changes: Vec<Change>,
     accumulator: Accumulator,
@@ -51,19 +51,19 @@ impl Head {
     }
 
     /// The block that these transactions would make. Signatures are not checked.
-    pub(crate) fn outcome(
+    pub(crate) fn next_block(
         &self,
         miner: Address,
         timestamp_ms: u64,
         transactions: &[Transaction],
-    ) -> Result<Outcome, RuleError> {
+    ) -> Result<NextBlock, RuleError> {
         let Ok(loaded) = Changes::load(transactions, None, |addresses| {
             Ok::<_, Infallible>(addresses.iter().map(|address| self.account(address)).collect())
         });
         let draft = Draft::new(self.tip(), self.accumulator.clone(), loaded, transactions)?;
         let block = draft.pay(&self.params, miner, self.account(&miner), timestamp_ms)?;
         let changes = [draft.changes(), &[block.payment]].concat();
-        Ok(Outcome { header: block.header, changes, accumulator: block.accumulator })
+        Ok(NextBlock { header: block.header, changes, accumulator: block.accumulator })
     }
 
     /// Gives a next header the lowest nonce that wins.
@@ -73,7 +73,8 @@ impl Head {
         if header.difficulty <= 1 {
             return;
         }
-        let seed = self.params.epoch_seed(&self.branch.next_anchors(&self.params).0);
+        let (anchor, _) = self.branch.next_anchors(&self.params);
+        let seed = self.params.epoch_seed(&anchor);
         let epoch = self.epoch.insert(Epoch::shared(self.params.pow_profile, seed));
         let challenge = header.attempt().challenge;
         let target = target(header.difficulty);
@@ -81,18 +82,20 @@ impl Head {
         loop {
             let nonces = header.nonce..header.nonce + batch;
             let attempts: Vec<_> = nonces.map(|nonce| Attempt { challenge, nonce }).collect();
-            match epoch.digests(&attempts).iter().position(|digest| *digest < target) {
-                Some(winner) => return header.nonce += winner as u64,
-                None => header.nonce += batch,
+            let digests = epoch.digests(&attempts);
+            if let Some(winner) = digests.iter().position(|digest| *digest < target) {
+                header.nonce += winner as u64;
+                return;
             }
+            header.nonce += batch;
         }
     }
 
     /// Moves on to a next header, whatever the clock says.
-    pub(crate) fn advance(&mut self, header: &Header, outcome: Outcome) -> Result<(), RuleError> {
+    pub(crate) fn advance(&mut self, header: &Header, next: NextBlock) -> Result<(), RuleError> {
         self.branch.extend(&self.params, header, u64::MAX)?;
-        self.accounts.extend(outcome.changes.iter().map(|change| (change.address, change.after)));
-        self.accumulator = outcome.accumulator;
+        self.accounts.extend(next.changes.iter().map(|change| (change.address, change.after)));
+        self.accumulator = next.accumulator;
         Ok(())
     }
 }

@@ -14,7 +14,7 @@ use tempfile::TempDir;
 use zpu_consensus::Params;
 use zpu_genesis::{DEV_ACCOUNTS, check_payee, dev_key};
 
-use crate::{ChainBuilder, Node};
+use crate::ChainBuilder;
 
 pub(crate) const FREE_PORT: &str = "127.0.0.1:0";
 
@@ -31,9 +31,10 @@ pub fn command(name: &str) -> Command {
 }
 
 fn without_settings(mut command: Command) -> Command {
-    for (name, _) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"ZPU_"))
-    {
-        command.env_remove(name);
+    for (name, _) in env::vars_os() {
+        if name.as_encoded_bytes().starts_with(b"ZPU_") {
+            command.env_remove(name);
+        }
     }
     command.stdin(Stdio::null());
     command
@@ -98,12 +99,6 @@ impl Launch {
         self
     }
 
-    /// Makes `peer` a bootnode.
-    #[must_use]
-    pub fn joining(self, peer: &Node) -> Self {
-        self.args(["--bootnodes", peer.address()])
-    }
-
     /// Mines on one CPU thread, for this dev account. Where the chain does not fund that, and so
     /// refuses it, another key of the same family is paid.
     #[must_use]
@@ -124,18 +119,6 @@ impl Launch {
         let output = output.context("cannot run zpu-node")?;
         ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         Ok(self)
-    }
-
-    /// Starts the node, and waits until its API answers.
-    pub fn start(self) -> Result<Node> {
-        let mut node = self.spawn()?;
-        node.wait_started()?;
-        Ok(node)
-    }
-
-    /// Starts the process and returns at once. It has no addresses until [`Node::wait_started`].
-    pub fn spawn(self) -> Result<Node> {
-        Node::spawn(self)
     }
 
     /// `zpu-node` with only this chain and folder, to which a subcommand can be added.

@@ -24,4 +24,4 @@ pub use builder::{ChainBuilder, FEE, easy_params, easy_spec};
 pub use devnet::devnet_main;
 pub use launch::{Launch, binary, command};
 pub use node::{Node, Signal};
-pub use wait::{PATIENCE, now_ms, wait_for, wait_until};
+pub use wait::{PATIENCE, wait_for, wait_for_condition, wait_until};

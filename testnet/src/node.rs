@@ -7,12 +7,13 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
+use libp2p::{Multiaddr, multiaddr::Protocol};
 pub use rustix::process::Signal;
 use serde::Deserialize;
 use zpu_api::{Client, Status};
 use zpu_consensus::Hash;
 
-use crate::{Launch, PATIENCE, launch::FREE_PORT, wait_for};
+use crate::{Launch, PATIENCE, launch::FREE_PORT, wait_for, wait_for_condition};
 
 /// Makes a node stop when its stdin closes, as it does however this process ends.
 pub(crate) const EXIT_WITH_STDIN: &str = "--exit-with-stdin";
@@ -36,13 +37,29 @@ pub struct Node {
     launch: Launch,
 }
 
-impl Node {
-    pub(crate) fn spawn(launch: Launch) -> Result<Self> {
-        let announced = Announcement::default();
-        let child = run(&launch, &announced)?;
-        Ok(Self { child, announced, api: Client::new(FREE_PORT, None), launch })
+impl Launch {
+    /// Makes `peer` a bootnode.
+    #[must_use]
+    pub fn joining(self, peer: &Node) -> Self {
+        self.args(["--bootnodes", peer.address()])
     }
 
+    /// Starts the node, and waits until its API answers.
+    pub fn start(self) -> Result<Node> {
+        let mut node = self.spawn()?;
+        node.wait_started()?;
+        Ok(node)
+    }
+
+    /// Starts the process and returns at once. It has no addresses until [`Node::wait_started`].
+    pub fn spawn(self) -> Result<Node> {
+        let announced = Announcement::default();
+        let child = run(&self, &announced)?;
+        Ok(Node { child, announced, api: Client::new(FREE_PORT, None), launch: self })
+    }
+}
+
+impl Node {
     /// Waits until the node has its addresses. If it exits first, the error quotes its log.
     pub fn wait_started(&mut self) -> Result<()> {
         let file = self.launch.chain_folder().join("node.json");
@@ -91,7 +108,13 @@ impl Node {
 
     /// The port of [`Self::address`].
     pub fn port(&self) -> u16 {
-        self.address().split('/').nth(4).and_then(|port| port.parse().ok()).unwrap_or(0)
+        let Ok(address) = self.address().parse::<Multiaddr>() else { return 0 };
+        for part in &address {
+            if let Protocol::Tcp(port) | Protocol::Udp(port) = part {
+                return port;
+            }
+        }
+        0
     }
 
     /// The process's id.
@@ -114,7 +137,11 @@ impl Node {
     /// Waits until its status satisfies `holds`.
     pub fn wait(&self, what: &str, mut holds: impl FnMut(&Status) -> bool) -> Result<Status> {
         let mut last = None;
-        let probe = || Ok(Some(last.insert(self.api.status()?).clone()).filter(&mut holds));
+        let probe = || {
+            let status = self.api.status()?;
+            last = Some(status.clone());
+            Ok(if holds(&status) { Some(status) } else { None })
+        };
         wait_for(what, PATIENCE, probe)
             .with_context(|| format!("the last status was {last:?}. {}", self.log_ending()))
     }
@@ -131,8 +158,8 @@ impl Node {
 
     /// Waits until it has logged `text`.
     pub fn wait_log(&self, text: &str) -> Result<()> {
-        let logged = || Ok(self.log().contains(text).then_some(()));
-        wait_for(&format!("{text:?} in the log"), PATIENCE, logged)
+        let logged = || Ok(self.log().contains(text));
+        wait_for_condition(&format!("{text:?} in the log"), PATIENCE, logged)
             .with_context(|| self.log_ending())
     }
 

@@ -1,6 +1,6 @@
-//! The clock, and waiting for a condition.
+//! Waiting for a condition.
 
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
@@ -8,11 +8,6 @@ use anyhow::{Result, bail};
 pub const PATIENCE: Duration = Duration::from_secs(180);
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
-
-/// Milliseconds since 1970.
-pub fn now_ms() -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64)
-}
 
 /// Calls `probe` until it gives a value or an error. `what` ends the sentence "waited for …".
 pub fn wait_for<T>(
@@ -33,7 +28,16 @@ pub fn wait_for<T>(
     }
 }
 
+/// Like [`wait_for`], for a condition that gives no value.
+pub fn wait_for_condition(
+    what: &str,
+    limit: Duration,
+    mut holds: impl FnMut() -> Result<bool>,
+) -> Result<()> {
+    wait_for(what, limit, || Ok(if holds()? { Some(()) } else { None }))
+}
+
 /// Waits, for [`PATIENCE`] at most, until `holds` does.
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) -> Result<()> {
-    wait_for(what, PATIENCE, || Ok(holds().then_some(())))
+    wait_for_condition(what, PATIENCE, || Ok(holds()))
 }

@@ -13,9 +13,12 @@ use std::{
 use anyhow::{Context, Error, Result, ensure};
 use clap::Subcommand;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use zpu_plumbing::file::{KIB, MIB};
+use zpu_plumbing::{
+    durable,
+    file::{KIB, MIB},
+};
 
-use super::Report;
+use super::output::Report;
 use crate::PATIENCE;
 
 const FILE: &str = "devnet.json";
@@ -24,33 +27,33 @@ const ORDER_TIMEOUT: Duration = Duration::from_secs(1);
 #[derive(Subcommand, Serialize, Deserialize)]
 pub(super) enum Order {
     /// Show a running devnet's nodes, and whether their tips are equal
-    Status(Place),
+    Status(DevnetDir),
     /// Add a node to it
     Add {
         /// Have it mine
         #[arg(long)]
         mine: bool,
         #[command(flatten)]
-        place: Place,
+        devnet: DevnetDir,
     },
     /// Stop one of its nodes
-    Stop(Numbered),
+    Stop(NodeNumber),
     /// Start that node again
-    Start(Numbered),
+    Start(NodeNumber),
     /// Cut it into groups that cannot reach each other
     Partition {
         /// Node numbers, as in 0,1 2,3. Those left out make one more group
         #[arg(required = true, value_name = "GROUP", value_parser = group)]
         groups: Vec<Group>,
         #[command(flatten)]
-        place: Place,
+        devnet: DevnetDir,
     },
     /// Join the groups again, and wait for their tips to meet
-    Heal(Place),
+    Heal(DevnetDir),
 }
 
 #[derive(clap::Args, Serialize, Deserialize)]
-pub(super) struct Place {
+pub(super) struct DevnetDir {
     /// The --dir of the running `zpu-devnet up`
     #[arg(long, value_name = "DIR")]
     #[serde(skip)]
@@ -58,12 +61,12 @@ pub(super) struct Place {
 }
 
 #[derive(clap::Args, Serialize, Deserialize)]
-pub(super) struct Numbered {
+pub(super) struct NodeNumber {
     /// The node's number
     #[arg(value_name = "N")]
     pub(super) node: usize,
     #[command(flatten)]
-    place: Place,
+    devnet: DevnetDir,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -75,7 +78,7 @@ fn group(text: &str) -> Result<Group, &'static str> {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Address {
+struct ControlAddress {
     port: u16,
     secret: String,
 }
@@ -93,15 +96,15 @@ fn write_json(mut socket: &TcpStream, value: impl Serialize) -> Result<()> {
 
 /// Has the running devnet carry out an order.
 pub(super) fn send(order: &Order) -> Result<Report> {
-    let (Order::Status(place)
-    | Order::Heal(place)
-    | Order::Add { place, .. }
-    | Order::Partition { place, .. }
-    | Order::Stop(Numbered { place, .. })
-    | Order::Start(Numbered { place, .. })) = order;
+    let (Order::Status(devnet)
+    | Order::Heal(devnet)
+    | Order::Add { devnet, .. }
+    | Order::Partition { devnet, .. }
+    | Order::Stop(NodeNumber { devnet, .. })
+    | Order::Start(NodeNumber { devnet, .. })) = order;
     let exchange = || {
-        let Address { port, secret } =
-            serde_json::from_slice(&zpu_plumbing::file::read(&place.dir.join(FILE), KIB)?)?;
+        let ControlAddress { port, secret } =
+            serde_json::from_slice(&zpu_plumbing::file::read(&devnet.dir.join(FILE), KIB)?)?;
         let socket = TcpStream::connect((Ipv4Addr::LOCALHOST, port))?;
         write_json(&socket, (secret, order))?;
         read_json::<Result<Report, String>>(&socket, 2 * PATIENCE)
@@ -109,48 +112,47 @@ pub(super) fn send(order: &Order) -> Result<Report> {
     let absent = || {
         format!(
             "no devnet answers in {0}: start one with `zpu-devnet up --dir {0}`",
-            place.dir.display()
+            devnet.dir.display()
         )
     };
     exchange().with_context(absent)?.map_err(Error::msg)
 }
 
 /// The listening end. Its file goes when it is dropped.
-pub(super) struct Desk {
+pub(super) struct ControlServer {
     listener: TcpListener,
     secret: String,
     file: PathBuf,
 }
 
-impl Desk {
+impl ControlServer {
     pub(super) fn open(folder: &Path) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         listener.set_nonblocking(true)?;
         let mut secret = [0; 16];
         getrandom::fill(&mut secret).map_err(Error::msg)?;
-        let address = Address { port: listener.local_addr()?.port(), secret: hex::encode(secret) };
-        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        let address =
+            ControlAddress { port: listener.local_addr()?.port(), secret: hex::encode(secret) };
         let file = folder.join(FILE);
-        serde_json::to_writer(&mut draft, &address)?;
-        draft.persist(&file)?;
+        durable::replace(&file, &serde_json::to_vec(&address)?)?;
         Ok(Self { listener, secret: address.secret, file })
     }
 
     /// Answers an order, if one is waiting.
-    pub(super) fn serve(&self, obey: impl FnOnce(Order) -> Result<Report>) {
+    pub(super) fn serve(&self, carry_out: impl FnOnce(Order) -> Result<Report>) {
         let exchange = || {
             let (socket, _) = self.listener.accept()?;
             socket.set_nonblocking(false)?;
             let (secret, order): (String, Order) = read_json(&socket, ORDER_TIMEOUT)?;
             ensure!(secret == self.secret, "it is for another devnet");
-            write_json(&socket, obey(order).map_err(|error| format!("{error:#}")))
+            write_json(&socket, carry_out(order).map_err(|error| format!("{error:#}")))
         };
         // The caller meets any failure too, and reports it.
         exchange().ok();
     }
 }
 
-impl Drop for Desk {
+impl Drop for ControlServer {
     fn drop(&mut self) {
         fs::remove_file(&self.file).ok();
     }

@@ -12,11 +12,17 @@ use rayon::prelude::*;
 use serde_json::json;
 use zpu_consensus::{Address, Block, ChainSpec, Entry, Hash, Params, SecretKey};
 use zpu_genesis::{DEV_ACCOUNTS, dev_key};
-use zpu_plumbing::file::{MIB, read};
+use zpu_plumbing::{
+    file::{MIB, read},
+    time::unix_ms,
+};
 use zpu_storage::chain_file::{self, Reader};
 
-use super::{Profile, Report, log};
-use crate::{FEE, head::Head, now_ms};
+use super::{
+    output::{Report, log},
+    profile::Profile,
+};
+use crate::{FEE, head::Head};
 
 /// September 2001, which leaves room in the past for the longest chain.
 const GENESIS_TIMESTAMP_MS: u64 = 1_000_000_000_000;
@@ -51,7 +57,7 @@ pub(super) fn run(args: &Args) -> Result<Report> {
         (0..args.transactions.max(DEV_ACCOUNTS)).into_par_iter().map(dev_key).collect();
     let params = params(args, &keys)?;
     let last_timestamp = GENESIS_TIMESTAMP_MS + args.blocks * u64::from(params.block_time_ms);
-    ensure!(last_timestamp < now_ms(), "the chain would end in the future: check the clock");
+    ensure!(last_timestamp < unix_ms(), "the chain would end in the future: check the clock");
 
     let spec = args.out.join("spec.toml");
     let chain = args.out.join("chain.bin");
@@ -141,10 +147,10 @@ fn write_chain(path: &Path, params: &Params, blocks: u64, senders: &[SecretKey])
         };
         let transactions: Vec<_> = senders.par_iter().enumerate().map(pay).collect();
         let timestamp = head.tip().header.timestamp_ms + u64::from(params.block_time_ms);
-        let outcome = head.outcome(miner, timestamp, &transactions)?;
-        let mut block = Block { header: outcome.header, transactions };
+        let next = head.next_block(miner, timestamp, &transactions)?;
+        let mut block = Block { header: next.header, transactions };
         head.seal(&mut block.header);
-        head.advance(&block.header, outcome)?;
+        head.advance(&block.header, next)?;
         chain_file::write_block(&mut file, &block)?;
         // No recipient is touched again, so memory need not grow with the state.
         for transaction in &block.transactions {

@@ -12,11 +12,14 @@ use zpu_api::{Client, ClientError, ErrorCode};
 use zpu_consensus::{Address, Hash, Params, SecretKey};
 use zpu_genesis::{DEV_ACCOUNTS, dev_key};
 
-use super::{Report, log, scan::Scan};
+use super::{
+    output::{Report, log},
+    scan::Scan,
+};
 use crate::{FEE, wait_for, wait_until};
 
 /// The connections to the node. Each has its own senders, so that nonces arrive in order.
-const LANES: u64 = 16;
+const CONNECTIONS: u64 = 16;
 /// Up to this rate each sender pays once a second, far below the pool's limit for one sender.
 const MAX_SENDERS: u64 = 2000;
 const AMOUNT: u64 = 1000;
@@ -53,9 +56,9 @@ pub(super) fn run(args: &Args) -> Result<Report> {
          or of `zpu-node --dev`"
     );
 
-    let count = args.tps.min(MAX_SENDERS).next_multiple_of(LANES);
+    let count = args.tps.min(MAX_SENDERS).next_multiple_of(CONNECTIONS);
     // These keys hold only coins that anybody can take from the dev accounts.
-    let random_key = |_| SecretKey::from_bytes(&[(); 32].map(|()| fastrand::u8(..)));
+    let random_key = |_| SecretKey::from_bytes(&std::array::from_fn(|_| fastrand::u8(..)));
     let senders: Vec<_> = (0..count).map(random_key).collect();
     let each = (args.tps * args.seconds).div_ceil(count) * (AMOUNT + FEE);
     log(&format!("funding {count} senders from the dev accounts"));
@@ -80,11 +83,15 @@ pub(super) fn run(args: &Args) -> Result<Report> {
     let tps = accepted as f64 / sending_s.max(args.seconds as f64);
     let refused: u64 = sent.refused.values().sum();
     let codes: String = sent.refused.iter().map(|(code, n)| format!(", {n} {code}")).collect();
-    let failures = [
-        (accepted == 0, "the node accepted no payment"),
-        (confirmed < accepted, "some accepted payments were not confirmed"),
-        (balances != supply, "the sum of the balances is not the allocations plus the rewards"),
-    ];
+    let failure = if accepted == 0 {
+        Some("the node accepted no payment")
+    } else if confirmed < accepted {
+        Some("some accepted payments were not confirmed")
+    } else if balances != supply {
+        Some("the sum of the balances is not the allocations plus the rewards")
+    } else {
+        None
+    };
     Ok(Report {
         text: format!(
             "accepted   {accepted} ({tps:.0} a second)\nrefused    {refused}{codes}\n\
@@ -102,14 +109,14 @@ pub(super) fn run(args: &Args) -> Result<Report> {
             "supply": supply.to_string(),
             "elapsed_s": start.elapsed().as_secs_f64(),
         }),
-        failure: failures.iter().find(|(failed, _)| *failed).map(|(_, why)| why.to_string()),
+        failure: failure.map(String::from),
     })
 }
 
 /// Pays each sender from a dev account, and waits until all can spend.
 fn fund(api: &Client, genesis: &Hash, senders: &[SecretKey], each: u64) -> Result<()> {
-    for (sender, index) in senders.iter().zip((0..DEV_ACCOUNTS).cycle()) {
-        let payer = dev_key(index);
+    for (index, sender) in senders.iter().enumerate() {
+        let payer = dev_key(index as u32 % DEV_ACCOUNTS);
         let nonce = api.account(&payer.address())?.next_nonce;
         let payment = payer.transfer(genesis, sender.address(), each, FEE, nonce);
         wait_for("room in the pool", STALL, || match api.submit_transaction(&payment) {
@@ -121,19 +128,20 @@ fn fund(api: &Client, genesis: &Hash, senders: &[SecretKey], each: u64) -> Resul
             receipt => Ok(Some(receipt?)),
         })?;
     }
-    senders.iter().map(SecretKey::address).try_for_each(|sender| {
-        wait_until("a block", || api.account(&sender).is_ok_and(|it| it.balance >= each))
-    })
+    for sender in senders.iter().map(SecretKey::address) {
+        wait_until("a block", || api.account(&sender).is_ok_and(|it| it.balance >= each))?;
+    }
+    Ok(())
 }
 
 fn send(args: &Args, genesis: &Hash, senders: &[SecretKey]) -> Result<Sent> {
     let start = Instant::now();
     let recipients: Vec<Address> = senders.iter().rev().map(SecretKey::address).collect();
-    let lane = |lane: u64| -> Result<Sent> {
+    let send_share = |connection: u64| -> Result<Sent> {
         let api = Client::new(&args.node, None);
         let mut sent = Sent::default();
         let mut nonces = vec![0; senders.len()];
-        for number in (lane..args.tps * args.seconds).step_by(LANES as usize) {
+        for number in (connection..args.tps * args.seconds).step_by(CONNECTIONS as usize) {
             let due = Duration::from_secs_f64(number as f64 / args.tps as f64);
             thread::sleep(due.saturating_sub(start.elapsed()));
             let at = number as usize % senders.len();
@@ -152,10 +160,12 @@ fn send(args: &Args, genesis: &Hash, senders: &[SecretKey]) -> Result<Sent> {
         Ok(sent)
     };
     thread::scope(|scope| {
-        let lanes: Vec<_> = (0..LANES).map(|index| scope.spawn(move || lane(index))).collect();
+        let connections: Vec<_> =
+            (0..CONNECTIONS).map(|index| scope.spawn(move || send_share(index))).collect();
         let mut all = Sent::default();
-        for lane in lanes {
-            let sent = lane.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+        for connection in connections {
+            let sent =
+                connection.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
             all.accepted.extend(sent.accepted);
             for (code, count) in sent.refused {
                 *all.refused.entry(code).or_default() += count;

@@ -5,17 +5,19 @@ mod generate;
 mod load;
 mod network;
 mod orders;
+mod output;
+mod profile;
 mod scan;
 mod up;
 mod view;
 
-use std::{
-    io::{self, Write},
-    process::ExitCode,
-};
+use std::process::ExitCode;
 
-use anyhow::{Context, Result};
-use clap::{CommandFactory, Parser, Subcommand, ValueEnum, error::ErrorKind};
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand, error::ErrorKind};
+use zpu_plumbing::output::Format;
+
+use self::output::{log, print};
 
 /// Local ZPU networks, generated chains and payment load
 #[derive(Parser)]
@@ -42,30 +44,6 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Profile {
-    /// The small proof of work
-    Dev,
-    /// The production proof of work
-    V01,
-}
-
-/// A command's result, for people and for scripts.
-#[derive(serde::Serialize, serde::Deserialize)]
-struct Report {
-    text: String,
-    json: serde_json::Value,
-    /// Why the exit status is 1, though there is a result.
-    failure: Option<String>,
-}
-
-impl Report {
-    fn deliver(self, json: bool) -> Result<()> {
-        print(&if json { self.json.to_string() } else { self.text })?;
-        self.failure.map_or(Ok(()), |failure| Err(anyhow::Error::msg(failure)))
-    }
-}
-
 /// The whole of `zpu-devnet`.
 pub fn devnet_main() -> ExitCode {
     match run(zpu_plumbing::flags::parse()) {
@@ -78,33 +56,21 @@ pub fn devnet_main() -> ExitCode {
 }
 
 fn run(Cli { command, json }: Cli) -> Result<()> {
+    let format = Format::from_json_flag(json);
     match command {
         Command::Up(args) => {
             if let Err(cause) = args.validate() {
                 Cli::command().error(ErrorKind::ValueValidation, cause).exit();
             }
-            up::run(&args, json)
+            up::run(&args, format)
         }
-        Command::Order(order) => control::send(&order)?.deliver(json),
-        Command::Generate(args) => generate::run(&args)?.deliver(json),
-        Command::Load(args) => load::run(&args)?.deliver(json),
+        Command::Order(order) => control::send(&order)?.deliver(format),
+        Command::Generate(args) => generate::run(&args)?.deliver(format),
+        Command::Load(args) => load::run(&args)?.deliver(format),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "zpu-devnet", &mut script);
             print(String::from_utf8_lossy(&script).trim_end())
         }
     }
-}
-
-/// Prints a line on stdout. A reader that has gone, such as `head`, is no error.
-fn print(text: &str) -> Result<()> {
-    match writeln!(io::stdout(), "{text}") {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => written.context("cannot write the result"),
-    }
-}
-
-/// Prints a line on stderr, if anybody reads it.
-fn log(text: &str) {
-    let _ = writeln!(io::stderr(), "{text}");
 }

@@ -57,8 +57,15 @@ impl Network {
         base_port: Option<u16>,
         mining: &MiningSettings,
     ) -> Self {
-        let (nodes, groups, stopped) = Default::default();
-        Self { nodes, groups, stopped, params, folder, base_port, mining_flags: mining.to_args() }
+        Self {
+            nodes: Vec::new(),
+            groups: Vec::new(),
+            stopped: HashSet::new(),
+            params,
+            folder,
+            base_port,
+            mining_flags: mining.to_args(),
+        }
     }
 
     /// Starts the next node, in a folder of its own.
@@ -104,7 +111,9 @@ impl Network {
                 (0..self.nodes.len()).filter(|&other| self.group_of(other) != self.group_of(index));
             let strangers: Vec<_> = others.map(|other| self.nodes[other].peer_id()).collect();
             let api = self.nodes[index].api();
-            strangers.iter().try_for_each(|id| api.ban(id, Some(BAN_SECONDS)).map(drop))?;
+            for id in &strangers {
+                api.ban(id, Some(BAN_SECONDS))?;
+            }
             self.lift_bans(index, &strangers)?;
             let is_stranger = |peer: &zpu_api::Peer| strangers.contains(&&*peer.peer_id);
             wait_until("the groups to part", || {
@@ -116,9 +125,12 @@ impl Network {
 
     fn lift_bans(&self, index: usize, except: &[&str]) -> Result<()> {
         let api = self.nodes[index].api();
-        let bans = api.peers()?.bans;
-        let mut needless = bans.iter().filter(|ban| !except.contains(&&*ban.target));
-        needless.try_for_each(|ban| Ok(api.unban(&ban.target).map(drop)?))
+        for ban in api.peers()?.bans {
+            if !except.contains(&ban.target.as_str()) {
+                api.unban(&ban.target)?;
+            }
+        }
+        Ok(())
     }
 
     /// Has each node dial the running one before it in its group now, and not at its next attempt.
@@ -159,7 +171,9 @@ impl Network {
         flags.extend(
             bootnodes.iter().map(|&it| format!("--bootnodes={}", self.nodes[it].address())),
         );
-        flags.extend((index == 0).then(|| "--bootstrap".into()));
+        if index == 0 {
+            flags.push("--bootstrap".into());
+        }
         if mines {
             flags.push("--mine".into());
             flags.extend_from_slice(&self.mining_flags);

@@ -7,18 +7,18 @@ use serde_json::{Value, json};
 use zpu_api::Status;
 
 use super::{
-    Report,
     control::{Group, Order},
     network::{Network, State},
+    output::Report,
     view,
 };
-use crate::wait_for;
+use crate::wait_for_condition;
 
 /// A new block takes a moment to reach every node.
 const SPREADING: Duration = Duration::from_secs(1);
 const MEETING: Duration = Duration::from_secs(60);
 
-pub(super) fn obey(network: &mut Network, order: Order) -> Result<Report> {
+pub(super) fn carry_out(network: &mut Network, order: Order) -> Result<Report> {
     let count = network.nodes.len();
     let known = |node: usize| {
         ensure!(node < count, "there is no node {node}: they are numbered from 0 to {}", count - 1);
@@ -44,7 +44,9 @@ pub(super) fn obey(network: &mut Network, order: Order) -> Result<Report> {
                 ensure!(left.contains(&known(node)?), "node {node} is named twice");
                 left.retain(|&other| other != node);
             }
-            groups.extend((!left.is_empty()).then_some(left));
+            if !left.is_empty() {
+                groups.push(left);
+            }
             ensure!(groups.len() > 1, "that group has every node, and so cuts nothing off");
             network.divide(groups)?;
         }
@@ -66,9 +68,9 @@ fn report(network: &mut Network, patience: Duration) -> Result<Report> {
     let mut states = Vec::new();
     let settled = || {
         states = network.states()?;
-        Ok(agree(&states, |status| status.total_work).then_some(()))
+        Ok(agree(&states, |status| status.total_work))
     };
-    wait_for("the tips to meet", patience, settled).ok();
+    wait_for_condition("the tips to meet", patience, settled).ok();
     let equal = agree(&states, |status| status.best_hash);
     let node = |(index, (node, state)): (usize, (&crate::Node, &State))| {
         json!({

@@ -85,8 +85,10 @@ impl<'a> Scan<'a> {
     /// The sum of all balances, at a tip which the scan then ends at.
     pub(super) fn sum_of_balances(&mut self) -> Result<u128> {
         for _ in 0..BALANCE_TRIES {
-            for (address, balance) in self.balances.iter_mut().filter(|it| it.1.is_none()) {
-                *balance = Some(self.api.account(address)?.balance);
+            for (address, balance) in self.balances.iter_mut() {
+                if balance.is_none() {
+                    *balance = Some(self.api.account(address)?.balance);
+                }
             }
             if !self.follow()? {
                 return Ok(self.balances.values().flatten().copied().map(u128::from).sum());

@@ -12,13 +12,14 @@ use serde_json::{Value, json};
 use zpu_api::Status;
 use zpu_consensus::{ChainSpec, Params};
 use zpu_miner_gpu::MiningSettings;
+use zpu_plumbing::output::Format;
 
 use super::{
-    Profile, Report,
-    control::Desk,
-    log,
+    control::ControlServer,
     network::{MAX_NODES, Network, State},
-    orders, print,
+    orders,
+    output::{Report, log, print},
+    profile::Profile,
     view::{self, View},
 };
 use crate::{PATIENCE, node::EXIT_WITH_STDIN};
@@ -106,7 +107,7 @@ struct Devnet {
     miners: usize,
 }
 
-pub(super) fn run(args: &Args, json: bool) -> Result<()> {
+pub(super) fn run(args: &Args, format: Format) -> Result<()> {
     let interrupts = interrupts()?;
     let params = args.params()?;
     let temporary;
@@ -119,20 +120,20 @@ pub(super) fn run(args: &Args, json: bool) -> Result<()> {
         }
     };
     let network = Network::new(params.clone(), folder.into(), args.base_port, &args.mining());
-    let view = View::new(json);
+    let view = View::new(format);
     let mut devnet = Devnet { network, view, interrupts, miners: args.miners.into() };
     for index in 0..args.nodes {
         devnet.network.add(index < args.miners)?;
         devnet.pause(Duration::ZERO)?;
     }
 
-    let desk = Desk::open(folder)?;
+    let control = ControlServer::open(folder)?;
     let nodes = &devnet.network.nodes;
     let welcome = view::welcome(&params, folder, nodes);
-    match (json, args.blocks) {
-        (false, _) => print(&welcome)?,
-        (true, Some(_)) => log(&welcome),
-        (true, None) => {
+    match (format, args.blocks) {
+        (Format::Text, _) => print(&welcome)?,
+        (Format::Json, Some(_)) => log(&welcome),
+        (Format::Json, None) => {
             let list = |field: fn(&crate::Node) -> Value| Value::from_iter(nodes.iter().map(field));
             let started = json!({
                 "nodes": nodes.len(),
@@ -145,13 +146,13 @@ pub(super) fn run(args: &Args, json: bool) -> Result<()> {
         }
     }
     match args.blocks {
-        None => devnet.watch(&desk),
+        None => devnet.watch(&control),
         Some(blocks) => {
-            drop(desk);
+            drop(control);
             if args.chain == Chain::Regtest && args.miners == 0 && blocks > 0 {
                 nodes[0].api().regtest_mine(blocks, None)?;
             }
-            devnet.converge(blocks)?.deliver(json)
+            devnet.converge(blocks)?.deliver(format)
         }
     }
 }
@@ -160,7 +161,10 @@ pub(super) fn run(args: &Args, json: bool) -> Result<()> {
 fn interrupts() -> Result<Receiver<()>> {
     let (sender, receiver) = mpsc::channel();
     zpu_plumbing::signals::on_stop(move |is_repeat| {
-        if is_repeat { std::process::exit(1) } else { sender.send(()).unwrap_or(()) }
+        if is_repeat {
+            std::process::exit(1);
+        }
+        sender.send(()).ok();
     })?;
     Ok(receiver)
 }
@@ -184,9 +188,9 @@ impl Devnet {
     }
 
     /// Shows the nodes until Ctrl-C, and takes orders. The user may end some to see what the others do.
-    fn watch(&mut self, desk: &Desk) -> Result<()> {
+    fn watch(&mut self, control: &ControlServer) -> Result<()> {
         while self.pause(POLL_INTERVAL).is_ok() {
-            desk.serve(|order| orders::obey(&mut self.network, order));
+            control.serve(|order| orders::carry_out(&mut self.network, order));
             let have_ended = self.look()?.iter().all(|state| matches!(state, State::Ended(_)));
             if have_ended && self.network.stopped.is_empty() {
                 return self.network.check_running();
@@ -254,7 +258,11 @@ impl Devnet {
                 "tips": Value::from_iter(tips.iter().map(|it| json!(it.best_hash))),
                 "resync": resync,
             }),
-            failure: (!equal).then(|| "the tips differ: run with --dir to keep the logs".into()),
+            failure: if equal {
+                None
+            } else {
+                Some("the tips differ: run with --dir to keep the logs".into())
+            },
         })
     }
 

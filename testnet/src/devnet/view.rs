@@ -9,8 +9,9 @@ use std::{
 use zpu_api::SyncState;
 use zpu_consensus::{Params, amount};
 use zpu_genesis::{DEV_ACCOUNTS, dev_key};
+use zpu_plumbing::output::Format;
 
-use super::{log, network::State};
+use super::{network::State, output::log};
 use crate::{Node, binary};
 
 const LINE_INTERVAL: Duration = Duration::from_secs(1);
@@ -66,9 +67,9 @@ pub(super) enum View {
 }
 
 impl View {
-    pub(super) fn new(json: bool) -> Self {
+    pub(super) fn new(format: Format) -> Self {
         let dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
-        if io::stdout().is_terminal() && !json && !dumb {
+        if io::stdout().is_terminal() && format == Format::Text && !dumb {
             Self::Table { drawn_lines: 0, colour: std::env::var_os("NO_COLOR").is_none() }
         } else {
             Self::Lines { last: String::new(), at: None }

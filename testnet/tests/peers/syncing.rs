@@ -10,7 +10,8 @@ use anyhow::Result;
 use zpu_api::SyncState;
 use zpu_consensus::encode;
 use zpu_p2p::wire::{Response, Topic};
-use zpu_testnet::{Launch, now_ms, wait_until};
+use zpu_plumbing::time::unix_ms;
+use zpu_testnet::{Launch, wait_until};
 
 use crate::{
     arena::{Arena, Mode, STRANGER},
@@ -90,14 +91,14 @@ fn a_claim_of_enormous_work_never_pauses_a_synced_miner() -> Result<()> {
 #[test]
 fn an_early_block_bans_nobody_is_warned_of_and_is_accepted_later() -> Result<()> {
     let mut arena = Arena::new(Mode::Patient, Mode::Patient.chain(|_| ()))?;
-    let due_ms = now_ms() + 10_000;
+    let due_ms = unix_ms() + 10_000;
     let timestamp_ms = due_ms + u64::from(arena.chain.params().max_future_ms);
     let block = arena.chain.push_at(timestamp_ms, Vec::new()).clone();
     arena.honest.offer(arena.chain.blocks());
     arena.honest.announce(&block);
     arena.node.wait_log("check the clock")?;
     arena.node.wait_tip(&block.header.hash())?;
-    assert!(now_ms() >= due_ms);
+    assert!(unix_ms() >= due_ms);
     assert_eq!(arena.node.api().peers()?.banned, []);
     Ok(())
 }

@@ -52,7 +52,7 @@ fn kills_in_sync(wanted: usize) -> Result<()> {
             assert_eq!(audit, expected);
             fs::remove_dir_all(database(&victim))?;
         }
-        Ok((height < target).then_some(height))
+        Ok(if height < target { Some(height) } else { None })
     })?;
     let node = victim.start()?;
     node.wait_tip(&chain.tip().hash)?;
@@ -112,7 +112,7 @@ fn kills_in_mining(wanted: usize) -> Result<()> {
         let kept = inspect(&victim, |view| Ok(view.best_entry(seen.height)?.hash))?;
         assert_eq!(kept, seen.best_hash, "a mined block is lost");
         let (height, ..) = position(&victim)?;
-        Ok((seen.mining && height > seen.height).then_some(height))
+        Ok(if seen.mining && height > seen.height { Some(height) } else { None })
     })?;
     let fresh = Launch::new(victim.params())?;
     let file = victim.folder().join("chain.bin");

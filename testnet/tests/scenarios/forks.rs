@@ -3,7 +3,8 @@
 use zpu_api::{BlockStatus, ErrorCode, Status};
 use zpu_consensus::{Address, ChainSpec, Params, encode};
 use zpu_p2p::limits::MAX_HEADERS;
-use zpu_testnet::{ChainBuilder, Launch, Node, easy_params, easy_spec, now_ms};
+use zpu_plumbing::time::unix_ms;
+use zpu_testnet::{ChainBuilder, Launch, Node, easy_params, easy_spec};
 
 use crate::support::*;
 
@@ -111,15 +112,15 @@ fn an_early_block_bans_nobody_and_is_accepted_when_its_time_comes() -> Result<()
     let mut chain = ChainBuilder::new(&easy_params());
     let node = Launch::new(chain.params())?.start()?;
     let fast = Launch::new(chain.params())?.joining(&node);
-    let allowed_from = now_ms() + 10_000;
+    let allowed_from = unix_ms() + 10_000;
     let timestamp = allowed_from + u64::from(chain.params().max_future_ms);
     plant(&fast, chain.push_at(timestamp, Vec::new()))?;
     let fast = fast.start()?;
 
     node.wait_log("check the clock")?;
     node.wait_tip(&chain.tip().hash)?;
-    assert!(now_ms() >= allowed_from);
-    println!("accepted {} ms after its time", now_ms() - allowed_from);
+    assert!(unix_ms() >= allowed_from);
+    println!("accepted {} ms after its time", unix_ms() - allowed_from);
     for node in [&node, &fast] {
         assert_eq!(node.api().peers()?.banned, []);
     }

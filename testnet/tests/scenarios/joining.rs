@@ -8,7 +8,8 @@ use std::{
 use zpu_api::{ErrorCode, SyncState};
 use zpu_consensus::{Address, Block, ChainSpec, Params};
 use zpu_genesis::dev_key;
-use zpu_testnet::{ChainBuilder, FEE, Launch, Node, easy_params, easy_spec, now_ms, wait_until};
+use zpu_plumbing::time::unix_ms;
+use zpu_testnet::{ChainBuilder, FEE, Launch, Node, easy_params, easy_spec, wait_until};
 
 use crate::support::*;
 
@@ -165,10 +166,12 @@ fn the_largest_block_crosses_two_hops_whether_pooled_or_not() -> Result<()> {
     for (pooled, paid) in [(false, full), (true, 2 * full)] {
         let transactions: Vec<_> = (paid - full..paid).map(pay).collect();
         if pooled {
-            transactions.iter().try_for_each(|it| b.api().submit_transaction(it).map(drop))?;
+            for transaction in &transactions {
+                b.api().submit_transaction(transaction)?;
+            }
             assert_eq!(b.api().status()?.mempool, transactions.len());
         }
-        let block = chain.push_at(now_ms(), transactions);
+        let block = chain.push_at(unix_ms(), transactions);
         assert_eq!(zpu_consensus::encode(block).len(), Block::MAX_SIZE);
         submit(&a, std::slice::from_ref(block))?;
 
@@ -226,7 +229,7 @@ fn new_nodes_serve_no_work_until_they_meet_the_network_which_resumes_after_a_bla
 #[test]
 fn a_network_that_was_idle_for_a_month_is_synced_and_mines() -> Result<()> {
     let month_ms = 31 * 24 * 3600 * 1000;
-    let genesis_timestamp_ms = now_ms() - month_ms - 60_000;
+    let genesis_timestamp_ms = unix_ms() - month_ms - 60_000;
     let params = Params::new(ChainSpec { genesis_timestamp_ms, ..(*quick_params()).clone() })?;
     let chain = busy_chain(&params, 20, 1);
     let idle = node_with(&chain)?;

@@ -113,7 +113,9 @@ fn a_reverted_payment_that_is_then_displaced_does_not_come_back() -> Result<()> 
 fn a_node_that_cannot_save_its_pool_acknowledges_nothing_until_it_can() -> Result<()> {
     let shim = Shim::new()?;
     let mut node = shim.under(lone_launch()?).start()?;
-    let [saved, in_doubt, refused] = [0, 1, 2].map(|payer| payment(payer, 1, FEE, 0));
+    let saved = payment(0, 1, FEE, 0);
+    let in_doubt = payment(1, 1, FEE, 0);
+    let refused = payment(2, 1, FEE, 0);
     node.api().submit_transaction(&saved)?;
     shim.fail_pool_syncs(true)?;
     for _ in 0..2 {

@@ -21,7 +21,9 @@ fn assert_brief(what: &str, began: Instant, ran: &Ran, cause: &str) {
 #[test]
 fn an_oversized_file_that_a_flag_names_gets_a_short_error() -> Result<()> {
     let folder = tempfile::tempdir()?;
-    let [line, array, zeros] = ["line", "array", "zeros"].map(|name| folder.path().join(name));
+    let line = folder.path().join("line");
+    let array = folder.path().join("array");
+    let zeros = folder.path().join("zeros");
     fs::write(&line, format!("name = \"{}", "a".repeat(15 << 20)))?;
     fs::write(&array, format!("bootnodes = [{}]", "1,".repeat(15 << 19)))?;
     huge(&zeros)?;
@@ -55,10 +57,14 @@ fn an_oversized_file_in_the_data_folder_is_named_or_done_without() -> Result<()>
         .holding(&ChainBuilder::new(&easy_params()))?
         .through(after(CAP));
     let side_files = ["mempool.bin", "peers.txt", "standing.txt"];
-    side_files.iter().try_for_each(|name| huge(&launch.chain_folder().join(name)))?;
+    for name in side_files {
+        huge(&launch.chain_folder().join(name))?;
+    }
     let mut node = launch.clone().start()?;
     node.stop()?;
-    side_files.iter().try_for_each(|name| node.wait_log(&format!("doing without {name}")))?;
+    for name in side_files {
+        node.wait_log(&format!("doing without {name}"))?;
+    }
     for name in ["peer.key", "db/ZPU"] {
         huge(&launch.chain_folder().join(name))?;
         let began = Instant::now();

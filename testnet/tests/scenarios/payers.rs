@@ -47,7 +47,9 @@ fn play(seed: u64, rounds: usize) -> Result<()> {
     let keys = tempfile::tempdir()?;
     let mut nodes =
         (0..NODES).map(|_| Launch::new(&easy_params())?.start()).collect::<Result<Vec<_>>>()?;
-    (0..NODES).try_for_each(|index| rewire(&mut nodes, index, false))?;
+    for index in 0..NODES {
+        rewire(&mut nodes, index, false)?;
+    }
     // The first payers are dev accounts. The others have only what those send them.
     let mut payers: Vec<_> = (0..NODES)
         .map(|index| (format!("--dev-account={index}"), dev_address(index as u32)))
@@ -82,9 +84,10 @@ fn play(seed: u64, rounds: usize) -> Result<()> {
             }
             // The first third is spent apart, so that there is something to revert.
             rewire(&mut nodes, random.usize(..NODES), round > rounds / 3 && random.bool())?;
-            sends
-                .into_iter()
-                .try_for_each(|send| send.join().unwrap().map(|sent| accepted.extend(sent)))
+            for send in sends {
+                accepted.extend(send.join().unwrap()?);
+            }
+            anyhow::Ok(())
         })?;
         if let Some(last) = accepted.last().filter(|last| last.payer < NODES && round % 2 == 0) {
             let flags =
@@ -93,7 +96,9 @@ fn play(seed: u64, rounds: usize) -> Result<()> {
         }
     }
 
-    (0..NODES).try_for_each(|index| rewire(&mut nodes, index, true))?;
+    for index in 0..NODES {
+        rewire(&mut nodes, index, true)?;
+    }
     wait_until("every pool to be mined", || {
         let tip = mine_one(&nodes[0]).unwrap();
         std::thread::sleep(std::time::Duration::from_millis(300));
@@ -140,5 +145,8 @@ fn every_accepted_payment_is_confirmed_once_or_replaced_on_purpose() -> Result<(
 #[test]
 #[ignore = "takes minutes"]
 fn long_every_accepted_payment_is_confirmed_once_in_ten_networks() -> Result<()> {
-    (2..12).try_for_each(|seed| play(seed, 40))
+    for seed in 2..12 {
+        play(seed, 40)?;
+    }
+    Ok(())
 }

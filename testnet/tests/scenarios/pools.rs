@@ -17,7 +17,10 @@ pub(crate) fn payments(key: &SecretKey, count: u64) -> Vec<Transaction> {
 }
 
 pub(crate) fn pool(node: &Node, all: &[Transaction]) -> Result<()> {
-    all.iter().try_for_each(|each| Ok(node.api().submit_transaction(each).map(drop)?))
+    for transaction in all {
+        node.api().submit_transaction(transaction)?;
+    }
+    Ok(())
 }
 
 fn lone_node() -> Result<Node> {
@@ -120,7 +123,8 @@ fn five_thousand_reverted_payments_of_one_sender_all_return() -> Result<()> {
 
 #[test]
 fn a_payment_that_is_lost_is_logged_counted_and_explained() -> Result<()> {
-    let [mut old, mut new] = [(); 2].map(|()| ChainBuilder::new(&easy_params()));
+    let mut old = ChainBuilder::new(&easy_params());
+    let mut new = old.clone();
     let node = lone_node()?;
     let outbid = old.payment(0, PAYEE, 1);
     let kept = old.payment(1, PAYEE, 1);
@@ -131,8 +135,9 @@ fn a_payment_that_is_lost_is_logged_counted_and_explained() -> Result<()> {
     let fate = |lost: &Transaction| node.api().transaction(&lost.id()).unwrap_err().to_string();
     assert_mentions(&fate(&outbid), &["another with its nonce was confirmed", "not_found"]);
 
-    let [first, second] = [1, 2]
-        .map(|fees| dev_key(2).transfer(&new.params().genesis().hash, PAYEE, 1, fees * FEE, 0));
+    let with_fee = |fee| dev_key(2).transfer(&new.params().genesis().hash, PAYEE, 1, fee, 0);
+    let first = with_fee(FEE);
+    let second = with_fee(2 * FEE);
     pool(&node, &[first.clone(), second.clone()])?;
     assert_mentions(&fate(&first), &[&format!("was replaced by {}", second.id())]);
     mine_one(&node)?;

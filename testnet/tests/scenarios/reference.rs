@@ -80,7 +80,10 @@ fn describe(words: &[&str], shown: &mut Vec<Entry>, page: &mut String) -> Result
     if !names.is_empty() {
         *page += &format!("\nAs above: {}.\n", names.join(", "));
     }
-    commands.iter().try_for_each(|(name, _)| describe(&[words, &[name]].concat(), shown, page))
+    for (name, _) in &commands {
+        describe(&[words, &[name]].concat(), shown, page)?;
+    }
+    Ok(())
 }
 
 #[test]

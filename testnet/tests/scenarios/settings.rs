@@ -211,8 +211,8 @@ fn a_tilde_is_the_home_folder_wherever_a_path_is_given() -> Result<()> {
     {
         fs::write(home.path().join(name), text)?;
     }
-    let [data, samples] =
-        ["zpu", "samples"].map(|name| home.path().join(name).display().to_string());
+    let data = home.path().join("zpu").display().to_string();
+    let samples = home.path().join("samples").display().to_string();
     assert_mentions(at_home("zpu-node", &["--print-config"])?.ok(), &[&data, &samples]);
     at_home("zpu-cli", &["key", "new", "--unencrypted", "~/key"])?.ok();
     assert!(home.path().join("key").exists());

@@ -27,21 +27,23 @@ static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
 });
 
 /// See `shim.c` for the folder's files.
-pub(crate) struct Shim(TempDir);
+pub(crate) struct Shim {
+    folder: TempDir,
+}
 
 impl Shim {
     pub(crate) fn new() -> Result<Self> {
-        let shim = Self(tempfile::tempdir()?);
-        fs::write(shim.0.path().join("clock"), [0; 8])?;
+        let shim = Self { folder: tempfile::tempdir()? };
+        fs::write(shim.folder.path().join("clock"), [0; 8])?;
         Ok(shim)
     }
 
     pub(crate) fn under(&self, launch: Launch) -> Launch {
-        launch.env("LD_PRELOAD", &*LIBRARY).env("SHIM_FOLDER", self.0.path())
+        launch.env("LD_PRELOAD", &*LIBRARY).env("SHIM_FOLDER", self.folder.path())
     }
 
     pub(crate) fn set_clock_ahead(&self, seconds: i64) -> Result<()> {
-        let clock = File::options().write(true).open(self.0.path().join("clock"))?;
+        let clock = File::options().write(true).open(self.folder.path().join("clock"))?;
         Ok(clock.write_all_at(&seconds.to_ne_bytes(), 0)?)
     }
 
@@ -54,7 +56,7 @@ impl Shim {
     }
 
     fn set_flag(&self, name: &str, is_set: bool) -> Result<()> {
-        let flag = self.0.path().join(name);
+        let flag = self.folder.path().join(name);
         Ok(if is_set { fs::write(flag, "") } else { fs::remove_file(flag) }?)
     }
 
@@ -65,7 +67,7 @@ impl Shim {
         folders: &[PathBuf],
         random: &mut fastrand::Rng,
     ) -> Result<Vec<PathBuf>> {
-        let journal = self.0.path().join("journal");
+        let journal = self.folder.path().join("journal");
         let mut synced = HashMap::new();
         for line in fs::read_to_string(&journal)?.lines() {
             let (inode, size) = line.split_once(' ').unwrap();
@@ -103,7 +105,7 @@ impl Shim {
                 )?,
             }
             // What is left is on disk after the restart.
-            fs::hard_link(&path, self.0.path().join(about.ino().to_string())).ok();
+            fs::hard_link(&path, self.folder.path().join(about.ino().to_string())).ok();
             survivors += &format!("{} {}\n", about.ino(), file.metadata()?.len());
         }
         fs::write(journal, survivors)?;

@@ -11,13 +11,11 @@ pub(crate) use anyhow::Result;
 use anyhow::{Context, ensure};
 use serde_json::Value;
 use zpu_api::{ErrorCode, Submission};
-use zpu_consensus::{
-    Address, Block, Branch, ChainSpec, Hash, Params, VerifiedBlock, encode, prove,
-};
+use zpu_consensus::{Address, Block, Branch, ChainSpec, Hash, Params, Transaction, encode};
 use zpu_genesis::{DEV_ACCOUNTS, dev_key};
-use zpu_pow::Epoch;
+
 use zpu_storage::{Audit, Durability, Store, View};
-use zpu_testnet::{ChainBuilder, Launch, Node, PATIENCE, wait_for};
+use zpu_testnet::{ChainBuilder, Launch, Node, PATIENCE, wait_for, wait_for_condition};
 
 /// A chain on which one CPU thread finds ten blocks a second, with a new epoch every eight.
 pub(crate) fn quick_params() -> Params {
@@ -100,10 +98,9 @@ pub(crate) fn wait_warning(node: &Node, code: &str) -> Result<String> {
 
 /// Waits until neither does.
 pub(crate) fn wait_cleared(node: &Node, code: &str) -> Result<()> {
-    wait_for(&format!("the warning {code} to clear"), PATIENCE, || {
+    wait_for_condition(&format!("the warning {code} to clear"), PATIENCE, || {
         let is_listed = node.api().status()?.warnings.iter().any(|warning| warning.code == code);
-        Ok((!is_listed && metric(node, &format!("zpu_warnings{{code=\"{code}\"}}"))? == 0.0)
-            .then_some(()))
+        Ok(!is_listed && metric(node, &format!("zpu_warnings{{code=\"{code}\"}}"))? == 0.0)
     })
 }
 

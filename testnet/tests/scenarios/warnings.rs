@@ -51,7 +51,8 @@ fn a_clock_that_differs_from_most_peers_is_named_and_one_wrong_peer_is_not() -> 
 
 #[test]
 fn a_stall_and_a_deep_reorganisation_are_named_until_blocks_follow() -> Result<()> {
-    let [mut old, mut new] = [(); 2].map(|()| ChainBuilder::new(&easy_params()));
+    let mut old = ChainBuilder::new(&easy_params());
+    let mut new = old.clone();
     let node = Launch::new(&easy_params())?.holding(old.grow(7))?.args(["--bootstrap"]).start()?;
     assert_mentions(&wait_warning(&node, "stalled")?, &["no block for"]);
     assert_mentions(&cli_status(&node)?, &["overdue by"]);
@@ -64,7 +65,9 @@ fn a_stall_and_a_deep_reorganisation_are_named_until_blocks_follow() -> Result<(
         log.lines().find(|line| line.contains("deep reorg")).unwrap(),
         &["WARN", "reverted=7", "work=7"],
     );
-    (0..60).try_for_each(|_| mine_one(&node).map(drop))?;
+    for _ in 0..60 {
+        mine_one(&node)?;
+    }
     wait_cleared(&node, "reorganisation")?;
     wait_cleared(&node, "stalled")
 }
@@ -83,7 +86,9 @@ fn lost_blocks_are_named_until_they_are_back() -> Result<()> {
     node.restart()?;
     assert_mentions(&wait_warning(&node, "lost_blocks")?, &["was at height 5"]);
     node.wait_log("the disk has lost blocks")?;
-    chain.blocks().iter().try_for_each(|block| node.api().submit_block(encode(block)).map(drop))?;
+    for block in chain.blocks() {
+        node.api().submit_block(encode(block))?;
+    }
     wait_cleared(&node, "lost_blocks")
 }
 

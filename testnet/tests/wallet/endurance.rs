@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use zpu_testnet::{Node, PATIENCE, wait_for, wait_until};
+use zpu_testnet::{Node, PATIENCE, wait_for_condition, wait_until};
 
 use crate::{
     process::{file, regtest},
@@ -82,9 +82,9 @@ fn pay_through_every_trouble(rows: u64, cycles: usize) -> Result<()> {
     let share = rows / (cycles * TROUBLES.len() + 1) as u64;
     for troubles in TROUBLES.repeat(cycles) {
         let allowed = traffic.allowed.fetch_add(share, SeqCst) + share;
-        wait_for("the next share of the rows", PATIENCE, || {
+        wait_for_condition("the next share of the rows", PATIENCE, || {
             ensure!(!wallet.has_ended()?, "the wallet has ended:\n{}", wallet.log());
-            Ok((traffic.posts.load(SeqCst) > allowed).then_some(()))
+            Ok(traffic.posts.load(SeqCst) > allowed)
         })?;
         for trouble in troubles {
             match trouble {

@@ -26,7 +26,9 @@ impl Link {
         let link = Self { entrance: listener.local_addr()?, exit: Arc::default() };
         let own = link.clone();
         thread::spawn(move || {
-            listener.incoming().flatten().take(100_000).for_each(|near| _ = own.carry(near))
+            for near in listener.incoming().flatten().take(100_000) {
+                let _ = own.carry(near);
+            }
         });
         Ok(link)
     }
@@ -101,9 +103,9 @@ fn rigs_leave_a_node_that_is_killed_frozen_or_cut_off_and_come_back() -> Result<
     all_mine_on(1, &second, "a partition")?;
     // It answers its rigs again, and is behind.
     connect(Some(&first));
-    rigs.iter().try_for_each(|rig| {
-        rig.wait_stats("a lag", |it| it["nodes"][0]["state"] == "behind").map(drop)
-    })?;
+    for rig in &rigs {
+        rig.wait_stats("a lag", |it| it["nodes"][0]["state"] == "behind")?;
+    }
     first.api().unban(second.peer_id())?;
     first.api().add_peer(second.address())?;
     all_mine_on(0, &first, "its end")?;

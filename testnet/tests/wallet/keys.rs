@@ -81,10 +81,8 @@ fn wrong_words_are_named_and_no_wallet_is_written() -> Result<()> {
 #[test]
 fn a_waiting_payment_is_bumped_or_cancelled_and_a_confirmed_one_is_not() -> Result<()> {
     let node = regtest()?;
-    let [first, second] =
-        ["1", "2"].map(|amount| pay(&node, &["--dev-account=1", "--amount", amount]));
-    let first = first?;
-    let second = second?;
+    let first = pay(&node, &["--dev-account=1", "--amount", "1"])?;
+    let second = pay(&node, &["--dev-account=1", "--amount", "2"])?;
     let replace = |how, old: &Value, payer| {
         Cli::start(&node, &[how, text(&old["id"])?, "--yes", "--json", payer])
     };

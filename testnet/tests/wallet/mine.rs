@@ -1,3 +1,5 @@
+//! `zpu-cli mine` on a node's API.
+
 use anyhow::{Context, Result};
 use zpu_consensus::{Address, Params, encode};
 use zpu_testnet::{ChainBuilder, Launch, Node, Signal, easy_params};

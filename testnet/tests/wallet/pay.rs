@@ -90,10 +90,14 @@ fn a_payment_that_waited_at_its_prompt_replaces_no_other() -> Result<()> {
 fn equal_payments_at_once_are_as_many_payments() -> Result<()> {
     let node = idle_node()?;
     let senders = (0..24).map(|_| send(&node, &["--amount", "1"])).collect::<Result<Vec<_>>>()?;
-    senders.iter().try_for_each(|sender| sender.wait_log("Send it?"))?;
+    for sender in &senders {
+        sender.wait_log("Send it?")?;
+    }
     let senders =
         senders.into_iter().map(|sender| sender.answer("y\n")).collect::<Result<Vec<_>>>()?;
-    senders.into_iter().try_for_each(|mut sender| sender.result(0).map(drop))?;
+    for mut sender in senders {
+        sender.result(0)?;
+    }
     assert_eq!(node.api().mempool(MempoolQuery::default())?.pending, 24);
     Ok(())
 }

@@ -53,7 +53,12 @@ impl Cli {
 
     /// The word that it logs after `text`.
     pub(crate) fn logged_after(&self, text: &str) -> Result<String> {
-        let word = || Some(self.log().split_once(text)?.1.split_once('\n')?.0.to_owned());
+        let word = || {
+            let log = self.log();
+            let (_, rest) = log.split_once(text)?;
+            let (word, _) = rest.split_once('\n')?;
+            Some(word.to_owned())
+        };
         wait_for(text, PATIENCE, || Ok(word())).with_context(|| self.log())
     }
 
@@ -169,6 +174,11 @@ pub(crate) fn source(path: &str) -> String {
 pub(crate) fn printed(page: &str, text: &str, language: &str) -> Result<String> {
     let page = fs::read_to_string(source(page))?;
     let fence = format!("```{language}\n");
-    let block = || Some(page.split_once(text)?.1.split_once(&fence)?.1.split_once("```")?.0.into());
+    let block = || {
+        let (_, after_text) = page.split_once(text)?;
+        let (_, after_fence) = after_text.split_once(&fence)?;
+        let (code, _) = after_fence.split_once("```")?;
+        Some(code.into())
+    };
     block().with_context(|| format!("no {language} follows {text:?}"))
 }

@@ -147,9 +147,9 @@ fn a_hot_card_pauses_until_it_has_cooled_while_the_others_mine() -> Result<()> {
         );
         anyhow::Ok(())
     };
-    [(84.0, "mining"), (85.0, "idle"), (71.0, "idle"), (70.0, "mining")]
-        .into_iter()
-        .try_for_each(|(celsius, state)| after(celsius, state))?;
+    for (celsius, state) in [(84.0, "mining"), (85.0, "idle"), (71.0, "idle"), (70.0, "mining")] {
+        after(celsius, state)?;
+    }
     assert!(miner.log().contains("(hot) is at 85 °C, and pauses until it cools to 70 °C"));
     Ok(())
 }

@@ -30,8 +30,14 @@ impl Rig {
     fn connect(node: &Node) -> Result<Self> {
         let socket = TcpStream::connect(node.stratum().trim_start_matches("stratum+tcp://"))?;
         socket.set_read_timeout(Some(PATIENCE))?;
-        let (user, prefix, target, job, blocks) = Default::default();
-        Ok(Self { lines: BufReader::new(socket), user, prefix, target, job, blocks })
+        Ok(Self {
+            lines: BufReader::new(socket),
+            user: String::new(),
+            prefix: 0,
+            target: Hash::ZERO,
+            job: Value::Null,
+            blocks: Vec::new(),
+        })
     }
 
     fn subscribed(node: &Node) -> Result<Self> {
@@ -104,10 +110,9 @@ impl Rig {
 
     /// A nonce of the present job, and its digest.
     fn find(&self, holds: impl Fn(Hash) -> bool) -> Result<(u64, Hash)> {
-        let [seed, challenge] =
-            [1, 2].map(|place| serde_json::from_value::<Hash>(self.job[place].clone()));
-        let epoch = Epoch::shared(Profile::DEV, seed?.0);
-        let challenge = challenge?.0;
+        let Hash(seed) = serde_json::from_value(self.job[1].clone())?;
+        let Hash(challenge) = serde_json::from_value(self.job[2].clone())?;
+        let epoch = Epoch::shared(Profile::DEV, seed);
         let batch = |first: u64| {
             let attempts: Vec<_> = (first..first + 256)
                 .map(|it| Attempt { challenge, nonce: self.prefix | it })
