@@ -162,6 +162,8 @@ pub(crate) enum PeersCommand {
 
 fn block_id(text: &str) -> Result<String, &'static str> {
     let text = text.trim();
-    let valid = text.parse::<Hash>().is_ok() || text.parse::<u64>().is_ok();
-    valid.then(|| text.into()).ok_or("expected a height, or a hash of 64 hex digits")
+    if text.parse::<Hash>().is_err() && text.parse::<u64>().is_err() {
+        return Err("expected a height, or a hash of 64 hex digits");
+    }
+    Ok(text.into())
 }

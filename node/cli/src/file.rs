@@ -1,15 +1,15 @@
 //! Small files that hold secrets.
 
 use std::{
-    fs::{self, File},
-    io::{self, Read, Write},
+    fs,
+    io::{self, Read},
     path::Path,
 };
 
 use anyhow::{Context, Result, ensure};
-use tempfile::NamedTempFile;
+
 use zeroize::Zeroizing;
-use zpu_plumbing::text;
+use zpu_plumbing::{durable, text};
 
 /// A backup or a signed payment has under 1,000 bytes.
 const MAX_SIZE: u64 = 16 * zpu_plumbing::file::KIB;
@@ -43,38 +43,24 @@ pub(crate) fn ensure_absent(path: &Path) -> Result<()> {
 
 /// Writes a file that only its owner can read, durably, and whole or not at all. It never replaces one.
 pub(crate) fn create(path: &Path, text: &str) -> Result<()> {
-    write(path, text, |file| file.persist_noclobber(path))
+    durable::create(path, &as_line(text)).with_context(|| cannot_write(path))?;
+    Ok(())
 }
 
 /// Likewise, in place of the file that is there, or that a link there leads to.
 pub(crate) fn replace(path: &Path, text: &str) -> Result<()> {
     let path = fs::canonicalize(path).with_context(|| format!("cannot find {}", path.display()))?;
-    write(&path, text, |file| file.persist(&path))
-}
-
-fn write(
-    path: &Path,
-    text: &str,
-    name: impl FnOnce(NamedTempFile) -> Result<File, tempfile::PersistError>,
-) -> Result<()> {
-    let write = || {
-        let mut file = NamedTempFile::new_in(folder_of(path))?;
-        writeln!(file, "{text}")?;
-        file.as_file().sync_all()?;
-        name(file).map_err(io::Error::from)
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))?;
-    sync_name(path);
+    durable::replace(&path, &as_line(text)).with_context(|| cannot_write(&path))?;
     Ok(())
 }
 
-fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+/// The text and a line end, in memory that is wiped, as the text may be a secret.
+fn as_line(text: &str) -> Zeroizing<Vec<u8>> {
+    Zeroizing::new([text.as_bytes(), b"\n"].concat())
 }
 
-/// Makes a new file's name durable, on systems that let a folder be opened.
-fn sync_name(path: &Path) {
-    let _ = File::open(folder_of(path)).and_then(|folder| folder.sync_all());
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
 }
 
 /// Whether users other than its owner have any right to the file.

@@ -22,7 +22,7 @@ use clap::CommandFactory;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, fmt::writer::BoxMakeWriter, prelude::*};
 use zpu_api::{ClientError, ErrorCode};
-use zpu_plumbing::{log, secret::scrub};
+use zpu_plumbing::{log, output::Format, secret::scrub};
 
 fn main() -> ExitCode {
     let (mut cli, matches) = zpu_plumbing::flags::parse_with::<Cli>(Cli::command());
@@ -96,5 +96,5 @@ fn run(cli: &Cli) -> Result<()> {
         }
     };
     log::flush();
-    outcome.deliver(cli.json)
+    output::deliver(outcome, Format::from_json_flag(cli.json))
 }

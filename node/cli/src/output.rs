@@ -3,44 +3,34 @@
 use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Context, Error, Result};
-use serde::Serialize;
+use time::UtcDateTime;
 use zpu_consensus::amount;
+use zpu_plumbing::output::{Format, print_line};
+
+const CANNOT_PRINT: &str = "cannot write the result";
 
 /// A command's result, for people and for scripts.
-pub(crate) struct Outcome {
-    json: serde_json::Result<String>,
-    lines: Vec<String>,
-    failure: Option<Error>,
+pub(crate) type Outcome = zpu_plumbing::output::Outcome<Error>;
+
+/// Prints a result, whose lines may quote a node, and returns its failure.
+pub(crate) fn deliver(mut outcome: Outcome, format: Format) -> Result<()> {
+    for line in &mut outcome.lines {
+        *line = printable(line);
+    }
+    outcome.deliver(format, |error| Error::new(error).context(CANNOT_PRINT))
 }
 
-impl Outcome {
-    pub(crate) fn new(json: impl Serialize, lines: Vec<String>) -> Self {
-        Self { json: serde_json::to_string(&json), lines, failure: None }
-    }
-
-    /// Makes the exit status 1, though there is a result.
-    pub(crate) fn failing(self, failure: Option<Error>) -> Self {
-        Self { failure, ..self }
-    }
-
-    pub(crate) fn deliver(self, json: bool) -> Result<()> {
-        let lines: Vec<_> = self.lines.iter().map(|line| printable(line)).collect();
-        print(&if json { self.json? } else { lines.join("\n") })?;
-        self.failure.map_or(Ok(()), Err)
-    }
-}
-
-/// Prints a line. A reader that has gone, such as `head`, is no error.
+/// Prints a line on stdout.
 pub(crate) fn print(text: &str) -> Result<()> {
-    match writeln!(io::stdout(), "{text}") {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        other => other.context("cannot write the result"),
-    }
+    print_line(text).context(CANNOT_PRINT)
 }
 
 /// Prints names and their values on stderr.
 pub(crate) fn show(rows: impl IntoIterator<Item = (&'static str, String)>) -> Result<()> {
-    fields(rows).iter().try_for_each(|line| Ok(writeln!(io::stderr(), "{}", printable(line))?))
+    for line in fields(rows) {
+        writeln!(io::stderr(), "{}", printable(&line))?;
+    }
+    Ok(())
 }
 
 /// Whether stderr is a terminal that takes escape sequences. Windows' has to be told to.
@@ -94,41 +84,13 @@ pub(crate) fn brief(number: f64) -> String {
     }
 }
 
-/// A length of time in its largest fitting unit.
-pub(crate) fn span(seconds: f64) -> String {
-    match seconds {
-        172_800.0.. => format!("{:.0} days", seconds / 86_400.0),
-        7200.0.. => format!("{:.0} h", seconds / 3600.0),
-        120.0.. => format!("{:.0} min", seconds / 60.0),
-        _ => format!("{:.0} s", seconds.max(0.0)),
-    }
-}
-
 /// Milliseconds since 1970 as a date and time in UTC.
 pub(crate) fn date(timestamp_ms: u64) -> String {
-    /// The calendar repeats every 400 years.
-    const CYCLE_DAYS: u64 = 146_097;
-    let days = timestamp_ms / 86_400_000;
-    let second = timestamp_ms / 1000 % 86_400;
-    let mut year = 1970 + days / CYCLE_DAYS * 400;
-    let mut month = 1;
-    let mut day = days % CYCLE_DAYS;
-    loop {
-        let leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
-        let length = match month {
-            2 => 28 + u64::from(leap),
-            4 | 6 | 9 | 11 => 30,
-            _ => 31,
-        };
-        let Some(rest) = day.checked_sub(length) else { break };
-        year = year + month / 12;
-        month = month % 12 + 1;
-        day = rest;
-    }
-    let hour = second / 3600;
-    let minute = second / 60 % 60;
-    let second = second % 60;
-    format!("{year}-{month:02}-{:02} {hour:02}:{minute:02}:{second:02} UTC", day + 1)
+    let Ok(moment) = UtcDateTime::from_unix_timestamp((timestamp_ms / 1000) as i64) else {
+        return "after the year 9999".into();
+    };
+    let (hour, minute, second) = moment.as_hms();
+    format!("{} {hour:02}:{minute:02}:{second:02} UTC", moment.date())
 }
 
 #[cfg(test)]
@@ -140,6 +102,7 @@ mod tests {
         assert_eq!(date(1_767_225_600_000), "2026-01-01 00:00:00 UTC");
         assert_eq!(date(1_835_481_599_999), "2028-02-29 23:59:59 UTC");
         assert_eq!(date(4_107_542_400_000), "2100-03-01 00:00:00 UTC");
+        assert_eq!(date(u64::MAX), "after the year 9999");
     }
 
     #[test]

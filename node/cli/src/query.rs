@@ -6,9 +6,10 @@ use zpu_api::{
     TransactionStatus,
 };
 use zpu_consensus::{Address, Hash};
+use zpu_plumbing::time::format_duration;
 use zpu_wallet::checks;
 
-use crate::output::{Outcome, date, fields, rate, span, table, zpu};
+use crate::output::{Outcome, date, fields, rate, table, zpu};
 
 /// History items asked for at a time.
 const PAGE: usize = 100;
@@ -34,7 +35,8 @@ pub(crate) fn history(
 ) -> Result<Outcome> {
     warn_if_behind(client)?;
     let mut history = History { items: Vec::new(), next: cursor.map(Into::into), earliest_body: 0 };
-    while let wanted @ 1.. = (limit as usize).saturating_sub(history.items.len()) {
+    while history.items.len() < limit as usize {
+        let wanted = limit as usize - history.items.len();
         let page = client.history(address, history.next.as_deref(), wanted.min(PAGE))?;
         let last = page.next.is_none() || page.items.is_empty();
         history.items.extend(page.items);
@@ -52,10 +54,11 @@ pub(crate) fn history(
     let earliest = client.status()?.earliest_body;
     if history.next.is_none() && earliest > 0 {
         lines.push(format!("this node is pruned, and its history starts at height {earliest}"));
-    } else if history.next.is_none()
-        && let funded @ 1.. = client.account(address)?.genesis_balance
-    {
-        lines.push(format!("it began with {}, at genesis", zpu(funded)));
+    } else if history.next.is_none() {
+        let funded = client.account(address)?.genesis_balance;
+        if funded > 0 {
+            lines.push(format!("it began with {}, at genesis", zpu(funded)));
+        }
     }
     lines.extend(history.next.as_ref().map(|next| format!("for older ones, add --cursor {next}")));
     history.earliest_body = earliest;
@@ -175,13 +178,13 @@ pub(crate) fn status(client: &Client) -> Result<Outcome> {
         ("chain", format!("{} (genesis {})", status.chain, status.genesis_hash)),
         ("sync", sync),
         ("height", status.height.to_string()),
-        ("tip", format!("{}, {} old", status.best_hash, span(status.tip_age_s))),
+        ("tip", format!("{}, {} old", status.best_hash, format_duration(status.tip_age_s))),
         ("difficulty", status.difficulty.to_string()),
     ];
     if let Some(phase) = &status.phase {
         let left = phase
             .seconds_left
-            .map(|seconds| format!(", {} left", span(seconds)))
+            .map(|seconds| format!(", {} left", format_duration(seconds)))
             .unwrap_or_default();
         rows.insert(
             2,
@@ -193,16 +196,15 @@ pub(crate) fn status(client: &Client) -> Result<Outcome> {
         (earliest, true) => format!("blocks from {earliest}"),
         (earliest, false) => format!("blocks from {earliest}; the snapshot is not verified yet"),
     };
-    rows.extend(
-        (status.disk_bytes > 0)
-            .then(|| ("disk", format!("{} MB, {kept}", status.disk_bytes.div_ceil(1_000_000)))),
-    );
+    if status.disk_bytes > 0 {
+        rows.push(("disk", format!("{} MB, {kept}", status.disk_bytes.div_ceil(1_000_000))));
+    }
     rows.extend(status.network_attempts_per_s.map(|attempts| ("network", rate(attempts))));
     let next_block = |seconds| {
         if status.tip_age_s > OVERDUE_BLOCK_TIMES * status.block_time_s {
-            format!("overdue by {}", span(status.tip_age_s - status.block_time_s))
+            format!("overdue by {}", format_duration(status.tip_age_s - status.block_time_s))
         } else {
-            format!("in about {}", span(seconds))
+            format!("in about {}", format_duration(seconds))
         }
     };
     rows.extend(status.expected_next_block_s.map(|seconds| ("next block", next_block(seconds))));

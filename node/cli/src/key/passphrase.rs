@@ -49,7 +49,8 @@ pub(super) fn new(variable: &str) -> Result<Passphrase> {
 
 fn from_environment(variable: &str) -> Result<Option<Passphrase>> {
     match env::var(variable) {
-        Ok(text) => Ok((!text.is_empty()).then(|| text.into())),
+        Ok(text) if text.is_empty() => Ok(None),
+        Ok(text) => Ok(Some(text.into())),
         Err(VarError::NotPresent) => Ok(None),
         Err(VarError::NotUnicode(_)) => bail!("{variable} is not UTF-8 text"),
     }

@@ -17,7 +17,7 @@ const BEHIND: Duration = Duration::from_secs(3);
 const SETTLING: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Standing {
+pub(super) enum Health {
     Good,
     Connecting,
     Down,
@@ -27,7 +27,7 @@ pub(super) enum Standing {
     OtherChain,
 }
 
-impl Standing {
+impl Health {
     pub(super) fn describe(self) -> &'static str {
         match self {
             Self::Good => "good",
@@ -42,16 +42,16 @@ impl Standing {
 }
 
 #[derive(Clone)]
-struct Node {
+struct Candidate {
     /// Its genesis and the time of its last offer, or why it has none.
-    last: Result<(Hash, Instant), Standing>,
+    last: Result<(Hash, Instant), Health>,
     /// Its total work at each change, back to the last before [`BEHIND`].
     works: VecDeque<(Instant, u128)>,
     good_since: Option<Instant>,
 }
 
 pub(super) struct Choice {
-    nodes: Vec<Node>,
+    nodes: Vec<Candidate>,
     started: Instant,
     /// That of the first node that was mined on.
     genesis: Option<Hash>,
@@ -61,12 +61,12 @@ pub(super) struct Choice {
 impl Choice {
     pub(super) fn new(count: usize, now: Instant) -> Self {
         let node =
-            Node { last: Err(Standing::Connecting), works: VecDeque::new(), good_since: None };
+            Candidate { last: Err(Health::Connecting), works: VecDeque::new(), good_since: None };
         Self { nodes: vec![node; count], started: now, genesis: None, current: None }
     }
 
     pub(super) fn offered(&mut self, node: usize, genesis: Hash, total_work: u128, now: Instant) {
-        let Node { last, works, .. } = &mut self.nodes[node];
+        let Candidate { last, works, .. } = &mut self.nodes[node];
         *last = Ok((genesis, now));
         if works.back().is_none_or(|(_, work)| *work != total_work) {
             works.push_back((now, total_work));
@@ -76,66 +76,67 @@ impl Choice {
         }
     }
 
-    pub(super) fn failed(&mut self, node: usize, standing: Standing) {
-        self.nodes[node].last = Err(standing);
+    pub(super) fn failed(&mut self, node: usize, health: Health) {
+        self.nodes[node].last = Err(health);
         self.nodes[node].works.clear();
     }
 
-    fn standing_alone(&self, node: &Node, now: Instant) -> Standing {
+    fn health_alone(&self, node: &Candidate, now: Instant) -> Health {
         match node.last {
-            Err(standing) => standing,
+            Err(health) => health,
             Ok((genesis, _)) if self.genesis.is_some_and(|ours| ours != genesis) => {
-                Standing::OtherChain
+                Health::OtherChain
             }
-            Ok((_, at)) if now - at > SILENT => Standing::Silent,
-            Ok(_) => Standing::Good,
+            Ok((_, at)) if now - at > SILENT => Health::Silent,
+            Ok(_) => Health::Good,
         }
     }
 
-    pub(super) fn standing(&self, node: usize, now: Instant) -> Standing {
+    pub(super) fn health(&self, node: usize, now: Instant) -> Health {
         let node = &self.nodes[node];
         let own = node.works.back().map_or(0, |(_, work)| *work);
-        let was_ahead = |other: &Node| {
+        let was_ahead = |other: &Candidate| {
             let earlier = other.works.iter().rfind(|(at, _)| now - *at >= BEHIND);
             let is_still = other.works.back().is_some_and(|(_, work)| *work > own);
-            self.standing_alone(other, now) == Standing::Good
+            self.health_alone(other, now) == Health::Good
                 && is_still
                 && earlier.is_some_and(|(_, work)| *work > own)
         };
-        match self.standing_alone(node, now) {
-            Standing::Good if self.genesis.is_some() && self.nodes.iter().any(was_ahead) => {
-                Standing::Behind
+        match self.health_alone(node, now) {
+            Health::Good if self.genesis.is_some() && self.nodes.iter().any(was_ahead) => {
+                Health::Behind
             }
-            standing => standing,
+            health => health,
         }
     }
 
     /// Whether waiting cannot help with any node.
     pub(super) fn is_hopeless(&self, now: Instant) -> bool {
-        let standing = |node| self.standing_alone(node, now);
-        self.nodes
-            .iter()
-            .all(|node| matches!(standing(node), Standing::Refused | Standing::OtherChain))
+        let health = |node| self.health_alone(node, now);
+        self.nodes.iter().all(|node| matches!(health(node), Health::Refused | Health::OtherChain))
     }
 
     /// Updates [`Choice::current`].
     pub(super) fn choose(&mut self, now: Instant) {
-        let standings: Vec<_> =
-            (0..self.nodes.len()).map(|node| self.standing(node, now)).collect();
-        for (node, standing) in self.nodes.iter_mut().zip(&standings) {
-            node.good_since = node.good_since.or(Some(now)).filter(|_| *standing == Standing::Good);
+        let healths: Vec<_> = (0..self.nodes.len()).map(|node| self.health(node, now)).collect();
+        for (node, health) in self.nodes.iter_mut().zip(&healths) {
+            if *health == Health::Good {
+                node.good_since.get_or_insert(now);
+            } else {
+                node.good_since = None;
+            }
         }
-        let is_content = self.current.is_some_and(|current| standings[current] == Standing::Good);
+        let is_content = self.current.is_some_and(|current| healths[current] == Health::Good);
         let is_fit = |&index: &usize| match self.nodes[index].good_since {
             Some(_) if !is_content || self.current == Some(index) => true,
             Some(since) => now - since >= SETTLING && self.has_the_work(index, now),
             None => false,
         };
         let best = (0..self.nodes.len()).find(is_fit).filter(|&best| {
-            now - self.started >= SETTLING || !standings[..best].contains(&Standing::Connecting)
+            now - self.started >= SETTLING || !healths[..best].contains(&Health::Connecting)
         });
         let has_work = |&current: &usize| {
-            standings[current] == Standing::Silent
+            healths[current] == Health::Silent
                 && self.nodes[current].last.is_ok_and(|(_, at)| now - at < WORK_LIFETIME)
         };
         self.current = best.or(self.current.filter(has_work));
@@ -175,7 +176,10 @@ mod tests {
     #[test]
     fn it_leaves_a_bad_node_and_returns_once_that_has_settled() {
         let is_bad = |second| (2..10).contains(&second);
-        assert_eq!(choices(|at| (!is_bad(at)).then_some((OURS, at))), "0000011111110000");
+        assert_eq!(
+            choices(|at| if is_bad(at) { None } else { Some((OURS, at)) }),
+            "0000011111110000"
+        );
         assert_eq!(choices(|at| Some((OURS, if is_bad(at) { 1 } else { at }))), "0000011111110000");
         let chain = |at| if is_bad(at) { Hash([2; 32]) } else { OURS };
         assert_eq!(
@@ -191,7 +195,7 @@ mod tests {
 
     #[test]
     fn at_the_start_it_waits_a_little_for_the_first() {
-        assert_eq!(choices(|at| (at >= 1).then_some((OURS, at))), "-000000000000000");
+        assert_eq!(choices(|at| if at >= 1 { Some((OURS, at)) } else { None }), "-000000000000000");
         assert_eq!(choices(|_| None), "--11111111111111");
     }
 }

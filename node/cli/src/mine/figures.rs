@@ -6,7 +6,7 @@ use serde::Serialize;
 use zpu_consensus::Address;
 use zpu_miner_gpu::{DeviceStatus, PoolStatus};
 
-use super::{nodes::Nodes, source::ShareFate};
+use super::{nodes::Nodes, source::ShareResult};
 
 #[derive(Clone, Copy, Default, Serialize)]
 pub(super) struct ShareCounts {
@@ -71,12 +71,12 @@ impl Tally {
         }
     }
 
-    pub(super) fn count(&mut self, device: usize, fate: ShareFate) {
+    pub(super) fn count(&mut self, device: usize, result: ShareResult) {
         for counts in [&mut self.all, self.by_device.entry(device).or_default()] {
-            match fate {
-                ShareFate::Valid => counts.valid += 1,
-                ShareFate::Stale => counts.stale += 1,
-                ShareFate::Invalid => counts.invalid += 1,
+            match result {
+                ShareResult::Valid => counts.valid += 1,
+                ShareResult::Stale => counts.stale += 1,
+                ShareResult::Invalid => counts.invalid += 1,
             }
         }
     }
@@ -90,9 +90,9 @@ impl Tally {
                 .map(|it| status.attempts_per_s / it),
             status,
         };
-        let node = |(url, standing): (&str, super::choice::Standing)| NodeFigures {
+        let node = |(url, health): (&str, super::choice::Health)| NodeFigures {
             url: url.into(),
-            state: standing.describe(),
+            state: health.describe(),
         };
         let (url, offer) = nodes.current().unzip();
         // The chance of one attempt is the target, as a fraction of 2^256.
@@ -105,7 +105,7 @@ impl Tally {
             rig: self.rig.clone(),
             uptime_s: self.started.elapsed().as_secs(),
             node: url.map(Into::into),
-            nodes: nodes.standings().map(node).collect(),
+            nodes: nodes.healths().map(node).collect(),
             height: offer.map(|offer| offer.work.height),
             pays: offer.and_then(|offer| offer.pays),
             attempts: pool.attempts,

@@ -68,10 +68,11 @@ impl Source for Http {
             let after = last.as_ref().map(|work| work.work_id.as_str());
             let given =
                 self.client.work(Some(&payee), after).map_err(|error| self.trouble(error))?;
-            if last.replace(given.clone()).as_ref() == Some(&given) {
+            if last.as_ref() == Some(&given) {
                 thread::sleep(PAUSE);
                 continue;
             }
+            last = Some(given.clone());
             let work = Work {
                 id: 0,
                 height: given.height,

@@ -1,83 +1,18 @@
-//! `--stats`: the rig's figures over HTTP, which only reads.
+//! The rig's figures as OpenMetrics text, for Prometheus.
 
-use std::{
-    io::{self, BufRead, BufReader, Read, Write},
-    net::{TcpListener, TcpStream},
-    sync::{Arc, atomic::AtomicU64},
-    time::Duration,
-};
+use std::sync::atomic::AtomicU64;
 
-use anyhow::{Context, Result};
-use parking_lot::Mutex;
 use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::ConstGauge},
     registry::Registry,
 };
 
-use super::{
-    figures::{DeviceFigures, Figures},
-    source::spawn,
-};
-
-/// Requests that are served at once.
-const THREADS: usize = 4;
-const PATIENCE: Duration = Duration::from_secs(2);
-const MAX_REQUEST: u64 = 16 << 10;
+use super::figures::{DeviceFigures, Figures};
 
 type Labels = Vec<(&'static str, String)>;
 type Gauges = Family<Labels, prometheus_client::metrics::gauge::Gauge<f64, AtomicU64>>;
 
-pub(super) struct Stats(Arc<Mutex<Figures>>);
-
-impl Stats {
-    pub(super) fn serve(address: &str) -> Result<Self> {
-        let listener = TcpListener::bind(address.trim()).with_context(|| {
-            format!("cannot serve --stats on {address:?}, which must be a free HOST:PORT")
-        })?;
-        tracing::info!("the rig's figures are at http://{}", listener.local_addr()?);
-        let stats = Self(Arc::default());
-        for _ in 0..THREADS {
-            let listener = listener.try_clone()?;
-            let figures = stats.0.clone();
-            spawn("stats", move || {
-                for socket in listener.incoming().flatten() {
-                    answer(&socket, &figures);
-                }
-            })?;
-        }
-        Ok(stats)
-    }
-
-    pub(super) fn publish(&self, figures: Figures) {
-        *self.0.lock() = figures;
-    }
-}
-
-fn answer(mut socket: &TcpStream, figures: &Mutex<Figures>) -> io::Result<()> {
-    socket.set_read_timeout(Some(PATIENCE))?;
-    socket.set_write_timeout(Some(PATIENCE))?;
-    let lines = BufReader::new(socket.take(MAX_REQUEST)).lines().map_while(Result::ok);
-    let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-    let request: Vec<_> = head.iter().flat_map(|first| first.split([' ', '?'])).take(2).collect();
-    let figures = figures.lock().clone();
-    let (status, kind, body) = match request[..] {
-        ["GET", "/"] => ("200 OK", "application/json", serde_json::to_string(&figures)? + "\n"),
-        ["GET", "/metrics"] => (
-            "200 OK",
-            "application/openmetrics-text; version=1.0.0; charset=utf-8",
-            metrics(&figures),
-        ),
-        _ => ("404 Not Found", "text/plain", "there are only GET / and GET /metrics\n".into()),
-    };
-    let length = body.len();
-    let reply = format!(
-        "HTTP/1.1 {status}\r\ncontent-type: {kind}\r\ncontent-length: {length}\r\n\
-         x-content-type-options: nosniff\r\nconnection: close\r\n\r\n{body}"
-    );
-    socket.write_all(reply.as_bytes())
-}
-
-fn metrics(figures: &Figures) -> String {
+pub(super) fn metrics(figures: &Figures) -> String {
     let rig = [("rig".into(), figures.rig.clone().into())];
     let mut registry = Registry::with_prefix_and_labels("zpu_miner", rig.into_iter());
     for (name, help, value) in [
@@ -117,8 +52,9 @@ fn metrics(figures: &Figures) -> String {
 
     let mut per_device = |name, help, read: fn(&DeviceFigures) -> Option<f64>| {
         let gauges = Gauges::default();
-        for (device, value) in figures.devices.iter().filter_map(|it| Some((&it.status, read(it)?)))
-        {
+        for device in &figures.devices {
+            let Some(value) = read(device) else { continue };
+            let device = &device.status;
             let labels = vec![("device", device.index.to_string()), ("name", device.name.clone())];
             gauges.get_or_create(&labels).set(value);
         }

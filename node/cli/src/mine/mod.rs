@@ -1,6 +1,6 @@
 //! `mine`: a worker pool here, on work from the first good one of several nodes.
 //!
-//! Whatever calls a node has a thread of its own and sends [`News`], so that a node that hangs
+//! Whatever calls a node has a thread of its own and sends an [`Event`], so that a node that hangs
 //! holds up neither the others, nor Ctrl-C, nor `--seconds`.
 
 mod args;
@@ -8,6 +8,7 @@ mod audit;
 mod choice;
 mod figures;
 mod http;
+mod metrics;
 mod nodes;
 mod payout;
 mod plan;
@@ -29,9 +30,9 @@ use zpu_miner_gpu::Pool;
 pub(crate) use self::{args::MineArgs, table::AboveTable};
 use self::{
     figures::{Figures, Tally},
-    nodes::{Courier, Nodes},
+    nodes::{Nodes, Submitter},
     plan::Plan,
-    source::News,
+    source::Event,
     stats::Stats,
     table::Table,
 };
@@ -54,23 +55,23 @@ struct Rig {
 
 pub(crate) fn run(access: &Access, args: &MineArgs) -> Result<Outcome> {
     let plan = Plan::new(access, args)?;
-    let (news, inbox) = mpsc::channel();
-    catch_signals(news.clone())?;
+    let (events, inbox) = mpsc::channel();
+    catch_signals(events.clone())?;
     let stats = plan.stats.as_deref().map(Stats::serve).transpose()?;
-    let courier = Courier::new(args.max_blocks);
+    let submitter = Submitter::new(args.max_blocks);
     let pool = Pool::launch(&plan.mining, {
-        let courier = courier.clone();
-        move |solution| courier.submit(solution)
+        let submitter = submitter.clone();
+        move |solution| submitter.submit(solution)
     })?;
-    let nodes = Nodes::start(&plan, courier, &news)?;
+    let nodes = Nodes::start(&plan, submitter, &events)?;
     let mut rig = Rig { pool, nodes, tally: Tally::new(plan.rig), stats, table: Table::open() };
-    let failure = rig.steer(&inbox, args).err();
+    let failure = rig.run(&inbox, args).err();
     Ok(report::outcome(&rig.figures()).failing(failure))
 }
 
 impl Rig {
-    /// Passes news on until it is time to stop.
-    fn steer(&mut self, inbox: &Receiver<News>, args: &MineArgs) -> Result<()> {
+    /// Passes events on until it is time to stop.
+    fn run(&mut self, inbox: &Receiver<Event>, args: &MineArgs) -> Result<()> {
         let start = Instant::now();
         let mut shown = None::<Instant>;
         let mut reported = start;
@@ -78,15 +79,17 @@ impl Rig {
         let mut was_waiting = false;
         while args.seconds.is_none_or(|limit| start.elapsed() < limit) {
             match inbox.recv_timeout(TICK) {
-                Ok(News::Offer(node, offer)) => self.nodes.offered(node, offer, &self.pool),
-                Ok(News::Trouble(node, trouble)) => self.nodes.troubled(node, trouble),
-                Ok(News::Share(device, fate)) => self.tally.count(device, fate),
-                Ok(News::Orphans(node, lost)) => self.nodes.audited(node, lost),
-                Ok(News::Interrupted) => return Ok(()),
+                Ok(Event::Offer(node, offer)) => self.nodes.offered(node, offer, &self.pool),
+                Ok(Event::Trouble(node, trouble)) => self.nodes.troubled(node, trouble),
+                Ok(Event::Share(device, result)) => self.tally.count(device, result),
+                Ok(Event::Orphans(node, lost)) => self.nodes.audited(node, lost),
+                Ok(Event::Interrupted) => return Ok(()),
                 Err(_) => {}
             }
             self.nodes.choose(&self.pool);
-            self.nodes.failure().map_or(Ok(()), Err)?;
+            if let Some(failure) = self.nodes.failure() {
+                return Err(failure);
+            }
             if args.max_blocks.is_some_and(|limit| self.pool.status().accepted >= limit) {
                 return Ok(());
             }
@@ -99,8 +102,9 @@ impl Rig {
                 self.show();
             }
             let waiting = self.nodes.why_waiting();
-            let is_news = !std::mem::replace(&mut was_waiting, waiting.is_some()) && was_waiting;
-            if is_news || reported.elapsed() >= REPORT_EVERY {
+            let has_begun_waiting = waiting.is_some() && !was_waiting;
+            was_waiting = waiting.is_some();
+            if has_begun_waiting || reported.elapsed() >= REPORT_EVERY {
                 reported = Instant::now();
                 match waiting {
                     Some(reason) => tracing::warn!("waiting: {reason}"),
@@ -126,20 +130,22 @@ impl Rig {
 
     fn show(&self) {
         let figures = self.figures();
-        for table in self.table.iter() {
+        if let Some(table) = &self.table {
             table.draw(&figures);
         }
-        self.stats.as_ref().inspect(|stats| stats.publish(figures));
+        if let Some(stats) = &self.stats {
+            stats.publish(figures);
+        }
     }
 }
 
 /// The first signal stops mining in good order, and the second at once.
-fn catch_signals(news: Sender<News>) -> Result<()> {
+fn catch_signals(events: Sender<Event>) -> Result<()> {
     let handler = move |is_repeat| {
         if is_repeat {
             process::exit(1);
         }
-        let _ = news.send(News::Interrupted);
+        let _ = events.send(Event::Interrupted);
     };
     zpu_plumbing::signals::on_stop(handler).context("cannot catch Ctrl-C")
 }

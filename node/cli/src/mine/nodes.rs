@@ -18,11 +18,11 @@ use zpu_miner_gpu::{Pool, Shares, Solution, Verdict, Work};
 
 use super::{
     audit,
-    choice::{Choice, Standing},
+    choice::{Choice, Health},
     http::Http,
     payout,
     plan::Plan,
-    source::{News, Offer, Source, Trouble, keep_following, spawn},
+    source::{Event, Offer, Source, Trouble, keep_following, spawn},
     stratum::Stratum,
 };
 use crate::{access::Endpoint, output::printable};
@@ -38,13 +38,13 @@ const REMEMBERED_BLOCKS: usize = 4096;
 type Origin = (u64, Arc<dyn Source>, String);
 
 /// Takes each winner to the node whose work it solves.
-pub(super) struct Courier {
+pub(super) struct Submitter {
     /// Newest first.
     recent: Mutex<VecDeque<Origin>>,
     blocks_left: AtomicU64,
 }
 
-impl Courier {
+impl Submitter {
     pub(super) fn new(max_blocks: Option<u64>) -> Arc<Self> {
         Arc::new(Self {
             recent: Mutex::default(),
@@ -63,8 +63,10 @@ impl Courier {
     /// The pool calls this for one solution at a time.
     pub(super) fn submit(&self, solution: Solution) -> Verdict {
         let known = self.recent.lock().iter().find(|(id, ..)| *id == solution.work_id).cloned();
-        let wanted = self.blocks_left.load(Ordering::Relaxed) > 0;
-        let Some((_, source, job)) = known.filter(|_| wanted) else { return Verdict::Stale };
+        let Some((_, source, job)) = known else { return Verdict::Stale };
+        if self.blocks_left.load(Ordering::Relaxed) == 0 {
+            return Verdict::Stale;
+        }
         let verdict = source.submit(&job, solution);
         if let Verdict::Accepted { block_hash } = verdict {
             self.blocks_left.fetch_sub(1, Ordering::Relaxed);
@@ -74,20 +76,20 @@ impl Courier {
     }
 }
 
-struct Node {
+struct Upstream {
     url: String,
     source: Arc<dyn Source>,
     offer: Option<Box<Offer>>,
     trouble: Option<Trouble>,
     /// As it was last logged.
-    standing: Standing,
+    health: Health,
     orphans: HashSet<Hash>,
 }
 
 pub(super) struct Nodes {
-    nodes: Vec<Node>,
+    nodes: Vec<Upstream>,
     choice: Choice,
-    courier: Arc<Courier>,
+    submitter: Arc<Submitter>,
     /// The parent of the work at each height. Stratum tells no more of the best chain.
     parents: BTreeMap<u64, [u8; 32]>,
     /// The rig's own `--address`.
@@ -98,20 +100,23 @@ pub(super) struct Nodes {
 
 impl Nodes {
     /// Starts a thread for each.
-    pub(super) fn start(plan: &Plan, courier: Arc<Courier>, news: &Sender<News>) -> Result<Self> {
+    pub(super) fn start(
+        plan: &Plan,
+        submitter: Arc<Submitter>,
+        events: &Sender<Event>,
+    ) -> Result<Self> {
         let start = |(index, endpoint): (usize, &Endpoint)| {
-            let source = source(index, endpoint, plan, news)?;
+            let source = source(index, endpoint, plan, events)?;
             let followed = source.clone();
-            let news = news.clone();
-            spawn("work", move || keep_following(index, &followed, &news))?;
-            let (offer, trouble, orphans) = Default::default();
-            Ok(Node {
+            let events = events.clone();
+            spawn("work", move || keep_following(index, &followed, &events))?;
+            Ok(Upstream {
                 url: endpoint.url(),
                 source,
-                offer,
-                trouble,
-                standing: Standing::Connecting,
-                orphans,
+                offer: None,
+                trouble: None,
+                health: Health::Connecting,
+                orphans: HashSet::new(),
             })
         };
         let nodes: Vec<_> = plan.nodes.iter().enumerate().map(start).collect::<Result<_>>()?;
@@ -119,7 +124,7 @@ impl Nodes {
         Ok(Self {
             nodes,
             choice,
-            courier,
+            submitter,
             parents: BTreeMap::new(),
             address: plan.address,
             payout_notice: String::new(),
@@ -137,7 +142,7 @@ impl Nodes {
 
     pub(super) fn troubled(&mut self, index: usize, trouble: Trouble) {
         let is_lasting = matches!(trouble, Trouble::Lasting(_));
-        self.choice.failed(index, if is_lasting { Standing::Refused } else { Standing::Down });
+        self.choice.failed(index, if is_lasting { Health::Refused } else { Health::Down });
         self.nodes[index].trouble = Some(trouble);
     }
 
@@ -157,9 +162,10 @@ impl Nodes {
         let now = Instant::now();
         self.choice.choose(now);
         for index in 0..self.nodes.len() {
-            let standing = self.choice.standing(index, now);
-            let is_new = std::mem::replace(&mut self.nodes[index].standing, standing) != standing;
-            if is_new && standing != Standing::Good && self.nodes.len() > 1 {
+            let health = self.choice.health(index, now);
+            let is_new = self.nodes[index].health != health;
+            self.nodes[index].health = health;
+            if is_new && health != Health::Good && self.nodes.len() > 1 {
                 tracing::warn!("{}", self.complaint(index));
             }
         }
@@ -188,7 +194,7 @@ impl Nodes {
             }
             self.payout_notice = notice;
         }
-        let work = Work { id: self.courier.note(node.source.clone(), job.clone()), ..work };
+        let work = Work { id: self.submitter.note(node.source.clone(), job.clone()), ..work };
         let Some((prefix, target)) = shares else { return pool.set_work(Some(work)) };
         self.parents.split_off(&work.height);
         self.parents.insert(work.height, work.parent);
@@ -206,12 +212,12 @@ impl Nodes {
         Some((&node.url, node.offer.as_ref()?))
     }
 
-    pub(super) fn standings(&self) -> impl Iterator<Item = (&str, Standing)> {
-        self.nodes.iter().map(|node| (&*node.url, node.standing))
+    pub(super) fn healths(&self) -> impl Iterator<Item = (&str, Health)> {
+        self.nodes.iter().map(|node| (&*node.url, node.health))
     }
 
     fn complaint(&self, index: usize) -> String {
-        let Node { url, trouble, standing, .. } = &self.nodes[index];
+        let Upstream { url, trouble, health, .. } = &self.nodes[index];
         printable(&match trouble {
             Some(Trouble::Passing(reason)) if reason.contains(url) => reason.clone(),
             Some(Trouble::Passing(reason)) => format!("{url}: {reason}"),
@@ -219,22 +225,26 @@ impl Nodes {
                 format!("{url}: {error:#}. Give this node's token with --node-token-file URL=FILE")
             }
             Some(Trouble::Lasting(error)) => format!("{url}: {error:#}"),
-            None if *standing == Standing::Connecting => format!("{url} has not answered yet"),
-            None => format!("{url} is {}", standing.describe()),
+            None if *health == Health::Connecting => format!("{url} has not answered yet"),
+            None => format!("{url} is {}", health.describe()),
         })
     }
 
     /// Why there is no work, once the first node has had its say.
     pub(super) fn why_waiting(&self) -> Option<String> {
-        let has_news = self.nodes[0].standing != Standing::Connecting;
-        let complaints = (0..self.nodes.len()).map(|index| self.complaint(index));
-        (self.choice.current.is_none() && has_news)
-            .then(|| complaints.collect::<Vec<_>>().join("; "))
+        if self.choice.current.is_some() || self.nodes[0].health == Health::Connecting {
+            return None;
+        }
+        let complaints: Vec<_> = (0..self.nodes.len()).map(|index| self.complaint(index)).collect();
+        Some(complaints.join("; "))
     }
 
     /// The reason to give up, if waiting can help with no node.
     pub(super) fn failure(&mut self) -> Option<Error> {
-        let first = self.choice.is_hopeless(Instant::now()).then_some(&mut self.nodes[0])?;
+        if !self.choice.is_hopeless(Instant::now()) {
+            return None;
+        }
+        let first = &mut self.nodes[0];
         Some(match first.trouble.take() {
             Some(Trouble::Lasting(error)) => error,
             _ => anyhow!("{} now serves another chain: start again to mine that one", first.url),
@@ -250,16 +260,16 @@ fn source(
     index: usize,
     endpoint: &Endpoint,
     plan: &Plan,
-    news: &Sender<News>,
+    events: &Sender<Event>,
 ) -> Result<Arc<dyn Source>> {
     let patience = if plan.nodes.len() > 1 { PATIENCE_WITH_SPARE } else { PATIENCE };
     let url = endpoint.url();
-    let news = news.clone();
+    let events = events.clone();
     Ok(match endpoint.clone() {
         Endpoint::Api(client) => {
             let (found, to_audit) = mpsc::channel();
             let audited = client.clone();
-            spawn("audit", move || audit::run(index, &audited, &to_audit, &news))?;
+            spawn("audit", move || audit::run(index, &audited, &to_audit, &events))?;
             let client = client.with_timeout(patience);
             Arc::new(Http { client, address: plan.address, has_answered: false.into(), found })
         }
@@ -274,7 +284,7 @@ fn source(
                 payee: plan.address,
                 allows_unchecked_work: plan.allows_unchecked_work,
                 patience,
-                news,
+                events,
                 open: Mutex::default(),
             })
         }

@@ -27,7 +27,7 @@ const MAX_CONFIG_SIZE: u64 = 64 * KIB;
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
 struct Config {
-    node: Option<Nodes>,
+    node: Option<NodeUrls>,
     api_token_file: Option<PathBuf>,
     /// By URL.
     node_token_file: BTreeMap<String, PathBuf>,
@@ -42,7 +42,7 @@ struct Config {
 
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "`node` is a URL, or a list of them")]
-enum Nodes {
+enum NodeUrls {
     One(String),
     Several(Vec<String>),
 }
@@ -111,8 +111,8 @@ impl Plan {
 /// where `--node` names others.
 fn endpoints(given: &Access, args: &MineArgs, file: &Config) -> Result<Vec<Endpoint>> {
     let nodes_in_file = match &file.node {
-        Some(Nodes::One(url)) => vec![url.clone()],
-        Some(Nodes::Several(urls)) => urls.clone(),
+        Some(NodeUrls::One(url)) => vec![url.clone()],
+        Some(NodeUrls::Several(urls)) => urls.clone(),
         None => Vec::new(),
     };
     let mut access = given.clone();

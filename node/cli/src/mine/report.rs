@@ -2,9 +2,10 @@
 
 use serde_json::json;
 use zpu_miner_gpu::{DeviceState, DeviceStatus, PoolStatus};
+use zpu_plumbing::time::format_duration;
 
 use super::figures::{Figures, ShareCounts};
-use crate::output::{Outcome, rate, span};
+use crate::output::{Outcome, rate};
 
 /// Logs the rate and the counts, and each worker that has more to tell.
 pub(super) fn progress(status: &Figures) {
@@ -39,8 +40,9 @@ pub(super) fn last_errors(status: &PoolStatus) -> String {
 
 /// The rate, the counts and the outlook.
 pub(super) fn summary(status: &Figures) -> String {
-    let outlook =
-        status.expected_block_s.map(|seconds| format!("; a block every {}", span(seconds)));
+    let outlook = status
+        .expected_block_s
+        .map(|seconds| format!("; a block every {}", format_duration(seconds)));
     format!("{}; {}{}", rate(status.attempts_per_s), counts(status), outlook.unwrap_or_default())
 }
 
@@ -57,16 +59,16 @@ fn counts(status: &Figures) -> String {
 }
 
 fn describe(device: &DeviceStatus) -> String {
-    let failed = matches!(device.state, DeviceState::Failed | DeviceState::Stopped);
-    let facts = [
-        Some(device.state.to_string()),
-        device.path.clone(),
-        (device.state == DeviceState::Mining).then(|| rate(device.attempts_per_s)),
-        device.power_w.map(|watts| format!("{watts:.0} W")),
-        device.temperature_c.map(|degrees| format!("{degrees:.0} °C")),
-        device.detail.clone(),
-        device.last_error.clone().filter(|_| failed),
-    ];
-    let facts: Vec<_> = facts.into_iter().flatten().collect();
+    let mut facts = vec![device.state.to_string()];
+    facts.extend(device.path.clone());
+    if device.state == DeviceState::Mining {
+        facts.push(rate(device.attempts_per_s));
+    }
+    facts.extend(device.power_w.map(|watts| format!("{watts:.0} W")));
+    facts.extend(device.temperature_c.map(|degrees| format!("{degrees:.0} °C")));
+    facts.extend(device.detail.clone());
+    if matches!(device.state, DeviceState::Failed | DeviceState::Stopped) {
+        facts.extend(device.last_error.clone());
+    }
     format!("worker {} ({}): {}", device.index, device.name, facts.join(", "))
 }

@@ -17,12 +17,12 @@ const RETRY: Duration = Duration::from_millis(500);
 /// The same for one that has refused us.
 const RETRY_REFUSED: Duration = Duration::from_secs(10);
 
-/// What the threads tell the one that steers. Nodes are numbered in order of preference.
-pub(super) enum News {
+/// What the threads tell the main one. Nodes are numbered in order of preference.
+pub(super) enum Event {
     Offer(usize, Box<Offer>),
     Trouble(usize, Trouble),
     /// What became of a share of the worker with this number.
-    Share(usize, ShareFate),
+    Share(usize, ShareResult),
     /// Of the recent blocks that this node took, these are off its best chain.
     Orphans(usize, HashSet<Hash>),
     Interrupted,
@@ -50,7 +50,7 @@ pub(super) enum Trouble {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum ShareFate {
+pub(super) enum ShareResult {
     Valid,
     Stale,
     Invalid,
@@ -68,10 +68,11 @@ pub(super) trait Source: Send + Sync {
 }
 
 /// Follows a node for as long as anyone listens.
-pub(super) fn keep_following(node: usize, source: &Arc<dyn Source>, news: &Sender<News>) {
-    while let Err(trouble) = source.follow(&|it| news.send(News::Offer(node, it.into())).is_ok()) {
+pub(super) fn keep_following(node: usize, source: &Arc<dyn Source>, events: &Sender<Event>) {
+    while let Err(trouble) = source.follow(&|it| events.send(Event::Offer(node, it.into())).is_ok())
+    {
         let pause = if matches!(trouble, Trouble::Lasting(_)) { RETRY_REFUSED } else { RETRY };
-        if news.send(News::Trouble(node, trouble)).is_err() {
+        if events.send(Event::Trouble(node, trouble)).is_err() {
             return;
         }
         thread::sleep(pause);

@@ -22,7 +22,7 @@ use zpu_plumbing::bucket::Bucket;
 
 use super::{
     payout,
-    source::{News, Offer, ShareFate, Source, Trouble, known_profile},
+    source::{Event, Offer, ShareResult, Source, Trouble, known_profile},
 };
 use crate::{key::address::check_payee_on, output::printable};
 
@@ -43,7 +43,7 @@ pub(super) struct Stratum {
     pub(super) payee: Option<Address>,
     pub(super) allows_unchecked_work: bool,
     pub(super) patience: Duration,
-    pub(super) news: Sender<News>,
+    pub(super) events: Sender<Event>,
     pub(super) open: Mutex<Option<Open>>,
 }
 
@@ -176,17 +176,19 @@ impl Stratum {
     fn conclude(&self, id: Option<u64>, outcome: Result<(), Fault>) {
         let sent = self.open.lock().as_mut().and_then(|open| open.unanswered.remove(&id?));
         let Some(Sent { device, verdict: waiting, .. }) = sent else { return };
-        let (fate, verdict) = match outcome {
-            Ok(()) => (ShareFate::Valid, Verdict::Stale),
-            Err(fault) if fault.code == Fault::STALE => (ShareFate::Stale, Verdict::Stale),
+        let (result, verdict) = match outcome {
+            Ok(()) => (ShareResult::Valid, Verdict::Stale),
+            Err(fault) if fault.code == Fault::STALE => (ShareResult::Stale, Verdict::Stale),
             Err(fault) => {
                 let reason = printable(&fault.message);
                 tracing::warn!("{} refused a share: {reason}", self.url);
-                (ShareFate::Invalid, Verdict::Rejected { reason })
+                (ShareResult::Invalid, Verdict::Rejected { reason })
             }
         };
-        self.news.send(News::Share(device, fate)).ok();
-        waiting.map(|waiting| waiting.send(verdict));
+        self.events.send(Event::Share(device, result)).ok();
+        if let Some(waiting) = waiting {
+            waiting.send(verdict).ok();
+        }
     }
 
     fn send(&self, job: &str, solution: Solution, verdict: Option<Sender<Verdict>>) {

@@ -9,9 +9,10 @@ use std::{
 };
 
 use zpu_plumbing::log::Log;
+use zpu_plumbing::time::format_duration;
 
 use super::figures::{DeviceFigures, Figures};
-use crate::output::{self, brief, printable, rate, span};
+use crate::output::{self, brief, printable, rate};
 
 const ERASE_BELOW: &str = "\x1b[J";
 const NAME_WIDTH: usize = 20;
@@ -38,10 +39,11 @@ pub(super) struct Table;
 impl Table {
     /// `None` unless stderr is a terminal.
     pub(super) fn open() -> Option<Self> {
-        output::is_styled().then(|| {
-            IS_SHOWN.store(true, Ordering::Relaxed);
-            Self
-        })
+        if !output::is_styled() {
+            return None;
+        }
+        IS_SHOWN.store(true, Ordering::Relaxed);
+        Some(Self)
     }
 
     pub(super) fn draw(&self, figures: &Figures) {
@@ -71,15 +73,16 @@ fn lines(figures: &Figures) -> Vec<String> {
         _ => format!("{rig} waits for a node"),
     });
     lines.extend(figures.pays.map(|address| format!("paying {address}")));
-    let outlook =
-        figures.expected_block_s.map(|seconds| format!(", a block every {}", span(seconds)));
+    let outlook = figures
+        .expected_block_s
+        .map(|seconds| format!(", a block every {}", format_duration(seconds)));
     lines.push(format!("{}{}", rate(figures.attempts_per_s), outlook.unwrap_or_default()));
     lines.push(format!(
         "{accepted} blocks ({orphaned} orphaned), {} shares ({} stale, {} invalid) in {}",
         shares.valid,
         shares.stale,
         shares.invalid,
-        span(figures.uptime_s as f64)
+        format_duration(figures.uptime_s as f64)
     ));
     let head = ["#", "worker", "attempts/s", "°C", "W", "per J", "shares", "errors", "state"];
     lines.extend(output::table(
