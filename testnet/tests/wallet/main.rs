@@ -1,20 +1,18 @@
-//! `zpu-cli` against real nodes.
+//! The wallet's commands of `zpu-cli`, against real nodes.
 
 mod answers;
 mod batch;
 mod building;
 mod endurance;
-mod failover;
 mod keys;
-mod mine;
-mod pausing;
 mod pay;
-mod payout;
+#[allow(dead_code, reason = "the tests of the wallet and of Stratum each use a part")]
+#[path = "../common/process.rs"]
 mod process;
+#[allow(dead_code, reason = "the tests of the wallet and of Stratum each use a part")]
+#[path = "../common/proxy.rs"]
 mod proxy;
 mod records;
-mod rigs;
 mod sheets;
-mod stratum;
 mod support;
 mod waiting;
