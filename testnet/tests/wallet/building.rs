@@ -27,7 +27,7 @@ impl Watcher {
         assert_eq!(self.entries.split_off(kept), page.removed);
         self.entries.extend(page.added);
         self.cursor = Some(page.next);
-        self.removed = self.removed + page.removed.len();
+        self.removed += page.removed.len();
         Ok(page.more)
     }
 }
