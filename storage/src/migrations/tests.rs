@@ -1,3 +1,5 @@
+//! Migrations of made-up formats, whole and interrupted.
+
 use zpu_consensus::Hash;
 
 use super::*;

@@ -1,3 +1,5 @@
+//! RocksDB's files after a crash, and beside a reader.
+
 use std::{fs, path::PathBuf, time::Duration};
 
 use super::*;

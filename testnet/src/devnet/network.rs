@@ -14,6 +14,13 @@ pub(super) const MAX_NODES: u8 = 64;
 /// A ban lasts until it is lifted, or for a year.
 const BAN_SECONDS: u32 = 365 * 86_400;
 
+/// Whether a node is started with a miner.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    Miner,
+    Follower,
+}
+
 /// What a node said when last asked.
 pub(super) enum State {
     Answered(Box<Status>, Option<Box<Mining>>),
@@ -69,11 +76,11 @@ impl Network {
     }
 
     /// Starts the next node, in a folder of its own.
-    pub(super) fn add(&mut self, mines: bool) -> Result<()> {
+    pub(super) fn add(&mut self, role: Role) -> Result<()> {
         let index = self.nodes.len();
         ensure!(index < MAX_NODES.into(), "a devnet has at most {MAX_NODES} nodes");
         let launch = Launch::in_folder(&self.params, &self.folder.join(format!("node{index}")))?;
-        let node = launch.args(self.flags(index, mines)).start();
+        let node = launch.args(self.flags(index, role)).start();
         self.nodes.push(node.with_context(|| format!("node {index}"))?);
         // An earlier run in this folder may have ended in a partition.
         self.lift_bans(index, &[])?;
@@ -147,14 +154,14 @@ impl Network {
     }
 
     /// Restarts a node with or without its miner.
-    pub(super) fn set_mining(&mut self, index: usize, mines: bool) -> Result<()> {
-        let flags = self.flags(index, mines);
+    pub(super) fn set_role(&mut self, index: usize, role: Role) -> Result<()> {
+        let flags = self.flags(index, role);
         let flags: Vec<_> = flags.iter().map(String::as_str).collect();
         self.nodes[index].restart_with(&flags).with_context(|| format!("node {index}"))
     }
 
     /// The first node starts the network. Each joins through it and through the one before it.
-    fn flags(&self, index: usize, mines: bool) -> Vec<String> {
+    fn flags(&self, index: usize, role: Role) -> Vec<String> {
         let mut flags = vec![format!("--coinbase={}", coinbase(index))];
         if let Some(base) = self.base_port {
             let port = usize::from(base) + 2 * index;
@@ -174,7 +181,7 @@ impl Network {
         if index == 0 {
             flags.push("--bootstrap".into());
         }
-        if mines {
+        if role == Role::Miner {
             flags.push("--mine".into());
             flags.extend_from_slice(&self.mining_flags);
         }

@@ -8,7 +8,7 @@ use zpu_api::Status;
 
 use super::{
     control::{Group, Order},
-    network::{Network, State},
+    network::{Network, Role, State},
     output::Report,
     view,
 };
@@ -32,7 +32,7 @@ pub(super) fn carry_out(network: &mut Network, order: Order) -> Result<Report> {
                 network.groups.is_empty(),
                 "a new node would join the groups: heal the devnet first"
             );
-            network.add(mine)?;
+            network.add(if mine { Role::Miner } else { Role::Follower })?;
             patience = MEETING;
         }
         Order::Stop(which) => network.stop(known(which.node)?)?,

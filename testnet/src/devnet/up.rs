@@ -16,7 +16,7 @@ use zpu_plumbing::output::Format;
 
 use super::{
     control::ControlServer,
-    network::{MAX_NODES, Network, State},
+    network::{MAX_NODES, Network, Role, State},
     orders,
     output::{Report, log, print},
     profile::Profile,
@@ -123,7 +123,7 @@ pub(super) fn run(args: &Args, format: Format) -> Result<()> {
     let view = View::new(format);
     let mut devnet = Devnet { network, view, interrupts, miners: args.miners.into() };
     for index in 0..args.nodes {
-        devnet.network.add(index < args.miners)?;
+        devnet.network.add(if index < args.miners { Role::Miner } else { Role::Follower })?;
         devnet.pause(Duration::ZERO)?;
     }
 
@@ -224,11 +224,11 @@ impl Devnet {
         for round in 0..=TIE_BREAKS {
             if round > 0 && self.miners > 0 {
                 miners = 1;
-                self.network.set_mining(0, true)?;
+                self.network.set_role(0, Role::Miner)?;
             }
             self.until(Duration::MAX, |all| all[0].height >= height)?;
             for index in (0..miners).rev() {
-                self.network.set_mining(index, false)?;
+                self.network.set_role(index, Role::Follower)?;
             }
             tips = self.until(PATIENCE, same_work)?;
             if !same_work(&tips) || same_tip(&tips) && tips[0].height >= blocks {

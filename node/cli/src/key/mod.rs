@@ -39,16 +39,17 @@ fn new(path: &Path, unencrypted: bool) -> Result<Outcome> {
         "wrote {}. Back it up: nothing else can spend from this address",
         path.display()
     );
-    Ok(describe(&key, true))
+    Ok(describe(&key, Ownership::Checked))
 }
 
 fn show(path: &Path, must_check: bool) -> Result<Outcome> {
     let key = open::read(path)?;
     if must_check {
         passphrase::open(&key)?;
-        return Ok(describe(&key, true));
+        return Ok(describe(&key, Ownership::Checked));
     }
-    Ok(describe(&key, passphrase::check_without_asking(&key)?))
+    let is_checked = passphrase::check_without_asking(&key)?;
+    Ok(describe(&key, if is_checked { Ownership::Checked } else { Ownership::Stated }))
 }
 
 /// A key that had no passphrase gets one.
@@ -57,10 +58,20 @@ fn change_passphrase(path: &Path) -> Result<Outcome> {
     let key = KeyFile::seal(&secret, &passphrase::new(passphrase::NEW_VARIABLE)?)?;
     file::replace(path, &key.to_text())?;
     tracing::info!("changed the passphrase of {}. Copies of it keep the old one", path.display());
-    Ok(describe(&key, true))
+    Ok(describe(&key, Ownership::Checked))
 }
 
-fn describe(key: &KeyFile, is_checked: bool) -> Outcome {
+/// How the address in a key file is known to be that of its key.
+#[derive(PartialEq, Eq)]
+enum Ownership {
+    /// The key was opened, and gives that address.
+    Checked,
+    /// The file only says so.
+    Stated,
+}
+
+fn describe(key: &KeyFile, ownership: Ownership) -> Outcome {
+    let is_checked = ownership == Ownership::Checked;
     let address = key.address();
     let result =
         json!({ "address": address, "encrypted": key.is_encrypted(), "checked": is_checked });

@@ -1,3 +1,5 @@
+//! `key new`, `key show` and `key passphrase`, and the forms of a key file.
+
 use std::fs;
 
 use tempfile::NamedTempFile;

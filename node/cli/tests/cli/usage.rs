@@ -1,3 +1,5 @@
+//! Command lines that are wrong, and what is said of them.
+
 use zpu_consensus::Address;
 
 use crate::run;
