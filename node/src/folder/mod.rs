@@ -21,9 +21,9 @@ use zpu_storage::{Store, StoreError};
 use crate::{
     chain::Chain,
     durable,
-    farm::Farm,
     ledger::{ChainError, Tuning},
     mempool::PoolFile,
+    mining::farm::Farm,
     settings::Settings,
     stop::Stop,
 };

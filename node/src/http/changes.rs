@@ -16,7 +16,7 @@ use super::{
     error::{Errors, Options, Segment, page_size},
     payments::{MAX_HISTORY, history_entry},
 };
-use crate::{farm::Paid, ledger::Snapshot};
+use crate::{ledger::Snapshot, mining::farm::Paid};
 
 /// A branch that has been left has no index. A page reads this many of its blocks and transactions.
 const MAX_READ: usize = 32_768;

@@ -12,7 +12,7 @@ use super::{
     Api, ApiError, Reply,
     error::{Body, Errors, Options},
 };
-use crate::{clock, work::describe};
+use crate::{clock, mining::templates::describe};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]

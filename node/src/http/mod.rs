@@ -7,11 +7,11 @@ mod connections;
 mod error;
 mod events;
 mod guard;
+mod mempool;
 mod metrics;
 mod mining;
 mod payments;
 mod peers;
-mod pool;
 mod regtest;
 mod status;
 mod summary;
@@ -128,8 +128,8 @@ fn all_routes(is_regtest: bool) -> Routes<Api> {
         .with(Public, routes!(payments::history))
         .with(Public, routes!(payments::transaction))
         .with(Public, routes!(changes::changes))
-        .with(Public, routes!(pool::submit))
-        .with(Public, routes!(pool::mempool))
+        .with(Public, routes!(mempool::submit))
+        .with(Public, routes!(mempool::mempool))
         .with(Public, routes!(events::events))
         .with(Private, routes!(peers::peers))
         .with(Private, routes!(metrics::metrics))

@@ -20,7 +20,7 @@ use zpu_storage::{HistoryItem, Position};
 use super::{
     Api, ApiError, Reply,
     error::{Errors, Options, Segment, page_size},
-    pool::pooled,
+    mempool::pooled,
 };
 use crate::{ledger::Snapshot, mempool::Fate};
 

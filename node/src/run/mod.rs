@@ -12,11 +12,12 @@ use zpu_p2p::{Multiaddr, Scope};
 pub(crate) use self::plan::Plan;
 use crate::{
     folder::{self, Folder, quote, raise_file_limit},
-    http, saver,
+    http,
+    mining::stratum,
+    saver,
     services::{self, Keeping, Miner, Node, Past, Warnings},
     settings::{Settings, SyncMode},
     stop::Stop,
-    stratum,
     supervisor::Supervisor,
 };
 

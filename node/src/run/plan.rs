@@ -8,9 +8,9 @@ use zpu_p2p::PeerAddress;
 
 use crate::{
     http::Policy,
+    mining::stratum::Door,
     settings::{Settings, Usage},
     snapshots::least_kept,
-    stratum::Door,
 };
 
 const DEFAULT_API_RATE: u32 = 100;

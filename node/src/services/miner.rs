@@ -9,9 +9,9 @@ use zpu_miner_gpu::{DeviceState, DeviceStatus, MiningSettings, Pool, PoolStatus,
 use super::Node;
 use crate::{
     clock,
-    farm::{Earned, Earnings},
     ledger::ChainError,
-    work::Work,
+    mining::farm::{Earned, Earnings},
+    mining::templates::Work,
 };
 
 /// The wait after work could not be built.

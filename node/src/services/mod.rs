@@ -1,12 +1,12 @@
 //! The tasks that join a [`Chain`] to the network and to miners.
 
-mod archive;
 mod early;
 mod miner;
 mod payments;
 mod progress;
 mod regtest;
 mod relay;
+mod snapshots;
 mod sync;
 mod warnings;
 
@@ -23,20 +23,20 @@ use zpu_p2p::{
 };
 
 pub(crate) use self::{
-    archive::describe as describe_phase,
     miner::Miner,
     progress::Meter,
+    snapshots::describe as describe_phase,
     warnings::{CODES as WARNING_CODES, Warnings},
 };
 use crate::{
     chain::Chain,
     clock,
-    farm::{Farm, Paid},
     folder::random_seed,
     ledger::{ChainError, Placement},
+    mining::farm::{Farm, Paid},
+    mining::templates::{Templates, Work},
     snapshots::{Archivist, Pruner},
     supervisor::{Supervisor, blocking},
-    work::{Templates, Work},
 };
 
 /// A write that takes longer than this has probably failed.
@@ -47,7 +47,7 @@ pub(crate) struct Node {
     pub(crate) chain: Arc<Chain>,
     pub(crate) network: Network,
     pub(crate) progress: watch::Receiver<Progress>,
-    pub(crate) archive: watch::Receiver<archive::Standing>,
+    pub(crate) archive: watch::Receiver<snapshots::Standing>,
     /// The peers whose heavier branch leaves ours below the blocks that are kept.
     deep_forks: watch::Receiver<Vec<PeerId>>,
     /// Held for reading while a payment from the API is pooled. It is false from before the pool's
@@ -102,7 +102,7 @@ impl Node {
     ) -> anyhow::Result<Arc<Self>> {
         let archivist =
             Archivist::new(&chain, keeping.joins_from_snapshot, keeping.kept, random_seed()?)?;
-        let (standing, archive) = watch::channel(archive::Standing {
+        let (standing, archive) = watch::channel(snapshots::Standing {
             report: archivist.report().clone(),
             seconds_left: None,
         });
@@ -130,10 +130,10 @@ impl Node {
             supervisor: supervisor.clone(),
             outgoing,
         });
-        supervisor.task("snapshots", archive::serve(node.clone(), keeping.folder));
-        supervisor.task("archive", archive::run(node.clone(), archivist, standing));
+        supervisor.task("snapshots", snapshots::serve(node.clone(), keeping.folder));
+        supervisor.task("archive", snapshots::run(node.clone(), archivist, standing));
         if let Some(kept) = keeping.kept {
-            supervisor.task("prune", archive::prune(node.clone(), Pruner::new(kept)));
+            supervisor.task("prune", snapshots::prune(node.clone(), Pruner::new(kept)));
         }
         supervisor.task("network", network_task);
         supervisor.task("sync", sync::run(node.clone(), syncer, reports));

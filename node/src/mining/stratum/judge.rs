@@ -15,7 +15,8 @@ use zpu_pow::{Attempt, Epoch};
 
 use super::rounds::Template;
 use crate::{
-    background::Background, farm::Paid, ledger::ChainError, services::Node, supervisor::blocking,
+    background::Background, ledger::ChainError, mining::farm::Paid, services::Node,
+    supervisor::blocking,
 };
 
 /// Shares that may wait. Further ones hold up their own connections.

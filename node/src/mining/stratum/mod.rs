@@ -18,7 +18,7 @@ use tokio::{
 use zpu_consensus::Address;
 
 use self::{judge::Judge, rounds::Round};
-use crate::{farm::MAX_RIGS, services::Node, supervisor::Supervisor};
+use crate::{mining::farm::MAX_RIGS, services::Node, supervisor::Supervisor};
 
 /// The rest of the node needs this many open files.
 const RESERVED_FILES: u64 = 240;

@@ -10,9 +10,9 @@ use zpu_consensus::{Address, Block, Hash, Header, Params, Transaction, target};
 use crate::{
     clock,
     ledger::ChainError,
+    mining::templates::{Mould, Work, describe},
     services::Node,
     supervisor::blocking,
-    work::{Mould, Work, describe},
 };
 
 /// The wait when there is no work.

@@ -85,7 +85,7 @@ impl Difficulty {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::farm::Rig;
+    use crate::mining::farm::Rig;
 
     const INTERVAL_MS: u64 = 2000;
 

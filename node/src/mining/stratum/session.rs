@@ -17,7 +17,7 @@ use super::{
     judge::{Share, Verdict},
     rounds::Template,
 };
-use crate::{clock, farm::RigId, work::LIFETIME_MS};
+use crate::{clock, mining::farm::RigId, mining::templates::LIFETIME_MS};
 
 /// A rig is dropped if over a tenth of its shares are bad, and at least this many.
 const FORGIVEN: u64 = 10;
@@ -92,7 +92,7 @@ impl<'a> Session<'a> {
         self.outbox += &Message::Reply { id, outcome }.encode();
     }
 
-    fn record(&self, change: impl FnOnce(&mut crate::farm::Rig)) {
+    fn record(&self, change: impl FnOnce(&mut crate::mining::farm::Rig)) {
         if let Some((_, id)) = &self.rig {
             change(self.server.node.farm.lock().rig(id));
         }
@@ -279,7 +279,7 @@ impl<'a> Session<'a> {
 
 impl Drop for Session<'_> {
     fn drop(&mut self) {
-        self.record(crate::farm::Rig::disconnect);
+        self.record(crate::mining::farm::Rig::disconnect);
     }
 }
 
