@@ -3,6 +3,7 @@
 use std::{path::PathBuf, process::ExitCode};
 
 use clap::{ArgMatches, CommandFactory, Parser, Subcommand};
+use zpu_plumbing::output::Format;
 
 use crate::{
     commands::{self, complain},
@@ -91,32 +92,29 @@ pub fn main() -> ExitCode {
 fn execute(cli: Cli, matches: &ArgMatches) -> anyhow::Result<ExitCode> {
     let settings = cli.settings.resolve(matches, cli.config.as_deref())?;
     logging::start(&settings)?;
-    let runtime = || -> anyhow::Result<_> {
-        let runtime =
-            tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
-        // The runtime is never dropped: that would wait for a batch of proofs that nobody needs.
-        let runtime = &*Box::leak(Box::new(runtime));
-        Ok((runtime, Stop::on_signal(cli.exit_with_stdin)?))
-    };
+    let format = Format::from_json_flag(cli.json);
+    let listen_for_stop = || Stop::on_signal(cli.exit_with_stdin);
     let report = match cli.command {
         _ if cli.print_config => {
             Plan::new(&settings)?;
             commands::Report::text(settings.to_toml()?)
         }
         None => {
-            let (runtime, stop) = runtime()?;
-            runtime.block_on(run::run(&settings, cli.json, &stop))?;
+            let runtime = start_runtime()?;
+            let stop = listen_for_stop()?;
+            runtime.block_on(run::run(&settings, format, &stop))?;
             return Ok(ExitCode::SUCCESS);
         }
         Some(Command::Resync { from }) => {
-            let (runtime, stop) = runtime()?;
+            let runtime = start_runtime()?;
+            let stop = listen_for_stop()?;
             runtime.block_on(commands::resync(&settings, from, &stop))?
         }
-        Some(Command::Import { file }) => commands::import(&settings, &file, &runtime()?.1)?,
+        Some(Command::Import { file }) => commands::import(&settings, &file, &listen_for_stop()?)?,
         Some(Command::Export { file, force }) => {
-            commands::export(&settings, &file, force, &runtime()?.1)?
+            commands::export(&settings, &file, force, &listen_for_stop()?)?
         }
-        Some(Command::Db(command)) => command.run(&settings, &runtime()?.1)?,
+        Some(Command::Db(command)) => command.run(&settings, &listen_for_stop()?)?,
         Some(Command::Genesis(command)) => command.run(&settings)?,
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
@@ -129,5 +127,12 @@ fn execute(cli: Cli, matches: &ArgMatches) -> anyhow::Result<ExitCode> {
         }
     };
     zpu_plumbing::log::flush();
-    Ok(report.print(cli.json))
+    Ok(report.print(format))
+}
+
+/// The runtime is never dropped: that would wait for a batch of proofs that nobody needs.
+fn start_runtime() -> std::io::Result<&'static tokio::runtime::Runtime> {
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    Ok(Box::leak(Box::new(runtime)))
 }

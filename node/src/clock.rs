@@ -1,17 +1,11 @@
 //! The only place where the node reads the time of day.
 
-use std::{
-    sync::LazyLock,
-    time::{Instant, SystemTime},
-};
+use std::{sync::LazyLock, time::Instant};
 
 use zpu_p2p::sync::Now;
+pub(crate) use zpu_plumbing::time::unix_ms;
 
-/// Milliseconds since 1970.
-pub(crate) fn unix_ms() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64)
-}
-
+/// The time of day, and the time since the first call.
 pub(crate) fn now() -> Now {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
     Now { steady_ms: START.elapsed().as_millis() as u64, unix_ms: unix_ms() }

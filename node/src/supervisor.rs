@@ -9,25 +9,25 @@ use tokio::{runtime::Handle, sync::watch};
 /// so that the cause is the one that is named.
 const CAUSE_FIRST: Duration = Duration::from_secs(1);
 /// How long a task named by `--kill-task` runs.
-const DOOMED_LIFE: Duration = Duration::from_millis(100);
+const KILL_DELAY: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
 pub(crate) struct Supervisor {
     runtime: Handle,
     /// What went wrong first.
     failure: watch::Sender<Option<String>>,
-    is_dismissed: watch::Sender<bool>,
-    doomed: Option<String>,
+    is_cancelled: watch::Sender<bool>,
+    task_to_kill: Option<String>,
 }
 
 impl Supervisor {
-    /// It spawns on the current runtime. A task with the name `doomed` is made to panic.
-    pub(crate) fn new(doomed: Option<String>) -> Self {
+    /// It spawns on the current runtime. A task with the name `task_to_kill` is made to panic.
+    pub(crate) fn new(task_to_kill: Option<String>) -> Self {
         Self {
             runtime: Handle::current(),
             failure: watch::Sender::new(None),
-            is_dismissed: watch::Sender::new(false),
-            doomed,
+            is_cancelled: watch::Sender::new(false),
+            task_to_kill,
         }
     }
 
@@ -39,16 +39,17 @@ impl Supervisor {
     /// Starts a task that must run for as long as the node does.
     pub(crate) fn task(&self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) {
         tracing::debug!("started the task {name}");
-        let (supervisor, is_doomed) = (self.clone(), self.dooms(name));
-        self.errand(name, async move {
+        let supervisor = self.clone();
+        let must_kill = self.must_kill(name);
+        self.short_task(name, async move {
             // While the task still holds its queues, as in a panic of its own.
             let kill = async {
-                tokio::time::sleep(DOOMED_LIFE).await;
+                tokio::time::sleep(KILL_DELAY).await;
                 panic!("--kill-task names it");
             };
             tokio::select! {
                 () = task => {}
-                () = kill, if is_doomed => {}
+                () = kill, if must_kill => {}
             }
             tokio::time::sleep(CAUSE_FIRST).await;
             supervisor.fail(format!("the task {name} ended"));
@@ -56,33 +57,35 @@ impl Supervisor {
     }
 
     /// Whether `--kill-task` names this task or thread.
-    pub(crate) fn dooms(&self, name: &str) -> bool {
-        self.doomed.as_deref() == Some(name)
+    pub(crate) fn must_kill(&self, name: &str) -> bool {
+        cfg!(feature = "test-hooks") && self.task_to_kill.as_deref() == Some(name)
     }
 
     /// Starts a task that may end, but must not panic.
-    pub(crate) fn errand(
+    pub(crate) fn short_task(
         &self,
         name: &'static str,
-        errand: impl Future<Output = ()> + Send + 'static,
+        task: impl Future<Output = ()> + Send + 'static,
     ) {
-        let (supervisor, mut is_dismissed) = (self.clone(), self.is_dismissed.subscribe());
+        let (supervisor, mut is_cancelled) = (self.clone(), self.is_cancelled.subscribe());
         self.runtime.spawn(async move {
             tokio::select! {
                 // Nothing that it has touched is trusted afterwards: the node stops.
-                ending = AssertUnwindSafe(errand).catch_unwind() => {
+                ending = AssertUnwindSafe(task).catch_unwind() => {
                     if ending.is_err() {
                         supervisor.fail(format!("the task {name} panicked"));
                     }
                 }
-                _ = is_dismissed.wait_for(|&is_dismissed| is_dismissed) => {}
+                _ = is_cancelled.wait_for(|&is_cancelled| is_cancelled) => {}
             }
         });
     }
 
     /// Has the node stop for this reason, unless there is an earlier one.
     pub(crate) fn fail(&self, reason: String) {
-        self.failure.send_modify(|first| *first = first.take().or(Some(reason)));
+        self.failure.send_modify(|first| {
+            first.get_or_insert(reason);
+        });
     }
 
     /// Waits for the first failure.
@@ -92,8 +95,8 @@ impl Supervisor {
     }
 
     /// Ends every task at its next wait.
-    pub(crate) fn dismiss(&self) {
-        self.is_dismissed.send_replace(true);
+    pub(crate) fn cancel_all(&self) {
+        self.is_cancelled.send_replace(true);
     }
 }
 
@@ -112,9 +115,9 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn a_task_that_returns_is_a_failure_and_an_errand_that_returns_is_not() {
+    async fn a_task_that_returns_is_a_failure_and_a_short_task_that_returns_is_not() {
         let supervisor = Supervisor::new(None);
-        supervisor.errand("errand", async {});
+        supervisor.short_task("short", async {});
         supervisor.task("idle", async {});
         assert_eq!(supervisor.failure().await.to_string(), "the task idle ended");
     }
@@ -124,7 +127,7 @@ mod tests {
         let supervisor = Supervisor::new(None);
         let (sender, receiver) = tokio::sync::oneshot::channel::<()>();
         supervisor.task("reader", receiver.map(drop));
-        supervisor.errand("writer", async move {
+        supervisor.short_task("writer", async move {
             drop(sender);
             blocking(|| panic!("planted")).await
         });

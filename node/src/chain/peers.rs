@@ -2,21 +2,17 @@
 
 use std::ops::Range;
 
-use zpu_consensus::{Entry, Hash, Header, Linked, RuleError, Transaction, VerifiedBlock, encode};
+use zpu_consensus::{Entry, Hash, Header, Linked, Proven, RuleError, Transaction};
 use zpu_p2p::{
-    ChainView, CompactBlock,
+    ChainView,
     relay::{self, RelayChain},
     sync::{Input, Job, Ticket},
+    wire::{Request, Response},
 };
 use zpu_storage::{Durability, StoreError, View};
 
 use super::Chain;
 use crate::ledger::{ChainError, Snapshot};
-
-/// A block as gossip carries it.
-pub(crate) fn announcement(block: &VerifiedBlock) -> Vec<u8> {
-    encode(&CompactBlock::new(block.entry().header, block.ids()))
-}
 
 /// Sets a broken rule, which is a result, apart from the failures that stop the node.
 fn verdict<T>(result: Result<T, ChainError>) -> Result<Result<T, RuleError>, ChainError> {
@@ -32,12 +28,7 @@ impl Chain {
     pub fn run(&self, ticket: Ticket, job: Job) -> Result<Input, ChainError> {
         Ok(match job {
             Job::Prove { probes, headers } => {
-                let mut proven = Vec::with_capacity(headers.len());
-                let probed = probes
-                    .iter()
-                    .try_for_each(|probe| self.ledger.prove(&[*probe], &mut Vec::new()));
-                let result = probed.and_then(|()| self.ledger.prove(&headers, &mut proven));
-                Input::Proved(ticket, result.map(|()| proven))
+                Input::Proved(ticket, self.prove_with_probes(&probes, &headers))
             }
             Job::Check(blocks) => {
                 Input::Checked(ticket, self.check_bodies(blocks).into_iter().collect())
@@ -47,6 +38,26 @@ impl Chain {
                 Input::Connected(ticket, verdict(self.connect(&blocks, durability).map(drop))?)
             }
         })
+    }
+
+    /// The probes go first, so that forged work is found before the rest is multiplied.
+    fn prove_with_probes(
+        &self,
+        probes: &[Linked],
+        headers: &[Linked],
+    ) -> Result<Vec<Proven>, RuleError> {
+        for probe in probes {
+            self.ledger.prove(&[*probe], &mut Vec::new())?;
+        }
+        let mut proven = Vec::with_capacity(headers.len());
+        self.ledger.prove(headers, &mut proven)?;
+        Ok(proven)
+    }
+
+    /// Answers a peer's request.
+    pub(crate) fn respond(&self, request: &Request) -> Response {
+        let response = zpu_p2p::respond(&self.latest(), request);
+        self.ledger.stop_on_failure(response).unwrap_or(Response::Busy)
     }
 
     /// Does one of relay's jobs. `meanwhile` gets [`relay::Input::Valid`], if that is due.
@@ -59,8 +70,9 @@ impl Chain {
         Ok(match job {
             relay::Job::Rebuild(header, compact) => {
                 let rebuild = |header| {
-                    let (pool, _) = self.pool();
-                    let body = compact.rebuild(pool.all().map(|pooled| (pooled.id(), &**pooled)));
+                    let mempool = self.mempool();
+                    let body =
+                        compact.rebuild(mempool.all().map(|pooled| (pooled.id(), &**pooled)));
                     Box::new(relay::PartialBlock { header, body })
                 };
                 relay::Input::Rebuilt(id, self.prove_at_tip(header).map(rebuild))

@@ -1,23 +1,13 @@
-//! What follows a change of branch: its transactions return to the pool, and the operator is told.
+//! What follows a change of branch: its transactions return to the mempool, and the operator is told.
 
 use zpu_consensus::{ChainIndex, Entry, Hash};
 use zpu_storage::{Durability, Store, StoreError, View};
 
-use super::Chain;
+use super::state::{Chain, DeepChange};
 use crate::mempool::CAPACITY;
 
 /// Honest miners seldom race for more blocks than this.
 const DEEP: u64 = 6;
-
-/// A change of branch of [`DEEP`] blocks or more.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct DeepChange {
-    pub(crate) depth: u64,
-    /// The work of the blocks that were reverted.
-    pub(crate) work: u128,
-    /// The tip's height after it.
-    pub(crate) height: u64,
-}
 
 /// The blocks up to `old_tip` that are off the best chain of `best`, and whose transactions `source`
 /// holds, oldest first. Then the last common block.
@@ -38,7 +28,7 @@ fn blocks_off(
     Ok((blocks, fork))
 }
 
-/// Writes into `new` the transactions that only `old` has confirmed, as many as a pool takes. After
+/// Writes into `new` the transactions that only `old` has confirmed, as many as a mempool takes. After
 /// the swap, a start would find them nowhere else.
 pub(super) fn record_stranded(old: &View, new: &Store) -> Result<(), StoreError> {
     let mut edit = new.edit()?;
@@ -75,7 +65,7 @@ impl Chain {
         Ok(fork)
     }
 
-    /// `dropped_before` is how many transactions the pool had dropped before the change.
+    /// `dropped_before` is how many transactions the mempool had dropped before the change.
     pub(super) fn finish_reorganisation(
         &self,
         source: &View,
@@ -93,7 +83,7 @@ impl Chain {
         } else {
             tracing::info!(fork_height, reverted = depth, height, "changed to a heavier branch");
         }
-        let lost = self.pool().0.fates.total() - dropped_before;
+        let lost = self.mempool().dropped_count() - dropped_before;
         if lost > 0 {
             tracing::warn!(
                 lost,

@@ -1,41 +1,33 @@
 //! Where an unconfirmed payment is on disk.
 //!
-//! It is in the pool's file, or in a block that a record of the database marks as abandoned. Such a
+//! It is in the mempool's file, or in a block that a record of the database marks as abandoned. Such a
 //! record is deleted only after the file has the branch's payments.
 
 use std::path::PathBuf;
 
-use zpu_consensus::Hash;
 use zpu_storage::StoreError;
 
-use super::Chain;
-use crate::mempool::PoolFile;
-
-/// Records of the database whose payments are back in the pool, and may not be in its file yet.
-#[derive(Default)]
-pub(super) struct Restored {
-    pub(super) abandoned_tips: Vec<Hash>,
-    pub(super) has_stranded: bool,
-}
+use super::state::{Chain, Restored};
+use crate::mempool::MempoolFile;
 
 impl Chain {
-    /// Takes back what the last run had pooled, and keeps the pool in this file from here on.
-    pub(crate) fn keep_pool_in(&self, path: PathBuf) -> Result<(), StoreError> {
-        let file = self.pool_file.get_or_init(|| PoolFile::new(path));
+    /// Takes back what the last run had pooled, and keeps the mempool in this file from here on.
+    pub(crate) fn keep_mempool_in(&self, path: PathBuf) -> Result<(), StoreError> {
+        let file = self.mempool_file.get_or_init(|| MempoolFile::new(path));
         self.mempool.restore(file.load())?;
-        self.save_pool();
+        self.save_mempool();
         Ok(())
     }
 
     /// Whether a payment that is pooled now can be expected to reach the disk.
-    pub(crate) fn can_save_pool(&self) -> bool {
-        let pooled = self.pool().0.len();
-        self.pool_file.get().is_some_and(|file| file.is_writable(pooled))
+    pub(crate) fn can_save_mempool(&self) -> bool {
+        let pooled = self.mempool().len();
+        self.mempool_file.get().is_some_and(|file| file.is_writable(pooled))
     }
 
-    /// Says whether it could make sure that a restart finds the pool as it is now.
-    pub(crate) fn save_pool(&self) -> bool {
-        let Some(file) = self.pool_file.get() else { return false };
+    /// Says whether it could make sure that a restart finds the mempool as it is now.
+    pub(crate) fn save_mempool(&self) -> bool {
+        let Some(file) = self.mempool_file.get() else { return false };
         self.mempool.wait_restored();
         let mut restored = self.restored.lock();
         if !file.save(&self.mempool) {
@@ -46,12 +38,12 @@ impl Chain {
         self.ledger.stop_on_failure(deleted).is_ok()
     }
 
-    /// Takes no more blocks, and saves the pool for the last time.
-    pub(crate) fn close_pool(&self) {
+    /// Takes no more blocks, and saves the mempool for the last time.
+    pub(crate) fn close_mempool(&self) {
         self.ledger.halt();
         // This needs less room than a whole file, and so may succeed where that fails.
-        self.save_pool();
-        if let Some(file) = self.pool_file.get() {
+        self.save_mempool();
+        if let Some(file) = self.mempool_file.get() {
             file.save_whole(&self.mempool);
         }
     }
@@ -64,7 +56,10 @@ impl Chain {
             if restored.has_stranded {
                 edit.set_stranded(&[]);
             }
-            restored.abandoned_tips.iter().try_for_each(|tip| edit.remove_abandoned(tip))
+            for tip in &restored.abandoned_tips {
+                edit.remove_abandoned(tip)?;
+            }
+            Ok(())
         })
     }
 }
@@ -73,22 +68,23 @@ impl Chain {
 mod tests {
     use std::sync::Arc;
 
+    use zpu_api::RELAY_FLOOR;
     use zpu_consensus::{Address, Hash};
     use zpu_storage::{MemoryDisk, Store};
 
     use super::*;
-    use crate::{Admission, Tuning, mempool::RELAY_FLOOR};
+    use crate::{Admission, Tuning};
 
     fn open(path: PathBuf) -> Chain {
         let params = Arc::new(zpu_genesis::builtin("dev").unwrap());
         let store = Store::in_memory(&MemoryDisk::default(), &params).unwrap();
         let chain = Chain::open(params, store, Tuning::default()).unwrap();
-        chain.keep_pool_in(path).unwrap();
+        chain.keep_mempool_in(path).unwrap();
         chain
     }
 
     fn pooled(chain: &Chain) -> Vec<Hash> {
-        chain.pool().0.all().map(|pooled| pooled.id()).collect()
+        chain.mempool().all().map(|pooled| pooled.id()).collect()
     }
 
     #[test]
@@ -105,7 +101,7 @@ mod tests {
                 let payment = key.transfer(&genesis, Address([7; 32]), 1, fee, nonce);
                 assert_eq!(chain.offer(payment), Ok(Ok(Admission::Added)));
             }
-            assert!(chain.save_pool());
+            assert!(chain.save_mempool());
             assert!(path.metadata().unwrap().len() < 1_100_000);
             fee += fee / 8;
         }

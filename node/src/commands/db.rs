@@ -13,12 +13,8 @@ use zpu_storage::{Scratch, Store, StoreError, View};
 
 use super::Report;
 use crate::{
-    chain::ImportError,
-    folder::{Folder, raise_file_limit},
-    ledger::ChainError,
-    services::Meter,
-    settings::Settings,
-    stop::Stop,
+    chain::ImportError, folder::Folder, ledger::ChainError, services::Meter, settings::Settings,
+    stop::Stop, system::raise_file_limit,
 };
 
 #[derive(clap::Subcommand)]
@@ -127,9 +123,9 @@ fn check(settings: &Settings, stop: &Stop) -> anyhow::Result<Report> {
         };
         let fault = replay.check_kept(view, progress);
         replay.close()?;
-        fault
-            .map_err(|error| folder.explain(error))?
-            .map_or(Ok(()), |fault| Err(damaged(fault)))?;
+        if let Some(fault) = fault.map_err(|error| folder.explain(error))? {
+            return Err(damaged(fault));
+        }
         let headline = format!(
             "the database is sound: {} accounts, and every block from {} verifies",
             stored.accounts,
@@ -150,13 +146,15 @@ fn check(settings: &Settings, stop: &Stop) -> anyhow::Result<Report> {
         }
         Err(ImportError::Block(_, error)) => return Err(error).context("cannot replay the chain"),
     }
-    let differing =
-        stored.columns.iter().zip(replayed?.columns).find(|(ours, theirs)| *ours != theirs);
-    if let Some(name) = differing
-        .map(|((name, _), _)| *name)
-        .or((replay.snapshot().tip() != tip).then_some("blocks"))
-    {
-        return Err(damaged(format!("its column `{name}` differs from a replay's")));
+    let differs = |name| damaged(format!("its column `{name}` differs from a replay's"));
+    for (ours, theirs) in stored.columns.iter().zip(replayed?.columns) {
+        if *ours != theirs {
+            let (name, _) = ours;
+            return Err(differs(*name));
+        }
+    }
+    if replay.snapshot().tip() != tip {
+        return Err(differs("blocks"));
     }
     let headline =
         format!("the database is sound: {} accounts, and every block verifies", stored.accounts);

@@ -10,6 +10,7 @@ use std::{
 use anyhow::{Context, anyhow, ensure};
 use serde_json::json;
 use zpu_consensus::{ChainIndex, Hash};
+use zpu_plumbing::durable;
 use zpu_storage::{
     View,
     chain_file::{self, ReadError, Reader},
@@ -17,7 +18,7 @@ use zpu_storage::{
 
 use super::{Report, complain, db::Stored};
 use crate::{
-    chain::ImportError, clock, durable, folder::Folder, ledger::ChainError, services::Meter,
+    chain::ImportError, clock, folder::Folder, ledger::ChainError, services::Meter,
     settings::Settings, stop::Stop,
 };
 

@@ -10,8 +10,8 @@ use zpu_pow::Profile;
 use super::Report;
 use crate::{
     clock,
-    folder::quote,
     settings::{Settings, Usage},
+    shell::quote,
 };
 
 #[derive(clap::Subcommand)]

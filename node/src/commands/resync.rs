@@ -9,11 +9,12 @@ use zpu_p2p::{PeerAddress, PeerId, Scope, wire::Status};
 
 use super::{Report, complain};
 use crate::{
-    folder::{Folder, random_seed},
-    services::{self, Keeping, Node, Past},
+    folder::Folder,
+    services::{self, Handles, Retention, SavedState},
     settings::{Settings, Usage},
     stop::Stop,
     supervisor::Supervisor,
+    system::random_seed,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -63,19 +64,23 @@ pub(crate) async fn resync(
         responder: services::responder(chain.clone()),
     };
     let supervisor = Supervisor::new(None);
-    let keeping = Keeping { folder: scratch.path().into(), ..Keeping::default() };
-    let node = Node::start(chain.clone(), config, Past::default(), keeping, &supervisor).await?;
+    let retention = Retention { folder: scratch.path().into(), ..Retention::default() };
+    let handles =
+        services::start(chain.clone(), config, SavedState::default(), retention, &supervisor)
+            .await?;
     let result = tokio::select! {
         biased;
-        result = follow(&node) => result,
-        error = chain.ledger.failure() => Err(error.into()),
+        result = follow(&handles) => result,
+        error = chain.failure() => Err(error.into()),
         () = stop.asked() => Err(anyhow!("interrupted")),
         error = supervisor.failure() => Err(error),
     };
-    supervisor.dismiss();
+    supervisor.cancel_all();
     chain.close().ok();
     let (reached, difference) = result?;
-    difference.iter().for_each(complain);
+    if let Some(difference) = &difference {
+        complain(difference);
+    }
     let passed = difference.is_none();
     let report = Report::of_tip(
         if passed { "the tips are equal" } else { "the tips differ" },
@@ -135,10 +140,13 @@ fn locate(settings: &Settings, url: &str) -> anyhow::Result<(Params, Vec<PeerAdd
 
 /// Syncs until our chain has the tip that the first peer began with. Returns that block, or else
 /// our tip and the reason.
-async fn follow(node: &Node) -> anyhow::Result<(Entry, Option<String>)> {
-    let info = node.network.info();
+async fn follow(handles: &Handles) -> anyhow::Result<(Entry, Option<String>)> {
+    let info = handles.network.info();
     let mut target: Option<(PeerId, Status)> = None;
-    let (mut mark, mut marked_at) = ((0, 0), Instant::now());
+    // How far sync had come at its last progress, and when that was.
+    let mut marked_work = 0;
+    let mut marked_bytes = 0;
+    let mut marked_at = Instant::now();
     loop {
         tokio::time::sleep(POLL).await;
         if let Some(earliest @ 2..) = info.borrow().earliest_body() {
@@ -146,7 +154,7 @@ async fn follow(node: &Node) -> anyhow::Result<(Entry, Option<String>)> {
                 "the other node is pruned, and has no blocks below {earliest}: resync from an archive node"
             );
         }
-        let (snapshot, info) = (node.chain.snapshot(), info.borrow());
+        let (snapshot, info) = (handles.chain.snapshot(), info.borrow());
         let tip = *snapshot.tip();
         if let Some(ban) = info.recent_bans.first() {
             return Ok((
@@ -171,8 +179,10 @@ async fn follow(node: &Node) -> anyhow::Result<(Entry, Option<String>)> {
         if tip.total_work >= status.total_work {
             *status = info.peers.get(peer).map_or(*status, |peer| peer.status);
         }
-        if tip.total_work > mark.0 || info.bytes_received > mark.1 + PROGRESS_BYTES {
-            (mark, marked_at) = ((tip.total_work, info.bytes_received), Instant::now());
+        if tip.total_work > marked_work || info.bytes_received > marked_bytes + PROGRESS_BYTES {
+            marked_work = tip.total_work;
+            marked_bytes = info.bytes_received;
+            marked_at = Instant::now();
         } else if marked_at.elapsed() > STALL_TIMEOUT {
             let reason = format!(
                 "the other node claims block {} at height {}, and does not deliver it",

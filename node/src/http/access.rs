@@ -108,11 +108,13 @@ async fn require(
 }
 
 /// A router in which every route has its [`Access`].
-pub(super) struct Routes<S>(OpenApiRouter<S>);
+pub(super) struct Routes<S> {
+    router: OpenApiRouter<S>,
+}
 
 impl<S: Clone + Send + Sync + 'static> Routes<S> {
     pub(super) fn new(outline: OpenApi) -> Self {
-        Self(OpenApiRouter::with_openapi(outline))
+        Self { router: OpenApiRouter::with_openapi(outline) }
     }
 
     /// Adds what `routes!` gives.
@@ -121,17 +123,17 @@ impl<S: Clone + Send + Sync + 'static> Routes<S> {
         for operation in paths.paths.values_mut().flat_map(operations) {
             describe(operation, access);
         }
-        Self(self.0.routes((schemas, paths, guarded(access, handlers))))
+        Self { router: self.router.routes((schemas, paths, guarded(access, handlers))) }
     }
 
     /// Adds one of the page's files, which the document does not list.
     pub(super) fn with_file(self, path: &str, handler: MethodRouter<S>) -> Self {
-        Self(self.0.route(path, guarded(Access::Open, handler)))
+        Self { router: self.router.route(path, guarded(Access::Open, handler)) }
     }
 
     /// Adds the document itself.
     pub(super) fn finish(self) -> Router<S> {
-        let (router, document) = self.0.split_for_parts();
+        let (router, document) = self.router.split_for_parts();
         router.route("/openapi.json", guarded(Access::Public, get(Json(document))))
     }
 }

@@ -1,5 +1,7 @@
 //! Reading and submitting blocks.
 
+use std::sync::Arc;
+
 use axum::extract::{FromRequest, Request, State};
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -7,8 +9,10 @@ use zpu_api::{Block, BlockReceipt, BlockStatus, Blocks, Raw, Transfer};
 use zpu_consensus::{ChainIndex, Entry, Hash, encode};
 
 use super::{
-    Api, ApiError, Reply,
-    error::{Body, Errors, Options, Segment, page_size},
+    api::{Api, Reply},
+    error::{ApiError, Errors},
+    extract::{Body, Options, Segment, page_size},
+    summary,
 };
 use crate::ledger::{Placement, Snapshot};
 
@@ -30,12 +34,12 @@ impl std::str::FromStr for BlockId {
 
 impl BlockId {
     fn find(&self, snapshot: &Snapshot) -> Result<Entry, ApiError> {
-        match self.entry(snapshot)? {
-            entry if snapshot.is_pruned(&entry) => {
-                Err(ApiError::pruned(format!("block {}", entry.height()), snapshot.earliest_body()))
-            }
-            entry => Ok(entry),
+        let entry = self.entry(snapshot)?;
+        if snapshot.is_pruned(&entry) {
+            let block = format!("block {}", entry.height());
+            return Err(ApiError::pruned(block, snapshot.earliest_body()));
         }
+        Ok(entry)
     }
 
     fn entry(&self, snapshot: &Snapshot) -> Result<Entry, ApiError> {
@@ -65,27 +69,23 @@ pub(super) struct ListOptions {
 /// A page of the best chain
 #[utoipa::path(get, path = "/v1/blocks", tag = "blocks", params(ListOptions), responses((status = 200, description = "The blocks", body = Blocks), Errors))]
 pub(super) async fn list(
-    State(api): State<Api>,
+    State(api): State<Arc<Api>>,
     Options(options): Options<ListOptions>,
 ) -> Reply<Blocks> {
     let limit = page_size(options.limit, 20, MAX_BLOCKS)?;
     api.reply(move |api| {
-        let (params, snapshot) = (api.node.chain.params(), api.node.chain.snapshot());
+        let (params, snapshot) = (api.chain.params(), api.chain.snapshot());
         let from = options.from.unwrap_or(u64::MAX).min(snapshot.tip().height());
         // Below a snapshot, it is not known yet how many transactions a block has.
         let first = snapshot.unverified_height().map_or(0, |height| height + 1);
         if from < first && options.from.is_some_and(|from| from > 0) {
             return Err(ApiError::pruned(format!("block {from}"), snapshot.earliest_body()));
         }
-        let summary =
-            |height| super::summary::of_stored(params, &snapshot, &snapshot.best_entry(height)?);
-        Ok(Blocks {
-            blocks: (first.min(from)..=from)
-                .rev()
-                .take(limit)
-                .map(summary)
-                .collect::<Result<_, _>>()?,
-        })
+        let mut blocks = Vec::new();
+        for height in (first.min(from)..=from).rev().take(limit) {
+            blocks.push(summary::of_stored(params, &snapshot, &snapshot.best_entry(height)?)?);
+        }
+        Ok(Blocks { blocks })
     })
     .await
 }
@@ -106,17 +106,17 @@ pub(super) struct BlockOptions {
     responses((status = 200, description = "The block", body = Block), Errors),
 )]
 pub(super) async fn block(
-    State(api): State<Api>,
+    State(api): State<Arc<Api>>,
     Segment(id): Segment<BlockId>,
     Options(options): Options<BlockOptions>,
 ) -> Reply<Block> {
     api.reply(move |api| {
-        let snapshot = api.node.chain.snapshot();
+        let snapshot = api.chain.snapshot();
         let (entry, start) = (id.find(&snapshot)?, options.offset.unwrap_or(0));
         let all = snapshot.block(&entry)?.transactions;
         let page = all.iter().skip(start).take(options.limit.unwrap_or(usize::MAX));
         Ok(Block {
-            summary: super::summary::of_stored(api.node.chain.params(), &snapshot, &entry)?,
+            summary: summary::of_stored(api.chain.params(), &snapshot, &entry)?,
             transactions: page
                 .map(|transaction| Transfer::new(transaction.id(), transaction))
                 .collect(),
@@ -132,9 +132,9 @@ pub(super) async fn block(
     params(("id" = String, Path, description = "A height or a hash", pattern = "^([0-9]{1,20}|[0-9a-fA-F]{64})$")),
     responses((status = 200, description = "The bytes", body = Raw), Errors),
 )]
-pub(super) async fn raw(State(api): State<Api>, Segment(id): Segment<BlockId>) -> Reply<Raw> {
+pub(super) async fn raw(State(api): State<Arc<Api>>, Segment(id): Segment<BlockId>) -> Reply<Raw> {
     api.reply(move |api| {
-        let snapshot = api.node.chain.snapshot();
+        let snapshot = api.chain.snapshot();
         Ok(Raw { raw: encode(&snapshot.block(&id.find(&snapshot)?)?) })
     })
     .await
@@ -145,14 +145,14 @@ pub(super) async fn raw(State(api): State<Api>, Segment(id): Segment<BlockId>) -
     post, path = "/v1/blocks", tag = "blocks", operation_id = "submit_block", request_body = Raw,
     responses((status = 200, description = "It is stored", body = BlockReceipt), Errors),
 )]
-pub(super) async fn submit(State(api): State<Api>, request: Request) -> Reply<BlockReceipt> {
-    let turn = api.uploads.clone().acquire_owned().await;
+pub(super) async fn submit(State(api): State<Arc<Api>>, request: Request) -> Reply<BlockReceipt> {
+    let turn = api.limits.uploads.clone().acquire_owned().await;
     let Body::<Raw>(body) = Body::from_request(request, &api).await?;
     api.reply(move |api| {
         let _turn = turn;
         let block = zpu_consensus::Block::decode(&body.raw)?;
         let hash = block.header.hash();
-        let status = match api.node.submit(block)? {
+        let status = match api.submitter.submit_block(block)? {
             Placement::Tip => BlockStatus::Tip,
             Placement::Side => BlockStatus::Side,
             Placement::Known => BlockStatus::Known,

@@ -3,6 +3,8 @@
 //! A cursor is a block. It stands for the account's history on the branch that ends there, so a page
 //! always ends with a whole block, and may end on a branch that has been left.
 
+use std::sync::Arc;
+
 use axum::{extract::State, http::StatusCode};
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -12,8 +14,9 @@ use zpu_p2p::sync;
 use zpu_storage::HistoryItem;
 
 use super::{
-    Api, ApiError, Reply,
-    error::{Errors, Options, Segment, page_size},
+    api::{Api, Reply},
+    error::{ApiError, Errors},
+    extract::{Options, Segment, page_size},
     payments::{MAX_HISTORY, history_entry},
 };
 use crate::{ledger::Snapshot, mining::farm::Paid};
@@ -39,13 +42,13 @@ pub(super) struct ChangesOptions {
     responses((status = 200, description = "A page", body = AccountChanges), Errors),
 )]
 pub(super) async fn changes(
-    State(api): State<Api>,
+    State(api): State<Arc<Api>>,
     Segment(address): Segment<Address>,
     Options(options): Options<ChangesOptions>,
 ) -> Reply<AccountChanges> {
     let limit = page_size(options.limit, 100, MAX_HISTORY)?;
     api.reply(move |api| {
-        let (params, snapshot) = (api.node.chain.params(), api.node.chain.snapshot());
+        let (params, snapshot) = (api.chain.params(), api.chain.snapshot());
         let since = options.since.unwrap_or(params.genesis().hash);
         let start = snapshot.entry(&since)?.ok_or_else(|| unknown(api, &snapshot, since))?;
         let mut page = AccountChanges::default();
@@ -99,7 +102,7 @@ fn take_back(
 }
 
 fn unknown(api: &Api, snapshot: &Snapshot, since: Hash) -> ApiError {
-    let is_syncing = api.node.progress.borrow().state == sync::State::Syncing;
+    let is_syncing = api.sync.progress().state == sync::State::Syncing;
     if is_syncing || snapshot.unverified_height().is_some() {
         return ApiError::not_synced(format!(
             "this node does not know the block {since}, and is still fetching blocks: try later"
@@ -118,7 +121,7 @@ fn earliest_body_in_the_end(api: &Api, snapshot: &Snapshot) -> u64 {
         return snapshot.earliest_body();
     }
     let first_kept = |kept| (snapshot.tip().height() + 1).saturating_sub(kept);
-    api.node.kept.map_or(0, first_kept).min(snapshot.earliest_body())
+    api.kept.map_or(0, first_kept).min(snapshot.earliest_body())
 }
 
 /// Why nothing can be said of what follows `cursor`.

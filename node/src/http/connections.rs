@@ -42,7 +42,10 @@ struct Places {
 }
 
 /// Given back when dropped.
-struct Place(Arc<Places>, IpAddr);
+struct Place {
+    places: Arc<Places>,
+    client: IpAddr,
+}
 
 pub(super) struct Connection {
     stream: TcpStream,
@@ -86,18 +89,19 @@ impl Places {
         let share =
             if address.to_canonical().is_loopback() { self.most } else { self.most / SHARES };
         let own = taken.get(&client).copied().unwrap_or(0);
-        (own < share && taken.values().sum::<usize>() < self.most).then(|| {
-            taken.insert(client, own + 1);
-            Place(self.clone(), client)
-        })
+        if own >= share || taken.values().sum::<usize>() >= self.most {
+            return None;
+        }
+        taken.insert(client, own + 1);
+        Some(Place { places: self.clone(), client })
     }
 }
 
 impl Drop for Place {
     fn drop(&mut self) {
-        let mut taken = self.0.taken.lock();
-        if let Some(own @ 2..) = taken.remove(&self.1) {
-            taken.insert(self.1, own - 1);
+        let mut taken = self.places.taken.lock();
+        if let Some(own @ 2..) = taken.remove(&self.client) {
+            taken.insert(self.client, own - 1);
         }
     }
 }

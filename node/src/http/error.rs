@@ -1,20 +1,19 @@
-//! Errors in the API's one shape, and extractors that fail in it.
+//! Errors in the API's one shape.
 
 use std::fmt::Display;
 
 use axum::{
     Json,
-    extract::{FromRequest, FromRequestParts, Request},
-    http::{StatusCode, request::Parts},
+    http::StatusCode,
     response::{IntoResponse, Response},
 };
-use serde::de::DeserializeOwned;
 use zpu_api::{ErrorCode, ErrorDetail, ErrorReply};
 use zpu_consensus::RuleError;
 use zpu_storage::StoreError;
 
-use crate::{Refusal, chain::Chain, ledger::ChainError};
+use crate::{chain::ChainReader, ledger::ChainError, mempool::Refusal, submitter::PaymentError};
 
+#[derive(Clone)]
 pub(super) struct ApiError {
     pub(super) status: StatusCode,
     pub(super) detail: ErrorDetail,
@@ -60,9 +59,9 @@ impl ApiError {
     }
 
     /// A failure of the database stops the node, wherever it is met.
-    pub(super) fn report_to(&self, chain: &Chain) {
+    pub(super) fn report_to(&self, chain: &ChainReader) {
         if let Some(error) = &self.store {
-            chain.ledger.stop_on_failure::<()>(Err((**error).clone())).ok();
+            chain.report_failure(StoreError::clone(error));
         }
     }
 }
@@ -92,6 +91,24 @@ impl From<Refusal> for ApiError {
     }
 }
 
+impl From<PaymentError> for ApiError {
+    fn from(error: PaymentError) -> Self {
+        match error {
+            PaymentError::Refused(refusal) => refusal.into(),
+            PaymentError::NonceTaken { nonce } => {
+                let message = format!("another payment has nonce {nonce}, or needs the same money");
+                Self::new(StatusCode::CONFLICT, ErrorCode::NonceTaken, message)
+            }
+            PaymentError::DiskFull => {
+                let message = "the node's disk is full or cannot be written, so the payment is not \
+                               taken: try later, or use another node";
+                Self::new(StatusCode::SERVICE_UNAVAILABLE, ErrorCode::DiskFull, message)
+            }
+            PaymentError::Chain(error) => error.into(),
+        }
+    }
+}
+
 impl From<ChainError> for ApiError {
     fn from(error: ChainError) -> Self {
         match error {
@@ -100,55 +117,4 @@ impl From<ChainError> for ApiError {
             ChainError::Stopping => Self::not_synced(error),
         }
     }
-}
-
-/// A route's one path parameter.
-pub(super) struct Segment<T>(pub(super) T);
-/// A route's query.
-pub(super) struct Options<T>(pub(super) T);
-/// A route's JSON body.
-pub(super) struct Body<T>(pub(super) T);
-
-impl<S: Sync + Send, T: std::str::FromStr<Err: Display>> FromRequestParts<S> for Segment<T> {
-    type Rejection = ApiError;
-
-    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, ApiError> {
-        let text = axum::extract::Path::<String>::from_request_parts(parts, state).await;
-        text.map_err(ApiError::bad_request)?.parse().map(Self).map_err(ApiError::bad_request)
-    }
-}
-
-impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Options<T> {
-    type Rejection = ApiError;
-
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
-        let query = axum::extract::Query::try_from_uri(&parts.uri);
-        query
-            .map(|query| Self(query.0))
-            .map_err(|rejection| ApiError::bad_request(rejection.body_text()))
-    }
-}
-
-impl<S: Sync + Send, T: DeserializeOwned> FromRequest<S> for Body<T> {
-    type Rejection = ApiError;
-
-    async fn from_request(request: Request, state: &S) -> Result<Self, ApiError> {
-        Json::from_request(request, state).await.map(|json| Self(json.0)).map_err(|rejection| {
-            let status = match rejection.status() {
-                StatusCode::UNPROCESSABLE_ENTITY => StatusCode::BAD_REQUEST,
-                other => other,
-            };
-            ApiError::new(status, ErrorCode::BadRequest, rejection.body_text())
-        })
-    }
-}
-
-/// A page's size: `default` unless given, and refused above `most`.
-pub(super) fn page_size(
-    given: Option<usize>,
-    default: usize,
-    most: usize,
-) -> Result<usize, ApiError> {
-    let size = Some(given.unwrap_or(default)).filter(|size| (1..=most).contains(size));
-    size.ok_or_else(|| ApiError::bad_request(format!("`limit` must be from 1 to {most}")))
 }

@@ -1,5 +1,7 @@
 //! Server-sent events.
 
+use std::sync::Arc;
+
 use axum::{
     extract::State,
     http::StatusCode,
@@ -12,10 +14,12 @@ use futures::{StreamExt, stream};
 use zpu_api::{ErrorCode, Event, Reorganised, Transfer};
 use zpu_consensus::Params;
 
-use super::{Api, ApiError, error::Errors, summary};
+use super::{
+    api::Api,
+    error::{ApiError, Errors},
+    summary,
+};
 use crate::chain::Notice;
-
-pub(super) const MAX_STREAMS: usize = 64;
 
 /// Tips, reorganisations and transactions as they happen
 ///
@@ -25,15 +29,15 @@ pub(super) const MAX_STREAMS: usize = 64;
     get, path = "/v1/events", tag = "node",
     responses((status = 200, description = "The events", body = Event, content_type = "text/event-stream"), Errors),
 )]
-pub(super) async fn events(State(api): State<Api>) -> Result<impl IntoResponse, ApiError> {
-    let place = api.streams.clone().try_acquire_owned().map_err(|_| {
+pub(super) async fn events(State(api): State<Arc<Api>>) -> Result<impl IntoResponse, ApiError> {
+    let place = api.limits.streams.clone().try_acquire_owned().map_err(|_| {
         ApiError::new(
             StatusCode::TOO_MANY_REQUESTS,
             ErrorCode::RateLimited,
             "too many event streams are open",
         )
     })?;
-    let chain = &api.node.chain;
+    let chain = &api.chain;
     // Before the snapshot, so that no tip falls between the two.
     let notices = chain.notices();
     let (params, snapshot) = (chain.params().clone(), chain.snapshot());

@@ -20,6 +20,7 @@ use zpu_plumbing::bucket::{Bucket, client_of};
 
 use super::{
     access::{Access, Caller},
+    cors,
     error::ApiError,
 };
 use crate::folder::Cookie;
@@ -80,7 +81,7 @@ impl Guard {
         let embedded = matches!(text("sec-fetch-site"), Some("cross-site" | "same-site"))
             && text("sec-fetch-dest") != Some("document");
         let is_other_site = embedded || !text("origin").is_none_or(own_page);
-        if is_other_site && self.invited(request).is_none() {
+        if is_other_site && !self.is_from_named_site(request) {
             return forbidden(
                 "requests from other sites' pages are refused; allow a site with --api-cors",
             );
@@ -88,10 +89,10 @@ impl Guard {
         Ok(())
     }
 
-    /// The request's origin, if it is one of `--api-cors`.
-    fn invited(&self, request: &Request) -> Option<HeaderValue> {
-        let origin = request.headers().get(header::ORIGIN)?;
-        self.policy.origins.iter().any(|allowed| origin == allowed).then(|| origin.clone())
+    /// Whether the request's origin is one of `--api-cors`.
+    fn is_from_named_site(&self, request: &Request) -> bool {
+        let Some(origin) = request.headers().get(header::ORIGIN) else { return false };
+        self.policy.origins.iter().any(|allowed| origin == allowed)
     }
 
     fn identify(&self, client: IpAddr, request: &Request) -> Caller {
@@ -110,7 +111,7 @@ impl Guard {
         Caller {
             access,
             has_wrong_token: given.is_some() && access != Access::Operator,
-            cookie_file: asks_for_cookie.then(|| cookie::answer(&self.cookie.path)).flatten(),
+            cookie_file: if asks_for_cookie { cookie::answer(&self.cookie.path) } else { None },
         }
     }
 
@@ -184,18 +185,16 @@ pub(super) async fn check(
 ) -> Response {
     let caller = guard.identify(client.ip(), &request);
     request.extensions_mut().insert(caller);
-    let invited = guard.invited(&request);
+    let is_named_site = guard.is_from_named_site(&request);
     let mut response = match guard.admit(client.ip(), &request) {
-        // A browser asks first, and without the token.
-        Ok(()) if invited.is_some() && request.method() == Method::OPTIONS => {
-            let terms = [
-                (header::ACCESS_CONTROL_ALLOW_METHODS, "GET, POST, DELETE"),
-                (header::ACCESS_CONTROL_ALLOW_HEADERS, "authorization, content-type"),
-                (header::ACCESS_CONTROL_MAX_AGE, "600"),
-            ];
-            (StatusCode::NO_CONTENT, terms).into_response()
-        }
+        Ok(()) if is_named_site => cors::serve_named_site(request, next).await,
         Ok(()) => next.run(request).await,
+        // Such a site may read why it is refused, too.
+        Err(error) if is_named_site && request.method() != Method::OPTIONS => {
+            let refuse =
+                tower::service_fn(move |_| std::future::ready(Ok(error.clone().into_response())));
+            cors::serve_named_site(request, refuse).await
+        }
         Err(error) => error.into_response(),
     };
     let extra = match response.status() {
@@ -203,7 +202,7 @@ pub(super) async fn check(
         StatusCode::TOO_MANY_REQUESTS => Some((header::RETRY_AFTER, "1")),
         _ => None,
     };
-    response.headers_mut().extend(invited.map(|it| (header::ACCESS_CONTROL_ALLOW_ORIGIN, it)));
+
     let always = [
         (header::VARY, "origin"),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),

@@ -1,4 +1,6 @@
-//! Adding to the pool, and listing it.
+//! Adding to the mempool, and listing it.
+
+use std::sync::Arc;
 
 use axum::{Json, extract::State, http::StatusCode};
 use serde::Deserialize;
@@ -6,16 +8,14 @@ use utoipa::IntoParams;
 use zpu_api::{
     ErrorCode, Mempool, PooledTransfer, Raw, TransactionReceipt, TransactionStatus, Transfer,
 };
-use zpu_consensus::{Address, Hash, Transaction, VerifiedTransaction};
+use zpu_consensus::{Address, Transaction, VerifiedTransaction};
 
 use super::{
-    Api, ApiError, Reply,
-    error::{Body, Errors, Options, page_size},
+    api::{Api, Reply},
+    error::{ApiError, Errors},
+    extract::{Body, Options, page_size},
 };
-use crate::{
-    Admission, ChainError,
-    mempool::{self, Claim},
-};
+use crate::{mempool, submitter::PaymentTerms};
 
 const MAX_LISTED: usize = 500;
 
@@ -34,7 +34,7 @@ pub(super) struct SubmitOptions {
     responses((status = 200, description = "It is pooled and on disk, or was confirmed before", body = TransactionReceipt), Errors),
 )]
 pub(super) async fn submit(
-    State(api): State<Api>,
+    State(api): State<Arc<Api>>,
     Options(options): Options<SubmitOptions>,
     Body(body): Body<Raw>,
 ) -> Reply<TransactionReceipt> {
@@ -42,7 +42,7 @@ pub(super) async fn submit(
     let id = transaction.id();
     let Json(status) = api.clone().reply(move |api| admit(api, transaction, &options)).await?;
     // Also for one that was known, whose first sender may still be waiting for the disk.
-    let is_saved = api.savers.pool.save().await;
+    let is_saved = api.mempool_saver.save().await;
     if !is_saved && status != Some(TransactionStatus::Confirmed) {
         let message = "the node has the payment, and could not put it on disk. It may still be \
                        mined, so send the same bytes again and sign no other";
@@ -52,66 +52,32 @@ pub(super) async fn submit(
     Ok(Json(TransactionReceipt { id, status: status.ok_or_else(displaced)? }))
 }
 
-/// Pools and gossips a transaction. It has no status if it has left the pool again.
+/// Adds a transaction to the mempool. It has no status if it has left again.
 fn admit(
     api: &Api,
     transaction: Transaction,
     options: &SubmitOptions,
 ) -> Result<Option<TransactionStatus>, ApiError> {
     let id = transaction.id();
-    let takes_payments = api.node.takes_payments.read();
-    if !*takes_payments {
-        return Err(ChainError::Stopping.into());
-    }
-    if !api.node.chain.can_save_pool() && !has_had(api, &id)? {
-        let message = "the node's disk is full or cannot be written, so the payment is not taken: \
-                       try later, or use another node";
-        return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, ErrorCode::DiskFull, message));
-    }
-    let is_added = match options.new {
-        Some(true) => match claim(api, transaction.clone()) {
-            Ok(()) => true,
-            Err(_) if options.unique == Some(true) && has_had(api, &id)? => false,
-            Err(refusal) => return Err(refusal),
-        },
-        _ => api.node.chain.offer(transaction.clone())?? == Admission::Added,
+    let terms = match (options.new, options.unique) {
+        (Some(true), Some(true)) => PaymentTerms::Unique,
+        (Some(true), _) => PaymentTerms::New,
+        _ => PaymentTerms::MayReplace,
     };
-    if is_added {
-        api.node.gossip(transaction);
+    api.submitter.submit_payment(transaction, terms)?;
+    let (mempool, snapshot) = api.chain.mempool_with_snapshot();
+    if let Some(found) = mempool.get(&id) {
+        return Ok(Some(pooled(&mempool, found).status));
     }
-    let (pool, snapshot) = api.node.chain.pool();
-    if let Some(found) = pool.get(&id) {
-        return Ok(Some(pooled(&pool, found).status));
-    }
-    drop(pool);
+    drop(mempool);
     Ok(snapshot.position(&id)?.map(|_| TransactionStatus::Confirmed))
 }
 
-/// Whether a transaction is pooled or confirmed, or has lately left the pool.
-fn has_had(api: &Api, id: &Hash) -> Result<bool, ApiError> {
-    let (pool, snapshot) = api.node.chain.pool();
-    if pool.contains(id) || pool.fates.of(id).is_some() {
-        return Ok(true);
-    }
-    drop(pool);
-    Ok(snapshot.position(id)?.is_some())
-}
-
-fn claim(api: &Api, transaction: Transaction) -> Result<(), ApiError> {
-    let nonce = transaction.nonce;
-    match api.node.chain.mempool.claim(transaction)? {
-        Claim::Granted => Ok(()),
-        Claim::Refused(refusal) => Err(refusal.into()),
-        Claim::Contested => Err(ApiError::new(
-            StatusCode::CONFLICT,
-            ErrorCode::NonceTaken,
-            format!("another payment has nonce {nonce}, or needs the same money"),
-        )),
-    }
-}
-
-pub(super) fn pooled(pool: &mempool::Mempool, transaction: &VerifiedTransaction) -> PooledTransfer {
-    let status = if pool.is_pending(transaction) {
+pub(super) fn pooled(
+    mempool: &mempool::Mempool,
+    transaction: &VerifiedTransaction,
+) -> PooledTransfer {
+    let status = if mempool.is_pending(transaction) {
         TransactionStatus::Pending
     } else {
         TransactionStatus::Queued
@@ -135,29 +101,29 @@ pub(super) struct ListOptions {
 /// The pool, and a fee estimate
 #[utoipa::path(get, path = "/v1/mempool", tag = "payments", params(ListOptions), responses((status = 200, description = "The pool", body = Mempool), Errors))]
 pub(super) async fn mempool(
-    State(api): State<Api>,
+    State(api): State<Arc<Api>>,
     Options(options): Options<ListOptions>,
 ) -> Reply<Mempool> {
     let limit = page_size(options.limit, 100, MAX_LISTED)?;
     api.reply(move |api| {
-        let room = api.node.chain.params().max_block_transactions as usize;
-        let (pool, _) = api.node.chain.pool();
-        let next_block = pool.best().take(if pool.pending() >= room { room } else { 0 });
+        let room = api.chain.params().max_block_transactions as usize;
+        let mempool = api.chain.mempool();
+        let next_block = mempool.best().take(if mempool.pending() >= room { room } else { 0 });
         let outbidding = next_block.map(|(mined, _)| mined.fee.saturating_add(1)).min();
         let matches = |each: &&VerifiedTransaction| {
             options.address.is_none_or(|address| [each.from, each.to].contains(&address))
         };
-        let queued = pool.all().filter(|each| !pool.is_pending(each));
-        let in_order = pool.best().map(|(pending, _)| pending).chain(queued).filter(matches);
+        let queued = mempool.all().filter(|each| !mempool.is_pending(each));
+        let in_order = mempool.best().map(|(pending, _)| pending).chain(queued).filter(matches);
         let listed = in_order.skip(options.offset.unwrap_or(0)).take(limit);
         Ok(Mempool {
-            pending: pool.pending(),
-            queued: pool.len() - pool.pending(),
+            pending: mempool.pending(),
+            queued: mempool.len() - mempool.pending(),
             capacity: mempool::CAPACITY,
-            minimum_fee: pool.minimum_fee(),
-            fee_estimate: outbidding.unwrap_or(0).max(pool.minimum_fee()),
-            transactions: listed.map(|each| pooled(&pool, each)).collect(),
-            matching: pool.all().filter(matches).count(),
+            minimum_fee: mempool.minimum_fee(),
+            fee_estimate: outbidding.unwrap_or(0).max(mempool.minimum_fee()),
+            transactions: listed.map(|each| pooled(&mempool, each)).collect(),
+            matching: mempool.all().filter(matches).count(),
         })
     })
     .await

@@ -1,6 +1,8 @@
 //! Prometheus metrics, read from the same places as the API's replies.
 
-use axum::{extract::State, http::header, response::IntoResponse};
+use std::sync::Arc;
+
+use axum::{Json, extract::State, http::header, response::IntoResponse};
 use prometheus_client::{
     encoding::text,
     metrics::{
@@ -13,8 +15,12 @@ use prometheus_client::{
 use zpu_api::{Device, Farm, Mining, Rig, SyncState};
 use zpu_consensus::amount::UNITS_PER_ZPU;
 
-use super::{Api, ApiError, error::Errors, mining, status};
-use crate::{latency::Stage, mempool::Fate, services::WARNING_CODES};
+use super::{
+    api::Api,
+    error::{ApiError, Errors},
+    mining, status,
+};
+use crate::{latency::Stage, mempool::DropReason, services::WARNING_CODES};
 
 const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -26,15 +32,16 @@ type DeviceGauges = Family<[(&'static str, String); 3], Gauge<f64, std::sync::at
     get, path = "/metrics", tag = "node",
     responses((status = 200, description = "OpenMetrics text", body = String, content_type = "application/openmetrics-text"), Errors),
 )]
-pub(super) async fn metrics(State(api): State<Api>) -> Result<impl IntoResponse, ApiError> {
-    Ok(([(header::CONTENT_TYPE, CONTENT_TYPE)], api.reply(render).await?.0))
+pub(super) async fn metrics(State(api): State<Arc<Api>>) -> Result<impl IntoResponse, ApiError> {
+    let Json(text) = api.reply(render).await?;
+    Ok(([(header::CONTENT_TYPE, CONTENT_TYPE)], text))
 }
 
 fn render(api: &Api) -> Result<String, ApiError> {
     let status = status::read(api)?;
     let mining = mining::read(api);
     let (pending, received) =
-        (api.node.chain.pool().0.pending(), api.node.network.info().borrow().bytes_received);
+        (api.chain.mempool().pending(), api.network.info().borrow().bytes_received);
     let mut registry = Registry::with_prefix("zpu");
     for (name, help, value) in [
         ("height", "The tip's height", status.height as f64),
@@ -71,7 +78,7 @@ fn render(api: &Api) -> Result<String, ApiError> {
         registry.register(
             format!("block_{name}_seconds"),
             help,
-            api.node.chain.latencies.of(stage).clone(),
+            api.chain.latencies().of(stage).clone(),
         );
     }
     let raised = Family::<[(&str, &str); 1], Gauge>::default();
@@ -81,7 +88,7 @@ fn render(api: &Api) -> Result<String, ApiError> {
     }
     registry.register("warnings", "What needs the operator, as in /v1/status", raised);
     let dropped = Family::<[(&str, &str); 1], Counter>::default();
-    for (reason, count) in Fate::NAMES.into_iter().zip(api.node.chain.pool().0.fates.counts) {
+    for (reason, count) in DropReason::NAMES.into_iter().zip(api.chain.mempool().dropped.counts) {
         dropped.get_or_create(&[("reason", reason)]).inc_by(count);
     }
     registry.register("mempool_dropped", "Transactions lost without a block", dropped);
@@ -148,7 +155,9 @@ fn register_farm(registry: &mut Registry, farm: &Farm, rigs: &[Rig]) {
     let labels = |rig: &Rig| vec![("rig", rig.name.clone()), ("address", rig.address.to_string())];
     let mut per_rig = |name, help, read: fn(&Rig) -> f64| {
         let gauges = Family::<_, Gauge<f64, std::sync::atomic::AtomicU64>>::default();
-        rigs.iter().for_each(|rig| _ = gauges.get_or_create(&labels(rig)).set(read(rig)));
+        for rig in rigs {
+            gauges.get_or_create(&labels(rig)).set(read(rig));
+        }
         registry.register(name, help, gauges);
     };
     per_rig("rig_attempts_per_second", "The rate that shares prove", |rig| rig.attempts_per_s);

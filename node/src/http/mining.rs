@@ -1,5 +1,7 @@
 //! Work for outside miners, and the state of the node's own and of its rigs.
 
+use std::sync::Arc;
+
 use axum::{Json, extract::State};
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -9,8 +11,9 @@ use zpu_api::{
 use zpu_consensus::{Address, Hash, target};
 
 use super::{
-    Api, ApiError, Reply,
-    error::{Body, Errors, Options},
+    api::{Api, Reply},
+    error::{ApiError, Errors},
+    extract::{Body, Options},
 };
 use crate::{clock, mining::templates::describe};
 
@@ -28,7 +31,7 @@ pub(super) struct WorkOptions {
 /// A block to mine
 #[utoipa::path(get, path = "/v1/work", tag = "mining", params(WorkOptions), responses((status = 200, description = "The work", body = Work), Errors))]
 pub(super) async fn work(
-    State(api): State<Api>,
+    State(api): State<Arc<Api>>,
     Options(options): Options<WorkOptions>,
 ) -> Reply<Work> {
     let miner = options.address.or(api.coinbase).ok_or_else(|| {
@@ -36,12 +39,12 @@ pub(super) async fn work(
             "no address would be paid: give `address`, or start the node with --coinbase",
         )
     })?;
-    zpu_genesis::check_payee(api.node.chain.params(), &miner).map_err(ApiError::bad_request)?;
+    zpu_genesis::check_payee(api.chain.params(), &miner).map_err(ApiError::bad_request)?;
     let after = options.after.and_then(|id| id.parse().ok());
-    let work = api.node.work(miner, after).await?.ok_or_else(|| {
+    let work = api.work.work(miner, after).await?.ok_or_else(|| {
         ApiError::not_synced("the node has not caught up with a peer; to start a network alone, it needs --bootstrap")
     })?;
-    let profile = describe(api.node.chain.params().pow_profile);
+    let profile = describe(api.chain.params().pow_profile);
     Ok(Json(Work {
         api_version: 1,
         work_id: work.id.to_string(),
@@ -63,13 +66,13 @@ pub(super) async fn work(
     responses((status = 200, description = "Accepted or not, also for an unreadable body", body = SubmissionReply), Errors),
 )]
 pub(super) async fn submit(
-    State(api): State<Api>,
+    State(api): State<Arc<Api>>,
     body: Result<Body<Submission>, ApiError>,
 ) -> Reply<SubmissionReply> {
     let solved = match body {
         Ok(Body(Submission { work_id, nonce })) => {
             api.reply(move |api| {
-                work_id.parse().map_or(Ok(None), |id| Ok(api.node.solve(id, nonce)?))
+                work_id.parse().map_or(Ok(None), |id| Ok(api.work.solve(id, nonce)?))
             })
             .await
         }
@@ -77,31 +80,32 @@ pub(super) async fn submit(
         Err(error) if error.status != axum::http::StatusCode::BAD_REQUEST => return Err(error),
         Err(error) => Err(error),
     };
-    let (block_hash, error) = match solved {
-        Ok(Json(Some(paid))) => (Some(paid.hash), None),
-        Ok(Json(None)) => (None, Some("stale: the tip has changed, or the work is unknown".into())),
-        Err(ApiError { detail, .. }) => {
-            (None, Some(format!("{}: {}", detail.code, detail.message)))
+    let refused =
+        |error: String| SubmissionReply { accepted: false, block_hash: None, error: Some(error) };
+    Ok(Json(match solved {
+        Ok(Json(Some(paid))) => {
+            SubmissionReply { accepted: true, block_hash: Some(paid.hash), error: None }
         }
-    };
-    Ok(Json(SubmissionReply { accepted: block_hash.is_some(), block_hash, error }))
+        Ok(Json(None)) => refused("stale: the tip has changed, or the work is unknown".into()),
+        Err(ApiError { detail, .. }) => refused(format!("{}: {}", detail.code, detail.message)),
+    }))
 }
 
 /// The node's own workers, its rigs, and what they have earned
 #[utoipa::path(get, path = "/v1/mining", tag = "mining", responses((status = 200, description = "The workers", body = Mining), Errors))]
-pub(super) async fn mining(State(api): State<Api>) -> Reply<Mining> {
+pub(super) async fn mining(State(api): State<Arc<Api>>) -> Reply<Mining> {
     api.reply(|api| Ok(read(api))).await
 }
 
 /// Pause the node's own workers. Its rigs go on
 #[utoipa::path(post, path = "/v1/mining/pause", tag = "mining", operation_id = "pause_mining", responses((status = 200, description = "The workers", body = Mining), Errors))]
-pub(super) async fn pause(State(api): State<Api>) -> Reply<Mining> {
+pub(super) async fn pause(State(api): State<Arc<Api>>) -> Reply<Mining> {
     api.reply(|api| set_paused(api, true)).await
 }
 
 /// Resume the node's own workers
 #[utoipa::path(post, path = "/v1/mining/resume", tag = "mining", operation_id = "resume_mining", responses((status = 200, description = "The workers", body = Mining), Errors))]
-pub(super) async fn resume(State(api): State<Api>) -> Reply<Mining> {
+pub(super) async fn resume(State(api): State<Arc<Api>>) -> Reply<Mining> {
     api.reply(|api| set_paused(api, false)).await
 }
 
@@ -136,16 +140,16 @@ pub(super) fn read(api: &Api) -> Mining {
         device: block.device,
         found_at_ms: block.found_at_ms,
         fate: match block.fate {
-            zpu_miner_gpu::Fate::Accepted => BlockFate::Accepted,
-            zpu_miner_gpu::Fate::Orphaned => BlockFate::Orphaned,
+            zpu_miner_gpu::FoundBlockState::Accepted => BlockFate::Accepted,
+            zpu_miner_gpu::FoundBlockState::Orphaned => BlockFate::Orphaned,
         },
     });
-    let snapshot = api.node.chain.snapshot();
+    let snapshot = api.chain.snapshot();
     let now_ms = clock::unix_ms();
-    let accounts = api.node.farm.lock().clone();
+    let accounts = api.farm.lock().clone();
     let rigs = accounts.rigs(now_ms);
-    let rate = rigs.iter().fold(pool.attempts_per_s, |sum, rig| sum + rig.attempts_per_s);
-    let difficulty = api.node.chain.params().difficulty(snapshot.tip(), now_ms);
+    let rate = pool.attempts_per_s + rigs.iter().map(|rig| rig.attempts_per_s).sum::<f64>();
+    let difficulty = api.chain.params().difficulty(snapshot.tip(), now_ms);
     let farm = Farm {
         stratum: api.has_stratum,
         attempts_per_s: rate,

@@ -1,11 +1,14 @@
 //! The HTTP API, its guards and the web page.
 
 mod access;
+mod api;
 mod blocks;
 mod changes;
 mod connections;
+mod cors;
 mod error;
 mod events;
+mod extract;
 mod guard;
 mod mempool;
 mod metrics;
@@ -13,178 +16,13 @@ mod mining;
 mod payments;
 mod peers;
 mod regtest;
+mod server;
 mod status;
 mod summary;
 mod web;
 
-use std::{net::SocketAddr, sync::Arc};
-
-use axum::{Json, extract::DefaultBodyLimit, http::StatusCode, serve::ListenerExt};
-use tokio::{net::TcpListener, sync::Semaphore};
-use utoipa::openapi::{
-    ComponentsBuilder, InfoBuilder, OpenApi, OpenApiBuilder,
-    security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme},
+pub(crate) use self::{
+    api::{Api, Limits},
+    guard::{Guard, Policy},
+    server::serve,
 };
-use utoipa_axum::{router::UtoipaMethodRouterExt, routes};
-use zpu_api::{ErrorCode, ErrorDetail, ErrorReply};
-use zpu_consensus::{Address, Block};
-
-pub(crate) use self::guard::{Guard, Policy};
-use self::{
-    access::{Access, Routes, SCHEME},
-    connections::Limited,
-    error::ApiError,
-};
-use crate::{
-    saver::Saver,
-    services::{Miner, Node, Warnings},
-    supervisor::blocking,
-};
-
-/// The largest block in hex, and room for the JSON around it.
-const MAX_BLOCK_BODY: usize = 2 * Block::MAX_SIZE + 1024;
-/// For every other route.
-const MAX_BODY: usize = 4096;
-/// Requests that read or write the chain at once. Others wait their turn.
-const MAX_WORKING: usize = 16;
-/// Blocks being received or verified at once. Each takes megabytes, and may take seconds.
-const MAX_UPLOADS: usize = 4;
-
-/// Who mines for the node.
-pub(crate) struct Miners {
-    pub(crate) own: Option<Arc<Miner>>,
-    pub(crate) coinbase: Option<Address>,
-    pub(crate) has_stratum: bool,
-}
-
-/// What puts a change on disk before it is acknowledged.
-#[derive(Clone)]
-pub(crate) struct Savers {
-    pub(crate) pool: Saver,
-    pub(crate) peers: Saver,
-}
-
-/// What the routes share.
-#[derive(Clone)]
-struct Api {
-    node: Arc<Node>,
-    miner: Option<Arc<Miner>>,
-    warnings: Arc<Warnings>,
-    coinbase: Option<Address>,
-    has_stratum: bool,
-    savers: Savers,
-    working: Arc<Semaphore>,
-    uploads: Arc<Semaphore>,
-    streams: Arc<Semaphore>,
-}
-
-type Reply<T> = Result<Json<T>, ApiError>;
-
-impl Api {
-    /// Builds a reply off the async threads.
-    async fn reply<T: Send + 'static>(
-        self,
-        build: impl FnOnce(&Self) -> Result<T, ApiError> + Send + 'static,
-    ) -> Reply<T> {
-        let turn = self.working.clone().acquire_owned().await;
-        blocking(move || {
-            let _turn = turn;
-            build(&self).map(Json).inspect_err(|error| error.report_to(&self.node.chain))
-        })
-        .await
-    }
-}
-
-/// The OpenAPI document, before the routes add themselves.
-fn outline() -> OpenApi {
-    let info = InfoBuilder::new().title("ZPU node").version(env!("CARGO_PKG_VERSION")).description(Some(
-        "Amounts are in units, 10^8 to a ZPU. Each operation's x-access says who may call it: open, \
-         public, private or operator.",
-    ));
-    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
-    let none_or_token = [SecurityRequirement::default(), SecurityRequirement::new(SCHEME, [""; 0])];
-    // Routes register the schemas of their own replies, but not those behind `Errors`.
-    let errors = ComponentsBuilder::new().schema_from::<ErrorReply>().schema_from::<ErrorDetail>();
-    OpenApiBuilder::new()
-        .info(info)
-        .components(Some(errors.security_scheme(SCHEME, bearer).build()))
-        .security(Some(none_or_token))
-        .build()
-}
-
-/// Every route, and who may call it.
-fn all_routes(is_regtest: bool) -> Routes<Api> {
-    use Access::{Open, Operator, Private, Public};
-
-    let submit_block = routes!(blocks::submit).layer(DefaultBodyLimit::max(MAX_BLOCK_BODY));
-    let mut routes = Routes::new(outline())
-        .with(Open, routes!(status::health))
-        .with(Open, routes!(status::ready))
-        .with(Public, routes!(status::status))
-        .with(Public, routes!(blocks::list))
-        .with(Public, routes!(blocks::block))
-        .with(Public, routes!(blocks::raw))
-        .with(Public, routes!(payments::account))
-        .with(Public, routes!(payments::history))
-        .with(Public, routes!(payments::transaction))
-        .with(Public, routes!(changes::changes))
-        .with(Public, routes!(mempool::submit))
-        .with(Public, routes!(mempool::mempool))
-        .with(Public, routes!(events::events))
-        .with(Private, routes!(peers::peers))
-        .with(Private, routes!(metrics::metrics))
-        .with(Private, routes!(mining::mining))
-        // Work for visitors would push the templates of the node's own miners out of memory.
-        .with(Private, routes!(mining::work))
-        .with(Private, routes!(mining::submit))
-        // Unlike a peer's, this block is stored on any branch, however light.
-        .with(Private, submit_block)
-        .with(Operator, routes!(mining::pause))
-        .with(Operator, routes!(mining::resume))
-        .with(Operator, routes!(peers::add_peer))
-        .with(Operator, routes!(peers::drop_peer))
-        .with(Operator, routes!(peers::ban))
-        .with(Operator, routes!(peers::unban));
-    if is_regtest {
-        routes = routes.with(Public, routes!(regtest::mine)).with(Public, routes!(regtest::reorg));
-    }
-    web::add_files(routes)
-}
-
-/// Serves the API until the runtime ends.
-pub(crate) async fn serve(
-    listener: TcpListener,
-    guard: Guard,
-    node: Arc<Node>,
-    Miners { own: miner, coinbase, has_stratum }: Miners,
-    warnings: Arc<Warnings>,
-    savers: Savers,
-) -> std::io::Result<()> {
-    let [working, uploads, streams] =
-        [MAX_WORKING, MAX_UPLOADS, events::MAX_STREAMS].map(|places| Semaphore::new(places).into());
-    let router = all_routes(zpu_genesis::is_regtest(node.chain.params()))
-        .finish()
-        .fallback(async || ApiError::not_found("there is no such route; /openapi.json lists them"))
-        .method_not_allowed_fallback(async || {
-            ApiError::new(
-                StatusCode::METHOD_NOT_ALLOWED,
-                ErrorCode::BadRequest,
-                "the route does not take this method",
-            )
-        })
-        .layer(DefaultBodyLimit::max(MAX_BODY))
-        .layer(axum::middleware::from_fn_with_state(Arc::new(guard), guard::check))
-        .with_state(Api {
-            node,
-            miner,
-            warnings,
-            coinbase,
-            has_stratum,
-            savers,
-            working,
-            uploads,
-            streams,
-        });
-    let listener = Limited::new(listener).tap_io(|connection| connection.send_at_once());
-    axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>()).await
-}

@@ -18,11 +18,12 @@ use zpu_consensus::{
 use zpu_storage::{HistoryItem, Position};
 
 use super::{
-    Api, ApiError, Reply,
-    error::{Errors, Options, Segment, page_size},
+    api::{Api, Reply},
+    error::{ApiError, Errors},
+    extract::{Options, Segment, page_size},
     mempool::pooled,
 };
-use crate::{ledger::Snapshot, mempool::Fate};
+use crate::{ledger::Snapshot, mempool::DropReason};
 
 pub(super) const MAX_HISTORY: usize = 500;
 /// The tree of the largest block takes 1 MiB.
@@ -40,14 +41,14 @@ static TREES: LazyLock<Mutex<LruCache<Hash, Arc<Tree>>>> =
     responses((status = 200, description = "The account; all zero if it does not exist", body = Account), Errors),
 )]
 pub(super) async fn account(
-    State(api): State<Api>,
+    State(api): State<Arc<Api>>,
     Segment(address): Segment<Address>,
 ) -> Reply<Account> {
     api.reply(move |api| {
-        let (pool, snapshot) = api.node.chain.pool();
+        let (mempool, snapshot) = api.chain.mempool_with_snapshot();
         let account = snapshot.account(&address)?;
-        let (next_nonce, pending_out) = pool.commitments(&address, &account);
-        let allocations = &api.node.chain.params().allocations;
+        let (next_nonce, pending_out) = mempool.commitments(&address, &account);
+        let allocations = &api.chain.params().allocations;
         let funded = allocations.binary_search_by_key(&address, |(funded, _)| *funded);
         Ok(Account {
             address,
@@ -78,7 +79,7 @@ pub(super) struct HistoryOptions {
     responses((status = 200, description = "A page", body = History), Errors),
 )]
 pub(super) async fn history(
-    State(api): State<Api>,
+    State(api): State<Arc<Api>>,
     Segment(address): Segment<Address>,
     Options(options): Options<HistoryOptions>,
 ) -> Reply<History> {
@@ -91,7 +92,7 @@ pub(super) async fn history(
     let newest =
         options.cursor.map(|cursor| position(&cursor).ok_or_else(unreadable)).transpose()?;
     api.reply(move |api| {
-        let snapshot = api.node.chain.snapshot();
+        let snapshot = api.chain.snapshot();
         let mut items = snapshot.history(&address, newest, limit + 1)?;
         let next = items.get(limit).map(|(next, ..)| format!("{}-{}", next.height, next.index));
         items.truncate(limit);
@@ -102,20 +103,34 @@ pub(super) async fn history(
 }
 
 pub(super) fn history_entry(address: Address, block: &Entry, item: HistoryItem) -> HistoryEntry {
-    let (kind, id, counterparty, amount, fee) = match item {
-        HistoryItem::Reward(earned) => (HistoryKind::Reward, None, None, earned, 0),
-        HistoryItem::Transfer(transfer) => {
-            let (kind, other) = match (transfer.from == address, transfer.to == address) {
-                (true, true) => (HistoryKind::SentToSelf, address),
-                (true, false) => (HistoryKind::Sent, transfer.to),
-                (false, _) => (HistoryKind::Received, transfer.from),
-            };
-            (kind, Some(transfer.id()), Some(other), transfer.amount, transfer.fee)
-        }
+    let entry = |kind, amount| HistoryEntry {
+        kind,
+        height: block.height(),
+        block_hash: block.hash,
+        timestamp_ms: block.header.timestamp_ms,
+        id: None,
+        counterparty: None,
+        amount,
+        fee: 0,
     };
-    let (height, block_hash, timestamp_ms) =
-        (block.height(), block.hash, block.header.timestamp_ms);
-    HistoryEntry { kind, height, block_hash, timestamp_ms, id, counterparty, amount, fee }
+    let transfer = match item {
+        HistoryItem::Reward(earned) => return entry(HistoryKind::Reward, earned),
+        HistoryItem::Transfer(transfer) => transfer,
+    };
+    let kind = if transfer.from != address {
+        HistoryKind::Received
+    } else if transfer.to == address {
+        HistoryKind::SentToSelf
+    } else {
+        HistoryKind::Sent
+    };
+    let counterparty = if kind == HistoryKind::Received { transfer.from } else { transfer.to };
+    HistoryEntry {
+        id: Some(transfer.id()),
+        counterparty: Some(counterparty),
+        fee: transfer.fee,
+        ..entry(kind, transfer.amount)
+    }
 }
 
 /// A transaction, pooled or confirmed
@@ -125,16 +140,16 @@ pub(super) fn history_entry(address: Address, block: &Entry, item: HistoryItem) 
     responses((status = 200, description = "The transaction", body = TransactionInfo), Errors),
 )]
 pub(super) async fn transaction(
-    State(api): State<Api>,
+    State(api): State<Arc<Api>>,
     Segment(id): Segment<Hash>,
 ) -> Reply<TransactionInfo> {
     api.reply(move |api| {
-        let (pool, snapshot) = api.node.chain.pool();
-        let found = pool.get(&id).map(|found| pooled(&pool, found));
-        let fate = pool.fates.of(&id);
-        drop(pool);
+        let (mempool, snapshot) = api.chain.mempool_with_snapshot();
+        let found = mempool.get(&id).map(|found| pooled(&mempool, found));
+        let reason = mempool.dropped.of(&id);
+        drop(mempool);
         let Some(PooledTransfer { transfer, status }) = found else {
-            return confirmed(&snapshot, id, fate);
+            return confirmed(&snapshot, id, reason);
         };
         Ok(TransactionInfo {
             transfer,
@@ -151,10 +166,10 @@ pub(super) async fn transaction(
 fn confirmed(
     snapshot: &Snapshot,
     id: Hash,
-    fate: Option<Fate>,
+    reason: Option<DropReason>,
 ) -> Result<TransactionInfo, ApiError> {
-    let unknown = || match fate {
-        Some(fate) => ApiError::not_found(format!("transaction {id} {fate}")),
+    let unknown = || match reason {
+        Some(reason) => ApiError::not_found(format!("transaction {id} {reason}")),
         None if snapshot.earliest_body() > 0 => ApiError::not_found(format!(
             "the fate of transaction {id} is unknown: it is neither pooled nor on the best chain from height {}, below which this node is pruned",
             snapshot.earliest_body()

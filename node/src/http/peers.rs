@@ -1,12 +1,15 @@
 //! Listing, adding, dropping and banning peers.
 
+use std::sync::Arc;
+
 use axum::{Json, extract::State, http::StatusCode};
 use zpu_api::{Ban, BannedPeer, ErrorCode, FailedDial, Health, NewBan, NewPeer, Peer, Peers};
 use zpu_p2p::{BanTarget, NetworkInfo, PeerId, TimedBan};
 
 use super::{
-    Api, ApiError, Reply,
-    error::{Body, Errors, Segment},
+    api::{Api, Reply},
+    error::{ApiError, Errors},
+    extract::{Body, Segment},
 };
 use crate::{clock, ledger::ChainError};
 
@@ -15,8 +18,8 @@ const DONE: Reply<Health> = Ok(Json(Health { ok: true }));
 
 /// Connected peers, bans and failed dials
 #[utoipa::path(get, path = "/v1/peers", tag = "node", responses((status = 200, description = "The peers", body = Peers), Errors))]
-pub(super) async fn peers(State(api): State<Api>) -> Reply<Peers> {
-    let info = api.node.network.info();
+pub(super) async fn peers(State(api): State<Arc<Api>>) -> Reply<Peers> {
+    let info = api.network.info();
     let peers = listed(&info.borrow());
     Ok(Json(peers))
 }
@@ -58,10 +61,12 @@ fn shown(ban: TimedBan) -> Ban {
 ///
 /// If the dial fails, `GET /v1/peers` says why, and it is repeated.
 #[utoipa::path(post, path = "/v1/peers", tag = "node", request_body = NewPeer, responses((status = 200, description = "It is being dialled", body = Health), Errors))]
-pub(super) async fn add_peer(State(api): State<Api>, Body(peer): Body<NewPeer>) -> Reply<Health> {
+pub(super) async fn add_peer(
+    State(api): State<Arc<Api>>,
+    Body(peer): Body<NewPeer>,
+) -> Reply<Health> {
     let address = peer.address.parse().map_err(ApiError::bad_request)?;
-    api.node
-        .network
+    api.network
         .add_peer(address)
         .await
         .ok_or(ChainError::Stopping)?
@@ -75,22 +80,22 @@ pub(super) async fn add_peer(State(api): State<Api>, Body(peer): Body<NewPeer>) 
     responses((status = 200, description = "It is disconnected", body = Health), Errors),
 )]
 pub(super) async fn drop_peer(
-    State(api): State<Api>,
+    State(api): State<Arc<Api>>,
     Segment(id): Segment<String>,
 ) -> Reply<Health> {
     let id: PeerId = id
         .trim()
         .parse()
         .map_err(|_| ApiError::bad_request("expected a peer id, as /v1/peers lists it"))?;
-    match api.node.network.drop_peer(id).await.ok_or(ChainError::Stopping)? {
-        true => DONE,
-        false => Err(ApiError::not_found(format!("the peer {id} is neither connected nor added"))),
+    if !api.network.drop_peer(id).await.ok_or(ChainError::Stopping)? {
+        return Err(ApiError::not_found(format!("the peer {id} is neither connected nor added")));
     }
+    DONE
 }
 
 /// Ban a peer or an IP address
 #[utoipa::path(post, path = "/v1/bans", tag = "node", request_body = NewBan, responses((status = 200, description = "It is in force", body = Ban), Errors))]
-pub(super) async fn ban(State(api): State<Api>, Body(new): Body<NewBan>) -> Reply<Ban> {
+pub(super) async fn ban(State(api): State<Arc<Api>>, Body(new): Body<NewBan>) -> Reply<Ban> {
     let target = new.target.parse().map_err(ApiError::bad_request)?;
     let seconds = match new.seconds.unwrap_or(DEFAULT_BAN_SECONDS) {
         0 => return Err(ApiError::bad_request("`seconds` must be 1 or more")),
@@ -98,7 +103,7 @@ pub(super) async fn ban(State(api): State<Api>, Body(new): Body<NewBan>) -> Repl
     };
     let until_ms = clock::unix_ms() + 1000 * seconds;
     let ban = TimedBan { target, until_ms, reason: "the operator banned it".into() };
-    api.node.network.impose(ban.clone()).await.ok_or(ChainError::Stopping)?;
+    api.network.impose(ban.clone()).await.ok_or(ChainError::Stopping)?;
     save_bans(&api).await?;
     Ok(Json(shown(ban)))
 }
@@ -109,10 +114,10 @@ pub(super) async fn ban(State(api): State<Api>, Body(new): Body<NewBan>) -> Repl
     responses((status = 200, description = "It is lifted", body = Health), Errors),
 )]
 pub(super) async fn unban(
-    State(api): State<Api>,
+    State(api): State<Arc<Api>>,
     Segment(target): Segment<BanTarget>,
 ) -> Reply<Health> {
-    if !api.node.network.unban(target).await.ok_or(ChainError::Stopping)? {
+    if !api.network.unban(target).await.ok_or(ChainError::Stopping)? {
         return Err(ApiError::not_found(format!("{target} is not banned")));
     }
     save_bans(&api).await?;
@@ -120,7 +125,7 @@ pub(super) async fn unban(
 }
 
 async fn save_bans(api: &Api) -> Result<(), ApiError> {
-    if api.savers.peers.save().await {
+    if api.peers_saver.save().await {
         return Ok(());
     }
     let message = "the change is in force, and could not be put on disk, so a restart would undo it. \

@@ -1,13 +1,16 @@
 //! The routes that only `regtest` has.
 
+use std::sync::Arc;
+
 use axum::extract::State;
 use parking_lot::Mutex;
 use zpu_api::{RegtestMine, RegtestReorg, RegtestTip};
 use zpu_consensus::Address;
 
 use super::{
-    Api, ApiError, Reply,
-    error::{Body, Errors},
+    api::{Api, Reply},
+    error::{ApiError, Errors},
+    extract::Body,
 };
 use crate::ledger::ChainError;
 
@@ -19,7 +22,7 @@ static TURN: Mutex<()> = Mutex::new(());
 /// Mine blocks now, with everything pending
 #[utoipa::path(post, path = "/v1/regtest/mine", tag = "regtest", request_body = RegtestMine, responses((status = 200, description = "The new tip", body = RegtestTip), Errors))]
 pub(super) async fn mine(
-    State(api): State<Api>,
+    State(api): State<Arc<Api>>,
     Body(order): Body<RegtestMine>,
 ) -> Reply<RegtestTip> {
     if !(1..=MAX_BLOCKS).contains(&order.blocks) {
@@ -30,7 +33,7 @@ pub(super) async fn mine(
     }
     api.reply(move |api| {
         let _turn = TURN.lock();
-        tip_after(api, api.node.mine_now(order.blocks, order.address.unwrap_or(payee(api))))
+        tip_after(api, api.work.mine_now(order.blocks, order.address.unwrap_or(payee(api))))
     })
     .await
 }
@@ -38,18 +41,18 @@ pub(super) async fn mine(
 /// Replace the latest blocks with a longer, empty branch
 #[utoipa::path(post, path = "/v1/regtest/reorg", tag = "regtest", request_body = RegtestReorg, responses((status = 200, description = "The new tip", body = RegtestTip), Errors))]
 pub(super) async fn reorg(
-    State(api): State<Api>,
+    State(api): State<Arc<Api>>,
     Body(order): Body<RegtestReorg>,
 ) -> Reply<RegtestTip> {
     api.reply(move |api| {
-        let (_turn, snapshot) = (TURN.lock(), api.node.chain.snapshot());
+        let (_turn, snapshot) = (TURN.lock(), api.chain.snapshot());
         let held = snapshot.tip().height() - snapshot.earliest_body().saturating_sub(1);
         if !(1..=held.min(MAX_BLOCKS)).contains(&order.depth) {
             return Err(ApiError::bad_request(format!(
                 "`depth` must be from 1 to {MAX_BLOCKS}, and the node holds {held} blocks after genesis"
             )));
         }
-        tip_after(api, api.node.replace_blocks(order.depth, payee(api)))
+        tip_after(api, api.work.replace_blocks(order.depth, payee(api)))
     })
     .await
 }
@@ -60,6 +63,6 @@ fn payee(api: &Api) -> Address {
 
 fn tip_after(api: &Api, outcome: Result<(), ChainError>) -> Result<RegtestTip, ApiError> {
     outcome?;
-    let tip = *api.node.chain.snapshot().tip();
+    let tip = *api.chain.snapshot().tip();
     Ok(RegtestTip { height: tip.height(), best_hash: tip.hash })
 }

@@ -1,11 +1,18 @@
 //! The node's state.
 
+use std::sync::Arc;
+
 use axum::{Extension, Json, extract::State};
+use libp2p::multiaddr::Protocol;
 use zpu_api::{Health, Phase, Reach, Reachable, Status, SyncState};
 use zpu_p2p::{Multiaddr, Scope, sync};
 
-use super::{Api, ApiError, Reply, access::Caller, error::Errors};
-use crate::{clock, services::describe_phase};
+use super::{
+    access::Caller,
+    api::{Api, Reply},
+    error::{ApiError, Errors},
+};
+use crate::{clock, services::describe_phase, settings::PEER_PORT};
 
 /// The network's rate is taken over this many blocks.
 const RATE_BLOCKS: u64 = 60;
@@ -15,7 +22,7 @@ const RATE_BLOCKS: u64 = 60;
 /// A proxy's visitor is shown no `listen_addrs`, `coinbase`, `warnings` or `reach_advice`.
 #[utoipa::path(get, path = "/v1/status", tag = "node", responses((status = 200, description = "The state", body = Status), Errors))]
 pub(super) async fn status(
-    State(api): State<Api>,
+    State(api): State<Arc<Api>>,
     Extension(caller): Extension<Caller>,
 ) -> Reply<Status> {
     let Json(status) = api.reply(read).await?;
@@ -31,9 +38,8 @@ fn public_part(mut status: Status) -> Status {
 }
 
 pub(super) fn read(api: &Api) -> Result<Status, ApiError> {
-    let (chain, now) = (&api.node.chain, clock::unix_ms());
-    let (params, snapshot, progress) =
-        (chain.params(), chain.snapshot(), *api.node.progress.borrow());
+    let (chain, now) = (&api.chain, clock::unix_ms());
+    let (params, snapshot, progress) = (chain.params(), chain.snapshot(), api.sync.progress());
     let tip = snapshot.tip();
     let difficulty = params.difficulty(tip, now);
     // The genesis block's timestamp says nothing about when mining began.
@@ -43,17 +49,17 @@ pub(super) fn read(api: &Api) -> Result<Status, ApiError> {
     let rate =
         (first != *tip).then(|| (tip.total_work - first.total_work) as f64 * 1e3 / span_ms as f64);
     let (mempool, mining) =
-        (chain.pool().0.len(), api.miner.as_ref().is_some_and(|miner| miner.workers().mining));
-    let (warnings, disk_bytes) = (api.warnings.now(), chain.ledger.disk.read());
-    let standing = api.node.archive.borrow().clone();
-    let info = api.node.network.info();
+        (chain.mempool().len(), api.miner.as_ref().is_some_and(|miner| miner.workers().mining));
+    let (warnings, disk_bytes) = (api.warnings.now(), chain.disk_bytes());
+    let snapshots = api.sync.snapshots();
+    let info = api.network.info();
     let info = info.borrow();
-    let phase = standing.report.phase.map(|phase| Phase {
+    let phase = snapshots.report.phase.map(|phase| Phase {
         name: phase.name.into(),
         description: describe_phase(phase.name).into(),
         done: phase.done,
         total: phase.total,
-        seconds_left: standing.seconds_left,
+        seconds_left: snapshots.seconds_left,
     });
     let reach = match info.reach {
         zpu_p2p::Reach::Direct => Reach::Direct,
@@ -83,7 +89,7 @@ pub(super) fn read(api: &Api) -> Result<Status, ApiError> {
         },
         sync_target_height: progress.target_height,
         peers: info.peers.len(),
-        peer_id: api.node.network.peer_id().to_string(),
+        peer_id: api.network.peer_id().to_string(),
         listen_addrs: info.addresses.iter().map(ToString::to_string).collect(),
         reachable: match info.reached_from {
             Some(Scope::Public) => Reachable::Internet,
@@ -104,13 +110,20 @@ pub(super) fn read(api: &Api) -> Result<Status, ApiError> {
 }
 
 fn advice(addresses: &[Multiaddr]) -> String {
-    let own =
-        addresses.iter().map(ToString::to_string).find(|address| !address.contains("circuit"));
-    let port = own.as_deref().and_then(|address| address.split('/').nth(4)).unwrap_or("9440");
+    let direct =
+        addresses.iter().find(|address| !address.iter().any(|part| part == Protocol::P2pCircuit));
+    let port = direct.and_then(port_of).unwrap_or(PEER_PORT);
     format!(
         "It syncs and mines as it is. To serve more peers, forward port {port}, TCP and UDP, on the \
          router and open it in the firewall, or pass --upnp"
     )
+}
+
+fn port_of(address: &Multiaddr) -> Option<u16> {
+    address.iter().find_map(|part| match part {
+        Protocol::Tcp(port) | Protocol::Udp(port) => Some(port),
+        _ => None,
+    })
 }
 
 /// Passes while the node runs
@@ -122,7 +135,7 @@ pub(super) async fn health() -> Json<Health> {
 /// Passes while the node is synced, and its clock lets it take blocks
 #[utoipa::path(get, path = "/ready", tag = "node", responses((status = 200, description = "It is synced", body = Health), Errors))]
 pub(super) async fn ready(
-    State(api): State<Api>,
+    State(api): State<Arc<Api>>,
     Extension(caller): Extension<Caller>,
 ) -> Reply<Health> {
     if let Some(cause) = api.warnings.tip_in_future() {
@@ -131,7 +144,7 @@ pub(super) async fn ready(
         }
         return Err(ApiError::not_synced(cause));
     }
-    match api.node.progress.borrow().state {
+    match api.sync.progress().state {
         sync::State::Synced => Ok(Json(Health { ok: true })),
         sync::State::Syncing => Err(ApiError::not_synced("the node is syncing")),
         sync::State::Waiting => Err(ApiError::not_synced("the node has no peers")),

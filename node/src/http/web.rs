@@ -1,4 +1,6 @@
-//! The web page, embedded in the binary.
+//! The web page. The files of `node/web` are embedded in every build.
+
+use std::path::Path;
 
 use axum::{http::header, routing::get};
 
@@ -8,43 +10,29 @@ use super::access::Routes;
 const POLICY: &str =
     "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
-const STYLE: &str = "text/css; charset=utf-8";
-const SCRIPT: &str = "text/javascript; charset=utf-8";
+#[derive(rust_embed::Embed)]
+#[folder = "web"]
+struct Files;
 
-/// A file of `node/web`, served under its own name.
-macro_rules! asset {
-    ($kind:expr, $name:literal) => {
-        (concat!("/", $name), $kind, include_str!(concat!("../../web/", $name)))
-    };
+/// Serves each file under its own name, and `index.html` at the root.
+pub(super) fn add_files<S: Clone + Send + Sync + 'static>(mut routes: Routes<S>) -> Routes<S> {
+    for name in Files::iter() {
+        let Some(kind) = content_type(&name) else { continue };
+        let Some(file) = Files::get(&name) else { continue };
+        let path = if name == "index.html" { "/".into() } else { format!("/{name}") };
+        let headers = [(header::CONTENT_TYPE, kind), (header::CONTENT_SECURITY_POLICY, POLICY)];
+        routes = routes.with_file(&path, get((headers, file.data)));
+    }
+    routes
 }
 
-/// Each file's route, type and contents.
-const FILES: &[(&str, &str, &str)] = &[
-    ("/", "text/html; charset=utf-8", include_str!("../../web/index.html")),
-    asset!(STYLE, "style.css"),
-    asset!(STYLE, "widgets.css"),
-    asset!("image/svg+xml", "icon.svg"),
-    asset!(SCRIPT, "api.js"),
-    asset!(SCRIPT, "app.js"),
-    asset!(SCRIPT, "chart.js"),
-    asset!(SCRIPT, "dom.js"),
-    asset!(SCRIPT, "format.js"),
-    asset!(SCRIPT, "route.js"),
-    asset!(SCRIPT, "widgets.js"),
-    asset!(SCRIPT, "views/address.js"),
-    asset!(SCRIPT, "views/blocks.js"),
-    asset!(SCRIPT, "views/farm.js"),
-    asset!(SCRIPT, "views/mining.js"),
-    asset!(SCRIPT, "views/overview.js"),
-    asset!(SCRIPT, "views/peers.js"),
-    asset!(SCRIPT, "views/raw.js"),
-    asset!(SCRIPT, "views/search.js"),
-    asset!(SCRIPT, "views/transactions.js"),
-];
-
-pub(super) fn add_files<S: Clone + Send + Sync + 'static>(routes: Routes<S>) -> Routes<S> {
-    FILES.iter().fold(routes, |routes, &(path, kind, contents)| {
-        let headers = [(header::CONTENT_TYPE, kind), (header::CONTENT_SECURITY_POLICY, POLICY)];
-        routes.with_file(path, get((headers, contents)))
-    })
+/// A file of any other kind, such as an editor's backup, is not served.
+fn content_type(name: &str) -> Option<&'static str> {
+    match Path::new(name).extension()?.to_str()? {
+        "html" => Some("text/html; charset=utf-8"),
+        "css" => Some("text/css; charset=utf-8"),
+        "js" => Some("text/javascript; charset=utf-8"),
+        "svg" => Some("image/svg+xml"),
+        _ => None,
+    }
 }

@@ -20,7 +20,7 @@ pub(super) struct Proofs {
     params: Arc<Params>,
     /// The next block's anchor and the one after it, with their weights once derived.
     pinned: Mutex<Vec<(Hash, Option<Arc<Epoch>>)>>,
-    /// Every other epoch takes its turn here.
+    /// The weights of any other epoch go in this one entry.
     spare: Mutex<Spare>,
     proven: Mutex<LruCache<Hash, Proven>>,
 }
@@ -56,7 +56,9 @@ impl Proofs {
     /// Derives the pinned weights now, so that no block has to wait for them.
     pub(super) fn prepare(&self) {
         let anchors: Vec<_> = self.pinned.lock().iter().map(|(anchor, _)| *anchor).collect();
-        anchors.iter().for_each(|anchor| drop(self.weights(anchor)));
+        for anchor in &anchors {
+            self.weights(anchor);
+        }
     }
 
     fn weights(&self, anchor: &Hash) -> Arc<Epoch> {
@@ -80,13 +82,17 @@ impl Proofs {
                 run.iter().map(|header| remembered.peek(&header.hash).copied()).collect()
             };
             let unknown = run.iter().zip(&known).filter(|(_, known)| known.is_none());
-            let mut results =
-                self.compute(&Vec::from_iter(unknown.map(|(header, _)| *header))).into_iter();
+            let unknown: Vec<_> = unknown.map(|(header, _)| *header).collect();
+            let mut results = self.compute(&unknown).into_iter();
             let mut remembered = self.proven.lock();
-            for result in
-                known.into_iter().filter_map(|known| known.map(Ok).or_else(|| results.next()))
-            {
-                let header = result?;
+            for known in known {
+                let header = match known {
+                    Some(header) => header,
+                    None => match results.next() {
+                        Some(result) => result?,
+                        None => continue,
+                    },
+                };
                 remembered.insert(header.hash, header);
                 proven.push(header);
             }

@@ -16,7 +16,10 @@ pub(crate) fn at_tip<T: Send>(work: impl FnOnce() -> T + Send) -> T {
         rayon::ThreadPoolBuilder::new().thread_name(|_| "tip".into()).build().ok()
     });
     // A caller that is in a pool already has chosen its threads.
-    match rayon::current_thread_index().is_none().then(|| THREADS.as_ref()).flatten() {
+    if rayon::current_thread_index().is_some() {
+        return work();
+    }
+    match &*THREADS {
         Some(threads) => threads.install(work),
         None => work(),
     }
@@ -58,7 +61,11 @@ impl Ledger {
         let mut proven = Vec::new();
         let mut prove = || self.proofs.prove(&[header], &mut proven);
         // Other epochs wait their turn, which must not hold up the tip's threads.
-        if self.has_weights_for(&header) { at_tip(prove) } else { prove() }?;
+        if self.has_weights_for(&header) {
+            at_tip(prove)?;
+        } else {
+            prove()?;
+        }
         Ok(proven[0])
     }
 

@@ -42,7 +42,8 @@ impl Ledger {
         is_ready: impl FnOnce(&View, &Store) -> Result<bool, StoreError>,
         follower: &mut impl Follower,
     ) -> Result<bool, ChainError> {
-        let (store, old) = (&mut self.writer.lock().store, self.written());
+        let store = &mut self.writer.lock().store;
+        let old = self.written();
         self.check_running()?;
         if !is_ready(&old, spare)? {
             return Ok(false);
@@ -95,11 +96,11 @@ fn last_common_height(one: &View, other: &View) -> Result<u64, StoreError> {
     let (mut common, mut apart) = (0, one.tip().height().min(other.tip().height()) + 1);
     while apart - common > 1 {
         let middle = common.midpoint(apart);
-        *if one.best_hash(middle)? == other.best_hash(middle)? {
-            &mut common
+        if one.best_hash(middle)? == other.best_hash(middle)? {
+            common = middle;
         } else {
-            &mut apart
-        } = middle;
+            apart = middle;
+        }
     }
     Ok(common)
 }

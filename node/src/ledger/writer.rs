@@ -5,12 +5,41 @@
 //! proves invalid, the old tip is still the heaviest valid block. A parent whose state pruning has
 //! put out of reach counts as unknown.
 
-use std::sync::{Arc, atomic::Ordering};
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
 
 use zpu_consensus::{Address, ChainIndex, Hash, Params, RuleError, Transaction, VerifiedBlock};
 use zpu_storage::{Durability, Edit, Reorganisation, Store, StoreError, View};
 
-use super::{ChainError, Placement, Tuning};
+use super::error::ChainError;
+
+/// Where a block went.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Placement {
+    /// It is the new tip.
+    Tip,
+    /// It is stored on a branch that is not the heaviest. Its state is checked if that changes.
+    Side,
+    /// It was stored before.
+    Known,
+}
+
+/// How the writer behaves.
+#[derive(Clone, Debug)]
+pub struct Tuning {
+    /// A reorganisation that needs more bytes than this goes in several commits.
+    pub commit_memory: usize,
+    /// Once set, the writer stops at its next commit.
+    pub stop: Arc<AtomicBool>,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self { commit_memory: 32 << 20, stop: Arc::default() }
+    }
+}
 
 pub(super) struct Writer {
     pub(super) params: Arc<Params>,
@@ -153,10 +182,8 @@ impl Writer {
                 let damaged = |invalid: Invalid| {
                     StoreError::Damaged(format!("the old branch fails: {}", invalid.error))
                 };
-                (
-                    self.walk(edit, record, &record.from)?.map_err(damaged)?.edit,
-                    Switch::Refused(error),
-                )
+                let way_back = self.walk(edit, record, &record.from)?.map_err(damaged)?;
+                (way_back.edit, Switch::Refused(error))
             }
         };
         edit.set_reorganisation(None);

@@ -1,60 +1,12 @@
-//! What the pool takes.
+//! What the mempool takes.
 
-use zpu_consensus::{Account, Transaction, amount::format};
+use zpu_consensus::{Account, Transaction};
 
-use super::{Mempool, NONCE_WINDOW, RELAY_FLOOR, queue::Queue};
-
-/// What became of a transaction that was not refused.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Admission {
-    /// It is new to the pool.
-    Added,
-    /// It was pooled or confirmed before.
-    Known,
-}
-
-/// Why the pool does not take a transaction.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[expect(missing_docs, reason = "each message says what its variant and fields mean")]
-pub enum Refusal {
-    #[error("the signature is not valid on this chain")]
-    BadSignature,
-    #[error("nonce {found} is used; the sender's account is at {account}")]
-    NonceUsed { account: u64, found: u64 },
-    #[error(
-        "the nonce is {NONCE_WINDOW} or more above the account's {account}: wait for earlier ones to confirm"
-    )]
-    NonceTooHigh { account: u64 },
-    #[error("the sender has {} ZPU, too little for this and its earlier pooled transactions", format(*.balance))]
-    InsufficientBalance { balance: u64 },
-    #[error("the fee is below the least that is relayed, {} ZPU", format(RELAY_FLOOR))]
-    BelowFloor,
-    #[error("it would replace or displace pooled transactions, which takes a fee of {} ZPU", format(*.needed))]
-    ReplacementTooCheap { needed: u64 },
-    #[error("the pool is full; it takes only a next nonce with a fee of {} ZPU or more", format(*.needed))]
-    Full { needed: u64 },
-}
-
-impl Refusal {
-    /// The stable name that the API uses.
-    pub fn code(&self) -> &'static str {
-        match self {
-            Self::BadSignature => "bad_signature",
-            Self::NonceUsed { .. } => "bad_nonce",
-            Self::InsufficientBalance { .. } => "insufficient_balance",
-            Self::BelowFloor | Self::ReplacementTooCheap { .. } => "fee_too_low",
-            Self::NonceTooHigh { .. } | Self::Full { .. } => "pool_full",
-        }
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Origin {
-    New,
-    /// From a reverted block or the last run, and so held neither to the relay floor, nor to the
-    /// window of nonces, nor to the present balance.
-    Restored,
-}
+use super::{
+    queue::Queue,
+    queues::Mempool,
+    rules::{Admission, NONCE_WINDOW, Origin, RELAY_FLOOR, Refusal},
+};
 
 impl Mempool {
     /// What [`Mempool::insert`] would say, if the signature is valid.
@@ -87,16 +39,18 @@ impl Mempool {
                 return Err(Refusal::BelowFloor);
             }
             if !displaced.is_empty() {
-                needed = displaced
-                    .iter()
-                    .fold(needed.max(RELAY_FLOOR), |sum, old| sum.saturating_add(old.fee));
+                needed = needed.max(RELAY_FLOOR);
+                for old in displaced {
+                    needed = needed.saturating_add(old.fee);
+                }
             }
         }
         if new.fee < needed {
             return Err(Refusal::ReplacementTooCheap { needed });
         }
-        if let Some(least) =
-            self.tails.first().filter(|_| rival.is_none() && self.len() >= self.capacity)
+        if rival.is_none()
+            && self.is_full()
+            && let Some(least) = self.tails.first()
         {
             let is_next = new.nonce == queue.map_or(account.nonce, |queue| queue.next_nonce);
             let outbids = (is_next, new.fee) > (least.pending, least.fee);

@@ -1,6 +1,6 @@
-//! Keeps the pool on disk, so that a payment which the node has acknowledged outlives a crash.
+//! Keeps the mempool on disk, so that a payment which the node has acknowledged outlives a crash.
 //!
-//! A save appends what has changed, with one sync. When the records have outgrown the pool itself,
+//! A save appends what has changed, with one sync. When the records have outgrown the mempool itself,
 //! the file is written afresh instead, which bounds its size and the time to read it.
 
 use std::{
@@ -12,17 +12,19 @@ use std::{
 
 use parking_lot::Mutex;
 use zpu_consensus::Transaction;
-use zpu_plumbing::file::{MIB, read};
+use zpu_plumbing::{
+    durable,
+    file::{MIB, read},
+};
 
-use super::{SharedPool, journal};
-use crate::durable;
+use super::{SharedMempool, journal};
 
-/// A full pool takes 10 MB, and the rest is for records.
+/// A full mempool takes 10 MB, and the rest is for records.
 const MAX_SIZE: u64 = 16 * MIB;
-/// However small the pool is, its records may take this much.
+/// However small the mempool is, its records may take this much.
 const LEAST_ROOM_FOR_RECORDS: u64 = MIB;
 
-pub(crate) struct PoolFile {
+pub(crate) struct MempoolFile {
     path: PathBuf,
     /// Nothing, if the next save must write the file afresh.
     open: Mutex<Option<Open>>,
@@ -35,7 +37,7 @@ struct Open {
     room: u64,
 }
 
-impl PoolFile {
+impl MempoolFile {
     pub(crate) fn new(path: PathBuf) -> Self {
         Self { path, open: Mutex::new(None), has_failed: AtomicBool::new(false) }
     }
@@ -75,7 +77,7 @@ impl PoolFile {
         );
     }
 
-    /// Whether a save is likely to succeed: the last one has, and the disk has room to write a pool
+    /// Whether a save is likely to succeed: the last one has, and the disk has room to write a mempool
     /// of this size afresh.
     pub(crate) fn is_writable(&self, pooled: usize) -> bool {
         let needed = (pooled * Transaction::SIZE) as u64 + LEAST_ROOM_FOR_RECORDS;
@@ -83,28 +85,32 @@ impl PoolFile {
         !is_full && !self.has_failed.load(Ordering::Relaxed)
     }
 
-    /// Returns once the disk has the pool as it was when this was called, and says whether it has.
-    pub(crate) fn save(&self, pool: &SharedPool) -> bool {
+    /// Returns once the disk has the mempool as it was when this was called, and says whether it has.
+    pub(crate) fn save(&self, mempool: &SharedMempool) -> bool {
         let mut open = self.open.lock();
-        self.note(self.append_or_rewrite(&mut open, pool))
+        self.note(self.append_or_rewrite(&mut open, mempool))
     }
 
-    /// Like [`PoolFile::save`], but it leaves a file without records, which every release reads.
-    pub(crate) fn save_whole(&self, pool: &SharedPool) -> bool {
+    /// Like [`MempoolFile::save`], but it leaves a file without records, which every release reads.
+    pub(crate) fn save_whole(&self, mempool: &SharedMempool) -> bool {
         let mut open = self.open.lock();
-        self.note(self.rewrite(&mut open, pool))
+        self.note(self.rewrite(&mut open, mempool))
     }
 
-    fn append_or_rewrite(&self, open: &mut Option<Open>, pool: &SharedPool) -> io::Result<()> {
-        let changes = pool.lock().0.take_unsaved();
+    fn append_or_rewrite(
+        &self,
+        open: &mut Option<Open>,
+        mempool: &SharedMempool,
+    ) -> io::Result<()> {
+        let changes = mempool.lock().take_unsaved();
         // After a write that has failed, nothing is known of the file's end, so it stays closed.
         let (Some(changes), Some(mut current)) = (changes, open.take()) else {
-            return self.rewrite(open, pool);
+            return self.rewrite(open, mempool);
         };
         if !changes.is_empty() {
             let record = journal::encode_record(&changes);
             if record.len() as u64 > current.room {
-                return self.rewrite(open, pool);
+                return self.rewrite(open, mempool);
             }
             current.file.write_all(&record)?;
             current.file.sync_data()?;
@@ -114,9 +120,9 @@ impl PoolFile {
         Ok(())
     }
 
-    fn rewrite(&self, open: &mut Option<Open>, pool: &SharedPool) -> io::Result<()> {
+    fn rewrite(&self, open: &mut Option<Open>, mempool: &SharedMempool) -> io::Result<()> {
         *open = None;
-        let (mut mempool, snapshot) = pool.lock();
+        let (mut mempool, snapshot) = mempool.lock_with_snapshot();
         let transactions = mempool.take_all_for_saving();
         drop(mempool);
         // The new file leaves out what blocks have confirmed, so a power cut must not undo those.
@@ -149,5 +155,8 @@ impl PoolFile {
 fn free_bytes(path: &Path) -> Option<u64> {
     let disk = rustix::fs::statvfs(path).ok()?;
     // Some file systems report no size at all.
-    (disk.f_blocks > 0).then(|| disk.f_bavail.saturating_mul(disk.f_frsize))
+    if disk.f_blocks == 0 {
+        return None;
+    }
+    Some(disk.f_bavail.saturating_mul(disk.f_frsize))
 }

@@ -1,4 +1,4 @@
-//! The bytes of `mempool.bin`: the whole pool at one moment, and then what has changed since.
+//! The bytes of `mempool.bin`: the whole mempool at one moment, and then what has changed since.
 //!
 //! It starts with [`MAGIC`] and a list of transactions. Each record after that is a group of
 //! changes: its length and its CRC-32C as two `u32`, and then a list of [`Change`]s. A group counts
@@ -11,7 +11,7 @@ use zpu_consensus::{Address, Transaction, encode};
 
 const MAGIC: &[u8] = b"ZPUPOOL1";
 
-/// A change of the pool. That a block has used a nonce is none, since the chain itself says so.
+/// A change of the mempool. That a block has used a nonce is none, since the chain itself says so.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub(super) enum Change {
     /// It takes the place of any other with its sender and nonce.
@@ -50,9 +50,13 @@ pub(super) fn decode(bytes: &[u8]) -> Option<Contents> {
         Change::Added(added) => drop(pooled.insert((added.from, added.nonce), added)),
         Change::Dropped { sender, nonce } => drop(pooled.remove(&(sender, nonce))),
     };
-    first.into_iter().map(Change::Added).for_each(&mut apply);
+    for transaction in first {
+        apply(Change::Added(transaction));
+    }
     while let Some((changes, after)) = decode_record(rest) {
-        changes.into_iter().for_each(&mut apply);
+        for change in changes {
+            apply(change);
+        }
         rest = after;
     }
     Some(Contents { transactions: pooled.into_values().collect(), unread: rest.len() })

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 
 use zpu_consensus::{Account, Address, Hash, VerifiedTransaction};
 
-use super::fate::Fate;
+use super::dropped::DropReason;
 
 pub(super) struct Pooled {
     pub(super) transaction: VerifiedTransaction,
-    /// The pool's revision when it came. Of equal fees, the earlier is mined first.
+    /// The mempool's revision when it came. Of equal fees, the earlier is mined first.
     pub(super) arrival: u64,
 }
 
-/// What a full pool drops first is least: a queue that cannot all be mined, then the lowest fee.
+/// What a full mempool drops first is least: a queue that cannot all be mined, then the lowest fee.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Worth {
     pub(super) pending: bool,
@@ -66,12 +66,12 @@ impl Queue {
     }
 
     /// Drops used nonces and what the account cannot pay for, and says what became of each.
-    pub(super) fn settle(&mut self, account: &Account) -> Vec<(Hash, Fate)> {
+    pub(super) fn settle(&mut self, account: &Account) -> Vec<(Hash, DropReason)> {
         let balance = u128::from(account.balance);
         let unused = self.by_nonce.split_off(&account.nonce);
         let used = std::mem::replace(&mut self.by_nonce, unused);
         let mut dropped: Vec<_> =
-            used.values().map(|old| (self.removed(old), Fate::NonceUsed)).collect();
+            used.values().map(|old| (self.removed(old), DropReason::NonceUsed)).collect();
         // A nonce that went back, in a reorganisation, leaves a gap at the start.
         if !(self.first_nonce..=self.next_nonce).contains(&account.nonce) {
             (self.next_nonce, self.pending_cost) = (account.nonce, 0);
@@ -80,7 +80,7 @@ impl Queue {
 
         self.awaits_funds &= self.cost > balance;
         while self.cost > balance && !self.awaits_funds {
-            dropped.extend(self.pop_last().map(|id| (id, Fate::Unfunded)));
+            dropped.extend(self.pop_last().map(|id| (id, DropReason::Unfunded)));
         }
         while self.pending_cost > balance {
             self.next_nonce -= 1;

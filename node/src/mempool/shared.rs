@@ -1,4 +1,4 @@
-//! The pool on top of the best chain, for many threads. Signatures are checked with no lock held.
+//! The mempool on top of the best chain, for many threads. Signatures are checked with no lock held.
 
 use std::collections::HashSet;
 
@@ -7,7 +7,11 @@ use rayon::prelude::*;
 use zpu_consensus::{Hash, Transaction, VerifiedTransaction};
 use zpu_storage::StoreError;
 
-use super::{Admission, Fate, Mempool, Origin, Refusal};
+use super::{
+    dropped::DropReason,
+    queues::Mempool,
+    rules::{Admission, Origin, Refusal},
+};
 use crate::ledger::{ChainUpdate, Snapshot};
 
 /// What became of a transaction, unless the database failed.
@@ -23,7 +27,7 @@ pub(crate) enum Claim {
 
 type OnAdded = Box<dyn Fn(&VerifiedTransaction) + Send + Sync>;
 
-pub(crate) struct SharedPool {
+pub(crate) struct SharedMempool {
     genesis: Hash,
     state: Mutex<State>,
     restored: Condvar,
@@ -31,32 +35,34 @@ pub(crate) struct SharedPool {
 }
 
 struct State {
-    pool: Mempool,
-    /// What the pool stands on.
+    mempool: Mempool,
+    /// What the mempool stands on.
     snapshot: Snapshot,
     /// Reorganisations whose transactions are on their way back. Their nonces only look free.
     restorations: usize,
 }
 
-/// Holds up [`SharedPool::claim`] until it is dropped.
-pub(crate) struct Restoration<'a>(&'a SharedPool);
+/// Holds up [`SharedMempool::claim`] until it is dropped.
+pub(crate) struct Restoration<'a> {
+    mempool: &'a SharedMempool,
+}
 
 impl Drop for Restoration<'_> {
     fn drop(&mut self) {
-        self.0.state.lock().restorations -= 1;
-        self.0.restored.notify_all();
+        self.mempool.state.lock().restorations -= 1;
+        self.mempool.restored.notify_all();
     }
 }
 
-impl SharedPool {
+impl SharedMempool {
     pub(crate) fn new(genesis: Hash, snapshot: Snapshot, on_added: OnAdded) -> Self {
-        let state = Mutex::new(State { pool: Mempool::default(), snapshot, restorations: 0 });
+        let state = Mutex::new(State { mempool: Mempool::default(), snapshot, restorations: 0 });
         Self { genesis, state, restored: Condvar::new(), on_added }
     }
 
     pub(crate) fn begin_restoration(&self) -> Restoration<'_> {
         self.state.lock().restorations += 1;
-        Restoration(self)
+        Restoration { mempool: self }
     }
 
     /// Waits until the transactions of every reorganisation so far are back.
@@ -64,10 +70,15 @@ impl SharedPool {
         self.restored.wait_while(&mut self.state.lock(), |state| state.restorations > 0);
     }
 
-    pub(crate) fn lock(&self) -> (MappedMutexGuard<'_, Mempool>, Snapshot) {
+    pub(crate) fn lock(&self) -> MappedMutexGuard<'_, Mempool> {
+        MutexGuard::map(self.state.lock(), |state| &mut state.mempool)
+    }
+
+    /// The mempool, and the state that it stands on.
+    pub(crate) fn lock_with_snapshot(&self) -> (MappedMutexGuard<'_, Mempool>, Snapshot) {
         let state = self.state.lock();
         let snapshot = state.snapshot.clone();
-        (MutexGuard::map(state, |state| &mut state.pool), snapshot)
+        (MutexGuard::map(state, |state| &mut state.mempool), snapshot)
     }
 
     /// Stands on a later view of the same tip, so that pruned rows are let go.
@@ -78,19 +89,22 @@ impl SharedPool {
         }
     }
 
-    /// Drops what the new tip has used or made unpayable. See [`SharedPool::restore`] for the rest.
+    /// Drops what the new tip has used or made unpayable. See [`SharedMempool::restore`] for the rest.
     pub(crate) fn follow(&self, update: &ChainUpdate) -> Result<(), StoreError> {
-        let State { pool, snapshot, .. } = &mut *self.state.lock();
-        let senders = update.fork_height.is_none().then(|| update.senders.clone());
+        let State { mempool, snapshot, .. } = &mut *self.state.lock();
+        let senders = match update.fork_height {
+            None => Some(update.senders.clone()),
+            Some(_) => None,
+        };
         *snapshot = update.snapshot.clone();
-        let left = pool.follow(senders, |addresses| snapshot.accounts(addresses))?;
+        let left = mempool.follow(senders, |addresses| snapshot.accounts(addresses))?;
         if left.is_empty() {
             return Ok(());
         }
         let confirmed: HashSet<_> = update.confirmed.iter().collect();
-        for (id, fate) in left {
+        for (id, reason) in left {
             if !confirmed.contains(&id) && snapshot.position(&id)?.is_none() {
-                pool.fates.record(id, fate);
+                mempool.dropped.record(id, reason);
             }
         }
         Ok(())
@@ -98,9 +112,9 @@ impl SharedPool {
 
     pub(crate) fn offer(&self, transaction: Transaction) -> Offered {
         let id = transaction.id();
-        let (pool, snapshot) = self.lock();
-        let is_pooled = pool.contains(&id);
-        drop(pool);
+        let (mempool, snapshot) = self.lock_with_snapshot();
+        let is_pooled = mempool.contains(&id);
+        drop(mempool);
         if is_pooled || snapshot.position(&id)?.is_some() {
             return Ok(Ok(Admission::Known));
         }
@@ -110,7 +124,7 @@ impl SharedPool {
         }
     }
 
-    /// Like [`SharedPool::offer`], but it never replaces a transaction, and never counts as one
+    /// Like [`SharedMempool::offer`], but it never replaces a transaction, and never counts as one
     /// that was sent before.
     pub(crate) fn claim(&self, transaction: Transaction) -> Result<Claim, StoreError> {
         let Ok(transaction) = transaction.verify(&self.genesis) else {
@@ -118,37 +132,38 @@ impl SharedPool {
         };
         let mut state = self.state.lock();
         self.restored.wait_while(&mut state, |state| state.restorations > 0);
-        let State { pool, snapshot, .. } = &mut *state;
+        let State { mempool, snapshot, .. } = &mut *state;
         let account = snapshot.account(&transaction.from)?;
-        if transaction.nonce < account.nonce || pool.is_contested(&transaction, &account) {
+        if transaction.nonce < account.nonce || mempool.is_contested(&transaction, &account) {
             return Ok(Claim::Contested);
         }
-        let added = pool.insert(transaction.clone(), &account, Origin::New);
-        Ok(added
-            .inspect(|_| (self.on_added)(&transaction))
-            .map_or_else(Claim::Refused, |_| Claim::Granted))
+        if let Err(refusal) = mempool.insert(transaction.clone(), &account, Origin::New) {
+            return Ok(Claim::Refused(refusal));
+        }
+        (self.on_added)(&transaction);
+        Ok(Claim::Granted)
     }
 
-    /// Like [`SharedPool::offer`], but a transaction that would be refused anyway costs no
+    /// Like [`SharedMempool::offer`], but a transaction that would be refused anyway costs no
     /// signature check.
     pub(crate) fn offer_cheaply(&self, transaction: Transaction) -> Offered {
-        let (pool, snapshot) = self.lock();
+        let (mempool, snapshot) = self.lock_with_snapshot();
         let screened =
-            pool.screen(&transaction, &snapshot.account(&transaction.from)?, Origin::New);
-        drop(pool);
+            mempool.screen(&transaction, &snapshot.account(&transaction.from)?, Origin::New);
+        drop(mempool);
         match screened {
             Ok(Admission::Added) => self.offer(transaction),
             other => Ok(other),
         }
     }
 
-    /// Takes back transactions of reverted blocks, or of the last run. The fate of each that is
-    /// neither taken nor confirmed is recorded.
+    /// Takes back transactions of reverted blocks, or of the last run. Why it is lost is recorded for each that is
+    /// neither taken nor confirmed.
     pub(crate) fn restore(&self, transactions: Vec<Transaction>) -> Result<(), StoreError> {
-        let snapshot = self.lock().1;
+        let snapshot = self.state.lock().snapshot.clone();
         let mut unconfirmed = Vec::new();
         for (id, transaction) in Transaction::ids(&transactions).into_iter().zip(transactions) {
-            if snapshot.position(&id)?.is_none() && !self.lock().0.contains(&id) {
+            if snapshot.position(&id)?.is_none() && !self.lock().contains(&id) {
                 unconfirmed.push(transaction);
             }
         }
@@ -158,20 +173,20 @@ impl SharedPool {
             .collect();
         for transaction in verified {
             let id = transaction.id();
-            let fate = match self.admit(transaction, Origin::Restored)? {
+            let reason = match self.admit(transaction, Origin::Restored)? {
                 Ok(_) => continue,
-                Err(Refusal::Full { .. }) => Fate::Evicted,
-                Err(_) => Fate::NonceUsed,
+                Err(Refusal::Full { .. }) => DropReason::Evicted,
+                Err(_) => DropReason::NonceUsed,
             };
-            self.lock().0.fates.record(id, fate);
+            self.lock().dropped.record(id, reason);
         }
         Ok(())
     }
 
     fn admit(&self, transaction: VerifiedTransaction, origin: Origin) -> Offered {
-        let State { pool, snapshot, .. } = &mut *self.state.lock();
+        let State { mempool, snapshot, .. } = &mut *self.state.lock();
         let result =
-            pool.insert(transaction.clone(), &snapshot.account(&transaction.from)?, origin);
+            mempool.insert(transaction.clone(), &snapshot.account(&transaction.from)?, origin);
         if result == Ok(Admission::Added) {
             (self.on_added)(&transaction);
         }

@@ -19,6 +19,7 @@ const QUICK_TRANSACTIONS: usize = 512;
 const QUICK_MS: u64 = 50;
 /// Work can be submitted for this long, while its parent is the tip.
 pub(crate) const LIFETIME_MS: u64 = 30_000;
+/// Each address gets work of its own, so callers could otherwise fill the memory with it.
 const MAX_ISSUED: usize = 4096;
 /// In all the bodies of that work, 64 full blocks or 80 MB. Each payment can cause a new body.
 const MAX_ISSUED_TRANSACTIONS: usize = 1 << 19;
@@ -44,21 +45,30 @@ struct Body {
     branch: Branch,
     transactions: Arc<[Transaction]>,
     draft: Draft,
-    /// Its parent was not on disk yet, so the pool had not followed it, and it is empty.
+    /// Its parent was not on disk yet, so the mempool had not followed it, and it is empty.
     is_early: bool,
-    /// The pool's revision, unless the body was cut short to be quick.
+    /// The mempool's revision, unless the body was cut short to be quick.
     revision: Option<u64>,
 }
 
-/// One moment's body and timestamp, from which any miner's work is cast.
+/// Which payments some work must have.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Contents {
+    /// It may lack those of the last second, and so comes at once after a new tip.
+    Recent,
+    /// Every one that has been accepted so far, as far as there is room.
+    Whole,
+}
+
+/// One moment's body and timestamp, which the work of every miner shares.
 #[derive(Clone)]
-pub(crate) struct Mould {
+pub(crate) struct Template {
     body: Arc<Body>,
     timestamp_ms: u64,
     pub(crate) fresh_until_ms: u64,
 }
 
-impl Mould {
+impl Template {
     pub(crate) fn parent(&self) -> &Entry {
         self.body.branch.last()
     }
@@ -68,7 +78,7 @@ impl Mould {
     }
 
     /// The work that pays `miner`, with id 0.
-    pub(crate) fn cast(&self, params: &Params, miner: Address) -> Result<Work, ChainError> {
+    pub(crate) fn for_miner(&self, params: &Params, miner: Address) -> Result<Work, ChainError> {
         let Body { snapshot, branch, draft, .. } = &*self.body;
         let (anchor, next_anchor) = branch.next_anchors(params);
         Ok(Work {
@@ -82,7 +92,9 @@ impl Mould {
 }
 
 /// The work that a node has handed out.
-pub struct Templates(Mutex<Issued>);
+pub struct Templates {
+    issued: Mutex<Issued>,
+}
 
 struct Issued {
     body: Option<Arc<Body>>,
@@ -99,46 +111,37 @@ impl Templates {
     /// Ids count up from `first_id`, which should differ between runs.
     pub fn new(first_id: u32) -> Self {
         let last_id = u64::from(first_id) << 20;
-        Self(Mutex::new(Issued {
+        let issued = Issued {
             body: None,
             timestamp_ms: 0,
             fresh_until_ms: 0,
             last_id,
             renewed_after: last_id,
             works: VecDeque::new(),
-        }))
+        };
+        Self { issued: Mutex::new(issued) }
     }
 
     /// The present work that pays `miner`, for one who mines on and on. It comes at once after a
     /// new tip, and may lack the payments of the last second.
     pub fn work(&self, chain: &Chain, miner: Address, now: Now) -> Result<Work, ChainError> {
-        self.issue(chain, miner, now, false)
+        self.issue(chain, miner, now, Contents::Recent)
     }
 
-    /// Work with every payment that has been accepted so far, as far as there is room.
-    pub(crate) fn whole_work(
+    /// The present template, for a caller that keeps its own record of the work.
+    pub(crate) fn template(&self, chain: &Chain, now: Now) -> Result<Template, ChainError> {
+        self.issued.lock().template(chain, now, Contents::Recent)
+    }
+
+    pub(super) fn issue(
         &self,
         chain: &Chain,
         miner: Address,
         now: Now,
+        contents: Contents,
     ) -> Result<Work, ChainError> {
-        self.issue(chain, miner, now, true)
-    }
-
-    /// What the present work is cast from, for a caller that keeps its own record of that.
-    pub(crate) fn mould(&self, chain: &Chain, now: Now) -> Result<Mould, ChainError> {
-        self.0.lock().mould(chain, now, false)
-    }
-
-    fn issue(
-        &self,
-        chain: &Chain,
-        miner: Address,
-        now: Now,
-        whole: bool,
-    ) -> Result<Work, ChainError> {
-        let issued = &mut *self.0.lock();
-        let mould = issued.mould(chain, now, whole)?;
+        let issued = &mut *self.issued.lock();
+        let template = issued.template(chain, now, contents)?;
         let newest_first = issued.works.iter().rev().map(|(work, _)| work);
         let mut fresh = newest_first.take_while(|work| work.id > issued.renewed_after);
         if let Some(work) = fresh.find(|work| work.header.miner == miner) {
@@ -146,40 +149,46 @@ impl Templates {
         }
 
         issued.last_id += 1;
-        let work = Work { id: issued.last_id, ..mould.cast(chain.params(), miner)? };
+        let work = Work { id: issued.last_id, ..template.for_miner(chain.params(), miner)? };
         issued.works.drain(..issued.works.len().saturating_sub(MAX_ISSUED - 1));
-        issued.works.push_back((work.clone(), mould.transactions().clone()));
+        issued.works.push_back((work.clone(), template.transactions().clone()));
         Ok(work)
     }
 
     /// Lets go of the snapshot that it has built on, which may be of a database that is to be deleted.
     pub(crate) fn release_snapshot(&self) {
-        self.0.lock().body = None;
+        self.issued.lock().body = None;
     }
 
     /// The block that a nonce makes of some work, or `None` if that work is stale.
     pub fn solve(&self, chain: &Chain, id: u64, nonce: u64) -> Option<Block> {
-        let issued = self.0.lock();
+        let issued = self.issued.lock();
         let (work, transactions) = issued.works.iter().rfind(|(work, _)| work.id == id)?;
-        (work.header.parent == chain.ledger.latest().tip().hash).then(|| Block {
-            header: Header { nonce, ..work.header },
-            transactions: transactions.to_vec(),
-        })
+        if work.header.parent != chain.latest().tip().hash {
+            return None;
+        }
+        Some(Block { header: Header { nonce, ..work.header }, transactions: transactions.to_vec() })
     }
 }
 
 impl Issued {
-    fn mould(&mut self, chain: &Chain, now: Now, whole: bool) -> Result<Mould, ChainError> {
+    fn template(
+        &mut self,
+        chain: &Chain,
+        now: Now,
+        contents: Contents,
+    ) -> Result<Template, ChainError> {
         let body = match self.body.take().filter(|body| body.is_current(chain)) {
             Some(body)
-                if now.steady_ms < self.fresh_until_ms && (!whole || body.is_whole(chain)) =>
+                if now.steady_ms < self.fresh_until_ms
+                    && (contents == Contents::Recent || body.is_whole(chain)) =>
             {
                 body
             }
-            stale => self.renew(chain, stale, now, whole)?,
+            stale => self.renew(chain, stale, now, contents)?,
         };
         let body = self.body.insert(body).clone();
-        Ok(Mould { body, timestamp_ms: self.timestamp_ms, fresh_until_ms: self.fresh_until_ms })
+        Ok(Template { body, timestamp_ms: self.timestamp_ms, fresh_until_ms: self.fresh_until_ms })
     }
 
     /// `stale` is the last body, if it is on the present tip.
@@ -188,12 +197,12 @@ impl Issued {
         chain: &Chain,
         stale: Option<Arc<Body>>,
         now: Now,
-        whole: bool,
+        contents: Contents,
     ) -> Result<Arc<Body>, ChainError> {
-        let revision = Some(chain.pool().0.revision());
+        let revision = Some(chain.mempool().revision());
         let body = match stale {
             Some(body) if body.revision == revision => body,
-            None if !whole => Body::build(chain, QUICK_TRANSACTIONS)?.into(),
+            None if contents == Contents::Recent => Body::build(chain, QUICK_TRANSACTIONS)?.into(),
             _ => Body::build(chain, usize::MAX)?.into(),
         };
         let parent = body.branch.last();
@@ -209,47 +218,56 @@ impl Issued {
     }
 
     fn forget_oldest_bodies(&mut self) {
-        let (mut held, mut newer) = (0, None);
-        let too_old = self.works.iter().rposition(|(_, body)| {
-            if !newer.replace(body).is_some_and(|newer| Arc::ptr_eq(newer, body)) {
+        let mut held = 0;
+        let mut newer_body = None;
+        let mut first_kept = 0;
+        for (index, (_, body)) in self.works.iter().enumerate().rev() {
+            // Neighbours that share a body hold it once.
+            if !newer_body.is_some_and(|newer| Arc::ptr_eq(newer, body)) {
                 held += body.len();
             }
-            held > MAX_ISSUED_TRANSACTIONS
-        });
-        self.works.drain(..too_old.map_or(0, |last| last + 1));
+            newer_body = Some(body);
+            if held > MAX_ISSUED_TRANSACTIONS {
+                first_kept = index + 1;
+                break;
+            }
+        }
+        self.works.drain(..first_kept);
     }
 }
 
 impl Body {
     fn build(chain: &Chain, most: usize) -> Result<Self, ChainError> {
         let room = chain.params().max_block_transactions as usize;
-        let latest = chain.ledger.latest();
-        let (pool, pooled_on) = chain.pool();
+        let latest = chain.latest();
+        let (mempool, pooled_on) = chain.mempool_with_snapshot();
         let is_early = latest.tip().outweighs(pooled_on.tip());
-        let (snapshot, most) = if is_early { (latest, 0) } else { (pooled_on, most.min(room)) };
+        let snapshot = if is_early { latest } else { pooled_on };
+        let most = if is_early { 0 } else { most.min(room) };
         let transactions: Arc<[_]> =
-            pool.best().take(most).map(|(pooled, _)| (**pooled).clone()).collect();
-        let revision = (transactions.len() == pool.pending().min(room)).then(|| pool.revision());
-        drop(pool);
+            mempool.best().take(most).map(|(pooled, _)| (**pooled).clone()).collect();
+        let is_whole = transactions.len() == mempool.pending().min(room);
+        let revision = is_whole.then(|| mempool.revision());
+        drop(mempool);
 
         let changes = Changes::load(&transactions, None, |addresses| snapshot.accounts(addresses))?;
         let accumulator = snapshot.accumulator()?;
         let draft = at_tip(|| Draft::new(snapshot.tip(), accumulator, changes, &transactions))?;
-        let branch = chain.ledger.tip_branch(&snapshot)?;
+        let branch = chain.tip_branch(&snapshot)?;
         Ok(Self { snapshot, branch, transactions, draft, is_early, revision })
     }
 
-    /// Whether it is full, or has all that the pool has.
+    /// Whether it is full, or has all that the mempool has.
     fn is_whole(&self, chain: &Chain) -> bool {
         self.transactions.len() == chain.params().max_block_transactions as usize
-            || self.revision == Some(chain.pool().0.revision())
+            || self.revision == Some(chain.mempool().revision())
     }
 
     /// Whether it is on the present tip, and no longer lacks transactions for having come early.
     fn is_current(&self, chain: &Chain) -> bool {
         let is_short = self.is_early && self.revision.is_none();
         let tip = self.snapshot.tip();
-        tip == chain.ledger.latest().tip() && !(is_short && tip == chain.snapshot().tip())
+        tip == chain.latest().tip() && !(is_short && tip == chain.snapshot().tip())
     }
 }
 

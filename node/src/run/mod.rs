@@ -1,38 +1,44 @@
 //! A node's run, from its settings to a clean stop.
 
+mod announce;
 mod plan;
 mod upkeep;
 
-use std::{io::Write, net::SocketAddr, sync::Arc};
+use std::sync::Arc;
 
 use anyhow::Context;
+use parking_lot::Mutex;
 use tokio::net::TcpListener;
-use zpu_p2p::{Multiaddr, Scope};
+use zpu_plumbing::output::Format;
 
+use self::announce::{Served, announce};
 pub(crate) use self::plan::Plan;
 use crate::{
-    folder::{self, Folder, quote, raise_file_limit},
+    folder::Folder,
     http,
-    mining::stratum,
+    mining::{stratum, workers::Miner},
     saver,
-    services::{self, Keeping, Miner, Node, Past, Warnings},
+    services::{self, Retention, SavedState, Warnings},
     settings::{Settings, SyncMode},
     stop::Stop,
     supervisor::Supervisor,
+    system::raise_file_limit,
 };
 
-pub(crate) async fn run(settings: &Settings, json: bool, stop: &Stop) -> anyhow::Result<()> {
+pub(crate) async fn run(settings: &Settings, format: Format, stop: &Stop) -> anyhow::Result<()> {
     let Plan { params, listen, external, bootnodes, coinbase, api_address, api_policy, stratum } =
         Plan::new(settings)?;
     let bootstrap = settings.bootstrap || zpu_genesis::is_regtest(&params);
     raise_file_limit();
 
-    let temporary = (settings.dev && settings.data_dir.is_none())
-        .then(|| tempfile::TempDir::with_prefix("zpu-dev-"));
-    let temporary = temporary.transpose().context("cannot make a temporary folder")?;
-    let data_dir = temporary
-        .as_ref()
-        .map_or_else(|| settings.data_dir(), |folder| Ok(folder.path().into()))?;
+    let mut temporary = None;
+    let data_dir = if settings.dev && settings.data_dir.is_none() {
+        let made =
+            tempfile::TempDir::with_prefix("zpu-dev-").context("cannot make a temporary folder")?;
+        temporary.insert(made).path().to_owned()
+    } else {
+        settings.data_dir()?
+    };
     let folder = Arc::new(Folder::new(settings, &data_dir, &params));
     let _lock = folder.lock()?;
     let chain = match folder.open(params, settings, stop) {
@@ -41,14 +47,15 @@ pub(crate) async fn run(settings: &Settings, json: bool, stop: &Stop) -> anyhow:
     };
     let (params, tip) = (chain.params(), *chain.snapshot().tip());
     tracing::info!(chain = %params.name, genesis = %params.genesis().hash, height = tip.height(), data = %folder.path.display(), "zpu-node {}", env!("CARGO_PKG_VERSION"));
-    chain.keep_pool_in(folder.pool_file()).map_err(|error| folder.explain(error))?;
+    chain.keep_mempool_in(folder.mempool_file()).map_err(|error| folder.explain(error))?;
 
     let has_caught_up = bootstrap || folder.has_caught_up(tip.height());
-    let past = Past { bootstrap, has_caught_up, farm: folder.farm() };
+    let saved_state = SavedState { bootstrap, has_caught_up };
+    let farm = Arc::new(Mutex::new(folder.farm()));
     // Before any block is stored, or a first sync that is cut short would count as done.
     folder.save_caught_up(has_caught_up);
 
-    let supervisor = Supervisor::new(settings.kill_task.clone());
+    let supervisor = Supervisor::new(settings.test_hooks.kill_task.clone());
     let mut miner = None;
     let result = async {
         let mut saved = folder.saved_peers();
@@ -75,28 +82,52 @@ pub(crate) async fn run(settings: &Settings, json: bool, stop: &Stop) -> anyhow:
             );
         }
         let joins_from_snapshot = settings.sync == Some(SyncMode::Snapshot);
-        let keeping =
-            Keeping { joins_from_snapshot, kept: settings.prune, folder: folder.database() };
-        let node = Node::start(chain.clone(), config, past, keeping, &supervisor).await?;
+        let retention =
+            Retention { joins_from_snapshot, kept: settings.prune, folder: folder.database() };
+        let handles =
+            services::start(chain.clone(), config, saved_state, retention, &supervisor).await?;
         let listener = TcpListener::bind(api_address).await.with_context(|| {
             format!(
                 "cannot serve the API on port {} ({api_address}; choose another with --api)",
                 api_address.port()
             )
         })?;
-        if let Some(coinbase) = coinbase.filter(|_| settings.mine) {
-            miner = Some(Miner::start(node.clone(), &settings.mining, coinbase)?);
+        if settings.mine
+            && let Some(coinbase) = coinbase
+        {
+            let work = handles.work.clone();
+            miner =
+                Some(Miner::start(work, farm.clone(), &settings.mining, coinbase, &supervisor)?);
         }
-        let stratum = stratum.map(|door| stratum::start(door, node.clone(), &supervisor));
-        let (api, stratum) = (format!("http://{}", listener.local_addr()?), stratum.transpose()?);
-        let guard = http::Guard::new(api_policy, folder.new_cookie(listener.local_addr()?)?);
-        announce(&node, settings, &folder, (&api, stratum), json);
-        let warnings = Warnings::start(node.clone(), miner.clone(), folder.database());
-        let miners = http::Miners { own: miner.clone(), coinbase, has_stratum: stratum.is_some() };
-        let (pool, pool_saves) = saver::channel();
-        let (peers, peer_saves) = saver::channel();
-        let savers = http::Savers { pool, peers };
-        let serving = http::serve(listener, guard, node.clone(), miners, warnings, savers);
+        let stratum = match stratum {
+            Some(config) => {
+                Some(stratum::start(config, handles.work.clone(), farm.clone(), &supervisor)?)
+            }
+            None => None,
+        };
+        let served = Served { api: listener.local_addr()?, stratum };
+        let guard = http::Guard::new(api_policy, folder.new_cookie(served.api)?);
+        let network = &handles.network;
+        announce(network, settings, &folder, &served, format);
+        let (mempool_saver, mempool_saves) = saver::channel();
+        let (peers_saver, peer_saves) = saver::channel();
+        let api = http::Api {
+            chain: handles.chain.clone(),
+            submitter: handles.submitter.clone(),
+            work: handles.work.clone(),
+            sync: handles.sync.clone(),
+            network: network.clone(),
+            warnings: Warnings::start(&handles, miner.clone(), folder.database(), &supervisor),
+            miner: miner.clone(),
+            farm: farm.clone(),
+            coinbase,
+            has_stratum: stratum.is_some(),
+            kept: settings.prune,
+            mempool_saver,
+            peers_saver,
+            limits: http::Limits::default(),
+        };
+        let serving = http::serve(listener, guard, api);
         let failing = supervisor.clone();
         supervisor.task("api", async move {
             if let Err(error) = serving.await {
@@ -104,95 +135,40 @@ pub(crate) async fn run(settings: &Settings, json: bool, stop: &Stop) -> anyhow:
             }
         });
         if bootstrap && has_contacts {
-            supervisor.task("solitude", upkeep::warn_when_alone(node.clone()));
+            supervisor.task("solitude", upkeep::warn_when_alone(network.clone()));
         }
-        supervisor.task("pool-file", upkeep::keep_pool(chain.clone(), pool_saves));
-        supervisor.task("peer-files", upkeep::keep_peers(node.clone(), folder.clone(), peer_saves));
-        supervisor.task("farm-file", upkeep::keep_farm(node.clone(), folder.clone()));
-        supervisor.errand("standing", upkeep::record_catching_up(node.clone(), folder.clone()));
+        supervisor.task("pool-file", upkeep::keep_mempool(chain.clone(), mempool_saves));
+        supervisor
+            .task("peer-files", upkeep::keep_peers(network.clone(), folder.clone(), peer_saves));
+        supervisor.task("farm-file", upkeep::keep_farm(farm.clone(), folder.clone()));
+        supervisor.short_task(
+            "standing",
+            upkeep::record_catching_up(handles.sync.clone(), folder.clone()),
+        );
         let result = tokio::select! {
             // Tasks end for either of the first two reasons, and are not to blame then.
             biased;
-            error = chain.ledger.failure() => Err(folder.explain(error)),
+            error = chain.failure() => Err(folder.explain(error)),
             () = stop.asked() => Ok(()),
             error = supervisor.failure() => Err(error),
         };
-        *node.takes_payments.write() = false;
-        upkeep::save_peers(&node, &folder, &mut None).await;
-        miner.take().inspect(|miner| miner.stop());
-        folder.save_farm(&node.farm);
+        handles.submitter.stop_taking_payments();
+        upkeep::save_peers(network, &folder, &mut None).await;
+        if let Some(miner) = miner.take() {
+            miner.stop();
+        }
+        folder.save_farm(&farm);
         result
     }
     .await;
 
-    supervisor.dismiss();
-    miner.inspect(|miner| miner.stop());
-    chain.close_pool();
+    supervisor.cancel_all();
+    if let Some(miner) = miner {
+        miner.stop();
+    }
+    chain.close_mempool();
     folder.remove_files_of_run();
     result.and(chain.close().map_err(|error| folder.explain(error)))?;
     tracing::info!(height = chain.snapshot().tip().height(), "stopped");
     Ok(())
-}
-
-/// Over TCP if there is a choice. An address with a name was given by the user.
-fn furthest_reaching(addresses: &[Multiaddr]) -> Option<&Multiaddr> {
-    addresses.iter().rev().max_by_key(|address| {
-        let text = address.to_string();
-        let scope = if text.starts_with("/dns") { Some(Scope::Public) } else { Scope::of(address) };
-        (scope, text.contains("/tcp/"))
-    })
-}
-
-/// Says where the node can be reached.
-fn announce(
-    node: &Node,
-    settings: &Settings,
-    folder: &Folder,
-    (api, stratum): (&str, Option<SocketAddr>),
-    json: bool,
-) {
-    let addresses = node.network.info().borrow().addresses.clone();
-    if let Some(address) = furthest_reaching(&addresses) {
-        tracing::info!(
-            "others join with: zpu-node --chain {} --bootnodes {address}",
-            quote(settings.chain_name())
-        );
-    }
-    tracing::info!("the API and the web page are at {api}");
-    tracing::info!("the API's cookie is in {}", folder.path.join(zpu_api::cookie::FILE).display());
-    let stratum = stratum.map(|address| format!("stratum+tcp://{address}"));
-    if let Some(url) = &stratum {
-        tracing::info!("rigs mine with: zpu-cli mine --node {url} --address ADDRESS");
-    }
-    let running = serde_json::json!({
-        "pid": std::process::id(),
-        "api": api,
-        "stratum": stratum,
-        "peer_id": node.network.peer_id().to_string(),
-        "listen_addrs": Vec::from_iter(addresses.iter().map(ToString::to_string)),
-    });
-    folder.save(folder::RUNNING, format!("{running}\n").as_bytes());
-    if json {
-        writeln!(std::io::stdout(), "{running}").ok();
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn others_are_told_the_address_that_reaches_furthest() {
-        let nearest_first = [
-            "/ip6/fe80::1/tcp/9440",
-            "/ip4/127.0.0.1/tcp/9440",
-            "/ip4/192.168.1.2/udp/9440/quic-v1",
-            "/ip4/192.168.1.2/tcp/9440",
-            "/dns/home.test/tcp/9440",
-        ];
-        let addresses = nearest_first.map(|address| address.parse().unwrap());
-        for last in 0..addresses.len() {
-            assert_eq!(furthest_reaching(&addresses[..=last]), Some(&addresses[last]));
-        }
-    }
 }

@@ -8,7 +8,7 @@ use zpu_p2p::PeerAddress;
 
 use crate::{
     http::Policy,
-    mining::stratum::Door,
+    mining::stratum::StratumConfig,
     settings::{Settings, Usage},
     snapshots::least_kept,
 };
@@ -24,7 +24,7 @@ pub(crate) struct Plan {
     pub(super) coinbase: Option<Address>,
     pub(super) api_address: SocketAddr,
     pub(super) api_policy: Policy,
-    pub(super) stratum: Option<Door>,
+    pub(super) stratum: Option<StratumConfig>,
 }
 
 impl Plan {
@@ -47,7 +47,7 @@ impl Plan {
                 .map_err(|error| Usage(format!("--coinbase: {error}")))?;
         }
         Ok(Self {
-            stratum: settings.stratum_address()?.map(|address| Door {
+            stratum: settings.stratum_address()?.map(|address| StratumConfig {
                 address,
                 password,
                 coinbase,
@@ -75,7 +75,8 @@ fn api_policy(settings: &Settings) -> anyhow::Result<Policy> {
         );
         return Err(Usage(message).into());
     }
-    let rate = settings.api_rate_limit.or((!loopback).then_some(DEFAULT_API_RATE));
+    let default_rate = if loopback { None } else { Some(DEFAULT_API_RATE) };
+    let rate = settings.api_rate_limit.or(default_rate);
     Ok(Policy {
         is_loopback: loopback,
         is_public: settings.api_public,

@@ -1,37 +1,43 @@
 //! Keeps the data folder's side files up to date while the node runs.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use zpu_p2p::SavedPeers;
+use parking_lot::Mutex;
+use zpu_p2p::{Network, SavedPeers};
 
 use crate::{
-    chain::Chain, folder::Folder, saver::SaveRequests, services::Node, supervisor::blocking,
+    chain::Chain, folder::Folder, mining::farm::Farm, saver::SaveRequests, services::SyncStatus,
+    supervisor::blocking,
 };
 
 const INTERVAL: Duration = Duration::from_secs(10);
+const FARM_INTERVAL: Duration = Duration::from_secs(60);
 /// What only peers have sent, and nobody waits for, is saved this often.
-const POOL_INTERVAL: Duration = Duration::from_secs(1);
+const MEMPOOL_INTERVAL: Duration = Duration::from_secs(1);
 
-pub(super) async fn record_catching_up(node: Arc<Node>, folder: Arc<Folder>) {
-    if node.progress.clone().wait_for(|progress| progress.caught_up).await.is_ok() {
+pub(super) async fn record_catching_up(sync: SyncStatus, folder: Arc<Folder>) {
+    if sync.follow_progress().wait_for(|progress| progress.caught_up).await.is_ok() {
         blocking(move || folder.save_caught_up(true)).await;
     }
 }
 
-/// Saves the pool as it changes, and at once when the API has taken a payment.
-pub(super) async fn keep_pool(chain: Arc<Chain>, mut requests: SaveRequests) {
-    while let Some(group) = requests.next(POOL_INTERVAL).await {
+/// Saves the mempool as it changes, and at once when the API has taken a payment.
+pub(super) async fn keep_mempool(chain: Arc<Chain>, mut requests: SaveRequests) {
+    while let Some(group) = requests.next(MEMPOOL_INTERVAL).await {
         let chain = chain.clone();
-        group.answer(blocking(move || chain.save_pool()).await);
+        group.answer(blocking(move || chain.save_mempool()).await);
     }
 }
 
 /// For a node that has known peers, and mines without them.
-pub(super) async fn warn_when_alone(node: Arc<Node>) {
+pub(super) async fn warn_when_alone(network: Network) {
     let mut was_alone = false;
     loop {
         tokio::time::sleep(INTERVAL).await;
-        let alone = node.network.info().borrow().peers.is_empty();
+        let alone = network.info().borrow().peers.is_empty();
         if alone && !was_alone {
             tracing::warn!(
                 "no known peer can be reached: under --bootstrap, blocks mined now may be replaced"
@@ -42,33 +48,37 @@ pub(super) async fn warn_when_alone(node: Arc<Node>) {
 }
 
 /// Saves the accounts of mining soon after each block, and else once a minute.
-pub(super) async fn keep_farm(node: Arc<Node>, folder: Arc<Folder>) {
+pub(super) async fn keep_farm(farm: Arc<Mutex<Farm>>, folder: Arc<Folder>) {
     let mut saved_block = None;
-    for tick in (1..=6).cycle() {
+    let mut last_save = Instant::now();
+    loop {
         tokio::time::sleep(INTERVAL).await;
-        let last_block = node.farm.lock().takings.last_block();
-        if std::mem::replace(&mut saved_block, last_block) != last_block || tick == 6 {
-            let (node, folder) = (node.clone(), folder.clone());
-            blocking(move || folder.save_farm(&node.farm)).await;
+        let last_block = farm.lock().takings.last_block();
+        if last_block != saved_block || last_save.elapsed() >= FARM_INTERVAL {
+            saved_block = last_block;
+            last_save = Instant::now();
+            let farm = farm.clone();
+            let folder = folder.clone();
+            blocking(move || folder.save_farm(&farm)).await;
         }
     }
 }
 
 /// Saves what is known of peers as it changes, and at once when the operator changes it.
-pub(super) async fn keep_peers(node: Arc<Node>, folder: Arc<Folder>, mut requests: SaveRequests) {
+pub(super) async fn keep_peers(network: Network, folder: Arc<Folder>, mut requests: SaveRequests) {
     let mut saved = None;
     while let Some(group) = requests.next(INTERVAL).await {
-        group.answer(save_peers(&node, &folder, &mut saved).await);
+        group.answer(save_peers(&network, &folder, &mut saved).await);
     }
 }
 
 /// Says whether the disk has the bans. `on_disk` is what was last saved.
 pub(super) async fn save_peers(
-    node: &Node,
+    network: &Network,
     folder: &Arc<Folder>,
     on_disk: &mut Option<SavedPeers>,
 ) -> bool {
-    let current = node.network.info().borrow().saved.clone();
+    let current = network.info().borrow().saved.clone();
     if on_disk.as_ref() == Some(&current) {
         return true;
     }
@@ -78,8 +88,7 @@ pub(super) async fn save_peers(
         if current.addresses != before.addresses {
             folder.save_peer_addresses(&current.addresses);
         }
-        let is_saved = folder.save_peer_record(&current);
-        is_saved.then_some(current)
+        if folder.save_peer_record(&current) { Some(current) } else { None }
     })
     .await;
     on_disk.is_some()

@@ -7,8 +7,9 @@ use std::{
 };
 
 use zpu_p2p::sync::State;
+use zpu_plumbing::time::format_duration;
 
-use super::Node;
+use super::context::Context;
 
 const REPORT_INTERVAL: Duration = Duration::from_secs(2);
 /// The rate is that of this many reports.
@@ -41,7 +42,7 @@ impl Meter {
         let rate = height.saturating_sub(start) as f64 / since.elapsed().as_secs_f64();
         let of_target = target.map_or(String::new(), |target| format!(" of {target}"));
         let left = target.filter(|_| rate > 0.0).map_or(String::new(), |target| {
-            format!(", {} left", duration(target.saturating_sub(height) as f64 / rate))
+            format!(", {} left", format_duration(target.saturating_sub(height) as f64 / rate))
         });
         tracing::info!("{}: block {height}{of_target}, {rate:.0} blocks/s{left}", self.task);
         self.samples.drain(..self.samples.len().saturating_sub(RATE_REPORTS - 1));
@@ -49,29 +50,21 @@ impl Meter {
     }
 }
 
-pub(super) fn duration(seconds: f64) -> String {
-    match seconds.ceil() as u64 {
-        seconds @ ..120 => format!("{seconds} s"),
-        seconds @ ..7200 => format!("{} min", seconds / 60),
-        seconds => format!("{} h {} min", seconds / 3600, seconds / 60 % 60),
-    }
-}
-
-pub(super) async fn log(node: Arc<Node>) {
-    let (mut shown_state, mut shown_tip) = (State::Waiting, *node.chain.snapshot().tip());
+pub(super) async fn log(context: Arc<Context>) {
+    let (mut shown_state, mut shown_tip) = (State::Waiting, *context.chain.snapshot().tip());
     let mut meter = Meter::new("syncing", shown_tip.height());
     let mut idle = 0u32;
     loop {
         tokio::time::sleep(TIP_INTERVAL).await;
-        let (progress, snapshot) = (*node.progress.borrow(), node.chain.snapshot());
+        let (progress, snapshot) = (context.sync.progress(), context.chain.snapshot());
         let (tip, height) = (*snapshot.tip(), snapshot.tip().height());
         let is_idle = progress.state == State::Syncing
             && progress.target_height.is_none()
             && tip == shown_tip;
         idle = if is_idle { idle.saturating_add(1) } else { 0 };
-        match (std::mem::replace(&mut shown_state, progress.state), progress.state) {
+        match (shown_state, progress.state) {
             (_, State::Syncing)
-                if node.archive.borrow().report.is_joining
+                if context.sync.is_joining()
                     || shown_tip.height() + 1 < snapshot.earliest_body() =>
             {
                 meter = Meter::new("syncing", height);
@@ -93,6 +86,7 @@ pub(super) async fn log(node: Arc<Node>) {
             (_, State::Synced) => tracing::info!(height, hash = %tip.hash, "synced"),
             (_, State::Waiting) => tracing::warn!("no peers are left; waiting for one"),
         }
+        shown_state = progress.state;
         shown_tip = tip;
     }
 }

@@ -14,14 +14,14 @@ use zpu_p2p::{
     wire::Topic,
 };
 
-use super::Node;
+use super::context::Context;
 use crate::{clock, latency::Stage, supervisor::blocking};
 
 /// Only early blocks wait for a tick.
 const TICK: Duration = Duration::from_millis(50);
 
 struct Driver {
-    node: Arc<Node>,
+    context: Arc<Context>,
     /// The machine bounds its own requests and jobs, and so this queue.
     results: mpsc::UnboundedSender<Input>,
     /// Gossip that awaits its verdict, and since when.
@@ -29,9 +29,14 @@ struct Driver {
     last_id: Id,
 }
 
-pub(super) async fn run(node: Arc<Node>, mut relay: Relay, mut inbox: mpsc::Receiver<Gossip>) {
+pub(super) async fn run(
+    context: Arc<Context>,
+    mut relay: Relay,
+    mut inbox: mpsc::Receiver<Gossip>,
+) {
     let (results, mut inputs) = mpsc::unbounded_channel();
-    let mut driver = Driver { node: node.clone(), results, unjudged: HashMap::new(), last_id: 0 };
+    let mut driver =
+        Driver { context: context.clone(), results, unjudged: HashMap::new(), last_id: 0 };
     let mut tick = tokio::time::interval(TICK);
     tick.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
     loop {
@@ -41,7 +46,7 @@ pub(super) async fn run(node: Arc<Node>, mut relay: Relay, mut inbox: mpsc::Rece
             Some(gossip) = inbox.recv(), if relay.is_ready() => driver.admit(gossip),
             _ = tick.tick() => Input::Tick,
         };
-        let Ok(outputs) = relay.step(input, &*node.chain, clock::now()) else { return };
+        let Ok(outputs) = relay.step(input, &*context.chain, clock::now()) else { return };
         for output in outputs {
             driver.carry_out(output);
         }
@@ -52,8 +57,8 @@ impl Driver {
     /// An announcement counts only if its sender has told us its status, and has not been banned
     /// since.
     fn admit(&mut self, gossip: Gossip) -> Input {
-        if !self.node.network.has_peer(&gossip.peer) {
-            self.node.network.judge(gossip, false);
+        if !self.context.network.has_peer(&gossip.peer) {
+            self.context.network.judge(gossip, false);
             return Input::Tick;
         }
         self.last_id += 1;
@@ -63,34 +68,34 @@ impl Driver {
     }
 
     fn carry_out(&mut self, output: Output) {
-        let node = self.node.clone();
+        let context = self.context.clone();
         let results = self.results.clone();
         match output {
             Output::Request(id, peer, request) => {
-                self.node.supervisor.errand("relay-request", async move {
-                    let response = node.network.request(peer, request).await;
+                self.context.supervisor.short_task("relay-request", async move {
+                    let response = context.network.request(peer, request).await;
                     results.send(Input::Response(id, response)).ok();
                 })
             }
-            Output::Job(id, job) => self.node.supervisor.errand(
+            Output::Job(id, job) => self.context.supervisor.short_task(
                 "relay-job",
                 blocking(move || {
                     let report = |input| drop(results.send(input));
                     // A failure stops the node, so the machine need not hear of it.
-                    if let Ok(result) = node.chain.relay(id, *job, report) {
+                    if let Ok(result) = context.chain.relay(id, *job, report) {
                         report(result);
                     }
                 }),
             ),
             Output::Verdict(id, forward) => {
                 let Some((gossip, opened)) = self.unjudged.remove(&id) else { return };
-                node.network.judge(gossip, forward);
+                context.network.judge(gossip, forward);
                 if forward {
-                    node.chain.latencies.record(Stage::Relay, opened.elapsed());
+                    context.chain.latencies.record(Stage::Relay, opened.elapsed());
                 }
             }
-            Output::Publish(payload) => node.network.publish(Topic::Blocks, payload),
-            Output::Ban(ban) => node.network.ban(ban),
+            Output::Publish(payload) => context.network.publish(Topic::Blocks, payload),
+            Output::Ban(ban) => context.network.ban(ban),
         }
     }
 }

@@ -11,39 +11,36 @@ use tokio::{
     time::{sleep, timeout},
 };
 use zpu_p2p::wire::snapshots::Answer;
+use zpu_plumbing::time::format_duration;
 
-use super::{Node, progress::duration};
+use super::{context::Context, status::SnapshotStatus};
 use crate::{
     background::Background,
     clock,
+    mining::WorkSource,
     snapshots::{
-        Archivist, ConnectedPeer, ConnectedPeers, Input, Output, Phase, Pruner, Report, Snapshots,
+        Archivist, ConnectedPeer, ConnectedPeers, Input, Output, Phase, Pruner, Snapshots,
     },
     supervisor::blocking,
 };
 
 const TICK: Duration = Duration::from_millis(100);
 const PRUNE_INTERVAL: Duration = Duration::from_secs(1);
-/// Joining is logged at this interval, and what follows it a thirtieth as often.
-const LOG_INTERVAL: Duration = Duration::from_secs(2);
-
-/// The archivist's report, and the time that its phase is likely to take yet.
-#[derive(Clone, Default)]
-pub(crate) struct Standing {
-    pub(crate) report: Report,
-    pub(crate) seconds_left: Option<f64>,
-}
+const LOG_INTERVAL_WHILE_JOINING: Duration = Duration::from_secs(2);
+const LOG_INTERVAL_AFTERWARDS: Duration = Duration::from_secs(60);
 
 static BACKGROUND: LazyLock<Background> = LazyLock::new(|| Background::new("background", 19));
 
 pub(super) async fn run(
-    node: Arc<Node>,
+    context: Arc<Context>,
     mut archivist: Archivist,
-    standing: watch::Sender<Standing>,
+    work: Arc<WorkSource>,
+    status: watch::Sender<SnapshotStatus>,
 ) {
     // The machine bounds its own requests, and so this queue.
     let (results, mut inputs) = mpsc::unbounded_channel();
-    let (mut pace, mut ticked) = (Pace::default(), Instant::now());
+    let mut pace = None;
+    let mut ticked = Instant::now();
     loop {
         let patience = if archivist.report().has_work { Duration::ZERO } else { TICK };
         let result = if ticked.elapsed() < TICK {
@@ -54,46 +51,49 @@ pub(super) async fn run(
         // Results that came during a long step go first, or their peers would look silent.
         let input = result.or_else(|| inputs.try_recv().ok()).unwrap_or_else(|| {
             ticked = Instant::now();
-            Input::Tick(connected_peers(&node))
+            Input::Tick(connected_peers(&context))
         });
         let outputs;
-        let (chain, generation) = (node.chain.clone(), node.chain.ledger.generation());
+        let (chain, generation) = (context.chain.clone(), context.chain.generation());
         (archivist, outputs) = blocking(move || {
             let is_urgent = archivist.report().is_joining || archivist.report().phase.is_none();
-            let step = || chain.ledger.stop_on_failure(archivist.step(&chain, input, clock::now()));
+            let step = || chain.access(|chain| archivist.step(chain, input, clock::now()));
             let outputs = if is_urgent { step() } else { BACKGROUND.run(step) };
             (archivist, outputs)
         })
         .await;
         let Ok(outputs) = outputs else { return };
-        if generation != node.chain.ledger.generation() {
-            node.templates.release_snapshot();
+        if generation != context.chain.generation() {
+            work.release_snapshot();
         }
-        outputs.into_iter().for_each(|output| carry_out(&node, output, results.clone()));
+        for output in outputs {
+            carry_out(&context, output, results.clone());
+        }
         let report = archivist.report().clone();
-        let seconds_left = report.phase.and_then(|phase| pace.note(phase, report.is_joining));
-        standing.send_replace(Standing { report, seconds_left });
+        let seconds_left =
+            report.phase.and_then(|phase| Pace::note(&mut pace, phase, report.is_joining));
+        status.send_replace(SnapshotStatus { report, seconds_left });
     }
 }
 
-fn connected_peers(node: &Node) -> ConnectedPeers {
-    let deep_forks = node.deep_forks.borrow().clone();
-    let peers = node.network.peer_reports().into_iter();
+fn connected_peers(context: &Context) -> ConnectedPeers {
+    let deep_forks = context.sync.deep_forks();
+    let peers = context.network.peer_reports().into_iter();
     peers.map(|peer| ConnectedPeer::new(peer, deep_forks.contains(&peer.id))).collect()
 }
 
-fn carry_out(node: &Node, output: Output, results: mpsc::UnboundedSender<Input>) {
-    let network = node.network.clone();
+fn carry_out(context: &Context, output: Output, results: mpsc::UnboundedSender<Input>) {
+    let network = context.network.clone();
     match output {
         Output::Ask(ticket, peer, question) => {
-            node.supervisor.errand("snapshot-question", async move {
+            context.supervisor.short_task("snapshot-question", async move {
                 results
                     .send(Input::Answer(ticket, network.ask_snapshot(peer, question).await))
                     .ok();
             })
         }
         Output::Request(replay, ticket, peer, request) => {
-            node.supervisor.errand("replay-request", async move {
+            context.supervisor.short_task("replay-request", async move {
                 results
                     .send(Input::Response(replay, ticket, network.request(peer, request).await))
                     .ok();
@@ -103,27 +103,44 @@ fn carry_out(node: &Node, output: Output, results: mpsc::UnboundedSender<Input>)
     }
 }
 
-/// The first sight of the present phase, and the last line about it.
-#[derive(Default)]
-struct Pace(Option<(Phase, Instant, Instant)>);
+/// How fast the present phase goes.
+struct Pace {
+    /// The phase as it was first seen, at `began`.
+    first: Phase,
+    began: Instant,
+    logged: Instant,
+}
 
 impl Pace {
     /// Logs the phase now and then, and gives the seconds that it has left.
-    fn note(&mut self, phase: Phase, is_joining: bool) -> Option<f64> {
+    fn note(pace: &mut Option<Self>, phase: Phase, is_joining: bool) -> Option<f64> {
         let Phase { name, done, total } = phase;
-        let is_new = self.0.is_none_or(|(first, ..)| first.name != name || first.done > done);
-        self.0.take_if(|_| is_new);
-        let (first, began, logged) = self.0.get_or_insert((phase, Instant::now(), Instant::now()));
-        let left = (done > first.done).then(|| {
-            began.elapsed().as_secs_f64() * (total - done) as f64 / (done - first.done) as f64
-        });
-        if is_new || logged.elapsed() > LOG_INTERVAL * if is_joining { 1 } else { 30 } {
-            *logged = Instant::now();
-            let left =
-                left.map_or(String::new(), |seconds| format!(", {} left", duration(seconds)));
+        let is_new =
+            pace.as_ref().is_none_or(|pace| pace.first.name != name || pace.first.done > done);
+        if is_new {
+            *pace = None;
+        }
+        let now = Instant::now();
+        let pace = pace.get_or_insert(Self { first: phase, began: now, logged: now });
+        let left = pace.seconds_left(phase);
+        let interval =
+            if is_joining { LOG_INTERVAL_WHILE_JOINING } else { LOG_INTERVAL_AFTERWARDS };
+        if is_new || pace.logged.elapsed() > interval {
+            pace.logged = now;
+            let left = left
+                .map_or(String::new(), |seconds| format!(", {} left", format_duration(seconds)));
             tracing::info!("{}: {done} of {total}{left}", describe(name));
         }
         left
+    }
+
+    fn seconds_left(&self, phase: Phase) -> Option<f64> {
+        if phase.done <= self.first.done {
+            return None;
+        }
+        let seconds_each =
+            self.began.elapsed().as_secs_f64() / (phase.done - self.first.done) as f64;
+        Some(seconds_each * (phase.total - phase.done) as f64)
     }
 }
 
@@ -140,9 +157,9 @@ pub(crate) fn describe(name: &str) -> &'static str {
     }
 }
 
-pub(super) async fn prune(node: Arc<Node>, mut pruner: Pruner) {
+pub(super) async fn prune(context: Arc<Context>, mut pruner: Pruner) {
     loop {
-        let chain = node.chain.clone();
+        let chain = context.chain.clone();
         let result;
         (result, pruner) = blocking(move || (pruner.run(&chain), pruner)).await;
         if result.is_err() {
@@ -153,17 +170,18 @@ pub(super) async fn prune(node: Arc<Node>, mut pruner: Pruner) {
 }
 
 /// Offers snapshots to peers, and gives the task that makes them.
-pub(super) fn serve(node: Arc<Node>, folder: PathBuf) -> impl Future<Output = ()> {
-    let snapshots = Arc::new(Snapshots::new(node.chain.params().clone(), folder));
-    let (server, chain) = (snapshots.clone(), node.chain.clone());
-    node.network.serve_snapshots(Arc::new(move |question| {
-        let answer = server.answer(&chain.snapshot(), question, clock::now().steady_ms);
-        chain.ledger.stop_on_failure(answer).unwrap_or(Answer::Busy)
+pub(super) fn serve(context: Arc<Context>, folder: PathBuf) -> impl Future<Output = ()> {
+    let snapshots = Arc::new(Snapshots::new(context.chain.params().clone(), folder));
+    let (server, chain) = (snapshots.clone(), context.chain.clone());
+    context.network.serve_snapshots(Arc::new(move |question| {
+        let now_ms = clock::now().steady_ms;
+        let answer = chain.access(|chain| server.answer(&chain.snapshot(), question, now_ms));
+        answer.unwrap_or(Answer::Busy)
     }));
     async move {
         loop {
             sleep(2 * TICK).await;
-            let (snapshots, chain) = (snapshots.clone(), node.chain.clone());
+            let (snapshots, chain) = (snapshots.clone(), context.chain.clone());
             blocking(move || snapshots.prepare(&chain.snapshot(), clock::now().steady_ms)).await;
         }
     }

@@ -13,7 +13,7 @@ use zpu_p2p::{
     wire::Topic,
 };
 
-use super::Node;
+use super::context::Context;
 use crate::{
     chain::announcement,
     clock,
@@ -32,7 +32,7 @@ pub(super) struct Reports {
 type JobQueue = mpsc::UnboundedSender<(Ticket, Job)>;
 
 struct Driver {
-    node: Arc<Node>,
+    context: Arc<Context>,
     syncer: Syncer,
     reports: Reports,
     /// The machine bounds its own requests and jobs, and so this queue and the three below.
@@ -47,23 +47,23 @@ struct Driver {
     total_work: u128,
 }
 
-pub(super) async fn run(node: Arc<Node>, syncer: Syncer, reports: Reports) {
+pub(super) async fn run(context: Arc<Context>, syncer: Syncer, reports: Reports) {
     let (results, mut inputs) = mpsc::unbounded_channel();
-    let is_joining = node.archive.borrow().report.is_joining;
+    let is_joining = context.sync.is_joining();
     let mut driver = Driver {
-        node: node.clone(),
+        context: context.clone(),
         syncer,
         reports,
-        proofs: start_worker("sync-proofs", &node, results.clone()),
-        bodies: start_worker("sync-bodies", &node, results.clone()),
-        writes: start_worker("sync-writes", &node, results.clone()),
+        proofs: start_worker("sync-proofs", &context, results.clone()),
+        bodies: start_worker("sync-bodies", &context, results.clone()),
+        writes: start_worker("sync-writes", &context, results.clone()),
         results,
         is_joining,
         generation: 0,
         total_work: 0,
     };
-    let mut network_info = node.network.info();
-    let mut written = node.chain.ledger.follow_written();
+    let mut network_info = context.network.info();
+    let mut written = context.chain.follow_written();
     let mut tick = tokio::time::interval(TICK);
     tick.set_missed_tick_behavior(MissedTickBehavior::Skip);
     loop {
@@ -71,8 +71,8 @@ pub(super) async fn run(node: Arc<Node>, syncer: Syncer, reports: Reports) {
             Some(result) = inputs.recv() => result,
             Ok(()) = network_info.changed() => driver.tick(),
             Ok(()) = written.changed() => {
-                node.network.set_status(written.borrow().tip().into());
-                node.network.set_earliest_body(written.borrow().earliest_body());
+                context.network.set_status(written.borrow().tip().into());
+                context.network.set_earliest_body(written.borrow().earliest_body());
                 driver.tick()
             }
             _ = tick.tick() => driver.tick(),
@@ -86,19 +86,19 @@ pub(super) async fn run(node: Arc<Node>, syncer: Syncer, reports: Reports) {
 impl Driver {
     fn tick(&mut self) -> Input {
         if self.is_joining {
-            self.is_joining = self.node.archive.borrow().report.is_joining;
+            self.is_joining = self.context.sync.is_joining();
         }
         if self.is_joining {
             Input::Tick(Vec::new())
         } else {
-            Input::Tick(self.node.network.peer_reports())
+            Input::Tick(self.context.network.peer_reports())
         }
     }
 
     /// An error is a failure of the database, which stops the node.
     fn take(&mut self, input: Input) -> Result<(), ChainError> {
-        let snapshot = self.node.chain.snapshot();
-        let generation = self.node.chain.ledger.generation();
+        let snapshot = self.context.chain.snapshot();
+        let generation = self.context.chain.generation();
         let is_behind = snapshot.tip().total_work < self.total_work;
         if generation != self.generation || is_behind {
             self.step(Input::Restart { is_behind }, &snapshot)?;
@@ -111,8 +111,9 @@ impl Driver {
     }
 
     fn step(&mut self, input: Input, snapshot: &Snapshot) -> Result<(), ChainError> {
-        let outputs = self.syncer.step(input, snapshot, clock::now());
-        for output in self.node.chain.ledger.stop_on_failure(outputs)? {
+        let outputs =
+            self.context.chain.access(|_| self.syncer.step(input, snapshot, clock::now()))?;
+        for output in outputs {
             self.carry_out(output);
         }
         Ok(())
@@ -121,9 +122,9 @@ impl Driver {
     fn carry_out(&self, output: Output) {
         match output {
             Output::Request(ticket, peer, request) => {
-                let network = self.node.network.clone();
+                let network = self.context.network.clone();
                 let results = self.results.clone();
-                self.node.supervisor.errand("sync-request", async move {
+                self.context.supervisor.short_task("sync-request", async move {
                     let response = network.request(peer, request).await;
                     results.send(Input::Response(ticket, response)).ok();
                 });
@@ -136,7 +137,7 @@ impl Driver {
                 };
                 queue.send((ticket, job)).ok();
             }
-            Output::Ban(ban) => self.node.network.ban(ban),
+            Output::Ban(ban) => self.context.network.ban(ban),
             Output::DeepForks(peers) => {
                 self.reports.deep_forks.send_replace(peers);
             }
@@ -148,7 +149,7 @@ impl Driver {
         // The machine has been shown no peers, and would say that the node waits for one.
         if self.is_joining
             && !progress.caught_up
-            && !self.node.network.info().borrow().peers.is_empty()
+            && !self.context.network.info().borrow().peers.is_empty()
         {
             progress.state = State::Syncing;
         }
@@ -157,7 +158,7 @@ impl Driver {
         }
         self.reports.progress.send_replace(progress);
         if progress.caught_up {
-            self.node.network.set_caught_up(true);
+            self.context.network.set_caught_up(true);
         }
     }
 }
@@ -165,15 +166,15 @@ impl Driver {
 /// Starts a task that does jobs in order, until its queue is dropped or the chain stops.
 fn start_worker(
     name: &'static str,
-    node: &Arc<Node>,
+    context: &Arc<Context>,
     results: mpsc::UnboundedSender<Input>,
 ) -> JobQueue {
     let (queue, mut jobs) = mpsc::unbounded_channel();
-    let own_node = node.clone();
-    node.supervisor.task(name, async move {
+    let own_context = context.clone();
+    context.supervisor.task(name, async move {
         while let Some((ticket, job)) = jobs.recv().await {
-            let node = own_node.clone();
-            let Ok(result) = blocking(move || do_job(&node, ticket, job)).await else { return };
+            let context = own_context.clone();
+            let Ok(result) = blocking(move || do_job(&context, ticket, job)).await else { return };
             results.send(result).ok();
         }
     });
@@ -182,17 +183,17 @@ fn start_worker(
 
 /// It blocks. A block that ends a sync is announced, because our other peers may lack it: when it
 /// came by gossip we could not check it, and so did not pass it on.
-fn do_job(node: &Node, ticket: Ticket, job: Job) -> Result<Input, ChainError> {
+fn do_job(context: &Context, ticket: Ticket, job: Job) -> Result<Input, ChainError> {
     let last_block = match &job {
         Job::Connect { blocks, last: true } => blocks.last(),
         _ => None,
     };
     let to_announce = last_block.map(|block| (block.entry().hash, announcement(block)));
-    let result = node.chain.run(ticket, job)?;
+    let result = context.chain.run(ticket, job)?;
     if let Some((hash, payload)) = to_announce
-        && node.chain.snapshot().tip().hash == hash
+        && context.chain.snapshot().tip().hash == hash
     {
-        node.network.publish(Topic::Blocks, payload);
+        context.network.publish(Topic::Blocks, payload);
     }
     Ok(result)
 }

@@ -6,10 +6,16 @@ use std::{collections::BTreeSet, path::PathBuf, sync::Arc, time::Duration};
 use zpu_api::Warning;
 use zpu_consensus::Entry;
 use zpu_miner_gpu::DeviceState;
-use zpu_p2p::sync::State;
+use zpu_p2p::{Network, sync::State};
+use zpu_plumbing::time::format_duration;
 
-use super::{Miner, Node, miner::is_down, progress::duration};
-use crate::{clock, supervisor::blocking};
+use super::{start::Handles, status::SyncStatus};
+use crate::{
+    chain::ChainReader,
+    clock,
+    mining::workers::{Miner, is_down},
+    supervisor::{Supervisor, blocking},
+};
 
 /// Every code, so that the metrics can show those that are not raised.
 pub(crate) const CODES: [&str; 13] = [
@@ -40,7 +46,9 @@ const LOG_INTERVAL: Duration = Duration::from_secs(1);
 
 /// What the warnings are read from.
 pub(crate) struct Warnings {
-    node: Arc<Node>,
+    chain: ChainReader,
+    network: Network,
+    sync: SyncStatus,
     miner: Option<Arc<Miner>>,
     database: PathBuf,
     started_ms: u64,
@@ -48,19 +56,27 @@ pub(crate) struct Warnings {
 
 impl Warnings {
     pub(crate) fn start(
-        node: Arc<Node>,
+        handles: &Handles,
         miner: Option<Arc<Miner>>,
         database: PathBuf,
+        supervisor: &Supervisor,
     ) -> Arc<Self> {
-        let warnings = Arc::new(Self { node, miner, database, started_ms: clock::unix_ms() });
-        warnings.node.supervisor.task("warnings", warnings.clone().log());
+        let warnings = Arc::new(Self {
+            chain: handles.chain.clone(),
+            network: handles.network.clone(),
+            sync: handles.sync.clone(),
+            miner,
+            database,
+            started_ms: clock::unix_ms(),
+        });
+        supervisor.task("warnings", warnings.clone().log());
         warnings
     }
 
     /// Those that hold now. It may block.
     pub(crate) fn now(&self) -> Vec<Warning> {
-        let tip = *self.node.chain.snapshot().tip();
-        let network = self.node.network.info();
+        let tip = *self.chain.snapshot().tip();
+        let network = self.network.info();
         let clock_offsets_ms =
             network.borrow().peers.values().filter_map(|peer| peer.clock_offset_ms).collect();
         let bootnode_errors = network.borrow().bootnode_errors.clone();
@@ -89,7 +105,7 @@ impl Warnings {
 
     /// Why no block can follow the tip, if the clock does not allow one.
     pub(crate) fn tip_in_future(&self) -> Option<String> {
-        let chain = &self.node.chain;
+        let chain = &self.chain;
         let ahead_ms = chain.snapshot().tip().header.timestamp_ms.checked_sub(clock::unix_ms())?;
         // A fast chain may run right up to the limit.
         let wait_ms =
@@ -105,38 +121,36 @@ impl Warnings {
     fn clock_apart(&self, mut offsets_ms: Vec<i64>) -> Option<String> {
         offsets_ms.sort_unstable();
         // More than half of them must agree, so that one wrong peer among others raises nothing.
-        let (lower, upper) = (
-            *offsets_ms.get(offsets_ms.len().checked_sub(1)? / 2)?,
-            offsets_ms[offsets_ms.len() / 2],
-        );
-        let (offset_ms, way) =
-            if lower > 0 { (lower, "behind") } else { (upper.min(0), "ahead of") };
-        let limit_ms =
-            LEAST_CLOCK_OFFSET_MS.max(u64::from(self.node.chain.params().max_future_ms) / 2);
-        (offset_ms.unsigned_abs() > limit_ms).then(|| {
-            format!(
-                "this clock is {} {way} the clocks of most of its {} peers, so blocks may be refused: check it",
-                span(offset_ms.unsigned_abs()),
-                offsets_ms.len()
-            )
-        })
+        let lower = *offsets_ms.get(offsets_ms.len().checked_sub(1)? / 2)?;
+        let upper = offsets_ms[offsets_ms.len() / 2];
+        let offset_ms = if lower > 0 { lower } else { upper.min(0) };
+        let way = if lower > 0 { "behind" } else { "ahead of" };
+        let limit_ms = LEAST_CLOCK_OFFSET_MS.max(u64::from(self.chain.params().max_future_ms) / 2);
+        if offset_ms.unsigned_abs() <= limit_ms {
+            return None;
+        }
+        Some(format!(
+            "this clock is {} {way} the clocks of most of its {} peers, so blocks may be refused: check it",
+            span(offset_ms.unsigned_abs()),
+            offsets_ms.len()
+        ))
     }
 
     fn low_disk(&self) -> Option<String> {
         let disk = rustix::fs::statvfs(&self.database).ok()?;
         let free = disk.f_bavail.saturating_mul(disk.f_frsize);
-        (free < LOW_DISK).then(|| {
-            format!(
-                "only {} MB are free for {}: the node stops when they are used up",
-                free / 1_000_000,
-                self.database.display()
-            )
-        })
+        if free >= LOW_DISK {
+            return None;
+        }
+        Some(format!(
+            "only {} MB are free for {}: the node stops when they are used up",
+            free / 1_000_000,
+            self.database.display()
+        ))
     }
 
     fn lost_blocks(&self, tip: &Entry) -> Option<String> {
-        let had =
-            self.node.chain.ledger.last_receipt.filter(|had| had.total_work > tip.total_work)?;
+        let had = self.chain.last_receipt().filter(|had| had.total_work > tip.total_work)?;
         Some(format!(
             "the disk has lost blocks that it had confirmed: the tip was at height {}, and is at {}. \
              Peers that have them will bring them back. Check the disk",
@@ -160,10 +174,8 @@ impl Warnings {
 
     fn deep_reorganisation(&self, tip: &Entry) -> Option<String> {
         let change = self
-            .node
             .chain
-            .last_deep_change
-            .lock()
+            .last_deep_change()
             .filter(|change| tip.height() < change.height + SETTLED_BLOCKS)?;
         Some(format!(
             "a reorganisation at height {} reverted {} blocks, with {} attempts of work: check the payments that you count on",
@@ -176,18 +188,25 @@ impl Warnings {
         let since_ms = if tip.height() == 0 { self.started_ms } else { tip.header.timestamp_ms };
         let (age_ms, block_time_ms) = (
             clock::unix_ms().saturating_sub(since_ms),
-            u64::from(self.node.chain.params().block_time_ms),
+            u64::from(self.chain.params().block_time_ms),
         );
-        let is_syncing = self.node.progress.borrow().state == State::Syncing;
+        let is_syncing = self.sync.progress().state == State::Syncing;
         let is_overdue = age_ms > STALL_BLOCK_TIMES * block_time_ms && !is_syncing;
-        (is_overdue && !zpu_genesis::is_regtest(self.node.chain.params())).then(|| {
-            format!("there has been no block for {}: nobody is mining, or this node is cut off from them", span(age_ms))
-        })
+        if !is_overdue || zpu_genesis::is_regtest(self.chain.params()) {
+            return None;
+        }
+        Some(format!(
+            "there has been no block for {}: nobody is mining, or this node is cut off from them",
+            span(age_ms)
+        ))
     }
 
     fn unverified(&self) -> Option<String> {
-        let report = self.node.archive.borrow().report.clone();
-        let next = report.phase.filter(|_| report.is_stalled)?.done + 1;
+        let report = self.sync.snapshots().report;
+        if !report.is_stalled {
+            return None;
+        }
+        let next = report.phase?.done + 1;
         Some(format!(
             "no peer delivers block {next}, so the snapshot's balances are still unverified. Connect to an archive \
              node, or reset the database and start with --sync full"
@@ -195,12 +214,17 @@ impl Warnings {
     }
 
     fn invalid_snapshot(&self) -> Option<String> {
-        let is_synced = self.node.progress.borrow().state == State::Synced;
-        self.node.archive.borrow().report.refutation.clone().filter(|_| !is_synced)
+        if self.sync.progress().state == State::Synced {
+            return None;
+        }
+        self.sync.snapshots().report.refutation
     }
 
     fn deep_fork(&self) -> Option<String> {
-        let peers = Some(self.node.deep_forks.borrow().len()).filter(|&peers| peers > 0)?;
+        let peers = self.sync.deep_forks().len();
+        if peers == 0 {
+            return None;
+        }
         Some(format!(
             "{peers} of the peers have a heavier chain that leaves ours below the blocks that are kept. The node keeps \
              its own until it has replayed that one from genesis, for which it needs an archive node"
@@ -208,10 +232,13 @@ impl Warnings {
     }
 
     fn pruned_peers(&self, tip: &Entry) -> Option<String> {
-        let earliest = self.node.network.info().borrow().earliest_body()?;
-        (earliest > tip.height() + 1 && !self.node.archive.borrow().report.is_joining).then(|| {
-            format!("every peer is pruned, and none has the blocks below {earliest}: connect to an archive node, or start with --sync snapshot")
-        })
+        let earliest = self.network.info().borrow().earliest_body()?;
+        if earliest <= tip.height() + 1 || self.sync.is_joining() {
+            return None;
+        }
+        Some(format!(
+            "every peer is pruned, and none has the blocks below {earliest}: connect to an archive node, or start with --sync snapshot"
+        ))
     }
 
     /// Logs each kind as it comes and goes, but for those whose causes log themselves.
@@ -230,7 +257,9 @@ impl Warnings {
                 tracing::warn!(%code, "{message}");
             }
             let now: BTreeSet<_> = warnings.into_iter().map(|warning| warning.code).collect();
-            raised.difference(&now).for_each(|code| tracing::info!(%code, "a warning has cleared"));
+            for code in raised.difference(&now) {
+                tracing::info!(%code, "a warning has cleared");
+            }
             raised = now;
             tokio::time::sleep(LOG_INTERVAL).await;
         }
@@ -238,14 +267,15 @@ impl Warnings {
 }
 
 fn blocked_log() -> Option<String> {
-    zpu_plumbing::log::is_blocked().then(|| {
-        format!(
-            "nobody is reading the log, of which {} lines are lost so far",
-            zpu_plumbing::log::dropped()
-        )
-    })
+    if !zpu_plumbing::log::is_blocked() {
+        return None;
+    }
+    Some(format!(
+        "nobody is reading the log, of which {} lines are lost so far",
+        zpu_plumbing::log::dropped()
+    ))
 }
 
 fn span(milliseconds: u64) -> String {
-    duration(milliseconds as f64 / 1e3)
+    format_duration(milliseconds as f64 / 1e3)
 }

@@ -55,9 +55,9 @@ impl Settings {
         };
         let mut implied = Implied::default();
         if let Some(path) = config {
-            let file;
-            (file, implied) = read_config(path)
+            let (file, implied_by_file) = read_config(path)
                 .with_context(|| format!("cannot read the config file {}", path.display()))?;
+            implied = implied_by_file;
             self = self.over(file, is_given)?;
         }
         self.is_token_file_a_flag =
@@ -76,14 +76,13 @@ impl Settings {
         file.mining.allow_software &= !is_given("allow-software");
         let mining = std::mem::take(&mut self.mining).or(std::mem::take(&mut file.mining));
         let layered = layer(&self, &file, is_given).map_err(anyhow::Error::msg)?;
-        let Self { kill_task, write_buffers, .. } = self;
+
         Ok(Self {
             data_dir,
             api_token_file,
             stratum_password_file,
             mining,
-            kill_task,
-            write_buffers,
+            test_hooks: self.test_hooks,
             ..layered
         })
     }

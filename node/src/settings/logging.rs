@@ -2,19 +2,10 @@
 
 use std::io::IsTerminal;
 
-use serde::{Deserialize, Serialize};
 use tracing_subscriber::EnvFilter;
 use zpu_plumbing::{flags::variable, log::Log};
 
-use super::{Settings, Usage};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum LogFormat {
-    #[default]
-    Text,
-    Json,
-}
+use super::values::{LogFormat, Settings, Usage};
 
 pub(crate) fn start(settings: &Settings) -> Result<(), Usage> {
     let level = settings.log_level.as_deref().unwrap_or("info");

@@ -3,9 +3,9 @@
 //! The [`Archivist`] is a state machine with no network and no clock. It works in the spare database,
 //! a bounded piece at each step, and promotes that only once it has passed its checks.
 
-mod dice;
 mod join;
 mod pruner;
+mod random;
 mod replay;
 mod serving;
 mod step;
@@ -14,7 +14,7 @@ use zpu_consensus::Params;
 use zpu_p2p::wire::snapshots;
 use zpu_storage::{Staging, Store};
 
-use self::{dice::Dice, join::Join, replay::Replay, step::Context};
+use self::{join::Join, random::Random, replay::Replay, step::Context};
 pub use self::{
     pruner::Pruner,
     serving::Snapshots,
@@ -39,7 +39,7 @@ enum Task {
 pub struct Archivist {
     task: Task,
     kept: Option<u64>,
-    dice: Dice,
+    random: Random,
     peers: ConnectedPeers,
     report: Report,
     last_ticket: u64,
@@ -56,7 +56,7 @@ impl Archivist {
     ) -> Result<Self, ChainError> {
         let (mut task, mut report) = (Task::Idle, Report::default());
         if joins && chain.snapshot().unverified_height().is_none() {
-            let spare = chain.ledger.with_store(|live| live.spare(chain.params()))?;
+            let spare = chain.with_store(|live| live.spare(chain.params()))?;
             // Otherwise the spare holds a replay, which goes on.
             if let Some(staging) = Staging::open(spare)? {
                 (task, report.is_joining) = (Task::Joining(Join::new(staging).into()), true);
@@ -65,7 +65,7 @@ impl Archivist {
         Ok(Self {
             task,
             kept,
-            dice: Dice::new(seed),
+            random: Random::new(seed),
             peers: ConnectedPeers::default(),
             report,
             last_ticket: 0,
@@ -87,9 +87,10 @@ impl Archivist {
         if let Input::Tick(peers) = &input {
             self.peers = peers.clone();
         }
-        let Self { task, dice, peers, report, last_ticket, kept } = self;
+        let Self { task, random, peers, report, last_ticket, kept } = self;
         (report.phase, report.has_work, report.is_stalled) = (None, false, false);
-        let mut cx = Context { chain, peers, now, dice, report, last_ticket, outputs: Vec::new() };
+        let mut cx =
+            Context { chain, peers, now, random, report, last_ticket, outputs: Vec::new() };
         *task = match std::mem::replace(task, Task::Idle) {
             Task::Joining(join) => match join.step(&mut cx, input)? {
                 join::Next::GoOn(join) => Task::Joining(join),
@@ -103,7 +104,7 @@ impl Archivist {
             Task::Retiring(store) if store.is_read() => Task::Retiring(store),
             Task::Retiring(store) => {
                 drop(store);
-                chain.ledger.with_store(Store::delete_spare)?;
+                chain.with_store(Store::delete_spare)?;
                 Task::Idle
             }
             Task::Idle => Replay::begin_if_due(&mut cx, *kept)?.map_or(Task::Idle, Task::Replaying),

@@ -27,8 +27,8 @@ impl Pruner {
             return Ok(());
         }
         drop(snapshot);
-        let reclaimer = chain.ledger.prune(self.kept)?;
-        chain.mempool.refresh(chain.snapshot());
+        let reclaimer = chain.prune(self.kept)?;
+
         if earliest >= self.reclaimed + self.kept / RECLAIM_SHARE {
             self.reclaimed = earliest;
             reclaimer.reclaim();

@@ -62,15 +62,15 @@ impl Replay {
             || cx.peers.iter().any(|peer| peer.has_deep_fork);
         // One that an earlier run began is given its time too.
         let is_left_over =
-            *cx.last_ticket == 0 && live.ledger.with_store(|store| Ok(store.has_spare()))?;
+            *cx.last_ticket == 0 && live.with_store(|store| Ok(store.has_spare()))?;
         cx.ticket();
         if !is_due && !is_left_over {
             return Ok(None);
         }
-        let spare = live.ledger.with_store(|store| store.spare(params))?;
+        let spare = live.with_store(|store| store.spare(params))?;
         if spare.view()?.is_staged()? {
             drop(spare);
-            return live.ledger.with_store(Store::delete_spare).map(|()| None);
+            return live.with_store(Store::delete_spare).map(|()| None);
         }
         Self::new(cx, spare, kept).map(Some)
     }
@@ -83,7 +83,7 @@ impl Replay {
         let params = cx.chain.params();
         Ok(Box::new(Self {
             chain: Chain::open(params.clone(), store, Tuning::default())?,
-            syncer: Syncer::new(params.clone(), false, cx.dice.within(0..1 << 64) as u64),
+            syncer: Syncer::new(params.clone(), false, cx.random.within(0..1 << 64) as u64),
             has_deep_fork: false,
             id: cx.ticket(),
             jobs: VecDeque::new(),
@@ -109,7 +109,7 @@ impl Replay {
             _ => {}
         }
         let (live, ours) = (cx.chain.snapshot(), *self.chain.snapshot().tip());
-        if let Some((hash, error)) = self.chain.ledger.refuted_block_of(&live)? {
+        if let Some((hash, error)) = self.chain.refuted_block_of(&live)? {
             return self.refute(cx, &live, hash, &error);
         }
         let unverified = live.unverified_height();
@@ -125,7 +125,7 @@ impl Replay {
         let is_stalled = cx.now.steady_ms > self.progress.1 + STALL_MS;
         // It has itself been pruned past a fork, or nobody offers the fork any more.
         if self.has_deep_fork || (is_stalled && unverified.is_none() && !has_fork) {
-            return Ok(Next::Delete(self.chain.ledger.into_store()));
+            return Ok(Next::Delete(self.chain.into_store()));
         }
         match unverified {
             Some(_) => cx.show("verify", ours.height(), live.earliest_body() - 1),
@@ -194,7 +194,7 @@ impl Replay {
             .iter()
             .map_while(|entry| branch.extend(cx.chain.params(), &entry.header, u64::MAX).ok());
         // The ledger remembers a failure, which the step then finds.
-        self.chain.ledger.prove(&Vec::from_iter(linked), &mut Vec::new()).ok();
+        self.chain.prove(&Vec::from_iter(linked), &mut Vec::new()).ok();
         self.proved += entries.len() as u64;
         cx.report.has_work = true;
         Ok(())
@@ -208,7 +208,7 @@ impl Replay {
         hash: Hash,
         error: &RuleError,
     ) -> Result<Next, ChainError> {
-        let mut store = self.chain.ledger.into_store();
+        let mut store = self.chain.into_store();
         let mut edit = store.edit()?;
         edit.mark_invalid(&hash, error);
         store.commit(edit, Durability::Lazy)?;
@@ -226,9 +226,9 @@ impl Replay {
     }
 
     fn hand_over(self: Box<Self>, cx: &mut Context) -> Result<Next, ChainError> {
-        let (live, kept, mut store) = (cx.chain, self.kept, self.chain.ledger.into_store());
+        let (live, kept, mut store) = (cx.chain, self.kept, self.chain.into_store());
         if promote(live, &mut store)? {
-            live.ledger.remember_more_proofs(0);
+            live.remember_more_proofs(0);
             tracing::info!(
                 height = live.snapshot().tip().height(),
                 "every block from genesis is verified"
@@ -242,7 +242,7 @@ impl Replay {
 
 /// Puts `store` in the live database's place, if one step of copying gives it all that it lacks.
 fn promote(live: &Chain, store: &mut Store) -> Result<bool, ChainError> {
-    let reorganisations = live.ledger.reorganisations();
+    let reorganisations = live.reorganisations();
     let snapshot = live.snapshot();
     if !catch_up(live, &snapshot, store)? {
         return Ok(false);
@@ -252,7 +252,7 @@ fn promote(live: &Chain, store: &mut Store) -> Result<bool, ChainError> {
     drop(snapshot);
     // The writer waits only for the last few blocks.
     live.replace_store(store, false, |view, store| {
-        let has_every_branch = live.ledger.reorganisations() == reorganisations;
+        let has_every_branch = live.reorganisations() == reorganisations;
         Ok(has_every_branch && catch_up(live, view, store)?)
     })
 }

@@ -10,7 +10,7 @@ use zpu_p2p::{
     },
 };
 
-use super::dice::Dice;
+use super::random::Random;
 use crate::chain::Chain;
 
 /// A connected peer.
@@ -100,7 +100,7 @@ pub(super) struct Context<'a> {
     pub(super) chain: &'a Chain,
     pub(super) peers: &'a ConnectedPeers,
     pub(super) now: Now,
-    pub(super) dice: &'a mut Dice,
+    pub(super) random: &'a mut Random,
     pub(super) report: &'a mut Report,
     pub(super) last_ticket: &'a mut u64,
     pub(super) outputs: Vec<Output>,

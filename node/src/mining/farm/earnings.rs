@@ -7,7 +7,7 @@ use zpu_consensus::{Block, ChainIndex, Hash, Params};
 
 use crate::ledger::Snapshot;
 
-/// The pool lists this many found blocks. An older one counts as it stood when it dropped out.
+/// The worker pool lists this many found blocks. An older one counts as it stood when it dropped out.
 pub(super) const RECENT: usize = 256;
 
 /// A found block, and what it paid in reward and fees.

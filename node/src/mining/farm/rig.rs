@@ -3,8 +3,7 @@
 use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
-
-use super::RigId;
+use zpu_consensus::Address;
 
 const MINUTE_MS: u64 = 60_000;
 /// With a share every two seconds, chance moves a rate over this long by 3%.
@@ -12,6 +11,12 @@ const RATE_MINUTES: u64 = 30;
 const HISTORY_MINUTES: u64 = 60;
 /// Chance makes a gap of this many intervals between shares once in three million.
 const SILENT_INTERVALS: u64 = 15;
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct RigId {
+    pub(crate) name: String,
+    pub(crate) address: Address,
+}
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Rig {
@@ -40,7 +45,9 @@ struct Run {
 
 impl Rig {
     pub(crate) fn connect(&mut self, interval_ms: u64, now_ms: u64) {
-        self.run.take_if(|_| now_ms >= self.silent_from_ms);
+        if now_ms >= self.silent_from_ms {
+            self.run = None;
+        }
         self.connections += 1;
         self.see(interval_ms, now_ms);
     }
@@ -126,14 +133,18 @@ mod tests {
             (RigId { name: "a".into(), address: Default::default() }, Rig::default());
         let start = 1000 * MINUTE_MS;
         rig.connect(2000, start);
-        (1..=60).for_each(|share| rig.credit(200, 2000, start + share * 2000));
+        for share in 1..=60 {
+            rig.credit(200, 2000, start + share * 2000);
+        }
         assert_eq!(rig.attempts_per_s(start + 2 * MINUTE_MS), 100.0);
 
         let report = rig.report(&id, start + 3 * MINUTE_MS);
         assert_eq!((report.silent, report.attempts_per_s), (true, 0.0));
         assert_eq!(report.history[56..], [0, 97, 100, 3]);
 
-        (0..=30).for_each(|share| rig.credit(600, 2000, start + 9 * MINUTE_MS + share * 2000));
+        for share in 0..=30 {
+            rig.credit(600, 2000, start + 9 * MINUTE_MS + share * 2000);
+        }
         assert_eq!(rig.attempts_per_s(start + 10 * MINUTE_MS), 300.0);
     }
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Paid, earnings::RECENT};
+use super::earnings::{Paid, RECENT};
 use crate::ledger::Snapshot;
 
 const HOUR_MS: u64 = 3_600_000;
@@ -34,9 +34,10 @@ impl Hour {
     }
 
     fn settle(&mut self, paid: &Paid, snapshot: &Snapshot) {
-        match paid.is_kept(snapshot) {
-            true => self.earned = self.earned.saturating_add(paid.amount),
-            false => self.orphaned += 1,
+        if paid.is_kept(snapshot) {
+            self.earned = self.earned.saturating_add(paid.amount);
+        } else {
+            self.orphaned += 1;
         }
     }
 }

@@ -16,7 +16,7 @@ use tokio::{
 use zpu_api::stratum::{Fault, MAX_LINE, Message, Request};
 use zpu_plumbing::bucket::Bucket;
 
-use super::{Server, session::Session};
+use super::{server::Server, session::Session};
 
 /// A rig gets this long to be authorized, and to take each message.
 const PATIENCE: Duration = Duration::from_secs(10);

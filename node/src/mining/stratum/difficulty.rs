@@ -92,7 +92,7 @@ mod tests {
     /// A rig that starts after `idle_ms`, and finds shares by chance. Gives how long the difficulty took
     /// to come near its rate, its shares, and the rate that the node infers after half an hour.
     fn mine(rate: f64, idle_ms: u64, seed: u64) -> (u64, u64, f64) {
-        let (mut dice, mut difficulty) = (fastrand::Rng::with_seed(seed), Difficulty::new(0));
+        let (mut random, mut difficulty) = (fastrand::Rng::with_seed(seed), Difficulty::new(0));
         let (mut rig, mut near_ms, end_ms) = (Rig::default(), u64::MAX, idle_ms + 1_860_000);
         rig.connect(INTERVAL_MS, 0);
         let mut job = difficulty.value();
@@ -101,7 +101,7 @@ mod tests {
                 difficulty.review(INTERVAL_MS, now_ms);
                 job = difficulty.value();
             }
-            if now_ms >= idle_ms && dice.f64() < rate * 0.01 / job as f64 {
+            if now_ms >= idle_ms && random.f64() < rate * 0.01 / job as f64 {
                 rig.credit(job, INTERVAL_MS, now_ms);
                 if difficulty.count(job, INTERVAL_MS, now_ms) {
                     job = difficulty.value();
@@ -130,7 +130,9 @@ mod tests {
     fn it_follows_a_rig_that_loses_most_of_its_cards() {
         let mut difficulty = Difficulty::new(0);
         difficulty.count(FIRST, INTERVAL_MS, 0);
-        (1..=18).for_each(|second| difficulty.review(INTERVAL_MS, second * 1000));
+        for second in 1..=18 {
+            difficulty.review(INTERVAL_MS, second * 1000);
+        }
         assert_eq!(difficulty.value(), FIRST / FIRST_STEP.pow(3));
     }
 }

@@ -13,9 +13,11 @@ use zpu_consensus::{Hash, RuleError, target};
 use zpu_plumbing::bucket::client_of;
 use zpu_pow::{Attempt, Epoch};
 
-use super::rounds::Template;
+use super::rounds::RigWork;
 use crate::{
-    background::Background, ledger::ChainError, mining::farm::Paid, services::Node,
+    background::Background,
+    ledger::ChainError,
+    mining::{farm::Paid, source::WorkSource},
     supervisor::blocking,
 };
 
@@ -24,12 +26,14 @@ const QUEUE: usize = 4096;
 const BATCH: usize = 512;
 /// A batch reads all the weights however small it is, so it waits this long for more shares.
 const GATHERING: Duration = Duration::from_millis(100);
+/// After a false digest, the shares of an address go in batches for this long, so that it cannot keep
+/// the threads of the tip busy with false winners.
 const DISTRUST: Duration = Duration::from_secs(600);
 const MAX_DISTRUSTED: usize = 16_384;
 const NICENESS: i32 = 10;
 
 pub(super) struct Share {
-    pub(super) template: Arc<Template>,
+    pub(super) rig_work: Arc<RigWork>,
     pub(super) nonce: u64,
     /// Of its job.
     pub(super) difficulty: u64,
@@ -47,11 +51,15 @@ pub(super) enum Verdict {
     Failed(ChainError),
 }
 
-/// An epoch's seed, an attempt, and who waits for its digest.
-type Question = ([u8; 32], Attempt, oneshot::Sender<[u8; 32]>);
+/// A digest that somebody waits for.
+struct Question {
+    epoch_seed: [u8; 32],
+    attempt: Attempt,
+    answer: oneshot::Sender<[u8; 32]>,
+}
 
 pub(super) struct Judge {
-    node: Arc<Node>,
+    source: Arc<WorkSource>,
     questions: mpsc::Sender<Question>,
     /// Winners go one at a time, so that an address gets one false claim however many it sends.
     front: tokio::sync::Mutex<()>,
@@ -60,15 +68,15 @@ pub(super) struct Judge {
 
 impl Judge {
     /// Also gives the task that computes the batches.
-    pub(super) fn new(node: Arc<Node>) -> (Self, impl Future<Output = ()>) {
+    pub(super) fn new(source: Arc<WorkSource>) -> (Self, impl Future<Output = ()>) {
         let (questions, queue) = mpsc::channel(QUEUE);
-        let batches = answer(node.chain.params().pow_profile, queue);
+        let batches = answer(source.params().pow_profile, queue);
         let distrusted = LruCache::new(MAX_DISTRUSTED).into();
-        (Self { node, questions, front: Default::default(), distrusted }, batches)
+        (Self { source, questions, front: Default::default(), distrusted }, batches)
     }
 
     pub(super) async fn judge(&self, share: &Share) -> Verdict {
-        let Template { work, challenge, about, .. } = &*share.template;
+        let RigWork { work, challenge, about, .. } = &*share.rig_work;
         let claims_block = share.difficulty == work.header.difficulty
             || share.digest.is_some_and(|digest| digest < about.block_target);
         if claims_block && self.trusts(share.from) {
@@ -82,7 +90,7 @@ impl Judge {
         }
         let (answer, digest) = oneshot::channel();
         let attempt = Attempt { challenge: *challenge, nonce: share.nonce };
-        self.questions.send((work.epoch_seed, attempt, answer)).await.ok();
+        self.questions.send(Question { epoch_seed: work.epoch_seed, attempt, answer }).await.ok();
         let Ok(digest) = digest.await.map(Hash) else {
             return Verdict::Failed(ChainError::Stopping);
         };
@@ -112,11 +120,12 @@ impl Judge {
     }
 
     async fn submit(&self, share: &Share) -> Verdict {
-        let (node, block) = (self.node.clone(), share.template.block(share.nonce));
-        if block.header.parent != node.chain.ledger.latest().tip().hash {
+        let source = self.source.clone();
+        let block = share.rig_work.block(share.nonce);
+        if block.header.parent != source.tip_hash() {
             return Verdict::Late;
         }
-        match blocking(move || node.submit_mined(block)).await {
+        match blocking(move || source.submit_mined(block)).await {
             Ok(paid) => paid.map_or(Verdict::Late, Verdict::Block),
             Err(ChainError::Rule(RuleError::BadPow { .. })) => Verdict::TooWeak,
             Err(error) => Verdict::Failed(error),
@@ -134,16 +143,15 @@ async fn answer(profile: zpu_pow::Profile, mut queue: mpsc::Receiver<Question>) 
         let mut batch: Vec<_> = std::iter::once(first).chain(later).take(BATCH).collect();
         let threads = threads.clone();
         blocking(move || {
-            while let Some(&(seed, ..)) = batch.first() {
-                let same_epoch = batch.extract_if(.., |(other, ..)| *other == seed);
-                let (attempts, askers): (Vec<_>, Vec<_>) =
-                    same_epoch.map(|(_, attempt, asker)| (attempt, asker)).unzip();
+            while let Some(seed) = batch.first().map(|first| first.epoch_seed) {
+                let same_epoch: Vec<_> =
+                    batch.extract_if(.., |other| other.epoch_seed == seed).collect();
+                let attempts: Vec<_> = same_epoch.iter().map(|question| question.attempt).collect();
                 // Blocks need the same weights, and must not wait for these threads to derive them.
                 let epoch = Epoch::shared(profile, seed);
-                for (asker, digest) in
-                    askers.into_iter().zip(threads.run(|| epoch.digests(&attempts)))
-                {
-                    asker.send(digest).ok();
+                let digests = threads.run(|| epoch.digests(&attempts));
+                for (question, digest) in same_epoch.into_iter().zip(digests) {
+                    question.answer.send(digest).ok();
                 }
             }
         })

@@ -1,17 +1,19 @@
-//! Each second's work, cast once for each address.
+//! Each second's work, made once for each address that is paid.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::{sync::watch, time::timeout};
 use zpu_api::stratum::About;
-use zpu_consensus::{Address, Block, Hash, Header, Params, Transaction, target};
+use zpu_consensus::{Address, Block, Hash, Header, Transaction, target};
 
 use crate::{
     clock,
     ledger::ChainError,
-    mining::templates::{Mould, Work, describe},
-    services::Node,
+    mining::{
+        source::WorkSource,
+        templates::{Template, Work, describe},
+    },
     supervisor::blocking,
 };
 
@@ -19,19 +21,19 @@ use crate::{
 const RETRY_MS: u64 = 200;
 
 pub(super) struct Round {
-    mould: Mould,
-    templates: Mutex<HashMap<Address, Arc<Template>>>,
+    template: Template,
+    by_miner: Mutex<HashMap<Address, Arc<RigWork>>>,
 }
 
 /// A block that lacks only its nonce. It holds no snapshot, and so may outlive its round.
-pub(super) struct Template {
+pub(super) struct RigWork {
     pub(super) work: Work,
     pub(super) challenge: [u8; 32],
     pub(super) about: About,
     transactions: Arc<[Transaction]>,
 }
 
-impl Template {
+impl RigWork {
     pub(super) fn block(&self, nonce: u64) -> Block {
         let header = Header { nonce, ..self.work.header };
         Block { header, transactions: self.transactions.to_vec() }
@@ -39,49 +41,52 @@ impl Template {
 }
 
 impl Round {
-    pub(super) fn template(
+    pub(super) fn work_for(
         &self,
-        params: &Params,
+        source: &WorkSource,
         miner: Address,
-    ) -> Result<Arc<Template>, ChainError> {
-        if let Some(known) = self.templates.lock().get(&miner) {
+    ) -> Result<Arc<RigWork>, ChainError> {
+        if let Some(known) = self.by_miner.lock().get(&miner) {
             return Ok(known.clone());
         }
-        let work = self.mould.cast(params, miner)?;
+        let work = source.work_from(&self.template, miner)?;
+        let params = source.params();
         let about = About {
             profile: describe(params.pow_profile),
             height: work.header.height,
             parent: work.header.parent,
             next_epoch_seed: work.next_epoch_seed.map(Hash),
             genesis: params.genesis().hash,
-            total_work: self.mould.parent().total_work,
+            total_work: self.template.parent().total_work,
             block_target: Hash(target(work.header.difficulty)),
             header_without_nonce: work.header.without_nonce(),
         };
         let challenge = work.header.attempt().challenge;
-        let transactions = self.mould.transactions().clone();
-        let template = Arc::new(Template { work, challenge, about, transactions });
-        self.templates.lock().insert(miner, template.clone());
-        Ok(template)
+        let transactions = self.template.transactions().clone();
+        let work = Arc::new(RigWork { work, challenge, about, transactions });
+        self.by_miner.lock().insert(miner, work.clone());
+        Ok(work)
     }
 }
 
 /// Starts a round each second, and at each new tip.
-pub(super) async fn run(node: Arc<Node>, rounds: watch::Sender<Option<Arc<Round>>>) {
-    let (mut tips, mut last) = (node.chain.ledger.follow_latest(), None);
+pub(super) async fn run(source: Arc<WorkSource>, rounds: watch::Sender<Option<Arc<Round>>>) {
+    let mut tips = source.follow_tip();
+    let mut last_mark = None;
     loop {
         tips.mark_unchanged();
-        let is_caught_up = node.progress.borrow().caught_up;
-        let node = node.clone();
-        let build = move || {
-            let mould = node.templates.mould(&node.chain, clock::now());
-            node.chain.ledger.stop_on_failure(mould).ok()
+        let source = source.clone();
+        let template = if source.has_caught_up() {
+            blocking(move || source.template().ok()).await
+        } else {
+            None
         };
-        let mould = if is_caught_up { blocking(build).await } else { None };
-        let mark = mould.as_ref().map(|mould| (mould.parent().hash, mould.fresh_until_ms));
-        if std::mem::replace(&mut last, mark) != mark {
+        let mark =
+            template.as_ref().map(|template| (template.parent().hash, template.fresh_until_ms));
+        if mark != last_mark {
+            last_mark = mark;
             rounds.send_replace(
-                mould.map(|mould| Round { mould, templates: Mutex::default() }.into()),
+                template.map(|template| Round { template, by_miner: Mutex::default() }.into()),
             );
         }
         let Some((_, until_ms)) = mark else {

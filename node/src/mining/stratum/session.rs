@@ -12,12 +12,18 @@ use zpu_api::stratum::{FREE_BITS, Fault, MAX_NAME, Message, PROTOCOL, Request, c
 use zpu_consensus::{Address, ChainSpec, Hash, amount, target};
 
 use super::{
-    Server,
     difficulty::Difficulty,
     judge::{Share, Verdict},
-    rounds::Template,
+    rounds::RigWork,
+    server::Server,
 };
-use crate::{clock, mining::farm::RigId, mining::templates::LIFETIME_MS};
+use crate::{
+    clock,
+    mining::{
+        farm::{Rig, RigId},
+        templates::LIFETIME_MS,
+    },
+};
 
 /// A rig is dropped if over a tenth of its shares are bad, and at least this many.
 const FORGIVEN: u64 = 10;
@@ -45,7 +51,7 @@ pub(super) struct Session<'a> {
 
 struct Job {
     id: String,
-    template: Arc<Template>,
+    rig_work: Arc<RigWork>,
     difficulty: u64,
     sent_ms: u64,
 }
@@ -92,9 +98,9 @@ impl<'a> Session<'a> {
         self.outbox += &Message::Reply { id, outcome }.encode();
     }
 
-    fn record(&self, change: impl FnOnce(&mut crate::mining::farm::Rig)) {
+    fn record(&self, change: impl FnOnce(&mut Rig)) {
         if let Some((_, id)) = &self.rig {
-            change(self.server.node.farm.lock().rig(id));
+            change(self.server.farm.lock().rig(id));
         }
     }
 
@@ -135,7 +141,7 @@ impl<'a> Session<'a> {
     }
 
     fn knows_password(&self, given: &str) -> bool {
-        let password = self.server.door.password.as_ref();
+        let password = self.server.config.password.as_ref();
         password.is_none_or(|password| password.as_bytes().ct_eq(given.as_bytes()).into())
     }
 
@@ -144,7 +150,7 @@ impl<'a> Session<'a> {
             let second = Fault::new(Fault::UNAUTHORIZED, "a connection serves one rig");
             return if *earlier == user { Ok(()) } else { Err(second) };
         }
-        let rig = identify(&user, self.server.door.coinbase, self.server.node.chain.params())?;
+        let rig = identify(&user, self.server.config.coinbase, self.server.chain.params())?;
         tracing::info!(from = %self.from, pays = %rig.address, "the rig {:?} has connected", rig.name);
         self.rig = Some((user, rig));
         self.difficulty = Difficulty::new(clock::now().steady_ms);
@@ -157,22 +163,22 @@ impl<'a> Session<'a> {
     pub(super) fn send_job(&mut self) -> Result<(), Fault> {
         let round = self.server.rounds.borrow().clone();
         let (Some(round), Some((_, rig))) = (round, &self.rig) else { return Ok(()) };
-        let (chain, now_ms) = (&self.server.node.chain, clock::now().steady_ms);
-        let template = chain.ledger.stop_on_failure(round.template(chain.params(), rig.address));
-        let template = template.map_err(|error| Fault::new(Fault::OTHER, error))?;
+        let now_ms = clock::now().steady_ms;
+        let rig_work = round.work_for(&self.server.source, rig.address);
+        let rig_work = rig_work.map_err(|error| Fault::new(Fault::OTHER, error))?;
         self.difficulty.review(self.server.share_interval_ms(), now_ms);
-        let difficulty = self.difficulty.value().min(template.work.header.difficulty);
+        let difficulty = self.difficulty.value().min(rig_work.work.header.difficulty);
 
         let last = self.jobs.back();
         if last.is_none_or(|last| last.difficulty != difficulty) {
             self.outbox += &Message::SetTarget { target: Hash(target(difficulty)) }.encode();
         }
-        let clean = last.is_none_or(|last| last.template.about.parent != template.about.parent);
+        let clean = last.is_none_or(|last| last.rig_work.about.parent != rig_work.about.parent);
         while let Some(old) =
             self.jobs.pop_front_if(|job| clean || now_ms - job.sent_ms > LIFETIME_MS)
         {
-            let challenge = old.template.challenge;
-            let next = self.jobs.front().map_or(&template, |next| &next.template);
+            let challenge = old.rig_work.challenge;
+            let next = self.jobs.front().map_or(&rig_work, |next| &next.rig_work);
             if next.challenge != challenge {
                 self.seen.retain(|(other, _)| *other != challenge);
             }
@@ -181,13 +187,13 @@ impl<'a> Session<'a> {
         let job = format!("{:x}", self.last_job);
         let notice = Message::Notify {
             job: job.clone(),
-            epoch_seed: Hash(template.work.epoch_seed),
-            challenge: Hash(template.challenge),
+            epoch_seed: Hash(rig_work.work.epoch_seed),
+            challenge: Hash(rig_work.challenge),
             clean,
-            about: template.about.clone().into(),
+            about: rig_work.about.clone().into(),
         };
         self.outbox += &notice.encode();
-        self.jobs.push_back(Job { id: job, template, difficulty, sent_ms: now_ms });
+        self.jobs.push_back(Job { id: job, rig_work, difficulty, sent_ms: now_ms });
         Ok(())
     }
 
@@ -202,20 +208,20 @@ impl<'a> Session<'a> {
         if self.rig.as_ref().is_none_or(|(authorized, _)| authorized != user) {
             return Err(Fault::new(Fault::UNAUTHORIZED, "this user is not authorized here"));
         }
-        let tip = self.server.node.chain.ledger.latest().tip().hash;
+        let tip = self.server.source.tip_hash();
         let job = self.jobs.iter().rfind(|known| known.id == job).filter(|job| {
-            job.template.about.parent == tip && clock::now().steady_ms - job.sent_ms <= LIFETIME_MS
+            job.rig_work.about.parent == tip && clock::now().steady_ms - job.sent_ms <= LIFETIME_MS
         });
         let job = job.ok_or_else(|| Fault::new(Fault::STALE, "the job is stale or unknown"))?;
         if nonce >> FREE_BITS != u64::from(self.prefix) {
             let message = format!("the nonce does not start with the prefix {:04x}", self.prefix);
             return Err(Fault::new(Fault::OTHER, message));
         }
-        if !self.seen.insert((job.template.challenge, nonce)) {
+        if !self.seen.insert((job.rig_work.challenge, nonce)) {
             return Err(Fault::new(Fault::DUPLICATE, "this share has come before"));
         }
-        let (template, difficulty) = (job.template.clone(), job.difficulty);
-        Ok(Share { template, nonce, difficulty, digest, from: self.from })
+        let (rig_work, difficulty) = (job.rig_work.clone(), job.difficulty);
+        Ok(Share { rig_work, nonce, difficulty, digest, from: self.from })
     }
 
     fn refuse(&mut self, id: Value, fault: Fault) -> Result<(), Fault> {
@@ -234,22 +240,27 @@ impl<'a> Session<'a> {
     }
 
     fn count_share(&mut self, is_bad: bool) {
-        (self.shares, self.bad_shares) = (self.shares + 1, self.bad_shares + u64::from(is_bad));
+        self.shares += 1;
+        if is_bad {
+            self.bad_shares += 1;
+        }
         if self.shares >= JUDGED_SHARES {
-            (self.shares, self.bad_shares) = (self.shares / 2, self.bad_shares / 2);
+            self.shares /= 2;
+            self.bad_shares /= 2;
         }
     }
 
     pub(super) fn conclude(&mut self, ticket: Ticket, verdict: Verdict) -> Result<(), Fault> {
         let Ticket { id, job, share } = ticket;
-        let (node, now) = (&self.server.node, clock::now());
+        let server = self.server;
+        let now = clock::now();
         match verdict {
             Verdict::Valid => {}
             Verdict::Block(paid) => {
                 let name = self.rig.as_ref().map_or("", |(_, rig)| &rig.name);
                 tracing::info!(height = paid.height, hash = %paid.hash, "the rig {name:?} found a block, and earned {} ZPU", amount::format(paid.amount));
                 self.record(|rig| rig.blocks += 1);
-                node.farm.lock().takings.count_block(paid, &node.chain.snapshot(), now.unix_ms);
+                server.farm.lock().takings.count_block(paid, &server.chain.snapshot(), now.unix_ms);
                 self.outbox += &Message::Block { job, hash: paid.hash }.encode();
             }
             Verdict::Late => {
@@ -268,8 +279,8 @@ impl<'a> Session<'a> {
         self.count_share(false);
         let interval_ms = self.server.share_interval_ms();
         self.record(|rig| rig.credit(share.difficulty, interval_ms, now.unix_ms));
-        let of_block = share.template.work.header.difficulty;
-        node.farm.lock().takings.count_attempts(share.difficulty, of_block, now.unix_ms);
+        let of_block = share.rig_work.work.header.difficulty;
+        server.farm.lock().takings.count_attempts(share.difficulty, of_block, now.unix_ms);
         if self.difficulty.count(share.difficulty, interval_ms, now.steady_ms) {
             self.send_job()?;
         }
@@ -279,7 +290,7 @@ impl<'a> Session<'a> {
 
 impl Drop for Session<'_> {
     fn drop(&mut self) {
-        self.record(crate::mining::farm::Rig::disconnect);
+        self.record(Rig::disconnect);
     }
 }
 

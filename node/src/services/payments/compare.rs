@@ -26,7 +26,9 @@ use zpu_p2p::{
 };
 
 use super::gossip::offer_all;
-use crate::{ledger::ChainError, mempool::CAPACITY, services::Node, supervisor::blocking};
+use crate::{
+    ledger::ChainError, mempool::CAPACITY, services::context::Context, supervisor::blocking,
+};
 
 /// The time between two comparisons with one peer, unless the last brought something.
 const INTERVAL: Duration = Duration::from_secs(10);
@@ -65,9 +67,9 @@ struct Schedule {
 
 impl Schedule {
     /// Takes the peers that compare mempools. A new one is due at once.
-    fn set_peers(&mut self, node: &Node) {
+    fn set_peers(&mut self, context: &Context) {
         let before = std::mem::take(&mut self.due);
-        for peer in node.network.peer_reports() {
+        for peer in context.network.peer_reports() {
             if peer.offer.services & Offer::MEMPOOL != 0 {
                 self.due
                     .insert(peer.id, before.get(&peer.id).copied().unwrap_or_else(Instant::now));
@@ -99,13 +101,13 @@ impl Schedule {
 }
 
 /// Answers peers' questions about our mempool.
-pub(crate) async fn answer(node: Arc<Node>, mut queries: mpsc::Receiver<MempoolQuery>) {
+pub(crate) async fn answer(context: Arc<Context>, mut queries: mpsc::Receiver<MempoolQuery>) {
     while let Some(query) = queries.recv().await {
-        let node = node.clone();
+        let context = context.clone();
         let began = Instant::now();
         blocking(move || {
-            let answer = query.question.answer(&shareable(&node));
-            node.network.answer_mempool(query, answer);
+            let answer = query.question.answer(&shareable(&context));
+            context.network.answer_mempool(query, answer);
         })
         .await;
         sleep(PAUSE_FACTOR * began.elapsed()).await;
@@ -113,20 +115,20 @@ pub(crate) async fn answer(node: Arc<Node>, mut queries: mpsc::Receiver<MempoolQ
 }
 
 /// Asks peers about their mempools, once the node has caught up.
-pub(crate) async fn ask(node: Arc<Node>) {
+pub(crate) async fn ask(context: Arc<Context>) {
     let refused = Refused::default();
     let (results, mut finished) = mpsc::unbounded_channel();
     let mut schedule =
         Schedule { due: BTreeMap::new(), under_way: BTreeSet::new(), not_before: Instant::now() };
     loop {
-        schedule.set_peers(&node);
-        let has_caught_up = node.progress.borrow().caught_up;
+        schedule.set_peers(&context);
+        let has_caught_up = context.sync.progress().caught_up;
         let mut wait = POLL;
         if has_caught_up && let Some(peer) = schedule.start_next() {
             wait = PATIENCE;
-            let comparing = compare(node.clone(), peer, refused.clone());
+            let comparing = compare(context.clone(), peer, refused.clone());
             let results = results.clone();
-            node.supervisor.errand("mempool-comparison", async move {
+            context.supervisor.short_task("mempool-comparison", async move {
                 results.send((peer, comparing.await)).ok();
             });
         }
@@ -136,28 +138,28 @@ pub(crate) async fn ask(node: Arc<Node>) {
     }
 }
 
-async fn compare(node: Arc<Node>, peer: PeerId, refused: Refused) -> Comparison {
+async fn compare(context: Arc<Context>, peer: PeerId, refused: Refused) -> Comparison {
     let digest = blocking({
-        let node = node.clone();
-        move || Question::compare(fastrand::u64(..), &shareable(&node))
+        let context = context.clone();
+        move || Question::compare(fastrand::u64(..), &shareable(&context))
     });
-    if node.network.ask_mempool(peer, digest.await).await != Ok(Answer::Differs) {
+    if context.network.ask_mempool(peer, digest.await).await != Ok(Answer::Differs) {
         return Comparison::default();
     }
     let filter = blocking({
-        let node = node.clone();
+        let context = context.clone();
         let refused = refused.clone();
-        move || Question::fetch(fastrand::u64(..), &unwanted(&node, &refused))
+        move || Question::fetch(fastrand::u64(..), &unwanted(&context, &refused))
     })
     .await;
     let filter_bytes = borsh::object_length(&filter).unwrap_or(0);
-    let Ok(Answer::Missing(missing)) = node.network.ask_mempool(peer, filter).await else {
+    let Ok(Answer::Missing(missing)) = context.network.ask_mempool(peer, filter).await else {
         return Comparison { has_more: false, wasted_bytes: filter_bytes };
     };
     blocking(move || {
-        take_missing(&node, missing, &refused, filter_bytes).unwrap_or_else(|error| {
+        take_missing(&context, missing, &refused, filter_bytes).unwrap_or_else(|error| {
             if let ChainError::Rule(error) = error {
-                node.network.ban(Ban::for_breaking(peer, &error));
+                context.network.ban(Ban::for_breaking(peer, &error));
             }
             Comparison::default()
         })
@@ -167,13 +169,13 @@ async fn compare(node: Arc<Node>, peer: PeerId, refused: Refused) -> Comparison 
 
 /// Offers the mempool what a peer has sent in answer to a filter of this size. It blocks.
 fn take_missing(
-    node: &Node,
+    context: &Context,
     missing: Vec<Transaction>,
     refused: &Refused,
     filter_bytes: usize,
 ) -> Result<Comparison, ChainError> {
     let sent_count = missing.len();
-    let offered = offer_all(node, missing)?;
+    let offered = offer_all(context, missing)?;
     let wanted_again = Instant::now() + REFUSAL_TIME;
     refused.lock().extend(offered.refused.iter().map(|id| (*id, wanted_again)));
 
@@ -188,21 +190,21 @@ fn take_missing(
     };
     // Our other peers may have missed them too.
     for transaction in offered.added {
-        node.gossip(transaction);
+        context.submitter.gossip(transaction);
     }
     Ok(comparison)
 }
 
 /// The transactions that another mempool would take as new.
-fn shareable(node: &Node) -> Vec<VerifiedTransaction> {
-    let (mempool, _) = node.chain.pool();
+fn shareable(context: &Context) -> Vec<VerifiedTransaction> {
+    let mempool = context.chain.mempool();
     mempool.shareable().cloned().collect()
 }
 
 /// The ids of what we hold, and of what we have lately refused.
-fn unwanted(node: &Node, refused: &Refused) -> Vec<Hash> {
+fn unwanted(context: &Context, refused: &Refused) -> Vec<Hash> {
     let mut ids: Vec<Hash> = {
-        let (mempool, _) = node.chain.pool();
+        let mempool = context.chain.mempool();
         mempool.all().map(VerifiedTransaction::id).collect()
     };
     let now = Instant::now();

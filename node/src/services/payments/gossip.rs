@@ -16,7 +16,7 @@ use zpu_p2p::{
 use crate::{
     ledger::ChainError,
     mempool::{Admission, Refusal},
-    services::Node,
+    services::context::Context,
     supervisor::blocking,
 };
 
@@ -25,16 +25,17 @@ pub(crate) const OUTGOING_QUEUE: usize = 16_384;
 /// Messages go out at most this often, which keeps a node below its peers' rate of 5,000.
 const BATCH_INTERVAL: Duration = Duration::from_millis(30);
 
-pub(crate) async fn receive(node: Arc<Node>, mut inbox: mpsc::Receiver<Gossip>) {
+pub(crate) async fn receive(context: Arc<Context>, mut inbox: mpsc::Receiver<Gossip>) {
     while let Some(gossip) = inbox.recv().await {
-        let node = node.clone();
+        let context = context.clone();
         blocking(move || {
-            let is_wanted = node.progress.borrow().caught_up && node.network.has_peer(&gossip.peer);
-            let verdict = if is_wanted { take(&node, &gossip) } else { Ok(false) };
+            let is_wanted =
+                context.sync.progress().caught_up && context.network.has_peer(&gossip.peer);
+            let verdict = if is_wanted { take(&context, &gossip) } else { Ok(false) };
             if let Err(ChainError::Rule(error)) = &verdict {
-                node.network.ban(Ban::for_breaking(gossip.peer, error));
+                context.network.ban(Ban::for_breaking(gossip.peer, error));
             }
-            node.network.judge(gossip, verdict == Ok(true));
+            context.network.judge(gossip, verdict == Ok(true));
         })
         .await;
     }
@@ -42,13 +43,13 @@ pub(crate) async fn receive(node: Arc<Node>, mut inbox: mpsc::Receiver<Gossip>) 
 
 /// Says whether to forward the message as it is: only if we vouch for every signature in it, and
 /// something in it is new. Otherwise what is new goes on in a message of our own.
-fn take(node: &Node, gossip: &Gossip) -> Result<bool, ChainError> {
+fn take(context: &Context, gossip: &Gossip) -> Result<bool, ChainError> {
     let list = decode_transactions(&gossip.payload)?;
-    let Offered { added, refused } = offer_all(node, list.items)?;
+    let Offered { added, refused } = offer_all(context, list.items)?;
     let forward = list.is_whole && refused.is_empty() && !added.is_empty();
     if !forward {
         for transaction in added {
-            node.gossip(transaction);
+            context.submitter.gossip(transaction);
         }
     }
     Ok(forward)
@@ -64,13 +65,12 @@ pub(super) struct Offered {
 /// Offers a peer's transactions to the mempool. It blocks. A forged one is the peer's fault, and
 /// those after it are not looked at.
 pub(super) fn offer_all(
-    node: &Node,
+    context: &Context,
     transactions: Vec<Transaction>,
 ) -> Result<Offered, ChainError> {
     let mut offered = Offered::default();
     for (transaction, index) in transactions.into_iter().zip(0..) {
-        let admission = node.chain.mempool.offer_cheaply(transaction.clone());
-        match node.chain.ledger.stop_on_failure(admission)? {
+        match context.chain.offer_cheaply(transaction.clone())? {
             Ok(Admission::Added) => offered.added.push(transaction),
             Ok(Admission::Known) => {}
             Err(Refusal::BadSignature) => return Err(RuleError::BadSignature { index }.into()),
@@ -80,10 +80,10 @@ pub(super) fn offer_all(
     Ok(offered)
 }
 
-pub(crate) async fn publish(node: Arc<Node>, mut queue: mpsc::Receiver<Transaction>) {
+pub(crate) async fn publish(context: Arc<Context>, mut queue: mpsc::Receiver<Transaction>) {
     let mut batch = Vec::new();
     while queue.recv_many(&mut batch, MAX_GOSSIP_TRANSACTIONS).await > 0 {
-        node.network.publish(Topic::Transactions, encode(&batch));
+        context.network.publish(Topic::Transactions, encode(&batch));
         batch.clear();
         tokio::time::sleep(BATCH_INTERVAL).await;
     }

@@ -157,8 +157,8 @@ impl Reading {
         let mut heights = Vec::new();
         for _ in 0..PROBES {
             heights
-                .push(height_at_work(&view, cx.dice.within(before.total_work..last.total_work))?);
-            heights.push(1 + cx.dice.within(before.height().into()..last.height().into()) as u64);
+                .push(height_at_work(&view, cx.random.within(before.total_work..last.total_work))?);
+            heights.push(1 + cx.random.within(before.height().into()..last.height().into()) as u64);
         }
         heights.sort_unstable();
         prove(cx, staging, &heights)

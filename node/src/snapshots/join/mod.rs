@@ -136,7 +136,7 @@ impl Join {
     fn decline(self: Box<Self>, cx: &Context, reason: &str) -> Result<Next, ChainError> {
         tracing::info!("{reason}, so the node syncs in full");
         drop(self);
-        cx.chain.ledger.with_store(Store::delete_spare).map(|()| Next::Declined)
+        cx.chain.with_store(Store::delete_spare).map(|()| Next::Declined)
     }
 
     /// The old database stays as the spare, in which the verification goes on from its tip.

@@ -37,12 +37,12 @@ impl Proving {
 
         let (mut heights, mut end) =
             (BTreeSet::from_iter(base.height()..=tip.height()), base.total_work);
-        cx.chain.ledger.remember_more_proofs(heights.len());
+        cx.chain.remember_more_proofs(heights.len());
         let first = params.genesis().total_work;
         while end > first {
             let start = end.saturating_sub(tip.total_work - end).max(first);
             for _ in 0..SAMPLES {
-                heights.insert(height_at_work(&view, cx.dice.within(start..end))?);
+                heights.insert(height_at_work(&view, cx.random.within(start..end))?);
             }
             end = start;
         }

@@ -49,7 +49,7 @@ pub(super) fn prove(
             );
         }
     }
-    let Err(error) = cx.chain.ledger.prove(&headers, &mut proven) else { return Ok(Outcome::Wait) };
+    let Err(error) = cx.chain.prove(&headers, &mut proven) else { return Ok(Outcome::Wait) };
     staging.truncate(headers[proven.len()].height() - 1)?;
     Ok(Outcome::Failed(Some(error)))
 }

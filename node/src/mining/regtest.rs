@@ -1,37 +1,35 @@
 //! Blocks on demand, for a chain on which any nonce wins. Every method blocks.
 
-use std::sync::Arc;
-
 use zpu_consensus::{Address, Block, Changes, Draft, Header};
 use zpu_storage::{Store, StoreError};
 
-use super::Node;
+use super::{source::WorkSource, templates::Contents};
 use crate::{clock, ledger::ChainError};
 
-impl Node {
+impl WorkSource {
     /// Mines blocks with all that is pending.
-    pub(crate) fn mine_now(self: &Arc<Self>, count: u64, miner: Address) -> Result<(), ChainError> {
+    pub(crate) fn mine_now(&self, count: u64, miner: Address) -> Result<(), ChainError> {
         let mut left = count;
         while left > 0 {
-            self.chain.mempool.wait_restored();
-            let work = self.templates.whole_work(&self.chain, miner, clock::now())?;
+            self.chain.wait_restored();
+            let work = self.issue(miner, Contents::Whole)?;
             // A peer's block may come in between.
-            left -= u64::from(self.solve(work.id, fastrand::u64(..))?.is_some());
+            if self.solve(work.id, fastrand::u64(..))?.is_some() {
+                left -= 1;
+            }
         }
         Ok(())
     }
 
     /// Replaces the latest `depth` blocks, which must be held, with one more that are empty.
-    pub(crate) fn replace_blocks(
-        self: &Arc<Self>,
-        depth: u64,
-        miner: Address,
-    ) -> Result<(), ChainError> {
+    pub(crate) fn replace_blocks(&self, depth: u64, miner: Address) -> Result<(), ChainError> {
         let params = self.chain.params();
         // It is never committed: the blocks go the way of any others.
-        let mut state = self.chain.ledger.with_store(Store::edit)?;
-        (0..depth).try_for_each(|_| state.revert().map(drop))?;
-        let mut branch = self.chain.ledger.tip_branch(&state)?;
+        let mut state = self.chain.with_store(Store::edit)?;
+        for _ in 0..depth {
+            state.revert()?;
+        }
+        let mut branch = self.chain.tip_branch(&state)?;
         for _ in 0..=depth {
             let (tip, now_ms) = (*state.tip(), clock::unix_ms());
             let unchanged = Changes::load(&[], None, |_| Ok::<_, StoreError>(Vec::new()))?;
@@ -41,7 +39,7 @@ impl Node {
             let header = Header { nonce: fastrand::u64(..), ..unsealed.header };
             let entry = branch.extend(params, &header, now_ms)?;
             state.apply(params, &entry, &[], &[])??;
-            self.submit(Block { header, transactions: Vec::new() })?;
+            self.submitter.submit_block(Block { header, transactions: Vec::new() })?;
         }
         Ok(())
     }

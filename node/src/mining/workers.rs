@@ -4,15 +4,16 @@ use std::{sync::Arc, time::Duration};
 
 use parking_lot::{Mutex, RwLock};
 use zpu_consensus::{Address, ChainIndex, Hash, amount, target};
-use zpu_miner_gpu::{DeviceState, DeviceStatus, MiningSettings, Pool, PoolStatus, Verdict};
-
-use super::Node;
-use crate::{
-    clock,
-    ledger::ChainError,
-    mining::farm::{Earned, Earnings},
-    mining::templates::Work,
+use zpu_miner_gpu::{
+    DeviceState, DeviceStatus, MiningSettings, Pool, PoolStatus, Solution, Verdict,
 };
+
+use super::{
+    farm::{Earned, Earnings, Farm},
+    source::WorkSource,
+    templates::Work,
+};
+use crate::{chain::ChainReader, clock, ledger::ChainError, supervisor::Supervisor};
 
 /// The wait after work could not be built.
 const RETRY: Duration = Duration::from_secs(1);
@@ -21,7 +22,7 @@ const THREAD_CHECK: Duration = Duration::from_millis(500);
 const FIRST_REPORT: Duration = Duration::from_secs(10);
 
 /// Whether a worker has been given up, or is not back from a failure.
-pub(super) fn is_down(device: &DeviceStatus) -> bool {
+pub(crate) fn is_down(device: &DeviceStatus) -> bool {
     match device.state {
         DeviceState::Failed | DeviceState::Stopped => true,
         DeviceState::Starting => device.errors > 0,
@@ -30,8 +31,11 @@ pub(super) fn is_down(device: &DeviceStatus) -> bool {
 }
 
 pub(crate) struct Miner {
-    node: Arc<Node>,
-    /// `None` once stopped.
+    chain: ChainReader,
+    source: Arc<WorkSource>,
+    farm: Arc<Mutex<Farm>>,
+    supervisor: Supervisor,
+    /// The worker pool, or `None` once stopped.
     pool: RwLock<Option<Pool>>,
     earnings: Arc<Mutex<Earnings>>,
 }
@@ -39,30 +43,41 @@ pub(crate) struct Miner {
 impl Miner {
     /// Starts the workers, which mine whenever the node has caught up.
     pub(crate) fn start(
-        node: Arc<Node>,
-        args: &MiningSettings,
+        source: Arc<WorkSource>,
+        farm: Arc<Mutex<Farm>>,
+        settings: &MiningSettings,
         coinbase: Address,
+        supervisor: &Supervisor,
     ) -> Result<Arc<Self>, zpu_miner_gpu::Error> {
         let earnings = Arc::new(Mutex::new(Earnings::new(clock::unix_ms())));
-        let (judge, account) = (node.clone(), earnings.clone());
-        let pool = Pool::launch(args, move |solution| {
-            assert!(!judge.supervisor.dooms("pool-thread"), "--kill-task names it");
-            match judge.solve(solution.work_id, solution.nonce) {
-                Ok(Some(paid)) => {
-                    tracing::info!(height = paid.height, hash = %paid.hash, "found a block, and earned {} ZPU", amount::format(paid.amount));
-                    let snapshot = judge.chain.snapshot();
-                    account.lock().add(&snapshot, paid);
-                    judge.farm.lock().takings.count_block(paid, &snapshot, clock::unix_ms());
-                    Verdict::Accepted { block_hash: paid.hash.0 }
+        let chain = ChainReader::new(source.chain.clone());
+        let submit = {
+            let chain = chain.clone();
+            let source = source.clone();
+            let farm = farm.clone();
+            let earnings = earnings.clone();
+            let must_panic = supervisor.must_kill("pool-thread");
+            move |solution: Solution| {
+                assert!(!must_panic, "--kill-task names it");
+                match source.solve(solution.work_id, solution.nonce) {
+                    Ok(Some(paid)) => {
+                        tracing::info!(height = paid.height, hash = %paid.hash, "found a block, and earned {} ZPU", amount::format(paid.amount));
+                        let snapshot = chain.snapshot();
+                        earnings.lock().add(&snapshot, paid);
+                        farm.lock().takings.count_block(paid, &snapshot, clock::unix_ms());
+                        Verdict::Accepted { block_hash: paid.hash.0 }
+                    }
+                    Ok(None) | Err(ChainError::Stopping) => Verdict::Stale,
+                    Err(error) => Verdict::Rejected { reason: error.to_string() },
                 }
-                Ok(None) | Err(ChainError::Stopping) => Verdict::Stale,
-                Err(error) => Verdict::Rejected { reason: error.to_string() },
             }
-        })?;
-        let miner = Arc::new(Self { node, pool: RwLock::new(Some(pool)), earnings });
-        miner.node.supervisor.task("miner-work", miner.clone().feed(coinbase));
-        miner.node.supervisor.task("miner-threads", miner.clone().watch_threads());
-        miner.node.supervisor.task("miner-report", miner.clone().report());
+        };
+        let pool = RwLock::new(Some(Pool::launch(settings, submit)?));
+        let miner =
+            Arc::new(Self { chain, source, farm, supervisor: supervisor.clone(), pool, earnings });
+        supervisor.task("miner-work", miner.clone().feed(coinbase));
+        supervisor.task("miner-threads", miner.clone().watch_threads());
+        supervisor.task("miner-report", miner.clone().report());
         Ok(miner)
     }
 
@@ -86,7 +101,7 @@ impl Miner {
 
     pub(crate) fn earned(&self) -> Earned {
         let earnings = self.earnings.lock();
-        earnings.as_of(&self.node.chain.snapshot())
+        earnings.as_of(&self.chain.snapshot())
     }
 
     /// Like [`Miner::status`], without a look at the found blocks' fates.
@@ -100,23 +115,24 @@ impl Miner {
         loop {
             tokio::time::sleep(THREAD_CHECK).await;
             if let Some(name) = self.pool.read().as_ref().and_then(Pool::lost_thread) {
-                self.node.supervisor.fail(format!("the thread {name} ended"));
+                self.supervisor.fail(format!("the thread {name} ended"));
             }
         }
     }
 
     async fn feed(self: Arc<Self>, coinbase: Address) {
-        let (mut progress, mut current) = (self.node.progress.clone(), None::<Work>);
+        let mut current: Option<Work> = None;
         let mut counted = 0;
         loop {
-            let work = self.node.work(coinbase, current.as_ref().map(|work| work.id)).await;
+            let work = self.source.work(coinbase, current.as_ref().map(|work| work.id)).await;
             let given = work.as_ref().ok().and_then(Option::as_ref);
-            if let Some(ended) = std::mem::replace(&mut current, given.cloned()) {
+            if let Some(ended) = &current {
                 let attempts = self.workers().attempts.saturating_sub(counted);
                 counted += attempts;
-                let takings = &mut self.node.farm.lock().takings;
+                let takings = &mut self.farm.lock().takings;
                 takings.count_attempts(attempts, ended.header.difficulty, clock::unix_ms());
             }
+            current = given.cloned();
             if let Some(pool) = &*self.pool.read() {
                 pool.set_work(given.map(|work| self.for_pool(work)));
             }
@@ -126,7 +142,7 @@ impl Miner {
                     tracing::info!(
                         "mining waits until the node has caught up with a peer; to start a network alone, pass --bootstrap"
                     );
-                    if progress.wait_for(|progress| progress.caught_up).await.is_err() {
+                    if !self.source.wait_until_caught_up().await {
                         return;
                     }
                 }
@@ -143,7 +159,7 @@ impl Miner {
             id: work.id,
             height: work.header.height,
             parent: work.header.parent.0,
-            profile: self.node.chain.params().pow_profile,
+            profile: self.chain.params().pow_profile,
             epoch_seed: work.epoch_seed,
             next_epoch_seed: work.next_epoch_seed,
             challenge: work.header.attempt().challenge,
@@ -156,7 +172,7 @@ impl Miner {
         if let Some(pool) = &*self.pool.read() {
             // A snapshot for each block, because one may be found while they are reviewed.
             pool.review_found(|height, hash| {
-                self.node.chain.snapshot().best_hash(height) == Ok(Some(Hash(*hash)))
+                self.chain.snapshot().best_hash(height) == Ok(Some(Hash(*hash)))
             });
         }
         self.workers()

@@ -1,4 +1,4 @@
-//! What became of transactions that left the pool without a block.
+//! What became of transactions that left the mempool without a block.
 
 use hashlink::LruCache;
 use zpu_consensus::Hash;
@@ -8,7 +8,7 @@ const REMEMBERED: usize = 32_768;
 
 /// Each message follows "transaction ID".
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Fate {
+pub(crate) enum DropReason {
     #[error("was replaced by {0}")]
     Replaced(Hash),
     #[error("was evicted from a full pool: send it again, with a higher fee")]
@@ -19,7 +19,7 @@ pub(crate) enum Fate {
     Unfunded,
 }
 
-impl Fate {
+impl DropReason {
     /// As the metrics name them, in the order of the variants.
     pub(crate) const NAMES: [&str; 4] = ["replaced", "evicted", "nonce_used", "unfunded"];
 
@@ -33,20 +33,20 @@ impl Fate {
     }
 }
 
-pub(crate) struct Fates {
-    latest: LruCache<Hash, Fate>,
-    /// Since the start, by [`Fate::NAMES`].
-    pub(crate) counts: [u64; Fate::NAMES.len()],
+pub(crate) struct DropLog {
+    latest: LruCache<Hash, DropReason>,
+    /// Since the start, by [`DropReason::NAMES`].
+    pub(crate) counts: [u64; DropReason::NAMES.len()],
 }
 
-impl Default for Fates {
+impl Default for DropLog {
     fn default() -> Self {
         Self { latest: LruCache::new(REMEMBERED), counts: Default::default() }
     }
 }
 
-impl Fates {
-    pub(crate) fn of(&self, id: &Hash) -> Option<Fate> {
+impl DropLog {
+    pub(crate) fn of(&self, id: &Hash) -> Option<DropReason> {
         self.latest.peek(id).copied()
     }
 
@@ -54,8 +54,8 @@ impl Fates {
         self.counts.iter().sum()
     }
 
-    pub(super) fn record(&mut self, id: Hash, fate: Fate) {
-        self.latest.insert(id, fate);
-        self.counts[fate.index()] += 1;
+    pub(super) fn record(&mut self, id: Hash, reason: DropReason) {
+        self.latest.insert(id, reason);
+        self.counts[reason.index()] += 1;
     }
 }

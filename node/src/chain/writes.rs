@@ -1,0 +1,110 @@
+//! The way of a block from its header's checks to the writer.
+
+use rayon::prelude::*;
+use zpu_consensus::{Block, Hash, Header, Linked, Proven, RuleError, Transaction, VerifiedBlock};
+use zpu_storage::{Durability, StoreError};
+
+use super::{announcement::announcement, following::Following, state::Chain};
+use crate::{
+    latency::Stage,
+    ledger::{Announce, ChainError, Placement, at_tip},
+};
+
+impl Chain {
+    /// Takes one whole block through every check, and stores it durably.
+    pub fn submit(&self, block: Block, now_ms: u64) -> Result<Placement, ChainError> {
+        self.submit_linked(self.ledger.link(&block.header, now_ms)?, block.transactions, drop)
+    }
+
+    /// Whether a block is stored, and not known to be invalid.
+    pub(crate) fn has_block(&self, hash: &Hash) -> Result<bool, ChainError> {
+        self.ledger.has(hash)
+    }
+
+    /// Runs the cheap rules of a header whose parent should be stored.
+    pub(crate) fn link_header(&self, header: &Header, now_ms: u64) -> Result<Linked, ChainError> {
+        self.ledger.link(header, now_ms)
+    }
+
+    /// Checks a header's proof if its epoch's weights are at hand, and says whether they were.
+    pub(crate) fn prove_if_cheap(&self, header: Linked) -> Result<bool, RuleError> {
+        if !self.ledger.has_weights_for(&header) {
+            return Ok(false);
+        }
+        self.ledger.prove_one(header)?;
+        Ok(true)
+    }
+
+    /// Like [`Chain::submit`], after the cheap rules. If the block is the new tip, `announce` gets
+    /// its announcement while the write is still to come.
+    pub(crate) fn submit_linked(
+        &self,
+        header: Linked,
+        body: Vec<Transaction>,
+        announce: impl FnOnce(Vec<u8>),
+    ) -> Result<Placement, ChainError> {
+        self.connect_at_tip(self.prove_at_tip(header)?, body, announce)
+    }
+
+    /// Hands consecutive blocks to the writer, and says where the last went. At a block that
+    /// breaks a rule, those before it stay.
+    pub fn connect(
+        &self,
+        blocks: &[VerifiedBlock],
+        durability: Durability,
+    ) -> Result<Placement, ChainError> {
+        self.write(blocks, durability, Announce::No)
+    }
+
+    /// Waits for the writer, and makes all that it wrote durable. No block is taken afterwards.
+    pub fn close(&self) -> Result<(), StoreError> {
+        self.ledger.close()
+    }
+
+    pub(super) fn prove_at_tip(&self, header: Linked) -> Result<Proven, RuleError> {
+        self.latencies.time(Stage::Proof, || self.ledger.prove_one(header))
+    }
+
+    pub(super) fn connect_at_tip(
+        &self,
+        header: Proven,
+        body: Vec<Transaction>,
+        announce: impl FnOnce(Vec<u8>),
+    ) -> Result<Placement, ChainError> {
+        let block =
+            self.latencies.time(Stage::Body, || at_tip(|| self.check_body(header, body)))?;
+        let announce = Announce::WhenValid(Box::new(|| announce(announcement(&block))));
+        let write = || self.write(std::slice::from_ref(&block), Durability::Synced, announce);
+        self.latencies.time(Stage::Commit, write)
+    }
+
+    fn check_body(
+        &self,
+        header: Proven,
+        body: Vec<Transaction>,
+    ) -> Result<VerifiedBlock, RuleError> {
+        self.ledger.check_body(header, body, |ids| {
+            let mempool = self.mempool();
+            ids.iter().map(|id| mempool.get(id).cloned()).collect()
+        })
+    }
+
+    pub(super) fn check_bodies(
+        &self,
+        blocks: Vec<(Proven, Vec<Transaction>)>,
+    ) -> Vec<Result<VerifiedBlock, RuleError>> {
+        blocks.into_par_iter().map(|(header, body)| self.check_body(header, body)).collect()
+    }
+
+    fn write(
+        &self,
+        blocks: &[VerifiedBlock],
+        durability: Durability,
+        announce: Announce,
+    ) -> Result<Placement, ChainError> {
+        let mut following = Following::new(self);
+        let placement = self.ledger.connect(blocks, durability, announce, &mut following);
+        following.finish(&self.snapshot())?;
+        placement
+    }
+}

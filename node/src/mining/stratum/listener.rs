@@ -1,0 +1,88 @@
+//! Starts the Stratum server, and accepts its connections.
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use anyhow::Context;
+use parking_lot::Mutex;
+use rustix::process::{Resource, getrlimit};
+use tokio::{
+    net::{TcpListener, TcpSocket},
+    sync::watch,
+};
+
+use super::{
+    connection,
+    judge::Judge,
+    rounds,
+    server::{Prefixes, Server, StratumConfig},
+};
+use crate::{
+    chain::ChainReader,
+    mining::{
+        farm::{Farm, MAX_RIGS},
+        source::WorkSource,
+    },
+    supervisor::Supervisor,
+};
+
+/// The rest of the node needs this many open files.
+const RESERVED_FILES: u64 = 240;
+/// The wait after a connection could not be accepted.
+const RETRY: Duration = Duration::from_millis(100);
+
+/// Starts serving, and says where.
+pub(crate) fn start(
+    config: StratumConfig,
+    source: Arc<WorkSource>,
+    farm: Arc<Mutex<Farm>>,
+    supervisor: &Supervisor,
+) -> anyhow::Result<SocketAddr> {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    // It is never dropped, which a task of another runtime must not do.
+    let runtime =
+        Box::leak(Box::new(builder.worker_threads(2).thread_name("stratum").enable_all().build()?));
+    let (supervisor, _inside) = (supervisor.on(runtime.handle().clone()), runtime.enter());
+    let listener = listen(config.address).with_context(|| {
+        format!("cannot serve Stratum on {} (choose another port with --stratum)", config.address)
+    })?;
+    let address = listener.local_addr()?;
+
+    let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    let capacity = files.saturating_sub(RESERVED_FILES).clamp(16, MAX_RIGS as u64) as usize;
+    let prefixes = Mutex::new(Prefixes::new(capacity));
+    let (judge, batches) = Judge::new(source.clone());
+    let (new_rounds, rounds) = watch::channel(None);
+    supervisor.task("stratum-rounds", rounds::run(source.clone(), new_rounds));
+    supervisor.task("stratum-shares", batches);
+    let chain = ChainReader::new(source.chain.clone());
+    let server = Arc::new(Server { config, chain, source, farm, judge, rounds, prefixes });
+    supervisor.task("stratum", accept(listener, server, supervisor.clone()));
+    Ok(address)
+}
+
+/// After a restart every rig comes back at once, so all of them may queue.
+fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(MAX_RIGS as u32)
+}
+
+async fn accept(listener: TcpListener, server: Arc<Server>, supervisor: Supervisor) {
+    loop {
+        let Ok((socket, from)) = listener.accept().await else {
+            tokio::time::sleep(RETRY).await;
+            continue;
+        };
+        let prefix = server.prefixes.lock().take();
+        let Some(prefix) = prefix else {
+            connection::turn_away(socket);
+            continue;
+        };
+        let server = server.clone();
+        supervisor.short_task("stratum-rig", async move {
+            connection::serve(&server, socket, from.ip(), prefix).await;
+            server.prefixes.lock().give_back(prefix);
+        });
+    }
+}

@@ -1,0 +1,172 @@
+//! The handle through which the API and the miners hand in blocks and payments.
+//!
+//! What it takes is stored, and passed on to peers. Every method blocks, unless it says otherwise.
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::mpsc;
+use zpu_consensus::{Block, Hash, RuleError, Transaction};
+use zpu_p2p::{Network, wire::Topic};
+
+use crate::{
+    chain::Chain,
+    clock,
+    ledger::{ChainError, Placement},
+    mempool::{Admission, Claim, Refusal},
+    supervisor::{Supervisor, blocking},
+};
+
+/// Blocks that wait for their time. Each may hold a body of 2.5 MB, so a miner whose clock is ahead
+/// must not add them without end.
+const MAX_EARLY_BLOCKS: usize = 16;
+
+/// What a payment may do to those that the mempool has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum PaymentTerms {
+    /// It may replace others, and may have been sent before.
+    MayReplace,
+    /// It replaces nothing, and has not been sent before.
+    New,
+    /// Like `New`, but no other payer can have sent the same bytes, so a second copy is no error.
+    Unique,
+}
+
+/// Why a payment was not taken.
+pub(crate) enum PaymentError {
+    Refused(Refusal),
+    /// Another payment has its nonce, or needs the same money.
+    NonceTaken {
+        nonce: u64,
+    },
+    /// The mempool cannot be saved.
+    DiskFull,
+    Chain(ChainError),
+}
+
+impl From<ChainError> for PaymentError {
+    fn from(error: ChainError) -> Self {
+        Self::Chain(error)
+    }
+}
+
+pub(crate) struct Submitter {
+    chain: Arc<Chain>,
+    network: Network,
+    supervisor: Supervisor,
+    /// Payments that wait to be gossiped.
+    outgoing: mpsc::Sender<Transaction>,
+    early_blocks: Mutex<HashSet<Hash>>,
+    /// Held for reading while a payment is pooled. It is false from before the mempool's last save,
+    /// which would miss a later one.
+    takes_payments: RwLock<bool>,
+}
+
+impl Submitter {
+    pub(crate) fn new(
+        chain: Arc<Chain>,
+        network: Network,
+        supervisor: Supervisor,
+        outgoing: mpsc::Sender<Transaction>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            chain,
+            network,
+            supervisor,
+            outgoing,
+            early_blocks: Mutex::default(),
+            takes_payments: RwLock::new(true),
+        })
+    }
+
+    /// Takes a block, and announces it if it is the new tip. It returns once the block is on disk, and
+    /// the announcement does not wait for that.
+    pub(crate) fn submit_block(self: &Arc<Self>, block: Block) -> Result<Placement, ChainError> {
+        if self.chain.has_block(&block.header.hash())? {
+            return Ok(Placement::Known);
+        }
+        let header = match self.chain.link_header(&block.header, clock::unix_ms()) {
+            Err(ChainError::Rule(RuleError::TooEarly { wait_ms })) => {
+                self.hold_early_block(block, wait_ms)?;
+                return Err(RuleError::TooEarly { wait_ms }.into());
+            }
+            linked => linked?,
+        };
+        let announce = |payload| self.network.publish(Topic::Blocks, payload);
+        self.chain.submit_linked(header, block.transactions, announce)
+    }
+
+    /// Submits the block again after `wait_ms`, if it is within twice the future limit and its proof
+    /// passes. Other early blocks are dropped, and sync finds them again.
+    fn hold_early_block(self: &Arc<Self>, block: Block, wait_ms: u64) -> Result<(), ChainError> {
+        let limit = u64::from(self.chain.params().max_future_ms);
+        let Ok(linked) = self.chain.link_header(&block.header, clock::unix_ms() + limit) else {
+            return Ok(());
+        };
+        let has_room = self.early_blocks.lock().len() < MAX_EARLY_BLOCKS;
+        if !has_room || !self.chain.prove_if_cheap(linked)? {
+            return Ok(());
+        }
+        let is_new = self.early_blocks.lock().insert(linked.hash);
+        if is_new {
+            zpu_p2p::sync::warn_of(&RuleError::TooEarly { wait_ms });
+            let submitter = self.clone();
+            self.supervisor.short_task("early-block", async move {
+                tokio::time::sleep(Duration::from_millis(wait_ms + 1)).await;
+                submitter.early_blocks.lock().remove(&linked.hash);
+                blocking(move || submitter.submit_block(block)).await.ok();
+            });
+        }
+        Ok(())
+    }
+
+    /// Adds a payment to the mempool, and gossips it if it is new there.
+    pub(crate) fn submit_payment(
+        &self,
+        payment: Transaction,
+        terms: PaymentTerms,
+    ) -> Result<(), PaymentError> {
+        let id = payment.id();
+        let takes_payments = self.takes_payments.read();
+        if !*takes_payments {
+            return Err(ChainError::Stopping.into());
+        }
+        if !self.chain.can_save_mempool() && !self.chain.has_had_payment(&id)? {
+            return Err(PaymentError::DiskFull);
+        }
+        match self.add_to_mempool(payment.clone(), terms) {
+            Ok(Admission::Added) => self.gossip(payment),
+            Ok(Admission::Known) => {}
+            Err(_) if terms == PaymentTerms::Unique && self.chain.has_had_payment(&id)? => {}
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    fn add_to_mempool(
+        &self,
+        payment: Transaction,
+        terms: PaymentTerms,
+    ) -> Result<Admission, PaymentError> {
+        if terms == PaymentTerms::MayReplace {
+            return self.chain.access(|chain| chain.offer(payment))?.map_err(PaymentError::Refused);
+        }
+        let nonce = payment.nonce;
+        match self.chain.claim(payment)? {
+            Claim::Granted => Ok(Admission::Added),
+            Claim::Refused(refusal) => Err(PaymentError::Refused(refusal)),
+            Claim::Contested => Err(PaymentError::NonceTaken { nonce }),
+        }
+    }
+
+    /// Gossips a payment that the mempool has taken. It does not block: if the queue is full, peers get
+    /// the payment when they next compare mempools.
+    pub(crate) fn gossip(&self, payment: Transaction) {
+        self.outgoing.try_send(payment).ok();
+    }
+
+    /// Waits for the payments that are being added, and takes no more.
+    pub(crate) fn stop_taking_payments(&self) {
+        *self.takes_payments.write() = false;
+    }
+}
