@@ -35,9 +35,8 @@ impl Stop {
             })?;
         }
         let signalled = stop.clone();
-        zpu_plumbing::signals::on_stop(move |is_repeat| match is_repeat {
-            false => signalled.ask(),
-            true => force("signalled again"),
+        zpu_plumbing::signals::on_stop(move |is_repeat| {
+            if is_repeat { force("signalled again") } else { signalled.ask() }
         })?;
         Ok(stop)
     }

@@ -67,7 +67,8 @@ impl Supervisor {
         name: &'static str,
         task: impl Future<Output = ()> + Send + 'static,
     ) {
-        let (supervisor, mut is_cancelled) = (self.clone(), self.is_cancelled.subscribe());
+        let supervisor = self.clone();
+        let mut is_cancelled = self.is_cancelled.subscribe();
         self.runtime.spawn(async move {
             tokio::select! {
                 // Nothing that it has touched is trusted afterwards: the node stops.

@@ -175,8 +175,8 @@ impl Message {
     /// `None` for a notification of a later protocol.
     pub fn decode(line: &[u8]) -> Result<Option<Self>, Fault> {
         let envelope = Envelope::decode(line)?;
-        let (job, hash) =
-            (|| envelope.param(0, "a job's id"), |index| envelope.param(index, "64 hex digits"));
+        let job = || envelope.param(0, "a job's id");
+        let hash = |index| envelope.param(index, "64 hex digits");
         Ok(Some(match envelope.method.as_deref() {
             Some("mining.set_target") => Self::SetTarget { target: hash(0)? },
             Some("mining.block") => Self::Block { job: job()?, hash: hash(1)? },

@@ -54,7 +54,9 @@ impl Follower for Following<'_> {
     }
 
     fn take(&mut self, update: ChainUpdate) -> Result<(), StoreError> {
-        let (notices, old_tip, tip) = (&self.chain.notices, update.old_tip, *update.snapshot.tip());
+        let notices = &self.chain.notices;
+        let old_tip = update.old_tip;
+        let tip = *update.snapshot.tip();
         if let Some(fork_height) = update.fork_height.filter(|&height| height < old_tip.height()) {
             let reverted = old_tip.height() - fork_height;
             notices

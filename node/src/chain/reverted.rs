@@ -74,9 +74,10 @@ impl Chain {
     ) -> Result<(), StoreError> {
         let fork = self.restore_branch(source, old_tip)?;
         self.restored.lock().abandoned_tips.push(old_tip.hash);
-        let (depth, work) =
-            (old_tip.height() - fork.height(), old_tip.total_work - fork.total_work);
-        let (fork_height, height) = (fork.height(), self.snapshot().tip().height());
+        let depth = old_tip.height() - fork.height();
+        let work = old_tip.total_work - fork.total_work;
+        let fork_height = fork.height();
+        let height = self.snapshot().tip().height();
         if depth >= DEEP {
             tracing::warn!(fork_height, reverted = depth, %work, height, "changed to a heavier branch, in a deep reorganisation");
             *self.last_deep_change.lock() = Some(DeepChange { depth, work, height });

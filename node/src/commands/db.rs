@@ -115,7 +115,8 @@ fn check(settings: &Settings, stop: &Stop) -> anyhow::Result<Report> {
     })?;
     let replay =
         Folder::new(settings, scratch.path(), params).open(params.clone(), settings, stop)?;
-    let (mut heights, mut meter) = (1..=tip.height(), Meter::new("checking", 0));
+    let mut heights = 1..=tip.height();
+    let mut meter = Meter::new("checking", 0);
     if view.earliest_body() > 0 {
         let progress = |height| {
             meter.report(height, Some(tip.height()));

@@ -23,7 +23,8 @@ use crate::{
 };
 
 pub(crate) fn import(settings: &Settings, path: &Path, stop: &Stop) -> anyhow::Result<Report> {
-    let (began, params) = (Instant::now(), settings.params()?);
+    let began = Instant::now();
+    let params = settings.params()?;
     let open =
         || anyhow::Ok(Reader::new(BufReader::new(File::open(path)?), &params.genesis().hash)?);
     let mut reader = open().with_context(|| format!("cannot import {}", path.display()))?;

@@ -64,7 +64,8 @@ impl Genesis {
         let written = std::fs::File::create_new(&out)
             .and_then(|mut file| file.write_all(commented(&params).as_bytes()));
         written.with_context(|| format!("cannot write {}", out.display()))?;
-        let (file, hash) = (quote(&out.to_string_lossy()), params.genesis().hash);
+        let file = quote(&out.to_string_lossy());
+        let hash = params.genesis().hash;
         let text = format!(
             "wrote {file}, with genesis {hash}\nstart it with: zpu-node --chain {file} --bootstrap --mine --coinbase ADDRESS"
         );

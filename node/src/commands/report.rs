@@ -25,7 +25,9 @@ impl Report {
 
     /// A result that ends at a tip.
     pub(super) fn of_tip(headline: &str, tip: &Entry, began: Instant) -> Self {
-        let (height, hash, root) = (tip.height(), tip.hash, tip.header.state_root);
+        let height = tip.height();
+        let hash = tip.hash;
+        let root = tip.header.state_root;
         let seconds = began.elapsed().as_secs_f64();
         Self {
             text: format!(

@@ -103,7 +103,8 @@ fn locate(settings: &Settings, url: &str) -> anyhow::Result<(Params, Vec<PeerAdd
     })?;
     let builtin = zpu_genesis::builtin(&status.chain).filter(|_| settings.chain.is_none());
     let params = builtin.map_or_else(|| settings.params(), Ok)?;
-    let (theirs, ours) = (status.genesis_hash, params.genesis().hash);
+    let theirs = status.genesis_hash;
+    let ours = params.genesis().hash;
     ensure!(
         theirs == ours,
         "{url} is on the chain with genesis {theirs}, and ours is {ours}: give its spec with --chain"
@@ -154,7 +155,8 @@ async fn follow(handles: &Handles) -> anyhow::Result<(Entry, Option<String>)> {
                 "the other node is pruned, and has no blocks below {earliest}: resync from an archive node"
             );
         }
-        let (snapshot, info) = (handles.chain.snapshot(), info.borrow());
+        let snapshot = handles.chain.snapshot();
+        let info = info.borrow();
         let tip = *snapshot.tip();
         if let Some(ban) = info.recent_bans.first() {
             return Ok((

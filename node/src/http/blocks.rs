@@ -74,7 +74,8 @@ pub(super) async fn list(
 ) -> Reply<Blocks> {
     let limit = page_size(options.limit, 20, MAX_BLOCKS)?;
     api.reply(move |api| {
-        let (params, snapshot) = (api.chain.params(), api.chain.snapshot());
+        let params = api.chain.params();
+        let snapshot = api.chain.snapshot();
         let from = options.from.unwrap_or(u64::MAX).min(snapshot.tip().height());
         // Below a snapshot, it is not known yet how many transactions a block has.
         let first = snapshot.unverified_height().map_or(0, |height| height + 1);
@@ -112,7 +113,8 @@ pub(super) async fn block(
 ) -> Reply<Block> {
     api.reply(move |api| {
         let snapshot = api.chain.snapshot();
-        let (entry, start) = (id.find(&snapshot)?, options.offset.unwrap_or(0));
+        let entry = id.find(&snapshot)?;
+        let start = options.offset.unwrap_or(0);
         let all = snapshot.block(&entry)?.transactions;
         let page = all.iter().skip(start).take(options.limit.unwrap_or(usize::MAX));
         Ok(Block {

@@ -48,7 +48,8 @@ pub(super) async fn changes(
 ) -> Reply<AccountChanges> {
     let limit = page_size(options.limit, 100, MAX_HISTORY)?;
     api.reply(move |api| {
-        let (params, snapshot) = (api.chain.params(), api.chain.snapshot());
+        let params = api.chain.params();
+        let snapshot = api.chain.snapshot();
         let since = options.since.unwrap_or(params.genesis().hash);
         let start = snapshot.entry(&since)?.ok_or_else(|| unknown(api, &snapshot, since))?;
         let mut page = AccountChanges::default();

@@ -85,7 +85,8 @@ impl Listener for Limited {
 
 impl Places {
     fn take(self: &Arc<Self>, address: IpAddr) -> Option<Place> {
-        let (client, mut taken) = (client_of(address), self.taken.lock());
+        let client = client_of(address);
+        let mut taken = self.taken.lock();
         let share =
             if address.to_canonical().is_loopback() { self.most } else { self.most / SHARES };
         let own = taken.get(&client).copied().unwrap_or(0);

@@ -40,7 +40,8 @@ pub(super) async fn events(State(api): State<Arc<Api>>) -> Result<impl IntoRespo
     let chain = &api.chain;
     // Before the snapshot, so that no tip falls between the two.
     let notices = chain.notices();
-    let (params, snapshot) = (chain.params().clone(), chain.snapshot());
+    let params = chain.params().clone();
+    let snapshot = chain.snapshot();
     let first = Event::Tip(summary::of_stored(&params, &snapshot, snapshot.tip())?);
     let later = stream::unfold((notices, place), async |(mut notices, place)| {
         Some((notices.recv().await.ok()?, (notices, place)))

@@ -156,7 +156,9 @@ impl Guard {
 
     fn within_rate(&self, client: IpAddr) -> bool {
         let Some(rate) = self.policy.rate else { return true };
-        let (client, mut clients, now) = (client_of(client), self.clients.lock(), Instant::now());
+        let client = client_of(client);
+        let mut clients = self.clients.lock();
+        let now = Instant::now();
         let full = || Bucket::full(rate.saturating_mul(BURST_SECONDS), rate, now);
         let mut bucket = clients.remove(&client).unwrap_or_else(full);
         let is_allowed = bucket.take(1, now);

@@ -40,8 +40,8 @@ pub(super) async fn metrics(State(api): State<Arc<Api>>) -> Result<impl IntoResp
 fn render(api: &Api) -> Result<String, ApiError> {
     let status = status::read(api)?;
     let mining = mining::read(api);
-    let (pending, received) =
-        (api.chain.mempool().pending(), api.network.info().borrow().bytes_received);
+    let pending = api.chain.mempool().pending();
+    let received = api.network.info().borrow().bytes_received;
     let mut registry = Registry::with_prefix("zpu");
     for (name, help, value) in [
         ("height", "The tip's height", status.height as f64),
@@ -163,7 +163,8 @@ fn register_farm(registry: &mut Registry, farm: &Farm, rigs: &[Rig]) {
     per_rig("rig_attempts_per_second", "The rate that shares prove", |rig| rig.attempts_per_s);
     per_rig("rig_connected", "1 while a rig is connected", |rig| rig.connected.into());
     per_rig("rig_last_seen_seconds", "When, since 1970", |rig| rig.last_seen_ms as f64 / 1e3);
-    let (shares, blocks) = (Family::<_, Counter>::default(), Family::<_, Counter>::default());
+    let shares = Family::<_, Counter>::default();
+    let blocks = Family::<_, Counter>::default();
     for rig in rigs {
         blocks.get_or_create(&labels(rig)).inc_by(rig.blocks);
         for (result, count) in

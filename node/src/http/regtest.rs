@@ -45,7 +45,8 @@ pub(super) async fn reorg(
     Body(order): Body<RegtestReorg>,
 ) -> Reply<RegtestTip> {
     api.reply(move |api| {
-        let (_turn, snapshot) = (TURN.lock(), api.chain.snapshot());
+let _turn = TURN.lock();
+let snapshot = api.chain.snapshot();
         let held = snapshot.tip().height() - snapshot.earliest_body().saturating_sub(1);
         if !(1..=held.min(MAX_BLOCKS)).contains(&order.depth) {
             return Err(ApiError::bad_request(format!(

@@ -38,8 +38,11 @@ fn public_part(mut status: Status) -> Status {
 }
 
 pub(super) fn read(api: &Api) -> Result<Status, ApiError> {
-    let (chain, now) = (&api.chain, clock::unix_ms());
-    let (params, snapshot, progress) = (chain.params(), chain.snapshot(), api.sync.progress());
+    let chain = &api.chain;
+    let now = clock::unix_ms();
+    let params = chain.params();
+    let snapshot = chain.snapshot();
+    let progress = api.sync.progress();
     let tip = snapshot.tip();
     let difficulty = params.difficulty(tip, now);
     // The genesis block's timestamp says nothing about when mining began.
@@ -48,9 +51,10 @@ pub(super) fn read(api: &Api) -> Result<Status, ApiError> {
     let span_ms = now.max(tip.header.timestamp_ms) - first.header.timestamp_ms;
     let rate =
         (first != *tip).then(|| (tip.total_work - first.total_work) as f64 * 1e3 / span_ms as f64);
-    let (mempool, mining) =
-        (chain.mempool().len(), api.miner.as_ref().is_some_and(|miner| miner.workers().mining));
-    let (warnings, disk_bytes) = (api.warnings.now(), chain.disk_bytes());
+    let mempool = chain.mempool().len();
+    let mining = api.miner.as_ref().is_some_and(|miner| miner.workers().mining);
+    let warnings = api.warnings.now();
+    let disk_bytes = chain.disk_bytes();
     let snapshots = api.sync.snapshots();
     let info = api.network.info();
     let info = info.borrow();

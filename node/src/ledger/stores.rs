@@ -93,7 +93,8 @@ impl Ledger {
 }
 
 fn last_common_height(one: &View, other: &View) -> Result<u64, StoreError> {
-    let (mut common, mut apart) = (0, one.tip().height().min(other.tip().height()) + 1);
+    let mut common = 0;
+    let mut apart = one.tip().height().min(other.tip().height()) + 1;
     while apart - common > 1 {
         let middle = common.midpoint(apart);
         if one.best_hash(middle)? == other.best_hash(middle)? {

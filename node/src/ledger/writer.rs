@@ -97,7 +97,8 @@ impl Writer {
         let mut edit = self.store.edit()?;
         let mut changed = false;
         for block in blocks {
-            let (entry, parent) = (block.entry(), block.entry().header.parent);
+            let entry = block.entry();
+            let parent = block.entry().header.parent;
             let result = if parent == edit.tip().hash && edit.invalidity(&entry.hash)?.is_none() {
                 let applied = edit.apply(&self.params, entry, block.transactions(), block.ids())?;
                 applied.map(|()| {
@@ -198,7 +199,8 @@ impl Writer {
         target: &Hash,
     ) -> Result<Result<Walk, Invalid>, ChainError> {
         // From the target down to the fork.
-        let (mut path, mut fork) = (Vec::new(), edit.stored(target)?);
+        let mut path = Vec::new();
+        let mut fork = edit.stored(target)?;
         while !edit.is_best(&fork)? {
             if let Some(error) = edit.invalidity(&fork.hash)? {
                 return Ok(Err(Invalid { error, blocks: path }));

@@ -50,7 +50,8 @@ impl Queue {
 
     /// Returns the id of the transaction that it replaces. [`Queue::settle`] must follow.
     pub(super) fn put(&mut self, pooled: Pooled) -> Option<Hash> {
-        let (nonce, cost) = (pooled.transaction.nonce, pooled.transaction.cost());
+        let nonce = pooled.transaction.nonce;
+        let cost = pooled.transaction.cost();
         self.cost += cost;
         if nonce < self.next_nonce {
             self.pending_cost += cost;
@@ -74,7 +75,8 @@ impl Queue {
             used.values().map(|old| (self.removed(old), DropReason::NonceUsed)).collect();
         // A nonce that went back, in a reorganisation, leaves a gap at the start.
         if !(self.first_nonce..=self.next_nonce).contains(&account.nonce) {
-            (self.next_nonce, self.pending_cost) = (account.nonce, 0);
+            self.next_nonce = account.nonce;
+            self.pending_cost = 0;
         }
         self.first_nonce = account.nonce;
 

@@ -151,7 +151,9 @@ impl Mempool {
         if self.screen(&transaction, account, origin)? == Admission::Known {
             return Ok(Admission::Known);
         }
-        let (id, sender, nonce) = (transaction.id(), transaction.from, transaction.nonce);
+        let id = transaction.id();
+        let sender = transaction.from;
+        let nonce = transaction.nonce;
         let replaces =
             self.queues.get(&sender).is_some_and(|queue| queue.by_nonce.contains_key(&nonce));
         let mut dropped = Vec::new();

@@ -31,7 +31,8 @@ impl WorkSource {
         }
         let mut branch = self.chain.tip_branch(&state)?;
         for _ in 0..=depth {
-            let (tip, now_ms) = (*state.tip(), clock::unix_ms());
+            let tip = *state.tip();
+            let now_ms = clock::unix_ms();
             let unchanged = Changes::load(&[], None, |_| Ok::<_, StoreError>(Vec::new()))?;
             let draft = Draft::new(&tip, state.accumulator()?, unchanged, &[])?;
             let timestamp_ms = now_ms.max(tip.header.timestamp_ms + 1);

@@ -45,7 +45,8 @@ pub(crate) async fn run(settings: &Settings, format: Format, stop: &Stop) -> any
         Err(_) if stop.check().is_err() => return Ok(()),
         chain => chain?,
     };
-    let (params, tip) = (chain.params(), *chain.snapshot().tip());
+    let params = chain.params();
+    let tip = *chain.snapshot().tip();
     tracing::info!(chain = %params.name, genesis = %params.genesis().hash, height = tip.height(), data = %folder.path.display(), "zpu-node {}", env!("CARGO_PKG_VERSION"));
     chain.keep_mempool_in(folder.mempool_file()).map_err(|error| folder.explain(error))?;
 

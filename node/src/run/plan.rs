@@ -41,7 +41,8 @@ impl Plan {
         if !settings.mine && settings.mining != MiningSettings::default() {
             tracing::warn!("the mining settings have no effect without --mine");
         }
-        let (coinbase, password) = (settings.coinbase()?, settings.stratum_password()?);
+        let coinbase = settings.coinbase()?;
+        let password = settings.stratum_password()?;
         if let Some(address) = &coinbase {
             zpu_genesis::check_payee(&params, address)
                 .map_err(|error| Usage(format!("--coinbase: {error}")))?;
@@ -64,7 +65,8 @@ impl Plan {
 }
 
 fn api_policy(settings: &Settings) -> anyhow::Result<Policy> {
-    let (address, token) = (settings.api_address()?, settings.api_token()?);
+    let address = settings.api_address()?;
+    let token = settings.api_token()?;
     let loopback = address.ip().is_loopback();
     if !loopback && settings.dev {
         return Err(Usage("--dev stays on loopback, and so must --api".into()).into());

@@ -51,13 +51,16 @@ impl Meter {
 }
 
 pub(super) async fn log(context: Arc<Context>) {
-    let (mut shown_state, mut shown_tip) = (State::Waiting, *context.chain.snapshot().tip());
+    let mut shown_state = State::Waiting;
+    let mut shown_tip = *context.chain.snapshot().tip();
     let mut meter = Meter::new("syncing", shown_tip.height());
     let mut idle = 0u32;
     loop {
         tokio::time::sleep(TIP_INTERVAL).await;
-        let (progress, snapshot) = (context.sync.progress(), context.chain.snapshot());
-        let (tip, height) = (*snapshot.tip(), snapshot.tip().height());
+        let progress = context.sync.progress();
+        let snapshot = context.chain.snapshot();
+        let tip = *snapshot.tip();
+        let height = snapshot.tip().height();
         let is_idle = progress.state == State::Syncing
             && progress.target_height.is_none()
             && tip == shown_tip;

@@ -54,7 +54,8 @@ pub(super) async fn run(
             Input::Tick(connected_peers(&context))
         });
         let outputs;
-        let (chain, generation) = (context.chain.clone(), context.chain.generation());
+        let chain = context.chain.clone();
+        let generation = context.chain.generation();
         (archivist, outputs) = blocking(move || {
             let is_urgent = archivist.report().is_joining || archivist.report().phase.is_none();
             let step = || chain.access(|chain| archivist.step(chain, input, clock::now()));
@@ -172,7 +173,8 @@ pub(super) async fn prune(context: Arc<Context>, mut pruner: Pruner) {
 /// Offers snapshots to peers, and gives the task that makes them.
 pub(super) fn serve(context: Arc<Context>, folder: PathBuf) -> impl Future<Output = ()> {
     let snapshots = Arc::new(Snapshots::new(context.chain.params().clone(), folder));
-    let (server, chain) = (snapshots.clone(), context.chain.clone());
+    let server = snapshots.clone();
+    let chain = context.chain.clone();
     context.network.serve_snapshots(Arc::new(move |question| {
         let now_ms = clock::now().steady_ms;
         let answer = chain.access(|chain| server.answer(&chain.snapshot(), question, now_ms));
@@ -181,7 +183,8 @@ pub(super) fn serve(context: Arc<Context>, folder: PathBuf) -> impl Future<Outpu
     async move {
         loop {
             sleep(2 * TICK).await;
-            let (snapshots, chain) = (snapshots.clone(), context.chain.clone());
+            let snapshots = snapshots.clone();
+            let chain = context.chain.clone();
             blocking(move || snapshots.prepare(&chain.snapshot(), clock::now().steady_ms)).await;
         }
     }

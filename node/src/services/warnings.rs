@@ -186,10 +186,8 @@ impl Warnings {
     fn stalled(&self, tip: &Entry) -> Option<String> {
         // Genesis may be stamped long before anyone mined.
         let since_ms = if tip.height() == 0 { self.started_ms } else { tip.header.timestamp_ms };
-        let (age_ms, block_time_ms) = (
-            clock::unix_ms().saturating_sub(since_ms),
-            u64::from(self.chain.params().block_time_ms),
-        );
+        let age_ms = clock::unix_ms().saturating_sub(since_ms);
+        let block_time_ms = u64::from(self.chain.params().block_time_ms);
         let is_syncing = self.sync.progress().state == State::Syncing;
         let is_overdue = age_ms > STALL_BLOCK_TIMES * block_time_ms && !is_syncing;
         if !is_overdue || zpu_genesis::is_regtest(self.chain.params()) {

@@ -291,7 +291,8 @@ impl Settings {
     pub(crate) fn api_origins(&self) -> Result<Vec<String>, Usage> {
         let origin = |entry: &str| {
             let url: axum::http::Uri = entry.to_ascii_lowercase().parse().ok()?;
-            let (scheme, host) = (url.scheme_str()?, url.authority()?.as_str());
+            let scheme = url.scheme_str()?;
+            let host = url.authority()?.as_str();
             let usual_port = if scheme == "https" { ":443" } else { ":80" };
             let is_plain = url.path_and_query()? == "/" && !host.contains(['*', '@']);
             is_plain.then(|| format!("{scheme}://{}", host.trim_end_matches(usual_port)))

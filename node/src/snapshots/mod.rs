@@ -54,12 +54,14 @@ impl Archivist {
         kept: Option<u64>,
         seed: [u8; 32],
     ) -> Result<Self, ChainError> {
-        let (mut task, mut report) = (Task::Idle, Report::default());
+        let mut task = Task::Idle;
+        let mut report = Report::default();
         if joins && chain.snapshot().unverified_height().is_none() {
             let spare = chain.with_store(|live| live.spare(chain.params()))?;
             // Otherwise the spare holds a replay, which goes on.
             if let Some(staging) = Staging::open(spare)? {
-                (task, report.is_joining) = (Task::Joining(Join::new(staging).into()), true);
+                task = Task::Joining(Join::new(staging).into());
+                report.is_joining = true;
             }
         }
         Ok(Self {
@@ -88,7 +90,9 @@ impl Archivist {
             self.peers = peers.clone();
         }
         let Self { task, random, peers, report, last_ticket, kept } = self;
-        (report.phase, report.has_work, report.is_stalled) = (None, false, false);
+        report.phase = None;
+        report.has_work = false;
+        report.is_stalled = false;
         let mut cx =
             Context { chain, peers, now, random, report, last_ticket, outputs: Vec::new() };
         *task = match std::mem::replace(task, Task::Idle) {

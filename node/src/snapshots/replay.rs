@@ -57,7 +57,8 @@ impl Replay {
         cx: &mut Context,
         kept: Option<u64>,
     ) -> Result<Option<Box<Self>>, ChainError> {
-        let (live, params) = (cx.chain, cx.chain.params());
+        let live = cx.chain;
+        let params = cx.chain.params();
         let is_due = live.snapshot().unverified_height().is_some()
             || cx.peers.iter().any(|peer| peer.has_deep_fork);
         // One that an earlier run began is given its time too.
@@ -108,7 +109,8 @@ impl Replay {
             Input::Tick(_) => self.work(cx, has_fork)?,
             _ => {}
         }
-        let (live, ours) = (cx.chain.snapshot(), *self.chain.snapshot().tip());
+        let live = cx.chain.snapshot();
+        let ours = *self.chain.snapshot().tip();
         if let Some((hash, error)) = self.chain.refuted_block_of(&live)? {
             return self.refute(cx, &live, hash, &error);
         }
@@ -175,7 +177,8 @@ impl Replay {
 
     /// Forged work needs no body to be found, and its author would not send one.
     fn prove_live_headers(&mut self, cx: &mut Context) -> Result<(), ChainError> {
-        let (live, ours) = (cx.chain.snapshot(), *self.chain.snapshot().tip());
+        let live = cx.chain.snapshot();
+        let ours = *self.chain.snapshot().tip();
         if live.is_best(&ours)? {
             self.proved = self.proved.max(ours.height());
         }
@@ -226,7 +229,9 @@ impl Replay {
     }
 
     fn hand_over(self: Box<Self>, cx: &mut Context) -> Result<Next, ChainError> {
-        let (live, kept, mut store) = (cx.chain, self.kept, self.chain.into_store());
+        let live = cx.chain;
+        let kept = self.kept;
+        let mut store = self.chain.into_store();
         if promote(live, &mut store)? {
             live.remember_more_proofs(0);
             tracing::info!(

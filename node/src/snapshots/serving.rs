@@ -127,7 +127,8 @@ impl Snapshots {
             return Err(failed(io::Error::other("the chain has moved on")));
         }
         let mut file = tempfile::tempfile_in(&self.folder).map_err(failed)?;
-        let (mut manifest, mut chunk) = (Manifest::default(), Chunk::new());
+        let mut manifest = Manifest::default();
+        let mut chunk = Chunk::new();
         let mut write = |chunk: Chunk| {
             manifest.push(&chunk);
             file.write_all(&encode(&chunk)).map_err(failed)
@@ -149,7 +150,8 @@ fn is_within_reach(view: &View, base: &Entry) -> Result<bool, StoreError> {
 
 impl Made {
     fn chunk(&self, index: u32) -> io::Result<Chunk> {
-        let (mut file, mut bytes) = (self.chunks.lock(), Vec::new());
+        let mut file = self.chunks.lock();
+        let mut bytes = Vec::new();
         file.seek(SeekFrom::Start(u64::from(index) * CHUNK_SIZE))?;
         (&mut *file).take(CHUNK_SIZE).read_to_end(&mut bytes)?;
         borsh::from_slice(&bytes)

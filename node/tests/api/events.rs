@@ -49,7 +49,8 @@ fn transactions_tips_and_reorganisations_are_streamed() -> Result<()> {
     for block in rival.set_miner(Address([8; 32])).grow(2).blocks() {
         api.node.api().submit_block(encode(block))?;
     }
-    let (old_tip, new_tip) = (chain.tip().hash, rival.tip().hash);
+    let old_tip = chain.tip().hash;
+    let new_tip = rival.tip().hash;
     let change = json!({
         "type": "reorganisation", "old_tip": old_tip, "new_tip": new_tip, "fork_height": 0, "reverted": 1,
     });
@@ -63,7 +64,8 @@ fn transactions_tips_and_reorganisations_are_streamed() -> Result<()> {
 #[test]
 fn a_stream_that_opens_as_blocks_arrive_misses_none() -> Result<()> {
     let api = Api::start(&["--bootstrap"])?;
-    let (client, mut chain) = (api.node.api().clone(), ChainBuilder::new(&easy_params()));
+    let client = api.node.api().clone();
+    let mut chain = ChainBuilder::new(&easy_params());
     let (_keep_mining, ended) = std::sync::mpsc::channel::<()>();
     std::thread::spawn(move || {
         let is_wanted = |_: &u32| ended.try_recv() == Err(std::sync::mpsc::TryRecvError::Empty);
@@ -76,7 +78,8 @@ fn a_stream_that_opens_as_blocks_arrive_misses_none() -> Result<()> {
         assert_eq!(response.headers()["x-accel-buffering"], "no");
         let mut stream = BufReader::new(response.into_body().into_reader());
         let mut height = || next(&api, &mut stream).map(|event| event["height"].as_u64().unwrap());
-        let (first, second) = (height()?, height()?);
+        let first = height()?;
+        let second = height()?;
         assert!(second <= first + 1, "{first} is followed by {second}");
     }
     Ok(())

@@ -87,7 +87,8 @@ impl Api {
     ) -> Result<Reply> {
         let mut response = self.open(method, path, headers, body)?;
         let text = response.body_mut().read_to_string()?;
-        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let status = response.status().as_u16();
+        let headers = response.headers().clone();
         let mut reply = Reply { status, headers, text, json: Value::Null };
         if reply.header("content-type") == JSON.1 {
             reply.json = serde_json::from_str(&reply.text)?;
@@ -125,7 +126,8 @@ impl Api {
         if reply.status >= 400 {
             self.check_as("ErrorReply", &reply.json)?;
         }
-        let (method, path) = (method.to_lowercase(), path.split('?').next().unwrap_or(path));
+        let method = method.to_lowercase();
+        let path = path.split('?').next().unwrap_or(path);
         let mut paths = self.document["paths"].as_object().into_iter().flatten();
         let Some((template, item)) = paths.find(|(template, _)| fits(template, path)) else {
             ensure!(reply.status >= 400 || !path.starts_with("/v1"), "the route is not described");

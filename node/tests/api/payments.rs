@@ -18,7 +18,8 @@ fn payment(amount: u64, fee: u64, nonce: u64) -> Transaction {
 #[test]
 fn nonces_0_2_1_are_all_mined_and_each_has_a_proof() -> Result<()> {
     let api = Api::start(&["--bootstrap"])?;
-    let (client, sent) = (api.node.api(), [0, 1, 2].map(|nonce| payment(5, FEE, nonce)));
+    let client = api.node.api();
+    let sent = [0, 1, 2].map(|nonce| payment(5, FEE, nonce));
     let send =
         |nonce: usize| Ok::<_, anyhow::Error>(client.submit_transaction(&sent[nonce])?.status);
     assert_eq!(send(0)?, TransactionStatus::Pending);
@@ -86,7 +87,8 @@ fn history_pages_hold_still_under_new_blocks_and_follow_a_reorganisation() -> Re
     }
     expected.reverse();
 
-    let (mut seen, mut cursor) = (Vec::new(), None);
+    let mut seen = Vec::new();
+    let mut cursor = None;
     for size in [5, 5, 2] {
         let page = client.history(&PAYEE, cursor.as_deref(), 5)?;
         assert_eq!(page.items.len(), size);

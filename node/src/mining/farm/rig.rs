@@ -57,13 +57,14 @@ impl Rig {
     }
 
     fn see(&mut self, interval_ms: u64, now_ms: u64) {
-        (self.last_seen_ms, self.silent_from_ms) =
-            (now_ms, now_ms + SILENT_INTERVALS * interval_ms);
+        self.last_seen_ms = now_ms;
+        self.silent_from_ms = now_ms + SILENT_INTERVALS * interval_ms;
     }
 
     /// Counts a valid share, of which one is due every `interval_ms`.
     pub(crate) fn credit(&mut self, difficulty: u64, interval_ms: u64, now_ms: u64) {
-        let (attempts, minute) = (difficulty as f64, now_ms / MINUTE_MS);
+        let attempts = difficulty as f64;
+        let minute = now_ms / MINUTE_MS;
         self.run = Some(match self.run.filter(|_| now_ms < self.silent_from_ms) {
             Some(run) => Run { attempts: run.attempts + attempts, ..run },
             None => Run { first_share_ms: now_ms, attempts: 0.0 },
@@ -129,8 +130,8 @@ mod tests {
 
     #[test]
     fn a_silent_rig_has_no_rate_and_its_silence_does_not_count_against_it_later() {
-        let (id, mut rig) =
-            (RigId { name: "a".into(), address: Default::default() }, Rig::default());
+        let id = RigId { name: "a".into(), address: Default::default() };
+        let mut rig = Rig::default();
         let start = 1000 * MINUTE_MS;
         rig.connect(2000, start);
         for share in 1..=60 {

@@ -58,8 +58,10 @@ async fn converse(
     socket: &mut TcpStream,
 ) -> io::Result<Fault> {
     let (reader, mut writer) = socket.split();
-    let (mut reader, mut line) = (BufReader::with_capacity(1024, reader), Vec::new());
-    let (mut rounds, mut verdicts) = (server.rounds.clone(), FuturesUnordered::new());
+    let mut reader = BufReader::with_capacity(1024, reader);
+    let mut line = Vec::new();
+    let mut rounds = server.rounds.clone();
+    let mut verdicts = FuturesUnordered::new();
     let mut allowance = Bucket::full(BURST, LINES_PER_SECOND, Instant::now());
     let mut deadline = std::pin::pin!(sleep(PATIENCE));
     let mut is_closed = false;

@@ -64,9 +64,10 @@ impl Difficulty {
     /// Eases it if shares are overdue.
     pub(super) fn review(&mut self, interval_ms: u64, now_ms: u64) {
         let silence_ms = now_ms - self.last_share_ms;
-        let is_overdue = match self.has_had_share {
-            true => silence_ms >= OVERDUE_INTERVALS * interval_ms,
-            false => silence_ms >= 900,
+        let is_overdue = if self.has_had_share {
+            silence_ms >= OVERDUE_INTERVALS * interval_ms
+        } else {
+            silence_ms >= 900
         };
         if is_overdue {
             *self = Self::at(self.value / FIRST_STEP, false, now_ms);
@@ -92,8 +93,11 @@ mod tests {
     /// A rig that starts after `idle_ms`, and finds shares by chance. Gives how long the difficulty took
     /// to come near its rate, its shares, and the rate that the node infers after half an hour.
     fn mine(rate: f64, idle_ms: u64, seed: u64) -> (u64, u64, f64) {
-        let (mut random, mut difficulty) = (fastrand::Rng::with_seed(seed), Difficulty::new(0));
-        let (mut rig, mut near_ms, end_ms) = (Rig::default(), u64::MAX, idle_ms + 1_860_000);
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut difficulty = Difficulty::new(0);
+        let mut rig = Rig::default();
+        let mut near_ms = u64::MAX;
+        let end_ms = idle_ms + 1_860_000;
         rig.connect(INTERVAL_MS, 0);
         let mut job = difficulty.value();
         for now_ms in (0..end_ms).step_by(10) {

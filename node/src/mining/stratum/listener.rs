@@ -41,7 +41,8 @@ pub(crate) fn start(
     // It is never dropped, which a task of another runtime must not do.
     let runtime =
         Box::leak(Box::new(builder.worker_threads(2).thread_name("stratum").enable_all().build()?));
-    let (supervisor, _inside) = (supervisor.on(runtime.handle().clone()), runtime.enter());
+    let supervisor = supervisor.on(runtime.handle().clone());
+    let _inside = runtime.enter();
     let listener = listen(config.address).with_context(|| {
         format!("cannot serve Stratum on {} (choose another port with --stratum)", config.address)
     })?;

@@ -112,7 +112,8 @@ impl<'a> Session<'a> {
         match request {
             Ok(Request::Subscribe { .. }) => {
                 self.is_subscribed = true;
-                let (session, prefix) = (fastrand::u64(..), format!("{:04x}", self.prefix));
+                let session = fastrand::u64(..);
+                let prefix = format!("{:04x}", self.prefix);
                 let subscription = ["mining.notify", &format!("{session:016x}"), PROTOCOL];
                 self.reply(id, Ok(json!([subscription, prefix])));
             }
@@ -220,7 +221,8 @@ impl<'a> Session<'a> {
         if !self.seen.insert((job.rig_work.challenge, nonce)) {
             return Err(Fault::new(Fault::DUPLICATE, "this share has come before"));
         }
-        let (rig_work, difficulty) = (job.rig_work.clone(), job.difficulty);
+        let rig_work = job.rig_work.clone();
+        let difficulty = job.difficulty;
         Ok(Share { rig_work, nonce, difficulty, digest, from: self.from })
     }
 

@@ -103,7 +103,8 @@ impl Reading {
     }
 
     fn has_doubled(&self) -> bool {
-        let (last, probed) = (self.branch.last(), &self.probed);
+        let last = self.branch.last();
+        let probed = &self.probed;
         !self.unstored.is_empty()
             && (last.total_work / 2 >= probed.total_work || last.height() / 2 >= probed.height())
     }
@@ -114,7 +115,8 @@ impl Reading {
         staging: &mut Staging,
         batch: &BriefHeaders,
     ) -> Result<Outcome, ChainError> {
-        let (view, staged) = (staging.view()?, self.branch.last().height());
+        let view = staging.view()?;
+        let staged = self.branch.last().height();
         self.progress_ms = cx.now.steady_ms;
         if view.best_hash(self.after)? != Some(batch.parent()) {
             let is_foreign = self.after == 0;
@@ -152,7 +154,8 @@ impl Reading {
         if !has_doubled {
             return Ok(Outcome::Wait);
         }
-        let (view, last) = (staging.view()?, *self.branch.last());
+        let view = staging.view()?;
+        let last = *self.branch.last();
         let before = std::mem::replace(&mut self.probed, last);
         let mut heights = Vec::new();
         for _ in 0..PROBES {

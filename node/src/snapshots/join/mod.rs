@@ -66,7 +66,8 @@ impl Join {
         cx: &mut Context,
         input: Input,
     ) -> Result<Next, ChainError> {
-        let (staging, now_ms) = (&mut self.staging, cx.now.steady_ms);
+        let staging = &mut self.staging;
+        let now_ms = cx.now.steady_ms;
         let outcome = match &mut self.phase {
             Phase::Choosing => match self.choose(cx) {
                 Ok(None) => Outcome::Wait,
@@ -104,7 +105,9 @@ impl Join {
 
     /// The peer to join through, or why there will be none.
     fn choose<'a>(&mut self, cx: &Context<'a>) -> Result<Option<&'a ConnectedPeer>, &'static str> {
-        let (params, now_ms, peers) = (cx.chain.params(), cx.now.steady_ms, cx.peers);
+        let params = cx.chain.params();
+        let now_ms = cx.now.steady_ms;
+        let peers = cx.peers;
         let has_company =
             peers.iter().any(|peer| peer.offer.has_caught_up || peer.status.height > 0);
         self.company_since_ms = has_company.then(|| self.company_since_ms.unwrap_or(now_ms));

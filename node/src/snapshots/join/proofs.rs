@@ -26,8 +26,10 @@ pub(super) struct Proving {
 
 impl Proving {
     pub(super) fn new(cx: &mut Context, staging: &Staging) -> Result<Self, ChainError> {
-        let (view, params) = (staging.view()?, cx.chain.params());
-        let (tip, latest) = (view.tip(), latest_height(params, view.tip().height()));
+        let view = staging.view()?;
+        let params = cx.chain.params();
+        let tip = view.tip();
+        let latest = latest_height(params, view.tip().height());
         // A download that was cut short is carried on, if its snapshot may still be served.
         let resumed = staging.base().map(|hash| view.entry(&hash)).transpose()?.flatten();
         let resumed = resumed.filter(|base| {
@@ -35,8 +37,8 @@ impl Proving {
         });
         let base = resumed.map_or_else(|| view.best_entry(latest), Ok)?;
 
-        let (mut heights, mut end) =
-            (BTreeSet::from_iter(base.height()..=tip.height()), base.total_work);
+        let mut heights = BTreeSet::from_iter(base.height()..=tip.height());
+        let mut end = base.total_work;
         cx.chain.remember_more_proofs(heights.len());
         let first = params.genesis().total_work;
         while end > first {

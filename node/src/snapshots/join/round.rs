@@ -20,7 +20,8 @@ pub(super) fn branch_at(cx: &Context, view: &View, entry: &Entry) -> Result<Bran
 
 /// The height of the header that did the attempt with this number, counted from 0 along the chain.
 pub(super) fn height_at_work(view: &View, work: u128) -> Result<u64, StoreError> {
-    let (mut low, mut high) = (1, view.tip().height());
+    let mut low = 1;
+    let mut high = view.tip().height();
     while low < high {
         let middle = low.midpoint(high);
         if view.best_entry(middle)?.total_work > work {
@@ -39,7 +40,9 @@ pub(super) fn prove(
     staging: &mut Staging,
     heights: &[u64],
 ) -> Result<Outcome, ChainError> {
-    let (view, mut headers, mut proven) = (staging.view()?, Vec::<Linked>::new(), Vec::new());
+    let view = staging.view()?;
+    let mut headers = Vec::<Linked>::new();
+    let mut proven = Vec::new();
     for run in heights.chunk_by(|a, b| a + 1 == *b) {
         let mut branch = branch_at(cx, &view, &view.best_entry(run[0] - 1)?)?;
         for entry in view.best_entries(run[0], run.len())? {

@@ -117,7 +117,8 @@ impl Fetching {
         asked: &Asked,
         answer: Result<Answer, RequestError>,
     ) -> Result<(), ChainError> {
-        let (peer, now_ms) = (asked.peer, cx.now.steady_ms);
+        let peer = asked.peer;
+        let now_ms = cx.now.steady_ms;
         let Some(server) = self.servers.get_mut(&peer) else { return Ok(()) };
         match (answer, asked.chunk) {
             (Ok(Answer::Busy), _) => server.not_before_ms = now_ms + BUSY_PAUSE_MS,
@@ -130,11 +131,13 @@ impl Fetching {
                 self.blame(cx, peer, "its manifest has more accounts than the chain can have made");
             }
             (Ok(Answer::Manifest(manifest)), None) => {
-                (server.manifest, server.progress_ms) = (Some(manifest), now_ms);
+                server.manifest = Some(manifest);
+                server.progress_ms = now_ms;
                 self.first_manifest_ms.get_or_insert(now_ms);
             }
             (Ok(Answer::Chunk(chunk)), Some(index)) => {
-                (server.losses, server.progress_ms) = (0, now_ms);
+                server.losses = 0;
+                server.progress_ms = now_ms;
                 match &server.manifest {
                     Some(manifest) if manifest.lists(index, &chunk) => {
                         self.add_chunk(cx, staging, peer, index, &chunk)?
