@@ -12,24 +12,30 @@ type Waiter = oneshot::Sender<bool>;
 
 /// Asks the task that owns a file to save it.
 #[derive(Clone)]
-pub(crate) struct Saver(mpsc::Sender<Waiter>);
+pub(crate) struct Saver {
+    requests: mpsc::Sender<Waiter>,
+}
 
 /// That task's end.
-pub(crate) struct SaveRequests(mpsc::Receiver<Waiter>);
+pub(crate) struct SaveRequests {
+    requests: mpsc::Receiver<Waiter>,
+}
 
 /// Those who asked before a save began.
-pub(crate) struct Group(Vec<Waiter>);
+pub(crate) struct Group {
+    waiters: Vec<Waiter>,
+}
 
 pub(crate) fn channel() -> (Saver, SaveRequests) {
     let (sender, receiver) = mpsc::channel(MAX_WAITING);
-    (Saver(sender), SaveRequests(receiver))
+    (Saver { requests: sender }, SaveRequests { requests: receiver })
 }
 
 impl Saver {
     /// Waits until the disk has all that has changed so far, and says whether it has.
     pub(crate) async fn save(&self) -> bool {
         let (waiter, outcome) = oneshot::channel();
-        self.0.send(waiter).await.is_ok() && outcome.await == Ok(true)
+        self.requests.send(waiter).await.is_ok() && outcome.await == Ok(true)
     }
 }
 
@@ -38,15 +44,16 @@ impl SaveRequests {
     /// [`Saver`] is left.
     pub(crate) async fn next(&mut self, interval: Duration) -> Option<Group> {
         let mut waiters = Vec::new();
-        let received = tokio::time::timeout(interval, self.0.recv_many(&mut waiters, MAX_WAITING));
+        let received =
+            tokio::time::timeout(interval, self.requests.recv_many(&mut waiters, MAX_WAITING));
         let is_closed = received.await == Ok(0);
-        (!is_closed).then_some(Group(waiters))
+        if is_closed { None } else { Some(Group { waiters }) }
     }
 }
 
 impl Group {
     pub(crate) fn answer(self, is_saved: bool) {
-        for waiter in self.0 {
+        for waiter in self.waiters {
             waiter.send(is_saved).ok();
         }
     }

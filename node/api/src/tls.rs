@@ -16,7 +16,10 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 /// Whose certificates count. By default, those of the authorities that Mozilla lists.
 #[derive(Clone, Debug, Default)]
-pub struct Trust(Option<Vec<CertificateDer<'static>>>);
+pub struct Trust {
+    /// The user's own certificates, which take the place of those authorities.
+    own: Option<Vec<CertificateDer<'static>>>,
+}
 
 #[expect(
     deprecated,
@@ -37,23 +40,27 @@ impl Trust {
                 "it has no certificate, which starts with -----BEGIN CERTIFICATE-----".into()
             );
         }
-        let trust = Self(Some(found));
+        let trust = Self { own: Some(found) };
         trust.roots().map_err(|error| format!("a certificate is damaged: {error}"))?;
         Ok(trust)
     }
 
     fn roots(&self) -> Result<RootCertStore, rustls::Error> {
-        let Some(own) = &self.0 else {
+        let Some(own) = &self.own else {
             return Ok(webpki_roots::TLS_SERVER_ROOTS.iter().cloned().collect());
         };
         let mut roots = RootCertStore::empty();
-        own.iter().try_for_each(|certificate| roots.add(certificate.clone()))?;
+        for certificate in own {
+            roots.add(certificate.clone())?;
+        }
         Ok(roots)
     }
 
     pub(crate) fn for_https(&self) -> TlsConfig {
-        let own = self.0.iter().flatten().map(|der| Certificate::from_der(der).to_owned());
-        let roots = if self.0.is_some() { own.into() } else { RootCerts::WebPki };
+        let roots = match &self.own {
+            Some(own) => own.iter().map(|der| Certificate::from_der(der).to_owned()).into(),
+            None => RootCerts::WebPki,
+        };
         TlsConfig::builder()
             .unversioned_rustls_crypto_provider(provider())
             .root_certs(roots)
@@ -72,6 +79,18 @@ impl Trust {
     }
 }
 
+/// Tries each address of a name in turn, and gives the last error if none answers.
+fn connect(address: &str, patience: Duration) -> io::Result<TcpStream> {
+    let mut last_error = io::Error::other("the name has no address");
+    for address in address.to_socket_addrs()? {
+        match TcpStream::connect_timeout(&address, patience) {
+            Ok(socket) => return Ok(socket),
+            Err(error) => last_error = error,
+        }
+    }
+    Err(last_error)
+}
+
 /// A connection, with or without TLS, that one thread reads while others write.
 pub struct Channel {
     socket: TcpStream,
@@ -82,10 +101,7 @@ pub struct Channel {
 impl Channel {
     /// Connects to `HOST:PORT`, by TLS if there is a `trust`. No later step waits longer than `patience`.
     pub fn open(address: &str, trust: Option<&Trust>, patience: Duration) -> io::Result<Self> {
-        let nowhere = Err(io::Error::other("the name has no address"));
-        let mut socket = address.to_socket_addrs()?.fold(nowhere, |earlier, address| {
-            earlier.or_else(|_| TcpStream::connect_timeout(&address, patience))
-        })?;
+        let mut socket = connect(address, patience)?;
         socket.set_nodelay(true)?;
         socket.set_read_timeout(Some(patience))?;
         socket.set_write_timeout(Some(patience))?;
@@ -102,15 +118,20 @@ impl Channel {
     pub fn send(&self, text: &str) -> io::Result<()> {
         let sent = match &mut *self.tls.lock().unwrap_or_else(PoisonError::into_inner) {
             None => (&self.socket).write_all(text.as_bytes()),
-            Some(tls) => (|| {
-                tls.writer().write_all(text.as_bytes())?;
-                while tls.wants_write() {
-                    tls.write_tls(&mut &self.socket)?;
-                }
-                Ok(())
-            })(),
+            Some(tls) => self.send_encrypted(tls, text),
         };
-        sent.inspect_err(|_| _ = self.socket.shutdown(Shutdown::Both))
+        if sent.is_err() {
+            self.socket.shutdown(Shutdown::Both).ok();
+        }
+        sent
+    }
+
+    fn send_encrypted(&self, tls: &mut ClientConnection, text: &str) -> io::Result<()> {
+        tls.writer().write_all(text.as_bytes())?;
+        while tls.wants_write() {
+            tls.write_tls(&mut &self.socket)?;
+        }
+        Ok(())
     }
 }
 

@@ -91,8 +91,10 @@ fn take_back(
         }
         let block = snapshot.block(&cursor)?;
         read += 1 + block.transactions.len();
-        let is_miner = block.header.miner == address;
-        let reward = is_miner.then(|| HistoryItem::Reward(Paid::of(params, &block).amount));
+        let mut reward = None;
+        if block.header.miner == address {
+            reward = Some(HistoryItem::Reward(Paid::of(params, &block).amount));
+        }
         let own = block.transactions.into_iter().filter(|it| [it.from, it.to].contains(&address));
         let items = own.map(HistoryItem::Transfer).chain(reward);
         page.removed.extend(items.rev().map(|item| history_entry(address, &cursor, item)));

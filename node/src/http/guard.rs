@@ -137,7 +137,8 @@ impl Guard {
     /// A proxy may pass on the browser's `Host` without its port, or put our own address there.
     fn is_own_origin(&self, origin: &str, host: &str) -> bool {
         let origin = origin.split_once("://").and_then(|(_, rest)| rest.parse::<Authority>().ok());
-        let (Some(origin), Ok(host)) = (origin, host.parse::<Authority>()) else { return false };
+        let Some(origin) = origin else { return false };
+        let Ok(host) = host.parse::<Authority>() else { return false };
         if origin.host().eq_ignore_ascii_case(host.host()) {
             host.port().is_none() || host.port_u16() == origin.port_u16()
         } else {

@@ -7,16 +7,18 @@ use zpu_storage::{StoreError, View};
 
 /// A shared [`View`].
 #[derive(Clone)]
-pub struct Snapshot(Arc<View>);
+pub struct Snapshot {
+    view: Arc<View>,
+}
 
 impl Snapshot {
     pub(super) fn new(view: View) -> Self {
-        Self(Arc::new(view))
+        Self { view: Arc::new(view) }
     }
 
     /// Whether one is a clone of the other.
     pub(super) fn is(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        Arc::ptr_eq(&self.view, &other.view)
     }
 }
 
@@ -24,7 +26,7 @@ impl std::ops::Deref for Snapshot {
     type Target = View;
 
     fn deref(&self) -> &View {
-        &self.0
+        &self.view
     }
 }
 
@@ -32,10 +34,10 @@ impl ChainIndex for Snapshot {
     type Error = StoreError;
 
     fn entry(&self, hash: &Hash) -> Result<Option<Entry>, StoreError> {
-        self.0.entry(hash)
+        self.view.entry(hash)
     }
 
     fn best_hash(&self, height: u64) -> Result<Option<Hash>, StoreError> {
-        self.0.best_hash(height)
+        self.view.best_hash(height)
     }
 }

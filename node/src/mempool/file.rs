@@ -104,9 +104,8 @@ impl MempoolFile {
     ) -> io::Result<()> {
         let changes = mempool.lock().take_unsaved();
         // After a write that has failed, nothing is known of the file's end, so it stays closed.
-        let (Some(changes), Some(mut current)) = (changes, open.take()) else {
-            return self.rewrite(open, mempool);
-        };
+        let Some(mut current) = open.take() else { return self.rewrite(open, mempool) };
+        let Some(changes) = changes else { return self.rewrite(open, mempool) };
         if !changes.is_empty() {
             let record = journal::encode_record(&changes);
             if record.len() as u64 > current.room {

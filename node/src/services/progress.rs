@@ -32,18 +32,20 @@ impl Meter {
 
     /// Logs a line, unless the last is recent.
     pub(crate) fn report(&mut self, height: u64, target: Option<u64>) {
-        let (Some(&(since, start)), Some((last, _))) = (self.samples.front(), self.samples.back())
-        else {
-            return;
-        };
+        let Some(&(since, start)) = self.samples.front() else { return };
+        let Some((last, _)) = self.samples.back() else { return };
         if last.elapsed() < REPORT_INTERVAL {
             return;
         }
         let rate = height.saturating_sub(start) as f64 / since.elapsed().as_secs_f64();
         let of_target = target.map_or(String::new(), |target| format!(" of {target}"));
-        let left = target.filter(|_| rate > 0.0).map_or(String::new(), |target| {
-            format!(", {} left", format_duration(target.saturating_sub(height) as f64 / rate))
-        });
+        let mut left = String::new();
+        if rate > 0.0
+            && let Some(target) = target
+        {
+            let seconds = target.saturating_sub(height) as f64 / rate;
+            left = format!(", {} left", format_duration(seconds));
+        }
         tracing::info!("{}: block {height}{of_target}, {rate:.0} blocks/s{left}", self.task);
         self.samples.drain(..self.samples.len().saturating_sub(RATE_REPORTS - 1));
         self.samples.push_back((Instant::now(), height));

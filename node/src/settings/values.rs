@@ -341,7 +341,8 @@ impl Settings {
     }
 
     pub(crate) fn coinbase(&self) -> Result<Option<Address>, Usage> {
-        match self.coinbase.or(self.dev.then(|| zpu_genesis::dev_key(0).address())) {
+        match self.coinbase {
+            None if self.dev => Ok(Some(zpu_genesis::dev_key(0).address())),
             None if self.mine => Err(Usage(
                 "--mine needs --coinbase ADDRESS to pay; `zpu-cli key new FILE` makes one".into(),
             )),

@@ -47,7 +47,8 @@ pub(super) struct Replay {
     pruner: Option<Pruner>,
     pruned_ms: u64,
     /// Its work at its last progress, and the time of that.
-    progress: (u128, u64),
+    progress_work: u128,
+    progress_ms: u64,
     /// The live headers have had their proofs checked up to here.
     proved: u64,
 }
@@ -91,7 +92,8 @@ impl Replay {
             kept,
             pruner: kept.map(Pruner::new),
             pruned_ms: 0,
-            progress: (0, cx.now.steady_ms),
+            progress_work: 0,
+            progress_ms: cx.now.steady_ms,
             proved: 0,
         }))
     }
@@ -121,10 +123,11 @@ impl Replay {
         {
             return self.hand_over(cx);
         }
-        if ours.total_work > self.progress.0 && (is_on_live_chain || unverified.is_none()) {
-            self.progress = (ours.total_work, cx.now.steady_ms);
+        if ours.total_work > self.progress_work && (is_on_live_chain || unverified.is_none()) {
+            self.progress_work = ours.total_work;
+            self.progress_ms = cx.now.steady_ms;
         }
-        let is_stalled = cx.now.steady_ms > self.progress.1 + STALL_MS;
+        let is_stalled = cx.now.steady_ms > self.progress_ms + STALL_MS;
         // It has itself been pruned past a fork, or nobody offers the fork any more.
         if self.has_deep_fork || (is_stalled && unverified.is_none() && !has_fork) {
             return Ok(Next::Delete(self.chain.into_store()));
@@ -149,11 +152,11 @@ impl Replay {
         if let Some((ticket, job)) = self.jobs.pop_front() {
             let result = self.chain.run(ticket, job)?;
             self.sync(cx, result)?;
-        } else if cx.now.steady_ms > self.progress.1 + IDLE_MS {
+        } else if cx.now.steady_ms > self.progress_ms + IDLE_MS {
             self.prove_live_headers(cx)?;
         }
-        if let Some(pruner) =
-            self.pruner.as_mut().filter(|_| cx.now.steady_ms > self.pruned_ms + PRUNE_INTERVAL_MS)
+        if cx.now.steady_ms > self.pruned_ms + PRUNE_INTERVAL_MS
+            && let Some(pruner) = &mut self.pruner
         {
             self.pruned_ms = cx.now.steady_ms;
             pruner.run(&self.chain)?;

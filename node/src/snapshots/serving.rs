@@ -23,7 +23,7 @@ const IDLE_MS: u64 = 3_600_000;
 /// A chunk as it is encoded: its length, and 48 bytes for each account.
 const CHUNK_SIZE: u64 = 4 + 48 * CHUNK_ACCOUNTS as u64;
 
-struct Made {
+struct SnapshotFile {
     manifest: Manifest,
     chunks: Mutex<File>,
 }
@@ -31,8 +31,15 @@ struct Made {
 struct Wanted {
     base: Entry,
     asked_ms: u64,
-    /// `None` until it has been tried.
-    made: Option<Option<Arc<Made>>>,
+    availability: Availability,
+}
+
+#[derive(Clone)]
+enum Availability {
+    /// It has been asked for, and waits for [`Snapshots::prepare`].
+    Pending,
+    Unavailable,
+    Ready(Arc<SnapshotFile>),
 }
 
 /// The snapshots that a node serves.
@@ -65,63 +72,67 @@ impl Snapshots {
             _ => return Ok(Answer::Unavailable),
         };
         Ok(match (self.want(view, &base, now_ms)?, index) {
-            (None, _) => Answer::Busy,
-            (Some(None), _) => Answer::Unavailable,
-            (Some(Some(made)), None) => Answer::Manifest(made.manifest.clone()),
-            (Some(Some(made)), Some(index)) => {
+            (Availability::Pending, _) => Answer::Busy,
+            (Availability::Unavailable, _) => Answer::Unavailable,
+            (Availability::Ready(made), None) => Answer::Manifest(made.manifest.clone()),
+            (Availability::Ready(made), Some(index)) => {
                 made.chunk(index).map_or(Answer::Unavailable, Answer::Chunk)
             }
         })
     }
 
-    /// As [`Wanted::made`].
-    fn want(
-        &self,
-        view: &View,
-        base: &Hash,
-        now_ms: u64,
-    ) -> Result<Option<Option<Arc<Made>>>, StoreError> {
+    /// Notes that somebody wants the snapshot at `base`.
+    fn want(&self, view: &View, base: &Hash, now_ms: u64) -> Result<Availability, StoreError> {
         let mut wanted = self.wanted.lock();
         if let Some(known) = wanted.iter_mut().find(|known| known.base.hash == *base) {
-            let is_failed = matches!(known.made, Some(None));
-            known.asked_ms = if is_failed { known.asked_ms } else { now_ms };
-            return Ok(known.made.clone());
+            if !matches!(known.availability, Availability::Unavailable) {
+                known.asked_ms = now_ms;
+            }
+            return Ok(known.availability.clone());
         }
         let latest = latest_height(&self.params, view.tip().height());
         let is_served = |entry: &Entry| {
             entry.height() > 0
                 && [0, interval(&self.params)].contains(&latest.wrapping_sub(entry.height()))
         };
-        let Some(base) = view.entry(base)?.filter(is_served) else { return Ok(Some(None)) };
+        let Some(base) = view.entry(base)?.filter(is_served) else {
+            return Ok(Availability::Unavailable);
+        };
         if !is_within_reach(view, &base)? {
-            return Ok(Some(None));
+            return Ok(Availability::Unavailable);
         }
-        wanted.push(Wanted { base, asked_ms: now_ms, made: None });
+        wanted.push(Wanted { base, asked_ms: now_ms, availability: Availability::Pending });
         if wanted.len() > MAX_FILES {
             wanted.remove(0);
         }
-        Ok(None)
+        Ok(Availability::Pending)
     }
 
     /// Makes a snapshot that has been asked for, if there is one, and deletes those that are not.
     pub fn prepare(&self, view: &View, now_ms: u64) {
         let mut wanted = self.wanted.lock();
         wanted.retain(|known| now_ms < known.asked_ms + IDLE_MS);
-        let Some(base) = wanted.iter().find(|known| known.made.is_none()).map(|known| known.base)
+        let Some(base) = wanted
+            .iter()
+            .find(|known| matches!(known.availability, Availability::Pending))
+            .map(|known| known.base)
         else {
             return;
         };
         drop(wanted);
-        let made = self.make(view, &base);
-        let made = made.inspect_err(|error| {
-            tracing::warn!("cannot serve the snapshot at height {}: {error}", base.height())
-        });
+        let availability = match self.make(view, &base) {
+            Ok(made) => Availability::Ready(Arc::new(made)),
+            Err(error) => {
+                tracing::warn!("cannot serve the snapshot at height {}: {error}", base.height());
+                Availability::Unavailable
+            }
+        };
         if let Some(known) = self.wanted.lock().iter_mut().find(|known| known.base == base) {
-            known.made = Some(made.ok().map(Arc::new));
+            known.availability = availability;
         }
     }
 
-    fn make(&self, view: &View, base: &Entry) -> Result<Made, StoreError> {
+    fn make(&self, view: &View, base: &Entry) -> Result<SnapshotFile, StoreError> {
         let failed = |error: io::Error| StoreError::Io(error.to_string());
         if !is_within_reach(view, base)? {
             return Err(failed(io::Error::other("the chain has moved on")));
@@ -140,7 +151,7 @@ impl Snapshots {
         if !chunk.is_empty() {
             write(chunk)?;
         }
-        Ok(Made { manifest, chunks: Mutex::new(file) })
+        Ok(SnapshotFile { manifest, chunks: Mutex::new(file) })
     }
 }
 
@@ -148,7 +159,7 @@ fn is_within_reach(view: &View, base: &Entry) -> Result<bool, StoreError> {
     Ok(view.is_best(base)? && view.can_change_to(base)?)
 }
 
-impl Made {
+impl SnapshotFile {
     fn chunk(&self, index: u32) -> io::Result<Chunk> {
         let mut file = self.chunks.lock();
         let mut bytes = Vec::new();

@@ -59,7 +59,7 @@ pub enum Input {
     Response(u64, Ticket, Result<Response, RequestError>),
 }
 
-/// What the archivist asks of the driver. A driver must do all of it, so this does not grow.
+/// What the archivist asks of the driver.  A driver must do all of it.
 #[derive(Debug)]
 pub enum Output {
     /// Send this question about snapshots.

@@ -68,10 +68,12 @@ fn a_stream_that_opens_as_blocks_arrive_misses_none() -> Result<()> {
     let mut chain = ChainBuilder::new(&easy_params());
     let (_keep_mining, ended) = std::sync::mpsc::channel::<()>();
     std::thread::spawn(move || {
-        let is_wanted = |_: &u32| ended.try_recv() == Err(std::sync::mpsc::TryRecvError::Empty);
-        (0..100_000)
-            .take_while(is_wanted)
-            .try_for_each(|_| client.submit_block(encode(chain.push(Vec::new()))).map(drop))
+        for _ in 0..100_000 {
+            let is_wanted = ended.try_recv() == Err(std::sync::mpsc::TryRecvError::Empty);
+            if !is_wanted || client.submit_block(encode(chain.push(Vec::new()))).is_err() {
+                break;
+            }
+        }
     });
     for _ in 0..40 {
         let response = api.open("GET", "/v1/events", &[], b"")?;

@@ -189,6 +189,21 @@ fn the_page_is_our_own_behind_a_proxy_whatever_host_that_sends() -> Result<()> {
 }
 
 #[test]
+fn the_page_s_files_are_served_with_their_types() -> Result<()> {
+    let api = Api::start(&[])?;
+    for (path, kind) in [
+        ("/", "text/html; charset=utf-8"),
+        ("/style.css", "text/css; charset=utf-8"),
+        ("/views/blocks.js", "text/javascript; charset=utf-8"),
+        ("/icon.svg", "image/svg+xml"),
+    ] {
+        let reply = api.call("GET", path, &[], b"")?;
+        assert_eq!((reply.status, reply.header("content-type")), (200, kind), "{path}");
+    }
+    Ok(())
+}
+
+#[test]
 fn only_the_named_sites_may_call_and_none_is_the_operator() -> Result<()> {
     let api = Api::start(&[
         "--bootstrap",
@@ -202,12 +217,26 @@ fn only_the_named_sites_may_call_and_none_is_the_operator() -> Result<()> {
         let reply = from(origin, "GET", "/v1/status")?;
         assert_eq!((reply.status, reply.header("access-control-allow-origin")), (200, origin));
         assert_eq!(from(origin, "DELETE", "/v1/bans/192.0.2.1")?.verdict(), (403, "unauthorized"));
+
+        let preflight = api.open("OPTIONS", "/v1/transactions", &[("origin", origin)], b"")?;
+        assert_eq!(preflight.status(), 204);
+        assert_eq!(preflight.headers()["access-control-allow-origin"], origin);
+        assert_eq!(preflight.headers()["access-control-allow-methods"], "GET,POST,DELETE");
+        assert_eq!(
+            preflight.headers()["access-control-allow-headers"],
+            "authorization,content-type"
+        );
+
+        let refusal =
+            api.call("GET", "/v1/status", &[("origin", origin), ("host", "other.example")], b"")?;
+        assert_eq!((refusal.status, refusal.header("access-control-allow-origin")), (403, origin));
     }
     for origin in
         ["http://shop.example", "https://shop.example.org", "http://localhost:3001", "null"]
     {
         let reply = from(origin, "GET", "/v1/status")?;
         assert_eq!((reply.status, reply.header("access-control-allow-origin")), (403, ""));
+        assert_eq!(api.open("OPTIONS", "/v1/status", &[("origin", origin)], b"")?.status(), 403);
     }
     let refusal = Api::start(&["--api-cors", "*"]).err().map(|error| format!("{error:#}"));
     assert!(refusal.is_some_and(|it| it.contains("name each site")));

@@ -106,10 +106,11 @@ impl Api {
         headers: &[(&str, &str)],
         body: &[u8],
     ) -> Result<Response<Body>> {
-        let request =
+        let mut request =
             Request::builder().method(method).uri(format!("{}{path}", self.node.api().url()));
-        let request =
-            headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+        for (name, value) in headers {
+            request = request.header(*name, *value);
+        }
         let response = match method {
             "GET" => self.agent.run(request.body(())?),
             _ => self.agent.run(request.body(body)?),

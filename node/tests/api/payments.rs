@@ -37,10 +37,13 @@ fn nonces_0_2_1_are_all_mined_and_each_has_a_proof() -> Result<()> {
     for transaction in &sent {
         let info = client.transaction(&transaction.id())?;
         let steps = info.merkle_proof.context("no proof")?;
-        let root = steps.iter().fold(transaction.id(), |ours, step| match step.side {
-            Side::Left => Hash::tagged("zpu/node/", &[&step.hash.0, &ours.0]),
-            Side::Right => Hash::tagged("zpu/node/", &[&ours.0, &step.hash.0]),
-        });
+        let mut root = transaction.id();
+        for step in steps {
+            root = match step.side {
+                Side::Left => Hash::tagged("zpu/node/", &[&step.hash.0, &root.0]),
+                Side::Right => Hash::tagged("zpu/node/", &[&root.0, &step.hash.0]),
+            };
+        }
         assert_eq!(root, client.block(1)?.summary.tx_root);
         assert_eq!((info.confirmations, info.work_since), (1, 1));
     }

@@ -45,8 +45,9 @@ fn apply<'a>(document: &'a Value, schema: &'a Value, value: &Value) -> Result<Ve
                 fits.len() == 1
             }
             "items" => {
-                let mut items = value.as_array().into_iter().flatten();
-                items.try_for_each(|item| check(document, rule, item))?;
+                for item in value.as_array().into_iter().flatten() {
+                    check(document, rule, item)?;
+                }
                 true
             }
             "properties" => {

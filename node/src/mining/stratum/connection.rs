@@ -24,15 +24,16 @@ const LINES_PER_SECOND: u32 = 20;
 const BURST: u32 = 200;
 /// Shares of one connection that are being verified. It is not read while there are this many.
 const MAX_PENDING: usize = 64;
-/// Closing with unread bytes resets the connection, which may lose our last words.
+/// Closing with unread bytes resets the connection, which may lose our last lines.
 const LINGER: Duration = Duration::from_secs(1);
 
-fn farewell(fault: Fault) -> String {
+fn closing_reply(fault: Fault) -> String {
     Message::Reply { id: Value::Null, outcome: Err(fault) }.encode()
 }
 
 pub(super) fn turn_away(socket: TcpStream) {
-    let line = farewell(Fault::new(Fault::OTHER, "this node has all the rigs that it can serve"));
+    let line =
+        closing_reply(Fault::new(Fault::OTHER, "this node has all the rigs that it can serve"));
     socket.into_std().and_then(|mut socket| socket.write(line.as_bytes())).ok();
 }
 
@@ -40,11 +41,11 @@ pub(super) async fn serve(server: &Server, mut socket: TcpStream, from: IpAddr, 
     socket.set_nodelay(true).ok();
     let mut session = Session::new(server, from, prefix);
     let Ok(fault) = converse(server, &mut session, &mut socket).await else { return };
-    session.log_dismissal(&fault);
-    let last_words = std::mem::take(&mut session.outbox) + &farewell(fault);
+    session.log_drop(&fault);
+    let last_lines = std::mem::take(&mut session.outbox) + &closing_reply(fault);
     drop(session);
     let part = async {
-        socket.write_all(last_words.as_bytes()).await?;
+        socket.write_all(last_lines.as_bytes()).await?;
         socket.shutdown().await?;
         tokio::io::copy(&mut socket.take(1 << 20), &mut tokio::io::sink()).await
     };
@@ -84,7 +85,7 @@ async fn converse(
                 };
                 ticket.map(|ticket| {
                     verdicts.extend(ticket.map(|ticket| async move {
-                        let verdict = server.judge.judge(&ticket.share).await;
+                        let verdict = server.verifier.verify(&ticket.share).await;
                         (ticket, verdict)
                     }));
                 })
@@ -98,7 +99,7 @@ async fn converse(
         }
         let outbox = std::mem::take(&mut session.outbox);
         if !outbox.is_empty() {
-            // A share that is being judged may hold the front of the queue, so it goes on meanwhile.
+            // A share that is being verified may hold the front of the queue, so it goes on meanwhile.
             let mut write = std::pin::pin!(timeout(PATIENCE, writer.write_all(outbox.as_bytes())));
             is_closed |= loop {
                 tokio::select! {

@@ -11,10 +11,9 @@ use tokio::{
 };
 
 use super::{
-    connection,
-    judge::Judge,
-    rounds,
+    connection, rounds,
     server::{Prefixes, Server, StratumConfig},
+    verifier::ShareVerifier,
 };
 use crate::{
     chain::ChainReader,
@@ -51,12 +50,12 @@ pub(crate) fn start(
     let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
     let capacity = files.saturating_sub(RESERVED_FILES).clamp(16, MAX_RIGS as u64) as usize;
     let prefixes = Mutex::new(Prefixes::new(capacity));
-    let (judge, batches) = Judge::new(source.clone());
+    let (verifier, batches) = ShareVerifier::new(source.clone());
     let (new_rounds, rounds) = watch::channel(None);
     supervisor.task("stratum-rounds", rounds::run(source.clone(), new_rounds));
     supervisor.task("stratum-shares", batches);
     let chain = ChainReader::new(source.chain.clone());
-    let server = Arc::new(Server { config, chain, source, farm, judge, rounds, prefixes });
+    let server = Arc::new(Server { config, chain, source, farm, verifier, rounds, prefixes });
     supervisor.task("stratum", accept(listener, server, supervisor.clone()));
     Ok(address)
 }

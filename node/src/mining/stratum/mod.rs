@@ -2,10 +2,10 @@
 
 mod connection;
 mod difficulty;
-mod judge;
 mod listener;
 mod rounds;
 mod server;
 mod session;
+mod verifier;
 
 pub(crate) use self::{listener::start, server::StratumConfig};

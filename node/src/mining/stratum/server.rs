@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use zpu_consensus::Address;
 
-use super::{judge::Judge, rounds::Round};
+use super::{rounds::Round, verifier::ShareVerifier};
 use crate::{
     chain::ChainReader,
     mining::{farm::Farm, source::WorkSource},
@@ -25,7 +25,7 @@ pub(super) struct Server {
     pub(super) chain: ChainReader,
     pub(super) source: Arc<WorkSource>,
     pub(super) farm: Arc<Mutex<Farm>>,
-    pub(super) judge: Judge,
+    pub(super) verifier: ShareVerifier,
     /// `None` while the node has not caught up.
     pub(super) rounds: watch::Receiver<Option<Arc<Round>>>,
     pub(super) prefixes: Mutex<Prefixes>,

@@ -13,9 +13,9 @@ use zpu_consensus::{Address, ChainSpec, Hash, amount, target};
 
 use super::{
     difficulty::Difficulty,
-    judge::{Share, Verdict},
     rounds::RigWork,
     server::Server,
+    verifier::{Share, Verdict},
 };
 use crate::{
     clock,
@@ -85,7 +85,7 @@ impl<'a> Session<'a> {
         self.rig.is_some()
     }
 
-    pub(super) fn log_dismissal(&self, fault: &Fault) {
+    pub(super) fn log_drop(&self, fault: &Fault) {
         match &self.rig {
             Some((_, rig)) => {
                 tracing::warn!(from = %self.from, "dropped the rig {:?}: {fault}", rig.name)
@@ -163,7 +163,8 @@ impl<'a> Session<'a> {
     /// Sends the present round's job, if there is a round and a rig.
     pub(super) fn send_job(&mut self) -> Result<(), Fault> {
         let round = self.server.rounds.borrow().clone();
-        let (Some(round), Some((_, rig))) = (round, &self.rig) else { return Ok(()) };
+        let Some(round) = round else { return Ok(()) };
+        let Some((_, rig)) = &self.rig else { return Ok(()) };
         let now_ms = clock::now().steady_ms;
         let rig_work = round.work_for(&self.server.source, rig.address);
         let rig_work = rig_work.map_err(|error| Fault::new(Fault::OTHER, error))?;

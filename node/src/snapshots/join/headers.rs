@@ -156,7 +156,8 @@ impl Reading {
         }
         let view = staging.view()?;
         let last = *self.branch.last();
-        let before = std::mem::replace(&mut self.probed, last);
+        let before = self.probed;
+        self.probed = last;
         let mut heights = Vec::new();
         for _ in 0..PROBES {
             heights

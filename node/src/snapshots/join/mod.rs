@@ -43,22 +43,35 @@ pub(super) enum Next {
     Joined(Store),
 }
 
+#[derive(Clone, Copy, Default)]
+struct Rest {
+    failed_rounds: u64,
+    /// When the peer may be chosen again.
+    until_ms: u64,
+}
+
 pub(super) struct Join {
     staging: Staging,
     phase: Phase,
     /// Whose branch this round is on.
     source: Option<PeerId>,
     failed_rounds: u64,
-    /// Each peer's failed rounds, and when it may be chosen again.
-    resting: BTreeMap<PeerId, (u64, u64)>,
+    /// The peers through which a round has failed.
+    resting: BTreeMap<PeerId, Rest>,
     /// Since when there have been peers.
-    company_since_ms: Option<u64>,
+    peers_since_ms: Option<u64>,
 }
 
 impl Join {
     pub(super) fn new(staging: Staging) -> Self {
-        let (source, failed_rounds, resting, company_since_ms) = Default::default();
-        Self { staging, phase: Phase::Choosing, source, failed_rounds, resting, company_since_ms }
+        Self {
+            staging,
+            phase: Phase::Choosing,
+            source: None,
+            failed_rounds: 0,
+            resting: BTreeMap::new(),
+            peers_since_ms: None,
+        }
     }
 
     pub(super) fn step(
@@ -93,10 +106,13 @@ impl Join {
             (Outcome::Done, Phase::State(_)) => return self.finish(cx),
             (Outcome::Failed(blame), _) => {
                 let source = self.source.take().expect("a round has a source");
-                blame.inspect(|error| cx.ban(source, error));
+                if let Some(error) = &blame {
+                    cx.ban(source, error);
+                }
                 self.failed_rounds += 1;
-                let rounds = self.resting.get(&source).map_or(0, |(rounds, _)| *rounds) + 1;
-                self.resting.insert(source, (rounds, now_ms + REST_MS * rounds));
+                let rest = self.resting.entry(source).or_default();
+                rest.failed_rounds += 1;
+                rest.until_ms = now_ms + REST_MS * rest.failed_rounds;
                 self.phase = Phase::Choosing;
             }
         }
@@ -108,13 +124,15 @@ impl Join {
         let params = cx.chain.params();
         let now_ms = cx.now.steady_ms;
         let peers = cx.peers;
-        let has_company =
-            peers.iter().any(|peer| peer.offer.has_caught_up || peer.status.height > 0);
-        self.company_since_ms = has_company.then(|| self.company_since_ms.unwrap_or(now_ms));
-        let Some(waited_ms @ GATHERING_MS..) = self.company_since_ms.map(|since| now_ms - since)
-        else {
+        let has_peers = peers.iter().any(|peer| peer.offer.has_caught_up || peer.status.height > 0);
+        if !has_peers {
+            self.peers_since_ms = None;
             return Ok(None);
-        };
+        }
+        let waited_ms = now_ms - *self.peers_since_ms.get_or_insert(now_ms);
+        if waited_ms < GATHERING_MS {
+            return Ok(None);
+        }
         let ours = *cx.chain.snapshot().tip();
         let is_far_ahead = |peer: &&ConnectedPeer| {
             latest_height(params, peer.status.height) >= ours.height() + interval(params)
@@ -132,8 +150,10 @@ impl Join {
         }
         let record = |peer: &ConnectedPeer| self.resting.get(&peer.id).copied().unwrap_or_default();
         // Those that have failed least come first, so that a false claim keeps nobody out.
-        let rested = serving().filter(|peer| record(peer).1 <= now_ms);
-        Ok(rested.max_by_key(|peer| (std::cmp::Reverse(record(peer).0), peer.status.total_work)))
+        let rested = serving().filter(|peer| record(peer).until_ms <= now_ms);
+        Ok(rested.max_by_key(|peer| {
+            (std::cmp::Reverse(record(peer).failed_rounds), peer.status.total_work)
+        }))
     }
 
     fn decline(self: Box<Self>, cx: &Context, reason: &str) -> Result<Next, ChainError> {

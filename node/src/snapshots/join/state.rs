@@ -64,8 +64,15 @@ pub(super) struct Fetching {
 
 impl Fetching {
     pub(super) fn new(base: Entry) -> Self {
-        let (servers, spent, is_gone, open, first_manifest_ms, download) = Default::default();
-        Self { base, servers, spent, is_gone, open, first_manifest_ms, download }
+        Self {
+            base,
+            servers: BTreeMap::new(),
+            spent: BTreeSet::new(),
+            is_gone: false,
+            open: BTreeMap::new(),
+            first_manifest_ms: None,
+            download: None,
+        }
     }
 
     pub(super) fn step(
@@ -123,7 +130,8 @@ impl Fetching {
         match (answer, asked.chunk) {
             (Ok(Answer::Busy), _) => server.not_before_ms = now_ms + BUSY_PAUSE_MS,
             (Err(_), _) => {
-                (server.losses, server.not_before_ms) = (server.losses + 1, now_ms + BUSY_PAUSE_MS)
+                server.losses += 1;
+                server.not_before_ms = now_ms + BUSY_PAUSE_MS;
             }
             (Ok(Answer::Manifest(manifest)), None)
                 if manifest.accounts > staging.max_accounts(cx.chain.params())? =>
@@ -222,9 +230,10 @@ impl Fetching {
                 || (is_waited_for(server) && now_ms > server.progress_ms + PATIENCE_MS)
                 || cx.peers.iter().all(|peer| peer.id != **id)
         });
-        Vec::from_iter(useless.map(|(peer, _)| *peer))
-            .into_iter()
-            .for_each(|peer| self.dismiss(peer));
+        let useless: Vec<PeerId> = useless.map(|(peer, _)| *peer).collect();
+        for peer in useless {
+            self.dismiss(peer);
+        }
         for peer in cx.peers.iter().filter(|peer| !self.spent.contains(&peer.id)) {
             if peer.offer.services & Offer::SNAPSHOTS != 0
                 && peer.status.height > self.base.height()

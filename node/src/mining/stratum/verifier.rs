@@ -58,7 +58,7 @@ struct Question {
     answer: oneshot::Sender<[u8; 32]>,
 }
 
-pub(super) struct Judge {
+pub(super) struct ShareVerifier {
     source: Arc<WorkSource>,
     questions: mpsc::Sender<Question>,
     /// Winners go one at a time, so that an address gets one false claim however many it sends.
@@ -66,7 +66,7 @@ pub(super) struct Judge {
     distrusted: Mutex<LruCache<IpAddr, Instant>>,
 }
 
-impl Judge {
+impl ShareVerifier {
     /// Also gives the task that computes the batches.
     pub(super) fn new(source: Arc<WorkSource>) -> (Self, impl Future<Output = ()>) {
         let (questions, queue) = mpsc::channel(QUEUE);
@@ -75,7 +75,7 @@ impl Judge {
         (Self { source, questions, front: Default::default(), distrusted }, batches)
     }
 
-    pub(super) async fn judge(&self, share: &Share) -> Verdict {
+    pub(super) async fn verify(&self, share: &Share) -> Verdict {
         let RigWork { work, challenge, about, .. } = &*share.rig_work;
         let claims_block = share.difficulty == work.header.difficulty
             || share.digest.is_some_and(|digest| digest < about.block_target);
