@@ -48,7 +48,7 @@ class Surface(unittest.TestCase):
 
 class Skips(unittest.TestCase):
     def test_in_ci_a_skip_fails_unless_it_is_allowed_by_name(self) -> None:
-        library = Path(__file__).parent / "../../scripts/lib.sh"
+        library = Path(__file__).parent / "../lib.sh"
         for variables, is_allowed in (
             ({}, True),
             ({"CI": "true"}, False),
