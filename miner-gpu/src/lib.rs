@@ -63,5 +63,3 @@ pub use pool::{
 pub use qualify::serve::run_pool_worker;
 pub use settings::{Backend, GpuPath, MiningSettings};
 pub use size::ByteSize;
-
-pub use FoundBlockState as Fate;
