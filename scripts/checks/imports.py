@@ -1,8 +1,7 @@
-"""Fails if, within a crate, a folder imports itself through another.
+"""Fails if, within a crate, a file or a folder imports itself through others.
 
-The parts of a folder are its files and subfolders. No subfolder may lie on a circle of parts that
-import one another. What a part takes from the folder's own `mod.rs` or `lib.rs` counts as taken
-from wherever that file has it from.
+What a file takes from a `mod.rs` or `lib.rs` that only passes it on counts as taken from the file
+that defines it. Declaring a module is no import of it.
 """
 
 import re
@@ -50,7 +49,9 @@ def absolute(path: Module, module: Module, modules: set[Module]) -> Module | Non
 
 
 def imports_of(code: str, module: Module, modules: set[Module]) -> list[Module]:
-    trees = re.findall(r"\buse ([^;]*);", code) + re.findall(r"\b(?:crate|super)(?:::\w+)+", code)
+    trees = re.findall(r"\buse ([^;]*);", code)
+    # A path such as `child::item` needs no `use`.
+    trees += re.findall(r"(?<![:\w])[a-z_]+(?:::\w+)+", re.sub(r"\buse [^;]*;", "", code))
     paths = (absolute(path, module, modules) for tree in trees for path in expand(tree))
     return [path for path in paths if path]
 
@@ -65,23 +66,34 @@ def circles(source: Path) -> list[str]:
     modules = set(files)
     imports = {module: imports_of(code_of(file), module, modules) for module, file in files.items()}
 
-    def home(path: Module) -> Module:
+    def home(path: Module, seen: tuple[Module, ...] = ()) -> Module:
         """The module that defines an item, past any that only pass it on."""
         module = next(path[:end] for end in range(len(path), -1, -1) if path[:end] in modules)
         name = path[len(module) :][:1]
-        passed_on = (used for used in imports[module] if used[-1:] == name and used != path)
-        return home(next(passed_on, module)) if name else module
+        for used in imports[module]:
+            if name and used[-1:] == name and used not in (path, *seen):
+                return home(used, (path, *seen))
+        return module
 
-    edges: dict[Module, set[Module]] = defaultdict(set)
+    between_files: dict[Module, set[Module]] = defaultdict(set)
+    # From each file or subfolder of a folder to the others in that folder.
+    between_parts: dict[Module, set[Module]] = defaultdict(set)
     for module, paths in imports.items():
         for target in map(home, paths):
+            if target != module:
+                between_files[module].add(target)
             for depth, (ours, theirs) in enumerate(zip(module, target, strict=False), 1):
                 if ours != theirs:
-                    edges[module[:depth]].add(target[:depth])
+                    between_parts[module[:depth]].add(target[:depth])
                     break
-    folders = sorted({module[:-1] for module in modules} & set(edges))
-    ways = (way for folder in folders if (way := way_back(folder, edges)))
-    return [f"{source}: {' -> '.join('/'.join(part) for part in way)}" for way in ways]
+
+    found: dict[frozenset[Module], str] = {}
+    for edges in (between_parts, between_files):
+        for start in sorted(edges):
+            if way := way_back(start, edges):
+                names = " -> ".join("/".join(part) or "lib" for part in way)
+                found.setdefault(frozenset(way), f"{source}: {names}")
+    return list(found.values())
 
 
 def way_back(start: Module, edges: dict[Module, set[Module]]) -> list[Module] | None:
@@ -98,8 +110,11 @@ def way_back(start: Module, edges: dict[Module, set[Module]]) -> list[Module] | 
 
 
 def main() -> int:
-    listing = subprocess.check_output(["git", "ls-files", "*/src/lib.rs"], text=True)
-    found = [circle for file in listing.split() for circle in circles(Path(file).parent)]
+    listing = subprocess.check_output(
+        ["git", "ls-files", "*/src/lib.rs", "*/src/main.rs"], text=True
+    )
+    sources = sorted({Path(file).parent for file in listing.split()})
+    found = [circle for source in sources for circle in circles(source)]
     for circle in found:
         print(f"error: an import circle in {circle}", file=sys.stderr)
     return 1 if found or not listing else 0

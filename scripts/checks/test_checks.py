@@ -84,6 +84,24 @@ class Imports(unittest.TestCase):
         files["clock.rs"] = "fn now() { crate::Node::new() }"
         self.assertIn("cli -> clock -> run -> cli", self.circles(files))
 
+    def test_two_files_that_import_each_other_are_found_also_if_one_is_the_folders_own(
+        self,
+    ) -> None:
+        files = {
+            "lib.rs": "mod worker;",
+            "worker/mod.rs": "mod link; mod process; pub use link::Link;",
+            "worker/link.rs": "use super::process::Process;",
+            "worker/process.rs": "",
+        }
+        self.assertEqual(self.circles(files), [])
+        siblings = files | {"worker/process.rs": "use super::Link;"}
+        self.assertEqual(self.circles(siblings), ["worker/link -> worker/process -> worker/link"])
+        parent = files | {
+            "worker/mod.rs": "mod link; struct Event; fn start() { link::open() }",
+            "worker/link.rs": "use super::Event;",
+        }
+        self.assertEqual(self.circles(parent), ["worker -> worker/link -> worker"])
+
 
 if __name__ == "__main__":
     unittest.main()
