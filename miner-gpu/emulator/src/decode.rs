@@ -157,10 +157,11 @@ fn product(parts: &[&str]) -> Option<Operation> {
             ["f32", "e4m3", "e4m3", "f32"] => Operation::WarpProduct(Format::E4m3),
             _ => return None,
         },
-        ["mma", "sync", "aligned", "m8n8k16", "row", "col", types @ ..] => match types {
-            ["satfinite", "s32", "s8", "s8", "s32"] => Operation::SmallWarpProduct,
-            _ => return None,
-        },
+        ["mma", "sync", "aligned", "m8n8k16", "row", "col", types @ ..]
+            if types == ["satfinite", "s32", "s8", "s8", "s32"] =>
+        {
+            Operation::SmallWarpProduct
+        }
         ["wgmma", "mma_async", .., "s32", "s8", "s8"] => Operation::GroupProduct,
         ["wgmma", "fence", ..] => Operation::Nothing,
         ["wgmma", "commit_group", ..] => Operation::CommitProducts,

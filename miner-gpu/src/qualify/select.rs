@@ -17,6 +17,7 @@ use crate::{
 
 /// Something that mines.
 #[derive(Debug, Clone)]
+#[expect(clippy::large_enum_variant, reason = "there is one for each device")]
 pub(crate) enum Unit {
     Cpu,
     Gpu(Gpu),
