@@ -22,7 +22,7 @@ fn the_kit_is_one_archive_and_its_limit_is_on_the_total() {
         fs::write(folder.path().join(program), [fs::read("/bin/true").unwrap(), noise].concat())
             .unwrap();
     }
-    let archive = folder.path().join("kit.tar.gz");
+    let archive = folder.path().join("kit.tar.xz");
     let pack = |limit: &str| {
         let mut command = Command::new(PACK);
         command.arg(folder.path().join("kit")).env("ZPU_BIN", folder.path());
@@ -31,11 +31,20 @@ fn the_kit_is_one_archive_and_its_limit_is_on_the_total() {
 
     let packed = pack("2000000");
     assert!(packed.status.success(), "{}", stderr(&packed));
-    let listing = Command::new("tar").arg("tzf").arg(&archive).output().unwrap().stdout;
+    let listing = Command::new("tar").arg("tf").arg(&archive).output().unwrap().stdout;
     assert_eq!(
         String::from_utf8(listing).unwrap().lines().collect::<Vec<_>>(),
         ["kit/gpu-trial", "kit/zpu-miner", "kit/zpu-cli", "kit/zpu-node"]
     );
+
+    // The command that it gives needs no xz, and leaves programs that run.
+    assert!(String::from_utf8_lossy(&packed.stdout).contains("python3 -m tarfile -e kit.tar.xz"));
+    let there = folder.path().join("there");
+    let mut unpack = Command::new("python3");
+    assert!(
+        unpack.args(["-m", "tarfile", "-e"]).arg(&archive).arg(&there).status().unwrap().success()
+    );
+    assert!(Command::new(there.join("kit/zpu-miner")).status().unwrap().success());
 
     let refused = pack("1000000");
     assert_eq!((refused.status.code(), archive.exists()), (Some(1), false));
