@@ -12,6 +12,9 @@ const MAX_TITLE_LINES: usize = 5;
 /// A line with an address and at most this many other words only labels the address.
 const MAX_LABEL_WORDS: usize = 3;
 
+/// What a label such as `Seed phrase:` is made of. Some are words of the list too.
+const LABEL_WORDS: &str = "my the zpu wallet secret seed recovery backup mnemonic phrase words key";
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Token<'a> {
     Number(usize),
@@ -37,7 +40,7 @@ impl<'a> Card<'a> {
     /// `text` is in lower case.
     pub(super) fn new(text: &'a str) -> Self {
         let mut card = Self { lines: Vec::new(), address: None };
-        for line in text.lines() {
+        for line in without_label(text).lines() {
             let mut tokens = Vec::new();
             let mut has_address = false;
             for piece in line.split(|c: char| !c.is_alphanumeric()) {
@@ -92,6 +95,15 @@ impl<'a> Card<'a> {
         }
         None
     }
+}
+
+/// What follows a label at the start. Colons that separate a backup's own words make no label.
+fn without_label(text: &str) -> &str {
+    let Some((label, rest)) = text.split_once(':') else { return text };
+    let mut words = label.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    let is_known = words.all(|word| LABEL_WORDS.split(' ').any(|known| known == word));
+    let separates_words = rest.lines().next().is_some_and(|line| line.contains(':'));
+    if is_known && !separates_words { rest } else { text }
 }
 
 /// Splits a run of letters and digits, such as `12abandon` or `12th`.

@@ -66,7 +66,7 @@ pub enum WordsError {
     Unknown(Vec<String>),
     /// There are too few, or too many.
     #[error(
-        "expected the wallet's {expected} words and nothing else, and there are {found}{}",
+        "expected the wallet's {expected} words with no title or other text, and there are {found}{}",
         stray.map(|number| format!(". Word {number} is not in the list")).unwrap_or_default()
     )]
     Count {

@@ -197,6 +197,8 @@ mod tests {
             words.join(",\r\n"),
             short.join("-").to_uppercase(),
             rows.join("\n"),
+            format!("Seed phrase:\n{}", rows.join("\n")),
+            format!("My recovery words: {}", words.join(" ")),
             format!("1-6: {}\n7-12: {}\n13-18: {}\n19-24: {}", rows[0], rows[1], rows[2], rows[3]),
             format!("1. {}", words.join("\n1. ")),
         ] {
