@@ -143,15 +143,15 @@ impl fmt::Display for Obstacle {
         match self {
             Self::Gap { address, nonce } => write!(
                 f,
-                "no payment has the earlier nonce {nonce}: fill it with `zpu-cli send --nonce {nonce} --amount 0 --to {address}`"
+                "no payment has the earlier nonce {nonce}: fill it with `zpu-cli send --nonce {nonce} --amount 0 --to {address} --key FILE`"
             ),
             Self::Unfunded { id, nonce } => write!(
                 f,
-                "the account cannot pay for the payment with nonce {nonce}: add funds, or run `zpu-cli cancel {id}`"
+                "the account cannot pay for the payment with nonce {nonce}: add funds, or run `zpu-cli cancel {id} --key FILE`"
             ),
             Self::LowFee { id, nonce } => write!(
                 f,
-                "the payment with nonce {nonce} offers too low a fee for the next block: run `zpu-cli bump {id}`"
+                "the payment with nonce {nonce} offers too low a fee for the next block: run `zpu-cli bump {id} --key FILE`"
             ),
         }
     }

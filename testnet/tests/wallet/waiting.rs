@@ -202,6 +202,7 @@ fn a_payment_that_is_held_up_names_the_command_that_frees_it() -> Result<()> {
     let advice = text(&pending["outgoing"][0]["held_up_by"])?;
     assert!(Cli::text(&node, &["pending", &own])?.contains(advice));
     let command: Vec<_> = advice.split('`').nth(1).unwrap_or_default().split(' ').collect();
+    let command = command.strip_suffix(&["--key", "FILE"]).expect("the advice names the key");
     paying(url, &command[1..])?.result(0)?;
     assert_paid(&node, 1..=1, 1)?;
     sender.result(0)?;
