@@ -25,6 +25,7 @@ fn a_sheet_pays_what_it_means() -> Result<()> {
     for (text, flags, zpu) in [
         ("Refund address,Recipient,Amount\n@B,@A,1", &[][..], "1"),
         ("Address,Amount (USD),ZPU\n@A,250,5", &[], "5"),
+        ("address,amount\n@A,1.125", &[], "1.125"),
         ("address,amount\n@A,1E-05", &[], "0.00001"),
         ("address,amount\n@A,10\n@A,2.5\nTotal,12.5", &[], "12.5"),
         ("name,address,amount\r\nRené,@A,2\r\n", &[], "2"),
@@ -50,6 +51,9 @@ fn a_doubtful_cell_is_named_and_nothing_is_paid() -> Result<()> {
         (&typo, "row 1, column A"),
         ("address,amount,note\n@A,1,\"urgent\n@B,2,", "row 2, column C"),
         ("address,amount,note\n@A,1,500,", "row 2, column B"),
+        ("address,amount\n@A,1.000\n@B,2.500", "could be 2500"),
+        ("address,amount,note\n@A,1,\n@B,2,Paid in cash", "row 3, column C"),
+        ("address,amount,Payment date\n@A,1,2026-05-03\n@B,2,", "row 2, column C"),
         ("address,amount\n@A,10\nTotal,12.5", "add up to 10"),
         ("address,amount,status\n@A,1,due\n@B,2,cancelled", "row 3, column C"),
     ] {

@@ -23,11 +23,13 @@ impl Notation {
     pub(super) fn of(cells: &[&str], separator: char) -> Self {
         let contradicts = |cell: &&str| cell.contains(',') || cell.matches('.').count() > 1;
         let proves = |cell: &&str| cell.contains('.') && Self::UNKNOWN.parse(cell).is_ok();
-        // Where commas separate columns, decimals have a point. But no number format writes both
-        // `750` and `1.500`, unless that point groups thousands.
-        let is_whole = |cell: &&str| !cell.contains('.');
-        let is_padded = |cell: &&str| cell.contains('.') && cell.ends_with('0');
-        let looks_grouped = cells.iter().any(is_whole) && cells.iter().any(is_padded);
+        // Where commas separate columns, decimals mostly have a point. But programs drop a decimal's
+        // last zeros, and round thousands have them, so `2.500` leaves the doubt.
+        let is_padded = |cell: &&str| {
+            cell.contains('.')
+                && cell.trim_end_matches(|c: char| !c.is_ascii_digit()).ends_with('0')
+        };
+        let looks_grouped = cells.iter().any(is_padded);
         let is_shown = cells.iter().any(proves) || (separator == ',' && !looks_grouped);
         Self { is_point_decimal: is_shown && !cells.iter().any(contradicts) }
     }
@@ -185,10 +187,12 @@ mod tests {
     #[test]
     fn three_decimals_need_a_column_that_shows_the_point_to_be_the_decimal_mark() {
         let read = |others: &[&str], separator| Notation::of(others, separator).parse("1.500").ok();
-        assert_eq!(read(&[], ','), Some(150_000_000));
+        assert_eq!(read(&["1.500", "0.250"], ','), Some(150_000_000));
         assert_eq!(read(&["0.5"], ';'), Some(150_000_000));
         assert_eq!(read(&["7"], ';'), None);
-        assert_eq!(read(&["1.500", "2.250"], ','), Some(150_000_000));
+        assert_eq!(read(&["1.500", "2.250"], ','), None);
+        assert_eq!(read(&["1.500 ZPU"], ','), None);
+        assert_eq!(Notation::of(&["1.125", "7"], ',').parse("1.125"), Ok(112_500_000));
         assert_eq!(read(&["1.500", "750"], ','), None);
         assert_eq!(read(&["0,5"], ','), None);
         assert_eq!(read(&["1.234.567"], ','), None);

@@ -57,8 +57,22 @@ const SETTLED: &[&str] = &[
     "blocked",
 ];
 /// These do so wherever they stand in a cell.
-const WARNINGS: &[&str] =
-    &["do not pay", "don t pay", "dont pay", "do not send", "don t send", "already paid"];
+const WARNINGS: &[&str] = &[
+    "do not pay",
+    "don t pay",
+    "dont pay",
+    "do not send",
+    "don t send",
+    "already paid",
+    "already sent",
+    "was paid",
+    "has been paid",
+];
+/// These do so at the start of a cell, as in `Paid in cash`.
+const SETTLED_STARTS: &[&str] = &["paid", "sent", "settled", "cancelled", "canceled", "refunded"];
+/// After `paid`, these name what the payment is for, as in `Paid leave`.
+const PAID_FOR: &[&str] =
+    &["leave", "time", "holiday", "holidays", "vacation", "sick", "overtime", "hours", "ads"];
 /// The kinds of entries in an account's history that are not payments from it.
 const INCOMING: &[&str] =
     &["in", "incoming", "receive", "received", "deposit", "mined", "buy", "sell", "trade", "fee"];
@@ -71,6 +85,8 @@ enum Role {
     Status,
     /// A mark, a date or a transaction here says that the row is not to be paid.
     Exclusion,
+    /// Where only some rows have a date here, those may have been paid on it.
+    PaymentDate,
     /// A row needs a mark here to be paid.
     Approval,
     Direction,
@@ -97,6 +113,11 @@ impl Role {
             Self::Status
         } else if is_exclusion && !heading.has("for by to from amount hours days leave") {
             Self::Exclusion
+        } else if heading.has("date")
+            && heading.has("payment pay payout transfer transaction settlement")
+            && !heading.has("due")
+        {
+            Self::PaymentDate
         } else if heading.has("approved approval include included")
             || heading.is("active send valid eligible verified enabled selected")
         {
@@ -131,7 +152,13 @@ pub(super) struct Checks<'a> {
 
 impl<'a> Checks<'a> {
     pub(super) fn new(layout: &'a Layout, payments: &[&Record], notation: Notation) -> Self {
-        let roles: Vec<_> = layout.headings.iter().map(Role::of).collect();
+        let mut roles: Vec<_> = layout.headings.iter().map(Role::of).collect();
+        for (column, role) in roles.iter_mut().enumerate() {
+            let lacks_it = |record: &&Record| record.cell(column).trim_matches('-').is_empty();
+            if *role == Role::PaymentDate && payments.iter().any(lacks_it) {
+                *role = Role::Exclusion;
+            }
+        }
         let says_zpu_in_every_row = |column: usize| {
             roles[column] == Role::Currency && payments.iter().all(|it| is_zpu(it.cell(column)))
         };
@@ -277,6 +304,7 @@ impl<'a> Checks<'a> {
             return Some(self.unit_in_doubt());
         }
         let is_settled = SETTLED.contains(&phrase.as_str())
+            || starts_as_settled(&phrase)
             || WARNINGS.iter().any(|warning| phrase.contains(warning));
         if is_settled || (column == 0 && is_commented_out(text)) {
             return Some(format!("the row may not be meant to be paid: {DELETE}"));
@@ -288,6 +316,12 @@ impl<'a> Checks<'a> {
     fn overrules_currencies(&self) -> bool {
         self.layout.is_amount_named && self.layout.headings[self.layout.amount].says_zpu()
     }
+}
+
+fn starts_as_settled(phrase: &str) -> bool {
+    let mut words = phrase.split(' ');
+    words.next().is_some_and(|first| SETTLED_STARTS.contains(&first))
+        && words.next().is_none_or(|second| !PAID_FOR.contains(&second))
 }
 
 fn is_zpu(text: &str) -> bool {

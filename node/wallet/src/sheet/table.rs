@@ -75,7 +75,9 @@ impl Table {
 }
 
 pub(super) fn too_many_payments() -> SheetError {
-    SheetError::Refused(format!("it has over {MAX_PAYMENTS} payments: split it"))
+    SheetError::Refused(format!(
+        "it has over {MAX_PAYMENTS} payments: split it, and move no row that was sent"
+    ))
 }
 
 /// Addresses and amounts are ASCII, so a name in another encoding may be lost without harm.

@@ -175,6 +175,10 @@ fn a_row_that_may_not_be_due_is_refused() {
         ("Employment", "", "Terminated"),
         ("Type", "withdrawal", "deposit"),
         ("Note", "rent", "CANCELLED"),
+        ("Note", "Paid leave", "Paid in cash"),
+        ("Note", "to be paid", "paid 3/5"),
+        ("Note", "not paid", "sent 2026-05-03"),
+        ("Payment date", "", "2026-05-03"),
         ("Note", "", "left us - don't pay!"),
     ] {
         let text = format!("address,amount,{heading}\n@A,1,{first}\n@B,2,{second}");
