@@ -65,6 +65,7 @@ mod error;
 pub mod fees;
 pub mod keys;
 pub mod node;
+pub mod outgoing;
 pub mod payer;
 pub mod record;
 pub mod session;

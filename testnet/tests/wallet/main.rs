@@ -3,6 +3,7 @@
 mod answers;
 mod batch;
 mod building;
+mod doubts;
 mod endurance;
 mod failover;
 mod keys;

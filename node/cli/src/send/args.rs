@@ -41,9 +41,15 @@ pub(crate) struct SendArgs {
     /// The sheet's column of amounts in ZPU: its heading, or its letter
     #[arg(long, conflicts_with_all = ["to", "amount"], requires = "batch", value_name = "NAME")]
     pub amount_column: Option<String>,
-    /// Pay a row whose nonce another payment has used, before that one is 100 blocks deep. A reorganisation could then pay it twice
+    /// Pay a row that was cancelled, or whose nonce another payment has used less than 100 blocks deep. A reorganisation could then pay it twice
     #[arg(long, conflicts_with_all = ["to", "amount"], requires = "batch")]
     pub pay_again: bool,
+    /// Say that sent rows whose other cells have changed are the same payments, and are not to be paid again
+    #[arg(long, conflicts_with_all = ["to", "amount"], requires = "batch")]
+    pub same_payments: bool,
+    /// Pay the rows that the record lacks, though it may be cut short and the account has made equal payments
+    #[arg(long, conflicts_with_all = ["to", "amount"], requires = "batch")]
+    pub trust_record: bool,
     /// What the miner gets [default: the node's estimate]
     #[arg(long, value_name = "ZPU", value_parser = amount::parse, allow_negative_numbers = true)]
     pub fee: Option<u64>,

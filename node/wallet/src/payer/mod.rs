@@ -214,6 +214,10 @@ impl Payer {
         if !intent.may_be_accepted() {
             return true;
         }
+        // A cancellation says that the intent is not wanted, however long ago it was made.
+        if rival.payment.to == self.view.address && rival.payment.amount == 0 {
+            return is_insisting && rival.is_mined();
+        }
         // What looks like a bump may be one, by a program that signs in a way of its own.
         let is_gone = self.view.is_settled(rival) && !intent.could_be_bumped_to(&rival.payment);
         is_gone || (is_insisting && rival.is_mined())

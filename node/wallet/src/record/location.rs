@@ -19,7 +19,7 @@ pub enum LocationError {
         "the sheet has another name too, under which it may have been paid: name its record with --record"
     )]
     SeveralNames,
-    #[error("the sheet has two records, {} and {}: choose one with --record", .0.display(), .1.display())]
+    #[error("the sheet has two records, {} and {}: pass --record with the one that has all its payments", .0.display(), .1.display())]
     TwoRecords(PathBuf, PathBuf),
 }
 

@@ -9,11 +9,19 @@
 //! NUMBER mined ID HEIGHT BLOCK-HASH
 //! ```
 //!
+//! Two more lines say of which row it is: a digest of the row's other cells, and when it was sent.
+//!
+//! ```text
+//! NUMBER cells HASH
+//! NUMBER at UNIX-MILLISECONDS
+//! ```
+//!
 //! A record that starts with `zpu-batch-1` has a hash of its sheet after the address, which is
 //! passed over, and is otherwise the same. Rows are matched to intents by payee and amount, so a
 //! sheet may gain rows and change their order.
 
 mod location;
+mod stray;
 
 use std::{
     collections::{BTreeMap, HashMap, VecDeque},
@@ -21,12 +29,16 @@ use std::{
     fs::{self, File, TryLockError},
     io::{self, Read, Seek, SeekFrom, Write},
     path::Path,
+    time::{SystemTime, UNIX_EPOCH},
 };
 
 use zpu_consensus::{Address, Hash, Transaction};
 use zpu_plumbing::file::MIB;
 
-pub use self::location::{Location, LocationError};
+pub use self::{
+    location::{Location, LocationError},
+    stray::find_stray,
+};
 use crate::{
     node::BlockId,
     payer::{Intent, Note},
@@ -53,7 +65,9 @@ pub enum RecordError {
     NotARecord,
     #[error("it is of another key or another chain: check --key, --account and --node")]
     OtherPayer,
-    #[error("its line {0} is damaged, so it cannot say what has been paid")]
+    #[error(
+        "its line {0} is damaged, so it cannot say what has been paid: restore a copy, since without a record every row is paid again"
+    )]
     Damaged(usize),
 }
 
@@ -71,8 +85,23 @@ pub struct Record {
     file: Option<File>,
     /// What must be written before the next note: a new file's first line, or a missing line end.
     prefix: String,
-    /// The number of each intent, by its index.
-    numbers: Vec<usize>,
+    /// Where a torn last line starts. It stays until the next note, as a sign that more may be lost.
+    cut: Option<u64>,
+    is_torn: bool,
+    /// One for each intent, by its index.
+    entries: Vec<Entry>,
+}
+
+/// What a record knows of an intent beside its notes.
+struct Entry {
+    number: usize,
+    /// The nonce with which a node may have it.
+    nonce: Option<u64>,
+    sent_at_ms: Option<u64>,
+    /// The digest of its row's other cells, as the record has it.
+    recorded_cells: Option<Hash>,
+    /// The same as the sheet has it, if the row is there.
+    cells: Option<Hash>,
 }
 
 impl Record {
@@ -87,6 +116,7 @@ impl Record {
         from: Address,
         rows: &[Row],
     ) -> Result<(Self, Vec<Intent>), RecordError> {
+        let existed = path.exists();
         let mut file = open_file(path, access)?;
         let mut bytes = Vec::new();
         if let Some(file) = &mut file {
@@ -96,30 +126,93 @@ impl Record {
             return Err(RecordError::TooLarge);
         }
         let contents = parse(&bytes, genesis, from)?;
-        let mut file = file.filter(|_| access == Access::Write);
-        if let Some(file) = &mut file {
-            file.set_len(contents.length as u64)?;
-            file.seek(SeekFrom::End(0))?;
-        }
+        let is_new = !existed && bytes.is_empty();
+        let is_blank = is_only_a_heading(&bytes);
+        let lacks_a_payment = contents.times.keys().any(|it| !contents.intents.contains_key(it));
+        let is_short = bytes.is_empty() || contents.length < bytes.len() || lacks_a_payment;
+        let is_torn = is_short && !is_new && !is_blank;
         let prefix = match bytes[..contents.length].last() {
             None => format!("{FORMAT} {genesis} {from}\n"),
             Some(b'\n') => String::new(),
             Some(_) => "\n".into(),
         };
-        let (numbers, intents) = match_rows(contents.intents, rows).into_iter().unzip();
-        Ok((Self { file, prefix, numbers }, intents))
+        let file = file.filter(|_| access == Access::Write);
+        let cut = Some(contents.length as u64);
+        let (entries, intents) = match_rows(contents, rows).into_iter().unzip();
+        let mut record = Self { file, prefix, cut, is_torn, entries };
+        // The heading tells a record of nothing from one that was emptied.
+        if is_new && access == Access::Write {
+            record.append("")?;
+        }
+        Ok((record, intents))
+    }
+
+    /// Whether the file is empty or ends within a row's lines, so that payments may be missing from it.
+    pub fn is_torn(&self) -> bool {
+        self.is_torn
+    }
+
+    /// Whether the row with this index was sent, and had other cells then.
+    pub fn has_changed(&self, index: usize) -> bool {
+        let entry = &self.entries[index];
+        entry.nonce.is_some() && entry.recorded_cells.is_some_and(|it| Some(it) != entry.cells)
+    }
+
+    /// When the row with this index was sent. Release 0.2.0 did not note that.
+    pub fn sent_at_ms(&self, index: usize) -> Option<u64> {
+        self.entries[index].sent_at_ms
+    }
+
+    /// Notes the other cells of the sent rows as they are in the sheet.
+    pub fn accept_cells(&mut self) -> io::Result<()> {
+        let sent = self.entries.iter_mut().filter(|entry| entry.nonce.is_some());
+        let text: String = sent.map(Entry::note_cells).collect();
+        if text.is_empty() { Ok(()) } else { self.append(&text) }
+    }
+
+    fn append(&mut self, lines: &str) -> io::Result<()> {
+        let file = self.file.as_mut().ok_or(io::ErrorKind::ReadOnlyFilesystem)?;
+        if let Some(length) = self.cut.take() {
+            file.set_len(length)?;
+            file.seek(SeekFrom::End(0))?;
+        }
+        let text = std::mem::take(&mut self.prefix) + lines;
+        file.write_all(text.as_bytes())?;
+        file.sync_data()
+    }
+}
+
+impl Entry {
+    /// The line that brings the record's digest up to date, or nothing.
+    fn note_cells(&mut self) -> String {
+        let Some(cells) = self.cells.filter(|cells| Some(*cells) != self.recorded_cells) else {
+            return String::new();
+        };
+        self.recorded_cells = Some(cells);
+        format!("{} cells {cells}\n", self.number)
+    }
+
+    /// The lines that go before a signature, if that is its first with this nonce.
+    fn note_sending(&mut self, nonce: u64) -> String {
+        if self.nonce.replace(nonce) == Some(nonce) {
+            return String::new();
+        }
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let cells = self.note_cells();
+        format!("{cells}{} at {}\n", self.number, now.as_millis())
     }
 }
 
 impl Journal for Record {
     fn store(&mut self, notes: &[(usize, Note)]) -> io::Result<()> {
-        let file = self.file.as_mut().ok_or(io::ErrorKind::ReadOnlyFilesystem)?;
-        let mut text = std::mem::take(&mut self.prefix);
+        let mut text = String::new();
         for (index, note) in notes {
             // Later intents, such as those that fill gaps, are not the batch's.
-            let Some(number) = self.numbers.get(*index) else { continue };
+            let Some(entry) = self.entries.get_mut(*index) else { continue };
+            let number = entry.number;
             let written = match note {
                 Note::Signed(payment) => {
+                    text += &entry.note_sending(payment.nonce);
                     writeln!(text, "{number} {}", hex::encode(payment.to_bytes()))
                 }
                 Note::Refused(id) => writeln!(text, "{number} refused {id}"),
@@ -129,8 +222,7 @@ impl Journal for Record {
             };
             written.map_err(io::Error::other)?;
         }
-        file.write_all(text.as_bytes())?;
-        file.sync_data()
+        self.append(&text)
     }
 }
 
@@ -155,14 +247,26 @@ fn open_file(path: &Path, access: Access) -> Result<Option<File>, RecordError> {
     Ok(Some(file))
 }
 
+#[derive(Default)]
 struct Contents {
     intents: BTreeMap<usize, Intent>,
-    /// How many bytes count. The rest is a line that a crash cut short, and that was never acted on.
+    cells: HashMap<usize, Hash>,
+    times: HashMap<usize, u64>,
+    /// How many bytes count. The rest is a line that was cut short.
     length: usize,
 }
 
+/// Such a record is left by a run that sent nothing, and binds the sheet to no key or chain.
+fn is_only_a_heading(bytes: &[u8]) -> bool {
+    let first_line_end = bytes.iter().position(|byte| *byte == b'\n');
+    bytes.starts_with(FORMAT.as_bytes()) && first_line_end == Some(bytes.len() - 1)
+}
+
 fn parse(bytes: &[u8], genesis: Hash, from: Address) -> Result<Contents, RecordError> {
-    let mut contents = Contents { intents: BTreeMap::new(), length: 0 };
+    let mut contents = Contents::default();
+    if is_only_a_heading(bytes) {
+        return Ok(contents);
+    }
     for (index, raw) in bytes.split_inclusive(|byte| *byte == b'\n').enumerate() {
         let line = String::from_utf8_lossy(raw);
         let line = line.trim_start_matches('\u{feff}').trim_end_matches('\0');
@@ -170,12 +274,14 @@ fn parse(bytes: &[u8], genesis: Hash, from: Address) -> Result<Contents, RecordE
         let read = match index {
             0 => check_heading(&words, genesis, from),
             _ if words.is_empty() => Ok(()),
-            _ => read_note(&words, genesis, from, &mut contents.intents)
+            _ => read_note(&words, genesis, from, &mut contents)
                 .ok_or(RecordError::Damaged(index + 1)),
         };
         let is_start_of = |format| format!("{format} {genesis} {from}").starts_with(line);
         let may_be_cut = index > 0 || is_start_of(FORMAT) || is_start_of(FIRST_FORMAT);
-        let is_cut = !raw.ends_with(b"\n") && may_be_cut && (read.is_err() || raw.ends_with(b"\0"));
+        // A time that has lost digits still reads as one.
+        let may_be_whole = read.is_ok() && !raw.ends_with(b"\0") && words.get(1) != Some(&"at");
+        let is_cut = !raw.ends_with(b"\n") && may_be_cut && !may_be_whole;
         if is_cut {
             break;
         }
@@ -195,15 +301,19 @@ fn check_heading(words: &[&str], genesis: Hash, from: Address) -> Result<(), Rec
     Ok(())
 }
 
-fn read_note(
-    words: &[&str],
-    genesis: Hash,
-    from: Address,
-    intents: &mut BTreeMap<usize, Intent>,
-) -> Option<()> {
+fn read_note(words: &[&str], genesis: Hash, from: Address, contents: &mut Contents) -> Option<()> {
+    let intents = &mut contents.intents;
     let (number, rest) = words.split_first()?;
     let number = number.parse::<u32>().ok()? as usize;
     let note = match *rest {
+        ["cells", digest] => {
+            contents.cells.insert(number, digest.parse().ok()?);
+            return Some(());
+        }
+        ["at", time] => {
+            contents.times.insert(number, time.parse().ok()?);
+            return Some(());
+        }
         ["refused", id] => Note::Refused(id.parse().ok()?),
         ["mined", id, height, hash] => {
             let block = BlockId { height: height.parse().ok()?, hash: hash.parse().ok()? };
@@ -228,25 +338,40 @@ fn read_note(
     Some(())
 }
 
-/// Gives each row the first recorded intent with its terms that no earlier row has, or a new one.
-fn match_rows(mut recorded: BTreeMap<usize, Intent>, rows: &[Row]) -> Vec<(usize, Intent)> {
+/// Gives each row a recorded intent with its terms that no other row has, or a new one. Rows whose
+/// other cells are as recorded choose first.
+fn match_rows(contents: Contents, rows: &[Row]) -> Vec<(Entry, Intent)> {
+    let Contents { intents: mut recorded, cells, times, .. } = contents;
     let mut next_number = recorded.last_key_value().map_or(0, |(number, _)| number + 1);
-    let mut by_terms = HashMap::<_, VecDeque<usize>>::new();
-    for (number, intent) in &recorded {
-        by_terms.entry((intent.to(), intent.amount())).or_default().push_back(*number);
-    }
-    let mut matched = Vec::new();
-    for row in rows {
-        let number = by_terms.get_mut(&(row.to, row.amount)).and_then(VecDeque::pop_front);
-        match number.and_then(|number| recorded.remove_entry(&number)) {
-            Some(known) => matched.push(known),
-            None => {
-                matched.push((next_number, Intent::new(row.to, row.amount)));
-                next_number += 1;
-            }
+    let mut found = vec![None; rows.len()];
+    for compares_cells in [true, false] {
+        let mut by_terms = HashMap::<_, VecDeque<usize>>::new();
+        for (number, intent) in &recorded {
+            let digest = cells.get(number).copied().filter(|_| compares_cells);
+            by_terms.entry((intent.to(), intent.amount(), digest)).or_default().push_back(*number);
+        }
+        for (row, known) in rows.iter().zip(&mut found).filter(|(_, known)| known.is_none()) {
+            let terms = (row.to, row.amount, compares_cells.then_some(row.other_cells));
+            let number = by_terms.get_mut(&terms).and_then(VecDeque::pop_front);
+            *known = number.and_then(|number| recorded.remove_entry(&number));
         }
     }
-    matched.extend(recorded.into_iter().map(|(number, intent)| (number, intent.withdrawn())));
+    let entry = |number: usize, intent: &Intent, row: Option<&Row>| Entry {
+        number,
+        nonce: intent.nonce().filter(|_| intent.may_be_accepted()),
+        sent_at_ms: times.get(&number).copied(),
+        recorded_cells: cells.get(&number).copied(),
+        cells: row.map(|row| row.other_cells),
+    };
+    let mut matched = Vec::new();
+    for (row, known) in rows.iter().zip(found) {
+        let (number, intent) = known.unwrap_or((next_number, Intent::new(row.to, row.amount)));
+        next_number = next_number.max(number + 1);
+        matched.push((entry(number, &intent, Some(row)), intent));
+    }
+    for (number, intent) in recorded {
+        matched.push((entry(number, &intent, None), intent.withdrawn()));
+    }
     matched
 }
 
@@ -259,7 +384,7 @@ mod tests {
     const GENESIS: Hash = Hash([1; 32]);
 
     fn row(amount: u64) -> Row {
-        Row { number: 0, to: Address([7; 32]), amount }
+        Row { number: 0, to: Address([7; 32]), amount, other_cells: Hash([0; 32]) }
     }
 
     fn open(path: &Path, amounts: &[u64]) -> Result<(Record, Vec<Intent>), RecordError> {
@@ -303,7 +428,7 @@ mod tests {
             fs::write(file.path(), &text[..length]).unwrap();
             open(file.path(), &[5, 6, 7]).unwrap().0.store(&[(2, signed(7, 9))]).unwrap();
             let kept = |line: usize, nonce| (length >= ends[line]).then_some(nonce);
-            assert_eq!(nonces(file.path(), &[5, 6, 7]), [kept(1, 0), kept(2, 1), Some(9)]);
+            assert_eq!(nonces(file.path(), &[5, 6, 7]), [kept(3, 0), kept(6, 1), Some(9)]);
         }
     }
 
@@ -316,7 +441,7 @@ mod tests {
 
         let other_key = dev_key(2).address().to_string();
         for (wrong, cause) in [
-            (text.replacen("a086", "a186", 1), "line 2 is damaged"),
+            (text.replacen("a08601", "a18601", 1), "line 4 is damaged"),
             (text.replace(&dev_key(1).address().to_string(), &other_key), "another key"),
             ("address,amount".into(), "not the record"),
         ] {

@@ -9,7 +9,8 @@
 //! let to = zpu_consensus::Address([7; 32]);
 //! let text = format!("Name;Wallet address;Amount (ZPU)\nAda;{to};1,5\nTotal;;1,5\n");
 //! let sheet = sheet::parse(text.as_bytes(), &Columns::default())?;
-//! assert_eq!(sheet.rows, [sheet::Row { number: 2, to, amount: 150_000_000 }]);
+//! assert_eq!(sheet.rows.len(), 1);
+//! assert_eq!((sheet.rows[0].to, sheet.rows[0].amount), (to, 150_000_000));
 //! # Ok::<(), sheet::SheetError>(())
 //! ```
 

@@ -1,6 +1,6 @@
 //! The rows below the header: payments, totals, and the header again.
 
-use zpu_consensus::{Address, amount};
+use zpu_consensus::{Address, Hash, amount};
 
 use super::{
     amount::Notation,
@@ -25,6 +25,8 @@ pub struct Row {
     pub to: Address,
     /// In units.
     pub amount: u64,
+    /// A digest of the words in its other cells, whatever their columns, case and punctuation.
+    pub other_cells: Hash,
 }
 
 pub(super) struct Body {
@@ -103,7 +105,14 @@ fn read_payment(record: &Record, layout: &Layout, notation: Notation) -> Result<
     let to = parse_payee(address).map_err(|error| refuse(layout.address, error.to_string()))?;
     let amount = notation.parse(record.cell(layout.amount));
     let amount = amount.map_err(|cause| refuse(layout.amount, cause))?;
-    Ok(Row { number: record.number, to, amount })
+    Ok(Row { number: record.number, to, amount, other_cells: digest_others(record, layout) })
+}
+
+fn digest_others(record: &Record, layout: &Layout) -> Hash {
+    let phrases = layout.other_columns().map(|column| cell::phrase(record.cell(column)));
+    let mut phrases: Vec<_> = phrases.filter(|phrase| !phrase.is_empty()).collect();
+    phrases.sort_unstable();
+    Hash::tagged("wallet/row/", &[phrases.join("\n").as_bytes()])
 }
 
 fn repeats(record: &Record, header: &Record) -> bool {

@@ -1,5 +1,6 @@
 //! `send --batch`: every row of a spreadsheet, exactly once however often it is run.
 
+mod doubts;
 mod preview;
 mod standing;
 
@@ -13,11 +14,11 @@ use zpu_wallet::{
     sheet::{self, Columns, Row},
 };
 
-use self::standing::Standing;
+use self::standing::{Earlier, Standing};
 use super::{account::Account, args::SendArgs, prompt::ask, report::News};
 use crate::{
     key::{Key, address::check_payee},
-    output::{Outcome, span, zpu},
+    output::{Outcome, span},
 };
 
 pub(crate) fn run(client: &Client, path: &Path, args: &SendArgs) -> Result<Outcome> {
@@ -37,6 +38,9 @@ pub(crate) fn run(client: &Client, path: &Path, args: &SendArgs) -> Result<Outco
         Some(record) => Location::named(record.clone()),
         None => Location::of(path).context("nothing was sent")?,
     };
+    if args.record.is_none() {
+        doubts::ensure_no_record_is_stray(&account, path, &location.path, rows)?;
+    }
     let mut record = recall(&mut account, &location.path, rows, args)?;
     let mut locked_key = Some(key);
     // Only the key tells the bump of a row from an equal payment of another's.
@@ -45,10 +49,17 @@ pub(crate) fn run(client: &Client, path: &Path, args: &SendArgs) -> Result<Outco
     {
         account.unlock(key)?;
     }
-    ensure_no_row_is_gone(&account.session.payer, rows.len())?;
-
-    let before = Standing::of(&account.session.payer, rows);
+    doubts::ensure_no_row_is_gone(&account.session.payer, rows.len())?;
+    if !args.same_payments {
+        doubts::ensure_no_row_has_changed(&record, rows)?;
+    }
     let due = due_rows(&account.session.payer, rows.len(), args);
+    if !args.trust_record {
+        doubts::ensure_no_line_is_lost(client, &account.session.payer, &record, rows, &due)?;
+    }
+
+    let earlier = Earlier::of(&account.session.payer, &record, rows);
+    let before = Standing::of(&account.session.payer, rows, &earlier);
     let gaps = account.session.payer.gaps(args.pay_again);
     let has_work = !due.is_empty() || !gaps.is_empty();
     let fees = manner.fees(args.fee);
@@ -59,7 +70,7 @@ pub(crate) fn run(client: &Client, path: &Path, args: &SendArgs) -> Result<Outco
     let replace = if manner.replace { Replace::Anything } else { Replace::Nothing };
     let consent = Consent { fee, fees, replace, pay_again: args.pay_again, gaps };
     if has_work || args.dry_run {
-        preview::show(&account, &sheet, &due, &consent)?;
+        preview::show(&account, &sheet, &before, &due, &consent)?;
     }
     if args.dry_run {
         return Ok(before.dry_outcome(&sheet));
@@ -70,14 +81,15 @@ pub(crate) fn run(client: &Client, path: &Path, args: &SendArgs) -> Result<Outco
     if has_work {
         ask("Send them?", manner)?;
     }
+    record.accept_cells().context("nothing was sent: cannot write the record")?;
     if has_work || !account.session.payer.is_done(goal) {
         if let Some(key) = locked_key {
             account.unlock(key)?;
         }
         account.session.payer.authorise(consent);
     }
-    let ended = pay(&mut account, &mut record, rows, goal, args);
-    let after = Standing::of(&account.session.payer, rows);
+    let ended = pay(&mut account, &mut record, rows, &earlier, goal, args);
+    let after = Standing::of(&account.session.payer, rows, &earlier);
     let failure = match ended {
         Ok(()) if after.has_met(goal) => None,
         Ok(()) => Some("the batch is not finished".into()),
@@ -85,7 +97,7 @@ pub(crate) fn run(client: &Client, path: &Path, args: &SendArgs) -> Result<Outco
     };
     if failure.is_none() && !has_work && before.has_met(Goal::Paid(1)) {
         tracing::warn!(
-            "every row was paid before. To pay them all again, copy the sheet to a new name"
+            "every row was paid before, and this run has paid nothing. Only if all are owed again, copy the sheet to a new name"
         );
     }
     let failure = failure.map(|cause| anyhow!("{cause}\n{}", after.explain()));
@@ -112,28 +124,6 @@ fn has_lookalike(payer: &Payer) -> bool {
     })
 }
 
-/// A row that was changed after it was sent would be paid beside its old self. And a new sheet
-/// under an old name would have its unchanged rows taken for paid.
-fn ensure_no_row_is_gone(payer: &Payer, rows: usize) -> Result<()> {
-    for (index, state) in payer.states().iter().enumerate().skip(rows) {
-        let intent = payer.intent(index);
-        let is_cancelled = matches!(
-            state,
-            State::Displaced { rival, confirmations: 1.. } if !intent.has_terms_of(rival)
-        );
-        if intent.may_be_accepted() && !is_cancelled {
-            bail!(
-                "nothing was sent: the record has a payment of {} to {} ({}), and the sheet has no such row\n\
-                 To go on with that batch, put the row back, or cancel its payment. To pay all of this sheet as new, give it another name",
-                zpu(intent.amount()),
-                intent.to(),
-                state.name()
-            );
-        }
-    }
-    Ok(())
-}
-
 /// The indexes of the rows that this run is to send.
 fn due_rows(payer: &Payer, rows: usize, args: &SendArgs) -> Vec<usize> {
     let states = payer.states();
@@ -150,6 +140,7 @@ fn pay(
     account: &mut Account,
     record: &mut Record,
     rows: &[Row],
+    earlier: &Earlier,
     goal: Goal,
     args: &SendArgs,
 ) -> Result<()> {
@@ -164,7 +155,7 @@ fn pay(
     let mut news = News::default();
     let ended = account.session.run(goal, timeout, record, |payer, error| match error {
         Some(error) => news.tell(format!("waiting: {error}")),
-        None => news.tell(Standing::of(payer, rows).headline()),
+        None => news.tell(Standing::of(payer, rows, earlier).headline()),
     });
     match ended {
         Err(zpu_wallet::Error::TimedOut) => bail!("gave up after {}", span(timeout.as_secs_f64())),

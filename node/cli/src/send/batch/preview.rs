@@ -21,6 +21,7 @@ const SHOWN_ROWS: usize = 5;
 pub(super) fn show(
     account: &Account,
     sheet: &Sheet,
+    standing: &Standing,
     due: &[usize],
     consent: &Consent,
 ) -> Result<()> {
@@ -67,7 +68,7 @@ pub(super) fn show(
     ];
     lines.extend(sheet.notes.iter().map(|note| ("note", note.clone())));
     if due.len() < rows.len() {
-        lines.extend(Standing::of(payer, rows).by_state());
+        lines.extend(standing.by_state());
     }
     lines.push(("payments", format!("{}, in {}", due.len(), list_rows(rows, is_due))));
     for row in due.iter().take(SHOWN_ROWS).map(|index| rows[*index]) {

@@ -4,11 +4,12 @@ use serde_json::{Value, json};
 use zpu_api::TransactionStatus;
 use zpu_wallet::{
     payer::{Goal, Payer, State},
+    record::Record,
     sheet::{Row, Sheet},
     view::SAFE_DEPTH,
 };
 
-use crate::output::{Outcome, table, zpu};
+use crate::output::{Outcome, date, table, zpu};
 
 /// The names of the states, in the order in which they are listed.
 const NAMES: [&str; 6] = ["paid", "sent", "unsent", "refused", "displaced", "unknown"];
@@ -17,17 +18,37 @@ const MAX_EXPLAINED: usize = 10;
 /// So many of them are in each line of the log.
 const MAX_LOGGED: usize = 3;
 
+/// What earlier runs have sent.
+pub(super) struct Earlier {
+    /// For each row, whether it was sent or paid when this run began.
+    is_sent: Vec<bool>,
+    /// For each such row, when that was, if the record says.
+    times_ms: Vec<Option<u64>>,
+}
+
+impl Earlier {
+    pub(super) fn of(payer: &Payer, record: &Record, rows: &[Row]) -> Self {
+        let states = payer.states();
+        let is_sent: Vec<_> =
+            states[..rows.len()].iter().map(|it| it.payment().is_some()).collect();
+        let time = |index: usize| record.sent_at_ms(index).filter(|_| is_sent[index]);
+        let times_ms = (0..rows.len()).map(time).collect();
+        Self { is_sent, times_ms }
+    }
+}
+
 /// The rows, each with its state.
 pub(super) struct Standing<'a> {
     rows: &'a [Row],
     states: Vec<State>,
+    earlier: &'a Earlier,
 }
 
 impl<'a> Standing<'a> {
-    pub(super) fn of(payer: &Payer, rows: &'a [Row]) -> Self {
+    pub(super) fn of(payer: &Payer, rows: &'a [Row], earlier: &'a Earlier) -> Self {
         let mut states = payer.states();
         states.truncate(rows.len());
-        Self { rows, states }
+        Self { rows, states, earlier }
     }
 
     /// Whether every row has met `goal`, and none waits for what may never come.
@@ -35,13 +56,33 @@ impl<'a> Standing<'a> {
         self.states.iter().all(|state| goal.is_met_by(state) && !is_queued(state))
     }
 
-    /// The rows with each state's name, as in `("paid", "rows 2-7, 9")`.
+    /// The rows with each state's name, as in `("paid", "rows 2-7, 9")`, and those of earlier runs.
     pub(super) fn by_state(&self) -> Vec<(&'static str, String)> {
         let with_name = |name| {
             let has_name = |index: usize| self.states[index].name() == name;
             (self.count(name) > 0).then(|| (name, list_rows(self.rows, has_name)))
         };
-        NAMES.into_iter().filter_map(with_name).collect()
+        let earlier = self.earlier_rows().map(|text| ("earlier", text));
+        NAMES.into_iter().filter_map(with_name).chain(earlier).collect()
+    }
+
+    /// Which rows are not this run's, and when the last of them was sent.
+    fn earlier_rows(&self) -> Option<String> {
+        let last = (0..self.rows.len()).filter(|index| self.earlier.is_sent[*index]);
+        let last = last.max_by_key(|index| self.earlier.times_ms[*index])?;
+        let rows = list_rows(self.rows, |index| self.earlier.is_sent[index]);
+        Some(format!("{rows} by {}", self.sender(last)))
+    }
+
+    /// Which run has sent the row with this index. Without a time, its block says when.
+    fn sender(&self, index: usize) -> String {
+        match (self.earlier.is_sent[index], self.earlier.times_ms[index], &self.states[index]) {
+            (true, Some(time), _) => format!("an earlier run, {}", date(time)),
+            (true, None, State::Paid { height, .. }) => format!("an earlier run, block {height}"),
+            (true, None, _) => "an earlier run".into(),
+            (false, _, State::Sent { .. } | State::Paid { .. }) => "this run".into(),
+            (false, ..) => String::new(),
+        }
     }
 
     /// One line for the log: the counts, and the first rows that are in trouble.
@@ -49,6 +90,9 @@ impl<'a> Standing<'a> {
         let present = NAMES.into_iter().filter(|name| self.count(name) > 0);
         let counts: Vec<_> = present.map(|name| format!("{} {name}", self.count(name))).collect();
         let mut line = format!("rows: {}", counts.join(", "));
+        if let Some(earlier) = self.earlier_rows() {
+            line += &format!(" ({earlier})");
+        }
         for trouble in self.troubles().iter().take(MAX_LOGGED) {
             line += &format!(". In {trouble}");
         }
@@ -70,8 +114,9 @@ impl<'a> Standing<'a> {
         }
         if is_displaced(true) {
             lines.push(format!(
-                "A reorganisation could bring a displaced row back until the other payment is {SAFE_DEPTH} deep, and from then on this command pays it. \
-                 --pay-again does not wait. If the row is not to be paid, or that payment pays it, remove the row"
+                "A reorganisation could bring a displaced row back until the other payment is {SAFE_DEPTH} deep. From then on this command pays it, \
+                 unless that payment cancels it or looks like its bump. --pay-again pays it at once in any case, so first check that its payee lacks the money. \
+                 If the row is not to be paid, remove it"
             ));
         }
         lines.push("Run the same command to finish".into());
@@ -135,25 +180,35 @@ impl<'a> Standing<'a> {
     }
 
     fn payments(&self) -> Vec<Value> {
-        let payment = |(row, state): (&Row, &State)| {
+        let payment = |(index, (row, state)): (usize, (&Row, &State))| {
             json!({
                 "row": row.number,
                 "to": row.to,
                 "amount": row.amount.to_string(),
                 "state": state.name(),
                 "id": state.payment().map(|payment| payment.id()),
+                "earlier": self.earlier.is_sent[index],
+                "earlier_at_ms": self.earlier.times_ms[index],
             })
         };
-        self.rows.iter().zip(&self.states).map(payment).collect()
+        self.rows.iter().zip(&self.states).enumerate().map(payment).collect()
     }
 
     fn lines(&self) -> Vec<String> {
-        let line = |(row, state): (&Row, &State)| {
+        let line = |(index, (row, state)): (usize, (&Row, &State))| {
             let id = state.payment().map(|payment| payment.id().to_string()).unwrap_or_default();
-            [row.number.to_string(), row.to.to_string(), zpu(row.amount), id, state.name().into()]
+            let number = row.number.to_string();
+            [
+                number,
+                row.to.to_string(),
+                zpu(row.amount),
+                id,
+                state.name().into(),
+                self.sender(index),
+            ]
         };
-        let head = ["row", "to", "amount", "transaction", "state"].map(String::from);
-        table([head].into_iter().chain(self.rows.iter().zip(&self.states).map(line)))
+        let head = ["row", "to", "amount", "transaction", "state", "sent by"].map(String::from);
+        table([head].into_iter().chain(self.rows.iter().zip(&self.states).enumerate().map(line)))
     }
 }
 
