@@ -50,7 +50,7 @@ fn plainly(x: &[Terms; 16], w: &[Terms], sums: &mut [Column]) {
 mod avx2 {
     use std::{arch::x86_64::*, mem::transmute};
 
-    use super::{Column, SmallFactor, Terms};
+    use crate::dots::{Column, SmallFactor, Terms};
 
     #[target_feature(enable = "avx2")]
     pub(super) fn small_products(x: &SmallFactor, w: &SmallFactor) -> [[i32; 8]; 8] {

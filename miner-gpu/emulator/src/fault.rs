@@ -11,7 +11,7 @@ pub(crate) type Result<T> = std::result::Result<T, Fault>;
 macro_rules! require {
     ($condition:expr, $($message:tt)+) => {
         if !$condition {
-            return Err($crate::Fault(format!($($message)+)));
+            return Err($crate::fault::Fault(format!($($message)+)));
         }
     };
 }
