@@ -20,6 +20,7 @@
 //! passed over, and is otherwise the same. Rows are matched to intents by payee and amount, so a
 //! sheet may gain rows and change their order.
 
+mod format;
 mod location;
 mod stray;
 
@@ -29,13 +30,13 @@ use std::{
     fs::{self, File, TryLockError},
     io::{self, Read, Seek, SeekFrom, Write},
     path::Path,
-    time::{SystemTime, UNIX_EPOCH},
 };
 
 use zpu_consensus::{Address, Hash, Transaction};
-use zpu_plumbing::file::MIB;
 
+use self::format::{FIRST_FORMAT, FORMAT, MAX_SIZE, check_heading};
 pub use self::{
+    format::RecordError,
     location::{Location, LocationError},
     stray::find_stray,
 };
@@ -45,31 +46,6 @@ use crate::{
     session::Journal,
     sheet::Row,
 };
-
-const FORMAT: &str = "zpu-batch-2";
-const FIRST_FORMAT: &str = "zpu-batch-1";
-/// Room for the largest batch, signed many times over.
-const MAX_SIZE: u64 = 256 * MIB;
-
-/// Why a record cannot be used. Nothing has been sent, and the file is as it was.
-#[derive(Debug, thiserror::Error)]
-#[expect(missing_docs, reason = "each message says what its variant and fields mean")]
-pub enum RecordError {
-    #[error(transparent)]
-    Io(#[from] io::Error),
-    #[error("another zpu-cli is paying this batch")]
-    InUse,
-    #[error("it is too large, above {} MiB", MAX_SIZE / MIB)]
-    TooLarge,
-    #[error("it is not the record of a batch")]
-    NotARecord,
-    #[error("it is of another key or another chain: check --key, --account and --node")]
-    OtherPayer,
-    #[error(
-        "its line {0} is damaged, so it cannot say what has been paid: restore a copy, since without a record every row is paid again"
-    )]
-    Damaged(usize),
-}
 
 /// What a record is opened for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -197,7 +173,6 @@ impl Entry {
         if self.nonce.replace(nonce) == Some(nonce) {
             return String::new();
         }
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         let cells = self.note_cells();
         format!("{cells}{} at {}\n", self.number, now.as_millis())
     }
@@ -289,16 +264,6 @@ fn parse(bytes: &[u8], genesis: Hash, from: Address) -> Result<Contents, RecordE
         contents.length += raw.len();
     }
     Ok(contents)
-}
-
-fn check_heading(words: &[&str], genesis: Hash, from: Address) -> Result<(), RecordError> {
-    let [FORMAT | FIRST_FORMAT, chain, payer, ..] = *words else {
-        return Err(RecordError::NotARecord);
-    };
-    if chain != genesis.to_string() || payer != from.to_string() {
-        return Err(RecordError::OtherPayer);
-    }
-    Ok(())
 }
 
 fn read_note(words: &[&str], genesis: Hash, from: Address, contents: &mut Contents) -> Option<()> {

@@ -8,7 +8,7 @@ use std::{
 
 use zpu_consensus::{Address, Hash, Transaction};
 
-use super::{MAX_SIZE, check_heading};
+use super::format::{MAX_SIZE, check_heading};
 use crate::sheet::Row;
 
 /// A record of this payer that holds one of `rows`, and whose own sheet is gone or is a link to
