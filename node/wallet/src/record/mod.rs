@@ -174,7 +174,7 @@ impl Entry {
             return String::new();
         }
         let cells = self.note_cells();
-        format!("{cells}{} at {}\n", self.number, now.as_millis())
+        format!("{cells}{} at {}\n", self.number, zpu_plumbing::time::unix_ms())
     }
 }
 
