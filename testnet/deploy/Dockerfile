@@ -12,7 +12,7 @@ RUN apt-get update && apt-get install -y --no-install-recommends libclang-dev
 WORKDIR /src
 COPY . .
 # Compiles the bundled RocksDB, which takes most of the time.
-RUN cargo build --release --locked --bin zpu-node --bin zpu-cli
+RUN cargo build --release --locked --no-default-features --bin zpu-node --bin zpu-cli
 
 FROM debian:bookworm-slim
 RUN useradd --system --create-home --home-dir /var/lib/zpu zpu
