@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize, de::Error};
 use zpu_consensus::{Address, ChainSpec, Params, SpecError};
-use zpu_plumbing::text::{self, quote};
 use zpu_pow::Profile;
+use zpu_support::text::{self, quote};
 
 /// The parser takes some 100 bytes of memory for each sign and space, so a file may have this
 /// many, and this many more for each address in it. Only allocations make a spec large.

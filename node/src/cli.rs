@@ -3,7 +3,7 @@
 use std::{path::PathBuf, process::ExitCode};
 
 use clap::{ArgMatches, CommandFactory, Parser, Subcommand};
-use zpu_plumbing::output::Format;
+use zpu_support::output::Format;
 
 use crate::{
     commands::{self, complain},
@@ -75,7 +75,7 @@ enum Command {
 
 /// Runs `zpu-node` with the process's arguments.
 pub fn main() -> ExitCode {
-    let (cli, matches) = zpu_plumbing::flags::parse_with(Cli::command());
+    let (cli, matches) = zpu_support::flags::parse_with(Cli::command());
     let code = match execute(cli, &matches) {
         Ok(code) => code,
         Err(error) => {
@@ -85,7 +85,7 @@ pub fn main() -> ExitCode {
             ExitCode::from(if usage { 2 } else { 1 })
         }
     };
-    zpu_plumbing::log::flush();
+    zpu_support::log::flush();
     code
 }
 
@@ -126,7 +126,7 @@ fn execute(cli: Cli, matches: &ArgMatches) -> anyhow::Result<ExitCode> {
             return Ok(ExitCode::SUCCESS);
         }
     };
-    zpu_plumbing::log::flush();
+    zpu_support::log::flush();
     Ok(report.print(format))
 }
 

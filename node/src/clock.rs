@@ -3,7 +3,7 @@
 use std::{sync::LazyLock, time::Instant};
 
 use zpu_p2p::sync::Now;
-pub(crate) use zpu_plumbing::time::unix_ms;
+pub(crate) use zpu_support::time::unix_ms;
 
 /// The time of day, and the time since the first call.
 pub(crate) fn now() -> Now {

@@ -35,7 +35,7 @@ impl Stop {
             })?;
         }
         let signalled = stop.clone();
-        zpu_plumbing::signals::on_stop(move |is_repeat| {
+        zpu_support::signals::on_stop(move |is_repeat| {
             if is_repeat { force("signalled again") } else { signalled.ask() }
         })?;
         Ok(stop)
@@ -65,7 +65,7 @@ impl Stop {
 
 fn force(why: &str) {
     tracing::warn!("{why}: stopped before finishing; the database is intact");
-    zpu_plumbing::log::flush();
+    zpu_support::log::flush();
     // Without destroying RocksDB's statics, which other threads are using.
     signal_hook::low_level::exit(1);
 }

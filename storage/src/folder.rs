@@ -8,7 +8,7 @@ use std::{
 };
 
 use zpu_consensus::Hash;
-use zpu_plumbing::file::{KIB, read};
+use zpu_support::file::{KIB, read};
 
 use crate::{StoreError, files::database_files, format::FORMAT, receipt::RECEIPT, scratch};
 

@@ -11,7 +11,7 @@ use std::{
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use zpu_consensus::{Entry, Hash, encode};
-use zpu_plumbing::file::{KIB, read};
+use zpu_support::file::{KIB, read};
 
 /// Holds a [`Receipt`] and its hash. It is written after the sync and never synced itself, so it
 /// may lag behind the database, but is ahead of it only if the disk has lost what it confirmed.

@@ -4,11 +4,11 @@ use std::{path::Path, time::Duration};
 
 use serde::Serialize;
 use serde_json::json;
-use zpu_plumbing::{
+use zpu_pow::{Profile, vectors::Vectors};
+use zpu_support::{
     file::{MIB, read_text},
     text::brief,
 };
-use zpu_pow::{Profile, vectors::Vectors};
 
 use super::output::{Outcome, rate};
 use crate::{

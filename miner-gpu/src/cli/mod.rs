@@ -9,8 +9,8 @@ mod tune;
 use std::{io::IsTerminal, path::PathBuf, process::ExitCode, time::Duration};
 
 use clap::{CommandFactory, Parser, Subcommand};
-use zpu_plumbing::output::{Format, print_line};
 use zpu_pow::Profile;
+use zpu_support::output::{Format, print_line};
 
 use crate::{
     error::{Error, Result},
@@ -108,7 +108,7 @@ fn command() -> clap::Command {
 
 /// The whole of `zpu-miner`.
 pub fn miner_main() -> ExitCode {
-    let (cli, _) = zpu_plumbing::flags::parse_with(command());
+    let (cli, _) = zpu_support::flags::parse_with(command());
     match run(cli) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use crate::error::Error;
 
 /// A command's result, for people and for scripts.
-pub(super) type Outcome = zpu_plumbing::output::Outcome<Error>;
+pub(super) type Outcome = zpu_support::output::Outcome<Error>;
 
 /// The error for a stdout that takes nothing.
 pub(super) fn cannot_print(error: io::Error) -> Error {

@@ -12,7 +12,7 @@ use std::{
 
 use parking_lot::Mutex;
 use serde::Serialize;
-use zpu_plumbing::time::unix_ms;
+use zpu_support::time::unix_ms;
 
 use super::{
     Gpu,

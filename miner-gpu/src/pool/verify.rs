@@ -12,8 +12,8 @@ use std::{
     time::Instant,
 };
 
-use zpu_plumbing::time::unix_ms;
 use zpu_pow::{Attempt, Epoch};
+use zpu_support::time::unix_ms;
 
 use super::{
     FoundBlock, FoundBlockState, Solution, Verdict,

@@ -6,7 +6,7 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use zpu_plumbing::{
+use zpu_support::{
     durable,
     file::{MIB, expand_home, read},
     flags::variable,

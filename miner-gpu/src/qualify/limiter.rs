@@ -107,7 +107,7 @@ fn value_for(values: &[u32], index: usize, devices: &[usize], cards: usize) -> O
 pub(crate) fn hold(gpu: &Gpu, limits: Limits) -> Result<()> {
     let (stop, stopped) = mpsc::channel();
     let on_signal = stop.clone();
-    zpu_plumbing::signals::on_stop(move |_| _ = on_signal.send(()))
+    zpu_support::signals::on_stop(move |_| _ = on_signal.send(()))
         .map_err(Error::system("catch signals"))?;
     spawn("requests", move || {
         // The only request is to quit, and the end of the input means the same.

@@ -136,7 +136,7 @@ impl MiningSettings {
             ..fallback
         };
         let is_given = |name: &str| name != "allow-software" || self.allow_software;
-        let layered = zpu_plumbing::flags::layer(&self, &fallback, is_given);
+        let layered = zpu_support::flags::layer(&self, &fallback, is_given);
         Self { gpu_samples, ..layered.expect("every other field reads back as it is written") }
     }
 

@@ -37,7 +37,7 @@ impl MiningSettings {
             None => Err(Error::Usage(format!("--exec `{command}` has an unclosed quote"))),
             Some(words) if words.is_empty() => Err(Error::Usage("--exec is empty".into())),
             Some(mut words) => {
-                let program = zpu_plumbing::file::expand_home(words[0].clone().into());
+                let program = zpu_support::file::expand_home(words[0].clone().into());
                 words[0] = program.to_string_lossy().into();
                 Ok(words)
             }

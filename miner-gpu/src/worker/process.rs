@@ -59,7 +59,7 @@ impl Process {
             .ok_or_else(|| Error::Usage("the worker's command is empty".into()))?;
         let mut command = Command::new(program);
         command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        zpu_plumbing::secret::withhold_settings(&mut command);
+        zpu_support::secret::withhold_settings(&mut command);
         if let Some(options) = options {
             let text = serde_json::to_string(options).map_err(Error::system("brief a worker"))?;
             command.env(options::VARIABLE, text);

@@ -5,7 +5,7 @@ use std::{fmt::Display, time::Duration};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Serialize, de::DeserializeOwned};
 use zpu_consensus::{Address, Hash, Transaction, encode};
-use zpu_plumbing::secret::hide_password;
+use zpu_support::secret::hide_password;
 
 use crate::{
     chain::{Block, BlockReceipt, Blocks, Raw},

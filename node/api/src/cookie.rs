@@ -9,7 +9,7 @@ use std::{
 };
 
 use ureq::http::Uri;
-use zpu_plumbing::secret::read_word;
+use zpu_support::secret::read_word;
 
 /// The file's name, in the chain's folder.
 pub const FILE: &str = "api.cookie";

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Error, Result};
 use clap::{ArgMatches, Args, parser::ValueSource};
 use zpu_api::{Client, DEFAULT_URL, Trust};
-use zpu_plumbing::{
+use zpu_support::{
     file::{MIB, expand_home, read_text},
     flags,
     secret::{hide_password, read_word},

@@ -9,15 +9,15 @@ use std::{
 use anyhow::{Context, Result, ensure};
 
 use zeroize::Zeroizing;
-use zpu_plumbing::{durable, text};
+use zpu_support::{durable, text};
 
 /// A backup or a signed payment has under 1,000 bytes.
-const MAX_SIZE: u64 = 16 * zpu_plumbing::file::KIB;
+const MAX_SIZE: u64 = 16 * zpu_support::file::KIB;
 
 /// Reads text, however an editor saved it. `kind` names the file in errors.
 pub(crate) fn read(path: &Path, kind: &str) -> Result<Zeroizing<String>> {
     let read = || {
-        let bytes = Zeroizing::new(zpu_plumbing::file::read(path, MAX_SIZE)?);
+        let bytes = Zeroizing::new(zpu_support::file::read(path, MAX_SIZE)?);
         anyhow::Ok(Zeroizing::new(text::decode(&bytes).context(text::NOT_TEXT)?))
     };
     read().with_context(|| format!("cannot read the {kind} {}", path.display()))

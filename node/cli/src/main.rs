@@ -22,10 +22,10 @@ use clap::CommandFactory;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, fmt::writer::BoxMakeWriter, prelude::*};
 use zpu_api::{ClientError, ErrorCode};
-use zpu_plumbing::{log, output::Format, secret::scrub};
+use zpu_support::{log, output::Format, secret::scrub};
 
 fn main() -> ExitCode {
-    let (mut cli, matches) = zpu_plumbing::flags::parse_with::<Cli>(Cli::command());
+    let (mut cli, matches) = zpu_support::flags::parse_with::<Cli>(Cli::command());
     cli.access.keep_the_variables_together(&matches);
     start_logs(&cli);
     let result = run(&cli);

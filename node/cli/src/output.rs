@@ -5,12 +5,12 @@ use std::io::{self, IsTerminal, Write};
 use anyhow::{Context, Error, Result};
 use time::UtcDateTime;
 use zpu_consensus::amount;
-use zpu_plumbing::output::{Format, print_line};
+use zpu_support::output::{Format, print_line};
 
 const CANNOT_PRINT: &str = "cannot write the result";
 
 /// A command's result, for people and for scripts.
-pub(crate) type Outcome = zpu_plumbing::output::Outcome<Error>;
+pub(crate) type Outcome = zpu_support::output::Outcome<Error>;
 
 /// Prints a result, whose lines may quote a node, and returns its failure.
 pub(crate) fn deliver(mut outcome: Outcome, format: Format) -> Result<()> {

@@ -6,7 +6,7 @@ use zpu_api::{
     TransactionStatus,
 };
 use zpu_consensus::{Address, Hash};
-use zpu_plumbing::time::format_duration;
+use zpu_support::time::format_duration;
 use zpu_wallet::checks;
 
 use crate::output::{Outcome, date, fields, rate, table, zpu};

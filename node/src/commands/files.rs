@@ -10,11 +10,11 @@ use std::{
 use anyhow::{Context, anyhow, ensure};
 use serde_json::json;
 use zpu_consensus::{ChainIndex, Hash};
-use zpu_plumbing::durable;
 use zpu_storage::{
     View,
     chain_file::{self, ReadError, Reader},
 };
+use zpu_support::durable;
 
 use super::{Report, complain, db::Stored};
 use crate::{

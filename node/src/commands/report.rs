@@ -4,11 +4,11 @@ use std::{fmt::Display, process::ExitCode, time::Instant};
 
 use serde_json::{Value, json};
 use zpu_consensus::Entry;
-use zpu_plumbing::output::{Format, print_line};
+use zpu_support::output::{Format, print_line};
 
 /// Prints an error, after the log and through its queue.
 pub(crate) fn complain(error: impl Display) {
-    zpu_plumbing::log::line(zpu_plumbing::secret::scrub(&format!("error: {error}")));
+    zpu_support::log::line(zpu_support::secret::scrub(&format!("error: {error}")));
 }
 
 /// A command's result, for people and for scripts.

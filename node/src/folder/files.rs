@@ -12,11 +12,11 @@ use anyhow::{Context, anyhow};
 use parking_lot::Mutex;
 use zpu_api::cookie;
 use zpu_consensus::{Hash, Params};
-use zpu_plumbing::{
+use zpu_storage::{Store, StoreError};
+use zpu_support::{
     durable,
     file::{KIB, MIB, read, read_text},
 };
-use zpu_storage::{Store, StoreError};
 
 use crate::{
     chain::Chain,

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use zpu_p2p::{Multiaddr, PeerId, SavedPeers, TimedBan};
-use zpu_plumbing::file::{MIB, read_text};
+use zpu_support::file::{MIB, read_text};
 
 use super::Folder;
 

@@ -19,7 +19,7 @@ use tokio::{
     time::{Instant, Sleep, sleep},
 };
 
-use zpu_plumbing::bucket::client_of;
+use zpu_support::bucket::client_of;
 
 /// Or half of the process's limit on open files, if that is less.
 const MAX_CONNECTIONS: u64 = 1024;

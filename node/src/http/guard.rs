@@ -16,7 +16,7 @@ use hashlink::LruCache;
 use parking_lot::Mutex;
 use subtle::ConstantTimeEq;
 use zpu_api::{ErrorCode, cookie};
-use zpu_plumbing::bucket::{Bucket, client_of};
+use zpu_support::bucket::{Bucket, client_of};
 
 use super::{
     access::{Access, Caller},

@@ -12,7 +12,7 @@ use std::{
 
 use parking_lot::Mutex;
 use zpu_consensus::Transaction;
-use zpu_plumbing::{
+use zpu_support::{
     durable,
     file::{MIB, read},
 };

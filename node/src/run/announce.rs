@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use libp2p::multiaddr::Protocol;
 use zpu_p2p::{Multiaddr, Network, Scope};
-use zpu_plumbing::output::{Format, print_line};
+use zpu_support::output::{Format, print_line};
 
 use crate::{
     folder::{self, Folder},

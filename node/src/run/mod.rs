@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
-use zpu_plumbing::output::Format;
+use zpu_support::output::Format;
 
 use self::announce::{Served, announce};
 pub(crate) use self::plan::Plan;

@@ -7,7 +7,7 @@ use std::{
 };
 
 use zpu_p2p::sync::State;
-use zpu_plumbing::time::format_duration;
+use zpu_support::time::format_duration;
 
 use super::context::Context;
 

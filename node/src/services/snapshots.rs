@@ -11,7 +11,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 use zpu_p2p::wire::snapshots::Answer;
-use zpu_plumbing::time::format_duration;
+use zpu_support::time::format_duration;
 
 use super::{context::Context, status::SnapshotStatus};
 use crate::{

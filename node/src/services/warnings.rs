@@ -7,7 +7,7 @@ use zpu_api::Warning;
 use zpu_consensus::Entry;
 use zpu_miner_gpu::DeviceState;
 use zpu_p2p::{Network, sync::State};
-use zpu_plumbing::time::format_duration;
+use zpu_support::time::format_duration;
 
 use super::{start::Handles, status::SyncStatus};
 use crate::{
@@ -265,12 +265,12 @@ impl Warnings {
 }
 
 fn blocked_log() -> Option<String> {
-    if !zpu_plumbing::log::is_blocked() {
+    if !zpu_support::log::is_blocked() {
         return None;
     }
     Some(format!(
         "nobody is reading the log, of which {} lines are lost so far",
-        zpu_plumbing::log::dropped()
+        zpu_support::log::dropped()
     ))
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Context;
 use clap::{ArgMatches, parser::ValueSource};
 use serde::Deserialize;
-use zpu_plumbing::{
+use zpu_support::{
     file::{KIB, expand_home, read_text},
     flags::layer,
     text::from_toml,

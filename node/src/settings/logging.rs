@@ -3,7 +3,7 @@
 use std::io::IsTerminal;
 
 use tracing_subscriber::EnvFilter;
-use zpu_plumbing::{flags::variable, log::Log};
+use zpu_support::{flags::variable, log::Log};
 
 use super::values::{LogFormat, Settings, Usage};
 
@@ -23,7 +23,7 @@ pub(crate) fn start(settings: &Settings) -> Result<(), Usage> {
     let logger = tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::try_new(filter).map_err(|_| wrong())?)
         .with_writer(|| Log);
-    zpu_plumbing::log::report_panics();
+    zpu_support::log::report_panics();
     match settings.log_format.unwrap_or_default() {
         LogFormat::Json => logger.json().flatten_event(true).init(),
         LogFormat::Text => {

@@ -12,7 +12,7 @@ use zpu_api::{Client, cookie};
 use zpu_consensus::{Address, Params};
 use zpu_miner_gpu::MiningSettings;
 use zpu_p2p::{PeerAddress, Scope};
-use zpu_plumbing::file::{MIB, expand_home, read};
+use zpu_support::file::{MIB, expand_home, read};
 use zpu_wallet::keys::{KeyError, address_of};
 
 use super::test_hooks::TestHooks;
@@ -161,7 +161,7 @@ fn deserialize_payee<'de, D: Deserializer<'de>>(source: D) -> Result<Option<Addr
 }
 
 fn read_word(path: &Path, kind: &str) -> anyhow::Result<String> {
-    zpu_plumbing::secret::read_word(path)
+    zpu_support::secret::read_word(path)
         .with_context(|| format!("cannot read the {kind} file {}", path.display()))
 }
 

@@ -8,7 +8,7 @@ use std::{
 };
 
 use libp2p::{Multiaddr, PeerId, request_response::OutboundRequestId, swarm::ConnectionId};
-use zpu_plumbing::bucket::Bucket;
+use zpu_support::bucket::Bucket;
 
 use super::{command::OwnStatus, frame::Traffic};
 use crate::{

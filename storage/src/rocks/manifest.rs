@@ -8,8 +8,8 @@ use std::{
     path::Path,
 };
 
-use zpu_plumbing::durable;
-use zpu_plumbing::file::{KIB, MIB, read, read_text};
+use zpu_support::durable;
+use zpu_support::file::{KIB, MIB, read, read_text};
 
 /// The file is made of blocks of this size, and no record's fragment crosses from one to the next.
 const BLOCK: usize = 32 << 10;

@@ -71,7 +71,7 @@ fn judge(what: &str, unit: &str, value: f64, target: Target) -> String {
 
 /// The file of results, if one is asked for.
 pub(crate) fn open_file() -> Result<Option<File>> {
-    let Some(path) = zpu_plumbing::flags::variable(RESULTS_VARIABLE) else { return Ok(None) };
+    let Some(path) = zpu_support::flags::variable(RESULTS_VARIABLE) else { return Ok(None) };
     let file = File::options().create(true).append(true).open(&path);
     file.map(Some).with_context(|| format!("cannot open {}", path.display()))
 }

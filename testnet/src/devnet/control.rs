@@ -13,7 +13,7 @@ use std::{
 use anyhow::{Context, Error, Result, ensure};
 use clap::Subcommand;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use zpu_plumbing::{
+use zpu_support::{
     durable,
     file::{KIB, MIB},
 };
@@ -104,7 +104,7 @@ pub(super) fn send(order: &Order) -> Result<Report> {
     | Order::Start(NodeNumber { devnet, .. })) = order;
     let exchange = || {
         let ControlAddress { port, secret } =
-            serde_json::from_slice(&zpu_plumbing::file::read(&devnet.dir.join(FILE), KIB)?)?;
+            serde_json::from_slice(&zpu_support::file::read(&devnet.dir.join(FILE), KIB)?)?;
         let socket = TcpStream::connect((Ipv4Addr::LOCALHOST, port))?;
         write_json(&socket, (secret, order))?;
         read_json::<Result<Report, String>>(&socket, 2 * PATIENCE)

@@ -12,11 +12,11 @@ use rayon::prelude::*;
 use serde_json::json;
 use zpu_consensus::{Address, Block, ChainSpec, Entry, Hash, Params, SecretKey};
 use zpu_genesis::{DEV_ACCOUNTS, dev_key};
-use zpu_plumbing::{
+use zpu_storage::chain_file::{self, Reader};
+use zpu_support::{
     file::{MIB, read},
     time::unix_ms,
 };
-use zpu_storage::chain_file::{self, Reader};
 
 use super::{
     output::{Report, log},

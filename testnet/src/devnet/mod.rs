@@ -15,7 +15,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand, error::ErrorKind};
-use zpu_plumbing::output::Format;
+use zpu_support::output::Format;
 
 use self::output::{log, print};
 
@@ -46,10 +46,10 @@ enum Command {
 
 /// The whole of `zpu-devnet`.
 pub fn devnet_main() -> ExitCode {
-    match run(zpu_plumbing::flags::parse()) {
+    match run(zpu_support::flags::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            log(&zpu_plumbing::secret::scrub(&format!("error: {error:#}")));
+            log(&zpu_support::secret::scrub(&format!("error: {error:#}")));
             ExitCode::FAILURE
         }
     }

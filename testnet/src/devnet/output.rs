@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
-use zpu_plumbing::output::{Format, Outcome, print_line};
+use zpu_support::output::{Format, Outcome, print_line};
 
 const CANNOT_PRINT: &str = "cannot write the result";
 

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use zpu_api::Status;
 use zpu_consensus::{ChainSpec, Params};
 use zpu_miner_gpu::MiningSettings;
-use zpu_plumbing::output::Format;
+use zpu_support::output::Format;
 
 use super::{
     control::ControlServer,
@@ -160,7 +160,7 @@ pub(super) fn run(args: &Args, format: Format) -> Result<()> {
 /// Reports the first Ctrl-C, SIGTERM or SIGHUP. The second ends this process, and so its nodes.
 fn interrupts() -> Result<Receiver<()>> {
     let (sender, receiver) = mpsc::channel();
-    zpu_plumbing::signals::on_stop(move |is_repeat| {
+    zpu_support::signals::on_stop(move |is_repeat| {
         if is_repeat {
             std::process::exit(1);
         }

@@ -9,7 +9,7 @@ use std::{
 use zpu_api::SyncState;
 use zpu_consensus::{Params, amount};
 use zpu_genesis::{DEV_ACCOUNTS, dev_key};
-use zpu_plumbing::output::Format;
+use zpu_support::output::Format;
 
 use super::{network::State, output::log};
 use crate::{Node, binary};

@@ -10,7 +10,7 @@ use anyhow::Result;
 use zpu_api::SyncState;
 use zpu_consensus::encode;
 use zpu_p2p::wire::{Response, Topic};
-use zpu_plumbing::time::unix_ms;
+use zpu_support::time::unix_ms;
 use zpu_testnet::{Launch, wait_until};
 
 use crate::{

@@ -3,7 +3,7 @@
 use zpu_api::{BlockStatus, ErrorCode, Status};
 use zpu_consensus::{Address, ChainSpec, Params, encode};
 use zpu_p2p::limits::MAX_HEADERS;
-use zpu_plumbing::time::unix_ms;
+use zpu_support::time::unix_ms;
 use zpu_testnet::{ChainBuilder, Launch, Node, easy_params, easy_spec};
 
 use crate::support::*;

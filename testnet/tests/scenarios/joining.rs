@@ -8,7 +8,7 @@ use std::{
 use zpu_api::{ErrorCode, SyncState};
 use zpu_consensus::{Address, Block, ChainSpec, Params};
 use zpu_genesis::dev_key;
-use zpu_plumbing::time::unix_ms;
+use zpu_support::time::unix_ms;
 use zpu_testnet::{ChainBuilder, FEE, Launch, Node, easy_params, easy_spec, wait_until};
 
 use crate::support::*;

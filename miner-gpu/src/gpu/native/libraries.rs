@@ -127,7 +127,7 @@ fn packages_of(python: &Path) -> Vec<PathBuf> {
     // Without the option, Python on Windows writes a user's name in the local code page.
     command.args(["-X", "utf8", "-c", "import sys; print(*sys.path, sep='\\n')"]);
     command.stdin(Stdio::null());
-    zpu_plumbing::secret::withhold_settings(&mut command);
+    zpu_support::secret::withhold_settings(&mut command);
     let listing = command.output().map(|output| output.stdout).unwrap_or_default();
     let folders: Vec<_> = String::from_utf8_lossy(&listing).lines().map(PathBuf::from).collect();
     // The first is the working folder, from which no library should be loaded.

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use zpu_api::Client;
 use zpu_consensus::{Address, Hash};
 use zpu_genesis::PayeeError;
-use zpu_plumbing::file::expand_home;
+use zpu_support::file::expand_home;
 use zpu_wallet::keys::{KeyFile, address_of, names_a_file};
 
 use super::passphrase;

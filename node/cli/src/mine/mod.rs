@@ -147,5 +147,5 @@ fn catch_signals(events: Sender<Event>) -> Result<()> {
         }
         let _ = events.send(Event::Interrupted);
     };
-    zpu_plumbing::signals::on_stop(handler).context("cannot catch Ctrl-C")
+    zpu_support::signals::on_stop(handler).context("cannot catch Ctrl-C")
 }

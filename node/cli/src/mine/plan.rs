@@ -10,7 +10,7 @@ use serde::Deserialize;
 use zpu_api::stratum::{MAX_NAME, check_name};
 use zpu_consensus::Address;
 use zpu_miner_gpu::MiningSettings;
-use zpu_plumbing::{
+use zpu_support::{
     file::{KIB, expand_home, read_text},
     secret::{hide_password, read_word},
     text::from_toml,

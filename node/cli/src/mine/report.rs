@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use zpu_miner_gpu::{DeviceState, DeviceStatus, PoolStatus};
-use zpu_plumbing::time::format_duration;
+use zpu_support::time::format_duration;
 
 use super::figures::{Figures, ShareCounts};
 use crate::output::{Outcome, rate};

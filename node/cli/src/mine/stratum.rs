@@ -18,7 +18,7 @@ use zpu_api::{
 };
 use zpu_consensus::{Address, Hash};
 use zpu_miner_gpu::{Solution, Verdict, Work};
-use zpu_plumbing::bucket::Bucket;
+use zpu_support::bucket::Bucket;
 
 use super::{
     payout,

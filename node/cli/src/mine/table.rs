@@ -8,8 +8,8 @@ use std::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
-use zpu_plumbing::log::Log;
-use zpu_plumbing::time::format_duration;
+use zpu_support::log::Log;
+use zpu_support::time::format_duration;
 
 use super::figures::{DeviceFigures, Figures};
 use crate::output::{self, brief, printable, rate};

@@ -3,7 +3,7 @@
 use anyhow::{Error, Result, anyhow};
 use serde::Serialize;
 use zpu_api::{TransactionStatus, Transfer};
-use zpu_plumbing::time::format_duration;
+use zpu_support::time::format_duration;
 use zpu_wallet::{
     payer::{Consent, Goal, Intent, State, Terms},
     session::NoJournal,

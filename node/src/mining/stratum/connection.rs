@@ -14,7 +14,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 use zpu_api::stratum::{Fault, MAX_LINE, Message, Request};
-use zpu_plumbing::bucket::Bucket;
+use zpu_support::bucket::Bucket;
 
 use super::{server::Server, session::Session};
 

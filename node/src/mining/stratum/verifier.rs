@@ -10,8 +10,8 @@ use hashlink::LruCache;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use zpu_consensus::{Hash, RuleError, target};
-use zpu_plumbing::bucket::client_of;
 use zpu_pow::{Attempt, Epoch};
+use zpu_support::bucket::client_of;
 
 use super::rounds::RigWork;
 use crate::{

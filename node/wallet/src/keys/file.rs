@@ -4,7 +4,7 @@ use std::{io, path::Path};
 
 use zeroize::Zeroizing;
 use zpu_consensus::{Address, SecretKey};
-use zpu_plumbing::{file::KIB, text};
+use zpu_support::{file::KIB, text};
 
 use super::{
     error::KeyError,
@@ -33,7 +33,7 @@ impl KeyFile {
             return Err(KeyError::SecretAsName);
         }
         let unreadable = |cause| KeyError::Unreadable { path: path.into(), cause };
-        let bytes = Zeroizing::new(zpu_plumbing::file::read(path, MAX_SIZE).map_err(unreadable)?);
+        let bytes = Zeroizing::new(zpu_support::file::read(path, MAX_SIZE).map_err(unreadable)?);
         let text = text::decode(&bytes).ok_or_else(|| unreadable(io::Error::other(text::NOT_TEXT)));
         Self::parse(&Zeroizing::new(text?))
             .map_err(|cause| KeyError::Unusable { path: path.into(), cause: cause.into() })

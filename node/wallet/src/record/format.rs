@@ -3,7 +3,7 @@
 use std::io;
 
 use zpu_consensus::{Address, Hash};
-use zpu_plumbing::file::MIB;
+use zpu_support::file::MIB;
 
 pub(super) const FORMAT: &str = "zpu-batch-2";
 pub(super) const FIRST_FORMAT: &str = "zpu-batch-1";

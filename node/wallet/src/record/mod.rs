@@ -174,7 +174,7 @@ impl Entry {
             return String::new();
         }
         let cells = self.note_cells();
-        format!("{cells}{} at {}\n", self.number, zpu_plumbing::time::unix_ms())
+        format!("{cells}{} at {}\n", self.number, zpu_support::time::unix_ms())
     }
 }
 

@@ -46,7 +46,7 @@ pub fn find_stray(
 
 /// The payees and amounts in whichever lines of this payer's record can be read.
 fn recorded_terms(path: &Path, genesis: Hash, from: Address) -> HashSet<(Address, u64)> {
-    let bytes = zpu_plumbing::file::read(path, MAX_SIZE).unwrap_or_default();
+    let bytes = zpu_support::file::read(path, MAX_SIZE).unwrap_or_default();
     let text = String::from_utf8_lossy(&bytes);
     let mut lines = text.trim_start_matches('\u{feff}').lines();
     let heading: Vec<_> = lines.next().unwrap_or_default().split_whitespace().collect();

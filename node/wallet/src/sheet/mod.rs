@@ -28,7 +28,7 @@ mod tests;
 
 use std::path::Path;
 
-use zpu_plumbing::file::MIB;
+use zpu_support::file::MIB;
 
 pub use self::{choice::Columns, error::SheetError, rows::Row};
 use self::{layout::Layout, table::Table};
@@ -50,7 +50,7 @@ pub struct Sheet {
 
 /// Reads a file of up to 4 MiB.
 pub fn read(path: &Path, columns: &Columns) -> Result<Sheet, SheetError> {
-    parse(&zpu_plumbing::file::read(path, MAX_SIZE)?, columns)
+    parse(&zpu_support::file::read(path, MAX_SIZE)?, columns)
 }
 
 /// Reads a file's bytes. An error names the cells that are wrong.

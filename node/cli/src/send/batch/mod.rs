@@ -8,7 +8,7 @@ use std::{path::Path, sync::atomic::Ordering};
 
 use anyhow::{Context, Result, anyhow, bail};
 use zpu_api::{Client, RELAY_FLOOR};
-use zpu_plumbing::time::format_duration;
+use zpu_support::time::format_duration;
 use zpu_wallet::{
     payer::{Consent, Goal, Payer, Replace, State},
     record::{Access, Location, Record},
@@ -146,7 +146,7 @@ fn pay(
     args: &SendArgs,
 ) -> Result<()> {
     let is_interrupted = account.session.interrupter();
-    zpu_plumbing::signals::on_stop(move |is_repeat| {
+    zpu_support::signals::on_stop(move |is_repeat| {
         if is_repeat {
             std::process::exit(1);
         }
