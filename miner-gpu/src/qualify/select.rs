@@ -17,7 +17,6 @@ use crate::{
 
 /// Something that mines.
 #[derive(Debug, Clone)]
-#[expect(clippy::large_enum_variant, reason = "there is one for each device")]
 pub(crate) enum Unit {
     Cpu,
     Gpu(Box<Gpu>),
