@@ -168,6 +168,7 @@ fn start_best<E>(
     for fault in &faults {
         announce(fault);
     }
+    let earlier = faults.len();
 
     for tier in tiers(&candidates, &known, settings, avoid) {
         for candidate in &tier {
@@ -216,8 +217,11 @@ fn start_best<E>(
             faults.push(fault);
         }
     }
-    let causes: Vec<_> =
-        faults.iter().map(|fault| format!("{}: {}", fault.candidate, fault.why)).collect();
+    // Each path that had failed earlier has had another try by now.
+    let causes: Vec<_> = faults[earlier..]
+        .iter()
+        .map(|fault| format!("{}: {}", fault.candidate, fault.why))
+        .collect();
     Err(Error::Device(format!("no path works on {}: {}", gpu.title(), causes.join("; "))))
 }
 
