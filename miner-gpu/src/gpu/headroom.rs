@@ -39,7 +39,7 @@ impl Memory {
 }
 
 /// The memory that a path needs, and the batch that it would like.
-pub(super) struct Appetite {
+pub(super) struct MemoryNeed {
     pub fixed: u64,
     pub per_row: u64,
     pub granule: usize,
@@ -48,7 +48,7 @@ pub(super) struct Appetite {
     pub wanted: usize,
 }
 
-impl Appetite {
+impl MemoryNeed {
     /// Of a fused path whose lanes take turns on one queue, and so share two buffers of operands.
     pub(super) fn of_one_queue(batch: usize, granule: usize) -> Self {
         // The production profile is the largest. A lane has a nonce for each row, and a record on
@@ -125,12 +125,12 @@ mod tests {
 
     /// The batch, the time slept and what was said, as free memory goes through these values.
     fn settle(free: &[u64]) -> (Result<usize>, Duration, Vec<String>) {
-        let appetite =
-            Appetite { fixed: 100 * MIB, per_row: MIB, granule: 256, waves: 768, wanted: 1024 };
+        let need =
+            MemoryNeed { fixed: 100 * MIB, per_row: MIB, granule: 256, waves: 768, wanted: 1024 };
         let mut readings = free.iter().chain(std::iter::repeat(&free[free.len() - 1]));
         let mut slept = Duration::ZERO;
         let said = RefCell::new(Vec::new());
-        let rows = appetite.settle(
+        let rows = need.settle(
             ByteSize(2048 * MIB),
             || Ok(readings.next().unwrap() * MIB),
             |time| slept += time,
@@ -154,7 +154,9 @@ mod tests {
             let settings = MiningSettings { headroom, ..MiningSettings::default() };
             let memory = || Ok(Memory { free: free * MIB, total: total * MIB });
             let refuse_to_wait = |status: Status| assert!(!status.wants_memory, "{status:?}");
-            Appetite::of_one_queue(8192, 32).settle_in(memory, &settings, &refuse_to_wait).unwrap()
+            MemoryNeed::of_one_queue(8192, 32)
+                .settle_in(memory, &settings, &refuse_to_wait)
+                .unwrap()
         };
         assert_eq!(batch(2048, 1500, None), 8192);
         // 200 MiB hold the weights, the slack and 2,848 rows of 8,352 bytes.

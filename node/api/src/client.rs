@@ -250,7 +250,7 @@ impl Client {
     }
 
     /// `POST /v1/transactions?new=true`, which fails with `nonce_taken` unless this is a payment of
-    /// its own. Release 0.1.0 takes it as [`Client::submit_transaction`].
+    /// its own.
     pub fn submit_new_transaction(&self, transaction: &Transaction) -> Result<TransactionReceipt> {
         self.post("/v1/transactions?new=true", &Raw { raw: encode(transaction) })
     }

@@ -16,7 +16,7 @@ use super::{
     proofs::Proofs,
     snapshot::Snapshot,
     update::{Announce, ChainUpdate, Follower},
-    writer::{Outcome, Placement, Tuning, Writer},
+    writer::{Connected, Placement, Tuning, Writer},
 };
 
 /// Blocks remembered as invalid without being stored, so that a repeat costs nothing.
@@ -136,7 +136,7 @@ impl Ledger {
     fn publish(
         &self,
         snapshot: Snapshot,
-        outcome: Outcome,
+        outcome: Connected,
         follower: &mut impl Follower,
     ) -> Result<(), StoreError> {
         let old_tip = *self.written().tip();
@@ -145,7 +145,7 @@ impl Ledger {
             return Ok(());
         }
         self.proofs.pin(&self.tip_branch(&snapshot)?);
-        let Outcome { fork_height, senders, confirmed, .. } = outcome;
+        let Connected { fork_height, senders, confirmed, .. } = outcome;
         let update = ChainUpdate { snapshot, old_tip, fork_height, senders, confirmed };
         follower.prepare(&update)?;
         self.latest.send_replace(update.snapshot.clone());

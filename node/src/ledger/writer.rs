@@ -48,7 +48,7 @@ pub(super) struct Writer {
 }
 
 /// What a call of [`Writer::connect`] did.
-pub(super) struct Outcome {
+pub(super) struct Connected {
     /// Where the last block went, or the first that was refused.
     pub(super) result: Result<Placement, (Hash, RuleError)>,
     /// The lowest height at which the best chain changed branch.
@@ -87,8 +87,8 @@ impl Writer {
         blocks: &[VerifiedBlock],
         durability: Durability,
         before_commit: impl FnOnce(&View),
-    ) -> Result<Outcome, ChainError> {
-        let mut outcome = Outcome {
+    ) -> Result<Connected, ChainError> {
+        let mut outcome = Connected {
             result: Ok(Placement::Known),
             fork_height: None,
             senders: Vec::new(),

@@ -135,7 +135,8 @@ fn a_bumped_row_is_paid_and_a_displaced_one_waits_for_a_hundred_blocks_or_the_fl
 
 #[test]
 fn a_row_that_is_displaced_on_a_branch_that_then_loses_is_paid_once() -> Result<()> {
-    let (cut_off, other) = (regtest()?, regtest()?);
+    let cut_off = regtest()?;
+    let other = regtest()?;
     let path = file(&other, "pay.csv", sheet(3))?;
     run(&cut_off, &path)?.result(0)?;
     mine(&cut_off, 3)?;

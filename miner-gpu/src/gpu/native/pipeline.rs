@@ -15,7 +15,7 @@ use crate::{
     error::Result,
     gpu::{
         encoding::Encoding,
-        headroom::{self, Appetite},
+        headroom::{self, MemoryNeed},
         pipeline::{
             Batch, HEADER_BYTES, LANES, Nonces, Pipeline, RECORD_BYTES, Repeats, Streams,
             nonce_bytes, not_loaded, records_length,
@@ -86,14 +86,14 @@ impl NativePipeline {
         let row = 2 * profile.hidden as usize + 4 * plan.stored_sums(profile) + RECORD_BYTES + 16;
         let waves = plan.rows_in_whole_waves();
         let in_waves = ((USUAL_BATCH + waves / 2) / waves).max(1) * waves;
-        let appetite = Appetite {
+        let need = MemoryNeed {
             fixed: profile.macs_per_attempt() + headroom::SLACK,
             per_row: (LANES * row) as u64,
             granule: GRANULE,
             waves,
             wanted: settings.batch.unwrap_or(in_waves.min(MAX_BATCH)).next_multiple_of(GRANULE),
         };
-        let capacity = appetite.settle(
+        let capacity = need.settle(
             settings.headroom(),
             || device.free_memory(),
             std::thread::sleep,

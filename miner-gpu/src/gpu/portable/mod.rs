@@ -16,7 +16,7 @@ use zpu_pow::{LayerShape, Profile};
 
 use super::{
     encoding::Encoding,
-    headroom::{Appetite, Memory},
+    headroom::{Memory, MemoryNeed},
     pipeline::{
         Batch, HEADER_BYTES, LANES, Nonces, Pipeline, RECORD_BYTES, nonce_bytes, not_loaded,
         records_length,
@@ -104,11 +104,11 @@ impl PortablePipeline {
         let context = Context::open(adapter)?;
         let fits = (context.largest_buffer() / u64::from(Profile::V01.hidden)) as usize / GRANULE
             * GRANULE;
-        let appetite =
-            Appetite::of_one_queue(settings.batch.unwrap_or(DEFAULT_BATCH).min(fits), GRANULE);
+        let need =
+            MemoryNeed::of_one_queue(settings.batch.unwrap_or(DEFAULT_BATCH).min(fits), GRANULE);
         let capacity = match memory {
-            Some(memory) => appetite.settle_in(memory, settings, progress)?,
-            None => appetite.wanted,
+            Some(memory) => need.settle_in(memory, settings, progress)?,
+            None => need.wanted,
         };
         let layer = context.compile(LAYER, "main", &[]);
         let table = context

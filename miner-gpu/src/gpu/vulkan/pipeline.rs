@@ -18,7 +18,7 @@ use crate::{
     error::{Error, Result},
     gpu::{
         encoding::Encoding,
-        headroom::Appetite,
+        headroom::MemoryNeed,
         pipeline::{
             Batch, HEADER_BYTES, LANES, Nonces, Pipeline, RECORD_BYTES, nonce_bytes, not_loaded,
             records_length,
@@ -110,8 +110,8 @@ impl VulkanPipeline {
         }
         // Less than a tile saves a card no time. Software takes seconds over one.
         let granule = if adapter.is_software() { WORKGROUP_ROWS } else { TALLEST_TILE };
-        let appetite = Appetite::of_one_queue(wanted.min(LARGEST_BATCH), granule);
-        let capacity = appetite.settle_in(|| adapter.memory(), args, progress)?;
+        let need = MemoryNeed::of_one_queue(wanted.min(LARGEST_BATCH), granule);
+        let capacity = need.settle_in(|| adapter.memory(), args, progress)?;
 
         // The device is given up a little before the pool would give up on this worker, whose
         // message could name no cause.

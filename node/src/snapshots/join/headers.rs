@@ -11,7 +11,7 @@ use zpu_p2p::{
 };
 use zpu_storage::Staging;
 
-use super::round::{Outcome, branch_at, height_at_work, prove};
+use super::round::{PhaseState, branch_at, height_at_work, prove};
 use crate::{
     ledger::ChainError,
     snapshots::step::{ConnectedPeer, Context, Input},
@@ -68,28 +68,28 @@ impl Reading {
         cx: &mut Context,
         staging: &mut Staging,
         input: Input,
-    ) -> Result<Outcome, ChainError> {
+    ) -> Result<PhaseState, ChainError> {
         let mut outcome = self.store(cx, staging)?;
-        if let (Outcome::Wait, Input::Answer(ticket, answer)) = (&outcome, input)
+        if let (PhaseState::Wait, Input::Answer(ticket, answer)) = (&outcome, input)
             && self.ticket.take_if(|open| *open == ticket).is_some()
         {
             match answer {
                 Ok(Answer::Headers(batch)) => outcome = self.take(cx, staging, &batch)?,
                 Ok(Answer::Busy) => self.not_before_ms = cx.now.steady_ms + BUSY_PAUSE_MS,
-                _ => outcome = Outcome::Failed(None),
+                _ => outcome = PhaseState::Failed(None),
             }
         }
         cx.show("headers", self.branch.last().height(), self.claim.height);
         cx.report.has_work = !self.unstored.is_empty();
         let is_slow = cx.now.steady_ms > self.progress_ms + PATIENCE_MS;
         match outcome {
-            Outcome::Wait if self.is_complete && self.unstored.is_empty() => {
-                return Ok(Outcome::Done);
+            PhaseState::Wait if self.is_complete && self.unstored.is_empty() => {
+                return Ok(PhaseState::Done);
             }
-            Outcome::Wait if is_slow && (cx.peers.len() > 1 || self.ticket.is_none()) => {
-                return Ok(Outcome::Failed(None));
+            PhaseState::Wait if is_slow && (cx.peers.len() > 1 || self.ticket.is_none()) => {
+                return Ok(PhaseState::Failed(None));
             }
-            Outcome::Wait => {}
+            PhaseState::Wait => {}
             ended => return Ok(ended),
         }
         if !self.is_complete
@@ -99,7 +99,7 @@ impl Reading {
         {
             self.ticket = Some(cx.ask(self.peer, Question::Headers(self.after)));
         }
-        Ok(Outcome::Wait)
+        Ok(PhaseState::Wait)
     }
 
     fn has_doubled(&self) -> bool {
@@ -114,7 +114,7 @@ impl Reading {
         cx: &Context,
         staging: &mut Staging,
         batch: &BriefHeaders,
-    ) -> Result<Outcome, ChainError> {
+    ) -> Result<PhaseState, ChainError> {
         let view = staging.view()?;
         let staged = self.branch.last().height();
         self.progress_ms = cx.now.steady_ms;
@@ -124,7 +124,11 @@ impl Reading {
             self.after = self.after.saturating_sub(4 * (staged - self.after) + 16);
             let foreign =
                 RuleError::Malformed { reason: "its headers start at another genesis".into() };
-            return Ok(if is_foreign { Outcome::Failed(Some(foreign)) } else { Outcome::Wait });
+            return Ok(if is_foreign {
+                PhaseState::Failed(Some(foreign))
+            } else {
+                PhaseState::Wait
+            });
         }
         if self.after < staged {
             staging.truncate(self.after)?;
@@ -133,7 +137,7 @@ impl Reading {
         }
         self.unstored = match batch.link(cx.chain.params(), &mut self.branch, cx.now.unix_ms) {
             Ok(linked) => linked,
-            Err(error) => return Ok(Outcome::Failed(Some(error))),
+            Err(error) => return Ok(PhaseState::Failed(Some(error))),
         };
         let last = self.branch.last();
         self.after = last.height();
@@ -142,17 +146,21 @@ impl Reading {
         // Its last few may have been too early for our clock.
         let has_delivered = latest_height(cx.chain.params(), last.height()) > 0
             && last.total_work >= self.claim.total_work - self.claim.total_work / 1000;
-        Ok(if self.is_complete && !has_delivered { Outcome::Failed(None) } else { Outcome::Wait })
+        Ok(if self.is_complete && !has_delivered {
+            PhaseState::Failed(None)
+        } else {
+            PhaseState::Wait
+        })
     }
 
-    fn store(&mut self, cx: &mut Context, staging: &mut Staging) -> Result<Outcome, ChainError> {
+    fn store(&mut self, cx: &mut Context, staging: &mut Staging) -> Result<PhaseState, ChainError> {
         if self.unstored.is_empty() {
-            return Ok(Outcome::Wait);
+            return Ok(PhaseState::Wait);
         }
         let has_doubled = self.has_doubled();
         staging.append(&std::mem::take(&mut self.unstored))?;
         if !has_doubled {
-            return Ok(Outcome::Wait);
+            return Ok(PhaseState::Wait);
         }
         let view = staging.view()?;
         let last = *self.branch.last();

@@ -17,7 +17,7 @@ use zpu_p2p::{
 };
 use zpu_storage::{Staging, Store};
 
-use self::{headers::Reading, proofs::Proving, round::Outcome, state::Fetching};
+use self::{headers::Reading, proofs::Proving, round::PhaseState, state::Fetching};
 use super::step::{ConnectedPeer, Context, Input};
 use crate::ledger::ChainError;
 
@@ -83,11 +83,11 @@ impl Join {
         let now_ms = cx.now.steady_ms;
         let outcome = match &mut self.phase {
             Phase::Choosing => match self.choose(cx) {
-                Ok(None) => Outcome::Wait,
+                Ok(None) => PhaseState::Wait,
                 Ok(Some(source)) => {
                     self.source = Some(source.id);
                     self.phase = Phase::Headers(Reading::new(cx, &self.staging, source)?.into());
-                    Outcome::Wait
+                    PhaseState::Wait
                 }
                 Err(reason) => return self.decline(cx, reason),
             },
@@ -96,15 +96,15 @@ impl Join {
             Phase::State(fetching) => fetching.step(cx, staging, input)?,
         };
         match (outcome, &self.phase) {
-            (Outcome::Wait, _) | (Outcome::Done, Phase::Choosing) => {}
-            (Outcome::Done, Phase::Headers(_)) => {
+            (PhaseState::Wait, _) | (PhaseState::Done, Phase::Choosing) => {}
+            (PhaseState::Done, Phase::Headers(_)) => {
                 self.phase = Phase::Proofs(Proving::new(cx, &self.staging)?)
             }
-            (Outcome::Done, Phase::Proofs(proving)) => {
+            (PhaseState::Done, Phase::Proofs(proving)) => {
                 self.phase = Phase::State(Fetching::new(proving.base))
             }
-            (Outcome::Done, Phase::State(_)) => return self.finish(cx),
-            (Outcome::Failed(blame), _) => {
+            (PhaseState::Done, Phase::State(_)) => return self.finish(cx),
+            (PhaseState::Failed(blame), _) => {
                 let source = self.source.take().expect("a round has a source");
                 if let Some(error) = &blame {
                     cx.ban(source, error);

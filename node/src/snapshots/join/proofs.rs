@@ -6,7 +6,7 @@ use zpu_consensus::{ChainIndex, Entry};
 use zpu_p2p::wire::snapshots::{interval, latest_height};
 use zpu_storage::Staging;
 
-use super::round::{Outcome, height_at_work, prove};
+use super::round::{PhaseState, height_at_work, prove};
 use crate::{ledger::ChainError, snapshots::step::Context};
 
 /// From each doubling of the work below the tip. One in which a share `f` of the work is forged
@@ -55,7 +55,7 @@ impl Proving {
         &mut self,
         cx: &mut Context,
         staging: &mut Staging,
-    ) -> Result<Outcome, ChainError> {
+    ) -> Result<PhaseState, ChainError> {
         let left = &self.heights[self.done..];
         let Some(&next) = left.first() else { return self.look_for_refuted(cx, staging) };
         let count = left.len().min(if next < self.base.height() {
@@ -71,13 +71,13 @@ impl Proving {
     }
 
     /// A chain that has been found invalid is not joined again.
-    fn look_for_refuted(&self, cx: &Context, staging: &Staging) -> Result<Outcome, ChainError> {
+    fn look_for_refuted(&self, cx: &Context, staging: &Staging) -> Result<PhaseState, ChainError> {
         let view = staging.view()?;
         for (hash, error) in cx.chain.snapshot().invalid_blocks()? {
             if view.entry(&hash)?.is_some() {
-                return Ok(Outcome::Failed(Some(error)));
+                return Ok(PhaseState::Failed(Some(error)));
             }
         }
-        Ok(Outcome::Done)
+        Ok(PhaseState::Done)
     }
 }

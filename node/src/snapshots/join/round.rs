@@ -6,7 +6,7 @@ use zpu_storage::{Staging, StoreError, View};
 use crate::{ledger::ChainError, snapshots::step::Context};
 
 /// How a phase stands after a step.
-pub(super) enum Outcome {
+pub(super) enum PhaseState {
     Wait,
     Done,
     /// The round is over. With a broken rule, its source is to blame.
@@ -39,7 +39,7 @@ pub(super) fn prove(
     cx: &Context,
     staging: &mut Staging,
     heights: &[u64],
-) -> Result<Outcome, ChainError> {
+) -> Result<PhaseState, ChainError> {
     let view = staging.view()?;
     let mut headers = Vec::<Linked>::new();
     let mut proven = Vec::new();
@@ -52,7 +52,7 @@ pub(super) fn prove(
             );
         }
     }
-    let Err(error) = cx.chain.prove(&headers, &mut proven) else { return Ok(Outcome::Wait) };
+    let Err(error) = cx.chain.prove(&headers, &mut proven) else { return Ok(PhaseState::Wait) };
     staging.truncate(headers[proven.len()].height() - 1)?;
-    Ok(Outcome::Failed(Some(error)))
+    Ok(PhaseState::Failed(Some(error)))
 }

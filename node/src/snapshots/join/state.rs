@@ -12,7 +12,7 @@ use zpu_p2p::{
 };
 use zpu_storage::Staging;
 
-use super::round::Outcome;
+use super::round::PhaseState;
 use crate::{
     ledger::ChainError,
     snapshots::step::{Context, Input},
@@ -80,10 +80,10 @@ impl Fetching {
         cx: &mut Context,
         staging: &mut Staging,
         input: Input,
-    ) -> Result<Outcome, ChainError> {
+    ) -> Result<PhaseState, ChainError> {
         if let Some(download) = self.download.take_if(|download| download.lacking.is_empty()) {
             match staging.finish(cx.chain.params(), &self.base, download.manifest.accounts)? {
-                Ok(()) => return Ok(Outcome::Done),
+                Ok(()) => return Ok(PhaseState::Done),
                 Err(error) => self.refute(cx, staging, &download.manifest, &error)?,
             }
         }
@@ -98,7 +98,7 @@ impl Fetching {
             if self.is_gone {
                 staging.abandon_accounts()?;
             }
-            return Ok(Outcome::Failed(None));
+            return Ok(PhaseState::Failed(None));
         }
         self.choose_manifest(cx, staging)?;
         self.ask(cx);
@@ -114,7 +114,7 @@ impl Fetching {
             ),
             None => cx.show("state", 0, 1),
         }
-        Ok(Outcome::Wait)
+        Ok(PhaseState::Wait)
     }
 
     fn take(

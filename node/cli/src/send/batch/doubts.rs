@@ -15,7 +15,7 @@ use zpu_wallet::{
     sheet::Row,
 };
 
-use super::standing::list_rows;
+use super::progress::list_rows;
 use crate::{output::zpu, send::account::Account};
 
 /// A sheet that was renamed without its record would be paid again.

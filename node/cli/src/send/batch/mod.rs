@@ -2,7 +2,7 @@
 
 mod doubts;
 mod preview;
-mod standing;
+mod progress;
 
 use std::{path::Path, sync::atomic::Ordering};
 
@@ -15,7 +15,7 @@ use zpu_wallet::{
     sheet::{self, Columns, Row},
 };
 
-use self::standing::{Earlier, Standing};
+use self::progress::{Earlier, Progress};
 use super::{account::Account, args::SendArgs, prompt::ask, report::News};
 use crate::{
     key::{Key, address::check_payee},
@@ -60,7 +60,7 @@ pub(crate) fn run(client: &Client, path: &Path, args: &SendArgs) -> Result<Outco
     }
 
     let earlier = Earlier::of(&account.session.payer, &record, rows);
-    let before = Standing::of(&account.session.payer, rows, &earlier);
+    let before = Progress::of(&account.session.payer, rows, &earlier);
     let gaps = account.session.payer.gaps(args.pay_again);
     let has_work = !due.is_empty() || !gaps.is_empty();
     let fees = manner.fees(args.fee);
@@ -90,7 +90,7 @@ pub(crate) fn run(client: &Client, path: &Path, args: &SendArgs) -> Result<Outco
         account.session.payer.authorise(consent);
     }
     let ended = pay(&mut account, &mut record, rows, &earlier, goal, args);
-    let after = Standing::of(&account.session.payer, rows, &earlier);
+    let after = Progress::of(&account.session.payer, rows, &earlier);
     let failure = match ended {
         Ok(()) if after.has_met(goal) => None,
         Ok(()) => Some("the batch is not finished".into()),
@@ -156,7 +156,7 @@ fn pay(
     let mut news = News::default();
     let ended = account.session.run(goal, timeout, record, |payer, error| match error {
         Some(error) => news.tell(format!("waiting: {error}")),
-        None => news.tell(Standing::of(payer, rows, earlier).headline()),
+        None => news.tell(Progress::of(payer, rows, earlier).headline()),
     });
     match ended {
         Err(zpu_wallet::Error::TimedOut) => {

@@ -8,7 +8,7 @@ use zpu_wallet::{
     sheet::Sheet,
 };
 
-use super::standing::{Standing, list_rows};
+use super::progress::{Progress, list_rows};
 use crate::{
     output::{self, zpu},
     send::{account::Account, prompt::name},
@@ -21,7 +21,7 @@ const SHOWN_ROWS: usize = 5;
 pub(super) fn show(
     account: &Account,
     sheet: &Sheet,
-    standing: &Standing,
+    progress: &Progress,
     due: &[usize],
     consent: &Consent,
 ) -> Result<()> {
@@ -68,7 +68,7 @@ pub(super) fn show(
     ];
     lines.extend(sheet.notes.iter().map(|note| ("note", note.clone())));
     if due.len() < rows.len() {
-        lines.extend(standing.by_state());
+        lines.extend(progress.by_state());
     }
     lines.push(("payments", format!("{}, in {}", due.len(), list_rows(rows, is_due))));
     for row in due.iter().take(SHOWN_ROWS).map(|index| rows[*index]) {

@@ -38,13 +38,13 @@ impl Earlier {
 }
 
 /// The rows, each with its state.
-pub(super) struct Standing<'a> {
+pub(super) struct Progress<'a> {
     rows: &'a [Row],
     states: Vec<State>,
     earlier: &'a Earlier,
 }
 
-impl<'a> Standing<'a> {
+impl<'a> Progress<'a> {
     pub(super) fn of(payer: &Payer, rows: &'a [Row], earlier: &'a Earlier) -> Self {
         let mut states = payer.states();
         states.truncate(rows.len());
