@@ -82,7 +82,8 @@ test("rows hold still under the pointer and the focus, and pages neither repeat 
 test("fees, an orphan and a balance from genesis are right and explained, also on a phone", async (t) => {
   const [node, rival] = [await startNode(t, ["--bootstrap"]), await startNode(t, ["--bootstrap"])];
   const payee = await node.newAddress("payee");
-  const { from } = await node.pay(payee, "123456.12345678", "--fee", "0.5");
+  const fee = ["--fee", "0.5", "--max-fee", "0.5"];
+  const { from } = await node.pay(payee, "123456.12345678", ...fee);
   await node.mine(1, payee);
   const { hash } = await node.cli("block", "1");
   const page = await open(t, browser, node, PHONE);
