@@ -45,5 +45,5 @@ pub use hash::{Hash, HashError};
 pub use params::Params;
 pub use spec::{ChainSpec, SpecError};
 pub use state::Changes;
-pub use transaction::{SecretKey, Transaction, VerifiedTransaction};
+pub use transaction::{SecretKey, Terms, Transaction, VerifiedTransaction};
 pub use verified::{Proven, VerifiedBlock, prove};

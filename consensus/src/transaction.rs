@@ -125,6 +125,27 @@ impl std::ops::Deref for VerifiedTransaction {
     }
 }
 
+/// What the sender of a transfer chooses, and signs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Terms {
+    /// Who is paid.
+    pub to: Address,
+    /// Units that the payee gets.
+    pub amount: u64,
+    /// Units that the miner gets.
+    pub fee: u64,
+    /// How many payments the sender made before.
+    pub nonce: u64,
+}
+
+impl Terms {
+    /// The terms of a signed transfer.
+    pub fn of(payment: &Transaction) -> Self {
+        let Transaction { to, amount, fee, nonce, .. } = *payment;
+        Self { to, amount, fee, nonce }
+    }
+}
+
 /// The key that spends from an address. It is wiped from memory when dropped.
 #[derive(Clone)]
 pub struct SecretKey(SigningKey);
@@ -141,16 +162,8 @@ impl SecretKey {
     }
 
     /// Signs a transfer for the chain with this genesis hash.
-    pub fn transfer(
-        &self,
-        genesis: &Hash,
-        to: Address,
-        amount: u64,
-        fee: u64,
-        nonce: u64,
-    ) -> Transaction {
-        let unsigned =
-            Transaction { from: self.address(), to, amount, fee, nonce, signature: [0; 64] };
+    pub fn transfer(&self, genesis: &Hash, terms: Terms) -> Transaction {
+        let unsigned = self.unsigned(terms);
         let signature = self.0.sign(&unsigned.signed_message(genesis)).to_bytes();
         Transaction { signature, ..unsigned }
     }
@@ -159,21 +172,17 @@ impl SecretKey {
     ///
     /// Ed25519 derives a signature's `r` from a secret prefix and the message. The salt is hashed
     /// into that prefix, so a salt that is known or repeated reveals nothing of the key.
-    pub fn salted_transfer(
-        &self,
-        genesis: &Hash,
-        to: Address,
-        amount: u64,
-        fee: u64,
-        nonce: u64,
-        salt: &Hash,
-    ) -> Transaction {
-        let unsigned =
-            Transaction { from: self.address(), to, amount, fee, nonce, signature: [0; 64] };
+    pub fn salted_transfer(&self, genesis: &Hash, terms: Terms, salt: &Hash) -> Transaction {
+        let unsigned = self.unsigned(terms);
         let mut key = ExpandedSecretKey::from(self.0.as_bytes());
         key.hash_prefix = Hash::tagged("zpu/salt/", &[&key.hash_prefix, &salt.0]).0;
         let message = unsigned.signed_message(genesis);
         let signature = raw_sign::<Sha512>(&key, &message, &self.0.verifying_key()).to_bytes();
         Transaction { signature, ..unsigned }
+    }
+
+    fn unsigned(&self, terms: Terms) -> Transaction {
+        let Terms { to, amount, fee, nonce } = terms;
+        Transaction { from: self.address(), to, amount, fee, nonce, signature: [0; 64] }
     }
 }

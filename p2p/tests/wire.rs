@@ -1,7 +1,7 @@
 //! The bytes and names of every message, which no later release may change, and their limits.
 
 use siphasher::sip::SipHasher13;
-use zpu_consensus::{Account, Address, Block, Entry, Hash, Header, Transaction, encode};
+use zpu_consensus::{Account, Address, Block, Entry, Hash, Header, Terms, Transaction, encode};
 use zpu_p2p::{
     CompactBlock, PeerId,
     limits::{
@@ -154,7 +154,10 @@ fn mempool_messages_are_pinned() {
 
 #[test]
 fn a_mempools_digest_is_the_sum_of_its_salted_hashes() {
-    let sign = |nonce| zpu_genesis::dev_key(0).transfer(&A, Address([1; 32]), 1, 1, nonce);
+    let sign = |nonce| {
+        zpu_genesis::dev_key(0)
+            .transfer(&A, Terms { to: Address([1; 32]), amount: 1, fee: 1, nonce })
+    };
     let transactions = [0, 1].map(|nonce| sign(nonce).verify(&A).unwrap());
     let hasher = SipHasher13::new_with_keys(7, 0);
     let digest =

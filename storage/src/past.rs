@@ -82,7 +82,7 @@ impl View {
 
 #[cfg(test)]
 mod tests {
-    use zpu_consensus::{Change, Changes, Draft, Entry, Transaction};
+    use zpu_consensus::{Change, Changes, Draft, Entry, Terms, Transaction};
 
     use super::*;
     use crate::{Durability, MemoryDisk, Store};
@@ -105,8 +105,10 @@ mod tests {
             states.push(at(&edit, nonce.into(), 1).unwrap());
             let to = Address([nonce % 5 * 60; 32]);
             let miner = Address([nonce * 20 + 1; 32]);
-            let paid =
-                [zpu_genesis::dev_key(0).transfer(&params.genesis().hash, to, 5, 1, nonce.into())];
+            let paid = [zpu_genesis::dev_key(0).transfer(
+                &params.genesis().hash,
+                Terms { to, amount: 5, fee: 1, nonce: nonce.into() },
+            )];
             let changes = Changes::load(&paid, None, |addresses| edit.accounts(addresses)).unwrap();
             let draft =
                 Draft::new(edit.tip(), edit.accumulator().unwrap(), changes, &paid).unwrap();

@@ -7,7 +7,7 @@ use std::{
 };
 
 use zpu_consensus::{
-    Account, Address, Block, ChainSpec, Entry, Header, Params, Transaction, merkle,
+    Account, Address, Block, ChainSpec, Entry, Header, Params, Terms, Transaction, merkle,
 };
 use zpu_storage::chain_file;
 
@@ -113,7 +113,7 @@ impl ChainBuilder {
     pub fn payment(&self, dev_account: u32, to: Address, amount: u64) -> Transaction {
         let key = zpu_genesis::dev_key(dev_account);
         let nonce = self.account(&key.address()).nonce;
-        key.transfer(&self.params().genesis().hash, to, amount, FEE, nonce)
+        key.transfer(&self.params().genesis().hash, Terms { to, amount, fee: FEE, nonce })
     }
 
     /// The chain's parameters.

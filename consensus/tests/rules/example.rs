@@ -1,5 +1,6 @@
 //! The worked example in `docs/consensus.md`, whose bytes another ed25519 library made.
 
+use zpu_consensus::Terms;
 use zpu_genesis::{builtin, dev_key};
 
 #[test]
@@ -10,7 +11,10 @@ fn the_worked_example_is_what_we_sign() {
         example.lines().filter_map(|line| line.split_whitespace().nth(1)).collect();
 
     let genesis = builtin("dev").unwrap().genesis().hash;
-    let payment = dev_key(0).transfer(&genesis, dev_key(1).address(), 150_000_000, 100_000, 0);
+    let payment = dev_key(0).transfer(
+        &genesis,
+        Terms { to: dev_key(1).address(), amount: 150_000_000, fee: 100_000, nonce: 0 },
+    );
     let ours = [&b"zpu/sign/"[..], &genesis.0, &payment.to_bytes(), &payment.id().0].concat();
     assert_eq!(values.concat(), hex::encode(ours));
 }

@@ -98,7 +98,8 @@ impl Chain {
     }
 
     pub(crate) fn pay(&self, key: u32, to: Address, amount: u64, fee: u64, n: u64) -> Transaction {
-        zpu_genesis::dev_key(key).transfer(&self.params.genesis().hash, to, amount, fee, n)
+        zpu_genesis::dev_key(key)
+            .transfer(&self.params.genesis().hash, Terms { to, amount, fee, nonce: n })
     }
 
     /// The next block. Its state root is what the transactions give if no rule stops them.

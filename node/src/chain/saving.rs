@@ -69,7 +69,7 @@ mod tests {
     use std::sync::Arc;
 
     use zpu_api::RELAY_FLOOR;
-    use zpu_consensus::{Address, Hash};
+    use zpu_consensus::{Address, Hash, Terms};
     use zpu_storage::{MemoryDisk, Store};
 
     use super::*;
@@ -98,7 +98,8 @@ mod tests {
         // Without a rewrite, these replacements would take 1.5 MB.
         for _ in 0..30 {
             for nonce in 0..250 {
-                let payment = key.transfer(&genesis, Address([7; 32]), 1, fee, nonce);
+                let payment =
+                    key.transfer(&genesis, Terms { to: Address([7; 32]), amount: 1, fee, nonce });
                 assert_eq!(chain.offer(payment), Ok(Ok(Admission::Added)));
             }
             assert!(chain.save_mempool());

@@ -1,4 +1,4 @@
-use zpu_consensus::{Account, Address, Hash, VerifiedTransaction};
+use zpu_consensus::{Account, Address, Hash, Terms, VerifiedTransaction};
 use zpu_genesis::dev_key;
 
 use super::{
@@ -10,7 +10,8 @@ const FEE: u64 = RELAY_FLOOR;
 const RICH: Account = Account { balance: 1 << 40, nonce: 0 };
 
 fn transfer(sender: u32, nonce: u64, amount: u64, fee: u64) -> VerifiedTransaction {
-    let signed = dev_key(sender).transfer(&Hash::ZERO, Address([9; 32]), amount, fee, nonce);
+    let signed =
+        dev_key(sender).transfer(&Hash::ZERO, Terms { to: Address([9; 32]), amount, fee, nonce });
     signed.verify(&Hash::ZERO).unwrap()
 }
 

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use zpu_api::{HistoryKind, Side, Submission, TransactionStatus};
-use zpu_consensus::{Address, Hash, Transaction, encode};
+use zpu_consensus::{Address, Hash, Terms, Transaction, encode};
 use zpu_genesis::dev_key;
 use zpu_testnet::{ChainBuilder, FEE, easy_params};
 
@@ -12,7 +12,7 @@ use crate::http::Api;
 const PAYEE: Address = Address([7; 32]);
 
 fn payment(amount: u64, fee: u64, nonce: u64) -> Transaction {
-    dev_key(0).transfer(&easy_params().genesis().hash, PAYEE, amount, fee, nonce)
+    dev_key(0).transfer(&easy_params().genesis().hash, Terms { to: PAYEE, amount, fee, nonce })
 }
 
 #[test]
@@ -62,7 +62,10 @@ fn a_refused_payment_gets_its_code() -> Result<()> {
         (payment(2, FEE + FEE / 10 - 1, 1), "fee_too_low"),
         (payment(u64::MAX, u64::MAX, 2), "insufficient_balance"),
         (Transaction { amount: 3, ..payment(2, FEE, 2) }, "bad_signature"),
-        (dev_key(0).transfer(&Hash::ZERO, PAYEE, 2, FEE, 2), "bad_signature"),
+        (
+            dev_key(0).transfer(&Hash::ZERO, Terms { to: PAYEE, amount: 2, fee: FEE, nonce: 2 }),
+            "bad_signature",
+        ),
     ];
     for (transaction, code) in cases {
         let reply = api.post_raw("/v1/transactions", transaction.to_bytes())?;

@@ -139,14 +139,15 @@ impl Answer {
 
 #[cfg(test)]
 mod tests {
-    use zpu_consensus::{Address, encode};
+    use zpu_consensus::{Address, Terms, encode};
 
     use super::*;
 
     fn mempool(count: u64) -> Vec<VerifiedTransaction> {
         let key = zpu_genesis::dev_key(0);
-        let signed =
-            (0..count).map(|nonce| key.transfer(&Hash::ZERO, Address([1; 32]), 1, 1, nonce));
+        let signed = (0..count).map(|nonce| {
+            key.transfer(&Hash::ZERO, Terms { to: Address([1; 32]), amount: 1, fee: 1, nonce })
+        });
         signed.map(|transfer| transfer.verify(&Hash::ZERO).unwrap()).collect()
     }
 

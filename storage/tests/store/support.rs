@@ -44,7 +44,8 @@ pub(crate) fn next_block_with(
     let sign = |&(key, to, amount): &(u32, Address, u64)| {
         let nonce = nonces.entry(key).or_insert(view.account(&address(key)).unwrap().nonce);
         *nonce += 1;
-        zpu_genesis::dev_key(key).transfer(&params.genesis().hash, to, amount, 1, *nonce - 1)
+        zpu_genesis::dev_key(key)
+            .transfer(&params.genesis().hash, Terms { to, amount, fee: 1, nonce: *nonce - 1 })
     };
     let transactions: Vec<_> = transfers.iter().map(sign).collect();
 

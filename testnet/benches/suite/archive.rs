@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use rayon::prelude::*;
 use zpu_api::SyncState;
 use zpu_consensus::{
-    Address, Block, Branch, ChainSpec, Hash, Params, Transaction, VerifiedBlock, prove,
+    Address, Block, Branch, ChainSpec, Hash, Params, Terms, Transaction, VerifiedBlock, prove,
 };
 use zpu_node::{
     Chain, Tuning,
@@ -147,7 +147,7 @@ pub(crate) fn pruned_disk() -> Result<()> {
     for nonce in 0..10 * window {
         let pay = |from: usize| {
             let to = keys[(from + 1 + nonce as usize) % FULL].address();
-            keys[from].transfer(&params.genesis().hash, to, 1, 1, nonce)
+            keys[from].transfer(&params.genesis().hash, Terms { to, amount: 1, fee: 1, nonce })
         };
         let payments = (0..FULL).into_par_iter().map(pay).collect();
         let Block { header, transactions } = builder.push(payments).clone();

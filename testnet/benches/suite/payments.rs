@@ -1,7 +1,7 @@
 //! Full blocks of payments to new accounts.
 
 use rayon::prelude::*;
-use zpu_consensus::{Address, ChainSpec, Hash, Params, SecretKey, Transaction};
+use zpu_consensus::{Address, ChainSpec, Hash, Params, SecretKey, Terms, Transaction};
 use zpu_pow::Profile;
 use zpu_testnet::{FEE, easy_spec};
 
@@ -32,7 +32,9 @@ impl Payers {
     /// The next block's worth.
     pub(crate) fn block(&mut self) -> Vec<Transaction> {
         let genesis = self.params.genesis().hash;
-        self.next_block(|key, to, nonce| key.transfer(&genesis, to, 1, FEE, nonce))
+        self.next_block(|key, to, nonce| {
+            key.transfer(&genesis, Terms { to, amount: 1, fee: FEE, nonce })
+        })
     }
 
     /// The same with signatures of zero, which take no time to make.

@@ -5,7 +5,7 @@ extern crate libfuzzer_sys;
 
 use std::{fs, io};
 
-use zpu_consensus::{Block, Hash, Header, Transaction, encode, merkle};
+use zpu_consensus::{Block, Hash, Header, Terms, Transaction, encode, merkle};
 use zpu_fuzz::{
     GENESIS, chain_file, stratum,
     wire::{
@@ -28,7 +28,8 @@ fn main() -> io::Result<()> {
     let params = zpu_genesis::builtin("dev").expect("dev is built in");
     let genesis = params.genesis();
     let key = zpu_genesis::dev_key(0);
-    let pay = |nonce| key.transfer(&genesis.hash, key.address(), 5, 1, nonce);
+    let pay =
+        |nonce| key.transfer(&genesis.hash, Terms { to: key.address(), amount: 5, fee: 1, nonce });
     let transactions = vec![pay(0), pay(1)];
     let ids = Transaction::ids(&transactions);
     let header = Header {

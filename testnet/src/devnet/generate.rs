@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 use serde_json::json;
-use zpu_consensus::{Address, Block, ChainSpec, Entry, Hash, Params, SecretKey};
+use zpu_consensus::{Address, Block, ChainSpec, Entry, Hash, Params, SecretKey, Terms};
 use zpu_genesis::{DEV_ACCOUNTS, dev_key};
 use zpu_storage::chain_file::{self, Reader};
 use zpu_support::{
@@ -143,7 +143,7 @@ fn write_chain(path: &Path, params: &Params, blocks: u64, senders: &[SecretKey])
         let pay = |(index, sender): (usize, &SecretKey)| {
             let place = [height, index as u64].map(u64::to_le_bytes);
             let to = Address(Hash::tagged("zpu/generated/", &[place.as_flattened()]).0);
-            sender.transfer(&genesis, to, AMOUNT, FEE, height - 1)
+            sender.transfer(&genesis, Terms { to, amount: AMOUNT, fee: FEE, nonce: height - 1 })
         };
         let transactions: Vec<_> = senders.par_iter().enumerate().map(pay).collect();
         let timestamp = head.tip().header.timestamp_ms + u64::from(params.block_time_ms);

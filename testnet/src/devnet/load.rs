@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use zpu_api::{Client, ClientError, ErrorCode};
-use zpu_consensus::{Address, Hash, Params, SecretKey};
+use zpu_consensus::{Address, Hash, Params, SecretKey, Terms};
 use zpu_genesis::{DEV_ACCOUNTS, dev_key};
 
 use super::{
@@ -118,7 +118,8 @@ fn fund(api: &Client, genesis: &Hash, senders: &[SecretKey], each: u64) -> Resul
     for (index, sender) in senders.iter().enumerate() {
         let payer = dev_key(index as u32 % DEV_ACCOUNTS);
         let nonce = api.account(&payer.address())?.next_nonce;
-        let payment = payer.transfer(genesis, sender.address(), each, FEE, nonce);
+        let payment =
+            payer.transfer(genesis, Terms { to: sender.address(), amount: each, fee: FEE, nonce });
         wait_for("room in the pool", STALL, || match api.submit_transaction(&payment) {
             Err(error)
                 if matches!(error.code(), Some(ErrorCode::PoolFull | ErrorCode::NotSynced)) =>
@@ -145,7 +146,10 @@ fn send(args: &Args, genesis: &Hash, senders: &[SecretKey]) -> Result<Sent> {
             let due = Duration::from_secs_f64(number as f64 / args.tps as f64);
             thread::sleep(due.saturating_sub(start.elapsed()));
             let at = number as usize % senders.len();
-            let payment = senders[at].transfer(genesis, recipients[at], AMOUNT, FEE, nonces[at]);
+            let payment = senders[at].transfer(
+                genesis,
+                Terms { to: recipients[at], amount: AMOUNT, fee: FEE, nonce: nonces[at] },
+            );
             match api.submit_transaction(&payment) {
                 Ok(receipt) => {
                     sent.accepted.insert(receipt.id);

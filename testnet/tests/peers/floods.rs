@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::Result;
-use zpu_consensus::{Transaction, encode};
+use zpu_consensus::{Terms, Transaction, encode};
 use zpu_p2p::{
     limits::{MAX_GOSSIP_TRANSACTIONS, MAX_INBOUND},
     wire::{Request, Response, Topic},
@@ -23,7 +23,10 @@ scenarios!(transaction_spam, request_floods, many_identities);
 fn transaction_spam(mode: Mode) -> Result<()> {
     let mut arena = Arena::new(mode, mode.chain(|_| ()))?;
     let genesis = arena.chain.params().genesis().hash;
-    let sign = |key, fee, n| zpu_genesis::dev_key(key).transfer(&genesis, STRANGER, 1, fee, n);
+    let sign = |key, fee, n| {
+        zpu_genesis::dev_key(key)
+            .transfer(&genesis, Terms { to: STRANGER, amount: 1, fee, nonce: n })
+    };
 
     let forged = encode(&vec![Transaction { amount: 2, ..sign(0, FEE, 0) }]);
     for (payload, code) in [(forged, "bad_signature"), (vec![0xff; 9], "malformed")] {

@@ -1,6 +1,7 @@
 //! Peers whose messages are too large or too slow, or who never read ours.
 
 use anyhow::Result;
+use zpu_consensus::Terms;
 use zpu_p2p::{
     limits::MAX_REQUEST_SIZE,
     wire::{Request, Response},
@@ -62,7 +63,9 @@ fn unread_responses(mode: Mode) -> Result<()> {
     let genesis = chain.params().genesis().hash;
     let key = zpu_genesis::dev_key(0);
     let count = chain.params().max_block_transactions.into();
-    let full = (0..count).map(|nonce| key.transfer(&genesis, STRANGER, 1, FEE, nonce)).collect();
+    let full = (0..count)
+        .map(|nonce| key.transfer(&genesis, Terms { to: STRANGER, amount: 1, fee: FEE, nonce }))
+        .collect();
     let block = chain.push(full).clone();
     let mut arena = Arena::new(mode, chain)?;
 

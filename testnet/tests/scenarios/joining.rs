@@ -6,7 +6,7 @@ use std::{
 };
 
 use zpu_api::{ErrorCode, SyncState};
-use zpu_consensus::{Address, Block, ChainSpec, Params};
+use zpu_consensus::{Address, Block, ChainSpec, Params, Terms};
 use zpu_genesis::dev_key;
 use zpu_support::time::unix_ms;
 use zpu_testnet::{ChainBuilder, FEE, Launch, Node, easy_params, easy_spec, wait_until};
@@ -159,7 +159,10 @@ fn the_largest_block_crosses_two_hops_whether_pooled_or_not() -> Result<()> {
     let payers = Vec::from_iter((0..8).map(dev_key));
     let payee = Address([3; 32]);
     let pay = |number: u64| {
-        payers[number as usize % 8].transfer(&params.genesis().hash, payee, 1, FEE, number / 8)
+        payers[number as usize % 8].transfer(
+            &params.genesis().hash,
+            Terms { to: payee, amount: 1, fee: FEE, nonce: number / 8 },
+        )
     };
     let mut chain = ChainBuilder::new(&params);
     let full = u64::from(max_block_transactions);

@@ -3,7 +3,7 @@
 use std::fs;
 
 use zpu_api::{MempoolQuery, TransactionStatus};
-use zpu_consensus::{Address, Hash, Transaction, encode};
+use zpu_consensus::{Address, Hash, Terms, Transaction, encode};
 use zpu_genesis::dev_key;
 use zpu_testnet::{ChainBuilder, FEE, Launch, Node, easy_params, wait_until};
 
@@ -12,7 +12,7 @@ use crate::{pools::pool, shim::Shim, support::*};
 const PAYEE: Address = Address([0x42; 32]);
 
 fn payment(payer: u32, amount: u64, fee: u64, nonce: u64) -> Transaction {
-    dev_key(payer).transfer(&easy_params().genesis().hash, PAYEE, amount, fee, nonce)
+    dev_key(payer).transfer(&easy_params().genesis().hash, Terms { to: PAYEE, amount, fee, nonce })
 }
 
 fn lone_launch() -> Result<Launch> {

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use zpu_api::{MempoolQuery, TransactionStatus};
-use zpu_consensus::{Address, SecretKey, Transaction};
+use zpu_consensus::{Address, SecretKey, Terms, Transaction};
 use zpu_genesis::dev_key;
 use zpu_testnet::{ChainBuilder, FEE, Launch, Node, easy_params};
 
@@ -13,7 +13,9 @@ const PAYEE: Address = Address([0x42; 32]);
 
 pub(crate) fn payments(key: &SecretKey, count: u64) -> Vec<Transaction> {
     let genesis = easy_params().genesis().hash;
-    (0..count).map(|nonce| key.transfer(&genesis, PAYEE, 1, FEE, nonce)).collect()
+    (0..count)
+        .map(|nonce| key.transfer(&genesis, Terms { to: PAYEE, amount: 1, fee: FEE, nonce }))
+        .collect()
 }
 
 pub(crate) fn pool(node: &Node, all: &[Transaction]) -> Result<()> {
@@ -83,7 +85,10 @@ fn reverted_payments_that_depend_on_each_other_are_all_mined_again_also_after_a_
     let mut all = Vec::new();
     for step in 1..=4 {
         let payee = SecretKey::from_bytes(&[step; 32]);
-        all.push(payer.transfer(&genesis, payee.address(), 100 * FEE / u64::from(step), FEE, 0));
+        all.push(payer.transfer(
+            &genesis,
+            Terms { to: payee.address(), amount: 100 * FEE / u64::from(step), fee: FEE, nonce: 0 },
+        ));
         payer = payee;
     }
     chain.push(all[..2].to_vec());
@@ -135,7 +140,10 @@ fn a_payment_that_is_lost_is_logged_counted_and_explained() -> Result<()> {
     let fate = |lost: &Transaction| node.api().transaction(&lost.id()).unwrap_err().to_string();
     assert_mentions(&fate(&outbid), &["another with its nonce was confirmed", "not_found"]);
 
-    let with_fee = |fee| dev_key(2).transfer(&new.params().genesis().hash, PAYEE, 1, fee, 0);
+    let with_fee = |fee| {
+        dev_key(2)
+            .transfer(&new.params().genesis().hash, Terms { to: PAYEE, amount: 1, fee, nonce: 0 })
+    };
     let first = with_fee(FEE);
     let second = with_fee(2 * FEE);
     pool(&node, &[first.clone(), second.clone()])?;

@@ -4,7 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 
 use anyhow::{Context, ensure};
 use zpu_api::{Client, ClientError, MempoolQuery};
-use zpu_consensus::{Address, Hash};
+use zpu_consensus::{Address, Hash, Terms};
 use zpu_genesis::dev_key;
 use zpu_testnet::{FEE, Launch};
 
@@ -57,7 +57,10 @@ fn unless_cut(result: Result<()>) -> Result<bool> {
 
 fn pay(api: &Client, genesis: &Hash, payer: u32, paid: &mut u64) -> Result<()> {
     for _ in 0..PAYMENTS_A_ROUND {
-        api.submit_transaction(&dev_key(payer).transfer(genesis, PAYEE, 1, FEE, *paid))?;
+        api.submit_transaction(
+            &dev_key(payer)
+                .transfer(genesis, Terms { to: PAYEE, amount: 1, fee: FEE, nonce: *paid }),
+        )?;
         *paid += 1;
     }
     Ok(())
@@ -68,7 +71,8 @@ fn replace(api: &Client, genesis: &Hash, all_fees: &mut [Fees]) -> Result<()> {
         let fees = &mut all_fees[turn % REPLACED_NONCES];
         let nonce = 1 + (turn % REPLACED_NONCES) as u64;
         fees.offered = FEE.max(fees.offered + fees.offered / 8);
-        let payment = dev_key(REPLACER).transfer(genesis, PAYEE, 1, fees.offered, nonce);
+        let payment = dev_key(REPLACER)
+            .transfer(genesis, Terms { to: PAYEE, amount: 1, fee: fees.offered, nonce });
         api.submit_transaction(&payment)?;
         fees.acknowledged = fees.offered;
     }

@@ -1,6 +1,6 @@
 //! A random network: a minute of trouble, then calm, then the checks.
 
-use zpu_consensus::{Address, ChainSpec, Params};
+use zpu_consensus::{Address, ChainSpec, Params, Terms};
 use zpu_genesis::{DEV_ACCOUNTS, dev_key};
 use zpu_node::{Chain, Tuning};
 use zpu_p2p::sync::State;
@@ -123,7 +123,7 @@ fn pay(world: &mut World, host: usize) {
     let fee = random.u64(100_000..300_000);
     // Two in five leave a gap.
     let nonce = account.nonce + random.u64(..5) / 3;
-    world.offer(host, key.transfer(&world.params.genesis().hash, to, amount, fee, nonce));
+    world.offer(host, key.transfer(&world.params.genesis().hash, Terms { to, amount, fee, nonce }));
 }
 
 fn check_against_replay(world: &mut World) {

@@ -1,6 +1,6 @@
 //! The mempool and the templates of one host, as its chain changes.
 
-use zpu_consensus::{Address, Block, Transaction};
+use zpu_consensus::{Address, Block, Terms, Transaction};
 use zpu_genesis::dev_key;
 use zpu_node::{Admission, Refusal};
 use zpu_testnet::{ChainBuilder, FEE, easy_params};
@@ -23,7 +23,7 @@ fn give(world: &mut World, chain: &ChainBuilder) {
 }
 
 fn transfer(world: &World, amount: u64, nonce: u64) -> Transaction {
-    dev_key(0).transfer(&world.params.genesis().hash, TO, amount, FEE, nonce)
+    dev_key(0).transfer(&world.params.genesis().hash, Terms { to: TO, amount, fee: FEE, nonce })
 }
 
 /// The id and the block of the present work.

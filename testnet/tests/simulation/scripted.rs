@@ -1,6 +1,6 @@
 //! Situations that random networks are too short to reach.
 
-use zpu_consensus::{Address, ChainIndex, ChainSpec, Params, Transaction};
+use zpu_consensus::{Address, ChainIndex, ChainSpec, Params, Terms, Transaction};
 use zpu_p2p::{limits::MAX_HEADERS, sync::State};
 use zpu_testnet::{ChainBuilder, FEE, easy_params, easy_spec};
 
@@ -118,7 +118,12 @@ fn a_slow_link_is_filled_without_fetching_any_body_twice() {
             let nonces = block * 1000..(block + 1) * 1000;
             chain.push(
                 nonces
-                    .map(|nonce| key.transfer(&genesis, Address([3; 32]), 1, FEE, nonce))
+                    .map(|nonce| {
+                        key.transfer(
+                            &genesis,
+                            Terms { to: Address([3; 32]), amount: 1, fee: FEE, nonce },
+                        )
+                    })
                     .collect(),
             );
         }

@@ -4,7 +4,7 @@ use std::{env, process::Command, thread, time::Duration};
 
 use anyhow::{Context, Result};
 use zpu_api::{ErrorCode, HistoryEntry, MempoolQuery};
-use zpu_consensus::{Address, Hash, amount::UNITS_PER_ZPU};
+use zpu_consensus::{Address, Hash, Terms, amount::UNITS_PER_ZPU};
 use zpu_genesis::dev_key;
 use zpu_testnet::{FEE, Launch, Node, binary, easy_params};
 
@@ -55,10 +55,7 @@ fn a_watcher_ends_with_the_true_history_through_reorganisations_and_restarts() -
                     let nonce = node.api().account(&key.address())?.next_nonce;
                     node.api().submit_transaction(&key.transfer(
                         &genesis,
-                        to,
-                        dice.u64(..1000),
-                        FEE,
-                        nonce,
+                        Terms { to, amount: dice.u64(..1000), fee: FEE, nonce },
                     ))?;
                 }
                 4..6 => {

@@ -4,7 +4,7 @@ use std::{fs, ops::RangeInclusive};
 
 use anyhow::{Context, Result};
 use serde_json::Value;
-use zpu_consensus::{Address, Hash, Transaction, amount};
+use zpu_consensus::{Address, Hash, Terms, Transaction, amount};
 use zpu_genesis::dev_key;
 use zpu_testnet::Node;
 
@@ -51,7 +51,7 @@ pub(crate) fn send(url: &str, number: u64, flags: &[&str]) -> Result<Cli> {
 /// The same payment as another program would sign it.
 pub(crate) fn sign(node: &Node, number: u64, fee: u64, nonce: u64) -> Transaction {
     let genesis = node.launch().params().genesis().hash;
-    dev_key(1).transfer(&genesis, payee(number), due(number), fee, nonce)
+    dev_key(1).transfer(&genesis, Terms { to: payee(number), amount: due(number), fee, nonce })
 }
 
 pub(crate) fn text(value: &Value) -> Result<&str> {

@@ -4,7 +4,7 @@ use std::fs;
 
 use anyhow::{Context, Result};
 use zpu_api::MempoolQuery;
-use zpu_consensus::{SecretKey, Transaction, encode};
+use zpu_consensus::{SecretKey, Terms, Transaction, encode};
 use zpu_genesis::dev_key;
 use zpu_testnet::{FEE, Node, Signal, wait_until};
 
@@ -167,7 +167,9 @@ fn a_batch_that_waits_sends_again_the_rows_that_a_full_mempool_has_evicted() -> 
     const CAPACITY: u64 = 65_536;
     let mut node = regtest()?;
     let genesis = node.launch().params().genesis().hash;
-    let dear = |key: &SecretKey, nonce| key.transfer(&genesis, payee(0), 1, 5 * FEE, nonce);
+    let dear = |key: &SecretKey, nonce| {
+        key.transfer(&genesis, Terms { to: payee(0), amount: 1, fee: 5 * FEE, nonce })
+    };
     let key = dev_key(2);
     let others: Vec<Transaction> = (0..CAPACITY - 100).map(|nonce| dear(&key, nonce)).collect();
     node.stop()?;

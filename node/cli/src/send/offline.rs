@@ -8,10 +8,10 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 use zpu_api::{Client, Raw};
-use zpu_consensus::{Transaction, encode};
+use zpu_consensus::{Terms, Transaction, encode};
 use zpu_wallet::{
     node::persistently,
-    payer::{Consent, Intent, Replace, State, Terms},
+    payer::{Consent, Intent, Replace, State},
 };
 
 use super::{
@@ -47,9 +47,10 @@ pub(crate) fn sign(args: &SendArgs) -> Result<Outcome> {
     let name =
         ["testnet", "dev", "regtest"].into_iter().find(is_ours).unwrap_or("not a built-in one");
     let chain = format!("{name} (genesis {genesis})");
-    show(describe(&chain, key.address(), Terms { to, amount, fee, nonce }))?;
+    let terms = Terms { to, amount, fee, nonce };
+    show(describe(&chain, key.address(), terms))?;
     ask("Sign it?", &args.manner)?;
-    let transaction = key.unlock()?.transfer(&genesis, to, amount, fee, nonce);
+    let transaction = key.unlock()?.transfer(&genesis, terms);
     let id = transaction.id();
     let raw = hex::encode(encode(&transaction));
     tracing::info!("signed {id}. Nothing is sent until `zpu-cli broadcast` gets the result");

@@ -1,9 +1,9 @@
 //! One payment that is signed here: what it will cost and leave, and the consent to it.
 
 use anyhow::{Error, Result, anyhow, bail, ensure};
-use zpu_consensus::{Address, VerifiedTransaction};
+use zpu_consensus::{Address, Terms, VerifiedTransaction};
 use zpu_wallet::{
-    payer::{Consent, Intent, Replace, Terms},
+    payer::{Consent, Intent, Replace},
     view::{Holder, View},
 };
 

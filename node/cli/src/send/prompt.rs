@@ -3,8 +3,7 @@
 use std::io::{self, BufRead, Read, Write};
 
 use anyhow::{Context, Result, ensure};
-use zpu_consensus::{Address, VerifiedTransaction};
-use zpu_wallet::payer::Terms;
+use zpu_consensus::{Address, Terms, VerifiedTransaction};
 
 use super::args::Manner;
 use crate::output::zpu;

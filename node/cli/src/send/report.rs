@@ -3,9 +3,10 @@
 use anyhow::{Error, Result, anyhow};
 use serde::Serialize;
 use zpu_api::{TransactionStatus, Transfer};
+use zpu_consensus::Terms;
 use zpu_support::time::format_duration;
 use zpu_wallet::{
-    payer::{Consent, Goal, Intent, State, Terms},
+    payer::{Consent, Goal, Intent, State},
     session::NoJournal,
     view::SAFE_DEPTH,
 };

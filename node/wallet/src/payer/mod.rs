@@ -27,7 +27,6 @@ use zpu_consensus::{Hash, SecretKey, VerifiedTransaction};
 use self::{intent::Origin, signing::Signer};
 pub use self::{
     intent::{Intent, Note},
-    signing::Terms,
     state::{Goal, State},
 };
 use crate::{

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashSet, VecDeque};
 
 use zpu_api::{ErrorCode, ErrorDetail};
-use zpu_consensus::VerifiedTransaction;
+use zpu_consensus::{Terms, VerifiedTransaction};
 
-use super::{Consent, Flight, Note, Origin, Payer, Replace, State, Step, Task, Terms};
+use super::{Consent, Flight, Note, Origin, Payer, Replace, State, Step, Task};
 use crate::{
     fees,
     node::{Delivery, Submission},

@@ -10,33 +10,12 @@
 //!   starts with its parent's *mark*, and has a *bump bit* that no new intent's has. So a new
 //!   intent is never taken for a bump, and a bump tells which intent it descends from.
 
-use zpu_consensus::{Address, Hash, SecretKey, Transaction, VerifiedTransaction};
+use zpu_consensus::{Hash, SecretKey, Terms, Transaction, VerifiedTransaction};
 
 /// Which of a signature's first 16 bits are its mark. Two intents have one mark one time in 4,096.
 const MARK: u16 = 0xfff0;
 /// Which is its bump bit. With the mark, a bump takes about 8,000 signatures to find.
 const BUMP_BIT: u16 = 1;
-
-/// Everything that is signed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Terms {
-    /// Who is paid.
-    pub to: Address,
-    /// Units that the payee gets.
-    pub amount: u64,
-    /// Units that the miner gets.
-    pub fee: u64,
-    /// How many payments the sender made before.
-    pub nonce: u64,
-}
-
-impl Terms {
-    /// Those of a signed payment.
-    pub fn of(payment: &Transaction) -> Self {
-        let Transaction { to, amount, fee, nonce, .. } = *payment;
-        Self { to, amount, fee, nonce }
-    }
-}
 
 /// Signs for one account on one chain.
 pub(super) struct Signer {
@@ -85,12 +64,12 @@ impl Signer {
         self.sign_plain(Terms::of(payment)) == *payment
     }
 
-    fn sign_plain(&self, Terms { to, amount, fee, nonce }: Terms) -> Transaction {
-        self.key.transfer(&self.genesis, to, amount, fee, nonce)
+    fn sign_plain(&self, terms: Terms) -> Transaction {
+        self.key.transfer(&self.genesis, terms)
     }
 
-    fn sign_salted(&self, Terms { to, amount, fee, nonce }: Terms, salt: &Hash) -> Transaction {
-        self.key.salted_transfer(&self.genesis, to, amount, fee, nonce, salt)
+    fn sign_salted(&self, terms: Terms, salt: &Hash) -> Transaction {
+        self.key.salted_transfer(&self.genesis, terms, salt)
     }
 
     fn verified(&self, signed: Transaction) -> VerifiedTransaction {
@@ -113,6 +92,8 @@ fn next_salt(salt: &Hash) -> Hash {
 
 #[cfg(test)]
 mod tests {
+    use zpu_consensus::Address;
+
     use super::*;
 
     const TERMS: Terms = Terms { to: Address([7; 32]), amount: 5, fee: 100_000, nonce: 3 };

@@ -342,6 +342,7 @@ fn match_rows(contents: Contents, rows: &[Row]) -> Vec<(Entry, Intent)> {
 
 #[cfg(test)]
 mod tests {
+    use zpu_consensus::Terms;
     use zpu_genesis::dev_key;
 
     use super::*;
@@ -358,7 +359,8 @@ mod tests {
     }
 
     fn signed(amount: u64, nonce: u64) -> Note {
-        let payment = dev_key(1).transfer(&GENESIS, row(amount).to, amount, 100_000, nonce);
+        let payment = dev_key(1)
+            .transfer(&GENESIS, Terms { to: row(amount).to, amount, fee: 100_000, nonce });
         Note::Signed(payment.verify(&GENESIS).unwrap())
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use zpu_api::RELAY_FLOOR;
-use zpu_consensus::{Address, Hash, SecretKey, VerifiedTransaction};
+use zpu_consensus::{Address, Hash, SecretKey, Terms, VerifiedTransaction};
 use zpu_wallet::{
     payer::{Consent, Intent, Note, Payer},
     view::{SAFE_DEPTH, View},
@@ -202,7 +202,9 @@ impl World {
             self.sign_as_new(fee, nonce)
         } else {
             nonce = self.random.u64(self.nodes[node].chain.nonce()..=nonce);
-            let payment = self.key.transfer(&GENESIS, Address([0xbb; 32]), AMOUNT, fee, nonce);
+            let payment = self
+                .key
+                .transfer(&GENESIS, Terms { to: Address([0xbb; 32]), amount: AMOUNT, fee, nonce });
             payment.verify(&GENESIS).unwrap()
         };
         self.offer(node, Owner::Stranger, &payment, !is_equal).ok();
@@ -234,7 +236,9 @@ impl World {
     fn bump_by_another_program(&mut self, node: usize) {
         let Some(old) = self.any_waiting(node).filter(|old| old.to != SHARED_PAYEE) else { return };
         let fee = old.fee + old.fee / 5;
-        let new = self.key.transfer(&GENESIS, old.to, old.amount, fee, old.nonce);
+        let new = self
+            .key
+            .transfer(&GENESIS, Terms { to: old.to, amount: old.amount, fee, nonce: old.nonce });
         let owner = self.owner(old.id()).unwrap();
         self.meet("a bump by another program");
         self.offer(node, owner, &new.verify(&GENESIS).unwrap(), true).ok();
