@@ -20,7 +20,7 @@ use super::{
     error::{ApiError, Errors},
     mining, status,
 };
-use crate::{latency::Stage, mempool::DropReason, services::WARNING_CODES};
+use crate::{latency::Stage, mempool::DropReason, services::warning_codes};
 
 const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -82,7 +82,7 @@ fn render(api: &Api) -> Result<String, ApiError> {
         );
     }
     let raised = Family::<[(&str, &str); 1], Gauge>::default();
-    for code in WARNING_CODES {
+    for code in warning_codes() {
         let count = status.warnings.iter().filter(|warning| warning.code == code).count();
         raised.get_or_create(&[("code", code)]).set(count as i64);
     }

@@ -15,5 +15,5 @@ pub(crate) use self::{
     snapshots::describe as describe_phase,
     start::{Handles, Retention, SavedState, responder, start},
     status::SyncStatus,
-    warnings::{CODES as WARNING_CODES, Warnings},
+    warnings::{Warnings, codes as warning_codes},
 };
