@@ -2,12 +2,15 @@
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use crate::{Address, Hash, RuleError, Transaction, encode, version::HEADER_VERSION};
+use crate::{
+    Address, Hash, RuleError, Transaction, encode,
+    version::{FIRST_VERSION, MAX_UPGRADES},
+};
 
 /// What the proof of work commits to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct Header {
-    /// Always [`Header::VERSION`].
+    /// 1, plus the number of upgrades at or below its height.
     pub version: u32,
     /// The number of ancestors.
     pub height: u64,
@@ -28,21 +31,14 @@ pub struct Header {
 }
 
 impl Header {
-    /// The only version.
-    pub const VERSION: u32 = HEADER_VERSION;
+    /// The version of every header before a chain's first upgrade.
+    pub const FIRST_VERSION: u32 = FIRST_VERSION;
+    /// The highest version that upgrades can reach. A later one may have another layout.
+    pub const LAST_VERSION: u32 = FIRST_VERSION + MAX_UPGRADES;
     /// The size of an encoded header.
     pub const SIZE: usize = 164;
     /// Timestamps stay below this, so that sums of times cannot overflow.
     pub(crate) const TIMESTAMP_LIMIT: u64 = 1 << 48;
-
-    /// Checks the version of anything that starts with a header. A later version may have
-    /// another layout, so this comes before decoding.
-    pub fn check_version(bytes: &[u8]) -> Result<(), RuleError> {
-        match bytes.first_chunk().map(|start| u32::from_le_bytes(*start)) {
-            Some(found) if found != Self::VERSION => Err(RuleError::BadVersion { found }),
-            _ => Ok(()),
-        }
-    }
 
     /// The block's hash.
     pub fn hash(&self) -> Hash {
@@ -58,8 +54,12 @@ impl Header {
 
     /// Decodes what [`Header::without_nonce`] gives. The nonce is 0.
     pub fn from_without_nonce(bytes: &[u8]) -> Result<Self, RuleError> {
-        Self::check_version(bytes)?;
-        Ok(borsh::from_slice(&[bytes, &[0; size_of::<u64>()]].concat())?)
+        let header: Self = borsh::from_slice(&[bytes, &[0; size_of::<u64>()]].concat())?;
+        if !(Self::FIRST_VERSION..=Self::LAST_VERSION).contains(&header.version) {
+            let reason = format!("the layout of version {} is not known", header.version);
+            return Err(RuleError::Malformed { reason });
+        }
+        Ok(header)
     }
 
     /// The attempt that this header claims has won.
@@ -83,9 +83,9 @@ impl Block {
     /// The size of a block with that many.
     pub const MAX_SIZE: usize = Header::SIZE + 4 + Self::MAX_TRANSACTIONS * Transaction::SIZE;
 
-    /// Decodes exactly one block.
+    /// Decodes exactly one block. What others send goes through
+    /// [`crate::ChainSpec::check_encoded_version`] first.
     pub fn decode(bytes: &[u8]) -> Result<Self, RuleError> {
-        Header::check_version(bytes)?;
         Ok(borsh::from_slice(bytes)?)
     }
 }

@@ -74,9 +74,7 @@ impl Branch {
     ) -> Result<Linked, RuleError> {
         let parent = &self.last;
         let timestamp = header.timestamp_ms;
-        if header.version != Header::VERSION {
-            return Err(RuleError::BadVersion { found: header.version });
-        }
+        params.check_version(header)?;
         if header.parent != parent.hash {
             return Err(RuleError::UnknownParent { parent: header.parent });
         }

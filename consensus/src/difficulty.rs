@@ -5,8 +5,9 @@ use crate::{ChainSpec, Entry};
 impl ChainSpec {
     /// The difficulty of a child of `parent` with this timestamp.
     pub fn difficulty(&self, parent: &Entry, timestamp_ms: u64) -> u64 {
+        let base_difficulty = self.rules(parent.height() + 1).base_difficulty;
         if self.half_life_ms == 0 {
-            return self.base_difficulty;
+            return base_difficulty;
         }
         let stalled_until = timestamp_ms.saturating_sub(self.stall_ms.into());
         let lead = parent.due_ms.saturating_sub(parent.header.timestamp_ms.max(stalled_until));
@@ -17,14 +18,15 @@ impl ChainSpec {
             return u64::MAX;
         }
         // Below 2^64 before the shift, so below 2^127 after it.
-        let scaled = u128::from(self.base_difficulty) * (half_life + lead % half_life) / half_life;
+        let scaled = u128::from(base_difficulty) * (half_life + lead % half_life) / half_life;
         u64::try_from(scaled << doublings).unwrap_or(u64::MAX)
     }
 
     /// When a child of `parent` with this timestamp was due. The schedule never falls behind
     /// the timestamps, so an idle chain builds up no debt of instant blocks.
     pub fn due(&self, parent: &Entry, timestamp_ms: u64) -> u64 {
-        timestamp_ms.max(parent.due_ms.saturating_add(self.block_time_ms.into()))
+        let block_time_ms = self.rules(parent.height() + 1).block_time_ms;
+        timestamp_ms.max(parent.due_ms.saturating_add(block_time_ms.into()))
     }
 }
 

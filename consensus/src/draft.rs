@@ -61,7 +61,7 @@ impl Draft {
         let mut accumulator = self.accumulator.clone();
         accumulator.apply(&[payment]);
         let header = Header {
-            version: Header::VERSION,
+            version: params.rules(height).version,
             height,
             parent: self.parent.hash,
             tx_root: self.tx_root,

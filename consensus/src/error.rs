@@ -2,7 +2,7 @@
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use crate::{Hash, version::HEADER_VERSION};
+use crate::{Hash, version::FIRST_VERSION};
 
 /// A rule that a block or a transaction breaks. `index` is a transaction's place in its block.
 ///
@@ -10,7 +10,7 @@ use crate::{Hash, version::HEADER_VERSION};
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, BorshSerialize, BorshDeserialize)]
 #[expect(missing_docs, reason = "each message says what its variant and fields mean")]
 pub enum RuleError {
-    #[error("the header has version {found}, and this node knows only version {HEADER_VERSION}")]
+    #[error("the header has version {found}, and this node knows only version {FIRST_VERSION}")]
     BadVersion { found: u32 },
     #[error("the bytes do not decode: {reason}")]
     Malformed { reason: String },
@@ -40,6 +40,9 @@ pub enum RuleError {
     Overflow,
     #[error("the accounts have the root {computed}, and the header says {stated}")]
     BadStateRoot { computed: Hash, stated: Hash },
+    /// What [`RuleError::BadVersion`] is on a chain with upgrades.
+    #[error("the header has version {found}, and this node's spec calls for {expected} there")]
+    OtherRules { expected: u32, found: u32 },
 }
 
 /// What follows from a [`RuleError`].
@@ -57,7 +60,7 @@ impl RuleError {
     /// The stable name that the API and the logs use.
     pub fn code(&self) -> &'static str {
         match self {
-            Self::BadVersion { .. } => "bad_version",
+            Self::BadVersion { .. } | Self::OtherRules { .. } => "bad_version",
             Self::Malformed { .. } => "malformed",
             Self::UnknownParent { .. } => "unknown_parent",
             Self::BadHeight { .. } => "bad_height",
@@ -78,7 +81,9 @@ impl RuleError {
     /// Who is at fault.
     pub fn fault(&self) -> Fault {
         match self {
-            Self::BadVersion { found } if *found > HEADER_VERSION => Fault::None,
+            Self::BadVersion { found } if *found > FIRST_VERSION => Fault::None,
+            // The sender may just have another spec.
+            Self::OtherRules { .. } => Fault::None,
             Self::UnknownParent { .. } | Self::TooEarly { .. } => Fault::None,
             Self::Malformed { .. } | Self::BadTxRoot { .. } => Fault::Sender,
             _ => Fault::Block,

@@ -1,6 +1,8 @@
 //! A checked spec and the genesis block that follows from it.
 
-use crate::{Account, Accumulator, ChainSpec, Change, Entry, Hash, Header, SpecError};
+use crate::{
+    Account, Accumulator, ChainSpec, Change, Entry, Hash, Header, Pin, SpecError, spec::require,
+};
 
 /// A [`ChainSpec`] within its limits, with its genesis block. It dereferences to the spec.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -13,11 +15,13 @@ impl Params {
     /// Checks the spec and derives its genesis block.
     pub fn new(mut spec: ChainSpec) -> Result<Self, SpecError> {
         spec.allocations.sort_unstable();
+        spec.checkpoints.sort_unstable();
+        spec.checkpoints.dedup();
         spec.check()?;
         let mut accumulator = Accumulator::default();
         accumulator.apply(&allocate(&spec));
         let header = Header {
-            version: Header::VERSION,
+            version: Header::FIRST_VERSION,
             parent: Hash::tagged("zpu/genesis/", &[&spec.identity()]),
             state_root: accumulator.root(),
             timestamp_ms: spec.genesis_timestamp_ms,
@@ -27,6 +31,11 @@ impl Params {
         let hash = header.hash();
         let total_work = header.difficulty.into();
         let genesis = Entry { header, hash, total_work, due_ms: header.timestamp_ms, anchor: hash };
+        if let Some(pin) = spec.checkpoints.first().filter(|pin| pin.height == 0) {
+            let own = Pin::from(&genesis);
+            let limit = format!("not contradict the genesis block {own}, as {pin} does");
+            require("checkpoints", *pin == own, &limit)?;
+        }
         Ok(Self { spec, genesis })
     }
 

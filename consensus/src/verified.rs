@@ -65,7 +65,7 @@ impl VerifiedBlock {
         if computed != stated {
             return Err(RuleError::BadTxRoot { computed, stated });
         }
-        let limit = params.max_block_transactions;
+        let limit = params.rules(header.height()).max_block_transactions;
         let found = transactions.len() as u64;
         if found > limit.into() {
             return Err(RuleError::TooManyTransactions { limit, found });

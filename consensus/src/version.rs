@@ -1,4 +1,6 @@
-//! The version of the rules that this code knows.
+//! The versions that a header can have.
 
-/// Every valid header starts with it.
-pub(crate) const HEADER_VERSION: u32 = 1;
+/// The version of genesis, and of every header before a chain's first upgrade.
+pub(crate) const FIRST_VERSION: u32 = 1;
+/// The most upgrades that a spec may have. Each raises the version by one.
+pub(crate) const MAX_UPGRADES: u32 = 64;

@@ -40,6 +40,9 @@ pub fn testnet() -> ChainSpec {
         allocations: Vec::new(),
         bootnodes: Vec::new(),
         minimum_total_work: 0,
+        steward: None,
+        checkpoints: Vec::new(),
+        upgrades: Vec::new(),
     }
 }
 

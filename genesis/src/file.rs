@@ -1,7 +1,7 @@
 //! Chain specs as TOML.
 
 use serde::{Deserialize, Serialize, de::Error};
-use zpu_consensus::{Address, ChainSpec, Params, SpecError};
+use zpu_consensus::{Address, ChainSpec, Hash, Params, Pin, SpecError, Upgrade};
 use zpu_pow::Profile;
 use zpu_support::text::{self, quote};
 
@@ -50,6 +50,11 @@ struct SpecFile {
     #[serde(default)]
     bootnodes: Vec<String>,
     minimum_total_work: Option<String>,
+    steward: Option<Address>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    checkpoints: Vec<CheckpointTable>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    upgrades: Vec<UpgradeTable>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     allocations: Vec<Allocation>,
 }
@@ -61,12 +66,60 @@ struct Allocation {
     amount: u64,
 }
 
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct CheckpointTable {
+    height: u64,
+    hash: Hash,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct UpgradeTable {
+    height: u64,
+    block_time_ms: Option<u32>,
+    base_difficulty: Option<u64>,
+    max_block_transactions: Option<u32>,
+    initial_reward: Option<u64>,
+    halving_interval: Option<u64>,
+    tail_reward: Option<u64>,
+}
+
+impl From<&UpgradeTable> for Upgrade {
+    fn from(table: &UpgradeTable) -> Self {
+        Self {
+            height: table.height,
+            block_time_ms: table.block_time_ms,
+            base_difficulty: table.base_difficulty,
+            max_block_transactions: table.max_block_transactions,
+            initial_reward: table.initial_reward,
+            halving_interval: table.halving_interval,
+            tail_reward: table.tail_reward,
+        }
+    }
+}
+
+impl From<&Upgrade> for UpgradeTable {
+    fn from(upgrade: &Upgrade) -> Self {
+        Self {
+            height: upgrade.height,
+            block_time_ms: upgrade.block_time_ms,
+            base_difficulty: upgrade.base_difficulty,
+            max_block_transactions: upgrade.max_block_transactions,
+            initial_reward: upgrade.initial_reward,
+            halving_interval: upgrade.halving_interval,
+            tail_reward: upgrade.tail_reward,
+        }
+    }
+}
+
 /// Reads and checks a spec file's contents.
 pub fn from_toml(bytes: &[u8]) -> Result<Params, ParseError> {
     let text = text::decode(bytes).ok_or(ParseError::Encoding)?;
     check_size(&text).map_err(toml::de::Error::custom)?;
     let file: SpecFile = text::from_toml(&text).map_err(toml::de::Error::custom)?;
     let work = file.minimum_total_work.unwrap_or_else(|| "0".into());
+    let pin = |&CheckpointTable { height, hash }| Pin { height, hash };
     Ok(Params::new(ChainSpec {
         name: file.name,
         pow_profile: Profile::from_name(&file.pow_profile)
@@ -86,6 +139,9 @@ pub fn from_toml(bytes: &[u8]) -> Result<Params, ParseError> {
         allocations: file.allocations.iter().map(|it| (it.address, it.amount)).collect(),
         bootnodes: file.bootnodes,
         minimum_total_work: work.parse().map_err(|_| ParseError::Work(quote(&work)))?,
+        steward: file.steward,
+        checkpoints: file.checkpoints.iter().map(pin).collect(),
+        upgrades: file.upgrades.iter().map(Upgrade::from).collect(),
     })?)
 }
 
@@ -107,6 +163,7 @@ fn check_size(text: &str) -> Result<(), String> {
 /// Writes a spec file's contents.
 pub fn to_toml(params: &Params) -> String {
     let allocation = |&(address, amount)| Allocation { address, amount };
+    let checkpoint = |&Pin { height, hash }| CheckpointTable { height, hash };
     let file = SpecFile {
         name: params.name.clone(),
         pow_profile: params.pow_profile.name().into(),
@@ -124,6 +181,9 @@ pub fn to_toml(params: &Params) -> String {
         tail_reward: params.tail_reward,
         bootnodes: params.bootnodes.clone(),
         minimum_total_work: Some(params.minimum_total_work.to_string()),
+        steward: params.steward,
+        checkpoints: params.checkpoints.iter().map(checkpoint).collect(),
+        upgrades: params.upgrades.iter().map(UpgradeTable::from).collect(),
         allocations: params.allocations.iter().map(allocation).collect(),
     };
     toml::to_string(&file).expect("a checked spec's numbers fit TOML's integers")
@@ -141,7 +201,23 @@ mod tests {
     #[test]
     fn specs_round_trip_also_with_a_bom_and_crlf() {
         let bootnodes = vec!["127.0.0.1:9440".into()];
-        let spec = ChainSpec { bootnodes, minimum_total_work: u128::MAX, ..crate::dev() };
+        let everything = Upgrade {
+            height: 9,
+            block_time_ms: Some(1),
+            base_difficulty: Some(2),
+            max_block_transactions: Some(3),
+            initial_reward: Some(4),
+            halving_interval: Some(5),
+            tail_reward: Some(6),
+        };
+        let spec = ChainSpec {
+            bootnodes,
+            minimum_total_work: u128::MAX,
+            steward: Some(crate::dev_key(0).address()),
+            checkpoints: vec![Pin { height: 7, hash: Hash([7; 32]) }],
+            upgrades: vec![Upgrade { height: 8, ..Upgrade::default() }, everything],
+            ..crate::dev()
+        };
         let params = Params::new(spec).unwrap();
         let text = to_toml(&params);
         let windows = format!("\u{feff}{}", text.replace('\n', " \r\n").replace(" = ", "\t=  "));

@@ -242,7 +242,6 @@ fn gossip_is_pinned() {
         wire::decode_transactions(&with_later_kind),
         Ok(List { items: vec![TRANSACTION], is_whole: false })
     );
-    assert_eq!(CompactBlock::decode(&bytes("02000000 ff")).unwrap_err().code(), "bad_version");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, Read, Write};
 
-use zpu_consensus::{Block, Hash, RuleError, encode};
+use zpu_consensus::{Block, Hash, Header, RuleError, encode};
 
 const MAGIC: &[u8; 8] = b"ZPUBLKS1";
 
@@ -20,7 +20,7 @@ pub enum ReadError {
         /// Ours.
         expected: Hash,
     },
-    /// The next block is cut short, too long, of another version or not a block.
+    /// The next block is cut short, too long, or not a block.
     #[error(transparent)]
     Block(#[from] RuleError),
     /// The file could not be read.
@@ -58,7 +58,16 @@ impl<R: BufRead> Reader<R> {
         if bytes.len() < length as usize {
             return Err(cut_short().into());
         }
-        Ok(Some(Block::decode(&bytes)?))
+        let version = bytes.first_chunk().map_or(0, |start| u32::from_le_bytes(*start));
+        match Block::decode(&bytes) {
+            Ok(block) => Ok(Some(block)),
+            Err(_) if version > Header::FIRST_VERSION => {
+                let reason =
+                    format!("it has version {version}, and is damaged or of a later release");
+                Err(malformed(&reason).into())
+            }
+            Err(error) => Err(error.into()),
+        }
     }
 
     fn up_to(&mut self, length: usize) -> io::Result<Vec<u8>> {

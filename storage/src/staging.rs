@@ -46,7 +46,7 @@ impl Staging {
 
     /// The most accounts that the chain of these headers can have made.
     pub fn max_accounts(&self, params: &Params) -> Result<u64, StoreError> {
-        let paid = self.progress.busy_blocks * u64::from(params.max_block_transactions);
+        let paid = self.progress.busy_blocks * u64::from(params.largest_block());
         Ok(params.allocations.len() as u64 + self.view()?.tip().height() + paid)
     }
 
@@ -136,11 +136,7 @@ impl Staging {
         count: u64,
     ) -> Result<Result<(), RuleError>, StoreError> {
         let (accumulator, found, sum) = self.view()?.tally()?;
-        let allocated = params.allocations.iter().map(|(_, amount)| *amount);
-        let supply: u128 = allocated
-            .chain((1..=base.height()).map(|height| params.reward(height)))
-            .map(u128::from)
-            .sum();
+        let supply = params.supply(base.height());
         let computed = accumulator.root();
         let stated = base.header.state_root;
         if computed != stated {

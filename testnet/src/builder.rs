@@ -36,15 +36,14 @@ pub struct ChainBuilder {
     head: Head,
     blocks: Vec<Block>,
     miner: Address,
-    spacing_ms: u64,
+    spacing_ms: Option<u64>,
 }
 
 impl ChainBuilder {
     /// A chain of only its genesis block.
     pub fn new(params: &Params) -> Self {
         let miner = Address([0xee; 32]);
-        let spacing_ms = params.block_time_ms.into();
-        Self { head: Head::genesis(params), blocks: Vec::new(), miner, spacing_ms }
+        Self { head: Head::genesis(params), blocks: Vec::new(), miner, spacing_ms: None }
     }
 
     /// Pays later blocks to `miner`.
@@ -55,7 +54,7 @@ impl ChainBuilder {
 
     /// Stamps later blocks this long after their parents.
     pub fn set_spacing_ms(&mut self, spacing_ms: u64) -> &mut Self {
-        self.spacing_ms = spacing_ms;
+        self.spacing_ms = Some(spacing_ms);
         self
     }
 
@@ -153,7 +152,8 @@ impl ChainBuilder {
     }
 
     fn next_timestamp_ms(&self) -> u64 {
-        self.tip().header.timestamp_ms + self.spacing_ms
+        let block_time_ms = self.params().rules(self.tip().height() + 1).block_time_ms;
+        self.tip().header.timestamp_ms + self.spacing_ms.unwrap_or(block_time_ms.into())
     }
 
     fn draft(&self, transactions: Vec<Transaction>) -> (Block, NextBlock) {

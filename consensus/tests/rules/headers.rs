@@ -41,7 +41,8 @@ fn only_version_one_passes_and_a_higher_one_is_nobodys_fault() {
     let verdicts = [0, 1, 2].map(|version| verdict_with(|it| it.version = version));
     assert_eq!(verdicts, ["bad_version", "ok", "bad_version"]);
     // Four bytes are enough, whatever follows.
-    let fault = |version: u32| Block::decode(&version.to_le_bytes()).unwrap_err().fault();
+    let mut chain = Chain::new(spec());
+    let fault = |version: u32| chain.accept(&version.to_le_bytes(), LATE).unwrap_err().fault();
     assert_eq!([0, 1, 2].map(fault), [Fault::Block, Fault::Sender, Fault::None]);
 }
 

@@ -10,3 +10,4 @@ mod signatures;
 mod spec;
 mod state;
 mod support;
+mod upgrades;

@@ -1,13 +1,14 @@
-//! Worked values from a second implementation, in `$ZPU_SHARED/vectors/chain.json`.
+//! Worked values from a second implementation, in `$ZPU_SHARED/vectors`.
 
 use serde_json::{Value, json};
 use zpu_consensus::*;
 
 use crate::support::{Chain, LATE, code};
 
-fn vectors() -> Value {
+fn vectors(name: &str) -> Value {
     let folder = std::env::var("ZPU_SHARED").expect("ZPU_SHARED names the folder of the vectors");
-    serde_json::from_slice(&std::fs::read(format!("{folder}/vectors/chain.json")).unwrap()).unwrap()
+    serde_json::from_slice(&std::fs::read(format!("{folder}/vectors/{name}.json")).unwrap())
+        .unwrap()
 }
 
 fn bytes(value: &Value) -> Vec<u8> {
@@ -25,7 +26,7 @@ fn example(vectors: &Value) -> Params {
 #[test]
 #[ignore = "needs ZPU_SHARED"]
 fn outside_keys_and_genesis_blocks_match() {
-    let vectors = vectors();
+    let vectors = vectors("chain");
     let account = &vectors["dev_account_0"];
     let address = zpu_genesis::dev_key(0).address();
     let secret = SecretKey::from_bytes(&bytes(&account["secret"]).try_into().unwrap());
@@ -46,7 +47,7 @@ fn outside_keys_and_genesis_blocks_match() {
 #[test]
 #[ignore = "needs ZPU_SHARED"]
 fn outside_testnet_difficulties_and_anchor_heights_match() {
-    let vectors = vectors();
+    let vectors = vectors("chain");
     let params = zpu_genesis::builtin("testnet").unwrap();
     for case in items(&vectors["testnet_difficulty"]) {
         let number = |key: &str| case[key].as_u64().unwrap();
@@ -63,7 +64,7 @@ fn outside_testnet_difficulties_and_anchor_heights_match() {
 #[test]
 #[ignore = "needs ZPU_SHARED"]
 fn outside_example_chain_replays_and_each_invalid_block_gets_its_code() {
-    let vectors = vectors();
+    let vectors = vectors("chain");
     let params = example(&vectors);
     let example = &vectors["example"];
     let mut chain = Chain::new((*params).clone());
@@ -97,4 +98,35 @@ fn outside_example_chain_replays_and_each_invalid_block_gets_its_code() {
         assert_eq!(case["error"], verdict, "{}", case["case"]);
     }
     chain.accept(&bytes(&example["valid_next_block"]), LATE).unwrap();
+}
+
+#[test]
+#[ignore = "needs ZPU_SHARED"]
+fn outside_chain_with_upgrades_replays_and_each_invalid_block_gets_its_code() {
+    let vectors = vectors("upgrades");
+    let params = zpu_genesis::from_toml(vectors["spec_toml"].as_str().unwrap().as_bytes()).unwrap();
+    assert_eq!(vectors["genesis_hash"], params.genesis().hash.to_string());
+    let mut chain = Chain::new((*params).clone());
+    let mut refused = 0;
+    for expected in items(&vectors["blocks"]) {
+        for case in items(&vectors["invalid_blocks"]) {
+            if case["height"] == expected["height"] {
+                assert_eq!(case["error"], code(chain.accept(&bytes(&case["raw"]), LATE)), "{case}");
+                refused += 1;
+            }
+        }
+        chain.accept(&bytes(&expected["raw"]), LATE).unwrap();
+        let entry = chain.branch.last();
+        let found = json!({
+            "height": entry.height(),
+            "version": params.rules(entry.height()).version,
+            "hash": entry.hash,
+            "difficulty": entry.header.difficulty,
+            "due": entry.due_ms,
+            "reward": params.reward(entry.height()),
+            "raw": expected["raw"],
+        });
+        assert_eq!(found, *expected);
+    }
+    assert_eq!(refused, items(&vectors["invalid_blocks"]).len());
 }

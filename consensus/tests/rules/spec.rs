@@ -75,6 +75,12 @@ fn every_defining_field_changes_the_genesis_and_no_other_does() {
     assert_eq!(genesis(|it| it.allocations.reverse()), unchanged);
     assert_eq!(genesis(|it| it.bootnodes.push("localhost:1".into())), unchanged);
     assert_eq!(genesis(|it| it.minimum_total_work = 9), unchanged);
+    assert_eq!(genesis(|it| it.steward = Some(Address([1; 32]))), unchanged);
+    assert_eq!(genesis(|it| it.checkpoints.push(Pin { height: 1, hash: Hash::ZERO })), unchanged);
+    assert_eq!(
+        genesis(|it| it.upgrades.push(Upgrade { height: 1, ..Upgrade::default() })),
+        unchanged
+    );
 }
 
 #[test]

@@ -56,7 +56,7 @@ pub(crate) fn plain_root(accounts: &Accounts) -> Hash {
 /// A child of `parent` that passes the cheap rules.
 pub(crate) fn child(params: &Params, parent: &Entry, timestamp_ms: u64) -> Header {
     Header {
-        version: 1,
+        version: params.rules(parent.height() + 1).version,
         height: parent.height() + 1,
         parent: parent.hash,
         miner: MINER,
@@ -140,6 +140,7 @@ impl Chain {
     }
 
     pub(crate) fn accept(&mut self, bytes: &[u8], now_ms: u64) -> Result<(), RuleError> {
+        self.params.check_encoded_version(bytes)?;
         let Block { header, transactions } = Block::decode(bytes)?;
         let proven = self.proven(&header, now_ms)?;
         let block = VerifiedBlock::check(&self.params, proven, transactions, |_| Vec::new())?;

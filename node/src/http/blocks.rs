@@ -152,6 +152,7 @@ pub(super) async fn submit(State(api): State<Arc<Api>>, request: Request) -> Rep
     let Body::<Raw>(body) = Body::from_request(request, &api).await?;
     api.reply(move |api| {
         let _turn = turn;
+        api.chain.params().check_encoded_version(&body.raw)?;
         let block = zpu_consensus::Block::decode(&body.raw)?;
         let hash = block.header.hash();
         let status = match api.submitter.submit_block(block)? {

@@ -106,7 +106,8 @@ pub(super) async fn mempool(
 ) -> Reply<Mempool> {
     let limit = page_size(options.limit, 100, MAX_LISTED)?;
     api.reply(move |api| {
-        let room = api.chain.params().max_block_transactions as usize;
+        let next_height = api.chain.snapshot().tip().height() + 1;
+        let room = api.chain.params().rules(next_height).max_block_transactions as usize;
         let mempool = api.chain.mempool();
         let next_block = mempool.best().take(if mempool.pending() >= room { room } else { 0 });
         let outbidding = next_block.map(|(mined, _)| mined.fee.saturating_add(1)).min();

@@ -77,7 +77,7 @@ pub(super) fn read(api: &Api) -> Result<Status, ApiError> {
         chain: params.name.clone(),
         genesis_hash: params.genesis().hash,
         pow_profile: params.pow_profile.name().into(),
-        block_time_s: f64::from(params.block_time_ms) / 1e3,
+        block_time_s: f64::from(params.rules(tip.height() + 1).block_time_ms) / 1e3,
         height: tip.height(),
         best_hash: tip.hash,
         state_root: tip.header.state_root,

@@ -238,11 +238,11 @@ impl Issued {
 
 impl Body {
     fn build(chain: &Chain, most: usize) -> Result<Self, ChainError> {
-        let room = chain.params().max_block_transactions as usize;
         let latest = chain.latest();
         let (mempool, pooled_on) = chain.mempool_with_snapshot();
         let is_early = latest.tip().outweighs(pooled_on.tip());
         let snapshot = if is_early { latest } else { pooled_on };
+        let room = room_after(chain, snapshot.tip());
         let most = if is_early { 0 } else { most.min(room) };
         let transactions: Arc<[_]> =
             mempool.best().take(most).map(|(pooled, _)| (**pooled).clone()).collect();
@@ -259,7 +259,7 @@ impl Body {
 
     /// Whether it is full, or has all that the mempool has.
     fn is_whole(&self, chain: &Chain) -> bool {
-        self.transactions.len() == chain.params().max_block_transactions as usize
+        self.transactions.len() == room_after(chain, self.snapshot.tip())
             || self.revision == Some(chain.mempool().revision())
     }
 
@@ -269,6 +269,11 @@ impl Body {
         let tip = self.snapshot.tip();
         tip == chain.latest().tip() && !(is_short && tip == chain.snapshot().tip())
     }
+}
+
+/// The most transactions in a child of `parent`.
+fn room_after(chain: &Chain, parent: &Entry) -> usize {
+    chain.params().rules(parent.height() + 1).max_block_transactions as usize
 }
 
 /// A profile as miners are told of it.

@@ -103,7 +103,7 @@ impl request_response::Codec for RequestCodec {
             // are.
             if self.asked_for_headers && length <= MAX_RESPONSE_SIZE {
                 let start = Response::decode(&read_bytes(stream, limit, count).await?);
-                if start.as_ref().is_ok_and(Response::ends_in_later_header) {
+                if start.as_ref().is_ok_and(Response::has_later_header) {
                     return Ok(start);
                 }
             }
@@ -197,9 +197,9 @@ mod tests {
             let answer = [encode(&(1u8, 2048u32, ours)), later_header.repeat(2047)].concat();
             let response = exchange(Request::Headers(Vec::new()), &answer).response.unwrap();
             assert!(
-                matches!(&response, Response::Headers(all) if all.len() == 2 && all[0] == ours)
+                matches!(&response, Response::Headers(all) if all[0] == ours && all[1].version == 2)
             );
-            assert!(response.ends_in_later_header());
+            assert!(response.has_later_header());
         }
         let padded = [encode(&Response::Headers(vec![ours])), vec![0; 400_000]].concat();
         assert!(exchange(Request::Headers(Vec::new()), &padded).response.is_err());

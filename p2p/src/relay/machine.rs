@@ -212,6 +212,9 @@ impl Relay {
         chain: &C,
         now: Now,
     ) -> Result<Next, C::Error> {
+        if let Err(error) = self.params.check_encoded_version(&announcement.payload) {
+            return Ok(Err(error));
+        }
         let compact = match CompactBlock::decode(&announcement.payload) {
             Ok(compact) => compact,
             Err(error) => return Ok(Err(error)),
@@ -334,7 +337,9 @@ impl Relay {
                 return;
             }
             Ok(None) => {}
-            Err(error @ RuleError::BadVersion { .. }) if error.fault() == Fault::None => {
+            Err(error @ (RuleError::BadVersion { .. } | RuleError::OtherRules { .. }))
+                if error.fault() == Fault::None =>
+            {
                 if now.steady_ms >= self.next_version_warning_ms {
                     self.next_version_warning_ms = now.steady_ms + VERSION_WARNING_INTERVAL_MS;
                     warn_of(&error);

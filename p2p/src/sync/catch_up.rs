@@ -118,6 +118,11 @@ fn is_delivering(cx: &Context, session: &Session) -> bool {
         || session.delivered_ms.is_some_and(|at_ms| cx.now.steady_ms < at_ms + DELIVERING_MS)
 }
 
+/// The intended time from our tip to the next block.
+fn block_time_ms(cx: &Context) -> u64 {
+    cx.params.rules(cx.tip.height() + 1).block_time_ms.into()
+}
+
 /// Tells whether our tip advances faster than the block time.
 #[derive(Default)]
 struct TipSpeed {
@@ -131,7 +136,7 @@ struct TipSpeed {
 impl TipSpeed {
     fn update(&mut self, cx: &Context) {
         let now_ms = cx.now.steady_ms;
-        let block_time_ms = u64::from(cx.params.block_time_ms);
+        let block_time_ms = block_time_ms(cx);
         let height = cx.tip.height();
         let new_blocks = self.height.map_or(0, |before| height.saturating_sub(before));
         self.height = Some(height);
@@ -141,6 +146,6 @@ impl TipSpeed {
     }
 
     fn is_above_block_rate(&self, cx: &Context) -> bool {
-        self.covered_until_ms > cx.now.steady_ms + u64::from(cx.params.block_time_ms)
+        self.covered_until_ms > cx.now.steady_ms + block_time_ms(cx)
     }
 }

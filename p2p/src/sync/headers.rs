@@ -114,7 +114,7 @@ impl HeaderDownload {
             Some(branch) => Some(branch.clone()),
             None => Branch::at(cx.params, view, &first.parent)?,
         };
-        let Some(start) = start else { return Ok(Err(reason_for_unknown_parent(first))) };
+        let Some(start) = start else { return Ok(Err(reason_for_unknown_parent(cx, first))) };
         let mut end = start.clone();
         let linked = match self.link(cx, &mut end, headers) {
             Ok(linked) => linked,
@@ -196,10 +196,10 @@ impl HeaderDownload {
     }
 }
 
-/// A header of a later version is decoded without its parent, so that is not the peer's fault.
-fn reason_for_unknown_parent(header: &Header) -> StopReason {
-    match Header::check_version(&header.version.to_le_bytes()) {
-        Ok(_) => StopReason::Unconnected,
+/// A header of a later version may have another layout, so that is not the peer's fault.
+fn reason_for_unknown_parent(cx: &Context, header: &Header) -> StopReason {
+    match cx.params.check_version(header) {
+        Ok(()) => StopReason::Unconnected,
         Err(error) => {
             warn_of(&error);
             StopReason::Unusable(error)

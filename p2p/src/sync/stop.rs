@@ -45,6 +45,9 @@ pub fn warn_of(error: &RuleError) {
             tracing::warn!("a block is early: {error}. If this repeats, check the clock");
         }
         RuleError::BadVersion { .. } => tracing::warn!("{error}. An upgrade may be due"),
+        RuleError::OtherRules { expected, found } if found > expected => {
+            tracing::warn!("{error}. An upgrade may be due");
+        }
         _ => tracing::debug!("{error}"),
     }
 }

@@ -129,7 +129,7 @@ fn read_header(
     let state_root = Hash::deserialize(bytes)?;
     let nonce = u64::deserialize(bytes)?;
     Ok(Header {
-        version: Header::VERSION,
+        version: params.rules(parent.height() + 1).version,
         height: parent.height() + 1,
         parent: parent.hash,
         tx_root,

@@ -28,7 +28,6 @@ impl CompactBlock {
 
     /// Decodes exactly one announcement.
     pub fn decode(bytes: &[u8]) -> Result<Self, RuleError> {
-        Header::check_version(bytes)?;
         let block: Self = borsh::from_slice(bytes)?;
         at_most("short ids", block.short_ids.len(), Block::MAX_TRANSACTIONS)?;
         Ok(block)

@@ -5,7 +5,7 @@
 use std::io;
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use zpu_consensus::{Address, Entry, Hash, Header, RuleError, Transaction};
+use zpu_consensus::{Entry, Hash, Header, RuleError, Transaction};
 
 use super::list::{at_most, malformed, read_count, read_transactions};
 use crate::limits::{MAX_BODIES, MAX_HEADERS, MAX_LOCATOR, MAX_RESPONSE_SIZE, ROOM_TO_GROW};
@@ -157,7 +157,7 @@ impl Request {
 }
 
 impl Response {
-    /// Decodes a response within the limits. A header or a transaction of a later version ends it.
+    /// Decodes a response within the limits. Headers and transactions of an unknown layout end it.
     pub fn decode(mut bytes: &[u8]) -> Result<Self, RuleError> {
         match bytes {
             [HEADERS_TAG, list @ ..] => decode_headers(list).map(Self::Headers),
@@ -167,43 +167,37 @@ impl Response {
         }
     }
 
-    /// Whether it is a list of headers that was cut short by one of a later version.
-    pub(crate) fn ends_in_later_header(&self) -> bool {
+    /// Whether it is a list of headers with one of a later version than the first.
+    pub(crate) fn has_later_header(&self) -> bool {
         let Self::Headers(headers) = self else { return false };
-        headers.last().is_some_and(|last| last.version > Header::VERSION)
+        headers.iter().any(|header| is_later(header.version))
     }
 }
 
-/// A header of a later version ends the list. It is given as a header that has only its version,
-/// which the rules then refuse as nobody's fault.
+/// Only the spec says whether such a version is that of an upgrade, or may have another layout.
+fn is_later(version: u32) -> bool {
+    version > Header::FIRST_VERSION
+}
+
+/// Reads every header in our layout, until the bytes run out. From a header of a later version on,
+/// that is nobody's fault: the rules refuse a version that they do not know, and read no further.
+/// If that header is itself cut short, it is given as one that has only its version.
 fn decode_headers(mut bytes: &[u8]) -> Result<Vec<Header>, RuleError> {
     let count = read_count(&mut bytes, "headers", MAX_HEADERS)?;
-    let mut headers = Vec::new();
+    let mut headers: Vec<Header> = Vec::new();
     for _ in 0..count {
-        let version = bytes.first_chunk().map(|start| u32::from_le_bytes(*start));
-        if let Some(version) = version
-            && version > Header::VERSION
-        {
-            headers.push(blank_header(version));
-            break;
+        let version = bytes.first_chunk().map_or(0, |start| u32::from_le_bytes(*start));
+        match Header::deserialize(&mut bytes) {
+            Ok(header) => headers.push(header),
+            Err(_) if headers.iter().any(|header| is_later(header.version)) => break,
+            Err(_) if is_later(version) => {
+                headers.push(Header { version, ..Header::default() });
+                break;
+            }
+            Err(error) => return Err(error.into()),
         }
-        headers.push(Header::deserialize(&mut bytes)?);
     }
     Ok(headers)
-}
-
-fn blank_header(version: u32) -> Header {
-    Header {
-        version,
-        height: 0,
-        parent: Hash::ZERO,
-        tx_root: Hash::ZERO,
-        state_root: Hash::ZERO,
-        miner: Address::default(),
-        timestamp_ms: 0,
-        difficulty: 0,
-        nonce: 0,
-    }
 }
 
 /// A body with a transaction of an unknown kind counts as not sent, and so do the bodies after it.
