@@ -74,6 +74,30 @@ impl View {
         })
     }
 
+    /// The position that is `steps` items newer than `start` in an address's history. With fewer
+    /// newer items it is that of the newest, and with none there is none.
+    pub fn position_above(
+        &self,
+        address: &Address,
+        start: Position,
+        steps: usize,
+    ) -> Result<Option<Position>, StoreError> {
+        let earliest = Position { height: self.earliest_body(), index: 0 }.history_key(address);
+        let start = start.history_key(address);
+        let mut reached = None;
+        let mut taken = 0;
+        let first = if start < earliest { &earliest } else { &start };
+        self.scan(Column::History, Scan::UpFrom(first), &mut |key, _| {
+            let Some(suffix) = key.strip_prefix(&address.0) else { return Ok(false) };
+            if key != start.as_slice() {
+                reached = Position::from_key_suffix(suffix);
+                taken += 1;
+            }
+            Ok(taken < steps)
+        })?;
+        Ok(reached)
+    }
+
     fn history_while(
         &self,
         address: &Address,

@@ -7,6 +7,7 @@ use serde::{
     de::value::{self, StrDeserializer},
 };
 use utoipa::ToSchema;
+use zpu_consensus::Hash;
 
 /// A stable name for the cause of an error. In JSON it is text, such as `not_found`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -97,12 +98,16 @@ pub struct ErrorDetail {
     /// With `pruned`: the height from which the node holds every body.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub earliest_body: Option<u64>,
+    /// With `not_found`, for a transaction that was replaced in the pool: the one that replaced it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    pub replaced_by: Option<Hash>,
 }
 
 impl ErrorDetail {
     /// An error that has only a code and a message.
     pub fn new(code: ErrorCode, message: String) -> Self {
-        Self { code, message, earliest_body: None }
+        Self { code, message, earliest_body: None, replaced_by: None }
     }
 }
 

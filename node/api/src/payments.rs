@@ -195,6 +195,9 @@ pub struct History {
     pub items: Vec<HistoryEntry>,
     /// The `cursor` of the next page, if there is one.
     pub next: Option<String>,
+    /// The `cursor` of the page of newer items, if there are any.
+    #[serde(default)]
+    pub previous: Option<String>,
     /// The node knows of nothing below this height; 0 in an archive.
     #[serde(default)]
     pub earliest_body: u64,

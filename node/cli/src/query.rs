@@ -34,11 +34,19 @@ pub(crate) fn history(
     limit: u32,
 ) -> Result<Outcome> {
     warn_if_behind(client)?;
-    let mut history = History { items: Vec::new(), next: cursor.map(Into::into), earliest_body: 0 };
+    let mut history = History {
+        items: Vec::new(),
+        next: cursor.map(Into::into),
+        previous: None,
+        earliest_body: 0,
+    };
     while history.items.len() < limit as usize {
         let wanted = limit as usize - history.items.len();
         let page = client.history(address, history.next.as_deref(), wanted.min(PAGE))?;
         let last = page.next.is_none() || page.items.is_empty();
+        if history.items.is_empty() {
+            history.previous = page.previous;
+        }
         history.items.extend(page.items);
         history.next = page.next;
         if last {

@@ -65,7 +65,7 @@ pub(super) async fn account(
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub(super) struct HistoryOptions {
-    /// The `next` of the page before.
+    /// The `next` or the `previous` of another page.
     cursor: Option<String>,
     /// How many items, up to 500; 50 by default.
     #[param(minimum = 1, maximum = 500)]
@@ -94,12 +94,21 @@ pub(super) async fn history(
     api.reply(move |api| {
         let snapshot = api.chain.snapshot();
         let mut items = snapshot.history(&address, newest, limit + 1)?;
-        let next = items.get(limit).map(|(next, ..)| format!("{}-{}", next.height, next.index));
+        let next = items.get(limit).map(|(position, ..)| cursor_at(*position));
         items.truncate(limit);
+        let previous = match newest {
+            Some(newest) => snapshot.position_above(&address, newest, limit)?.map(cursor_at),
+            None => None,
+        };
         let items = items.into_iter().map(|(_, block, item)| history_entry(address, &block, item));
-        Ok(History { items: items.collect(), next, earliest_body: snapshot.earliest_body() })
+        let earliest_body = snapshot.earliest_body();
+        Ok(History { items: items.collect(), next, previous, earliest_body })
     })
     .await
+}
+
+fn cursor_at(position: Position) -> String {
+    format!("{}-{}", position.height, position.index)
 }
 
 pub(super) fn history_entry(address: Address, block: &Entry, item: HistoryItem) -> HistoryEntry {
@@ -169,7 +178,7 @@ fn confirmed(
     reason: Option<DropReason>,
 ) -> Result<TransactionInfo, ApiError> {
     let unknown = || match reason {
-        Some(reason) => ApiError::not_found(format!("transaction {id} {reason}")),
+        Some(reason) => dropped(id, reason),
         None if snapshot.earliest_body() > 0 => ApiError::not_found(format!(
             "the fate of transaction {id} is unknown: it is neither pooled nor on the best chain from height {}, below which this node is pruned",
             snapshot.earliest_body()
@@ -203,6 +212,14 @@ fn confirmed(
         work_since: tip.total_work - entry.total_work + u128::from(header.difficulty),
         merkle_proof: Some(proof.into_iter().map(step).collect()),
     })
+}
+
+fn dropped(id: Hash, reason: DropReason) -> ApiError {
+    let mut error = ApiError::not_found(format!("transaction {id} {reason}"));
+    if let DropReason::Replaced(replacement) = reason {
+        error.detail.replaced_by = Some(replacement);
+    }
+    error
 }
 
 fn tree_of(snapshot: &Snapshot, entry: &Entry) -> Result<Arc<Tree>, ApiError> {

@@ -218,7 +218,7 @@ impl Node for Link {
         };
         let items = older.by_ref().take(HISTORY_PAGE).map(entry).collect();
         let next = older.next().filter(|_| !is_cut_short).map(|it| position(it).to_string());
-        Ok(History { items, next, earliest_body: 0 })
+        Ok(History { items, next, previous: None, earliest_body: 0 })
     }
 
     fn transaction(&self, id: &Hash) -> Result<Option<TransactionInfo>, ClientError> {
