@@ -7,6 +7,8 @@ pub const NOT_TEXT: &str = "the file is not UTF-8 or UTF-16 text: save it as UTF
 /// Room for the list of every key that a misspelt one could have been.
 const MAX_MESSAGE: usize = 600;
 const MAX_QUOTE: usize = 120;
+/// The Jaro-Winkler similarity below which a suggestion would only confuse.
+const LEAST_LIKENESS: f64 = 0.7;
 
 /// Decodes UTF-8, or UTF-16 with a byte order mark. The mark is dropped, every line ends in
 /// `\n`, and the no-break spaces that come with text pasted from a page become spaces.
@@ -37,19 +39,46 @@ fn shorten(text: &str, most: usize) -> String {
     format!("{}…{}", &text[..head], &text[tail..])
 }
 
+/// The valid word that `typed` was most likely meant to be, if any is close.
+pub fn nearest<'a>(typed: &str, valid: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    if typed.len() > MAX_QUOTE {
+        return None;
+    }
+    let typed = typed.to_lowercase();
+    let likeness = |word: &str| strsim::jaro_winkler(&typed, &word.to_lowercase());
+    let close = valid.into_iter().filter(|word| likeness(word) >= LEAST_LIKENESS);
+    close.max_by(|one, other| likeness(one).total_cmp(&likeness(other)))
+}
+
 /// Parses TOML. An error gives the place, the cause and the line.
 pub fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     // The library's own message pads and repeats the whole line, however long that is.
     toml::from_str(text).map_err(|error| {
-        let cause = brief(error.message().trim_end());
-        let start = error.span().filter(|span| span.end > 0).map(|span| span.start);
-        let Some(before) = start.and_then(|start| text.get(..start)) else { return cause };
-        let line_start = before.rfind('\n').map_or(0, |end| end + 1);
-        let line = before.matches('\n').count() + 1;
-        let column = before[line_start..].chars().count() + 1;
-        let shown = quote(text[line_start..].lines().next().unwrap_or_default().trim());
-        format!("line {line}, column {column}: {cause}\n    {shown}")
+        let mut cause = brief(error.message().trim_end());
+        if let Some(meant) = meant_word(error.message()) {
+            cause += &format!(". Did you mean `{meant}`?");
+        }
+        match error.span().filter(|span| span.end > 0) {
+            Some(span) => locate(text, span.start, &cause),
+            None => cause,
+        }
     })
+}
+
+/// Serde quotes an unknown key or value in backticks, and then each valid one.
+fn meant_word(message: &str) -> Option<&str> {
+    let mut words = message.strip_prefix("unknown ")?.split('`').skip(1).step_by(2);
+    nearest(words.next()?, words)
+}
+
+/// An error's `cause`, with the line and the column of the byte of `text` at `offset`.
+pub fn locate(text: &str, offset: usize, cause: &str) -> String {
+    let Some(before) = text.get(..offset) else { return cause.into() };
+    let line_start = before.rfind('\n').map_or(0, |end| end + 1);
+    let line = before.matches('\n').count() + 1;
+    let column = before[line_start..].chars().count() + 1;
+    let shown = quote(text[line_start..].lines().next().unwrap_or_default().trim());
+    format!("line {line}, column {column}: {cause}\n    {shown}")
 }
 
 #[cfg(test)]
@@ -75,6 +104,22 @@ mod tests {
         for bytes in [&b"caf\xe9"[..], b"a\0b\0", b"\xff\xfea"] {
             assert_eq!(decode(bytes), None);
         }
+    }
+
+    #[test]
+    fn a_misspelt_key_gets_the_nearest_valid_one() {
+        #[derive(Debug, serde::Deserialize)]
+        #[serde(deny_unknown_fields, rename_all = "snake_case")]
+        enum Key {
+            DelayMs(u8),
+            Bandwidth(u8),
+        }
+        assert!(matches!(from_toml("delay_ms = 1"), Ok(Key::DelayMs(1))));
+        assert!(matches!(from_toml("bandwidth = 2"), Ok(Key::Bandwidth(2))));
+        let error = |text: &str| from_toml::<Key>(text).unwrap_err();
+        assert!(error("Delay = 1").contains("Did you mean `delay_ms`?"));
+        assert!(error("bandwith = 1").contains("Did you mean `bandwidth`?"));
+        assert!(!error("zzz = 1").contains("Did you mean"));
     }
 
     #[test]
