@@ -29,10 +29,7 @@ impl Stop {
         let stop = Self { flag: Arc::default(), asked: watch::Sender::new(false) };
         if with_stdin {
             let stop = stop.clone();
-            std::thread::Builder::new().name("stdin".into()).spawn(move || {
-                io::copy(&mut io::stdin(), &mut io::sink()).ok();
-                stop.ask();
-            })?;
+            zpu_support::signals::on_stdin_end(move || stop.ask())?;
         }
         let signalled = stop.clone();
         zpu_support::signals::on_stop(move |is_repeat| {

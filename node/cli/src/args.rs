@@ -31,6 +31,9 @@ pub(crate) struct Cli {
     /// What to log to stderr: error, warn, info, debug or trace
     #[arg(long, global = true, default_value = "info", value_name = "LEVEL", help_heading = GLOBAL)]
     pub log_level: LevelFilter,
+    /// End when stdin closes, so that the process cannot outlive the program that started it
+    #[arg(long, global = true, hide = true)]
+    pub exit_with_stdin: bool,
 }
 
 #[derive(Subcommand)]

@@ -62,6 +62,9 @@ fn start_logs(cli: &Cli) {
 }
 
 fn run(cli: &Cli) -> Result<()> {
+    if cli.exit_with_stdin {
+        zpu_support::signals::on_stdin_end(|| std::process::exit(1))?;
+    }
     let client = || cli.access.client();
     let outcome = match &cli.command {
         Command::Key(command) => key::run(command)?,

@@ -45,3 +45,13 @@ pub fn on_stop(mut on_request: impl FnMut(bool) + Send + 'static) -> io::Result<
     };
     ctrlc::set_handler(handler).map_err(io::Error::other)
 }
+
+/// Calls `on_end` on a thread of its own when stdin closes. If stdin is a pipe, that happens however
+/// the program that started this one ends.
+pub fn on_stdin_end(on_end: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    let listen = move || {
+        io::copy(&mut io::stdin(), &mut io::sink()).ok();
+        on_end();
+    };
+    std::thread::Builder::new().name("stdin".into()).spawn(listen).map(drop)
+}
