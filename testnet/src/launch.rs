@@ -46,6 +46,7 @@ fn without_settings(mut command: Command) -> Command {
 pub struct Launch {
     params: Arc<Params>,
     folder: PathBuf,
+    program: PathBuf,
     wrapper: Vec<OsString>,
     variables: Vec<(OsString, OsString)>,
     pub(crate) args: Vec<OsString>,
@@ -67,6 +68,7 @@ impl Launch {
         let launch = Self {
             params: Arc::new(params.clone()),
             folder: folder.into(),
+            program: binary("zpu-node"),
             wrapper: Vec::new(),
             variables: Vec::new(),
             args: Vec::new(),
@@ -89,6 +91,13 @@ impl Launch {
     #[must_use]
     pub fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
         self.variables.push((name.as_ref().into(), value.as_ref().into()));
+        self
+    }
+
+    /// Runs this program, such as another release's, in place of the `zpu-node` beside this one.
+    #[must_use]
+    pub fn program(mut self, program: impl Into<PathBuf>) -> Self {
+        self.program = program.into();
         self
     }
 
@@ -124,10 +133,10 @@ impl Launch {
     /// `zpu-node` with only this chain and folder, to which a subcommand can be added.
     pub fn command(&self) -> Command {
         let mut command = match self.wrapper.split_first() {
-            None => command("zpu-node"),
+            None => without_settings(Command::new(&self.program)),
             Some((program, words)) => {
                 let mut command = without_settings(Command::new(program));
-                command.args(words).arg(binary("zpu-node"));
+                command.args(words).arg(&self.program);
                 command
             }
         };

@@ -35,9 +35,7 @@ impl Version {
         if self == Self::New {
             return Ok(launch);
         }
-        // The wrapper is given the new program as its first word, and drops it.
-        let wrapper = ["sh", "-c", r#"shift; exec "$0" "$@""#].map(PathBuf::from);
-        Ok(launch.through(wrapper.into_iter().chain([released("zpu-node")])))
+        Ok(launch.program(released("zpu-node")))
     }
 
     fn cli(self) -> Command {
