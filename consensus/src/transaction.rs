@@ -71,18 +71,21 @@ impl Transaction {
         Ok(VerifiedTransaction { id: self.id(), transaction: self })
     }
 
-    /// Rule: strict verification, one signature at a time. Batch verification gives other
-    /// verdicts on crafted signatures, and would split the chain.
     pub(crate) fn is_signed(&self, genesis: &Hash) -> bool {
-        let signature = Signature::from_bytes(&self.signature);
-        VerifyingKey::from_bytes(&self.from.0)
-            .and_then(|key| key.verify_strict(&self.signed_message(genesis), &signature))
-            .is_ok()
+        is_signed_by(&self.from, &self.signed_message(genesis), &self.signature)
     }
 
     fn signed_message(&self, genesis: &Hash) -> Vec<u8> {
         [b"zpu/sign/", &genesis.0[..], &self.to_bytes()[..SIGNED_SIZE]].concat()
     }
+}
+
+/// Rule: strict verification, one signature at a time. Batch verification gives other verdicts on
+/// crafted signatures, and would split the chain.
+pub(crate) fn is_signed_by(signer: &Address, message: &[u8], signature: &[u8; 64]) -> bool {
+    VerifyingKey::from_bytes(&signer.0)
+        .and_then(|key| key.verify_strict(message, &Signature::from_bytes(signature)))
+        .is_ok()
 }
 
 impl BorshSerialize for Transaction {
@@ -161,10 +164,15 @@ impl SecretKey {
         Address(self.0.verifying_key().to_bytes())
     }
 
+    /// The message must start with a tag of its own, so that it cannot pass for another kind.
+    pub(crate) fn sign(&self, message: &[u8]) -> [u8; 64] {
+        self.0.sign(message).to_bytes()
+    }
+
     /// Signs a transfer for the chain with this genesis hash.
     pub fn transfer(&self, genesis: &Hash, terms: Terms) -> Transaction {
         let unsigned = self.unsigned(terms);
-        let signature = self.0.sign(&unsigned.signed_message(genesis)).to_bytes();
+        let signature = self.sign(&unsigned.signed_message(genesis));
         Transaction { signature, ..unsigned }
     }
 

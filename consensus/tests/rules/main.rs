@@ -2,6 +2,7 @@
 
 mod anchors;
 mod bodies;
+mod checkpoints;
 mod difficulty;
 mod example;
 mod headers;
