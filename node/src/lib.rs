@@ -15,6 +15,7 @@ mod latency;
 mod ledger;
 mod mempool;
 mod mining;
+mod reorganisations;
 mod run;
 mod saver;
 mod services;

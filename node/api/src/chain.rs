@@ -50,6 +50,10 @@ pub struct BlockSummary {
     pub confirmations: u64,
     /// How many transactions it has.
     pub transaction_count: usize,
+    /// When it reached this node, by the node's clock. Only the latest 32,768 blocks that have
+    /// arrived since the node's start have this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_seen_ms: Option<u64>,
 }
 
 /// A block.

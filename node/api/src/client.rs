@@ -16,6 +16,7 @@ use crate::{
     payments::{Account, History, Mempool, TransactionInfo, TransactionReceipt},
     peers::{Ban, NewBan, NewPeer, Peers},
     regtest::{RegtestMine, RegtestReorg, RegtestTip},
+    reorganisations::Reorganisations,
     status::{Health, Status},
     tls::Trust,
 };
@@ -200,6 +201,11 @@ impl Client {
     /// `POST /v1/blocks`.
     pub fn submit_block(&self, raw: Vec<u8>) -> Result<BlockReceipt> {
         self.post("/v1/blocks", &Raw { raw })
+    }
+
+    /// `GET /v1/reorganisations`: up to 100, after the `offset` newest.
+    pub fn reorganisations(&self, offset: usize) -> Result<Reorganisations> {
+        self.get_with("/v1/reorganisations", &[parameter("offset", Some(offset))])
     }
 
     /// `GET /v1/accounts/{address}`.

@@ -1,9 +1,11 @@
 //! Keeps the mempool and the listeners in step with the ledger's tip.
 
-use zpu_consensus::Entry;
 use zpu_storage::{StoreError, View};
 
-use super::state::{Chain, Notice};
+use super::{
+    reverted::BranchChange,
+    state::{Chain, Notice},
+};
 use crate::{
     ledger::{ChainError, ChainUpdate, Follower},
     mempool::Restoration,
@@ -17,9 +19,7 @@ pub(super) struct Following<'a> {
 
 /// A branch that has left the best chain.
 struct Abandoned<'a> {
-    old_tip: Entry,
-    /// How many transactions the mempool had dropped until then.
-    dropped_before: u64,
+    change: BranchChange,
     _restoration: Restoration<'a>,
 }
 
@@ -31,24 +31,21 @@ impl<'a> Following<'a> {
     /// Reverted signatures are checked again, and the writer does not wait for that.
     /// `source` holds the old branch.
     pub(super) fn finish(self, source: &View) -> Result<(), ChainError> {
-        let Some(Abandoned { old_tip, dropped_before, _restoration }) = self.abandoned else {
+        let Some(Abandoned { change, _restoration }) = self.abandoned else {
             return Ok(());
         };
-        self.chain.ledger.stop_on_failure(self.chain.finish_reorganisation(
-            source,
-            old_tip,
-            dropped_before,
-        ))
+        self.chain.ledger.stop_on_failure(self.chain.finish_reorganisation(source, &change))
     }
 }
 
 impl Follower for Following<'_> {
     fn prepare(&mut self, update: &ChainUpdate) -> Result<(), StoreError> {
-        if update.fork_height.is_some_and(|height| height < update.old_tip.height()) {
-            let dropped_before = self.chain.mempool().dropped_count();
+        let old_tip = update.old_tip;
+        if let Some(fork_height) = update.fork_height.filter(|&height| height < old_tip.height()) {
+            let fork = update.snapshot.best_entry(fork_height)?;
+            let change = BranchChange { fork, old_tip, new_tip: *update.snapshot.tip() };
             let _restoration = self.chain.mempool.begin_restoration();
-            self.abandoned =
-                Some(Abandoned { old_tip: update.old_tip, dropped_before, _restoration });
+            self.abandoned = Some(Abandoned { change, _restoration });
         }
         self.chain.mempool.follow(update)
     }

@@ -4,6 +4,7 @@
 //! but through it, or through a [`ChainReader`].
 
 mod announcement;
+mod arrivals;
 mod batch;
 mod check;
 mod following;

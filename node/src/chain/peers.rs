@@ -99,7 +99,7 @@ impl RelayChain for Chain {
     }
 
     fn link(&self, header: &Header, now_ms: u64) -> Result<Result<Linked, RuleError>, ChainError> {
-        verdict(self.ledger.link(header, now_ms))
+        verdict(self.link_header(header, now_ms))
     }
 
     fn has_weights_for(&self, header: &Linked) -> bool {

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use parking_lot::MappedMutexGuard;
+use parking_lot::{MappedMutexGuard, MutexGuard};
 use tokio::sync::broadcast;
-use zpu_consensus::Params;
+use zpu_consensus::{Hash, Params};
 use zpu_storage::{Receipt, StoreError};
 
-use super::state::{Chain, DeepChange, Notice};
-use crate::{latency::Latencies, ledger::Snapshot, mempool::Mempool};
+use super::state::{Chain, Notice};
+use crate::{
+    latency::Latencies, ledger::Snapshot, mempool::Mempool, reorganisations::ReorganisationLog,
+};
 
 /// Reads the chain and the mempool. It never waits for the writer.
 #[derive(Clone)]
@@ -59,8 +61,14 @@ impl ChainReader {
         self.chain.ledger.last_receipt
     }
 
-    pub(crate) fn last_deep_change(&self) -> Option<DeepChange> {
-        *self.chain.last_deep_change.lock()
+    /// Locks the record of reorganisations.
+    pub(crate) fn reorganisation_log(&self) -> MutexGuard<'_, ReorganisationLog> {
+        self.chain.reorganisation_log.lock()
+    }
+
+    /// When a block arrived, if it is among the latest that this run has seen arrive.
+    pub(crate) fn first_seen_ms(&self, hash: &Hash) -> Option<u64> {
+        self.chain.arrivals.lock().first_seen_ms(hash)
     }
 
     /// Stops the node, because a read has found the database failing.

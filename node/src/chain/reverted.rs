@@ -1,13 +1,63 @@
-//! What follows a change of branch: its transactions return to the mempool, and the operator is told.
+//! What follows a change of branch: its transactions return to the mempool, and it goes on record.
 
-use zpu_consensus::{ChainIndex, Entry, Hash};
+use zpu_api::{ReorganisationRecord, RevertedPayment};
+use zpu_consensus::{ChainIndex, Entry, Hash, Transaction};
 use zpu_storage::{Durability, Store, StoreError, View};
 
-use super::state::{Chain, DeepChange};
-use crate::mempool::CAPACITY;
+use super::state::Chain;
+use crate::{
+    clock,
+    mempool::CAPACITY,
+    reorganisations::{DEEP, LISTED_PAYMENTS},
+};
 
-/// Honest miners seldom race for more blocks than this.
-const DEEP: u64 = 6;
+/// A change of tip in which blocks have left the best chain.
+pub(super) struct BranchChange {
+    /// The last block that both branches share.
+    pub(super) fork: Entry,
+    pub(super) old_tip: Entry,
+    pub(super) new_tip: Entry,
+}
+
+/// The payments of an abandoned branch that the best chain lacks.
+#[derive(Default)]
+struct Unconfirmed {
+    count: u64,
+    lost_count: u64,
+    /// The first of those that could not return to the mempool.
+    lost: Vec<RevertedPayment>,
+    /// The first of the others.
+    returned: Vec<RevertedPayment>,
+}
+
+impl Unconfirmed {
+    fn add(&mut self, payment: RevertedPayment) {
+        self.count += 1;
+        self.lost_count += u64::from(payment.lost);
+        let listed = if payment.lost { &mut self.lost } else { &mut self.returned };
+        if listed.len() < LISTED_PAYMENTS {
+            listed.push(payment);
+        }
+    }
+
+    fn into_record(self, change: &BranchChange) -> ReorganisationRecord {
+        let BranchChange { fork, old_tip, new_tip } = change;
+        ReorganisationRecord {
+            // The log numbers it.
+            number: 0,
+            time_ms: clock::unix_ms(),
+            fork_height: fork.height(),
+            reverted: old_tip.height() - fork.height(),
+            reverted_work: old_tip.total_work - fork.total_work,
+            old_tip: old_tip.hash,
+            new_tip: new_tip.hash,
+            new_height: new_tip.height(),
+            unconfirmed: self.count,
+            lost: self.lost_count,
+            payments: self.lost.into_iter().chain(self.returned).take(LISTED_PAYMENTS).collect(),
+        }
+    }
+}
 
 /// The blocks up to `old_tip` that are off the best chain of `best`, and whose transactions `source`
 /// holds, oldest first. Then the last common block.
@@ -50,47 +100,77 @@ pub(super) fn record_stranded(old: &View, new: &Store) -> Result<(), StoreError>
 }
 
 impl Chain {
-    /// Returns the transactions of the blocks up to `old_tip` that are off the best chain, oldest
-    /// first and a block at a time, so that there may be any number. `source` holds those blocks.
-    /// Gives the last common block.
-    pub(super) fn restore_branch(
-        &self,
-        source: &View,
-        old_tip: Entry,
-    ) -> Result<Entry, StoreError> {
-        let (blocks, fork) = blocks_off(&self.snapshot(), source, old_tip)?;
-        for hash in blocks {
-            self.mempool.restore(source.block(&source.stored(&hash)?)?.transactions)?;
+    /// Takes back the payments of a branch that an earlier run has left, which may have ended before
+    /// it could save them, or record the change.
+    pub(super) fn restore_abandoned(&self, old_tip: &Hash) -> Result<(), StoreError> {
+        let snapshot = self.snapshot();
+        let old_tip = snapshot.stored(old_tip)?;
+        let (blocks, fork) = blocks_off(&snapshot, &snapshot, old_tip)?;
+        let unconfirmed = self.restore_blocks(&snapshot, &blocks)?;
+        if fork != old_tip {
+            let change = BranchChange { fork, old_tip, new_tip: *snapshot.tip() };
+            self.reorganisation_log.lock().add(unconfirmed.into_record(&change));
         }
-        Ok(fork)
+        Ok(())
     }
 
-    /// `dropped_before` is how many transactions the mempool had dropped before the change.
+    /// `source` holds the blocks of the old branch.
     pub(super) fn finish_reorganisation(
         &self,
         source: &View,
-        old_tip: Entry,
-        dropped_before: u64,
+        change: &BranchChange,
     ) -> Result<(), StoreError> {
-        let fork = self.restore_branch(source, old_tip)?;
-        self.restored.lock().abandoned_tips.push(old_tip.hash);
-        let depth = old_tip.height() - fork.height();
-        let work = old_tip.total_work - fork.total_work;
-        let fork_height = fork.height();
-        let height = self.snapshot().tip().height();
-        if depth >= DEEP {
-            tracing::warn!(fork_height, reverted = depth, %work, height, "changed to a heavier branch, in a deep reorganisation");
-            *self.last_deep_change.lock() = Some(DeepChange { depth, work, height });
-        } else {
-            tracing::info!(fork_height, reverted = depth, height, "changed to a heavier branch");
-        }
-        let lost = self.mempool().dropped_count() - dropped_before;
-        if lost > 0 {
-            tracing::warn!(
-                lost,
-                "the change of branch lost payments: others took their nonces, or the pool is full"
-            );
-        }
+        let (blocks, _) = blocks_off(&self.snapshot(), source, change.old_tip)?;
+        let record = self.restore_blocks(source, &blocks)?.into_record(change);
+        self.reorganisation_log.lock().add(record.clone());
+        // From here the database's mark of the branch may be deleted, so the record comes first.
+        self.restored.lock().abandoned_tips.push(change.old_tip.hash);
+        log_change(change, &record);
         Ok(())
+    }
+
+    /// Returns the transactions of these blocks to the mempool, a block at a time, so that there may
+    /// be any number.
+    fn restore_blocks(&self, source: &View, blocks: &[Hash]) -> Result<Unconfirmed, StoreError> {
+        let mut unconfirmed = Unconfirmed::default();
+        for hash in blocks {
+            let entry = source.stored(hash)?;
+            let transactions = source.block(&entry)?.transactions;
+            self.mempool.restore(transactions.clone())?;
+            for (id, transaction) in Transaction::ids(&transactions).into_iter().zip(transactions) {
+                let (mempool, snapshot) = self.mempool_with_snapshot();
+                let is_pooled = mempool.contains(&id);
+                drop(mempool);
+                if is_pooled || snapshot.position(&id)?.is_none() {
+                    let Transaction { from, to, amount, .. } = transaction;
+                    let height = entry.height();
+                    let lost = !is_pooled;
+                    unconfirmed.add(RevertedPayment { id, from, to, amount, height, lost });
+                }
+            }
+        }
+        Ok(unconfirmed)
+    }
+}
+
+fn log_change(change: &BranchChange, record: &ReorganisationRecord) {
+    let &ReorganisationRecord { fork_height, reverted, lost, .. } = record;
+    let work = record.reverted_work;
+    let height = record.new_height;
+    let what = if change.new_tip.outweighs(&change.old_tip) {
+        "changed to a heavier branch"
+    } else {
+        "left a branch that a pin or an exclusion rules out"
+    };
+    if reverted >= DEEP {
+        tracing::warn!(fork_height, reverted, %work, height, "{what}, in a deep reorganisation");
+    } else {
+        tracing::info!(fork_height, reverted, height, "{what}");
+    }
+    if lost > 0 {
+        tracing::warn!(
+            lost,
+            "the change of branch lost payments: others took their nonces, or the pool is full"
+        );
     }
 }

@@ -1,16 +1,22 @@
 //! What a [`Chain`] is made of, how it opens, and what can be read from it.
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
 
 use parking_lot::{MappedMutexGuard, Mutex};
 use tokio::sync::{broadcast, watch};
 use zpu_consensus::{Branch, Entry, Hash, Params, VerifiedTransaction};
 use zpu_storage::{Store, StoreError, View};
 
+use super::arrivals::Arrivals;
 use crate::{
+    clock,
     latency::Latencies,
     ledger::{ChainError, Ledger, Snapshot, Tuning},
     mempool::{Mempool, MempoolFile, SharedMempool},
+    reorganisations::ReorganisationLog,
 };
 
 /// Notices that a slow listener may fall behind by before it misses some.
@@ -31,16 +37,6 @@ pub(super) struct Restored {
     pub(super) has_stranded: bool,
 }
 
-/// A change of branch that is deep enough to warn the operator.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct DeepChange {
-    pub(crate) depth: u64,
-    /// The work of the blocks that were reverted.
-    pub(crate) work: u128,
-    /// The tip's height after it.
-    pub(crate) height: u64,
-}
-
 /// The best chain, the branches beside it and the mempool of transactions on top.
 pub struct Chain {
     pub(super) ledger: Ledger,
@@ -49,7 +45,8 @@ pub struct Chain {
     pub(super) mempool_file: OnceLock<MempoolFile>,
     pub(super) restored: Mutex<Restored>,
     pub(crate) latencies: Latencies,
-    pub(super) last_deep_change: Mutex<Option<DeepChange>>,
+    pub(super) reorganisation_log: Mutex<ReorganisationLog>,
+    pub(super) arrivals: Mutex<Arrivals>,
     pub(super) notices: broadcast::Sender<Notice>,
 }
 
@@ -70,7 +67,8 @@ impl Chain {
             mempool_file: OnceLock::new(),
             restored: Mutex::default(),
             latencies: Latencies::default(),
-            last_deep_change: Mutex::default(),
+            reorganisation_log: Mutex::default(),
+            arrivals: Mutex::default(),
             notices,
         };
         // An earlier run may have ended before it could save these transactions.
@@ -80,10 +78,16 @@ impl Chain {
         chain.mempool.restore(stranded)?;
         let abandoned_tips = snapshot.abandoned()?;
         for old_tip in &abandoned_tips {
-            chain.restore_branch(&snapshot, snapshot.stored(old_tip)?)?;
+            chain.restore_abandoned(old_tip)?;
         }
         *chain.restored.lock() = Restored { abandoned_tips, has_stranded };
         Ok(chain)
+    }
+
+    /// Keeps the record of reorganisations in this file. It comes before the mempool's first save,
+    /// which deletes the database's marks of abandoned branches.
+    pub(crate) fn keep_reorganisations_in(&self, path: PathBuf) {
+        self.reorganisation_log.lock().keep_in(path, clock::unix_ms());
     }
 
     /// The chain's rules.

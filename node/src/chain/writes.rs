@@ -6,6 +6,7 @@ use zpu_storage::{Durability, StoreError};
 
 use super::{announcement::announcement, following::Following, state::Chain};
 use crate::{
+    clock,
     latency::Stage,
     ledger::{Announce, ChainError, Placement, at_tip},
 };
@@ -23,7 +24,9 @@ impl Chain {
 
     /// Runs the cheap rules of a header whose parent should be stored.
     pub(crate) fn link_header(&self, header: &Header, now_ms: u64) -> Result<Linked, ChainError> {
-        self.ledger.link(header, now_ms)
+        let linked = self.ledger.link(header, now_ms)?;
+        self.arrivals.lock().note_header(linked.hash, clock::unix_ms());
+        Ok(linked)
     }
 
     /// Checks a header's proof if its epoch's weights are at hand, and says whether they were.
@@ -96,12 +99,29 @@ impl Chain {
         blocks.into_par_iter().map(|(header, body)| self.check_body(header, body)).collect()
     }
 
+    /// Notes the time for those of some consecutive blocks that are not stored yet.
+    fn note_arrivals(&self, blocks: &[VerifiedBlock]) -> Result<(), ChainError> {
+        let mut new_blocks = blocks;
+        while let Some((first, rest)) = new_blocks.split_first()
+            && self.has_block(&first.entry().hash)?
+        {
+            new_blocks = rest;
+        }
+        let now_ms = clock::unix_ms();
+        let mut arrivals = self.arrivals.lock();
+        for block in new_blocks {
+            arrivals.note_block(block.entry().hash, now_ms);
+        }
+        Ok(())
+    }
+
     fn write(
         &self,
         blocks: &[VerifiedBlock],
         durability: Durability,
         announce: Announce,
     ) -> Result<Placement, ChainError> {
+        self.note_arrivals(blocks)?;
         let mut following = Following::new(self);
         let placement = self.ledger.connect(blocks, durability, announce, &mut following);
         following.finish(&self.snapshot())?;

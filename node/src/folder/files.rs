@@ -39,6 +39,7 @@ const MEMPOOL_BEFORE_RESET: &str = "mempool.bin.before-reset";
 const STANDING: &str = "standing.txt";
 const CAUGHT_UP: &str = "has caught up\n";
 const NEWCOMER: &str = "has never caught up\n";
+const REORGANISATIONS: &str = "reorganisations.jsonl";
 const FARM: &str = "farm.json";
 /// The most rigs take 8 MB.
 const MAX_FARM_SIZE: u64 = 16 * MIB;
@@ -184,6 +185,10 @@ impl Folder {
 
     pub(crate) fn mempool_file(&self) -> PathBuf {
         self.path.join(MEMPOOL)
+    }
+
+    pub(crate) fn reorganisations_file(&self) -> PathBuf {
+        self.path.join(REORGANISATIONS)
     }
 
     pub(crate) fn farm(&self) -> Farm {

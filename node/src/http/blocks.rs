@@ -74,7 +74,6 @@ pub(super) async fn list(
 ) -> Reply<Blocks> {
     let limit = page_size(options.limit, 20, MAX_BLOCKS)?;
     api.reply(move |api| {
-        let params = api.chain.params();
         let snapshot = api.chain.snapshot();
         let from = options.from.unwrap_or(u64::MAX).min(snapshot.tip().height());
         // Below a snapshot, it is not known yet how many transactions a block has.
@@ -84,7 +83,7 @@ pub(super) async fn list(
         }
         let mut blocks = Vec::new();
         for height in (first.min(from)..=from).rev().take(limit) {
-            blocks.push(summary::of_stored(params, &snapshot, &snapshot.best_entry(height)?)?);
+            blocks.push(summary::of_stored(&api.chain, &snapshot, &snapshot.best_entry(height)?)?);
         }
         Ok(Blocks { blocks })
     })
@@ -118,7 +117,7 @@ pub(super) async fn block(
         let all = snapshot.block(&entry)?.transactions;
         let page = all.iter().skip(start).take(options.limit.unwrap_or(usize::MAX));
         Ok(Block {
-            summary: summary::of_stored(api.chain.params(), &snapshot, &entry)?,
+            summary: summary::of_stored(&api.chain, &snapshot, &entry)?,
             transactions: page
                 .map(|transaction| Transfer::new(transaction.id(), transaction))
                 .collect(),

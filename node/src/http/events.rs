@@ -12,14 +12,13 @@ use axum::{
 };
 use futures::{StreamExt, stream};
 use zpu_api::{ErrorCode, Event, Reorganised, Transfer};
-use zpu_consensus::Params;
 
 use super::{
     api::Api,
     error::{ApiError, Errors},
     summary,
 };
-use crate::chain::Notice;
+use crate::chain::{ChainReader, Notice};
 
 /// Tips, reorganisations and transactions as they happen
 ///
@@ -37,16 +36,15 @@ pub(super) async fn events(State(api): State<Arc<Api>>) -> Result<impl IntoRespo
             "too many event streams are open",
         )
     })?;
-    let chain = &api.chain;
+    let chain = api.chain.clone();
     // Before the snapshot, so that no tip falls between the two.
     let notices = chain.notices();
-    let params = chain.params().clone();
     let snapshot = chain.snapshot();
-    let first = Event::Tip(summary::of_stored(&params, &snapshot, snapshot.tip())?);
+    let first = Event::Tip(summary::of_stored(&chain, &snapshot, snapshot.tip())?);
     let later = stream::unfold((notices, place), async |(mut notices, place)| {
         Some((notices.recv().await.ok()?, (notices, place)))
     });
-    let later = later.map(move |notice| event(&params, notice));
+    let later = later.map(move |notice| event(&chain, notice));
     let events = stream::iter([first]).chain(later).map(|event| {
         let name = match event {
             Event::Tip(_) => "tip",
@@ -59,10 +57,10 @@ pub(super) async fn events(State(api): State<Arc<Api>>) -> Result<impl IntoRespo
     Ok(([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::default())))
 }
 
-fn event(params: &Params, notice: Notice) -> Event {
+fn event(chain: &ChainReader, notice: Notice) -> Event {
     match notice {
         Notice::Tip { tip, transaction_count } => {
-            Event::Tip(summary::of_tip(params, &tip, transaction_count))
+            Event::Tip(summary::of_tip(chain, &tip, transaction_count))
         }
         Notice::Reorganisation { old_tip, new_tip, fork_height, reverted } => {
             Event::Reorganisation(Reorganised { old_tip, new_tip, fork_height, reverted })

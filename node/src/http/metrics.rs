@@ -18,7 +18,7 @@ use zpu_consensus::amount::UNITS_PER_ZPU;
 use super::{
     api::Api,
     error::{ApiError, Errors},
-    mining, status,
+    mining, reorganisations, status,
 };
 use crate::{latency::Stage, mempool::DropReason, services::warning_codes};
 
@@ -92,6 +92,7 @@ fn render(api: &Api) -> Result<String, ApiError> {
         dropped.get_or_create(&[("reason", reason)]).inc_by(count);
     }
     registry.register("mempool_dropped", "Transactions lost without a block", dropped);
+    reorganisations::register_metrics(&mut registry, &api.chain)?;
     register_mining(&mut registry, &mining);
     register_farm(&mut registry, &mining.farm, &mining.rigs);
     let mut output = String::new();

@@ -16,6 +16,7 @@ mod mining;
 mod payments;
 mod peers;
 mod regtest;
+mod reorganisations;
 mod server;
 mod status;
 mod summary;

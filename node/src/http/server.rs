@@ -20,7 +20,7 @@ use super::{
     error::ApiError,
     events,
     guard::{self, Guard},
-    mempool, metrics, mining, payments, peers, regtest, status, web,
+    mempool, metrics, mining, payments, peers, regtest, reorganisations, status, web,
 };
 
 /// The largest block in hex, and room for the JSON around it.
@@ -57,6 +57,7 @@ fn all_routes(is_regtest: bool) -> Routes<Arc<Api>> {
         .with(Public, routes!(blocks::list))
         .with(Public, routes!(blocks::block))
         .with(Public, routes!(blocks::raw))
+        .with(Public, routes!(reorganisations::list))
         .with(Public, routes!(payments::account))
         .with(Public, routes!(payments::history))
         .with(Public, routes!(payments::transaction))

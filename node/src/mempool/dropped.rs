@@ -50,10 +50,6 @@ impl DropLog {
         self.latest.peek(id).copied()
     }
 
-    pub(crate) fn total(&self) -> u64 {
-        self.counts.iter().sum()
-    }
-
     pub(super) fn record(&mut self, id: Hash, reason: DropReason) {
         self.latest.insert(id, reason);
         self.counts[reason.index()] += 1;

@@ -54,11 +54,6 @@ impl Mempool {
         self.len() >= self.capacity
     }
 
-    /// How many transactions have left without a block since the start.
-    pub(crate) fn dropped_count(&self) -> u64 {
-        self.dropped.total()
-    }
-
     /// How many can be mined now.
     pub(crate) fn pending(&self) -> usize {
         self.pending

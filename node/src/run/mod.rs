@@ -48,6 +48,7 @@ pub(crate) async fn run(settings: &Settings, format: Format, stop: &Stop) -> any
     let params = chain.params();
     let tip = *chain.snapshot().tip();
     tracing::info!(chain = %params.name, genesis = %params.genesis().hash, height = tip.height(), data = %folder.path.display(), "zpu-node {}", env!("CARGO_PKG_VERSION"));
+    chain.keep_reorganisations_in(folder.reorganisations_file());
     chain.keep_mempool_in(folder.mempool_file()).map_err(|error| folder.explain(error))?;
 
     let has_caught_up = bootstrap || folder.has_caught_up(tip.height());

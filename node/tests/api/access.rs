@@ -21,7 +21,7 @@ const FORWARDED: (&str, &str) = ("x-forwarded-for", "192.0.2.1");
 const TOKEN: &str = "sesame-sesame-sesame";
 
 /// What a proxy's visitors may call. A new route belongs here only if strangers may have it.
-const FOR_VISITORS: [&str; 15] = [
+const FOR_VISITORS: &[&str] = &[
     "GET /health",
     "GET /ready",
     "GET /v1/accounts/{address}",
@@ -32,6 +32,7 @@ const FOR_VISITORS: [&str; 15] = [
     "GET /v1/blocks/{id}/raw",
     "GET /v1/events",
     "GET /v1/mempool",
+    "GET /v1/reorganisations",
     "GET /v1/status",
     "GET /v1/transactions/{id}",
     "POST /v1/regtest/mine",

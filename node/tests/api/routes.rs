@@ -63,6 +63,8 @@ fn every_route_answers_as_the_document_says() -> Result<()> {
     let since = cursor.as_str().context("no cursor")?;
     let changes = api.get(&format!("/v1/accounts/{PAYEE}/changes?since={since}"))?;
     assert_eq!(changes["removed"][3]["kind"], "reward");
+    let recorded = &api.get("/v1/reorganisations")?["reorganisations"][0];
+    assert_eq!((&recorded["reverted"], &recorded["payments"][0]["id"]), (&json!(4), &json!(id)));
 
     let cookie = api.cookie()?;
     let operate = |method, path: &str, body: Value| {

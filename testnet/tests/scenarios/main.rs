@@ -20,6 +20,7 @@ mod power;
 mod power_payments;
 mod reference;
 mod released;
+mod reorganisations;
 mod settings;
 mod shim;
 mod signals;

@@ -50,25 +50,13 @@ fn a_clock_that_differs_from_most_peers_is_named_and_one_wrong_peer_is_not() -> 
 }
 
 #[test]
-fn a_stall_and_a_deep_reorganisation_are_named_until_blocks_follow() -> Result<()> {
-    let mut old = ChainBuilder::new(&easy_params());
-    let mut new = old.clone();
-    let node = Launch::new(&easy_params())?.holding(old.grow(7))?.args(["--bootstrap"]).start()?;
+fn a_stall_is_named_until_a_block_follows() -> Result<()> {
+    let mut chain = ChainBuilder::new(&easy_params());
+    let node =
+        Launch::new(&easy_params())?.holding(chain.grow(7))?.args(["--bootstrap"]).start()?;
     assert_mentions(&wait_warning(&node, "stalled")?, &["no block for"]);
     assert_mentions(&cli_status(&node)?, &["overdue by"]);
-
-    submit(&node, new.set_miner(dev_address(1)).grow(8).blocks())?;
-    assert_mentions(&wait_warning(&node, "reorganisation")?, &["7 blocks", "7 attempts of work"]);
-    node.wait_log("deep reorganisation")?;
-    let log = node.log();
-    assert_mentions(
-        log.lines().find(|line| line.contains("deep reorg")).unwrap(),
-        &["WARN", "reverted=7", "work=7"],
-    );
-    for _ in 0..60 {
-        mine_one(&node)?;
-    }
-    wait_cleared(&node, "reorganisation")?;
+    mine_one(&node)?;
     wait_cleared(&node, "stalled")
 }
 

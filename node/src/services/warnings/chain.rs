@@ -8,18 +8,20 @@ use crate::clock::unix_ms;
 
 /// Chance makes a gap this long less than once in 10^13 blocks.
 const STALL_BLOCK_TIMES: u64 = 30;
-/// A deep reorganisation is old news once this many blocks have followed it.
-const SETTLED_BLOCKS: u64 = 60;
 
 pub(super) fn deep_reorganisation(sources: &Sources) -> Option<String> {
-    let change = sources.chain.last_deep_change()?;
-    if sources.chain.snapshot().tip().height() >= change.height + SETTLED_BLOCKS {
-        return None;
-    }
+    let now_ms = unix_ms();
+    let log = sources.chain.reorganisation_log();
+    let record = log.alarming(now_ms)?;
     Some(format!(
-        "a reorganisation at height {} reverted {} blocks, with {} attempts of work: check the \
-         payments that you count on",
-        change.height, change.depth, change.work
+        "{} ago a reorganisation reverted the {} blocks above height {}, with {} attempts of work \
+         and {} payments that the new branch lacked. Check the payments that you count on: \
+         /v1/reorganisations lists them",
+        format_duration(now_ms.saturating_sub(record.time_ms) as f64 / 1e3),
+        record.reverted,
+        record.fork_height,
+        record.reverted_work,
+        record.unconfirmed
     ))
 }
 
