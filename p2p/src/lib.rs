@@ -26,7 +26,7 @@ pub use in_flight::InFlight;
 pub use libp2p::{Multiaddr, PeerId};
 pub use network::{
     Config, FailedDial, Gossip, Inbox, MempoolQuery, Network, NetworkInfo, PeerInfo, Reach,
-    Responder, SavedPeers, SnapshotResponder, StartError,
+    Responder, SavedPeers, Search, SnapshotResponder, StartError,
 };
 pub use serve::{ChainView, respond};
 pub use wire::{CompactBlock, RequestError};

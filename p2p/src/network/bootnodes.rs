@@ -3,10 +3,13 @@
 //! A bootnode is dialled in *rounds*. Each round resolves its name and dials some of its addresses,
 //! and the next round is planned when all of those connections have ended. A node leaves its
 //! bootnodes once it has other peers, so that their slots are free for the next to join.
+//!
+//! All nodes of a network may share one list of bootnodes, so an address that leads to this node
+//! itself is passed over, and is no error.
 
 use std::{
     collections::{BTreeMap, HashSet},
-    net::SocketAddr,
+    net::{IpAddr, SocketAddr},
     time::{Duration, Instant},
 };
 
@@ -17,9 +20,15 @@ use libp2p::{
 };
 use tokio::task::JoinSet;
 
-use super::{behaviour::Behaviour, clock::unix_ms, info::FailedDial, probe, resolve::resolve};
+use super::{
+    behaviour::Behaviour,
+    clock::unix_ms,
+    info::{FailedDial, PeerInfo, Search},
+    probe::{self, Reason},
+    resolve::resolve,
+};
 use crate::{
-    address::{PeerAddress, ip_of, is_quic, peer_id_of},
+    address::{PeerAddress, ip_of, is_quic, peer_id_of, without_id},
     discovery::retry_wait_ms,
     limits::MAX_ADDED_PEERS,
 };
@@ -37,6 +46,9 @@ const MAX_PEERS_PER_NAME: usize = 4 * DIALS_PER_NAME;
 const RETURN_TIME: Duration = Duration::from_secs(600);
 /// A bootnode is not left sooner than this, so that sync can ask it.
 const LEAST_STAY: Duration = Duration::from_secs(10);
+
+/// The peers that have told us their status.
+type Joined = BTreeMap<PeerId, PeerInfo>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
@@ -72,9 +84,13 @@ struct Bootnode {
     /// Rounds since it was last joined.
     rounds: u32,
     /// The first reason in this round for not being joined.
-    reason: Option<String>,
-    /// The sentence that says why the last round failed.
-    error: Option<String>,
+    reason: Option<Reason>,
+    /// Why the last round failed, unless its peer has joined since.
+    error: Option<Reason>,
+    /// The hosts that the last round dialled.
+    hosts: Vec<IpAddr>,
+    /// It is one host, and that is this node.
+    is_us: bool,
     logged: HashSet<String>,
 }
 
@@ -85,8 +101,8 @@ pub(super) enum Lookup {
     Reason(ConnectionId, String),
 }
 
-#[derive(Default)]
 pub(super) struct Bootnodes {
+    us: PeerId,
     all: Vec<Bootnode>,
     pub(super) lookups: JoinSet<Lookup>,
     /// When a connection to our listener last failed in its handshake.
@@ -94,6 +110,10 @@ pub(super) struct Bootnodes {
 }
 
 impl Bootnodes {
+    pub(super) fn new(us: PeerId) -> Self {
+        Self { us, all: Vec::new(), lookups: JoinSet::new(), failed_inbound_at: None }
+    }
+
     pub(super) fn add(&mut self, address: PeerAddress, kind: Kind) -> Result<(), String> {
         let added_count = self.all.iter().filter(|known| known.kind == Kind::AddedPeer).count();
         if kind == Kind::AddedPeer && added_count == MAX_ADDED_PEERS {
@@ -106,9 +126,7 @@ impl Bootnodes {
         if kind == Kind::AddedPeer {
             known.kind = kind;
         }
-        if let Some(next_round) = &mut known.next_round {
-            *next_round = Instant::now();
-        }
+        known.hurry();
         Ok(())
     }
 
@@ -132,8 +150,10 @@ impl Bootnodes {
                             .failed_inbound_at
                             .is_some_and(|failed| failed + SELF_DIAL_TIME > at);
                         if was_self_dial {
-                            bootnode.end_self_dial(id, *swarm.local_peer_id());
+                            bootnode.note_self();
+                            bootnode.end_link(id, None);
                         } else if at.elapsed() > SELF_DIAL_TIME {
+                            bootnode.is_us = false;
                             bootnode.end_link(id, Some(probe::SAME_PEER_ID.into()));
                         }
                     }
@@ -150,9 +170,6 @@ impl Bootnodes {
             }
             // Its peer may have dialled us, or the planner may have dialled it.
             if bootnode.peers.iter().any(|peer| swarm.is_connected(peer)) {
-                if bootnode.reason.is_none() {
-                    bootnode.error = None;
-                }
                 continue;
             }
             let delay = if is_needed { Duration::ZERO } else { RETURN_TIME };
@@ -173,7 +190,7 @@ impl Bootnodes {
             Lookup::Addresses(name, resolved) => self.dial_round(swarm, &name, resolved),
             Lookup::Reason(id, reason) => {
                 if let Some(bootnode) = self.owner_of(id) {
-                    bootnode.end_link(id, Some(reason));
+                    bootnode.end_link(id, Some(reason.into()));
                 }
             }
         }
@@ -188,11 +205,21 @@ impl Bootnodes {
         let Some(bootnode) = self.all.iter_mut().find(|bootnode| bootnode.address == *name) else {
             return;
         };
-        bootnode.reason = resolved.as_ref().err().cloned();
-        let mut addresses = resolved.unwrap_or_default();
+        bootnode.reason = resolved.as_ref().err().cloned().map(Reason::from);
+        let (own, mut addresses): (Vec<_>, Vec<_>) =
+            resolved.unwrap_or_default().into_iter().partition(|address| is_own(swarm, address));
+        // A name that stood for this node may have been given to another.
+        let names_us = peer_id_of(name.multiaddr()) == Some(self.us);
+        if !addresses.is_empty() && !names_us {
+            bootnode.is_us = false;
+        }
+        if !own.is_empty() {
+            bootnode.note_self();
+        }
         fastrand::shuffle(&mut addresses);
-        let dials: Vec<DialOpts> =
-            addresses.into_iter().take(DIALS_PER_NAME).map(dial_to).collect();
+        addresses.truncate(DIALS_PER_NAME);
+        bootnode.hosts = addresses.iter().filter_map(ip_of).collect();
+        let dials: Vec<DialOpts> = addresses.into_iter().map(dial_to).collect();
         bootnode.links = dials.iter().map(|dial| (dial.connection_id(), Link::Dialling)).collect();
         bootnode.finish_round_if_over();
         for dial in dials {
@@ -205,10 +232,15 @@ impl Bootnodes {
     }
 
     pub(super) fn on_dial_failed(&mut self, id: ConnectionId, error: &DialError) {
+        let us = self.us;
         let Some(bootnode) = self.owner_of(id) else { return };
         let reason = probe::explain(error);
         if matches!(error, DialError::LocalPeerId { .. }) {
             bootnode.links.insert(id, Link::HasOurId(Instant::now()));
+        } else if peer_id_of(bootnode.address.multiaddr()) == Some(us) {
+            // Many routers do not lead their own public address back inside.
+            bootnode.note_self();
+            bootnode.end_link(id, None);
         } else if let Some(socket) = failed_tcp_socket(error) {
             bootnode.links.insert(id, Link::Probing);
             self.lookups.spawn(async move {
@@ -216,7 +248,7 @@ impl Bootnodes {
                 Lookup::Reason(id, better_reason.unwrap_or(reason))
             });
         } else {
-            bootnode.end_link(id, Some(reason));
+            bootnode.end_link(id, Some(reason.into()));
         }
     }
 
@@ -226,22 +258,28 @@ impl Bootnodes {
         }
     }
 
-    /// A peer has told us its status.
-    pub(super) fn on_joined(&mut self, peer: PeerId) {
+    /// A peer on this host has told us its status, whichever of us has dialled.
+    pub(super) fn on_joined(&mut self, peer: PeerId, host: Option<IpAddr>) {
         for bootnode in &mut self.all {
-            if bootnode.awaits_status_of(peer) {
+            let is_named = peer_id_of(bootnode.address.multiaddr()) == Some(peer);
+            if bootnode.awaits_status_of(peer) || is_named || bootnode.peers.contains(&peer) {
                 bootnode.mark_joined(peer);
+            } else if bootnode.error.is_some()
+                && host.is_some_and(|host| bootnode.hosts.contains(&host))
+            {
+                // It may be this bootnode, whose peer id we have never learnt.
+                bootnode.hurry();
             }
         }
     }
 
     /// Notes why a peer that is about to be disconnected is of no use, and says whether it is a
     /// bootnode.
-    pub(super) fn note_refusal(&mut self, peer: PeerId, reason: &str) -> bool {
+    pub(super) fn note_refusal(&mut self, peer: PeerId, reason: &Reason) -> bool {
         let mut is_bootnode = false;
         for bootnode in &mut self.all {
             if bootnode.awaits_status_of(peer) {
-                bootnode.reason.get_or_insert_with(|| reason.into());
+                bootnode.reason.get_or_insert_with(|| reason.clone());
                 is_bootnode = true;
             }
         }
@@ -259,17 +297,38 @@ impl Bootnodes {
     }
 
     /// For each address that is needed and not joined, the sentence that says why.
-    pub(super) fn errors(&self, has_enough: bool) -> Vec<String> {
-        let needed = self.all.iter().filter(|bootnode| bootnode.is_needed(has_enough));
-        needed.filter_map(|bootnode| bootnode.error.clone()).collect()
+    pub(super) fn errors(&self, has_enough: bool, joined: &Joined) -> Vec<String> {
+        let needed = self.not_among(joined).filter(|bootnode| bootnode.is_needed(has_enough));
+        needed.filter_map(Bootnode::error_sentence).collect()
+    }
+
+    /// How the search for a first peer stands, unless there is no bootnode but this node.
+    pub(super) fn search(&self) -> Option<Search> {
+        let others = || self.all.iter().filter(|bootnode| !bootnode.is_us);
+        others().next()?;
+        let errors = || others().map(|bootnode| &bootnode.error);
+        Some(if errors().any(|error| matches!(error, Some(Reason::OtherNetwork { .. }))) {
+            Search::OtherNetwork
+        } else if errors().all(Option::is_some) {
+            Search::Unreachable
+        } else {
+            Search::Connecting
+        })
     }
 
     /// Each address that is not joined, whether it is needed or not.
-    pub(super) fn failed_dials(&self) -> impl Iterator<Item = FailedDial> {
-        self.all.iter().filter_map(|bootnode| {
-            let reason = bootnode.error.clone()?;
+    pub(super) fn failed_dials(&self, joined: &Joined) -> impl Iterator<Item = FailedDial> {
+        self.not_among(joined).filter_map(|bootnode| {
+            let reason = bootnode.error_sentence()?;
             Some(FailedDial { address: bootnode.address.to_string(), reason, at_ms: unix_ms() })
         })
+    }
+
+    /// A dial may fail while its peer is connected all the same, having dialled us.
+    fn not_among(&self, joined: &Joined) -> impl Iterator<Item = &Bootnode> {
+        let is_joined =
+            |bootnode: &Bootnode| bootnode.peers.iter().any(|peer| joined.contains_key(peer));
+        self.all.iter().filter(move |bootnode| !is_joined(bootnode))
     }
 
     fn owner_of(&mut self, id: ConnectionId) -> Option<&mut Bootnode> {
@@ -288,12 +347,29 @@ impl Bootnode {
             rounds: 0,
             reason: None,
             error: None,
+            hosts: Vec::new(),
+            is_us: false,
             logged: HashSet::new(),
         }
     }
 
     fn is_needed(&self, has_enough: bool) -> bool {
         self.kind == Kind::AddedPeer || !has_enough
+    }
+
+    /// Has the next round begin at once, unless one is under way.
+    fn hurry(&mut self) {
+        if let Some(next_round) = &mut self.next_round {
+            *next_round = Instant::now();
+        }
+    }
+
+    fn error_sentence(&self) -> Option<String> {
+        let action = match self.kind {
+            Kind::Bootnode => "join through bootnode",
+            Kind::AddedPeer => "connect to the added peer",
+        };
+        Some(format!("cannot {action} {}: {}", self.address, self.error.as_ref()?))
     }
 
     fn leads_only_to(&self, peer: PeerId) -> bool {
@@ -321,16 +397,30 @@ impl Bootnode {
         self.logged.clear();
     }
 
-    /// This is no error, because the bootnode that a spec names runs with that spec too.
-    fn end_self_dial(&mut self, id: ConnectionId, us: PeerId) {
-        let is_news = self.peers.insert(us);
-        if is_news {
-            tracing::info!("the bootnode {} is this node", self.address);
+    /// One of its addresses leads to this node. Its others are then no error if they fail, as when
+    /// a name has an IPv6 address on which we do not listen. A seed stands for many nodes, though.
+    fn note_self(&mut self) {
+        let is_seed = matches!(self.address.multiaddr().iter().next(), Some(Protocol::Dnsaddr(_)));
+        if is_seed {
+            return;
         }
-        self.end_link(id, None);
+        self.is_us = true;
+        self.error = None;
+        let line = format!("the bootnode {} is this node", self.address);
+        if self.is_news(&line) {
+            tracing::info!("{line}");
+        }
     }
 
-    fn end_link(&mut self, id: ConnectionId, reason: Option<String>) {
+    /// Notes a line for the log, and says whether it has not been there before.
+    fn is_news(&mut self, line: &str) -> bool {
+        if self.logged.len() == MAX_LOGGED {
+            self.logged.clear();
+        }
+        self.logged.insert(line.into())
+    }
+
+    fn end_link(&mut self, id: ConnectionId, reason: Option<Reason>) {
         let is_joined = self.links.values().any(|link| matches!(link, Link::Joined(..)));
         self.links.remove(&id);
         if is_joined {
@@ -350,20 +440,29 @@ impl Bootnode {
         let wait = Duration::from_millis(retry_wait_ms(self.rounds) / 2);
         self.next_round = Some(Instant::now() + wait);
         self.rounds += 1;
-        let Some(reason) = &self.reason else { return };
-        let action = match self.kind {
-            Kind::Bootnode => "join through bootnode",
-            Kind::AddedPeer => "connect to the added peer",
-        };
-        let error = format!("cannot {action} {}: {reason}", self.address);
-        if self.logged.len() == MAX_LOGGED {
-            self.logged.clear();
+        if self.is_us || self.reason.is_none() {
+            return;
         }
-        if self.logged.insert(error.clone()) {
-            tracing::warn!("{error}; trying again");
+        self.error.clone_from(&self.reason);
+        let Some(error) = self.error_sentence() else { return };
+        if !self.is_news(&error) {
+            return;
         }
-        self.error = Some(error);
+        match self.error {
+            // Trying again will not help.
+            Some(Reason::OtherNetwork { .. }) => tracing::warn!("{error}"),
+            _ => tracing::warn!("{error}; trying again"),
+        }
     }
+}
+
+/// Whether we listen at this address, or have been told or shown that others reach us there.
+fn is_own(swarm: &Swarm<Behaviour>, address: &Multiaddr) -> bool {
+    if peer_id_of(address).is_some_and(|peer| peer != *swarm.local_peer_id()) {
+        return false;
+    }
+    let address = without_id(address.clone());
+    swarm.listeners().chain(swarm.external_addresses()).any(|own| *own == address)
 }
 
 /// A TCP dial takes a new port. From the port that we listen on, a dial of our own address would

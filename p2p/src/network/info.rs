@@ -3,11 +3,13 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use libp2p::{Multiaddr, PeerId};
+use zpu_consensus::Entry;
 
 use super::{config::SavedPeers, frame::Traffic};
 use crate::{
     address::Scope,
     ban::Ban,
+    sync::is_stranded,
     wire::{Offer, Status},
 };
 
@@ -31,6 +33,8 @@ pub struct NetworkInfo {
     pub failed_dials: Vec<FailedDial>,
     /// For each bootnode that is needed and cannot be joined, a sentence that says why.
     pub bootnode_errors: Vec<String>,
+    /// How the search for a peer stands. It means something only while there is none.
+    pub search: Search,
     /// Bytes of gossip and responses received, without framing.
     pub bytes_received: u64,
 }
@@ -40,6 +44,25 @@ impl NetworkInfo {
     pub fn earliest_body(&self) -> Option<u64> {
         self.peers.values().map(|peer| peer.offer.earliest_body).min()
     }
+
+    /// Whether the peers are ahead of `tip`, and none of them has the next block.
+    pub fn strands(&self, tip: &Entry) -> bool {
+        is_stranded(tip, self.peers.values().map(|peer| (peer.status, peer.offer)))
+    }
+}
+
+/// Why a node has no peer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Search {
+    /// It knows of no node but itself.
+    #[default]
+    NoneKnown,
+    /// No dial has failed yet.
+    Connecting,
+    /// Its dials fail.
+    Unreachable,
+    /// A bootnode has another genesis.
+    OtherNetwork,
 }
 
 /// A connected peer that has told us its status.

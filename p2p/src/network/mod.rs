@@ -30,5 +30,5 @@ pub use self::{
     config::{Config, Responder, SavedPeers, SnapshotResponder, StartError},
     handle::Network,
     inbox::{Gossip, Inbox, MempoolQuery},
-    info::{FailedDial, NetworkInfo, PeerInfo, Reach},
+    info::{FailedDial, NetworkInfo, PeerInfo, Reach, Search},
 };

@@ -2,13 +2,14 @@
 //!
 //! It is used only for the addresses that the operator gave, and never for those from peers.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{fmt, net::SocketAddr, time::Duration};
 
 use libp2p::swarm::DialError;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
 };
+use zpu_consensus::Hash;
 
 const PATIENCE: Duration = Duration::from_secs(3);
 /// Enough for the first line of most protocols.
@@ -19,6 +20,42 @@ pub(super) const CLOSED_AT_ONCE: &str =
 
 pub(super) const SAME_PEER_ID: &str =
     "it has this node's peer id, as when a data folder is copied. Delete peer.key in the copy";
+
+/// Why a node cannot be joined.
+#[derive(Clone, Debug)]
+pub(super) enum Reason {
+    /// It is of the network with this genesis hash, as far as its word can be trusted.
+    OtherNetwork {
+        theirs: String,
+        ours: Hash,
+    },
+    Other(String),
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::OtherNetwork { theirs, ours } => write!(
+                f,
+                "it is on another chain. Get the network's spec from its host, and start with \
+                 --chain FILE (its genesis is {theirs}, and ours {ours})"
+            ),
+            Self::Other(reason) => f.write_str(reason),
+        }
+    }
+}
+
+impl From<String> for Reason {
+    fn from(reason: String) -> Self {
+        Self::Other(reason)
+    }
+}
+
+impl From<&str> for Reason {
+    fn from(reason: &str) -> Self {
+        Self::Other(reason.into())
+    }
+}
 
 /// Why a dial failed, in a few words.
 pub(super) fn explain(error: &DialError) -> String {

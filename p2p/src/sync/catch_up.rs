@@ -3,7 +3,7 @@
 //! A peer could stop a miner by claiming more work. So once a node has caught up, only proven
 //! blocks that really arrive can pause it.
 
-use super::{context::Context, session::Session, sessions::Sessions};
+use super::{context::Context, session::Session, sessions::Sessions, stranded::is_stranded};
 
 /// A node that is level with one peer waits this long for others to prove that they have more.
 const BENEFIT_OF_DOUBT_MS: u64 = 3000;
@@ -30,7 +30,8 @@ pub struct Progress {
     /// The state to show.
     pub state: State,
     /// Whether to mine. Once true it stays so while there is a peer, whatever peers claim, except
-    /// while the node is far behind and its tip advances faster than the block time.
+    /// while the node is far behind and its tip advances faster than the block time, and while
+    /// no peer keeps its next block.
     pub caught_up: bool,
     /// The height claimed by the peer that we are syncing from.
     pub target_height: Option<u64>,
@@ -78,7 +79,9 @@ impl CatchUp {
         let is_settled = self.level_since_ms.is_some_and(|since_ms| {
             sessions.is_empty() || now_ms >= since_ms + BENEFIT_OF_DOUBT_MS
         });
-        if !has_peers {
+        let claims = sessions.peers.values().map(|peer| (peer.status, peer.offer));
+        let is_stranded = is_stranded(&cx.tip, claims);
+        if !has_peers || is_stranded {
             self.has_caught_up = self.bootstrap;
         } else if is_settled && delivering.is_none() {
             self.has_caught_up = true;
@@ -89,7 +92,8 @@ impl CatchUp {
             last_proven.is_some_and(|last| last.height() > cx.tip.height() + FAR_BEHIND);
         // Between two batches the proven headers run out, though the peer has more.
         let is_still_syncing = delivering.is_some() && self.progress.state == State::Syncing;
-        let state = if self.has_caught_up && !is_far_behind && !is_still_syncing {
+        let is_behind = is_far_behind || is_still_syncing || is_stranded;
+        let state = if self.has_caught_up && !is_behind {
             State::Synced
         } else if has_peers {
             State::Syncing

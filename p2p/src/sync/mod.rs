@@ -22,6 +22,7 @@ mod selection;
 mod session;
 mod sessions;
 mod stop;
+mod stranded;
 mod throughput;
 mod weighing;
 
@@ -30,4 +31,5 @@ pub use self::{
     interface::{Input, Job, Now, Output, PeerReport, Ticket},
     machine::Syncer,
     stop::warn_of,
+    stranded::is_stranded,
 };

@@ -16,6 +16,6 @@ pub mod snapshots;
 pub use self::{
     gossip::{CompactBlock, decode_transactions},
     list::List,
-    names::{Protocol, Topic, message_id, network_name},
+    names::{NETWORK_PREFIX, Protocol, Topic, message_id, network_name},
     requests::{Offer, Request, RequestError, Response, Status, StatusMessage},
 };

@@ -4,9 +4,12 @@
 
 use zpu_consensus::Hash;
 
+/// What comes before the genesis hash in the name of a network.
+pub const NETWORK_PREFIX: &str = "/zpu/1/";
+
 /// What starts every protocol and topic name of a network.
 pub fn network_name(genesis: &Hash) -> String {
-    format!("/zpu/1/{genesis}")
+    format!("{NETWORK_PREFIX}{genesis}")
 }
 
 /// A protocol on which one message gets one answer. Each message follows its length, a `u32`.

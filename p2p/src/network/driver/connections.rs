@@ -11,7 +11,7 @@ use super::state::{Driver, Guest};
 use crate::{
     address::{Scope, is_circuit},
     limits::REQUEST_TIMEOUT,
-    network::peer::Peer,
+    network::{peer::Peer, probe::Reason},
     wire::{self, Protocol},
 };
 
@@ -87,7 +87,7 @@ impl Driver {
             .map(|(id, _)| *id)
             .collect();
         for id in useless {
-            self.bootnodes.note_refusal(id, "it does not say what its tip is");
+            self.bootnodes.note_refusal(id, &"it does not say what its tip is".into());
             self.disconnect(id);
         }
     }
@@ -144,18 +144,21 @@ impl Driver {
     }
 
     /// Why we cannot work with a peer, if we cannot.
-    fn incompatibility_of(&self, identity: &identify::Info) -> Option<String> {
+    fn incompatibility_of(&self, identity: &identify::Info) -> Option<Reason> {
         let ours = wire::network_name(&self.genesis);
         if identity.protocol_version != ours {
             let theirs = printable(&identity.protocol_version, 2 * ours.len());
-            return Some(format!("its version and genesis are {theirs}, and ours {ours}"));
+            let Some(genesis) = theirs.strip_prefix(wire::NETWORK_PREFIX) else {
+                return Some(format!("it speaks {theirs}, and this node {ours}").into());
+            };
+            return Some(Reason::OtherNetwork { theirs: genesis.into(), ours: self.genesis });
         }
         let requests = Protocol::Requests.name(&self.genesis);
         if !identity.protocols.iter().any(|protocol| protocol.as_ref() == requests) {
             let agent = printable(&identity.agent_version, MAX_AGENT_LENGTH);
             return Some(format!(
                 "it runs {agent}, which lacks our request protocol. Upgrade it to 0.2.0 or later"
-            ));
+            ).into());
         }
         None
     }

@@ -13,7 +13,7 @@ use libp2p::{
 
 use super::state::Driver;
 use crate::{
-    address::{Scope, is_circuit, may_dial, without_id},
+    address::{Scope, ip_of, is_circuit, may_dial, without_id},
     ban::{Ban, BanTarget},
     discovery::Step,
     limits::MAX_PEER_ADDRESSES,
@@ -61,7 +61,7 @@ impl Driver {
 
     /// A peer has told us its status.
     pub(super) fn on_joined(&mut self, id: PeerId) {
-        self.bootnodes.on_joined(id);
+        self.bootnodes.on_joined(id, self.peers.get(&id).and_then(|peer| ip_of(&peer.address)));
         if self.dialler.discovers
             && let Some(peer) = self.peers.get(&id)
         {
@@ -187,7 +187,7 @@ impl Driver {
     }
 
     fn leave_full_peer(&mut self, id: PeerId) {
-        let is_bootnode = self.bootnodes.note_refusal(id, NO_FREE_SLOT);
+        let is_bootnode = self.bootnodes.note_refusal(id, &NO_FREE_SLOT.into());
         if !is_bootnode && let Some(peer) = self.peers.get(&id) {
             self.dialler.note_failure(id, &peer.address, NO_FREE_SLOT.into());
         }

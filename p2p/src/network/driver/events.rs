@@ -43,6 +43,7 @@ pub(crate) async fn start(
     let topics = Topics::new(&config.genesis);
     let mut swarm = behaviour::swarm(&config, &topics)?;
     let early_events = listen(&mut swarm, &config.listen).await?;
+    let bootnodes = Bootnodes::new(*swarm.local_peer_id());
     let mut driver = Driver {
         swarm,
         genesis: config.genesis,
@@ -61,7 +62,7 @@ pub(crate) async fn start(
         snapshots: SnapshotState::default(),
         dialler: Dialler::new(&config.saved, config.discovery),
         reachability: Reachability::new(config.external),
-        bootnodes: Bootnodes::default(),
+        bootnodes,
         inbox,
         own_status,
         info,

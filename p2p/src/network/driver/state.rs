@@ -24,7 +24,7 @@ use crate::{
         dialler::Dialler,
         gossip::Topics,
         inbox::InboxSender,
-        info::{NetworkInfo, PeerInfo},
+        info::{NetworkInfo, PeerInfo, Search},
         peer::{Departed, Peer},
         reachability::Reachability,
     },
@@ -107,9 +107,18 @@ impl Driver {
         let addresses = self.reachability.own_addresses(&self.swarm);
         let saved = self.dialler.saved_with(self.swarm.behaviour().gate.bans.all().to_vec());
         let mut failed_dials = Vec::from(self.dialler.failed_dials.clone());
-        failed_dials.extend(self.bootnodes.failed_dials());
-        let bootnode_errors = self.bootnodes.errors(self.dialler.planner.has_enough());
+        failed_dials.extend(self.bootnodes.failed_dials(&self.info.borrow().peers));
+        let has_enough = self.dialler.planner.has_enough();
+        let bootnode_errors = self.bootnodes.errors(has_enough, &self.info.borrow().peers);
+        let search = self.bootnodes.search().unwrap_or(if saved.addresses.is_empty() {
+            Search::NoneKnown
+        } else if failed_dials.is_empty() {
+            Search::Connecting
+        } else {
+            Search::Unreachable
+        });
         self.info.send_if_modified(|info| {
+            info.search = search;
             info.addresses = addresses;
             info.reach = self.reachability.reach();
             info.saved = saved;
