@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use zpu_consensus::{Address, Hash};
+use zpu_support::time::format_duration;
 
 use crate::peers::Reach;
 
@@ -97,7 +98,7 @@ pub struct Status {
     /// The height from which the node holds every body; 0 in an archive.
     #[serde(default)]
     pub earliest_body: u64,
-    /// False from joining by a snapshot until every block below it has been verified.
+    /// False from the first stage of a join from a snapshot until every block below it has been verified.
     #[serde(default = "is_verified_by_default")]
     pub fully_verified: bool,
     /// The size of the database.
@@ -106,6 +107,21 @@ pub struct Status {
     /// The long piece of work that the node is at, if any.
     #[serde(default)]
     pub phase: Option<Phase>,
+    /// How fast a sync stores blocks; null until that is steady, and without a peer.
+    #[serde(default)]
+    pub sync_blocks_per_s: Option<f64>,
+    /// The time to `sync_target_height` at that rate.
+    #[serde(default)]
+    pub sync_seconds_left: Option<f64>,
+    /// What holds up a node that is not synced; null while its work goes on.
+    #[serde(default)]
+    pub waiting_for: Option<Cause>,
+    /// Why the node has no peers; null while it has one.
+    #[serde(default)]
+    pub no_peers: Option<Cause>,
+    /// The node's clock, in milliseconds since 1970.
+    #[serde(default)]
+    pub time_ms: u64,
 }
 
 /// A node that does not say so has no way to join from a snapshot.
@@ -122,19 +138,78 @@ pub struct Warning {
     pub message: String,
 }
 
+/// Why the node waits, or has no peers.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Cause {
+    /// A stable name for it.
+    pub code: CauseCode,
+    /// The cause and the next step, for people.
+    pub message: String,
+}
+
+/// The first five are for `waiting_for`, and the next five for `no_peers`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum CauseCode {
+    /// Any peer. `no_peers` says why there is none.
+    Peer,
+    /// A peer that has caught up with the network.
+    CaughtUpPeer,
+    /// A peer that delivers a snapshot.
+    Snapshot,
+    /// A peer that has not pruned the next block.
+    ArchivePeer,
+    /// The blocks of a chain that a peer has claimed.
+    Blocks,
+    /// The node starts a network, and nobody has joined.
+    Bootstrap,
+    /// It knows of no other node.
+    NoneKnown,
+    /// Its first dials are under way.
+    Connecting,
+    /// Its dials fail.
+    Unreachable,
+    /// A bootnode has another genesis.
+    OtherNetwork,
+    /// A cause that a later version has added.
+    #[serde(other)]
+    Other,
+}
+
 /// A step of joining from a snapshot, or of verifying old blocks.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Phase {
-    /// `headers`, `proofs`, `state`, `check`, `verify` or `fork`.
+    /// `headers`, `proofs`, `state`, `check`, `verify`, `fork` or `backfill`.
     pub name: String,
     /// The same for people.
     pub description: String,
+    /// Its place among the `stages` of a join from a snapshot, from 1; null for other work.
+    #[serde(default)]
+    pub stage: Option<u8>,
+    /// How many stages a join has.
+    #[serde(default)]
+    pub stages: Option<u8>,
     /// Of `total`.
     pub done: u64,
     /// In headers, proofs, chunks or blocks.
     pub total: u64,
-    /// At the pace so far.
+    /// The time that this phase has left; null until its rate is steady, and without a peer.
     pub seconds_left: Option<f64>,
+}
+
+impl Phase {
+    /// All of it in one line, for people.
+    pub fn summary(&self) -> String {
+        let stage = match (self.stage, self.stages) {
+            (Some(stage), Some(stages)) => format!("stage {stage} of {stages}, "),
+            _ => String::new(),
+        };
+        let left = match self.seconds_left {
+            Some(seconds) => format!(", {} left", format_duration(seconds)),
+            None => String::new(),
+        };
+        format!("{stage}{}: {} of {}{left}", self.description, self.done, self.total)
+    }
 }
 
 /// The reply of a probe that passes.

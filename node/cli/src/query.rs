@@ -2,8 +2,8 @@
 
 use anyhow::{Result, bail, ensure};
 use zpu_api::{
-    Client, ErrorCode, History, HistoryEntry, HistoryKind, Reach, Reachable, Status, SyncState,
-    TransactionStatus,
+    Client, ErrorCode, History, HistoryEntry, HistoryKind, Phase, Reach, Reachable, Status,
+    SyncState, TransactionStatus,
 };
 use zpu_consensus::{Address, Hash};
 use zpu_support::time::format_duration;
@@ -169,12 +169,6 @@ pub(crate) fn block(client: &Client, id: &str) -> Result<Outcome> {
 pub(crate) fn status(client: &Client) -> Result<Outcome> {
     let status = client.status()?;
     let is_raised = |code| status.warnings.iter().any(|warning| warning.code == code);
-    let sync = match (status.sync, status.sync_target_height) {
-        (SyncState::Synced, _) => "synced".into(),
-        (SyncState::Waiting, _) => "waiting for a peer".into(),
-        (SyncState::Syncing, Some(height)) => format!("syncing, towards height {height}"),
-        (SyncState::Syncing, None) => "syncing".into(),
-    };
     let reachable = match (status.reach, status.reachable) {
         (Reach::Relayed, _) => "only through relays",
         (Reach::Unreachable, _) => "no, and no relay has taken it",
@@ -184,21 +178,16 @@ pub(crate) fn status(client: &Client) -> Result<Outcome> {
     };
     let mut rows = vec![
         ("chain", format!("{} (genesis {})", status.chain, status.genesis_hash)),
-        ("sync", sync),
+        ("sync", sync_state(&status)),
         ("height", status.height.to_string()),
         ("tip", format!("{}, {} old", status.best_hash, format_duration(status.tip_age_s))),
         ("difficulty", status.difficulty.to_string()),
     ];
-    if let Some(phase) = &status.phase {
-        let left = phase
-            .seconds_left
-            .map(|seconds| format!(", {} left", format_duration(seconds)))
-            .unwrap_or_default();
-        rows.insert(
-            2,
-            ("", format!("{}: {} of {}{left}", phase.description, phase.done, phase.total)),
-        );
-    }
+    let phase = status.phase.iter().map(Phase::summary);
+    // With no peer, the cause stands under that row.
+    let cause = status.waiting_for.iter().filter(|_| status.no_peers.is_none());
+    let details = phase.chain(cause.map(|cause| cause.message.clone()));
+    rows.splice(2..2, details.map(|detail| ("", detail)));
     let kept = match (status.earliest_body, status.fully_verified) {
         (0, _) => "every block".into(),
         (earliest, true) => format!("blocks from {earliest}"),
@@ -228,19 +217,40 @@ pub(crate) fn status(client: &Client) -> Result<Outcome> {
         ("pool", format!("{} transactions", status.mempool)),
         ("mining", mining.into()),
         ("peers", status.peers.to_string()),
-        ("reachable", reachable.into()),
     ]);
+    rows.extend(status.no_peers.iter().map(|cause| ("", cause.message.clone())));
+    rows.push(("reachable", reachable.into()));
     rows.extend(status.reach_advice.clone().map(|advice| ("", advice)));
     rows.extend(status.listen_addrs.iter().map(|address| ("listening", address.clone())));
     rows.extend(status.warnings.iter().map(|warning| ("warning", warning.message.clone())));
     Ok(Outcome::new(status, fields(rows)))
 }
 
-/// The node's status, after a warning if it has not caught up.
+fn sync_state(status: &Status) -> String {
+    let mut state = match (status.sync, status.sync_target_height) {
+        (SyncState::Synced, _) => "synced".into(),
+        (SyncState::Waiting, _) => "waiting for a peer".into(),
+        (SyncState::Syncing, Some(height)) => format!("syncing, towards height {height}"),
+        (SyncState::Syncing, None) => "syncing".into(),
+    };
+    if let Some(seconds) = status.sync_seconds_left {
+        state += &format!(", {} left", format_duration(seconds));
+    }
+    if !status.fully_verified {
+        state += "; balances are not verified yet";
+    }
+    state
+}
+
+/// The node's status, after a warning if it has not caught up or has not verified its snapshot.
 pub(crate) fn warn_if_behind(client: &Client) -> Result<Status> {
     let status = client.status()?;
     if status.sync != SyncState::Synced {
         tracing::warn!("the node has not caught up: this is as of height {}", status.height);
+    } else if !status.fully_verified {
+        tracing::warn!(
+            "the node has joined from a snapshot, and its balances are not verified yet"
+        );
     }
     Ok(status)
 }

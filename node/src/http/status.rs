@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::{Extension, Json, extract::State};
 use libp2p::multiaddr::Protocol;
-use zpu_api::{Health, Phase, Reach, Reachable, Status, SyncState};
+use zpu_api::{Health, Reach, Reachable, Status, SyncState};
 use zpu_p2p::{Multiaddr, Scope, sync};
 
 use super::{
@@ -12,7 +12,11 @@ use super::{
     api::{Api, Reply},
     error::{ApiError, Errors},
 };
-use crate::{clock, services::describe_phase, settings::PEER_PORT};
+use crate::{
+    clock,
+    services::{no_peers, waiting_for},
+    settings::PEER_PORT,
+};
 
 /// The network's rate is taken over this many blocks.
 const RATE_BLOCKS: u64 = 60;
@@ -58,13 +62,8 @@ pub(super) fn read(api: &Api) -> Result<Status, ApiError> {
     let snapshots = api.sync.snapshots();
     let info = api.network.info();
     let info = info.borrow();
-    let phase = snapshots.report.phase.map(|phase| Phase {
-        name: phase.name.into(),
-        description: describe_phase(phase.name).into(),
-        done: phase.done,
-        total: phase.total,
-        seconds_left: snapshots.seconds_left,
-    });
+    let is_joining = snapshots.report.is_joining && snapshots.phase.is_some();
+    let estimate = api.sync.pace().estimate.filter(|_| !info.peers.is_empty());
     let reach = match info.reach {
         zpu_p2p::Reach::Direct => Reach::Direct,
         zpu_p2p::Reach::Relayed => Reach::Relayed,
@@ -107,9 +106,14 @@ pub(super) fn read(api: &Api) -> Result<Status, ApiError> {
         reach,
         reach_advice: needs_advice.then(|| advice(&info.addresses)),
         earliest_body: snapshot.earliest_body(),
-        fully_verified: snapshot.unverified_height().is_none(),
+        fully_verified: snapshot.unverified_height().is_none() && !is_joining,
         disk_bytes,
-        phase,
+        phase: snapshots.phase,
+        sync_blocks_per_s: estimate.map(|estimate| estimate.per_second),
+        sync_seconds_left: estimate.map(|estimate| estimate.seconds_left),
+        waiting_for: waiting_for(&api.sync, &info, tip),
+        no_peers: no_peers(&api.sync, &info),
+        time_ms: now,
     })
 }
 

@@ -19,7 +19,7 @@ use crate::{
     mining::{stratum, workers::Miner},
     saver,
     services::{self, Retention, SavedState, Warnings},
-    settings::{Settings, SyncMode},
+    settings::Settings,
     stop::Stop,
     supervisor::Supervisor,
     system::raise_file_limit,
@@ -83,9 +83,8 @@ pub(crate) async fn run(settings: &Settings, format: Format, stop: &Stop) -> any
                 "no peer is known: join a network with --bootnodes, or start one with --bootstrap"
             );
         }
-        let joins_from_snapshot = settings.sync == Some(SyncMode::Snapshot);
-        let retention =
-            Retention { joins_from_snapshot, kept: settings.prune, folder: folder.database() };
+        let mode = settings.sync.unwrap_or_default();
+        let retention = Retention { mode, kept: settings.prune, folder: folder.database() };
         let handles =
             services::start(chain.clone(), config, saved_state, retention, &supervisor).await?;
         let listener = TcpListener::bind(api_address).await.with_context(|| {

@@ -1,6 +1,7 @@
 //! The tasks that join a chain to the network, and what they report.
 
 mod context;
+mod estimate;
 mod payments;
 mod progress;
 mod relay;
@@ -8,12 +9,13 @@ mod snapshots;
 mod start;
 mod status;
 mod sync;
+mod waiting;
 mod warnings;
 
 pub(crate) use self::{
     progress::Meter,
-    snapshots::describe as describe_phase,
     start::{Handles, Retention, SavedState, responder, start},
     status::SyncStatus,
+    waiting::{no_peers, waiting_for},
     warnings::{Warnings, codes as warning_codes},
 };

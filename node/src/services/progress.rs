@@ -1,86 +1,112 @@
-//! What the log says about the chain's progress.
+//! What the log says about the chain's progress, and the pace of a sync.
 
 use std::{
-    collections::VecDeque,
     sync::Arc,
     time::{Duration, Instant},
 };
 
+use tokio::sync::watch;
+use zpu_api::CauseCode;
+use zpu_consensus::Entry;
 use zpu_p2p::sync::State;
 use zpu_support::time::format_duration;
 
-use super::context::Context;
+use super::{
+    context::Context,
+    estimate::{Estimate, Estimator},
+    status::SyncPace,
+    waiting::waiting_for,
+};
+use crate::clock;
 
 const REPORT_INTERVAL: Duration = Duration::from_secs(2);
-/// The rate is that of this many reports.
-const RATE_REPORTS: usize = 8;
 /// Quick blocks share a line.
 const TIP_INTERVAL: Duration = Duration::from_millis(200);
-/// A node that has had nothing to fetch for this many of those intervals says what it waits for.
-const IDLE_INTERVALS: u32 = 25;
+/// A sync that has brought no block for this long says what it waits for.
+const IDLE_TIME: Duration = Duration::from_secs(5);
+/// The same cause of waiting is logged again after this long.
+const WAITING_INTERVAL: Duration = Duration::from_secs(300);
 
 /// Logs a long task's rate, and the time that it has left.
 pub(crate) struct Meter {
     task: &'static str,
-    samples: VecDeque<(Instant, u64)>,
+    estimator: Estimator,
+    logged_height: u64,
+    logged_at: Instant,
 }
 
 impl Meter {
     pub(crate) fn new(task: &'static str, height: u64) -> Self {
-        Self { task, samples: [(Instant::now(), height)].into() }
+        let mut estimator = Estimator::default();
+        estimator.record(clock::now().steady_ms, height);
+        Self { task, estimator, logged_height: height, logged_at: Instant::now() }
     }
 
-    /// Logs a line, unless the last is recent.
+    /// Logs a line, unless the last is recent or says the same.
     pub(crate) fn report(&mut self, height: u64, target: Option<u64>) {
-        let Some(&(since, start)) = self.samples.front() else { return };
-        let Some((last, _)) = self.samples.back() else { return };
-        if last.elapsed() < REPORT_INTERVAL {
+        self.estimator.record(clock::now().steady_ms, height);
+        let elapsed = self.logged_at.elapsed();
+        if elapsed < REPORT_INTERVAL || height == self.logged_height {
             return;
         }
-        let rate = height.saturating_sub(start) as f64 / since.elapsed().as_secs_f64();
+        let rate = height.saturating_sub(self.logged_height) as f64 / elapsed.as_secs_f64();
         let of_target = target.map_or(String::new(), |target| format!(" of {target}"));
-        let mut left = String::new();
-        if rate > 0.0
-            && let Some(target) = target
-        {
-            let seconds = target.saturating_sub(height) as f64 / rate;
-            left = format!(", {} left", format_duration(seconds));
-        }
+        let left = match self.estimate(height, target) {
+            Some(estimate) => format!(", {} left", format_duration(estimate.seconds_left)),
+            None => String::new(),
+        };
         tracing::info!("{}: block {height}{of_target}, {rate:.0} blocks/s{left}", self.task);
-        self.samples.drain(..self.samples.len().saturating_sub(RATE_REPORTS - 1));
-        self.samples.push_back((Instant::now(), height));
+        self.logged_height = height;
+        self.logged_at = Instant::now();
+    }
+
+    fn estimate(&self, height: u64, target: Option<u64>) -> Option<Estimate> {
+        self.estimator.estimate(height, target?)
     }
 }
 
-pub(super) async fn log(context: Arc<Context>) {
+/// Logs what the node waits for, as that changes.
+#[derive(Default)]
+struct WaitingLog {
+    /// The causes that were logged lately, and when.
+    logged: Vec<(CauseCode, Instant)>,
+}
+
+impl WaitingLog {
+    fn update(&mut self, context: &Context, tip: &Entry) {
+        let network = context.network.info();
+        let Some(cause) = waiting_for(&context.sync, &network.borrow(), tip) else { return };
+        self.logged.retain(|(_, at)| at.elapsed() < WAITING_INTERVAL);
+        // Each failed dial has a line of its own.
+        let is_known = cause.code == CauseCode::Peer
+            || self.logged.iter().any(|(code, _)| *code == cause.code);
+        if !is_known {
+            tracing::info!("{}", cause.message);
+            self.logged.push((cause.code, Instant::now()));
+        }
+    }
+}
+
+pub(super) async fn log(context: Arc<Context>, pace: watch::Sender<SyncPace>) {
     let mut shown_state = State::Waiting;
     let mut shown_tip = *context.chain.snapshot().tip();
     let mut meter = Meter::new("syncing", shown_tip.height());
-    let mut idle = 0u32;
+    let mut waiting = WaitingLog::default();
+    let mut changed_at = Instant::now();
     loop {
         tokio::time::sleep(TIP_INTERVAL).await;
         let progress = context.sync.progress();
         let snapshot = context.chain.snapshot();
         let tip = *snapshot.tip();
-        let height = snapshot.tip().height();
-        let is_idle = progress.state == State::Syncing
-            && progress.target_height.is_none()
-            && tip == shown_tip;
-        idle = if is_idle { idle.saturating_add(1) } else { 0 };
+        let height = tip.height();
+        let is_joining = context.sync.is_joining();
+        if tip != shown_tip || progress.state != shown_state || is_joining {
+            changed_at = Instant::now();
+        }
+        // The height that a snapshot brings is no part of the rate.
+        let has_leapt = shown_tip.height() + 1 < snapshot.earliest_body();
         match (shown_state, progress.state) {
-            (_, State::Syncing)
-                if context.sync.is_joining()
-                    || shown_tip.height() + 1 < snapshot.earliest_body() =>
-            {
-                meter = Meter::new("syncing", height);
-            }
-            (State::Syncing, State::Syncing) if is_idle => {
-                if idle == IDLE_INTERVALS {
-                    tracing::info!(
-                        "no peer gives more blocks; waiting for one that has caught up with the network. The first node of a new network needs --bootstrap"
-                    );
-                }
-            }
+            (_, State::Syncing) if is_joining || has_leapt => meter = Meter::new("syncing", height),
             (State::Syncing, State::Syncing) => meter.report(height, progress.target_height),
             (_, State::Syncing) => meter = Meter::new("syncing", shown_tip.height()),
             (State::Synced, State::Synced) if tip != shown_tip => {
@@ -91,6 +117,11 @@ pub(super) async fn log(context: Arc<Context>) {
             (_, State::Synced) => tracing::info!(height, hash = %tip.hash, "synced"),
             (_, State::Waiting) => tracing::warn!("no peers are left; waiting for one"),
         }
+        let is_idle = changed_at.elapsed() > IDLE_TIME;
+        let is_moving = progress.state == State::Syncing && !is_idle;
+        let estimate = meter.estimate(height, progress.target_height).filter(|_| is_moving);
+        pace.send_replace(SyncPace { estimate, is_idle });
+        waiting.update(&context, &tip);
         shown_state = progress.state;
         shown_tip = tip;
     }

@@ -11,15 +11,15 @@ use tokio::{
     time::{sleep, timeout},
 };
 use zpu_p2p::wire::snapshots::Answer;
-use zpu_support::time::format_duration;
 
-use super::{context::Context, status::SnapshotStatus};
+use super::{context::Context, estimate::Estimator, status::SnapshotStatus};
 use crate::{
     background::Background,
     clock,
     mining::WorkSource,
     snapshots::{
-        Archivist, ConnectedPeer, ConnectedPeers, Input, Output, Phase, Pruner, Snapshots,
+        Activity, Archivist, ConnectedPeer, ConnectedPeers, Input, JOIN_STAGES, Output, Phase,
+        Pruner, Report, Snapshots,
     },
     supervisor::blocking,
 };
@@ -39,7 +39,7 @@ pub(super) async fn run(
 ) {
     // The machine bounds its own requests, and so this queue.
     let (results, mut inputs) = mpsc::unbounded_channel();
-    let mut pace = None;
+    let mut meter = PhaseMeter::default();
     let mut ticked = Instant::now();
     loop {
         let patience = if archivist.report().has_work { Duration::ZERO } else { TICK };
@@ -71,9 +71,10 @@ pub(super) async fn run(
             carry_out(&context, output, results.clone());
         }
         let report = archivist.report().clone();
-        let seconds_left =
-            report.phase.and_then(|phase| Pace::note(&mut pace, phase, report.is_joining));
-        status.send_replace(SnapshotStatus { report, seconds_left });
+        let has_peers = !context.network.info().borrow().peers.is_empty();
+        let seconds_left = meter.note(&report, has_peers);
+        let phase = report.phase.map(|phase| for_users(phase, seconds_left));
+        status.send_replace(SnapshotStatus { report, phase });
     }
 }
 
@@ -104,57 +105,52 @@ fn carry_out(context: &Context, output: Output, results: mpsc::UnboundedSender<I
     }
 }
 
-/// How fast the present phase goes.
-struct Pace {
-    /// The phase as it was first seen, at `began`.
-    first: Phase,
-    began: Instant,
-    logged: Instant,
+/// Follows the pace of the present phase, and logs the phase now and then.
+#[derive(Default)]
+struct PhaseMeter {
+    activity: Option<Activity>,
+    estimator: Estimator,
+    /// The phase that was last logged, and when.
+    logged: Option<(Phase, Instant)>,
 }
 
-impl Pace {
-    /// Logs the phase now and then, and gives the seconds that it has left.
-    fn note(pace: &mut Option<Self>, phase: Phase, is_joining: bool) -> Option<f64> {
-        let Phase { name, done, total } = phase;
-        let is_new =
-            pace.as_ref().is_none_or(|pace| pace.first.name != name || pace.first.done > done);
-        if is_new {
-            *pace = None;
+impl PhaseMeter {
+    /// Gives the seconds that the phase has left, if they can be told.
+    fn note(&mut self, report: &Report, has_peers: bool) -> Option<f64> {
+        let activity = report.phase.map(|phase| phase.activity);
+        if activity != self.activity || !has_peers {
+            self.activity = activity;
+            self.estimator = Estimator::default();
         }
-        let now = Instant::now();
-        let pace = pace.get_or_insert(Self { first: phase, began: now, logged: now });
-        let left = pace.seconds_left(phase);
+        let phase = report.phase?;
+        self.estimator.record(clock::now().steady_ms, phase.done);
+        let estimate = self.estimator.estimate(phase.done, phase.total);
+        let can_tell = phase.activity.is_predictable() && report.need.is_none();
+        let seconds_left = estimate.filter(|_| can_tell).map(|estimate| estimate.seconds_left);
         let interval =
-            if is_joining { LOG_INTERVAL_WHILE_JOINING } else { LOG_INTERVAL_AFTERWARDS };
-        if is_new || pace.logged.elapsed() > interval {
-            pace.logged = now;
-            let left = left
-                .map_or(String::new(), |seconds| format!(", {} left", format_duration(seconds)));
-            tracing::info!("{}: {done} of {total}{left}", describe(name));
+            if report.is_joining { LOG_INTERVAL_WHILE_JOINING } else { LOG_INTERVAL_AFTERWARDS };
+        let is_news = self.logged.is_none_or(|(logged, at)| {
+            logged.activity.name() != phase.activity.name()
+                || (logged != phase && at.elapsed() > interval)
+        });
+        if is_news {
+            self.logged = Some((phase, Instant::now()));
+            tracing::info!("{}", for_users(phase, seconds_left).summary());
         }
-        left
-    }
-
-    fn seconds_left(&self, phase: Phase) -> Option<f64> {
-        if phase.done <= self.first.done {
-            return None;
-        }
-        let seconds_each =
-            self.began.elapsed().as_secs_f64() / (phase.done - self.first.done) as f64;
-        Some(seconds_each * (phase.total - phase.done) as f64)
+        seconds_left
     }
 }
 
-/// A phase, for people.
-pub(crate) fn describe(name: &str) -> &'static str {
-    match name {
-        "headers" => "fetching headers",
-        "proofs" => "checking proofs",
-        "state" => "fetching the snapshot's accounts, in chunks",
-        "check" => "checking the accounts against their header",
-        "verify" => "verifying the blocks below the snapshot",
-        "fork" => "replaying a heavier fork from genesis",
-        _ => "fetching and verifying blocks",
+fn for_users(phase: Phase, seconds_left: Option<f64>) -> zpu_api::Phase {
+    let stage = phase.activity.stage();
+    zpu_api::Phase {
+        name: phase.activity.name().into(),
+        description: phase.activity.description().into(),
+        stage,
+        stages: stage.map(|_| JOIN_STAGES),
+        done: phase.done,
+        total: phase.total,
+        seconds_left,
     }
 }
 

@@ -19,6 +19,7 @@ use super::{
 use crate::{
     chain::{Chain, ChainReader},
     mining::WorkSource,
+    settings::SyncMode,
     snapshots::{Archivist, Pruner},
     submitter::Submitter,
     supervisor::{Supervisor, blocking},
@@ -46,7 +47,7 @@ pub(crate) struct SavedState {
 /// How a node comes by old blocks, and which it keeps.
 #[derive(Default)]
 pub(crate) struct Retention {
-    pub(crate) joins_from_snapshot: bool,
+    pub(crate) mode: SyncMode,
     /// How many blocks it keeps, if it prunes.
     pub(crate) kept: Option<u64>,
     /// Where it makes snapshots for others.
@@ -66,12 +67,9 @@ pub(crate) async fn start(
     retention: Retention,
     supervisor: &Supervisor,
 ) -> anyhow::Result<Handles> {
-    let archivist =
-        Archivist::new(&chain, retention.joins_from_snapshot, retention.kept, random_seed()?)?;
-    let snapshot_status = watch::Sender::new(SnapshotStatus {
-        report: archivist.report().clone(),
-        seconds_left: None,
-    });
+    let archivist = Archivist::new(&chain, retention.mode, retention.kept, random_seed()?)?;
+    let snapshot_status =
+        watch::Sender::new(SnapshotStatus { report: archivist.report().clone(), phase: None });
     let (network, inbox, network_task) = Network::new(config).await?;
     network.set_caught_up(saved.has_caught_up);
     network.set_earliest_body(chain.snapshot().earliest_body());
@@ -81,7 +79,11 @@ pub(crate) async fn start(
         progress: watch::Sender::new(syncer.progress()),
         deep_forks: watch::Sender::default(),
     };
+    let pace = watch::Sender::default();
     let status = SyncStatus {
+        pace: pace.subscribe(),
+        mode: retention.mode,
+        is_bootstrap: saved.bootstrap,
         progress: reports.progress.subscribe(),
         snapshots: snapshot_status.subscribe(),
         deep_forks: reports.deep_forks.subscribe(),
@@ -111,7 +113,7 @@ pub(crate) async fn start(
     supervisor.task("payments-out", gossip::publish(context.clone(), to_publish));
     supervisor.task("mempool-answers", compare::answer(context.clone(), inbox.mempool_queries));
     supervisor.task("mempool-questions", compare::ask(context.clone()));
-    supervisor.task("progress", progress::log(context.clone()));
+    supervisor.task("progress", progress::log(context.clone(), pace));
     supervisor.task("weights", prepare_weights(context));
     Ok(Handles { chain: ChainReader::new(chain), submitter, work, sync: status, network })
 }

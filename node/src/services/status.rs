@@ -3,13 +3,22 @@
 use tokio::sync::watch;
 use zpu_p2p::{PeerId, sync::Progress};
 
-use crate::snapshots::Report;
+use super::estimate::Estimate;
+use crate::{settings::SyncMode, snapshots::Report};
 
-/// The archivist's report, and the time that its phase is likely to take yet.
+/// The archivist's report, and its phase as users see it.
 #[derive(Clone, Default)]
 pub(crate) struct SnapshotStatus {
     pub(crate) report: Report,
-    pub(crate) seconds_left: Option<f64>,
+    pub(crate) phase: Option<zpu_api::Phase>,
+}
+
+/// How fast blocks come while the node is syncing.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct SyncPace {
+    pub(crate) estimate: Option<Estimate>,
+    /// None has come for some seconds.
+    pub(super) is_idle: bool,
 }
 
 /// How far the node has come with the network's chain. Each method gives the latest report.
@@ -18,6 +27,10 @@ pub(crate) struct SyncStatus {
     pub(super) progress: watch::Receiver<Progress>,
     pub(super) snapshots: watch::Receiver<SnapshotStatus>,
     pub(super) deep_forks: watch::Receiver<Vec<PeerId>>,
+    pub(super) pace: watch::Receiver<SyncPace>,
+    pub(super) mode: SyncMode,
+    /// The node starts a network.
+    pub(super) is_bootstrap: bool,
 }
 
 impl SyncStatus {
@@ -33,7 +46,11 @@ impl SyncStatus {
         self.snapshots.borrow().clone()
     }
 
-    /// Whether the node is joining from a snapshot, for which sync must wait.
+    pub(crate) fn pace(&self) -> SyncPace {
+        *self.pace.borrow()
+    }
+
+    /// Whether the node is joining from a snapshot.
     pub(super) fn is_joining(&self) -> bool {
         self.snapshots.borrow().report.is_joining
     }

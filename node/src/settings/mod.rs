@@ -2,7 +2,9 @@
 
 mod layers;
 pub(crate) mod logging;
+mod sync_mode;
 mod test_hooks;
 mod values;
 
-pub(crate) use self::values::{PEER_PORT, Settings, SyncMode, Usage};
+pub use self::sync_mode::SyncMode;
+pub(crate) use self::values::{PEER_PORT, Settings, Usage};

@@ -15,6 +15,7 @@ use zpu_p2p::{PeerAddress, Scope};
 use zpu_support::file::{MIB, expand_home, read};
 use zpu_wallet::keys::{KeyError, address_of};
 
+use super::sync_mode::SyncMode;
 use super::test_hooks::TestHooks;
 
 pub(crate) const PEER_PORT: u16 = 9440;
@@ -26,13 +27,6 @@ const MAX_SPEC_SIZE: u64 = 16 * MIB;
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub(crate) struct Usage(pub(crate) String);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum SyncMode {
-    Full,
-    Snapshot,
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

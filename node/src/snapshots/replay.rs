@@ -1,7 +1,7 @@
 //! Syncs a second chain from genesis in the spare database, with every check, and promotes it.
 //!
-//! That verifies what lies below a snapshot, and it is the only way onto a fork that begins below the
-//! blocks that are kept.
+//! That verifies what lies below a snapshot, and turns a pruned node back into an archive. It is
+//! also the only way onto a fork that begins below the blocks that are kept.
 
 use std::collections::VecDeque;
 
@@ -14,6 +14,7 @@ use zpu_storage::{Durability, Store, StoreError, View};
 
 use super::{
     pruner::Pruner,
+    report::{Activity, Need},
     step::{Context, Input, Output},
 };
 use crate::{
@@ -60,7 +61,12 @@ impl Replay {
     ) -> Result<Option<Box<Self>>, ChainError> {
         let live = cx.chain;
         let params = cx.chain.params();
+        let is_backfill_due = lacks_pruned_blocks(&live.snapshot(), kept);
+        if is_backfill_due && !cx.is_offered(1) {
+            cx.report.need = Some(Need::PrunedBlock(1));
+        }
         let is_due = live.snapshot().unverified_height().is_some()
+            || (is_backfill_due && cx.is_offered(1))
             || cx.peers.iter().any(|peer| peer.has_deep_fork);
         // One that an earlier run began is given its time too.
         let is_left_over =
@@ -98,6 +104,15 @@ impl Replay {
         }))
     }
 
+    /// How many blocks it has verified.
+    pub(super) fn height(&self) -> u64 {
+        self.chain.snapshot().tip().height()
+    }
+
+    pub(super) fn into_store(self) -> Store {
+        self.chain.into_store()
+    }
+
     pub(super) fn step(
         mut self: Box<Self>,
         cx: &mut Context,
@@ -118,8 +133,10 @@ impl Replay {
         }
         let unverified = live.unverified_height();
         let is_on_live_chain = live.is_best(&ours)?;
+        let is_backfill = lacks_pruned_blocks(&live, self.kept);
+        let wants_live_chain = unverified.is_some() || is_backfill;
         if ours.outweighs(live.tip())
-            || (unverified.is_some() && is_on_live_chain && live.can_change_to(&ours)?)
+            || (wants_live_chain && is_on_live_chain && live.can_change_to(&ours)?)
         {
             return self.hand_over(cx);
         }
@@ -129,12 +146,19 @@ impl Replay {
         }
         let is_stalled = cx.now.steady_ms > self.progress_ms + STALL_MS;
         // It has itself been pruned past a fork, or nobody offers the fork any more.
-        if self.has_deep_fork || (is_stalled && unverified.is_none() && !has_fork) {
+        if self.has_deep_fork || (is_stalled && !wants_live_chain && !has_fork) {
             return Ok(Next::Delete(self.chain.into_store()));
         }
         match unverified {
-            Some(_) => cx.show("verify", ours.height(), live.earliest_body() - 1),
-            None if has_fork => cx.show("fork", ours.height(), live.tip().height()),
+            Some(_) => cx.show(Activity::Verify, ours.height(), live.earliest_body() - 1),
+            None if has_fork => cx.show(Activity::Fork, ours.height(), live.tip().height()),
+            None if is_backfill => {
+                cx.show(Activity::Backfill, ours.height(), live.earliest_body() - 1);
+                let next = ours.height() + 1;
+                if !cx.is_offered(next) {
+                    cx.report.need = Some(Need::PrunedBlock(next));
+                }
+            }
             None => {}
         }
         cx.report.has_work |= !self.jobs.is_empty();
@@ -144,7 +168,9 @@ impl Replay {
 
     /// While there is a deep fork, only its peers are followed, or the replay could take our own branch.
     fn work(&mut self, cx: &mut Context, has_fork: bool) -> Result<(), ChainError> {
-        let is_wanted = has_fork || cx.chain.snapshot().unverified_height().is_some();
+        let is_wanted = has_fork
+            || cx.chain.snapshot().unverified_height().is_some()
+            || lacks_pruned_blocks(&cx.chain.snapshot(), self.kept);
         let peers = cx.peers.iter().filter(|peer| is_wanted && peer.has_deep_fork == has_fork);
         let reports = peers.map(|peer| peer.report()).collect();
         self.sync(cx, sync::Input::Tick(reports))?;
@@ -246,6 +272,11 @@ impl Replay {
         cx.report.has_work = true;
         Self::new(cx, store, kept).map(Next::GoOn)
     }
+}
+
+/// Whether a node that is to keep every block has a verified chain that was pruned.
+fn lacks_pruned_blocks(live: &View, kept: Option<u64>) -> bool {
+    kept.is_none() && live.earliest_body() > 1 && live.unverified_height().is_none()
 }
 
 /// Puts `store` in the live database's place, if one step of copying gives it all that it lacks.

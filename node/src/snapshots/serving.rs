@@ -20,6 +20,10 @@ use zpu_storage::{StoreError, View};
 const MAX_FILES: usize = 3;
 /// A file goes when nobody has asked for it in this time.
 const IDLE_MS: u64 = 3_600_000;
+/// After a failure to make a file, the wait before the next try doubles from the first to the
+/// maximum. A disk that is full for a moment then costs seconds, and one that stays so is left alone.
+const FIRST_RETRY_MS: u64 = 2000;
+const MAX_RETRY_MS: u64 = 120_000;
 /// A chunk as it is encoded: its length, and 48 bytes for each account.
 const CHUNK_SIZE: u64 = 4 + 48 * CHUNK_ACCOUNTS as u64;
 
@@ -32,6 +36,9 @@ struct Wanted {
     base: Entry,
     asked_ms: u64,
     availability: Availability,
+    /// How often making it has failed, and when it may be tried again.
+    failures: u32,
+    retry_ms: u64,
 }
 
 #[derive(Clone)]
@@ -85,8 +92,11 @@ impl Snapshots {
     fn want(&self, view: &View, base: &Hash, now_ms: u64) -> Result<Availability, StoreError> {
         let mut wanted = self.wanted.lock();
         if let Some(known) = wanted.iter_mut().find(|known| known.base.hash == *base) {
-            if !matches!(known.availability, Availability::Unavailable) {
-                known.asked_ms = now_ms;
+            known.asked_ms = now_ms;
+            let may_retry =
+                matches!(known.availability, Availability::Unavailable) && now_ms >= known.retry_ms;
+            if may_retry && is_within_reach(view, &known.base)? {
+                known.availability = Availability::Pending;
             }
             return Ok(known.availability.clone());
         }
@@ -101,7 +111,13 @@ impl Snapshots {
         if !is_within_reach(view, &base)? {
             return Ok(Availability::Unavailable);
         }
-        wanted.push(Wanted { base, asked_ms: now_ms, availability: Availability::Pending });
+        wanted.push(Wanted {
+            base,
+            asked_ms: now_ms,
+            availability: Availability::Pending,
+            failures: 0,
+            retry_ms: 0,
+        });
         if wanted.len() > MAX_FILES {
             wanted.remove(0);
         }
@@ -123,11 +139,17 @@ impl Snapshots {
         let availability = match self.make(view, &base) {
             Ok(made) => Availability::Ready(Arc::new(made)),
             Err(error) => {
-                tracing::warn!("cannot serve the snapshot at height {}: {error}", base.height());
+                let height = base.height();
+                tracing::warn!("cannot serve the snapshot at height {height} for now: {error}");
                 Availability::Unavailable
             }
         };
         if let Some(known) = self.wanted.lock().iter_mut().find(|known| known.base == base) {
+            if matches!(availability, Availability::Unavailable) {
+                known.retry_ms =
+                    now_ms + MAX_RETRY_MS.min(FIRST_RETRY_MS << known.failures.min(16));
+                known.failures += 1;
+            }
             known.availability = availability;
         }
     }

@@ -3,14 +3,17 @@
 use zpu_consensus::RuleError;
 use zpu_p2p::{
     Ban, PeerId, RequestError,
-    sync::{Now, PeerReport, Ticket},
+    sync::{Now, PeerReport, Ticket, is_stranded},
     wire::{
         Offer, Request, Response, Status,
         snapshots::{Answer, Question},
     },
 };
 
-use super::random::Random;
+use super::{
+    random::Random,
+    report::{Activity, Phase, Report},
+};
 use crate::chain::Chain;
 
 /// A connected peer.
@@ -70,32 +73,6 @@ pub enum Output {
     Ban(Ban),
 }
 
-/// A stretch of work, and how far it has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Phase {
-    /// `headers`, `proofs`, `state` or `check` while joining; then `verify`, or `fork` for a deep fork.
-    pub name: &'static str,
-    /// Of `total`.
-    pub done: u64,
-    /// In headers, proofs, chunks or blocks.
-    pub total: u64,
-}
-
-/// Where the archivist stands.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Report {
-    /// Sync must wait meanwhile.
-    pub is_joining: bool,
-    /// What it is at.
-    pub phase: Option<Phase>,
-    /// A tick would get more done now.
-    pub has_work: bool,
-    /// For ten minutes nobody has delivered the next old block.
-    pub is_stalled: bool,
-    /// The rule that the chain of a snapshot turned out to break, as a sentence.
-    pub refutation: Option<String>,
-}
-
 pub(super) struct Context<'a> {
     pub(super) chain: &'a Chain,
     pub(super) peers: &'a ConnectedPeers,
@@ -122,7 +99,25 @@ impl Context<'_> {
         self.outputs.push(Output::Ban(Ban::for_breaking(peer, error)));
     }
 
-    pub(super) fn show(&mut self, name: &'static str, done: u64, total: u64) {
-        self.report.phase = Some(Phase { name, done: done.min(total), total });
+    pub(super) fn show(&mut self, activity: Activity, done: u64, total: u64) {
+        self.report.phase = Some(Phase { activity, done: done.min(total), total });
+    }
+
+    /// Whether the peers are ahead, and none of them has our next block.
+    pub(super) fn is_stranded(&self) -> bool {
+        let claims = self.peers.iter().map(|peer| (peer.status, peer.offer));
+        is_stranded(self.chain.snapshot().tip(), claims)
+    }
+
+    /// Whether we have at least the work of a peer that has caught up.
+    pub(super) fn is_level_with_a_peer(&self) -> bool {
+        let ours = self.chain.snapshot().tip().total_work;
+        self.peers.iter().any(|peer| peer.offer.has_caught_up && peer.status.total_work <= ours)
+    }
+
+    /// Whether some peer says that it holds the body at this height.
+    pub(super) fn is_offered(&self, height: u64) -> bool {
+        let mut peers = self.peers.iter();
+        peers.any(|peer| (peer.offer.earliest_body..=peer.status.height).contains(&height))
     }
 }

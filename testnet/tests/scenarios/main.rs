@@ -28,4 +28,5 @@ mod snapshots;
 mod support;
 mod tasks;
 mod vectors;
+mod waiting;
 mod warnings;

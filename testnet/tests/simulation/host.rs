@@ -8,7 +8,7 @@ use std::{
 use zpu_consensus::{Entry, Hash, Params};
 use zpu_node::{
     Chain, Templates, Tuning,
-    snapshots::{Archivist, Pruner, Snapshots},
+    snapshots::{Archivist, Pruner, Snapshots, SyncMode},
 };
 use zpu_p2p::{
     PeerId,
@@ -55,7 +55,7 @@ pub(crate) struct Forgery {
 /// How a host comes by old blocks, and which it keeps.
 #[derive(Clone, Copy)]
 pub(crate) struct Retention {
-    pub joins_from_snapshot: bool,
+    pub mode: SyncMode,
     /// How many blocks it keeps, if it prunes.
     pub kept: Option<u64>,
 }
@@ -180,7 +180,7 @@ impl Host {
         let syncer = Syncer::new(params.clone(), false, seed);
         let secret = Hash::tagged("seed", &[&seed.to_le_bytes()]).0;
         let archivist = self.retention.map(|retention| {
-            Archivist::new(&chain, retention.joins_from_snapshot, retention.kept, secret).unwrap()
+            Archivist::new(&chain, retention.mode, retention.kept, secret).unwrap()
         });
         self.process = Some(Process {
             archivist,

@@ -11,6 +11,7 @@ mod gossip;
 mod host;
 mod mempool;
 mod mining;
+mod rejoining;
 mod scripted;
 mod snapshots;
 mod world;

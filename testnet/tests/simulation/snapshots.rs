@@ -6,7 +6,7 @@ use zpu_consensus::{
     Account, Accumulator, Address, Block, Branch, ChainIndex, ChainSpec, Change, Hash, Header,
     Params,
 };
-use zpu_node::snapshots::least_kept;
+use zpu_node::snapshots::{SyncMode, least_kept};
 use zpu_p2p::wire::snapshots::{Answer, Chunk, Question, latest_height};
 use zpu_storage::{Staging, Store};
 use zpu_testnet::{ChainBuilder, easy_spec};
@@ -17,16 +17,16 @@ use crate::{
     world::World,
 };
 
-const NEWCOMER: usize = 0;
-const JOINS: Option<Retention> = Some(Retention { joins_from_snapshot: true, kept: None });
+pub(crate) const NEWCOMER: usize = 0;
+const JOINS: Option<Retention> = Some(Retention { mode: SyncMode::Snapshot, kept: None });
 
 /// Snapshots are 32 blocks apart, and a pruned node keeps 96 or more.
-fn params(base_difficulty: u64) -> Params {
+pub(crate) fn params(base_difficulty: u64) -> Params {
     Params::new(ChainSpec { epoch_length: 4, epoch_lag: 1, base_difficulty, ..easy_spec() })
         .unwrap()
 }
 
-fn grow(chain: &mut ChainBuilder, blocks: u64, salt: u8) {
+pub(crate) fn grow(chain: &mut ChainBuilder, blocks: u64, salt: u8) {
     for number in 0..blocks {
         let payments =
             (number % 3 == 0).then(|| chain.payment(0, Address([salt + number as u8 % 7; 32]), 1));
@@ -34,13 +34,13 @@ fn grow(chain: &mut ChainBuilder, blocks: u64, salt: u8) {
     }
 }
 
-fn busy(params: &Params, blocks: u64) -> ChainBuilder {
+pub(crate) fn busy(params: &Params, blocks: u64) -> ChainBuilder {
     let mut chain = ChainBuilder::new(params);
     grow(&mut chain, blocks, 1);
     chain
 }
 
-fn give(world: &mut World, host: usize, blocks: &[Block]) {
+pub(crate) fn give(world: &mut World, host: usize, blocks: &[Block]) {
     world.start(host);
     for block in blocks {
         world.hosts[host].chain().submit(block.clone(), u64::MAX).unwrap();
@@ -48,7 +48,7 @@ fn give(world: &mut World, host: usize, blocks: &[Block]) {
 }
 
 /// A newcomer, wired to this many hosts that do not run yet.
-fn newcomer_among(params: &Params, others: usize) -> World {
+pub(crate) fn newcomer_among(params: &Params, others: usize) -> World {
     let mut world = World::new(params.clone(), 1 + others, 1);
     world.hosts[NEWCOMER].retention = JOINS;
     for host in 1..=others {
@@ -57,12 +57,12 @@ fn newcomer_among(params: &Params, others: usize) -> World {
     world
 }
 
-fn is_verified_at(world: &World, host: usize, chain: &ChainBuilder) -> bool {
+pub(crate) fn is_verified_at(world: &World, host: usize, chain: &ChainBuilder) -> bool {
     let snapshot = world.hosts[host].chain().snapshot();
     snapshot.tip() == chain.tip() && snapshot.unverified_height().is_none()
 }
 
-fn has_joined(world: &World) -> bool {
+pub(crate) fn has_joined(world: &World) -> bool {
     world.hosts[NEWCOMER].chain().snapshot().unverified_height().is_some()
 }
 
@@ -80,7 +80,8 @@ pub(crate) fn mixed_network(seed: u64) -> usize {
     world.max_delay_ms = random.u64(10..400);
     for host in 2..count {
         let kept = random.bool().then(|| least_kept(&params) + random.u64(..20));
-        world.hosts[host].retention = Some(Retention { joins_from_snapshot: random.bool(), kept });
+        let mode = if random.bool() { SyncMode::Snapshot } else { SyncMode::Full };
+        world.hosts[host].retention = Some(Retention { mode, kept });
         world.wire(host, 0);
         world.wire(host, random.usize(2..count));
     }
@@ -266,7 +267,7 @@ fn old_bodies_that_nobody_has_raise_a_warning_until_they_come() {
     on_one_thread(|| {
         let chain = busy(&params(1), 200);
         let mut world = newcomer_among(chain.params(), 2);
-        world.hosts[1].retention = Some(Retention { joins_from_snapshot: false, kept: Some(96) });
+        world.hosts[1].retention = Some(Retention { mode: SyncMode::Full, kept: Some(96) });
         give(&mut world, 1, chain.blocks());
         world.start(NEWCOMER);
         assert!(!world.run_until(590_000, |world| world.report(NEWCOMER).is_stalled));

@@ -16,6 +16,7 @@ const KINDS: &[Kind] = &[
     Kind::one("invalid_snapshot", snapshots::invalid_snapshot).logged_by_its_cause(),
     Kind::one("fork", snapshots::deep_fork),
     Kind::one("pruned_peers", snapshots::pruned_peers),
+    Kind::one("pruned", snapshots::pruned_folder),
 ];
 
 pub(super) struct Kind {

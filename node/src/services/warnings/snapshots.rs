@@ -3,6 +3,7 @@
 use zpu_p2p::sync::State;
 
 use super::sources::Sources;
+use crate::{settings::SyncMode, snapshots::Need};
 
 pub(super) fn unverified(sources: &Sources) -> Option<String> {
     let report = sources.sync.snapshots().report;
@@ -35,13 +36,26 @@ pub(super) fn deep_fork(sources: &Sources) -> Option<String> {
     ))
 }
 
+/// Under `--sync snapshot` the node helps itself, and needs no operator.
 pub(super) fn pruned_peers(sources: &Sources) -> Option<String> {
-    let earliest = sources.network.info().borrow().earliest_body()?;
-    if earliest <= sources.chain.snapshot().tip().height() + 1 || sources.sync.is_joining() {
+    let tip = *sources.chain.snapshot().tip();
+    let network = sources.network.info();
+    if sources.sync.mode == SyncMode::Snapshot || !network.borrow().strands(&tip) {
         return None;
     }
     Some(format!(
-        "every peer is pruned, and none has the blocks below {earliest}: connect to an archive \
-         node, or start with --sync snapshot"
+        "every peer is pruned, and none has block {}: connect to an archive node, or start with \
+         --sync snapshot",
+        tip.height() + 1
+    ))
+}
+
+/// A node that runs without `--prune` on a pruned folder cannot get the old blocks back.
+pub(super) fn pruned_folder(sources: &Sources) -> Option<String> {
+    let Some(Need::PrunedBlock(next)) = sources.sync.snapshots().report.need else { return None };
+    Some(format!(
+        "the blocks below {} were pruned, and without --prune the node fetches them again, but no \
+         peer has block {next}. Connect to an archive node, or start with --prune",
+        sources.chain.snapshot().earliest_body()
     ))
 }

@@ -14,7 +14,10 @@ use zpu_storage::Staging;
 use super::round::{PhaseState, branch_at, height_at_work, prove};
 use crate::{
     ledger::ChainError,
-    snapshots::step::{ConnectedPeer, Context, Input},
+    snapshots::{
+        report::Activity,
+        step::{ConnectedPeer, Context, Input},
+    },
 };
 
 /// The cheap rules allow billions of headers. So whenever the work or the length has doubled, this
@@ -79,7 +82,7 @@ impl Reading {
                 _ => outcome = PhaseState::Failed(None),
             }
         }
-        cx.show("headers", self.branch.last().height(), self.claim.height);
+        cx.show(Activity::Headers, self.branch.last().height(), self.claim.height);
         cx.report.has_work = !self.unstored.is_empty();
         let is_slow = cx.now.steady_ms > self.progress_ms + PATIENCE_MS;
         match outcome {

@@ -18,7 +18,10 @@ use zpu_p2p::{
 use zpu_storage::{Staging, Store};
 
 use self::{headers::Reading, proofs::Proving, round::PhaseState, state::Fetching};
-use super::step::{ConnectedPeer, Context, Input};
+use super::{
+    report::{self, Need},
+    step::{ConnectedPeer, Context, Input},
+};
 use crate::ledger::ChainError;
 
 /// Once there is a peer, others get this long to show up, and a node that serves snapshots this long.
@@ -26,7 +29,8 @@ const GATHERING_MS: u64 = 500;
 const SEARCH_MS: u64 = 5000;
 /// A peer whose round has failed is left alone for this long, times the number of failed rounds.
 const REST_MS: u64 = 3000;
-/// After this many failed rounds, the node syncs in full.
+const MAX_REST_MS: u64 = 60_000;
+/// After this many failed rounds, the node syncs in full, if some peer has the blocks for that.
 const MAX_ROUNDS: u64 = 16;
 
 enum Phase {
@@ -39,8 +43,12 @@ enum Phase {
 pub(super) enum Next {
     GoOn(Box<Join>),
     Declined,
-    /// With the database that was live until now.
-    Joined(Store),
+    /// It has joined. The database that was live until now is verified, and the replay goes on
+    /// from its tip.
+    Verify(Store),
+    /// It has joined. The database that was live until now rested on a snapshot too, and so proves
+    /// nothing.
+    Delete(Store),
 }
 
 #[derive(Clone, Copy, Default)]
@@ -60,6 +68,8 @@ pub(super) struct Join {
     resting: BTreeMap<PeerId, Rest>,
     /// Since when there have been peers.
     peers_since_ms: Option<u64>,
+    /// How far it had come when it last worked.
+    reached: Option<report::Phase>,
 }
 
 impl Join {
@@ -71,6 +81,7 @@ impl Join {
             failed_rounds: 0,
             resting: BTreeMap::new(),
             peers_since_ms: None,
+            reached: None,
         }
     }
 
@@ -101,7 +112,7 @@ impl Join {
                 self.phase = Phase::Proofs(Proving::new(cx, &self.staging)?)
             }
             (PhaseState::Done, Phase::Proofs(proving)) => {
-                self.phase = Phase::State(Fetching::new(proving.base))
+                self.phase = Phase::State(Fetching::new(proving.base, now_ms))
             }
             (PhaseState::Done, Phase::State(_)) => return self.finish(cx),
             (PhaseState::Failed(blame), _) => {
@@ -112,11 +123,23 @@ impl Join {
                 self.failed_rounds += 1;
                 let rest = self.resting.entry(source).or_default();
                 rest.failed_rounds += 1;
-                rest.until_ms = now_ms + REST_MS * rest.failed_rounds;
+                rest.until_ms = now_ms + MAX_REST_MS.min(REST_MS * rest.failed_rounds);
                 self.phase = Phase::Choosing;
             }
         }
+        self.reached = cx.report.phase.or(self.reached);
+        cx.report.phase = self.reached;
+        if matches!(self.phase, Phase::Choosing) {
+            cx.report.need = self.need(now_ms);
+        }
         Ok(Next::GoOn(self))
+    }
+
+    /// Why it has no peer to join through.
+    fn need(&self, now_ms: u64) -> Option<Need> {
+        let Some(since_ms) = self.peers_since_ms else { return Some(Need::CaughtUpPeer) };
+        let is_overdue = self.failed_rounds > 0 || now_ms > since_ms + SEARCH_MS;
+        is_overdue.then_some(Need::Snapshot)
     }
 
     /// The peer to join through, or why there will be none.
@@ -134,19 +157,26 @@ impl Join {
             return Ok(None);
         }
         let ours = *cx.chain.snapshot().tip();
+        // A stranded node cannot sync in full, so any later snapshot will do, however long it takes.
+        let is_stranded = cx.is_stranded();
+        let least_lead = if is_stranded { 1 } else { interval(params) };
         let is_far_ahead = |peer: &&ConnectedPeer| {
-            latest_height(params, peer.status.height) >= ours.height() + interval(params)
+            latest_height(params, peer.status.height) >= ours.height() + least_lead
                 && peer.status.total_work
                     > ours.total_work.max(params.minimum_total_work.saturating_sub(1))
         };
         let ahead = || peers.iter().filter(is_far_ahead);
         let serving = || ahead().filter(|peer| peer.offer.services & Offer::SNAPSHOTS != 0);
-        if self.failed_rounds >= MAX_ROUNDS {
-            return Err("no peer has delivered a snapshot");
-        } else if ahead().next().is_none() && (ours.height() > 0 || waited_ms > SEARCH_MS) {
-            return Err("no peer is a whole snapshot ahead");
-        } else if serving().next().is_none() && waited_ms > SEARCH_MS {
-            return Err("no peer serves a snapshot");
+        if !is_stranded {
+            if self.failed_rounds >= MAX_ROUNDS {
+                return Err("no peer has delivered a snapshot");
+            }
+            if ahead().next().is_none() && (ours.height() > 0 || waited_ms > SEARCH_MS) {
+                return Err("no peer is a whole snapshot ahead");
+            }
+            if serving().next().is_none() && waited_ms > SEARCH_MS {
+                return Err("no peer serves a snapshot");
+            }
         }
         let record = |peer: &ConnectedPeer| self.resting.get(&peer.id).copied().unwrap_or_default();
         // Those that have failed least come first, so that a false claim keeps nobody out.
@@ -162,12 +192,13 @@ impl Join {
         cx.chain.with_store(Store::delete_spare).map(|()| Next::Declined)
     }
 
-    /// The old database stays as the spare, in which the verification goes on from its tip.
+    /// Makes the staged database the live one.
     fn finish(mut self: Box<Self>, cx: &Context) -> Result<Next, ChainError> {
         let is_heavier = |live: &zpu_storage::View, staged: &Store| {
             Ok(staged.view()?.tip().outweighs(live.tip()))
         };
-        if !cx.chain.replace_store(self.staging.store(), true, is_heavier)? {
+        let was_verified = cx.chain.snapshot().unverified_height().is_none();
+        if !cx.chain.replace_store(self.staging.store(), was_verified, is_heavier)? {
             return self.decline(cx, "the chain has passed the snapshot");
         }
         let height = cx.chain.snapshot().tip().height();
@@ -175,6 +206,7 @@ impl Join {
             height,
             "joined from a snapshot; the blocks below it are verified in the background"
         );
-        Ok(Next::Joined(self.staging.into_store()))
+        let old = self.staging.into_store();
+        Ok(if was_verified { Next::Verify(old) } else { Next::Delete(old) })
     }
 }

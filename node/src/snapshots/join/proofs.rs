@@ -7,7 +7,10 @@ use zpu_p2p::wire::snapshots::{interval, latest_height};
 use zpu_storage::Staging;
 
 use super::round::{PhaseState, height_at_work, prove};
-use crate::{ledger::ChainError, snapshots::step::Context};
+use crate::{
+    ledger::ChainError,
+    snapshots::{report::Activity, step::Context},
+};
 
 /// From each doubling of the work below the tip. One in which a share `f` of the work is forged
 /// passes with a chance of `(1 - f)^16`.
@@ -58,14 +61,12 @@ impl Proving {
     ) -> Result<PhaseState, ChainError> {
         let left = &self.heights[self.done..];
         let Some(&next) = left.first() else { return self.look_for_refuted(cx, staging) };
-        let count = left.len().min(if next < self.base.height() {
-            SAMPLES_AT_ONCE
-        } else {
-            HEADERS_AT_ONCE
-        });
+        let is_sample = next < self.base.height();
+        let count = left.len().min(if is_sample { SAMPLES_AT_ONCE } else { HEADERS_AT_ONCE });
         let outcome = prove(cx, staging, &left[..count])?;
         self.done += count;
-        cx.show("proofs", self.done as u64, self.heights.len() as u64);
+        let activity = if is_sample { Activity::Samples } else { Activity::Proofs };
+        cx.show(activity, self.done as u64, self.heights.len() as u64);
         cx.report.has_work = true;
         Ok(outcome)
     }

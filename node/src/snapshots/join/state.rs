@@ -15,7 +15,10 @@ use zpu_storage::Staging;
 use super::round::PhaseState;
 use crate::{
     ledger::ChainError,
-    snapshots::step::{Context, Input},
+    snapshots::{
+        report::{Activity, Need},
+        step::{Context, Input},
+    },
 };
 
 /// Peers that are asked at a time. Each manifest takes up to 2 MB.
@@ -52,6 +55,7 @@ struct Download {
 
 pub(super) struct Fetching {
     base: Entry,
+    began_ms: u64,
     servers: BTreeMap<PeerId, Server>,
     /// Peers that are not asked again in this round.
     spent: BTreeSet<PeerId>,
@@ -63,9 +67,10 @@ pub(super) struct Fetching {
 }
 
 impl Fetching {
-    pub(super) fn new(base: Entry) -> Self {
+    pub(super) fn new(base: Entry, began_ms: u64) -> Self {
         Self {
             base,
+            began_ms,
             servers: BTreeMap::new(),
             spent: BTreeSet::new(),
             is_gone: false,
@@ -104,15 +109,20 @@ impl Fetching {
         self.ask(cx);
         match &self.download {
             Some(Download { lacking, .. }) if lacking.is_empty() => {
-                cx.show("check", 0, 1);
+                cx.show(Activity::Check, 0, 1);
                 cx.report.has_work = true;
             }
             Some(Download { manifest, lacking }) => cx.show(
-                "state",
+                Activity::State,
                 (manifest.chunks.len() - lacking.len()) as u64,
                 manifest.chunks.len() as u64,
             ),
-            None => cx.show("state", 0, 1),
+            None => {
+                cx.show(Activity::State, 0, 1);
+                if cx.now.steady_ms > self.began_ms + POLL_MS && self.first_manifest_ms.is_none() {
+                    cx.report.need = Some(Need::Snapshot);
+                }
+            }
         }
         Ok(PhaseState::Wait)
     }
