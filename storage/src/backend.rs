@@ -21,11 +21,14 @@ pub(crate) trait Backend: Send + Sync {
     fn write(&self, writes: &Writes, durability: Durability) -> Result<(), StoreError>;
 
     /// Lets go of the bodies, undo records and index rows below this height. Snapshots from before
-    /// keep the first two. Index rows may linger, so readers must skip them.
+    /// keep the first two. All may linger until [`Self::reclaim`], so readers must skip them.
     fn discard_below(&self, height: u64) -> Result<(), StoreError>;
 
     /// Gives the space of all that back. It takes long, and holds up no reader or writer.
     fn reclaim(&self) {}
+
+    /// Keeps the number of files in proportion to the data. It holds up no reader or writer.
+    fn merge_small_tables(&self) {}
 
     /// Deletes every row of a column.
     fn clear(&self, column: Column) -> Result<(), StoreError>;

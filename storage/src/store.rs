@@ -11,11 +11,12 @@ use crate::{
     folder::{self, Label, Layout},
     format::{FORMAT, PARTIAL_FORMAT},
     migrations,
-    rocks::{Access, Rocks, WRITE_BUFFERS_SIZE, has_writer},
+    resources::Resources,
+    rocks::{Access, Rocks, Tuning, has_writer},
     schema::{self, Column, Extent},
     scratch,
     slots::Slots,
-    volume::{OnDisk, Volume, slot_folder},
+    volume::{OnDisk, Volume, size_in, slot_folder},
     writes::Writes,
 };
 
@@ -33,7 +34,7 @@ pub struct Store {
     pub(crate) last_run: Option<Receipt>,
 }
 
-/// Gives back the space of what has been pruned.
+/// Gives back the space of what has been pruned, and the files of small tables.
 pub struct Reclaimer {
     backend: Arc<dyn Backend>,
 }
@@ -42,6 +43,11 @@ impl Reclaimer {
     /// It rewrites the indexes, which takes long, but holds up no reader or writer.
     pub fn reclaim(self) {
         self.backend.reclaim();
+    }
+
+    /// Merges the small tables that flushes have left. It holds up no reader or writer either.
+    pub fn merge_small_tables(self) {
+        self.backend.merge_small_tables();
     }
 }
 
@@ -70,17 +76,18 @@ impl Store {
     /// Opens the database in `folder`, migrating it if it is of an earlier format, or creates it
     /// with the genesis block.
     pub fn open(folder: &Path, params: &Params) -> Result<Self, StoreError> {
-        Self::open_with(folder, params, WRITE_BUFFERS_SIZE)
+        Self::open_with(folder, params, Resources::default())
     }
 
-    /// Like [`Store::open`], with this many bytes of writes held in memory between two flushes.
+    /// Like [`Store::open`], within these resources.
     pub fn open_with(
         folder: &Path,
         params: &Params,
-        write_buffers: usize,
+        resources: Resources,
     ) -> Result<Self, StoreError> {
         let genesis = &params.genesis().hash;
-        let volume = OnDisk { folder: folder.into(), genesis: *genesis, write_buffers };
+        let volume =
+            OnDisk { folder: folder.into(), genesis: *genesis, tuning: Tuning::new(resources) };
         let (database, layout) = if let Some(label) = known_label(folder, genesis)? {
             scratch::clear_abandoned(folder);
             let database = volume.open(label.layout.live, Access::Write)?;
@@ -121,6 +128,11 @@ impl Store {
     /// Deletes the database in `folder`, whatever state it is in, and nothing else that is there.
     pub fn delete(folder: &Path) -> Result<(), StoreError> {
         folder::delete(folder).map_err(|error| StoreError::at(folder, &error))
+    }
+
+    /// The bytes that the database in `folder` takes, with its spare.
+    pub fn size_in(folder: &Path) -> u64 {
+        size_in(folder)
     }
 
     /// A tip that the disk had confirmed before this was opened. If the chain now has less work,
@@ -177,7 +189,10 @@ impl Store {
             let mut writes = Writes::default();
             for column in Column::ALL {
                 view.scan(column, Scan::All, &mut |key, value| {
-                    writes.set(column, key, Some(value));
+                    let height = column.height_of(key, value);
+                    if height.is_none_or(|height| height >= view.earliest_body()) {
+                        writes.set(column, key, Some(value));
+                    }
                     if writes.memory() > COPY_BATCH_MEMORY {
                         copy.write(&std::mem::take(&mut writes), Durability::Lazy)?;
                     }
@@ -212,7 +227,7 @@ impl Store {
         Ok(())
     }
 
-    /// Deletes the bodies, undo records and index rows below a height, which is the tip's at most.
+    /// Lets go of the bodies, undo records and index rows below a height, which is the tip's at most.
     pub fn prune(&self, earliest_body: u64) -> Result<Reclaimer, StoreError> {
         let mut edit = self.edit()?;
         if (edit.earliest_body() + 1..=edit.tip().height()).contains(&earliest_body) {
@@ -224,7 +239,12 @@ impl Store {
             self.commit(edit, Durability::Synced)?;
             self.backend.discard_below(earliest_body)?;
         }
-        Ok(Reclaimer { backend: self.backend.clone() })
+        Ok(self.reclaimer())
+    }
+
+    /// What tidies its files.
+    pub fn reclaimer(&self) -> Reclaimer {
+        Reclaimer { backend: self.backend.clone() }
     }
 
     /// What tells its size.

@@ -15,7 +15,7 @@ use crate::{
     files::database_files,
     folder::{self, Label, Layout, SECOND},
     format::FORMAT,
-    rocks::{Access, Rocks},
+    rocks::{Access, Rocks, Tuning},
 };
 
 pub(crate) trait Volume: Send + Sync {
@@ -33,7 +33,7 @@ pub(crate) trait Volume: Send + Sync {
 pub(crate) struct OnDisk {
     pub(crate) folder: PathBuf,
     pub(crate) genesis: Hash,
-    pub(crate) write_buffers: usize,
+    pub(crate) tuning: Tuning,
 }
 
 pub(crate) fn slot_folder(folder: &Path, slot: usize) -> PathBuf {
@@ -47,7 +47,7 @@ impl Volume for OnDisk {
 
     fn open(&self, slot: usize, access: Access) -> Result<Arc<dyn Backend>, StoreError> {
         let folder = slot_folder(&self.folder, slot);
-        Ok(Arc::new(Rocks::open_with(&folder, access, self.write_buffers)?))
+        Ok(Arc::new(Rocks::open_with(&folder, access, &self.tuning)?))
     }
 
     fn wipe(&self, slot: usize) -> Result<(), StoreError> {
@@ -58,12 +58,17 @@ impl Volume for OnDisk {
     }
 
     fn size(&self) -> u64 {
-        let mut size = 0;
-        for slot in [0, 1] {
-            for file in database_files(&slot_folder(&self.folder, slot)).unwrap_or_default() {
-                size += file.metadata().map_or(0, |file| file.len());
-            }
-        }
-        size
+        size_in(&self.folder)
     }
+}
+
+/// The bytes of the databases in both slots of a folder.
+pub(crate) fn size_in(folder: &Path) -> u64 {
+    let mut size = 0;
+    for slot in [0, 1] {
+        for file in database_files(&slot_folder(folder, slot)).unwrap_or_default() {
+            size += file.metadata().map_or(0, |file| file.len());
+        }
+    }
+    size
 }

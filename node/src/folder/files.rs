@@ -12,13 +12,14 @@ use anyhow::{Context, anyhow};
 use parking_lot::Mutex;
 use zpu_api::cookie;
 use zpu_consensus::{Hash, Params};
-use zpu_storage::{Store, StoreError};
+use zpu_storage::{Lifetime, Resources, Store, StoreError};
 use zpu_support::{
     durable,
     file::{KIB, MIB, read, read_text},
 };
 
 use crate::{
+    budget::database_files,
     chain::Chain,
     ledger::{ChainError, Tuning},
     mempool::MempoolFile,
@@ -26,7 +27,7 @@ use crate::{
     settings::Settings,
     shell::quote,
     stop::Stop,
-    system::random_seed,
+    system::{file_limit, random_seed},
 };
 
 const DATABASE: &str = "db";
@@ -100,10 +101,25 @@ impl Folder {
         settings: &Settings,
         stop: &Stop,
     ) -> anyhow::Result<Arc<Chain>> {
-        let store = match settings.test_hooks.write_buffers {
-            Some(bytes) => Store::open_with(&self.database(), &params, bytes),
-            None => Store::open(&self.database(), &params),
+        self.open_for(Lifetime::Lasting, params, settings, stop)
+    }
+
+    /// Like [`Self::open`], also for a database that is deleted after use.
+    pub(crate) fn open_for(
+        &self,
+        lifetime: Lifetime,
+        params: Params,
+        settings: &Settings,
+        stop: &Stop,
+    ) -> anyhow::Result<Arc<Chain>> {
+        let usual = Resources::default();
+        let resources = Resources {
+            write_buffers: settings.test_hooks.write_buffers.unwrap_or(usual.write_buffers),
+            open_files: database_files(file_limit()),
+            lifetime,
+            ..usual
         };
+        let store = Store::open_with(&self.database(), &params, resources);
         let store = store.map_err(|error| self.explain(error))?;
         let commit_memory = settings.commit_memory.unwrap_or(Tuning::default().commit_memory);
         let chain =

@@ -6,7 +6,7 @@
 use std::{
     fs::{self, File},
     io::{self, Write},
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::atomic::{AtomicBool, Ordering},
 };
 
@@ -18,6 +18,7 @@ use zpu_support::{
 };
 
 use super::{SharedMempool, journal};
+use crate::system::free_bytes;
 
 /// A full mempool takes 10 MB, and the rest is for records.
 const MAX_SIZE: u64 = 16 * MIB;
@@ -149,13 +150,4 @@ impl MempoolFile {
         }
         saved.is_ok()
     }
-}
-
-fn free_bytes(path: &Path) -> Option<u64> {
-    let disk = rustix::fs::statvfs(path).ok()?;
-    // Some file systems report no size at all.
-    if disk.f_blocks == 0 {
-        return None;
-    }
-    Some(disk.f_bavail.saturating_mul(disk.f_frsize))
 }

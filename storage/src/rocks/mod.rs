@@ -1,46 +1,38 @@
-//! RocksDB and its tuning.
+//! The backend on RocksDB.
 
 mod manifest;
 mod tables;
 #[cfg(test)]
 mod tests;
+mod tuning;
 
 use std::{
     fs::File,
     io,
     path::Path,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
+    sync::{Arc, OnceLock, atomic::Ordering},
 };
 
 use rocksdb::{
-    BlockBasedOptions, BottommostLevelCompaction, Cache, ColumnFamily, ColumnFamilyDescriptor,
-    CompactOptions, CompactionDecision, DB, DBCompressionType, DBRecoveryMode, LruCacheOptions,
-    Options, ReadOptions, WriteBatch, WriteOptions,
+    BottommostLevelCompaction, ColumnFamily, CompactOptions, DB, ReadOptions, WriteBatch,
+    WriteOptions,
 };
 use rustix::process::{FlockType, fcntl_getlk};
 
-use self::manifest::RepairedManifest;
+pub(crate) use self::tuning::Tuning;
+use self::{
+    manifest::RepairedManifest,
+    tuning::{Discarded, Logs},
+};
 use crate::{
     Durability, StoreError,
     backend::{Backend, Scan, Snapshot, Visitor},
     files::database_files,
+    resources::Lifetime,
     schema::Column,
     scratch::Scratch,
     writes::Writes,
 };
-
-const MIB: usize = 1 << 20;
-/// Holds indexes and filters too, so that memory does not grow with the data.
-const CACHE_SIZE: usize = 64 * MIB;
-/// For all columns together.
-pub(crate) const WRITE_BUFFERS_SIZE: usize = 96 * MIB;
-/// Bounds the log that a start after a crash replays.
-const MAX_LOG_SIZE: u64 = 128 * MIB as u64;
-/// Leaves room for peers under `ulimit -n 256`.
-const MAX_OPEN_FILES: i32 = 96;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Access {
@@ -52,27 +44,38 @@ pub(crate) enum Access {
 struct Open {
     db: DB,
     _links: Option<Scratch>,
+    first_failure: OnceLock<StoreError>,
+}
+
+impl Open {
+    fn new(db: DB, links: Option<Scratch>) -> Arc<Self> {
+        Arc::new(Self { db, _links: links, first_failure: OnceLock::new() })
+    }
+
+    /// After a write has failed, RocksDB says of later ones only that there was a previous error.
+    fn first_failure(&self, error: rocksdb::Error) -> StoreError {
+        self.first_failure.get_or_init(|| error.into()).clone()
+    }
 }
 
 pub(crate) struct Rocks {
     open: Arc<Open>,
     is_reader: bool,
+    lifetime: Lifetime,
     discarded: Discarded,
 }
 
-/// The height below which a compaction drops index rows. Their keys are in no order of height.
-type Discarded = Arc<AtomicU64>;
-
 impl Rocks {
     pub(crate) fn open(folder: &Path, access: Access) -> Result<Self, StoreError> {
-        Self::open_with(folder, access, WRITE_BUFFERS_SIZE)
+        Self::open_with(folder, access, &Tuning::default())
     }
 
     pub(crate) fn open_with(
         folder: &Path,
         access: Access,
-        write_buffers: usize,
+        tuning: &Tuning,
     ) -> Result<Self, StoreError> {
+        let discarded = Discarded::default();
         if let Some(repaired) = RepairedManifest::of(folder) {
             // The files change only if they then open.
             let failed = |error| StoreError::at(folder, &error);
@@ -81,20 +84,16 @@ impl Rocks {
         }
         if access == Access::Write && !has_log(folder) {
             // This starts a log, so that the next opening can track it.
-            DB::open_cf_descriptors(
-                &options(Logs::Untracked)?,
-                folder,
-                columns(&Discarded::default()),
-            )?;
+            let options = tuning.database(Logs::Untracked)?;
+            DB::open_cf_descriptors(&options, folder, tuning.columns(&discarded)?)?;
         }
-        let mut options = options(Logs::Tracked)?;
+        let mut options = tuning.database(Logs::Tracked)?;
         options.create_if_missing(access == Access::Create);
         options.create_missing_column_families(access == Access::Create);
-        options.set_db_write_buffer_size(write_buffers);
-        let discarded = Discarded::default();
-        let db = DB::open_cf_descriptors(&options, folder, columns(&discarded))?;
+        let db = DB::open_cf_descriptors(&options, folder, tuning.columns(&discarded)?)?;
         tables::merge_small(&db)?;
-        Ok(Self { open: Arc::new(Open { db, _links: None }), is_reader: false, discarded })
+        let lifetime = tuning.resources.lifetime;
+        Ok(Self { open: Open::new(db, None), is_reader: false, lifetime, discarded })
     }
 
     /// Opens it as it is now, beside any writer. RocksDB keeps the reader's own log in `log_folder`.
@@ -103,16 +102,18 @@ impl Rocks {
         // a user who may make none, by being held open from the start.
         let links = Scratch::with_links(folder).ok();
         let logs = if has_log(folder) { Logs::Tracked } else { Logs::Untracked };
-        let mut options = options(logs)?;
+        let tuning = Tuning::default();
+        let mut options = tuning.database(logs)?;
         options.set_db_log_dir(log_folder);
         if links.is_none() {
             options.set_max_open_files(-1);
         }
         let path = links.as_ref().map_or(folder, Scratch::path);
         let discarded = Discarded::default();
+        let columns = tuning.columns(&discarded)?;
         let opened = if has_writer(folder) {
             // RocksDB leaves a read-only open beside a writer undefined.
-            DB::open_cf_descriptors_as_secondary(&options, path, log_folder, columns(&discarded))
+            DB::open_cf_descriptors_as_secondary(&options, path, log_folder, columns)
         } else {
             // A secondary would read on past a log that a power cut has torn.
             if let Some(links) = &links
@@ -120,7 +121,7 @@ impl Rocks {
             {
                 repaired.install(links.path()).map_err(|error| StoreError::at(folder, &error))?;
             }
-            DB::open_cf_descriptors_read_only(&options, path, columns(&discarded), false)
+            DB::open_cf_descriptors_read_only(&options, path, columns, false)
         };
         let db = match opened {
             Err(error) if links.is_none() && error.as_ref().contains("Too many open files") => {
@@ -132,7 +133,12 @@ impl Rocks {
             }
             opened => opened?,
         };
-        Ok(Self { open: Arc::new(Open { db, _links: links }), is_reader: true, discarded })
+        Ok(Self {
+            open: Open::new(db, links),
+            is_reader: true,
+            lifetime: Lifetime::Lasting,
+            discarded,
+        })
     }
 }
 
@@ -147,82 +153,6 @@ pub(crate) fn has_writer(folder: &Path) -> bool {
 fn has_log(folder: &Path) -> bool {
     database_files(folder)
         .is_ok_and(|files| files.iter().any(|file| file.extension() == Some("log".as_ref())))
-}
-
-/// Whether RocksDB checks its write-ahead logs against each other.
-#[derive(PartialEq, Eq)]
-enum Logs {
-    /// It then refuses a database that has no log at all.
-    Tracked,
-    Untracked,
-}
-
-fn options(logs: Logs) -> Result<Options, StoreError> {
-    // Each log names the one before it and its size. So recovery stops at the first record that
-    // is torn, zeroed or missing, also in the older of two logs, and leaves no hole.
-    let tracking = format!("track_and_verify_wals={}", logs == Logs::Tracked);
-    let mut options = Options::default().get_options_from_string(tracking)?;
-    options.set_wal_recovery_mode(DBRecoveryMode::PointInTime);
-    // Or a lost log would leave each column at the commit where it was last flushed.
-    options.set_atomic_flush(true);
-    options.set_max_total_wal_size(MAX_LOG_SIZE);
-    options.set_max_open_files(MAX_OPEN_FILES);
-    // Each shard would round its share of them up.
-    options.set_table_cache_num_shard_bits(1);
-    options.set_keep_log_file_num(2);
-    options.set_max_log_file_size(4 * MIB);
-    Ok(options)
-}
-
-fn columns(discarded: &Discarded) -> [ColumnFamilyDescriptor; Column::ALL.len()] {
-    let mut sharding = LruCacheOptions::default();
-    sharding.set_capacity(CACHE_SIZE);
-    // Few shards, because one filter of a megabyte or more must fit in each.
-    sharding.set_num_shard_bits(1);
-    let cache = Cache::new_lru_cache_opts(&sharding);
-    Column::ALL.map(|column| {
-        let mut options = tuned(column, &cache);
-        let discarded = discarded.clone();
-        if matches!(column, Column::Transactions | Column::History) {
-            options.set_compaction_filter(
-                "pruned",
-                move |_, key: &[u8], value: &[u8]| match column.height_of(key, value) {
-                    Some(height) if height < discarded.load(Ordering::Relaxed) => {
-                        CompactionDecision::Remove
-                    }
-                    _ => CompactionDecision::Keep,
-                },
-            );
-        }
-        ColumnFamilyDescriptor::new(column.name(), options)
-    })
-}
-
-fn tuned(column: Column, cache: &Cache) -> Options {
-    let mut table = BlockBasedOptions::default();
-    table.set_block_cache(cache);
-    table.set_cache_index_and_filter_blocks(true);
-    let mut options = Options::default();
-    options.set_write_buffer_size(32 * MIB);
-    options.set_target_file_size_base(32 * MIB as u64);
-    if matches!(column, Column::Accounts | Column::Blocks) {
-        // These are often asked for keys that they lack: new recipients and new blocks.
-        table.set_bloom_filter(10.0, false);
-        options.set_memtable_prefix_bloom_ratio(0.02);
-        options.set_memtable_whole_key_filtering(true);
-    } else {
-        table.set_block_size(16 << 10);
-    }
-    if column == Column::Transactions {
-        // Every new payment is looked for here, and not found.
-        table.set_bloom_filter(10.0, false);
-    }
-    // The other columns are mostly hashes, which do not compress.
-    let repetitive = matches!(column, Column::Blocks | Column::Bodies | Column::Undo);
-    let compression = if repetitive { DBCompressionType::Lz4 } else { DBCompressionType::None };
-    options.set_compression_type(compression);
-    options.set_block_based_table_factory(&table);
-    options
 }
 
 fn handle(db: &DB, column: Column) -> &ColumnFamily {
@@ -249,27 +179,31 @@ impl Backend for Rocks {
             }
         }
         let mut options = WriteOptions::default();
-        options.set_sync(durability == Durability::Synced);
+        match self.lifetime {
+            Lifetime::Lasting => options.set_sync(durability == Durability::Synced),
+            Lifetime::Temporary => options.disable_wal(true),
+        }
         // Each column's keys ascend, so each insertion can start where the last one ended.
         options.set_memtable_insert_hint_per_batch(true);
-        Ok(self.open.db.write_opt(batch, &options)?)
+        self.open.db.write_opt(batch, &options).map_err(|error| self.open.first_failure(error))
     }
 
     fn discard_below(&self, height: u64) -> Result<(), StoreError> {
         self.discarded.store(height, Ordering::Relaxed);
-        for column in [Column::Bodies, Column::Undo] {
-            self.open.db.delete_range_cf(
-                handle(&self.open.db, column),
-                [0; 8],
-                height.to_be_bytes(),
-            )?;
-        }
         Ok(())
     }
 
     fn reclaim(&self) {
         let db = &self.open.db;
         let end = self.discarded.load(Ordering::Relaxed).to_be_bytes();
+        // Only here, where a compaction follows: deletions of ranges that pile up slow every read.
+        for column in [Column::Bodies, Column::Undo] {
+            if let Err(error) = db.delete_range_cf(handle(db, column), [0; 8], end) {
+                // The next commit fails too, and reports this.
+                self.open.first_failure(error);
+                return;
+            }
+        }
         let mut options = CompactOptions::default();
         options.set_exclusive_manual_compaction(false);
         options.set_bottommost_level_compaction(BottommostLevelCompaction::ForceOptimized);
@@ -283,6 +217,11 @@ impl Backend for Rocks {
         ] {
             db.compact_range_cf_opt(handle(db, column), None::<&[u8]>, end, &options);
         }
+    }
+
+    fn merge_small_tables(&self) {
+        // A disk that fails is reported by the next commit.
+        tables::merge_small(&self.open.db).ok();
     }
 
     fn clear(&self, column: Column) -> Result<(), StoreError> {
@@ -303,7 +242,7 @@ impl Backend for Rocks {
                 .flush_cfs_opt(&Column::ALL.map(|column| handle(&self.open.db, column)), &options)
         });
         self.open.db.cancel_all_background_work(true);
-        Ok(flushed?)
+        flushed.map_err(|error| self.open.first_failure(error))
     }
 }
 
@@ -362,6 +301,7 @@ impl Snapshot for RocksSnapshot {
     }
 
     fn sync(&self) -> Result<(), StoreError> {
-        Ok(self.borrow_owner().db.flush_wal(true)?)
+        let open = self.borrow_owner();
+        open.db.flush_wal(true).map_err(|error| open.first_failure(error))
     }
 }

@@ -1,6 +1,6 @@
 //! Keeps the number of RocksDB's table files low.
 //!
-//! Every start and stop writes a table for each column. RocksDB merges only tables whose keys
+//! Every start, stop and flush writes a table for each column. RocksDB merges only tables whose keys
 //! overlap, and those of a few blocks seldom do.
 
 use rocksdb::{BottommostLevelCompaction, CompactOptions, DB, LiveFile};

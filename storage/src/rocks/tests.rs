@@ -3,6 +3,9 @@
 use std::{fs, path::PathBuf, time::Duration};
 
 use super::*;
+use crate::Resources;
+
+const MIB: usize = 1 << 20;
 
 #[test]
 fn a_lost_log_leaves_every_column_at_the_same_commit() {
@@ -141,7 +144,7 @@ fn a_reader_holds_few_of_many_tables_open_and_outlasts_their_deletion() {
         rocks.open.db.flush_cf(handle(&rocks.open.db, Column::Best)).unwrap();
     }
     drop(rocks);
-    assert!(files(folder.path(), "sst").len() > 2 * MAX_OPEN_FILES as usize);
+    assert!(files(folder.path(), "sst").len() > 2 * Resources::default().open_files);
 
     let reader = Rocks::read(folder.path(), log_folder.path()).unwrap();
     drop(Rocks::open(folder.path(), Access::Write).unwrap());
@@ -152,17 +155,47 @@ fn a_reader_holds_few_of_many_tables_open_and_outlasts_their_deletion() {
         .flatten()
         .flat_map(|file| fs::read_link(file.path()));
     let ours = open.filter(|file| file.starts_with(folder.path())).count();
-    assert!((1..=MAX_OPEN_FILES as usize).contains(&ours), "{ours} files are open");
+    assert!((1..=Resources::default().open_files).contains(&ours), "{ours} files are open");
 }
 
 #[test]
-fn transactions_have_a_bloom_filter() {
+fn a_lookup_reads_little_once_the_filters_have_outgrown_the_cache() {
+    const LOOKUPS: u64 = 200;
     let folder = tempfile::tempdir().unwrap();
-    let rocks = Rocks::open(folder.path(), Access::Create).unwrap();
+    // The table's filter is 125 kB.
+    let tuning = Tuning::new(Resources { cache: 32 << 10, ..Resources::default() });
+    let rocks = Rocks::open_with(folder.path(), Access::Create, &tuning).unwrap();
+    let mut random = fastrand::Rng::with_seed(1);
     let mut writes = Writes::default();
-    writes.set(Column::Transactions, &[1], Some(&[]));
+    for _ in 0..100_000 {
+        writes.set(Column::Transactions, &random.u128(..).to_be_bytes(), Some(&[0; 12]));
+    }
     rocks.write(&writes, Durability::Lazy).unwrap();
     rocks.close().unwrap();
-    let table = fs::read(&files(folder.path(), "sst")[0]).unwrap();
-    assert!(String::from_utf8_lossy(&table).contains("fullfilter"));
+
+    rocksdb::perf::set_perf_stats(rocksdb::PerfStatsLevel::EnableCount);
+    let mut counts = rocksdb::PerfContext::default();
+    counts.reset();
+    let snapshot = rocks.snapshot();
+    for _ in 0..LOOKUPS {
+        assert_eq!(snapshot.get(Column::Transactions, &random.u128(..).to_be_bytes()), Ok(None));
+    }
+    // One partition of the filter. Without a filter, it would be a block of 16 kB.
+    let bytes_each = counts.metric(rocksdb::PerfMetric::BlockReadByte) / LOOKUPS;
+    assert!((1..8 << 10).contains(&bytes_each), "{bytes_each} bytes a lookup");
+}
+
+#[test]
+fn flushes_at_the_tip_leave_few_tables_once_they_are_merged() {
+    let folder = tempfile::tempdir().unwrap();
+    let rocks = Rocks::open(folder.path(), Access::Create).unwrap();
+    for number in 0..40 {
+        commit(&rocks, number);
+        rocks.open.db.flush_cf(handle(&rocks.open.db, Column::Best)).unwrap();
+    }
+    rocks.open.db.wait_for_compact(&Default::default()).unwrap();
+    assert!(files(folder.path(), "sst").len() > 30);
+    rocks.merge_small_tables();
+    assert!(files(folder.path(), "sst").len() <= 8, "{:?}", files(folder.path(), "sst"));
+    assert_eq!(commits(&rocks).len(), 40);
 }
