@@ -5,6 +5,7 @@
 //! Everything else is reached through [`main`].
 
 mod background;
+mod budget;
 mod chain;
 mod cli;
 mod clock;
@@ -15,6 +16,7 @@ mod latency;
 mod ledger;
 mod mempool;
 mod mining;
+mod pace;
 mod reorganisations;
 mod run;
 mod saver;

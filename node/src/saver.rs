@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
 
+use crate::pace;
+
 /// As many as the API has connections.
 const MAX_WAITING: usize = 1024;
 
@@ -44,9 +46,10 @@ impl SaveRequests {
     /// [`Saver`] is left.
     pub(crate) async fn next(&mut self, interval: Duration) -> Option<Group> {
         let mut waiters = Vec::new();
-        let received =
-            tokio::time::timeout(interval, self.requests.recv_many(&mut waiters, MAX_WAITING));
-        let is_closed = received.await == Ok(0);
+        let is_closed = tokio::select! {
+            count = self.requests.recv_many(&mut waiters, MAX_WAITING) => count == 0,
+            () = pace::sleep(interval) => false,
+        };
         if is_closed { None } else { Some(Group { waiters }) }
     }
 }

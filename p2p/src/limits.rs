@@ -71,6 +71,10 @@ pub(crate) const MAX_CIRCUITS_PER_RELAY: usize = 4;
 pub(crate) const MAX_HANDSHAKES: usize = 64;
 /// Past that limit, this many more may begin, each from a subnet that has no handshake under way.
 pub(crate) const SPARE_HANDSHAKES: usize = 64;
+/// The sockets that all those may take. A low limit on open files allows fewer.
+pub const MAX_INBOUND_SOCKETS: usize = MAX_INBOUND + MAX_GUESTS + MAX_HANDSHAKES + SPARE_HANDSHAKES;
+/// The sockets that are set aside for connections that we open.
+pub const OUTBOUND_SOCKETS: usize = 2 * TARGET_OUTBOUND + MAX_OUTBOUND;
 /// We dial known peers until we have this many outbound connections.
 pub const TARGET_OUTBOUND: usize = 8;
 /// Connections that peers made us open: to confirm their address, to punch a hole, to reach a

@@ -60,6 +60,7 @@ pub(crate) async fn resync(
         discovery: false,
         mdns: false,
         upnp: false,
+        inbound_sockets: 0,
         status: chain.snapshot().tip().into(),
         responder: services::responder(chain.clone()),
     };

@@ -10,6 +10,7 @@ use zpu_p2p::Network;
 
 use super::error::ApiError;
 use crate::{
+    budget::HttpShare,
     chain::ChainReader,
     mining::{WorkSource, farm::Farm, workers::Miner},
     saver::Saver,
@@ -18,12 +19,8 @@ use crate::{
     supervisor::blocking,
 };
 
-/// Requests that read or write the chain at once. Others wait their turn.
-const MAX_WORKING: usize = 16;
-/// Blocks being received or verified at once. Each takes megabytes, and may take seconds.
-const MAX_UPLOADS: usize = 4;
-/// Event streams that may be open at once. Each holds one of the connections for good.
-const MAX_STREAMS: usize = 64;
+/// Blocks being received or verified at once. Each takes up to 12 MB, and may take seconds.
+const MAX_UPLOADS: usize = 2;
 
 pub(super) type Reply<T> = Result<Json<T>, ApiError>;
 
@@ -56,12 +53,12 @@ pub(crate) struct Limits {
     pub(super) streams: Arc<Semaphore>,
 }
 
-impl Default for Limits {
-    fn default() -> Self {
+impl Limits {
+    pub(crate) fn new(share: &HttpShare) -> Self {
         Self {
-            working: Arc::new(Semaphore::new(MAX_WORKING)),
+            working: Arc::new(Semaphore::new(share.working)),
             uploads: Arc::new(Semaphore::new(MAX_UPLOADS)),
-            streams: Arc::new(Semaphore::new(MAX_STREAMS)),
+            streams: Arc::new(Semaphore::new(share.streams)),
         }
     }
 }
@@ -73,10 +70,11 @@ impl Api {
         build: impl FnOnce(&Self) -> Result<T, ApiError> + Send + 'static,
     ) -> Reply<T> {
         let turn = self.limits.working.clone().acquire_owned().await;
-        blocking(move || {
-            let _turn = turn;
-            build(&self).map(Json).inspect_err(|error| error.report_to(&self.chain))
+        // The turn comes back with the reply, so that built replies cannot pile up behind the threads.
+        let (reply, _turn) = blocking(move || {
+            (build(&self).map(Json).inspect_err(|error| error.report_to(&self.chain)), turn)
         })
-        .await
+        .await;
+        reply
     }
 }

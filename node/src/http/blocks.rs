@@ -2,7 +2,11 @@
 
 use std::sync::Arc;
 
-use axum::extract::{FromRequest, Request, State};
+use axum::{
+    Extension, Json,
+    extract::{FromRequest, Request, State},
+    response::{IntoResponse, Response},
+};
 use serde::Deserialize;
 use utoipa::IntoParams;
 use zpu_api::{Block, BlockReceipt, BlockStatus, Blocks, Raw, Transfer};
@@ -12,12 +16,16 @@ use super::{
     api::{Api, Reply},
     error::{ApiError, Errors},
     extract::{Body, Options, Segment, page_size},
+    replies::Replies,
     summary,
 };
 use crate::ledger::{Placement, Snapshot};
 
 const MAX_BLOCKS: usize = 500;
+/// A reply with more transactions than this is a large one.
+const FEW_TRANSACTIONS: usize = 1000;
 
+#[derive(Clone, Copy)]
 pub(super) enum BlockId {
     Height(u64),
     Hash(Hash),
@@ -109,13 +117,13 @@ pub(super) async fn block(
     State(api): State<Arc<Api>>,
     Segment(id): Segment<BlockId>,
     Options(options): Options<BlockOptions>,
-) -> Reply<Block> {
-    api.reply(move |api| {
-        let snapshot = api.chain.snapshot();
-        let entry = id.find(&snapshot)?;
+    Extension(replies): Extension<Replies>,
+) -> Result<Response, ApiError> {
+    let most = options.limit.unwrap_or(usize::MAX);
+    reply_with_transactions(api, &replies, id, most, move |api, snapshot, entry| {
         let start = options.offset.unwrap_or(0);
         let all = snapshot.block(&entry)?.transactions;
-        let page = all.iter().skip(start).take(options.limit.unwrap_or(usize::MAX));
+        let page = all.iter().skip(start).take(most);
         Ok(Block {
             summary: summary::of_stored(&api.chain, &snapshot, &entry)?,
             transactions: page
@@ -133,12 +141,41 @@ pub(super) async fn block(
     params(("id" = String, Path, description = "A height or a hash", pattern = "^([0-9]{1,20}|[0-9a-fA-F]{64})$")),
     responses((status = 200, description = "The bytes", body = Raw), Errors),
 )]
-pub(super) async fn raw(State(api): State<Arc<Api>>, Segment(id): Segment<BlockId>) -> Reply<Raw> {
-    api.reply(move |api| {
-        let snapshot = api.chain.snapshot();
-        Ok(Raw { raw: encode(&snapshot.block(&id.find(&snapshot)?)?) })
+pub(super) async fn raw(
+    State(api): State<Arc<Api>>,
+    Segment(id): Segment<BlockId>,
+    Extension(replies): Extension<Replies>,
+) -> Result<Response, ApiError> {
+    reply_with_transactions(api, &replies, id, usize::MAX, |_, snapshot, entry| {
+        Ok(Raw { raw: encode(&snapshot.block(&entry)?) })
     })
     .await
+}
+
+/// Builds a reply that holds up to `most` of a block's transactions. A large one waits for memory.
+async fn reply_with_transactions<T: serde::Serialize + 'static>(
+    api: Arc<Api>,
+    replies: &Replies,
+    id: BlockId,
+    most: usize,
+    build: impl FnOnce(&Api, Snapshot, Entry) -> Result<T, ApiError> + Send + 'static,
+) -> Result<Response, ApiError> {
+    let count = move |api: &Api| {
+        let snapshot = api.chain.snapshot();
+        Ok(snapshot.transaction_count(&id.find(&snapshot)?)?)
+    };
+    let Json(count) = api.clone().reply(count).await?;
+    // Megabytes of JSON are written off the async threads too.
+    let encoded = api.reply(move |api| {
+        let snapshot = api.chain.snapshot();
+        let entry = id.find(&snapshot)?;
+        Ok(Json(build(api, snapshot, entry)?).into_response())
+    });
+    let response = async { encoded.await.map(|Json(response)| response).into_response() };
+    if count.min(most) <= FEW_TRANSACTIONS {
+        return Ok(response.await);
+    }
+    Ok(replies.of_large_block(response).await)
 }
 
 /// Verify and store a block
@@ -153,6 +190,7 @@ pub(super) async fn submit(State(api): State<Arc<Api>>, request: Request) -> Rep
         let _turn = turn;
         api.chain.params().check_encoded_version(&body.raw)?;
         let block = zpu_consensus::Block::decode(&body.raw)?;
+        drop(body);
         let hash = block.header.hash();
         let status = match api.submitter.submit_block(block)? {
             Placement::Tip => BlockStatus::Tip,

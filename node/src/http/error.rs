@@ -54,6 +54,10 @@ impl ApiError {
         error
     }
 
+    pub(super) fn too_many(message: impl Display) -> Self {
+        Self::new(StatusCode::TOO_MANY_REQUESTS, ErrorCode::RateLimited, message)
+    }
+
     pub(super) fn not_synced(message: impl Display) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, ErrorCode::NotSynced, message)
     }

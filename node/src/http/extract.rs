@@ -1,6 +1,6 @@
 //! Reads a request's path, query and body, and fails in the API's one shape of error.
 
-use std::fmt::Display;
+use std::{fmt::Display, time::Duration};
 
 use axum::{
     Json,
@@ -8,9 +8,14 @@ use axum::{
     http::{StatusCode, request::Parts},
 };
 use serde::de::DeserializeOwned;
+use tokio::time::timeout;
 use zpu_api::ErrorCode;
 
 use super::error::ApiError;
+
+/// How long a connection may idle, a request's headers or its body take to arrive, or a reply go
+/// unread. Event streams write twice as often.
+pub(super) const PATIENCE: Duration = Duration::from_secs(30);
 
 /// A route's one path parameter.
 pub(super) struct Segment<T>(pub(super) T);
@@ -43,7 +48,11 @@ impl<S: Sync + Send, T: DeserializeOwned> FromRequest<S> for Body<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, state: &S) -> Result<Self, ApiError> {
-        Json::from_request(request, state).await.map(|json| Self(json.0)).map_err(|rejection| {
+        let Ok(read) = timeout(PATIENCE, Json::from_request(request, state)).await else {
+            let message = format!("the body did not arrive within {} s", PATIENCE.as_secs());
+            return Err(ApiError::new(StatusCode::REQUEST_TIMEOUT, ErrorCode::BadRequest, message));
+        };
+        read.map(|json| Self(json.0)).map_err(|rejection| {
             let status = match rejection.status() {
                 StatusCode::UNPROCESSABLE_ENTITY => StatusCode::BAD_REQUEST,
                 other => other,

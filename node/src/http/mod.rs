@@ -4,12 +4,13 @@ mod access;
 mod api;
 mod blocks;
 mod changes;
-mod connections;
+mod connection;
 mod cors;
 mod error;
 mod events;
 mod extract;
 mod guard;
+mod listener;
 mod mempool;
 mod metrics;
 mod mining;
@@ -17,6 +18,7 @@ mod payments;
 mod peers;
 mod regtest;
 mod reorganisations;
+mod replies;
 mod server;
 mod status;
 mod summary;
@@ -25,5 +27,6 @@ mod web;
 pub(crate) use self::{
     api::{Api, Limits},
     guard::{Guard, Policy},
+    listener::Listener,
     server::serve,
 };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::extract::State;
-use parking_lot::Mutex;
+use tokio::sync::Mutex;
 use zpu_api::{RegtestMine, RegtestReorg, RegtestTip};
 use zpu_consensus::Address;
 
@@ -17,7 +17,7 @@ use crate::ledger::ChainError;
 const MAX_BLOCKS: u64 = 10_000;
 
 /// One order at a time, so that each reply is of its own blocks.
-static TURN: Mutex<()> = Mutex::new(());
+static TURN: Mutex<()> = Mutex::const_new(());
 
 /// Mine blocks now, with everything pending
 #[utoipa::path(post, path = "/v1/regtest/mine", tag = "regtest", request_body = RegtestMine, responses((status = 200, description = "The new tip", body = RegtestTip), Errors))]
@@ -31,8 +31,9 @@ pub(super) async fn mine(
     if order.address == Some(Address::default()) {
         return Err(ApiError::bad_request("the all-zero address can never spend"));
     }
+    let turn = TURN.lock().await;
     api.reply(move |api| {
-        let _turn = TURN.lock();
+        let _turn = turn;
         tip_after(api, api.work.mine_now(order.blocks, order.address.unwrap_or(payee(api))))
     })
     .await
@@ -44,9 +45,10 @@ pub(super) async fn reorg(
     State(api): State<Arc<Api>>,
     Body(order): Body<RegtestReorg>,
 ) -> Reply<RegtestTip> {
+    let turn = TURN.lock().await;
     api.reply(move |api| {
-let _turn = TURN.lock();
-let snapshot = api.chain.snapshot();
+        let _turn = turn;
+        let snapshot = api.chain.snapshot();
         let held = snapshot.tip().height() - snapshot.earliest_body().saturating_sub(1);
         if !(1..=held.min(MAX_BLOCKS)).contains(&order.depth) {
             return Err(ApiError::bad_request(format!(

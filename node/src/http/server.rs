@@ -1,9 +1,8 @@
 //! The list of routes, who may call each, and the server around them.
 
-use std::{net::SocketAddr, sync::Arc};
+use std::sync::Arc;
 
-use axum::{extract::DefaultBodyLimit, http::StatusCode, serve::ListenerExt};
-use tokio::net::TcpListener;
+use axum::{extract::DefaultBodyLimit, http::StatusCode, middleware::from_fn};
 use utoipa::openapi::{
     ComponentsBuilder, InfoBuilder, OpenApi, OpenApiBuilder,
     security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme},
@@ -16,11 +15,13 @@ use super::{
     access::{Access, Routes, SCHEME},
     api::Api,
     blocks, changes,
-    connections::Limited,
     error::ApiError,
     events,
     guard::{self, Guard},
-    mempool, metrics, mining, payments, peers, regtest, reorganisations, status, web,
+    listener::Listener,
+    mempool, metrics, mining, payments, peers, regtest, reorganisations,
+    replies::report_in_turn,
+    status, web,
 };
 
 /// The largest block in hex, and room for the JSON around it.
@@ -66,8 +67,8 @@ fn all_routes(is_regtest: bool) -> Routes<Arc<Api>> {
         .with(Public, routes!(mempool::mempool))
         .with(Public, routes!(events::events))
         .with(Private, routes!(peers::peers))
-        .with(Private, routes!(metrics::metrics))
-        .with(Private, routes!(mining::mining))
+        .with(Private, routes!(metrics::metrics).layer(from_fn(report_in_turn)))
+        .with(Private, routes!(mining::mining).layer(from_fn(report_in_turn)))
         // Work for visitors would push the templates of the node's own miners out of memory.
         .with(Private, routes!(mining::work))
         .with(Private, routes!(mining::submit))
@@ -86,7 +87,7 @@ fn all_routes(is_regtest: bool) -> Routes<Arc<Api>> {
 }
 
 /// Serves the API until the runtime ends.
-pub(crate) async fn serve(listener: TcpListener, guard: Guard, api: Api) -> std::io::Result<()> {
+pub(crate) async fn serve(listener: Listener, guard: Guard, api: Api) {
     let router = all_routes(zpu_genesis::is_regtest(api.chain.params()))
         .finish()
         .fallback(async || ApiError::not_found("there is no such route; /openapi.json lists them"))
@@ -100,6 +101,5 @@ pub(crate) async fn serve(listener: TcpListener, guard: Guard, api: Api) -> std:
         .layer(DefaultBodyLimit::max(MAX_BODY))
         .layer(axum::middleware::from_fn_with_state(Arc::new(guard), guard::check))
         .with_state(Arc::new(api));
-    let listener = Limited::new(listener).tap_io(|connection| connection.send_at_once());
-    axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>()).await
+    listener.serve(router).await;
 }

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use axum::{http::header, routing::get};
+use axum::{Extension, http::header, routing::get};
 
-use super::access::Routes;
+use super::{access::Routes, replies::Counted};
 
 /// The page loads nothing from elsewhere, runs no inline script, and cannot be framed.
 const POLICY: &str =
@@ -21,7 +21,7 @@ pub(super) fn add_files<S: Clone + Send + Sync + 'static>(mut routes: Routes<S>)
         let Some(file) = Files::get(&name) else { continue };
         let path = if name == "index.html" { "/".into() } else { format!("/{name}") };
         let headers = [(header::CONTENT_TYPE, kind), (header::CONTENT_SECURITY_POLICY, POLICY)];
-        routes = routes.with_file(&path, get((headers, file.data)));
+        routes = routes.with_file(&path, get((Extension(Counted), headers, file.data)));
     }
     routes
 }

@@ -4,16 +4,16 @@ mod announce;
 mod plan;
 mod upkeep;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
 use parking_lot::Mutex;
-use tokio::net::TcpListener;
 use zpu_support::output::Format;
 
 use self::announce::{Served, announce};
 pub(crate) use self::plan::Plan;
 use crate::{
+    budget::{Budget, Server},
     folder::Folder,
     http,
     mining::{stratum, workers::Miner},
@@ -22,7 +22,7 @@ use crate::{
     settings::Settings,
     stop::Stop,
     supervisor::Supervisor,
-    system::raise_file_limit,
+    system::{file_limit, raise_file_limit},
 };
 
 pub(crate) async fn run(settings: &Settings, format: Format, stop: &Stop) -> anyhow::Result<()> {
@@ -30,6 +30,9 @@ pub(crate) async fn run(settings: &Settings, format: Format, stop: &Stop) -> any
         Plan::new(settings)?;
     let bootstrap = settings.bootstrap || zpu_genesis::is_regtest(&params);
     raise_file_limit();
+    let servers = Vec::from_iter(stratum.as_ref().map(|_| Server::Stratum));
+    let budget = Budget::new(file_limit(), &servers);
+    budget.log_shortfalls();
 
     let mut temporary = None;
     let data_dir = if settings.dev && settings.data_dir.is_none() {
@@ -74,6 +77,7 @@ pub(crate) async fn run(settings: &Settings, format: Format, stop: &Stop) -> any
             discovery: !settings.no_discovery,
             mdns: settings.mdns,
             upnp: settings.upnp,
+            inbound_sockets: budget.inbound_peer_sockets,
             status: (&tip).into(),
             responder: services::responder(chain.clone()),
         };
@@ -87,12 +91,14 @@ pub(crate) async fn run(settings: &Settings, format: Format, stop: &Stop) -> any
         let retention = Retention { mode, kept: settings.prune, folder: folder.database() };
         let handles =
             services::start(chain.clone(), config, saved_state, retention, &supervisor).await?;
-        let listener = TcpListener::bind(api_address).await.with_context(|| {
-            format!(
-                "cannot serve the API on port {} ({api_address}; choose another with --api)",
-                api_address.port()
-            )
-        })?;
+        let limits = http::Limits::new(&budget.api);
+        let listener =
+            http::Listener::bind(api_address, budget.api, Vec::new()).with_context(|| {
+                format!(
+                    "cannot serve the API on port {} ({api_address}; choose another with --api)",
+                    api_address.port()
+                )
+            })?;
         if settings.mine
             && let Some(coinbase) = coinbase
         {
@@ -101,12 +107,16 @@ pub(crate) async fn run(settings: &Settings, format: Format, stop: &Stop) -> any
                 Some(Miner::start(work, farm.clone(), &settings.mining, coinbase, &supervisor)?);
         }
         let stratum = match stratum {
-            Some(config) => {
-                Some(stratum::start(config, handles.work.clone(), farm.clone(), &supervisor)?)
-            }
+            Some(config) => Some(stratum::start(
+                config,
+                budget.stratum,
+                handles.work.clone(),
+                farm.clone(),
+                &supervisor,
+            )?),
             None => None,
         };
-        let served = Served { api: listener.local_addr()?, stratum };
+        let served = Served { api: listener.address()?, stratum };
         let guard = http::Guard::new(api_policy, folder.new_cookie(served.api)?);
         let network = &handles.network;
         announce(network, settings, &folder, &served, format);
@@ -126,15 +136,9 @@ pub(crate) async fn run(settings: &Settings, format: Format, stop: &Stop) -> any
             kept: settings.prune,
             mempool_saver,
             peers_saver,
-            limits: http::Limits::default(),
+            limits,
         };
-        let serving = http::serve(listener, guard, api);
-        let failing = supervisor.clone();
-        supervisor.task("api", async move {
-            if let Err(error) = serving.await {
-                failing.fail(format!("the API failed: {error}"));
-            }
-        });
+        supervisor.task("api", http::serve(listener, guard, api));
         if bootstrap && has_contacts {
             supervisor.task("solitude", upkeep::warn_when_alone(network.clone()));
         }
@@ -142,6 +146,10 @@ pub(crate) async fn run(settings: &Settings, format: Format, stop: &Stop) -> any
         supervisor
             .task("peer-files", upkeep::keep_peers(network.clone(), folder.clone(), peer_saves));
         supervisor.task("farm-file", upkeep::keep_farm(farm.clone(), folder.clone()));
+        supervisor.task("tables", upkeep::merge_small_tables(chain.clone()));
+        if let Some(time) = settings.test_hooks.skip_ms_per_block.map(Duration::from_millis) {
+            supervisor.task("pace", upkeep::skip_time_at_each_tip(chain.clone(), time));
+        }
         supervisor.short_task(
             "standing",
             upkeep::record_catching_up(handles.sync.clone(), folder.clone()),

@@ -1,22 +1,48 @@
 //! Keeps the data folder's side files up to date while the node runs.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use zpu_p2p::{Network, SavedPeers};
 
 use crate::{
-    chain::Chain, folder::Folder, mining::farm::Farm, saver::SaveRequests, services::SyncStatus,
-    supervisor::blocking,
+    chain::Chain, folder::Folder, mining::farm::Farm, pace, saver::SaveRequests,
+    services::SyncStatus, supervisor::blocking,
 };
 
 const INTERVAL: Duration = Duration::from_secs(10);
 const FARM_INTERVAL: Duration = Duration::from_secs(60);
 /// What only peers have sent, and nobody waits for, is saved this often.
 const MEMPOOL_INTERVAL: Duration = Duration::from_secs(1);
+/// Flushes leave a few small tables in this time.
+const TABLES_INTERVAL: Duration = Duration::from_secs(3600);
+
+/// For soak tests: each new tip counts as this much time for all periodic work.
+pub(super) async fn skip_time_at_each_tip(chain: Arc<Chain>, time: Duration) {
+    let mut snapshots = chain.follow_written();
+    let mut last_tip = chain.snapshot().tip().hash;
+    while snapshots.changed().await.is_ok() {
+        let tip = snapshots.borrow_and_update().tip().hash;
+        if tip != last_tip {
+            last_tip = tip;
+            pace::skip(time);
+        }
+    }
+}
+
+/// Keeps the number of the database's files from growing with time alone.
+pub(super) async fn merge_small_tables(chain: Arc<Chain>) {
+    loop {
+        pace::sleep(TABLES_INTERVAL).await;
+        let chain = chain.clone();
+        blocking(move || {
+            if let Ok(reclaimer) = chain.with_store(|store| Ok(store.reclaimer())) {
+                reclaimer.merge_small_tables();
+            }
+        })
+        .await;
+    }
+}
 
 pub(super) async fn record_catching_up(sync: SyncStatus, folder: Arc<Folder>) {
     if sync.follow_progress().wait_for(|progress| progress.caught_up).await.is_ok() {
@@ -36,7 +62,7 @@ pub(super) async fn keep_mempool(chain: Arc<Chain>, mut requests: SaveRequests) 
 pub(super) async fn warn_when_alone(network: Network) {
     let mut was_alone = false;
     loop {
-        tokio::time::sleep(INTERVAL).await;
+        pace::sleep(INTERVAL).await;
         let alone = network.info().borrow().peers.is_empty();
         if alone && !was_alone {
             tracing::warn!(
@@ -50,13 +76,13 @@ pub(super) async fn warn_when_alone(network: Network) {
 /// Saves the accounts of mining soon after each block, and else once a minute.
 pub(super) async fn keep_farm(farm: Arc<Mutex<Farm>>, folder: Arc<Folder>) {
     let mut saved_block = None;
-    let mut last_save = Instant::now();
+    let mut last_save = pace::now();
     loop {
-        tokio::time::sleep(INTERVAL).await;
+        pace::sleep(INTERVAL).await;
         let last_block = farm.lock().takings.last_block();
-        if last_block != saved_block || last_save.elapsed() >= FARM_INTERVAL {
+        if last_block != saved_block || pace::now() - last_save >= FARM_INTERVAL {
             saved_block = last_block;
-            last_save = Instant::now();
+            last_save = pace::now();
             let farm = farm.clone();
             let folder = folder.clone();
             blocking(move || folder.save_farm(&farm)).await;

@@ -8,7 +8,7 @@ use std::{
 
 use tokio::{
     sync::{mpsc, watch},
-    time::{sleep, timeout},
+    time::timeout,
 };
 use zpu_p2p::wire::snapshots::Answer;
 
@@ -17,6 +17,7 @@ use crate::{
     background::Background,
     clock,
     mining::WorkSource,
+    pace,
     snapshots::{
         Activity, Archivist, ConnectedPeer, ConnectedPeers, Input, JOIN_STAGES, Output, Phase,
         Pruner, Report, Snapshots,
@@ -162,7 +163,7 @@ pub(super) async fn prune(context: Arc<Context>, mut pruner: Pruner) {
         if result.is_err() {
             return;
         }
-        sleep(PRUNE_INTERVAL).await;
+        pace::sleep(PRUNE_INTERVAL).await;
     }
 }
 
@@ -178,7 +179,7 @@ pub(super) fn serve(context: Arc<Context>, folder: PathBuf) -> impl Future<Outpu
     }));
     async move {
         loop {
-            sleep(2 * TICK).await;
+            pace::sleep(2 * TICK).await;
             let snapshots = snapshots.clone();
             let chain = context.chain.clone();
             blocking(move || snapshots.prepare(&chain.snapshot(), clock::now().steady_ms)).await;

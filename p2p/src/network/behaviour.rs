@@ -95,7 +95,7 @@ pub(super) fn swarm(config: &Config, topics: &Topics) -> Result<Swarm<Behaviour>
     let upnp = config.upnp.then(upnp::tokio::Behaviour::default);
 
     let behaviour = |_: &Keypair, relay_client| Behaviour {
-        gate: Gate::default(),
+        gate: Gate::new(config.inbound_sockets),
         identify: identify::Behaviour::new(identify),
         ping: ping::Behaviour::default(),
         requests,

@@ -37,6 +37,8 @@ pub struct Config {
     pub mdns: bool,
     /// Whether to ask the router to forward our ports.
     pub upnp: bool,
+    /// The open files that peers who dial us may take.
+    pub inbound_sockets: usize,
     /// Our tip at the start.
     pub status: Status,
     /// Answers peers.

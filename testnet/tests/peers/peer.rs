@@ -83,6 +83,7 @@ impl Peer {
             discovery: false,
             mdns: false,
             upnp: false,
+            inbound_sockets: 0,
             status: genesis.into(),
             responder: Arc::new(move |request| answering.answer(&request)),
         };

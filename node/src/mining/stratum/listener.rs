@@ -4,7 +4,6 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use parking_lot::Mutex;
-use rustix::process::{Resource, getrlimit};
 use tokio::{
     net::{TcpListener, TcpSocket},
     sync::watch,
@@ -16,6 +15,7 @@ use super::{
     verifier::ShareVerifier,
 };
 use crate::{
+    budget::{FileShare, limit_unsent_bytes},
     chain::ChainReader,
     mining::{
         farm::{Farm, MAX_RIGS},
@@ -24,14 +24,13 @@ use crate::{
     supervisor::Supervisor,
 };
 
-/// The rest of the node needs this many open files.
-const RESERVED_FILES: u64 = 240;
 /// The wait after a connection could not be accepted.
 const RETRY: Duration = Duration::from_millis(100);
 
 /// Starts serving, and says where.
 pub(crate) fn start(
     config: StratumConfig,
+    files: FileShare,
     source: Arc<WorkSource>,
     farm: Arc<Mutex<Farm>>,
     supervisor: &Supervisor,
@@ -47,16 +46,14 @@ pub(crate) fn start(
     })?;
     let address = listener.local_addr()?;
 
-    let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-    let capacity = files.saturating_sub(RESERVED_FILES).clamp(16, MAX_RIGS as u64) as usize;
-    let prefixes = Mutex::new(Prefixes::new(capacity));
+    let prefixes = Mutex::new(Prefixes::new(files.most()));
     let (verifier, batches) = ShareVerifier::new(source.clone());
     let (new_rounds, rounds) = watch::channel(None);
     supervisor.task("stratum-rounds", rounds::run(source.clone(), new_rounds));
     supervisor.task("stratum-shares", batches);
     let chain = ChainReader::new(source.chain.clone());
     let server = Arc::new(Server { config, chain, source, farm, verifier, rounds, prefixes });
-    supervisor.task("stratum", accept(listener, server, supervisor.clone()));
+    supervisor.task("stratum", accept(listener, files, server, supervisor.clone()));
     Ok(address)
 }
 
@@ -68,10 +65,19 @@ fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
     socket.listen(MAX_RIGS as u32)
 }
 
-async fn accept(listener: TcpListener, server: Arc<Server>, supervisor: Supervisor) {
+async fn accept(
+    listener: TcpListener,
+    files: FileShare,
+    server: Arc<Server>,
+    supervisor: Supervisor,
+) {
     loop {
         let Ok((socket, from)) = listener.accept().await else {
             tokio::time::sleep(RETRY).await;
+            continue;
+        };
+        let Some(file) = files.take() else {
+            connection::turn_away(socket);
             continue;
         };
         let prefix = server.prefixes.lock().take();
@@ -79,10 +85,12 @@ async fn accept(listener: TcpListener, server: Arc<Server>, supervisor: Supervis
             connection::turn_away(socket);
             continue;
         };
+        limit_unsent_bytes(&socket).ok();
         let server = server.clone();
         supervisor.short_task("stratum-rig", async move {
             connection::serve(&server, socket, from.ip(), prefix).await;
             server.prefixes.lock().give_back(prefix);
+            drop(file);
         });
     }
 }

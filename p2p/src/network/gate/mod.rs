@@ -102,8 +102,9 @@ struct Guest {
     since: Instant,
 }
 
-#[derive(Default)]
 pub(super) struct Gate {
+    /// For inbound connections of every kind together.
+    inbound_sockets: usize,
     connections: HashMap<ConnectionId, Connection>,
     guests: HashMap<ConnectionId, Guest>,
     /// The dials that we chose to make, and whose number we keep low ourselves. Any other is a
@@ -115,6 +116,17 @@ pub(super) struct Gate {
 }
 
 impl Gate {
+    pub(super) fn new(inbound_sockets: usize) -> Self {
+        Self {
+            inbound_sockets,
+            connections: HashMap::new(),
+            guests: HashMap::new(),
+            own_dials: HashSet::new(),
+            evicted: Vec::new(),
+            bans: Bans::default(),
+        }
+    }
+
     pub(super) fn add_own_dial(&mut self, id: ConnectionId) {
         self.own_dials.insert(id);
     }
@@ -210,6 +222,10 @@ impl Gate {
     }
 
     fn may_shake_hands(&self, new: &Connection) -> bool {
+        let sockets = self.count(|open| !open.outbound && open.relay.is_none()) + self.guests.len();
+        if sockets >= self.inbound_sockets {
+            return false;
+        }
         let from_its_subnet =
             self.count(|open| open.is_handshake() && open.subnet() == new.subnet());
         let spare = if from_its_subnet == 0 { SPARE_HANDSHAKES } else { 0 };

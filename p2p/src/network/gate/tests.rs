@@ -1,4 +1,5 @@
 use super::*;
+use crate::limits::MAX_INBOUND_SOCKETS;
 
 fn connect(
     gate: &mut Gate,
@@ -17,7 +18,7 @@ fn admitted(gate: &mut Gate, host: impl Fn(usize) -> String, outbound: bool) -> 
 
 #[test]
 fn one_address_gets_few_connections_whatever_its_identities() {
-    let gate = &mut Gate::default();
+    let gate = &mut Gate::new(MAX_INBOUND_SOCKETS);
     assert_eq!(admitted(gate, |_| "ip4/192.0.2.1".into(), false), MAX_INBOUND_PER_ADDRESS);
     assert_eq!(admitted(gate, |_| "ip4/192.0.2.1".into(), true), MAX_OUTBOUND_PER_ADDRESS);
     assert_eq!(admitted(gate, |i| format!("ip6/2001:db8::{i}"), false), MAX_INBOUND_PER_ADDRESS);
@@ -25,14 +26,14 @@ fn one_address_gets_few_connections_whatever_its_identities() {
 
 #[test]
 fn inbound_peers_leave_every_outbound_slot_free() {
-    let gate = &mut Gate::default();
+    let gate = &mut Gate::new(MAX_INBOUND_SOCKETS);
     assert_eq!(admitted(gate, |_| "ip4/127.0.0.1".into(), false), MAX_INBOUND);
     assert_eq!(admitted(gate, |i| format!("ip4/192.0.2.{i}"), true), MAX_OUTBOUND);
 }
 
 #[test]
 fn a_ban_holds_for_the_peer_and_its_address_but_not_for_loopback() {
-    let gate = &mut Gate::default();
+    let gate = &mut Gate::new(MAX_INBOUND_SOCKETS);
     let bad = PeerId::random();
     let neighbour = PeerId::random();
     let local = PeerId::random();
@@ -56,7 +57,7 @@ fn a_ban_holds_for_the_peer_and_its_address_but_not_for_loopback() {
 
 #[test]
 fn a_newcomer_takes_the_newest_slot_of_the_most_crowded_subnet() {
-    let gate = &mut Gate::default();
+    let gate = &mut Gate::new(MAX_INBOUND_SOCKETS);
     assert_eq!(admitted(gate, |i| format!("ip4/192.0.2.{i}"), false), MAX_INBOUND);
     connect(gate, PeerId::random(), "ip4/198.51.100.1", false).unwrap();
     let closed = gate.poll(&mut Context::from_waker(std::task::Waker::noop()));
@@ -70,7 +71,7 @@ fn a_newcomer_takes_the_newest_slot_of_the_most_crowded_subnet() {
 
 #[test]
 fn two_subnets_share_the_slots_and_stop_evicting() {
-    let gate = &mut Gate::default();
+    let gate = &mut Gate::new(MAX_INBOUND_SOCKETS);
     admitted(gate, |i| format!("ip6/2001:db8:{i}::1"), false);
     assert_eq!(admitted(gate, |i| format!("ip4/198.51.100.{i}"), false), MAX_INBOUND / 2);
     assert_eq!(admitted(gate, |i| format!("ip6/2001:db8:{i}::1"), false), 0);
@@ -78,7 +79,7 @@ fn two_subnets_share_the_slots_and_stop_evicting() {
 
 #[test]
 fn stalled_handshakes_of_one_subnet_leave_room_for_others() {
-    let gate = &mut Gate::default();
+    let gate = &mut Gate::new(MAX_INBOUND_SOCKETS);
     let mut begun = |host: fn(usize) -> String| {
         (1..200).filter(|&i| connect(gate, None, &host(i), false).is_ok()).count()
     };
@@ -88,7 +89,7 @@ fn stalled_handshakes_of_one_subnet_leave_room_for_others() {
 
 #[test]
 fn circuits_have_limits_of_their_own_and_do_not_count_as_their_relay() {
-    let gate = &mut Gate::default();
+    let gate = &mut Gate::new(MAX_INBOUND_SOCKETS);
     let mut ids = (0..).map(ConnectionId::new_unchecked);
     let mut through = |relay: u8| {
         let local = format!("/ip4/192.0.2.{relay}/tcp/1/p2p/{}/p2p-circuit", PeerId::random())
@@ -113,9 +114,19 @@ fn a_peer_cannot_make_us_dial_a_local_address() {
     let dial = |host: &str| {
         let id = ConnectionId::new_unchecked(1);
         let address = format!("/ip4/{host}/tcp/1").parse().unwrap();
-        Gate::default()
+        Gate::new(MAX_INBOUND_SOCKETS)
             .handle_pending_outbound_connection(id, None, &[address], Endpoint::Dialer)
             .is_ok()
     };
     assert_eq!(["192.0.2.1", "10.0.0.1", "127.0.0.1"].map(dial), [true, false, false]);
+}
+
+#[test]
+fn inbound_connections_stay_within_their_share_of_open_files() {
+    let gate = &mut Gate::new(10);
+    for _ in 0..6 {
+        connect(gate, PeerId::random(), "ip4/127.0.0.1", false).unwrap();
+    }
+    let handshakes = (0..100).filter(|_| connect(gate, None, "ip4/127.0.0.1", false).is_ok());
+    assert_eq!(handshakes.count(), 4);
 }
