@@ -6,7 +6,7 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::mpsc;
-use zpu_consensus::{Block, Hash, RuleError, Transaction};
+use zpu_consensus::{Address, Block, Hash, RuleError, Transaction};
 use zpu_p2p::{Network, wire::Topic};
 
 use crate::{
@@ -118,6 +118,11 @@ impl Submitter {
             });
         }
         Ok(())
+    }
+
+    /// Waits, on no thread, until a sender's reverted payments are back in the mempool.
+    pub(crate) async fn restored_for(&self, sender: &Address) {
+        self.chain.restored_for(sender).await;
     }
 
     /// Adds a payment to the mempool, and gossips it if it is new there.

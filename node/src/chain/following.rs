@@ -20,7 +20,7 @@ pub(super) struct Following<'a> {
 /// A branch that has left the best chain.
 struct Abandoned<'a> {
     change: BranchChange,
-    _restoration: Restoration<'a>,
+    restoration: Restoration<'a>,
 }
 
 impl<'a> Following<'a> {
@@ -31,10 +31,14 @@ impl<'a> Following<'a> {
     /// Reverted signatures are checked again, and the writer does not wait for that.
     /// `source` holds the old branch.
     pub(super) fn finish(self, source: &View) -> Result<(), ChainError> {
-        let Some(Abandoned { change, _restoration }) = self.abandoned else {
+        let Some(Abandoned { change, restoration }) = self.abandoned else {
             return Ok(());
         };
-        self.chain.ledger.stop_on_failure(self.chain.finish_reorganisation(source, &change))
+        self.chain.ledger.stop_on_failure(self.chain.finish_reorganisation(
+            source,
+            &change,
+            &restoration,
+        ))
     }
 }
 
@@ -44,8 +48,8 @@ impl Follower for Following<'_> {
         if let Some(fork_height) = update.fork_height.filter(|&height| height < old_tip.height()) {
             let fork = update.snapshot.best_entry(fork_height)?;
             let change = BranchChange { fork, old_tip, new_tip: *update.snapshot.tip() };
-            let _restoration = self.chain.mempool.begin_restoration();
-            self.abandoned = Some(Abandoned { change, _restoration });
+            let restoration = self.chain.mempool.begin_restoration(old_tip.hash);
+            self.abandoned = Some(Abandoned { change, restoration });
         }
         self.chain.mempool.follow(update)
     }

@@ -1,6 +1,6 @@
 //! The ways in which a payment is offered to the mempool.
 
-use zpu_consensus::{Hash, Transaction};
+use zpu_consensus::{Address, Hash, Transaction};
 use zpu_storage::StoreError;
 
 use super::state::Chain;
@@ -44,5 +44,10 @@ impl Chain {
     /// Waits until the payments of every reorganisation so far are back in the mempool.
     pub(crate) fn wait_restored(&self) {
         self.mempool.wait_restored();
+    }
+
+    /// Waits, on no thread, until those of one sender are.
+    pub(crate) async fn restored_for(&self, sender: &Address) {
+        self.mempool.restored_for(sender).await;
     }
 }

@@ -7,7 +7,7 @@ use zpu_storage::{Durability, Store, StoreError, View};
 use super::state::Chain;
 use crate::{
     clock,
-    mempool::CAPACITY,
+    mempool::{CAPACITY, Restoration, Senders},
     reorganisations::{DEEP, LISTED_PAYMENTS},
 };
 
@@ -78,6 +78,16 @@ fn blocks_off(
     Ok((blocks, fork))
 }
 
+fn senders_in(source: &View, blocks: &[Hash]) -> Result<Senders, StoreError> {
+    let mut senders = Senders::default();
+    for hash in blocks {
+        for transaction in source.block(&source.stored(hash)?)?.transactions {
+            senders.insert(&transaction.from);
+        }
+    }
+    Ok(senders)
+}
+
 /// Writes into `new` the transactions that only `old` has confirmed, as many as a mempool takes. After
 /// the swap, a start would find them nowhere else.
 pub(super) fn record_stranded(old: &View, new: &Store) -> Result<(), StoreError> {
@@ -119,8 +129,10 @@ impl Chain {
         &self,
         source: &View,
         change: &BranchChange,
+        restoration: &Restoration<'_>,
     ) -> Result<(), StoreError> {
         let (blocks, _) = blocks_off(&self.snapshot(), source, change.old_tip)?;
+        restoration.name_senders(senders_in(source, &blocks)?);
         let record = self.restore_blocks(source, &blocks)?.into_record(change);
         self.reorganisation_log.lock().add(record.clone());
         // From here the database's mark of the branch may be deleted, so the record comes first.

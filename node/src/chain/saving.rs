@@ -28,19 +28,25 @@ impl Chain {
     /// Says whether it could make sure that a restart finds the mempool as it is now.
     pub(crate) fn save_mempool(&self) -> bool {
         let Some(file) = self.mempool_file.get() else { return false };
-        self.mempool.wait_restored();
         let mut restored = self.restored.lock();
+        // A branch may have been left once more since it was restored. Its record must stay.
+        let unfinished = self.mempool.tips_being_restored();
         if !file.save(&self.mempool) {
             return false;
         }
         // While those records stand, a restart would bring back a payment that has been displaced.
-        let deleted = self.delete_records(&std::mem::take(&mut *restored));
+        let mut saved = std::mem::take(&mut *restored);
+        restored.abandoned_tips =
+            saved.abandoned_tips.extract_if(.., |tip| unfinished.contains(tip)).collect();
+        let deleted = self.delete_records(&saved);
         self.ledger.stop_on_failure(deleted).is_ok()
     }
 
     /// Takes no more blocks, and saves the mempool for the last time.
     pub(crate) fn close_mempool(&self) {
         self.ledger.halt();
+        // So that the next start need not restore the branch again.
+        self.wait_restored();
         // This needs less room than a whole file, and so may succeed where that fails.
         self.save_mempool();
         if let Some(file) = self.mempool_file.get() {

@@ -34,6 +34,7 @@ impl Chain {
         is_ready: impl FnOnce(&View, &Store) -> Result<bool, StoreError>,
     ) -> Result<bool, ChainError> {
         // The old database's records of abandoned branches go with it.
+        self.wait_restored();
         self.save_mempool();
         let mut following = Following::new(self);
         let prepare = |old: &View, new: &Store| {

@@ -40,7 +40,12 @@ pub(super) async fn submit(
 ) -> Reply<TransactionReceipt> {
     let transaction = Transaction::decode(&body.raw)?;
     let id = transaction.id();
+    let sender = transaction.from;
+    // Before it takes a turn, so that such payments hold up no other request.
+    api.submitter.restored_for(&sender).await;
     let Json(status) = api.clone().reply(move |api| admit(api, transaction, &options)).await?;
+    // A reorganisation may have come in between, and the save must cover what that brings back.
+    api.submitter.restored_for(&sender).await;
     // Also for one that was known, whose first sender may still be waiting for the disk.
     let is_saved = api.mempool_saver.save().await;
     if !is_saved && status != Some(TransactionStatus::Confirmed) {

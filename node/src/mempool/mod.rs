@@ -6,6 +6,7 @@ mod file;
 mod journal;
 mod queue;
 mod queues;
+mod restorations;
 mod rules;
 mod shared;
 #[cfg(test)]
@@ -16,6 +17,7 @@ pub(crate) use self::{
     dropped::DropReason,
     file::MempoolFile,
     queues::Mempool,
+    restorations::Senders,
     rules::CAPACITY,
     shared::{Claim, Restoration, SharedMempool},
 };

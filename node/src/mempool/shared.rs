@@ -4,12 +4,14 @@ use std::collections::HashSet;
 
 use parking_lot::{Condvar, MappedMutexGuard, Mutex, MutexGuard};
 use rayon::prelude::*;
-use zpu_consensus::{Hash, Transaction, VerifiedTransaction};
+use tokio::sync::Notify;
+use zpu_consensus::{Address, Hash, Transaction, VerifiedTransaction};
 use zpu_storage::StoreError;
 
 use super::{
     dropped::DropReason,
     queues::Mempool,
+    restorations::{Restorations, Senders},
     rules::{Admission, Origin, Refusal},
 };
 use crate::ledger::{ChainUpdate, Snapshot};
@@ -30,7 +32,9 @@ type OnAdded = Box<dyn Fn(&VerifiedTransaction) + Send + Sync>;
 pub(crate) struct SharedMempool {
     genesis: Hash,
     state: Mutex<State>,
+    /// These two wake threads and tasks when a restoration has named its senders, or has ended.
     restored: Condvar,
+    restored_for_tasks: Notify,
     on_added: OnAdded,
 }
 
@@ -38,36 +42,72 @@ struct State {
     mempool: Mempool,
     /// What the mempool stands on.
     snapshot: Snapshot,
-    /// Reorganisations whose transactions are on their way back. Their nonces only look free.
-    restorations: usize,
+    restorations: Restorations,
 }
 
-/// Holds up [`SharedMempool::claim`] until it is dropped.
+/// Holds up the payments of a reverted branch's senders until it is dropped.
 pub(crate) struct Restoration<'a> {
     mempool: &'a SharedMempool,
+    number: u64,
+}
+
+impl Restoration<'_> {
+    /// Lets the payments of all other senders pass.
+    pub(crate) fn name_senders(&self, senders: Senders) {
+        self.mempool.state.lock().restorations.name_senders(self.number, senders);
+        self.mempool.wake();
+    }
 }
 
 impl Drop for Restoration<'_> {
     fn drop(&mut self) {
-        self.mempool.state.lock().restorations -= 1;
-        self.mempool.restored.notify_all();
+        self.mempool.state.lock().restorations.end(self.number);
+        self.mempool.wake();
     }
 }
 
 impl SharedMempool {
     pub(crate) fn new(genesis: Hash, snapshot: Snapshot, on_added: OnAdded) -> Self {
-        let state = Mutex::new(State { mempool: Mempool::default(), snapshot, restorations: 0 });
-        Self { genesis, state, restored: Condvar::new(), on_added }
+        let restorations = Restorations::default();
+        let state = Mutex::new(State { mempool: Mempool::default(), snapshot, restorations });
+        Self {
+            genesis,
+            state,
+            restored: Condvar::new(),
+            restored_for_tasks: Notify::new(),
+            on_added,
+        }
     }
 
-    pub(crate) fn begin_restoration(&self) -> Restoration<'_> {
-        self.state.lock().restorations += 1;
-        Restoration { mempool: self }
+    /// `old_tip` ends the branch whose transactions will come back.
+    pub(crate) fn begin_restoration(&self, old_tip: Hash) -> Restoration<'_> {
+        Restoration { mempool: self, number: self.state.lock().restorations.begin(old_tip) }
+    }
+
+    fn wake(&self) {
+        self.restored.notify_all();
+        self.restored_for_tasks.notify_waiters();
     }
 
     /// Waits until the transactions of every reorganisation so far are back.
     pub(crate) fn wait_restored(&self) {
-        self.restored.wait_while(&mut self.state.lock(), |state| state.restorations > 0);
+        self.restored.wait_while(&mut self.state.lock(), |state| !state.restorations.is_empty());
+    }
+
+    /// Waits, on no thread, until those of one sender are.
+    pub(crate) async fn restored_for(&self, sender: &Address) {
+        loop {
+            let woken = self.restored_for_tasks.notified();
+            if !self.state.lock().restorations.concern(sender) {
+                return;
+            }
+            woken.await;
+        }
+    }
+
+    /// The ends of the branches whose transactions are not all back yet.
+    pub(crate) fn tips_being_restored(&self) -> Vec<Hash> {
+        self.state.lock().restorations.old_tips()
     }
 
     pub(crate) fn lock(&self) -> MappedMutexGuard<'_, Mempool> {
@@ -131,7 +171,7 @@ impl SharedMempool {
             return Ok(Claim::Refused(Refusal::BadSignature));
         };
         let mut state = self.state.lock();
-        self.restored.wait_while(&mut state, |state| state.restorations > 0);
+        self.restored.wait_while(&mut state, |state| state.restorations.concern(&transaction.from));
         let State { mempool, snapshot, .. } = &mut *state;
         let account = snapshot.account(&transaction.from)?;
         if transaction.nonce < account.nonce || mempool.is_contested(&transaction, &account) {
@@ -162,10 +202,18 @@ impl SharedMempool {
     pub(crate) fn restore(&self, transactions: Vec<Transaction>) -> Result<(), StoreError> {
         let snapshot = self.state.lock().snapshot.clone();
         let mut unconfirmed = Vec::new();
+        // The next transaction of such a sender may follow the last, and so outbid what it alone cannot.
+        let mut hopeful_senders = HashSet::new();
         for (id, transaction) in Transaction::ids(&transactions).into_iter().zip(transactions) {
-            if snapshot.position(&id)?.is_none() && !self.lock().contains(&id) {
-                unconfirmed.push(transaction);
+            if snapshot.position(&id)?.is_some() || self.lock().contains(&id) {
+                continue;
             }
+            if !hopeful_senders.contains(&transaction.from) && self.has_no_room_for(&transaction)? {
+                self.lock().dropped.record(id, DropReason::Evicted);
+                continue;
+            }
+            hopeful_senders.insert(transaction.from);
+            unconfirmed.push(transaction);
         }
         let verified: Vec<_> = unconfirmed
             .into_par_iter()
@@ -181,6 +229,17 @@ impl SharedMempool {
             self.lock().dropped.record(id, reason);
         }
         Ok(())
+    }
+
+    /// A branch may hold many times what the mempool takes, and the rest should cost no signature check.
+    fn has_no_room_for(&self, restored: &Transaction) -> Result<bool, StoreError> {
+        let State { mempool, snapshot, .. } = &*self.state.lock();
+        if !mempool.is_full() {
+            return Ok(false);
+        }
+        let account = snapshot.account(&restored.from)?;
+        let screened = mempool.screen(restored, &account, Origin::Restored);
+        Ok(matches!(screened, Err(Refusal::Full { .. })))
     }
 
     fn admit(&self, transaction: VerifiedTransaction, origin: Origin) -> Offered {
