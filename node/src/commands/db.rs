@@ -9,20 +9,28 @@ use std::{
 use anyhow::{Context, ensure};
 use tempfile::TempDir;
 use zpu_consensus::Params;
-use zpu_storage::{Scratch, Store, StoreError, View};
+use zpu_storage::{Lifetime, Scratch, Store, StoreError, View};
 
 use super::Report;
 use crate::{
-    chain::ImportError, folder::Folder, ledger::ChainError, services::Meter, settings::Settings,
-    stop::Stop, system::raise_file_limit,
+    chain::ImportError,
+    folder::Folder,
+    ledger::ChainError,
+    services::Meter,
+    settings::Settings,
+    stop::Stop,
+    system::{free_bytes, raise_file_limit},
 };
+
+/// What a replay needs beside twice the database: its first files, and a node's next commits.
+const SPARE_ROOM: u64 = 16_000_000;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Db {
     /// Verify the stored chain again, and compare the accounts and indexes; works while the node runs
     ///
-    /// It replays the chain into a temporary folder inside `db`, which needs as much room
-    /// as the database. Of a pruned one, it checks the accounts and the blocks that are kept.
+    /// It replays the chain into a temporary folder inside `db`, which needs twice the room
+    /// of the database. Of a pruned one, it checks the accounts and the blocks that are kept.
     Check,
     /// Copy the database into DIR, which then works as a --data-dir; works while the node runs
     Backup {
@@ -86,10 +94,31 @@ impl Db {
     }
 }
 
+/// Refuses a replay that would fill the disk, which would stop a running node too. While tables are
+/// merged, the old and the new ones both take room.
+fn ensure_room_for_replay(database: &Path) -> anyhow::Result<()> {
+    let size = Store::size_in(database);
+    let needed = 2 * size + SPARE_ROOM;
+    let Some(free) = free_bytes(database) else { return Ok(()) };
+    ensure!(
+        free >= needed,
+        "replaying this database of {} MB needs {} MB of room in {}, and {} MB are free. Make room, \
+         or copy it to a larger disk with `db backup` and check the copy",
+        size.div_ceil(1_000_000),
+        needed.div_ceil(1_000_000),
+        database.display(),
+        free / 1_000_000
+    );
+    Ok(())
+}
+
 fn check(settings: &Settings, stop: &Stop) -> anyhow::Result<Report> {
     let began = Instant::now();
     let Stored { params, folder, view, .. } = &Stored::open(settings)?;
     let damaged = |how: String| folder.explain(StoreError::Damaged(how));
+    if view.earliest_body() == 0 {
+        ensure_room_for_replay(&folder.database())?;
+    }
     let stored = view.audit().map_err(|error| folder.explain(error))?;
     let tip = view.tip();
     if stored.state_root != tip.header.state_root
@@ -113,8 +142,8 @@ fn check(settings: &Settings, stop: &Stop) -> anyhow::Result<Report> {
             database.display()
         )
     })?;
-    let replay =
-        Folder::new(settings, scratch.path(), params).open(params.clone(), settings, stop)?;
+    let replay = Folder::new(settings, scratch.path(), params);
+    let replay = replay.open_for(Lifetime::Temporary, params.clone(), settings, stop)?;
     let mut heights = 1..=tip.height();
     let mut meter = Meter::new("checking", 0);
     if view.earliest_body() > 0 {
@@ -123,7 +152,7 @@ fn check(settings: &Settings, stop: &Stop) -> anyhow::Result<Report> {
             stop.check().map_err(|_| ChainError::Stopping)
         };
         let fault = replay.check_kept(view, progress);
-        replay.close()?;
+        replay.close().ok();
         if let Some(fault) = fault.map_err(|error| folder.explain(error))? {
             return Err(damaged(fault));
         }
@@ -138,14 +167,18 @@ fn check(settings: &Settings, stop: &Stop) -> anyhow::Result<Report> {
     // No stored block was early when it came, whatever the clock says now.
     let result = replay.import(next, u64::MAX, |height| meter.report(height, Some(tip.height())));
     let replayed = replay.snapshot().audit();
-    replay.close()?;
+    // Nothing of it is kept, and a failure here would only hide the first.
+    replay.close().ok();
     match result {
         Ok(()) => {}
         Err(ImportError::Source(_, error)) => return Err(folder.explain(error)),
         Err(ImportError::Block(height, ChainError::Rule(error))) => {
             return Err(damaged(format!("block {height} fails with {}: {error}", error.code())));
         }
-        Err(ImportError::Block(_, error)) => return Err(error).context("cannot replay the chain"),
+        Err(ImportError::Block(height, error)) => {
+            let place = scratch.path().display();
+            return Err(error).context(format!("cannot replay block {height} into {place}"));
+        }
     }
     let differs = |name| damaged(format!("its column `{name}` differs from a replay's"));
     for (ours, theirs) in stored.columns.iter().zip(replayed?.columns) {
