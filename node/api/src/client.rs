@@ -13,7 +13,9 @@ use crate::{
     cookie::{self, Cookie},
     error::{ErrorCode, ErrorDetail, ErrorReply},
     mining::{Mining, Submission, SubmissionReply, Work},
-    payments::{Account, History, Mempool, TransactionInfo, TransactionReceipt},
+    payments::{
+        Account, History, Mempool, ReservationReceipt, TransactionInfo, TransactionReceipt,
+    },
     peers::{Ban, NewBan, NewPeer, Peers},
     regtest::{RegtestMine, RegtestReorg, RegtestTip},
     reorganisations::Reorganisations,
@@ -248,6 +250,11 @@ impl Client {
     /// `GET /v1/transactions/{id}`.
     pub fn transaction(&self, id: &Hash) -> Result<TransactionInfo> {
         self.get(&format!("/v1/transactions/{id}"))
+    }
+
+    /// `POST /v1/reservations`, with a payment that is signed for the [`crate::trial_genesis`].
+    pub fn reserve_nonce(&self, trial: &Transaction) -> Result<ReservationReceipt> {
+        self.post("/v1/reservations", &Raw { raw: encode(trial) })
     }
 
     /// `POST /v1/transactions`.

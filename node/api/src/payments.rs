@@ -89,6 +89,21 @@ pub struct TransactionReceipt {
     pub status: TransactionStatus,
 }
 
+/// How long a node keeps a nonce for the wallet that has reserved it.
+pub const RESERVATION_SECONDS: u64 = 5;
+
+/// A nonce is reserved.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ReservationReceipt {
+    /// For how long, from the first request for it.
+    pub seconds: u64,
+}
+
+/// What a trial is signed for, in place of its chain's genesis hash, so that it is valid on no chain.
+pub fn trial_genesis(genesis: &Hash) -> Hash {
+    Hash::tagged("zpu/trial/", &[&genesis.0])
+}
+
 /// Where a sibling goes in a Merkle node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
