@@ -43,6 +43,11 @@ pub enum RuleError {
     /// What [`RuleError::BadVersion`] is on a chain with upgrades.
     #[error("the header has version {found}, and this node's spec calls for {expected} there")]
     OtherRules { expected: u32, found: u32 },
+    /// This and the next are the node's own choice. The block may be valid, and is never marked.
+    #[error("its branch lacks the pinned block {hash} at height {height}")]
+    MissesPin { height: u64, hash: Hash },
+    #[error("its branch has the block {hash}, which is excluded")]
+    Excluded { hash: Hash },
 }
 
 /// What follows from a [`RuleError`].
@@ -75,6 +80,8 @@ impl RuleError {
             Self::InsufficientBalance { .. } => "insufficient_balance",
             Self::Overflow => "overflow",
             Self::BadStateRoot { .. } => "bad_state_root",
+            Self::MissesPin { .. } => "checkpoint",
+            Self::Excluded { .. } => "excluded",
         }
     }
 
@@ -85,6 +92,7 @@ impl RuleError {
             // The sender may just have another spec.
             Self::OtherRules { .. } => Fault::None,
             Self::UnknownParent { .. } | Self::TooEarly { .. } => Fault::None,
+            Self::MissesPin { .. } | Self::Excluded { .. } => Fault::None,
             Self::Malformed { .. } | Self::BadTxRoot { .. } => Fault::Sender,
             _ => Fault::Block,
         }

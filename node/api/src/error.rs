@@ -67,6 +67,10 @@ pub enum ErrorCode {
     Overflow,
     /// A block's state root is not that of the accounts after it.
     BadStateRoot,
+    /// A block's branch lacks a pin, or an exclusion would rule out a pin.
+    Checkpoint,
+    /// A block, or one of its ancestors, is excluded.
+    Excluded,
     /// A payer found that the node took a payment and did not keep it. No node sends this code.
     NotKept,
     /// A code that this release does not know, as the node sent it.
@@ -154,6 +158,8 @@ mod tests {
             (ErrorCode::InsufficientBalance, "insufficient_balance"),
             (ErrorCode::Overflow, "overflow"),
             (ErrorCode::BadStateRoot, "bad_state_root"),
+            (ErrorCode::Checkpoint, "checkpoint"),
+            (ErrorCode::Excluded, "excluded"),
             (ErrorCode::NotKept, "not_kept"),
             (ErrorCode::Other("of_a_later_release".into()), "of_a_later_release"),
         ];
