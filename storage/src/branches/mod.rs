@@ -1,6 +1,8 @@
 //! Branches that have left the best chain: finding their payments after a crash, and keeping their
 //! blocks when another database takes this one's place.
 
+mod ends;
+
 use zpu_consensus::{ChainIndex, Entry, Hash, Transaction, encode};
 
 use crate::{
@@ -62,7 +64,7 @@ impl Edit {
 
 impl Store {
     /// Stores the valid branches of another database that fork from blocks which this one has, as
-    /// far as both keep bodies. This one's tip must weigh no less than the other's.
+    /// far as both keep bodies. It does not choose among them.
     pub fn copy_side_branches(&self, source: &View) -> Result<(), StoreError> {
         let mut edit = self.edit()?;
         let mut missing: Vec<Entry> = Vec::new();
@@ -79,6 +81,7 @@ impl Store {
             let has_parent = edit.entry(&entry.header.parent)?.is_some();
             if has_parent && source.invalidity(&entry.hash)?.is_none() {
                 edit.store_body(entry, &source.block(&entry)?.transactions);
+                edit.add_branch_end(&entry);
             }
             if edit.memory() > COPY_MEMORY {
                 self.commit(edit, Durability::Lazy)?;
