@@ -20,6 +20,7 @@ use crate::{
     regtest::{RegtestMine, RegtestReorg, RegtestTip},
     reorganisations::Reorganisations,
     status::{Health, Status},
+    tips::{ExclusionChange, NewExclusion, Tips},
     tls::Trust,
 };
 
@@ -158,6 +159,21 @@ impl Client {
     /// `DELETE /v1/bans/{target}`.
     pub fn unban(&self, target: &str) -> Result<Health> {
         self.delete(&format!("/v1/bans/{}", escape(target)))
+    }
+
+    /// `GET /v1/tips`.
+    pub fn tips(&self) -> Result<Tips> {
+        self.get("/v1/tips")
+    }
+
+    /// `POST /v1/exclusions`. It returns once the node has changed branch, which may take long.
+    pub fn exclude(&self, hash: Hash) -> Result<ExclusionChange> {
+        self.post("/v1/exclusions", &NewExclusion { hash })
+    }
+
+    /// `DELETE /v1/exclusions/{hash}`. It may take as long.
+    pub fn reconsider(&self, hash: &Hash) -> Result<ExclusionChange> {
+        self.delete(&format!("/v1/exclusions/{hash}"))
     }
 
     /// `GET /v1/mempool`.

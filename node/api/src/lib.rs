@@ -18,6 +18,7 @@ mod regtest;
 mod reorganisations;
 mod status;
 pub mod stratum;
+mod tips;
 mod tls;
 
 pub use chain::*;
@@ -32,4 +33,5 @@ pub use peers::*;
 pub use regtest::*;
 pub use reorganisations::*;
 pub use status::*;
+pub use tips::*;
 pub use tls::{Channel, Trust};
