@@ -29,7 +29,7 @@ mod submitter;
 mod supervisor;
 mod system;
 
-pub use chain::{Chain, ImportError};
+pub use chain::{Chain, ImportError, PinSettings, PinsError};
 pub use cli::main;
 pub use ledger::{ChainError, Placement, Snapshot, Tuning};
 pub use mempool::{Admission, Refusal};

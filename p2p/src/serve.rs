@@ -2,9 +2,9 @@
 //!
 //! Each answer has a limit of its own, so one request reads a bounded amount from the disk.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
-use zpu_consensus::{ChainIndex, Entry, Hash, Header, RuleError, Transaction};
+use zpu_consensus::{ChainIndex, Entry, Fit, Hash, Header, Pins, RuleError, Transaction};
 
 use crate::{
     limits::{BODIES_RESPONSE_TRANSACTIONS, MAX_HEADERS},
@@ -15,6 +15,12 @@ use crate::{
 pub trait ChainView: ChainIndex {
     /// The last block of the best chain.
     fn tip(&self) -> &Entry;
+
+    /// What the best chain must contain, and what it must not.
+    fn pins(&self) -> &Arc<Pins>;
+
+    /// How the best chain stands to those.
+    fn fit(&self) -> &Fit;
 
     /// The height from which it holds every body.
     fn earliest_body(&self) -> u64;

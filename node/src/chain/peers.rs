@@ -1,8 +1,10 @@
 //! The chain as sync, relay and the responder use it.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
-use zpu_consensus::{Entry, Hash, Header, Linked, Proven, RuleError, Transaction};
+use zpu_consensus::{
+    ChainIndex, Entry, Fit, Hash, Header, Linked, Pins, Proven, RuleError, Transaction,
+};
 use zpu_p2p::{
     ChainView,
     relay::{self, RelayChain},
@@ -13,6 +15,9 @@ use zpu_storage::{Durability, StoreError, View};
 
 use super::Chain;
 use crate::ledger::{ChainError, Snapshot};
+
+/// Anyone can announce a header on any stored branch, so relay reads no more of one than this.
+const RELAYED_BRANCH_LENGTH: usize = 64;
 
 /// Sets a broken rule, which is a result, apart from the failures that stop the node.
 fn verdict<T>(result: Result<T, ChainError>) -> Result<Result<T, RuleError>, ChainError> {
@@ -35,7 +40,8 @@ impl Chain {
             }
             Job::Connect { blocks, last } => {
                 let durability = if last { Durability::Synced } else { Durability::Lazy };
-                Input::Connected(ticket, verdict(self.connect(&blocks, durability).map(drop))?)
+                let placement = self.connect_synced(&blocks, durability);
+                Input::Connected(ticket, verdict(placement.map(drop))?)
             }
         })
     }
@@ -102,14 +108,50 @@ impl RelayChain for Chain {
         verdict(self.link_header(header, now_ms))
     }
 
+    fn meets_pins(&self, header: &Linked) -> Result<bool, ChainError> {
+        self.ledger.stop_on_failure(is_near_and_allowed(&self.latest(), header))
+    }
+
     fn has_weights_for(&self, header: &Linked) -> bool {
         self.ledger.has_weights_for(header)
     }
 }
 
+/// Whether a header's branch is short, leaves a best chain that meets the pins above the last of
+/// them, and has no excluded block. Without pins and exclusions, any branch will do.
+fn is_near_and_allowed(snapshot: &Snapshot, header: &Entry) -> Result<bool, StoreError> {
+    let pins = snapshot.pins();
+    if pins.is_empty() {
+        return Ok(true);
+    }
+    if !snapshot.meets_pins() {
+        return Ok(false);
+    }
+    let mut entry = *header;
+    for _ in 0..RELAYED_BRANCH_LENGTH {
+        if pins.fit_of_block(&entry).refusal().is_some() {
+            break;
+        }
+        let Some(parent) = snapshot.entry(&entry.header.parent)? else { break };
+        if snapshot.is_best(&parent)? {
+            return Ok(snapshot.final_height().is_none_or(|height| parent.height() >= height));
+        }
+        entry = parent;
+    }
+    Ok(false)
+}
+
 impl ChainView for Snapshot {
     fn tip(&self) -> &Entry {
         View::tip(self)
+    }
+
+    fn pins(&self) -> &Arc<Pins> {
+        Snapshot::pins(self)
+    }
+
+    fn fit(&self) -> &Fit {
+        Snapshot::fit(self)
     }
 
     fn earliest_body(&self) -> u64 {

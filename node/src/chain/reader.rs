@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::{MappedMutexGuard, MutexGuard};
 use tokio::sync::broadcast;
+use zpu_api::Tips;
 use zpu_consensus::{Hash, Params};
 use zpu_storage::{Receipt, StoreError};
 
@@ -58,7 +59,17 @@ impl ChainReader {
 
     /// A tip that the disk had confirmed in an earlier run.
     pub(crate) fn last_receipt(&self) -> Option<Receipt> {
-        self.chain.ledger.last_receipt
+        self.chain.ledger.last_receipt()
+    }
+
+    /// The ends of the stored branches. It reads a branch that is new to it to its fork.
+    pub(crate) fn tips(&self) -> Result<Tips, StoreError> {
+        self.chain.tips()
+    }
+
+    /// What the operator should know of a contradiction among the pins.
+    pub(crate) fn pin_dispute(&self) -> Option<String> {
+        self.chain.pin_dispute()
     }
 
     /// Locks the record of reorganisations.

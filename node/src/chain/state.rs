@@ -10,11 +10,11 @@ use tokio::sync::{broadcast, watch};
 use zpu_consensus::{Branch, Entry, Hash, Params, VerifiedTransaction};
 use zpu_storage::{Store, StoreError, View};
 
-use super::arrivals::Arrivals;
+use super::{arrivals::Arrivals, pin_sources::PinSources};
 use crate::{
     clock,
     latency::Latencies,
-    ledger::{ChainError, Ledger, Snapshot, Tuning},
+    ledger::{ChainError, Ledger, Lineages, Snapshot, Tuning},
     mempool::{Mempool, MempoolFile, SharedMempool},
     reorganisations::ReorganisationLog,
 };
@@ -47,6 +47,9 @@ pub struct Chain {
     pub(crate) latencies: Latencies,
     pub(super) reorganisation_log: Mutex<ReorganisationLog>,
     pub(super) arrivals: Mutex<Arrivals>,
+    pub(super) pin_sources: PinSources,
+    /// Those of the branches that were last listed.
+    pub(super) listed_lineages: Mutex<Lineages>,
     pub(super) notices: broadcast::Sender<Notice>,
 }
 
@@ -69,6 +72,8 @@ impl Chain {
             latencies: Latencies::default(),
             reorganisation_log: Mutex::default(),
             arrivals: Mutex::default(),
+            pin_sources: PinSources::default(),
+            listed_lineages: Mutex::default(),
             notices,
         };
         // An earlier run may have ended before it could save these transactions.

@@ -47,6 +47,10 @@ impl Chain {
         let is_replaced = self.ledger.replace_store(spare, keeps_old, prepare, &mut following)?;
         following.finish(&spare.view()?)?;
         self.restored.lock().has_stranded |= is_replaced;
+        if is_replaced {
+            // A branch that was out of reach may be within it.
+            self.choose_again()?;
+        }
         Ok(is_replaced)
     }
 

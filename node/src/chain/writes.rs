@@ -8,7 +8,7 @@ use super::{announcement::announcement, following::Following, state::Chain};
 use crate::{
     clock,
     latency::Stage,
-    ledger::{Announce, ChainError, Placement, at_tip},
+    ledger::{Announce, ChainError, Course, Placement, at_tip},
 };
 
 impl Chain {
@@ -56,7 +56,16 @@ impl Chain {
         blocks: &[VerifiedBlock],
         durability: Durability,
     ) -> Result<Placement, ChainError> {
-        self.write(blocks, durability, Announce::No)
+        self.write(blocks, Course::Unknown, durability, Announce::No)
+    }
+
+    /// Like [`Chain::connect`], for blocks from sync, which fetches only what leads to the pins.
+    pub(super) fn connect_synced(
+        &self,
+        blocks: &[VerifiedBlock],
+        durability: Durability,
+    ) -> Result<Placement, ChainError> {
+        self.write(blocks, Course::ToPins, durability, Announce::No)
     }
 
     /// Waits for the writer, and makes all that it wrote durable. No block is taken afterwards.
@@ -77,7 +86,8 @@ impl Chain {
         let block =
             self.latencies.time(Stage::Body, || at_tip(|| self.check_body(header, body)))?;
         let announce = Announce::WhenValid(Box::new(|| announce(announcement(&block))));
-        let write = || self.write(std::slice::from_ref(&block), Durability::Synced, announce);
+        let blocks = std::slice::from_ref(&block);
+        let write = || self.write(blocks, Course::Unknown, Durability::Synced, announce);
         self.latencies.time(Stage::Commit, write)
     }
 
@@ -118,13 +128,15 @@ impl Chain {
     fn write(
         &self,
         blocks: &[VerifiedBlock],
+        course: Course,
         durability: Durability,
         announce: Announce,
     ) -> Result<Placement, ChainError> {
         self.note_arrivals(blocks)?;
         let mut following = Following::new(self);
-        let placement = self.ledger.connect(blocks, durability, announce, &mut following);
+        let placement = self.ledger.connect(blocks, course, durability, announce, &mut following);
         following.finish(&self.snapshot())?;
+        self.settle_sought_pin()?;
         placement
     }
 }

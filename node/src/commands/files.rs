@@ -30,7 +30,7 @@ pub(crate) fn import(settings: &Settings, path: &Path, stop: &Stop) -> anyhow::R
     let mut reader = open().with_context(|| format!("cannot import {}", path.display()))?;
     let folder = Folder::new(settings, &settings.data_dir()?, &params);
     let _lock = folder.lock()?;
-    let chain = folder.open(params, settings, stop)?;
+    let chain = folder.open_with_pins(params, settings, stop)?;
 
     let mut meter = Meter::new("importing", chain.snapshot().tip().height());
     let result =

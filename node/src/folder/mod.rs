@@ -2,5 +2,6 @@
 
 mod files;
 mod peers;
+mod pins;
 
 pub(crate) use self::files::{Cookie, Folder, RUNNING};

@@ -2,7 +2,10 @@
 //!
 //! It knows nothing of peers, the API or the mempool. They follow its [`ChainUpdate`]s.
 
+mod choice;
 mod error;
+mod lineage;
+mod pinning;
 mod proofs;
 mod snapshot;
 mod stages;
@@ -17,7 +20,9 @@ pub use self::{
     writer::{Placement, Tuning},
 };
 pub(crate) use self::{
+    lineage::Lineages,
     stages::at_tip,
     state::Ledger,
     update::{Announce, ChainUpdate, Follower},
+    writer::Course,
 };

@@ -12,14 +12,14 @@ use zpu_pow::Epoch;
 
 /// Several peers offer the same headers, and sync reads up to four batches of 2,048 ahead.
 const REMEMBERED_PROOFS: usize = 8192;
-/// After a bad proof in an epoch that is not pinned, no such epoch is derived for this long. It
+/// After a bad proof in an epoch that is not kept, no such epoch is derived for this long. It
 /// keeps bad peers, however many, to a fraction of the time.
 const COOLDOWN: Duration = Duration::from_millis(300);
 
 pub(super) struct Proofs {
     params: Arc<Params>,
     /// The next block's anchor and the one after it, with their weights once derived.
-    pinned: Mutex<Vec<(Hash, Option<Arc<Epoch>>)>>,
+    kept: Mutex<Vec<(Hash, Option<Arc<Epoch>>)>>,
     /// The weights of any other epoch go in this one entry.
     spare: Mutex<Spare>,
     proven: Mutex<LruCache<Hash, Proven>>,
@@ -34,28 +34,28 @@ struct Spare {
 impl Proofs {
     pub(super) fn new(params: Arc<Params>) -> Self {
         let proven = Mutex::new(LruCache::new(REMEMBERED_PROOFS));
-        Self { params, pinned: Mutex::default(), spare: Mutex::default(), proven }
+        Self { params, kept: Mutex::default(), spare: Mutex::default(), proven }
     }
 
     /// Keeps the weights that blocks after `tip` need, and lets go of the others.
-    pub(super) fn pin(&self, tip: &Branch) {
+    pub(super) fn keep_weights_after(&self, tip: &Branch) {
         let (current, next) = tip.next_anchors(&self.params);
-        let mut pinned = self.pinned.lock();
-        let held = |wanted| pinned.iter().find(|(anchor, _)| *anchor == wanted)?.1.clone();
-        *pinned = [current].into_iter().chain(next).map(|anchor| (anchor, held(anchor))).collect();
+        let mut kept = self.kept.lock();
+        let held = |wanted| kept.iter().find(|(anchor, _)| *anchor == wanted)?.1.clone();
+        *kept = [current].into_iter().chain(next).map(|anchor| (anchor, held(anchor))).collect();
     }
 
     pub(super) fn remember_more(&self, count: usize) {
         self.proven.lock().set_capacity(REMEMBERED_PROOFS + count);
     }
 
-    pub(super) fn is_pinned(&self, anchor: &Hash) -> bool {
-        self.pinned.lock().iter().any(|(pinned, _)| pinned == anchor)
+    pub(super) fn keeps_weights_of(&self, anchor: &Hash) -> bool {
+        self.kept.lock().iter().any(|(kept, _)| kept == anchor)
     }
 
-    /// Derives the pinned weights now, so that no block has to wait for them.
+    /// Derives the kept weights now, so that no block has to wait for them.
     pub(super) fn prepare(&self) {
-        let anchors: Vec<_> = self.pinned.lock().iter().map(|(anchor, _)| *anchor).collect();
+        let anchors: Vec<_> = self.kept.lock().iter().map(|(anchor, _)| *anchor).collect();
         for anchor in &anchors {
             self.weights(anchor);
         }
@@ -63,8 +63,7 @@ impl Proofs {
 
     fn weights(&self, anchor: &Hash) -> Arc<Epoch> {
         let epoch = Epoch::shared(self.params.pow_profile, self.params.epoch_seed(anchor));
-        if let Some((_, held)) = self.pinned.lock().iter_mut().find(|(pinned, _)| pinned == anchor)
-        {
+        if let Some((_, held)) = self.kept.lock().iter_mut().find(|(kept, _)| kept == anchor) {
             *held = Some(epoch.clone());
         }
         epoch
@@ -102,7 +101,7 @@ impl Proofs {
 
     fn compute(&self, headers: &[Linked]) -> Vec<Result<Proven, RuleError>> {
         let Some(anchor) = headers.first().map(|first| first.anchor) else { return Vec::new() };
-        if self.is_pinned(&anchor) {
+        if self.keeps_weights_of(&anchor) {
             return zpu_consensus::prove(&self.params, &self.weights(&anchor), headers);
         }
         let mut spare = self.spare.lock();

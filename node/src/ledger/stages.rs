@@ -71,7 +71,7 @@ impl Ledger {
 
     /// Whether a header is of the current or the next epoch, so that its proof is cheap.
     pub(crate) fn has_weights_for(&self, header: &Linked) -> bool {
-        self.proofs.is_pinned(&header.anchor)
+        self.proofs.keeps_weights_of(&header.anchor)
     }
 
     /// Derives the current and the next epoch's weights ahead of their first block.

@@ -8,7 +8,7 @@ use std::sync::{
 use hashlink::LruCache;
 use parking_lot::Mutex;
 use tokio::sync::watch;
-use zpu_consensus::{Branch, Fault, Hash, Params, RuleError, VerifiedBlock};
+use zpu_consensus::{Branch, Fault, Hash, Params, Pins, RuleError, VerifiedBlock};
 use zpu_storage::{Durability, Edit, Gauge, Receipt, Store, StoreError, View};
 
 use super::{
@@ -16,7 +16,7 @@ use super::{
     proofs::Proofs,
     snapshot::Snapshot,
     update::{Announce, ChainUpdate, Follower},
-    writer::{Connected, Placement, Tuning, Writer},
+    writer::{Connected, Course, Placement, Tuning, Writer},
 };
 
 /// Blocks remembered as invalid without being stored, so that a repeat costs nothing.
@@ -33,8 +33,7 @@ pub(crate) struct Ledger {
     pub(super) proofs: Proofs,
     pub(super) invalid: Mutex<LruCache<Hash, RuleError>>,
     pub(super) failure: watch::Sender<Option<StoreError>>,
-    /// A tip that the disk had confirmed in an earlier run.
-    pub(crate) last_receipt: Option<Receipt>,
+    last_receipt: Mutex<Option<Receipt>>,
     pub(crate) disk: Gauge,
     /// How often another database has taken the place of the live one.
     pub(super) generation: AtomicU64,
@@ -49,13 +48,17 @@ impl Ledger {
         tuning: Tuning,
     ) -> Result<Self, ChainError> {
         let stop = tuning.stop.clone();
-        let writer = Writer { params: params.clone(), store, tuning };
+        store.index_branch_ends()?;
+        // The reorganisation may be to a lighter branch.
+        let is_reorganising = store.view()?.reorganisation()?.is_some();
+        let last_receipt = store.last_receipt().filter(|_| !is_reorganising);
+        let writer = Writer::new(params.clone(), store, tuning);
         writer.resume()?;
-        let snapshot = Snapshot::new(writer.store.view()?);
+        let snapshot = writer.snapshot()?;
         let ledger = Self {
             written: watch::Sender::new(snapshot.clone()),
             latest: watch::Sender::new(snapshot.clone()),
-            last_receipt: writer.store.last_receipt(),
+            last_receipt: Mutex::new(last_receipt),
             disk: writer.store.gauge(),
             generation: AtomicU64::new(0),
             reorganisations: AtomicU64::new(0),
@@ -66,12 +69,18 @@ impl Ledger {
             invalid: Mutex::new(LruCache::new(REMEMBERED_INVALID)),
             failure: watch::Sender::new(None),
         };
-        ledger.proofs.pin(&ledger.tip_branch(&snapshot)?);
+        ledger.proofs.keep_weights_after(&ledger.tip_branch(&snapshot)?);
         Ok(ledger)
     }
 
     pub(crate) fn params(&self) -> &Arc<Params> {
         &self.params
+    }
+
+    /// A tip that the disk had confirmed in an earlier run, unless the node has since chosen a
+    /// lighter chain.
+    pub(crate) fn last_receipt(&self) -> Option<Receipt> {
+        *self.last_receipt.lock()
     }
 
     /// The chain as it is on disk.
@@ -101,26 +110,27 @@ impl Ledger {
     pub(crate) fn connect(
         &self,
         blocks: &[VerifiedBlock],
+        course: Course,
         durability: Durability,
         announce: Announce,
         follower: &mut impl Follower,
     ) -> Result<Placement, ChainError> {
-        let writer = self.writer.lock();
-        if self.stop.load(Ordering::Relaxed) {
-            return Err(ChainError::Stopping);
-        }
-        let before_commit = |view: &View| {
+        let mut writer = self.writer.lock();
+        self.check_running()?;
+        let before_commit = |view: &View, pins: &Arc<Pins>| {
             if let Announce::WhenValid(announce) = announce {
-                self.latest.send_replace(Snapshot::new(view.clone()));
+                self.latest.send_replace(Snapshot::new(view.clone(), pins.clone())?);
                 announce();
             }
+            Ok(())
         };
-        let published = writer.connect(blocks, durability, before_commit).and_then(|outcome| {
+        let connected = writer.connect(blocks, course, durability, before_commit);
+        let published = connected.and_then(|outcome| {
             let result = outcome.result.clone();
-            self.publish(Snapshot::new(writer.store.view()?), outcome, follower)?;
+            self.publish(writer.snapshot()?, outcome, follower)?;
             Ok(result)
         });
-        // After a side block, and after a write that failed.
+        // After a write that failed.
         let written = self.written();
         self.latest.send_if_modified(|latest| {
             let is_modified = !latest.is(&written);
@@ -133,7 +143,7 @@ impl Ledger {
         })
     }
 
-    fn publish(
+    pub(super) fn publish(
         &self,
         snapshot: Snapshot,
         outcome: Connected,
@@ -141,19 +151,31 @@ impl Ledger {
     ) -> Result<(), StoreError> {
         let old_tip = *self.written().tip();
         if *snapshot.tip() == old_tip {
-            self.written.send_replace(snapshot);
+            self.show(snapshot);
             return Ok(());
         }
-        self.proofs.pin(&self.tip_branch(&snapshot)?);
+        self.proofs.keep_weights_after(&self.tip_branch(&snapshot)?);
         let Connected { fork_height, senders, confirmed, .. } = outcome;
         let update = ChainUpdate { snapshot, old_tip, fork_height, senders, confirmed };
         follower.prepare(&update)?;
-        self.latest.send_replace(update.snapshot.clone());
-        self.written.send_replace(update.snapshot.clone());
+        self.show(update.snapshot.clone());
         if update.fork_height.is_some() {
             self.reorganisations.fetch_add(1, Ordering::Release);
         }
         follower.take(update)
+    }
+
+    /// Shows readers a chain that is on disk.
+    pub(super) fn show(&self, snapshot: Snapshot) {
+        if self.written().tip().outweighs(snapshot.tip()) {
+            *self.last_receipt.lock() = None;
+        }
+        self.latest.send_replace(snapshot.clone());
+        self.written.send_replace(snapshot);
+    }
+
+    pub(super) fn check_running(&self) -> Result<(), ChainError> {
+        if self.stop.load(Ordering::Relaxed) { Err(ChainError::Stopping) } else { Ok(()) }
     }
 
     pub(super) fn remember(&self, hash: Hash, error: &RuleError) {

@@ -27,9 +27,7 @@ impl Ledger {
         self.with_store(|store| {
             let reclaimer =
                 store.prune((self.written().tip().height() + 1).saturating_sub(kept))?;
-            let snapshot = Snapshot::new(store.view()?);
-            self.latest.send_replace(snapshot.clone());
-            self.written.send_replace(snapshot);
+            self.show(Snapshot::new(store.view()?, self.written().pins().clone())?);
             Ok(reclaimer)
         })
     }
@@ -49,8 +47,8 @@ impl Ledger {
             return Ok(false);
         }
         store.promote(spare, keeps_old)?;
-        let snapshot = Snapshot::new(store.view()?);
-        self.proofs.pin(&self.tip_branch(&snapshot)?);
+        let snapshot = Snapshot::new(store.view()?, old.pins().clone())?;
+        self.proofs.keep_weights_after(&self.tip_branch(&snapshot)?);
         let fork_height = Some(last_common_height(&old, &snapshot)?);
         let update = ChainUpdate {
             snapshot,
@@ -61,8 +59,7 @@ impl Ledger {
         };
         follower.prepare(&update)?;
         self.generation.fetch_add(1, Ordering::Relaxed);
-        self.latest.send_replace(update.snapshot.clone());
-        self.written.send_replace(update.snapshot.clone());
+        self.show(update.snapshot.clone());
         follower.take(update)?;
         Ok(true)
     }
@@ -85,10 +82,6 @@ impl Ledger {
             }
         }
         Ok(None)
-    }
-
-    fn check_running(&self) -> Result<(), ChainError> {
-        if self.stop.load(Ordering::Relaxed) { Err(ChainError::Stopping) } else { Ok(()) }
     }
 }
 

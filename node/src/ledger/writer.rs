@@ -1,26 +1,29 @@
 //! The only writer: fork choice and reorganisations.
 //!
-//! Between two calls, every stored block's parent is stored, and no stored block that may be
-//! valid outweighs the tip. So only the block at hand can become the tip, and if its branch
-//! proves invalid, the old tip is still the heaviest valid block. A parent whose state pruning has
-//! put out of reach counts as unknown.
+//! A block outranks the tip if its chain has more of the pins, or as many and more work. Between two
+//! calls, every stored block's parent is stored, and no stored block that may be valid and that the
+//! pins allow outranks the tip. So only the block at hand can become the tip, and if its branch
+//! proves invalid, the old tip is still the best. A parent whose state pruning has put out of reach
+//! counts as unknown.
 
 use std::sync::{
     Arc,
     atomic::{AtomicBool, Ordering},
 };
 
-use zpu_consensus::{Address, ChainIndex, Hash, Params, RuleError, Transaction, VerifiedBlock};
+use zpu_consensus::{
+    Address, ChainIndex, Entry, Fit, Hash, Params, Pins, RuleError, Transaction, VerifiedBlock,
+};
 use zpu_storage::{Durability, Edit, Reorganisation, Store, StoreError, View};
 
-use super::error::ChainError;
+use super::{choice::better_tip, error::ChainError, lineage::Lineages, snapshot::Snapshot};
 
 /// Where a block went.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Placement {
     /// It is the new tip.
     Tip,
-    /// It is stored on a branch that is not the heaviest. Its state is checked if that changes.
+    /// It is stored on a branch that is not the best. Its state is checked if that changes.
     Side,
     /// It was stored before.
     Known,
@@ -45,6 +48,29 @@ pub(super) struct Writer {
     pub(super) params: Arc<Params>,
     pub(super) store: Store,
     pub(super) tuning: Tuning,
+    pins: Arc<Pins>,
+    /// The fit of the last block that was judged, so that a long branch is not read for each of its
+    /// blocks.
+    last_fit: Option<(Hash, Fit)>,
+    /// Whether [`Writer::choose`] has run. Until then the tip is the choice of an earlier run.
+    pub(super) has_chosen: bool,
+}
+
+/// Whether blocks are known to be on the way to the pins that the best chain lacks. Others do not
+/// take the tip from its branch by their work alone.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Course {
+    ToPins,
+    Unknown,
+}
+
+/// What is to be done with a block.
+enum Verdict {
+    Refuse(RuleError),
+    Known,
+    ExtendTip,
+    StoreAside,
+    ChangeBranch,
 }
 
 /// What a call of [`Writer::connect`] did.
@@ -57,6 +83,21 @@ pub(super) struct Connected {
     pub(super) senders: Vec<Address>,
     /// The ids of their transactions.
     pub(super) confirmed: Vec<Hash>,
+}
+
+impl Connected {
+    fn new() -> Self {
+        Self {
+            result: Ok(Placement::Known),
+            fork_height: None,
+            senders: Vec::new(),
+            confirmed: Vec::new(),
+        }
+    }
+
+    fn note_fork(&mut self, height: u64) {
+        self.fork_height = Some(height.min(self.fork_height.unwrap_or(u64::MAX)));
+    }
 }
 
 /// A way from one tip to another, not committed to its end.
@@ -81,61 +122,67 @@ struct Invalid {
 }
 
 impl Writer {
+    /// It has no pins yet.
+    pub(super) fn new(params: Arc<Params>, store: Store, tuning: Tuning) -> Self {
+        Self { params, store, tuning, pins: Arc::default(), last_fit: None, has_chosen: false }
+    }
+
+    /// The last commit.
+    pub(super) fn snapshot(&self) -> Result<Snapshot, StoreError> {
+        Snapshot::new(self.store.view()?, self.pins.clone())
+    }
+
+    /// [`Writer::choose`] must follow, unless the tip is known to be the best under these too.
+    pub(super) fn set_pins(&mut self, pins: Arc<Pins>) {
+        self.pins = pins;
+        self.last_fit = None;
+    }
+
     /// If the last block becomes the tip, `before_commit` sees the chain with it.
     pub(super) fn connect(
-        &self,
+        &mut self,
         blocks: &[VerifiedBlock],
+        course: Course,
         durability: Durability,
-        before_commit: impl FnOnce(&View),
+        before_commit: impl FnOnce(&View, &Arc<Pins>) -> Result<(), StoreError>,
     ) -> Result<Connected, ChainError> {
-        let mut outcome = Connected {
-            result: Ok(Placement::Known),
-            fork_height: None,
-            senders: Vec::new(),
-            confirmed: Vec::new(),
-        };
+        let mut outcome = Connected::new();
         let mut edit = self.store.edit()?;
         let mut changed = false;
         for block in blocks {
             let entry = block.entry();
-            let parent = block.entry().header.parent;
-            let result = if parent == edit.tip().hash && edit.invalidity(&entry.hash)?.is_none() {
-                let applied = edit.apply(&self.params, entry, block.transactions(), block.ids())?;
-                applied.map(|()| {
+            let result = match self.judge(&edit, entry, course)? {
+                Verdict::Refuse(error) => Err(error),
+                Verdict::Known => Ok(Placement::Known),
+                Verdict::ExtendTip => {
+                    let transactions = block.transactions();
+                    edit.apply(&self.params, entry, transactions, block.ids())?.map(|()| {
+                        edit.store(block);
+                        outcome.senders.extend(transactions.iter().map(|payment| payment.from));
+                        outcome.confirmed.extend(block.ids());
+                        Placement::Tip
+                    })
+                }
+                Verdict::StoreAside => {
                     edit.store(block);
-                    outcome
-                        .senders
-                        .extend(block.transactions().iter().map(|transaction| transaction.from));
-                    outcome.confirmed.extend(block.ids());
-                    Placement::Tip
-                })
-            } else if let Some(error) = edit.invalidity(&entry.hash)?.or(edit.invalidity(&parent)?)
-            {
-                Err(error)
-            } else if edit.entry(&entry.hash)?.is_some() {
-                Ok(Placement::Known)
-            } else if edit.entry(&parent)?.is_none()
-                || edit.is_pruned(entry)
-                || (entry.outweighs(edit.tip()) && !edit.can_change_to(&edit.stored(&parent)?)?)
-            {
-                Err(RuleError::UnknownParent { parent })
-            } else if !entry.outweighs(edit.tip()) {
-                edit.store(block);
-                Ok(Placement::Side)
-            } else {
-                let record = Reorganisation { from: edit.tip().hash, to: entry.hash };
-                self.store.commit(edit, Durability::Lazy)?;
-                edit = self.store.edit()?;
-                edit.store(block);
-                let switched = self.reorganise(edit, record)?;
-                edit = self.store.edit()?;
-                match switched {
-                    Switch::Done { fork_height } => {
-                        outcome.fork_height =
-                            Some(fork_height.min(outcome.fork_height.unwrap_or(u64::MAX)));
-                        Ok(Placement::Tip)
+                    edit.add_branch_end(entry);
+                    Ok(Placement::Side)
+                }
+                Verdict::ChangeBranch => {
+                    let record = Reorganisation { from: edit.tip().hash, to: entry.hash };
+                    self.store.commit(edit, Durability::Lazy)?;
+                    edit = self.store.edit()?;
+                    edit.store(block);
+                    edit.add_branch_end(entry);
+                    let switched = self.reorganise(edit, record)?;
+                    edit = self.store.edit()?;
+                    match switched {
+                        Switch::Done { fork_height } => {
+                            outcome.note_fork(fork_height);
+                            Ok(Placement::Tip)
+                        }
+                        Switch::Refused(error) => Err(error),
                     }
-                    Switch::Refused(error) => Err(error),
                 }
             };
             changed |= matches!(result, Ok(Placement::Tip | Placement::Side));
@@ -145,11 +192,92 @@ impl Writer {
             }
         }
         if outcome.result == Ok(Placement::Tip) {
-            before_commit(&edit);
+            before_commit(&edit, &self.pins)?;
         }
         if changed {
             self.store.commit(edit, durability)?;
         }
+        Ok(outcome)
+    }
+
+    fn judge(&mut self, view: &View, entry: &Entry, course: Course) -> Result<Verdict, StoreError> {
+        let parent = entry.header.parent;
+        let unknown_parent = Verdict::Refuse(RuleError::UnknownParent { parent });
+        let extends_tip = parent == view.tip().hash;
+        if let Some(error) = view.invalidity(&entry.hash)? {
+            return Ok(Verdict::Refuse(error));
+        }
+        if !extends_tip {
+            if let Some(error) = view.invalidity(&parent)? {
+                return Ok(Verdict::Refuse(error));
+            }
+            if view.entry(&entry.hash)?.is_some() {
+                return Ok(Verdict::Known);
+            }
+            if view.entry(&parent)?.is_none() || view.is_pruned(entry) {
+                return Ok(unknown_parent);
+            }
+        }
+        let fit = self.fit_of(view, entry)?;
+        Ok(if let Some(error) = fit.refusal() {
+            Verdict::Refuse(error)
+        } else if extends_tip {
+            Verdict::ExtendTip
+        } else if !self.outranks_tip(view, entry, &fit, course)? {
+            Verdict::StoreAside
+        } else if view.can_change_to(&view.stored(&parent)?)? {
+            Verdict::ChangeBranch
+        } else {
+            unknown_parent
+        })
+    }
+
+    /// The fit of the chain up to a block whose parent is stored.
+    fn fit_of(&mut self, view: &View, entry: &Entry) -> Result<Fit, StoreError> {
+        if self.pins.is_empty() {
+            return Ok(Fit::default());
+        }
+        let parent = entry.header.parent;
+        let parents_fit = match self.last_fit {
+            Some((hash, fit)) if hash == parent => fit,
+            _ => Lineages::new(self.pins.clone()).of(view, &view.stored(&parent)?)?.fit,
+        };
+        let fit = parents_fit.followed_by(self.pins.fit_of_block(entry));
+        self.last_fit = Some((entry.hash, fit));
+        Ok(fit)
+    }
+
+    fn outranks_tip(
+        &self,
+        view: &View,
+        entry: &Entry,
+        fit: &Fit,
+        course: Course,
+    ) -> Result<bool, StoreError> {
+        let tips_fit = self.pins.fit_of_best(view, view.tip().height())?;
+        if fit.reached != tips_fit.reached {
+            return Ok(fit.reached > tips_fit.reached);
+        }
+        let does_work_count = self.pins.are_met_by(fit) || course == Course::ToPins;
+        Ok(does_work_count && entry.outweighs(view.tip()))
+    }
+
+    /// Moves to the best of all stored blocks. Each branch that proves invalid is marked, so the
+    /// next choice is another.
+    pub(super) fn choose(&mut self) -> Result<Connected, ChainError> {
+        let mut outcome = Connected::new();
+        while let edit = self.store.edit()?
+            && let Some(better) = better_tip(&edit, &self.pins)?
+        {
+            let record = Reorganisation { from: edit.tip().hash, to: better.hash };
+            match self.reorganise(edit, record)? {
+                Switch::Done { fork_height } => outcome.note_fork(fork_height),
+                Switch::Refused(error) => {
+                    tracing::warn!(code = %error.code(), "the branch to {} is invalid: {error}", better.hash);
+                }
+            }
+        }
+        self.has_chosen = true;
         Ok(outcome)
     }
 
@@ -167,9 +295,15 @@ impl Writer {
 
     /// Moves to `record.to`, or, if that proves invalid, back to `record.from`.
     fn reorganise(&self, edit: Edit, record: Reorganisation) -> Result<Switch, ChainError> {
+        let old_tip = edit.stored(&record.from)?;
         let (mut edit, switch) = match self.walk(edit, record, &record.to)? {
             Ok(Walk { mut edit, fork_height }) => {
                 edit.add_abandoned(&record.from);
+                let new_tip = *edit.tip();
+                edit.remove_branch_end(&new_tip);
+                if !edit.is_best(&old_tip)? {
+                    edit.add_branch_end(&old_tip);
+                }
                 (edit, Switch::Done { fork_height })
             }
             Err(Invalid { error, blocks }) => {
@@ -188,7 +322,9 @@ impl Writer {
             }
         };
         edit.set_reorganisation(None);
-        self.store.commit(edit, Durability::Lazy)?;
+        // A synced commit renews the receipt. One for more work would say that the disk lost blocks.
+        let is_lighter = old_tip.outweighs(edit.tip());
+        self.store.commit(edit, if is_lighter { Durability::Synced } else { Durability::Lazy })?;
         Ok(switch)
     }
 

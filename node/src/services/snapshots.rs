@@ -81,7 +81,10 @@ pub(super) async fn run(
 
 fn connected_peers(context: &Context) -> ConnectedPeers {
     let deep_forks = context.sync.deep_forks();
-    let peers = context.network.peer_reports().into_iter();
+    let mut peers = context.network.peer_reports();
+    let info = context.network.info();
+    peers.retain(|peer| info.borrow().peers.get(&peer.id).is_some_and(|it| !it.is_on_other_branch));
+    let peers = peers.into_iter();
     peers.map(|peer| ConnectedPeer::new(peer, deep_forks.contains(&peer.id))).collect()
 }
 

@@ -141,6 +141,14 @@ impl Driver {
             Output::DeepForks(peers) => {
                 self.reports.deep_forks.send_replace(peers);
             }
+            Output::OtherBranches(peers) => self.context.network.set_other_branches(&peers),
+            Output::RefusedPin(pin, refusal) => {
+                let chain = self.context.chain.clone();
+                self.context.supervisor.short_task("refused-pin", async move {
+                    // A failure is of the database, and stops the node by itself.
+                    blocking(move || chain.note_refused_pin(pin, &refusal)).await.ok();
+                });
+            }
         }
     }
 

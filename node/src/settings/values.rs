@@ -9,7 +9,7 @@ use anyhow::Context;
 use clap::builder::BoolishValueParser;
 use serde::{Deserialize, Deserializer, Serialize};
 use zpu_api::{Client, cookie};
-use zpu_consensus::{Address, Params};
+use zpu_consensus::{Address, Params, Pin};
 use zpu_miner_gpu::MiningSettings;
 use zpu_p2p::{PeerAddress, Scope};
 use zpu_support::file::{MIB, expand_home, read};
@@ -98,6 +98,9 @@ pub(crate) struct Settings {
     /// Keep the bodies and history of only the latest N blocks, which are 24 epochs or more
     #[arg(long, env = "ZPU_PRUNE", value_name = "N")]
     pub(crate) prune: Option<u64>,
+    /// Blocks that the best chain must contain, however much heavier another is
+    #[arg(long, env = "ZPU_CHECKPOINT", value_name = "HEIGHT:HASH,…", global = true)]
+    pub(super) checkpoint: Vec<String>,
     /// The address that mining pays, or a wallet or key file that has it
     #[arg(long, env = "ZPU_COINBASE", value_name = "ADDRESS", value_parser = payee)]
     #[serde(deserialize_with = "deserialize_payee")]
@@ -165,6 +168,7 @@ impl Settings {
         self.listen()?;
         self.external_addresses()?;
         self.bootnodes()?;
+        self.checkpoints()?;
         self.api_address()?;
         self.api_origins()?;
         self.stratum_address()?;
@@ -206,6 +210,14 @@ impl Settings {
             format!("--chain is testnet, dev, regtest or a spec file, and {name} cannot be read")
         })?;
         zpu_genesis::from_toml(&bytes).with_context(|| format!("cannot read the chain spec {name}"))
+    }
+
+    /// The pins of `--checkpoint`.
+    pub(crate) fn checkpoints(&self) -> Result<Vec<Pin>, Usage> {
+        let parse = |entry: &str| {
+            entry.parse().map_err(|error| Usage(format!("--checkpoint is {entry:?}: {error}")))
+        };
+        entries(&self.checkpoint).map(parse).collect()
     }
 
     pub(crate) fn data_dir(&self) -> Result<PathBuf, Usage> {

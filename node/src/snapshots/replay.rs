@@ -1,7 +1,8 @@
 //! Syncs a second chain from genesis in the spare database, with every check, and promotes it.
 //!
 //! That verifies what lies below a snapshot, and turns a pruned node back into an archive. It is
-//! also the only way onto a fork that begins below the blocks that are kept.
+//! also the only way onto a fork that begins below the blocks that are kept, and off an excluded block
+//! down there. The second chain follows the pins of the live one.
 
 use std::collections::VecDeque;
 
@@ -19,7 +20,7 @@ use super::{
 };
 use crate::{
     chain::Chain,
-    ledger::{ChainError, Tuning},
+    ledger::{ChainError, Snapshot, Tuning},
 };
 
 /// With no old block for this long, the operator is warned, or a fork that has no peers is given up.
@@ -66,6 +67,7 @@ impl Replay {
             cx.report.need = Some(Need::PrunedBlock(1));
         }
         let is_due = live.snapshot().unverified_height().is_some()
+            || has_excluded_block(&live.snapshot())
             || (is_backfill_due && cx.is_offered(1))
             || cx.peers.iter().any(|peer| peer.has_deep_fork);
         // One that an earlier run began is given its time too.
@@ -119,6 +121,7 @@ impl Replay {
         input: Input,
     ) -> Result<Next, ChainError> {
         let has_fork = cx.peers.iter().any(|peer| peer.has_deep_fork);
+        self.chain.adopt_pins(cx.chain.snapshot().pins())?;
         match input {
             Input::Response(id, ticket, result) if id == self.id => {
                 self.sync(cx, sync::Input::Response(ticket, result))?
@@ -127,6 +130,7 @@ impl Replay {
             _ => {}
         }
         let live = cx.chain.snapshot();
+        self.chain.adopt_pins(live.pins())?;
         let ours = *self.chain.snapshot().tip();
         if let Some((hash, error)) = self.chain.refuted_block_of(&live)? {
             return self.refute(cx, &live, hash, &error);
@@ -135,7 +139,7 @@ impl Replay {
         let is_on_live_chain = live.is_best(&ours)?;
         let is_backfill = lacks_pruned_blocks(&live, self.kept);
         let wants_live_chain = unverified.is_some() || is_backfill;
-        if ours.outweighs(live.tip())
+        if self.chain.snapshot().is_better_than(&live)?
             || (wants_live_chain && is_on_live_chain && live.can_change_to(&ours)?)
         {
             return self.hand_over(cx);
@@ -145,13 +149,16 @@ impl Replay {
             self.progress_ms = cx.now.steady_ms;
         }
         let is_stalled = cx.now.steady_ms > self.progress_ms + STALL_MS;
-        // It has itself been pruned past a fork, or nobody offers the fork any more.
-        if self.has_deep_fork || (is_stalled && !wants_live_chain && !has_fork) {
+        let wants_other_chain = has_fork || has_excluded_block(&live);
+        let is_pruned_too_far = self.has_deep_fork || has_excluded_block(&self.chain.snapshot());
+        if is_pruned_too_far || (is_stalled && !wants_live_chain && !wants_other_chain) {
             return Ok(Next::Delete(self.chain.into_store()));
         }
         match unverified {
             Some(_) => cx.show(Activity::Verify, ours.height(), live.earliest_body() - 1),
-            None if has_fork => cx.show(Activity::Fork, ours.height(), live.tip().height()),
+            None if wants_other_chain => {
+                cx.show(Activity::Fork, ours.height(), live.tip().height());
+            }
             None if is_backfill => {
                 cx.show(Activity::Backfill, ours.height(), live.earliest_body() - 1);
                 let next = ours.height() + 1;
@@ -169,6 +176,7 @@ impl Replay {
     /// While there is a deep fork, only its peers are followed, or the replay could take our own branch.
     fn work(&mut self, cx: &mut Context, has_fork: bool) -> Result<(), ChainError> {
         let is_wanted = has_fork
+            || has_excluded_block(&cx.chain.snapshot())
             || cx.chain.snapshot().unverified_height().is_some()
             || lacks_pruned_blocks(&cx.chain.snapshot(), self.kept);
         let peers = cx.peers.iter().filter(|peer| is_wanted && peer.has_deep_fork == has_fork);
@@ -199,6 +207,8 @@ impl Replay {
                 sync::Output::Job(ticket, job) => self.jobs.push_back((ticket, job)),
                 sync::Output::Ban(ban) => cx.outputs.push(Output::Ban(ban)),
                 sync::Output::DeepForks(peers) => self.has_deep_fork = !peers.is_empty(),
+                // The live chain's own sync finds these too.
+                sync::Output::OtherBranches(_) | sync::Output::RefusedPin(..) => {}
             }
         }
         Ok(())
@@ -279,6 +289,11 @@ fn lacks_pruned_blocks(live: &View, kept: Option<u64>) -> bool {
     kept.is_none() && live.earliest_body() > 1 && live.unverified_height().is_none()
 }
 
+/// A best chain keeps an excluded block only if that is below the blocks that are kept.
+fn has_excluded_block(chain: &Snapshot) -> bool {
+    chain.fit().excluded.is_some()
+}
+
 /// Puts `store` in the live database's place, if one step of copying gives it all that it lacks.
 fn promote(live: &Chain, store: &mut Store) -> Result<bool, ChainError> {
     let reorganisations = live.reorganisations();
@@ -304,6 +319,9 @@ fn catch_up(chain: &Chain, live: &View, store: &Store) -> Result<bool, StoreErro
             edit.copy_next(chain.params(), live)?;
         }
     }
-    let is_ready = edit.tip() == live.tip() || edit.tip().outweighs(live.tip());
-    store.commit(edit, Durability::Lazy).map(|()| is_ready)
+    store.commit(edit, Durability::Lazy)?;
+    let pins = chain.snapshot().pins().clone();
+    let replayed = Snapshot::new(store.view()?, pins.clone())?;
+    let live = Snapshot::new(live.clone(), pins)?;
+    Ok(replayed.tip() == live.tip() || replayed.is_better_than(&live)?)
 }

@@ -23,6 +23,11 @@ const ENOUGH_OUTBOUND: usize = TARGET_OUTBOUND / 2;
 /// the target by one again.
 const MIN_TARGET: usize = ENOUGH_OUTBOUND + 1;
 const MAX_ANCHORS: usize = 2;
+/// Peers that are set aside stay connected, up to this many, until others have filled the slots. In
+/// a small network they may be all that there is, and they may come round.
+const MAX_SET_ASIDE: usize = 4;
+/// One that has then been left is not dialled again for this long.
+const SET_ASIDE_WAIT_MS: u64 = 120_000;
 const DIALS_PER_TICK: usize = 2;
 /// The wait between two dials of a peer doubles from the first to the maximum. So a partition that
 /// has healed is noticed within the maximum.
@@ -65,6 +70,8 @@ struct Slot {
     /// The peer has told us its status.
     has_joined: bool,
     is_visit: bool,
+    /// The peer follows a chain that we do not, so its slot counts as free.
+    is_set_aside: bool,
 }
 
 impl Slot {
@@ -210,6 +217,13 @@ impl Planner {
         }
     }
 
+    /// Says whether a peer follows a chain that we do not. If so, another is dialled in its place.
+    pub fn set_aside(&mut self, peer: &PeerId, is_set_aside: bool) {
+        if let Some(slot) = self.slots.get_mut(peer) {
+            slot.is_set_aside = is_set_aside;
+        }
+    }
+
     /// A dial has failed, or a peer has left.
     pub fn ended(&mut self, peer: &PeerId) {
         self.slots.remove(peer);
@@ -247,7 +261,7 @@ impl Planner {
     }
 
     fn direct_slots(&self) -> impl Iterator<Item = (&PeerId, &Slot)> {
-        self.slots.iter().filter(|(_, slot)| !slot.is_relayed())
+        self.slots.iter().filter(|(_, slot)| !slot.is_relayed() && !slot.is_set_aside)
     }
 
     fn joined_count(&self) -> usize {
@@ -263,6 +277,9 @@ impl Planner {
         if let Some(peer) = self.end_visit(now_ms) {
             steps.push(Step::Leave(peer));
         }
+        while let Some(peer) = self.end_set_aside(now_ms) {
+            steps.push(Step::Leave(peer));
+        }
         for _ in 0..DIALS_PER_TICK {
             let direct_count = self.direct_slots().count();
             let is_visit = direct_count == self.target && now_ms >= self.next_visit_ms;
@@ -270,7 +287,8 @@ impl Planner {
                 break;
             }
             self.next_visit_ms = now_ms + VISIT_INTERVAL_MS;
-            let relayed_count = self.slots.len() - direct_count;
+            let counted = self.slots.values().filter(|slot| !slot.is_set_aside);
+            let relayed_count = counted.count() - direct_count;
             let mut chosen = self.choose(now_ms, Route::Direct, &is_free);
             if chosen.is_none() && !is_visit && relayed_count < TARGET_RELAYED {
                 chosen = self.choose(now_ms, Route::Relayed, &is_free);
@@ -300,6 +318,18 @@ impl Planner {
             return None;
         }
         self.ended(&peer);
+        Some(peer)
+    }
+
+    /// Gives the oldest peer that is set aside, if there are too many or the slots are full.
+    fn end_set_aside(&mut self, now_ms: u64) -> Option<PeerId> {
+        let set_aside = || self.slots.iter().filter(|(_, slot)| slot.is_set_aside);
+        if self.wants_more() && set_aside().count() <= MAX_SET_ASIDE {
+            return None;
+        }
+        let (&peer, _) = set_aside().min_by_key(|(_, slot)| slot.dialled_ms)?;
+        self.ended(&peer);
+        self.postpone(&peer, now_ms + SET_ASIDE_WAIT_MS);
         Some(peer)
     }
 
@@ -352,7 +382,13 @@ impl Planner {
             known.attempts += 1;
         }
         let addresses = contact.addresses.clone();
-        let slot = Slot { addresses, dialled_ms: now_ms, has_joined: false, is_visit };
+        let slot = Slot {
+            addresses,
+            dialled_ms: now_ms,
+            has_joined: false,
+            is_visit,
+            is_set_aside: false,
+        };
         self.slots.insert(contact.peer, slot);
     }
 }

@@ -90,6 +90,16 @@ impl Network {
         self.own_status.send_modify(|own| own.offer.earliest_body = height);
     }
 
+    /// Says which peers are on another branch. Others are dialled in their place.
+    pub fn set_other_branches(&self, peers: &[PeerId]) {
+        self.info.send_if_modified(|info| {
+            for (id, peer) in &mut info.peers {
+                peer.is_on_other_branch = peers.contains(id);
+            }
+            false
+        });
+    }
+
     /// Tells every peer that this node serves snapshots, through `responder`.
     pub fn serve_snapshots(&self, responder: SnapshotResponder) {
         self.send(Command::ServeSnapshots(responder));

@@ -47,7 +47,8 @@ impl NetworkInfo {
 
     /// Whether the peers are ahead of `tip`, and none of them has the next block.
     pub fn strands(&self, tip: &Entry) -> bool {
-        is_stranded(tip, self.peers.values().map(|peer| (peer.status, peer.offer)))
+        let on_our_branch = self.peers.values().filter(|peer| !peer.is_on_other_branch);
+        is_stranded(tip, on_our_branch.map(|peer| (peer.status, peer.offer)))
     }
 }
 
@@ -76,7 +77,9 @@ pub struct PeerInfo {
     pub agent: String,
     /// The last round trip.
     pub ping_ms: Option<u32>,
-    /// The heaviest tip that it has claimed.
+    /// Its chain lacks one of our pins, or has a block that we have excluded.
+    pub is_on_other_branch: bool,
+    /// The tip that it claims.
     pub status: Status,
     /// What it says that it serves.
     pub offer: Offer,
@@ -108,4 +111,11 @@ pub struct FailedDial {
     pub reason: String,
     /// When, in milliseconds since 1970.
     pub at_ms: u64,
+}
+
+impl PeerInfo {
+    /// Why it does not keep an outbound slot, if it follows a chain that we do not.
+    pub fn set_aside_reason(&self) -> Option<&'static str> {
+        self.is_on_other_branch.then_some("its chain lacks a pin, or has an excluded block")
+    }
 }

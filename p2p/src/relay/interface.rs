@@ -22,6 +22,9 @@ pub trait RelayChain {
     /// Runs the cheap rules of a header whose parent should be stored.
     fn link(&self, header: &Header, now_ms: u64) -> Result<Result<Linked, RuleError>, Self::Error>;
 
+    /// Whether a few reads show that a header's chain has every pin and no excluded block.
+    fn meets_pins(&self, header: &Linked) -> Result<bool, Self::Error>;
+
     /// Whether a header's proof needs no weights to be derived.
     fn has_weights_for(&self, header: &Linked) -> bool;
 }

@@ -234,6 +234,9 @@ impl Relay {
         if !is_heavy || is_sender_busy || !chain.has_weights_for(&linked) {
             return Ok(Ok(None));
         }
+        if !chain.meets_pins(&linked)? {
+            return Ok(Ok(None));
+        }
         self.start(id, Job::Rebuild(linked, compact));
         Ok(Ok(Some(Stage::Rebuilding(linked.hash))))
     }
@@ -252,6 +255,9 @@ impl Relay {
         let held: Vec<Hash> = self.stages().filter_map(Stage::held_block).collect();
         if held.len() >= MAX_HELD || held.contains(&linked.hash) || !chain.has_weights_for(&linked)
         {
+            return Ok(None);
+        }
+        if !chain.meets_pins(&linked)? {
             return Ok(None);
         }
         // Without short ids, the job only checks the proof.

@@ -192,7 +192,8 @@ impl BodyDownload {
         };
         let mut holders = vec![self.session_peer];
         for (id, peer) in peers {
-            if peer.status.total_work >= last.total_work && !self.given_up.contains(id) {
+            let may_have = peer.status.total_work >= last.total_work && !peer.is_on_other_branch();
+            if may_have && !self.given_up.contains(id) {
                 holders.push(*id);
             }
         }

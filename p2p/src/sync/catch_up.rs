@@ -3,7 +3,9 @@
 //! A peer could stop a miner by claiming more work. So once a node has caught up, only proven
 //! blocks that really arrive can pause it.
 
-use super::{context::Context, session::Session, sessions::Sessions, stranded::is_stranded};
+use super::{
+    context::Context, peer::Peer, session::Session, sessions::Sessions, stranded::is_stranded,
+};
 
 /// A node that is level with one peer waits this long for others to prove that they have more.
 const BENEFIT_OF_DOUBT_MS: u64 = 3000;
@@ -30,8 +32,8 @@ pub struct Progress {
     /// The state to show.
     pub state: State,
     /// Whether to mine. Once true it stays so while there is a peer, whatever peers claim, except
-    /// while the node is far behind and its tip advances faster than the block time, and while
-    /// no peer keeps its next block.
+    /// while the node is far behind and its tip advances faster than the block time, while no
+    /// peer keeps its next block, and while its best chain does not meet the pins.
     pub caught_up: bool,
     /// The height claimed by the peer that we are syncing from.
     pub target_height: Option<u64>,
@@ -79,9 +81,10 @@ impl CatchUp {
         let is_settled = self.level_since_ms.is_some_and(|since_ms| {
             sessions.is_empty() || now_ms >= since_ms + BENEFIT_OF_DOUBT_MS
         });
-        let claims = sessions.peers.values().map(|peer| (peer.status, peer.offer));
+        let on_our_branch = sessions.peers.values().filter(|peer| !peer.is_on_other_branch());
+        let claims = on_our_branch.map(|peer| (peer.status, peer.offer));
         let is_stranded = is_stranded(&cx.tip, claims);
-        if !has_peers || is_stranded {
+        if !has_peers || is_stranded || !cx.meets_pins() {
             self.has_caught_up = self.bootstrap;
         } else if is_settled && delivering.is_none() {
             self.has_caught_up = true;
@@ -93,7 +96,8 @@ impl CatchUp {
         // Between two batches the proven headers run out, though the peer has more.
         let is_still_syncing = delivering.is_some() && self.progress.state == State::Syncing;
         let is_behind = is_far_behind || is_still_syncing || is_stranded;
-        let state = if self.has_caught_up && !is_behind {
+        let may_mine = self.has_caught_up && cx.meets_pins();
+        let state = if may_mine && !is_behind {
             State::Synced
         } else if has_peers {
             State::Syncing
@@ -104,17 +108,20 @@ impl CatchUp {
         let is_outrun = state == State::Syncing && self.tip_speed.is_above_block_rate(cx);
         self.progress = Progress {
             state,
-            caught_up: self.has_caught_up && !is_outrun,
+            caught_up: may_mine && !is_outrun,
             target_height: leaders_peer.map(|peer| peer.status.height),
         };
     }
 }
 
 /// Only a peer that has itself caught up counts. Two new nodes are level, and both lack the chain.
+/// A peer on another branch has nothing more for us, whatever its work.
 fn is_level_with_a_peer(cx: &Context, sessions: &Sessions) -> bool {
-    let mut peers = sessions.peers.values();
-    !cx.is_below_minimum()
-        && peers.any(|peer| peer.offer.has_caught_up && peer.status.total_work <= cx.tip.total_work)
+    let is_level = |peer: &Peer| {
+        let has_no_more = peer.status.total_work <= cx.tip.total_work || peer.is_on_other_branch();
+        peer.offer.has_caught_up && has_no_more
+    };
+    !cx.needs_weighing() && sessions.peers.values().any(is_level)
 }
 
 fn is_delivering(cx: &Context, session: &Session) -> bool {

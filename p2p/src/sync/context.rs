@@ -1,7 +1,7 @@
 //! What each part of the machine can see and do during one step.
 
 use libp2p::PeerId;
-use zpu_consensus::{Entry, Params, RuleError};
+use zpu_consensus::{Entry, Fit, Params, Pin, Pins, RuleError};
 
 use super::{
     interface::{Job, Now, Output, Ticket},
@@ -12,6 +12,9 @@ use crate::{ban::Ban, wire::Request};
 pub(super) struct Context<'a> {
     pub(super) params: &'a Params,
     pub(super) tip: Entry,
+    pub(super) pins: &'a Pins,
+    /// How our best chain stands to the pins.
+    pub(super) fit: Fit,
     pub(super) now: Now,
     pub(super) throughput: &'a Throughput,
     pub(super) random: &'a mut fastrand::Rng,
@@ -24,9 +27,33 @@ impl Context<'_> {
         self.tip.total_work < self.params.minimum_total_work
     }
 
-    /// Whether a branch with this much work is worth fetching.
+    /// Whether our best chain has every pin and no excluded block.
+    pub(super) fn meets_pins(&self) -> bool {
+        self.pins.are_met_by(&self.fit)
+    }
+
+    /// Whether a branch must be read far beyond our tip before any of it is worth fetching.
+    pub(super) fn needs_weighing(&self) -> bool {
+        self.is_below_minimum() || !self.meets_pins()
+    }
+
+    /// The pinned block that we are looking for. Our best chain keeps an excluded block only if it
+    /// cannot be undone that far, and then no branch is within reach.
+    pub(super) fn goal(&self) -> Option<Pin> {
+        if self.meets_pins() {
+            self.pins.sought()
+        } else if self.fit.excluded.is_some() {
+            None
+        } else {
+            self.pins.last().filter(|last| Some(*last) != self.fit.last_reached)
+        }
+    }
+
+    /// Whether a branch is worth fetching for this much work. None is while we lack a pin.
     pub(super) fn wants(&self, total_work: u128) -> bool {
-        total_work > self.tip.total_work && total_work >= self.params.minimum_total_work
+        self.meets_pins()
+            && total_work > self.tip.total_work
+            && total_work >= self.params.minimum_total_work
     }
 
     pub(super) fn ban(&mut self, peer: PeerId, error: &RuleError) {

@@ -6,13 +6,14 @@
 use std::mem;
 
 use libp2p::PeerId;
-use zpu_consensus::{Branch, Entry, Fault, Hash, Header, Linked, Proven, RuleError};
+use zpu_consensus::{Branch, Entry, Fault, Hash, Header, Linked, Pin, Proven, RuleError};
 
 use super::{
     context::{Context, Tickets},
     interface::{Job, Ticket},
     pace::Retries,
     phase::{Batch, Phase, Proofs},
+    pins::PinCheck,
     stop::{StopReason, warn_of},
 };
 use crate::{
@@ -43,6 +44,7 @@ pub(super) struct HeaderDownload {
     pub(super) is_weighed: bool,
     /// Whether the branch leaves ours below the bodies that we hold, once that is known.
     pub(super) is_deep_fork: Option<bool>,
+    pub(super) pins: PinCheck,
     /// The last header was too early. It is due at this steady time.
     pub(super) early_until_ms: Option<u64>,
 }
@@ -93,7 +95,10 @@ impl HeaderDownload {
         if has_more && is_due && self.unproved.is_empty() {
             let locator = match self.phase.branch() {
                 Some(branch) => vec![branch.last().hash],
-                None => first_locator(view)?,
+                None => {
+                    self.pins.in_locator = cx.fit.last_reached;
+                    first_locator(view)?
+                }
             };
             self.request = Some(tickets.request(cx, peer, Request::Headers(locator)));
         }
@@ -115,11 +120,26 @@ impl HeaderDownload {
             None => Branch::at(cx.params, view, &first.parent)?,
         };
         let Some(start) = start else { return Ok(Err(reason_for_unknown_parent(cx, first))) };
+        if phase.branch().is_none() && !cx.pins.is_empty() {
+            if !view.is_best(start.last())? {
+                return Ok(Err(StopReason::Unconnected));
+            }
+            self.pins.start_at(cx, view, start.last())?;
+        }
         let mut end = start.clone();
-        let linked = match self.link(cx, &mut end, headers) {
+        let mut linked = match self.link(cx, &mut end, headers) {
             Ok(linked) => linked,
             Err(error) => return Ok(Err(error.into())),
         };
+        let allowed = self.pins.count_allowed(cx, &linked);
+        if let Some(refusal) = self.pins.refusal.clone()
+            && !cx.meets_pins()
+            && !self.pins.has_reached_goal(cx)
+        {
+            return Ok(self.trace_refused_branch(cx, end, &linked, refusal));
+        }
+        // The part before an excluded block may still be the best chain. A short batch is the last.
+        linked.truncate(allowed);
 
         // A locator finds the fork only roughly, so the first headers may be ours already.
         let mut stored = 0;
@@ -137,10 +157,39 @@ impl HeaderDownload {
             self.is_deep_fork = Some(!view.can_change_to(last_stored)?);
         }
 
-        let is_heavy = cx.wants(end.last().total_work);
+        let has_enough_work = linked.last().is_some_and(|last| cx.wants(last.total_work));
+        let is_heavy = has_enough_work || self.pins.has_reached_goal(cx);
+        // A pruned node may have stored the better branch, and no longer be able to reach it.
+        if let Some(last) = linked.last()
+            && is_heavy
+            && stored == linked.len()
+            && !view.is_best(last)?
+            && !view.can_change_to(last)?
+        {
+            return Ok(Err(StopReason::DeepFork));
+        }
         let is_last = linked.len() < MAX_HEADERS;
         let batch = Batch { start, end, headers: linked, stored, is_heavy, is_last };
         Ok(self.take_batch(cx, phase, batch))
+    }
+
+    /// Reads a refused branch on to the height of the pin that we lack, and keeps none of it. If the
+    /// pin is on it, no chain can meet all our pins, and we would otherwise wait for ever.
+    fn trace_refused_branch(
+        &mut self,
+        cx: &Context,
+        end: Branch,
+        headers: &[Linked],
+        refusal: RuleError,
+    ) -> Result<(), StopReason> {
+        let Some(goal) = cx.goal() else { return Ok(()) };
+        if headers.iter().any(|header| Pin::from(&**header) == goal) {
+            return Err(StopReason::RefusedPin(goal, refusal));
+        }
+        if headers.len() == MAX_HEADERS && end.last().height() < goal.height {
+            self.phase = Phase::Reading(end);
+        }
+        Ok(())
     }
 
     fn take_batch(
@@ -207,17 +256,20 @@ fn reason_for_unknown_parent(cx: &Context, header: &Header) -> StopReason {
     }
 }
 
-/// Hashes of our best chain from the tip down, ever further apart, ending at genesis.
+/// Hashes of our best chain from the tip down, ever further apart, ending at genesis. The final
+/// block is among them, so that the first answer shows whether the peer has it.
 fn first_locator<V: ChainView>(view: &V) -> Result<Vec<Hash>, V::Error> {
     let mut hashes = Vec::new();
     let mut height = view.tip().height();
     let mut step = 1;
+    let final_height = view.fit().last_reached.map_or(0, |pin| pin.height);
     while height > 0 && hashes.len() < MAX_LOCATOR - 1 {
         hashes.extend(view.best_hash(height)?);
         if hashes.len() >= DENSE_LOCATOR {
             step *= 2;
         }
-        height = height.saturating_sub(step);
+        let next = height.saturating_sub(step);
+        height = if height > final_height { next.max(final_height) } else { next };
     }
     hashes.extend(view.best_hash(0)?);
     Ok(hashes)

@@ -1,7 +1,7 @@
 //! What goes into the sync state machine, and what comes out.
 
 use libp2p::PeerId;
-use zpu_consensus::{Linked, Proven, RuleError, Transaction, VerifiedBlock};
+use zpu_consensus::{Linked, Pin, Proven, RuleError, Transaction, VerifiedBlock};
 
 use crate::{
     ban::Ban,
@@ -72,6 +72,12 @@ pub enum Output {
     /// The list of peers with a *deep fork* has changed to this. Each has shown a heavier branch
     /// that leaves ours below the bodies that we hold, so sync cannot follow it.
     DeepForks(Vec<PeerId>),
+    /// The list of peers on *another branch* has changed to this. The chain of each lacks a pin or
+    /// has an excluded block. That breaks no rule, but such a peer has no blocks for us.
+    OtherBranches(Vec<PeerId>),
+    /// The chain of this pin is refused with this error, so the pin contradicts another, or an
+    /// exclusion.
+    RefusedPin(Pin, RuleError),
 }
 
 /// Work too slow for the machine's own thread.

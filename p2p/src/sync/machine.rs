@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use libp2p::PeerId;
-use zpu_consensus::Params;
+use zpu_consensus::{Params, Pins};
 
 use super::{
     catch_up::{CatchUp, Progress},
@@ -26,6 +26,11 @@ pub struct Syncer {
     in_flight: InFlight,
     /// What the last [`Output::DeepForks`] said.
     deep_forks: Vec<PeerId>,
+    /// What the last [`Output::OtherBranches`] said.
+    other_branches: Vec<PeerId>,
+    /// The pins at the last step, and whether our best chain met them.
+    pins: Arc<Pins>,
+    met_pins: bool,
 }
 
 impl Syncer {
@@ -40,6 +45,9 @@ impl Syncer {
             throughput: Throughput::default(),
             in_flight: InFlight::default(),
             deep_forks: Vec::new(),
+            other_branches: Vec::new(),
+            pins: Arc::default(),
+            met_pins: true,
         }
     }
 
@@ -65,9 +73,12 @@ impl Syncer {
             Input::Restart { is_behind: true } => self.catch_up.start_over(),
             _ => {}
         }
+        self.follow_pins(view);
         let mut cx = Context {
             params: &self.params,
             tip: *view.tip(),
+            pins: view.pins(),
+            fit: *view.fit(),
             now,
             throughput: &self.throughput,
             random: &mut self.random,
@@ -86,6 +97,25 @@ impl Syncer {
             self.deep_forks.clone_from(&deep_forks);
             cx.outputs.push(Output::DeepForks(deep_forks));
         }
+        let elsewhere = self.sessions.peers.iter().filter(|(_, peer)| peer.is_elsewhere(&cx));
+        let other_branches: Vec<PeerId> = elsewhere.map(|(id, _)| *id).collect();
+        if other_branches != self.other_branches {
+            self.other_branches.clone_from(&other_branches);
+            cx.outputs.push(Output::OtherBranches(other_branches));
+        }
         Ok(cx.outputs)
+    }
+
+    /// Ends every session if the branches that are wanted may now be others. A pin that only moves
+    /// up must not do that, or a newcomer would never get through a chain with a steward.
+    fn follow_pins<V: ChainView>(&mut self, view: &V) {
+        let pins = view.pins();
+        let meets_pins = pins.are_met_by(view.fit());
+        let is_same_course = Arc::ptr_eq(pins, &self.pins) || pins.is_advance_of(&self.pins);
+        if !is_same_course || meets_pins != self.met_pins {
+            self.sessions.restart();
+        }
+        self.pins = pins.clone();
+        self.met_pins = meets_pins;
     }
 }

@@ -7,6 +7,9 @@
 //!
 //! A claim costs a peer nothing, so nothing here trusts one. A branch that is lighter than ours
 //! costs no proof check and is never stored, and a peer that stalls is replaced within seconds.
+//!
+//! While our best chain lacks a pin, work counts for nothing, and only a branch that is seen to
+//! reach the pin is fetched.
 
 mod bodies;
 mod catch_up;
@@ -17,6 +20,7 @@ mod machine;
 mod pace;
 mod peer;
 mod phase;
+mod pins;
 mod queue;
 mod selection;
 mod session;

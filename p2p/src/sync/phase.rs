@@ -32,7 +32,7 @@ pub(super) struct Batch {
     pub(super) headers: Vec<Linked>,
     /// How many at the front are ours already.
     pub(super) stored: usize,
-    /// Whether `end` has the work to be worth fetching.
+    /// Whether `end` has the work to be worth fetching, or has reached the pin that we lack.
     pub(super) is_heavy: bool,
     /// Whether the peer has no more.
     pub(super) is_last: bool,

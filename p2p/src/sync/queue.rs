@@ -145,6 +145,16 @@ impl Queue {
         Ok(())
     }
 
+    /// Drops the blocks at the front that are stored, on any branch.
+    pub(super) fn drop_stored<C: ChainIndex>(&mut self, chain: &C) -> Result<(), C::Error> {
+        while let Some(first) = self.0.front()
+            && chain.entry(&first.header.hash)?.is_some()
+        {
+            self.0.pop_front();
+        }
+        Ok(())
+    }
+
     /// Frees the bodies that lie beyond a missing one. A session that does not lead cannot fill the
     /// gap.
     pub(super) fn release_bodies(&mut self) {

@@ -28,7 +28,7 @@ pub(super) struct Selection {
 }
 
 impl Selection {
-    /// Opens sessions with peers that claim more work than we have.
+    /// Opens sessions with peers that claim more work than we have, or may have a pin that we lack.
     pub(super) fn open_sessions(
         &mut self,
         cx: &Context,
@@ -63,7 +63,7 @@ impl Selection {
             return due;
         }
         // Every new session would weigh all the rest of the chain.
-        if cx.is_below_minimum() {
+        if cx.needs_weighing() {
             return Vec::new();
         }
         let tip_of = |peer: &PeerId| sessions.peers.get(peer).map(|peer| peer.status.best_hash);

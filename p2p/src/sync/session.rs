@@ -34,6 +34,8 @@ pub(super) struct Session {
     bodies: BodyDownload,
     /// Whether its proven headers have ever outweighed our tip.
     pub(super) has_outweighed: bool,
+    /// Whether the last of them is stored. It is kept only while we are looking for a pin.
+    is_all_stored: bool,
     pub(super) started_ms: u64,
     began_below_minimum: bool,
     /// When the peer, or a job, last brought it forward.
@@ -52,6 +54,7 @@ impl Session {
             queue: Queue::default(),
             bodies: BodyDownload::new(peer),
             has_outweighed: false,
+            is_all_stored: false,
             started_ms: cx.now.steady_ms,
             began_below_minimum: cx.is_below_minimum(),
             progress_ms: cx.now.steady_ms,
@@ -69,10 +72,29 @@ impl Session {
 
     /// Whether its proven headers are worth fetching bodies for. Once a branch has been weighed,
     /// the part of it below the minimum work is too, or all of that part would pile up in memory.
+    /// Those that lead to a pin that we lack are until they are stored, whatever their work.
     pub(super) fn outweighs_tip(&self, cx: &Context) -> bool {
         let Some(last) = self.headers.last_proven else { return false };
-        cx.wants(last.total_work)
-            || (self.headers.is_weighed && last.total_work > cx.tip.total_work)
+        if self.headers.pins.leads_to_goal(cx) && !self.is_all_stored {
+            return true;
+        }
+        let is_heavier = cx.meets_pins() && last.total_work > cx.tip.total_work;
+        cx.wants(last.total_work) || (self.headers.is_weighed && is_heavier)
+    }
+
+    /// A branch that leads to a pin is stored beside ours until it has reached the pin, so our tip
+    /// does not show how far it has come.
+    pub(super) fn note_stored<V: ChainView>(
+        &mut self,
+        cx: &Context,
+        view: &V,
+    ) -> Result<(), V::Error> {
+        if let Some(last) = self.headers.last_proven
+            && cx.goal().is_some()
+        {
+            self.is_all_stored = view.entry(&last.hash)?.is_some();
+        }
+        Ok(())
     }
 
     /// Whether it has shown a heavier branch that leaves ours below the bodies that we hold.
@@ -177,6 +199,7 @@ impl Session {
         self.finish_job(cx);
         let proven = result?;
         self.headers.on_proved(&proven);
+        self.is_all_stored &= proven.is_empty();
         self.has_outweighed |= self.outweighs_tip(cx);
         for header in proven {
             self.queue.push(header);

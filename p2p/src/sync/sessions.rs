@@ -9,7 +9,7 @@ use libp2p::PeerId;
 
 use super::{
     context::Context,
-    interface::{Input, PeerReport},
+    interface::{Input, Output, PeerReport},
     peer::{Peer, Peers},
     session::{STALL_MS, Session, TERM_MS},
     stop::StopReason,
@@ -63,7 +63,10 @@ impl Sessions {
         input: Input,
     ) -> Result<(), V::Error> {
         match input {
-            Input::Tick(peers) => self.set_peers(&peers),
+            Input::Tick(peers) => {
+                self.set_peers(&peers);
+                self.locate_peers(cx, view)?;
+            }
             Input::Restart { .. } => self.restart(),
             Input::Response(ticket, response) => {
                 if let Some(session) = self.open.get_mut(&ticket.session)
@@ -97,6 +100,7 @@ impl Sessions {
         }
         for session in self.open.values_mut() {
             session.note_throughput(cx);
+            session.note_stored(cx, view)?;
         }
         Ok(())
     }
@@ -114,7 +118,19 @@ impl Sessions {
         self.open.retain(|_, session| session.has_jobs() || self.peers.contains_key(&session.peer));
     }
 
-    fn restart(&mut self) {
+    fn locate_peers<V: ChainView>(&mut self, cx: &Context, view: &V) -> Result<(), V::Error> {
+        if cx.pins.is_empty() {
+            return Ok(());
+        }
+        for peer in self.peers.values_mut() {
+            let ours = view.best_hash(peer.status.height)?;
+            peer.is_on_our_chain = ours == Some(peer.status.best_hash);
+        }
+        Ok(())
+    }
+
+    /// Ends every session, and forgets what they have shown.
+    pub(super) fn restart(&mut self) {
         self.open.clear();
         for peer in self.peers.values_mut() {
             *peer = Peer::new(peer.status, peer.offer);
@@ -143,6 +159,9 @@ impl Sessions {
         let Some(session) = self.open.remove(&id) else { return };
         match &reason {
             Some(StopReason::Invalid(error)) => cx.ban(session.peer, error),
+            Some(StopReason::RefusedPin(pin, refusal)) => {
+                cx.outputs.push(Output::RefusedPin(*pin, refusal.clone()));
+            }
             Some(reason) => {
                 tracing::info!(peer = %session.peer, "stopped syncing from a peer: {reason}");
             }
@@ -150,11 +169,17 @@ impl Sessions {
         }
         let Some(peer) = self.peers.get_mut(&session.peer) else { return };
         let now_ms = cx.now.steady_ms;
-        let is_claim_met = session.has_outweighed || !cx.wants(peer.status.total_work);
+        let is_claim_met = session.has_outweighed || !peer.is_wanted(cx);
         if reason.is_none() && is_claim_met {
             peer.on_success(now_ms);
         } else {
             peer.on_failure(now_ms, reason.as_ref());
+        }
+        if let Some(refusal) = &session.headers.pins.refusal {
+            if !peer.is_on_other_branch() {
+                tracing::info!(peer = %session.peer, "a peer is on another branch: {refusal}");
+            }
+            peer.on_other_branch(cx);
         }
         if let Some(due_ms) = session.headers.early_until_ms {
             peer.retry_at(now_ms, due_ms);
@@ -206,7 +231,10 @@ impl Sessions {
             let is_leader = session.id == self.term.session;
             if is_leader && session.outweighs_tip(cx) {
                 if !session.has_jobs() {
-                    session.queue.drop_connected(view)?;
+                    match cx.goal() {
+                        Some(_) => session.queue.drop_stored(view)?,
+                        None => session.queue.drop_connected(view)?,
+                    }
                 }
                 while self.connecting < MAX_CONNECTING && session.connect_ready_blocks(cx) {
                     self.connecting += 1;
@@ -222,12 +250,12 @@ impl Sessions {
         Ok(())
     }
 
-    /// The sessions that should not read on yet. While our tip is below the minimum work, each
+    /// The sessions that should not read on yet. While we lack the minimum work or a pin, each
     /// session would weigh the same long chain. So a session waits while the leader progresses. It
     /// also waits for an older session that progresses, but only for one term, as that session has
     /// not proved anything.
     fn waiting_to_weigh(&self, cx: &Context) -> BTreeSet<u64> {
-        if !cx.is_below_minimum() {
+        if !cx.needs_weighing() {
             return BTreeSet::new();
         }
         let does_leader_progress = self.leader().is_some_and(|leader| !leader.is_stalled(cx));
@@ -235,7 +263,8 @@ impl Sessions {
         let must_wait = |session: &Session| {
             let is_young = cx.now.steady_ms < session.started_ms + TERM_MS;
             let has_elder = oldest_progressing.is_some_and(|oldest| oldest.id < session.id);
-            session.headers.is_weighing() && (does_leader_progress || (is_young && has_elder))
+            let may_wait = session.headers.is_weighing() && session.id != self.term.session;
+            may_wait && (does_leader_progress || (is_young && has_elder))
         };
         self.iter().filter(|session| must_wait(session)).map(|session| session.id).collect()
     }

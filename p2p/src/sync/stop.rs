@@ -1,6 +1,6 @@
 //! Why a session stops before its branch is ours, and what the operator is told of that.
 
-use zpu_consensus::{Fault, RuleError};
+use zpu_consensus::{Fault, Pin, RuleError};
 
 use crate::wire::RequestError;
 
@@ -25,8 +25,10 @@ pub(super) enum StopReason {
     BranchChanged,
     #[error("it withholds a body")]
     Withheld,
-    #[error("its heavier branch leaves ours below the blocks that this node keeps")]
+    #[error("its better branch leaves ours below the blocks that this node keeps")]
     DeepFork,
+    #[error("it has the pinned block {0}, but {1}")]
+    RefusedPin(Pin, RuleError),
 }
 
 impl From<RuleError> for StopReason {

@@ -369,6 +369,7 @@ impl World {
                 }
                 Output::Ban(ban) => bans.push(ban),
                 Output::DeepForks(peers) => self.hosts[host].running_mut().deep_forks = peers,
+                Output::OtherBranches(_) | Output::RefusedPin(..) => {}
             }
         }
         // A ban makes sync take another step, so it waits until this step's outputs are done.

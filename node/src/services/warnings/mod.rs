@@ -10,6 +10,7 @@ mod kinds;
 mod machine;
 mod mining;
 mod peers;
+mod pins;
 mod service;
 mod snapshots;
 mod sources;

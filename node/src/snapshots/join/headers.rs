@@ -87,7 +87,11 @@ impl Reading {
         let is_slow = cx.now.steady_ms > self.progress_ms + PATIENCE_MS;
         match outcome {
             PhaseState::Wait if self.is_complete && self.unstored.is_empty() => {
-                return Ok(PhaseState::Done);
+                let pins = cx.chain.snapshot().pins().clone();
+                let staged = staging.view()?;
+                let fit = pins.fit_of_best(&staged, staged.tip().height())?;
+                let is_met = pins.are_met_by(&fit);
+                return Ok(if is_met { PhaseState::Done } else { PhaseState::Failed(None) });
             }
             PhaseState::Wait if is_slow && (cx.peers.len() > 1 || self.ticket.is_none()) => {
                 return Ok(PhaseState::Failed(None));
@@ -142,6 +146,11 @@ impl Reading {
             Ok(linked) => linked,
             Err(error) => return Ok(PhaseState::Failed(Some(error))),
         };
+        // A peer on another branch has broken no rule.
+        let pins = cx.chain.snapshot().pins().clone();
+        if self.unstored.iter().any(|header| pins.fit_of_block(header).refusal().is_some()) {
+            return Ok(PhaseState::Failed(None));
+        }
         let last = self.branch.last();
         self.after = last.height();
         self.is_complete =

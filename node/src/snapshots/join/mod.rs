@@ -1,5 +1,6 @@
-//! Joining from a snapshot: the headers of the heaviest peer, their proofs, the state, and its check.
-//! A failure at any point starts another round, which keeps what is staged and still fits.
+//! Joining from a snapshot: the headers of the heaviest peer whose chain meets the pins, their
+//! proofs, the state, and its check. A failure at any point starts another round, which keeps what is
+//! staged and still fits.
 
 mod headers;
 mod proofs;
@@ -15,7 +16,7 @@ use zpu_p2p::{
         snapshots::{interval, latest_height},
     },
 };
-use zpu_storage::{Staging, Store};
+use zpu_storage::{Staging, Store, View};
 
 use self::{headers::Reading, proofs::Proving, round::PhaseState, state::Fetching};
 use super::{
@@ -160,8 +161,10 @@ impl Join {
         // A stranded node cannot sync in full, so any later snapshot will do, however long it takes.
         let is_stranded = cx.is_stranded();
         let least_lead = if is_stranded { 1 } else { interval(params) };
+        let pinned_height = cx.chain.snapshot().pins().last().map_or(0, |pin| pin.height);
         let is_far_ahead = |peer: &&ConnectedPeer| {
-            latest_height(params, peer.status.height) >= ours.height() + least_lead
+            peer.status.height >= pinned_height
+                && latest_height(params, peer.status.height) >= ours.height() + least_lead
                 && peer.status.total_work
                     > ours.total_work.max(params.minimum_total_work.saturating_sub(1))
         };
@@ -194,11 +197,18 @@ impl Join {
 
     /// Makes the staged database the live one.
     fn finish(mut self: Box<Self>, cx: &Context) -> Result<Next, ChainError> {
-        let is_heavier = |live: &zpu_storage::View, staged: &Store| {
-            Ok(staged.view()?.tip().outweighs(live.tip()))
+        // The snapshot may lie below a pin, which sync then reaches.
+        let is_better = |live: &View, staged: &Store| {
+            let pins = cx.chain.snapshot().pins().clone();
+            let staged = staged.view()?;
+            let staged_fit = pins.fit_of_best(&staged, staged.tip().height())?;
+            let live_fit = pins.fit_of_best(live, live.tip().height())?;
+            Ok(staged_fit.refusal().is_none()
+                && staged_fit.reached >= live_fit.reached
+                && staged.tip().outweighs(live.tip()))
         };
         let was_verified = cx.chain.snapshot().unverified_height().is_none();
-        if !cx.chain.replace_store(self.staging.store(), was_verified, is_heavier)? {
+        if !cx.chain.replace_store(self.staging.store(), was_verified, is_better)? {
             return self.decline(cx, "the chain has passed the snapshot");
         }
         let height = cx.chain.snapshot().tip().height();

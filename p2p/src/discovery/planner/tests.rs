@@ -76,3 +76,27 @@ fn neither_an_empty_list_nor_hearsay_erases_an_address_that_works() {
     assert_eq!(planner.contacts_for(Some(Scope::Public)), [contact]);
     assert_eq!(planner.contacts_for(Some(Scope::Loopback)), []);
 }
+
+#[test]
+fn peers_on_another_branch_give_up_their_slots_but_a_few_stay_until_others_come() {
+    let planner = &mut Planner::new(1);
+    let learn = |planner: &mut Planner, subnets: std::ops::Range<u8>| {
+        for subnet in subnets {
+            planner.add_own_addresses(peer_at(&format!("11.{subnet}.0.1")), &at("12.0.0.1"));
+        }
+    };
+    learn(planner, 0..8);
+    assert_eq!(run(planner, 0, 20).len(), TARGET_OUTBOUND);
+    let elsewhere: Vec<PeerId> = planner.slots.keys().copied().collect();
+    for peer in &elsewhere {
+        planner.set_aside(peer, true);
+    }
+    assert!(!planner.has_enough() && planner.anchors().is_empty());
+    run(planner, 10_000, 20);
+    assert_eq!(planner.slots.len(), MAX_SET_ASIDE);
+
+    learn(planner, 8..16);
+    run(planner, 20_000, 20);
+    assert_eq!(planner.slots.len(), TARGET_OUTBOUND);
+    assert!(elsewhere.iter().all(|peer| !planner.slots.contains_key(peer)));
+}

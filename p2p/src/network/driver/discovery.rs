@@ -28,6 +28,9 @@ impl Driver {
     /// Dials and leaves the peers that the bootnodes and the planner call for, and asks for
     /// addresses.
     pub(super) fn find_peers(&mut self) {
+        for (id, peer) in &self.info.borrow().peers {
+            self.dialler.planner.set_aside(id, peer.set_aside_reason().is_some());
+        }
         let has_enough = self.dialler.planner.has_enough();
         for left in self.bootnodes.tick(&mut self.swarm, has_enough) {
             self.dialler.avoid(&left);

@@ -25,6 +25,13 @@ use crate::{
     wire::{Request, RequestError, Response, StatusMessage},
 };
 
+/// How a peer's status has come.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Arrival {
+    InRequest,
+    InResponse,
+}
+
 fn status_message(own: OwnStatus) -> StatusMessage {
     StatusMessage { status: own.status, offer: own.offer, clock_ms: Some(unix_ms()) }
 }
@@ -89,7 +96,7 @@ impl Driver {
             Ok(response) => {
                 self.bytes_received += borsh::object_length(&response).unwrap_or(0) as u64;
                 if let Response::Status(message) = response {
-                    self.on_status(peer, message);
+                    self.on_status(peer, message, Arrival::InResponse);
                 }
                 self.finish_request(peer, request_id, Ok(response));
             }
@@ -137,7 +144,7 @@ impl Driver {
             return self.send_response(id, sender, Response::Busy);
         }
         if let Request::Status(message) = request {
-            self.on_status(id, message);
+            self.on_status(id, message, Arrival::InRequest);
             let ours = status_message(*self.own_status.borrow());
             return self.send_response(id, sender, Response::Status(ours));
         }
@@ -162,7 +169,7 @@ impl Driver {
     }
 
     /// Takes a peer's status. With its first, the peer has *joined*, and is shown to the node.
-    fn on_status(&mut self, id: PeerId, message: StatusMessage) {
+    fn on_status(&mut self, id: PeerId, message: StatusMessage, arrival: Arrival) {
         let StatusMessage { status, offer, clock_ms } = message;
         let Some(peer) = self.peers.get_mut(&id) else { return };
         if let Some(offset_ms) = clock_ms.and_then(|theirs| theirs.checked_signed_diff(unix_ms())) {
@@ -173,7 +180,7 @@ impl Driver {
         self.info.send_if_modified(|info| {
             if let Some(known) = info.peers.get_mut(&id) {
                 known.clock_offset_ms = clock_offset_ms;
-                return update_status(known, message);
+                return update_status(known, message, arrival);
             }
             is_first = true;
             let joined = PeerInfo {
@@ -181,6 +188,7 @@ impl Driver {
                 outbound: peer.outbound,
                 agent: peer.agent.clone(),
                 ping_ms: None,
+                is_on_other_branch: false,
                 status,
                 offer,
                 clock_offset_ms,
@@ -197,12 +205,15 @@ impl Driver {
 }
 
 /// Takes a later status of a peer, and says whether its tip has changed. A request and a response
-/// can overtake each other, so the peer's work never falls, and it never stops having caught up.
-fn update_status(known: &mut PeerInfo, message: StatusMessage) -> bool {
+/// can overtake each other, so the peer never stops having caught up, and only a request lowers its
+/// work, as when a pin takes it to a lighter branch. It sends those one at a time, and after each
+/// change.
+fn update_status(known: &mut PeerInfo, message: StatusMessage, arrival: Arrival) -> bool {
     let had_caught_up = known.offer.has_caught_up;
     known.offer = message.offer;
     known.offer.has_caught_up |= had_caught_up;
-    if message.status.total_work <= known.status.total_work {
+    let is_heavier = message.status.total_work > known.status.total_work;
+    if message.status == known.status || (arrival == Arrival::InResponse && !is_heavier) {
         return false;
     }
     known.status = message.status;
