@@ -9,6 +9,7 @@ use zpu_miner_gpu::MiningSettings;
 
 use crate::{
     access::Access,
+    chain::ChainCommand,
     key::{KeyCommand, WalletCommand, address},
     mine::MineArgs,
     mining::MiningCommand,
@@ -102,6 +103,9 @@ pub(crate) enum Command {
         #[command(subcommand)]
         change: Option<PeersCommand>,
     },
+    /// List the branches that the node knows, or rule one out
+    #[command(subcommand)]
+    Chain(ChainCommand),
     /// Mine on this machine, for the first good one of the nodes
     Mine(MineArgs),
     /// Pause or resume the node's own workers

@@ -2,6 +2,7 @@
 
 mod access;
 mod args;
+mod chain;
 mod file;
 mod key;
 mod mine;
@@ -88,6 +89,7 @@ fn run(cli: &Cli) -> Result<()> {
         Command::Status => query::status(&client()?)?,
         Command::Peers { change: None } => peers::list(&client()?)?,
         Command::Peers { change: Some(change) } => peers::change(&client()?, change)?,
+        Command::Chain(command) => chain::run(&client()?, command)?,
         Command::Mining(command) => mining::run(&client()?, command)?,
         Command::Regtest(order) => regtest::run(&client()?, order)?,
         Command::Mine(args) => mine::run(&cli.access, args)?,
