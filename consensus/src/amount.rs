@@ -47,7 +47,13 @@ pub fn parse(text: &str) -> Result<u64, AmountError> {
 
 /// Writes units as decimal ZPU, with no trailing zeroes.
 pub fn format(units: u64) -> String {
-    let text = format!("{}.{:0DECIMALS$}", units / UNITS_PER_ZPU, units % UNITS_PER_ZPU);
+    format_sum(units.into())
+}
+
+/// Like [`format()`], for a sum of amounts, which may pass 64 bits.
+pub fn format_sum(units: u128) -> String {
+    let units_per_zpu = u128::from(UNITS_PER_ZPU);
+    let text = format!("{}.{:0DECIMALS$}", units / units_per_zpu, units % units_per_zpu);
     text.trim_end_matches('0').trim_end_matches('.').to_string()
 }
 

@@ -9,6 +9,8 @@ use crate::{
 pub struct Params {
     spec: ChainSpec,
     genesis: Entry,
+    /// The sum of the allocations.
+    allocated: u128,
 }
 
 impl Params {
@@ -36,7 +38,8 @@ impl Params {
             let limit = format!("not contradict the genesis block {own}, as {pin} does");
             require("checkpoints", *pin == own, &limit)?;
         }
-        Ok(Self { spec, genesis })
+        let allocated = spec.allocations.iter().map(|&(_, units)| u128::from(units)).sum();
+        Ok(Self { spec, genesis, allocated })
     }
 
     /// The genesis block. Its hash identifies the network.
@@ -47,6 +50,11 @@ impl Params {
     /// The accounts that the genesis block creates.
     pub fn genesis_changes(&self) -> Vec<Change> {
         allocate(&self.spec)
+    }
+
+    /// The sum of all balances after the block at `height`.
+    pub fn supply(&self, height: u64) -> u128 {
+        self.allocated + self.issued(height)
     }
 
     /// The seed of the weights for blocks with this anchor.

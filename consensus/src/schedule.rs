@@ -41,18 +41,18 @@ impl ChainSpec {
         self.next_upgrade(height).is_none_or(|upgrade| halving < upgrade).then_some(halving)
     }
 
-    /// The sum of all balances after the block at `height`: the allocations and the rewards.
-    pub fn supply(&self, height: u64) -> u128 {
-        let mut supply: u128 = self.allocations.iter().map(|&(_, units)| u128::from(units)).sum();
+    /// The sum of the rewards of the blocks up to `height`.
+    pub fn issued(&self, height: u64) -> u128 {
+        let mut issued = 0;
         let mut counted = 0;
         while counted < height {
             let first = counted + 1;
             let change = self.next_halving(first).or(self.next_upgrade(first));
             let last = change.map_or(height, |change| height.min(change - 1));
-            supply += u128::from(last - counted) * u128::from(self.reward(first));
+            issued += u128::from(last - counted) * u128::from(self.reward(first));
             counted = last;
         }
-        supply
+        issued
     }
 
     /// The most transactions that a block at any height may have.

@@ -117,7 +117,8 @@ impl From<&Upgrade> for UpgradeTable {
 pub fn from_toml(bytes: &[u8]) -> Result<Params, ParseError> {
     let text = text::decode(bytes).ok_or(ParseError::Encoding)?;
     check_size(&text).map_err(toml::de::Error::custom)?;
-    let file: SpecFile = text::from_toml(&text).map_err(toml::de::Error::custom)?;
+    let file: SpecFile =
+        text::from_toml(&text).map_err(with_advice).map_err(toml::de::Error::custom)?;
     let work = file.minimum_total_work.unwrap_or_else(|| "0".into());
     let pin = |&CheckpointTable { height, hash }| Pin { height, hash };
     Ok(Params::new(ChainSpec {
@@ -143,6 +144,20 @@ pub fn from_toml(bytes: &[u8]) -> Result<Params, ParseError> {
         checkpoints: file.checkpoints.iter().map(pin).collect(),
         upgrades: file.upgrades.iter().map(Upgrade::from).collect(),
     })?)
+}
+
+/// Adds the fix for the two slips that come of adding to a file by hand.
+fn with_advice(error: String) -> String {
+    let is_misplaced = |key: &&str| error.contains(&format!("unknown field `{key}`"));
+    if let Some(key) = ["steward", "bootnodes", "minimum_total_work"].into_iter().find(is_misplaced)
+    {
+        return format!("{error}\nMove `{key}` above the first line that starts with `[[`");
+    }
+    let has_single_brackets = |key: &&str| error.ends_with(&format!(" [{key}]"));
+    match ["checkpoints", "upgrades", "allocations"].into_iter().find(has_single_brackets) {
+        Some(key) => format!("{error}\nWrite `[[{key}]]`, with double brackets"),
+        None => error,
+    }
 }
 
 fn check_size(text: &str) -> Result<(), String> {
@@ -244,5 +259,14 @@ mod tests {
         assert!(error_of("work = \"0\"", "work = \"1e9\"").contains("minimum_total_work"));
         assert!(error_of("epoch_length = 32", "epoch_length = 0").contains("`epoch_length` must"));
         assert!(error_of("tzpu1q", "tzpu1p").contains("mistyped"));
+        let ending = |more: &str| {
+            let text = to_toml(&crate::builtin("dev").unwrap()) + more;
+            from_toml(text.as_bytes()).unwrap_err().to_string()
+        };
+        let steward = format!("steward = \"{}\"", crate::dev_key(0).address());
+        assert!(ending(&steward).contains("Move `steward` above"));
+        assert!(ending("[upgrades]\nheight = 5").contains("double brackets"));
+        assert!(ending("[[upgrades]]\nheight = 5\nhalf_life_ms = 1").contains("`block_time_ms`"));
+        assert!(ending("[[checkpoints]]\nheight = 5\nhash = \"9ff3\"").contains("64 hex digits"));
     }
 }

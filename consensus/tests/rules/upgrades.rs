@@ -133,6 +133,7 @@ fn the_supply_and_the_next_halving_equal_a_count_block_by_block() {
             });
         }
         let spec = ChainSpec { halving_interval: random.u64(1..12), ..with(&upgrades) };
+        let spec = Params::new(spec).unwrap();
         let mut supply = spec.supply(0);
         assert_eq!(supply, 2_000_000);
         for height in 1..150 {
@@ -143,7 +144,7 @@ fn the_supply_and_the_next_halving_equal_a_count_block_by_block() {
             assert_eq!(spec.next_halving(height), halving, "seed {seed}, height {height}");
         }
     }
-    assert!(zpu_genesis::testnet().supply(u64::MAX) > u128::from(u64::MAX));
+    assert!(zpu_genesis::testnet().issued(u64::MAX) > u128::from(u64::MAX));
 }
 
 #[test]
