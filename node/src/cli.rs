@@ -58,7 +58,10 @@ enum Command {
         #[arg(long)]
         force: bool,
     },
-    /// Check, back up or reset the database
+    /// Write out the balances
+    #[command(subcommand)]
+    Accounts(commands::Accounts),
+    /// Check, back up, rewind or reset the database
     #[command(subcommand)]
     Db(commands::Db),
     /// Make or show a chain spec
@@ -114,6 +117,7 @@ fn execute(cli: Cli, matches: &ArgMatches) -> anyhow::Result<ExitCode> {
         Some(Command::Export { file, force }) => {
             commands::export(&settings, &file, force, &listen_for_stop()?)?
         }
+        Some(Command::Accounts(command)) => command.run(&settings, &listen_for_stop()?)?,
         Some(Command::Db(command)) => command.run(&settings, &listen_for_stop()?)?,
         Some(Command::Genesis(command)) => command.run(&settings)?,
         Some(Command::Completions { shell }) => {

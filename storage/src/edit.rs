@@ -65,6 +65,7 @@ impl Edit {
         let changes = params.genesis_changes();
         edit.view.accumulator.get_or_insert_default().apply(&changes);
         edit.put_accounts(&changes);
+        edit.record_upgrades(params);
         edit
     }
 

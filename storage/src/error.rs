@@ -16,6 +16,10 @@ pub enum StoreError {
     Format { folder: PathBuf, found: u32 },
     #[error("the database in {} is of the chain with genesis {found}, and this chain's genesis is {expected}", .folder.display())]
     OtherChain { folder: PathBuf, found: Hash, expected: Hash },
+    #[error(
+        "the spec's upgrades differ from the database's from height {height} on, and its tip is at height {tip}"
+    )]
+    OtherUpgrades { height: u64, tip: u64 },
     #[error("the database is damaged: {0}")]
     Damaged(String),
     #[error("the disk is full: {0}")]

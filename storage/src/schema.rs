@@ -85,6 +85,8 @@ pub(crate) const MIGRATION: &[u8] = b"migration";
 pub(crate) const EXTENT: &[u8] = b"extent";
 /// How far a [`crate::Staging`] has come.
 pub(crate) const STAGING: &[u8] = b"staging";
+/// The rules that each upgrade brings, under which the blocks were judged, unless there are none.
+pub(crate) const UPGRADES: &[u8] = b"upgrades";
 
 /// What a database lacks.
 #[derive(Clone, Copy, Default, BorshSerialize, BorshDeserialize)]

@@ -1,4 +1,4 @@
-//! `db check`, `db backup` and `db reset`.
+//! `db check`, `db backup`, `db rewind` and `db reset`.
 
 use std::{
     fs::{self, File},
@@ -7,19 +7,12 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use tempfile::TempDir;
-use zpu_consensus::Params;
-use zpu_storage::{Lifetime, Scratch, Store, StoreError, View};
+use zpu_storage::{Lifetime, Scratch, Store, StoreError};
 
-use super::Report;
+use super::{Report, rewind::rewind, stored::Stored};
 use crate::{
-    chain::ImportError,
-    folder::Folder,
-    ledger::ChainError,
-    services::Meter,
-    settings::Settings,
-    stop::Stop,
-    system::{free_bytes, raise_file_limit},
+    chain::ImportError, folder::Folder, ledger::ChainError, services::Meter, settings::Settings,
+    stop::Stop, system::free_bytes,
 };
 
 /// What a replay needs beside twice the database: its first files, and a node's next commits.
@@ -37,33 +30,15 @@ pub(crate) enum Db {
         /// A folder that holds no database of this chain
         dir: PathBuf,
     },
+    /// Go back to a block, and delete the later ones on every branch; for a node that missed an upgrade
+    ///
+    /// The payments of those blocks return to the mempool when the node starts.
+    Rewind {
+        /// The height of the last block to keep
+        height: u64,
+    },
     /// Delete this chain's blocks, set its pool aside, and keep the keys and the known peers
     Reset,
-}
-
-/// The database as it is now, read beside any node that has it open.
-pub(super) struct Stored {
-    pub(super) params: Params,
-    pub(super) folder: Folder,
-    pub(super) view: View,
-    _scratch: TempDir,
-}
-
-impl Stored {
-    pub(super) fn open(settings: &Settings) -> anyhow::Result<Self> {
-        let params = settings.params()?;
-        let folder = Folder::new(settings, &settings.data_dir()?, &params);
-        raise_file_limit();
-        let scratch =
-            TempDir::with_prefix("zpu-read-").context("cannot make a temporary folder")?;
-        let view = Store::read_only(&folder.database(), scratch.path(), &params);
-        Ok(Self {
-            view: view.map_err(|error| folder.explain(error))?,
-            params,
-            folder,
-            _scratch: scratch,
-        })
-    }
 }
 
 impl Db {
@@ -71,6 +46,7 @@ impl Db {
         match self {
             Self::Check => check(settings, stop),
             Self::Backup { dir } => backup(settings, &dir),
+            Self::Rewind { height } => rewind(settings, height, stop),
             Self::Reset => {
                 let folder = Folder::new(settings, &settings.data_dir()?, &settings.params()?);
                 let path = folder.path.display().to_string();
@@ -115,6 +91,7 @@ fn ensure_room_for_replay(database: &Path) -> anyhow::Result<()> {
 fn check(settings: &Settings, stop: &Stop) -> anyhow::Result<Report> {
     let began = Instant::now();
     let Stored { params, folder, view, .. } = &Stored::open(settings)?;
+    view.check_upgrades(params).map_err(|error| folder.explain(error))?;
     let damaged = |how: String| folder.explain(StoreError::Damaged(how));
     if view.earliest_body() == 0 {
         ensure_room_for_replay(&folder.database())?;

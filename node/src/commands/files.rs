@@ -16,7 +16,7 @@ use zpu_storage::{
 };
 use zpu_support::durable;
 
-use super::{Report, complain, db::Stored};
+use super::{Report, complain, stored::Stored};
 use crate::{
     chain::ImportError, clock, folder::Folder, ledger::ChainError, services::Meter,
     settings::Settings, stop::Stop,

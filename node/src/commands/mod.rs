@@ -1,12 +1,17 @@
 //! The commands that do one thing and exit.
 
+mod accounts;
 mod db;
 mod files;
 mod genesis;
+mod genesis_new;
 mod report;
 mod resync;
+mod rewind;
+mod stored;
 
 pub(crate) use self::{
+    accounts::Accounts,
     db::Db,
     files::{export, import},
     genesis::Genesis,

@@ -121,24 +121,32 @@ impl Folder {
         };
         let store = Store::open_with(&self.database(), &params, resources);
         let store = store.map_err(|error| self.explain(error))?;
+        store.adopt_upgrades(&params).map_err(|error| self.explain(error))?;
         let commit_memory = settings.commit_memory.unwrap_or(Tuning::default().commit_memory);
         let chain =
             Chain::open(Arc::new(params), store, Tuning { commit_memory, stop: stop.flag.clone() });
         Ok(Arc::new(chain.map_err(|error| self.explain(error))?))
     }
 
+    /// A command of `zpu-node` on this folder, quoted for a message.
+    pub(crate) fn command(&self, words: &str) -> String {
+        format!("`zpu-node {} {words}`", self.flags)
+    }
+
     /// Adds the next step to a failure.
     pub(crate) fn explain(&self, error: impl Into<ChainError>) -> anyhow::Error {
-        let reset = format!(
-            "`zpu-node {} db reset`, which deletes the blocks and keeps the keys",
-            self.flags
-        );
+        let reset = self.command("db reset") + ", which deletes the blocks and keeps the keys";
         match error.into() {
             ChainError::Store(error) => match error {
                 StoreError::Format { .. } => anyhow!("{error}. Upgrade zpu-node, or run {reset}"),
                 StoreError::OtherChain { .. } => {
                     anyhow!("{error}. Give another --data-dir, or run {reset}")
                 }
+                StoreError::OtherUpgrades { height, .. } => anyhow!(
+                    "{error}. Nothing was changed. If the spec is an old file, give the current one. \
+                     If this node has missed an upgrade, run {}, and start it again",
+                    self.command(&format!("db rewind {}", height - 1))
+                ),
                 StoreError::Damaged(_) => anyhow!("{error}. Restore a backup, or run {reset}"),
                 StoreError::Full(_) => {
                     anyhow!("{error}. Make room and start again; nothing is lost")

@@ -4,4 +4,6 @@ mod blocks;
 mod chain_file;
 mod folder;
 mod readers;
+mod statistics;
 mod support;
+mod upgrades;

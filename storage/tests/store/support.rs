@@ -61,6 +61,7 @@ pub(crate) fn next_block_with(
         after: before.credited(earned).unwrap(),
     }]);
     let mut header = Header {
+        version: params.rules(parent.height() + 1).version,
         height: parent.height() + 1,
         parent: parent.hash,
         tx_root: merkle::root(&Transaction::ids(&transactions)),

@@ -21,6 +21,7 @@ mod error;
 mod heading;
 mod layout;
 mod others;
+mod purpose;
 mod rows;
 mod table;
 #[cfg(test)]
@@ -28,12 +29,8 @@ mod tests;
 
 use std::path::Path;
 
-use zpu_support::file::MIB;
-
-pub use self::{choice::Columns, error::SheetError, rows::Row};
-use self::{layout::Layout, table::Table};
-
-const MAX_SIZE: u64 = 4 * MIB;
+pub use self::{choice::Columns, error::SheetError, purpose::MAX_BALANCES, rows::Row};
+use self::{layout::Layout, purpose::Purpose, table::Table};
 
 /// The payments of a sheet, and how they were read.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -50,14 +47,24 @@ pub struct Sheet {
 
 /// Reads a file of up to 4 MiB.
 pub fn read(path: &Path, columns: &Columns) -> Result<Sheet, SheetError> {
-    parse(&zpu_support::file::read(path, MAX_SIZE)?, columns)
+    parse(&zpu_support::file::read(path, Purpose::Payments.max_size())?, columns)
+}
+
+/// Reads the balances with which a chain starts, by the same rules, from a file of up to 32 MiB.
+pub fn read_balances(path: &Path, columns: &Columns) -> Result<Sheet, SheetError> {
+    let purpose = Purpose::Balances;
+    parse_for(purpose, &zpu_support::file::read(path, purpose.max_size())?, columns)
 }
 
 /// Reads a file's bytes. An error names the cells that are wrong.
 pub fn parse(bytes: &[u8], columns: &Columns) -> Result<Sheet, SheetError> {
-    let table = Table::parse(bytes)?;
+    parse_for(Purpose::Payments, bytes, columns)
+}
+
+fn parse_for(purpose: Purpose, bytes: &[u8], columns: &Columns) -> Result<Sheet, SheetError> {
+    let table = Table::parse(bytes, purpose)?;
     let layout = Layout::find(&table, columns)?;
-    let body = rows::read(&layout)?;
+    let body = rows::read(&layout, purpose)?;
     Ok(Sheet {
         rows: body.rows,
         address_column: layout.name(layout.address),

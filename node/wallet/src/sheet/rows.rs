@@ -8,9 +8,9 @@ use super::{
     error::{Complaint, SheetError, refuse_any},
     layout::Layout,
     others,
-    table::{MAX_PAYMENTS, Record, too_many_payments},
+    purpose::Purpose,
+    table::Record,
 };
-use crate::keys::parse_payee;
 
 /// A row with no address that starts or ends with one of these words is a total.
 const TOTAL_WORDS: [&str; 8] =
@@ -34,7 +34,7 @@ pub(super) struct Body {
     pub(super) notes: Vec<String>,
 }
 
-pub(super) fn read(layout: &Layout) -> Result<Body, SheetError> {
+pub(super) fn read(layout: &Layout, purpose: Purpose) -> Result<Body, SheetError> {
     let mut payments = Vec::new();
     let mut totals = Vec::new();
     let mut comments = Vec::new();
@@ -47,8 +47,8 @@ pub(super) fn read(layout: &Layout) -> Result<Body, SheetError> {
             payments.push(record);
         }
     }
-    if payments.len() > MAX_PAYMENTS {
-        return Err(too_many_payments());
+    if payments.len() > purpose.max_rows() {
+        return Err(purpose.too_many_rows());
     }
     if payments.is_empty() {
         return Err(SheetError::Refused("it has no payments".into()));
@@ -61,7 +61,7 @@ pub(super) fn read(layout: &Layout) -> Result<Body, SheetError> {
     let mut rows = Vec::new();
     let mut complaints = Vec::new();
     for record in &payments {
-        let row = read_payment(record, layout, notation);
+        let row = read_payment(record, layout, notation, purpose);
         match row.and_then(|row| others.check(record, row.amount).map(|()| row)) {
             Ok(row) => rows.push(row),
             Err(complaint) => complaints.push(complaint),
@@ -76,7 +76,12 @@ pub(super) fn read(layout: &Layout) -> Result<Body, SheetError> {
     Ok(Body { rows, notes })
 }
 
-fn read_payment(record: &Record, layout: &Layout, notation: Notation) -> Result<Row, Complaint> {
+fn read_payment(
+    record: &Record,
+    layout: &Layout,
+    notation: Notation,
+    purpose: Purpose,
+) -> Result<Row, Complaint> {
     let refuse = |column: usize, cause: String| {
         let cause = match record.cell(column) {
             "" => cause,
@@ -102,7 +107,7 @@ fn read_payment(record: &Record, layout: &Layout, notation: Notation) -> Result<
         let cause = "the address is missing. If this row is a total, write `Total` in it";
         return Err(refuse(layout.address, cause.into()));
     }
-    let to = parse_payee(address).map_err(|error| refuse(layout.address, error.to_string()))?;
+    let to = purpose.parse_address(address).map_err(|cause| refuse(layout.address, cause))?;
     let amount = notation.parse(record.cell(layout.amount));
     let amount = amount.map_err(|cause| refuse(layout.amount, cause))?;
     Ok(Row { number: record.number, to, amount, other_cells: digest_others(record, layout) })

@@ -4,14 +4,11 @@ use super::{
     cell,
     error::{Complaint, SheetError},
     heading,
+    purpose::Purpose,
 };
 
-/// The most payments that a sheet may have.
-pub(super) const MAX_PAYMENTS: usize = 10_000;
 /// A title may take up this many rows above the header.
 const MAX_TITLE_ROWS: usize = 100;
-/// Room for a subtotal below every payment.
-const MAX_RECORDS: usize = 2 * MAX_PAYMENTS + MAX_TITLE_ROWS;
 const MAX_COLUMNS: usize = 256;
 const SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
 /// How the files of Excel, LibreOffice and Numbers start: as a ZIP archive, or in the older form.
@@ -52,12 +49,14 @@ pub(super) struct Table {
 }
 
 impl Table {
-    pub(super) fn parse(bytes: &[u8]) -> Result<Self, SheetError> {
+    pub(super) fn parse(bytes: &[u8], purpose: Purpose) -> Result<Self, SheetError> {
         let text = decode(bytes)?;
         let separator = find_separator(&text);
-        let records: Vec<_> = records(&text, separator).take(MAX_RECORDS + 1).collect();
-        if records.len() > MAX_RECORDS {
-            return Err(too_many_payments());
+        // There is room for a subtotal below every row.
+        let max_records = 2 * purpose.max_rows() + MAX_TITLE_ROWS;
+        let records: Vec<_> = records(&text, separator).take(max_records + 1).collect();
+        if records.len() > max_records {
+            return Err(purpose.too_many_rows());
         }
         for record in &records {
             if let Some(column) = record.runaway {
@@ -72,12 +71,6 @@ impl Table {
         }
         Ok(Self { separator, records })
     }
-}
-
-pub(super) fn too_many_payments() -> SheetError {
-    SheetError::Refused(format!(
-        "it has over {MAX_PAYMENTS} payments: split it, and move no row that was sent"
-    ))
 }
 
 /// Addresses and amounts are ASCII, so a name in another encoding may be lost without harm.

@@ -1,0 +1,111 @@
+//! Each miner's blocks in a window that slides along with the last block.
+
+use std::collections::BTreeMap;
+
+use zpu_consensus::{Address, Entry, encode};
+
+use super::{
+    leaders::Leaders,
+    period::Period,
+    state::{MINER, Window},
+};
+use crate::{StoreError, View, backend::Scan, schema::Column, writes::Writes};
+
+fn prefix(period: Period) -> Vec<u8> {
+    [MINER, &[period as u8]].concat()
+}
+
+/// What one step adds to the miners' counts of one period.
+#[derive(Default)]
+pub(super) struct Changes(BTreeMap<Address, i64>);
+
+impl Changes {
+    /// Takes the last counted block, which is `entry`, out of `window`.
+    pub(super) fn pop(&mut self, window: &mut Window, entry: &Entry) {
+        if window.last < entry.height() {
+            return;
+        }
+        if window.after < window.last {
+            *self.0.entry(entry.header.miner).or_default() -= 1;
+        }
+        window.last -= 1;
+        window.after = window.after.min(window.last);
+    }
+
+    /// Moves one end of `window` towards `target`, along the best chain, by `most` blocks at most.
+    /// The target does not end below the window.
+    pub(super) fn slide(
+        &mut self,
+        view: &View,
+        window: &mut Window,
+        target: Window,
+        most: u64,
+    ) -> Result<(), StoreError> {
+        if window.after < target.after {
+            let leaving = most.min(target.after.min(window.last) - window.after);
+            self.add(view, window.after + 1, leaving, -1)?;
+            window.after += leaving;
+        }
+        if window.after == window.last {
+            window.after = target.after;
+            window.last = target.after;
+        }
+        if window.after > target.after {
+            let returning = most.min(window.after - target.after);
+            window.after -= returning;
+            self.add(view, window.after + 1, returning, 1)?;
+        }
+        if window.after == target.after {
+            let entering = most.min(target.last - window.last);
+            self.add(view, window.last + 1, entering, 1)?;
+            window.last += entering;
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, view: &View, first: u64, blocks: u64, change: i64) -> Result<(), StoreError> {
+        if blocks > 0 {
+            for entry in view.best_entries(first, blocks as usize)? {
+                *self.0.entry(entry.header.miner).or_default() += change;
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the changes to the committed counts, and to their leaders if those are known.
+    pub(super) fn write(
+        self,
+        view: &View,
+        period: Period,
+        writes: &mut Writes,
+        mut leaders: Option<&mut Leaders>,
+    ) -> Result<(), StoreError> {
+        for (miner, change) in self.0 {
+            let key = [&prefix(period)[..], &miner.0].concat();
+            let before: u64 = view.get(Column::Meta, &key)?.unwrap_or(0);
+            let after = before.saturating_add_signed(change);
+            let value = if after > 0 { Some(encode(&after)) } else { None };
+            writes.set(Column::Meta, &key, value.as_deref());
+            if let Some(leaders) = &mut leaders {
+                leaders.change(miner, before, after);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Reads every committed count of a period.
+pub(super) fn find_leaders(
+    view: &View,
+    period: Period,
+    shown: usize,
+) -> Result<Leaders, StoreError> {
+    let prefix = prefix(period);
+    let mut leaders = Leaders::new(shown);
+    view.scan(Column::Meta, Scan::UpFrom(&prefix), &mut |key, blocks| {
+        let Some(miner) = key.strip_prefix(&prefix[..]) else { return Ok(false) };
+        leaders.change(Column::Meta.decode(miner)?, 0, Column::Meta.decode(blocks)?);
+        Ok(true)
+    })?;
+    Ok(leaders)
+}
