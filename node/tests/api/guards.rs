@@ -4,12 +4,13 @@ use std::{
     fs,
     io::{Read, Write},
     net::TcpStream,
+    time::Duration,
 };
 
 use anyhow::{Context, Result};
 use serde_json::json;
-use zpu_consensus::{Address, Block};
-use zpu_testnet::{ChainBuilder, Launch, PATIENCE, easy_params, wait_for};
+use zpu_consensus::{Address, Block, Params};
+use zpu_testnet::{ChainBuilder, Launch, PATIENCE, Signal, easy_params, wait_for};
 
 use crate::http::{Api, JSON};
 
@@ -147,29 +148,65 @@ fn streams_are_limited_and_a_closed_one_frees_its_place() -> Result<()> {
 }
 
 #[test]
-fn connections_leave_half_of_the_open_files_to_the_node() -> Result<()> {
+fn connections_past_the_budget_are_told_so_and_a_closed_one_frees_its_place() -> Result<()> {
     let limit = ["sh", "-c", r#"ulimit -n 256 && exec "$@""#, "sh"];
     let node = Launch::new(&easy_params())?.through(limit).start()?;
-    let answered = || {
-        let mut stream = TcpStream::connect(node.api().url().trim_start_matches("http://")).ok()?;
-        stream.set_read_timeout(Some(PATIENCE)).ok()?;
-        stream.write_all(b"GET /health HTTP/1.1\r\nhost: localhost\r\n\r\n").ok()?;
-        stream.read_exact(&mut [0]).ok().map(|()| stream)
-    };
-    let held = Vec::from_iter((0..200).map_while(|_| answered()));
-    assert_eq!(held.len(), 128);
+    let connect = || TcpStream::connect(node.api().url().trim_start_matches("http://"));
+    let held = (0..80).map(|_| connect()).collect::<Result<Vec<_>, _>>()?;
+    let mut refusal = String::new();
+    connect()?.read_to_string(&mut refusal)?;
+    assert!(refusal.starts_with("HTTP/1.1 429") && refusal.contains("rate_limited"), "{refusal}");
+
+    let mut last = &held[79];
+    last.write_all(b"GET /health HTTP/1.1\r\nhost: localhost\r\n\r\n")?;
+    let mut start = [0; 12];
+    last.read_exact(&mut start)?;
+    assert_eq!(&start, b"HTTP/1.1 200");
     drop(held);
-    wait_for("a free place", PATIENCE, || Ok(answered())).map(drop)
+    wait_for("a free place", PATIENCE, || Ok(node.api().status().ok())).map(drop)
 }
 
 #[test]
-fn a_request_that_never_ends_loses_its_connection() -> Result<()> {
+fn a_request_that_never_ends_is_cut_and_one_that_is_being_worked_on_is_not() -> Result<()> {
+    const BLOCKS: u64 = 500;
+    let regtest = Params::new(zpu_genesis::regtest())?;
+    let mut node = Launch::new(&regtest)?.start()?;
+    let api = node.api().clone().with_timeout(PATIENCE);
+    let stall = |start: &str| {
+        let mut stream = TcpStream::connect(api.url().trim_start_matches("http://"))?;
+        stream.set_read_timeout(Some(PATIENCE))?;
+        stream.write_all(start.as_bytes())?;
+        anyhow::Ok(stream)
+    };
+    let mut in_headers = stall("GET /v1/status HTTP/1.1\r\nhost: localhost\r\n")?;
+    let mut in_body = stall(
+        "POST /v1/transactions HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n\
+         content-length: 9\r\n\r\n{",
+    )?;
+    std::thread::scope(|scope| {
+        let mining = scope.spawn(|| api.regtest_mine(BLOCKS, None));
+        assert!(node.wait_height(1)?.height < BLOCKS);
+        // As on a machine that is too busy to go on with the blocks.
+        node.signal(Signal::STOP)?;
+        std::thread::sleep(Duration::from_secs(31));
+        node.signal(Signal::CONT)?;
+        assert_eq!(mining.join().unwrap()?.height, BLOCKS);
+        anyhow::Ok(())
+    })?;
+    assert_eq!(in_headers.read_to_end(&mut Vec::new())?, 0);
+    let mut reply = String::new();
+    in_body.read_to_string(&mut reply)?;
+    assert!(reply.starts_with("HTTP/1.1 408"), "{reply}");
+    Ok(())
+}
+
+#[test]
+fn headers_above_the_limit_are_refused() -> Result<()> {
     let api = Api::start(&[])?;
-    let mut stream = TcpStream::connect(api.node.api().url().trim_start_matches("http://"))?;
-    stream.set_read_timeout(Some(PATIENCE))?;
-    stream.write_all(b"GET /v1/status HTTP/1.1\r\nhost: localhost\r\n")?;
-    api.get("/v1/status")?;
-    assert_eq!(stream.read_to_end(&mut Vec::new())?, 0);
+    for (size, status) in [(15_000, 200), (40_000, 431)] {
+        let cookie = "x".repeat(size);
+        assert_eq!(api.open("GET", "/health", &[("cookie", &cookie)], b"")?.status(), status);
+    }
     Ok(())
 }
 
