@@ -56,7 +56,13 @@ pub(crate) struct Arena {
 impl Arena {
     /// The node has synced `chain` from the honest peer.
     pub(crate) fn new(mode: Mode, chain: ChainBuilder) -> Result<Self> {
-        let node = Launch::new(chain.params())?.start()?;
+        let launch = Launch::new(chain.params())?;
+        Self::around(mode, chain, launch)
+    }
+
+    /// Like [`Self::new`], for a node with flags or limits of its own.
+    pub(crate) fn around(mode: Mode, chain: ChainBuilder, launch: Launch) -> Result<Self> {
+        let node = launch.start()?;
         let honest = Peer::joining(&node, Some)?;
         honest.offer(chain.blocks());
         node.wait_tip(&chain.tip().hash)?;
@@ -109,8 +115,17 @@ impl Arena {
         })
     }
 
-    /// Honest blocks get through, memory and disk stay bounded, and the honest peer is welcome.
+    /// The node keeps up, and stores nothing but the honest blocks.
     pub(crate) fn holds_up(&mut self) -> Result<()> {
+        self.keeps_up()?;
+        let grown = size_of_folder(self.node.launch().folder()).saturating_sub(self.disk_at_start);
+        println!("disk grew {} kB", grown / 1000);
+        ensure!(grown < MAX_DISK_GROWTH, "{grown} bytes more on disk. {}", self.node.log_ending());
+        Ok(())
+    }
+
+    /// Honest blocks get through, memory stays bounded, and the honest peer is welcome.
+    pub(crate) fn keeps_up(&mut self) -> Result<()> {
         let mut slowest = Duration::ZERO;
         for _ in 0..HONEST_BLOCKS {
             thread::sleep(Duration::from_millis(if self.mode == Mode::Timed { 1000 } else { 200 }));
@@ -124,19 +139,13 @@ impl Arena {
             slowest = slowest.max(start.elapsed());
         }
         let memory = self.node.peak_rss()?;
-        let grown = size_of_folder(self.node.launch().folder()).saturating_sub(self.disk_at_start);
-        println!(
-            "slowest honest block {} ms, peak memory {} MB, disk grew {} kB",
-            slowest.as_millis(),
-            memory / 1_000_000,
-            grown / 1000,
-        );
+        let slowest_ms = slowest.as_millis();
+        println!("slowest honest block {slowest_ms} ms, peak memory {} MB", memory / 1_000_000);
         let peers = self.node.api().peers()?;
         let honest = self.honest.id().to_string();
         ensure!(peers.banned.iter().all(|ban| ban.peer_id != honest), "{:?}", peers.banned);
         ensure!(peers.peers.iter().any(|peer| peer.peer_id == honest), "the honest peer is gone");
         ensure!(memory < MAX_MEMORY, "{memory} bytes of memory");
-        ensure!(grown < MAX_DISK_GROWTH, "{grown} bytes more on disk. {}", self.node.log_ending());
         ensure!(self.mode == Mode::Patient || slowest < Duration::from_secs(1), "{slowest:?}");
         Ok(())
     }

@@ -23,6 +23,7 @@ macro_rules! scenarios {
 
 mod arena;
 mod bodies;
+mod crowd;
 mod floods;
 mod headers;
 mod namespaces;
