@@ -157,11 +157,17 @@ impl Submitter {
             return self.chain.access(|chain| chain.offer(payment))?.map_err(PaymentError::Refused);
         }
         let nonce = payment.nonce;
-        match self.chain.claim(payment)? {
-            Claim::Granted => Ok(Admission::Added),
-            Claim::Refused(refusal) => Err(PaymentError::Refused(refusal)),
-            Claim::Contested => Err(PaymentError::NonceTaken { nonce }),
+        granted(self.chain.claim(payment)?, nonce)?;
+        Ok(Admission::Added)
+    }
+
+    /// Keeps a trial's nonce from other trials, if its payment would be taken as a new one.
+    pub(crate) fn reserve_nonce(&self, trial: Transaction) -> Result<(), PaymentError> {
+        if !self.chain.can_save_mempool() {
+            return Err(PaymentError::DiskFull);
         }
+        let nonce = trial.nonce;
+        granted(self.chain.reserve(trial)?, nonce)
     }
 
     /// Gossips a payment that the mempool has taken. It does not block: if the queue is full, peers get
@@ -173,5 +179,13 @@ impl Submitter {
     /// Waits for the payments that are being added, and takes no more.
     pub(crate) fn stop_taking_payments(&self) {
         *self.takes_payments.write() = false;
+    }
+}
+
+fn granted(claim: Claim, nonce: u64) -> Result<(), PaymentError> {
+    match claim {
+        Claim::Granted => Ok(()),
+        Claim::Refused(refusal) => Err(PaymentError::Refused(refusal)),
+        Claim::Contested => Err(PaymentError::NonceTaken { nonce }),
     }
 }

@@ -31,6 +31,11 @@ impl Chain {
         self.ledger.stop_on_failure(self.mempool.claim(transaction))
     }
 
+    /// Reserves the nonce of a trial, if [`Chain::claim`] would take its payment.
+    pub(crate) fn reserve(&self, trial: Transaction) -> Result<Claim, ChainError> {
+        self.ledger.stop_on_failure(self.mempool.reserve(trial))
+    }
+
     /// Whether a transaction is pooled or confirmed, or has lately left the mempool.
     pub(crate) fn has_had_payment(&self, id: &Hash) -> Result<bool, ChainError> {
         let (mempool, snapshot) = self.mempool_with_snapshot();

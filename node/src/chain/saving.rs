@@ -14,6 +14,7 @@ impl Chain {
     /// Takes back what the last run had pooled, and keeps the mempool in this file from here on.
     pub(crate) fn keep_mempool_in(&self, path: PathBuf) -> Result<(), StoreError> {
         let file = self.mempool_file.get_or_init(|| MempoolFile::new(path));
+        file.recall_replacements(&self.mempool);
         self.mempool.restore(file.load())?;
         self.save_mempool();
         Ok(())

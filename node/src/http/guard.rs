@@ -8,7 +8,7 @@ use std::{
 
 use axum::{
     extract::{ConnectInfo, Request, State},
-    http::{HeaderName, HeaderValue, Method, StatusCode, Version, header, uri::Authority},
+    http::{HeaderName, HeaderValue, Method, StatusCode, Uri, Version, header, uri::Authority},
     middleware::Next,
     response::{IntoResponse, Response},
 };
@@ -127,7 +127,20 @@ impl Guard {
         let is_by_name = host.is_some_and(|host| self.is_allowed_name(host.host()));
         // nginx adds no header unless it is told to, but it speaks HTTP/1.0, as few clients do.
         let is_bare_nginx = request.version() == Version::HTTP_10;
-        is_by_name || is_bare_nginx || request.headers().keys().any(is_forwarding_header)
+        let has_header = request.headers().keys().any(is_forwarding_header);
+        is_by_name || is_bare_nginx || has_header || self.is_from_a_proxied_page(request)
+    }
+
+    /// A proxy that adds no header still passes on the address at which a browser has our page.
+    fn is_from_a_proxied_page(&self, request: &Request) -> bool {
+        let text = |name: &str| request.headers().get(name)?.to_str().ok();
+        let page = text("referer").and_then(|page| page.parse::<Uri>().ok());
+        let Some(name) = page.as_ref().and_then(Uri::host) else { return false };
+        let ip = name.trim_matches(['[', ']']).parse::<IpAddr>();
+        let is_local =
+            ip.is_ok_and(|ip| ip.is_loopback()) || name.eq_ignore_ascii_case("localhost");
+        let is_other_site = matches!(text("sec-fetch-site"), Some("cross-site" | "same-site"));
+        !is_local && !is_other_site && !self.is_from_named_site(request)
     }
 
     fn is_allowed_name(&self, name: &str) -> bool {

@@ -19,6 +19,7 @@ mod peers;
 mod regtest;
 mod reorganisations;
 mod replies;
+mod reservations;
 mod server;
 mod status;
 mod summary;

@@ -21,7 +21,7 @@ use super::{
     listener::Listener,
     mempool, metrics, mining, payments, peers, regtest, reorganisations,
     replies::report_in_turn,
-    status, web,
+    reservations, status, web,
 };
 
 /// The largest block in hex, and room for the JSON around it.
@@ -65,6 +65,7 @@ fn all_routes(is_regtest: bool) -> Routes<Arc<Api>> {
         .with(Public, routes!(changes::changes))
         .with(Public, routes!(mempool::submit))
         .with(Public, routes!(mempool::mempool))
+        .with(Public, routes!(reservations::reserve))
         .with(Public, routes!(events::events))
         .with(Private, routes!(peers::peers))
         .with(Private, routes!(metrics::metrics).layer(from_fn(report_in_turn)))

@@ -4,7 +4,7 @@ use hashlink::LruCache;
 use zpu_consensus::Hash;
 
 /// About 4 MB.
-const REMEMBERED: usize = 32_768;
+pub(super) const REMEMBERED: usize = 32_768;
 
 /// Each message follows "transaction ID".
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -35,13 +35,15 @@ impl DropReason {
 
 pub(crate) struct DropLog {
     latest: LruCache<Hash, DropReason>,
+    /// Replacements that are not on disk yet, each as the old id and the new.
+    unsaved: Vec<[Hash; 2]>,
     /// Since the start, by [`DropReason::NAMES`].
     pub(crate) counts: [u64; DropReason::NAMES.len()],
 }
 
 impl Default for DropLog {
     fn default() -> Self {
-        Self { latest: LruCache::new(REMEMBERED), counts: Default::default() }
+        Self { latest: LruCache::new(REMEMBERED), unsaved: Vec::new(), counts: Default::default() }
     }
 }
 
@@ -53,5 +55,28 @@ impl DropLog {
     pub(super) fn record(&mut self, id: Hash, reason: DropReason) {
         self.latest.insert(id, reason);
         self.counts[reason.index()] += 1;
+        if let DropReason::Replaced(new) = reason
+            && self.unsaved.len() < REMEMBERED
+        {
+            self.unsaved.push([id, new]);
+        }
+    }
+
+    /// Takes in a replacement of an earlier run.
+    pub(super) fn recall_replacement(&mut self, old: Hash, new: Hash) {
+        self.latest.insert(old, DropReason::Replaced(new));
+    }
+
+    pub(super) fn take_unsaved_replacements(&mut self) -> Vec<[Hash; 2]> {
+        std::mem::take(&mut self.unsaved)
+    }
+
+    /// Every replacement that is remembered, oldest first.
+    pub(super) fn replacements(&self) -> Vec<[Hash; 2]> {
+        let pair = |(old, reason): (&Hash, &DropReason)| match reason {
+            DropReason::Replaced(new) => Some([*old, *new]),
+            _ => None,
+        };
+        self.latest.iter().filter_map(pair).collect()
     }
 }

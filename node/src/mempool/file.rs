@@ -17,7 +17,7 @@ use zpu_support::{
     file::{MIB, read},
 };
 
-use super::{SharedMempool, journal};
+use super::{SharedMempool, journal, replaced::ReplacedFile};
 use crate::system::free_bytes;
 
 /// A full mempool takes 10 MB, and the rest is for records.
@@ -30,6 +30,7 @@ pub(crate) struct MempoolFile {
     /// Nothing, if the next save must write the file afresh.
     open: Mutex<Option<Open>>,
     has_failed: AtomicBool,
+    replaced: ReplacedFile,
 }
 
 struct Open {
@@ -40,7 +41,13 @@ struct Open {
 
 impl MempoolFile {
     pub(crate) fn new(path: PathBuf) -> Self {
-        Self { path, open: Mutex::new(None), has_failed: AtomicBool::new(false) }
+        let replaced = ReplacedFile::new(path.with_file_name("replaced.bin"));
+        Self { path, open: Mutex::new(None), has_failed: AtomicBool::new(false), replaced }
+    }
+
+    /// Tells the mempool which payments earlier runs have seen replaced.
+    pub(crate) fn recall_replacements(&self, mempool: &SharedMempool) {
+        self.replaced.load(mempool);
     }
 
     /// What the last run had pooled. A file that cannot be read is set aside.
@@ -89,7 +96,12 @@ impl MempoolFile {
     /// Returns once the disk has the mempool as it was when this was called, and says whether it has.
     pub(crate) fn save(&self, mempool: &SharedMempool) -> bool {
         let mut open = self.open.lock();
-        self.note(self.append_or_rewrite(&mut open, mempool))
+        let is_saved = self.note(self.append_or_rewrite(&mut open, mempool));
+        // No payment depends on these.
+        if let Err(error) = self.replaced.save(mempool) {
+            tracing::debug!("cannot note which payments were replaced: {error}");
+        }
+        is_saved
     }
 
     /// Like [`MempoolFile::save`], but it leaves a file without records, which every release reads.

@@ -6,6 +6,8 @@ mod file;
 mod journal;
 mod queue;
 mod queues;
+mod replaced;
+mod reservations;
 mod restorations;
 mod rules;
 mod shared;

@@ -1,6 +1,6 @@
 //! The mempool on top of the best chain, for many threads. Signatures are checked with no lock held.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, time::Instant};
 
 use parking_lot::{Condvar, MappedMutexGuard, Mutex, MutexGuard};
 use rayon::prelude::*;
@@ -11,6 +11,7 @@ use zpu_storage::StoreError;
 use super::{
     dropped::DropReason,
     queues::Mempool,
+    reservations::Reservations,
     restorations::{Restorations, Senders},
     rules::{Admission, Origin, Refusal},
 };
@@ -34,6 +35,7 @@ pub(crate) struct SharedMempool {
     state: Mutex<State>,
     /// These two wake threads and tasks when a restoration has named its senders, or has ended.
     restored: Condvar,
+    reservations: Mutex<Reservations>,
     restored_for_tasks: Notify,
     on_added: OnAdded,
 }
@@ -74,6 +76,7 @@ impl SharedMempool {
             genesis,
             state,
             restored: Condvar::new(),
+            reservations: Mutex::default(),
             restored_for_tasks: Notify::new(),
             on_added,
         }
@@ -182,6 +185,24 @@ impl SharedMempool {
         }
         (self.on_added)(&transaction);
         Ok(Claim::Granted)
+    }
+
+    /// Says what [`SharedMempool::claim`] would of a trial's payment, and reserves its nonce.
+    pub(crate) fn reserve(&self, trial: Transaction) -> Result<Claim, StoreError> {
+        let Ok(trial) = trial.verify(&zpu_api::trial_genesis(&self.genesis)) else {
+            return Ok(Claim::Refused(Refusal::BadSignature));
+        };
+        let mut state = self.state.lock();
+        self.restored.wait_while(&mut state, |state| state.restorations.concern(&trial.from));
+        let account = state.snapshot.account(&trial.from)?;
+        if trial.nonce < account.nonce || state.mempool.is_contested(&trial, &account) {
+            return Ok(Claim::Contested);
+        }
+        if let Err(refusal) = state.mempool.screen(&trial, &account, Origin::New) {
+            return Ok(Claim::Refused(refusal));
+        }
+        let is_granted = self.reservations.lock().grant(&trial, Instant::now());
+        Ok(if is_granted { Claim::Granted } else { Claim::Contested })
     }
 
     /// Like [`SharedMempool::offer`], but a transaction that would be refused anyway costs no

@@ -37,6 +37,7 @@ const FOR_VISITORS: &[&str] = &[
     "GET /v1/transactions/{id}",
     "POST /v1/regtest/mine",
     "POST /v1/regtest/reorg",
+    "POST /v1/reservations",
     "POST /v1/transactions",
 ];
 /// What else takes a body without the cookie. Each is checked by its proof of work.
@@ -90,6 +91,7 @@ fn every_route_declares_its_access_and_is_held_to_it() -> Result<()> {
         ("forwarded", "for=192.0.2.1"),
         ("x-real-ip", "192.0.2.1"),
         ("via", "1.1 proxy"),
+        ("referer", "https://proxy.example/zpu/"),
         ("host", "node.example"),
     ] {
         assert_eq!(admitting(&api, &[header])?, FOR_VISITORS, "{header:?}");

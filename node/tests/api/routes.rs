@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use zpu_api::ErrorCode;
-use zpu_consensus::{Address, encode};
+use zpu_consensus::{Address, Terms, encode};
 use zpu_testnet::{ChainBuilder, Launch, easy_params};
 
 use crate::http::{Api, JSON};
@@ -23,6 +23,9 @@ fn every_route_answers_as_the_document_says() -> Result<()> {
     let mut chain = ChainBuilder::new(&params);
     let payments = [0, 1, 2].map(|payer| chain.payment(payer, PAYEE, 5));
     let id = payments[0].id();
+    let for_no_chain = zpu_api::trial_genesis(&params.genesis().hash);
+    let trial = zpu_genesis::dev_key(0).transfer(&for_no_chain, Terms::of(&payments[0]));
+    assert_eq!(api.post_raw("/v1/reservations", trial.to_bytes())?.json["seconds"], 5);
     assert_eq!(api.post_raw("/v1/transactions", payments[0].to_bytes())?.json["status"], "pending");
     assert_eq!(api.get("/v1/mempool")?["transactions"][0]["id"], json!(id));
     assert_eq!(api.get(&format!("/v1/transactions/{id}"))?["block"], Value::Null);
