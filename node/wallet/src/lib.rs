@@ -15,7 +15,7 @@
 //! use zpu_api::{RELAY_FLOOR, TransactionStatus};
 //! use zpu_consensus::{Address, Hash, SecretKey};
 //! use zpu_wallet::{
-//!     node::{BlockId, Delivery},
+//!     node::{BlockId, Delivery, Reservation},
 //!     payer::{Consent, Intent, Payer, State, Step},
 //!     view::{Holder, Place, View},
 //! };
@@ -40,8 +40,10 @@
 //! payer.unlock(key, randomness);
 //! payer.authorise(Consent { fee: RELAY_FLOOR, ..Consent::default() });
 //!
-//! // The signature is to be stored before it is sent.
+//! // The nonce is to be reserved, and the signature stored, before the payment is sent.
 //! payer.observe(view.clone());
+//! assert!(matches!(payer.next_step(), Some(Step::Reserve(_))));
+//! payer.reserved(Reservation::Granted);
 //! assert!(matches!(payer.next_step(), Some(Step::Store(_))));
 //! let Some(Step::Send(payment, _)) = payer.next_step() else { panic!() };
 //! payer.delivered(Delivery::Accepted(TransactionStatus::Pending));
@@ -64,6 +66,7 @@ pub mod checks;
 mod error;
 pub mod fees;
 pub mod keys;
+pub mod memory;
 pub mod node;
 pub mod outgoing;
 pub mod payer;

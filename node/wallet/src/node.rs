@@ -67,10 +67,19 @@ pub enum Submission {
 pub enum Delivery {
     /// The node has it.
     Accepted(TransactionStatus),
-    /// The node has not taken it.
+    /// The node is said not to have taken it. It may be mined all the same.
     Refused(ErrorDetail),
     /// It may have arrived or not.
     Uncertain,
+}
+
+/// What has come of asking a node for a nonce.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reservation {
+    /// Nothing speaks against signing for it.
+    Granted,
+    /// Another payer has it, or the node would not take the payment.
+    Refused(ErrorDetail),
 }
 
 /// The calls that a payer makes. [`Client`] makes them over HTTP.
@@ -87,6 +96,8 @@ pub trait Node {
     fn history(&self, address: &Address, cursor: Option<&str>) -> Result<History, ClientError>;
     /// A waiting or confirmed payment.
     fn transaction(&self, id: &Hash) -> Result<Option<TransactionInfo>, ClientError>;
+    /// Asks it to keep a trial's nonce for a few seconds.
+    fn reserve(&self, trial: &Transaction) -> Result<(), ClientError>;
     /// Hands it a payment, in one request.
     fn submit(
         &self,
@@ -138,6 +149,10 @@ impl Node for Client {
         }
     }
 
+    fn reserve(&self, trial: &Transaction) -> Result<(), ClientError> {
+        persistently(|| self.reserve_nonce(trial)).map(drop)
+    }
+
     fn submit(
         &self,
         payment: &Transaction,
@@ -174,6 +189,20 @@ pub fn persistently<T>(call: impl Fn() -> Result<T, ClientError>) -> Result<T, C
         }
     }
     patiently(call)
+}
+
+/// Asks a node for a trial's nonce.
+///
+/// Safety does not rest on the answer. So where the node, or a proxy before it, has no such route,
+/// the payer goes on without a reservation.
+pub(crate) fn reserve(node: &impl Node, trial: &Transaction) -> Result<Reservation, Error> {
+    match node.reserve(trial) {
+        Err(ClientError::Refused(refusal)) if REFUSALS.contains(&refusal.code) => {
+            Ok(Reservation::Refused(refusal))
+        }
+        Err(error @ ClientError::Unreachable { .. }) => Err(error.into()),
+        _ => Ok(Reservation::Granted),
+    }
 }
 
 /// Hands a payment to a node. After an error it may have arrived or not.

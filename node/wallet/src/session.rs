@@ -15,6 +15,7 @@ use zpu_consensus::{Address, Hash, SecretKey};
 
 use crate::{
     Error,
+    memory::Memory,
     node::{self, Delivery, Node},
     payer::{Goal, Note, Payer, Step},
     view::View,
@@ -53,6 +54,7 @@ pub struct Session<N> {
     node: N,
     genesis: Hash,
     viewer: Viewer,
+    memory: Option<Memory>,
     is_interrupted: Arc<AtomicBool>,
 }
 
@@ -62,7 +64,7 @@ impl<N: Node> Session<N> {
         let mut viewer = Viewer::new(genesis, address);
         let view = briefly(|| synced(viewer.look(&node, &Question::default())?))?;
         let payer = Payer::new(genesis, view);
-        Ok(Self { payer, node, genesis, viewer, is_interrupted: Arc::default() })
+        Ok(Self { payer, node, genesis, viewer, memory: None, is_interrupted: Arc::default() })
     }
 
     /// Gives the payer the account's key, and randomness from the system.
@@ -71,6 +73,11 @@ impl<N: Node> Session<N> {
         getrandom::fill(&mut randomness)?;
         self.payer.unlock(key, randomness);
         Ok(())
+    }
+
+    /// Has the payer learn, at each look, which payments the user's other processes have replaced.
+    pub fn consult(&mut self, memory: Memory) {
+        self.memory = Some(memory);
     }
 
     /// A flag that stops the session before its next payment, once any thread sets it.
@@ -91,6 +98,11 @@ impl<N: Node> Session<N> {
         loop {
             self.ensure_uninterrupted()?;
             let Some(mut step) = self.payer.next_step() else { return Ok(sent) };
+            if let Step::Reserve(trial) = &step {
+                self.payer.reserved(node::reserve(&self.node, trial)?);
+                let Some(next) = self.payer.next_step() else { return Ok(sent) };
+                step = next;
+            }
             if let Step::Store(notes) = &step {
                 journal.store(notes).map_err(Error::Record)?;
                 // What is noted as sent is sent, even after an interrupt.
@@ -166,6 +178,9 @@ impl<N: Node> Session<N> {
 
     fn look_once(&mut self) -> Result<(), Error> {
         let view = synced(self.viewer.look(&self.node, &self.payer.question())?)?;
+        for (old, new) in self.memory.iter_mut().flat_map(Memory::new_replacements) {
+            self.payer.learn_replacement(old, new);
+        }
         self.payer.observe(view);
         Ok(())
     }

@@ -9,11 +9,16 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, kill_process};
 use serde_json::Value;
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempDir};
 use zpu_consensus::{ChainSpec, Params};
 use zpu_testnet::{Launch, Node, PATIENCE, Signal, command, wait_for, wait_until};
 
 use crate::proxy::Proxy;
+
+thread_local! {
+    /// Each test is a user with a data folder of their own.
+    static DATA_DIR: TempDir = TempDir::new().expect("a temporary folder");
+}
 
 pub(crate) struct Cli {
     child: Child,
@@ -34,9 +39,8 @@ impl Cli {
     /// With no node but those that `args` name. Nothing can listen on port 0.
     pub(crate) fn alone(args: &[&str]) -> Result<Self> {
         let mut cli = command("zpu-cli");
-        Self::spawn(
-            cli.args(args).env("ZPU_PASSPHRASE", "open sesame").env("ZPU_NODE", "127.0.0.1:0"),
-        )
+        cli.args(args).env("ZPU_PASSPHRASE", "open sesame").env("ZPU_NODE", "127.0.0.1:0");
+        DATA_DIR.with(|folder| Self::spawn(cli.env("ZPU_DATA_DIR", folder.path())))
     }
 
     /// Any program.

@@ -34,8 +34,8 @@ pub(crate) struct Reply {
 }
 
 impl Request {
-    pub(crate) fn is_post(&self) -> bool {
-        self.method == "POST"
+    pub(crate) fn is_payment(&self) -> bool {
+        self.method == "POST" && self.target.starts_with("/v1/transactions")
     }
 
     /// Delivers it to the node, once for each call.

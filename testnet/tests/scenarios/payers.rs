@@ -20,6 +20,8 @@ struct Accepted {
 /// Dev account N pays through node N, and each new key through the node whose account funds it.
 fn send(url: &str, payer: usize, flags: &[String]) -> Result<Option<Accepted>> {
     let mut send = command("zpu-cli");
+    let data_dir = tempfile::tempdir()?;
+    send.env("ZPU_DATA_DIR", data_dir.path());
     let ran = run(send.args(["send", "--yes", "--json", "--node", url]).args(flags))?;
     if ran.code != Some(0) {
         return Ok(None);

@@ -2,13 +2,13 @@
 
 use anyhow::{Result, bail};
 use serde_json::json;
-use zpu_api::MempoolQuery;
-use zpu_consensus::encode;
+use zpu_api::{MempoolQuery, Raw, trial_genesis};
+use zpu_consensus::{Terms, Transaction, encode};
 use zpu_testnet::{ChainBuilder, FEE, Launch, easy_params};
 
 use crate::{
     process::{Cli, file, regtest},
-    proxy::Proxy,
+    proxy::{Proxy, Reply},
     support::*,
 };
 
@@ -19,7 +19,7 @@ fn a_request_that_arrives_twice_pays_once() -> Result<()> {
         let node = regtest()?;
         let proxy = Proxy::start(&node, move |mut request| {
             request.target = request.target.replace("&unique=true", parameter);
-            if request.is_post() {
+            if request.is_payment() {
                 request.forward()?;
             }
             request.forward()
@@ -27,7 +27,7 @@ fn a_request_that_arrives_twice_pays_once() -> Result<()> {
         assert_eq!(send(proxy.url(), 4, &[])?.result(0)?["nonce"], 0);
         batch(proxy.url(), &file(&node, "pay.csv", sheet(3))?, &[])?.result(0)?;
         assert_paid(&node, 1..=4, 1)?;
-        assert_eq!(proxy.count("POST"), 4);
+        assert_eq!(proxy.count("POST /v1/transactions"), 4);
     }
     Ok(())
 }
@@ -38,7 +38,7 @@ fn a_payment_that_is_replaced_between_its_two_copies_takes_no_other_nonce() -> R
     let api = node.api().clone();
     let rival = sign(&node, 2, 2 * FEE, 0);
     let proxy = Proxy::start(&node, move |request| {
-        if request.is_post() && api.transaction(&rival.id()).is_err() {
+        if request.is_payment() && api.transaction(&rival.id()).is_err() {
             request.forward()?;
             api.submit_transaction(&rival)?;
         }
@@ -50,12 +50,64 @@ fn a_payment_that_is_replaced_between_its_two_copies_takes_no_other_nonce() -> R
 }
 
 #[test]
+fn a_payment_that_is_taken_and_said_to_be_refused_is_not_made_again_after_a_rival() -> Result<()> {
+    for is_batch in [false, true] {
+        let node = regtest()?;
+        let miner = regtest()?;
+        let api = node.api().clone();
+        let miners_api = miner.api().clone();
+        let rival = sign(&node, 2, 2 * FEE, 0);
+        let proxy = Proxy::start(&node, move |request| {
+            if !request.is_payment() || api.transaction(&rival.id()).is_ok() {
+                return request.forward();
+            }
+            request.forward()?;
+            let Raw { raw } = serde_json::from_slice(&request.body)?;
+            miners_api.submit_transaction(&Transaction::decode(&raw)?)?;
+            api.submit_transaction(&rival)?;
+            let json = json!({ "error": { "code": "nonce_taken", "message": "no" } });
+            Ok(Reply { status: 409, json })
+        })?;
+        let path = file(&node, "pay.csv", sheet(1))?;
+        if is_batch {
+            batch(proxy.url(), &path, &[])?.fails("displaced: row 2")?;
+            batch(proxy.url(), &path, &[])?.fails("displaced: row 2")?;
+        } else {
+            send(proxy.url(), 1, &[])?.fails("do not repeat it")?;
+        }
+        mine(&miner, 1)?;
+        share_chain(&miner, &node)?;
+        assert_paid(&node, 1..=1, 1)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_send_waits_out_a_reservation_and_does_without_where_the_node_has_none() -> Result<()> {
+    let node = regtest()?;
+    let genesis = node.launch().params().genesis().hash;
+    let payment = sign(&node, 9, FEE, 0);
+    let trial = zpu_genesis::dev_key(1).transfer(&trial_genesis(&genesis), Terms::of(&payment));
+    assert!(node.api().reserve_nonce(&payment).is_err());
+    assert!(node.api().submit_transaction(&trial).is_err());
+    node.api().reserve_nonce(&trial)?;
+    assert_eq!(send(node.api().url(), 1, &[])?.result(0)?["nonce"], 0);
+
+    let old_node = Proxy::start(&node, |mut request| {
+        request.target = request.target.replace("/v1/reservations", "/v1/nothing");
+        request.forward()
+    })?;
+    assert_eq!(send(old_node.url(), 2, &[])?.result(0)?["nonce"], 1);
+    assert_paid(&node, 1..=2, 1)
+}
+
+#[test]
 fn a_payment_whose_answer_is_lost_is_found_and_one_that_never_arrives_is_safe_to_repeat()
 -> Result<()> {
     let node = regtest()?;
     let dropping = |is_delivered: bool| {
         Proxy::start(&node, move |request| {
-            if !request.is_post() {
+            if !request.is_payment() {
                 return request.forward();
             }
             if is_delivered {

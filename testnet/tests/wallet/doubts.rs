@@ -17,26 +17,83 @@ fn paid_sheet() -> Result<(Node, String)> {
 }
 
 #[test]
-fn a_renamed_sheet_is_refused_until_its_record_is_named_and_a_copy_is_paid() -> Result<()> {
+fn a_renamed_sheet_is_refused_until_its_record_is_named() -> Result<()> {
     let (node, old) = paid_sheet()?;
     let url = node.api().url();
-    // A run that is declined leaves a record, which must not pass for an emptied one.
-    let copy = file(&node, "february.csv", sheet(3))?;
-    let asking = Cli::start(&node, &["send", PAYER, "--batch", &copy])?;
-    asking.answer("n\n")?.fails("Send them?")?;
-    batch(url, &copy, &[])?.result(0)?;
-    assert_paid(&node, 1..=3, 2)?;
-
     let new = place(&node, "t.csv");
     fs::rename(&old, &new)?;
     for _ in 0..2 {
         batch(url, &new, &[])?.fails("s.csv.paid holds some of its rows")?;
     }
     batch(url, &new, &["--record", &format!("{old}.paid")])?.result(0)?;
-    assert_paid(&node, 1..=3, 2)?;
-    batch(url, &new, &["--record", &format!("{new}.paid")])?.result(0)?;
+    assert_paid(&node, 1..=3, 1)?;
+    batch(url, &new, &["--new-payments"])?.result(0)?;
     batch(url, &new, &[])?.result(0)?;
-    assert_paid(&node, 1..=3, 3)
+    assert_paid(&node, 1..=3, 2)
+}
+
+#[test]
+fn a_copied_or_moved_sheet_is_refused_on_any_machine_until_its_rows_are_called_new() -> Result<()> {
+    let (node, path) = paid_sheet()?;
+    let url = node.api().url();
+    let copy = file(&node, "february.csv", sheet(4))?;
+    batch(url, &copy, &[])?.fails(&format!("of the record {path}.paid"))?;
+
+    // So it is, too, where release 0.2.0 has left the record beside a link in another folder.
+    let folder = tempfile::tempdir()?;
+    let moved = folder.path().join("moved.csv").display().to_string();
+    fs::rename(&path, &moved)?;
+    let elsewhere = format!("--data-dir={}", folder.path().display());
+    batch(url, &moved, &[&elsewhere])?.fails("row 4 equals the payment")?;
+    assert_paid(&node, 1..=3, 1)?;
+
+    batch(url, &copy, &["--new-payments"])?.result(0)?;
+    batch(url, &copy, &[])?.result(0)?;
+    assert_paid(&node, 1..=3, 2)
+}
+
+#[test]
+fn a_copy_that_was_paid_while_the_question_stood_is_noticed() -> Result<()> {
+    let node = regtest()?;
+    let asking = Cli::start(&node, &["send", PAYER, "--batch", &file(&node, "a.csv", sheet(2))?])?;
+    asking.wait_log("Send them?")?;
+    batch(node.api().url(), &file(&node, "b.csv", sheet(2))?, &[])?.result(0)?;
+    asking.answer("y\n")?.fails("--new-payments")?;
+    assert_paid(&node, 1..=2, 1)
+}
+
+#[test]
+fn another_months_title_is_refused_under_the_old_name_and_paid_under_a_new_one() -> Result<()> {
+    let node = regtest()?;
+    let url = node.api().url();
+    let titled = |title: &str| format!("{title}\n{}", sheet(2));
+    let path = file(&node, "s.csv", titled("Payroll for January"))?;
+    batch(url, &path, &[])?.result(0)?;
+    fs::write(&path, titled("Payroll for February"))?;
+    batch(url, &path, &[])?.fails("under another title")?;
+    batch(url, &file(&node, "february.csv", titled("Payroll for February"))?, &[])?.result(0)?;
+
+    fs::write(&path, titled("January's payroll"))?;
+    batch(url, &path, &["--same-payments"])?.result(0)?;
+    batch(url, &path, &[])?.result(0)?;
+    assert_paid(&node, 1..=2, 2)
+}
+
+#[test]
+fn a_row_that_an_equal_payment_has_displaced_can_be_taken_out() -> Result<()> {
+    let mut node = regtest()?;
+    let url = node.api().url().to_owned();
+    let path = file(&node, "s.csv", sheet(2))?;
+    batch(&url, &path, &[])?.result(0)?;
+    lose_mempool(&mut node)?;
+    send(&url, 1, &["--fee=0.002"])?.result(0)?;
+    mine(&node, 1)?;
+    batch(&url, &path, &[])?.fails("If the row is not to be paid, remove it")?;
+    fs::write(&path, sheet(2).replace(",0.001", ",0.005"))?;
+    batch(&url, &path, &[])?.fails("a new row pays that payee too")?;
+    fs::write(&path, sheet(2).replace(&format!("{},0.001\n", payee(1)), ""))?;
+    batch(&url, &path, &[])?.result(0)?;
+    assert_paid(&node, 1..=2, 1)
 }
 
 #[test]
@@ -87,9 +144,10 @@ fn a_record_that_was_cut_is_refused_and_one_that_a_kill_tore_is_finished() -> Re
     let record = format!("{path}.paid");
     let whole = fs::read_to_string(&record)?;
     let between_lines = whole.find("\n2 ").context("no third row")? + 1;
+    let heading = whole.find('\n').context("no heading")? + 1;
     // First the payments wait, and then they are mined.
     for _ in 0..2 {
-        for length in [whole.len() - 20, between_lines, 30, 0] {
+        for length in [whole.len() - 20, between_lines, heading, 30, 0] {
             fs::write(&record, &whole[..length])?;
             batch(url, &path, &[])?.fails("row 4 equals the payment")?;
             assert_eq!(fs::read_to_string(&record)?, whole[..length]);
@@ -101,7 +159,7 @@ fn a_record_that_was_cut_is_refused_and_one_that_a_kill_tore_is_finished() -> Re
     batch(url, &path, &[])?.result(0)?;
     assert_paid(&node, 1..=4, 1)?;
     fs::write(&record, "")?;
-    batch(url, &path, &["--trust-record"])?.result(0)?;
+    batch(url, &path, &["--new-payments"])?.result(0)?;
     assert_paid(&node, 1..=4, 2)
 }
 

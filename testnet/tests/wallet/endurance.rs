@@ -53,7 +53,7 @@ struct Traffic {
 fn bad_proxy(node: &Node, traffic: Arc<Traffic>) -> Result<Proxy> {
     let random = Mutex::new(fastrand::Rng::with_seed(1));
     Proxy::start(node, move |request| {
-        if request.is_post() {
+        if request.is_payment() {
             let number = traffic.posts.fetch_add(1, SeqCst);
             wait_until("a POST's turn", || number < traffic.allowed.load(SeqCst))?;
         }

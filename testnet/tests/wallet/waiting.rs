@@ -9,7 +9,7 @@ use zpu_genesis::dev_key;
 use zpu_testnet::{FEE, Node, Signal, wait_until};
 
 use crate::{
-    process::{Cli, file, regtest},
+    process::{Cli, file, place, regtest},
     support::*,
 };
 
@@ -73,7 +73,7 @@ fn a_pruned_payment_is_paid_if_it_was_seen_in_its_block_and_else_unknown() -> Re
     let seen_sheet = file(&node, "seen.csv", sheet(1))?;
     let unseen_sheet = file(&node, "unseen.csv", sheet(2))?;
     batch(url, &seen_sheet, &[])?.result(0)?;
-    batch(url, &unseen_sheet, &[])?.result(0)?;
+    batch(url, &unseen_sheet, &["--new-payments"])?.result(0)?;
     let mut seen = send(url, 3, &["--wait", "--confirmations=780"])?;
     let mut unseen = send(url, 4, &["--wait"])?;
     wait_mempool(&node, 5)?;
@@ -95,6 +95,8 @@ fn a_pruned_payment_is_paid_if_it_was_seen_in_its_block_and_else_unknown() -> Re
     assert_eq!(states(&batch(url, &seen_sheet, &[])?.result(0)?), ["paid"]);
     let insisting = batch(url, &unseen_sheet, &["--pay-again"])?.result(1)?;
     assert_eq!(states(&insisting), ["unknown", "unknown"]);
+    // The node no longer has these payments, and the user's data folder does.
+    batch(url, &file(&node, "copy.csv", sheet(2))?, &[])?.fails("unseen.csv.paid")?;
     assert_eq!(node.api().status()?.mempool, 0);
     Ok(())
 }
@@ -109,18 +111,7 @@ fn of_two_equal_payments_through_two_nodes_only_the_one_that_is_mined_says_paid(
         winner.wait_log("sent ")?;
         loser.wait_log("sent ")?;
         let id = waiting_id(&first, 0)?;
-        // One time in 4,096 two intents have one mark, and then a bump of either counts for both.
-        let mark = |node: &Node| {
-            let signature = node
-                .api()
-                .mempool(MempoolQuery::default())?
-                .transactions
-                .remove(0)
-                .transfer
-                .signature;
-            anyhow::Ok((signature[0], signature[1] >> 4))
-        };
-        if is_bumped && mark(&first)? != mark(&second)? {
+        if is_bumped {
             paying(first.api().url(), &["bump", &id])?.result(0)?;
         }
         mine(&first, 1)?;
@@ -145,6 +136,84 @@ fn a_batch_names_the_row_that_was_cancelled_while_it_waited_and_does_not_pay_it(
     assert_eq!(states(&sender.result(1)?), ["displaced", "paid", "paid"]);
     assert!(sender.log().contains("displaced: row 2\n"), "{}", sender.log());
     assert_paid(&node, 1..=1, 0)
+}
+
+#[test]
+fn a_lost_cancellation_is_sent_again_in_place_of_the_payment() -> Result<()> {
+    let mut node = regtest()?;
+    let url = node.api().url().to_owned();
+    let elsewhere = format!("--data-dir={}", place(&node, "another machine"));
+    let path = file(&node, "pay.csv", sheet(1))?;
+    batch(&url, &path, &[])?.result(0)?;
+    let unaware = send(&url, 2, &["--wait"])?;
+    unaware.wait_log("sent ")?;
+    let aware = send(&url, 3, &["--wait"])?;
+    aware.wait_log("sent ")?;
+
+    // Only the last of the three sees its cancellation, which is made on another machine.
+    unaware.signal(Signal::STOP)?;
+    for nonce in 0..2 {
+        paying(&url, &["cancel", &waiting_id(&node, nonce)?])?.result(0)?;
+    }
+    paying(&url, &["cancel", &waiting_id(&node, 2)?, &elsewhere])?.result(0)?;
+    aware.wait_log("another payment with nonce 2 is waiting")?;
+    aware.signal(Signal::STOP)?;
+    lose_mempool(&mut node)?;
+    batch(&url, &path, &[])?.fails("displaced: row 2")?;
+    for (sender, waiting) in [(&unaware, 2), (&aware, 3)] {
+        sender.signal(Signal::CONT)?;
+        wait_mempool(&node, waiting)?;
+    }
+    assert_paid(&node, 1..=3, 0)?;
+    unaware.fails("was confirmed in its place")?;
+    aware.fails("was confirmed in its place")
+}
+
+#[test]
+fn a_nonce_that_is_lost_during_a_wait_gets_its_payment_back_or_is_filled() -> Result<()> {
+    for is_seen in [true, false] {
+        let mut node = regtest()?;
+        send(node.api().url(), 9, &[])?.result(0)?;
+        if !is_seen {
+            mine(&node, 1)?;
+        }
+        let mut sender = batch(node.api().url(), &file(&node, "pay.csv", sheet(2))?, &["--wait"])?;
+        sender.wait_log("rows: 2 sent")?;
+        sender.signal(Signal::STOP)?;
+        if !is_seen {
+            node.api().regtest_reorg(1)?;
+            // The answer to a payment comes once the mempool is on disk, with what was reverted.
+            paying(node.api().url(), &["bump", &waiting_id(&node, 2)?])?.result(0)?;
+        }
+        lose_mempool(&mut node)?;
+        sender.signal(Signal::CONT)?;
+        wait_mempool(&node, 3)?;
+        assert_paid(&node, 1..=2, 1)?;
+        assert_paid(&node, 9..=9, is_seen.into())?;
+        sender.result(0)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn bumps_of_any_fee_count_and_a_restarted_node_names_each_replacement() -> Result<()> {
+    let mut node = regtest()?;
+    let url = node.api().url().to_owned();
+    let path = file(&node, "pay.csv", sheet(1))?;
+    batch(&url, &path, &[])?.result(0)?;
+    let mut ids = vec![waiting_id(&node, 0)?];
+    for fee in ["--fee=0.0017", "--fee=0.004", "--fee=0.009"] {
+        paying(&url, &["bump", &waiting_id(&node, 0)?, fee])?.result(0)?;
+        ids.push(waiting_id(&node, 0)?);
+    }
+    node.kill()?;
+    node.restart()?;
+    for pair in ids.windows(2) {
+        Cli::start(&node, &["tx", &pair[0]])?.fails(&format!("was replaced by {}", pair[1]))?;
+    }
+    mine(&node, 1)?;
+    assert_eq!(states(&batch(&url, &path, &[])?.result(0)?), ["paid"]);
+    Ok(())
 }
 
 #[test]

@@ -1,29 +1,57 @@
 //! The account that pays, as every paying command opens it.
 
+use std::{io, path::PathBuf};
+
 use anyhow::{Context, Result, anyhow};
 use zpu_api::Client;
 use zpu_consensus::{Address, Hash};
-use zpu_wallet::{node::persistently, session::Session, view::View};
+use zpu_support::file::expand_home;
+use zpu_wallet::{memory::Memory, node::persistently, session::Session, view::View};
 
+use super::args::Manner;
 use crate::{key::Key, output::zpu};
 
 /// A fee of more than this many times the estimate is probably a slip.
 const GENEROUS_FACTOR: u64 = 10;
+
+/// The folder that was given, or else the one in which a node keeps its data by default.
+pub(crate) fn data_dir(given: Option<PathBuf>) -> Option<PathBuf> {
+    given.map(expand_home).or_else(|| Some(dirs::data_dir()?.join("zpu")))
+}
+
+/// Notes something in the user's data folder. A failure stops no payment, and ends the noting.
+pub(super) fn remember(memory: &mut Option<Memory>, note: impl FnOnce(&Memory) -> io::Result<()>) {
+    let Some(open) = memory else { return };
+    if let Err(error) = note(open) {
+        let folder = open.folder().display();
+        tracing::warn!(
+            "cannot note this in {folder}: {error}. Name another folder with --data-dir"
+        );
+        *memory = None;
+    }
+}
 
 pub(super) struct Account {
     /// The chain's name.
     pub(super) chain: String,
     pub(super) genesis: Hash,
     pub(super) session: Session<Client>,
+    /// A user may have no data folder.
+    pub(super) memory: Option<Memory>,
 }
 
 impl Account {
     /// Fails unless the node has caught up.
-    pub(super) fn open(client: &Client, address: Address) -> Result<Self> {
+    pub(super) fn open(client: &Client, address: Address, manner: &Manner) -> Result<Self> {
         let status = persistently(|| client.status())?;
         let session = Session::open(client.clone(), status.genesis_hash, address);
-        let session = session.context("nothing was sent")?;
-        Ok(Self { chain: status.chain, genesis: status.genesis_hash, session })
+        let mut session = session.context("nothing was sent")?;
+        let data_dir = data_dir(manner.data_dir.clone());
+        let memory = data_dir.map(|folder| Memory::new(&folder, status.genesis_hash, address));
+        if let Some(memory) = &memory {
+            session.consult(memory.clone());
+        }
+        Ok(Self { chain: status.chain, genesis: status.genesis_hash, session, memory })
     }
 
     pub(super) fn view(&self) -> &View {

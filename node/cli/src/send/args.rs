@@ -44,12 +44,12 @@ pub(crate) struct SendArgs {
     /// Pay a row that was cancelled, or whose nonce another payment has used less than 100 blocks deep. A reorganisation could then pay it twice
     #[arg(long, conflicts_with_all = ["to", "amount"], requires = "batch")]
     pub pay_again: bool,
-    /// Say that sent rows whose other cells have changed are the same payments, and are not to be paid again
+    /// Say that sent rows whose title or other cells have changed are the same payments, and are not to be paid again
     #[arg(long, conflicts_with_all = ["to", "amount"], requires = "batch")]
     pub same_payments: bool,
-    /// Pay the rows that the record lacks, though it may be cut short and the account has made equal payments
+    /// Say that the rows which the record lacks are owed, though the account has made equal payments
     #[arg(long, conflicts_with_all = ["to", "amount"], requires = "batch")]
-    pub trust_record: bool,
+    pub new_payments: bool,
     /// What the miner gets [default: the node's estimate]
     #[arg(long, value_name = "ZPU", value_parser = amount::parse, allow_negative_numbers = true)]
     pub fee: Option<u64>,
@@ -96,6 +96,9 @@ pub(crate) struct Manner {
     /// When --wait gives up
     #[arg(long, requires = "wait", default_value = "3600", value_name = "SECONDS", value_parser = seconds)]
     pub timeout: Duration,
+    /// Where batches, bumps and cancellations are remembered [default: zpu, in the user's data folder]
+    #[arg(long, env = "ZPU_DATA_DIR", value_name = "DIR")]
+    pub data_dir: Option<PathBuf>,
     /// Send without asking
     #[arg(long, short)]
     pub yes: bool,

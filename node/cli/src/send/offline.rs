@@ -73,7 +73,7 @@ pub(crate) fn broadcast(client: &Client, path: &Path, manner: &Manner) -> Result
     let fees = manner.fees(Some(terms.fee));
     fees.check(terms.fee)?;
 
-    let mut account = Account::open(client, payment.from)?;
+    let mut account = Account::open(client, payment.from, manner)?;
     let mut rows = describe(&account.chain, payment.from, terms);
     account.session.payer.add(Intent::signed(payment));
     account.look()?;

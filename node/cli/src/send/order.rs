@@ -59,7 +59,9 @@ impl Order {
         ask("Send it?", manner)?;
         account.unlock(key)?;
         let fees = manner.fees(given_fee);
-        let consent = Consent { fee: self.fee, fees, replace, ..Consent::default() };
+        // With a nonce of the user's, a gap before it may be meant.
+        let fills_gaps = self.nonce.is_none();
+        let consent = Consent { fee: self.fee, fees, replace, pay_again: false, fills_gaps };
         report::pay_one(account, consent, terms, manner)
     }
 

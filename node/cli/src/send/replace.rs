@@ -45,7 +45,7 @@ fn replace(
     order: fn(VerifiedTransaction, u64) -> Order,
 ) -> Result<Outcome> {
     let key = Key::of(&args.payer)?;
-    let account = Account::open(client, key.address())?;
+    let account = Account::open(client, key.address(), &args.manner)?;
     let info = persistently(|| client.transaction(&args.id))?;
     let old = checks::transaction(&account.genesis, args.id, &info)?;
     if let Some(block) = info.block {

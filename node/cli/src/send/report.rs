@@ -11,7 +11,10 @@ use zpu_wallet::{
     view::SAFE_DEPTH,
 };
 
-use super::{account::Account, args::Manner};
+use super::{
+    account::{Account, remember},
+    args::Manner,
+};
 use crate::output::{Outcome, printable, zpu};
 
 #[derive(Serialize)]
@@ -47,13 +50,21 @@ pub(super) fn pay_one(
     manner: &Manner,
 ) -> Result<Outcome> {
     let goal = manner.goal(Goal::Offered);
-    let session = &mut account.session;
+    let waiting = account.view().holders.get(&shown.nonce).filter(|holder| !holder.is_mined());
+    let is_pinned = account.session.payer.intent(0).is_pinned();
+    let mut replaced = waiting.filter(|_| is_pinned).map(|holder| holder.payment.id());
+    let Account { session, memory, .. } = &mut account;
     let mut news = News::default();
     let mut was_sent = false;
     session.payer.authorise(consent);
     let ended = session.run(goal, manner.timeout, &mut NoJournal, |payer, error| {
         let state = &payer.states()[0];
         was_sent |= state.payment().is_some();
+        if let State::Sent { payment, .. } = state
+            && let Some(old) = replaced.take_if(|old| *old != payment.id())
+        {
+            remember(memory, |memory| memory.note_replacement(old, payment));
+        }
         match (error, state) {
             (Some(error), _) => news.tell(format!("waiting: {error}")),
             (None, State::Unsent | State::Refused(_)) => {}
@@ -110,14 +121,16 @@ fn explain(
         }
         Some(error) => error.to_string(),
     };
-    let in_flight = intent.latest().filter(|_| intent.may_be_accepted());
-    let advice = match (state, in_flight) {
+    let advice = match (state, intent.latest()) {
         (State::Displaced { confirmations: 0, .. }, _) if !was_sent && intent.is_pinned() => {
             "The node has not taken this one. To take that one's place, pass --replace, with a tenth more fee".into()
         }
         (_, None) => "Nothing was sent".into(),
         (State::Refused(_) | State::Deferred(_), _) if !was_sent && intent.is_pinned() => {
             "The node has not taken it".into()
+        }
+        (State::Displaced { rival, .. }, Some(own)) if intent.has_terms_of(rival) && rival.fee > own.fee => {
+            "That one has its payee and amount. If it is a bump of this one, made on another machine, do not repeat it".into()
         }
         (State::Displaced { confirmations: SAFE_DEPTH.., .. }, _) => "It is not paid".into(),
         (State::Displaced { confirmations: 1.., .. }, _) => format!(
@@ -131,7 +144,7 @@ fn explain(
             payment.from
         ),
         (State::Displaced { .. }, Some(payment)) => format!(
-            "This one, {}, may have arrived somewhere too, so do not repeat it before one of them is mined",
+            "This one, {}, may have arrived somewhere too, so do not repeat it until the other is {SAFE_DEPTH} deep",
             payment.id()
         ),
         (_, Some(payment)) => format!(

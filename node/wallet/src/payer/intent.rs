@@ -2,7 +2,7 @@
 
 use zpu_consensus::{Address, Hash, Transaction, VerifiedTransaction};
 
-use super::signing::{Signer, is_marked_as_bump_of};
+use super::{replacements::Replacements, signing::Signer};
 use crate::node::BlockId;
 
 /// Where an intent's nonce and signature come from.
@@ -26,16 +26,8 @@ pub enum Note {
     /// This payment is the intent's, and a node may have it. One with another nonce than the
     /// earlier ones takes their place.
     Signed(VerifiedTransaction),
-    /// No node has ever taken the payment with this id.
-    Refused(Hash),
     /// The payment with this id was seen in this block.
     Mined(Hash, BlockId),
-}
-
-#[derive(Clone, Debug)]
-pub(super) struct Signature {
-    pub(super) payment: VerifiedTransaction,
-    pub(super) is_refused: bool,
 }
 
 /// The wish to pay an address an amount, once.
@@ -45,7 +37,7 @@ pub struct Intent {
     pub(super) amount: u64,
     pub(super) origin: Origin,
     /// Oldest first. They share a nonce, so at most one can be mined.
-    pub(super) signatures: Vec<Signature>,
+    pub(super) signatures: Vec<VerifiedTransaction>,
     /// Which of them was last seen mined, and where.
     pub(super) sighting: Option<(Hash, BlockId)>,
     pub(super) is_withdrawn: bool,
@@ -109,58 +101,57 @@ impl Intent {
 
     /// The last payment that was signed for it.
     pub fn latest(&self) -> Option<&VerifiedTransaction> {
-        self.signatures.last().map(|signature| &signature.payment)
+        self.signatures.last()
     }
 
-    /// Whether any node may have accepted one of its payments.
-    pub fn may_be_accepted(&self) -> bool {
-        self.signatures.iter().any(|signature| !signature.is_refused)
+    /// Whether a payment was signed for it. That may be mined, whatever a node has said of it.
+    pub fn is_signed(&self) -> bool {
+        !self.signatures.is_empty()
     }
 
     /// Takes in a note, of this run or of an earlier one.
     pub fn recall(&mut self, note: Note) {
         match note {
             Note::Signed(payment) => {
-                self.signatures.retain(|earlier| {
-                    earlier.payment.nonce == payment.nonce && earlier.payment != payment
-                });
-                self.signatures.push(Signature { payment, is_refused: false });
-            }
-            Note::Refused(id) => {
-                let refused = self.signatures.iter_mut().find(|it| it.payment.id() == id);
-                if let Some(signature) = refused {
-                    signature.is_refused = true;
-                }
+                self.signatures.retain(|it| it.nonce == payment.nonce && *it != payment);
+                self.signatures.push(payment);
             }
             Note::Mined(id, block) => self.sighting = Some((id, block)),
         }
     }
 
-    pub(super) fn signature(&self, id: Hash) -> Option<&Signature> {
-        self.signatures.iter().find(|signature| signature.payment.id() == id)
+    pub(super) fn signature(&self, id: Hash) -> Option<&VerifiedTransaction> {
+        self.signatures.iter().find(|signature| signature.id() == id)
     }
 
-    /// Whether `payment`, which has the intent's nonce, pays it. Without a `signer`, a bump that
-    /// another program made is not recognised.
-    pub(super) fn counts(&self, payment: &VerifiedTransaction, signer: Option<&Signer>) -> bool {
+    /// Whether `payment`, which has the intent's nonce, pays it. Without a `signer`, a bump is
+    /// recognised only if it is among the `replacements`.
+    pub(super) fn counts(
+        &self,
+        payment: &VerifiedTransaction,
+        signer: Option<&Signer>,
+        replacements: &Replacements,
+    ) -> bool {
         if self.signature(payment.id()).is_some() {
             return true;
         }
         match self.origin {
             Origin::AtNonce(_) | Origin::Gap(_) | Origin::Bump(_) => self.has_terms_of(payment),
             Origin::Signed => self.could_be_bumped_to(payment),
+            Origin::New if !self.could_be_bumped_to(payment) => false,
             Origin::New => {
-                let is_parent = |own: &Signature| is_marked_as_bump_of(payment, &own.payment);
-                let has_mark = self.signatures.iter().any(is_parent);
-                self.could_be_bumped_to(payment)
-                    && (has_mark || signer.is_some_and(|signer| signer.is_plain(payment)))
+                let is_ancestor = |old: &VerifiedTransaction| {
+                    old == payment || signer.is_some_and(|signer| signer.descends(payment, old))
+                };
+                let mut known = self.signatures.iter().flat_map(|own| replacements.line_of(own));
+                signer.is_some_and(|signer| signer.is_plain(payment)) || known.any(is_ancestor)
             }
         }
     }
 
     /// Whether `payment` has the terms that a bump would have.
     pub(super) fn could_be_bumped_to(&self, payment: &Transaction) -> bool {
-        let is_cheaper = |own: &Signature| !own.is_refused && own.payment.fee < payment.fee;
+        let is_cheaper = |own: &VerifiedTransaction| own.fee < payment.fee;
         self.has_terms_of(payment) && self.signatures.iter().any(is_cheaper)
     }
 

@@ -1,12 +1,13 @@
 //! The payer: a state machine without I/O that pays each of its intents once.
 //!
-//! A [`View`] of the account goes in, and [`Step`]s come out: notes to store, and payments to
-//! send. It holds these invariants:
+//! A [`View`] of the account goes in, and [`Step`]s come out: nonces to reserve, notes to store,
+//! and payments to send. It holds these invariants:
 //!
 //! 1. **Two intents never count one payment.** Each has a signature of its own.
-//! 2. **An intent is paid at most once.** All its signatures share a nonce. It takes another
-//!    nonce only when it is shown the payment that has its own, and either no node ever took the
-//!    intent's, or that other payment is settled, or the user says so.
+//! 2. **An intent is paid at most once.** All its signatures share a nonce. Whoever has seen a
+//!    signature can have it mined, whatever the node's answer was. So the intent takes another
+//!    nonce only when the payment that has its own is settled, or the user says so. Payers that run
+//!    at once keep out of each other's way by reserving a nonce before they sign for it.
 //! 3. **"Paid" is true.** It is said only of a payment on the best chain.
 //! 4. **It makes progress.** What the node has lost is sent again, lowest nonce first, and a
 //!    signature with too low a fee is replaced at the same nonce.
@@ -15,16 +16,18 @@
 //! 7. **It explains.** A [`State`] names what holds a payment up, and the way out.
 
 mod intent;
+mod recovery;
+mod replacements;
 mod sending;
 mod signing;
 mod state;
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 use zpu_api::{ErrorCode, ErrorDetail};
-use zpu_consensus::{Hash, SecretKey, VerifiedTransaction};
+use zpu_consensus::{Hash, SecretKey, Terms, Transaction, VerifiedTransaction};
 
-use self::{intent::Origin, signing::Signer};
+use self::{intent::Origin, replacements::Replacements, signing::Signer};
 pub use self::{
     intent::{Intent, Note},
     state::{Goal, State},
@@ -35,9 +38,6 @@ use crate::{
     view::{Holder, Place, View},
     viewer::Question,
 };
-
-/// The most gaps that are filled. Each costs a fee, and a node could make them up.
-const MAX_GAPS: usize = 100;
 
 /// What the user has agreed to.
 #[derive(Clone, Debug, Default)]
@@ -50,8 +50,8 @@ pub struct Consent {
     pub replace: Replace,
     /// Whether an intent takes a new nonce though the payment that has its own is not settled.
     pub pay_again: bool,
-    /// The [gaps](Payer::gaps) to fill, each with a payment of nothing to the account itself.
-    pub gaps: Vec<u64>,
+    /// Whether [gaps](Payer::gaps) are filled, each with a payment of nothing to the account itself.
+    pub fills_gaps: bool,
 }
 
 /// Which waiting payments an intent may replace, until it has been sent once.
@@ -69,6 +69,9 @@ pub enum Replace {
 /// What the payer needs done.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
+    /// Ask the node to reserve the nonce of this trial, which is a payment signed for no chain, and
+    /// report to [`Payer::reserved`].
+    Reserve(Transaction),
     /// Store these notes, each with the index of its intent, so that they outlast a power cut.
     /// If that fails, drop the payer.
     Store(Vec<(usize, Note)>),
@@ -85,19 +88,24 @@ struct Task {
     was_held: bool,
     /// Whether the user has agreed to a new nonce for it.
     may_move: bool,
-    /// How often it was sent, and at which tip.
+    /// Whether the payer has added it, to send a payment that is not an intent's.
+    is_helper: bool,
+    /// What had replaced its payment, if the node has lost both.
+    lost_replacement: Option<VerifiedTransaction>,
+    /// The terms of its last trial or payment that went to the node.
+    offered: Option<Terms>,
+    /// How often it was offered at that nonce, and at which tip.
     sends: Option<(BlockId, u32)>,
+    /// How often the node has said that another payer has that nonce.
+    contests: u32,
     /// The node's last word on it, if that was no.
     refusal: Option<ErrorDetail>,
 }
 
-/// The payment that is on its way to the node.
-struct Flight {
-    index: usize,
-    payment: VerifiedTransaction,
-    submission: Submission,
-    /// Whether no node can have had it before.
-    is_first: bool,
+/// What is on its way to the node, for the task with this index.
+enum Flight {
+    Trial { index: usize, trial: Transaction },
+    Payment { index: usize, payment: VerifiedTransaction, submission: Submission },
 }
 
 /// Pays intents from one account. It only follows them until it is [authorised](Self::authorise).
@@ -111,12 +119,17 @@ pub struct Payer {
     plan: VecDeque<(usize, u64)>,
     unstored: Vec<(usize, Note)>,
     flight: Option<Flight>,
+    /// By nonce, the payment with the highest fee that any view has shown.
+    seen: BTreeMap<u64, VerifiedTransaction>,
+    replacements: Replacements,
+    /// The index of each helper, by its nonce.
+    helpers: HashMap<u64, usize>,
 }
 
 impl Payer {
     /// A payer with no intents, for the account of `view` on the chain with this genesis hash.
     pub fn new(genesis: Hash, view: View) -> Self {
-        Self {
+        let mut payer = Self {
             genesis,
             view,
             tasks: Vec::new(),
@@ -125,7 +138,12 @@ impl Payer {
             plan: VecDeque::new(),
             unstored: Vec::new(),
             flight: None,
-        }
+            seen: BTreeMap::new(),
+            replacements: Replacements::default(),
+            helpers: HashMap::new(),
+        };
+        payer.remember_holders();
+        payer
     }
 
     /// Adds an intent, and returns its index. Its state means nothing before the next view.
@@ -135,7 +153,11 @@ impl Payer {
             is_held: false,
             was_held: false,
             may_move: false,
+            is_helper: false,
+            lost_replacement: None,
+            offered: None,
             sends: None,
+            contests: 0,
             refusal: None,
         });
         self.tasks.len() - 1
@@ -157,12 +179,12 @@ impl Payer {
         for Task { intent, .. } in &self.tasks {
             question.nonces.extend(intent.nonce());
             for signature in &intent.signatures {
-                question.known.insert(signature.payment.id(), &signature.payment);
+                question.known.insert(signature.id(), signature);
             }
             if let Some((id, block)) = intent.sighting
                 && let Some(signature) = intent.signature(id)
             {
-                question.sightings.push((&signature.payment, block));
+                question.sightings.push((signature, block));
             }
         }
         question
@@ -172,7 +194,10 @@ impl Payer {
     pub fn observe(&mut self, view: View) {
         self.view = view;
         self.flight = None;
+        self.remember_holders();
         self.find_payments();
+        self.find_lost_replacements();
+        self.add_helpers();
         self.plan = self.make_plan();
     }
 
@@ -194,10 +219,6 @@ impl Payer {
         for index in 0..self.tasks.len() {
             self.tasks[index].may_move = self.may_pay_again(index, consent.pay_again);
         }
-        for nonce in &consent.gaps {
-            let filler = Intent::new(self.view.address, 0);
-            self.add(Intent { origin: Origin::Gap(*nonce), ..filler });
-        }
         self.consent = Some(consent);
     }
 
@@ -210,9 +231,6 @@ impl Payer {
         if intent.is_pinned() || intent.is_withdrawn {
             return false;
         }
-        if !intent.may_be_accepted() {
-            return true;
-        }
         // A cancellation says that the intent is not wanted, however long ago it was made.
         if rival.payment.to == self.view.address && rival.payment.amount == 0 {
             return is_insisting && rival.is_mined();
@@ -222,34 +240,20 @@ impl Payer {
         is_gone || (is_insisting && rival.is_mined())
     }
 
-    /// The nonces that hold up an intent, and that no payment or intent has or will take. There are
-    /// none if they are too many to fill. `is_insisting` is as for [`Payer::may_pay_again`].
-    pub fn gaps(&self, is_insisting: bool) -> Vec<u64> {
-        let mut taken = HashSet::new();
-        let mut without_nonce = 0;
-        for (index, Task { intent, .. }) in self.tasks.iter().enumerate() {
-            match intent.nonce() {
-                _ if intent.is_withdrawn => {}
-                Some(nonce) if !self.may_pay_again(index, is_insisting) => _ = taken.insert(nonce),
-                _ => without_nonce += 1,
-            }
-        }
-        let highest = taken.iter().copied().max().unwrap_or(0);
-        let free = self.free_nonces(&taken).take_while(|nonce| *nonce < highest);
-        let gaps: Vec<_> = free.skip(without_nonce).take(MAX_GAPS + 1).collect();
-        if gaps.len() > MAX_GAPS { Vec::new() } else { gaps }
-    }
-
-    /// The state of each intent, by its index.
+    /// The state of each intent, by its index. The payer's own payments, which fill gaps or send
+    /// again what others have lost, follow those that were added.
     pub fn states(&self) -> Vec<State> {
         let obstacles = self.view.obstacles();
-        let state = |task: &Task| {
+        let state = |(index, task): (usize, &Task)| {
             let Some(holder) = self.holder(task) else { return self.state_without_holder(task) };
             let payment = holder.payment.clone();
             let confirmations = self.view.confirmations(holder);
             match holder.place {
                 Place::Waiting(_) if self.is_replacing(task, holder) => self.unsent_state(task),
-                _ if !task.is_held => State::Displaced { rival: payment, confirmations },
+                _ if !task.is_held => match self.unsent_state(task) {
+                    halted if halted != State::Unsent && self.is_moving(index) => halted,
+                    _ => State::Displaced { rival: payment, confirmations },
+                },
                 Place::Waiting(status) => {
                     let obstacle = obstacles.get(&payment.nonce).copied();
                     State::Sent { payment, status, obstacle }
@@ -257,7 +261,7 @@ impl Payer {
                 Place::Mined(block) => State::Paid { payment, height: block.height, confirmations },
             }
         };
-        self.tasks.iter().map(state).collect()
+        self.tasks.iter().enumerate().map(state).collect()
     }
 
     /// Whether each intent has met `goal`, or never will by waiting.
@@ -275,6 +279,7 @@ impl Payer {
         };
         let is_over = |(index, state): (usize, &State)| match state {
             _ if self.tasks[index].intent.is_withdrawn => true,
+            _ if self.tasks[index].is_helper => *state != State::Unsent,
             State::Displaced { .. } if self.is_moving(index) => false,
             // Either may still be mined.
             State::Displaced { confirmations: 0, .. } if self.tasks[index].was_held => {
@@ -283,7 +288,8 @@ impl Payer {
             State::Displaced { .. } | State::Unknown => true,
             _ => goal.is_met_by(state),
         };
-        states.iter().any(is_halted) || states.iter().enumerate().all(is_over)
+        let mut live = states.iter().zip(&self.tasks).filter(|(_, task)| !task.intent.is_withdrawn);
+        live.any(|(state, _)| is_halted(state)) || states.iter().enumerate().all(is_over)
     }
 
     /// Settles which intents the view's payments pay, and notes what is new about them.
@@ -292,8 +298,7 @@ impl Payer {
         for index in 0..self.tasks.len() {
             let task = &self.tasks[index];
             let own = self.holder(task).filter(|holder| {
-                task.intent.counts(&holder.payment, self.signer.as_ref())
-                    && counted.insert(holder.payment.id())
+                self.pays(task, &holder.payment) && counted.insert(holder.payment.id())
             });
             let is_replacing = own.is_some_and(|holder| self.is_replacing(task, holder));
             let own = own.filter(|_| !is_replacing).cloned();
@@ -304,7 +309,7 @@ impl Payer {
             let task = &mut self.tasks[index];
             task.was_held = self.consent.is_some();
             task.refusal = None;
-            if task.intent.signature(id).is_none_or(|signature| signature.is_refused) {
+            if task.intent.signature(id).is_none() {
                 self.note(index, Note::Signed(payment));
             }
             if let Place::Mined(block) = place
@@ -313,6 +318,11 @@ impl Payer {
                 self.note(index, Note::Mined(id, block));
             }
         }
+    }
+
+    /// Whether `payment`, which has the task's nonce, pays its intent.
+    fn pays(&self, task: &Task, payment: &VerifiedTransaction) -> bool {
+        task.intent.counts(payment, self.signer.as_ref(), &self.replacements)
     }
 
     fn note(&mut self, index: usize, note: Note) {
@@ -337,8 +347,9 @@ impl Payer {
     }
 
     fn state_without_holder(&self, task: &Task) -> State {
-        match task.intent.nonce() {
-            Some(nonce) if nonce < self.view.nonce => State::Unknown,
+        match (task.intent.nonce(), &task.lost_replacement) {
+            (Some(nonce), _) if nonce < self.view.nonce => State::Unknown,
+            (_, Some(rival)) => State::Displaced { rival: rival.clone(), confirmations: 0 },
             _ => self.unsent_state(task),
         }
     }
@@ -347,8 +358,7 @@ impl Payer {
     fn is_moving(&self, index: usize) -> bool {
         let task = &self.tasks[index];
         let Some(consent) = &self.consent else { return false };
-        let is_agreed = task.may_move || !task.intent.may_be_accepted();
-        is_agreed && self.may_pay_again(index, consent.pay_again)
+        task.may_move && self.may_pay_again(index, consent.pay_again)
     }
 
     /// Whether the intent is about to take the place of `holder`, which has its nonce.
@@ -360,17 +370,13 @@ impl Payer {
             Replace::Only(id) => id == holder.payment.id(),
             Replace::Anything => true,
         };
-        let has_claim = match intent.origin {
-            // One that no node has taken moves on instead.
-            Origin::New => intent.may_be_accepted(),
-            Origin::Gap(_) => false,
-            _ => true,
-        };
+        let is_first_time = !task.was_held && !intent.is_withdrawn;
+        if !is_allowed || !is_first_time || task.is_helper || holder.is_mined() {
+            return false;
+        }
         // A payment that pays the intent gives way only to a higher fee that the user has asked for.
         let is_named = matches!(intent.origin, Origin::AtNonce(_) | Origin::Bump(_));
         let is_raising = is_named && holder.payment.fee < consent.fee;
-        let is_wanted = is_raising || !intent.counts(&holder.payment, self.signer.as_ref());
-        let is_first_time = !task.was_held && !intent.is_withdrawn;
-        is_allowed && has_claim && is_wanted && is_first_time && !holder.is_mined()
+        is_raising || !self.pays(task, &holder.payment)
     }
 }

@@ -8,12 +8,14 @@ use zpu_consensus::{Terms, VerifiedTransaction};
 use super::{Consent, Flight, Note, Origin, Payer, Replace, State, Step, Task};
 use crate::{
     fees,
-    node::{Delivery, Submission},
+    node::{Delivery, Reservation, Submission},
     view::Holder,
 };
 
 /// An intent is sent this often at one nonce between two blocks, however the node treats it.
 const MAX_SENDS: u32 = 8;
+/// So often it asks for a nonce that another payer has reserved, which outlasts the reservation.
+const MAX_CONTESTS: u32 = 60;
 
 impl Payer {
     /// The next thing to do, or `None` if it needs a new view first.
@@ -26,27 +28,43 @@ impl Payer {
         if !self.unstored.is_empty() {
             return Some(Step::Store(std::mem::take(&mut self.unstored)));
         }
-        let flight = self.flight.as_ref()?;
-        Some(Step::Send(flight.payment.clone(), flight.submission))
+        Some(match self.flight.as_ref()? {
+            Flight::Trial { trial, .. } => Step::Reserve(trial.clone()),
+            Flight::Payment { payment, submission, .. } => Step::Send(payment.clone(), *submission),
+        })
+    }
+
+    /// Takes in what has come of the last [`Step::Reserve`].
+    pub fn reserved(&mut self, reservation: Reservation) {
+        let Some(Flight::Trial { index, trial }) = self.flight.take() else { return };
+        let Reservation::Refused(refusal) = reservation else {
+            self.flight = self.prepare_payment(index, Terms::of(&trial));
+            return;
+        };
+        self.plan.clear();
+        if is_contest(&refusal) {
+            self.tasks[index].contests += 1;
+        } else {
+            self.count_send(index);
+        }
+        self.tasks[index].refusal = Some(refusal);
     }
 
     /// Takes in what has come of the last [`Step::Send`].
     pub fn delivered(&mut self, delivery: Delivery) {
-        let Some(Flight { index, payment, is_first, .. }) = self.flight.take() else { return };
+        let Some(Flight::Payment { index, payment, .. }) = self.flight.take() else { return };
         let task = &mut self.tasks[index];
         task.refusal = None;
         match delivery {
             Delivery::Accepted(status) => {
                 task.is_held = true;
                 task.was_held = true;
+                self.seen.insert(payment.nonce, payment.clone());
                 self.view.holders.insert(payment.nonce, Holder::waiting(payment, status));
             }
             Delivery::Refused(refusal) => {
                 task.refusal = Some(refusal);
                 self.plan.clear();
-                if is_first {
-                    self.note(index, Note::Refused(payment.id()));
-                }
             }
             Delivery::Uncertain => self.plan.clear(),
         }
@@ -79,17 +97,15 @@ impl Payer {
             taken.insert(nonce);
             let is_lacking = match self.holder(task) {
                 Some(holder) => self.is_replacing(task, holder),
-                None => nonce >= self.view.nonce,
+                None => nonce >= self.view.nonce && task.lost_replacement.is_none(),
             };
             if is_lacking {
                 by_nonce.entry(nonce).or_insert(index);
             }
         }
         by_nonce.extend(self.free_nonces(&taken).zip(without_nonce));
-        let can_be_sent = |&(index, nonce): &(usize, u64)| {
-            let task = &self.tasks[index];
-            task.intent.nonce() != Some(nonce) || self.unsent_state(task) == State::Unsent
-        };
+        let can_be_sent =
+            |&(index, _): &(usize, u64)| self.unsent_state(&self.tasks[index]) == State::Unsent;
         by_nonce.into_iter().map(|(nonce, index)| (index, nonce)).take_while(can_be_sent).collect()
     }
 
@@ -103,17 +119,20 @@ impl Payer {
             let message = "it does not reach the mempool, or does not stay there".into();
             return State::Deferred(ErrorDetail::new(ErrorCode::NotKept, message));
         };
-        let latest_fee = task.intent.latest().map(|payment| payment.fee);
-        let has_other_fee = self.consent.as_ref().map(|it| self.fee_of(task, it)) != latest_fee;
+        let is_of_a_trial = task.offered.map(|terms| terms.nonce) != task.intent.nonce();
+        let next_fee = |consent: &Consent| match is_of_a_trial {
+            true => self.offer(consent),
+            false => self.fee_of(task, consent),
+        };
+        let has_other_fee = self.consent.as_ref().map(next_fee) != task.offered.map(|it| it.fee);
         // A reorganisation may have taken the money for a while only.
         let can_pass = match refusal.code {
             ErrorCode::PoolFull | ErrorCode::DiskFull => true,
             _ => task.was_held && refusal.code != ErrorCode::FeeTooLow,
         };
-        let is_contest = matches!(refusal.code, ErrorCode::NonceTaken | ErrorCode::BadNonce);
         // Another try helps with another fee, or to let the next view show who has the nonce.
-        let is_worth_a_try = has_other_fee || is_contest || (can_pass && sends == 0);
-        if is_worth_a_try && sends < MAX_SENDS {
+        let is_worth_a_try = has_other_fee || is_contest(&refusal) || (can_pass && sends == 0);
+        if is_worth_a_try && sends < MAX_SENDS && task.contests < MAX_CONTESTS {
             State::Unsent
         } else if can_pass {
             State::Deferred(refusal)
@@ -122,38 +141,59 @@ impl Payer {
         }
     }
 
-    /// Signs for an intent if need be, and notes that a node may get the signature.
+    /// A trial for a nonce that the intent does not have yet, and otherwise its payment.
     fn prepare(&mut self, index: usize, nonce: u64) -> Option<Flight> {
-        let consent = self.consent.clone()?;
+        let consent = self.consent.as_ref()?;
         let task = &self.tasks[index];
         let intent = &task.intent;
-        let is_moving = intent.nonce() != Some(nonce);
-        let fee = if is_moving { self.offer(&consent) } else { self.fee_of(task, &consent) };
+        let is_new_nonce = intent.nonce() != Some(nonce);
+        let fee = if is_new_nonce { self.offer(consent) } else { self.fee_of(task, consent) };
         let terms = Terms { to: intent.to, amount: intent.amount, fee, nonce };
-        let may_displace = consent.replace == Replace::Anything
-            && !matches!(intent.origin, Origin::New | Origin::Gap(_))
-            && !task.was_held;
-        let is_replacing = may_displace || self.view.holders.contains_key(&nonce);
-
-        let payment = self.sign(index, terms)?;
         let task = &mut self.tasks[index];
-        let is_first = task.intent.signature(payment.id()).is_none_or(|it| it.is_refused);
+        if task.offered.replace(terms).is_none_or(|earlier| earlier.nonce != nonce) {
+            task.sends = None;
+            task.contests = 0;
+        }
+        if is_new_nonce {
+            return Some(Flight::Trial { index, trial: self.signer.as_ref()?.trial(terms) });
+        }
+        self.prepare_payment(index, terms)
+    }
+
+    /// Signs for an intent if need be, and notes that a node may get the signature.
+    fn prepare_payment(&mut self, index: usize, terms: Terms) -> Option<Flight> {
+        let payment = self.sign(index, terms)?;
+        let may_replace = self.consent.as_ref()?.replace == Replace::Anything;
+        let task = &mut self.tasks[index];
+        let may_displace = may_replace
+            && !matches!(task.intent.origin, Origin::New | Origin::Gap(_))
+            && !task.was_held;
+        let is_first = task.intent.signature(payment.id()).is_none();
         let submission = match task.intent.origin {
-            _ if is_replacing => Submission::Replacing,
+            _ if may_displace || self.view.holders.contains_key(&terms.nonce) => {
+                Submission::Replacing
+            }
             Origin::New if is_first => Submission::First,
             _ => Submission::Again,
         };
-        let tip = self.view.tip;
-        let earlier = task.sends.filter(|(at, _)| *at == tip && !is_moving);
-        task.sends = Some((tip, earlier.map_or(1, |(_, sends)| sends + 1)));
-        if is_moving {
+        if task.intent.nonce() != Some(terms.nonce) {
             task.may_move = false;
             task.was_held = false;
+            // Whatever had the nonce before has not replaced this payment.
+            self.seen.remove(&terms.nonce);
         }
+        self.count_send(index);
         if is_first {
             self.note(index, Note::Signed(payment.clone()));
         }
-        Some(Flight { index, payment, submission, is_first })
+        Some(Flight::Payment { index, payment, submission })
+    }
+
+    fn count_send(&mut self, index: usize) {
+        let tip = self.view.tip;
+        let task = &mut self.tasks[index];
+        let earlier = task.sends.filter(|(at, _)| *at == tip).map_or(0, |(_, sends)| sends);
+        task.sends = Some((tip, earlier + 1));
     }
 
     /// The intent's payment with these terms. It is `None` if that takes a key, and there is none.
@@ -177,15 +217,15 @@ impl Payer {
 
     /// The fee with which an intent is sent at the nonce that it has.
     fn fee_of(&self, task: &Task, consent: &Consent) -> u64 {
-        let latest = task.intent.signatures.last();
+        let latest = task.intent.latest();
         let signature = match (&task.intent.origin, latest) {
-            (Origin::New, Some(signature)) => signature,
-            (Origin::New, None) => return self.offer(consent),
-            (Origin::Signed, Some(signature)) => return signature.payment.fee,
-            (_, Some(signature)) if task.was_held => return signature.payment.fee,
+            (Origin::New | Origin::Gap(_), Some(signature)) => signature,
+            (Origin::New | Origin::Gap(_), None) => return self.offer(consent),
+            (Origin::Signed, Some(signature)) => return signature.fee,
+            (_, Some(signature)) if task.was_held => return signature.fee,
             _ => return consent.fee,
         };
-        let signed = signature.payment.fee;
+        let signed = signature.fee;
         let mut offer = self.offer(consent);
         let mut needed = self.view.minimum_fee;
         if let Some(rival) = self.rival(task) {
@@ -196,6 +236,11 @@ impl Payer {
         }
         let is_too_low = signed < needed && signed < offer;
         let is_too_high = consent.fees.check(signed).is_err();
-        if signature.is_refused || is_too_low || is_too_high { offer } else { signed }
+        if is_too_low || is_too_high { offer } else { signed }
     }
+}
+
+/// Whether the node says that another payment has the nonce.
+fn is_contest(refusal: &ErrorDetail) -> bool {
+    matches!(refusal.code, ErrorCode::NonceTaken | ErrorCode::BadNonce)
 }

@@ -6,28 +6,26 @@
 //! - A new intent is *salted* at random, and so has an id that no other has.
 //! - A payment whose nonce the user has named is *plain* Ed25519, as other programs make it.
 //!   Signing it again gives the same bytes.
-//! - A *bump* of a plain payment is plain. A bump of a salted one tries salts until its signature
-//!   starts with its parent's *mark*, and has a *bump bit* that no new intent's has. So a new
-//!   intent is never taken for a bump, and a bump tells which intent it descends from.
+//! - A *bump* of a plain payment is plain. A bump of any other has its parent's id for a salt. So
+//!   the key's holder can tell for certain that it descends from a payment, by making it again.
 
 use zpu_consensus::{Hash, SecretKey, Terms, Transaction, VerifiedTransaction};
 
-/// Which of a signature's first 16 bits are its mark. Two intents have one mark one time in 4,096.
-const MARK: u16 = 0xfff0;
-/// Which is its bump bit. With the mark, a bump takes about 8,000 signatures to find.
-const BUMP_BIT: u16 = 1;
+use crate::fees;
 
 /// Signs for one account on one chain.
 pub(super) struct Signer {
     key: SecretKey,
     genesis: Hash,
     salt: Hash,
+    /// It never changes, so that the node knows a repeated trial.
+    trial_salt: Hash,
 }
 
 impl Signer {
     /// `randomness` must be fresh. Every salt is derived from it.
     pub(super) fn new(key: SecretKey, genesis: Hash, randomness: [u8; 32]) -> Self {
-        Self { key, genesis, salt: Hash(randomness) }
+        Self { key, genesis, salt: Hash(randomness), trial_salt: Hash(randomness) }
     }
 
     pub(super) fn plain(&self, terms: Terms) -> VerifiedTransaction {
@@ -35,33 +33,41 @@ impl Signer {
     }
 
     pub(super) fn salted(&mut self, terms: Terms) -> VerifiedTransaction {
-        loop {
-            self.salt = next_salt(&self.salt);
-            let new = self.sign_salted(terms, &self.salt);
-            if first_bits(&new) & BUMP_BIT == 0 {
-                return self.verified(new);
-            }
-        }
+        self.salt = Hash::tagged("zpu/next-salt/", &[&self.salt.0]);
+        self.verified(self.sign_salted(terms, &self.salt))
+    }
+
+    /// A payment that is valid on no chain, with which a node reserves its nonce.
+    pub(super) fn trial(&self, terms: Terms) -> Transaction {
+        self.key.salted_transfer(&zpu_api::trial_genesis(&self.genesis), terms, &self.trial_salt)
     }
 
     /// `old` with a higher fee. Making it again gives the same bytes.
     pub(super) fn bump(&self, old: &Transaction, fee: u64) -> VerifiedTransaction {
-        let terms = Terms { fee, ..Terms::of(old) };
-        if self.is_plain(old) {
-            return self.plain(terms);
+        match self.is_plain(old) {
+            true => self.plain(Terms { fee, ..Terms::of(old) }),
+            false => self.verified(self.sign_bump(old, fee)),
         }
-        let mut salt = old.id();
-        loop {
-            let new = self.sign_salted(terms, &salt);
-            if is_marked_as_bump_of(&new, old) {
-                return self.verified(new);
+    }
+
+    /// Whether `payment` is a bump of the salted `ancestor`, or of bumps of it by the least fee.
+    pub(super) fn descends(&self, payment: &Transaction, ancestor: &Transaction) -> bool {
+        let mut parent = ancestor.clone();
+        while parent.fee < payment.fee {
+            if self.sign_bump(&parent, payment.fee) == *payment {
+                return true;
             }
-            salt = next_salt(&salt);
+            parent = self.sign_bump(&parent, fees::to_replace(parent.fee));
         }
+        false
     }
 
     pub(super) fn is_plain(&self, payment: &Transaction) -> bool {
         self.sign_plain(Terms::of(payment)) == *payment
+    }
+
+    fn sign_bump(&self, old: &Transaction, fee: u64) -> Transaction {
+        self.sign_salted(Terms { fee, ..Terms::of(old) }, &old.id())
     }
 
     fn sign_plain(&self, terms: Terms) -> Transaction {
@@ -75,19 +81,6 @@ impl Signer {
     fn verified(&self, signed: Transaction) -> VerifiedTransaction {
         signed.verify(&self.genesis).expect("a key's own signature is valid")
     }
-}
-
-/// Whether the signature of `new` says that it descends from `old`, or from the same intent.
-pub(super) fn is_marked_as_bump_of(new: &Transaction, old: &Transaction) -> bool {
-    first_bits(new) & (MARK | BUMP_BIT) == (first_bits(old) & MARK) | BUMP_BIT
-}
-
-fn first_bits(payment: &Transaction) -> u16 {
-    u16::from_be_bytes([payment.signature[0], payment.signature[1]])
-}
-
-fn next_salt(salt: &Hash) -> Hash {
-    Hash::tagged("zpu/next-salt/", &[&salt.0])
 }
 
 #[cfg(test)]
@@ -111,7 +104,6 @@ mod tests {
         assert_ne!(salted.id(), first.salted(TERMS).id());
         assert_ne!(salted.id(), second.salted(TERMS).id());
         assert!(!second.is_plain(&salted));
-        assert!((0..64).all(|_| first_bits(&first.salted(TERMS)) & BUMP_BIT == 0));
     }
 
     /// Two signatures of different messages with one `r` would reveal the key.
@@ -127,7 +119,25 @@ mod tests {
         let salted = signer(1).salted(TERMS);
         let bumped = signer(2).bump(&salted, 110_000);
         assert_eq!(bumped, signer(3).bump(&salted, 110_000));
-        assert!(is_marked_as_bump_of(&bumped, &salted) && !signer(1).is_plain(&bumped));
+        assert!(!signer(1).is_plain(&bumped));
         assert!(signer(1).is_plain(&signer(2).bump(&signer(1).plain(TERMS), 110_000)));
+    }
+
+    #[test]
+    fn a_bump_descends_from_its_own_payment_and_from_no_equal_one() {
+        let mut signer = signer(1);
+        let first = signer.salted(TERMS);
+        let bumped = signer.bump(&first, 110_000);
+        let bumped_again = signer.bump(&bumped, 500_000);
+        assert!(signer.descends(&bumped, &first) && signer.descends(&bumped_again, &first));
+        for _ in 0..5000 {
+            let equal = signer.salted(TERMS);
+            assert!(!signer.descends(&bumped, &equal));
+        }
+    }
+
+    #[test]
+    fn a_trial_is_no_payment() {
+        assert!(signer(1).trial(TERMS).verify(&Hash([1; 32])).is_err());
     }
 }

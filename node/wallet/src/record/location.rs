@@ -61,12 +61,11 @@ impl Location {
     }
 
     /// Moves the record to where it belongs. The link may have led to another sheet before, so call
-    /// this only once the record is known to fit.
-    pub fn move_home(self) -> io::Result<()> {
-        match self.home {
-            Some(home) => fs::rename(self.path, home),
-            None => Ok(()),
-        }
+    /// this only once the record is known to fit. Returns where it is then.
+    pub fn move_home(self) -> io::Result<PathBuf> {
+        let Some(home) = self.home else { return Ok(self.path) };
+        fs::rename(self.path, &home)?;
+        Ok(home)
     }
 }
 

@@ -5,7 +5,6 @@
 //!
 //! ```text
 //! NUMBER PAYMENT-IN-HEX
-//! NUMBER refused ID
 //! NUMBER mined ID HEIGHT BLOCK-HASH
 //! ```
 //!
@@ -15,6 +14,8 @@
 //! NUMBER cells HASH
 //! NUMBER at UNIX-MILLISECONDS
 //! ```
+//!
+//! The last line `title HASH` has a digest of the sheet's title, which is zero if it had none.
 //!
 //! A record that starts with `zpu-batch-1` has a hash of its sheet after the address, which is
 //! passed over, and is otherwise the same. Rows are matched to intents by payee and amount, so a
@@ -44,8 +45,11 @@ use crate::{
     node::BlockId,
     payer::{Intent, Note},
     session::Journal,
-    sheet::Row,
+    sheet::{Row, Title},
 };
+
+/// Stands for a line that is not text.
+const UNREADABLE: &str = "?";
 
 /// What a record is opened for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,6 +68,7 @@ pub struct Record {
     /// Where a torn last line starts. It stays until the next note, as a sign that more may be lost.
     cut: Option<u64>,
     is_torn: bool,
+    title: Option<Hash>,
     /// One for each intent, by its index.
     entries: Vec<Entry>,
 }
@@ -114,8 +119,9 @@ impl Record {
         };
         let file = file.filter(|_| access == Access::Write);
         let cut = Some(contents.length as u64);
+        let title = contents.title;
         let (entries, intents) = match_rows(contents, rows).into_iter().unzip();
-        let mut record = Self { file, prefix, cut, is_torn, entries };
+        let mut record = Self { file, prefix, cut, is_torn, title, entries };
         // The heading tells a record of nothing from one that was emptied.
         if is_new && access == Access::Write {
             record.append("")?;
@@ -134,15 +140,30 @@ impl Record {
         entry.nonce.is_some() && entry.recorded_cells.is_some_and(|it| Some(it) != entry.cells)
     }
 
+    /// Whether rows were sent under another title. One that was only added counts if it has a date.
+    pub fn had_other_title(&self, title: &Title) -> bool {
+        let has_sent = self.entries.iter().any(|entry| entry.nonce.is_some());
+        let is_other = match self.title {
+            _ if title.digest == Hash::ZERO => false,
+            Some(Hash::ZERO) => title.is_dated,
+            Some(recorded) => recorded != title.digest,
+            None => false,
+        };
+        has_sent && is_other
+    }
+
     /// When the row with this index was sent. Release 0.2.0 did not note that.
     pub fn sent_at_ms(&self, index: usize) -> Option<u64> {
         self.entries[index].sent_at_ms
     }
 
-    /// Notes the other cells of the sent rows as they are in the sheet.
-    pub fn accept_cells(&mut self) -> io::Result<()> {
+    /// Notes the title, and the other cells of the sent rows, as they are in the sheet.
+    pub fn accept_sheet(&mut self, title: &Title) -> io::Result<()> {
         let sent = self.entries.iter_mut().filter(|entry| entry.nonce.is_some());
-        let text: String = sent.map(Entry::note_cells).collect();
+        let mut text: String = sent.map(Entry::note_cells).collect();
+        if self.title.replace(title.digest) != Some(title.digest) {
+            text += &format!("title {}\n", title.digest);
+        }
         if text.is_empty() { Ok(()) } else { self.append(&text) }
     }
 
@@ -190,7 +211,6 @@ impl Journal for Record {
                     text += &entry.note_sending(payment.nonce);
                     writeln!(text, "{number} {}", hex::encode(payment.to_bytes()))
                 }
-                Note::Refused(id) => writeln!(text, "{number} refused {id}"),
                 Note::Mined(id, block) => {
                     writeln!(text, "{number} mined {id} {} {}", block.height, block.hash)
                 }
@@ -227,6 +247,7 @@ struct Contents {
     intents: BTreeMap<usize, Intent>,
     cells: HashMap<usize, Hash>,
     times: HashMap<usize, u64>,
+    title: Option<Hash>,
     /// How many bytes count. The rest is a line that was cut short.
     length: usize,
 }
@@ -243,8 +264,10 @@ fn parse(bytes: &[u8], genesis: Hash, from: Address) -> Result<Contents, RecordE
         return Ok(contents);
     }
     for (index, raw) in bytes.split_inclusive(|byte| *byte == b'\n').enumerate() {
-        let line = String::from_utf8_lossy(raw);
-        let line = line.trim_start_matches('\u{feff}').trim_end_matches('\0');
+        // After a power cut, a file may end in zeros.
+        let length = raw.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1);
+        let text = zpu_support::text::decode(&raw[..length]);
+        let line = text.as_deref().unwrap_or(UNREADABLE);
         let words: Vec<_> = line.split_whitespace().collect();
         let read = match index {
             0 => check_heading(&words, genesis, from),
@@ -267,6 +290,10 @@ fn parse(bytes: &[u8], genesis: Hash, from: Address) -> Result<Contents, RecordE
 }
 
 fn read_note(words: &[&str], genesis: Hash, from: Address, contents: &mut Contents) -> Option<()> {
+    if let ["title", digest] = words {
+        contents.title = Some(digest.parse().ok()?);
+        return Some(());
+    }
     let intents = &mut contents.intents;
     let (number, rest) = words.split_first()?;
     let number = number.parse::<u32>().ok()? as usize;
@@ -279,7 +306,6 @@ fn read_note(words: &[&str], genesis: Hash, from: Address, contents: &mut Conten
             contents.times.insert(number, time.parse().ok()?);
             return Some(());
         }
-        ["refused", id] => Note::Refused(id.parse().ok()?),
         ["mined", id, height, hash] => {
             let block = BlockId { height: height.parse().ok()?, hash: hash.parse().ok()? };
             Note::Mined(id.parse().ok()?, block)
@@ -323,7 +349,7 @@ fn match_rows(contents: Contents, rows: &[Row]) -> Vec<(Entry, Intent)> {
     }
     let entry = |number: usize, intent: &Intent, row: Option<&Row>| Entry {
         number,
-        nonce: intent.nonce().filter(|_| intent.may_be_accepted()),
+        nonce: intent.nonce(),
         sent_at_ms: times.get(&number).copied(),
         recorded_cells: cells.get(&number).copied(),
         cells: row.map(|row| row.other_cells),
@@ -350,7 +376,8 @@ mod tests {
     const GENESIS: Hash = Hash([1; 32]);
 
     fn row(amount: u64) -> Row {
-        Row { number: 0, to: Address([7; 32]), amount, other_cells: Hash([0; 32]) }
+        let references = Default::default();
+        Row { number: 0, to: Address([7; 32]), amount, other_cells: Hash([0; 32]), references }
     }
 
     fn open(path: &Path, amounts: &[u64]) -> Result<(Record, Vec<Intent>), RecordError> {

@@ -47,13 +47,13 @@ pub fn find_stray(
 /// The payees and amounts in whichever lines of this payer's record can be read.
 fn recorded_terms(path: &Path, genesis: Hash, from: Address) -> HashSet<(Address, u64)> {
     let bytes = zpu_support::file::read(path, MAX_SIZE).unwrap_or_default();
-    let text = String::from_utf8_lossy(&bytes);
-    let mut lines = text.trim_start_matches('\u{feff}').lines();
-    let heading: Vec<_> = lines.next().unwrap_or_default().split_whitespace().collect();
+    let mut lines = bytes.split(|byte| *byte == b'\n').filter_map(zpu_support::text::decode);
+    let heading = lines.next().unwrap_or_default();
+    let heading: Vec<_> = heading.split_whitespace().collect();
     if check_heading(&heading, genesis, from).is_err() {
         return HashSet::new();
     }
-    let terms = |line: &str| {
+    let terms = |line: String| {
         let raw = hex::decode(line.split_whitespace().nth(1)?).ok()?;
         let payment = Transaction::decode(&raw).ok()?;
         Some((payment.to, payment.amount))

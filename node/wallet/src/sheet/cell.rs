@@ -27,9 +27,14 @@ pub(super) fn clean(cell: &str) -> &str {
     unguarded.trim_matches(is_padding)
 }
 
+/// Whether it is a letter, or stands for one of a Windows code page.
+pub(super) fn is_letter(c: char) -> bool {
+    c.is_alphabetic() || c == char::REPLACEMENT_CHARACTER
+}
+
 /// The runs of letters and digits.
 fn runs(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| !c.is_alphanumeric()).filter(|run| !run.is_empty())
+    text.split(|c: char| !is_letter(c) && !c.is_numeric()).filter(|run| !run.is_empty())
 }
 
 /// Whether it holds a ZPU address, whole or damaged.
@@ -57,6 +62,10 @@ pub(super) fn is_date(cell: &str) -> bool {
     let parts: Vec<_> = cell.splitn(4, ['-', '/', '.', ' ', 'T']).collect();
     let is_digits = |part: &&str| !part.is_empty() && part.bytes().all(|it| it.is_ascii_digit());
     parts.len() >= 3 && parts[..3].iter().all(is_digits) && parts[1].len() <= 2
+}
+
+pub(super) fn is_zpu(text: &str) -> bool {
+    text.eq_ignore_ascii_case("zpu") || text.eq_ignore_ascii_case("tzpu")
 }
 
 fn is_currency_code(word: &str) -> bool {

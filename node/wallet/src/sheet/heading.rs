@@ -3,7 +3,7 @@
 //! There is no end to the names of currencies and units, so a heading names the amount only if
 //! every one of its words is known.
 
-use super::cell;
+use super::{cell, languages};
 
 /// A longer text is part of a title.
 const MAX_WORDS: usize = 6;
@@ -54,7 +54,7 @@ impl Heading {
         for c in text.replace("tZPU", "ZPU").chars() {
             // As in `recipientAddress`.
             let starts_a_word = previous.is_lowercase() && c.is_uppercase();
-            let continues = (previous.is_alphabetic() && c.is_alphabetic() && !starts_a_word)
+            let continues = (cell::is_letter(previous) && cell::is_letter(c) && !starts_a_word)
                 || (previous.is_numeric() && c.is_numeric());
             previous = c;
             if c.is_whitespace() || PUNCTUATION.contains(c) {
@@ -70,7 +70,8 @@ impl Heading {
         }
         let mentions_a_currency =
             cell::mentions_a_currency(text) || cell::mentions_a_currency(&words.join(" "));
-        Self { words, mentions_a_currency }
+        let english = words.iter().flat_map(|word| languages::in_english(word).split(' '));
+        Self { words: english.map(String::from).collect(), mentions_a_currency }
     }
 
     /// Whether it has one of the words of `list`, which spaces separate.
@@ -133,6 +134,12 @@ impl Heading {
     /// Whether its cells are expected to be bare numbers.
     pub(super) fn is_numeric(&self) -> bool {
         self.has(IDENTIFIER) || self.has(MEASURE) || self.mentions_a_sum()
+    }
+
+    /// Whether it has any word that is known here.
+    pub(super) fn has_a_known_word(&self) -> bool {
+        let lists = [ZPU, ADDRESS, PAYEE, NOT_THE_PAYEE, AMOUNT, MONEY, ADJUSTMENT, IDENTIFIER];
+        lists.iter().chain(&[DESCRIPTION, FREE_TEXT, MEASURE]).any(|list| self.has(list))
     }
 
     /// Whether people type anything under it, or nothing.

@@ -19,17 +19,22 @@ mod cell;
 mod choice;
 mod error;
 mod heading;
+mod languages;
 mod layout;
 mod others;
 mod purpose;
 mod rows;
+mod split;
 mod table;
 #[cfg(test)]
 mod tests;
+mod title;
 
 use std::path::Path;
 
-pub use self::{choice::Columns, error::SheetError, purpose::MAX_BALANCES, rows::Row};
+pub use self::{
+    choice::Columns, error::SheetError, purpose::MAX_BALANCES, rows::Row, title::Title,
+};
 use self::{layout::Layout, purpose::Purpose, table::Table};
 
 /// The payments of a sheet, and how they were read.
@@ -37,6 +42,8 @@ use self::{layout::Layout, purpose::Purpose, table::Table};
 pub struct Sheet {
     /// In the sheet's order. There is at least one.
     pub rows: Vec<Row>,
+    /// What it says of itself.
+    pub title: Title,
     /// The column that says who is paid, as in `B ("Recipient")`.
     pub address_column: String,
     /// The column that says how much.
@@ -67,6 +74,7 @@ fn parse_for(purpose: Purpose, bytes: &[u8], columns: &Columns) -> Result<Sheet,
     let body = rows::read(&layout, purpose)?;
     Ok(Sheet {
         rows: body.rows,
+        title: body.title,
         address_column: layout.name(layout.address),
         amount_column: layout.name(layout.amount),
         notes: [layout.notes(), body.notes].concat(),

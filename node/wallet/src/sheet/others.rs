@@ -2,17 +2,27 @@
 //! that the row should be paid to somebody else, in another sum or currency, or not at all.
 
 use super::{
-    amount::Notation, cell, error::Complaint, heading::Heading, layout::Layout, table::Record,
+    amount::Notation, cell, error::Complaint, heading::Heading, languages, layout::Layout,
+    split::NextColumn, table::Record,
 };
 
 const DELETE: &str = "delete the row, or the column if every row is to be paid in ZPU";
 const YES: &[&str] = &["yes", "y", "true", "1", "x", "ok", "approved"];
-const NO: &[&str] = &["no", "n", "false", "0", "0 00", "none", "n a", "null", "unpaid"];
+const NO: &[&str] = &["no", "n", "false", "0", "0 00", "none", "n a", "null", "unpaid", "not"];
+/// Signs that tick a row, or cross it out.
+const TICKS: &str = "✓✔☑✅√✗✘❌×☒☐";
 /// A status that says that a row is still to be paid.
 const UNPAID: &[&str] = &[
     "",
     "unpaid",
     "not paid",
+    "no paid",
+    "not pago",
+    "à pay",
+    "zu pay",
+    "a pay",
+    "da pay",
+    "te pay",
     "to pay",
     "to be paid",
     "pay",
@@ -58,7 +68,8 @@ const SETTLED: &[&str] = &[
 ];
 /// These do so wherever they stand in a cell.
 const WARNINGS: &[&str] = &[
-    "do not pay",
+    "not pay",
+    "no pay",
     "don t pay",
     "dont pay",
     "do not send",
@@ -146,8 +157,7 @@ pub(super) struct Checks<'a> {
     roles: Vec<Role>,
     /// Whether the sheet or the user says that the amounts are ZPU, whatever else it mentions.
     is_in_zpu: bool,
-    /// Whether a number just after the amount is surely a cell of its own.
-    is_next_column_numeric: bool,
+    next_column: NextColumn,
 }
 
 impl<'a> Checks<'a> {
@@ -160,15 +170,16 @@ impl<'a> Checks<'a> {
             }
         }
         let says_zpu_in_every_row = |column: usize| {
-            roles[column] == Role::Currency && payments.iter().all(|it| is_zpu(it.cell(column)))
+            roles[column] == Role::Currency
+                && payments.iter().all(|it| cell::is_zpu(it.cell(column)))
         };
         let is_in_zpu = layout.headings[layout.amount].says_zpu()
             || (layout.is_amount_named && layout.header.is_some())
             || layout.other_columns().any(says_zpu_in_every_row);
-        let is_next_column_numeric = is_next_column_numeric(layout, payments);
+        let next_column = NextColumn::of(layout, payments);
         let first_phrases =
-            (0..roles.len()).map(|column| cell::phrase(payments[0].cell(column))).collect();
-        Self { layout, first_phrases, notation, roles, is_in_zpu, is_next_column_numeric }
+            (0..roles.len()).map(|column| meaning(payments[0].cell(column))).collect();
+        Self { layout, first_phrases, notation, roles, is_in_zpu, next_column }
     }
 
     /// Refuses a title, a heading or a comment that puts the amounts' unit in doubt.
@@ -188,6 +199,41 @@ impl<'a> Checks<'a> {
         Ok(())
     }
 
+    /// Refuses a column whose heading is not understood, and which may say which rows are due.
+    pub(super) fn check_columns(&self, payments: &[&Record]) -> Result<(), Complaint> {
+        let layout = self.layout;
+        let is_known = |column: usize| layout.headings[column].has_a_known_word();
+        let is_language_unknown = !is_known(layout.address) && !is_known(layout.amount);
+        for column in layout.other_columns() {
+            let has_heading = layout.header.is_some_and(|header| !header.cell(column).is_empty());
+            if self.roles[column] != Role::Text || is_known(column) {
+                continue;
+            }
+            let first = payments[0].cell(column);
+            let has_words = |record: &&&Record| {
+                let text = record.cell(column);
+                text.contains(cell::is_letter) && !text.contains('@') && !cell::has_address(text)
+            };
+            let (doubtful, cause) = if payments.iter().all(|it| is_a_mark(it.cell(column))) {
+                let differs = |it: &&&Record| !it.cell(column).eq_ignore_ascii_case(first);
+                (payments.iter().find(differs), "the column marks some rows and not others")
+            } else if has_heading && is_language_unknown {
+                (payments.iter().find(has_words), "the sheet's language is not known here")
+            } else {
+                continue;
+            };
+            if let Some(record) = doubtful {
+                let cause = format!(
+                    "{}: {cause}, so this may say whether the row is due. Delete the rows that are \
+                     not, and then delete the column or head it `Note`",
+                    cell::quote(record.cell(column))
+                );
+                return Err(Complaint::of_cell(record.number, layout.name(column), cause));
+            }
+        }
+        Ok(())
+    }
+
     fn unit_in_doubt(&self) -> String {
         let amounts = self.layout.name(self.layout.amount);
         format!("column {amounts} may be in this unit too. If it is in ZPU, head it `Amount (ZPU)`")
@@ -195,7 +241,7 @@ impl<'a> Checks<'a> {
 
     /// `amount` is what the row was read to pay.
     pub(super) fn check(&self, record: &Record, amount: u64) -> Result<(), Complaint> {
-        self.check_for_a_split_amount(record)?;
+        self.next_column.check(record, self.layout)?;
         for column in self.layout.other_columns() {
             let may_be_empty = !matches!(self.roles[column], Role::Status | Role::Approval);
             if may_be_empty && record.cell(column).is_empty() {
@@ -210,34 +256,14 @@ impl<'a> Checks<'a> {
         Ok(())
     }
 
-    /// Where commas separate columns, `1,500` typed without quotes becomes two cells.
-    fn check_for_a_split_amount(&self, record: &Record) -> Result<(), Complaint> {
-        let whole = record.cell(self.layout.amount);
-        let next = record.cell(self.layout.amount + 1);
-        let joined = format!("{whole},{next}");
-        let could_be_split = self.layout.separator == ','
-            && !whole.contains(['.', ','])
-            && is_the_end_of_a_number(next)
-            && record.text.contains(&joined);
-        if !could_be_split || self.is_next_column_numeric {
-            return Ok(());
-        }
-        let cause = format!(
-            "{} could be one amount that its comma has split: write it with no comma, \
-             or as {whole}.0 if that is all",
-            cell::quote(&joined)
-        );
-        Err(Complaint::of_cell(record.number, self.layout.name(self.layout.amount), cause))
-    }
-
     fn fault_by_heading(&self, text: &str, column: usize, amount: u64) -> Option<String> {
-        let phrase = cell::phrase(text);
+        let phrase = meaning(text);
         let is = |phrases: &[&str]| phrases.contains(&phrase.as_str());
         let is_blank = text.trim_matches('-').is_empty();
         let fault = match self.roles[column] {
             Role::Currency
                 if !is_blank
-                    && !is_zpu(text)
+                    && !cell::is_zpu(text)
                     && phrase != "native"
                     && !self.overrules_currencies() =>
             {
@@ -261,11 +287,11 @@ impl<'a> Checks<'a> {
     /// A second sum is harmless if it is nothing, the same, or in a currency of its own.
     fn rival_sum(&self, text: &str, column: usize, amount: u64) -> Option<String> {
         let heading = &self.layout.headings[column];
-        if heading.is("pay") && NO.contains(&cell::phrase(text).as_str()) && text != "0" {
+        if heading.is("pay") && NO.contains(&meaning(text).as_str()) && text != "0" {
             return Some(format!("the row is not approved: {DELETE}"));
         }
         let is_nothing = !text.contains(|c: char| ('1'..='9').contains(&c));
-        let is_a_mark = heading.is("pay") && YES.contains(&cell::phrase(text).as_str());
+        let is_a_mark = heading.is("pay") && YES.contains(&meaning(text).as_str());
         let is_text = text.starts_with(char::is_alphabetic) && !cell::is_number(text);
         let is_foreign = heading.mentions_a_currency || cell::has_a_price(text);
         let is_harmless = is_nothing || is_a_mark || is_text || cell::is_date(text) || is_foreign;
@@ -281,7 +307,7 @@ impl<'a> Checks<'a> {
 
     fn fault_in_any_column(&self, record: &Record, column: usize) -> Option<String> {
         let text = record.cell(column);
-        let phrase = cell::phrase(text);
+        let phrase = meaning(text);
         let is_another_address =
             cell::has_address(text) && !text.eq_ignore_ascii_case(record.cell(self.layout.address));
         let is_expected =
@@ -305,7 +331,7 @@ impl<'a> Checks<'a> {
         }
         let is_settled = SETTLED.contains(&phrase.as_str())
             || starts_as_settled(&phrase)
-            || WARNINGS.iter().any(|warning| phrase.contains(warning));
+            || WARNINGS.iter().any(|warning| has_words(&phrase, warning));
         if is_settled || (column == 0 && is_commented_out(text)) {
             return Some(format!("the row may not be meant to be paid: {DELETE}"));
         }
@@ -318,14 +344,27 @@ impl<'a> Checks<'a> {
     }
 }
 
+/// A cell's words in lower case, and in English as far as they are known.
+fn meaning(text: &str) -> String {
+    languages::phrase_in_english(&cell::phrase(text))
+}
+
+fn has_words(phrase: &str, words: &str) -> bool {
+    format!(" {phrase} ").contains(&format!(" {words} "))
+}
+
+/// Whether it is empty, or says yes or no.
+fn is_a_mark(text: &str) -> bool {
+    let meaning = meaning(text);
+    let is_a_word = YES.contains(&meaning.as_str()) || NO.contains(&meaning.as_str());
+    let is_a_sign = text.chars().all(|c| TICKS.contains(c) || "-\u{fe0f}".contains(c));
+    is_a_sign || (is_a_word && !cell::is_number(text))
+}
+
 fn starts_as_settled(phrase: &str) -> bool {
     let mut words = phrase.split(' ');
     words.next().is_some_and(|first| SETTLED_STARTS.contains(&first))
         && words.next().is_none_or(|second| !PAID_FOR.contains(&second))
-}
-
-fn is_zpu(text: &str) -> bool {
-    text.eq_ignore_ascii_case("zpu") || text.eq_ignore_ascii_case("tzpu")
 }
 
 fn is_our_network(phrase: &str) -> bool {
@@ -337,38 +376,4 @@ fn is_our_network(phrase: &str) -> bool {
 fn is_commented_out(text: &str) -> bool {
     let after_hash = text.strip_prefix('#');
     text.starts_with("//") || after_hash.is_some_and(|rest| !rest.starts_with(char::is_numeric))
-}
-
-/// Whether it could follow the comma of `1,5`, `1,234.50` or `1,500 ZPU`.
-fn is_the_end_of_a_number(text: &str) -> bool {
-    let (number, unit) = text.split_at(text.find([' ', 'z', 'Z']).unwrap_or(text.len()));
-    let (digits, fraction) = number.split_once('.').unwrap_or((number, ""));
-    let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
-    let is_number = !digits.is_empty() && is_digits(digits) && is_digits(fraction);
-    let fits = fraction.is_empty() || digits.len() == 3;
-    let is_small_power = text
-        .to_ascii_lowercase()
-        .split_once("e-")
-        .is_some_and(|(digits, power)| !digits.is_empty() && is_digits(digits) && is_digits(power));
-    is_small_power || (is_number && fits && (unit.is_empty() || is_zpu(unit.trim())))
-}
-
-/// A split adds a cell. So where all rows have as many cells as the header, and the column after
-/// the amount is known to hold numbers, a number there is its own.
-fn is_next_column_numeric(layout: &Layout, payments: &[&Record]) -> bool {
-    let next = layout.amount + 1;
-    let width = layout.header.unwrap_or(payments[0]).width;
-    let is_shown_by = |record: &&Record| {
-        record.cell(layout.amount).contains('.') && cell::is_number(record.cell(next))
-    };
-    // Codes and dates are longer than thousands, and than the decimals that people type.
-    let is_a_code = |record: &&Record| {
-        let text = record.cell(next);
-        text.is_empty() || (text.len() > 3 && text.bytes().all(|byte| byte.is_ascii_digit()))
-    };
-    let is_numeric = layout.headings.get(next).is_some_and(|heading| {
-        heading.is_numeric() || (!heading.is_free_text() && payments.iter().all(is_a_code))
-    });
-    let are_rows_whole = payments.iter().all(|record| record.width == width);
-    are_rows_whole && (is_numeric || payments.iter().any(is_shown_by))
 }

@@ -1,5 +1,7 @@
 //! The rows below the header: payments, totals, and the header again.
 
+use std::collections::BTreeSet;
+
 use zpu_consensus::{Address, Hash, amount};
 
 use super::{
@@ -10,6 +12,7 @@ use super::{
     others,
     purpose::Purpose,
     table::Record,
+    title::{self, Title},
 };
 
 /// A row with no address that starts or ends with one of these words is a total.
@@ -17,7 +20,7 @@ const TOTAL_WORDS: [&str; 8] =
     ["total", "totals", "subtotal", "sum", "summe", "gesamt", "totale", "итого"];
 
 /// One payment.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Row {
     /// As a spreadsheet numbers it.
     pub number: usize,
@@ -27,10 +30,21 @@ pub struct Row {
     pub amount: u64,
     /// A digest of the words in its other cells, whatever their columns, case and punctuation.
     pub other_cells: Hash,
+    /// The numbers and the months in those cells and in the title, such as an invoice's or a date.
+    pub references: BTreeSet<String>,
+}
+
+impl Row {
+    /// Whether an equal payment with these references is plainly another: each of the two has a
+    /// number or a month that the other lacks.
+    pub fn differs_from(&self, references: &BTreeSet<String>) -> bool {
+        !self.references.is_subset(references) && !references.is_subset(&self.references)
+    }
 }
 
 pub(super) struct Body {
     pub(super) rows: Vec<Row>,
+    pub(super) title: Title,
     pub(super) notes: Vec<String>,
 }
 
@@ -58,12 +72,17 @@ pub(super) fn read(layout: &Layout, purpose: Purpose) -> Result<Body, SheetError
     let notation = Notation::of(&amounts, layout.separator);
     let others = others::Checks::new(layout, &payments, notation);
     others.check_unit(&comments)?;
+    others.check_columns(&payments)?;
+    let (title, title_references) = title::read(layout, &comments);
     let mut rows = Vec::new();
     let mut complaints = Vec::new();
     for record in &payments {
         let row = read_payment(record, layout, notation, purpose);
         match row.and_then(|row| others.check(record, row.amount).map(|()| row)) {
-            Ok(row) => rows.push(row),
+            Ok(mut row) => {
+                row.references.extend(title_references.iter().cloned());
+                rows.push(row);
+            }
             Err(complaint) => complaints.push(complaint),
         }
     }
@@ -73,7 +92,7 @@ pub(super) fn read(layout: &Layout, purpose: Purpose) -> Result<Body, SheetError
     let mut notes = Vec::new();
     notes.extend(note(&totals, "totals, which agree"));
     notes.extend(note(&comments, "comments"));
-    Ok(Body { rows, notes })
+    Ok(Body { rows, title, notes })
 }
 
 fn read_payment(
@@ -110,14 +129,22 @@ fn read_payment(
     let to = purpose.parse_address(address).map_err(|cause| refuse(layout.address, cause))?;
     let amount = notation.parse(record.cell(layout.amount));
     let amount = amount.map_err(|cause| refuse(layout.amount, cause))?;
-    Ok(Row { number: record.number, to, amount, other_cells: digest_others(record, layout) })
+    let phrases = other_phrases(record, layout);
+    let other_cells = title::digest(&phrases);
+    Ok(Row {
+        number: record.number,
+        to,
+        amount,
+        other_cells,
+        references: title::references(&phrases),
+    })
 }
 
-fn digest_others(record: &Record, layout: &Layout) -> Hash {
+fn other_phrases(record: &Record, layout: &Layout) -> Vec<String> {
     let phrases = layout.other_columns().map(|column| cell::phrase(record.cell(column)));
     let mut phrases: Vec<_> = phrases.filter(|phrase| !phrase.is_empty()).collect();
     phrases.sort_unstable();
-    Hash::tagged("wallet/row/", &[phrases.join("\n").as_bytes()])
+    phrases
 }
 
 fn repeats(record: &Record, header: &Record) -> bool {

@@ -126,7 +126,7 @@ fn only_an_amount_in_zpu_is_paid() {
         ("Address,Amount,Asset,Value (EUR)\n@A,5,zpu,250", "2:@A=5"),
         ("Employee no,Hours,Rate,Address,Amount\n40117,8,2,@A,16", "2:@A=16"),
         ("Address,Amount,Due,Payment\n@A,5.5,1.6.2026,Invoice 12", "2:@A=5.5"),
-        ("Address,Amount,Fee,Total,Payment date\n@A,5,0,5.00,2026-05-01", "2:@A=5"),
+        ("Address,Amount,Fee,Total,Payment date\n@A,5.0,0,5.00,2026-05-01", "2:@A=5"),
     ]);
     assert_refused(&[
         ("Address,Amount (USD)\n@A,250", "row 1, column B", "not in ZPU"),
@@ -191,6 +191,53 @@ fn a_row_that_may_not_be_due_is_refused() {
 }
 
 #[test]
+fn a_row_that_is_not_due_is_refused_in_other_languages_and_code_pages() {
+    assert_read(&[
+        ("Name;Adresse;Betrag;Status\nAda;@A;1;offen\nBob;@B;2;offen", "2:@A=1 3:@B=2"),
+        ("Nom;Adresse;Montant;Payé\nAda;@A;1;non\nBob;@B;2;", "2:@A=1 3:@B=2"),
+        ("Dirección;Importe;Estado;Equipo\n@A;1;pendiente;ventas", "2:@A=1"),
+    ]);
+    for (heading, first, second) in [
+        ("Zahlungsstatus", "offen", "bezahlt"),
+        ("Bemerkung", "Miete", "bereits überwiesen"),
+        ("Bemerkung", "nicht bezahlt", "bitte nicht zahlen"),
+        ("Bezahlt am", "", "3.5.2026"),
+        ("Freigegeben", "ja", "nein"),
+        ("Statut", "à payer", "payé"),
+        ("Remarque", "", "Annulé"),
+        ("Estado", "pendiente", "pagado"),
+        ("Observação", "", "pago"),
+        ("Stato", "da pagare", "pagato"),
+        ("Статус", "не оплачено", "оплачено"),
+        ("状态", "未支付", "已支付"),
+        ("Maksettu", "", "x"),
+        ("Ödendi", "", "✓"),
+    ] {
+        let text = format!("Adresse;Betrag;{heading}\n@A;1;{first}\n@B;2;{second}");
+        assert_refused(&[(&text, "row 3, column C", "elete the row")]);
+        if text.chars().all(|c| u8::try_from(c).is_ok()) {
+            let windows_1252: Vec<_> = with_addresses(&text).chars().map(|c| c as u8).collect();
+            assert!(outcome(&windows_1252, "", "").is_err(), "{text}");
+        }
+    }
+}
+
+#[test]
+fn a_title_and_references_tell_one_month_from_the_next() {
+    let read = |text: &str| parse(with_addresses(text).as_bytes(), &Columns::default()).unwrap();
+    let differ = |first: &str, second: &str| {
+        read(first).rows[0].differs_from(&read(second).rows[0].references)
+    };
+    assert!(differ("Pay for May\n@A,1", "Pay for June\n@A,1"));
+    assert!(differ("to,amount,for\n@A,1,INV-17", "to,amount,for\n@A,1,INV-18"));
+    assert!(!differ("to,amount,for\n@A,1,2026-05-01", "to,amount,for\n@A,1,5/1/2026"));
+    assert!(!differ("Pay for May\n@A,1", "Copy 2 of pay for May\n@A,1"));
+    assert!(!differ("@A,1", "June\n@A,1"));
+    assert_eq!(read("Payroll, May\nto,amount\n@A,1").title, read("PAYROLL MAY\n@A;1").title);
+    assert_ne!(read("to,Amount May\n@A,1").title, read("to,Amount June\n@A,1").title);
+}
+
+#[test]
 fn no_payment_is_taken_for_a_title_or_swallowed_by_a_quote() {
     assert_refused(&[
         ("~A,1\n@B,2", "row 1, column A", "starts with"),
@@ -215,14 +262,17 @@ fn no_payment_is_taken_for_a_title_or_swallowed_by_a_quote() {
 #[test]
 fn an_amount_that_its_comma_may_have_split_is_refused() {
     assert_read(&[
-        ("address,amount,invoice\n@A,1,500\n@B,2,", "2:@A=1 3:@B=2"),
-        ("address,amount,team\n@A,1,500\n@B,2.5,600", "2:@A=1 3:@B=2.5"),
+        ("address,amount,invoice\n@A,1,5001\n@B,2,", "2:@A=1 3:@B=2"),
+        ("address,amount,team\n@A,1,50\n@B,2.5,60", "2:@A=1 3:@B=2.5"),
         ("address,amount,note\n\"@A\",\"1\",\"500\"\n@B,2,3 chairs", "2:@A=1 3:@B=2"),
         ("address,amount,department\n@A,1,4410\n@B,2,4420", "2:@A=1 3:@B=2"),
         ("address;amount;note\n@A;1;500", "2:@A=1"),
     ]);
     assert_refused(&[
         ("address,amount,note\n@A,1,500,", "row 2, column B", "split"),
+        ("address,amount,invoice\n@A,1,500", "row 2, column B", "--amount-column"),
+        ("address,amount,hours\n@A,1,5\n@B,2,", "row 2, column B", "split"),
+        ("address,amount,team\n@A,1,500\n@B,2.5,600", "row 2, column B", "split"),
         ("address,amount,note\n@A,1,5", "row 2, column B", "split"),
         ("address,amount,note\n@A,1,234.50 ZPU", "row 2, column B", "split"),
         ("address,amount,reference\n@A,1,50\n@B,2,75", "row 2, column B", "split"),
@@ -256,6 +306,8 @@ fn named_columns_settle_a_doubt_but_never_pay_another_currency() {
         ("Address,New address,Amount\n@A,@B,5", "new address", "", "2:@B=5"),
         ("Address,Amount,Fee,Net\n@A,5,0.1,4.9", "", "Net", "2:@A=4.9"),
         ("Address,Amount,Currency,ZPU\n@A,250,USD,5", "", "ZPU", "2:@A=5"),
+        ("address,amount,invoice\n@A,1,500", "", "amount", "2:@A=1"),
+        ("Lompakko,Määrä,Note,Viite\n@A,5.5,vuokra,77", "A", "B", "2:@A=5.5"),
         ("Lompakko,Määrä\n@A,5", "a", "B", "2:@A=5"),
         ("Ada,@A,5\nBob,@B,6", "B", "C", "1:@A=5 2:@B=6"),
     ] {
@@ -264,6 +316,7 @@ fn named_columns_settle_a_doubt_but_never_pay_another_currency() {
     for (text, address, amount, cause) in [
         ("Address,Amount (USD)\n@A,250", "", "B", "not in ZPU"),
         ("@A,250,USD", "A", "B", "not in ZPU"),
+        ("Lompakko,Määrä,Tila\n@A,5,maksettu", "A", "B", "language is not known"),
         ("@A,1,500", "A", "B", "split"),
         ("Ada,~A,5\nBob,@B,6", "B", "C", "row 1, column B"),
         ("Address,Amount\n@A,5", "", "Net", "no column"),

@@ -19,8 +19,10 @@ use crate::{
 pub(crate) struct Process {
     pub(crate) session: Session<Link>,
     link: Link,
-    /// How many of its intents are rows. The others fill gaps.
+    /// How many of its intents are rows. The others are the payer's own.
     rows: usize,
+    /// How many of the world's replacements it has learnt.
+    learnt: usize,
 }
 
 impl Process {
@@ -30,6 +32,7 @@ impl Process {
         node: usize,
         customer: usize,
         payees: &[Address],
+        removed: &[usize],
         consent: Consent,
     ) -> Option<Self> {
         let mut intents: Vec<_> = payees.iter().map(|payee| Intent::new(*payee, AMOUNT)).collect();
@@ -38,10 +41,12 @@ impl Process {
                 intent.recall(note.clone());
             }
         }
+        for &index in removed {
+            intents[index] = intents[index].clone().withdrawn();
+        }
         let mut process =
             Self::start(world, node, Owner::Customer(customer), Some(customer), intents)?;
-        let gaps = process.session.payer.gaps(consent.pay_again);
-        process.session.payer.authorise(Consent { gaps, ..consent });
+        process.session.payer.authorise(consent);
         Some(process)
     }
 
@@ -65,11 +70,14 @@ impl Process {
         for intent in intents {
             session.payer.add(intent);
         }
+        let learnt = world.borrow().replacements.len();
+        for (old, new) in &world.borrow().replacements {
+            session.payer.learn_replacement(*old, new.clone());
+        }
         session.look().unwrap();
-        let mut world = world.borrow_mut();
-        session.payer.unlock(key, world.random_hash().0);
-        world.is_calm = was_calm;
-        Some(Self { session, link, rows })
+        session.payer.unlock(key, world.borrow_mut().random_hash().0);
+        world.borrow_mut().is_calm = was_calm;
+        Some(Self { session, link, rows, learnt })
     }
 
     pub(crate) fn states(&self) -> Vec<State> {
@@ -81,6 +89,7 @@ impl Process {
     /// Takes one round. Returns whether the process lives on.
     pub(crate) fn take_round(&mut self) -> bool {
         self.link.round.replace(Round::default());
+        self.learn_replacements();
         let result = self.session.round(&mut self.link.clone());
         let round = self.link.round.borrow();
         let mut world = self.link.world.borrow_mut();
@@ -95,6 +104,14 @@ impl Process {
             }
         }
         !round.is_killed && result.err().is_none_or(|error| error.is_passing())
+    }
+
+    fn learn_replacements(&mut self) {
+        let world = self.link.world.borrow();
+        for (old, new) in &world.replacements[self.learnt..] {
+            self.session.payer.learn_replacement(*old, new.clone());
+        }
+        self.learnt = world.replacements.len();
     }
 
     fn check_claims(&self, world: &mut World, round: &Round) {

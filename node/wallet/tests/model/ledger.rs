@@ -1,6 +1,6 @@
 //! One node's chain and mempool, for the one account that pays.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use zpu_api::{RELAY_FLOOR, TransactionStatus};
 use zpu_consensus::{Hash, VerifiedTransaction};
@@ -37,6 +37,8 @@ pub(crate) struct Ledger {
     pub(crate) mempool: BTreeMap<u64, VerifiedTransaction>,
     /// What it has taken since it last started.
     pub(crate) taken: HashSet<Hash>,
+    /// The id of the trial that has reserved each nonce, until the next block.
+    reserved: HashMap<u64, Hash>,
     /// It has pruned the blocks below this height.
     pub(crate) earliest: u64,
     pub(crate) is_synced: bool,
@@ -49,6 +51,7 @@ impl Ledger {
             chain: Chain { hashes: vec![genesis], payments: Vec::new() },
             mempool: BTreeMap::new(),
             taken: HashSet::new(),
+            reserved: HashMap::new(),
             earliest: 0,
             is_synced: true,
             minimum_fee: RELAY_FLOOR,
@@ -78,10 +81,23 @@ impl Ledger {
         payment: &VerifiedTransaction,
         may_replace: bool,
     ) -> Result<(), &'static str> {
-        let rival = self.mempool.get(&payment.nonce);
         if may_replace && self.status(payment.id()).is_some() {
             return Ok(());
         }
+        self.screen(payment, may_replace)?;
+        self.mempool.insert(payment.nonce, payment.clone());
+        self.taken.insert(payment.id());
+        Ok(())
+    }
+
+    pub(crate) fn reserve(&mut self, trial: &VerifiedTransaction) -> Result<(), &'static str> {
+        self.screen(trial, false)?;
+        let holder = self.reserved.entry(trial.nonce).or_insert(trial.id());
+        if *holder == trial.id() { Ok(()) } else { Err("nonce_taken") }
+    }
+
+    fn screen(&self, payment: &VerifiedTransaction, may_replace: bool) -> Result<(), &'static str> {
+        let rival = self.mempool.get(&payment.nonce);
         if payment.nonce < self.chain.nonce() {
             return Err(if may_replace { "bad_nonce" } else { "nonce_taken" });
         }
@@ -97,14 +113,13 @@ impl Ledger {
         if rival.is_none() && payment.fee < self.minimum_fee {
             return Err("pool_full");
         }
-        self.mempool.insert(payment.nonce, payment.clone());
-        self.taken.insert(payment.id());
         Ok(())
     }
 
     /// Adds a block with up to `most` waiting payments.
     pub(crate) fn mine(&mut self, hash: Hash, most: usize) {
         self.chain.hashes.push(hash);
+        self.reserved.clear();
         for _ in 0..most {
             let Some(payment) = self.mempool.remove(&self.chain.nonce()) else { return };
             self.chain.payments.push((self.chain.tip().height, payment));
@@ -123,5 +138,6 @@ impl Ledger {
     pub(crate) fn restart_without_mempool(&mut self) {
         self.mempool.clear();
         self.taken.clear();
+        self.reserved.clear();
     }
 }

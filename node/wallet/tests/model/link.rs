@@ -42,9 +42,6 @@ pub(crate) struct Round {
     pub(crate) mined: HashSet<Hash>,
     /// Whether the node's first word was that it is behind.
     was_told_behind: Option<bool>,
-    /// A refusal can be found false only by asking. If that answer is false too, or the payment is
-    /// replaced just then, no wallet can know; so the next request is left in peace.
-    is_spared: bool,
 }
 
 #[derive(Clone)]
@@ -77,8 +74,8 @@ impl Link {
         if round.is_killed {
             return Err(no_answer());
         }
-        if !round.is_spared && world.by_chance(14) {
-            world.stir(true);
+        if world.by_chance(14) {
+            world.stir();
         }
         round.mined.extend(world.nodes[self.node].chain.payments.iter().map(|(_, it)| it.id()));
         if world.by_chance(50) {
@@ -97,16 +94,19 @@ impl Link {
         let was_told_behind = self.round.borrow().was_told_behind == Some(true);
         world.require(3, !was_told_behind, || "it paid through a node that is behind".into());
         let Some(customer) = self.customer else { return };
+        if let Some(owner) = world.owner(payment.id()) {
+            if owner != self.owner {
+                world.meet("another's payment sent again");
+            }
+            return;
+        }
         world.require(6, payment.fee <= MAX_FEE, || format!("it paid a fee of {}", payment.fee));
         if payment.to == payment.from {
             return world.meet("a filled gap");
         }
-        let last_word = world.records[customer].iter().rev().find_map(|(_, note)| match note {
-            Note::Signed(noted) if noted == payment => Some(true),
-            Note::Refused(id) if *id == payment.id() => Some(false),
-            _ => None,
-        });
-        world.require(5, last_word == Some(true), || "it sent what its record lacks".into());
+        let signed = Note::Signed(payment.clone());
+        let is_noted = world.records[customer].iter().any(|(_, note)| *note == signed);
+        world.require(5, is_noted, || "it sent what its record lacks".into());
     }
 
     /// One copy of a request reaches the node.
@@ -223,9 +223,8 @@ impl Node for Link {
 
     fn transaction(&self, id: &Hash) -> Result<Option<TransactionInfo>, ClientError> {
         let mut world = self.arrive()?;
-        let is_spared = std::mem::take(&mut self.round.borrow_mut().is_spared);
         let Some(mut info) = describe(&world.nodes[self.node], *id) else { return Ok(None) };
-        if is_spared || !world.by_chance(8) {
+        if !world.by_chance(8) {
             return Ok(Some(info));
         }
         let others: Vec<_> = world.relayed.iter().map(|it| it.id()).filter(|it| it != id).collect();
@@ -238,6 +237,21 @@ impl Node for Link {
         }
         self.forge(&mut world);
         Ok(Some(info))
+    }
+
+    fn reserve(&self, trial: &Transaction) -> Result<(), ClientError> {
+        let mut world = self.arrive()?;
+        let trial = trial.clone().verify(&zpu_api::trial_genesis(&GENESIS)).unwrap();
+        if world.by_chance(4) {
+            world.meet("no reservation");
+            return Err(refusal("not_found"));
+        }
+        let answer = world.nodes[self.node].reserve(&trial).map_err(refusal);
+        match world.by_chance(12) {
+            true if world.random.bool() => Err(no_answer()),
+            true => Err(refusal("nonce_taken")),
+            false => answer,
+        }
     }
 
     fn submit(
@@ -255,8 +269,7 @@ impl Node for Link {
         match world.random.u32(..9) {
             0..3 => {
                 world.meet("a repeated request");
-                // A node that restarts between two copies cannot know that it had the first.
-                world.stir(false);
+                world.stir();
                 self.take(&mut world, &payment, submission)
             }
             3..5 => {
@@ -269,7 +282,10 @@ impl Node for Link {
             }
             6 => {
                 world.meet("a false refusal");
-                self.round.borrow_mut().is_spared = true;
+                if answer.is_ok() && world.random.bool() {
+                    world.meet("a false refusal, and then a rival");
+                    world.outbid(self.node, &payment);
+                }
                 Err(refusal("nonce_taken"))
             }
             7 => Ok(TransactionReceipt { id: payment.id(), status: TransactionStatus::Confirmed }),

@@ -24,13 +24,16 @@ use crate::world::Findings;
 const SHORT_FORM: u64 = 150;
 
 /// Every kind of trouble that the runs together must have met.
-const TROUBLES: [&str; 20] = [
+const TROUBLES: [&str; 23] = [
     "a kill at a request",
     "a kill at the record",
     "a dropped request",
     "a dropped answer",
     "a repeated request",
     "a false refusal",
+    "a false refusal, and then a rival",
+    "no reservation",
+    "another's payment sent again",
     "a forged answer",
     "a lost mempool",
     "a reorganisation",

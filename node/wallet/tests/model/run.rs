@@ -6,7 +6,7 @@ use zpu_api::RELAY_FLOOR;
 use zpu_consensus::Address;
 use zpu_wallet::{
     fees::{self, Fees},
-    payer::{Consent, Goal, Intent, Replace, State},
+    payer::{Consent, Goal, Intent, Note, Replace, State},
 };
 
 use crate::{
@@ -18,15 +18,12 @@ const CUSTOMERS: usize = 3;
 const TROUBLED_STEPS: usize = 70;
 /// A calm sheet is done in this many blocks.
 const CALM_BLOCKS: usize = 12;
-/// A bump takes a tenth of a second to sign, so one run in this many has some.
-const RUNS_FOR_A_BUMP: u64 = 25;
 
 struct Run {
     world: Rc<RefCell<World>>,
     /// Each customer's payees, row by row.
     sheets: Vec<Vec<Address>>,
     processes: Vec<Option<Process>>,
-    bumps_left: u32,
 }
 
 pub(crate) fn play(seed: u64) -> Findings {
@@ -42,7 +39,6 @@ pub(crate) fn play(seed: u64) -> Findings {
         world: Rc::new(RefCell::new(world)),
         sheets,
         processes: (0..CUSTOMERS).map(|_| None).collect(),
-        bumps_left: if seed.is_multiple_of(RUNS_FOR_A_BUMP) { 2 } else { 0 },
     };
     for _ in 0..TROUBLED_STEPS {
         run.take_troubled_step();
@@ -62,9 +58,9 @@ impl Run {
         let customer = self.pick(CUSTOMERS);
         let node = self.pick(2);
         match self.pick(20) {
-            0..6 => self.world.borrow_mut().stir(true),
+            0..6 => self.world.borrow_mut().stir(),
             6 => self.cancel(node),
-            7 | 8 if self.bumps_left > 0 => self.bump(node),
+            7 | 8 => self.bump(node),
             9 => self.processes[customer] = None,
             10 => self.take_calm_rounds(customer),
             _ => self.take_round(customer, node),
@@ -80,9 +76,11 @@ impl Run {
                 fee: given.unwrap_or(RELAY_FLOOR),
                 fees: Fees { given, limit: None },
                 replace: if self.pick(8) == 0 { Replace::Anything } else { Replace::Nothing },
-                ..Consent::default()
+                pay_again: false,
+                fills_gaps: self.pick(2) == 0,
             };
-            process = Process::resume(&self.world, node, customer, &self.sheets[customer], consent);
+            process =
+                Process::resume(&self.world, node, customer, &self.sheets[customer], &[], consent);
         }
         self.processes[customer] = process.and_then(|mut it| it.take_round().then_some(it));
     }
@@ -97,9 +95,8 @@ impl Run {
 
     fn bump(&mut self, node: usize) {
         let Some(old) = self.world.borrow_mut().any_waiting(node) else { return };
-        self.bumps_left -= 1;
         let owner = self.world.borrow().owner(old.id()).unwrap();
-        let fee = fees::to_replace(old.fee);
+        let fee = fees::to_replace(old.fee) + self.pick(2) as u64;
         let consent = Consent { fee, replace: Replace::Only(old.id()), ..Consent::default() };
         self.replace(node, owner, Intent::bump(old), consent, "a bump");
     }
@@ -123,10 +120,21 @@ impl Run {
         let Some(mut process) = Process::start(&self.world, node, owner, None, vec![intent]) else {
             return;
         };
+        let Replace::Only(old) = consent.replace else { unreachable!() };
+        let is_bump = process.session.payer.intent(0).amount() > 0;
         process.session.payer.authorise(consent);
         process.take_round();
-        if matches!(process.states()[0], State::Sent { .. }) {
-            self.world.borrow_mut().meet(trouble);
+        let mut world = self.world.borrow_mut();
+        if let Some(new) =
+            process.session.payer.intent(0).latest().filter(|it| is_bump && it.id() != old)
+        {
+            world.parents.insert(new.id(), old);
+        }
+        let State::Sent { payment, .. } = process.states().swap_remove(0) else { return };
+        world.meet(trouble);
+        // The others were made on another machine.
+        if world.random.bool() {
+            world.replacements.push((old, payment));
         }
     }
 
@@ -155,9 +163,12 @@ impl Run {
         let fee = self.world.borrow().nodes[0].minimum_fee;
         // A row that looks bumped by an equal payment is paid again only at the user's word. With
         // everything buried, that word is safe.
-        let consent = Consent { fee, pay_again: must_succeed, ..Consent::default() };
+        let consent =
+            Consent { fee, pay_again: must_succeed, fills_gaps: true, ..Consent::default() };
         let sheet = &self.sheets[customer];
-        let mut process = Process::resume(&self.world, 0, customer, sheet, consent).unwrap();
+        let removed = self.rows_paid_by_unknown_bumps(customer);
+        let mut process =
+            Process::resume(&self.world, 0, customer, sheet, &removed, consent).unwrap();
         process.take_round();
         if self.pick(2) == 0 {
             self.lose_own_payments(customer);
@@ -169,7 +180,9 @@ impl Run {
             }
             self.world.borrow_mut().mine(0, usize::MAX);
         }
-        let states = process.states();
+        let rows = process.states().into_iter().enumerate();
+        let states: Vec<_> =
+            rows.filter(|(row, _)| !removed.contains(row)).map(|(_, it)| it).collect();
         let is_due = |state: &State| must_succeed || !matches!(state, State::Displaced { .. });
         let is_paid = |state: &State| Goal::Paid(1).is_met_by(state);
         let mut world = self.world.borrow_mut();
@@ -183,6 +196,29 @@ impl Run {
         for row in 0..sheet.len() {
             note_signing_again(&mut world, customer, row);
         }
+    }
+
+    /// The displaced rows whose payees have the money, which a user checks before insisting. That
+    /// takes several bumps, of which the process has missed the earlier ones.
+    fn rows_paid_by_unknown_bumps(&self, customer: usize) -> Vec<usize> {
+        let sheet = &self.sheets[customer];
+        let process = Process::resume(&self.world, 0, customer, sheet, &[], Consent::default());
+        let mut world = self.world.borrow_mut();
+        let mut rows = Vec::new();
+        for (row, state) in process.unwrap().states().iter().enumerate() {
+            let State::Displaced { rival, .. } = state else { continue };
+            let is_bump_of_row = world.records[customer].iter().any(|(index, note)| match note {
+                Note::Signed(own) => *index == row && world.descends(rival.id(), own.id()),
+                Note::Mined(..) => false,
+            });
+            if is_bump_of_row {
+                let is_second_bump =
+                    world.parents.get(&rival.id()).is_some_and(|it| world.parents.contains_key(it));
+                world.require(3, is_second_bump, || "a first bump did not count".into());
+                rows.push(row);
+            }
+        }
+        rows
     }
 
     fn lose_own_payments(&self, customer: usize) {

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use zpu_api::RELAY_FLOOR;
 use zpu_consensus::{Address, Hash, SecretKey, Terms, VerifiedTransaction};
 use zpu_wallet::{
+    node::Reservation,
     payer::{Consent, Intent, Note, Payer},
     view::{SAFE_DEPTH, View},
 };
@@ -37,12 +38,16 @@ pub(crate) struct World {
     pub(crate) random: fastrand::Rng,
     pub(crate) key: SecretKey,
     pub(crate) nodes: [Ledger; 2],
-    /// Whatever any node has ever taken. It can come back at any time.
+    /// Whatever was ever handed to a node, taken or not. It can be mined at any time.
     pub(crate) relayed: Vec<VerifiedTransaction>,
     /// Every payment that was ever sent.
     pub(crate) sent: HashMap<Hash, (Owner, VerifiedTransaction)>,
     /// What each customer has on disk.
     pub(crate) records: Vec<Vec<(usize, Note)>>,
+    /// The bumps and cancellations that customers' processes can read of, by the ids that they replace.
+    pub(crate) replacements: Vec<(Hash, VerifiedTransaction)>,
+    /// The payment that each bump was made from.
+    pub(crate) parents: HashMap<Hash, Hash>,
     /// While this holds, nothing goes wrong.
     pub(crate) is_calm: bool,
     pub(crate) findings: Findings,
@@ -57,6 +62,8 @@ impl World {
             relayed: Vec::new(),
             sent: HashMap::new(),
             records: vec![Vec::new(); customers],
+            replacements: Vec::new(),
+            parents: HashMap::new(),
             is_calm: false,
             findings: Findings::default(),
         }
@@ -87,6 +94,12 @@ impl World {
         self.sent.get(&id).map(|(owner, _)| *owner)
     }
 
+    /// Whether one payment is a bump of another, or of its bumps.
+    pub(crate) fn descends(&self, id: Hash, ancestor: Hash) -> bool {
+        let parent_of = |id: &Hash| self.parents.get(id).copied();
+        std::iter::successors(parent_of(&id), parent_of).any(|parent| parent == ancestor)
+    }
+
     /// Hands a node a payment, which is `owner`'s unless another has sent the same bytes before.
     pub(crate) fn offer(
         &mut self,
@@ -96,9 +109,8 @@ impl World {
         may_replace: bool,
     ) -> Result<(), &'static str> {
         self.sent.entry(payment.id()).or_insert((owner, payment.clone()));
-        self.nodes[node].admit(payment, may_replace)?;
         self.relayed.push(payment.clone());
-        Ok(())
+        self.nodes[node].admit(payment, may_replace)
     }
 
     pub(crate) fn mine(&mut self, node: usize, most: usize) {
@@ -129,8 +141,8 @@ impl World {
         self.random.choice(waiting)
     }
 
-    /// One thing happens. With `may_restart`, that may be a node losing its mempool.
-    pub(crate) fn stir(&mut self, may_restart: bool) {
+    /// One thing happens.
+    pub(crate) fn stir(&mut self) {
         let node = self.random.usize(..2);
         match self.random.u32(..26) {
             0..4 => {
@@ -139,7 +151,7 @@ impl World {
             }
             4..6 => self.converge(),
             6..9 => self.gossip(node),
-            9..12 if may_restart => {
+            9..12 => {
                 self.meet("a lost mempool");
                 self.nodes[node].restart_without_mempool();
             }
@@ -210,6 +222,13 @@ impl World {
         self.offer(node, Owner::Stranger, &payment, !is_equal).ok();
     }
 
+    /// Somebody else takes a waiting payment's nonce.
+    pub(crate) fn outbid(&mut self, node: usize, old: &VerifiedTransaction) {
+        let terms = Terms { to: Address([0xbb; 32]), fee: old.fee + old.fee / 5, ..Terms::of(old) };
+        let rival = self.key.transfer(&GENESIS, terms).verify(&GENESIS).unwrap();
+        self.offer(node, Owner::Stranger, &rival, true).ok();
+    }
+
     /// What another payer would sign for the shared payee.
     fn sign_as_new(&mut self, fee: u64, nonce: u64) -> VerifiedTransaction {
         let view = View {
@@ -228,6 +247,7 @@ impl World {
         payer.authorise(Consent { fee, ..Consent::default() });
         payer.observe(view);
         payer.next_step();
+        payer.reserved(Reservation::Granted);
         payer.intent(0).latest().unwrap().clone()
     }
 

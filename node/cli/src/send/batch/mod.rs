@@ -1,8 +1,10 @@
 //! `send --batch`: every row of a spreadsheet, exactly once however often it is run.
 
 mod doubts;
+mod journal;
 mod preview;
 mod progress;
+mod repeats;
 
 use std::{path::Path, sync::atomic::Ordering};
 
@@ -15,7 +17,10 @@ use zpu_wallet::{
     sheet::{self, Columns, Row},
 };
 
-use self::progress::{Earlier, Progress};
+use self::{
+    journal::Notes,
+    progress::{Earlier, Progress},
+};
 use super::{account::Account, args::SendArgs, prompt::ask, report::News};
 use crate::{
     key::{Key, address::check_payee},
@@ -34,12 +39,12 @@ pub(crate) fn run(client: &Client, path: &Path, args: &SendArgs) -> Result<Outco
         check_payee(client, &row.to).with_context(context)?;
     }
     let key = Key::of(&args.payer)?;
-    let mut account = Account::open(client, key.address())?;
+    let mut account = Account::open(client, key.address(), manner)?;
     let location = match &args.record {
         Some(record) => Location::named(record.clone()),
         None => Location::of(path).context("nothing was sent")?,
     };
-    if args.record.is_none() {
+    if args.record.is_none() && !args.new_payments {
         doubts::ensure_no_record_is_stray(&account, path, &location.path, rows)?;
     }
     let mut record = recall(&mut account, &location.path, rows, args)?;
@@ -50,26 +55,27 @@ pub(crate) fn run(client: &Client, path: &Path, args: &SendArgs) -> Result<Outco
     {
         account.unlock(key)?;
     }
-    doubts::ensure_no_row_is_gone(&account.session.payer, rows.len())?;
+    doubts::ensure_no_row_is_gone(&account.session.payer, rows.len(), args.new_payments)?;
     if !args.same_payments {
-        doubts::ensure_no_row_has_changed(&record, rows)?;
+        doubts::ensure_no_row_has_changed(&record, &sheet)?;
     }
     let due = due_rows(&account.session.payer, rows.len(), args);
-    if !args.trust_record {
-        doubts::ensure_no_line_is_lost(client, &account.session.payer, &record, rows, &due)?;
-    }
 
     let earlier = Earlier::of(&account.session.payer, &record, rows);
     let before = Progress::of(&account.session.payer, rows, &earlier);
     let gaps = account.session.payer.gaps(args.pay_again);
-    let has_work = !due.is_empty() || !gaps.is_empty();
+    let has_lost_replacements = account.session.payer.lost_replacements().next().is_some();
+    let has_work = !due.is_empty() || !gaps.is_empty() || has_lost_replacements;
     let fees = manner.fees(args.fee);
     let fee = match fees.choose(account.view().fee_estimate) {
         Err(_) if !has_work => RELAY_FLOOR,
         chosen => chosen?,
     };
+    if !args.new_payments {
+        repeats::ensure_no_row_is_paid(client, &account, &record, rows, &due)?;
+    }
     let replace = if manner.replace { Replace::Anything } else { Replace::Nothing };
-    let consent = Consent { fee, fees, replace, pay_again: args.pay_again, gaps };
+    let consent = Consent { fee, fees, replace, pay_again: args.pay_again, fills_gaps: true };
     if has_work || args.dry_run {
         preview::show(&account, &sheet, &before, &due, &consent)?;
     }
@@ -77,19 +83,27 @@ pub(crate) fn run(client: &Client, path: &Path, args: &SendArgs) -> Result<Outco
         return Ok(before.dry_outcome(&sheet));
     }
 
-    location.move_home().context("nothing was sent: cannot move the record beside its sheet")?;
+    let record_path = location.move_home();
+    let record_path =
+        record_path.context("nothing was sent: cannot move the record beside its sheet")?;
     let goal = manner.goal(Goal::Sent);
     if has_work {
         ask("Send them?", manner)?;
     }
-    record.accept_cells().context("nothing was sent: cannot write the record")?;
+    // A copy of the sheet may have been paid while the question stood.
+    if has_work && !manner.yes && !args.new_payments {
+        account.look()?;
+        repeats::ensure_no_row_is_paid(client, &account, &record, rows, &due)?;
+    }
+    record.accept_sheet(&sheet.title).context("nothing was sent: cannot write the record")?;
     if has_work || !account.session.payer.is_done(goal) {
         if let Some(key) = locked_key {
             account.unlock(key)?;
         }
         account.session.payer.authorise(consent);
     }
-    let ended = pay(&mut account, &mut record, rows, &earlier, goal, args);
+    let mut notes = Notes::new(record, &record_path, account.memory.clone(), rows);
+    let ended = pay(&mut account, &mut notes, rows, &earlier, goal, args);
     let after = Progress::of(&account.session.payer, rows, &earlier);
     let failure = match ended {
         Ok(()) if after.has_met(goal) => None,
@@ -98,7 +112,7 @@ pub(crate) fn run(client: &Client, path: &Path, args: &SendArgs) -> Result<Outco
     };
     if failure.is_none() && !has_work && before.has_met(Goal::Paid(1)) {
         tracing::warn!(
-            "every row was paid before, and this run has paid nothing. Only if all are owed again, copy the sheet to a new name"
+            "every row was paid before, and this run has paid nothing. Only if all are owed again, copy the sheet to a new name, and pay that with --new-payments"
         );
     }
     let failure = failure.map(|cause| anyhow!("{cause}\n{}", after.explain()));
@@ -139,7 +153,7 @@ fn due_rows(payer: &Payer, rows: usize, args: &SendArgs) -> Vec<usize> {
 /// Runs the payer. The first Ctrl-C stops it between two payments, and the second at once.
 fn pay(
     account: &mut Account,
-    record: &mut Record,
+    notes: &mut Notes,
     rows: &[Row],
     earlier: &Earlier,
     goal: Goal,
@@ -154,7 +168,7 @@ fn pay(
     })?;
     let timeout = args.manner.timeout;
     let mut news = News::default();
-    let ended = account.session.run(goal, timeout, record, |payer, error| match error {
+    let ended = account.session.run(goal, timeout, notes, |payer, error| match error {
         Some(error) => news.tell(format!("waiting: {error}")),
         None => news.tell(Progress::of(payer, rows, earlier).headline()),
     });

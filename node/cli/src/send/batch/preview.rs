@@ -31,15 +31,15 @@ pub(super) fn show(
     let states = payer.states();
     let is_due = |index: usize| due.binary_search(&index).is_ok();
 
+    let gaps = payer.gaps(consent.pay_again);
     let mut total = 0;
-    let mut fees = u128::from(consent.fee) * consent.gaps.len() as u128;
+    let mut fees = u128::from(consent.fee) * gaps.len() as u128;
     let mut replaced = Vec::new();
     let mut paid_anew = HashSet::new();
     for &index in due {
         total += u128::from(rows[index].amount);
         fees += u128::from(payer.fee(index, consent));
         match &states[index] {
-            _ if !payer.intent(index).may_be_accepted() => {}
             State::Displaced { rival, confirmations: 0 } => replaced.push(rival),
             State::Displaced { .. } => _ = paid_anew.insert(index),
             _ => {}
@@ -71,7 +71,7 @@ pub(super) fn show(
         lines.extend(progress.by_state());
     }
     lines.push(("payments", format!("{}, in {}", due.len(), list_rows(rows, is_due))));
-    for row in due.iter().take(SHOWN_ROWS).map(|index| rows[*index]) {
+    for row in due.iter().take(SHOWN_ROWS).map(|index| &rows[*index]) {
         lines.push(("", format!("row {}: {} to {}", row.number, zpu(row.amount), row.to)));
     }
     if !paid_anew.is_empty() {
@@ -82,8 +82,11 @@ pub(super) fn show(
     if replaced.len() > SHOWN_ROWS {
         lines.push(("replacing", format!("{} more", replaced.len() - SHOWN_ROWS)));
     }
-    if !consent.gaps.is_empty() {
-        let nonces: Vec<_> = consent.gaps.iter().map(u64::to_string).collect();
+    for lost in payer.lost_replacements().take(SHOWN_ROWS).filter(|it| !replaced.contains(it)) {
+        lines.push(("sent again", format!("{}: it had replaced a row, and is lost", name(lost))));
+    }
+    if !gaps.is_empty() {
+        let nonces: Vec<_> = gaps.iter().map(u64::to_string).collect();
         let nonces = nonces.join(", ");
         let text = format!("a payment of nothing fills each lost nonce before the rows: {nonces}");
         lines.push(("gaps", text));

@@ -1,0 +1,54 @@
+//! Where a batch's notes go: to its record, and to the user's data folder, which a sheet cannot be
+//! moved away from.
+
+use std::{io, path::Path};
+
+use zpu_wallet::{
+    memory::{Memory, SentRow},
+    payer::Note,
+    record::Record,
+    session::Journal,
+    sheet::Row,
+};
+
+use crate::send::account::remember;
+
+pub(super) struct Notes<'a> {
+    record: Record,
+    record_path: String,
+    memory: Option<Memory>,
+    rows: &'a [Row],
+}
+
+impl<'a> Notes<'a> {
+    pub(super) fn new(
+        record: Record,
+        path: &Path,
+        memory: Option<Memory>,
+        rows: &'a [Row],
+    ) -> Self {
+        let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+        Self { record, record_path: path.display().to_string(), memory, rows }
+    }
+}
+
+impl Journal for Notes<'_> {
+    fn store(&mut self, notes: &[(usize, Note)]) -> io::Result<()> {
+        self.record.store(notes)?;
+        for (index, note) in notes {
+            let (Some(row), Note::Signed(payment)) = (self.rows.get(*index), note) else {
+                continue;
+            };
+            let sent = SentRow {
+                id: payment.id(),
+                nonce: payment.nonce,
+                to: row.to,
+                amount: row.amount,
+                references: row.references.clone(),
+                record: self.record_path.clone(),
+            };
+            remember(&mut self.memory, |memory| memory.note_row(&sent));
+        }
+        Ok(())
+    }
+}
