@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashSet},
+    sync::{Mutex, mpsc},
     thread,
     time::{Duration, Instant},
 };
@@ -18,6 +19,7 @@ use super::{
 };
 use crate::{FEE, wait_for, wait_until};
 
+pub(super) const MAX_TPS: u64 = 20_000;
 /// The connections to the node. Each has its own senders, so that nonces arrive in order.
 const CONNECTIONS: u64 = 16;
 /// Up to this rate each sender pays once a second, far below the pool's limit for one sender.
@@ -25,18 +27,24 @@ const MAX_SENDERS: u64 = 2000;
 const AMOUNT: u64 = 1000;
 /// How long the count of confirmed payments may stand still.
 const STALL: Duration = Duration::from_secs(120);
+const REGTEST_BLOCK_TIME: Duration = Duration::from_secs(1);
+/// After this long without a block, the user is told what the load waits for.
+const SILENCE: Duration = Duration::from_secs(10);
+
+/// Two loads that funded their senders at once would take the same nonces of the dev accounts.
+static FUNDING: Mutex<()> = Mutex::new(());
 
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The API of a node whose chain funds the dev accounts
     #[arg(long, value_name = "URL", default_value = zpu_api::DEFAULT_URL)]
-    node: String,
+    pub(super) node: String,
     /// Payments a second
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=20_000))]
-    tps: u64,
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=MAX_TPS))]
+    pub(super) tps: u64,
     /// How long to send for
     #[arg(long, value_name = "S", value_parser = clap::value_parser!(u64).range(1..=3600))]
-    seconds: u64,
+    pub(super) seconds: u64,
 }
 
 #[derive(Default)]
@@ -55,25 +63,79 @@ pub(super) fn run(args: &Args) -> Result<Report> {
         "the node's chain does not start with the dev accounts: use a node of `zpu-devnet up` \
          or of `zpu-node --dev`"
     );
+    let is_regtest = genesis.hash == Params::new(zpu_genesis::regtest())?.genesis().hash;
+    let (running, ended) = mpsc::channel::<()>();
+    let watched = api.clone();
+    thread::spawn(move || {
+        if is_regtest {
+            mine_while_payments_wait(&watched, &ended)
+        } else {
+            report_stall(&watched, &ended)
+        }
+    });
+    let report = send_and_check(args, &api, &genesis.hash, &dev);
+    drop(running);
+    report
+}
 
+/// Nobody mines on regtest unless asked, so the load asks.
+fn mine_while_payments_wait(api: &Client, ended: &mpsc::Receiver<()>) {
+    log("this is regtest, so a block is mined each second while payments wait");
+    while ended.recv_timeout(REGTEST_BLOCK_TIME) == Err(mpsc::RecvTimeoutError::Timeout) {
+        if api.status().is_ok_and(|status| status.mempool > 0)
+            && let Err(error) = api.regtest_mine(1, None)
+        {
+            return log(&format!("cannot mine: {error}. Run `zpu-cli regtest mine` yourself"));
+        }
+    }
+}
+
+fn report_stall(api: &Client, ended: &mpsc::Receiver<()>) {
+    let height = || api.status().ok().map(|status| status.height);
+    let mut last = height();
+    while ended.recv_timeout(SILENCE) == Err(mpsc::RecvTimeoutError::Timeout) {
+        let now = height();
+        if now == last {
+            log("waiting for a block: the load needs a miner on this network");
+        }
+        last = now;
+    }
+}
+
+/// Sends the load, and leaves it to the caller to see what becomes of the payments.
+pub(super) fn offer(args: &Args) -> Result<()> {
+    let api = Client::new(&args.node, None);
+    let genesis = api.status()?.genesis_hash;
+    let senders = funded_senders(args, &api, &genesis)?;
+    let sent = send(args, &genesis, &senders)?;
+    ensure!(!sent.accepted.is_empty(), "the node refused every payment: {:?}", sent.refused);
+    Ok(())
+}
+
+fn funded_senders(args: &Args, api: &Client, genesis: &Hash) -> Result<Vec<SecretKey>> {
     let count = args.tps.min(MAX_SENDERS).next_multiple_of(CONNECTIONS);
     // These keys hold only coins that anybody can take from the dev accounts.
     let random_key = |_| SecretKey::from_bytes(&std::array::from_fn(|_| fastrand::u8(..)));
     let senders: Vec<_> = (0..count).map(random_key).collect();
     let each = (args.tps * args.seconds).div_ceil(count) * (AMOUNT + FEE);
-    log(&format!("funding {count} senders from the dev accounts"));
-    fund(&api, &genesis.hash, &senders, each)
-        .context("cannot fund the senders. Is any node mining?")?;
+    let _alone = FUNDING.lock().expect("no holder panics");
+    fund(api, genesis, &senders, each).context("cannot fund the senders. Is any node mining?")?;
+    Ok(senders)
+}
+
+fn send_and_check(args: &Args, api: &Client, genesis: &Hash, dev: &Params) -> Result<Report> {
+    log("funding the senders from the dev accounts");
+    let senders = funded_senders(args, api, genesis)?;
 
     log(&format!("sending {} payments a second for {} s", args.tps, args.seconds));
     let start = Instant::now();
-    let sent = send(args, &genesis.hash, &senders)?;
+    let sent = send(args, genesis, &senders)?;
     let sending_s = start.elapsed().as_secs_f64();
 
     let accepted = sent.accepted.len();
     log(&format!("waiting for {accepted} accepted payments"));
     let allocated = dev.allocations.iter().map(|(address, _)| *address);
-    let mut scan = Scan::new(&api, genesis.hash, allocated, &sent.accepted);
+    let mut scan = Scan::new(api, *genesis, allocated, &sent.accepted);
     let balances = settle(&mut scan, accepted)?;
     let allocations: u128 = dev.allocations.iter().map(|(_, units)| u128::from(*units)).sum();
     let supply = allocations + scan.rewards();

@@ -1,212 +1,188 @@
-//! The nodes of a devnet.
+//! The nodes of a devnet, and the links between them.
+//!
+//! A node looks for no peers, and is told only of the relays of its own links. So every byte between
+//! two nodes crosses a link, and cutting the links cuts the network.
 
-use std::{collections::HashSet, path::PathBuf, thread};
+use std::{collections::HashSet, process::ExitStatus, thread, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
-use zpu_api::{Mining, Status};
-use zpu_consensus::{Address, Params};
-use zpu_genesis::{DEV_ACCOUNTS, dev_key};
-use zpu_miner_gpu::MiningSettings;
+use rustix::process::{Resource, getrlimit, setrlimit};
+use tokio::runtime::{self, Runtime};
+use zpu_api::Status;
 
-use crate::{Launch, Node, Signal, wait_until};
+use super::link::{Link, Quality};
+use crate::{Launch, Node, Signal};
 
 pub(super) const MAX_NODES: u8 = 64;
-/// A ban lasts until it is lifted, or for a year.
-const BAN_SECONDS: u32 = 365 * 86_400;
-
-/// Whether a node is started with a miner.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Role {
-    Miner,
-    Follower,
-}
+/// A node that hangs must not hold up the table of the others.
+const STATUS_TIMEOUT: Duration = Duration::from_secs(5);
+/// A mesh of the most nodes has 2,016 links, and each takes three files.
+const WANTED_FILES: u64 = 8192;
 
 /// What a node said when last asked.
 pub(super) enum State {
-    Answered(Box<Status>, Option<Box<Mining>>),
+    Answered(Box<Status>),
     Silent,
-    Ended(std::process::ExitStatus),
+    Ended(ExitStatus),
 }
 
 impl State {
     pub(super) fn status(&self) -> Option<&Status> {
         match self {
-            Self::Answered(status, _) => Some(status),
+            Self::Answered(status) => Some(status),
             _ => None,
         }
     }
+}
 
-    /// Why none of the node's workers will mine again, if so.
-    pub(super) fn mining_failure(&self) -> Option<&str> {
-        let Self::Answered(_, Some(mining)) = self else { return None };
-        let error = mining.devices.first()?.last_error.as_deref();
-        error.filter(|_| mining.devices.iter().all(|device| device.state == "stopped"))
-    }
+/// A link, and the nodes at its ends.
+struct Connection {
+    caller: usize,
+    callee: usize,
+    link: Link,
 }
 
 /// Running nodes, which are asked to stop when this is dropped.
 pub(super) struct Network {
     pub(super) nodes: Vec<Node>,
+    pub(super) names: Vec<String>,
     /// Nodes that may reach only each other; none unless it is partitioned.
     pub(super) groups: Vec<Vec<usize>>,
     /// Nodes that were stopped on purpose.
     pub(super) stopped: HashSet<usize>,
-    params: Params,
-    folder: PathBuf,
-    base_port: Option<u16>,
-    mining_flags: Vec<String>,
+    connections: Vec<Connection>,
+    relays: Runtime,
 }
 
 impl Network {
-    pub(super) fn new(
-        params: Params,
-        folder: PathBuf,
-        base_port: Option<u16>,
-        mining: &MiningSettings,
-    ) -> Self {
-        Self {
+    pub(super) fn new() -> Result<Self> {
+        allow_many_files();
+        Ok(Self {
             nodes: Vec::new(),
+            names: Vec::new(),
             groups: Vec::new(),
             stopped: HashSet::new(),
-            params,
-            folder,
-            base_port,
-            mining_flags: mining.to_args(),
+            connections: Vec::new(),
+            relays: runtime::Builder::new_multi_thread().enable_all().build()?,
+        })
+    }
+
+    /// Starts the next node. It has no links yet.
+    pub(super) fn add(&mut self, name: &str, launch: Launch) -> Result<()> {
+        ensure!(self.nodes.len() < MAX_NODES.into(), "a devnet has at most {MAX_NODES} nodes");
+        let node = launch.args(["--no-discovery"]).start();
+        self.nodes.push(node.with_context(|| format!("node {name}"))?);
+        self.names.push(name.into());
+        Ok(())
+    }
+
+    /// Links two nodes, unless they are linked. [`Self::connect`] has the caller dial.
+    pub(super) fn link(&mut self, caller: usize, callee: usize, quality: Quality) -> Result<()> {
+        if self.neighbours(caller).contains(&callee) {
+            return Ok(());
         }
+        let link = Link::open(&self.relays, self.nodes[callee].port(), quality)
+            .context("cannot open a link")?;
+        self.connections.push(Connection { caller, callee, link });
+        Ok(())
     }
 
-    /// Starts the next node, in a folder of its own.
-    pub(super) fn add(&mut self, role: Role) -> Result<()> {
-        let index = self.nodes.len();
-        ensure!(index < MAX_NODES.into(), "a devnet has at most {MAX_NODES} nodes");
-        let launch = Launch::in_folder(&self.params, &self.folder.join(format!("node{index}")))?;
-        let node = launch.args(self.flags(index, role)).start();
-        self.nodes.push(node.with_context(|| format!("node {index}"))?);
-        // An earlier run in this folder may have ended in a partition.
-        self.lift_bans(index, &[])?;
-        self.connect()
+    /// The nodes that this one has a link to.
+    pub(super) fn neighbours(&self, node: usize) -> Vec<usize> {
+        let other_end = |connection: &Connection| match *connection {
+            Connection { caller, callee, .. } if caller == node => Some(callee),
+            Connection { caller, callee, .. } if callee == node => Some(caller),
+            _ => None,
+        };
+        self.connections.iter().filter_map(other_end).collect()
     }
 
+    /// Cuts the links between groups and mends the rest. Each link that can carry a connection is
+    /// dialled now, and not at its caller's next attempt.
+    pub(super) fn connect(&mut self) -> Result<()> {
+        let running = self.running();
+        let (whole, cut): (Vec<_>, Vec<_>) = self.connections.iter().partition(|connection| {
+            self.group_of(connection.caller) == self.group_of(connection.callee)
+        });
+        for connection in cut {
+            connection.link.cut();
+        }
+        for Connection { caller, callee, link } in whole {
+            link.mend();
+            if running.contains(caller) && running.contains(callee) {
+                let peer_id = self.nodes[*callee].peer_id();
+                let address = format!("/ip4/127.0.0.1/tcp/{}/p2p/{peer_id}", link.port());
+                self.nodes[*caller]
+                    .api()
+                    .add_peer(&address)
+                    .with_context(|| self.named(*caller))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Stops a node cleanly.
     pub(super) fn stop(&mut self, index: usize) -> Result<()> {
         self.stopped.insert(index);
         self.nodes[index].stop()?;
+        Ok(())
+    }
+
+    pub(super) fn kill(&mut self, index: usize) -> Result<()> {
+        self.stopped.insert(index);
+        self.nodes[index].kill()?;
+        Ok(())
+    }
+
+    /// Starts a node again, on the same ports. [`Self::connect`] has it dial.
+    pub(super) fn start(&mut self, index: usize) -> Result<()> {
+        ensure!(self.nodes[index].ended()?.is_some(), "{} is running", self.named(index));
+        self.nodes[index].restart().with_context(|| self.named(index))?;
+        self.stopped.remove(&index);
+        Ok(())
+    }
+
+    /// Restarts a node with other flags.
+    pub(super) fn restart_with(&mut self, index: usize, flags: &[String]) -> Result<()> {
+        let flags: Vec<_> = flags.iter().map(String::as_str).chain(["--no-discovery"]).collect();
+        self.nodes[index].restart_with(&flags).with_context(|| self.named(index))?;
         self.connect()
     }
 
-    pub(super) fn start(&mut self, index: usize) -> Result<()> {
-        ensure!(self.nodes[index].ended()?.is_some(), "node {index} is running");
-        self.nodes[index].restart().with_context(|| format!("node {index}"))?;
-        self.stopped.remove(&index);
-        self.divide(self.groups.clone())
-    }
-
-    fn running(&mut self) -> Vec<usize> {
+    pub(super) fn running(&mut self) -> Vec<usize> {
         (0..self.nodes.len())
             .filter(|&index| matches!(self.nodes[index].ended(), Ok(None)))
             .collect()
     }
 
-    fn group_of(&self, index: usize) -> Option<usize> {
+    pub(super) fn group_of(&self, index: usize) -> Option<usize> {
         self.groups.iter().position(|group| group.contains(&index))
     }
 
-    /// Has each node ban those of the other groups, and no others.
-    pub(super) fn divide(&mut self, groups: Vec<Vec<usize>>) -> Result<()> {
-        self.groups = groups;
-        for index in self.running() {
-            let others =
-                (0..self.nodes.len()).filter(|&other| self.group_of(other) != self.group_of(index));
-            let strangers: Vec<_> = others.map(|other| self.nodes[other].peer_id()).collect();
-            let api = self.nodes[index].api();
-            for id in &strangers {
-                api.ban(id, Some(BAN_SECONDS))?;
-            }
-            self.lift_bans(index, &strangers)?;
-            let is_stranger = |peer: &zpu_api::Peer| strangers.contains(&&*peer.peer_id);
-            wait_until("the groups to part", || {
-                api.peers().is_ok_and(|it| !it.peers.iter().any(is_stranger))
-            })?;
-        }
-        self.connect()
-    }
-
-    fn lift_bans(&self, index: usize, except: &[&str]) -> Result<()> {
-        let api = self.nodes[index].api();
-        for ban in api.peers()?.bans {
-            if !except.contains(&ban.target.as_str()) {
-                api.unban(&ban.target)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Has each node dial the running one before it in its group now, and not at its next attempt.
-    fn connect(&mut self) -> Result<()> {
-        let running = self.running();
-        for (place, &index) in running.iter().enumerate() {
-            let before = running[..place]
-                .iter()
-                .rfind(|&&other| self.group_of(other) == self.group_of(index));
-            let Some(&before) = before else { continue };
-            self.nodes[index].api().add_peer(self.nodes[before].address())?;
-        }
-        Ok(())
-    }
-
-    /// Restarts a node with or without its miner.
-    pub(super) fn set_role(&mut self, index: usize, role: Role) -> Result<()> {
-        let flags = self.flags(index, role);
-        let flags: Vec<_> = flags.iter().map(String::as_str).collect();
-        self.nodes[index].restart_with(&flags).with_context(|| format!("node {index}"))
-    }
-
-    /// The first node starts the network. Each joins through it and through the one before it.
-    fn flags(&self, index: usize, role: Role) -> Vec<String> {
-        let mut flags = vec![format!("--coinbase={}", coinbase(index))];
-        if let Some(base) = self.base_port {
-            let port = usize::from(base) + 2 * index;
-            flags.extend([
-                format!("--listen=127.0.0.1:{port}"),
-                format!("--api=127.0.0.1:{}", port + 1),
-            ]);
-        }
-        let mut bootnodes = match index {
-            0 => (1..self.nodes.len()).collect(),
-            _ => vec![0, index - 1],
-        };
-        bootnodes.dedup();
-        flags.extend(
-            bootnodes.iter().map(|&it| format!("--bootnodes={}", self.nodes[it].address())),
-        );
-        if index == 0 {
-            flags.push("--bootstrap".into());
-        }
-        if role == Role::Miner {
-            flags.push("--mine".into());
-            flags.extend_from_slice(&self.mining_flags);
-        }
-        flags
+    fn named(&self, index: usize) -> String {
+        format!("node {}", self.names[index])
     }
 
     pub(super) fn states(&mut self) -> Result<Vec<State>> {
         let ask = |node: &mut Node| {
-            Ok(match (node.ended()?, node.api().status()) {
-                (Some(ending), _) => State::Ended(ending),
-                (None, Err(_)) => State::Silent,
-                (None, Ok(status)) => {
-                    let mining = node.api().mining().ok().filter(|mining| mining.enabled);
-                    State::Answered(status.into(), mining.map(Box::new))
-                }
+            if let Some(ending) = node.ended()? {
+                return Ok(State::Ended(ending));
+            }
+            Ok(match node.api().clone().with_timeout(STATUS_TIMEOUT).status() {
+                Ok(status) => State::Answered(status.into()),
+                Err(_) => State::Silent,
             })
         };
         self.nodes.iter_mut().map(ask).collect()
     }
 
-    /// Fails, quoting its log, if a node has ended.
+    /// Fails, quoting its log, if a node has ended that was not stopped.
     pub(super) fn check_running(&mut self) -> Result<()> {
         for (index, node) in self.nodes.iter_mut().enumerate() {
-            if let Some(ending) = node.ended()? {
-                bail!("node {index} ended with {ending}. {}", node.log_ending());
+            if let Some(ending) = node.ended()?
+                && !self.stopped.contains(&index)
+            {
+                bail!("node {} ended with {ending}. {}", self.names[index], node.log_ending());
             }
         }
         Ok(())
@@ -224,7 +200,12 @@ impl Drop for Network {
     }
 }
 
-/// Miners are paid to keys past the funded ones, so that only payments move those balances.
-fn coinbase(index: usize) -> Address {
-    dev_key(DEV_ACCOUNTS + index as u32).address()
+/// Raises this process's soft limit on open files, as far as the hard limit lets it.
+fn allow_many_files() {
+    let mut limit = getrlimit(Resource::Nofile);
+    if limit.current.is_some_and(|current| current < WANTED_FILES) {
+        limit.current = Some(limit.maximum.map_or(WANTED_FILES, |most| most.min(WANTED_FILES)));
+        // A network that needs more fails later, with "too many open files".
+        setrlimit(Resource::Nofile, limit).ok();
+    }
 }

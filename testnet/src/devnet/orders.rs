@@ -8,9 +8,10 @@ use zpu_api::Status;
 
 use super::{
     control::{Group, Order},
-    network::{Network, Role, State},
+    network::{Network, State},
+    numbered::{NumberedNetwork, Role},
     output::Report,
-    view,
+    view::{self, Mined},
 };
 use crate::wait_for_condition;
 
@@ -18,8 +19,8 @@ use crate::wait_for_condition;
 const SPREADING: Duration = Duration::from_secs(1);
 const MEETING: Duration = Duration::from_secs(60);
 
-pub(super) fn carry_out(network: &mut Network, order: Order) -> Result<Report> {
-    let count = network.nodes.len();
+pub(super) fn carry_out(numbered: &mut NumberedNetwork, order: Order) -> Result<Report> {
+    let count = numbered.network.nodes.len();
     let known = |node: usize| {
         ensure!(node < count, "there is no node {node}: they are numbered from 0 to {}", count - 1);
         Ok(node)
@@ -29,14 +30,14 @@ pub(super) fn carry_out(network: &mut Network, order: Order) -> Result<Report> {
         Order::Status(_) => {}
         Order::Add { mine, .. } => {
             ensure!(
-                network.groups.is_empty(),
+                numbered.network.groups.is_empty(),
                 "a new node would join the groups: heal the devnet first"
             );
-            network.add(if mine { Role::Miner } else { Role::Follower })?;
+            numbered.add(if mine { Role::Miner } else { Role::Follower })?;
             patience = MEETING;
         }
-        Order::Stop(which) => network.stop(known(which.node)?)?,
-        Order::Start(which) => network.start(known(which.node)?)?,
+        Order::Stop(which) => numbered.stop(known(which.node)?)?,
+        Order::Start(which) => numbered.start(known(which.node)?)?,
         Order::Partition { groups, .. } => {
             let mut left: Vec<_> = (0..count).collect();
             let mut groups: Vec<_> = groups.into_iter().map(|Group(nodes)| nodes).collect();
@@ -48,14 +49,14 @@ pub(super) fn carry_out(network: &mut Network, order: Order) -> Result<Report> {
                 groups.push(left);
             }
             ensure!(groups.len() > 1, "that group has every node, and so cuts nothing off");
-            network.divide(groups)?;
+            numbered.divide(groups)?;
         }
         Order::Heal(_) => {
-            network.divide(Vec::new())?;
+            numbered.divide(Vec::new())?;
             patience = MEETING;
         }
     }
-    report(network, patience)
+    report(&mut numbered.network, patience)
 }
 
 fn agree<T: PartialEq>(states: &[State], on: fn(&Status) -> T) -> bool {
@@ -84,8 +85,10 @@ fn report(network: &mut Network, patience: Duration) -> Result<Report> {
         })
     };
     let nodes = Value::from_iter(network.nodes.iter().zip(&states).enumerate().map(node));
+    let mining = view::own_mining(network, &states);
+    let mined: Vec<_> = mining.iter().map(|mining| mining.as_ref().map(Mined::from)).collect();
     let mut lines: Vec<_> =
-        view::table(&network.nodes, &states).into_iter().map(|(_, line)| line).collect();
+        view::table(network, &states, &mined, "").into_iter().map(|(_, line)| line).collect();
     if !network.groups.is_empty() {
         lines.push(format!("It is cut into the groups {:?}.", network.groups));
     } else if !equal && agree(&states, |status| status.total_work) {

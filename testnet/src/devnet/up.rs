@@ -3,24 +3,28 @@
 use std::{
     path::{Path, PathBuf},
     process::Stdio,
-    sync::mpsc::{self, Receiver},
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
-use zpu_api::Status;
+use zpu_api::{Mining, Status};
 use zpu_consensus::{ChainSpec, Params};
 use zpu_miner_gpu::MiningSettings;
 use zpu_support::output::Format;
 
 use super::{
+    bandwidth::Bandwidth,
+    chain,
     control::ControlServer,
-    network::{MAX_NODES, Network, Role, State},
+    interrupt::Interrupts,
+    link::{MAX_DELAY_MS, Quality},
+    network::{MAX_NODES, State},
+    numbered::{NumberedNetwork, Role, Template},
     orders,
     output::{Report, log, print},
     profile::Profile,
-    view::{self, View},
+    view::{self, Mined, View},
 };
 use crate::{PATIENCE, node::EXIT_WITH_STDIN};
 
@@ -29,14 +33,6 @@ const V01_BASE_DIFFICULTY: u64 = 512;
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// Branches of equal work stay apart until one gets another block.
 const TIE_BREAKS: usize = 5;
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Chain {
-    /// Blocks every second
-    Dev,
-    /// Blocks on demand, by `zpu-cli regtest mine`
-    Regtest,
-}
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -47,13 +43,20 @@ pub(super) struct Args {
     /// How many of them mine; with 0, point `zpu-cli mine` at one. On regtest, 0 unless given
     #[arg(long, value_name = "N", default_value_t = 1, default_value_if("chain", "regtest", "0"))]
     miners: u8,
-    /// The chain
+    /// dev, with a block every second; regtest, with blocks on demand; testnet; or a spec file
     #[arg(long, default_value = "dev")]
-    chain: Chain,
+    chain: String,
+    /// The delay of every link between two nodes, one way
+    #[arg(long, value_name = "MS", default_value_t = 0,
+          value_parser = clap::value_parser!(u64).range(..=MAX_DELAY_MS))]
+    delay: u64,
+    /// What every link carries in each direction, as in 10Mbit [default: no limit]
+    #[arg(long, value_name = "RATE")]
+    bandwidth: Option<Bandwidth>,
     /// Node N listens on this port plus 2N, and serves its API on the next [default: free ports]
     #[arg(long, value_name = "P", value_parser = clap::value_parser!(u16).range(1..=65_400))]
     base_port: Option<u16>,
-    /// The proof of work
+    /// The proof of work of the dev chain
     #[arg(long, default_value = "dev")]
     profile: Profile,
     /// Stop at this height or above, and check that all nodes and a fresh resync have one tip
@@ -67,27 +70,21 @@ pub(super) struct Args {
 }
 
 impl Args {
-    pub(super) fn validate(&self) -> Result<(), String> {
-        if self.chain == Chain::Regtest && matches!(self.profile, Profile::V01) {
-            return Err("regtest has the dev profile: drop --profile or --chain".into());
-        }
-        if self.miners > self.nodes {
-            return Err(format!("--miners is {}, and --nodes is only {}", self.miners, self.nodes));
-        }
-        self.mining.validate().map_err(|error| error.to_string())
-    }
-
-    fn params(&self) -> Result<Params> {
-        Ok(Params::new(match self.profile {
-            _ if self.chain == Chain::Regtest => zpu_genesis::regtest(),
-            Profile::Dev => zpu_genesis::dev(),
-            Profile::V01 => ChainSpec {
+    /// Checks the flags against each other, and gives the chain.
+    pub(super) fn validate(&self) -> Result<Params> {
+        let Self { miners, nodes, chain, .. } = self;
+        ensure!(miners <= nodes, "--miners is {miners}, and --nodes is only {nodes}");
+        self.mining.validate()?;
+        match self.profile {
+            Profile::Dev => chain::read(chain, Path::new("")),
+            Profile::V01 if chain == "dev" => Ok(Params::new(ChainSpec {
                 name: "dev-v01".into(),
                 pow_profile: zpu_pow::Profile::V01,
                 base_difficulty: V01_BASE_DIFFICULTY,
                 ..zpu_genesis::dev()
-            },
-        })?)
+            })?),
+            Profile::V01 => bail!("{chain} has a profile of its own: drop --profile or --chain"),
+        }
     }
 
     /// Unless told otherwise, the miners share the cores.
@@ -101,15 +98,14 @@ impl Args {
 }
 
 struct Devnet {
-    network: Network,
+    numbered: NumberedNetwork,
     view: View,
-    interrupts: Receiver<()>,
+    interrupts: Interrupts,
     miners: usize,
 }
 
-pub(super) fn run(args: &Args, format: Format) -> Result<()> {
-    let interrupts = interrupts()?;
-    let params = args.params()?;
+pub(super) fn run(args: &Args, params: Params, format: Format) -> Result<()> {
+    let interrupts = Interrupts::catch()?;
     let temporary;
     let folder: &Path = match &args.dir {
         Some(folder) => folder,
@@ -119,16 +115,22 @@ pub(super) fn run(args: &Args, format: Format) -> Result<()> {
             temporary.path()
         }
     };
-    let network = Network::new(params.clone(), folder.into(), args.base_port, &args.mining());
+    let numbered = NumberedNetwork::new(Template {
+        params: params.clone(),
+        folder: folder.into(),
+        base_port: args.base_port,
+        mining_flags: args.mining().to_args(),
+        quality: Quality { delay: Duration::from_millis(args.delay), bandwidth: args.bandwidth },
+    })?;
     let view = View::new(format);
-    let mut devnet = Devnet { network, view, interrupts, miners: args.miners.into() };
+    let mut devnet = Devnet { numbered, view, interrupts, miners: args.miners.into() };
     for index in 0..args.nodes {
-        devnet.network.add(if index < args.miners { Role::Miner } else { Role::Follower })?;
-        devnet.pause(Duration::ZERO)?;
+        devnet.numbered.add(if index < args.miners { Role::Miner } else { Role::Follower })?;
+        devnet.interrupts.pause(Duration::ZERO)?;
     }
 
     let control = ControlServer::open(folder)?;
-    let nodes = &devnet.network.nodes;
+    let nodes = &devnet.numbered.network.nodes;
     let welcome = view::welcome(&params, folder, nodes);
     match (format, args.blocks) {
         (Format::Text, _) => print(&welcome)?,
@@ -149,7 +151,7 @@ pub(super) fn run(args: &Args, format: Format) -> Result<()> {
         None => devnet.watch(&control),
         Some(blocks) => {
             drop(control);
-            if args.chain == Chain::Regtest && args.miners == 0 && blocks > 0 {
+            if zpu_genesis::is_regtest(&params) && args.miners == 0 && blocks > 0 {
                 nodes[0].api().regtest_mine(blocks, None)?;
             }
             devnet.converge(blocks)?.deliver(format)
@@ -157,30 +159,14 @@ pub(super) fn run(args: &Args, format: Format) -> Result<()> {
     }
 }
 
-/// Reports the first Ctrl-C, SIGTERM or SIGHUP. The second ends this process, and so its nodes.
-fn interrupts() -> Result<Receiver<()>> {
-    let (sender, receiver) = mpsc::channel();
-    zpu_support::signals::on_stop(move |is_repeat| {
-        if is_repeat {
-            std::process::exit(1);
-        }
-        sender.send(()).ok();
-    })?;
-    Ok(receiver)
-}
-
 impl Devnet {
-    fn pause(&self, time: Duration) -> Result<()> {
-        match self.interrupts.recv_timeout(time) {
-            Ok(()) => bail!("interrupted"),
-            Err(_) => Ok(()),
-        }
-    }
-
     fn look(&mut self) -> Result<Vec<State>> {
-        let states = self.network.states()?;
-        self.view.show(&self.network.nodes, &states);
-        let failures = states[..self.miners].iter().map(State::mining_failure);
+        let network = &mut self.numbered.network;
+        let states = network.states()?;
+        let mining = view::own_mining(network, &states);
+        let mined: Vec<_> = mining.iter().map(|mining| mining.as_ref().map(Mined::from)).collect();
+        self.view.show(network, &states, &mined, "");
+        let failures = mining[..self.miners].iter().map(|mining| failure(mining.as_ref()?));
         if let Some([failure, ..]) = failures.collect::<Option<Vec<_>>>().as_deref() {
             bail!("no worker is left to mine: {failure}");
         }
@@ -189,11 +175,11 @@ impl Devnet {
 
     /// Shows the nodes until Ctrl-C, and takes orders. The user may end some to see what the others do.
     fn watch(&mut self, control: &ControlServer) -> Result<()> {
-        while self.pause(POLL_INTERVAL).is_ok() {
-            control.serve(|order| orders::carry_out(&mut self.network, order));
+        while self.interrupts.pause(POLL_INTERVAL).is_ok() {
+            control.serve(|order| orders::carry_out(&mut self.numbered, order));
             let have_ended = self.look()?.iter().all(|state| matches!(state, State::Ended(_)));
-            if have_ended && self.network.stopped.is_empty() {
-                return self.network.check_running();
+            if have_ended && self.numbered.network.stopped.is_empty() {
+                return self.numbered.network.check_running();
             }
         }
         Ok(())
@@ -204,12 +190,12 @@ impl Devnet {
         let start = Instant::now();
         loop {
             let states = self.look()?;
-            self.network.check_running()?;
+            self.numbered.network.check_running()?;
             let all: Option<Vec<_>> = states.iter().map(|it| it.status().cloned()).collect();
             match all {
                 Some(all) if holds(&all) || start.elapsed() > limit => return Ok(all),
                 None if start.elapsed() > limit => bail!("a node does not answer"),
-                _ => self.pause(POLL_INTERVAL)?,
+                _ => self.interrupts.pause(POLL_INTERVAL)?,
             }
         }
     }
@@ -224,11 +210,11 @@ impl Devnet {
         for round in 0..=TIE_BREAKS {
             if round > 0 && self.miners > 0 {
                 miners = 1;
-                self.network.set_role(0, Role::Miner)?;
+                self.numbered.set_role(0, Role::Miner)?;
             }
             self.until(Duration::MAX, |all| all[0].height >= height)?;
             for index in (0..miners).rev() {
-                self.network.set_role(index, Role::Follower)?;
+                self.numbered.set_role(index, Role::Follower)?;
             }
             tips = self.until(PATIENCE, same_work)?;
             if !same_work(&tips) || same_tip(&tips) && tips[0].height >= blocks {
@@ -268,14 +254,14 @@ impl Devnet {
 
     /// What `zpu-node resync` reports of the last node.
     fn resync(&self) -> Result<Value> {
-        let node = &self.network.nodes[self.network.nodes.len() - 1];
+        let node = self.numbered.network.nodes.last().context("there is no node")?;
         let mut command = node.launch().command();
         command.args([EXIT_WITH_STDIN, "--json", "resync", "--bootnodes", node.address()]);
         let log_file = node.launch().folder().join("resync.log");
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child = command.stderr(std::fs::File::create(&log_file)?).spawn()?;
         while child.try_wait()?.is_none() {
-            if let Err(interrupted) = self.pause(POLL_INTERVAL) {
+            if let Err(interrupted) = self.interrupts.pause(POLL_INTERVAL) {
                 // This closes its stdin, at which it tidies up and ends.
                 child.wait()?;
                 return Err(interrupted);
@@ -285,4 +271,10 @@ impl Devnet {
             format!("the resync failed:\n{}", std::fs::read_to_string(log_file).unwrap_or_default())
         })
     }
+}
+
+/// Why none of a node's workers will mine again, if so.
+fn failure(mining: &Mining) -> Option<&str> {
+    let error = mining.devices.first()?.last_error.as_deref();
+    error.filter(|_| mining.devices.iter().all(|device| device.state == "stopped"))
 }

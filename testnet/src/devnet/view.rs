@@ -1,4 +1,4 @@
-//! What `zpu-devnet up` shows.
+//! What `zpu-devnet up` and `run` show while the nodes run.
 
 use std::{
     io::{self, IsTerminal, Write},
@@ -6,16 +6,20 @@ use std::{
     time::{Duration, Instant},
 };
 
-use zpu_api::SyncState;
+use zpu_api::{Mining, SyncState};
 use zpu_consensus::{Params, amount};
 use zpu_genesis::{DEV_ACCOUNTS, dev_key};
 use zpu_support::output::Format;
 
-use super::{network::State, output::log};
+use super::{
+    chain,
+    network::{Network, State},
+    output::log,
+};
 use crate::{Node, binary};
 
 const LINE_INTERVAL: Duration = Duration::from_secs(1);
-const HEADING: &str = "node  API port  state    height  tip       peers  pool  attempts/s  found";
+const HEADING: &str = "API port  state    height  tip       peers  pool  attempts/s  found";
 const BOLD: &str = "\x1b[1m";
 const GREEN: &str = "\x1b[32m";
 const YELLOW: &str = "\x1b[33m";
@@ -33,8 +37,21 @@ pub(super) fn welcome(params: &Params, folder: &Path, nodes: &[Node]) -> String 
     for (index, node) in nodes.iter().enumerate() {
         lines.push(format!("  {index}  {}  (process {})", node.api().url(), node.pid()));
     }
+    if chain::has_dev_accounts(params) {
+        lines.extend(how_to_pay(params, nodes));
+    } else {
+        lines.push(String::new());
+    }
+    lines.push(format!(
+        "Ctrl-C stops the network. To stop, add or cut off nodes, see `zpu-devnet help`, and give --dir {}\n",
+        shell_word(&folder.to_string_lossy())
+    ));
+    lines.join("\n")
+}
+
+fn how_to_pay(params: &Params, nodes: &[Node]) -> Vec<String> {
     let funds = amount::format(params.allocations.first().map_or(0, |(_, units)| *units));
-    lines.push(format!("\nDev accounts, which start with {funds} ZPU each:"));
+    let mut lines = vec![format!("\nDev accounts, which start with {funds} ZPU each:")];
     lines.extend((0..DEV_ACCOUNTS).map(|i| format!("  {i}  {}", dev_key(i).address())));
     if let Some(node) = nodes.last() {
         lines.push(format!(
@@ -45,11 +62,7 @@ pub(super) fn welcome(params: &Params, folder: &Path, nodes: &[Node]) -> String 
             dev_key(1).address()
         ));
     }
-    lines.push(format!(
-        "Ctrl-C stops the network. To stop, add or cut off nodes, see `zpu-devnet help`, and give --dir {}\n",
-        shell_word(&folder.to_string_lossy())
-    ));
-    lines.join("\n")
+    lines
 }
 
 fn shell_word(text: &str) -> String {
@@ -58,6 +71,27 @@ fn shell_word(text: &str) -> String {
     } else {
         format!("'{}'", text.replace('\'', r"'\''"))
     }
+}
+
+/// What a node's miner does.
+pub(super) struct Mined {
+    pub(super) attempts_per_s: f64,
+    pub(super) found: u64,
+}
+
+impl From<&Mining> for Mined {
+    fn from(mining: &Mining) -> Self {
+        Self { attempts_per_s: mining.attempts_per_s, found: mining.accepted }
+    }
+}
+
+/// What each node that answers says of its own workers, if it has any.
+pub(super) fn own_mining(network: &Network, states: &[State]) -> Vec<Option<Mining>> {
+    let ask = |(node, state): (&Node, &State)| {
+        state.status()?;
+        node.api().mining().ok().filter(|mining| mining.enabled)
+    };
+    network.nodes.iter().zip(states).map(ask).collect()
 }
 
 /// The nodes' state: a table redrawn in place on a terminal, else a log line for each change.
@@ -76,21 +110,37 @@ impl View {
         }
     }
 
-    pub(super) fn show(&mut self, nodes: &[Node], states: &[State]) {
+    /// Logs a line. The table goes on below it.
+    pub(super) fn say(&mut self, line: &str) {
+        if let Self::Table { drawn_lines, colour } = self {
+            *drawn_lines = redraw(&[], *drawn_lines, *colour);
+        }
+        log(line);
+    }
+
+    /// `progress` goes before the line that sums the nodes up.
+    pub(super) fn show(
+        &mut self,
+        network: &Network,
+        states: &[State],
+        mined: &[Option<Mined>],
+        progress: &str,
+    ) {
         match self {
             Self::Table { drawn_lines, colour } => {
-                *drawn_lines = redraw(&table(nodes, states), *drawn_lines, *colour);
+                *drawn_lines =
+                    redraw(&table(network, states, mined, progress), *drawn_lines, *colour);
             }
             Self::Lines { last, at } => {
                 let height = |state: &State| match state {
-                    State::Answered(status, _) => status.height.to_string(),
+                    State::Answered(status) => status.height.to_string(),
                     State::Silent => "silent".into(),
                     State::Ended(_) => "ended".into(),
                 };
                 let heights: Vec<_> = states.iter().map(height).collect();
                 let line = format!("heights {}: {}", heights.join(" "), agreement(states));
                 if line != *last && at.is_none_or(|at| at.elapsed() >= LINE_INTERVAL) {
-                    log(&line);
+                    log(&format!("{progress}{line}"));
                     *last = line;
                     *at = Some(Instant::now());
                 }
@@ -112,21 +162,29 @@ fn agreement(states: &[State]) -> String {
 }
 
 /// Each line with its style.
-pub(super) fn table(nodes: &[Node], states: &[State]) -> Vec<(&'static str, String)> {
-    let mut lines = vec![(BOLD, HEADING.into())];
-    for (index, (node, state)) in nodes.iter().zip(states).enumerate() {
+pub(super) fn table(
+    network: &Network,
+    states: &[State],
+    mined: &[Option<Mined>],
+    progress: &str,
+) -> Vec<(&'static str, String)> {
+    let width = network.names.iter().map(String::len).fold("node".len(), usize::max);
+    let mut lines = vec![(BOLD, format!("{:>width$}  {HEADING}", "node"))];
+    for (index, (node, state)) in network.nodes.iter().zip(states).enumerate() {
         let (style, cells) = match state {
             State::Silent => (RED, "does not answer".into()),
+            State::Ended(_) if network.stopped.contains(&index) => (YELLOW, "stopped".into()),
             State::Ended(ending) => (RED, format!("ended with {ending}")),
-            State::Answered(status, mining) => {
+            State::Answered(status) => {
                 let (style, word) = match status.sync {
                     _ if status.mining => (GREEN, "mining"),
+                    SyncState::Synced if mined[index].is_some() => (GREEN, "mining"),
                     SyncState::Synced => ("", "synced"),
                     SyncState::Syncing => (YELLOW, "syncing"),
                     SyncState::Waiting => (YELLOW, "waiting"),
                 };
-                let mined = mining.as_ref().map_or(String::new(), |mining| {
-                    format!("  {:>10.0}  {:>5}", mining.attempts_per_s, mining.accepted)
+                let mined = mined[index].as_ref().map_or(String::new(), |mined| {
+                    format!("  {:>10.0}  {:>5}", mined.attempts_per_s, mined.found)
                 });
                 let height = status.height;
                 let tip = status.best_hash;
@@ -136,9 +194,10 @@ pub(super) fn table(nodes: &[Node], states: &[State]) -> Vec<(&'static str, Stri
             }
         };
         let port = node.api().url().rsplit(':').next().unwrap_or_default();
-        lines.push((style, format!("{index:>4}  {port:>8}  {cells}")));
+        let name = &network.names[index];
+        lines.push((style, format!("{name:>width$}  {port:>8}  {cells}")));
     }
-    lines.push(("", format!("{}.", agreement(states))));
+    lines.push(("", format!("{progress}{}.", agreement(states))));
     lines
 }
 
@@ -148,10 +207,14 @@ fn redraw(lines: &[(&str, String)], drawn: usize, colour: bool) -> usize {
     let window = rustix::termios::tcgetwinsize(io::stdout()).ok();
     let window = window.filter(|size| size.ws_col > 1 && size.ws_row > 1);
     let (width, rows) = window.map_or((80, 24), |size| (size.ws_col.into(), size.ws_row.into()));
-    let lines = &lines[..lines.len().min(rows - 1)];
+    let mut lines = lines.to_vec();
+    if lines.len() >= rows {
+        // The last line sums all the nodes up, so it stays.
+        lines.drain(rows - 2..lines.len() - 1);
+    }
     let mut frame = if drawn == 0 { String::new() } else { format!("\x1b[{drawn}F") };
-    for (style, text) in lines {
-        let style = if colour { style } else { "" };
+    for (style, text) in &lines {
+        let style = if colour { *style } else { "" };
         frame += &format!("{style}{text:.width$}\x1b[0m\x1b[K\n");
     }
     // A closed terminal also sends the SIGHUP that stops the network.

@@ -130,6 +130,14 @@ fn long_load_of_500_a_second_for_a_minute_is_confirmed() -> Result<()> {
 }
 
 #[test]
+fn load_on_regtest_mines_the_blocks_that_it_waits_for() -> Result<()> {
+    let node = Launch::new(&zpu_genesis::builtin("regtest").unwrap())?.start()?;
+    let args = ["load", "--json", "--tps", "5", "--seconds", "1", "--node", node.api().url()];
+    assert_eq!(run(command("zpu-devnet").args(args))?.json()["confirmed"], 5);
+    Ok(())
+}
+
+#[test]
 fn load_refuses_a_chain_without_the_dev_accounts() -> Result<()> {
     let node = Launch::new(&zpu_genesis::builtin("testnet").unwrap())?.start()?;
     let args = ["load", "--tps", "1", "--seconds", "1", "--node", node.api().url()];
@@ -163,6 +171,9 @@ fn wrong_usage_names_the_cause() -> Result<()> {
     for (args, cause) in [
         (&["up", "--nodes", "2", "--miners", "3"][..], "--miners"),
         (&["up", "--nodes", "0"], "--nodes"),
+        (&["up", "--chain", "regtset"], "Did you mean `regtest`?"),
+        (&["up", "--chain", "regtest", "--profile", "v01"], "drop --profile"),
+        (&["up", "--bandwidth", "10M"], "10Mbit"),
         (&["up", "--backend", "exec"], "--exec"),
         (&["generate", "--blocks", "1", "--transactions", "16385", "--out", "x"], "16384"),
         (&["load", "--tps", "0", "--seconds", "1"], "--tps"),
@@ -199,6 +210,7 @@ fn a_devnet_is_partitioned_mined_on_both_sides_and_healed_from_the_command_line(
             .ok();
     }
     heights(serde_json::json!([2, 5, 5, 2]))?;
+    assert_eq!(up.apis[0].peers()?.bans, []);
     assert_eq!(order(&["stop", "1"])?.json()["equal"], false);
     heights(serde_json::json!([2, null, 5, 2]))?;
     assert_eq!(order(&["heal"])?.json()["equal"], true);
