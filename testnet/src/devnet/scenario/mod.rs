@@ -1,0 +1,16 @@
+//! Scenario files: what they may say, and the checks that come before anything starts.
+
+mod file;
+mod mistake;
+mod model;
+mod nodes;
+mod read;
+#[cfg(test)]
+mod tests;
+mod timeline;
+mod topology;
+
+pub(crate) use self::{
+    model::{Action, Event, Expectation, Load, Outlook, Scenario},
+    read::read,
+};
