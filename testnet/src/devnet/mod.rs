@@ -1,25 +1,34 @@
 //! The `zpu-devnet` command.
 
+mod bandwidth;
+mod chain;
 mod control;
+mod experiment;
 mod generate;
+mod interrupt;
+mod link;
 mod load;
 mod network;
+mod numbered;
 mod orders;
 mod output;
 mod profile;
+mod record;
+mod report;
 mod scan;
+mod scenario;
 mod up;
 mod view;
 
 use std::process::ExitCode;
 
-use anyhow::Result;
-use clap::{CommandFactory, Parser, Subcommand, error::ErrorKind};
+use anyhow::{Error, Result};
+use clap::{CommandFactory, Parser, Subcommand};
 use zpu_support::output::Format;
 
 use self::output::{log, print};
 
-/// Local ZPU networks, generated chains and payment load
+/// Local ZPU networks, experiments on them, generated chains and payment load
 #[derive(Parser)]
 #[command(name = "zpu-devnet", version)]
 struct Cli {
@@ -34,6 +43,8 @@ struct Cli {
 enum Command {
     /// Run a network of real nodes on this machine, and show their state until Ctrl-C
     Up(Box<up::Args>),
+    /// Take real nodes through a scenario, and write a report with plots
+    Run(experiment::Args),
     #[command(flatten)]
     Order(control::Order),
     /// Write a valid chain at difficulty 1, as spec.toml and chain.bin, for benchmarks
@@ -49,20 +60,31 @@ pub fn devnet_main() -> ExitCode {
     match run(zpu_support::flags::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            log(&zpu_support::secret::scrub(&format!("error: {error:#}")));
+            log_error(&error);
             ExitCode::FAILURE
         }
     }
+}
+
+fn log_error(error: &Error) {
+    log(&zpu_support::secret::scrub(&format!("error: {error:#}")));
+}
+
+fn exit_for_usage(error: &Error) -> ! {
+    log_error(error);
+    std::process::exit(2)
 }
 
 fn run(Cli { command, json }: Cli) -> Result<()> {
     let format = Format::from_json_flag(json);
     match command {
         Command::Up(args) => {
-            if let Err(cause) = args.validate() {
-                Cli::command().error(ErrorKind::ValueValidation, cause).exit();
-            }
-            up::run(&args, format)
+            let params = args.validate().unwrap_or_else(|error| exit_for_usage(&error));
+            up::run(&args, params, format)
+        }
+        Command::Run(args) => {
+            let prepared = experiment::Prepared::new(&args);
+            prepared.unwrap_or_else(|error| exit_for_usage(&error)).run(format)?.deliver(format)
         }
         Command::Order(order) => control::send(&order)?.deliver(format),
         Command::Generate(args) => generate::run(&args)?.deliver(format),
