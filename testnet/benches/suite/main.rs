@@ -6,6 +6,7 @@
 mod api;
 mod archive;
 mod farm;
+mod links;
 mod mining;
 mod payments;
 mod results;
@@ -18,7 +19,7 @@ use anyhow::{Result, ensure};
 
 type Group = (&'static str, fn() -> Result<()>);
 
-const GROUPS: [Group; 15] = [
+const GROUPS: &[Group] = &[
     ("attempts", mining::attempts),
     ("resync", sync::resync),
     ("minimum-work", sync::minimum_work),
@@ -28,6 +29,7 @@ const GROUPS: [Group; 15] = [
     ("pool", mining::pool),
     ("payments", api::payments),
     ("farm", farm::thousand_rigs),
+    ("devnet-links", links::links),
     ("start-up", sync::start_up),
     ("long-resync", sync::long_resync),
     ("large-state", state::large_state),
@@ -38,12 +40,12 @@ const GROUPS: [Group; 15] = [
 
 fn main() -> Result<()> {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let names = GROUPS.map(|(name, _)| name);
+    let names = GROUPS.iter().map(|(name, _)| *name).collect::<Vec<_>>();
     ensure!(chosen.iter().all(|it| names.contains(&it.as_str())), "the groups are {names:?}");
     let wanted = |name: &str| chosen.is_empty() || chosen.iter().any(|it| it == name);
     let file = results::open_file()?;
     let mut failed = Vec::new();
-    for (name, run) in GROUPS {
+    for &(name, run) in GROUPS {
         if !wanted(name) {
             continue;
         }

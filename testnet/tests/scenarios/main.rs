@@ -7,6 +7,7 @@ mod crashes;
 mod cursors;
 mod devnet;
 mod disk;
+mod experiments;
 mod folders;
 mod forks;
 mod joining;

@@ -239,3 +239,21 @@ fn an_old_node_syncs_beside_pruned_peers() -> Result<()> {
     assert!(!old.log().contains("banned"));
     Ok(())
 }
+
+#[test]
+#[ignore = "needs the programs that scripts/check-released builds"]
+fn the_shipped_scenario_of_two_releases_ends_at_one_tip() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let scenario = folder.path().join("releases.toml");
+    std::fs::write(&scenario, include_str!("../../scenarios/releases.toml"))?;
+    std::os::unix::fs::symlink(released("zpu-node"), folder.path().join("zpu-node-0.2.0"))?;
+    let mut devnet = command("zpu-devnet");
+    devnet.args(["--json", "run"]).arg(scenario).arg("--out").arg(folder.path());
+    let summary = run(&mut devnet)?.json();
+    assert_eq!(summary["equal"], true);
+    assert!(summary["payments"].as_u64() >= Some(100), "{summary}");
+    for miner in [0, 1] {
+        assert!(summary["miners"][miner]["found"].as_u64() > Some(0), "{summary}");
+    }
+    Ok(())
+}
