@@ -9,6 +9,7 @@ pub mod flags;
 pub mod log;
 #[cfg(feature = "program")]
 pub mod output;
+pub mod proxy;
 pub mod secret;
 #[cfg(feature = "program")]
 pub mod signals;
