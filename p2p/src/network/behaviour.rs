@@ -10,7 +10,7 @@ use libp2p::{
     identity::Keypair,
     mdns, noise, ping, relay,
     request_response::{self, ProtocolSupport},
-    swarm::{NetworkBehaviour, behaviour::toggle::Toggle},
+    swarm::{self, NetworkBehaviour, behaviour::toggle::Toggle},
     tcp, upnp, yamux,
 };
 use zpu_consensus::Transaction;
@@ -18,11 +18,13 @@ use zpu_consensus::Transaction;
 use super::{
     codec::RequestCodec,
     config::{Config, StartError},
-    filtered::Filtered,
+    filtered::{Filtered, is_listen_address},
     frame::BytesCodec,
     gate::Gate,
     gossip::{Gossipsub, Topics},
     nat,
+    reservations::Reservations,
+    tasks::ConnectionTasks,
 };
 use crate::{
     limits::{
@@ -48,7 +50,7 @@ type Questions = request_response::Behaviour<BytesCodec>;
 pub(super) struct Behaviour {
     /// First, so that nothing else sees a connection that it refuses.
     pub(super) gate: Gate,
-    pub(super) identify: identify::Behaviour,
+    pub(super) identify: Filtered<identify::Behaviour>,
     ping: ping::Behaviour,
     pub(super) requests: Requests,
     pub(super) mempool: Questions,
@@ -57,19 +59,23 @@ pub(super) struct Behaviour {
     pub(super) contacts: Questions,
     pub(super) autonat: Filtered<autonat::Behaviour>,
     pub(super) relay_server: Filtered<relay::Behaviour>,
-    relay_client: relay::client::Behaviour,
+    pub(super) relay_client: Filtered<relay::client::Behaviour>,
     hole_punching: Filtered<dcutr::Behaviour>,
     mdns: Toggle<mdns::tokio::Behaviour>,
     upnp: Toggle<upnp::tokio::Behaviour>,
 }
 
-pub(super) fn swarm(config: &Config, topics: &Topics) -> Result<Swarm<Behaviour>, StartError> {
+pub(super) fn swarm(
+    config: &Config,
+    topics: &Topics,
+    reservations: &Reservations,
+    tasks: &ConnectionTasks,
+) -> Result<Swarm<Behaviour>, StartError> {
     let key = Keypair::ed25519_from_bytes(config.identity).map_err(StartError::setup)?;
     let us = key.public().to_peer_id();
 
     let identify = identify::Config::new(wire::network_name(&config.genesis), key.public())
         .with_agent_version(concat!("zpu/", env!("CARGO_PKG_VERSION")).into())
-        .with_push_listen_addr_updates(true)
         // Its cache would offer unfiltered addresses for dialling.
         .with_cache_size(0);
     let requests = exchange(config, Protocol::Requests, RequestCodec::default(), REQUEST_STREAMS)?;
@@ -96,7 +102,12 @@ pub(super) fn swarm(config: &Config, topics: &Topics) -> Result<Swarm<Behaviour>
 
     let behaviour = |_: &Keypair, relay_client| Behaviour {
         gate: Gate::new(config.inbound_sockets),
-        identify: identify::Behaviour::new(identify),
+        identify: Filtered {
+            inner: identify::Behaviour::new(identify),
+            // Its addresses are chosen in `listed.rs`.
+            hears: |event| !is_listen_address(event),
+            may_dial: true,
+        },
         ping: ping::Behaviour::default(),
         requests,
         mempool,
@@ -104,8 +115,8 @@ pub(super) fn swarm(config: &Config, topics: &Topics) -> Result<Swarm<Behaviour>
         gossip,
         contacts,
         autonat: nat::autonat(us),
-        relay_server: nat::relay_server(us),
-        relay_client,
+        relay_server: nat::relay_server(us, reservations),
+        relay_client: nat::relay_client(relay_client),
         hole_punching: nat::hole_punching(us),
         mdns: mdns.into(),
         upnp: upnp.into(),
@@ -123,7 +134,11 @@ pub(super) fn swarm(config: &Config, topics: &Topics) -> Result<Swarm<Behaviour>
         .with_relay_client(noise::Config::new, multiplexer)
         .map_err(StartError::setup)?
         .with_behaviour(behaviour);
-    Ok(builder.with_swarm_config(|swarm| swarm.with_idle_connection_timeout(IDLE_TIMEOUT)).build())
+    Ok(builder
+        .with_swarm_config(|_| {
+            swarm::Config::with_executor(tasks.clone()).with_idle_connection_timeout(IDLE_TIMEOUT)
+        })
+        .build())
 }
 
 /// A protocol on which each message gets one answer, on a stream of its own.

@@ -19,28 +19,28 @@ use libp2p::{
 /// A behaviour that can confirm no address of ours and add none to a dial.
 pub(super) struct Filtered<B> {
     pub(super) inner: B,
-    /// Whether to tell it of an address at which a peer claims to see us.
-    pub(super) takes_candidate: fn(&Multiaddr) -> bool,
+    /// Whether to tell it of an event.
+    pub(super) hears: fn(&FromSwarm) -> bool,
     /// Without this, its dials fail at once.
     pub(super) may_dial: bool,
-    /// Whether to tell it when a relayed connection opens or closes.
-    pub(super) sees_circuits: bool,
 }
 
-impl<B> Filtered<B> {
-    fn lets_through(&self, event: &FromSwarm) -> bool {
-        match event {
-            FromSwarm::NewExternalAddrCandidate(candidate) => {
-                (self.takes_candidate)(candidate.addr)
-            }
-            FromSwarm::ConnectionEstablished(ConnectionEstablished { endpoint, .. })
-            | FromSwarm::ConnectionClosed(ConnectionClosed { endpoint, .. }) => {
-                self.sees_circuits || !endpoint.is_relayed()
-            }
-            // These are whatever addresses a peer has listed.
-            FromSwarm::NewExternalAddrOfPeer(_) => false,
-            _ => true,
-        }
+/// Whether a peer claims to see us at some address.
+pub(super) fn is_candidate(event: &FromSwarm) -> bool {
+    matches!(event, FromSwarm::NewExternalAddrCandidate(_))
+}
+
+/// Whether one of our listening addresses has come or gone.
+pub(super) fn is_listen_address(event: &FromSwarm) -> bool {
+    matches!(event, FromSwarm::NewListenAddr(_) | FromSwarm::ExpiredListenAddr(_))
+}
+
+/// Whether a relayed connection has opened or closed.
+pub(super) fn is_relayed_connection(event: &FromSwarm) -> bool {
+    match event {
+        FromSwarm::ConnectionEstablished(ConnectionEstablished { endpoint, .. })
+        | FromSwarm::ConnectionClosed(ConnectionClosed { endpoint, .. }) => endpoint.is_relayed(),
+        _ => false,
     }
 }
 
@@ -70,7 +70,9 @@ impl<B: NetworkBehaviour> NetworkBehaviour for Filtered<B> {
     }
 
     fn on_swarm_event(&mut self, event: FromSwarm) {
-        if self.lets_through(&event) {
+        // These are whatever addresses a peer has listed.
+        let is_hearsay = matches!(event, FromSwarm::NewExternalAddrOfPeer(_));
+        if !is_hearsay && (self.hears)(&event) {
             self.inner.on_swarm_event(event);
         }
     }

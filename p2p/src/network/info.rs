@@ -35,6 +35,8 @@ pub struct NetworkInfo {
     pub bootnode_errors: Vec<String>,
     /// How the search for a peer stands. It means something only while there is none.
     pub search: Search,
+    /// How many of libp2p's tasks for connections have panicked.
+    pub connection_panics: u64,
     /// Bytes of gossip and responses received, without framing.
     pub bytes_received: u64,
 }

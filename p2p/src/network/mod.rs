@@ -19,12 +19,15 @@ mod gossip;
 mod handle;
 mod inbox;
 mod info;
+mod listed;
 mod listen;
 mod nat;
 mod peer;
 mod probe;
 mod reachability;
+mod reservations;
 mod resolve;
+mod tasks;
 
 pub use self::{
     config::{Config, Responder, SavedPeers, SnapshotResponder, StartError},

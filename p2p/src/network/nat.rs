@@ -2,12 +2,21 @@
 //!
 //! Each lets a peer make us dial or carry traffic, so each has limits in all and for one peer.
 
+#[cfg(test)]
+mod tests;
+
 use std::time::Duration;
 
-use libp2p::{PeerId, autonat, dcutr, relay};
+use libp2p::{PeerId, autonat, dcutr, relay, swarm::FromSwarm};
 
-use super::filtered::Filtered;
+use super::{
+    filtered::{Filtered, is_candidate, is_listen_address, is_relayed_connection},
+    reservations::{RESERVATION_TIME, Reservations},
+};
 use crate::address::Scope;
+
+const MAX_RESERVATIONS_PER_PEER: usize = 1;
+const MAX_CIRCUITS_PER_PEER: usize = 4;
 
 /// It has peers dial us back at the IP address that they see, on each port that we listen on.
 pub(super) fn autonat(us: PeerId) -> Filtered<autonat::Behaviour> {
@@ -27,37 +36,57 @@ pub(super) fn autonat(us: PeerId) -> Filtered<autonat::Behaviour> {
     };
     Filtered {
         inner: autonat::Behaviour::new(us, config),
-        // It would keep every candidate for ever.
-        takes_candidate: |_| false,
+        // It would keep every candidate for ever. Its addresses are chosen in `listed.rs`.
+        hears: |event| !is_candidate(event) && !is_listen_address(event),
         may_dial: true,
-        sees_circuits: true,
     }
 }
 
 /// Off until we know that we can be reached. At these limits it carries 0.6 MB a second.
-pub(super) fn relay_server(us: PeerId) -> Filtered<relay::Behaviour> {
-    let config = relay::Config {
-        max_reservations: 32,
-        max_reservations_per_peer: 1,
+pub(super) fn relay_server(us: PeerId, reservations: &Reservations) -> Filtered<relay::Behaviour> {
+    let mut config = relay::Config {
+        // `Reservations` has this limit.
+        max_reservations: usize::MAX,
+        reservation_duration: RESERVATION_TIME,
         max_circuits: 16,
-        max_circuits_per_peer: 4,
+        // libp2p-relay 0.22 refuses a peer only once it has more than these two.
+        max_reservations_per_peer: MAX_RESERVATIONS_PER_PEER - 1,
+        max_circuits_per_peer: MAX_CIRCUITS_PER_PEER - 1,
         max_circuit_duration: Duration::from_secs(1800),
         max_circuit_bytes: 64 << 20,
         ..relay::Config::default()
     };
+    config.reservation_rate_limiters.push(Box::new(reservations.clone()));
     let mut server = relay::Behaviour::new(us, config);
     server.set_status(Some(relay::Status::Disable));
     // libp2p-relay 0.22 sends a change of status to every connection that it knows. A relayed one
     // has no handler for that, and its task panics.
-    Filtered { inner: server, takes_candidate: |_| false, may_dial: false, sees_circuits: false }
+    Filtered {
+        inner: server,
+        hears: |event| !is_candidate(event) && !is_relayed_connection(event),
+        may_dial: false,
+    }
+}
+
+/// It listens and dials through relays.
+pub(super) fn relay_client(client: relay::client::Behaviour) -> Filtered<relay::client::Behaviour> {
+    // libp2p-relay 0.22 forgets a reservation when its listener closes, and then panics if the
+    // relay's answer to it, or to a renewal, was on its way. Left in the dark, it keeps the record
+    // until the connection closes, and stops renewing once it finds that the listener has gone.
+    let hears = |event: &FromSwarm| !matches!(event, FromSwarm::ListenerClosed(_));
+    Filtered { inner: client, hears, may_dial: true }
 }
 
 /// It turns a relayed connection into a direct one, by having both ends dial at once.
 pub(super) fn hole_punching(us: PeerId) -> Filtered<dcutr::Behaviour> {
     Filtered {
         inner: dcutr::Behaviour::new(us),
-        takes_candidate: |candidate| Scope::of(candidate) == Some(Scope::Public),
+        hears: |event| match event {
+            FromSwarm::NewExternalAddrCandidate(candidate) => {
+                Scope::of(candidate.addr) == Some(Scope::Public)
+            }
+            _ => true,
+        },
         may_dial: true,
-        sees_circuits: true,
     }
 }

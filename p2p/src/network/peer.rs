@@ -81,6 +81,8 @@ pub(super) struct Peer {
     pub(super) status_request: Option<OutboundRequestId>,
     pub(super) allowance: Allowance,
     pub(super) traffic: Arc<Traffic>,
+    /// When a ping last succeeded or failed.
+    pub(super) pinged_at: Instant,
     bytes_at_last_ping: u64,
     clock_offsets: Option<ClockOffsets>,
 }
@@ -98,6 +100,7 @@ impl Peer {
             status_request: None,
             allowance,
             traffic: Arc::default(),
+            pinged_at: Instant::now(),
             bytes_at_last_ping: 0,
             clock_offsets: None,
         }
@@ -172,6 +175,7 @@ impl Peer {
         let bytes = self.traffic.received_bytes() + self.traffic.sent_bytes();
         let has_progressed = bytes - self.bytes_at_last_ping >= LEAST_PROGRESS;
         self.bytes_at_last_ping = bytes;
+        self.pinged_at = Instant::now();
         has_progressed
     }
 

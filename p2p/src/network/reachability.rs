@@ -11,14 +11,16 @@ use std::{
 
 use libp2p::{
     Multiaddr, PeerId, StreamProtocol, Swarm,
-    autonat::{self, NatStatus, OutboundProbeEvent},
+    autonat::{self, NatStatus},
     core::transport::ListenerId,
     multiaddr::Protocol,
     relay, upnp,
 };
 use tokio::task::JoinSet;
 
-use super::{behaviour::Behaviour, info::Reach, peer::Peer, probe::cause, resolve::resolve};
+use super::{
+    behaviour::Behaviour, info::Reach, listed::Listed, peer::Peer, probe::cause, resolve::resolve,
+};
 use crate::address::{PeerAddress, Scope, ip_of, is_circuit, port_of, without_id};
 
 /// How often the names in `--external-address` are looked up.
@@ -39,6 +41,13 @@ struct Relay {
     not_before: Instant,
 }
 
+impl Relay {
+    /// The way through it, if its peer id is `id`.
+    fn circuit(&self, id: PeerId) -> Multiaddr {
+        self.address.clone().with(Protocol::P2p(id)).with(Protocol::P2pCircuit)
+    }
+}
+
 pub(super) struct Reachability {
     /// Where the operator says that we are.
     given: Vec<PeerAddress>,
@@ -54,6 +63,7 @@ pub(super) struct Reachability {
     /// What the swarm has been told of all these addresses.
     advertised: Vec<Multiaddr>,
     relays: BTreeMap<PeerId, Relay>,
+    pub(super) listed: Listed,
 }
 
 impl Reachability {
@@ -69,6 +79,7 @@ impl Reachability {
             is_behind_nat: false,
             advertised: Vec::new(),
             relays: BTreeMap::new(),
+            listed: Listed::default(),
         }
     }
 
@@ -107,6 +118,7 @@ impl Reachability {
             self.lookups.spawn(resolve_all(self.given.clone()));
         }
         self.adjust_relays(swarm, now);
+        self.advertise(swarm);
     }
 
     /// Listens through as many relays as are wanted, and no more.
@@ -127,9 +139,7 @@ impl Reachability {
             .iter_mut()
             .filter(|(_, relay)| relay.listener.is_none() && relay.not_before <= now);
         for (peer, relay) in unused.take(still_wanted) {
-            let circuit =
-                relay.address.clone().with(Protocol::P2p(*peer)).with(Protocol::P2pCircuit);
-            relay.listener = swarm.listen_on(circuit).ok();
+            relay.listener = swarm.listen_on(relay.circuit(*peer)).ok();
             relay.not_before = now + RELAY_RETRY;
         }
     }
@@ -144,12 +154,6 @@ impl Reachability {
             Ok(addresses) => addresses,
             Err(error) => return self.warn_once(error),
         };
-        for address in &addresses {
-            if !self.resolved.contains(address) {
-                // A router may forward another port than the one that we listen on.
-                swarm.behaviour_mut().autonat.inner.probe_address(address.clone());
-            }
-        }
         self.resolved = addresses;
         self.advertise(swarm);
     }
@@ -189,23 +193,30 @@ impl Reachability {
         }
     }
 
+    /// libp2p changes its verdict only when several probes agree. That verdict counts here, so one
+    /// lucky probe cannot make a node drop its relays.
     pub(super) fn on_autonat(&mut self, swarm: &mut Swarm<Behaviour>, event: autonat::Event) {
+        if matches!(event, autonat::Event::OutboundProbe(_)) {
+            let verdict = swarm.behaviour().autonat.inner.nat_status();
+            self.follow(swarm, verdict);
+        }
+    }
+
+    pub(super) fn follow(&mut self, swarm: &mut Swarm<Behaviour>, verdict: NatStatus) {
         let before = self.reach();
-        match event {
-            autonat::Event::OutboundProbe(OutboundProbeEvent::Response { address, .. }) => {
-                self.confirm(without_id(address));
-            }
-            autonat::Event::StatusChanged { new: NatStatus::Private, .. } => {
+        match verdict {
+            NatStatus::Public(address) => self.confirm(without_id(address)),
+            NatStatus::Private | NatStatus::Unknown => {
                 self.confirmed_ipv4 = None;
                 self.confirmed_ipv6 = None;
-                self.is_behind_nat = true;
+                self.is_behind_nat = verdict == NatStatus::Private;
             }
-            _ => return,
         }
         match self.reach() {
             same if same == before => {}
             Reach::Direct => tracing::info!("peers on the internet can dial this node"),
-            _ => tracing::info!(
+            Reach::Unknown => {}
+            Reach::Relayed | Reach::Unreachable => tracing::info!(
                 "peers cannot dial this node, so it uses relays. To serve more of them, forward its port"
             ),
         }
@@ -244,19 +255,25 @@ impl Reachability {
                 }
             }
         }
+        let us = Protocol::P2p(*swarm.local_peer_id());
+        for (id, relay) in self.relays.iter().filter(|(_, relay)| relay.has_accepted) {
+            wanted.push(relay.circuit(*id).with(us.clone()));
+        }
         wanted.sort();
         wanted.dedup();
-        if wanted == self.advertised {
-            return;
-        }
-        for old in &self.advertised {
+        for old in self.advertised.iter().filter(|old| !wanted.contains(old)) {
             swarm.remove_external_address(old);
         }
-        for new in &wanted {
+        for new in wanted.iter().filter(|new| !self.advertised.contains(new)) {
             swarm.add_external_address(new.clone());
         }
-        self.advertised = wanted;
-        tell_peers_our_addresses(swarm);
+        // The operator's addresses are probed too: a router may forward another port than the one
+        // that we listen on.
+        let have_listeners_changed = self.listed.update(swarm, &self.resolved);
+        if have_listeners_changed || wanted != self.advertised {
+            self.advertised = wanted;
+            tell_peers_our_addresses(swarm);
+        }
     }
 
     pub(super) fn on_relay_event(
@@ -264,14 +281,15 @@ impl Reachability {
         swarm: &mut Swarm<Behaviour>,
         event: &relay::client::Event,
     ) {
-        if let relay::client::Event::ReservationReqAccepted {
-            relay_peer_id, renewal: false, ..
-        } = event
+        // An answer may come after its listener was given up.
+        if let relay::client::Event::ReservationReqAccepted { relay_peer_id, .. } = event
             && let Some(relay) = self.relays.get_mut(relay_peer_id)
+            && relay.listener.is_some()
+            && !relay.has_accepted
         {
             relay.has_accepted = true;
             tracing::info!(relay = %relay.address, "peers can reach this node through a relay");
-            tell_peers_our_addresses(swarm);
+            self.advertise(swarm);
         }
     }
 
@@ -308,7 +326,7 @@ impl Reachability {
 
 fn tell_peers_our_addresses(swarm: &mut Swarm<Behaviour>) {
     let peers: Vec<PeerId> = swarm.connected_peers().copied().collect();
-    swarm.behaviour_mut().identify.push(peers);
+    swarm.behaviour_mut().identify.inner.push(peers);
 }
 
 async fn resolve_all(given: Vec<PeerAddress>) -> Result<Vec<Multiaddr>, String> {

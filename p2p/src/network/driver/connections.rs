@@ -17,6 +17,8 @@ use crate::{
 
 /// An incompatible peer stays this long, so that it learns why it is dropped.
 const INCOMPATIBLE_TIME: Duration = Duration::from_secs(1);
+/// A living connection reports the success or failure of a ping far more often than this.
+const SILENT_TIME: Duration = Duration::from_secs(180);
 const MAX_AGENT_LENGTH: usize = 64;
 
 impl Driver {
@@ -62,6 +64,9 @@ impl Driver {
     pub(super) fn on_closed(&mut self, id: PeerId, connection: ConnectionId) {
         self.bootnodes.on_closed(connection);
         self.guests.remove(&connection);
+        if !self.swarm.is_connected(&id) {
+            self.reservations.release(&id);
+        }
         self.dialler.dials.remove(&connection);
         match self.peers.get_mut(&id) {
             Some(peer) if peer.has_connection_beside(connection) => {
@@ -97,7 +102,9 @@ impl Driver {
         if peer.is_incompatible {
             return connected_for > INCOMPATIBLE_TIME;
         }
-        connected_for > REQUEST_TIMEOUT && !self.has_joined(id)
+        // libp2p reports nothing more of a connection whose task has panicked, not even its end.
+        let is_lost = self.connection_tasks.panics() > 0 && peer.pinged_at.elapsed() > SILENT_TIME;
+        is_lost || (connected_for > REQUEST_TIMEOUT && !self.has_joined(id))
     }
 
     pub(super) fn on_ping(&mut self, event: ping::Event) {
@@ -136,6 +143,7 @@ impl Driver {
             self.dialler.planner.forget(&id);
             return;
         }
+        self.reachability.listed.note_observed(&self.swarm, &identity.observed_addr);
         let agent = printable(&identity.agent_version, MAX_AGENT_LENGTH);
         peer.agent.clone_from(&agent);
         self.reachability.on_identified(&mut self.swarm, id, peer, &identity.protocols);

@@ -27,6 +27,8 @@ use crate::network::{
     listen::listen,
     peer::Departed,
     reachability::{Reachability, log_upnp},
+    reservations::Reservations,
+    tasks::ConnectionTasks,
 };
 
 /// The shortest time between two status messages to a peer.
@@ -41,7 +43,9 @@ pub(crate) async fn start(
     info: watch::Sender<NetworkInfo>,
 ) -> Result<Driver, StartError> {
     let topics = Topics::new(&config.genesis);
-    let mut swarm = behaviour::swarm(&config, &topics)?;
+    let reservations = Reservations::default();
+    let connection_tasks = ConnectionTasks::default();
+    let mut swarm = behaviour::swarm(&config, &topics, &reservations, &connection_tasks)?;
     let early_events = listen(&mut swarm, &config.listen).await?;
     let bootnodes = Bootnodes::new(*swarm.local_peer_id());
     let mut driver = Driver {
@@ -62,6 +66,8 @@ pub(crate) async fn start(
         snapshots: SnapshotState::default(),
         dialler: Dialler::new(&config.saved, config.discovery),
         reachability: Reachability::new(config.external),
+        reservations,
+        connection_tasks,
         bootnodes,
         inbox,
         own_status,

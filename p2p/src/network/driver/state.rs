@@ -27,6 +27,8 @@ use crate::{
         info::{NetworkInfo, PeerInfo, Search},
         peer::{Departed, Peer},
         reachability::Reachability,
+        reservations::Reservations,
+        tasks::ConnectionTasks,
     },
     wire::{Response, mempool, snapshots},
 };
@@ -47,6 +49,8 @@ pub(crate) struct Driver {
     pub(super) snapshots: SnapshotState,
     pub(super) dialler: Dialler,
     pub(super) reachability: Reachability,
+    pub(super) reservations: Reservations,
+    pub(super) connection_tasks: ConnectionTasks,
     pub(super) bootnodes: Bootnodes,
     pub(super) inbox: InboxSender,
     pub(super) own_status: watch::Receiver<OwnStatus>,
@@ -119,6 +123,7 @@ impl Driver {
         });
         self.info.send_if_modified(|info| {
             info.search = search;
+            info.connection_panics = self.connection_tasks.panics();
             info.addresses = addresses;
             info.reach = self.reachability.reach();
             info.saved = saved;
