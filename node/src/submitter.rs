@@ -10,7 +10,7 @@ use zpu_consensus::{Address, Block, Hash, RuleError, Transaction};
 use zpu_p2p::{Network, wire::Topic};
 
 use crate::{
-    chain::Chain,
+    chain::{Chain, PinsError},
     clock,
     ledger::{ChainError, Placement},
     mempool::{Admission, Claim, Refusal},
@@ -123,6 +123,16 @@ impl Submitter {
     /// Waits, on no thread, until a sender's reverted payments are back in the mempool.
     pub(crate) async fn restored_for(&self, sender: &Address) {
         self.chain.restored_for(sender).await;
+    }
+
+    /// Rules out a block with its descendants, and says whether that is new.
+    pub(crate) fn exclude(&self, hash: Hash) -> Result<bool, PinsError> {
+        self.chain.exclude(hash)
+    }
+
+    /// Takes back a block's exclusion and its mark as invalid, and says whether it had either.
+    pub(crate) fn reconsider(&self, hash: Hash) -> Result<bool, PinsError> {
+        self.chain.reconsider(hash)
     }
 
     /// Adds a payment to the mempool, and gossips it if it is new there.

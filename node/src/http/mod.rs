@@ -23,6 +23,7 @@ mod reservations;
 mod server;
 mod status;
 mod summary;
+mod tips;
 mod web;
 
 pub(crate) use self::{

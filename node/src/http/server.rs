@@ -21,7 +21,7 @@ use super::{
     listener::Listener,
     mempool, metrics, mining, payments, peers, regtest, reorganisations,
     replies::report_in_turn,
-    reservations, status, web,
+    reservations, status, tips, web,
 };
 
 /// The largest block in hex, and room for the JSON around it.
@@ -59,6 +59,7 @@ fn all_routes(is_regtest: bool) -> Routes<Arc<Api>> {
         .with(Public, routes!(blocks::block))
         .with(Public, routes!(blocks::raw))
         .with(Public, routes!(reorganisations::list))
+        .with(Public, routes!(tips::tips))
         .with(Public, routes!(payments::account))
         .with(Public, routes!(payments::history))
         .with(Public, routes!(payments::transaction))
@@ -77,6 +78,8 @@ fn all_routes(is_regtest: bool) -> Routes<Arc<Api>> {
         .with(Private, submit_block)
         .with(Operator, routes!(mining::pause))
         .with(Operator, routes!(mining::resume))
+        .with(Operator, routes!(tips::exclude))
+        .with(Operator, routes!(tips::reconsider))
         .with(Operator, routes!(peers::add_peer))
         .with(Operator, routes!(peers::drop_peer))
         .with(Operator, routes!(peers::ban))

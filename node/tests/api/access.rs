@@ -34,6 +34,7 @@ const FOR_VISITORS: &[&str] = &[
     "GET /v1/mempool",
     "GET /v1/reorganisations",
     "GET /v1/status",
+    "GET /v1/tips",
     "GET /v1/transactions/{id}",
     "POST /v1/regtest/mine",
     "POST /v1/regtest/reorg",

@@ -78,6 +78,12 @@ fn every_route_answers_as_the_document_says() -> Result<()> {
     assert_eq!(operate("DELETE", &format!("/v1/peers/{}", peer.peer_id()), json!({}))?, 200);
     assert_eq!(operate("POST", "/v1/bans", json!({ "target": peer.peer_id() }))?, 200);
     assert_eq!(operate("DELETE", &format!("/v1/bans/{}", peer.peer_id()), json!({}))?, 200);
+    let tips = api.get("/v1/tips")?["tips"].take();
+    assert_eq!((&tips[1]["state"], &tips[1]["length"]), (&json!("side"), &json!(4)));
+    let rival = tips[1]["rival_hash"].as_str().context("no rival")?;
+    assert_eq!(operate("POST", "/v1/exclusions", json!({ "hash": rival }))?, 200);
+    assert_eq!(api.get("/v1/tips")?["tips"][0]["hash"], tips[1]["hash"]);
+    assert_eq!(operate("DELETE", &format!("/v1/exclusions/{rival}"), json!({}))?, 200);
     for path in ["/v1/status", "/metrics", "/health", "/ready"] {
         api.get(path)?;
     }
