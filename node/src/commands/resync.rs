@@ -49,7 +49,8 @@ pub(crate) async fn resync(
     // The other node is the measure here, however little work it has.
     let params =
         Params::new(zpu_consensus::ChainSpec { minimum_total_work: 0, ..(*params).clone() })?;
-    let chain = Folder::new(settings, scratch.path(), &params).open(params, settings, stop)?;
+    let chain =
+        Folder::new(settings, scratch.path(), &params).open_with_pins(params, settings, stop)?;
     let config = zpu_p2p::Config {
         genesis: chain.params().genesis().hash,
         identity: random_seed()?,
@@ -175,7 +176,13 @@ async fn follow(handles: &Handles) -> anyhow::Result<(Entry, Option<String>)> {
             }
             continue;
         };
-        if snapshot.best_hash(status.height)? == Some(status.best_hash) {
+        if info.peers.get(peer).is_some_and(|peer| peer.is_on_other_branch) {
+            let pin = snapshot.pins().last().map_or(String::new(), |pin| pin.to_string());
+            let reason =
+                format!("the other node's chain lacks the checkpoint {pin}, or one below it");
+            return Ok((tip, Some(reason)));
+        }
+        if snapshot.meets_pins() && snapshot.best_hash(status.height)? == Some(status.best_hash) {
             return Ok((snapshot.stored(&status.best_hash)?, None));
         }
         // We have the work but not the block: the other node has changed branch.
