@@ -62,8 +62,8 @@ impl Pins {
         Self { hashes, excluded, sought: None }
     }
 
-    /// Adds a pin that is not in force, as it may contradict the others. Its branch is fetched, so
-    /// that this can be decided.
+    /// Adds a pin that is not in force, as it may contradict the others. Its branch is looked for,
+    /// so that this can be decided.
     pub fn seeking(self, pin: Pin) -> Self {
         Self { sought: Some(pin), ..self }
     }

@@ -3,7 +3,7 @@
 //! The spec's and the operator's always hold. The steward's is *overruled* if it contradicts them.
 //! A steward who has been overruled is likely to go on along that branch, and each of its pins would
 //! stop the node until that was shown again. So its later pins are only sought, and come into force
-//! when their block is stored and agrees.
+//! once their chain is seen to agree.
 
 use std::sync::Arc;
 
@@ -75,8 +75,29 @@ impl Chain {
         Ok(true)
     }
 
-    /// Takes sync's finding that the chain of a pin is refused with this error.
-    pub fn note_refused_pin(&self, pin: Pin, refusal: &RuleError) -> Result<(), ChainError> {
+    /// Takes sync's finding that the chain of a pin agrees with the other pins and the exclusions, or
+    /// is refused with an error.
+    pub fn note_traced_pin(
+        &self,
+        pin: Pin,
+        verdict: Result<(), RuleError>,
+    ) -> Result<(), ChainError> {
+        match verdict {
+            Ok(()) => self.note_agreeing_pin(pin),
+            Err(refusal) => self.note_refused_pin(pin, &refusal),
+        }
+    }
+
+    fn note_agreeing_pin(&self, pin: Pin) -> Result<(), ChainError> {
+        let settings = self.pin_sources.settings.lock();
+        if self.snapshot().pins().sought() != Some(pin) {
+            return Ok(());
+        }
+        *self.pin_sources.dispute.lock() = None;
+        self.apply_pins(&settings)
+    }
+
+    fn note_refused_pin(&self, pin: Pin, refusal: &RuleError) -> Result<(), ChainError> {
         let settings = self.pin_sources.settings.lock();
         let Some(contradiction) = Contradiction::of_refused_pin(pin, refusal) else {
             return Ok(());

@@ -142,11 +142,11 @@ impl Driver {
                 self.reports.deep_forks.send_replace(peers);
             }
             Output::OtherBranches(peers) => self.context.network.set_other_branches(&peers),
-            Output::RefusedPin(pin, refusal) => {
+            Output::TracedPin(pin, verdict) => {
                 let chain = self.context.chain.clone();
-                self.context.supervisor.short_task("refused-pin", async move {
+                self.context.supervisor.short_task("traced-pin", async move {
                     // A failure is of the database, and stops the node by itself.
-                    blocking(move || chain.note_refused_pin(pin, &refusal)).await.ok();
+                    blocking(move || chain.note_traced_pin(pin, verdict)).await.ok();
                 });
             }
         }

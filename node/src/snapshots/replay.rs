@@ -208,7 +208,7 @@ impl Replay {
                 sync::Output::Ban(ban) => cx.outputs.push(Output::Ban(ban)),
                 sync::Output::DeepForks(peers) => self.has_deep_fork = !peers.is_empty(),
                 // The live chain's own sync finds these too.
-                sync::Output::OtherBranches(_) | sync::Output::RefusedPin(..) => {}
+                sync::Output::OtherBranches(_) | sync::Output::TracedPin(..) => {}
             }
         }
         Ok(())

@@ -138,6 +138,12 @@ impl HeaderDownload {
         {
             return Ok(self.trace_refused_branch(cx, end, &linked, refusal));
         }
+        if let Some(sought) = cx.goal()
+            && cx.meets_pins()
+            && self.pins.has_reached_goal(cx)
+        {
+            return Ok(Err(StopReason::TracedPin(sought, Ok(()))));
+        }
         // The part before an excluded block may still be the best chain. A short batch is the last.
         linked.truncate(allowed);
 
@@ -184,7 +190,7 @@ impl HeaderDownload {
     ) -> Result<(), StopReason> {
         let Some(goal) = cx.goal() else { return Ok(()) };
         if headers.iter().any(|header| Pin::from(&**header) == goal) {
-            return Err(StopReason::RefusedPin(goal, refusal));
+            return Err(StopReason::TracedPin(goal, Err(refusal)));
         }
         if headers.len() == MAX_HEADERS && end.last().height() < goal.height {
             self.phase = Phase::Reading(end);

@@ -75,9 +75,9 @@ pub enum Output {
     /// The list of peers on *another branch* has changed to this. The chain of each lacks a pin or
     /// has an excluded block. That breaks no rule, but such a peer has no blocks for us.
     OtherBranches(Vec<PeerId>),
-    /// The chain of this pin is refused with this error, so the pin contradicts another, or an
-    /// exclusion.
-    RefusedPin(Pin, RuleError),
+    /// The headers up to this pin have been read. An error says why its chain is refused, and so that
+    /// it contradicts another pin or an exclusion. Without one, a pin that was only sought agrees.
+    TracedPin(Pin, Result<(), RuleError>),
 }
 
 /// Work too slow for the machine's own thread.

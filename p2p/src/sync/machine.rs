@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use libp2p::PeerId;
-use zpu_consensus::{Params, Pins};
+use zpu_consensus::{Fit, Params, Pins};
 
 use super::{
     catch_up::{CatchUp, Progress},
@@ -28,9 +28,9 @@ pub struct Syncer {
     deep_forks: Vec<PeerId>,
     /// What the last [`Output::OtherBranches`] said.
     other_branches: Vec<PeerId>,
-    /// The pins at the last step, and whether our best chain met them.
+    /// The pins at the last step, and how our best chain stood to them.
     pins: Arc<Pins>,
-    met_pins: bool,
+    fit: Fit,
 }
 
 impl Syncer {
@@ -47,7 +47,7 @@ impl Syncer {
             deep_forks: Vec::new(),
             other_branches: Vec::new(),
             pins: Arc::default(),
-            met_pins: true,
+            fit: Fit::default(),
         }
     }
 
@@ -73,7 +73,7 @@ impl Syncer {
             Input::Restart { is_behind: true } => self.catch_up.start_over(),
             _ => {}
         }
-        self.follow_pins(view);
+        self.follow_pins(view)?;
         let mut cx = Context {
             params: &self.params,
             tip: *view.tip(),
@@ -108,14 +108,23 @@ impl Syncer {
 
     /// Ends every session if the branches that are wanted may now be others. A pin that only moves
     /// up must not do that, or a newcomer would never get through a chain with a steward.
-    fn follow_pins<V: ChainView>(&mut self, view: &V) {
+    fn follow_pins<V: ChainView>(&mut self, view: &V) -> Result<(), V::Error> {
         let pins = view.pins();
-        let meets_pins = pins.are_met_by(view.fit());
-        let is_same_course = Arc::ptr_eq(pins, &self.pins) || pins.is_advance_of(&self.pins);
-        if !is_same_course || meets_pins != self.met_pins {
+        if Arc::ptr_eq(pins, &self.pins) && *view.fit() == self.fit {
+            return Ok(());
+        }
+        let keeps_final_block = match self.fit.last_reached {
+            Some(pin) => view.best_hash(pin.height)? == Some(pin.hash),
+            None => true,
+        };
+        let is_same_course = keeps_final_block
+            && pins.is_advance_of(&self.pins)
+            && pins.are_met_by(view.fit()) == self.pins.are_met_by(&self.fit);
+        if !is_same_course {
             self.sessions.restart();
         }
         self.pins = pins.clone();
-        self.met_pins = meets_pins;
+        self.fit = *view.fit();
+        Ok(())
     }
 }

@@ -95,7 +95,7 @@ impl Peer {
         self.other_branch.take_if(|seen| {
             let has_left = self.status.total_work < seen.total_work;
             let has_joined_us = self.is_on_our_chain && cx.meets_pins();
-            let may_be_right = !cx.meets_pins() && cx.goal() != seen.goal;
+            let may_be_right = cx.goal().is_some() && cx.goal() != seen.goal;
             has_left || has_joined_us || may_be_right
         });
         if self.is_wanted(cx) {

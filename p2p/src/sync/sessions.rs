@@ -159,8 +159,8 @@ impl Sessions {
         let Some(session) = self.open.remove(&id) else { return };
         match &reason {
             Some(StopReason::Invalid(error)) => cx.ban(session.peer, error),
-            Some(StopReason::RefusedPin(pin, refusal)) => {
-                cx.outputs.push(Output::RefusedPin(*pin, refusal.clone()));
+            Some(StopReason::TracedPin(pin, verdict)) => {
+                cx.outputs.push(Output::TracedPin(*pin, verdict.clone()));
             }
             Some(reason) => {
                 tracing::info!(peer = %session.peer, "stopped syncing from a peer: {reason}");

@@ -27,8 +27,8 @@ pub(super) enum StopReason {
     Withheld,
     #[error("its better branch leaves ours below the blocks that this node keeps")]
     DeepFork,
-    #[error("it has the pinned block {0}, but {1}")]
-    RefusedPin(Pin, RuleError),
+    #[error("it has shown how the pin {0} stands to the others")]
+    TracedPin(Pin, Result<(), RuleError>),
 }
 
 impl From<RuleError> for StopReason {

@@ -39,6 +39,7 @@ impl World {
             }
             let peers = process.peer_reports(self.now_ms).into_iter();
             let neighbours = peers
+                .filter(|peer| !process.other_branches.contains(&peer.id))
                 .map(|peer| ConnectedPeer::new(peer, process.deep_forks.contains(&peer.id)))
                 .collect();
             self.step_archive(host, Input::Tick(neighbours));
@@ -47,6 +48,7 @@ impl World {
 
     pub(crate) fn step_archive(&mut self, host: usize, input: Input) {
         let now = self.now(host);
+        let may_lose_work = self.hosts[host].may_lose_work;
         let tip_before = self.hosts[host].tip();
         let process = self.hosts[host].running_mut();
         let archivist = process.archivist.as_mut().unwrap();
@@ -60,7 +62,8 @@ impl World {
         let tip = *process.chain.snapshot().tip();
         if tip != tip_before || was_joining != archivist.report().is_joining {
             let is_behind = tip_before.outweighs(&tip);
-            assert!(!is_behind || archivist.report().refutation.is_some(), "host {host} lost work");
+            let has_reason = may_lose_work || archivist.report().refutation.is_some();
+            assert!(!is_behind || has_reason, "host {host} lost work");
             process.last_tip = tip;
             self.step_sync(host, sync::Input::Restart { is_behind });
             self.tick_sync(host);

@@ -39,7 +39,7 @@ impl Asker {
 }
 
 pub(crate) enum Event {
-    Status { from: usize, message: StatusMessage },
+    Status { from: usize, message: StatusMessage, sent_ms: u64 },
     Request { from: ProcessId, asker: Asker, request: Request },
     SnapshotQuestion { from: ProcessId, ticket: u64, question: snapshots::Question },
     Announcement { from: usize, payload: Arc<[u8]> },

@@ -7,7 +7,7 @@ use std::{
 
 use zpu_consensus::{Entry, Hash, Params};
 use zpu_node::{
-    Chain, Templates, Tuning,
+    Chain, PinSettings, Templates, Tuning,
     snapshots::{Archivist, Pruner, Snapshots, SyncMode},
 };
 use zpu_p2p::{
@@ -26,6 +26,10 @@ pub(crate) struct Host {
     pub run: u32,
     /// The work that its last process had shown, which the next must still have.
     pub kept_work: u128,
+    /// What its flags and its files say of pins and exclusions.
+    pub pins: PinSettings,
+    /// It has had a pin or an exclusion, which may take it to a lighter chain.
+    pub may_lose_work: bool,
     pub clock_skew_ms: i64,
     /// Only hosts of one group reach each other.
     pub group: u8,
@@ -68,6 +72,9 @@ pub(crate) struct Process {
     pub syncer: Syncer,
     /// As sync has last reported them.
     pub deep_forks: Vec<PeerId>,
+    pub other_branches: Vec<PeerId>,
+    /// The work of its tip when sync last took a step.
+    pub stepped_work: u128,
     pub workers: SyncWorkers,
     pub relay: Relay,
     /// Announcements that it has had or sent, which gossipsub would not deliver again.
@@ -107,6 +114,7 @@ impl SyncWorkers {
 /// What a process knows of a connected host.
 pub(crate) struct Peer {
     said: StatusMessage,
+    said_ms: u64,
     /// The bytes of its responses that have arrived whole.
     finished_bytes: u64,
     /// Its responses that are on their way.
@@ -122,15 +130,17 @@ pub(crate) struct Transfer {
 
 impl Peer {
     pub(crate) fn new(said: StatusMessage) -> Self {
-        Self { said, finished_bytes: 0, transfers: Vec::new() }
+        Self { said, said_ms: 0, finished_bytes: 0, transfers: Vec::new() }
     }
 
-    /// Takes a later status as the real network does: work never falls, and having caught up lasts.
-    pub(crate) fn update(&mut self, message: StatusMessage) {
+    /// Takes a later status as the real network does: one that has been overtaken is not believed,
+    /// and having caught up lasts.
+    pub(crate) fn update(&mut self, message: StatusMessage, sent_ms: u64) {
         let had_caught_up = self.said.offer.has_caught_up;
         self.said.offer = message.offer;
         self.said.offer.has_caught_up |= had_caught_up;
-        if message.status.total_work > self.said.status.total_work {
+        if sent_ms >= self.said_ms {
+            self.said_ms = sent_ms;
             self.said.status = message.status;
         }
     }
@@ -175,7 +185,9 @@ impl Host {
         let commit_memory = self.commit_memory.unwrap_or(Tuning::default().commit_memory);
         let tuning = Tuning { commit_memory, ..Tuning::default() };
         let chain = Chain::open(params.clone(), store, tuning).expect("a database always reopens");
-        assert!(chain.snapshot().tip().total_work >= self.kept_work, "a restart lost work");
+        chain.set_pin_settings(self.pins.clone()).unwrap();
+        let has_kept_work = chain.snapshot().tip().total_work >= self.kept_work;
+        assert!(has_kept_work || self.may_lose_work, "a restart lost work");
         self.run += 1;
         let syncer = Syncer::new(params.clone(), false, seed);
         let secret = Hash::tagged("seed", &[&seed.to_le_bytes()]).0;
@@ -191,6 +203,8 @@ impl Host {
             relay: Relay::new(params.clone(), syncer.in_flight()),
             syncer,
             deep_forks: Vec::new(),
+            other_branches: Vec::new(),
+            stepped_work: 0,
             workers: SyncWorkers::default(),
             seen: HashSet::new(),
             unjudged: BTreeMap::new(),

@@ -36,6 +36,7 @@ pub(crate) struct Tally {
     pub resumed: u64,
     pub invalid_forks: u64,
     pub proofs: u64,
+    pub header_batches: u64,
     pub confirmed: u64,
     /// Announcements that relay forwarded, fetched transactions for, and replaced with its own.
     pub relayed: u64,
@@ -53,6 +54,7 @@ impl Tally {
             resumed: self.resumed + other.resumed,
             invalid_forks: self.invalid_forks + other.invalid_forks,
             proofs: self.proofs + other.proofs,
+            header_batches: self.header_batches + other.header_batches,
             confirmed: self.confirmed + other.confirmed,
             relayed: self.relayed + other.relayed,
             fetched: self.fetched + other.fetched,
@@ -170,7 +172,8 @@ impl World {
                 let is_connected = process.peers.contains_key(&other);
                 if should_be_connected && !is_connected {
                     let message = self.hosts[other].status();
-                    self.send(other, host, Event::Status { from: other, message });
+                    let sent_ms = self.now_ms;
+                    self.send(other, host, Event::Status { from: other, message, sent_ms });
                 } else if is_connected && !should_be_connected {
                     process.peers.remove(&other);
                     self.tick_sync(host);
@@ -216,13 +219,14 @@ impl World {
         self.run_until(duration_ms, |_| false);
     }
 
-    /// Checks that a host's work never falls, and counts its reorganisations.
+    /// Checks that a host's work falls only by a pin, and counts its reorganisations.
     fn check_tip(&mut self, host: usize) {
+        let may_lose_work = self.hosts[host].may_lose_work;
         let process = self.hosts[host].running_mut();
         let snapshot = process.chain.snapshot();
         if *snapshot.tip() != process.last_tip {
             assert!(
-                snapshot.tip().total_work >= process.last_tip.total_work,
+                may_lose_work || snapshot.tip().total_work >= process.last_tip.total_work,
                 "host {host} lost work"
             );
             self.tally.reorganisations += u64::from(!snapshot.is_best(&process.last_tip).unwrap());
@@ -237,7 +241,8 @@ impl World {
         let message = host.status();
         if host.running().told != Some(message) || self.now_ms.is_multiple_of(STATUS_INTERVAL_MS) {
             host.running_mut().told = Some(message);
-            self.broadcast(from, || Event::Status { from, message });
+            let sent_ms = self.now_ms;
+            self.broadcast(from, || Event::Status { from, message, sent_ms });
         }
     }
 
@@ -285,7 +290,9 @@ impl World {
                 self.answer_snapshot_question(host, from, ticket, question);
             }
             _ if !self.is_running(to) => {}
-            Event::Status { from, message } => self.take_status(host, from, message),
+            Event::Status { from, message, sent_ms } => {
+                self.take_status(host, from, message, sent_ms)
+            }
             Event::Announcement { from, payload } => self.take_announcement(host, from, payload),
             Event::Transaction(transaction) => self.offer(host, transaction),
             Event::SyncJob(ticket, job) => match self.hosts[host].chain().run(ticket, job) {
@@ -300,10 +307,10 @@ impl World {
         }
     }
 
-    fn take_status(&mut self, host: usize, from: usize, message: StatusMessage) {
+    fn take_status(&mut self, host: usize, from: usize, message: StatusMessage, sent_ms: u64) {
         if self.are_linked(from, host) {
             let peers = &mut self.hosts[host].running_mut().peers;
-            peers.entry(from).or_insert(Peer::new(message)).update(message);
+            peers.entry(from).or_insert(Peer::new(message)).update(message, sent_ms);
             self.tick_sync(host);
         }
     }
@@ -349,10 +356,21 @@ impl World {
     pub(crate) fn step_sync(&mut self, host: usize, input: Input) {
         let now = self.now(host);
         let Some(process) = &mut self.hosts[host].process else { return };
+        let snapshot = process.chain.snapshot();
+        let mut outputs = Vec::new();
+        if snapshot.tip().total_work < process.stepped_work {
+            let restart = Input::Restart { is_behind: true };
+            outputs = process.syncer.step(restart, &snapshot, now).unwrap();
+        }
+        process.stepped_work = snapshot.tip().total_work;
+        outputs.extend(process.syncer.step(input, &snapshot, now).unwrap());
+        drop(snapshot);
         let mut bans = Vec::new();
-        for output in process.syncer.step(input, &process.chain.snapshot(), now).unwrap() {
+        let mut traced_pins = Vec::new();
+        for output in outputs {
             match output {
                 Output::Request(ticket, peer, request) => {
+                    self.tally.header_batches += u64::from(matches!(request, Request::Headers(_)));
                     self.request(host, host_of(peer), Asker::Sync(ticket), request)
                 }
                 Output::Job(ticket, job) => {
@@ -369,7 +387,17 @@ impl World {
                 }
                 Output::Ban(ban) => bans.push(ban),
                 Output::DeepForks(peers) => self.hosts[host].running_mut().deep_forks = peers,
-                Output::OtherBranches(_) | Output::RefusedPin(..) => {}
+                Output::OtherBranches(peers) => {
+                    self.hosts[host].running_mut().other_branches = peers
+                }
+                Output::TracedPin(pin, verdict) => traced_pins.push((pin, verdict)),
+            }
+        }
+        for (pin, verdict) in traced_pins {
+            if let Err(ChainError::Store(error)) =
+                self.hosts[host].chain().note_traced_pin(pin, verdict)
+            {
+                return self.disk_failed(host, &error);
             }
         }
         // A ban makes sync take another step, so it waits until this step's outputs are done.
