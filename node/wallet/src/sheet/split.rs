@@ -42,7 +42,9 @@ impl NextColumn {
         let could_be_thousands =
             whole.len() <= 3 && next.split(['.', ' ']).next().map(str::len) == Some(3);
         let is_named = layout.is_amount_named && layout.header.is_some();
-        let is_its_own = is_a_code(next) || (self.has_decimal_point && !could_be_thousands);
+        let changes_nothing = ["0", "00"].contains(&next);
+        let is_its_own =
+            is_a_code(next) || changes_nothing || (self.has_decimal_point && !could_be_thousands);
         if !could_be_split || (self.is_numeric && (is_its_own || is_named)) {
             return Ok(());
         }

@@ -126,7 +126,7 @@ fn only_an_amount_in_zpu_is_paid() {
         ("Address,Amount,Asset,Value (EUR)\n@A,5,zpu,250", "2:@A=5"),
         ("Employee no,Hours,Rate,Address,Amount\n40117,8,2,@A,16", "2:@A=16"),
         ("Address,Amount,Due,Payment\n@A,5.5,1.6.2026,Invoice 12", "2:@A=5.5"),
-        ("Address,Amount,Fee,Total,Payment date\n@A,5.0,0,5.00,2026-05-01", "2:@A=5"),
+        ("Address,Amount,Fee,Total,Payment date\n@A,5,0,5.00,2026-05-01", "2:@A=5"),
     ]);
     assert_refused(&[
         ("Address,Amount (USD)\n@A,250", "row 1, column B", "not in ZPU"),
@@ -152,7 +152,7 @@ fn only_an_amount_in_zpu_is_paid() {
         ("Address,Amount,Fee,Net\n@A,5,0.1,4.9", "row 2, column C", "--amount-column"),
         ("Address,Gross amount,Net amount\n@A,5,4", "row 2, column B", "--amount-column"),
         ("Address,Amount,ZPU\n@A,250,5", "row 2, column B", "--amount-column"),
-        ("address,amount,amount\n@A,1,2", "row 2, column C", "--amount-column"),
+        ("address,amount,amount\n@A,1.5,2", "row 2, column C", "--amount-column"),
     ]);
 }
 
