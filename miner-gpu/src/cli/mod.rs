@@ -106,8 +106,9 @@ fn command() -> clap::Command {
     Cli::command().mut_args(|arg| arg.global(true))
 }
 
-/// The whole of `zpu-miner`.
+/// The whole of `zpu-miner`. It must be called before the process has a second thread.
 pub fn miner_main() -> ExitCode {
+    crate::gpu::desktop::silence_missing_desktop();
     let (cli, _) = zpu_support::flags::parse_with(command());
     match run(cli) {
         Ok(()) => ExitCode::SUCCESS,

@@ -3,6 +3,7 @@
 
 mod address;
 mod card;
+pub(crate) mod desktop;
 mod drivers;
 mod encoding;
 mod engine;

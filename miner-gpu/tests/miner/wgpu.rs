@@ -16,6 +16,15 @@ fn it_passes_selftest() {
 }
 
 #[test]
+fn without_a_desktop_no_error_is_printed() {
+    let mut command = Command::new(MINER);
+    command.args(["bench", "--profile=dev", "--seconds=0.01"]).args(WGPU);
+    let output = command.env_remove("XDG_RUNTIME_DIR").env_remove("WAYLAND_DISPLAY").output();
+    let output = output.unwrap();
+    assert!(output.status.success() && !stderr(&output).contains("error"), "{}", stderr(&output));
+}
+
+#[test]
 fn it_passes_stress() {
     let result = json(&miner(&[&["stress"], &WGPU[..]].concat()), 0);
     assert_eq!(
