@@ -22,13 +22,14 @@ pub(crate) fn read<T: DeserializeOwned>(input: &mut impl BufRead) -> Option<Resu
             input.skip_until(b'\n').ok()?;
             return Some(Err(format!("a line of more than {MAX_LINE} bytes")));
         }
-        let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
-        if !text.is_empty() {
-            let explain =
-                |error| format!("`{}` ({error})", excerpt(&String::from_utf8_lossy(text), 80));
-            return Some(
-                serde_json::from_slice(text).map_err(|error| excerpt(&explain(error), 300)),
-            );
+        let Some(text) = zpu_support::text::decode(&line) else {
+            let start = excerpt(&String::from_utf8_lossy(&line), 80);
+            return Some(Err(format!("`{start}` (it is not UTF-8 text)")));
+        };
+        if !text.trim().is_empty() {
+            let explain = |error| format!("`{}` ({error})", excerpt(&text, 80));
+            let value = serde_json::from_str(text.trim());
+            return Some(value.map_err(|error| excerpt(&explain(error), 300)));
         }
     }
 }
