@@ -1,12 +1,15 @@
 //! Text as editors save it, and errors about it that fit on a screen.
 
 use serde::de::DeserializeOwned;
+use toml::de::{DeTable, DeValue};
 
 /// Why [`decode`] gives nothing.
 pub const NOT_TEXT: &str = "the file is not UTF-8 or UTF-16 text: save it as UTF-8";
 /// Room for the list of every key that a misspelt one could have been.
 const MAX_MESSAGE: usize = 600;
 const MAX_QUOTE: usize = 120;
+const BACKSLASH: &str = "between double quotes a backslash starts an escape. Put a Windows path in \
+    single quotes, as in 'C:\\Users\\me'";
 /// The Jaro-Winkler similarity below which a suggestion would only confuse.
 const LEAST_LIKENESS: f64 = 0.7;
 
@@ -52,6 +55,9 @@ pub fn nearest<'a>(typed: &str, valid: impl IntoIterator<Item = &'a str>) -> Opt
 
 /// Parses TOML. An error gives the place, the cause and the line.
 pub fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    if let Some(offset) = misread_backslash(text) {
+        return Err(locate(text, offset, BACKSLASH));
+    }
     // The library's own message pads and repeats the whole line, however long that is.
     toml::from_str(text).map_err(|error| {
         let mut cause = brief(error.message().trim_end());
@@ -63,6 +69,40 @@ pub fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
             None => cause,
         }
     })
+}
+
+/// Where a backslash in double quotes was not meant as an escape, if anywhere. TOML refuses some, as
+/// in `"C:\Users"`. It takes others, and makes a tab of the one in `"C:\temp"`.
+fn misread_backslash(text: &str) -> Option<usize> {
+    if !text.contains('\\') {
+        return None;
+    }
+    let table = match DeTable::parse(text) {
+        Ok(table) => table.into_inner(),
+        Err(error) => {
+            let offset = error.span()?.start;
+            let line = text.get(..offset)?.rsplit('\n').next()?;
+            let (_, in_quotes) = line.rsplit_once('"')?;
+            return in_quotes.contains('\\').then_some(offset);
+        }
+    };
+    let mut values: Vec<_> = table.values().collect();
+    while let Some(value) = values.pop() {
+        match value.get_ref() {
+            DeValue::Table(inner) => values.extend(inner.values()),
+            DeValue::Array(items) => values.extend(items.iter()),
+            DeValue::String(meant) if meant.contains(char::is_control) => {
+                // A command may have a line break on purpose. It has spaces, and no drive.
+                let typed = text.get(value.span())?;
+                let is_path = typed.contains(":\\") || !typed.contains(char::is_whitespace);
+                if typed.starts_with('"') && typed.contains('\\') && is_path {
+                    return Some(value.span().start);
+                }
+            }
+            _ => {}
+        }
+    }
+    None
 }
 
 /// Serde quotes an unknown key or value in backticks, and then each valid one.
@@ -120,6 +160,24 @@ mod tests {
         assert!(error("Delay = 1").contains("Did you mean `delay_ms`?"));
         assert!(error("bandwith = 1").contains("Did you mean `bandwidth`?"));
         assert!(!error("zzz = 1").contains("Did you mean"));
+    }
+
+    #[test]
+    fn a_windows_path_in_double_quotes_is_refused_with_the_cure() {
+        let read = |value: &str| from_toml::<toml::Table>(&format!("[table]\nkey = {value}\n"));
+        for wrong in [
+            r#""C:\Users\me""#,
+            r#""D:\data""#,
+            r#""C:\temp\new folder""#,
+            r#"["keys\token"]"#,
+            r#""\\nas\backup""#,
+        ] {
+            let error = read(wrong).unwrap_err();
+            assert!(error.starts_with("line 2, ") && error.contains("single quotes"), "{error}");
+        }
+        for right in [r"'C:\temp'", r#""C:\\temp""#, r#""printf 'a\n'""#, r#""caf\u00e9""#] {
+            assert!(read(right).is_ok(), "{right}");
+        }
     }
 
     #[test]
