@@ -5,13 +5,14 @@ use std::{fmt::Display, time::Duration};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Serialize, de::DeserializeOwned};
 use zpu_consensus::{Address, Hash, Transaction, encode};
-use zpu_support::secret::hide_password;
 
 use crate::{
     chain::{Block, BlockReceipt, Blocks, Raw},
     changes::AccountChanges,
     cookie::{self, Cookie},
     error::{ErrorCode, ErrorDetail, ErrorReply},
+    farm::RigReport,
+    foreign,
     mining::{Mining, Submission, SubmissionReply, Work},
     payments::{
         Account, History, Mempool, ReservationReceipt, TransactionInfo, TransactionReceipt,
@@ -21,7 +22,8 @@ use crate::{
     reorganisations::Reorganisations,
     status::{Health, Status},
     tips::{ExclusionChange, NewExclusion, Tips},
-    tls::Trust,
+    tls::{Trust, explain_tls},
+    url::{NodeUrl, proxy_for},
 };
 
 /// Where a node's API is unless it was told otherwise.
@@ -34,12 +36,12 @@ const MAX_REPLY_SIZE: u64 = 16 << 20;
 /// Why a call failed.
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
-    /// The node did not answer.
-    #[error("cannot reach a node at {url}: {cause}. Is it running, with its API there?")]
+    /// The node did not answer, or a proxy has answered that it is away.
+    #[error("cannot reach a node at {url}: {cause}")]
     Unreachable {
         /// The node's URL.
         url: String,
-        /// What the connection reported.
+        /// What the connection reported, and the next step.
         cause: String,
     },
     /// The node answered with an error.
@@ -84,13 +86,14 @@ type Sent = std::result::Result<ureq::http::Response<ureq::Body>, ureq::Error>;
 /// A connection to one node's API. Clones share their connections.
 ///
 /// It follows no redirect, so its token goes to no other server. For a call that changes a node on
-/// this machine, it finds the node's [`cookie`] by itself.
+/// this machine, it finds the node's [`cookie`] by itself. It reaches other machines through the
+/// proxy that `http_proxy`, `https_proxy` or `all_proxy` names, unless `no_proxy` lists them.
 #[derive(Clone)]
 pub struct Client {
     agent: ureq::Agent,
-    /// With any password.
-    target: String,
-    url: String,
+    url: NodeUrl,
+    /// Why no call can be made, if the environment names a proxy that cannot be used.
+    proxy_fault: Option<String>,
     token: Option<String>,
     timeout: Duration,
 }
@@ -103,18 +106,18 @@ impl Client {
 
     /// Like [`Client::new`], for an `https://` URL whose certificate `trust` vouches for.
     pub fn trusting(url: &str, token: Option<String>, trust: &Trust) -> Self {
-        let url = url.trim().trim_end_matches('/');
-        let target: String = if url.contains("://") { url.into() } else { format!("http://{url}") };
+        let url = NodeUrl::parse(url);
+        let proxy = proxy_for(&url.base, |name| std::env::var(name).ok());
         let config = ureq::Agent::config_builder()
             .http_status_as_error(false)
-            .proxy(None)
+            .proxy(proxy.clone().unwrap_or_default())
             .max_redirects(0)
             .tls_config(trust.for_https())
             .timeout_connect(Some(CONNECT_TIMEOUT));
         Self {
             agent: config.build().into(),
-            url: hide_password(&target),
-            target,
+            url,
+            proxy_fault: proxy.err(),
             token,
             timeout: TIMEOUT,
         }
@@ -128,7 +131,7 @@ impl Client {
 
     /// The node's URL, with `***` for any password.
     pub fn url(&self) -> &str {
-        &self.url
+        &self.url.shown
     }
 
     /// `GET /v1/status`.
@@ -199,6 +202,11 @@ impl Client {
     /// `POST /v1/mining/resume`.
     pub fn resume_mining(&self) -> Result<Mining> {
         self.post("/v1/mining/resume", &serde_json::json!({}))
+    }
+
+    /// `DELETE /v1/rigs/{id}`.
+    pub fn remove_rig(&self, id: &str) -> Result<Health> {
+        self.delete(&format!("/v1/rigs/{}", escape(id)))
     }
 
     /// `GET /v1/blocks/{id}`, by height or hash.
@@ -302,13 +310,33 @@ impl Client {
         self.post("/v1/submit", submission)
     }
 
+    /// Like [`Client::work`], for a rig that the node is to list.
+    pub fn work_for_rig(
+        &self,
+        address: &Address,
+        after: Option<&str>,
+        rig: &RigReport,
+    ) -> Result<Work> {
+        let query = [parameter("address", Some(address)), parameter("after", after)];
+        self.get_with(&format!("/v1/work?{}", rig_query(rig)), &query)
+    }
+
+    /// Like [`Client::submit`], for a rig whose block it is to count as.
+    pub fn submit_for_rig(
+        &self,
+        submission: &Submission,
+        rig: &RigReport,
+    ) -> Result<SubmissionReply> {
+        self.post(&format!("/v1/submit?{}", rig_query(rig)), submission)
+    }
+
     fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
         self.get_with(path, &[])
     }
 
     fn get_with<T: DeserializeOwned>(&self, path: &str, query: &[Parameter]) -> Result<T> {
         self.call(|client| {
-            let mut request = client.agent.get(client.target.clone() + path);
+            let mut request = client.agent.get(client.url.base.clone() + path);
             for (name, value) in query {
                 if let Some(value) = value {
                     request = request.query(name, value);
@@ -320,66 +348,98 @@ impl Client {
 
     fn delete<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
         self.call(|client| {
-            client.prepared(client.agent.delete(client.target.clone() + path)).call()
+            client.prepared(client.agent.delete(client.url.base.clone() + path)).call()
         })
     }
 
     fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
         let body = serde_json::to_vec(body).expect("the API's types have only text as keys");
         self.call(|client| {
-            let request = client.prepared(client.agent.post(client.target.clone() + path));
+            let request = client.prepared(client.agent.post(client.url.base.clone() + path));
             request.content_type("application/json").send(&body)
         })
     }
 
     /// Sends a request, and sends it once more with the cookie if it was refused for want of that.
     fn call<T: DeserializeOwned>(&self, send: impl Fn(&Self) -> Sent) -> Result<T> {
+        if let Some(fault) = &self.proxy_fault {
+            return Err(self.unreachable(fault.clone()));
+        }
         let reply = send(self);
         let Some(Cookie { url, token }) = self.cookie_named_by(&reply) else {
             return self.read(reply);
         };
-        let with_cookie = Self { target: url, token: Some(token), ..self.clone() };
+        let with_cookie = Self { url: NodeUrl::parse(&url), token: Some(token), ..self.clone() };
         self.read(send(&with_cookie))
     }
 
     fn cookie_named_by(&self, reply: &Sent) -> Option<Cookie> {
         let reply = reply.as_ref().ok()?;
         let answer = reply.headers().get(cookie::ANSWER_HEADER)?;
-        if !reply.status().is_client_error() || !cookie::is_on_this_machine(&self.target) {
+        if !reply.status().is_client_error() || !cookie::is_on_this_machine(&self.url.base) {
             return None;
         }
-        Cookie::read(&self.target, answer.as_bytes())
+        Cookie::read(&self.url.base, answer.as_bytes())
     }
 
     fn prepared<B>(&self, request: ureq::RequestBuilder<B>) -> ureq::RequestBuilder<B> {
         let mut request = request.config().timeout_global(Some(self.timeout)).build();
-        if cookie::is_on_this_machine(&self.target) {
+        if cookie::is_on_this_machine(&self.url.base) {
             request = request.header(cookie::QUESTION_HEADER, "1");
         }
-        match &self.token {
-            Some(token) => request.header("authorization", format!("Bearer {token}")),
+        let bearer = self.token.as_ref().map(|token| format!("Bearer {token}"));
+        match bearer.or_else(|| self.url.login.clone()) {
+            Some(credentials) => request.header("authorization", credentials),
             None => request,
         }
     }
 
     fn read<T: DeserializeOwned>(&self, reply: Sent) -> Result<T> {
-        let url = || self.url.clone();
-        let unreachable = |error: ureq::Error| ClientError::Unreachable {
-            url: url(),
-            cause: error.to_string().replace(&self.target, &self.url),
-        };
-        let mut reply = reply.map_err(unreachable)?;
+        let mut reply = reply.map_err(|error| self.failure(&error))?;
         let body = reply.body_mut().with_config().limit(MAX_REPLY_SIZE).read_to_vec();
-        let body = body.map_err(unreachable)?;
+        let body = body.map_err(|error| self.failure(&error))?;
         let status = reply.status();
-        let foreign =
-            |error| ClientError::Foreign { url: url(), cause: format!("{status}, {error}") };
+        let foreign = |error| {
+            let cause = foreign::explain(status, reply.headers(), &error);
+            if foreign::is_passing(status) {
+                return self.unreachable(cause);
+            }
+            ClientError::Foreign { url: self.url().into(), cause }
+        };
         if status.is_success() {
             return serde_json::from_slice(&body).map_err(foreign);
         }
         let refusal: ErrorReply = serde_json::from_slice(&body).map_err(foreign)?;
         Err(ClientError::Refused(refusal.error))
     }
+
+    fn unreachable(&self, cause: String) -> ClientError {
+        ClientError::Unreachable { url: self.url().into(), cause }
+    }
+
+    /// Explains a call that got no reply.
+    fn failure(&self, error: &ureq::Error) -> ClientError {
+        if let ureq::Error::Io(error) = error
+            && let Some(cause) = explain_tls(error)
+        {
+            return self.unreachable(cause);
+        }
+        self.unreachable(match self.agent.config().proxy() {
+            Some(proxy) => format!(
+                "{error}, through the proxy {}:{}. To go without it, add the node's host to no_proxy",
+                proxy.host(),
+                proxy.port()
+            ),
+            None => format!("{error}. Is it running, with its API there?"),
+        })
+    }
+}
+
+fn rig_query(rig: &RigReport) -> String {
+    let RigReport { name, session, uptime_ms, attempts } = rig;
+    let name = escape(name);
+    let session = escape(session);
+    format!("rig={name}&session={session}&uptime_ms={uptime_ms}&attempts={attempts}")
 }
 
 fn parameter(name: &'static str, value: Option<impl Display>) -> Parameter {

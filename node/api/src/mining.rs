@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use zpu_consensus::{Address, Hash};
 
-use crate::farm::{Farm, Rig};
+use crate::farm::{Farm, FoundBlock, Rig};
 
 /// The sizes of the proof of work.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -58,6 +58,10 @@ pub struct Work {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>)]
     pub next_epoch_seed: Option<Hash>,
+    /// The block's reward, without fees.
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "crate::decimal::optional")]
+    #[schema(value_type = Option<String>, pattern = "^[0-9]+$")]
+    pub reward: Option<u64>,
 }
 
 /// A winning nonce.
@@ -80,6 +84,10 @@ pub struct SubmissionReply {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>)]
     pub block_hash: Option<Hash>,
+    /// Its reward and fees, if accepted.
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "crate::decimal::optional")]
+    #[schema(value_type = Option<String>, pattern = "^[0-9]+$")]
+    pub amount: Option<u64>,
     /// If not: a code (`stale`, `bad_request` or a rule's), a colon and the cause.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
@@ -117,32 +125,6 @@ pub struct Device {
     pub last_error: Option<String>,
 }
 
-/// What became of a found block.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum BlockFate {
-    /// It is on the best chain.
-    Accepted,
-    /// Another branch replaced it.
-    Orphaned,
-}
-
-/// A block that the node's workers found.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct FoundBlock {
-    /// Its height.
-    pub height: u64,
-    /// Its hash.
-    #[schema(value_type = String)]
-    pub hash: Hash,
-    /// The worker's number.
-    pub device: usize,
-    /// When, in milliseconds since 1970.
-    pub found_at_ms: u64,
-    /// What became of it.
-    pub fate: BlockFate,
-}
-
 /// What a found block paid.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Reward {
@@ -170,22 +152,22 @@ pub struct Mining {
     pub coinbase: Option<Address>,
     /// The recent rate of all workers.
     pub attempts_per_s: f64,
-    /// Blocks accepted.
+    /// Blocks that its workers have found since `since_ms`, orphaned ones included.
     pub accepted: u64,
-    /// Solutions refused.
+    /// Solutions refused since the node's start.
     pub rejected: u64,
-    /// Solutions that came after a new tip.
+    /// Solutions that came after a new tip, likewise.
     pub stale: u64,
     /// Accepted blocks that another branch replaced.
     pub orphaned: u64,
     /// The workers.
     pub devices: Vec<Device>,
-    /// The latest blocks found.
+    /// The workers' blocks among `farm.found`.
     pub found: Vec<FoundBlock>,
-    /// When the counts and `earned` began, in milliseconds since 1970: at the node's start.
+    /// When the node's workers first mined, in milliseconds since 1970.
     #[serde(default)]
     pub since_ms: Option<u64>,
-    /// Rewards and fees of the found blocks that are on the best chain.
+    /// Rewards and fees of their blocks that are on the best chain.
     #[serde(default, with = "crate::decimal")]
     #[schema(value_type = String, pattern = "^[0-9]+$")]
     pub earned: u128,

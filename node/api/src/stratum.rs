@@ -16,6 +16,8 @@ pub const MAX_LINE: usize = 4096;
 pub const FREE_BITS: u32 = 48;
 /// A rig's name has at most this many characters.
 pub const MAX_NAME: usize = 48;
+/// The text that tells one run of a rig from another has at most this many bytes.
+pub const MAX_SESSION: usize = 64;
 
 /// Why a request is refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -52,6 +54,7 @@ impl Fault {
 #[expect(missing_docs, reason = "the variants and their fields are the protocol's")]
 pub enum Request {
     Subscribe { agent: String },
+    Identify { session: String },
     Authorize { user: String, password: String },
     Submit { user: String, job: String, nonce: u64, digest: Option<Hash> },
 }
@@ -63,7 +66,8 @@ pub enum Message {
     Reply { id: Value, outcome: Result<Value, Fault> },
     SetTarget { target: Hash },
     Notify { job: String, epoch_seed: Hash, challenge: Hash, clean: bool, about: Box<About> },
-    Block { job: String, hash: Hash },
+    NoWork { reason: String },
+    Block { job: String, hash: Hash, amount: Option<u64> },
 }
 
 /// The block that a job is for.
@@ -88,6 +92,9 @@ pub struct About {
     /// The header's first 156 bytes, which show whom the block pays. Release 0.2.0 sends none.
     #[serde(default, with = "hex")]
     pub header_without_nonce: Vec<u8>,
+    /// The block's reward, without fees. Release 0.2.0 sends none.
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "crate::decimal::optional")]
+    pub reward: Option<u64>,
 }
 
 #[derive(Default, Deserialize)]
@@ -138,6 +145,11 @@ impl Request {
                 }
                 _ => Ok(Self::Subscribe { agent: optional(0)?.unwrap_or_default() }),
             },
+            Some("mining.identify") => {
+                let session: String = envelope.param(0, "text")?;
+                check_session(&session)?;
+                Ok(Self::Identify { session })
+            }
             Some("mining.authorize") => Ok(Self::Authorize {
                 user: envelope.param(0, "ADDRESS.rig")?,
                 password: optional(1)?.unwrap_or_default(),
@@ -160,6 +172,7 @@ impl Request {
     pub fn encode(&self, id: u64) -> String {
         let (method, params) = match self {
             Self::Subscribe { agent } => ("mining.subscribe", json!([agent, PROTOCOL])),
+            Self::Identify { session } => ("mining.identify", json!([session])),
             Self::Authorize { user, password } => ("mining.authorize", json!([user, password])),
             Self::Submit { user, job, nonce, digest } => {
                 let required = [user.clone(), job.clone(), format!("{nonce:016x}")];
@@ -179,7 +192,12 @@ impl Message {
         let hash = |index| envelope.param(index, "64 hex digits");
         Ok(Some(match envelope.method.as_deref() {
             Some("mining.set_target") => Self::SetTarget { target: hash(0)? },
-            Some("mining.block") => Self::Block { job: job()?, hash: hash(1)? },
+            Some("mining.no_work") => Self::NoWork { reason: envelope.param(0, "a reason")? },
+            Some("mining.block") => {
+                let amount: Option<String> = envelope.param(2, "an amount")?;
+                let amount = amount.and_then(|amount| amount.parse().ok());
+                Self::Block { job: job()?, hash: hash(1)?, amount }
+            }
             Some("mining.notify") => Self::Notify {
                 job: job()?,
                 epoch_seed: hash(1)?,
@@ -209,7 +227,11 @@ impl Message {
                 )
             }
             Self::SetTarget { target } => notification("mining.set_target", [target]),
-            Self::Block { job, hash } => notification("mining.block", (job, hash)),
+            Self::NoWork { reason } => notification("mining.no_work", [reason]),
+            Self::Block { job, hash, amount: None } => notification("mining.block", (job, hash)),
+            Self::Block { job, hash, amount: Some(amount) } => {
+                notification("mining.block", (job, hash, amount.to_string()))
+            }
             Self::Notify { job, epoch_seed, challenge, clean, about } => {
                 notification("mining.notify", (job, epoch_seed, challenge, clean, about))
             }
@@ -236,6 +258,14 @@ pub fn check_name(name: &str) -> Result<(), Fault> {
     if name.chars().count() > MAX_NAME || name.contains(char::is_control) {
         let message = format!("a rig's name is one line of at most {MAX_NAME} characters");
         return Err(Fault::new(Fault::UNAUTHORIZED, message));
+    }
+    Ok(())
+}
+
+/// Why this cannot name a rig's run, if so.
+pub fn check_session(session: &str) -> Result<(), Fault> {
+    if session.len() > MAX_SESSION {
+        return Err(Fault::new(Fault::OTHER, format!("a session has at most {MAX_SESSION} bytes")));
     }
     Ok(())
 }

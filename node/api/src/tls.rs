@@ -8,7 +8,7 @@ use std::{
 };
 
 use rustls::{
-    ClientConfig, ClientConnection, RootCertStore,
+    CertificateError, ClientConfig, ClientConnection, RootCertStore,
     crypto::CryptoProvider,
     pki_types::{CertificateDer, ServerName, pem::PemObject},
 };
@@ -77,6 +77,46 @@ impl Trust {
             .with_no_client_auth();
         Ok(ClientConnection::new(Arc::new(config), ServerName::try_from(host)?.to_owned())?)
     }
+}
+
+/// The cause and the cure, if `error` is a failure of TLS that has a usual one.
+pub fn explain_tls(error: &io::Error) -> Option<String> {
+    const MAKE_ONE: &str = "Make it again with `openssl req -x509`, adding \
+        `-addext basicConstraints=critical,CA:FALSE -addext subjectAltName=DNS:NAME`, where NAME is \
+        the host in the URL";
+    let fault = match error.get_ref()?.downcast_ref()? {
+        rustls::Error::InvalidCertificate(fault) => fault,
+        rustls::Error::InvalidMessage(_) => {
+            return Some("it does not speak TLS. Use http:// or stratum+tcp://".into());
+        }
+        _ => return None,
+    };
+    Some(match fault {
+        CertificateError::UnknownIssuer | CertificateError::BadSignature => {
+            "no trusted authority has signed its certificate. To trust your own, give the \
+             certificate that the server has now with --ca-file"
+                .into()
+        }
+        CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. } => {
+            format!(
+                "{fault}. Use a name that the certificate has as subjectAltName, or: {MAKE_ONE}"
+            )
+        }
+        CertificateError::Expired | CertificateError::ExpiredContext { .. } => {
+            "its certificate has expired. Renew it, or correct this machine's clock".into()
+        }
+        CertificateError::NotValidYet | CertificateError::NotValidYetContext { .. } => {
+            "its certificate is not valid yet. Check both machines' clocks".into()
+        }
+        // The library that checks certificates gives this cause by its name alone.
+        CertificateError::Other(other) if format!("{other:?}").contains("CaUsedAsEndEntity") => {
+            format!(
+                "its certificate is marked as an authority's, which a server may not use, even \
+                 with --ca-file. {MAKE_ONE}"
+            )
+        }
+        _ => return None,
+    })
 }
 
 /// Tries each address of a name in turn, and gives the last error if none answers.

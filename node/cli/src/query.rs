@@ -206,18 +206,19 @@ pub(crate) fn status(client: &Client) -> Result<Outcome> {
     };
     rows.extend(status.expected_next_block_s.map(|seconds| ("next block", next_block(seconds))));
     // A visitor may not ask for this.
-    let is_paused = || client.mining().is_ok_and(|mining| mining.paused);
+    let accounts = client.mining().ok();
+    let is_paused = accounts.as_ref().is_some_and(|accounts| accounts.paused);
+    let has_rigs = accounts.as_ref().is_some_and(|accounts| !accounts.rigs.is_empty());
     let mining = match (status.mining, is_raised("workers")) {
         (true, _) => "yes",
-        (false, _) if is_paused() => "paused: `zpu-cli mining resume` resumes it",
+        (false, _) if is_paused => "paused: `zpu-cli mining resume` resumes it",
         (false, true) => "stopped: no worker is running",
+        (false, false) if has_rigs => "by its rigs only",
         (false, false) => "no",
     };
-    rows.extend([
-        ("pool", format!("{} transactions", status.mempool)),
-        ("mining", mining.into()),
-        ("peers", status.peers.to_string()),
-    ]);
+    rows.extend([("pool", format!("{} transactions", status.mempool)), ("mining", mining.into())]);
+    rows.extend(accounts.iter().flat_map(crate::mining::status_rows));
+    rows.push(("peers", status.peers.to_string()));
     rows.extend(status.no_peers.iter().map(|cause| ("", cause.message.clone())));
     rows.push(("reachable", reachable.into()));
     rows.extend(status.reach_advice.clone().map(|advice| ("", advice)));

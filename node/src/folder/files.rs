@@ -15,7 +15,7 @@ use zpu_consensus::{Hash, Params};
 use zpu_storage::{Lifetime, Resources, Store, StoreError};
 use zpu_support::{
     durable,
-    file::{KIB, MIB, read, read_text},
+    file::{KIB, read_text},
 };
 
 use crate::{
@@ -23,7 +23,6 @@ use crate::{
     chain::Chain,
     ledger::{ChainError, Tuning},
     mempool::MempoolFile,
-    mining::farm::Farm,
     settings::Settings,
     shell::quote,
     stop::Stop,
@@ -41,9 +40,6 @@ const STANDING: &str = "standing.txt";
 const CAUGHT_UP: &str = "has caught up\n";
 const NEWCOMER: &str = "has never caught up\n";
 const REORGANISATIONS: &str = "reorganisations.jsonl";
-const FARM: &str = "farm.json";
-/// The most rigs take 8 MB.
-const MAX_FARM_SIZE: u64 = 16 * MIB;
 /// Where a running node can be reached.
 pub(crate) const RUNNING: &str = "node.json";
 
@@ -213,18 +209,6 @@ impl Folder {
 
     pub(crate) fn reorganisations_file(&self) -> PathBuf {
         self.path.join(REORGANISATIONS)
-    }
-
-    pub(crate) fn farm(&self) -> Farm {
-        self.load(FARM, |path| Ok(Farm::decode(&read(path, MAX_FARM_SIZE)?)?)).unwrap_or_default()
-    }
-
-    pub(crate) fn save_farm(&self, farm: &Mutex<Farm>) {
-        let _saving = self.saving.lock();
-        let farm = farm.lock().clone();
-        if !farm.is_empty() {
-            self.save(FARM, &farm.encode());
-        }
     }
 
     /// Whether the node has caught up in an earlier run. A folder that does not say is from a

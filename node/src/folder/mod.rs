@@ -1,5 +1,6 @@
 //! One chain's data folder.
 
+mod farm;
 mod files;
 mod peers;
 mod pins;

@@ -12,7 +12,7 @@ use prometheus_client::{
     },
     registry::Registry,
 };
-use zpu_api::{Device, Farm, Mining, Rig, SyncState};
+use zpu_api::{Device, Farm, Mining, Rig, RigState, SyncState};
 use zpu_consensus::amount::UNITS_PER_ZPU;
 
 use super::{
@@ -39,7 +39,7 @@ pub(super) async fn metrics(State(api): State<Arc<Api>>) -> Result<impl IntoResp
 
 fn render(api: &Api) -> Result<String, ApiError> {
     let status = status::read(api)?;
-    let mining = mining::read(api);
+    let mining = mining::read(api)?;
     let pending = api.chain.mempool().pending();
     let received = api.network.info().borrow().bytes_received;
     let mut registry = Registry::with_prefix("zpu");
@@ -143,9 +143,11 @@ fn register_mining(registry: &mut Registry, mining: &Mining) {
 
 fn register_farm(registry: &mut Registry, farm: &Farm, rigs: &[Rig]) {
     let earned = farm.earned as f64 / UNITS_PER_ZPU as f64;
+    let per_day = farm.expected_per_day.map(|units| units as f64 / UNITS_PER_ZPU as f64);
     for (name, help, value) in [
         ("attempts_per_second", "The rate of the workers and the rigs", Some(farm.attempts_per_s)),
         ("expected_block_seconds", "The mean time to a block", farm.expected_block_s),
+        ("expected_zpu_per_day", "The mean rewards of a day", per_day),
         ("earned_zpu", "Rewards and fees of the last day", Some(earned)),
         ("blocks", "Blocks found in the last day", Some(farm.blocks as f64)),
         ("luck", "Blocks found over blocks expected, in the last day", farm.luck),
@@ -163,11 +165,15 @@ fn register_farm(registry: &mut Registry, farm: &Farm, rigs: &[Rig]) {
     };
     per_rig("rig_attempts_per_second", "The rate that shares prove", |rig| rig.attempts_per_s);
     per_rig("rig_connected", "1 while a rig is connected", |rig| rig.connected.into());
+    per_rig("rig_mining", "1 while its work comes in", |rig| {
+        (rig.state == RigState::Mining).into()
+    });
+    per_rig("rig_orphaned_blocks", "Its blocks that were replaced", |rig| rig.orphaned as f64);
     per_rig("rig_last_seen_seconds", "When, since 1970", |rig| rig.last_seen_ms as f64 / 1e3);
     let shares = Family::<_, Counter>::default();
     let blocks = Family::<_, Counter>::default();
     for rig in rigs {
-        blocks.get_or_create(&labels(rig)).inc_by(rig.blocks);
+        blocks.get_or_create(&labels(rig)).inc_by(rig.blocks + rig.orphaned);
         for (result, count) in
             [("valid", rig.shares), ("stale", rig.stale), ("invalid", rig.invalid)]
         {
@@ -176,5 +182,5 @@ fn register_farm(registry: &mut Registry, farm: &Farm, rigs: &[Rig]) {
         }
     }
     registry.register("rig_shares", "A rig's shares", shares);
-    registry.register("rig_blocks", "A rig's accepted blocks", blocks);
+    registry.register("rig_blocks", "A rig's blocks, orphaned ones included", blocks);
 }

@@ -6,16 +6,23 @@ use axum::{Json, extract::State};
 use serde::Deserialize;
 use utoipa::IntoParams;
 use zpu_api::{
-    BlockFate, Device, Farm, FoundBlock, Mining, Reward, Submission, SubmissionReply, Work,
+    Device, Health, Mining, Reward, RigProtocol, Submission, SubmissionReply, Work,
+    stratum::{check_name, check_session},
 };
 use zpu_consensus::{Address, Hash, target};
 
 use super::{
     api::{Api, Reply},
     error::{ApiError, Errors},
-    extract::{Body, Options},
+    extract::{Body, Options, Segment},
 };
-use crate::{clock, mining::templates::describe};
+use crate::{
+    clock,
+    mining::{
+        farm::{Arrival, Conditions, Finder, Paid, RemovalError, Report, RigId},
+        templates::describe,
+    },
+};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -28,21 +35,72 @@ pub(super) struct WorkOptions {
     after: Option<String>,
 }
 
+/// What a rig says of itself. A miner that says nothing is listed as `unnamed`, without a rate.
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct RigOptions {
+    /// The rig's name.
+    rig: Option<String>,
+    /// Text that differs from run to run, and so tells rigs of one name apart.
+    session: Option<String>,
+    /// How long the rig has run.
+    uptime_ms: Option<u64>,
+    /// Those that it has made on this node's work since its last request.
+    attempts: Option<u64>,
+}
+
+impl RigOptions {
+    fn check(&self) -> Result<(), ApiError> {
+        check_name(self.rig.as_deref().unwrap_or_default()).map_err(ApiError::bad_request)?;
+        check_session(self.session.as_deref().unwrap_or_default()).map_err(ApiError::bad_request)
+    }
+
+    /// Counts the request for the rig that mines to `address`, and gives that rig.
+    fn count_request(&self, api: &Api, address: Address) -> RigId {
+        let now_ms = clock::unix_ms();
+        let arrival = Arrival {
+            name: self.rig.clone().unwrap_or_default(),
+            address,
+            // Miners that give none cannot be told apart, and share a record.
+            session: Some(self.session.clone().unwrap_or_default()),
+            protocol: RigProtocol::Http,
+            from: None,
+        };
+        let started_ms = self.uptime_ms.map_or(0, |uptime_ms| now_ms.saturating_sub(uptime_ms));
+        api.farm.lock().count_request(&arrival, started_ms, self.attempts, now_ms)
+    }
+
+    fn count_attempts(&self, api: &Api) {
+        if let Some(attempts @ 1..) = self.attempts {
+            let now_ms = clock::unix_ms();
+            let difficulty = api.chain.params().difficulty(api.chain.snapshot().tip(), now_ms);
+            api.farm.lock().count_attempts(attempts, difficulty, now_ms);
+        }
+    }
+}
+
 /// A block to mine
-#[utoipa::path(get, path = "/v1/work", tag = "mining", params(WorkOptions), responses((status = 200, description = "The work", body = Work), Errors))]
+#[utoipa::path(get, path = "/v1/work", tag = "mining", params(WorkOptions, RigOptions), responses((status = 200, description = "The work", body = Work), Errors))]
 pub(super) async fn work(
     State(api): State<Arc<Api>>,
     Options(options): Options<WorkOptions>,
+    Options(rig): Options<RigOptions>,
 ) -> Reply<Work> {
+    rig.check()?;
     let miner = options.address.or(api.coinbase).ok_or_else(|| {
         ApiError::bad_request(
             "no address would be paid: give `address`, or start the node with --coinbase",
         )
     })?;
     zpu_genesis::check_payee(api.chain.params(), &miner).map_err(ApiError::bad_request)?;
+    // A single look at the work makes nobody a rig.
+    if rig.rig.is_some() || options.after.is_some() {
+        rig.count_request(&api, miner);
+        rig.count_attempts(&api);
+    }
     let after = options.after.and_then(|id| id.parse().ok());
     let work = api.work.work(miner, after).await?.ok_or_else(|| {
-        ApiError::not_synced("the node has not caught up with a peer; to start a network alone, it needs --bootstrap")
+        ApiError::not_synced(api.work.no_work().unwrap_or("the node has only just caught up"))
     })?;
     let profile = describe(api.chain.params().pow_profile);
     Ok(Json(Work {
@@ -57,44 +115,87 @@ pub(super) async fn work(
         target: Hash(target(work.header.difficulty)),
         epoch_seed: Hash(work.epoch_seed),
         next_epoch_seed: work.next_epoch_seed.map(Hash),
+        reward: Some(api.chain.params().reward(work.header.height)),
     }))
 }
 
 /// Submit a winning nonce
 #[utoipa::path(
-    post, path = "/v1/submit", tag = "mining", operation_id = "submit_nonce", request_body = Submission,
+    post, path = "/v1/submit", tag = "mining", operation_id = "submit_nonce", params(RigOptions), request_body = Submission,
     responses((status = 200, description = "Accepted or not, also for an unreadable body", body = SubmissionReply), Errors),
 )]
 pub(super) async fn submit(
     State(api): State<Arc<Api>>,
+    Options(rig): Options<RigOptions>,
     body: Result<Body<Submission>, ApiError>,
 ) -> Reply<SubmissionReply> {
+    rig.check()?;
     let solved = match body {
-        Ok(Body(Submission { work_id, nonce })) => {
-            api.reply(move |api| {
-                work_id.parse().map_or(Ok(None), |id| Ok(api.work.solve(id, nonce)?))
-            })
-            .await
-        }
+        Ok(Body(submission)) => api.reply(move |api| solve(api, &rig, &submission)).await,
         // The guards on a body's type and size hold here as everywhere.
         Err(error) if error.status != axum::http::StatusCode::BAD_REQUEST => return Err(error),
         Err(error) => Err(error),
     };
-    let refused =
-        |error: String| SubmissionReply { accepted: false, block_hash: None, error: Some(error) };
+    let refused = |error: String| SubmissionReply {
+        accepted: false,
+        block_hash: None,
+        amount: None,
+        error: Some(error),
+    };
     Ok(Json(match solved {
-        Ok(Json(Some(paid))) => {
-            SubmissionReply { accepted: true, block_hash: Some(paid.hash), error: None }
-        }
+        Ok(Json(Some(paid))) => SubmissionReply {
+            accepted: true,
+            block_hash: Some(paid.hash),
+            amount: Some(paid.amount),
+            error: None,
+        },
         Ok(Json(None)) => refused("stale: the tip has changed, or the work is unknown".into()),
         Err(ApiError { detail, .. }) => refused(format!("{}: {}", detail.code, detail.message)),
     }))
 }
 
+fn solve(api: &Api, rig: &RigOptions, submission: &Submission) -> Result<Option<Paid>, ApiError> {
+    rig.count_attempts(api);
+    let Ok(work_id) = submission.work_id.parse() else { return Ok(None) };
+    let record = |paid, address| {
+        let finder = Finder::Rig(rig.count_request(api, address));
+        let now_ms = clock::unix_ms();
+        let mut farm = api.farm.lock();
+        farm.record(paid, finder, now_ms);
+        // Where the work is not known, the block stands for its average, and is no luck.
+        if rig.attempts.is_none() {
+            farm.count_attempts(1, 1, now_ms);
+        }
+    };
+    Ok(api.work.solve(work_id, submission.nonce, record)?)
+}
+
+/// Forget a rig that is not connected. Its blocks stay in the day's earnings
+#[utoipa::path(
+    delete, path = "/v1/rigs/{id}", tag = "mining", operation_id = "remove_rig",
+    params(("id" = String, Path, description = "As `/v1/mining` gives it")),
+    responses((status = 200, description = "It is forgotten", body = Health), Errors),
+)]
+pub(super) async fn remove_rig(
+    State(api): State<Arc<Api>>,
+    Segment(id): Segment<String>,
+) -> Reply<Health> {
+    api.reply(move |api| match api.farm.lock().remove_rig(&id, clock::unix_ms()) {
+        Ok(()) => Ok(Health { ok: true }),
+        Err(RemovalError::Unknown) => {
+            Err(ApiError::not_found("there is no such rig; /v1/mining gives each one's id"))
+        }
+        Err(RemovalError::Connected) => {
+            Err(ApiError::bad_request("the rig is connected: stop it, and then remove it"))
+        }
+    })
+    .await
+}
+
 /// The node's own workers, its rigs, and what they have earned
 #[utoipa::path(get, path = "/v1/mining", tag = "mining", responses((status = 200, description = "The workers", body = Mining), Errors))]
 pub(super) async fn mining(State(api): State<Arc<Api>>) -> Reply<Mining> {
-    api.reply(|api| Ok(read(api))).await
+    api.reply(read).await
 }
 
 /// Pause the node's own workers. Its rigs go on
@@ -114,10 +215,10 @@ fn set_paused(api: &Api, is_paused: bool) -> Result<Mining, ApiError> {
         ApiError::bad_request("this node has no workers of its own: it was started without --mine")
     })?;
     miner.set_paused(is_paused);
-    Ok(read(api))
+    read(api)
 }
 
-pub(super) fn read(api: &Api) -> Mining {
+pub(super) fn read(api: &Api) -> Result<Mining, ApiError> {
     let pool = api.miner.as_ref().map(|miner| miner.status()).unwrap_or_default();
     let devices = pool.devices.into_iter().map(|device| Device {
         index: device.index,
@@ -134,46 +235,39 @@ pub(super) fn read(api: &Api) -> Mining {
         errors: device.errors,
         last_error: device.last_error,
     });
-    let found = pool.found.into_iter().map(|block| FoundBlock {
-        height: block.height,
-        hash: Hash(block.hash),
-        device: block.device,
-        found_at_ms: block.found_at_ms,
-        fate: match block.fate {
-            zpu_miner_gpu::FoundBlockState::Accepted => BlockFate::Accepted,
-            zpu_miner_gpu::FoundBlockState::Orphaned => BlockFate::Orphaned,
-        },
-    });
     let snapshot = api.chain.snapshot();
+    let params = api.chain.params();
     let now_ms = clock::unix_ms();
-    let accounts = api.farm.lock().clone();
-    let rigs = accounts.rigs(now_ms);
-    let rate = pool.attempts_per_s + rigs.iter().map(|rig| rig.attempts_per_s).sum::<f64>();
-    let difficulty = api.chain.params().difficulty(snapshot.tip(), now_ms);
-    let farm = Farm {
-        stratum: api.has_stratum,
-        attempts_per_s: rate,
-        expected_block_s: (rate > 0.0).then(|| difficulty as f64 / rate),
-        ..accounts.takings.report(&snapshot, now_ms)
+    let conditions = Conditions {
+        now_ms,
+        difficulty: params.difficulty(snapshot.tip(), now_ms),
+        reward: params.reward(snapshot.tip().height() + 1),
+        no_work: api.work.no_work(),
+        has_stratum: api.has_stratum,
+        workers_attempts_per_s: pool.attempts_per_s,
     };
-    let earned = api.miner.as_ref().map(|miner| miner.earned());
-    let recent = earned.iter().flat_map(|earned| &earned.recent);
-    Mining {
+    // Shares are counted meanwhile.
+    let accounts = api.farm.lock().clone();
+    let Report { rigs, farm, workers, workers_since_ms } =
+        accounts.report(&snapshot, &conditions)?;
+    let found: Vec<_> = farm.found.iter().filter(|block| block.device.is_some()).cloned().collect();
+    let rewards = found.iter().map(|block| Reward { hash: block.hash, amount: block.amount });
+    Ok(Mining {
         enabled: api.miner.is_some(),
         mining: pool.mining,
         paused: pool.paused,
         coinbase: api.coinbase,
         attempts_per_s: pool.attempts_per_s,
-        accepted: pool.accepted,
+        accepted: workers.blocks + workers.orphaned,
         rejected: pool.rejected,
         stale: pool.stale,
-        orphaned: pool.orphaned,
+        orphaned: workers.orphaned,
         devices: devices.collect(),
-        found: found.collect(),
-        since_ms: earned.as_ref().map(|earned| earned.since_ms),
-        earned: earned.as_ref().map_or(0, |earned| earned.total),
-        rewards: recent.map(|paid| Reward { hash: paid.hash, amount: paid.amount }).collect(),
+        since_ms: workers_since_ms,
+        earned: workers.earned.into(),
+        rewards: rewards.collect(),
+        found,
         rigs,
         farm,
-    }
+    })
 }

@@ -14,7 +14,7 @@ impl WorkSource {
             self.chain.wait_restored();
             let work = self.issue(miner, Contents::Whole)?;
             // A peer's block may come in between.
-            if self.solve(work.id, fastrand::u64(..))?.is_some() {
+            if self.solve(work.id, fastrand::u64(..), |_, _| {})?.is_some() {
                 left -= 1;
             }
         }

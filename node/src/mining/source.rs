@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::{sync::watch, time::timeout};
 use zpu_consensus::{Address, Block, Hash, Params};
-use zpu_p2p::sync::Progress;
+use zpu_p2p::sync::{Progress, State};
 
 use super::{
     farm::Paid,
@@ -55,6 +55,17 @@ impl WorkSource {
     /// There is no work until the node has caught up.
     pub(super) fn has_caught_up(&self) -> bool {
         self.progress.borrow().caught_up
+    }
+
+    /// Why there is no work, if so.
+    pub(crate) fn no_work(&self) -> Option<&'static str> {
+        if self.has_caught_up() {
+            None
+        } else if self.progress.borrow().state == State::Waiting {
+            Some("the node has no peers; to start a network alone, it needs --bootstrap")
+        } else {
+            Some("the node has not caught up with its peers")
+        }
     }
 
     /// Says whether the node has caught up, which it has not if sync ends first.
@@ -115,17 +126,36 @@ impl WorkSource {
         self.chain.access(|chain| template.for_miner(chain.params(), miner))
     }
 
-    /// Takes a miner's nonce. `None` means that its work is stale. It blocks.
-    pub(crate) fn solve(&self, work_id: u64, nonce: u64) -> Result<Option<Paid>, ChainError> {
+    /// Takes a miner's nonce, as [`WorkSource::submit_mined`] takes a block. `None` means that its
+    /// work is stale. It blocks.
+    pub(crate) fn solve(
+        &self,
+        work_id: u64,
+        nonce: u64,
+        record: impl FnOnce(Paid, Address),
+    ) -> Result<Option<Paid>, ChainError> {
         match self.templates.solve(&self.chain, work_id, nonce) {
-            Some(block) => self.submit_mined(block),
+            Some(block) => self.submit_mined(block, record),
             None => Ok(None),
         }
     }
 
     /// Takes a block made of our own work. `None` means that it is not the new tip. It blocks.
-    pub(super) fn submit_mined(&self, block: Block) -> Result<Option<Paid>, ChainError> {
+    ///
+    /// `record` gets the block and whom it pays once its proof has passed, before it is stored or
+    /// announced. So no kill can leave a block in the chain that the accounts do not know.
+    pub(super) fn submit_mined(
+        &self,
+        block: Block,
+        record: impl FnOnce(Paid, Address),
+    ) -> Result<Option<Paid>, ChainError> {
         let paid = Paid::of(self.params(), &block);
+        // A block that is a little early is held, and stored later.
+        let latest_ms = clock::unix_ms() + u64::from(self.params().max_future_ms);
+        if let Ok(header) = self.chain.link_header(&block.header, latest_ms) {
+            self.chain.prove_if_cheap(header)?;
+            record(paid, block.header.miner);
+        }
         match self.submitter.submit_block(block)? {
             Placement::Tip => Ok(Some(paid)),
             Placement::Side | Placement::Known => Ok(None),

@@ -9,7 +9,7 @@ use zpu_miner_gpu::{
 };
 
 use super::{
-    farm::{Earned, Earnings, Farm},
+    farm::{Farm, Finder},
     source::WorkSource,
     templates::Work,
 };
@@ -37,7 +37,6 @@ pub(crate) struct Miner {
     supervisor: Supervisor,
     /// The worker pool, or `None` once stopped.
     pool: RwLock<Option<Pool>>,
-    earnings: Arc<Mutex<Earnings>>,
 }
 
 impl Miner {
@@ -49,22 +48,19 @@ impl Miner {
         coinbase: Address,
         supervisor: &Supervisor,
     ) -> Result<Arc<Self>, zpu_miner_gpu::Error> {
-        let earnings = Arc::new(Mutex::new(Earnings::new(clock::unix_ms())));
+        farm.lock().note_workers(clock::unix_ms());
         let chain = ChainReader::new(source.chain.clone());
         let submit = {
-            let chain = chain.clone();
             let source = source.clone();
             let farm = farm.clone();
-            let earnings = earnings.clone();
             let must_panic = supervisor.must_kill("pool-thread");
             move |solution: Solution| {
                 assert!(!must_panic, "--kill-task names it");
-                match source.solve(solution.work_id, solution.nonce) {
+                let finder = Finder::Worker(solution.device);
+                let record = |paid, _| farm.lock().record(paid, finder, clock::unix_ms());
+                match source.solve(solution.work_id, solution.nonce, record) {
                     Ok(Some(paid)) => {
                         tracing::info!(height = paid.height, hash = %paid.hash, "found a block, and earned {} ZPU", amount::format(paid.amount));
-                        let snapshot = chain.snapshot();
-                        earnings.lock().add(&snapshot, paid);
-                        farm.lock().takings.count_block(paid, &snapshot, clock::unix_ms());
                         Verdict::Accepted { block_hash: paid.hash.0 }
                     }
                     Ok(None) | Err(ChainError::Stopping) => Verdict::Stale,
@@ -73,8 +69,7 @@ impl Miner {
             }
         };
         let pool = RwLock::new(Some(Pool::launch(settings, submit)?));
-        let miner =
-            Arc::new(Self { chain, source, farm, supervisor: supervisor.clone(), pool, earnings });
+        let miner = Arc::new(Self { chain, source, farm, supervisor: supervisor.clone(), pool });
         supervisor.task("miner-work", miner.clone().feed(coinbase));
         supervisor.task("miner-threads", miner.clone().watch_threads());
         supervisor.task("miner-report", miner.clone().report());
@@ -97,11 +92,6 @@ impl Miner {
                 );
             }
         }
-    }
-
-    pub(crate) fn earned(&self) -> Earned {
-        let earnings = self.earnings.lock();
-        earnings.as_of(&self.chain.snapshot())
     }
 
     /// Like [`Miner::status`], without a look at the found blocks' fates.
@@ -129,8 +119,11 @@ impl Miner {
             if let Some(ended) = &current {
                 let attempts = self.workers().attempts.saturating_sub(counted);
                 counted += attempts;
-                let takings = &mut self.farm.lock().takings;
-                takings.count_attempts(attempts, ended.header.difficulty, clock::unix_ms());
+                self.farm.lock().count_attempts(
+                    attempts,
+                    ended.header.difficulty,
+                    clock::unix_ms(),
+                );
             }
             current = given.cloned();
             if let Some(pool) = &*self.pool.read() {

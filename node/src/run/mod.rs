@@ -1,6 +1,7 @@
 //! A node's run, from its settings to a clean stop.
 
 mod announce;
+mod farm;
 mod plan;
 mod upkeep;
 
@@ -56,7 +57,7 @@ pub(crate) async fn run(settings: &Settings, format: Format, stop: &Stop) -> any
 
     let has_caught_up = bootstrap || folder.has_caught_up(tip.height());
     let saved_state = SavedState { bootstrap, has_caught_up };
-    let farm = Arc::new(Mutex::new(folder.farm()));
+    let farm = Arc::new(Mutex::new(folder.farm(&chain)?));
     // Before any block is stored, or a first sync that is cut short would count as done.
     folder.save_caught_up(has_caught_up);
 
@@ -145,7 +146,13 @@ pub(crate) async fn run(settings: &Settings, format: Format, stop: &Stop) -> any
         supervisor.task("pool-file", upkeep::keep_mempool(chain.clone(), mempool_saves));
         supervisor
             .task("peer-files", upkeep::keep_peers(network.clone(), folder.clone(), peer_saves));
-        supervisor.task("farm-file", upkeep::keep_farm(farm.clone(), folder.clone()));
+        let accounts = farm::keep_farm(
+            farm.clone(),
+            folder.clone(),
+            handles.chain.clone(),
+            handles.work.clone(),
+        );
+        supervisor.task("farm-file", accounts);
         supervisor.task("tables", upkeep::merge_small_tables(chain.clone()));
         if let Some(time) = settings.test_hooks.skip_ms_per_block.map(Duration::from_millis) {
             supervisor.task("pace", upkeep::skip_time_at_each_tip(chain.clone(), time));

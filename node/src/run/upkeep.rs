@@ -2,16 +2,14 @@
 
 use std::{sync::Arc, time::Duration};
 
-use parking_lot::Mutex;
 use zpu_p2p::{Network, SavedPeers};
 
 use crate::{
-    chain::Chain, folder::Folder, mining::farm::Farm, pace, saver::SaveRequests,
-    services::SyncStatus, supervisor::blocking,
+    chain::Chain, folder::Folder, pace, saver::SaveRequests, services::SyncStatus,
+    supervisor::blocking,
 };
 
 const INTERVAL: Duration = Duration::from_secs(10);
-const FARM_INTERVAL: Duration = Duration::from_secs(60);
 /// What only peers have sent, and nobody waits for, is saved this often.
 const MEMPOOL_INTERVAL: Duration = Duration::from_secs(1);
 /// Flushes leave a few small tables in this time.
@@ -70,23 +68,6 @@ pub(super) async fn warn_when_alone(network: Network) {
             );
         }
         was_alone = alone;
-    }
-}
-
-/// Saves the accounts of mining soon after each block, and else once a minute.
-pub(super) async fn keep_farm(farm: Arc<Mutex<Farm>>, folder: Arc<Folder>) {
-    let mut saved_block = None;
-    let mut last_save = pace::now();
-    loop {
-        pace::sleep(INTERVAL).await;
-        let last_block = farm.lock().takings.last_block();
-        if last_block != saved_block || pace::now() - last_save >= FARM_INTERVAL {
-            saved_block = last_block;
-            last_save = pace::now();
-            let farm = farm.clone();
-            let folder = folder.clone();
-            blocking(move || folder.save_farm(&farm)).await;
-        }
     }
 }
 

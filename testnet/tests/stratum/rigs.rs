@@ -177,12 +177,23 @@ fn tls_is_verified_for_stratum_and_for_the_api() -> Result<()> {
             rig(&format!("{scheme}://localhost:{port}"), &trusting)?.result(0)?["accepted"],
             2
         );
-        rig(&format!("{scheme}://localhost:{port}"), &[])?.wait_log("UnknownIssuer")?;
+        rig(&format!("{scheme}://localhost:{port}"), &[])?.wait_log("with --ca-file")?;
         rig(&format!("{scheme}://127.0.0.1:{port}"), &trusting)?.wait_log("not valid for name")?;
     }
     let status = ["status", "--json", "--node", &format!("https://localhost:{api}"), "--ca-file"];
     assert_eq!(Cli::alone(&[&status[..], &[&certificate]].concat())?.result(0)?["height"], 4);
-    Cli::alone(&[&status[..], &[&key]].concat())?.fails("it has no certificate")
+    Cli::alone(&[&status[..], &[&key]].concat())?.fails("it has no certificate")?;
+    rig(&node.stratum().replace("+tcp", "+ssl"), &[])?.wait_log("does not speak TLS")?;
+
+    // Without the manual's flags, `openssl req -x509` makes the certificate of an authority.
+    let plain = make.replace("-addext basicConstraints=critical,CA:FALSE", "");
+    Cli::spawn(Command::new("sh").args(["-ec", &plain]).current_dir(node.launch().folder()))?
+        .finish(0)?;
+    for (scheme, url) in [("stratum+ssl", node.stratum()), ("https", node.api().url())] {
+        let (port, _front) = front(url)?;
+        rig(&format!("{scheme}://localhost:{port}"), &trusting)?.wait_log("CA:FALSE")?;
+    }
+    Ok(())
 }
 
 #[test]

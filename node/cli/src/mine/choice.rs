@@ -7,6 +7,8 @@ use std::{
 
 use zpu_consensus::Hash;
 
+use super::conduct::{Answer, Conduct, Finding, Offence};
+
 /// A node sends work every second.
 const SILENT: Duration = Duration::from_millis(3500);
 /// With no better node, work is mined for as long as its own would take it.
@@ -25,6 +27,9 @@ pub(super) enum Health {
     Silent,
     Behind,
     OtherChain,
+    NoWork,
+    /// It gives good work, and wastes what comes of it.
+    Wasteful(Offence),
 }
 
 impl Health {
@@ -37,6 +42,10 @@ impl Health {
             Self::Silent => "silent",
             Self::Behind => "behind",
             Self::OtherChain => "on another chain",
+            Self::NoWork => "without work",
+            Self::Wasteful(Offence::RefusesShares) => "refusing shares",
+            Self::Wasteful(Offence::RefusesBlocks) => "refusing blocks",
+            Self::Wasteful(Offence::LosesShares) => "losing shares",
         }
     }
 }
@@ -48,6 +57,7 @@ struct Candidate {
     /// Its total work at each change, back to the last before [`BEHIND`].
     works: VecDeque<(Instant, u128)>,
     good_since: Option<Instant>,
+    conduct: Conduct,
 }
 
 pub(super) struct Choice {
@@ -60,8 +70,12 @@ pub(super) struct Choice {
 
 impl Choice {
     pub(super) fn new(count: usize, now: Instant) -> Self {
-        let node =
-            Candidate { last: Err(Health::Connecting), works: VecDeque::new(), good_since: None };
+        let node = Candidate {
+            last: Err(Health::Connecting),
+            works: VecDeque::new(),
+            good_since: None,
+            conduct: Conduct::default(),
+        };
         Self { nodes: vec![node; count], started: now, genesis: None, current: None }
     }
 
@@ -81,6 +95,14 @@ impl Choice {
         self.nodes[node].works.clear();
     }
 
+    pub(super) fn answered(&mut self, node: usize, answer: Answer, now: Instant) {
+        self.nodes[node].conduct.count(answer, now);
+    }
+
+    pub(super) fn finding(&self, node: usize, now: Instant) -> Option<&Finding> {
+        self.nodes[node].conduct.finding(now)
+    }
+
     fn health_alone(&self, node: &Candidate, now: Instant) -> Health {
         match node.last {
             Err(health) => health,
@@ -88,7 +110,10 @@ impl Choice {
                 Health::OtherChain
             }
             Ok((_, at)) if now - at > SILENT => Health::Silent,
-            Ok(_) => Health::Good,
+            Ok(_) => match node.conduct.finding(now) {
+                Some(finding) => Health::Wasteful(finding.offence),
+                None => Health::Good,
+            },
         }
     }
 
@@ -139,7 +164,12 @@ impl Choice {
             healths[current] == Health::Silent
                 && self.nodes[current].last.is_ok_and(|(_, at)| now - at < WORK_LIFETIME)
         };
-        self.current = best.or(self.current.filter(has_work));
+        let is_worth_a_try = |&node: &usize| {
+            matches!(healths[node], Health::Wasteful(_))
+                && self.finding(node, now).is_some_and(|finding| finding.allows_retry(now))
+        };
+        let last_resort = (0..self.nodes.len()).find(is_worth_a_try);
+        self.current = best.or(self.current.filter(has_work)).or(last_resort);
         let chain = self.current.and_then(|current| self.nodes[current].last.ok());
         self.genesis = self.genesis.or(chain.map(|(genesis, _)| genesis));
     }
@@ -186,6 +216,46 @@ mod tests {
             choices(|at| Some((chain(at), 100 * u64::from(is_bad(at)) + at))),
             "0011111111110000"
         );
+    }
+
+    /// The seconds at which the choice changes. All nodes give work, and the first gives `answer` to
+    /// a share in each second that it is mined on.
+    fn moves(nodes: usize, answer: impl Fn(u64) -> Answer) -> Vec<(u64, Option<usize>)> {
+        let start = Instant::now();
+        let mut choice = Choice::new(nodes, start);
+        let mut moves = Vec::new();
+        for second in 0..100 {
+            let now = start + Duration::from_secs(second);
+            for node in 0..nodes {
+                choice.offered(node, OURS, 1, now);
+            }
+            let before = choice.current;
+            if before == Some(0) {
+                choice.answered(0, answer(second), now);
+            }
+            choice.choose(now);
+            if choice.current != before {
+                moves.push((second, choice.current));
+            }
+        }
+        moves
+    }
+
+    #[test]
+    fn a_node_that_wastes_its_shares_is_left_and_tried_again_later() {
+        let first = Some(0);
+        let spare = Some(1);
+        let refused = |_| Answer::RefusedShare(String::new());
+        assert_eq!(moves(2, refused), [(0, first), (5, spare), (67, first), (72, spare)]);
+        let lost = |_| Answer::Lost(String::new());
+        assert_eq!(moves(2, lost)[..2], [(0, first), (11, spare)]);
+        let sometimes = |at| if at % 4 == 0 { Answer::AcceptedShare } else { refused(at) };
+        assert_eq!(moves(2, sometimes), [(0, first)]);
+
+        // With no spare, the rig pauses for longer each time, until the node takes a share.
+        let heals = |at| if at > 20 { Answer::AcceptedShare } else { refused(at) };
+        assert_eq!(moves(1, heals), [(0, first), (5, None), (10, first), (15, None), (25, first)]);
+        assert_eq!(moves(1, lost), [(0, first)]);
     }
 
     #[test]

@@ -2,11 +2,12 @@
 
 use std::{collections::HashMap, time::Instant};
 
-use serde::Serialize;
-use zpu_consensus::Address;
+use serde::{Serialize, Serializer};
+use zpu_api::Outlook;
+use zpu_consensus::{Address, Hash};
 use zpu_miner_gpu::{DeviceStatus, PoolStatus};
 
-use super::{nodes::Nodes, source::ShareResult};
+use super::{earnings::Earnings, nodes::Nodes, source::ShareResult};
 
 #[derive(Clone, Copy, Default, Serialize)]
 pub(super) struct ShareCounts {
@@ -30,6 +31,13 @@ pub(super) struct Figures {
     pub(super) attempts_per_s: f64,
     pub(super) mean_attempts_per_s: f64,
     pub(super) expected_block_s: Option<f64>,
+    #[serde(serialize_with = "as_decimal")]
+    pub(super) expected_per_day: Option<u64>,
+    /// The rewards and fees of this run's blocks that are not orphaned, if the nodes have said.
+    #[serde(serialize_with = "as_decimal")]
+    pub(super) earned: Option<u64>,
+    /// Why the rig has no work, if so.
+    pub(super) waiting: Option<String>,
     pub(super) shares: ShareCounts,
     pub(super) accepted: u64,
     pub(super) rejected: u64,
@@ -37,6 +45,11 @@ pub(super) struct Figures {
     pub(super) orphaned: u64,
     pub(super) devices: Vec<DeviceFigures>,
     pub(super) warnings: Vec<String>,
+}
+
+/// Amounts are text in JSON, as in the API.
+fn as_decimal<S: Serializer>(amount: &Option<u64>, serializer: S) -> Result<S::Ok, S::Error> {
+    amount.map(|amount| amount.to_string()).serialize(serializer)
 }
 
 #[derive(Clone, Serialize)]
@@ -59,6 +72,7 @@ pub(super) struct Tally {
     started: Instant,
     all: ShareCounts,
     by_device: HashMap<usize, ShareCounts>,
+    earnings: Earnings,
 }
 
 impl Tally {
@@ -68,6 +82,7 @@ impl Tally {
             started: Instant::now(),
             all: ShareCounts::default(),
             by_device: HashMap::new(),
+            earnings: Earnings::default(),
         }
     }
 
@@ -81,7 +96,12 @@ impl Tally {
         }
     }
 
-    pub(super) fn figures(&self, pool: PoolStatus, nodes: &Nodes) -> Figures {
+    pub(super) fn count_block(&mut self, hash: Hash, amount: Option<u64>) {
+        self.earnings.add(hash, amount);
+    }
+
+    pub(super) fn figures(&mut self, pool: PoolStatus, nodes: &Nodes) -> Figures {
+        let earned = self.earnings.total(&pool.found);
         let device = |status: DeviceStatus| DeviceFigures {
             shares: self.by_device.get(&status.index).copied().unwrap_or_default(),
             attempts_per_joule: status
@@ -99,7 +119,9 @@ impl Tally {
         let chance = |target: [u8; 32]| {
             target.iter().rfold(0.0, |sum, &byte| (sum + f64::from(byte)) / 256.0)
         };
-        let blocks_per_s = offer.map(|offer| chance(offer.work.target) * pool.attempts_per_s);
+        let outlook = offer.map_or_else(Outlook::default, |offer| {
+            Outlook::new(chance(offer.work.target) * pool.attempts_per_s, offer.reward)
+        });
         Figures {
             version: env!("CARGO_PKG_VERSION"),
             rig: self.rig.clone(),
@@ -111,14 +133,17 @@ impl Tally {
             attempts: pool.attempts,
             attempts_per_s: pool.attempts_per_s,
             mean_attempts_per_s: pool.mean_attempts_per_s,
-            expected_block_s: blocks_per_s.filter(|&rate| rate > 0.0).map(f64::recip),
+            expected_block_s: outlook.expected_block_s,
+            expected_per_day: outlook.expected_per_day,
+            earned,
+            waiting: nodes.why_waiting(),
             shares: self.all,
             accepted: pool.accepted,
             rejected: pool.rejected,
             stale: pool.stale,
             orphaned: pool.orphaned,
             devices: pool.devices.into_iter().map(device).collect(),
-            warnings: pool.warnings,
+            warnings: pool.warnings.into_iter().chain(nodes.warnings()).collect(),
         }
     }
 }

@@ -2,21 +2,22 @@
 
 use std::{
     sync::{
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
         mpsc::Sender,
     },
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anyhow::Context;
-use zpu_api::{Client, ClientError, ErrorCode, Submission, SubmissionReply};
+use zpu_api::{Client, ClientError, ErrorCode, RigReport, Submission, SubmissionReply};
 use zpu_consensus::{Address, Hash};
 use zpu_miner_gpu::{Solution, Verdict, Work};
 
 use super::{
+    conduct::Answer,
     payout,
-    source::{Offer, Source, Trouble, known_profile},
+    source::{Event, Offer, Source, Trouble, known_profile},
 };
 use crate::{key::address::check_payee, output::printable};
 
@@ -24,25 +25,48 @@ use crate::{key::address::check_payee, output::printable};
 const PAUSE: Duration = Duration::from_millis(20);
 
 pub(super) struct Http {
+    /// Its number among the nodes.
+    pub(super) node: usize,
     pub(super) client: Client,
     pub(super) address: Option<Address>,
     pub(super) has_answered: AtomicBool,
     /// Gets the height and hash of each accepted block.
     pub(super) found: Sender<(u64, Hash)>,
+    pub(super) events: Sender<Event>,
+    pub(super) rig: String,
+    pub(super) session: String,
+    pub(super) started: Instant,
+    /// Those that the node has not been told of.
+    pub(super) attempts: AtomicU64,
 }
 
 impl Http {
     fn trouble(&self, error: ClientError) -> Trouble {
         let passes = match &error {
             ClientError::Unreachable { .. } => true,
-            // A proxy answers so while the node behind it restarts.
+            // The URL is right, so a proxy on the way is being changed.
             ClientError::Foreign { .. } => self.has_answered.load(Ordering::Relaxed),
-            ClientError::Refused(error) => !matches!(
-                error.code,
-                ErrorCode::Unauthorized | ErrorCode::BadRequest | ErrorCode::NotFound
-            ),
+            ClientError::Refused(refusal) => match refusal.code {
+                ErrorCode::NotSynced => return Trouble::NoWork(error.to_string()),
+                ErrorCode::Unauthorized | ErrorCode::BadRequest | ErrorCode::NotFound => false,
+                _ => true,
+            },
         };
         if passes { Trouble::Passing(error.to_string()) } else { Trouble::Lasting(error.into()) }
+    }
+
+    /// What the next request tells the node of this rig.
+    fn report(&self) -> RigReport {
+        RigReport {
+            name: self.rig.clone(),
+            session: self.session.clone(),
+            uptime_ms: self.started.elapsed().as_millis() as u64,
+            attempts: self.attempts.swap(0, Ordering::Relaxed),
+        }
+    }
+
+    fn note(&self, answer: Answer) {
+        self.events.send(Event::Answer(self.node, answer)).ok();
     }
 }
 
@@ -66,8 +90,8 @@ impl Source for Http {
         let mut last: Option<zpu_api::Work> = None;
         loop {
             let after = last.as_ref().map(|work| work.work_id.as_str());
-            let given =
-                self.client.work(Some(&payee), after).map_err(|error| self.trouble(error))?;
+            let given = self.client.work_for_rig(&payee, after, &self.report());
+            let given = given.map_err(|error| self.trouble(error))?;
             if last.as_ref() == Some(&given) {
                 thread::sleep(PAUSE);
                 continue;
@@ -89,6 +113,7 @@ impl Source for Http {
                 work,
                 job: given.work_id,
                 pays: Some(payee),
+                reward: given.reward,
                 genesis: status.genesis_hash,
                 total_work: status.total_work,
                 shares: None,
@@ -106,19 +131,32 @@ impl Source for Http {
     fn submit(&self, job: &str, solution: Solution) -> Verdict {
         let submission = Submission { work_id: job.into(), nonce: solution.nonce };
         // A block is worth a second try: the first may have met a connection that had just closed.
-        let reason =
-            match self.client.submit(&submission).or_else(|_| self.client.submit(&submission)) {
-                Ok(SubmissionReply { accepted: true, block_hash: Some(hash), .. }) => {
-                    let _ = self.found.send((solution.height, hash));
-                    return Verdict::Accepted { block_hash: hash.0 };
-                }
-                Ok(reply) => reply.error.unwrap_or("the node gave no reason".into()),
-                Err(error) => error.to_string(),
-            };
-        if reason.starts_with("stale") {
-            Verdict::Stale
+        let send = || self.client.submit_for_rig(&submission, &self.report());
+        let (reason, is_refusal) = match send().or_else(|_| send()) {
+            Ok(SubmissionReply { accepted: true, block_hash: Some(hash), amount, .. }) => {
+                let _ = self.found.send((solution.height, hash));
+                self.events.send(Event::Earned(hash, amount)).ok();
+                self.note(Answer::AcceptedBlock);
+                return Verdict::Accepted { block_hash: hash.0 };
+            }
+            Ok(reply) => {
+                let reason = reply.error.unwrap_or("the node gave no reason".into());
+                // A node that is stopping answers `not_synced`.
+                let is_refusal = !reason.starts_with("stale") && !reason.starts_with("not_synced");
+                (reason, is_refusal)
+            }
+            Err(error) => (error.to_string(), !matches!(error, ClientError::Unreachable { .. })),
+        };
+        let reason = printable(&reason);
+        if is_refusal {
+            self.note(Answer::RefusedBlock(reason.clone()));
         } else {
-            Verdict::Rejected { reason: printable(&reason) }
+            self.note(Answer::Lost(reason.clone()));
         }
+        if reason.starts_with("stale") { Verdict::Stale } else { Verdict::Rejected { reason } }
+    }
+
+    fn count_attempts(&self, attempts: u64) {
+        self.attempts.fetch_add(attempts, Ordering::Relaxed);
     }
 }

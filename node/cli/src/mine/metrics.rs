@@ -6,6 +6,7 @@ use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::ConstGauge},
     registry::Registry,
 };
+use zpu_consensus::amount::UNITS_PER_ZPU;
 
 use super::figures::{DeviceFigures, Figures};
 
@@ -15,9 +16,12 @@ type Gauges = Family<Labels, prometheus_client::metrics::gauge::Gauge<f64, Atomi
 pub(super) fn metrics(figures: &Figures) -> String {
     let rig = [("rig".into(), figures.rig.clone().into())];
     let mut registry = Registry::with_prefix_and_labels("zpu_miner", rig.into_iter());
+    let in_zpu = |units: u64| units as f64 / UNITS_PER_ZPU as f64;
     for (name, help, value) in [
         ("attempts_per_second", "The rate of all workers", Some(figures.attempts_per_s)),
         ("expected_block_seconds", "The mean time to a block", figures.expected_block_s),
+        ("expected_zpu_per_day", "The mean rewards of a day", figures.expected_per_day.map(in_zpu)),
+        ("earned_zpu", "Rewards and fees of this run", figures.earned.map(in_zpu)),
         ("height", "The height that is being mined", figures.height.map(|it| it as f64)),
         ("orphaned_blocks", "Found blocks that were replaced", Some(figures.orphaned as f64)),
         ("warnings", "How many warnings the rig has", Some(figures.warnings.len() as f64)),

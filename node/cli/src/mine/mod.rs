@@ -6,6 +6,8 @@
 mod args;
 mod audit;
 mod choice;
+mod conduct;
+mod earnings;
 mod figures;
 mod http;
 mod metrics;
@@ -66,6 +68,12 @@ pub(crate) fn run(access: &Access, args: &MineArgs) -> Result<Outcome> {
     let nodes = Nodes::start(&plan, submitter, &events)?;
     let mut rig = Rig { pool, nodes, tally: Tally::new(plan.rig), stats, table: Table::open() };
     let failure = rig.run(&inbox, args).err();
+    // The last block may have been accepted since the last look.
+    for event in inbox.try_iter() {
+        if let Event::Earned(hash, amount) = event {
+            rig.tally.count_block(hash, amount);
+        }
+    }
     Ok(report::outcome(&rig.figures()).failing(failure))
 }
 
@@ -82,15 +90,19 @@ impl Rig {
                 Ok(Event::Offer(node, offer)) => self.nodes.offered(node, offer, &self.pool),
                 Ok(Event::Trouble(node, trouble)) => self.nodes.troubled(node, trouble),
                 Ok(Event::Share(device, result)) => self.tally.count(device, result),
+                Ok(Event::Answer(node, answer)) => self.nodes.answered(node, answer),
+                Ok(Event::Earned(hash, amount)) => self.tally.count_block(hash, amount),
                 Ok(Event::Orphans(node, lost)) => self.nodes.audited(node, lost),
                 Ok(Event::Interrupted) => return Ok(()),
                 Err(_) => {}
             }
+            let status = self.pool.status();
+            self.nodes.count_attempts(status.attempts);
             self.nodes.choose(&self.pool);
             if let Some(failure) = self.nodes.failure() {
                 return Err(failure);
             }
-            if args.max_blocks.is_some_and(|limit| self.pool.status().accepted >= limit) {
+            if args.max_blocks.is_some_and(|limit| status.accepted >= limit) {
                 return Ok(());
             }
             if !self.pool.has_workers() {
@@ -123,12 +135,12 @@ impl Rig {
         Ok(())
     }
 
-    fn figures(&self) -> Figures {
+    fn figures(&mut self) -> Figures {
         self.pool.review_found(|height, hash| self.nodes.keeps(height, hash));
         self.tally.figures(self.pool.status(), &self.nodes)
     }
 
-    fn show(&self) {
+    fn show(&mut self) {
         let figures = self.figures();
         if let Some(table) = &self.table {
             table.draw(&figures);

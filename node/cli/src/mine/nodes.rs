@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashSet, VecDeque},
+    hash::{BuildHasher, RandomState},
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
@@ -19,6 +20,7 @@ use zpu_miner_gpu::{Pool, Shares, Solution, Verdict, Work};
 use super::{
     audit,
     choice::{Choice, Health},
+    conduct::Answer,
     http::Http,
     payout,
     plan::Plan,
@@ -96,6 +98,8 @@ pub(super) struct Nodes {
     address: Option<Address>,
     /// The latest line that said who is paid.
     payout_notice: String,
+    /// The attempts that have been counted for one node or another.
+    counted_attempts: u64,
 }
 
 impl Nodes {
@@ -128,6 +132,7 @@ impl Nodes {
             parents: BTreeMap::new(),
             address: plan.address,
             payout_notice: String::new(),
+            counted_attempts: 0,
         })
     }
 
@@ -141,9 +146,25 @@ impl Nodes {
     }
 
     pub(super) fn troubled(&mut self, index: usize, trouble: Trouble) {
-        let is_lasting = matches!(trouble, Trouble::Lasting(_));
-        self.choice.failed(index, if is_lasting { Health::Refused } else { Health::Down });
+        let health = match trouble {
+            Trouble::Passing(_) => Health::Down,
+            Trouble::NoWork(_) => Health::NoWork,
+            Trouble::Lasting(_) => Health::Refused,
+        };
+        self.choice.failed(index, health);
         self.nodes[index].trouble = Some(trouble);
+    }
+
+    pub(super) fn answered(&mut self, index: usize, answer: Answer) {
+        self.choice.answered(index, answer, Instant::now());
+    }
+
+    /// Counts the attempts since the last call for the node that is mined on.
+    pub(super) fn count_attempts(&mut self, total: u64) {
+        if let Some(index) = self.choice.current {
+            self.nodes[index].source.count_attempts(total.saturating_sub(self.counted_attempts));
+        }
+        self.counted_attempts = total;
     }
 
     pub(super) fn audited(&mut self, index: usize, orphans: HashSet<Hash>) {
@@ -165,7 +186,9 @@ impl Nodes {
             let health = self.choice.health(index, now);
             let is_new = self.nodes[index].health != health;
             self.nodes[index].health = health;
-            if is_new && health != Health::Good && self.nodes.len() > 1 {
+            // A rig that waits says why in any case.
+            let is_untold = self.nodes.len() > 1 || self.choice.current.is_some();
+            if is_new && health != Health::Good && is_untold {
                 tracing::warn!("{}", self.complaint(index));
             }
         }
@@ -225,9 +248,21 @@ impl Nodes {
                 format!("{url}: {error:#}. Give this node's token with --node-token-file URL=FILE")
             }
             Some(Trouble::Lasting(error)) => format!("{url}: {error:#}"),
+            Some(Trouble::NoWork(reason)) => format!("{url} has no work: {reason}"),
             None if *health == Health::Connecting => format!("{url} has not answered yet"),
-            None => format!("{url} is {}", health.describe()),
+            None => match (health, self.choice.finding(index, Instant::now())) {
+                (Health::Wasteful(_), Some(finding)) => {
+                    format!("{url} is {}: {}", health.describe(), finding.reason)
+                }
+                _ => format!("{url} is {}", health.describe()),
+            },
         })
+    }
+
+    /// One for each node that wastes what it is sent.
+    pub(super) fn warnings(&self) -> impl Iterator<Item = String> {
+        let is_wasteful = |&index: &usize| matches!(self.nodes[index].health, Health::Wasteful(_));
+        (0..self.nodes.len()).filter(is_wasteful).map(|index| self.complaint(index))
     }
 
     /// Why there is no work, once the first node has had its say.
@@ -265,17 +300,32 @@ fn source(
     let patience = if plan.nodes.len() > 1 { PATIENCE_WITH_SPARE } else { PATIENCE };
     let url = endpoint.url();
     let events = events.clone();
+    // Cloned machines that start together differ at least in their random keys.
+    let session = format!("{:016x}", RandomState::new().hash_one(index));
     Ok(match endpoint.clone() {
         Endpoint::Api(client) => {
             let (found, to_audit) = mpsc::channel();
             let audited = client.clone();
-            spawn("audit", move || audit::run(index, &audited, &to_audit, &events))?;
-            let client = client.with_timeout(patience);
-            Arc::new(Http { client, address: plan.address, has_answered: false.into(), found })
+            let audit_events = events.clone();
+            spawn("audit", move || audit::run(index, &audited, &to_audit, &audit_events))?;
+            Arc::new(Http {
+                node: index,
+                client: client.with_timeout(patience),
+                address: plan.address,
+                has_answered: false.into(),
+                found,
+                events,
+                rig: plan.rig.clone(),
+                session,
+                started: Instant::now(),
+                attempts: 0.into(),
+            })
         }
         Endpoint::Stratum { address, trust } => {
             let payee = plan.address.map(|address| address.to_string()).unwrap_or_default();
             Arc::new(Stratum {
+                node: index,
+                session,
                 url,
                 address,
                 trust,

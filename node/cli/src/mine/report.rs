@@ -2,10 +2,12 @@
 
 use serde_json::json;
 use zpu_miner_gpu::{DeviceState, DeviceStatus, PoolStatus};
-use zpu_support::time::format_duration;
 
 use super::figures::{Figures, ShareCounts};
-use crate::output::{Outcome, rate};
+use crate::{
+    mining::pace,
+    output::{Outcome, rate, zpu},
+};
 
 /// Logs the rate and the counts, and each worker that has more to tell.
 pub(super) fn progress(status: &Figures) {
@@ -24,6 +26,7 @@ pub(super) fn outcome(status: &Figures) -> Outcome {
         "rejected": status.rejected,
         "stale": status.stale,
         "orphaned": status.orphaned,
+        "earned": status.earned.map(|amount| amount.to_string()),
         "attempts": status.attempts,
         "attempts_per_s": status.mean_attempts_per_s,
         "shares": status.shares,
@@ -40,21 +43,23 @@ pub(super) fn last_errors(status: &PoolStatus) -> String {
 
 /// The rate, the counts and the outlook.
 pub(super) fn summary(status: &Figures) -> String {
-    let outlook = status
-        .expected_block_s
-        .map(|seconds| format!("; a block every {}", format_duration(seconds)));
-    format!("{}; {}{}", rate(status.attempts_per_s), counts(status), outlook.unwrap_or_default())
+    let pace = pace(status.attempts_per_s, status.expected_block_s, status.expected_per_day);
+    format!("{pace}; {}", counts(status))
 }
 
 fn counts(status: &Figures) -> String {
     let Figures { accepted, rejected, stale, orphaned, .. } = status;
     let blocks =
         format!("{accepted} accepted, {rejected} rejected, {stale} stale, {orphaned} orphaned");
-    match status.shares {
+    let counts = match status.shares {
         ShareCounts { valid: 0, stale: 0, invalid: 0 } => blocks,
         ShareCounts { valid, stale, invalid } => {
             format!("blocks: {blocks}; shares: {valid} valid, {stale} stale, {invalid} invalid")
         }
+    };
+    match status.earned {
+        Some(amount) => format!("{counts}; earned {}", zpu(amount)),
+        None => counts,
     }
 }
 

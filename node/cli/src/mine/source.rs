@@ -12,6 +12,8 @@ use zpu_consensus::{Address, Hash};
 use zpu_miner_gpu::{Solution, Verdict, Work};
 use zpu_pow::Profile;
 
+use super::conduct::Answer;
+
 /// Between attempts to get work from a node that has none.
 const RETRY: Duration = Duration::from_millis(500);
 /// The same for one that has refused us.
@@ -23,6 +25,10 @@ pub(super) enum Event {
     Trouble(usize, Trouble),
     /// What became of a share of the worker with this number.
     Share(usize, ShareResult),
+    /// What this node has made of a share or a block.
+    Answer(usize, Answer),
+    /// A block was accepted, and pays this much if its node has said.
+    Earned(Hash, Option<u64>),
     /// Of the recent blocks that this node took, these are off its best chain.
     Orphans(usize, HashSet<Hash>),
     Interrupted,
@@ -36,6 +42,8 @@ pub(super) struct Offer {
     pub(super) job: String,
     /// Whom its block pays. It is `None` where the node does not show that.
     pub(super) pays: Option<Address>,
+    /// What its block earns without fees, likewise.
+    pub(super) reward: Option<u64>,
     pub(super) genesis: Hash,
     pub(super) total_work: u128,
     /// The prefix of nonces, and the target of shares.
@@ -45,6 +53,8 @@ pub(super) struct Offer {
 /// Why a node gives no work.
 pub(super) enum Trouble {
     Passing(String),
+    /// It answers, and gives this reason.
+    NoWork(String),
     /// Waiting will not help.
     Lasting(Error),
 }
@@ -65,6 +75,9 @@ pub(super) trait Source: Send + Sync {
 
     /// Hands over a share, and does not.
     fn share(&self, _job: &str, _solution: Solution) {}
+
+    /// Counts attempts at its work, for a node that has no shares to infer them from.
+    fn count_attempts(&self, _attempts: u64) {}
 }
 
 /// Follows a node for as long as anyone listens.

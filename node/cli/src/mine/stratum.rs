@@ -13,7 +13,7 @@ use std::{
 use anyhow::{anyhow, ensure};
 use parking_lot::Mutex;
 use zpu_api::{
-    Channel, Trust,
+    Channel, Trust, explain_tls,
     stratum::{About, Fault, Message, Request, read_line},
 };
 use zpu_consensus::{Address, Hash};
@@ -21,24 +21,32 @@ use zpu_miner_gpu::{Solution, Verdict, Work};
 use zpu_support::bucket::Bucket;
 
 use super::{
+    conduct::Answer,
     payout,
     source::{Event, Offer, ShareResult, Source, Trouble, known_profile},
 };
 use crate::{key::address::check_payee_on, output::printable};
 
+/// A node of release 0.2.0 refuses this request, which does no harm.
+const IDENTIFY: u64 = 0;
 const SUBSCRIBE: u64 = 1;
 const AUTHORIZE: u64 = 2;
 /// Half of what a node takes. More come only until it has raised the difficulty.
 const SHARES_PER_SECOND: u32 = 10;
 const BURST: u32 = 100;
 const MAX_UNANSWERED: usize = 1024;
+/// A share that has had no answer for this long is lost.
+const ANSWER_PATIENCE: Duration = Duration::from_secs(30);
 
 pub(super) struct Stratum {
+    /// Its number among the nodes.
+    pub(super) node: usize,
     pub(super) url: String,
     pub(super) address: String,
     pub(super) trust: Option<Trust>,
     pub(super) user: String,
     pub(super) password: String,
+    pub(super) session: String,
     /// The address in `user`, if it has one.
     pub(super) payee: Option<Address>,
     pub(super) allows_unchecked_work: bool,
@@ -58,6 +66,7 @@ pub(super) struct Open {
 struct Sent {
     device: usize,
     job: String,
+    at: Instant,
     /// For a winner.
     verdict: Option<Sender<Verdict>>,
 }
@@ -68,11 +77,25 @@ impl Stratum {
             io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut => {
                 "it is silent, or has not caught up with its network".into()
             }
-            _ => error.to_string(),
+            _ => explain_tls(error).unwrap_or_else(|| error.to_string()),
         };
-        let hint =
-            if cause.contains("certificate") { ". To trust your own, give --ca-file" } else { "" };
-        Trouble::Passing(format!("cannot reach a node at {}: {cause}{hint}", self.url))
+        Trouble::Passing(format!("cannot reach a node at {}: {cause}", self.url))
+    }
+
+    fn note(&self, answer: Answer) {
+        self.events.send(Event::Answer(self.node, answer)).ok();
+    }
+
+    /// Counts the shares that the node has left unanswered for too long.
+    fn give_up_old_shares(&self) {
+        let mut open = self.open.lock();
+        let Some(open) = &mut *open else { return };
+        while let Some(oldest) = open.unanswered.first_entry()
+            && oldest.get().at.elapsed() >= ANSWER_PATIENCE
+        {
+            oldest.remove();
+            self.note(Answer::Lost("it gave no answer".into()));
+        }
     }
 
     fn converse(&self, channel: &Channel, offer: &dyn Fn(Offer) -> bool) -> Result<(), Trouble> {
@@ -80,6 +103,7 @@ impl Stratum {
         let user = self.user.clone();
         let password = self.password.clone();
         let greeting = Request::Subscribe { agent }.encode(SUBSCRIBE)
+            + &Request::Identify { session: self.session.clone() }.encode(IDENTIFY)
             + &Request::Authorize { user, password }.encode(AUTHORIZE);
         channel.send(&greeting).map_err(|error| self.lost(&error))?;
         let mut lines = BufReader::new(channel);
@@ -115,8 +139,15 @@ impl Stratum {
                     (id, outcome) => self.conclude(id, outcome.map(drop)),
                 },
                 Some(Message::SetTarget { target: next }) => target = Some(next),
-                Some(Message::Block { job, hash }) => self.announce(&job, hash),
+                Some(Message::Block { job, hash, amount }) => self.announce(&job, hash, amount),
+                Some(Message::NoWork { reason }) => {
+                    let trouble = Trouble::NoWork(reason);
+                    if self.events.send(Event::Trouble(self.node, trouble)).is_err() {
+                        return Ok(());
+                    }
+                }
                 Some(Message::Notify { job, epoch_seed, challenge, about, .. }) => {
+                    self.give_up_old_shares();
                     let work = Work {
                         id: 0,
                         height: about.height,
@@ -131,9 +162,9 @@ impl Stratum {
                         .zip(target)
                         .ok_or_else(|| foreign(&"it gave no prefix or target"))?;
                     let pays = self.check_payout(&about, &work).map_err(Trouble::Lasting)?;
-                    let About { genesis, total_work, .. } = *about;
-                    if !offer(Offer { work, job, pays, genesis, total_work, shares: Some(shares) })
-                    {
+                    let About { genesis, total_work, reward, .. } = *about;
+                    let shares = Some(shares);
+                    if !offer(Offer { work, job, pays, reward, genesis, total_work, shares }) {
                         return Ok(());
                     }
                 }
@@ -163,7 +194,9 @@ impl Stratum {
     }
 
     /// A node says that a winner is a block before it answers the share.
-    fn announce(&self, job: &str, hash: Hash) {
+    fn announce(&self, job: &str, hash: Hash, amount: Option<u64>) {
+        self.events.send(Event::Earned(hash, amount)).ok();
+        self.note(Answer::AcceptedBlock);
         let mut open = self.open.lock();
         let sent = open.iter_mut().flat_map(|open| open.unanswered.values_mut());
         if let Some(verdict) =
@@ -177,11 +210,21 @@ impl Stratum {
         let sent = self.open.lock().as_mut().and_then(|open| open.unanswered.remove(&id?));
         let Some(Sent { device, verdict: waiting, .. }) = sent else { return };
         let (result, verdict) = match outcome {
-            Ok(()) => (ShareResult::Valid, Verdict::Stale),
-            Err(fault) if fault.code == Fault::STALE => (ShareResult::Stale, Verdict::Stale),
+            Ok(()) => {
+                self.note(Answer::AcceptedShare);
+                (ShareResult::Valid, Verdict::Stale)
+            }
+            Err(fault) if fault.code == Fault::STALE => {
+                self.note(Answer::Lost(fault.message));
+                (ShareResult::Stale, Verdict::Stale)
+            }
             Err(fault) => {
                 let reason = printable(&fault.message);
                 tracing::warn!("{} refused a share: {reason}", self.url);
+                self.note(match waiting {
+                    Some(_) => Answer::RefusedBlock(reason.clone()),
+                    None => Answer::RefusedShare(reason.clone()),
+                });
                 (ShareResult::Invalid, Verdict::Rejected { reason })
             }
         };
@@ -206,7 +249,8 @@ impl Stratum {
             open.unanswered.pop_first();
         }
         let Solution { nonce, digest, device, .. } = solution;
-        open.unanswered.insert(open.last_id, Sent { device, job: job.into(), verdict });
+        let sent = Sent { device, job: job.into(), at: Instant::now(), verdict };
+        open.unanswered.insert(open.last_id, sent);
         let user = self.user.clone();
         let job = job.into();
         let digest = Some(Hash(digest));
@@ -229,7 +273,11 @@ impl Source for Stratum {
             allowance: Bucket::full(BURST, SHARES_PER_SECOND, Instant::now()),
         });
         let ending = self.converse(&channel, offer);
-        *self.open.lock() = None;
+        let closed = self.open.lock().take();
+        // However many there are, one broken connection is one failure.
+        if closed.is_some_and(|open| !open.unanswered.is_empty()) {
+            self.note(Answer::Lost("the connection ended before the answer".into()));
+        }
         ending
     }
 

@@ -12,7 +12,10 @@ use zpu_support::log::Log;
 use zpu_support::time::format_duration;
 
 use super::figures::{DeviceFigures, Figures};
-use crate::output::{self, brief, printable, rate};
+use crate::{
+    mining::pace,
+    output::{self, brief, printable, zpu},
+};
 
 const ERASE_BELOW: &str = "\x1b[J";
 const NAME_WIDTH: usize = 20;
@@ -70,13 +73,14 @@ fn lines(figures: &Figures) -> Vec<String> {
     let mut lines = vec![String::new()];
     lines.push(match (&figures.node, figures.height) {
         (Some(node), Some(height)) => format!("{rig} mines height {height} for {node}"),
-        _ => format!("{rig} waits for a node"),
+        _ => match &figures.waiting {
+            Some(reason) => format!("{rig} waits: {reason}"),
+            None => format!("{rig} waits for a node"),
+        },
     });
     lines.extend(figures.pays.map(|address| format!("paying {address}")));
-    let outlook = figures
-        .expected_block_s
-        .map(|seconds| format!(", a block every {}", format_duration(seconds)));
-    lines.push(format!("{}{}", rate(figures.attempts_per_s), outlook.unwrap_or_default()));
+    lines.push(pace(figures.attempts_per_s, figures.expected_block_s, figures.expected_per_day));
+    lines.extend(figures.earned.map(|amount| format!("earned {}", zpu(amount))));
     lines.push(format!(
         "{accepted} blocks ({orphaned} orphaned), {} shares ({} stale, {} invalid) in {}",
         shares.valid,

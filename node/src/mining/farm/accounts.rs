@@ -1,77 +1,181 @@
-//! The rigs that the node remembers and the last day of blocks, as `farm.json` holds them.
+//! Takes the farm's events, and keeps its books in step with the chain.
 
-use std::collections::BTreeMap;
+use std::{io, path::PathBuf};
 
-use serde::{Deserialize, Serialize};
+use parking_lot::Mutex;
+use zpu_consensus::Hash;
 
 use super::{
+    books::Books,
+    found::{Finder, Found, Paid},
+    journal::Journal,
     rig::{Rig, RigId},
-    takings::Takings,
+    roster::{Arrival, RemovalError},
+    saved::Saved,
 };
+use crate::ledger::Snapshot;
 
-/// Rigs that are remembered. The one that has been gone longest makes room.
-pub(crate) const MAX_RIGS: usize = 4096;
-
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(crate) struct Farm {
-    rigs: BTreeMap<RigId, Rig>,
-    pub(crate) takings: Takings,
-}
-
-/// The form on disk.
-#[derive(Serialize, Deserialize)]
-#[serde(tag = "format")]
-enum Saved {
-    #[serde(rename = "zpu-farm-1")]
-    First { rigs: Vec<(RigId, Rig)>, takings: Takings },
+    pub(super) accounts: Saved,
+    journal: Journal,
+    /// Counts the blocks and the removals, which are saved soon.
+    revision: u64,
 }
 
 impl Farm {
-    pub(crate) fn decode(bytes: &[u8]) -> serde_json::Result<Self> {
-        let Saved::First { rigs, takings } = serde_json::from_slice(bytes)?;
-        Ok(Self { rigs: rigs.into_iter().take(MAX_RIGS).collect(), takings })
-    }
-
-    pub(crate) fn encode(self) -> Vec<u8> {
-        let saved = Saved::First { rigs: self.rigs.into_iter().collect(), takings: self.takings };
-        serde_json::to_vec(&saved).expect("it has only text as keys")
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.rigs.is_empty() && self.takings.is_empty()
-    }
-
-    /// Finds or adds a rig. There is room as long as at most [`MAX_RIGS`] are connected.
-    pub(crate) fn rig(&mut self, id: &RigId) -> &mut Rig {
-        if self.rigs.len() >= MAX_RIGS && !self.rigs.contains_key(id) {
-            let least = self.rigs.iter().min_by_key(|(_, rig)| rig.importance());
-            if let Some(least) = least.map(|(id, _)| id.clone()) {
-                self.rigs.remove(&least);
+    /// Brings what was saved up to date with the journal, which is ahead of it after a kill.
+    pub(crate) fn open(
+        mut accounts: Saved,
+        journal: PathBuf,
+        genesis: Hash,
+        snapshot: &Snapshot,
+    ) -> anyhow::Result<Self> {
+        let journal = Journal::open(journal)?;
+        if accounts.genesis.replace(genesis).is_some_and(|saved| saved != genesis) {
+            accounts.books = Books::starting_at(journal.end(), Default::default());
+        } else if journal.end() < accounts.books.settled.end() {
+            tracing::warn!(
+                "the journal of found blocks is cut short: their sums are kept as saved"
+            );
+            accounts.books = Books::starting_at(journal.end(), accounts.books.older_sums());
+        }
+        let mut unjournalled = std::mem::take(&mut accounts.unjournalled);
+        let saved_end = accounts.journal_end;
+        let unsettled = accounts.books.settled.end()..journal.end();
+        let may_settle = accounts.books.settled.agrees_with(snapshot)?;
+        let mut farm = Self { accounts, journal: journal.clone(), revision: 0 };
+        journal.read(unsettled, |found, end| {
+            unjournalled.retain(|other| other.paid.hash != found.paid.hash);
+            if end > saved_end {
+                farm.note_finder(&found);
             }
+            let Saved { books, roster, .. } = &mut farm.accounts;
+            books.recent.push_back((found, end));
+            if may_settle {
+                books.settle(snapshot, roster)?;
+            }
+            Ok(())
+        })?;
+        for found in unjournalled {
+            farm.append(found);
         }
-        self.rigs.entry(id.clone()).or_default()
+        Ok(farm)
     }
 
-    pub(crate) fn rigs(&self, now_ms: u64) -> Vec<zpu_api::Rig> {
-        self.rigs.iter().map(|(id, rig)| rig.report(id, now_ms)).collect()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use zpu_consensus::Address;
-
-    use super::*;
-
-    #[test]
-    fn a_flood_of_names_pushes_out_no_rig_that_has_worked() {
-        let id = |number: usize| RigId { name: number.to_string(), address: Address([1; 32]) };
-        let mut farm = Farm::default();
-        farm.rig(&id(0)).credit(100, 2000, 5);
-        for number in 1..MAX_RIGS + 50 {
-            farm.rig(&id(number)).last_seen_ms = 10;
+    /// Records a block whose proof has passed. Call it before the block is stored or announced.
+    pub(crate) fn record(&mut self, paid: Paid, by: Finder, now_ms: u64) {
+        let is_repeat = |(found, _): &(Found, u64)| found.paid.hash == paid.hash;
+        if !self.accounts.books.recent.iter().any(is_repeat) {
+            let found = Found { paid, found_at_ms: now_ms, by };
+            self.note_finder(&found);
+            self.append(found);
         }
-        let mut farm = Farm::decode(&farm.encode()).unwrap();
-        assert_eq!((farm.rigs.len(), farm.rig(&id(0)).shares), (MAX_RIGS, 1));
+    }
+
+    fn append(&mut self, found: Found) {
+        self.journal.append(&found);
+        self.accounts.books.recent.push_back((found, self.journal.end()));
+        self.revision += 1;
+    }
+
+    /// Makes sure that a block's finder and its hour have their records.
+    fn note_finder(&mut self, found: &Found) {
+        let time_ms = found.found_at_ms;
+        self.accounts.day.count(0.0, time_ms);
+        match &found.by {
+            Finder::Worker(_) => self.note_workers(time_ms),
+            Finder::Rig(id) => {
+                let rig = self.rig(id, time_ms);
+                rig.listed_ms = rig.listed_ms.min(time_ms);
+            }
+            Finder::Unknown => {}
+        }
+    }
+
+    /// Notes that the node has workers of its own.
+    pub(crate) fn note_workers(&mut self, now_ms: u64) {
+        self.accounts.workers_since_ms.get_or_insert(now_ms);
+    }
+
+    /// Counts attempts at a block of this difficulty, for the farm's luck.
+    pub(crate) fn count_attempts(&mut self, attempts: u64, difficulty: u64, now_ms: u64) {
+        self.accounts.day.count(attempts as f64 / difficulty as f64, now_ms);
+    }
+
+    /// The record of a rig that has connected by Stratum.
+    pub(crate) fn admit(&mut self, arrival: &Arrival, now_ms: u64) -> RigId {
+        self.accounts.roster.admit(arrival, now_ms)
+    }
+
+    pub(crate) fn rig(&mut self, id: &RigId, now_ms: u64) -> &mut Rig {
+        self.accounts.roster.rig(id, now_ms)
+    }
+
+    /// Counts a request of a rig that mines over HTTP, and gives its record.
+    pub(crate) fn count_request(
+        &mut self,
+        arrival: &Arrival,
+        started_ms: u64,
+        attempts: Option<u64>,
+        now_ms: u64,
+    ) -> RigId {
+        let roster = &mut self.accounts.roster;
+        if let Some(id) = roster.possible_predecessor(arrival, started_ms, now_ms) {
+            return id;
+        }
+        let id = roster.admit(arrival, now_ms);
+        roster.rig(&id, now_ms).count_request(attempts, now_ms);
+        id
+    }
+
+    /// Forgets a rig that is not connected. Its blocks stay in the day's earnings.
+    pub(crate) fn remove_rig(&mut self, key: &str, now_ms: u64) -> Result<(), RemovalError> {
+        let Saved { books, roster, .. } = &mut self.accounts;
+        roster.remove(key, now_ms)?;
+        books.trim(roster, now_ms);
+        self.revision += 1;
+        Ok(())
+    }
+
+    /// Counts time in which the node has run, and has had work to give or not.
+    pub(crate) fn pass_time(&mut self, elapsed_ms: u64, has_work: bool, now_ms: u64) {
+        let Saved { books, roster, .. } = &mut self.accounts;
+        roster.pass_time(elapsed_ms, has_work, now_ms);
+        books.trim(roster, now_ms);
+    }
+
+    /// It changes when there is something that should be saved soon.
+    pub(crate) fn revision(&self) -> u64 {
+        self.revision
+    }
+
+    /// Settles old blocks, after counting the settled ones again if the chain has changed below
+    /// them. That can take long, and so is done without the lock. Only one task may call this.
+    pub(crate) fn follow_chain(farm: &Mutex<Self>, snapshot: &Snapshot) -> anyhow::Result<()> {
+        let mut locked = farm.lock();
+        locked.journal.flush()?;
+        if !locked.accounts.books.settled.agrees_with(snapshot)? {
+            let Self { accounts, journal, .. } = locked.clone();
+            drop(locked);
+            let settled = accounts.books.recount(&journal, snapshot, &accounts.roster)?;
+            locked = farm.lock();
+            locked.accounts.books.settled = settled;
+        }
+        let Saved { books, roster, .. } = &mut locked.accounts;
+        Ok(books.settle(snapshot, roster)?)
+    }
+
+    /// The contents of `farm.json`, once the disk has the journal that they refer to. A node that
+    /// has never mined has none.
+    pub(crate) fn encode(self) -> io::Result<Option<Vec<u8>>> {
+        let Self { mut accounts, mut journal, revision } = self;
+        if revision == 0 && accounts.roster.rigs.is_empty() && accounts.day.hours.is_empty() {
+            return Ok(None);
+        }
+        journal.flush()?;
+        journal.sync()?;
+        accounts.journal_end = journal.end();
+        Ok(Some(accounts.encode()))
     }
 }

@@ -1,12 +1,25 @@
 //! The accounts of mining: who has worked, and what that has earned. It is told the time.
+//!
+//! A found block is written to the journal before the chain or any peer has it. The journal says
+//! only who found what. Whether a block counts is read from the chain, so the accounts agree with
+//! the chain after a kill, and after a reorganisation of any depth.
 
 mod accounts;
-mod earnings;
+mod books;
+mod day;
+mod found;
+mod journal;
+mod pairs;
+mod report;
 mod rig;
-mod takings;
+mod roster;
+mod saved;
 
 pub(crate) use self::{
-    accounts::{Farm, MAX_RIGS},
-    earnings::{Earned, Earnings, Paid},
+    accounts::Farm,
+    found::{Finder, Paid},
+    report::{Conditions, Report},
     rig::{Rig, RigId},
+    roster::{Arrival, MAX_RIGS, RemovalError},
+    saved::Saved,
 };

@@ -1,73 +1,148 @@
-//! One rig's record, and the rate that its shares prove.
+//! One rig's record: its state, and the rate that its work shows.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, net::IpAddr};
 
 use serde::{Deserialize, Serialize};
-use zpu_consensus::Address;
+use zpu_api::{RigProtocol, RigState};
+use zpu_consensus::{Address, Hash};
 
 const MINUTE_MS: u64 = 60_000;
+const DAY_MS: u64 = 24 * 60 * MINUTE_MS;
 /// With a share every two seconds, chance moves a rate over this long by 3%.
 const RATE_MINUTES: u64 = 30;
 const HISTORY_MINUTES: u64 = 60;
 /// Chance makes a gap of this many intervals between shares once in three million.
 const SILENT_INTERVALS: u64 = 15;
+/// The least time that a rig has to show work.
+const PATIENCE_MS: u64 = 30_000;
+/// A rig on HTTP asks for work every second. It counts as connected for this long after.
+const REQUEST_LIFETIME_MS: u64 = 5000;
+const RETIRED_AFTER_MS: u64 = DAY_MS;
+/// A rig that has never worked is forgotten as soon as it is retired.
+const FORGOTTEN_AFTER_MS: u64 = 30 * DAY_MS;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct RigId {
-    pub(crate) name: String,
-    pub(crate) address: Address,
+    pub(super) name: String,
+    pub(super) address: Address,
+    /// Tells apart the rigs that have given one name and address at once. The first has 0.
+    #[serde(default)]
+    pub(super) namesake: u32,
+}
+
+impl RigId {
+    /// Its name as people see it.
+    pub(crate) fn label(&self) -> String {
+        match self.namesake {
+            0 => self.name.clone(),
+            number => format!("{} ({})", self.name, u64::from(number) + 1),
+        }
+    }
+
+    pub(crate) fn address(&self) -> Address {
+        self.address
+    }
+
+    /// What the API calls it.
+    pub(super) fn key(&self) -> String {
+        let parts = [&self.address.0[..], &self.namesake.to_le_bytes(), self.name.as_bytes()];
+        hex::encode(&Hash::tagged("zpu/rig/", &parts).0[..8])
+    }
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Rig {
-    pub(crate) shares: u64,
+    pub(super) shares: u64,
     pub(crate) stale: u64,
     pub(crate) invalid: u64,
-    pub(crate) blocks: u64,
-    pub(crate) last_seen_ms: u64,
-    /// The number of each minute since 1970, and the attempts proved in it.
+    /// When the record was made.
+    pub(super) listed_ms: u64,
+    pub(super) last_seen_ms: u64,
+    pub(super) protocol: RigProtocol,
+    pub(super) from: Option<IpAddr>,
+    /// How long the node has run without it.
+    absent_ms: u64,
+    /// The number of each minute since 1970, and the attempts made in it.
     minutes: VecDeque<(u64, f64)>,
     #[serde(skip)]
+    pub(super) session: Option<String>,
+    /// It asks for work over HTTP, and does not say how much it does.
+    #[serde(skip)]
+    pub(super) is_unmeasured: bool,
+    #[serde(skip)]
     connections: usize,
+    /// When its last connection ended, or its last request stops counting as one.
+    #[serde(skip)]
+    left_ms: u64,
     #[serde(skip)]
     silent_from_ms: u64,
     #[serde(skip)]
     run: Option<Run>,
 }
 
-/// The shares since the last silence.
+/// The work since the last silence.
 #[derive(Clone, Copy)]
 struct Run {
-    first_share_ms: u64,
-    /// Those of the later shares.
+    first_work_ms: u64,
+    /// Those that came after the first.
     attempts: f64,
 }
 
 impl Rig {
-    pub(crate) fn connect(&mut self, interval_ms: u64, now_ms: u64) {
-        if now_ms >= self.silent_from_ms {
+    pub(super) fn new(now_ms: u64) -> Self {
+        Self { listed_ms: now_ms, last_seen_ms: now_ms, ..Self::default() }
+    }
+
+    pub(super) fn is_connected(&self, now_ms: u64) -> bool {
+        self.connections > 0 || now_ms < self.left_ms
+    }
+
+    /// A rig that only reconnects gets no more time to show work.
+    fn arrive(&mut self, patience_ms: u64, now_ms: u64) {
+        let has_been_away = self.connections == 0 && now_ms >= self.left_ms + PATIENCE_MS;
+        if has_been_away {
             self.run = None;
+            self.silent_from_ms = now_ms + patience_ms;
         }
-        self.connections += 1;
-        self.see(interval_ms, now_ms);
-    }
-
-    pub(crate) fn disconnect(&mut self) {
-        self.connections = self.connections.saturating_sub(1);
-    }
-
-    fn see(&mut self, interval_ms: u64, now_ms: u64) {
         self.last_seen_ms = now_ms;
-        self.silent_from_ms = now_ms + SILENT_INTERVALS * interval_ms;
+        self.absent_ms = 0;
+    }
+
+    /// Notes a Stratum connection, on which a share is due every `interval_ms`.
+    pub(crate) fn connect(&mut self, interval_ms: u64, now_ms: u64) {
+        self.arrive(SILENT_INTERVALS * interval_ms, now_ms);
+        self.connections += 1;
+        self.is_unmeasured = false;
+    }
+
+    pub(crate) fn disconnect(&mut self, now_ms: u64) {
+        self.connections = self.connections.saturating_sub(1);
+        self.left_ms = now_ms;
+    }
+
+    /// Notes a request over HTTP, with the attempts since the last if the rig reports them.
+    pub(super) fn count_request(&mut self, attempts: Option<u64>, now_ms: u64) {
+        self.arrive(PATIENCE_MS, now_ms);
+        self.left_ms = now_ms + REQUEST_LIFETIME_MS;
+        self.is_unmeasured = attempts.is_none();
+        if attempts != Some(0) {
+            self.count_work(attempts.unwrap_or(0), PATIENCE_MS, now_ms);
+        }
     }
 
     /// Counts a valid share, of which one is due every `interval_ms`.
-    pub(crate) fn credit(&mut self, difficulty: u64, interval_ms: u64, now_ms: u64) {
-        let attempts = difficulty as f64;
+    pub(crate) fn count_share(&mut self, difficulty: u64, interval_ms: u64, now_ms: u64) {
+        self.shares += 1;
+        self.count_work(difficulty, SILENT_INTERVALS * interval_ms, now_ms);
+    }
+
+    fn count_work(&mut self, attempts: u64, patience_ms: u64, now_ms: u64) {
+        let attempts = attempts as f64;
         let minute = now_ms / MINUTE_MS;
         self.run = Some(match self.run.filter(|_| now_ms < self.silent_from_ms) {
             Some(run) => Run { attempts: run.attempts + attempts, ..run },
-            None => Run { first_share_ms: now_ms, attempts: 0.0 },
+            None => Run { first_work_ms: now_ms, attempts: 0.0 },
         });
         match self.minutes.back_mut() {
             Some((last, sum)) if *last >= minute => *sum += attempts,
@@ -76,29 +151,63 @@ impl Rig {
                 self.minutes.push_back((minute, attempts));
             }
         }
-        self.shares += 1;
-        self.see(interval_ms, now_ms);
+        self.last_seen_ms = now_ms;
+        self.silent_from_ms = now_ms + patience_ms;
     }
 
-    pub(crate) fn attempts_per_s(&self, now_ms: u64) -> f64 {
-        let is_working = self.connections > 0 && now_ms < self.silent_from_ms;
-        let Some(run) = self.run.filter(|_| is_working) else { return 0.0 };
+    /// `has_work` is false while the node gives none, which is not held against the rig.
+    pub(super) fn pass_time(&mut self, elapsed_ms: u64, has_work: bool, now_ms: u64) {
+        if !self.is_connected(now_ms) {
+            self.absent_ms = self.absent_ms.saturating_add(elapsed_ms);
+        }
+        if !has_work {
+            self.run = None;
+            self.silent_from_ms = now_ms + PATIENCE_MS;
+        }
+    }
+
+    fn has_worked(&self) -> bool {
+        self.shares > 0 || !self.minutes.is_empty()
+    }
+
+    pub(super) fn has_aged_out(&self) -> bool {
+        self.absent_ms >= if self.has_worked() { FORGOTTEN_AFTER_MS } else { RETIRED_AFTER_MS }
+    }
+
+    /// The least important rig is the first to be forgotten.
+    pub(super) fn importance(&self, now_ms: u64) -> impl Ord {
+        (self.is_connected(now_ms), self.has_worked(), self.last_seen_ms)
+    }
+
+    pub(super) fn state(&self, has_work: bool, now_ms: u64) -> RigState {
+        if !self.is_connected(now_ms) {
+            if self.absent_ms >= RETIRED_AFTER_MS { RigState::Retired } else { RigState::Offline }
+        } else if !has_work {
+            RigState::NoWork
+        } else if now_ms >= self.silent_from_ms {
+            RigState::Silent
+        } else if self.run.is_none() {
+            RigState::Starting
+        } else {
+            RigState::Mining
+        }
+    }
+
+    /// Its rate since its last silence, over half an hour at most.
+    pub(super) fn attempts_per_s(&self, now_ms: u64) -> f64 {
+        let Some(run) = self.run else { return 0.0 };
         let first_minute = (now_ms / MINUTE_MS).saturating_sub(RATE_MINUTES);
-        let (attempts, since_ms) = if run.first_share_ms < first_minute * MINUTE_MS {
+        let (attempts, since_ms) = if run.first_work_ms < first_minute * MINUTE_MS {
             let recent = self.minutes.iter().filter(|(minute, _)| *minute >= first_minute);
             (recent.map(|(_, attempts)| attempts).sum(), first_minute * MINUTE_MS)
         } else {
-            (run.attempts, run.first_share_ms)
+            (run.attempts, run.first_work_ms)
         };
         attempts * 1e3 / now_ms.saturating_sub(since_ms).max(1000) as f64
     }
 
-    /// The least important rig is the first to be forgotten.
-    pub(super) fn importance(&self) -> impl Ord {
-        (self.connections > 0, self.shares > 0, self.last_seen_ms)
-    }
-
-    pub(super) fn report(&self, id: &RigId, now_ms: u64) -> zpu_api::Rig {
+    /// Its rate in each whole minute of the last hour, oldest first.
+    pub(super) fn history(&self, now_ms: u64) -> Vec<u64> {
         let mut history = vec![0; HISTORY_MINUTES as usize];
         let first_minute = (now_ms / MINUTE_MS).saturating_sub(HISTORY_MINUTES);
         for (minute, attempts) in &self.minutes {
@@ -107,20 +216,7 @@ impl Rig {
                 *rate = (attempts / 60.0).round() as u64;
             }
         }
-        let connected = self.connections > 0;
-        zpu_api::Rig {
-            name: id.name.clone(),
-            address: id.address,
-            connected,
-            silent: connected && now_ms >= self.silent_from_ms,
-            attempts_per_s: self.attempts_per_s(now_ms),
-            history,
-            shares: self.shares,
-            stale: self.stale,
-            invalid: self.invalid,
-            blocks: self.blocks,
-            last_seen_ms: self.last_seen_ms,
-        }
+        history
     }
 }
 
@@ -128,24 +224,45 @@ impl Rig {
 mod tests {
     use super::*;
 
-    #[test]
-    fn a_silent_rig_has_no_rate_and_its_silence_does_not_count_against_it_later() {
-        let id = RigId { name: "a".into(), address: Default::default() };
-        let mut rig = Rig::default();
-        let start = 1000 * MINUTE_MS;
-        rig.connect(2000, start);
-        for share in 1..=60 {
-            rig.credit(200, 2000, start + share * 2000);
-        }
-        assert_eq!(rig.attempts_per_s(start + 2 * MINUTE_MS), 100.0);
+    const START: u64 = 1000 * MINUTE_MS;
 
-        let report = rig.report(&id, start + 3 * MINUTE_MS);
-        assert_eq!((report.silent, report.attempts_per_s), (true, 0.0));
-        assert_eq!(report.history[56..], [0, 97, 100, 3]);
+    #[test]
+    fn a_silence_does_not_count_against_a_rig_later() {
+        let mut rig = Rig::new(START);
+        rig.connect(2000, START);
+        for share in 1..=60 {
+            rig.count_share(200, 2000, START + share * 2000);
+        }
+        assert_eq!(rig.attempts_per_s(START + 2 * MINUTE_MS), 100.0);
+        assert_eq!(rig.state(true, START + 3 * MINUTE_MS), RigState::Silent);
+        assert_eq!(rig.history(START + 3 * MINUTE_MS)[56..], [0, 97, 100, 3]);
 
         for share in 0..=30 {
-            rig.credit(600, 2000, start + 9 * MINUTE_MS + share * 2000);
+            rig.count_share(600, 2000, START + 9 * MINUTE_MS + share * 2000);
         }
-        assert_eq!(rig.attempts_per_s(start + 10 * MINUTE_MS), 300.0);
+        assert_eq!(rig.attempts_per_s(START + 10 * MINUTE_MS), 300.0);
+    }
+
+    #[test]
+    fn a_rig_that_keeps_reconnecting_and_sends_no_share_is_never_mining() {
+        let mut rig = Rig::new(START);
+        for second in (0..120).step_by(5) {
+            let now_ms = START + second * 1000;
+            rig.connect(2000, now_ms);
+            let expected = if second < 30 { RigState::Starting } else { RigState::Silent };
+            assert_eq!(rig.state(true, now_ms), expected, "after {second} s");
+            rig.disconnect(now_ms + 4500);
+        }
+    }
+
+    #[test]
+    fn a_rig_is_not_silent_for_the_time_that_it_had_no_work() {
+        let mut rig = Rig::new(START);
+        rig.connect(2000, START);
+        rig.count_share(200, 2000, START);
+        let later = START + 10 * MINUTE_MS;
+        rig.pass_time(1000, false, later);
+        assert_eq!(rig.state(false, later), RigState::NoWork);
+        assert_eq!(rig.state(true, later + 1000), RigState::Starting);
     }
 }

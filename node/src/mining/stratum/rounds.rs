@@ -1,6 +1,10 @@
 //! Each second's work, made once for each address that is paid.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use parking_lot::Mutex;
 use tokio::{sync::watch, time::timeout};
@@ -19,6 +23,8 @@ use crate::{
 
 /// The wait when there is no work.
 const RETRY_MS: u64 = 200;
+/// Rigs are told this often that there is still no work.
+const REMINDER: Duration = Duration::from_secs(1);
 
 pub(super) struct Round {
     template: Template,
@@ -60,6 +66,7 @@ impl Round {
             total_work: self.template.parent().total_work,
             block_target: Hash(target(work.header.difficulty)),
             header_without_nonce: work.header.without_nonce(),
+            reward: Some(params.reward(work.header.height)),
         };
         let challenge = work.header.attempt().challenge;
         let transactions = self.template.transactions().clone();
@@ -73,6 +80,7 @@ impl Round {
 pub(super) async fn run(source: Arc<WorkSource>, rounds: watch::Sender<Option<Arc<Round>>>) {
     let mut tips = source.follow_tip();
     let mut last_mark = None;
+    let mut last_sent = Instant::now();
     loop {
         tips.mark_unchanged();
         let source = source.clone();
@@ -83,7 +91,8 @@ pub(super) async fn run(source: Arc<WorkSource>, rounds: watch::Sender<Option<Ar
         };
         let mark =
             template.as_ref().map(|template| (template.parent().hash, template.fresh_until_ms));
-        if mark != last_mark {
+        if mark != last_mark || (mark.is_none() && last_sent.elapsed() >= REMINDER) {
+            last_sent = Instant::now();
             last_mark = mark;
             rounds.send_replace(
                 template.map(|template| Round { template, by_miner: Mutex::default() }.into()),

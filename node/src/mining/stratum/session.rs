@@ -8,7 +8,10 @@ use std::{
 
 use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
-use zpu_api::stratum::{FREE_BITS, Fault, MAX_NAME, Message, PROTOCOL, Request, check_name};
+use zpu_api::{
+    RigProtocol,
+    stratum::{FREE_BITS, Fault, MAX_NAME, Message, PROTOCOL, Request, check_name},
+};
 use zpu_consensus::{Address, ChainSpec, Hash, amount, target};
 
 use super::{
@@ -20,7 +23,7 @@ use super::{
 use crate::{
     clock,
     mining::{
-        farm::{Rig, RigId},
+        farm::{Arrival, Rig, RigId},
         templates::LIFETIME_MS,
     },
 };
@@ -35,6 +38,8 @@ pub(super) struct Session<'a> {
     from: IpAddr,
     prefix: u16,
     is_subscribed: bool,
+    /// What `mining.identify` gave. Only a rig that sent it is told more than release 0.2.0 tells.
+    session: Option<String>,
     /// The user as it was given, and whom that names.
     rig: Option<(String, RigId)>,
     difficulty: Difficulty,
@@ -70,6 +75,7 @@ impl<'a> Session<'a> {
             from,
             prefix,
             is_subscribed: false,
+            session: None,
             rig: None,
             difficulty: Difficulty::new(clock::now().steady_ms),
             jobs: VecDeque::new(),
@@ -88,7 +94,7 @@ impl<'a> Session<'a> {
     pub(super) fn log_drop(&self, fault: &Fault) {
         match &self.rig {
             Some((_, rig)) => {
-                tracing::warn!(from = %self.from, "dropped the rig {:?}: {fault}", rig.name)
+                tracing::warn!(from = %self.from, "dropped the rig {:?}: {fault}", rig.label())
             }
             None => tracing::debug!(from = %self.from, "dropped a Stratum connection: {fault}"),
         }
@@ -100,7 +106,7 @@ impl<'a> Session<'a> {
 
     fn record(&self, change: impl FnOnce(&mut Rig)) {
         if let Some((_, id)) = &self.rig {
-            change(self.server.farm.lock().rig(id));
+            change(self.server.farm.lock().rig(id, clock::unix_ms()));
         }
     }
 
@@ -119,6 +125,10 @@ impl<'a> Session<'a> {
             }
             Ok(_) if !self.is_subscribed => {
                 self.reply(id, Err(Fault::new(Fault::UNSUBSCRIBED, "send mining.subscribe first")));
+            }
+            Ok(Request::Identify { session }) => {
+                self.session = Some(session);
+                self.reply(id, Ok(true.into()));
             }
             Ok(Request::Authorize { user, password }) => {
                 if !self.knows_password(&password) {
@@ -151,22 +161,42 @@ impl<'a> Session<'a> {
             let second = Fault::new(Fault::UNAUTHORIZED, "a connection serves one rig");
             return if *earlier == user { Ok(()) } else { Err(second) };
         }
-        let rig = identify(&user, self.server.config.coinbase, self.server.chain.params())?;
-        tracing::info!(from = %self.from, pays = %rig.address, "the rig {:?} has connected", rig.name);
+        let server = self.server;
+        let (address, name) = read_user(&user, server.config.coinbase, server.chain.params())?;
+        let arrival = Arrival {
+            name,
+            address,
+            session: self.session.clone(),
+            protocol: RigProtocol::Stratum,
+            from: Some(self.from),
+        };
+        let interval_ms = server.share_interval_ms();
+        let now = clock::now();
+        // Under one lock, or two clones that connect at once would get one record.
+        let mut farm = server.farm.lock();
+        let rig = farm.admit(&arrival, now.unix_ms);
+        farm.rig(&rig, now.unix_ms).connect(interval_ms, now.unix_ms);
+        drop(farm);
+        tracing::info!(from = %self.from, pays = %address, "the rig {:?} has connected", rig.label());
         self.rig = Some((user, rig));
-        self.difficulty = Difficulty::new(clock::now().steady_ms);
-        let interval_ms = self.server.share_interval_ms();
-        self.record(|rig| rig.connect(interval_ms, clock::unix_ms()));
+        self.difficulty = Difficulty::new(now.steady_ms);
         Ok(())
     }
 
-    /// Sends the present round's job, if there is a round and a rig.
+    /// Sends an authorized rig the present round's job, or the reason why there is none.
     pub(super) fn send_job(&mut self) -> Result<(), Fault> {
-        let round = self.server.rounds.borrow().clone();
-        let Some(round) = round else { return Ok(()) };
         let Some((_, rig)) = &self.rig else { return Ok(()) };
+        let round = self.server.rounds.borrow().clone();
+        let Some(round) = round else {
+            if self.session.is_some()
+                && let Some(reason) = self.server.source.no_work()
+            {
+                self.outbox += &Message::NoWork { reason: reason.into() }.encode();
+            }
+            return Ok(());
+        };
         let now_ms = clock::now().steady_ms;
-        let rig_work = round.work_for(&self.server.source, rig.address);
+        let rig_work = round.work_for(&self.server.source, rig.address());
         let rig_work = rig_work.map_err(|error| Fault::new(Fault::OTHER, error))?;
         self.difficulty.review(self.server.share_interval_ms(), now_ms);
         let difficulty = self.difficulty.value().min(rig_work.work.header.difficulty);
@@ -207,9 +237,9 @@ impl<'a> Session<'a> {
         nonce: u64,
         digest: Option<Hash>,
     ) -> Result<Share, Fault> {
-        if self.rig.as_ref().is_none_or(|(authorized, _)| authorized != user) {
+        let Some((_, rig)) = self.rig.as_ref().filter(|(authorized, _)| authorized == user) else {
             return Err(Fault::new(Fault::UNAUTHORIZED, "this user is not authorized here"));
-        }
+        };
         let tip = self.server.source.tip_hash();
         let job = self.jobs.iter().rfind(|known| known.id == job).filter(|job| {
             job.rig_work.about.parent == tip && clock::now().steady_ms - job.sent_ms <= LIFETIME_MS
@@ -224,7 +254,8 @@ impl<'a> Session<'a> {
         }
         let rig_work = job.rig_work.clone();
         let difficulty = job.difficulty;
-        Ok(Share { rig_work, nonce, difficulty, digest, from: self.from })
+        let farm = self.server.farm.clone();
+        Ok(Share { rig_work, nonce, difficulty, digest, from: self.from, rig: rig.clone(), farm })
     }
 
     fn refuse(&mut self, id: Value, fault: Fault) -> Result<(), Fault> {
@@ -260,11 +291,10 @@ impl<'a> Session<'a> {
         match verdict {
             Verdict::Valid => {}
             Verdict::Block(paid) => {
-                let name = self.rig.as_ref().map_or("", |(_, rig)| &rig.name);
+                let name = share.rig.label();
                 tracing::info!(height = paid.height, hash = %paid.hash, "the rig {name:?} found a block, and earned {} ZPU", amount::format(paid.amount));
-                self.record(|rig| rig.blocks += 1);
-                server.farm.lock().takings.count_block(paid, &server.chain.snapshot(), now.unix_ms);
-                self.outbox += &Message::Block { job, hash: paid.hash }.encode();
+                let amount = self.session.as_ref().map(|_| paid.amount);
+                self.outbox += &Message::Block { job, hash: paid.hash, amount }.encode();
             }
             Verdict::Late => {
                 return self.refuse(id, Fault::new(Fault::STALE, "another block came first"));
@@ -281,9 +311,9 @@ impl<'a> Session<'a> {
         self.reply(id, Ok(true.into()));
         self.count_share(false);
         let interval_ms = self.server.share_interval_ms();
-        self.record(|rig| rig.credit(share.difficulty, interval_ms, now.unix_ms));
+        self.record(|rig| rig.count_share(share.difficulty, interval_ms, now.unix_ms));
         let of_block = share.rig_work.work.header.difficulty;
-        server.farm.lock().takings.count_attempts(share.difficulty, of_block, now.unix_ms);
+        server.farm.lock().count_attempts(share.difficulty, of_block, now.unix_ms);
         if self.difficulty.count(share.difficulty, interval_ms, now.steady_ms) {
             self.send_job()?;
         }
@@ -293,12 +323,16 @@ impl<'a> Session<'a> {
 
 impl Drop for Session<'_> {
     fn drop(&mut self) {
-        self.record(Rig::disconnect);
+        self.record(|rig| rig.disconnect(clock::unix_ms()));
     }
 }
 
 /// Reads `ADDRESS.rig`, `ADDRESS`, `.rig` or `rig`. A mistyped address must not pay `coinbase`.
-fn identify(user: &str, coinbase: Option<Address>, spec: &ChainSpec) -> Result<RigId, Fault> {
+fn read_user(
+    user: &str,
+    coinbase: Option<Address>,
+    spec: &ChainSpec,
+) -> Result<(Address, String), Fault> {
     let refuse = |message: String| Fault::new(Fault::UNAUTHORIZED, message);
     let user = user.trim();
     let is_name = user.len() <= MAX_NAME && !resembles_an_address(user);
@@ -314,7 +348,7 @@ fn identify(user: &str, coinbase: Option<Address>, spec: &ChainSpec) -> Result<R
     };
     zpu_genesis::check_payee(spec, &address).map_err(|error| refuse(error.to_string()))?;
     check_name(name)?;
-    Ok(RigId { name: if name.is_empty() { "unnamed" } else { name }.into(), address })
+    Ok((address, name.into()))
 }
 
 /// Whether it is a damaged address, or one of another chain: the shortest have 26 characters.

@@ -16,8 +16,12 @@ use zpu_support::bucket::client_of;
 use super::rounds::RigWork;
 use crate::{
     background::Background,
+    clock,
     ledger::ChainError,
-    mining::{farm::Paid, source::WorkSource},
+    mining::{
+        farm::{Farm, Finder, Paid, RigId},
+        source::WorkSource,
+    },
     supervisor::blocking,
 };
 
@@ -40,6 +44,9 @@ pub(super) struct Share {
     /// What the rig says that it is.
     pub(super) digest: Option<Hash>,
     pub(super) from: IpAddr,
+    /// Whose it is, and the accounts that get its block.
+    pub(super) rig: RigId,
+    pub(super) farm: Arc<Mutex<Farm>>,
 }
 
 pub(super) enum Verdict {
@@ -125,7 +132,10 @@ impl ShareVerifier {
         if block.header.parent != source.tip_hash() {
             return Verdict::Late;
         }
-        match blocking(move || source.submit_mined(block)).await {
+        let farm = share.farm.clone();
+        let finder = Finder::Rig(share.rig.clone());
+        let record = move |paid, _| farm.lock().record(paid, finder, clock::unix_ms());
+        match blocking(move || source.submit_mined(block, record)).await {
             Ok(paid) => paid.map_or(Verdict::Late, Verdict::Block),
             Err(ChainError::Rule(RuleError::BadPow { .. })) => Verdict::TooWeak,
             Err(error) => Verdict::Failed(error),
