@@ -78,6 +78,7 @@ fn all_routes(is_regtest: bool) -> Routes<Arc<Api>> {
         .with(Private, submit_block)
         .with(Operator, routes!(mining::pause))
         .with(Operator, routes!(mining::resume))
+        .with(Operator, routes!(mining::remove_rig))
         .with(Operator, routes!(tips::exclude))
         .with(Operator, routes!(tips::reconsider))
         .with(Operator, routes!(peers::add_peer))

@@ -92,7 +92,12 @@ fn every_route_answers_as_the_document_says() -> Result<()> {
         item.as_object().into_iter().flatten().map(move |(method, _)| format!("{method} {path}"))
     });
     let untried = &described.collect::<BTreeSet<_>>() - &api.answered.borrow();
-    let tried_elsewhere = ["get /v1/events", "post /v1/mining/pause", "post /v1/mining/resume"];
+    let tried_elsewhere = [
+        "delete /v1/rigs/{id}",
+        "get /v1/events",
+        "post /v1/mining/pause",
+        "post /v1/mining/resume",
+    ];
     assert_eq!(Vec::from_iter(untried), tried_elsewhere);
     Ok(())
 }
