@@ -62,7 +62,7 @@ fn a_rig_goes_to_its_spare_when_its_shares_are_refused() -> Result<()> {
 fn a_refused_block_sends_a_rig_to_its_spare_or_makes_it_pause() -> Result<()> {
     let node = stratum_launch(256)?.start()?;
     let read_only = Proxy::start(&node, |request| {
-        if request.is_post() {
+        if request.method == "POST" {
             return Ok(Reply { status: 403, json: "no posts".into() });
         }
         request.forward()
