@@ -183,8 +183,8 @@ fn no_process_outlives_the_run_and_ctrl_c_leaves_a_report() -> Result<()> {
         let experiment =
             Experiment::new("seconds = 600\nnodes = [{ name = 'a', max_rate = 2000 }]")?;
         let mut child = experiment.command().stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
-        let has_worker = || experiment.processes().iter().any(|line| line.contains("worker"));
-        let started = wait_until("the miner's worker", has_worker);
+        let has_miner = || experiment.processes().iter().any(|line| line.contains("--max-rate"));
+        let started = wait_until("the miner", has_miner);
         kill_process(Pid::from_child(&child), signal)?;
         started?;
         let ending = wait_for("the run to end", PATIENCE, || Ok(child.try_wait()?))?;
