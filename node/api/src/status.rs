@@ -95,6 +95,12 @@ pub struct Status {
     /// What to do so that they can, if they cannot.
     #[serde(default)]
     pub reach_advice: Option<String>,
+    /// The height of the highest pin that the best chain has. That block and those below are final.
+    #[serde(default)]
+    pub final_height: Option<u64>,
+    /// How many blocks the node's operator has excluded.
+    #[serde(default)]
+    pub exclusions: u64,
     /// The height from which the node holds every body; 0 in an archive.
     #[serde(default)]
     pub earliest_body: u64,

@@ -87,6 +87,12 @@ pub struct About {
     /// Of the chain up to the parent.
     #[serde(with = "crate::decimal")]
     pub total_work: u128,
+    /// The height of the highest pin that this chain has, if any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub final_height: Option<u64>,
+    /// How many blocks the node's operator has excluded. Release 0.2.0 sends none.
+    #[serde(default)]
+    pub exclusions: u64,
     /// A digest below this wins the block.
     pub block_target: Hash,
     /// The header's first 156 bytes, which show whom the block pays. Release 0.2.0 sends none.

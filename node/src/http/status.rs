@@ -105,6 +105,8 @@ pub(super) fn read(api: &Api) -> Result<Status, ApiError> {
         warnings,
         reach,
         reach_advice: needs_advice.then(|| advice(&info.addresses)),
+        final_height: snapshot.final_height(),
+        exclusions: snapshot.pins().excluded().len() as u64,
         earliest_body: snapshot.earliest_body(),
         fully_verified: snapshot.unverified_height().is_none() && !is_joining,
         disk_bytes,

@@ -7,7 +7,10 @@ use std::{
 
 use zpu_consensus::Hash;
 
-use super::conduct::{Answer, Conduct, Finding, Offence};
+use super::{
+    conduct::{Answer, Conduct, Finding, Offence},
+    source::Strictness,
+};
 
 /// A node sends work every second.
 const SILENT: Duration = Duration::from_millis(3500);
@@ -26,6 +29,8 @@ pub(super) enum Health {
     Refused,
     Silent,
     Behind,
+    /// It has more work than a node whose pins or exclusions rule out more.
+    Unpinned,
     OtherChain,
     NoWork,
     /// It gives good work, and wastes what comes of it.
@@ -41,6 +46,7 @@ impl Health {
             Self::Refused => "refusing",
             Self::Silent => "silent",
             Self::Behind => "behind",
+            Self::Unpinned => "off the pinned chain",
             Self::OtherChain => "on another chain",
             Self::NoWork => "without work",
             Self::Wasteful(Offence::RefusesShares) => "refusing shares",
@@ -56,8 +62,19 @@ struct Candidate {
     last: Result<(Hash, Instant), Health>,
     /// Its total work at each change, back to the last before [`BEHIND`].
     works: VecDeque<(Instant, u128)>,
+    strictness: Strictness,
     good_since: Option<Instant>,
     conduct: Conduct,
+}
+
+impl Candidate {
+    /// Whether it has had more work than `other` has now, for the last [`BEHIND`].
+    fn is_long_ahead_of(&self, other: &Self, now: Instant) -> bool {
+        let its_work = other.works.back().map_or(0, |(_, work)| *work);
+        let earlier = self.works.iter().rfind(|(at, _)| now - *at >= BEHIND);
+        let is_still = self.works.back().is_some_and(|(_, work)| *work > its_work);
+        is_still && earlier.is_some_and(|(_, work)| *work > its_work)
+    }
 }
 
 pub(super) struct Choice {
@@ -73,6 +90,7 @@ impl Choice {
         let node = Candidate {
             last: Err(Health::Connecting),
             works: VecDeque::new(),
+            strictness: Strictness::default(),
             good_since: None,
             conduct: Conduct::default(),
         };
@@ -88,6 +106,10 @@ impl Choice {
         while works.get(1).is_some_and(|(at, _)| now - *at >= BEHIND) {
             works.pop_front();
         }
+    }
+
+    pub(super) fn set_strictness(&mut self, node: usize, strictness: Strictness) {
+        self.nodes[node].strictness = strictness;
     }
 
     pub(super) fn failed(&mut self, node: usize, health: Health) {
@@ -119,20 +141,21 @@ impl Choice {
 
     pub(super) fn health(&self, node: usize, now: Instant) -> Health {
         let node = &self.nodes[node];
-        let own = node.works.back().map_or(0, |(_, work)| *work);
-        let was_ahead = |other: &Candidate| {
-            let earlier = other.works.iter().rfind(|(at, _)| now - *at >= BEHIND);
-            let is_still = other.works.back().is_some_and(|(_, work)| *work > own);
-            self.health_alone(other, now) == Health::Good
-                && is_still
-                && earlier.is_some_and(|(_, work)| *work > own)
-        };
-        match self.health_alone(node, now) {
-            Health::Good if self.genesis.is_some() && self.nodes.iter().any(was_ahead) => {
-                Health::Behind
-            }
-            health => health,
+        let health = self.health_alone(node, now);
+        if health != Health::Good || self.genesis.is_none() {
+            return health;
         }
+        for other in self.nodes.iter().filter(|other| self.health_alone(other, now) == Health::Good)
+        {
+            // After a rewrite, the node that has not been told of a pin has the most work.
+            if other.strictness >= node.strictness && other.is_long_ahead_of(node, now) {
+                return Health::Behind;
+            }
+            if other.strictness > node.strictness && node.is_long_ahead_of(other, now) {
+                return Health::Unpinned;
+            }
+        }
+        Health::Good
     }
 
     /// Whether waiting cannot help with any node.
@@ -216,6 +239,28 @@ mod tests {
             choices(|at| Some((chain(at), 100 * u64::from(is_bad(at)) + at))),
             "0011111111110000"
         );
+    }
+
+    #[test]
+    fn a_node_with_a_pin_or_an_exclusion_is_chosen_over_a_heavier_one_without() {
+        let pinned = Strictness { final_height: Some(5), exclusions: 0 };
+        let excluding = Strictness { final_height: None, exclusions: 1 };
+        for (strictness, strict_node) in [(pinned, 0), (pinned, 1), (excluding, 0), (excluding, 1)]
+        {
+            let start = Instant::now();
+            let mut choice = Choice::new(2, start);
+            choice.set_strictness(strict_node, strictness);
+            for second in 0..20 {
+                let now = start + Duration::from_secs(second);
+                choice.offered(strict_node, OURS, second.into(), now);
+                choice.offered(1 - strict_node, OURS, (1000 * (second + 1)).into(), now);
+                choice.choose(now);
+                if second >= BEHIND.as_secs() {
+                    assert_eq!(choice.current, Some(strict_node));
+                    assert_eq!(choice.health(1 - strict_node, now), Health::Unpinned);
+                }
+            }
+        }
     }
 
     /// The seconds at which the choice changes. All nodes give work, and the first gives `answer` to

@@ -17,7 +17,7 @@ use zpu_miner_gpu::{Solution, Verdict, Work};
 use super::{
     conduct::Answer,
     payout,
-    source::{Event, Offer, Source, Trouble, known_profile},
+    source::{Event, Offer, Source, Strictness, Trouble, known_profile},
 };
 use crate::{key::address::check_payee, output::printable};
 
@@ -116,6 +116,10 @@ impl Source for Http {
                 reward: given.reward,
                 genesis: status.genesis_hash,
                 total_work: status.total_work,
+                strictness: Strictness {
+                    final_height: status.final_height,
+                    exclusions: status.exclusions,
+                },
                 shares: None,
             });
             if !is_wanted {

@@ -137,6 +137,7 @@ impl Nodes {
     }
 
     pub(super) fn offered(&mut self, index: usize, offer: Box<Offer>, pool: &Pool) {
+        self.choice.set_strictness(index, offer.strictness);
         self.choice.offered(index, offer.genesis, offer.total_work, Instant::now());
         self.nodes[index].offer = Some(offer);
         self.nodes[index].trouble = None;

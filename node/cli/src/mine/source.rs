@@ -46,8 +46,16 @@ pub(super) struct Offer {
     pub(super) reward: Option<u64>,
     pub(super) genesis: Hash,
     pub(super) total_work: u128,
+    pub(super) strictness: Strictness,
     /// The prefix of nonces, and the target of shares.
     pub(super) shares: Option<(u16, Hash)>,
+}
+
+/// How much a node's pins and exclusions rule out. A stricter node may rightly have less work.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Strictness {
+    pub(super) final_height: Option<u64>,
+    pub(super) exclusions: u64,
 }
 
 /// Why a node gives no work.

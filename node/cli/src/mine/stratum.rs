@@ -23,7 +23,7 @@ use zpu_support::bucket::Bucket;
 use super::{
     conduct::Answer,
     payout,
-    source::{Event, Offer, ShareResult, Source, Trouble, known_profile},
+    source::{Event, Offer, ShareResult, Source, Strictness, Trouble, known_profile},
 };
 use crate::{key::address::check_payee_on, output::printable};
 
@@ -162,9 +162,20 @@ impl Stratum {
                         .zip(target)
                         .ok_or_else(|| foreign(&"it gave no prefix or target"))?;
                     let pays = self.check_payout(&about, &work).map_err(Trouble::Lasting)?;
-                    let About { genesis, total_work, reward, .. } = *about;
+                    let About { genesis, total_work, reward, final_height, exclusions, .. } =
+                        *about;
+                    let strictness = Strictness { final_height, exclusions };
                     let shares = Some(shares);
-                    if !offer(Offer { work, job, pays, reward, genesis, total_work, shares }) {
+                    if !offer(Offer {
+                        work,
+                        job,
+                        pays,
+                        reward,
+                        genesis,
+                        total_work,
+                        strictness,
+                        shares,
+                    }) {
                         return Ok(());
                     }
                 }

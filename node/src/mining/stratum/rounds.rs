@@ -57,6 +57,7 @@ impl Round {
         }
         let work = source.work_from(&self.template, miner)?;
         let params = source.params();
+        let snapshot = source.chain.latest();
         let about = About {
             profile: describe(params.pow_profile),
             height: work.header.height,
@@ -64,6 +65,8 @@ impl Round {
             next_epoch_seed: work.next_epoch_seed.map(Hash),
             genesis: params.genesis().hash,
             total_work: self.template.parent().total_work,
+            final_height: snapshot.final_height(),
+            exclusions: snapshot.pins().excluded().len() as u64,
             block_target: Hash(target(work.header.difficulty)),
             header_without_nonce: work.header.without_nonce(),
             reward: Some(params.reward(work.header.height)),
