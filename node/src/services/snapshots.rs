@@ -81,11 +81,14 @@ pub(super) async fn run(
 
 fn connected_peers(context: &Context) -> ConnectedPeers {
     let deep_forks = context.sync.deep_forks();
-    let mut peers = context.network.peer_reports();
-    let info = context.network.info();
-    peers.retain(|peer| info.borrow().peers.get(&peer.id).is_some_and(|it| !it.is_on_other_branch));
-    let peers = peers.into_iter();
-    peers.map(|peer| ConnectedPeer::new(peer, deep_forks.contains(&peer.id))).collect()
+    let mut other_branches = Vec::new();
+    for (id, peer) in &context.network.info().borrow().peers {
+        if peer.is_on_other_branch {
+            other_branches.push(*id);
+        }
+    }
+    let peers = context.network.peer_reports().into_iter();
+    peers.map(|peer| ConnectedPeer::new(peer, &deep_forks, &other_branches)).collect()
 }
 
 fn carry_out(context: &Context, output: Output, results: mpsc::UnboundedSender<Input>) {

@@ -207,8 +207,9 @@ impl Replay {
                 sync::Output::Job(ticket, job) => self.jobs.push_back((ticket, job)),
                 sync::Output::Ban(ban) => cx.outputs.push(Output::Ban(ban)),
                 sync::Output::DeepForks(peers) => self.has_deep_fork = !peers.is_empty(),
-                // The live chain's own sync finds these too.
-                sync::Output::OtherBranches(_) | sync::Output::TracedPin(..) => {}
+                sync::Output::TracedPin(pin, verdict) => cx.chain.note_traced_pin(pin, verdict)?,
+                // The live chain's own sync decides who keeps a slot.
+                sync::Output::OtherBranches(_) => {}
             }
         }
         Ok(())

@@ -29,13 +29,18 @@ pub struct ConnectedPeer {
     pub received_bytes: u64,
     /// It is among the last [`zpu_p2p::sync::Output::DeepForks`].
     pub has_deep_fork: bool,
+    /// It is among the last [`zpu_p2p::sync::Output::OtherBranches`]. It may still serve the blocks
+    /// below its fork.
+    pub is_on_other_branch: bool,
 }
 
 impl ConnectedPeer {
-    /// A peer, and whether sync has found it to have a deep fork.
-    pub fn new(report: PeerReport, has_deep_fork: bool) -> Self {
+    /// A peer, with the lists of peers that sync has last put out.
+    pub fn new(report: PeerReport, deep_forks: &[PeerId], other_branches: &[PeerId]) -> Self {
         let PeerReport { id, status, offer, received_bytes } = report;
-        Self { id, status, offer, received_bytes, has_deep_fork }
+        let has_deep_fork = deep_forks.contains(&id);
+        let is_on_other_branch = other_branches.contains(&id);
+        Self { id, status, offer, received_bytes, has_deep_fork, is_on_other_branch }
     }
 
     pub(super) fn report(&self) -> PeerReport {
@@ -105,7 +110,8 @@ impl Context<'_> {
 
     /// Whether the peers are ahead, and none of them has our next block.
     pub(super) fn is_stranded(&self) -> bool {
-        let claims = self.peers.iter().map(|peer| (peer.status, peer.offer));
+        let on_our_branch = self.peers.iter().filter(|peer| !peer.is_on_other_branch);
+        let claims = on_our_branch.map(|peer| (peer.status, peer.offer));
         is_stranded(self.chain.snapshot().tip(), claims)
     }
 

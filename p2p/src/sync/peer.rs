@@ -82,10 +82,11 @@ impl Peer {
         self.other_branch.is_some()
     }
 
-    /// Whether it is on another branch, or has caught up with a chain that lacks our goal.
+    /// Whether it is on another branch, or has caught up with a chain that lacks our goal. One
+    /// with a deep fork is needed for the replay, as far as its chain is allowed.
     pub(super) fn is_elsewhere(&self, cx: &Context) -> bool {
         let is_pin_lacking = !cx.meets_pins() && cx.goal().is_some();
-        self.is_on_other_branch()
+        (self.is_on_other_branch() && !self.has_deep_fork)
             || (is_pin_lacking && self.offer.has_caught_up && !self.is_wanted(cx))
     }
 

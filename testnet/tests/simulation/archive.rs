@@ -39,8 +39,7 @@ impl World {
             }
             let peers = process.peer_reports(self.now_ms).into_iter();
             let neighbours = peers
-                .filter(|peer| !process.other_branches.contains(&peer.id))
-                .map(|peer| ConnectedPeer::new(peer, process.deep_forks.contains(&peer.id)))
+                .map(|peer| ConnectedPeer::new(peer, &process.deep_forks, &process.other_branches))
                 .collect();
             self.step_archive(host, Input::Tick(neighbours));
         }

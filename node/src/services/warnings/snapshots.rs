@@ -30,7 +30,7 @@ pub(super) fn deep_fork(sources: &Sources) -> Option<String> {
         return None;
     }
     Some(format!(
-        "{peers} of the peers have a heavier chain that leaves ours below the blocks that are \
+        "{peers} of the peers have a better chain that leaves ours below the blocks that are \
          kept. The node keeps its own until it has replayed that one from genesis, for which it \
          needs an archive node"
     ))
