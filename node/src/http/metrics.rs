@@ -73,6 +73,11 @@ fn render(api: &Api) -> Result<String, ApiError> {
         "Gossip and responses from peers",
         ConstCounter::new(received),
     );
+    registry.register(
+        "connection_panics",
+        "Connections to peers that a bug has ended",
+        ConstCounter::new(api.network.info().borrow().connection_panics),
+    );
     for stage in Stage::ALL {
         let (name, help) = stage.describe();
         registry.register(
