@@ -20,6 +20,7 @@ use crate::{
     peers::{Ban, NewBan, NewPeer, Peers},
     regtest::{RegtestMine, RegtestReorg, RegtestTip},
     reorganisations::Reorganisations,
+    statistics::{LargestAccounts, MinerShares, Period, Series, Stats},
     status::{Health, Status},
     tips::{ExclusionChange, NewExclusion, Tips},
     tls::{Trust, explain_tls},
@@ -232,6 +233,27 @@ impl Client {
     /// `GET /v1/reorganisations`: up to 100, after the `offset` newest.
     pub fn reorganisations(&self, offset: usize) -> Result<Reorganisations> {
         self.get_with("/v1/reorganisations", &[parameter("offset", Some(offset))])
+    }
+
+    /// `GET /v1/stats`.
+    pub fn stats(&self) -> Result<Stats> {
+        self.get("/v1/stats")
+    }
+
+    /// `GET /v1/stats/series`.
+    pub fn series(&self, period: Period) -> Result<Series> {
+        self.get_with("/v1/stats/series", &[parameter("period", Some(period))])
+    }
+
+    /// `GET /v1/stats/miners`.
+    pub fn miner_shares(&self, period: Period, limit: usize) -> Result<MinerShares> {
+        let query = [parameter("period", Some(period)), parameter("limit", Some(limit))];
+        self.get_with("/v1/stats/miners", &query)
+    }
+
+    /// `GET /v1/stats/accounts`.
+    pub fn largest_accounts(&self, limit: usize) -> Result<LargestAccounts> {
+        self.get_with("/v1/stats/accounts", &[parameter("limit", Some(limit))])
     }
 
     /// `GET /v1/accounts/{address}`.

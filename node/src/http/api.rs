@@ -14,7 +14,7 @@ use crate::{
     chain::ChainReader,
     mining::{WorkSource, farm::Farm, workers::Miner},
     saver::Saver,
-    services::{SyncStatus, Warnings},
+    services::{Statistics, SyncStatus, Warnings},
     submitter::Submitter,
     supervisor::blocking,
 };
@@ -30,6 +30,7 @@ pub(crate) struct Api {
     pub(crate) submitter: Arc<Submitter>,
     pub(crate) work: Arc<WorkSource>,
     pub(crate) sync: SyncStatus,
+    pub(crate) statistics: Statistics,
     pub(crate) network: Network,
     pub(crate) warnings: Arc<Warnings>,
     /// The node's own workers, if it has any.

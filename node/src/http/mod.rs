@@ -21,6 +21,8 @@ mod reorganisations;
 mod replies;
 mod reservations;
 mod server;
+mod statistics;
+mod statistics_csv;
 mod status;
 mod summary;
 mod tips;

@@ -21,7 +21,7 @@ use super::{
     listener::Listener,
     mempool, metrics, mining, payments, peers, regtest, reorganisations,
     replies::report_in_turn,
-    reservations, status, tips, web,
+    reservations, statistics, status, tips, web,
 };
 
 /// The largest block in hex, and room for the JSON around it.
@@ -60,6 +60,10 @@ fn all_routes(is_regtest: bool) -> Routes<Arc<Api>> {
         .with(Public, routes!(blocks::raw))
         .with(Public, routes!(reorganisations::list))
         .with(Public, routes!(tips::tips))
+        .with(Public, routes!(statistics::stats))
+        .with(Public, routes!(statistics::series))
+        .with(Public, routes!(statistics::miners))
+        .with(Public, routes!(statistics::accounts))
         .with(Public, routes!(payments::account))
         .with(Public, routes!(payments::history))
         .with(Public, routes!(payments::transaction))

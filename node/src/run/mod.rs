@@ -128,6 +128,7 @@ pub(crate) async fn run(settings: &Settings, format: Format, stop: &Stop) -> any
             submitter: handles.submitter.clone(),
             work: handles.work.clone(),
             sync: handles.sync.clone(),
+            statistics: handles.statistics.clone(),
             network: network.clone(),
             warnings: Warnings::start(&handles, miner.clone(), folder.database(), &supervisor),
             miner: miner.clone(),

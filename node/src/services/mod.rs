@@ -7,6 +7,7 @@ mod progress;
 mod relay;
 mod snapshots;
 mod start;
+mod statistics;
 mod status;
 mod sync;
 mod waiting;
@@ -15,6 +16,7 @@ mod warnings;
 pub(crate) use self::{
     progress::Meter,
     start::{Handles, Retention, SavedState, responder, start},
+    statistics::{LISTED, Statistics},
     status::SyncStatus,
     waiting::{no_peers, waiting_for},
     warnings::{Warnings, codes as warning_codes},

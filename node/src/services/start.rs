@@ -13,6 +13,7 @@ use super::{
     context::Context,
     payments::{compare, gossip},
     progress, relay, snapshots,
+    statistics::{self, Statistics},
     status::{SnapshotStatus, SyncStatus},
     sync,
 };
@@ -32,6 +33,7 @@ pub(crate) struct Handles {
     pub(crate) submitter: Arc<Submitter>,
     pub(crate) work: Arc<WorkSource>,
     pub(crate) sync: SyncStatus,
+    pub(crate) statistics: Statistics,
     pub(crate) network: Network,
 }
 
@@ -114,8 +116,17 @@ pub(crate) async fn start(
     supervisor.task("mempool-answers", compare::answer(context.clone(), inbox.mempool_queries));
     supervisor.task("mempool-questions", compare::ask(context.clone()));
     supervisor.task("progress", progress::log(context.clone(), pace));
+    let statistics = Statistics::new(ChainReader::new(chain.clone()), status.clone())?;
+    supervisor.task("statistics", statistics::run(context.clone(), statistics.clone()));
     supervisor.task("weights", prepare_weights(context));
-    Ok(Handles { chain: ChainReader::new(chain), submitter, work, sync: status, network })
+    Ok(Handles {
+        chain: ChainReader::new(chain),
+        submitter,
+        work,
+        sync: status,
+        statistics,
+        network,
+    })
 }
 
 /// While the node is synced, derives the weights that the next blocks will need.

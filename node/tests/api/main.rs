@@ -9,3 +9,4 @@ mod operations;
 mod payments;
 mod routes;
 mod schema;
+mod statistics;

@@ -84,6 +84,9 @@ fn every_route_answers_as_the_document_says() -> Result<()> {
     assert_eq!(operate("POST", "/v1/exclusions", json!({ "hash": rival }))?, 200);
     assert_eq!(api.get("/v1/tips")?["tips"][0]["hash"], tips[1]["hash"]);
     assert_eq!(operate("DELETE", &format!("/v1/exclusions/{rival}"), json!({}))?, 200);
+    for path in ["", "/series", "/miners", "/accounts"] {
+        api.get(&format!("/v1/stats{path}"))?;
+    }
     for path in ["/v1/status", "/metrics", "/health", "/ready"] {
         api.get(path)?;
     }
