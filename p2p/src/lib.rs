@@ -17,6 +17,7 @@ pub mod limits;
 mod network;
 pub mod relay;
 mod serve;
+mod steward;
 pub mod sync;
 pub mod wire;
 
@@ -29,4 +30,5 @@ pub use network::{
     Responder, SavedPeers, Search, SnapshotResponder, StartError,
 };
 pub use serve::{ChainView, respond};
+pub use steward::{NotSigned, Steward};
 pub use wire::{CompactBlock, RequestError};

@@ -86,7 +86,7 @@ pub(crate) const MAX_OUTBOUND_PER_ADDRESS: usize = 4;
 pub(crate) const MAX_CONNECTIONS_PER_PEER: usize = 4;
 /// Open streams on a connection, each of which may buffer 256 KiB. One more ends the connection, so
 /// it is more than all the protocols allow together.
-pub(crate) const MAX_STREAMS: usize = 56;
+pub(crate) const MAX_STREAMS: usize = 60;
 
 /// Requests of one peer that are being answered. Sync sends three at once and relay one more.
 pub(crate) const MAX_SERVING_PER_PEER: usize = 6;
@@ -116,6 +116,8 @@ pub(crate) const TRANSACTION_RATE: Rate = Rate { burst: 20_000, per_second: 5_00
 pub(crate) const MEMPOOL_RATE: Rate = Rate { burst: 40, per_second: 2 };
 /// Requests for addresses.
 pub(crate) const ADDRESS_RATE: Rate = Rate { burst: 5, per_second: 1 };
+/// Messages about the steward's checkpoint. An honest peer sends two a second at most.
+pub(crate) const CHECKPOINT_RATE: Rate = Rate { burst: 10, per_second: 4 };
 /// Messages dropped for passing a rate. A peer that runs out of these too is disconnected.
 pub(crate) const EXCESS_RATE: Rate = Rate { burst: 5_000, per_second: 200 };
 

@@ -1,7 +1,9 @@
 //! The bytes and names of every message, which no later release may change, and their limits.
 
 use siphasher::sip::SipHasher13;
-use zpu_consensus::{Account, Address, Block, Entry, Hash, Header, Terms, Transaction, encode};
+use zpu_consensus::{
+    Account, Address, Block, Checkpoint, Entry, Hash, Header, Pin, Terms, Transaction, encode,
+};
 use zpu_p2p::{
     CompactBlock, PeerId,
     limits::{
@@ -10,6 +12,7 @@ use zpu_p2p::{
     },
     wire::{
         self, List, Offer, Protocol, Request, Response, Status, StatusMessage, Topic,
+        checkpoints::LatestCheckpoint,
         contacts::{Contact, Contacts},
         mempool,
         snapshots::{self, BriefHeaders, Manifest},
@@ -76,6 +79,7 @@ fn names_carry_the_version_and_the_genesis() {
     assert_eq!(Protocol::Mempool.name(&genesis), format!("{network}/pool"));
     assert_eq!(Protocol::Contacts.name(&genesis), format!("{network}/contacts"));
     assert_eq!(Protocol::Snapshots.name(&genesis), format!("{network}/snapshot"));
+    assert_eq!(Protocol::Checkpoints.name(&genesis), format!("{network}/checkpoint"));
     assert_eq!(Topic::Blocks.name(&genesis), format!("{network}/blocks"));
     assert_eq!(Topic::Transactions.name(&genesis), format!("{network}/transactions"));
     let id = wire::message_id(&Topic::Blocks.name(&genesis), b"payload");
@@ -178,6 +182,18 @@ fn contacts_are_pinned() {
     let pinned = "01 01000000 04000000 0002ccdd 01000000 08000000 04c0000201 0624e0";
     assert_eq!(contacts.encode(), bytes(pinned));
     assert_eq!(Contacts::decode(&grown(pinned)), Ok(contacts));
+}
+
+#[test]
+fn checkpoint_messages_are_pinned() {
+    let pin = Pin { height: 2, hash: Hash([3; 32]) };
+    let checkpoint = Checkpoint { sequence: 1, pin, signature: [4; 64] };
+    for (latest, pinned) in
+        [(None, "00"), (Some(checkpoint), "01 0100000000000000 0200000000000000 03*32 04*64")]
+    {
+        assert_eq!(encode(&LatestCheckpoint(latest)), bytes(pinned));
+        assert_eq!(LatestCheckpoint::decode(&grown(pinned)), Ok(LatestCheckpoint(latest)));
+    }
 }
 
 #[test]

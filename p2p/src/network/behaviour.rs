@@ -31,7 +31,7 @@ use crate::{
         EXCHANGE_TIMEOUT, MAX_MEMPOOL_ANSWER, MAX_MEMPOOL_FILTER, MAX_RESPONSE_SIZE,
         MAX_SERVING_PER_PEER, MAX_STREAMS, ROOM_TO_GROW,
     },
-    wire::{self, Protocol, contacts::Contacts, snapshots},
+    wire::{self, Protocol, checkpoints::LatestCheckpoint, contacts::Contacts, snapshots},
 };
 
 /// Status is exchanged more often than this, so only connections to other networks fall idle.
@@ -40,6 +40,8 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 const REQUEST_STREAMS: usize = 3 * MAX_SERVING_PER_PEER;
 /// Its streams for each other protocol: two questions each way, and two that are ending.
 const QUESTION_STREAMS: usize = 6;
+/// Its streams for checkpoints: one question each way, and two that are ending.
+const CHECKPOINT_STREAMS: usize = 4;
 /// What QUIC may buffer for one stream.
 const QUIC_STREAM_BYTES: u32 = 1 << 20;
 
@@ -57,6 +59,7 @@ pub(super) struct Behaviour {
     pub(super) snapshots: Questions,
     pub(super) gossip: Gossipsub,
     pub(super) contacts: Questions,
+    pub(super) checkpoints: Questions,
     pub(super) autonat: Filtered<autonat::Behaviour>,
     pub(super) relay_server: Filtered<relay::Behaviour>,
     pub(super) relay_client: Filtered<relay::client::Behaviour>,
@@ -94,6 +97,11 @@ pub(super) fn swarm(
         answer_limit: Contacts::MAX_SIZE + ROOM_TO_GROW,
     };
     let contacts = exchange(config, Protocol::Contacts, contacts_codec, QUESTION_STREAMS)?;
+    let checkpoint_limit = LatestCheckpoint::MAX_SIZE + ROOM_TO_GROW;
+    let checkpoint_codec =
+        BytesCodec { question_limit: checkpoint_limit, answer_limit: checkpoint_limit };
+    let checkpoints =
+        exchange(config, Protocol::Checkpoints, checkpoint_codec, CHECKPOINT_STREAMS)?;
     let gossip = topics.gossipsub().map_err(StartError::setup)?;
     // mDNS and UPnP send multicasts as soon as they exist, so they are made only when asked for.
     let mdns = config.mdns.then(|| mdns::tokio::Behaviour::new(mdns::Config::default(), us));
@@ -114,6 +122,7 @@ pub(super) fn swarm(
         snapshots,
         gossip,
         contacts,
+        checkpoints,
         autonat: nat::autonat(us),
         relay_server: nat::relay_server(us, reservations),
         relay_client: nat::relay_client(relay_client),

@@ -7,6 +7,7 @@ use super::{config::SnapshotResponder, inbox::Gossip};
 use crate::{
     address::PeerAddress,
     ban::{Ban, BanTarget, TimedBan},
+    steward::Steward,
     wire::{Offer, Request, RequestError, Response, Status, Topic, mempool, snapshots},
 };
 
@@ -29,6 +30,7 @@ pub(crate) enum Command {
     AnswerMempool(ResponseChannel<Vec<u8>>, mempool::Answer),
     ServeSnapshots(SnapshotResponder),
     AskSnapshot(PeerId, snapshots::Question, Reply<snapshots::Answer>),
+    FollowSteward(Steward),
     AddPeer(PeerAddress, oneshot::Sender<Result<(), String>>),
     DropPeer(PeerId, oneshot::Sender<bool>),
     Impose(TimedBan, oneshot::Sender<()>),

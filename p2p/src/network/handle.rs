@@ -13,6 +13,7 @@ use super::{
 use crate::{
     address::PeerAddress,
     ban::{Ban, BanTarget, TimedBan},
+    steward::Steward,
     sync::PeerReport,
     wire::{Offer, Request, RequestError, Response, Status, Topic, mempool, snapshots},
 };
@@ -104,6 +105,11 @@ impl Network {
     pub fn serve_snapshots(&self, responder: SnapshotResponder) {
         self.send(Command::ServeSnapshots(responder));
         self.own_status.send_modify(|own| own.offer.services |= Offer::SNAPSHOTS);
+    }
+
+    /// Gives this steward the checkpoints that peers send, and passes its latest on to them.
+    pub fn follow_steward(&self, steward: Steward) {
+        self.send(Command::FollowSteward(steward));
     }
 
     /// Asks a connected peer.

@@ -6,6 +6,7 @@
 
 mod behaviour;
 mod bootnodes;
+mod checkpoint_exchange;
 mod clock;
 mod codec;
 mod command;

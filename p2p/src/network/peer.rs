@@ -10,12 +10,12 @@ use std::{
 use libp2p::{Multiaddr, PeerId, request_response::OutboundRequestId, swarm::ConnectionId};
 use zpu_support::bucket::Bucket;
 
-use super::{command::OwnStatus, frame::Traffic};
+use super::{checkpoint_exchange::CheckpointExchange, command::OwnStatus, frame::Traffic};
 use crate::{
     address::{is_circuit, origin_of},
     limits::{
-        ADDRESS_RATE, BLOCK_RATE, EXCESS_RATE, LEAST_PROGRESS, MEMPOOL_RATE, REQUEST_RATE, Rate,
-        TRANSACTION_RATE,
+        ADDRESS_RATE, BLOCK_RATE, CHECKPOINT_RATE, EXCESS_RATE, LEAST_PROGRESS, MEMPOOL_RATE,
+        REQUEST_RATE, Rate, TRANSACTION_RATE,
     },
 };
 
@@ -33,6 +33,7 @@ pub(super) struct Allowance {
     pub(super) transactions: Bucket,
     pub(super) mempool: Bucket,
     pub(super) addresses: Bucket,
+    pub(super) checkpoints: Bucket,
     pub(super) excess: Bucket,
 }
 
@@ -46,6 +47,7 @@ impl Allowance {
             transactions: bucket(TRANSACTION_RATE),
             mempool: bucket(MEMPOOL_RATE),
             addresses: bucket(ADDRESS_RATE),
+            checkpoints: bucket(CHECKPOINT_RATE),
             excess: bucket(EXCESS_RATE),
         }
     }
@@ -79,6 +81,7 @@ pub(super) struct Peer {
     last_told: Option<(OwnStatus, Instant)>,
     /// Our status request that it has not answered yet.
     pub(super) status_request: Option<OutboundRequestId>,
+    pub(super) checkpoints: CheckpointExchange,
     pub(super) allowance: Allowance,
     pub(super) traffic: Arc<Traffic>,
     /// When a ping last succeeded or failed.
@@ -98,6 +101,7 @@ impl Peer {
             is_incompatible: false,
             last_told: None,
             status_request: None,
+            checkpoints: CheckpointExchange::default(),
             allowance,
             traffic: Arc::default(),
             pinged_at: Instant::now(),
@@ -130,6 +134,8 @@ impl Peer {
                 relayed.spare_since = Some(now);
             }
         }
+        // The peer may have restarted, with other settings, before its old connection has closed.
+        self.checkpoints = CheckpointExchange::default();
         self.connections.insert(id, Connection { address: address.clone(), spare_since });
     }
 

@@ -5,6 +5,7 @@
 //! `docs/wire-protocol.md` describes the bytes, and `tests/wire.rs` pins them.
 
 mod brief_headers;
+pub mod checkpoints;
 pub mod contacts;
 mod gossip;
 mod list;

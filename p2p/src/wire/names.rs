@@ -23,6 +23,8 @@ pub enum Protocol {
     Contacts,
     /// Headers and accounts for a node that joins from a snapshot.
     Snapshots,
+    /// The steward's latest checkpoint.
+    Checkpoints,
 }
 
 impl Protocol {
@@ -33,6 +35,7 @@ impl Protocol {
             Self::Mempool => "pool",
             Self::Contacts => "contacts",
             Self::Snapshots => "snapshot",
+            Self::Checkpoints => "checkpoint",
         };
         format!("{}/{suffix}", network_name(genesis))
     }

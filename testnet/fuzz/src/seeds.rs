@@ -5,7 +5,7 @@ extern crate libfuzzer_sys;
 
 use std::{fs, io};
 
-use zpu_consensus::{Block, Hash, Header, Terms, Transaction, encode, merkle};
+use zpu_consensus::{Block, Checkpoint, Hash, Header, Terms, Transaction, encode, merkle};
 use zpu_fuzz::{
     GENESIS, chain_file, stratum,
     wire::{
@@ -75,6 +75,14 @@ fn main() -> io::Result<()> {
         Answer::Chunk(chunk),
     ];
     save("snapshot", &answers.map(|answer| encode(&answer)))?;
+
+    let signed = |sequence| Checkpoint::sign(&key, &genesis.hash, sequence, genesis.into());
+    let checkpoints = [
+        encode(&Some(signed(1))),
+        encode(&(signed(1), signed(2))),
+        encode(&(signed(1), key.address())),
+    ];
+    save("checkpoint", &checkpoints)?;
 
     save("address", &[key.address().to_string(), genesis.hash.to_string()])?;
     save("amount", &["1.5", "184467440737.09551615"])?;

@@ -64,6 +64,7 @@ pub(crate) async fn start(
         },
         mempool_questions: HashMap::new(),
         snapshots: SnapshotState::default(),
+        steward: None,
         dialler: Dialler::new(&config.saved, config.discovery),
         reachability: Reachability::new(config.external),
         reservations,
@@ -113,7 +114,10 @@ impl Driver {
                 Some(task) = self.reachability.lookups.join_next() => {
                     self.reachability.on_lookup(&mut self.swarm, result_of(task).await);
                 }
-                _ = status_tick.tick() => self.send_statuses(),
+                _ = status_tick.tick() => {
+                    self.send_statuses();
+                    self.send_checkpoints();
+                }
                 _ = upkeep_tick.tick() => self.upkeep(),
             }
         }
@@ -138,6 +142,7 @@ impl Driver {
             Command::AnswerMempool(channel, answer) => self.answer_mempool(channel, &answer),
             Command::ServeSnapshots(responder) => self.snapshots.responder = Some(responder),
             Command::AskSnapshot(peer, question, reply) => self.ask_snapshot(peer, question, reply),
+            Command::FollowSteward(steward) => self.steward = Some(steward),
             Command::AddPeer(address, reply) => {
                 let result = self.bootnodes.add(address, Kind::AddedPeer);
                 self.reply_to_operator(reply, result);
@@ -192,6 +197,7 @@ impl Driver {
             BehaviourEvent::Requests(event) => self.on_request_event(event),
             BehaviourEvent::Mempool(event) => self.on_mempool_event(event),
             BehaviourEvent::Snapshots(event) => self.on_snapshot_event(event),
+            BehaviourEvent::Checkpoints(event) => self.on_checkpoint_event(event),
             BehaviourEvent::Contacts(event) => self.on_contacts_event(event),
             BehaviourEvent::Gossip(gossipsub::Event::Message {
                 propagation_source,

@@ -5,6 +5,7 @@
 //! own, whose result comes back to the loop.
 
 mod bans;
+mod checkpoints;
 mod connections;
 mod discovery;
 mod events;

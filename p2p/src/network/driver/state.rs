@@ -30,6 +30,7 @@ use crate::{
         reservations::Reservations,
         tasks::ConnectionTasks,
     },
+    steward::Steward,
     wire::{Response, mempool, snapshots},
 };
 
@@ -47,6 +48,7 @@ pub(crate) struct Driver {
     /// Our questions about mempools that have not been answered yet.
     pub(super) mempool_questions: HashMap<OutboundRequestId, Reply<mempool::Answer>>,
     pub(super) snapshots: SnapshotState,
+    pub(super) steward: Option<Steward>,
     pub(super) dialler: Dialler,
     pub(super) reachability: Reachability,
     pub(super) reservations: Reservations,
