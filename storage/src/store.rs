@@ -86,8 +86,10 @@ impl Store {
         resources: Resources,
     ) -> Result<Self, StoreError> {
         let genesis = &params.genesis().hash;
-        let volume =
-            OnDisk { folder: folder.into(), genesis: *genesis, tuning: Tuning::new(resources) };
+        let tuning = Tuning::new(resources);
+        // Both now, as the spare may be opened by a thread of low priority, and then become live.
+        let tunings = [tuning.with_threads()?, tuning.with_threads()?];
+        let volume = OnDisk { folder: folder.into(), genesis: *genesis, tunings };
         let (database, layout) = if let Some(label) = known_label(folder, genesis)? {
             scratch::clear_abandoned(folder);
             let database = volume.open(label.layout.live, Access::Write)?;

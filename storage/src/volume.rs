@@ -33,7 +33,8 @@ pub(crate) trait Volume: Send + Sync {
 pub(crate) struct OnDisk {
     pub(crate) folder: PathBuf,
     pub(crate) genesis: Hash,
-    pub(crate) tuning: Tuning,
+    /// For each slot.
+    pub(crate) tunings: [Tuning; 2],
 }
 
 pub(crate) fn slot_folder(folder: &Path, slot: usize) -> PathBuf {
@@ -47,7 +48,7 @@ impl Volume for OnDisk {
 
     fn open(&self, slot: usize, access: Access) -> Result<Arc<dyn Backend>, StoreError> {
         let folder = slot_folder(&self.folder, slot);
-        Ok(Arc::new(Rocks::open_with(&folder, access, &self.tuning)?))
+        Ok(Arc::new(Rocks::open_with(&folder, access, &self.tunings[slot])?))
     }
 
     fn wipe(&self, slot: usize) -> Result<(), StoreError> {

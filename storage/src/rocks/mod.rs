@@ -4,6 +4,7 @@ mod manifest;
 mod tables;
 #[cfg(test)]
 mod tests;
+mod threads;
 mod tuning;
 
 use std::{
@@ -22,6 +23,7 @@ use rustix::process::{FlockType, fcntl_getlk};
 pub(crate) use self::tuning::Tuning;
 use self::{
     manifest::RepairedManifest,
+    threads::Work,
     tuning::{Discarded, Logs},
 };
 use crate::{
@@ -56,12 +58,36 @@ impl Open {
     fn first_failure(&self, error: rocksdb::Error) -> StoreError {
         self.first_failure.get_or_init(|| error.into()).clone()
     }
+
+    fn reclaim_below(&self, height: u64) -> Result<(), StoreError> {
+        let db = &self.db;
+        let end = height.to_be_bytes();
+        // Only here, where a compaction follows: deletions of ranges that pile up slow every read.
+        for column in [Column::Bodies, Column::Undo] {
+            let deleted = db.delete_range_cf(handle(db, column), [0; 8], end);
+            deleted.map_err(|error| self.first_failure(error))?;
+        }
+        // All at once, so that the log can go too.
+        db.flush_cfs_opt(&Column::ALL.map(|column| handle(db, column)), &Default::default())?;
+        let mut options = CompactOptions::default();
+        options.set_exclusive_manual_compaction(false);
+        options.set_bottommost_level_compaction(BottommostLevelCompaction::ForceOptimized);
+        for (column, end) in [
+            (Column::Bodies, Some(end)),
+            (Column::Undo, Some(end)),
+            (Column::Transactions, None),
+            (Column::History, None),
+        ] {
+            db.compact_range_cf_opt(handle(db, column), None::<&[u8]>, end, &options);
+        }
+        Ok(())
+    }
 }
 
 pub(crate) struct Rocks {
     open: Arc<Open>,
     is_reader: bool,
-    lifetime: Lifetime,
+    tuning: Tuning,
     discarded: Discarded,
 }
 
@@ -92,8 +118,19 @@ impl Rocks {
         options.create_missing_column_families(access == Access::Create);
         let db = DB::open_cf_descriptors(&options, folder, tuning.columns(&discarded)?)?;
         tables::merge_small(&db)?;
-        let lifetime = tuning.resources.lifetime;
-        Ok(Self { open: Open::new(db, None), is_reader: false, lifetime, discarded })
+        Ok(Self { open: Open::new(db, None), is_reader: false, tuning: tuning.clone(), discarded })
+    }
+
+    fn run(
+        &self,
+        work: Work,
+        job: impl FnOnce(&Open) -> Result<(), StoreError> + Send + 'static,
+    ) -> Result<(), StoreError> {
+        let open = self.open.clone();
+        match &self.tuning.threads {
+            Some(threads) => threads.run(work, move || job(&open)),
+            None => job(&open),
+        }
     }
 
     /// Opens it as it is now, beside any writer. RocksDB keeps the reader's own log in `log_folder`.
@@ -133,12 +170,7 @@ impl Rocks {
             }
             opened => opened?,
         };
-        Ok(Self {
-            open: Open::new(db, links),
-            is_reader: true,
-            lifetime: Lifetime::Lasting,
-            discarded,
-        })
+        Ok(Self { open: Open::new(db, links), is_reader: true, tuning, discarded })
     }
 }
 
@@ -179,13 +211,15 @@ impl Backend for Rocks {
             }
         }
         let mut options = WriteOptions::default();
-        match self.lifetime {
+        match self.tuning.resources.lifetime {
             Lifetime::Lasting => options.set_sync(durability == Durability::Synced),
             Lifetime::Temporary => options.disable_wal(true),
         }
         // Each column's keys ascend, so each insertion can start where the last one ended.
         options.set_memtable_insert_hint_per_batch(true);
-        self.open.db.write_opt(batch, &options).map_err(|error| self.open.first_failure(error))
+        self.run(Work::Commit, move |open| {
+            open.db.write_opt(batch, &options).map_err(|error| open.first_failure(error))
+        })
     }
 
     fn discard_below(&self, height: u64) -> Result<(), StoreError> {
@@ -194,34 +228,13 @@ impl Backend for Rocks {
     }
 
     fn reclaim(&self) {
-        let db = &self.open.db;
-        let end = self.discarded.load(Ordering::Relaxed).to_be_bytes();
-        // Only here, where a compaction follows: deletions of ranges that pile up slow every read.
-        for column in [Column::Bodies, Column::Undo] {
-            if let Err(error) = db.delete_range_cf(handle(db, column), [0; 8], end) {
-                // The next commit fails too, and reports this.
-                self.open.first_failure(error);
-                return;
-            }
-        }
-        let mut options = CompactOptions::default();
-        options.set_exclusive_manual_compaction(false);
-        options.set_bottommost_level_compaction(BottommostLevelCompaction::ForceOptimized);
-        // All at once, so that the log can go too.
-        db.flush_cfs_opt(&Column::ALL.map(|column| handle(db, column)), &Default::default()).ok();
-        for (column, end) in [
-            (Column::Bodies, Some(end)),
-            (Column::Undo, Some(end)),
-            (Column::Transactions, None),
-            (Column::History, None),
-        ] {
-            db.compact_range_cf_opt(handle(db, column), None::<&[u8]>, end, &options);
-        }
+        let height = self.discarded.load(Ordering::Relaxed);
+        // A disk that fails is reported by the next commit.
+        self.run(Work::Upkeep, move |open| open.reclaim_below(height)).ok();
     }
 
     fn merge_small_tables(&self) {
-        // A disk that fails is reported by the next commit.
-        tables::merge_small(&self.open.db).ok();
+        self.run(Work::Upkeep, |open| tables::merge_small(&open.db)).ok();
     }
 
     fn clear(&self, column: Column) -> Result<(), StoreError> {

@@ -10,6 +10,7 @@ use rocksdb::{
     DBCompressionType, DBRecoveryMode, LruCacheOptions, Options,
 };
 
+use super::threads::Threads;
 use crate::{
     StoreError,
     resources::{Lifetime, Resources},
@@ -38,11 +39,13 @@ pub(super) enum Logs {
     Untracked,
 }
 
-/// The resources of the databases in one folder, with the cache that they share.
+/// The resources of a database. Clones share the cache.
 #[derive(Clone)]
 pub(crate) struct Tuning {
     pub(super) resources: Resources,
     cache: Cache,
+    /// Without them, work runs on its caller's thread.
+    pub(super) threads: Option<Threads>,
 }
 
 impl Tuning {
@@ -51,7 +54,14 @@ impl Tuning {
         sharding.set_capacity(resources.cache);
         // Few shards, because a table of release 0.2.0 has one filter of a megabyte or more.
         sharding.set_num_shard_bits(1);
-        Self { resources, cache: Cache::new_lru_cache_opts(&sharding) }
+        Self { resources, cache: Cache::new_lru_cache_opts(&sharding), threads: None }
+    }
+
+    /// The same cache, and threads of its own, which get the caller's priority.
+    pub(crate) fn with_threads(&self) -> Result<Self, StoreError> {
+        let threads = Threads::start()
+            .map_err(|error| StoreError::Io(format!("cannot start a thread: {error}")))?;
+        Ok(Self { threads: Some(threads), ..self.clone() })
     }
 
     pub(super) fn database(&self, logs: Logs) -> Result<Options, StoreError> {
@@ -114,7 +124,9 @@ impl Tuning {
         if matches!(column, Column::Accounts | Column::Blocks) {
             // These are often asked for keys that they lack: new recipients and new blocks.
             table.set_bloom_filter(10.0, false);
-            options.set_memtable_prefix_bloom_ratio(0.02);
+            // Ten bits or more for each row of a full buffer. A block's row is the larger.
+            let share = if column == Column::Accounts { 0.02 } else { 0.005 };
+            options.set_memtable_prefix_bloom_ratio(share);
             options.set_memtable_whole_key_filtering(true);
         } else {
             table.set_block_size(16 << 10);
