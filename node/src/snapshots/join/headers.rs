@@ -87,11 +87,7 @@ impl Reading {
         let is_slow = cx.now.steady_ms > self.progress_ms + PATIENCE_MS;
         match outcome {
             PhaseState::Wait if self.is_complete && self.unstored.is_empty() => {
-                let pins = cx.chain.snapshot().pins().clone();
-                let staged = staging.view()?;
-                let fit = pins.fit_of_best(&staged, staged.tip().height())?;
-                let is_met = pins.are_met_by(&fit);
-                return Ok(if is_met { PhaseState::Done } else { PhaseState::Failed(None) });
+                return check_pins(cx, staging);
             }
             PhaseState::Wait if is_slow && (cx.peers.len() > 1 || self.ticket.is_none()) => {
                 return Ok(PhaseState::Failed(None));
@@ -146,10 +142,9 @@ impl Reading {
             Ok(linked) => linked,
             Err(error) => return Ok(PhaseState::Failed(Some(error))),
         };
-        // A peer on another branch has broken no rule.
         let pins = cx.chain.snapshot().pins().clone();
         if self.unstored.iter().any(|header| pins.fit_of_block(header).refusal().is_some()) {
-            return Ok(PhaseState::Failed(None));
+            return Ok(PhaseState::OtherBranch);
         }
         let last = self.branch.last();
         self.after = last.height();
@@ -187,4 +182,18 @@ impl Reading {
         heights.sort_unstable();
         prove(cx, staging, &heights)
     }
+}
+
+/// Ends the reading. Some headers may have been staged under other pins.
+fn check_pins(cx: &Context, staging: &Staging) -> Result<PhaseState, ChainError> {
+    let pins = cx.chain.snapshot().pins().clone();
+    let staged = staging.view()?;
+    let fit = pins.fit_of_best(&staged, staged.tip().height())?;
+    Ok(if pins.are_met_by(&fit) {
+        PhaseState::Done
+    } else if fit.refusal().is_some() {
+        PhaseState::OtherBranch
+    } else {
+        PhaseState::Failed(None)
+    })
 }

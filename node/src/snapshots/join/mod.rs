@@ -7,7 +7,7 @@ mod proofs;
 mod round;
 mod state;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use zpu_p2p::{
     PeerId,
@@ -67,6 +67,8 @@ pub(super) struct Join {
     failed_rounds: u64,
     /// The peers through which a round has failed.
     resting: BTreeMap<PeerId, Rest>,
+    /// The peers whose chain the pins rule out. What they claim is no reason to join.
+    on_other_branch: BTreeSet<PeerId>,
     /// Since when there have been peers.
     peers_since_ms: Option<u64>,
     /// How far it had come when it last worked.
@@ -81,6 +83,7 @@ impl Join {
             source: None,
             failed_rounds: 0,
             resting: BTreeMap::new(),
+            on_other_branch: BTreeSet::new(),
             peers_since_ms: None,
             reached: None,
         }
@@ -116,6 +119,10 @@ impl Join {
                 self.phase = Phase::State(Fetching::new(proving.base, now_ms))
             }
             (PhaseState::Done, Phase::State(_)) => return self.finish(cx),
+            (PhaseState::OtherBranch, _) => {
+                self.on_other_branch.extend(self.source.take());
+                self.phase = Phase::Choosing;
+            }
             (PhaseState::Failed(blame), _) => {
                 let source = self.source.take().expect("a round has a source");
                 if let Some(error) = &blame {
@@ -159,7 +166,8 @@ impl Join {
         }
         let ours = *cx.chain.snapshot().tip();
         // A stranded node cannot sync in full, so any later snapshot will do, however long it takes.
-        let is_stranded = cx.is_stranded();
+        let candidates = || peers.iter().filter(|peer| !self.on_other_branch.contains(&peer.id));
+        let is_stranded = cx.is_stranded() && candidates().next().is_some();
         let least_lead = if is_stranded { 1 } else { interval(params) };
         let pinned_height = cx.chain.snapshot().pins().last().map_or(0, |pin| pin.height);
         let is_far_ahead = |peer: &&ConnectedPeer| {
@@ -168,7 +176,7 @@ impl Join {
                 && peer.status.total_work
                     > ours.total_work.max(params.minimum_total_work.saturating_sub(1))
         };
-        let ahead = || peers.iter().filter(is_far_ahead);
+        let ahead = || candidates().filter(is_far_ahead);
         let serving = || ahead().filter(|peer| peer.offer.services & Offer::SNAPSHOTS != 0);
         if !is_stranded {
             if self.failed_rounds >= MAX_ROUNDS {

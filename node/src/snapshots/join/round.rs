@@ -11,6 +11,8 @@ pub(super) enum PhaseState {
     Done,
     /// The round is over. With a broken rule, its source is to blame.
     Failed(Option<RuleError>),
+    /// The round is over, as its source's chain lacks a pin or has an excluded block.
+    OtherBranch,
 }
 
 pub(super) fn branch_at(cx: &Context, view: &View, entry: &Entry) -> Result<Branch, StoreError> {
