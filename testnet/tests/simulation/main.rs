@@ -11,9 +11,13 @@ mod gossip;
 mod host;
 mod mempool;
 mod mining;
+mod pinning;
+mod random_pins;
 mod rejoining;
+mod rewrites;
 mod scripted;
 mod snapshots;
+mod tree;
 mod world;
 
 use std::panic::catch_unwind;
