@@ -16,6 +16,7 @@ mod managing;
 mod oversized;
 mod payers;
 mod payments;
+mod pins;
 mod pools;
 mod power;
 mod power_payments;
