@@ -14,7 +14,13 @@ impl ChainSpec {
 
     /// The rules that each upgrade brings, in order.
     pub fn upgraded_rules(&self) -> Vec<Rules> {
-        self.upgrades.iter().map(|upgrade| self.rules(upgrade.height)).collect()
+        let mut rules = self.genesis_rules();
+        let mut all = Vec::new();
+        for upgrade in &self.upgrades {
+            rules = rules.upgraded(upgrade);
+            all.push(rules);
+        }
+        all
     }
 
     /// The height of the first upgrade above `height`.

@@ -2,7 +2,8 @@
 
 use siphasher::sip::SipHasher13;
 use zpu_consensus::{
-    Account, Address, Block, Checkpoint, Entry, Hash, Header, Pin, Terms, Transaction, encode,
+    Account, Address, Block, ChainSpec, Checkpoint, Entry, Hash, Header, Pin, Terms, Transaction,
+    Upgrade, encode,
 };
 use zpu_p2p::{
     CompactBlock, PeerId,
@@ -11,7 +12,8 @@ use zpu_p2p::{
         MAX_REQUEST_SIZE, MAX_RESPONSE_SIZE,
     },
     wire::{
-        self, List, Offer, Protocol, Request, Response, Status, StatusMessage, Topic,
+        self, Disagreement, List, Offer, Protocol, Request, Response, Status, StatusMessage, Topic,
+        Upgrades,
         checkpoints::LatestCheckpoint,
         contacts::{Contact, Contacts},
         mempool,
@@ -50,9 +52,10 @@ const STATUS: StatusMessage = StatusMessage {
         has_caught_up: true,
     },
     clock_ms: Some(0x0708),
+    upgrades: Some(Upgrades { digest: B, next: Some(0x090a) }),
 };
 const STATUS_BYTES: &str = "aa*32 0201000000000000 0400000000000000 0300000000000000 \
-    0500000000000000 0600000000000000 01 0807000000000000";
+    0500000000000000 0600000000000000 01 0807000000000000 bb*32 01 0a09000000000000";
 const A: Hash = Hash([0xaa; 32]);
 const B: Hash = Hash([0xbb; 32]);
 
@@ -117,14 +120,64 @@ fn responses_are_pinned() {
 }
 
 #[test]
-fn a_status_may_leave_out_its_clock_but_not_its_offer() {
+fn a_status_may_leave_out_its_upgrades_and_its_clock_but_not_its_offer() {
     assert_eq!([Offer::BLOCKS, Offer::MEMPOOL, Offer::SNAPSHOTS], [1, 2, 4]);
     let whole = encode(&Request::Status(STATUS));
-    let without_clock = &whole[..whole.len() - 8];
-    let request = Request::Status(StatusMessage { clock_ms: None, ..STATUS });
+    let released = StatusMessage { upgrades: None, ..STATUS };
+    let without_upgrades = &whole[..whole.len() - 41];
+    assert_eq!(encode(&Request::Status(released)), without_upgrades);
+    assert_eq!(Request::decode(without_upgrades), Ok(Request::Status(released)));
+    let without_clock = &without_upgrades[..without_upgrades.len() - 8];
+    let request = Request::Status(StatusMessage { clock_ms: None, ..released });
     assert_eq!(encode(&request), without_clock);
     assert_eq!(Request::decode(without_clock), Ok(request));
     assert!(Request::decode(&without_clock[..without_clock.len() - 1]).is_err());
+}
+
+fn spec_with(upgrades: &[(u64, u32)]) -> ChainSpec {
+    let upgrade = |&(height, block_time_ms)| Upgrade {
+        height,
+        block_time_ms: Some(block_time_ms),
+        ..Upgrade::default()
+    };
+    ChainSpec { upgrades: upgrades.iter().map(upgrade).collect(), ..zpu_genesis::dev() }
+}
+
+#[test]
+fn the_digest_of_upgrades_is_pinned() {
+    let spec = spec_with(&[(5, 0x0102), (9, 1)]);
+    let digest = |list| Hash::tagged("zpu/upgrades/", &[&bytes(list)]);
+    assert_eq!(Upgrades::at(&spec, 4), Upgrades { digest: digest("00000000"), next: Some(5) });
+    let first = "01000000 0500000000000000 02000000 02010000 0010000000000000 00200000 \
+        00ca9a3b00000000 803d600000000000 8096980000000000";
+    assert_eq!(Upgrades::at(&spec, 5), Upgrades { digest: digest(first), next: Some(9) });
+}
+
+#[test]
+fn a_peers_upgrades_are_compared_with_ours_at_its_height() {
+    use Disagreement::{OtherPast, PeerLacks, WeLack};
+    let ours = [(10, 1), (20, 2)];
+    let compare = |theirs: &[(u64, u32)], height| {
+        Upgrades::compare(Some(Upgrades::at(&spec_with(theirs), height)), height, &spec_with(&ours))
+    };
+    for height in [0, 9, 10, 19, 20, u64::MAX] {
+        assert_eq!(compare(&ours, height), None);
+        assert_eq!(Upgrades::compare(None, height, &spec_with(&ours)), Some(PeerLacks(10)));
+        assert_eq!(Upgrades::compare(None, height, &spec_with(&[])), None);
+    }
+    let heights = [9, 10, 19, 20];
+    let lacking = Some(PeerLacks(20));
+    assert_eq!(
+        heights.map(|height| compare(&ours[..1], height)),
+        [None, lacking, lacking, lacking]
+    );
+    assert_eq!(compare(&[(10, 1), (30, 2)], 15), lacking);
+    let more = [(10, 1), (15, 7), (20, 2)];
+    assert_eq!([14, 15].map(|height| compare(&more, height)), [Some(WeLack(15)), Some(OtherPast)]);
+    assert_eq!([9, 10].map(|height| compare(&[(10, 3)], height)), [None, Some(OtherPast)]);
+    for disagreement in [PeerLacks(20), WeLack(20)] {
+        assert_eq!([19, 20].map(|height| disagreement.has_split_at(height)), [false, true]);
+    }
 }
 
 #[test]

@@ -69,6 +69,7 @@ impl Store {
             edit = self.edit()?;
         }
         edit.strand_payments_above(height)?;
+        edit.forget_branch_ends();
 
         // The highest go first, so that every stored block keeps its parent.
         later.sort_unstable_by_key(|&(height, _)| Reverse(height));

@@ -42,6 +42,12 @@ pub struct Peer {
     #[serde(with = "crate::decimal")]
     #[schema(value_type = String, pattern = "^[0-9]+$")]
     pub total_work: u128,
+    /// How its upgrades differ from those of this node's spec, if they do.
+    #[serde(default)]
+    pub rules_conflict: Option<String>,
+    /// Why it does not keep an outbound slot, if it follows a chain that this node does not.
+    #[serde(default)]
+    pub set_aside: Option<String>,
 }
 
 /// A peer that broke a rule.

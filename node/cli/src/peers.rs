@@ -22,6 +22,16 @@ pub(crate) fn list(client: &Client) -> Result<Outcome> {
     } else {
         table([head].into_iter().chain(peers.peers.iter().map(row)))
     };
+    for peer in &peers.peers {
+        let id = &peer.peer_id;
+        match (&peer.set_aside, &peer.rules_conflict) {
+            (Some(_), Some(why)) | (Some(why), None) => {
+                lines.push(format!("set aside {id}: {why}"))
+            }
+            (None, Some(why)) => lines.push(format!("other upgrades at {id}: {why}")),
+            (None, None) => {}
+        }
+    }
     for ban in &peers.bans {
         lines.push(format!("banned {}: {}, until {}", ban.target, ban.reason, date(ban.until_ms)));
     }

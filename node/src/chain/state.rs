@@ -56,6 +56,7 @@ pub struct Chain {
 impl Chain {
     /// Takes over a database, and finishes the reorganisation that it was left in, if any.
     pub fn open(params: Arc<Params>, store: Store, tuning: Tuning) -> Result<Self, ChainError> {
+        store.adopt_upgrades(&params)?;
         let ledger = Ledger::open(params.clone(), store, tuning)?;
         let notices = broadcast::Sender::new(NOTICE_QUEUE);
         let listeners = notices.clone();

@@ -52,7 +52,7 @@ pub(crate) async fn resync(
     let chain =
         Folder::new(settings, scratch.path(), &params).open_with_pins(params, settings, stop)?;
     let config = zpu_p2p::Config {
-        genesis: chain.params().genesis().hash,
+        params: chain.params().clone(),
         identity: random_seed()?,
         listen: Vec::new(),
         external: Vec::new(),

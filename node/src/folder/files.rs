@@ -115,13 +115,15 @@ impl Folder {
             lifetime,
             ..usual
         };
+        self.check_upgrades(&params).map_err(|error| self.explain(error))?;
         let store = Store::open_with(&self.database(), &params, resources);
         let store = store.map_err(|error| self.explain(error))?;
-        store.adopt_upgrades(&params).map_err(|error| self.explain(error))?;
         let commit_memory = settings.commit_memory.unwrap_or(Tuning::default().commit_memory);
         let chain =
             Chain::open(Arc::new(params), store, Tuning { commit_memory, stop: stop.flag.clone() });
-        Ok(Arc::new(chain.map_err(|error| self.explain(error))?))
+        let chain = chain.map_err(|error| self.explain(error))?;
+        self.note_upgrades(chain.params());
+        Ok(Arc::new(chain))
     }
 
     /// A command of `zpu-node` on this folder, quoted for a message.

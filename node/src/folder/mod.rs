@@ -4,5 +4,6 @@ mod farm;
 mod files;
 mod peers;
 mod pins;
+mod upgrades;
 
 pub(crate) use self::files::{Cookie, Folder, RUNNING};

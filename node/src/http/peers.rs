@@ -34,6 +34,8 @@ fn listed(info: &NetworkInfo) -> Peers {
         height: peer.status.height,
         best_hash: peer.status.best_hash,
         total_work: peer.status.total_work,
+        rules_conflict: peer.disagreement.map(|disagreement| disagreement.to_string()),
+        set_aside: peer.set_aside_reason().map(String::from),
     });
     let banned = info.recent_bans.iter().map(|ban| BannedPeer {
         peer_id: ban.peer.to_string(),

@@ -69,7 +69,7 @@ pub(crate) async fn run(settings: &Settings, format: Format, stop: &Stop) -> any
             saved.addresses.clear();
         }
         let config = zpu_p2p::Config {
-            genesis: params.genesis().hash,
+            params: params.clone(),
             identity: folder.identity()?,
             listen,
             external,

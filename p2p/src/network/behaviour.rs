@@ -77,10 +77,11 @@ pub(super) fn swarm(
     let key = Keypair::ed25519_from_bytes(config.identity).map_err(StartError::setup)?;
     let us = key.public().to_peer_id();
 
-    let identify = identify::Config::new(wire::network_name(&config.genesis), key.public())
-        .with_agent_version(concat!("zpu/", env!("CARGO_PKG_VERSION")).into())
-        // Its cache would offer unfiltered addresses for dialling.
-        .with_cache_size(0);
+    let identify =
+        identify::Config::new(wire::network_name(&config.params.genesis().hash), key.public())
+            .with_agent_version(concat!("zpu/", env!("CARGO_PKG_VERSION")).into())
+            // Its cache would offer unfiltered addresses for dialling.
+            .with_cache_size(0);
     let requests = exchange(config, Protocol::Requests, RequestCodec::default(), REQUEST_STREAMS)?;
     let mempool_codec = BytesCodec {
         question_limit: MAX_MEMPOOL_FILTER + ROOM_TO_GROW,
@@ -160,7 +161,7 @@ fn exchange<C>(
 where
     C: request_response::Codec<Protocol = StreamProtocol> + Clone + Send + 'static,
 {
-    let name = StreamProtocol::try_from_owned(protocol.name(&config.genesis))
+    let name = StreamProtocol::try_from_owned(protocol.name(&config.params.genesis().hash))
         .map_err(StartError::setup)?;
     let settings = request_response::Config::default()
         .with_request_timeout(EXCHANGE_TIMEOUT)

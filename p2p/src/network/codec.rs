@@ -175,6 +175,7 @@ mod tests {
             status: Status { best_hash: Hash::ZERO, height: 7, total_work: 9 },
             offer: Offer { services: 0xff, earliest_body: 5, has_caught_up: false },
             clock_ms: Some(4),
+            upgrades: Some(crate::wire::Upgrades { digest: Hash::ZERO, next: None }),
         };
         let request = Request::Status(status);
         let mut grown = encode(&Response::Status(status));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use libp2p::{Multiaddr, PeerId};
-use zpu_consensus::Hash;
+use zpu_consensus::Params;
 
 use crate::{
     address::PeerAddress,
@@ -19,8 +19,8 @@ pub type SnapshotResponder = Arc<dyn Fn(snapshots::Question) -> snapshots::Answe
 
 /// How to join a network.
 pub struct Config {
-    /// The network's genesis hash.
-    pub genesis: Hash,
+    /// The chain, whose genesis hash names the network.
+    pub params: Arc<Params>,
     /// The ed25519 seed behind our peer id.
     pub identity: [u8; 32],
     /// Where to listen. With none, we only dial out.

@@ -10,7 +10,7 @@ use crate::{
     address::Scope,
     ban::Ban,
     sync::is_stranded,
-    wire::{Offer, Status},
+    wire::{Disagreement, Offer, Status, Upgrades},
 };
 
 /// The state of the network. Peers and bans change at once, and the rest twice a second.
@@ -81,6 +81,12 @@ pub struct PeerInfo {
     pub ping_ms: Option<u32>,
     /// Its chain lacks one of our pins, or has a block that we have excluded.
     pub is_on_other_branch: bool,
+    /// What it says of its upgrades, unless it is of a release without them.
+    pub upgrades: Option<Upgrades>,
+    /// How those differ from ours.
+    pub disagreement: Option<Disagreement>,
+    /// Its tip or ours has reached that difference.
+    pub has_other_rules: bool,
     /// The tip that it claims.
     pub status: Status,
     /// What it says that it serves.
@@ -118,6 +124,9 @@ pub struct FailedDial {
 impl PeerInfo {
     /// Why it does not keep an outbound slot, if it follows a chain that we do not.
     pub fn set_aside_reason(&self) -> Option<&'static str> {
+        if self.has_other_rules {
+            return Some("it follows other rules");
+        }
         self.is_on_other_branch.then_some("its chain lacks a pin, or has an excluded block")
     }
 }

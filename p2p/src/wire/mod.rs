@@ -13,10 +13,12 @@ pub mod mempool;
 mod names;
 mod requests;
 pub mod snapshots;
+mod upgrades;
 
 pub use self::{
     gossip::{CompactBlock, decode_transactions},
     list::List,
     names::{NETWORK_PREFIX, Protocol, Topic, message_id, network_name},
     requests::{Offer, Request, RequestError, Response, Status, StatusMessage},
+    upgrades::{Disagreement, Upgrades},
 };

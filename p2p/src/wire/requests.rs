@@ -7,7 +7,10 @@ use std::io;
 use borsh::{BorshDeserialize, BorshSerialize};
 use zpu_consensus::{Entry, Hash, Header, RuleError, Transaction};
 
-use super::list::{at_most, malformed, read_count, read_transactions};
+use super::{
+    list::{at_most, malformed, read_count, read_transactions},
+    upgrades::Upgrades,
+};
 use crate::limits::{MAX_BODIES, MAX_HEADERS, MAX_LOCATOR, MAX_RESPONSE_SIZE, ROOM_TO_GROW};
 
 /// The tags of the responses that hold a list, as the order of [`Response`]'s variants gives them.
@@ -62,17 +65,20 @@ pub struct StatusMessage {
     /// Its time in milliseconds since 1970, if it tells it. It serves only to warn of a wrong
     /// clock.
     pub clock_ms: Option<u64>,
+    /// What it knows of upgrades. It is sent only after a time, and never by release 0.2.0.
+    pub upgrades: Option<Upgrades>,
 }
 
-/// Unlike borsh's own `Option`, the time has no tag: it is there or the message ends before it.
+/// Unlike borsh's own `Option`, the last two fields have no tag: each is there, or the message ends
+/// before it.
 impl BorshSerialize for StatusMessage {
     fn serialize<W: io::Write>(&self, writer: &mut W) -> io::Result<()> {
         self.status.serialize(writer)?;
         self.offer.serialize(writer)?;
-        match self.clock_ms {
-            Some(clock_ms) => clock_ms.serialize(writer),
-            None => Ok(()),
-        }
+        let Some(clock_ms) = self.clock_ms else { return Ok(()) };
+        clock_ms.serialize(writer)?;
+        let Some(upgrades) = self.upgrades else { return Ok(()) };
+        upgrades.serialize(writer)
     }
 }
 
@@ -81,7 +87,8 @@ impl BorshDeserialize for StatusMessage {
         let status = Status::deserialize_reader(reader)?;
         let offer = Offer::deserialize_reader(reader)?;
         let clock_ms = u64::deserialize_reader(reader).ok();
-        Ok(Self { status, offer, clock_ms })
+        let upgrades = clock_ms.and_then(|_| Upgrades::deserialize_reader(reader).ok());
+        Ok(Self { status, offer, clock_ms, upgrades })
     }
 }
 

@@ -2,11 +2,11 @@
 
 #![no_main]
 
-use zpu_consensus::{Block, encode};
+use zpu_consensus::{Block, ChainSpec, Upgrade, encode};
 use zpu_fuzz::{
     limits::{MAX_BODIES, MAX_GOSSIP_TRANSACTIONS, MAX_HEADERS, MAX_LOCATOR, MAX_MEMPOOL_ANSWER},
     wire::{
-        self, CompactBlock, Request, Response,
+        self, CompactBlock, Request, Response, Upgrades,
         mempool::{Answer, Question},
     },
 };
@@ -19,7 +19,13 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             Request::Headers(locator) => assert!(locator.len() <= MAX_LOCATOR),
             Request::Bodies(hashes) => assert!(hashes.len() <= MAX_BODIES),
             Request::Transactions(_, indexes) => assert!(indexes.is_sorted_by(|a, b| a < b)),
-            Request::Status(_) => {}
+            Request::Status(message) => {
+                let upgrade = Upgrade { height: 5, ..Upgrade::default() };
+                let spec = ChainSpec { upgrades: vec![upgrade], ..zpu_genesis::testnet() };
+                let height = message.status.height;
+                let agrees = Upgrades::compare(message.upgrades, height, &spec).is_none();
+                assert_eq!(agrees, message.upgrades == Some(Upgrades::at(&spec, height)));
+            }
         }
     }
     if let Ok(response) = Response::decode(bytes) {

@@ -49,7 +49,8 @@ fn main() -> io::Result<()> {
     save("chain_file", &[file])?;
 
     let offer = Offer { services: Offer::BLOCKS, earliest_body: 0, has_caught_up: true };
-    let status = StatusMessage { status: Status::from(genesis), offer, clock_ms: Some(1) };
+    let upgrades = Some(zpu_fuzz::wire::Upgrades { digest: genesis.hash, next: Some(5) });
+    let status = StatusMessage { status: Status::from(genesis), offer, clock_ms: Some(1), upgrades };
     let messages = [
         encode(&Request::Status(status)),
         encode(&Request::Headers(ids.clone())),

@@ -27,7 +27,7 @@ pub(crate) const GREATEST_CLAIM: Status =
 /// The status message of a peer that has this tip and every body.
 pub(crate) fn status_message(status: Status) -> StatusMessage {
     let offer = Offer { services: Offer::BLOCKS, earliest_body: 0, has_caught_up: true };
-    StatusMessage { status, offer, clock_ms: None }
+    StatusMessage { status, offer, clock_ms: None, upgrades: None }
 }
 
 /// Turns the honest answer into the one to send, or into silence.
@@ -74,7 +74,7 @@ impl Peer {
         });
         let answering = shared.clone();
         let config = Config {
-            genesis: genesis.hash,
+            params: Arc::new(params.clone()),
             identity,
             listen: Vec::new(),
             external: Vec::new(),

@@ -257,3 +257,17 @@ fn the_shipped_scenario_of_two_releases_ends_at_one_tip() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+#[ignore = "needs the programs that scripts/check-released builds"]
+fn an_old_node_syncs_up_to_the_first_upgrade_and_is_not_banned() -> Result<()> {
+    let upgrades = vec![zpu_consensus::Upgrade { height: 10, ..Default::default() }];
+    let params = Params::new(zpu_consensus::ChainSpec { upgrades, ..zpu_testnet::easy_spec() })?;
+    let new = node_with(&busy_chain(&params, 20, 1))?;
+    let old = Version::Old.node(&easy_params())?.joining(&new).start()?;
+    old.wait_log("An upgrade may be due")?;
+    assert_eq!(old.wait_height(9)?.height, 9);
+    let why = new.api().peers()?.peers.remove(0).rules_conflict;
+    assert_eq!(why.as_deref(), Some("it lacks the upgrade at height 10"));
+    assert_on_good_terms(&[&new, &old])
+}

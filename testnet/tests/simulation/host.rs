@@ -239,7 +239,7 @@ impl Host {
             earliest_body: snapshot.earliest_body(),
             has_caught_up: self.has_caught_up,
         };
-        StatusMessage { status: snapshot.tip().into(), offer, clock_ms: None }
+        StatusMessage { status: snapshot.tip().into(), offer, clock_ms: None, upgrades: None }
     }
 }
 

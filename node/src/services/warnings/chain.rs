@@ -32,7 +32,8 @@ pub(super) fn stalled(sources: &Sources) -> Option<String> {
     let since_ms = if tip.height() == 0 { sources.started_ms } else { tip.header.timestamp_ms };
     let age_ms = unix_ms().saturating_sub(since_ms);
     let is_syncing = sources.sync.progress().state == State::Syncing;
-    let is_overdue = age_ms > STALL_BLOCK_TIMES * u64::from(params.block_time_ms) && !is_syncing;
+    let block_time_ms = u64::from(params.rules(tip.height() + 1).block_time_ms);
+    let is_overdue = age_ms > STALL_BLOCK_TIMES * block_time_ms && !is_syncing;
     if !is_overdue || zpu_genesis::is_regtest(params) {
         return None;
     }

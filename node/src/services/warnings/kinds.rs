@@ -1,6 +1,6 @@
 //! The list of every kind of warning, in the order in which they are shown.
 
-use super::{chain, clock, machine, mining, peers, pins, snapshots, sources::Sources};
+use super::{chain, clock, machine, mining, peers, pins, snapshots, sources::Sources, upgrades};
 
 const KINDS: &[Kind] = &[
     Kind::many("clock", clock::wrong_clock),
@@ -11,6 +11,7 @@ const KINDS: &[Kind] = &[
     Kind::many("bootnode", peers::failed_bootnodes).logged_by_its_cause(),
     Kind::one("reorganisation", chain::deep_reorganisation).logged_by_its_cause(),
     Kind::many("checkpoint", pins::checkpoints),
+    Kind::one("upgrade", upgrades::unknown_upgrade),
     Kind::one("stalled", chain::stalled),
     Kind::one("log", machine::blocked_log),
     Kind::one("unverified", snapshots::unverified),

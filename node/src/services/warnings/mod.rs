@@ -14,5 +14,6 @@ mod pins;
 mod service;
 mod snapshots;
 mod sources;
+mod upgrades;
 
 pub(crate) use self::{kinds::codes, service::Warnings};

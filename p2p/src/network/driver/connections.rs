@@ -153,15 +153,18 @@ impl Driver {
 
     /// Why we cannot work with a peer, if we cannot.
     fn incompatibility_of(&self, identity: &identify::Info) -> Option<Reason> {
-        let ours = wire::network_name(&self.genesis);
+        let ours = wire::network_name(&self.params.genesis().hash);
         if identity.protocol_version != ours {
             let theirs = printable(&identity.protocol_version, 2 * ours.len());
             let Some(genesis) = theirs.strip_prefix(wire::NETWORK_PREFIX) else {
                 return Some(format!("it speaks {theirs}, and this node {ours}").into());
             };
-            return Some(Reason::OtherNetwork { theirs: genesis.into(), ours: self.genesis });
+            return Some(Reason::OtherNetwork {
+                theirs: genesis.into(),
+                ours: self.params.genesis().hash,
+            });
         }
-        let requests = Protocol::Requests.name(&self.genesis);
+        let requests = Protocol::Requests.name(&self.params.genesis().hash);
         if !identity.protocols.iter().any(|protocol| protocol.as_ref() == requests) {
             let agent = printable(&identity.agent_version, MAX_AGENT_LENGTH);
             return Some(format!(

@@ -42,7 +42,7 @@ pub(crate) async fn start(
     own_status: watch::Receiver<OwnStatus>,
     info: watch::Sender<NetworkInfo>,
 ) -> Result<Driver, StartError> {
-    let topics = Topics::new(&config.genesis);
+    let topics = Topics::new(&config.params.genesis().hash);
     let reservations = Reservations::default();
     let connection_tasks = ConnectionTasks::default();
     let mut swarm = behaviour::swarm(&config, &topics, &reservations, &connection_tasks)?;
@@ -50,7 +50,7 @@ pub(crate) async fn start(
     let bootnodes = Bootnodes::new(*swarm.local_peer_id());
     let mut driver = Driver {
         swarm,
-        genesis: config.genesis,
+        params: config.params.clone(),
         peers: HashMap::new(),
         guests: HashMap::new(),
         departed: Departed::default(),

@@ -9,7 +9,7 @@ use libp2p::{
     PeerId,
     request_response::{Event, InboundRequestId, Message, OutboundRequestId},
 };
-use zpu_consensus::RuleError;
+use zpu_consensus::{Params, RuleError};
 
 use super::state::{Driver, ResponseSender};
 use crate::{
@@ -22,7 +22,7 @@ use crate::{
         frame::request_error,
         info::PeerInfo,
     },
-    wire::{Request, RequestError, Response, StatusMessage},
+    wire::{Request, RequestError, Response, StatusMessage, Upgrades},
 };
 
 /// How a peer's status has come.
@@ -32,8 +32,13 @@ enum Arrival {
     InResponse,
 }
 
-fn status_message(own: OwnStatus) -> StatusMessage {
-    StatusMessage { status: own.status, offer: own.offer, clock_ms: Some(unix_ms()) }
+fn status_message(own: OwnStatus, params: &Params) -> StatusMessage {
+    StatusMessage {
+        status: own.status,
+        offer: own.offer,
+        clock_ms: Some(unix_ms()),
+        upgrades: Some(Upgrades::at(params, own.status.height)),
+    }
 }
 
 impl Driver {
@@ -57,8 +62,10 @@ impl Driver {
         let own = *self.own_status.borrow();
         for (id, peer) in &mut self.peers {
             if peer.needs_status(own) {
-                let envelope =
-                    Envelope::outgoing(Request::Status(status_message(own)), peer.traffic.clone());
+                let envelope = Envelope::outgoing(
+                    Request::Status(status_message(own, &self.params)),
+                    peer.traffic.clone(),
+                );
                 let request_id = self.swarm.behaviour_mut().requests.send_request(id, envelope);
                 peer.note_status_sent(own, request_id);
             }
@@ -145,7 +152,7 @@ impl Driver {
         }
         if let Request::Status(message) = request {
             self.on_status(id, message, Arrival::InRequest);
-            let ours = status_message(*self.own_status.borrow());
+            let ours = status_message(*self.own_status.borrow(), &self.params);
             return self.send_response(id, sender, Response::Status(ours));
         }
         let serving = &mut self.requests.serving;
@@ -170,16 +177,23 @@ impl Driver {
 
     /// Takes a peer's status. With its first, the peer has *joined*, and is shown to the node.
     fn on_status(&mut self, id: PeerId, message: StatusMessage, arrival: Arrival) {
-        let StatusMessage { status, offer, clock_ms } = message;
+        let StatusMessage { status, offer, clock_ms, upgrades } = message;
         let Some(peer) = self.peers.get_mut(&id) else { return };
         if let Some(offset_ms) = clock_ms.and_then(|theirs| theirs.checked_signed_diff(unix_ms())) {
             peer.note_clock_offset(offset_ms);
         }
         let clock_offset_ms = peer.clock_offset_ms();
+        let disagreement = Upgrades::compare(upgrades, status.height, &self.params);
+        // Each change of our own tip brings a status in answer, so this stays current.
+        let higher_tip = status.height.max(self.own_status.borrow().status.height);
+        let has_other_rules = disagreement.is_some_and(|how| how.has_split_at(higher_tip));
         let mut is_first = false;
         self.info.send_if_modified(|info| {
             if let Some(known) = info.peers.get_mut(&id) {
                 known.clock_offset_ms = clock_offset_ms;
+                known.upgrades = upgrades;
+                known.disagreement = disagreement;
+                known.has_other_rules = has_other_rules;
                 return update_status(known, message, arrival);
             }
             is_first = true;
@@ -189,6 +203,9 @@ impl Driver {
                 agent: peer.agent.clone(),
                 ping_ms: None,
                 is_on_other_branch: false,
+                upgrades,
+                disagreement,
+                has_other_rules,
                 status,
                 offer,
                 clock_offset_ms,

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet, VecDeque},
+    sync::Arc,
     time::Instant,
 };
 
@@ -12,7 +13,7 @@ use libp2p::{
     swarm::ConnectionId,
 };
 use tokio::{sync::watch, task::JoinSet};
-use zpu_consensus::Hash;
+use zpu_consensus::Params;
 
 use crate::{
     network::{
@@ -36,7 +37,7 @@ use crate::{
 
 pub(crate) struct Driver {
     pub(super) swarm: Swarm<Behaviour>,
-    pub(super) genesis: Hash,
+    pub(super) params: Arc<Params>,
     /// The connected peers that have a slot, whether or not they have told us their status.
     pub(super) peers: HashMap<PeerId, Peer>,
     pub(super) guests: HashMap<ConnectionId, Guest>,

@@ -42,7 +42,7 @@ struct Hosts {
 
 fn swarm(identity: u8, reservations: &Reservations) -> Swarm<Behaviour> {
     let config = Config {
-        genesis: Hash::ZERO,
+        params: Arc::new(zpu_genesis::builtin("dev").unwrap()),
         identity: [identity; 32],
         listen: Vec::new(),
         external: Vec::new(),
@@ -55,7 +55,7 @@ fn swarm(identity: u8, reservations: &Reservations) -> Swarm<Behaviour> {
         status: Status { best_hash: Hash::ZERO, height: 0, total_work: 0 },
         responder: Arc::new(|_| Response::Busy),
     };
-    let topics = Topics::new(&config.genesis);
+    let topics = Topics::new(&config.params.genesis().hash);
     behaviour::swarm(&config, &topics, reservations, &ConnectionTasks::default()).unwrap()
 }
 
