@@ -352,7 +352,7 @@ impl Client {
         self.post(&format!("/v1/submit?{}", rig_query(rig)), submission)
     }
 
-    fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+    pub(crate) fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
         self.get_with(path, &[])
     }
 
@@ -374,7 +374,7 @@ impl Client {
         })
     }
 
-    fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
+    pub(crate) fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
         let body = serde_json::to_vec(body).expect("the API's types have only text as keys");
         self.call(|client| {
             let request = client.prepared(client.agent.post(client.url.base.clone() + path));

@@ -138,7 +138,7 @@ impl Access {
         }
     }
 
-    fn trust(&self) -> Result<Trust> {
+    pub(crate) fn trust(&self) -> Result<Trust> {
         let Some(path) = &self.ca_file else { return Ok(Trust::default()) };
         let read = || Trust::from_pem(&read_text(path, MIB)?).map_err(Error::msg);
         read().with_context(|| format!("cannot read the certificates in {}", path.display()))

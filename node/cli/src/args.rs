@@ -10,6 +10,7 @@ use zpu_miner_gpu::MiningSettings;
 use crate::{
     access::Access,
     chain::ChainCommand,
+    faucet::FaucetCommand,
     key::{KeyCommand, WalletCommand, address},
     mine::MineArgs,
     mining::MiningCommand,
@@ -106,6 +107,9 @@ pub(crate) enum Command {
     /// List the branches that the node knows, or rule one out
     #[command(subcommand)]
     Chain(ChainCommand),
+    /// Get coins from a faucet, or run one
+    #[command(subcommand)]
+    Faucet(FaucetCommand),
     /// Mine on this machine, for the first good one of the nodes
     Mine(MineArgs),
     /// Pause or resume the node's own workers

@@ -3,6 +3,7 @@
 mod access;
 mod args;
 mod chain;
+mod faucet;
 mod file;
 mod key;
 mod mine;
@@ -13,6 +14,7 @@ mod peers;
 mod query;
 mod regtest;
 mod send;
+mod server;
 mod statement;
 
 use std::{io, process::ExitCode};
@@ -67,6 +69,7 @@ fn run(cli: &Cli) -> Result<()> {
         zpu_support::signals::on_stdin_end(|| std::process::exit(1))?;
     }
     let client = || cli.access.client();
+    let format = Format::from_json_flag(cli.json);
     let outcome = match &cli.command {
         Command::Key(command) => key::run(command)?,
         Command::Wallet(command) => key::wallet::run(command)?,
@@ -92,6 +95,7 @@ fn run(cli: &Cli) -> Result<()> {
         Command::Chain(command) => chain::run(&client()?, command)?,
         Command::Mining(command) => mining::run(&client()?, command)?,
         Command::Regtest(order) => regtest::run(&client()?, order)?,
+        Command::Faucet(command) => faucet::run(&cli.access, command, format)?,
         Command::Mine(args) => mine::run(&cli.access, args)?,
         Command::Worker(args) => return Ok(zpu_miner_gpu::run_pool_worker(args)?),
         Command::Completions { shell } => {
@@ -101,5 +105,5 @@ fn run(cli: &Cli) -> Result<()> {
         }
     };
     log::flush();
-    output::deliver(outcome, Format::from_json_flag(cli.json))
+    output::deliver(outcome, format)
 }

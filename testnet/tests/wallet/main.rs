@@ -5,6 +5,7 @@ mod batch;
 mod building;
 mod doubts;
 mod endurance;
+mod faucet;
 mod keys;
 mod pay;
 #[allow(dead_code, reason = "the tests of the wallet and of Stratum each use a part")]

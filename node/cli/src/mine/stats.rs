@@ -1,30 +1,18 @@
 //! `--stats`: serves the rig's figures over HTTP. Nothing can be changed through it.
-//!
-//! It may listen on a whole network. So the number of clients, their time and the size of a request
-//! are limited, and none can use up the rig's memory or hold the server for long.
 
-use std::{convert::Infallible, future::ready, net::TcpListener, sync::Arc, time::Duration};
+use std::{future::ready, net::TcpListener, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
-use hyper::{
-    Method, Request, Response, StatusCode,
-    body::Incoming,
-    header::{CONTENT_TYPE, HeaderValue, X_CONTENT_TYPE_OPTIONS},
-    server::conn::http1,
-    service::service_fn,
-};
-use hyper_util::rt::TokioIo;
+use hyper::{Method, Request, Response, StatusCode, body::Incoming};
 use parking_lot::Mutex;
 
-use super::{figures::Figures, metrics::metrics, source::spawn};
+use super::{figures::Figures, metrics::metrics};
+use crate::server::{self, JSON, Limits, OPEN_METRICS, reply};
 
 /// Requests that are served at once.
 const CLIENTS: usize = 4;
 /// How long a client has to send its request and take the reply.
 const PATIENCE: Duration = Duration::from_secs(2);
-const MAX_REQUEST: usize = 16 << 10;
-/// The pause after a failure to accept, as when the process is out of files.
-const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 /// The running server.
 pub(super) struct Stats {
@@ -41,18 +29,13 @@ impl Stats {
     }
 
     fn serve_on(listener: TcpListener) -> Result<Self> {
-        let runtime =
-            tokio::runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
-        listener.set_nonblocking(true)?;
-        let listener = {
-            let _entered = runtime.enter();
-            Arc::new(tokio::net::TcpListener::from_std(listener)?)
-        };
         let figures = Arc::<Mutex<Figures>>::default();
-        for _ in 0..CLIENTS {
-            runtime.spawn(serve_one_at_a_time(listener.clone(), figures.clone()));
-        }
-        spawn("stats", move || runtime.block_on(std::future::pending()))?;
+        let latest = figures.clone();
+        let limits = Limits { clients: CLIENTS, patience: PATIENCE, proxies: Vec::new() };
+        server::start(listener, limits, move |request, _| {
+            let figures = latest.lock().clone();
+            ready(answer(&request, &figures))
+        })?;
         Ok(Self { figures })
     }
 
@@ -61,48 +44,18 @@ impl Stats {
     }
 }
 
-async fn serve_one_at_a_time(listener: Arc<tokio::net::TcpListener>, figures: Arc<Mutex<Figures>>) {
-    let mut server = http1::Builder::new();
-    server.keep_alive(false).half_close(true).max_buf_size(MAX_REQUEST);
-    loop {
-        let Ok((socket, _)) = listener.accept().await else {
-            tokio::time::sleep(ACCEPT_RETRY).await;
-            continue;
-        };
-        let service = service_fn(|request| {
-            let figures = figures.lock().clone();
-            ready(Ok::<_, Infallible>(answer(&request, &figures)))
-        });
-        // A client that fails or is too slow is dropped, which harms nobody else.
-        let exchange = server.serve_connection(TokioIo::new(socket), service);
-        tokio::time::timeout(PATIENCE, exchange).await.ok();
-    }
-}
-
 fn answer(request: &Request<Incoming>, figures: &Figures) -> Response<String> {
     match (request.method(), request.uri().path()) {
         (&Method::GET, "/") => {
             let json = serde_json::to_string(figures).expect("the figures have only plain fields");
-            reply(StatusCode::OK, "application/json", json + "\n")
+            reply(StatusCode::OK, JSON, json + "\n")
         }
-        (&Method::GET, "/metrics") => {
-            let kind = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-            reply(StatusCode::OK, kind, metrics(figures))
-        }
+        (&Method::GET, "/metrics") => reply(StatusCode::OK, OPEN_METRICS, metrics(figures)),
         _ => {
             let text = "there are only GET / and GET /metrics\n";
             reply(StatusCode::NOT_FOUND, "text/plain", text.into())
         }
     }
-}
-
-fn reply(status: StatusCode, content_type: &'static str, body: String) -> Response<String> {
-    let mut response = Response::new(body);
-    *response.status_mut() = status;
-    let headers = response.headers_mut();
-    headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
-    headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-    response
 }
 
 #[cfg(test)]
@@ -134,7 +87,7 @@ mod tests {
         let reply = ask("GET /?x=1 HTTP/1.1\r\n\r\n");
         assert!(reply.starts_with("HTTP/1.1 200") && reply.contains(r#""rig":"shed""#), "{reply}");
         assert!(ask("POST / HTTP/1.1\r\n\r\n").starts_with("HTTP/1.1 404"));
-        let large = format!("GET / HTTP/1.1\r\nx: {}\r\n\r\n", "a".repeat(4 * MAX_REQUEST));
+        let large = format!("GET / HTTP/1.1\r\nx: {}\r\n\r\n", "a".repeat(4 * server::MAX_HEAD));
         assert!(!ask(&large).contains("shed"));
     }
 }
