@@ -48,6 +48,9 @@ pub struct BlockSummary {
     pub reward: u64,
     /// 1 for the tip, and 0 off the best chain.
     pub confirmations: u64,
+    /// It is on the best chain, at or below a pin, so no amount of work can revert it.
+    #[serde(default, rename = "final")]
+    pub is_final: bool,
     /// How many transactions it has.
     pub transaction_count: usize,
     /// When it reached this node, by the node's clock. Only the latest 32,768 blocks that have

@@ -153,6 +153,9 @@ pub struct TransactionInfo {
     pub block: Option<Inclusion>,
     /// 1 in the tip, and 0 in the pool.
     pub confirmations: u64,
+    /// Its block is at or below a pin, so no amount of work can revert it.
+    #[serde(default, rename = "final")]
+    pub is_final: bool,
     /// The work of its block and all later ones. Work is safety; depth is not.
     #[serde(with = "crate::decimal")]
     #[schema(value_type = String, pattern = "^[0-9]+$")]

@@ -45,6 +45,11 @@ fn render(api: &Api) -> Result<String, ApiError> {
     let mut registry = Registry::with_prefix("zpu");
     for (name, help, value) in [
         ("height", "The tip's height", status.height as f64),
+        (
+            "final_height",
+            "The height of the highest pin that is reached",
+            status.final_height.unwrap_or(0) as f64,
+        ),
         ("total_work", "The sum of the best chain's difficulties", status.total_work as f64),
         ("difficulty", "The difficulty of a block found now", status.difficulty as f64),
         ("tip_age_seconds", "The time since the tip's timestamp", status.tip_age_s),

@@ -22,8 +22,9 @@ use super::{
     error::{ApiError, Errors},
     extract::{Options, Segment, page_size},
     mempool::pooled,
+    summary,
 };
-use crate::{ledger::Snapshot, mempool::DropReason};
+use crate::{chain::ChainReader, ledger::Snapshot, mempool::DropReason};
 
 pub(super) const MAX_HISTORY: usize = 500;
 /// The tree of the largest block takes 1 MiB.
@@ -158,13 +159,14 @@ pub(super) async fn transaction(
         let reason = mempool.dropped.of(&id);
         drop(mempool);
         let Some(PooledTransfer { transfer, status }) = found else {
-            return confirmed(&snapshot, id, reason);
+            return confirmed(&api.chain, &snapshot, id, reason);
         };
         Ok(TransactionInfo {
             transfer,
             status,
             block: None,
             confirmations: 0,
+            is_final: false,
             work_since: 0,
             merkle_proof: None,
         })
@@ -173,6 +175,7 @@ pub(super) async fn transaction(
 }
 
 fn confirmed(
+    chain: &ChainReader,
     snapshot: &Snapshot,
     id: Hash,
     reason: Option<DropReason>,
@@ -209,6 +212,8 @@ fn confirmed(
             index,
         }),
         confirmations: tip.height() - height + 1,
+        // The mempool's snapshot does not follow a pin that leaves the tip as it is.
+        is_final: summary::is_final(&chain.snapshot(), &entry)?,
         work_since: tip.total_work - entry.total_work + u128::from(header.difficulty),
         merkle_proof: Some(proof.into_iter().map(step).collect()),
     })

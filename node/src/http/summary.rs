@@ -13,7 +13,17 @@ pub(super) fn of_stored(
 ) -> Result<BlockSummary, StoreError> {
     let confirmations =
         if snapshot.is_best(entry)? { snapshot.tip().height() - entry.height() + 1 } else { 0 };
-    Ok(BlockSummary { confirmations, ..of_tip(chain, entry, snapshot.transaction_count(entry)?) })
+    let is_final = is_final(snapshot, entry)?;
+    Ok(BlockSummary {
+        confirmations,
+        is_final,
+        ..of_tip(chain, entry, snapshot.transaction_count(entry)?)
+    })
+}
+
+/// Whether a block is on the best chain, at or below a pin.
+pub(super) fn is_final(snapshot: &Snapshot, entry: &Entry) -> Result<bool, StoreError> {
+    Ok(Some(entry.height()) <= snapshot.final_height() && snapshot.is_best(entry)?)
 }
 
 pub(super) fn of_tip(chain: &ChainReader, entry: &Entry, transaction_count: usize) -> BlockSummary {
@@ -42,6 +52,7 @@ pub(super) fn of_tip(chain: &ChainReader, entry: &Entry, transaction_count: usiz
         total_work: entry.total_work,
         reward: if height == 0 { 0 } else { chain.params().reward(height) },
         confirmations: 1,
+        is_final: chain.snapshot().fit().last_reached == Some(entry.into()),
         transaction_count,
         first_seen_ms: chain.first_seen_ms(&entry.hash),
     }

@@ -324,6 +324,7 @@ fn describe(ledger: &Ledger, id: Hash) -> Option<TransactionInfo> {
         status,
         block: None,
         confirmations: 0,
+        is_final: false,
         work_since: 0,
         merkle_proof: None,
     };
