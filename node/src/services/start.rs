@@ -6,7 +6,7 @@ use tokio::sync::{mpsc, watch};
 use zpu_p2p::{
     Network, Responder,
     relay::Relay,
-    sync::{State, Syncer},
+    sync::{Input, State, Syncer},
 };
 
 use super::{
@@ -19,6 +19,7 @@ use super::{
 };
 use crate::{
     chain::{Chain, ChainReader},
+    clock,
     mining::WorkSource,
     settings::SyncMode,
     snapshots::{Archivist, Pruner},
@@ -75,7 +76,9 @@ pub(crate) async fn start(
     let (network, inbox, network_task) = Network::new(config).await?;
     network.set_caught_up(saved.has_caught_up);
     network.set_earliest_body(chain.snapshot().earliest_body());
-    let syncer = Syncer::new(chain.params().clone(), saved.bootstrap, fastrand::u64(..));
+    let mut syncer = Syncer::new(chain.params().clone(), saved.bootstrap, fastrand::u64(..));
+    // Without peers it asks for nothing. It must see the pins before its progress is shown.
+    syncer.step(Input::Tick(Vec::new()), &chain.snapshot(), clock::now())?;
     let relay = Relay::new(chain.params().clone(), syncer.in_flight());
     let reports = sync::Reports {
         progress: watch::Sender::new(syncer.progress()),
