@@ -21,8 +21,8 @@ const QUICK_MS: u64 = 50;
 pub(crate) const LIFETIME_MS: u64 = 30_000;
 /// Each address gets work of its own, so callers could otherwise fill the memory with it.
 const MAX_ISSUED: usize = 4096;
-/// In all the bodies of that work, 64 full blocks or 80 MB. Each payment can cause a new body.
-const MAX_ISSUED_TRANSACTIONS: usize = 1 << 19;
+/// In all the bodies of that work, 32 full blocks or 40 MB. Each payment can cause a new body.
+const MAX_ISSUED_TRANSACTIONS: usize = 1 << 18;
 
 /// A block that lacks only its nonce.
 #[derive(Clone, Debug)]

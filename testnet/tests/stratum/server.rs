@@ -206,9 +206,13 @@ fn whatever_a_connection_does_wrong_costs_only_that_connection() -> Result<()> {
     let node = stratum_launch(1 << 40)?.start()?;
     let mut bystander = Rig::working(&node, "good")?;
     let flood = "{\"id\":1,\"method\":\"mining.ping\"}\n".repeat(600);
-    for (text, cause) in
-        [("x".repeat(5000), "4096 bytes"), ("{\"id\":\n".into(), "not a JSON"), (flood, "a second")]
-    {
+    let large_id = format!("{}\n", json!({ "id": vec![0; 500], "method": "mining.subscribe" }));
+    for (text, cause) in [
+        (large_id, "an id has"),
+        ("x".repeat(5000), "4096 bytes"),
+        ("{\"id\":\n".into(), "not a JSON"),
+        (flood, "a second"),
+    ] {
         let mut rig = Rig::connect(&node)?;
         rig.lines.get_mut().write_all(text.as_bytes())?;
         let words = rig.last_words()?;

@@ -24,11 +24,21 @@ const LINES_PER_SECOND: u32 = 20;
 const BURST: u32 = 200;
 /// Shares of one connection that are being verified. It is not read while there are this many.
 const MAX_PENDING: usize = 64;
+/// The id of a share is held until its verdict, so it may not be a large value.
+const MAX_ID_SIZE: usize = 256;
 /// Closing with unread bytes resets the connection, which may lose our last lines.
 const LINGER: Duration = Duration::from_secs(1);
 
 fn closing_reply(fault: Fault) -> String {
     Message::Reply { id: Value::Null, outcome: Err(fault) }.encode()
+}
+
+fn check_id(id: &Value) -> Result<(), Fault> {
+    match id {
+        Value::Null | Value::Number(_) => Ok(()),
+        _ if id.to_string().len() <= MAX_ID_SIZE => Ok(()),
+        _ => Err(Fault::new(Fault::OTHER, format!("an id has at most {MAX_ID_SIZE} bytes"))),
+    }
 }
 
 pub(super) fn turn_away(socket: TcpStream) {
@@ -69,11 +79,15 @@ async fn converse(
     // A block that a rig sent just before it left is still taken.
     while !(is_closed && verdicts.is_empty()) {
         let mut rest = (&mut reader).take((MAX_LINE + 2).saturating_sub(line.len()) as u64);
+        // While the server has all the shares that it holds, each connection may add only one.
+        let has_room =
+            verdicts.len() < MAX_PENDING && server.pending_shares.available_permits() > 0;
+        let may_read = !is_closed && (has_room || verdicts.is_empty());
         let step = tokio::select! {
             biased;
             Ok(()) = rounds.changed() => session.send_job(),
             Some((ticket, verdict)) = verdicts.next() => session.conclude(ticket, verdict),
-            read = rest.read_until(b'\n', &mut line), if !is_closed && verdicts.len() < MAX_PENDING => {
+            read = rest.read_until(b'\n', &mut line), if may_read => {
                 let line = std::mem::take(&mut line);
                 is_closed = read.is_err() || line.is_empty();
                 let ticket = if !allowance.take(1, Instant::now()) {
@@ -81,10 +95,14 @@ async fn converse(
                 } else if line.trim_ascii().is_empty() {
                     Ok(None)
                 } else {
-                    Request::decode(&line).and_then(|(id, request)| session.handle(id, request))
+                    Request::decode(&line).and_then(|(id, request)| {
+                        check_id(&id)?;
+                        session.handle(id, request)
+                    })
                 };
                 ticket.map(|ticket| {
                     verdicts.extend(ticket.map(|ticket| async move {
+                        let _place = server.pending_shares.try_acquire();
                         let verdict = server.verifier.verify(&ticket.share).await;
                         (ticket, verdict)
                     }));

@@ -6,12 +6,12 @@ use anyhow::Context;
 use parking_lot::Mutex;
 use tokio::{
     net::{TcpListener, TcpSocket},
-    sync::watch,
+    sync::{Semaphore, watch},
 };
 
 use super::{
     connection, rounds,
-    server::{Prefixes, Server, StratumConfig},
+    server::{MAX_PENDING_SHARES, Prefixes, Server, StratumConfig},
     verifier::ShareVerifier,
 };
 use crate::{
@@ -52,7 +52,17 @@ pub(crate) fn start(
     supervisor.task("stratum-rounds", rounds::run(source.clone(), new_rounds));
     supervisor.task("stratum-shares", batches);
     let chain = ChainReader::new(source.chain.clone());
-    let server = Arc::new(Server { config, chain, source, farm, verifier, rounds, prefixes });
+    let pending_shares = Semaphore::new(MAX_PENDING_SHARES);
+    let server = Arc::new(Server {
+        config,
+        chain,
+        source,
+        farm,
+        verifier,
+        pending_shares,
+        rounds,
+        prefixes,
+    });
     supervisor.task("stratum", accept(listener, files, server, supervisor.clone()));
     Ok(address)
 }

@@ -3,7 +3,7 @@
 use std::{collections::HashSet, net::SocketAddr, sync::Arc};
 
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use zpu_consensus::Address;
 
 use super::{rounds::Round, verifier::ShareVerifier};
@@ -11,6 +11,9 @@ use crate::{
     chain::ChainReader,
     mining::{farm::Farm, source::WorkSource},
 };
+
+/// Shares of all connections that wait for their verdict.
+pub(super) const MAX_PENDING_SHARES: usize = 4096;
 
 /// Where the server listens, and what it asks of rigs.
 pub(crate) struct StratumConfig {
@@ -26,6 +29,7 @@ pub(super) struct Server {
     pub(super) source: Arc<WorkSource>,
     pub(super) farm: Arc<Mutex<Farm>>,
     pub(super) verifier: ShareVerifier,
+    pub(super) pending_shares: Semaphore,
     /// `None` while the node has not caught up.
     pub(super) rounds: watch::Receiver<Option<Arc<Round>>>,
     pub(super) prefixes: Mutex<Prefixes>,
