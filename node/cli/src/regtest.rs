@@ -7,8 +7,8 @@ use zpu_api::Client;
 
 use crate::{args::RegtestCommand, output::Outcome};
 
-/// Each block is written to disk, and there may be 10,000.
-const PATIENCE: Duration = Duration::from_secs(600);
+/// Each block is written to disk, and there may be 10,000, on a machine that is busy.
+const PATIENCE: Duration = Duration::from_secs(3600);
 
 pub(crate) fn run(client: &Client, order: &RegtestCommand) -> Result<Outcome> {
     let chain = client.status()?.chain;
