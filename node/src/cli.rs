@@ -6,7 +6,7 @@ use clap::{ArgMatches, CommandFactory, Parser, Subcommand};
 use zpu_support::output::Format;
 
 use crate::{
-    commands::{self, complain},
+    commands::{self, Replace, complain},
     run::{self, Plan},
     settings::{Settings, Usage, logging},
     stop::Stop,
@@ -115,7 +115,8 @@ fn execute(cli: Cli, matches: &ArgMatches) -> anyhow::Result<ExitCode> {
         }
         Some(Command::Import { file }) => commands::import(&settings, &file, &listen_for_stop()?)?,
         Some(Command::Export { file, force }) => {
-            commands::export(&settings, &file, force, &listen_for_stop()?)?
+            let replace = if force { Replace::Any } else { Replace::IfNothingIsLost };
+            commands::export(&settings, &file, replace, &listen_for_stop()?)?
         }
         Some(Command::Accounts(command)) => command.run(&settings, &listen_for_stop()?)?,
         Some(Command::Db(command)) => command.run(&settings, &listen_for_stop()?)?,

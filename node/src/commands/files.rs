@@ -59,10 +59,18 @@ pub(crate) fn import(settings: &Settings, path: &Path, stop: &Stop) -> anyhow::R
     Ok(Report { passed: false, ..report.with("error", error) })
 }
 
+/// Which earlier export of the same chain a new one may take the place of.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Replace {
+    /// One whose blocks the new one has too.
+    IfNothingIsLost,
+    Any,
+}
+
 pub(crate) fn export(
     settings: &Settings,
     path: &Path,
-    force: bool,
+    replace: Replace,
     stop: &Stop,
 ) -> anyhow::Result<Report> {
     let began = Instant::now();
@@ -72,7 +80,7 @@ pub(crate) fn export(
         "this node has no bodies below block {}, as it is pruned or is still verifying a snapshot: export from an archive node",
         view.earliest_body()
     );
-    check_replaceable(path, &params.genesis().hash, view, force)?;
+    check_replaceable(path, &params.genesis().hash, view, replace)?;
     let write = || {
         let parent = durable::folder_of(path)?;
         let permissions = std::os::unix::fs::PermissionsExt::from_mode(0o666);
@@ -93,8 +101,13 @@ pub(crate) fn export(
     Ok(Report::of_tip(&format!("exported to {}", path.display()), view.tip(), began))
 }
 
-/// An earlier export may be replaced if `view` has all its blocks, or with `force`. No other file may.
-fn check_replaceable(path: &Path, genesis: &Hash, view: &View, force: bool) -> anyhow::Result<()> {
+/// Only an earlier export may be replaced, and no other file.
+fn check_replaceable(
+    path: &Path,
+    genesis: &Hash,
+    view: &View,
+    replace: Replace,
+) -> anyhow::Result<()> {
     let name = path.display();
     let Ok(metadata) = path.metadata() else { return Ok(()) };
     ensure!(metadata.is_file(), "{name} exists and is not a file: choose another name");
@@ -105,7 +118,7 @@ fn check_replaceable(path: &Path, genesis: &Hash, view: &View, force: bool) -> a
     let mut reader = Reader::new(BufReader::new(existing), genesis).map_err(|_| {
         anyhow!("{name} exists and is not a chain file of this chain: choose another name")
     })?;
-    if force {
+    if replace == Replace::Any {
         return Ok(());
     }
     const WAY_ON: &str = "Choose another name, or replace it with --force";

@@ -13,7 +13,7 @@ mod stored;
 pub(crate) use self::{
     accounts::Accounts,
     db::Db,
-    files::{export, import},
+    files::{Replace, export, import},
     genesis::Genesis,
     report::{Report, complain},
     resync::resync,

@@ -1,13 +1,13 @@
 //! Warnings about the disk and the log.
 
 use super::sources::Sources;
+use crate::system::free_bytes;
 
 /// A flush and a merge of tables need a few hundred megabytes, and a day of full blocks 30 GB.
 const LOW_DISK: u64 = 1 << 30;
 
 pub(super) fn low_disk(sources: &Sources) -> Option<String> {
-    let disk = rustix::fs::statvfs(&sources.database).ok()?;
-    let free = disk.f_bavail.saturating_mul(disk.f_frsize);
+    let free = free_bytes(&sources.database)?;
     if free >= LOW_DISK {
         return None;
     }
