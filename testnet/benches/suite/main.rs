@@ -6,6 +6,7 @@
 mod api;
 mod archive;
 mod farm;
+mod filters;
 mod links;
 mod mining;
 mod payments;
@@ -33,6 +34,7 @@ const GROUPS: &[Group] = &[
     ("start-up", sync::start_up),
     ("long-resync", sync::long_resync),
     ("large-state", state::large_state),
+    ("filters", filters::outgrown_cache),
     ("pruned-disk", archive::pruned_disk),
     ("snapshot", archive::join_a_month),
     ("snapshot-year", archive::join_a_year),
