@@ -82,23 +82,38 @@ impl Submitter {
     /// Takes a block, and announces it if it is the new tip. It returns once the block is on disk, and
     /// the announcement does not wait for that.
     pub(crate) fn submit_block(self: &Arc<Self>, block: Block) -> Result<Placement, ChainError> {
+        self.submit_watched_block(block, || {})
+    }
+
+    /// Like [`Submitter::submit_block`]. It calls `on_proof` once a new block's proof has passed,
+    /// before the block is stored or announced.
+    pub(crate) fn submit_watched_block(
+        self: &Arc<Self>,
+        block: Block,
+        on_proof: impl FnOnce(),
+    ) -> Result<Placement, ChainError> {
         if self.chain.has_block(&block.header.hash())? {
             return Ok(Placement::Known);
         }
         let header = match self.chain.link_header(&block.header, clock::unix_ms()) {
             Err(ChainError::Rule(RuleError::TooEarly { wait_ms })) => {
-                self.hold_early_block(block, wait_ms)?;
+                self.hold_early_block(block, wait_ms, on_proof)?;
                 return Err(RuleError::TooEarly { wait_ms }.into());
             }
             linked => linked?,
         };
         let announce = |payload| self.network.publish(Topic::Blocks, payload);
-        self.chain.submit_linked(header, block.transactions, announce)
+        self.chain.submit_linked(header, block.transactions, on_proof, announce)
     }
 
     /// Submits the block again after `wait_ms`, if it is within twice the future limit and its proof
     /// passes. Other early blocks are dropped, and sync finds them again.
-    fn hold_early_block(self: &Arc<Self>, block: Block, wait_ms: u64) -> Result<(), ChainError> {
+    fn hold_early_block(
+        self: &Arc<Self>,
+        block: Block,
+        wait_ms: u64,
+        on_proof: impl FnOnce(),
+    ) -> Result<(), ChainError> {
         let limit = u64::from(self.chain.params().max_future_ms);
         let Ok(linked) = self.chain.link_header(&block.header, clock::unix_ms() + limit) else {
             return Ok(());
@@ -109,6 +124,7 @@ impl Submitter {
         }
         let is_new = self.early_blocks.lock().insert(linked.hash);
         if is_new {
+            on_proof();
             zpu_p2p::sync::warn_of(&RuleError::TooEarly { wait_ms });
             let submitter = self.clone();
             self.supervisor.short_task("early-block", async move {

@@ -14,7 +14,12 @@ use crate::{
 impl Chain {
     /// Takes one whole block through every check, and stores it durably.
     pub fn submit(&self, block: Block, now_ms: u64) -> Result<Placement, ChainError> {
-        self.submit_linked(self.ledger.link(&block.header, now_ms)?, block.transactions, drop)
+        self.submit_linked(
+            self.ledger.link(&block.header, now_ms)?,
+            block.transactions,
+            || {},
+            drop,
+        )
     }
 
     /// Whether a block is stored, and not known to be invalid.
@@ -38,15 +43,18 @@ impl Chain {
         Ok(true)
     }
 
-    /// Like [`Chain::submit`], after the cheap rules. If the block is the new tip, `announce` gets
-    /// its announcement while the write is still to come.
+    /// Like [`Chain::submit`], after the cheap rules. It calls `on_proof` once the proof has passed.
+    /// If the block is the new tip, `announce` gets its announcement while the write is still to come.
     pub(crate) fn submit_linked(
         &self,
         header: Linked,
         body: Vec<Transaction>,
+        on_proof: impl FnOnce(),
         announce: impl FnOnce(Vec<u8>),
     ) -> Result<Placement, ChainError> {
-        self.connect_at_tip(self.prove_at_tip(header)?, body, announce)
+        let proven = self.prove_at_tip(header)?;
+        on_proof();
+        self.connect_at_tip(proven, body, announce)
     }
 
     /// Hands consecutive blocks to the writer, and says where the last went. At a block that

@@ -150,13 +150,8 @@ impl WorkSource {
         record: impl FnOnce(Paid, Address),
     ) -> Result<Option<Paid>, ChainError> {
         let paid = Paid::of(self.params(), &block);
-        // A block that is a little early is held, and stored later.
-        let latest_ms = clock::unix_ms() + u64::from(self.params().max_future_ms);
-        if let Ok(header) = self.chain.link_header(&block.header, latest_ms) {
-            self.chain.prove_if_cheap(header)?;
-            record(paid, block.header.miner);
-        }
-        match self.submitter.submit_block(block)? {
+        let miner = block.header.miner;
+        match self.submitter.submit_watched_block(block, || record(paid, miner))? {
             Placement::Tip => Ok(Some(paid)),
             Placement::Side | Placement::Known => Ok(None),
         }
