@@ -81,7 +81,8 @@ fn a_rig_that_is_started_again_at_once_keeps_its_row_and_both_sides_count_its_ea
 
     let mut miner = rig(node.api().url(), &["--rig=shed"])?;
     miner.wait_stats("earnings", |it| it["earned"] != "0")?;
-    assert!(miner.stats("/metrics")?.contains("zpu_miner_earned_zpu{"));
+    let metrics = miner.stats("/metrics")?;
+    assert!(metrics.contains("zpu_miner_earned_zpu{") && metrics.contains("zpu_miner_build_info{"));
     miner.signal(Signal::INT)?;
     miner.result(0).map(drop)
 }

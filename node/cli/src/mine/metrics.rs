@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicU64;
 
 use prometheus_client::{
-    metrics::{counter::Counter, family::Family, gauge::ConstGauge},
+    metrics::{counter::Counter, family::Family, gauge::ConstGauge, info::Info},
     registry::Registry,
 };
 use zpu_consensus::amount::UNITS_PER_ZPU;
@@ -16,6 +16,7 @@ type Gauges = Family<Labels, prometheus_client::metrics::gauge::Gauge<f64, Atomi
 pub(super) fn metrics(figures: &Figures) -> String {
     let rig = [("rig".into(), figures.rig.clone().into())];
     let mut registry = Registry::with_prefix_and_labels("zpu_miner", rig.into_iter());
+    registry.register("build", "The rig's version", Info::new([("version", figures.version)]));
     let in_zpu = |units: u64| units as f64 / UNITS_PER_ZPU as f64;
     for (name, help, value) in [
         ("attempts_per_second", "The rate of all workers", Some(figures.attempts_per_s)),
