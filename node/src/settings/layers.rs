@@ -11,7 +11,7 @@ use zpu_support::{
     text::from_toml,
 };
 
-use super::Settings;
+use super::values::{Settings, Usage};
 
 /// Room for some thousands of bootnodes.
 const MAX_CONFIG_SIZE: u64 = 256 * KIB;
@@ -55,8 +55,9 @@ impl Settings {
         };
         let mut implied = Implied::default();
         if let Some(path) = config {
-            let (file, implied_by_file) = read_config(path)
-                .with_context(|| format!("cannot read the config file {}", path.display()))?;
+            let (file, implied_by_file) = read_config(path).with_context(|| {
+                Usage(format!("cannot read the config file {}", path.display()))
+            })?;
             implied = implied_by_file;
             self = self.over(file, is_given)?;
         }

@@ -159,7 +159,7 @@ fn deserialize_payee<'de, D: Deserializer<'de>>(source: D) -> Result<Option<Addr
 
 fn read_word(path: &Path, kind: &str) -> anyhow::Result<String> {
     zpu_support::secret::read_word(path)
-        .with_context(|| format!("cannot read the {kind} file {}", path.display()))
+        .with_context(|| Usage(format!("cannot read the {kind} file {}", path.display())))
 }
 
 impl Settings {
@@ -207,9 +207,12 @@ impl Settings {
             return Ok(params);
         }
         let bytes = read(&expand_home(name.into()), MAX_SPEC_SIZE).with_context(|| {
-            format!("--chain is testnet, dev, regtest or a spec file, and {name} cannot be read")
+            Usage(format!(
+                "--chain is testnet, dev, regtest or a spec file, and {name} cannot be read"
+            ))
         })?;
-        zpu_genesis::from_toml(&bytes).with_context(|| format!("cannot read the chain spec {name}"))
+        zpu_genesis::from_toml(&bytes)
+            .with_context(|| Usage(format!("cannot read the chain spec {name}")))
     }
 
     /// The pins of `--checkpoint`.

@@ -68,14 +68,14 @@ fn a_printed_config_loads_also_with_a_bom_and_crlf() -> Result<()> {
 
 #[test]
 fn a_mistake_in_a_config_is_named() -> Result<()> {
-    for (right, wrong, code, words) in [
-        ("bootstrap", "bootstarp", 1, &["bootstarp", "line 4"][..]),
-        ("threads", "treads", 1, &["treads", "line 8"]),
-        ("true", "\"yes\"", 1, &["line 4", "boolean"]),
-        ("127.0.0.1:11", "127.0.0.1", 2, &["bootnodes", "no port"]),
-        ("threads = 1", "threads = 0", 2, &["threads"]),
+    for (right, wrong, words) in [
+        ("bootstrap", "bootstarp", &["bootstarp", "line 4"][..]),
+        ("threads", "treads", &["treads", "line 8"]),
+        ("true", "\"yes\"", &["line 4", "boolean"]),
+        ("127.0.0.1:11", "127.0.0.1", &["bootnodes", "no port"]),
+        ("threads = 1", "threads = 0", &["threads"]),
     ] {
-        print_config(&windows(&CONFIG.replace(right, wrong)), &[], &[])?.fails(code, words);
+        print_config(&windows(&CONFIG.replace(right, wrong)), &[], &[])?.fails(2, words);
     }
     Ok(())
 }
@@ -89,7 +89,7 @@ fn a_spec_loads_with_a_bom_and_crlf_and_a_misspelt_key_is_named() -> Result<()> 
     assert_eq!(genesis, launch.params().genesis().hash);
 
     fs::write(launch.spec_file(), windows(&spec.replace("stall_ms", "stal_ms")))?;
-    refused(&launch, &[])?.fails(1, &["spec.toml", "stal_ms", "line 7"]);
+    refused(&launch, &[])?.fails(2, &["spec.toml", "stal_ms", "line 7"]);
     Ok(())
 }
 
@@ -225,8 +225,8 @@ fn a_tilde_is_the_home_folder_wherever_a_path_is_given() -> Result<()> {
 
 #[test]
 fn print_config_checks_what_a_start_would() -> Result<()> {
-    print_config("chain = 'absent.toml'", &[], &[])?.fails(1, &["absent.toml"]);
-    print_config("api-token-file = 'absent'", &[], &[])?.fails(1, &["token file absent"]);
+    print_config("chain = 'absent.toml'", &[], &[])?.fails(2, &["absent.toml"]);
+    print_config("api-token-file = 'absent'", &[], &[])?.fails(2, &["token file absent"]);
     print_config("api = '192.0.2.1:1'", &[], &[])?.fails(2, &["--api-token-file"]);
     Ok(())
 }

@@ -122,8 +122,8 @@ fn a_windows_path_in_double_quotes_is_named_with_its_cure() -> Result<()> {
     for path in [r"C:\Users\me\farm.crt", r"C:\temp\node.crt"] {
         let config = file(&node, "rig.toml", format!("ca-file = \"{path}\"\n"))?;
         let mut cli = Cli::alone(&["mine", "--config", &config])?;
-        cli.wait_log("single quotes")?;
-        assert!(cli.finish(0).is_err() && cli.log().contains("line 1"));
+        cli.finish(2)?;
+        assert!(cli.log().contains("line 1") && cli.log().contains("single quotes"));
     }
     Ok(())
 }

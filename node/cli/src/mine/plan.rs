@@ -75,8 +75,9 @@ fn read_config(path: &Path) -> Result<Config> {
 impl Plan {
     pub(super) fn new(access: &Access, args: &MineArgs) -> Result<Self> {
         let file = match &args.config {
-            Some(path) => read_config(path)
-                .with_context(|| format!("cannot read the config file {}", path.display()))?,
+            Some(path) => read_config(path).map_err(|error| {
+                usage(format!("cannot read the config file {}: {error:#}", path.display()))
+            })?,
             None => Config::default(),
         };
         let nodes = endpoints(access, args, &file)?;
