@@ -1,25 +1,22 @@
-# This image has never been built or run. It is for a node on the CPU. From the repository's root:
+# The image of all of ZPU's programs. Build it in the top folder of an unpacked Linux archive:
 #
-#   docker build -f testnet/deploy/Dockerfile -t zpu .
-#   docker run -d --name zpu -v zpu:/var/lib/zpu -p 9440:9440 -p 9440:9440/udp zpu --bootnodes HOST:9440
-#   docker exec zpu zpu-cli status
+#   docker build -f deploy/Dockerfile -t zpu .
 #
-# The API stays on the container's loopback. To reach it from the host, mount a token file, and add
-# `-p 127.0.0.1:9441:9441` and `--api 0.0.0.0:9441 --api-token-file FILE`.
+# `scripts/release image` does that from a checkout.
 
-FROM rust:1.95-bookworm AS build
-RUN apt-get update && apt-get install -y --no-install-recommends libclang-dev
-WORKDIR /src
-COPY . .
-# Compiles the bundled RocksDB, which takes most of the time.
-RUN cargo build --release --locked --no-default-features --bin zpu-node --bin zpu-cli
+ARG BASE=debian:bookworm-slim
+FROM ${BASE}
 
-FROM debian:bookworm-slim
-RUN useradd --system --create-home --home-dir /var/lib/zpu zpu
-COPY --from=build /src/target/release/zpu-node /src/target/release/zpu-cli /usr/local/bin/
-USER zpu
-ENV ZPU_DATA_DIR=/var/lib/zpu
+RUN install -d -o 10001 -g 10001 -m 700 /var/lib/zpu
+COPY bin/zpu-node bin/zpu-cli bin/zpu-miner /usr/local/bin/
+
+# A number, so that Kubernetes can tell that it is not root.
+USER 10001:10001
+# Only the data folder and /tmp are written to. GPU drivers keep compiled kernels under HOME.
+ENV ZPU_DATA_DIR=/var/lib/zpu HOME=/tmp
+# NVIDIA's container toolkit then adds the CUDA driver and NVML, for the GPUs that it is told to give.
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 VOLUME /var/lib/zpu
 EXPOSE 9440/tcp 9440/udp
-HEALTHCHECK CMD ["zpu-cli", "status"]
+HEALTHCHECK --interval=15s --start-period=60s CMD ["zpu-cli", "health"]
 ENTRYPOINT ["zpu-node"]
