@@ -131,6 +131,41 @@ fn mounting_a_full_disk_is_a_clear_exit_and_the_node_resumes_with_room() -> Resu
 }
 
 #[test]
+#[ignore = "needs the right to mount; scripts/test runs it where there is one"]
+fn mounting_a_small_disk_db_check_says_how_much_room_it_needs_and_needs_no_more() -> Result<()> {
+    let mount_point = tempfile::tempdir()?;
+    let disk = SmallDisk::mount(mount_point.path()).context(CANNOT_MOUNT)?;
+    let launch = Launch::new(&easy_params())?;
+    std::os::unix::fs::symlink(&disk.path, launch.chain_folder())?;
+    let launch = launch.holding(&busy_chain(&easy_params(), 500, 8))?;
+    let ballast = disk.path.join("ballast");
+    let leave = |mb: u64| -> Result<()> {
+        fs::write(&ballast, [])?;
+        let room = rustix::fs::statvfs(&disk.path)?;
+        let free = room.f_bavail * room.f_frsize;
+        Ok(fs::write(&ballast, vec![1; (free - mb * 1_000_000) as usize])?)
+    };
+    leave(3)?;
+    let refused = run(launch.command().args(["db", "check"]))?;
+    refused.fails(1, &["MB of room", "MB are free"]);
+    let needed = refused.stderr.split(" needs ").nth(1).and_then(|rest| rest.split(' ').next());
+    leave(needed.context("no figure")?.parse::<u64>()? + 1)?;
+    assert_mentions(run(launch.command().args(["db", "check"]))?.ok(), &["sound"]);
+    Ok(())
+}
+
+#[test]
+fn db_check_names_the_first_write_that_failed() -> Result<()> {
+    // Four commits, so that one follows a flush that has failed.
+    let mut chain = ChainBuilder::new(&easy_params());
+    let launch = Launch::new(&easy_params())?.holding(chain.grow(6200))?;
+    let launch = launch.through(after("trap '' XFSZ && ulimit -f 400"));
+    let check = run(launch.command().args(["db", "check", "--write-buffers", "200000"]))?;
+    check.fails(1, &["File too large"]);
+    Ok(())
+}
+
+#[test]
 fn a_failed_write_is_a_clear_exit_and_marks_no_block_invalid() -> Result<()> {
     let launch = Launch::new(&easy_params())?.through(after("trap '' XFSZ && ulimit -f 2048"));
     exits_and_resumes(launch, &["File too large"], |launch| Ok(launch.through(after("true"))))
