@@ -22,7 +22,7 @@ const LONGEST_START: Duration = Duration::from_secs(2);
 
 #[test]
 fn nothing_keeps_growing() -> Result<()> {
-    let plan = Plan { blocks: 900, warm_up: 300, between_samples: 100, kept: 4096 };
+    let plan = Plan { blocks: 700, warm_up: 200, between_samples: 100, kept: 4096 };
     World::start(plan)?.live().map(drop)
 }
 

@@ -6,6 +6,8 @@ use anyhow::{Context, Result};
 use zpu_api::{Client, ClientError, ErrorCode, MempoolQuery};
 use zpu_consensus::{Address, Hash};
 
+const RECENT_BLOCKS: u64 = 1000;
+
 /// What a reader is told of each block.
 pub(crate) struct News {
     pub(crate) height: u64,
@@ -17,7 +19,9 @@ pub(crate) struct News {
 pub(crate) fn read(nodes: &[Client], news: Receiver<News>) -> Result<()> {
     let mut random = fastrand::Rng::with_seed(1);
     for News { height, payment, payee } in news {
-        let earlier = random.u64(1..=height);
+        // Most readers look at the last hours, and one in ten at any time.
+        let first = if random.u8(..10) == 0 { 1 } else { height - RECENT_BLOCKS };
+        let earlier = random.u64(first..=height);
         for api in nodes {
             let outcome = match height % 10 {
                 0 => api.status().map(drop),

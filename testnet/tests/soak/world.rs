@@ -39,8 +39,15 @@ pub(crate) struct Plan {
     /// Later figures are compared with those of this many blocks.
     pub(crate) warm_up: u64,
     pub(crate) between_samples: u64,
-    /// The farm's `--prune`. The chain starts this long, so that the farm prunes at every block.
+    /// The farm's `--prune`.
     pub(crate) kept: u64,
+}
+
+impl Plan {
+    /// The chain starts so long that the farm prunes at every block, and gives space back at once.
+    fn first_height(&self) -> u64 {
+        self.kept + self.kept / 4
+    }
 }
 
 pub(crate) struct World {
@@ -71,7 +78,7 @@ impl World {
     pub(crate) fn start(plan: Plan) -> Result<Self> {
         let params = Params::new(zpu_genesis::regtest())?;
         let mut past = ChainBuilder::new(&params);
-        past.grow(plan.kept);
+        past.grow(plan.first_height());
         let launch = || anyhow::Ok(Launch::new(&params)?.holding(&past)?.args(AS_ON_TESTNET));
         let kept = plan.kept.to_string();
         let farm = launch()?.args(["--prune", &kept, "--stratum", "127.0.0.1:0"]).start()?;
@@ -120,7 +127,7 @@ impl World {
             let began = Instant::now();
             let (payment, payee) = self.pay()?;
             self.mine(count).with_context(|| format!("at block {count}"))?;
-            news.send(News { height: self.plan.kept + count, payment, payee })?;
+            news.send(News { height: self.plan.first_height() + count, payment, payee })?;
             if count % BLOCKS_PER_NEW_RIG == 0 {
                 let number = count / BLOCKS_PER_NEW_RIG;
                 self.rigs[(number % RIGS) as usize] = connect_rig(&self.farm, number % RIG_NAMES)?;
