@@ -21,7 +21,7 @@ use crate::{
 /// Addresses in an identify message, besides the external ones, of which libp2p keeps 20.
 const MAX_DIRECT: usize = 12;
 const MAX_RELAYED: usize = 4;
-/// Addresses in a request to be dialled back.
+/// Addresses in a request to be dialled back: this many of the listeners, and of the operator's.
 const MAX_PROBED: usize = 8;
 
 #[derive(Default)]
@@ -30,6 +30,8 @@ pub(super) struct Listed {
     in_use: HashSet<IpAddr>,
     identified: Vec<Multiaddr>,
     probed: Vec<Multiaddr>,
+    /// The first address that the operator has given with each port. AutoNAT never forgets one.
+    given: Vec<Multiaddr>,
 }
 
 impl Listed {
@@ -42,9 +44,20 @@ impl Listed {
         }
     }
 
-    /// Follows the listeners, and the addresses that the operator has `given`. Says whether what
-    /// identify lists has changed.
-    pub(super) fn update(&mut self, swarm: &mut Swarm<Behaviour>, given: &[Multiaddr]) -> bool {
+    /// Has peers dial us back on the port of an address that the operator has given, and soon. They
+    /// try it before the listeners' ports, which matters: a port that drops packets takes all
+    /// their time.
+    pub(super) fn probe_given(&mut self, swarm: &mut Swarm<Behaviour>, address: &Multiaddr) {
+        self.given = one_for_each_port(self.given.iter().chain([address]));
+        if let Some(first) =
+            self.given.iter().find(|first| without_host(first) == without_host(address))
+        {
+            swarm.behaviour_mut().autonat.inner.probe_address(first.clone());
+        }
+    }
+
+    /// Follows the listeners, and says whether what identify lists has changed.
+    pub(super) fn update(&mut self, swarm: &mut Swarm<Behaviour>) -> bool {
         self.in_use.retain(|ip| is_listening_on(swarm, *ip));
         let mut best_first: Vec<&Multiaddr> =
             swarm.listeners().filter(|address| address.len() <= MAX_ADDRESS_SIZE).collect();
@@ -54,7 +67,7 @@ impl Listed {
         });
         let (relayed, direct): (Vec<&Multiaddr>, Vec<&Multiaddr>) =
             best_first.into_iter().partition(|address| is_circuit(address));
-        let probed = one_for_each_port(given.iter().chain(direct.iter().copied()));
+        let probed = one_for_each_port(direct.iter().copied());
         let identified =
             direct.into_iter().take(MAX_DIRECT).chain(relayed.into_iter().take(MAX_RELAYED));
         let identified: Vec<Multiaddr> = identified.cloned().collect();
@@ -72,11 +85,12 @@ fn is_listening_on(swarm: &Swarm<Behaviour>, ip: IpAddr) -> bool {
 /// Whoever dials us back puts in the host that it sees, so only the ports need to differ.
 fn one_for_each_port<'a>(addresses: impl Iterator<Item = &'a Multiaddr>) -> Vec<Multiaddr> {
     let mut ports = HashSet::new();
-    let distinct = addresses.filter(|address| {
-        let port: Multiaddr = address.iter().skip(1).collect();
-        ports.insert(port)
-    });
+    let distinct = addresses.filter(|address| ports.insert(without_host(address)));
     distinct.take(MAX_PROBED).cloned().collect()
+}
+
+fn without_host(address: &Multiaddr) -> Multiaddr {
+    address.iter().skip(1).collect()
 }
 
 /// Tells a behaviour how `wanted` differs from what it was `told`, and says whether it does.

@@ -154,6 +154,10 @@ impl Reachability {
             Ok(addresses) => addresses,
             Err(error) => return self.warn_once(error),
         };
+        for address in addresses.iter().filter(|address| !self.resolved.contains(address)) {
+            // A router may forward another port than the one that we listen on.
+            self.listed.probe_given(swarm, address);
+        }
         self.resolved = addresses;
         self.advertise(swarm);
     }
@@ -267,9 +271,7 @@ impl Reachability {
         for new in wanted.iter().filter(|new| !self.advertised.contains(new)) {
             swarm.add_external_address(new.clone());
         }
-        // The operator's addresses are probed too: a router may forward another port than the one
-        // that we listen on.
-        let have_listeners_changed = self.listed.update(swarm, &self.resolved);
+        let have_listeners_changed = self.listed.update(swarm);
         if have_listeners_changed || wanted != self.advertised {
             self.advertised = wanted;
             tell_peers_our_addresses(swarm);
