@@ -45,7 +45,7 @@ class Chain:
         self.nodes: list[Node] = []
 
     def start(self, host: Host, *flags: str, whole: bool = False) -> "Node":
-        folder = self.folder / host.name
+        folder = self.folder / f"{host.name}-{len(self.nodes)}"
         if whole:
             shutil.copytree(self.folder / "whole", folder)
         self.nodes.append(Node(host, folder, "--chain", str(self.spec), *flags))
@@ -67,7 +67,9 @@ class Node:
                 stderr=log,
             )
         assert self.process.stdout
-        self.id: str = json.loads(self.process.stdout.readline())["peer_id"]
+        started = json.loads(self.process.stdout.readline())
+        self.id: str = started["peer_id"]
+        self.api_port = int(started["api"].rpartition(":")[2])
 
     def stop(self) -> None:
         self.process.kill()
@@ -75,9 +77,9 @@ class Node:
         assert "panicked" not in self.log.read_text(), f"a task panicked: see {self.log}"
 
     def fetch(self, path: str, body: object = None) -> bytes:
-        connection = http.client.HTTPConnection("127.0.0.1", 9441)
+        connection = http.client.HTTPConnection("127.0.0.1", self.api_port)
         with self.host.inside():
-            connection.sock = socket.create_connection(("127.0.0.1", 9441), PATIENCE_S)
+            connection.sock = socket.create_connection(("127.0.0.1", self.api_port), PATIENCE_S)
         method, text = ("GET", None) if body is None else ("POST", json.dumps(body))
         connection.request(method, path, text, {"content-type": "application/json"})
         return connection.getresponse().read()

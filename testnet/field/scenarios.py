@@ -168,6 +168,28 @@ def crowd(folder: Path, count: int = 100) -> str:
     return f"{count} joined in {joined_s:.0f} s, and have {degrees[0]} to {degrees[-1]} peers"
 
 
+def cluster(folder: Path, count: int = 10) -> str:
+    """Every node has the same address, and so the same subnet. None has room for all the others."""
+    chain, host = Chain(folder), PublicHost()
+    bootnode = chain.start(PublicHost(), whole=True)
+    nodes = [
+        chain.start(host, through(bootnode), f"--listen={host.ip}:{port}", "--api=127.0.0.1:0")
+        for port in range(9500, 9500 + count)
+    ]
+    for node in nodes:
+        node.wait_tip(chain.tip)
+    wait("three each", lambda: all(len(set(it.peers()) - {bootnode.id}) >= 3 for it in nodes))
+    wait("no warning", lambda: all("bootnode" not in str(it.status("warnings")) for it in nodes))
+    bootnode.stop()
+    for miner in (nodes[0], nodes[-1]):
+        tip = miner.mine()
+        for node in nodes:
+            node.wait_tip(tip)
+    degrees = sorted(len(node.peers()) for node in nodes)
+    chain.stop()
+    return f"{count} nodes behind one address have {degrees[0]} to {degrees[-1]} peers"
+
+
 def main(chosen: list[str]) -> None:
     top = Path(tempfile.mkdtemp(prefix="zpu-field-"))
     shell("""
@@ -189,6 +211,7 @@ def main(chosen: list[str]) -> None:
         "slow-link-8": partial(slow_link, peers=8),
         "shared-link": shared_link,
         "crowd": crowd,
+        "cluster": cluster,
     }
     chosen = list(short) if chosen == ["--short"] else chosen or list(scenarios)
     if unknown := set(chosen) - set(scenarios):

@@ -16,6 +16,9 @@ use crate::{
 
 /// While direct peers are too few, up to this many more are reached through relays.
 const TARGET_RELAYED: usize = 3;
+/// A node that finds too few subnets, as in a cluster, takes up to this many more peers from those
+/// that it has. They count towards nothing, so one subnet still cannot take the place of another.
+const TARGET_NEIGHBOURS: usize = 3;
 /// With this many direct outbound peers, a node leaves its bootnodes' slots to others.
 const ENOUGH_OUTBOUND: usize = TARGET_OUTBOUND / 2;
 /// Each time a peer turns us away for lack of slots, we want one outbound peer fewer, down to this
@@ -63,21 +66,26 @@ impl Route {
     }
 }
 
+/// What an outbound slot is taken for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    /// A direct peer in a subnet of its own.
+    Direct,
+    /// A direct peer in a subnet that has one already.
+    Neighbour,
+    Relayed,
+}
+
 /// An outbound slot: a peer that we are dialling, or that has answered our dial.
 struct Slot {
     addresses: Vec<Multiaddr>,
+    role: Role,
     dialled_ms: u64,
     /// The peer has told us its status.
     has_joined: bool,
     is_visit: bool,
     /// The peer follows a chain that we do not, so its slot counts as free.
     is_set_aside: bool,
-}
-
-impl Slot {
-    fn is_relayed(&self) -> bool {
-        self.addresses.iter().all(is_circuit)
-    }
 }
 
 /// The address book, and the outbound slots.
@@ -156,7 +164,7 @@ impl Planner {
         contact.addresses.retain(|address| may_dial(Scope::of(from), address));
         // The addresses that we dialled stay in front, whatever it says.
         if let Some(slot) = self.slots.get(&contact.peer)
-            && !slot.is_relayed()
+            && slot.role != Role::Relayed
         {
             contact.addresses.retain(|address| !slot.addresses.contains(address));
             contact.addresses = [slot.addresses.clone(), contact.addresses].concat();
@@ -261,7 +269,11 @@ impl Planner {
     }
 
     fn direct_slots(&self) -> impl Iterator<Item = (&PeerId, &Slot)> {
-        self.slots.iter().filter(|(_, slot)| !slot.is_relayed() && !slot.is_set_aside)
+        self.slots_for(Role::Direct)
+    }
+
+    fn slots_for(&self, role: Role) -> impl Iterator<Item = (&PeerId, &Slot)> {
+        self.slots.iter().filter(move |(_, slot)| slot.role == role && !slot.is_set_aside)
     }
 
     fn joined_count(&self) -> usize {
@@ -280,6 +292,9 @@ impl Planner {
         while let Some(peer) = self.end_set_aside(now_ms) {
             steps.push(Step::Leave(peer));
         }
+        if let Some(peer) = self.end_neighbour() {
+            steps.push(Step::Leave(peer));
+        }
         for _ in 0..DIALS_PER_TICK {
             let direct_count = self.direct_slots().count();
             let is_visit = direct_count == self.target && now_ms >= self.next_visit_ms;
@@ -287,15 +302,18 @@ impl Planner {
                 break;
             }
             self.next_visit_ms = now_ms + VISIT_INTERVAL_MS;
-            let counted = self.slots.values().filter(|slot| !slot.is_set_aside);
-            let relayed_count = counted.count() - direct_count;
-            let mut chosen = self.choose(now_ms, Route::Direct, &is_free);
-            if chosen.is_none() && !is_visit && relayed_count < TARGET_RELAYED {
-                chosen = self.choose(now_ms, Route::Relayed, &is_free);
-            }
-            if let Some(contact) = chosen {
-                self.take_slot(&contact, is_visit, now_ms);
-                steps.push(Step::Dial(contact));
+            for role in [Role::Direct, Role::Neighbour, Role::Relayed] {
+                let taken = self.slots_for(role).count();
+                let is_wanted = match role {
+                    Role::Direct => true,
+                    Role::Neighbour => direct_count < ENOUGH_OUTBOUND && taken < TARGET_NEIGHBOURS,
+                    Role::Relayed => !is_visit && taken < TARGET_RELAYED,
+                };
+                if is_wanted && let Some(contact) = self.choose(now_ms, role, &is_free) {
+                    self.take_slot(&contact, role, is_visit, now_ms);
+                    steps.push(Step::Dial(contact));
+                    break;
+                }
             }
         }
         steps
@@ -333,13 +351,24 @@ impl Planner {
         Some(peer)
     }
 
-    /// Picks the next peer to dial by this route.
+    /// Gives a neighbour, once there are enough peers in subnets of their own.
+    fn end_neighbour(&mut self) -> Option<PeerId> {
+        if !self.has_enough() {
+            return None;
+        }
+        let (&peer, _) = self.slots_for(Role::Neighbour).next()?;
+        self.ended(&peer);
+        Some(peer)
+    }
+
+    /// Picks the next peer to dial for this role.
     fn choose(
         &mut self,
         now_ms: u64,
-        route: Route,
+        role: Role,
         is_free: impl Fn(&PeerId) -> bool,
     ) -> Option<Contact> {
+        let route = if role == Role::Relayed { Route::Relayed } else { Route::Direct };
         let mut candidates = Vec::new();
         for (peer, known) in &self.book.peers {
             let is_due = known.not_before_ms <= now_ms && !self.slots.contains_key(peer);
@@ -364,14 +393,14 @@ impl Planner {
             let addresses = next_addresses(known, route);
             let group = group_of(addresses.first()?);
             let is_taken = group.is_some_and(|group| taken_groups.contains(&group));
-            if is_taken && route == Route::Direct {
+            if is_taken && role == Role::Direct {
                 return None;
             }
             Some(Contact { peer, addresses })
         })
     }
 
-    fn take_slot(&mut self, contact: &Contact, is_visit: bool, now_ms: u64) {
+    fn take_slot(&mut self, contact: &Contact, role: Role, is_visit: bool, now_ms: u64) {
         self.anchors.retain(|anchor| *anchor != contact.peer);
         if let Some(known) = self.book.peers.get_mut(&contact.peer) {
             let mut wait_ms = retry_wait_ms(known.attempts);
@@ -384,6 +413,7 @@ impl Planner {
         let addresses = contact.addresses.clone();
         let slot = Slot {
             addresses,
+            role,
             dialled_ms: now_ms,
             has_joined: false,
             is_visit,

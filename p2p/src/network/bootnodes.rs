@@ -299,7 +299,15 @@ impl Bootnodes {
     /// For each address that is needed and not joined, the sentence that says why.
     pub(super) fn errors(&self, has_enough: bool, joined: &Joined) -> Vec<String> {
         let needed = self.not_among(joined).filter(|bootnode| bootnode.is_needed(has_enough));
-        needed.filter_map(Bootnode::error_sentence).collect()
+        // A full bootnode has done its job if its addresses have led to a peer.
+        let has_served = |bootnode: &Bootnode| {
+            let is_full = matches!(bootnode.error, Some(Reason::NoFreeSlot));
+            bootnode.kind == Kind::Bootnode && is_full && !joined.is_empty()
+        };
+        needed
+            .filter(|bootnode| !has_served(bootnode))
+            .filter_map(Bootnode::error_sentence)
+            .collect()
     }
 
     /// How the search for a first peer stands, unless there is no bootnode but this node.

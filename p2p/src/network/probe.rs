@@ -29,6 +29,7 @@ pub(super) enum Reason {
         theirs: String,
         ours: Hash,
     },
+    NoFreeSlot,
     Other(String),
 }
 
@@ -40,6 +41,9 @@ impl fmt::Display for Reason {
                 "it is on another chain. Get the network's spec from its host, and start with \
                  --chain FILE (its genesis is {theirs}, and ours {ours})"
             ),
+            Self::NoFreeSlot => {
+                f.write_str("it has no free slot, and has given addresses of other peers")
+            }
             Self::Other(reason) => f.write_str(reason),
         }
     }

@@ -24,17 +24,22 @@ fn run(planner: &mut Planner, from_ms: u64, ticks: u64) -> Vec<Step> {
 }
 
 #[test]
-fn one_subnet_gets_one_slot_and_a_small_part_of_the_book() {
+fn one_subnet_gets_one_slot_once_there_are_others_and_a_small_part_of_the_book() {
     let planner = &mut Planner::new(1);
     for host in 0..=255 {
         planner.add_own_addresses(peer_at(&format!("11.0.0.{host}")), &at("11.0.0.1"));
     }
     assert_eq!(planner.book.peers.len(), MAX_KNOWN_PER_GROUP);
-    assert_eq!(run(planner, 0, 20).len(), 1);
+    assert_eq!(run(planner, 0, 20).len(), 1 + TARGET_NEIGHBOURS);
+    assert!(!planner.has_enough() && planner.anchors().len() == 1);
     for subnet in 0..=255 {
         planner.add_hearsay(peer_at(&format!("12.{subnet}.0.1")), &at("13.0.0.1"));
     }
     assert_eq!(planner.book.peers.len(), MAX_KNOWN_PER_GROUP + MAX_KNOWN_PER_SOURCE);
+    run(planner, 10_000, 20);
+    let groups = planner.slots.values().map(|slot| group_of(&slot.addresses[0]));
+    assert_eq!(planner.slots.len(), TARGET_OUTBOUND);
+    assert_eq!(groups.collect::<std::collections::BTreeSet<_>>().len(), TARGET_OUTBOUND);
 }
 
 #[test]

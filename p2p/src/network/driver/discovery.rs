@@ -17,12 +17,12 @@ use crate::{
     ban::{Ban, BanTarget},
     discovery::Step,
     limits::MAX_PEER_ADDRESSES,
+    network::probe::Reason,
     wire::contacts::{Contact, Contacts},
 };
 
 /// Of the addresses that a peer lists as its own, this many are looked at.
 const MAX_LISTED_ADDRESSES: usize = 64;
-const NO_FREE_SLOT: &str = "it has no free slot, and has given addresses of other peers";
 
 impl Driver {
     /// Dials and leaves the peers that the bootnodes and the planner call for, and asks for
@@ -190,9 +190,9 @@ impl Driver {
     }
 
     fn leave_full_peer(&mut self, id: PeerId) {
-        let is_bootnode = self.bootnodes.note_refusal(id, &NO_FREE_SLOT.into());
+        let is_bootnode = self.bootnodes.note_refusal(id, &Reason::NoFreeSlot);
         if !is_bootnode && let Some(peer) = self.peers.get(&id) {
-            self.dialler.note_failure(id, &peer.address, NO_FREE_SLOT.into());
+            self.dialler.note_failure(id, &peer.address, Reason::NoFreeSlot.to_string());
         }
         self.dialler.on_turned_away(&id);
         self.disconnect(id);

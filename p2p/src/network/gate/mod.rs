@@ -199,8 +199,11 @@ impl Gate {
         if with_its_peer >= MAX_CONNECTIONS_PER_PEER {
             return false;
         }
+        // Handshakes count apart, so that one more node behind a crowded address can be a guest.
         let with_its_origin = self.count(|open| {
-            open.outbound == new.outbound && open.origin.is_some() && open.origin == new.origin
+            let is_alike =
+                open.outbound == new.outbound && open.is_handshake() == new.is_handshake();
+            is_alike && open.origin.is_some() && open.origin == new.origin
         });
         if new.outbound {
             return self.is_own_dial(id)

@@ -130,3 +130,21 @@ fn inbound_connections_stay_within_their_share_of_open_files() {
     let handshakes = (0..100).filter(|_| connect(gate, None, "ip4/127.0.0.1", false).is_ok());
     assert_eq!(handshakes.count(), 4);
 }
+
+#[test]
+fn one_more_node_behind_a_crowded_address_is_a_guest() {
+    let gate = &mut Gate::new(MAX_INBOUND_SOCKETS);
+    admitted(gate, |_| "ip4/192.0.2.1".into(), false);
+    let address: Multiaddr = "/ip4/192.0.2.1/tcp/1".parse().unwrap();
+    let mut guests = 0;
+    for number in 1000..1100 {
+        let id = ConnectionId::new_unchecked(number);
+        gate.open(id, Connection::inbound(None, &address, &address)).unwrap();
+        let named = Connection::inbound(Some(PeerId::random()), &address, &address);
+        assert_eq!(gate.open(id, named).is_ok(), gate.is_guest(id));
+        guests += usize::from(gate.is_guest(id));
+    }
+    assert_eq!(guests, MAX_INBOUND_PER_ADDRESS);
+    let handshakes = (0..100).filter(|_| connect(gate, None, "ip4/192.0.2.1", false).is_ok());
+    assert_eq!(handshakes.count(), MAX_INBOUND_PER_ADDRESS);
+}
