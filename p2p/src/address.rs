@@ -201,7 +201,7 @@ pub(crate) fn without_id(mut address: Multiaddr) -> Multiaddr {
 
 /// What one operator is likely to hold: a public subnet, or one host of a local network. Loopback
 /// has none.
-pub(crate) fn group_of(address: &Multiaddr) -> Option<IpAddr> {
+pub fn group_of(address: &Multiaddr) -> Option<IpAddr> {
     match Scope::of(address)? {
         Scope::Public => origin_of(address).map(subnet_of),
         Scope::Private => ip_of(address),

@@ -21,13 +21,14 @@ mod steward;
 pub mod sync;
 pub mod wire;
 
-pub use address::{PeerAddress, PeerAddressError, Scope};
+pub use address::{PeerAddress, PeerAddressError, Scope, group_of};
 pub use ban::{Ban, BanTarget, TimedBan};
 pub use in_flight::InFlight;
 pub use libp2p::{Multiaddr, PeerId};
 pub use network::{
-    Config, FailedDial, Gossip, Inbox, MempoolQuery, Network, NetworkInfo, PeerInfo, Reach,
-    Responder, SavedPeers, Search, SnapshotResponder, StartError,
+    Answer, Census, CensusConfig, Config, FailedDial, Gossip, Inbox, MempoolQuery, Network,
+    NetworkInfo, PeerInfo, Reach, Responder, SavedPeers, Search, Sighting, SnapshotResponder,
+    StartError, take_census,
 };
 pub use serve::{ChainView, respond};
 pub use steward::{NotSigned, Steward};

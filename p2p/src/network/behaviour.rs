@@ -13,7 +13,7 @@ use libp2p::{
     swarm::{self, NetworkBehaviour, behaviour::toggle::Toggle},
     tcp, upnp, yamux,
 };
-use zpu_consensus::Transaction;
+use zpu_consensus::{Hash, Transaction};
 
 use super::{
     codec::RequestCodec,
@@ -46,7 +46,7 @@ const CHECKPOINT_STREAMS: usize = 4;
 const QUIC_STREAM_BYTES: u32 = 1 << 20;
 
 pub(super) type Requests = request_response::Behaviour<RequestCodec>;
-type Questions = request_response::Behaviour<BytesCodec>;
+pub(super) type Questions = request_response::Behaviour<BytesCodec>;
 
 #[derive(NetworkBehaviour)]
 pub(super) struct Behaviour {
@@ -75,34 +75,30 @@ pub(super) fn swarm(
     tasks: &ConnectionTasks,
 ) -> Result<Swarm<Behaviour>, StartError> {
     let key = Keypair::ed25519_from_bytes(config.identity).map_err(StartError::setup)?;
+    let genesis = config.params.genesis().hash;
     let us = key.public().to_peer_id();
 
-    let identify =
-        identify::Config::new(wire::network_name(&config.params.genesis().hash), key.public())
-            .with_agent_version(concat!("zpu/", env!("CARGO_PKG_VERSION")).into())
-            // Its cache would offer unfiltered addresses for dialling.
-            .with_cache_size(0);
-    let requests = exchange(config, Protocol::Requests, RequestCodec::default(), REQUEST_STREAMS)?;
+    let identify = identify::Config::new(wire::network_name(&genesis), key.public())
+        .with_agent_version(concat!("zpu/", env!("CARGO_PKG_VERSION")).into())
+        // Its cache would offer unfiltered addresses for dialling.
+        .with_cache_size(0);
+    let requests = requests(&genesis)?;
     let mempool_codec = BytesCodec {
         question_limit: MAX_MEMPOOL_FILTER + ROOM_TO_GROW,
         answer_limit: MAX_MEMPOOL_ANSWER * Transaction::SIZE + ROOM_TO_GROW,
     };
-    let mempool = exchange(config, Protocol::Mempool, mempool_codec, QUESTION_STREAMS)?;
+    let mempool = exchange(&genesis, Protocol::Mempool, mempool_codec, QUESTION_STREAMS)?;
     let snapshot_codec = BytesCodec {
         question_limit: ROOM_TO_GROW,
         answer_limit: snapshots::Answer::MAX_SIZE + ROOM_TO_GROW,
     };
-    let snapshots = exchange(config, Protocol::Snapshots, snapshot_codec, QUESTION_STREAMS)?;
-    let contacts_codec = BytesCodec {
-        question_limit: ROOM_TO_GROW,
-        answer_limit: Contacts::MAX_SIZE + ROOM_TO_GROW,
-    };
-    let contacts = exchange(config, Protocol::Contacts, contacts_codec, QUESTION_STREAMS)?;
+    let snapshots = exchange(&genesis, Protocol::Snapshots, snapshot_codec, QUESTION_STREAMS)?;
+    let contacts = contacts(&genesis)?;
     let checkpoint_limit = LatestCheckpoint::MAX_SIZE + ROOM_TO_GROW;
     let checkpoint_codec =
         BytesCodec { question_limit: checkpoint_limit, answer_limit: checkpoint_limit };
     let checkpoints =
-        exchange(config, Protocol::Checkpoints, checkpoint_codec, CHECKPOINT_STREAMS)?;
+        exchange(&genesis, Protocol::Checkpoints, checkpoint_codec, CHECKPOINT_STREAMS)?;
     let gossip = topics.gossipsub().map_err(StartError::setup)?;
     // mDNS and UPnP send multicasts as soon as they exist, so they are made only when asked for.
     let mdns = config.mdns.then(|| mdns::tokio::Behaviour::new(mdns::Config::default(), us));
@@ -151,9 +147,21 @@ pub(super) fn swarm(
         .build())
 }
 
+pub(super) fn requests(genesis: &Hash) -> Result<Requests, StartError> {
+    exchange(genesis, Protocol::Requests, RequestCodec::default(), REQUEST_STREAMS)
+}
+
+pub(super) fn contacts(genesis: &Hash) -> Result<Questions, StartError> {
+    let codec = BytesCodec {
+        question_limit: ROOM_TO_GROW,
+        answer_limit: Contacts::MAX_SIZE + ROOM_TO_GROW,
+    };
+    exchange(genesis, Protocol::Contacts, codec, QUESTION_STREAMS)
+}
+
 /// A protocol on which each message gets one answer, on a stream of its own.
 fn exchange<C>(
-    config: &Config,
+    genesis: &Hash,
     protocol: Protocol,
     codec: C,
     max_streams: usize,
@@ -161,15 +169,14 @@ fn exchange<C>(
 where
     C: request_response::Codec<Protocol = StreamProtocol> + Clone + Send + 'static,
 {
-    let name = StreamProtocol::try_from_owned(protocol.name(&config.params.genesis().hash))
-        .map_err(StartError::setup)?;
+    let name = StreamProtocol::try_from_owned(protocol.name(genesis)).map_err(StartError::setup)?;
     let settings = request_response::Config::default()
         .with_request_timeout(EXCHANGE_TIMEOUT)
         .with_max_concurrent_streams(max_streams);
     Ok(request_response::Behaviour::with_codec(codec, [(name, ProtocolSupport::Full)], settings))
 }
 
-fn multiplexer() -> yamux::Config {
+pub(super) fn multiplexer() -> yamux::Config {
     let mut yamux = yamux::Config::default();
     yamux.set_max_num_streams(MAX_STREAMS);
     yamux

@@ -6,6 +6,7 @@
 
 mod behaviour;
 mod bootnodes;
+mod census;
 mod checkpoint_exchange;
 mod clock;
 mod codec;
@@ -18,6 +19,7 @@ mod frame;
 mod gate;
 mod gossip;
 mod handle;
+mod identity;
 mod inbox;
 mod info;
 mod listed;
@@ -31,6 +33,7 @@ mod resolve;
 mod tasks;
 
 pub use self::{
+    census::{Answer, Census, CensusConfig, Sighting, take_census},
     config::{Config, Responder, SavedPeers, SnapshotResponder, StartError},
     handle::Network,
     inbox::{Gossip, Inbox, MempoolQuery},

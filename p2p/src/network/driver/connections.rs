@@ -11,15 +11,18 @@ use super::state::{Driver, Guest};
 use crate::{
     address::{Scope, is_circuit},
     limits::REQUEST_TIMEOUT,
-    network::{peer::Peer, probe::Reason},
-    wire::{self, Protocol},
+    network::{
+        identity::{agent_of, other_network},
+        peer::Peer,
+        probe::Reason,
+    },
+    wire::Protocol,
 };
 
 /// An incompatible peer stays this long, so that it learns why it is dropped.
 const INCOMPATIBLE_TIME: Duration = Duration::from_secs(1);
 /// A living connection reports the success or failure of a ping far more often than this.
 const SILENT_TIME: Duration = Duration::from_secs(180);
-const MAX_AGENT_LENGTH: usize = 64;
 
 impl Driver {
     pub(super) fn on_connected(
@@ -144,7 +147,7 @@ impl Driver {
             return;
         }
         self.reachability.listed.note_observed(&self.swarm, &identity.observed_addr);
-        let agent = printable(&identity.agent_version, MAX_AGENT_LENGTH);
+        let agent = agent_of(&identity);
         peer.agent.clone_from(&agent);
         self.reachability.on_identified(&mut self.swarm, id, peer, &identity.protocols);
         self.update_peer_info(&id, |info| info.agent = agent);
@@ -153,29 +156,16 @@ impl Driver {
 
     /// Why we cannot work with a peer, if we cannot.
     fn incompatibility_of(&self, identity: &identify::Info) -> Option<Reason> {
-        let ours = wire::network_name(&self.params.genesis().hash);
-        if identity.protocol_version != ours {
-            let theirs = printable(&identity.protocol_version, 2 * ours.len());
-            let Some(genesis) = theirs.strip_prefix(wire::NETWORK_PREFIX) else {
-                return Some(format!("it speaks {theirs}, and this node {ours}").into());
-            };
-            return Some(Reason::OtherNetwork {
-                theirs: genesis.into(),
-                ours: self.params.genesis().hash,
-            });
+        if let Some(reason) = other_network(identity, self.params.genesis().hash) {
+            return Some(reason);
         }
         let requests = Protocol::Requests.name(&self.params.genesis().hash);
         if !identity.protocols.iter().any(|protocol| protocol.as_ref() == requests) {
-            let agent = printable(&identity.agent_version, MAX_AGENT_LENGTH);
+            let agent = agent_of(identity);
             return Some(format!(
                 "it runs {agent}, which lacks our request protocol. Upgrade it to 0.2.0 or later"
             ).into());
         }
         None
     }
-}
-
-/// A peer's text, made safe for a log or a terminal.
-fn printable(text: &str, length: usize) -> String {
-    text.chars().filter(char::is_ascii_graphic).take(length).collect()
 }
