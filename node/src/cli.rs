@@ -45,6 +45,8 @@ enum Command {
         #[arg(long, value_name = "URL")]
         from: Option<String>,
     },
+    /// Walk the network from its bootnodes, and report its nodes as a table, CSV or a DNS zone
+    Census(commands::Census),
     /// Verify and store the blocks of a chain file
     Import {
         /// The chain file
@@ -112,6 +114,11 @@ fn execute(cli: Cli, matches: &ArgMatches) -> anyhow::Result<ExitCode> {
             let runtime = start_runtime()?;
             let stop = listen_for_stop()?;
             runtime.block_on(commands::resync(&settings, from, &stop))?
+        }
+        Some(Command::Census(command)) => {
+            let runtime = start_runtime()?;
+            let stop = listen_for_stop()?;
+            runtime.block_on(command.run(&settings, &stop))?
         }
         Some(Command::Import { file }) => commands::import(&settings, &file, &listen_for_stop()?)?,
         Some(Command::Export { file, force }) => {

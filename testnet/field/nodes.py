@@ -51,6 +51,11 @@ class Chain:
         self.nodes.append(Node(host, folder, "--chain", str(self.spec), *flags))
         return self.nodes[-1]
 
+    def census(self, host: Host, *flags: str) -> Any:
+        program = ["nsenter", f"--net={host.namespace}", str(BINARIES / "zpu-node")]
+        command = [*program, "--chain", str(self.spec), "census", "--json", *flags]
+        return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
     def stop(self) -> None:
         for node in self.nodes:
             node.stop()

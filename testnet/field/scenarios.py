@@ -190,6 +190,24 @@ def cluster(folder: Path, count: int = 10) -> str:
     return f"{count} nodes behind one address have {degrees[0]} to {degrees[-1]} peers"
 
 
+def census(folder: Path) -> str:
+    chain, both_versions, taker = Chain(folder), PublicHost(), PublicHost()
+    ipv6 = both_versions.add_ipv6()
+    taker.add_ipv6()
+    public = chain.start(both_versions, whole=True)
+    hidden = chain.start(Home(symmetric=True), through(public))
+    wait("a relay", lambda: hidden.status("reach") == "relayed")
+    time.sleep(1)  # The relay learns of the new address.
+    found = chain.census(taker, through(public), "--zone=seed.test")
+    chain.stop()
+    reach = {node["peer_id"]: (node["reach"], node["height"]) for node in found["nodes"]}
+    assert reach == {public.id: ("direct", 1), hidden.id: ("relayed", 1)}, found
+    zone = found["zone"]
+    assert f"IN A {public.host.ip}" in zone and f"IN AAAA {ipv6}" in zone, zone
+    assert hidden.id not in zone, zone
+    return "it reached one node over IPv4 and IPv6, and one through a relay"
+
+
 def main(chosen: list[str]) -> None:
     top = Path(tempfile.mkdtemp(prefix="zpu-field-"))
     shell("""
@@ -212,6 +230,7 @@ def main(chosen: list[str]) -> None:
         "shared-link": shared_link,
         "crowd": crowd,
         "cluster": cluster,
+        "census": census,
     }
     chosen = list(short) if chosen == ["--short"] else chosen or list(scenarios)
     if unknown := set(chosen) - set(scenarios):

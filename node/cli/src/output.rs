@@ -5,6 +5,7 @@ use std::io::{self, IsTerminal, Write};
 use anyhow::{Context, Error, Result};
 use time::UtcDateTime;
 use zpu_consensus::amount;
+pub(crate) use zpu_support::output::table;
 use zpu_support::output::{Format, print_line};
 
 const CANNOT_PRINT: &str = "cannot write the result";
@@ -42,19 +43,6 @@ pub(crate) fn is_styled() -> bool {
 /// Keeps text from a node or its peers from steering the terminal.
 pub(crate) fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
-}
-
-/// Lines up the columns of `rows`.
-pub(crate) fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Vec<String> {
-    let rows: Vec<_> = rows.into_iter().collect();
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(u8::MAX.into())
-    });
-    let line = |row: &[String; N]| {
-        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}"));
-        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
-    };
-    rows.iter().map(line).collect()
 }
 
 /// Lines up names and their values.

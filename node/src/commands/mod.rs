@@ -1,6 +1,7 @@
 //! The commands that do one thing and exit.
 
 mod accounts;
+mod census;
 mod db;
 mod files;
 mod genesis;
@@ -12,6 +13,7 @@ mod stored;
 
 pub(crate) use self::{
     accounts::Accounts,
+    census::Census,
     db::Db,
     files::{Replace, export, import},
     genesis::Genesis,
