@@ -140,6 +140,11 @@ impl Client {
         self.get("/v1/status")
     }
 
+    /// `GET /health`.
+    pub fn health(&self) -> Result<Health> {
+        self.get("/health")
+    }
+
     /// `GET /v1/peers`.
     pub fn peers(&self) -> Result<Peers> {
         self.get("/v1/peers")

@@ -99,6 +99,8 @@ pub(crate) enum Command {
     },
     /// Show the node's chain and sync state
     Status,
+    /// Exit with 0 if the node runs. It needs no token, and without --node finds the node of ZPU_DATA_DIR
+    Health,
     /// List the node's peers, bans and failed dials, or change them
     Peers {
         #[command(subcommand)]

@@ -5,6 +5,7 @@ mod args;
 mod chain;
 mod faucet;
 mod file;
+mod health;
 mod key;
 mod mine;
 mod mining;
@@ -89,6 +90,7 @@ fn run(cli: &Cli) -> Result<()> {
         }
         Command::Tx { id } => query::transaction(&client()?, id)?,
         Command::Block { id } => query::block(&client()?, id)?,
+        Command::Health => health::run(&cli.access)?,
         Command::Status => query::status(&client()?)?,
         Command::Peers { change: None } => peers::list(&client()?)?,
         Command::Peers { change: Some(change) } => peers::change(&client()?, change)?,
