@@ -77,7 +77,14 @@ impl Folder {
             fs::create_dir_all(&self.path)?;
             File::options().create(true).append(true).open(self.path.join(LOCK))
         };
-        let file = open().with_context(|| format!("cannot write in {}", self.path.display()))?;
+        let file = open().map_err(|error| {
+            let mut message = format!("cannot write in {}: {error}", self.path.display());
+            if error.kind() == io::ErrorKind::ReadOnlyFilesystem {
+                message += ". Under systemd, add the folder to the unit's ReadWritePaths; in a \
+                    container, mount a volume there";
+            }
+            anyhow!(message)
+        })?;
         file.try_lock().map_err(|_| {
             anyhow!(
                 "another zpu-node is using {}: stop it, or give another --data-dir",
