@@ -25,6 +25,7 @@ struct Announcement {
     pid: u32,
     api: String,
     stratum: Option<String>,
+    explorer: Option<String>,
     peer_id: String,
     listen_addrs: Vec<String>,
 }
@@ -88,6 +89,11 @@ impl Node {
     /// Its Stratum URL, or nothing without `--stratum`.
     pub fn stratum(&self) -> &str {
         self.announced.stratum.as_deref().unwrap_or_default()
+    }
+
+    /// Its public explorer's URL, or nothing without `--explorer`.
+    pub fn explorer(&self) -> &str {
+        self.announced.explorer.as_deref().unwrap_or_default()
     }
 
     /// Its libp2p identity.

@@ -224,3 +224,12 @@ pub struct Health {
     /// Always true.
     pub ok: bool,
 }
+
+/// What the page needs to know of the listener that serves it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Site {
+    /// Whether this is the public listener of `--explorer`, which has no private routes.
+    pub explorer: bool,
+    /// The host's `--faucet-url`.
+    pub faucet_url: Option<String>,
+}

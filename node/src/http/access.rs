@@ -20,6 +20,10 @@ use super::error::ApiError;
 /// The name of the bearer scheme in the OpenAPI document.
 pub(super) const SCHEME: &str = "token";
 
+/// The explorer has these paths, and of the other open and public ones those that only read.
+/// Each takes only what is signed.
+const EXPLORER_WRITES: [&str; 3] = ["/v1/checkpoint", "/v1/reservations", "/v1/transactions"];
+
 /// What a route asks of its caller, and the most that a caller is granted. Each includes those
 /// before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,7 +31,7 @@ pub(super) enum Access {
     /// It gives no data, and so needs no token even on a node that has one.
     Open,
     /// It gives what any peer could learn, or takes what any peer could send. A proxy's visitors may
-    /// call it.
+    /// call it, and if it only reads, so may the explorer's.
     Public,
     /// It tells of this node's peers, rigs or earnings, or serves miners.
     Private,
@@ -57,6 +61,10 @@ pub(super) struct Caller {
 }
 
 impl Caller {
+    /// Everyone who calls the explorer.
+    pub(super) const VISITOR: Self =
+        Self { access: Access::Public, has_wrong_token: false, cookie_file: None };
+
     /// Whether a reply to it must leave out what is not public.
     pub(super) fn is_visitor(&self) -> bool {
         self.access < Access::Private
@@ -107,28 +115,43 @@ async fn require(
     response
 }
 
+/// Which listener a router is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Audience {
+    /// It has every route, each behind its [`Access`].
+    Api,
+    /// It has only the routes that the world may call.
+    Explorer,
+}
+
 /// A router in which every route has its [`Access`].
 pub(super) struct Routes<S> {
     router: OpenApiRouter<S>,
+    audience: Audience,
 }
 
 impl<S: Clone + Send + Sync + 'static> Routes<S> {
-    pub(super) fn new(outline: OpenApi) -> Self {
-        Self { router: OpenApiRouter::with_openapi(outline) }
+    pub(super) fn new(outline: OpenApi, audience: Audience) -> Self {
+        Self { router: OpenApiRouter::with_openapi(outline), audience }
     }
 
-    /// Adds what `routes!` gives.
+    /// Adds what `routes!` gives, if the listener is to have it.
     pub(super) fn with(self, access: Access, route: UtoipaMethodRouter<S>) -> Self {
         let (schemas, mut paths, handlers) = route;
+        let is_for_the_world = access <= Access::Public
+            && paths.paths.iter().all(|(path, item)| may_explorer_have(path, item));
+        if self.audience == Audience::Explorer && !is_for_the_world {
+            return self;
+        }
         for operation in paths.paths.values_mut().flat_map(operations) {
             describe(operation, access);
         }
-        Self { router: self.router.routes((schemas, paths, guarded(access, handlers))) }
+        Self { router: self.router.routes((schemas, paths, guarded(access, handlers))), ..self }
     }
 
     /// Adds one of the page's files, which the document does not list.
     pub(super) fn with_file(self, path: &str, handler: MethodRouter<S>) -> Self {
-        Self { router: self.router.route(path, guarded(Access::Open, handler)) }
+        Self { router: self.router.route(path, guarded(Access::Open, handler)), ..self }
     }
 
     /// Adds the document itself.
@@ -136,6 +159,11 @@ impl<S: Clone + Send + Sync + 'static> Routes<S> {
         let (router, document) = self.router.split_for_parts();
         router.route("/openapi.json", guarded(Access::Public, get(Json(document))))
     }
+}
+
+fn may_explorer_have(path: &str, item: &PathItem) -> bool {
+    let writes = [&item.post, &item.put, &item.patch, &item.delete];
+    writes.iter().all(|operation| operation.is_none()) || EXPLORER_WRITES.contains(&path)
 }
 
 fn guarded<S: Clone + Send + Sync + 'static>(

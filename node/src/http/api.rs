@@ -5,6 +5,7 @@ use std::sync::Arc;
 use axum::Json;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
+use zpu_api::Site;
 use zpu_consensus::Address;
 use zpu_p2p::Network;
 
@@ -25,6 +26,7 @@ const MAX_UPLOADS: usize = 2;
 pub(super) type Reply<T> = Result<Json<T>, ApiError>;
 
 /// The parts of the node that the routes read and change.
+#[derive(Clone)]
 pub(crate) struct Api {
     pub(crate) chain: ChainReader,
     pub(crate) submitter: Arc<Submitter>,
@@ -44,10 +46,13 @@ pub(crate) struct Api {
     pub(crate) mempool_saver: Saver,
     /// Does the same for a ban.
     pub(crate) peers_saver: Saver,
+    /// Which listener this is, and what the host has said for its page.
+    pub(crate) site: Site,
     pub(crate) limits: Limits,
 }
 
 /// How many requests of each costly kind may be under way.
+#[derive(Clone)]
 pub(crate) struct Limits {
     working: Arc<Semaphore>,
     pub(super) uploads: Arc<Semaphore>,

@@ -3,7 +3,6 @@
 use std::{
     net::{IpAddr, SocketAddr},
     sync::Arc,
-    time::Instant,
 };
 
 use axum::{
@@ -12,23 +11,19 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
-use hashlink::LruCache;
-use parking_lot::Mutex;
 use subtle::ConstantTimeEq;
 use zpu_api::{ErrorCode, cookie};
-use zpu_support::bucket::{Bucket, client_of};
 
 use super::{
     access::{Access, Caller},
+    clients::{Rates, client_behind},
     cors,
     error::ApiError,
 };
 use crate::folder::Cookie;
 
-/// A client may run this far ahead of its rate.
-const BURST_SECONDS: u32 = 4;
-/// Clients whose rate is tracked. The one that has been quiet longest makes room.
-const MAX_CLIENTS: usize = 16_384;
+/// A cluster asks these by whichever name it has for the node. They give a stranger's page nothing.
+const PROBES: [&str; 2] = ["/health", "/ready"];
 
 /// What the operator has said about who may call the API.
 pub(crate) struct Policy {
@@ -43,17 +38,19 @@ pub(crate) struct Policy {
     pub(crate) token: Option<String>,
     /// The requests that an address may make in a second, if there is a limit.
     pub(crate) rate: Option<u32>,
+    /// Behind these, the rate goes by the forwarded address.
+    pub(crate) proxies: Vec<IpAddr>,
 }
 
 pub(crate) struct Guard {
     policy: Policy,
     cookie: Cookie,
-    clients: Mutex<LruCache<IpAddr, Bucket>>,
+    rates: Rates,
 }
 
 impl Guard {
     pub(crate) fn new(policy: Policy, cookie: Cookie) -> Self {
-        Self { policy, cookie, clients: Mutex::new(LruCache::new(MAX_CLIENTS)) }
+        Self { rates: Rates::new(policy.rate), policy, cookie }
     }
 
     fn admit(&self, client: IpAddr, request: &Request) -> Result<(), ApiError> {
@@ -61,16 +58,10 @@ impl Guard {
             |name: &str| request.headers().get(name).map(|value| value.to_str().unwrap_or("?"));
         let forbidden =
             |message| Err(ApiError::new(StatusCode::FORBIDDEN, ErrorCode::Unauthorized, message));
-        if !self.within_rate(client) {
-            return Err(ApiError::new(
-                StatusCode::TOO_MANY_REQUESTS,
-                ErrorCode::RateLimited,
-                "too many requests: slow down",
-            ));
-        }
+        self.rates.count_request(client_behind(client, request.headers(), &self.policy.proxies))?;
         // A page whose own name was made to resolve to us would otherwise count as ours.
         let host = text("host").unwrap_or_default();
-        if !self.is_ours(host) {
+        if !self.is_ours(host) && !PROBES.contains(&request.uri().path()) {
             return forbidden("the Host header names another server; allow a name with --api-host");
         }
         // A browser says so itself, where the connection is private enough.
@@ -124,7 +115,8 @@ impl Guard {
     fn is_forwarded(&self, request: &Request) -> bool {
         let host = request.headers().get(header::HOST).and_then(|host| host.to_str().ok());
         let host = host.and_then(|host| host.parse::<Authority>().ok());
-        let is_by_name = host.is_some_and(|host| self.is_allowed_name(host.host()));
+        let is_by_name = host
+            .is_some_and(|host| self.is_allowed_name(host.host()) || !self.is_ours(host.as_str()));
         // nginx adds no header unless it is told to, but it speaks HTTP/1.0, as few clients do.
         let is_bare_nginx = request.version() == Version::HTTP_10;
         let has_header = request.headers().keys().any(is_forwarding_header);
@@ -167,18 +159,6 @@ impl Guard {
             || name.eq_ignore_ascii_case("localhost")
             || self.is_allowed_name(name)
     }
-
-    fn within_rate(&self, client: IpAddr) -> bool {
-        let Some(rate) = self.policy.rate else { return true };
-        let client = client_of(client);
-        let mut clients = self.clients.lock();
-        let now = Instant::now();
-        let full = || Bucket::full(rate.saturating_mul(BURST_SECONDS), rate, now);
-        let mut bucket = clients.remove(&client).unwrap_or_else(full);
-        let is_allowed = bucket.take(1, now);
-        clients.insert(client, bucket);
-        is_allowed
-    }
 }
 
 fn bearer_token(request: &Request) -> Option<&str> {
@@ -213,6 +193,12 @@ pub(super) async fn check(
         }
         Err(error) => error.into_response(),
     };
+    add_usual_headers(&mut response);
+    response
+}
+
+/// Adds what every reply of either listener has.
+pub(super) fn add_usual_headers(response: &mut Response) {
     let extra = match response.status() {
         StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),
         StatusCode::TOO_MANY_REQUESTS => Some((header::RETRY_AFTER, "1")),
@@ -227,5 +213,4 @@ pub(super) async fn check(
     for (name, value) in always.into_iter().chain(extra) {
         response.headers_mut().insert(name, HeaderValue::from_static(value));
     }
-    response
 }

@@ -18,7 +18,7 @@ use zpu_consensus::amount::UNITS_PER_ZPU;
 use super::{
     api::Api,
     error::{ApiError, Errors},
-    mining, reorganisations, status,
+    mining, process, reorganisations, status,
 };
 use crate::{latency::Stage, mempool::DropReason, services::warning_codes};
 
@@ -106,7 +106,9 @@ fn render(api: &Api) -> Result<String, ApiError> {
     register_mining(&mut registry, &mining);
     register_farm(&mut registry, &mining.farm, &mining.rigs);
     let mut output = String::new();
-    text::encode(&mut output, &registry).expect("writing to a String does not fail");
+    text::encode_registry(&mut output, &process::metrics())
+        .and_then(|()| text::encode(&mut output, &registry))
+        .expect("writing to a String does not fail");
     Ok(output)
 }
 

@@ -4,11 +4,15 @@ mod access;
 mod api;
 mod blocks;
 mod changes;
+mod clients;
 mod connection;
 mod cors;
 mod error;
 mod events;
+mod explorer;
 mod extract;
+mod feed;
+mod frames;
 mod guard;
 mod listener;
 mod mempool;
@@ -16,6 +20,7 @@ mod metrics;
 mod mining;
 mod payments;
 mod peers;
+mod process;
 mod regtest;
 mod reorganisations;
 mod replies;
@@ -30,6 +35,7 @@ mod web;
 
 pub(crate) use self::{
     api::{Api, Limits},
+    explorer::{Explorer, ExplorerConfig},
     guard::{Guard, Policy},
     listener::Listener,
     server::serve,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use axum::{extract::DefaultBodyLimit, http::StatusCode, middleware::from_fn};
+use axum::{Router, extract::DefaultBodyLimit, http::StatusCode, middleware::from_fn};
 use utoipa::openapi::{
     ComponentsBuilder, InfoBuilder, OpenApi, OpenApiBuilder,
     security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme},
@@ -12,7 +12,7 @@ use zpu_api::{ErrorCode, ErrorDetail, ErrorReply};
 use zpu_consensus::Block;
 
 use super::{
-    access::{Access, Routes, SCHEME},
+    access::{Access, Audience, Routes, SCHEME},
     api::Api,
     blocks, changes,
     error::ApiError,
@@ -47,14 +47,15 @@ fn outline() -> OpenApi {
 }
 
 /// Every route, and who may call it.
-fn all_routes(is_regtest: bool) -> Routes<Arc<Api>> {
+fn all_routes(audience: Audience, is_regtest: bool) -> Routes<Arc<Api>> {
     use Access::{Open, Operator, Private, Public};
 
     let submit_block = routes!(blocks::submit).layer(DefaultBodyLimit::max(MAX_BLOCK_BODY));
-    let mut routes = Routes::new(outline())
+    let mut routes = Routes::new(outline(), audience)
         .with(Open, routes!(status::health))
         .with(Open, routes!(status::ready))
         .with(Public, routes!(status::status))
+        .with(Public, routes!(status::site))
         .with(Public, routes!(blocks::list))
         .with(Public, routes!(blocks::block))
         .with(Public, routes!(blocks::raw))
@@ -95,9 +96,9 @@ fn all_routes(is_regtest: bool) -> Routes<Arc<Api>> {
     web::add_files(routes)
 }
 
-/// Serves the API until the runtime ends.
-pub(crate) async fn serve(listener: Listener, guard: Guard, api: Api) {
-    let router = all_routes(zpu_genesis::is_regtest(api.chain.params()))
+/// The routes of one listener, which still need its guard.
+pub(super) fn router(audience: Audience, api: &Api) -> Router<Arc<Api>> {
+    all_routes(audience, zpu_genesis::is_regtest(api.chain.params()))
         .finish()
         .fallback(async || ApiError::not_found("there is no such route; /openapi.json lists them"))
         .method_not_allowed_fallback(async || {
@@ -108,6 +109,11 @@ pub(crate) async fn serve(listener: Listener, guard: Guard, api: Api) {
             )
         })
         .layer(DefaultBodyLimit::max(MAX_BODY))
+}
+
+/// Serves the API until the runtime ends.
+pub(crate) async fn serve(listener: Listener, guard: Guard, api: Api) {
+    let router = router(Audience::Api, &api)
         .layer(axum::middleware::from_fn_with_state(Arc::new(guard), guard::check))
         .with_state(Arc::new(api));
     listener.serve(router).await;

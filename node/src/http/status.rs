@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::{Extension, Json, extract::State};
 use libp2p::multiaddr::Protocol;
-use zpu_api::{Health, Reach, Reachable, Status, SyncState};
+use zpu_api::{Health, Reach, Reachable, Site, Status, SyncState};
 use zpu_p2p::{Multiaddr, Scope, sync};
 
 use super::{
@@ -23,14 +23,19 @@ const RATE_BLOCKS: u64 = 60;
 
 /// The node's state
 ///
-/// A proxy's visitor is shown no `listen_addrs`, `coinbase`, `warnings` or `reach_advice`.
+/// A proxy's visitor is shown no `listen_addrs`, `coinbase`, `warnings` or `reach_advice`. The explorer's
+/// listener also leaves out `mining`, `disk_bytes`, the node's reach and why it waits.
 #[utoipa::path(get, path = "/v1/status", tag = "node", responses((status = 200, description = "The state", body = Status), Errors))]
 pub(super) async fn status(
     State(api): State<Arc<Api>>,
     Extension(caller): Extension<Caller>,
 ) -> Reply<Status> {
-    let Json(status) = api.reply(read).await?;
-    Ok(Json(if caller.is_visitor() { public_part(status) } else { status }))
+    let is_explorer = api.site.explorer;
+    let Json(mut status) = api.reply(read).await?;
+    if caller.is_visitor() {
+        status = public_part(status);
+    }
+    Ok(Json(if is_explorer { without_the_machine(status) } else { status }))
 }
 
 fn public_part(mut status: Status) -> Status {
@@ -39,6 +44,23 @@ fn public_part(mut status: Status) -> Status {
     status.warnings.clear();
     status.reach_advice = None;
     status
+}
+
+/// The world learns of the chain, and not of the machine that serves it.
+fn without_the_machine(mut status: Status) -> Status {
+    status.mining = false;
+    status.disk_bytes = 0;
+    status.reach = Reach::Unknown;
+    status.reachable = Reachable::Unknown;
+    status.waiting_for = None;
+    status.no_peers = None;
+    status
+}
+
+/// Whether this is the public explorer, and where the network's faucet is
+#[utoipa::path(get, path = "/v1/site", tag = "node", responses((status = 200, description = "The site", body = Site), Errors))]
+pub(super) async fn site(State(api): State<Arc<Api>>) -> Json<Site> {
+    Json(api.site.clone())
 }
 
 pub(super) fn read(api: &Api) -> Result<Status, ApiError> {

@@ -16,6 +16,7 @@ use crate::{
 pub(super) struct Served {
     pub(super) api: SocketAddr,
     pub(super) stratum: Option<SocketAddr>,
+    pub(super) explorer: Option<SocketAddr>,
 }
 
 /// Over TCP if there is a choice. An address with a name was given by the user.
@@ -53,10 +54,15 @@ pub(super) fn announce(
     if let Some(url) = &stratum {
         tracing::info!("rigs mine with: zpu-cli mine --node {url} --address ADDRESS");
     }
+    let explorer = served.explorer.map(|address| format!("http://{address}"));
+    if let Some(url) = &explorer {
+        tracing::info!("the public explorer is at {url}");
+    }
     let running = serde_json::json!({
         "pid": std::process::id(),
         "api": api,
         "stratum": stratum,
+        "explorer": explorer,
         "peer_id": network.peer_id().to_string(),
         "listen_addrs": Vec::from_iter(addresses.iter().map(ToString::to_string)),
     });

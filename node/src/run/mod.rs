@@ -27,11 +27,21 @@ use crate::{
 };
 
 pub(crate) async fn run(settings: &Settings, format: Format, stop: &Stop) -> anyhow::Result<()> {
-    let Plan { params, listen, external, bootnodes, coinbase, api_address, api_policy, stratum } =
-        Plan::new(settings)?;
+    let Plan {
+        params,
+        listen,
+        external,
+        bootnodes,
+        coinbase,
+        api_address,
+        api_policy,
+        stratum,
+        explorer,
+    } = Plan::new(settings)?;
     let bootstrap = settings.bootstrap || zpu_genesis::is_regtest(&params);
     raise_file_limit();
-    let servers = Vec::from_iter(stratum.as_ref().map(|_| Server::Stratum));
+    let mut servers = Vec::from_iter(stratum.as_ref().map(|_| Server::Stratum));
+    servers.extend(explorer.as_ref().map(|_| Server::Explorer));
     let budget = Budget::new(file_limit(), &servers);
     budget.log_shortfalls();
 
@@ -93,8 +103,8 @@ pub(crate) async fn run(settings: &Settings, format: Format, stop: &Stop) -> any
         let handles =
             services::start(chain.clone(), config, saved_state, retention, &supervisor).await?;
         let limits = http::Limits::new(&budget.api);
-        let listener =
-            http::Listener::bind(api_address, budget.api, Vec::new()).with_context(|| {
+        let listener = http::Listener::bind(api_address, budget.api, api_policy.proxies.clone())
+            .with_context(|| {
                 format!(
                     "cannot serve the API on port {} ({api_address}; choose another with --api)",
                     api_address.port()
@@ -117,7 +127,13 @@ pub(crate) async fn run(settings: &Settings, format: Format, stop: &Stop) -> any
             )?),
             None => None,
         };
-        let served = Served { api: listener.address()?, stratum };
+        let explorer =
+            explorer.map(|config| http::Explorer::bind(config, budget.explorer)).transpose()?;
+        let served = Served {
+            api: listener.address()?,
+            stratum,
+            explorer: explorer.as_ref().map(http::Explorer::address).transpose()?,
+        };
         let guard = http::Guard::new(api_policy, folder.new_cookie(served.api)?);
         let network = &handles.network;
         announce(network, settings, &folder, &served, format);
@@ -138,8 +154,12 @@ pub(crate) async fn run(settings: &Settings, format: Format, stop: &Stop) -> any
             kept: settings.prune,
             mempool_saver,
             peers_saver,
+            site: zpu_api::Site { explorer: false, faucet_url: settings.faucet_url()? },
             limits,
         };
+        if let Some(explorer) = explorer {
+            explorer.start(&api, &supervisor);
+        }
         supervisor.task("api", http::serve(listener, guard, api));
         if bootstrap && has_contacts {
             supervisor.task("solitude", upkeep::warn_when_alone(network.clone()));

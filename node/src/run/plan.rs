@@ -7,13 +7,15 @@ use zpu_miner_gpu::MiningSettings;
 use zpu_p2p::PeerAddress;
 
 use crate::{
-    http::Policy,
+    http::{ExplorerConfig, Policy},
     mining::stratum::StratumConfig,
     settings::{Settings, Usage},
     snapshots::least_kept,
 };
 
 const DEFAULT_API_RATE: u32 = 100;
+/// With its burst, it lets a visitor load the page's files several times over.
+const DEFAULT_EXPLORER_RATE: u32 = 50;
 
 /// The settings of a run, checked, with the files that they name read.
 pub(crate) struct Plan {
@@ -25,6 +27,7 @@ pub(crate) struct Plan {
     pub(super) api_address: SocketAddr,
     pub(super) api_policy: Policy,
     pub(super) stratum: Option<StratumConfig>,
+    pub(super) explorer: Option<ExplorerConfig>,
 }
 
 impl Plan {
@@ -59,6 +62,7 @@ impl Plan {
             coinbase,
             api_address: settings.api_address()?,
             api_policy: api_policy(settings)?,
+            explorer: explorer_config(settings)?,
             params,
         })
     }
@@ -86,5 +90,13 @@ fn api_policy(settings: &Settings) -> anyhow::Result<Policy> {
         origins: settings.api_origins()?,
         token,
         rate: rate.filter(|&rate| rate > 0),
+        proxies: settings.trusted_proxies()?,
     })
+}
+
+fn explorer_config(settings: &Settings) -> Result<Option<ExplorerConfig>, Usage> {
+    let Some(address) = settings.explorer_address()? else { return Ok(None) };
+    let rate = settings.explorer_rate_limit.unwrap_or(DEFAULT_EXPLORER_RATE);
+    let proxies = settings.trusted_proxies()?;
+    Ok(Some(ExplorerConfig { address, proxies, rate: (rate > 0).then_some(rate) }))
 }

@@ -1,5 +1,6 @@
 //! Settings from flags, variables and the config file, and their defaults.
 
+mod explorer;
 mod layers;
 pub(crate) mod logging;
 mod sync_mode;

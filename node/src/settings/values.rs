@@ -89,6 +89,18 @@ pub(crate) struct Settings {
     /// Requests a second from one address; 0 for no limit [default: 100 off loopback, else 0]
     #[arg(long, env = "ZPU_API_RATE_LIMIT", value_name = "N")]
     pub(crate) api_rate_limit: Option<u32>,
+    /// Where to serve the public explorer, which has only what strangers may see, as in 0.0.0.0:9445
+    #[arg(long, env = "ZPU_EXPLORER", value_name = "HOST:PORT")]
+    pub(super) explorer: Option<String>,
+    /// Requests a second from one of the explorer's visitors; 0 for no limit [default: 50]
+    #[arg(long, env = "ZPU_EXPLORER_RATE_LIMIT", value_name = "N")]
+    pub(crate) explorer_rate_limit: Option<u32>,
+    /// The IP addresses of reverse proxies, whose X-Forwarded-For says who a visitor is
+    #[arg(long, env = "ZPU_TRUSTED_PROXY", value_name = "ADDRESS,…")]
+    pub(super) trusted_proxy: Vec<String>,
+    /// The faucet to which the web page sends newcomers
+    #[arg(long, env = "ZPU_FAUCET_URL", value_name = "URL")]
+    pub(super) faucet_url: Option<String>,
     /// Count as synced without peers, to start a network
     #[arg(long, env = "ZPU_BOOTSTRAP", value_parser = BoolishValueParser::new())]
     pub(crate) bootstrap: bool,
@@ -132,7 +144,7 @@ pub(crate) struct Settings {
 }
 
 /// The entries of a list that is comma-separated, repeated or both.
-fn entries(list: &[String]) -> impl Iterator<Item = &str> {
+pub(super) fn entries(list: &[String]) -> impl Iterator<Item = &str> {
     list.iter().flat_map(|given| given.split(',')).map(str::trim).filter(|entry| !entry.is_empty())
 }
 
@@ -142,7 +154,7 @@ fn peer_addresses(name: &str, list: &[String]) -> Result<Vec<PeerAddress>, Usage
         .collect()
 }
 
-fn socket_address(name: &str, text: &str, example: &str) -> Result<SocketAddr, Usage> {
+pub(super) fn socket_address(name: &str, text: &str, example: &str) -> Result<SocketAddr, Usage> {
     let text = text.trim();
     let found = std::net::ToSocketAddrs::to_socket_addrs(text).ok().and_then(|all| all.min());
     found.ok_or_else(|| Usage(format!("{name} is {text:?}: give HOST:PORT, such as {example}")))
@@ -172,6 +184,9 @@ impl Settings {
         self.api_address()?;
         self.api_origins()?;
         self.stratum_address()?;
+        self.explorer_address()?;
+        self.trusted_proxies()?;
+        self.faucet_url()?;
         self.coinbase()?;
         Ok(self.mining.validate()?)
     }

@@ -33,6 +33,7 @@ const FOR_VISITORS: &[&str] = &[
     "GET /v1/events",
     "GET /v1/mempool",
     "GET /v1/reorganisations",
+    "GET /v1/site",
     "GET /v1/stats",
     "GET /v1/stats/accounts",
     "GET /v1/stats/miners",

@@ -17,6 +17,8 @@ pub(crate) const JSON: (&str, &str) = ("content-type", "application/json");
 pub(crate) struct Api {
     pub node: Node,
     pub document: Value,
+    /// That of the API, or of the explorer.
+    url: String,
     agent: Agent,
     /// The operations that have answered with 200, as in `get /v1/status`.
     pub answered: RefCell<BTreeSet<String>>,
@@ -52,9 +54,18 @@ impl Api {
     pub(crate) fn of(node: Node, headers: &[(&str, &str)]) -> Result<Self> {
         let config = Agent::config_builder().http_status_as_error(false).proxy(None);
         let agent = config.max_idle_connections(0).timeout_global(Some(PATIENCE)).build().into();
-        let mut api = Self { node, agent, document: Value::Null, answered: RefCell::default() };
+        let url = node.api().url().into();
+        let mut api =
+            Self { node, url, agent, document: Value::Null, answered: RefCell::default() };
         api.document = api.call("GET", "/openapi.json", headers, b"")?.json;
         Ok(api)
+    }
+
+    /// The same node by its public listener, with that one's document.
+    pub(crate) fn into_explorer(mut self) -> Result<Self> {
+        self.url = self.node.explorer().into();
+        self.document = self.call("GET", "/openapi.json", &[], b"")?.json;
+        Ok(self)
     }
 
     /// The value of an `authorization` header with the node's cookie.
@@ -106,8 +117,7 @@ impl Api {
         headers: &[(&str, &str)],
         body: &[u8],
     ) -> Result<Response<Body>> {
-        let mut request =
-            Request::builder().method(method).uri(format!("{}{path}", self.node.api().url()));
+        let mut request = Request::builder().method(method).uri(format!("{}{path}", self.url));
         for (name, value) in headers {
             request = request.header(*name, *value);
         }

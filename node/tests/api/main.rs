@@ -2,6 +2,7 @@
 
 mod access;
 mod events;
+mod explorer;
 mod guards;
 mod http;
 mod malformed;

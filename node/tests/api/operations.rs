@@ -24,6 +24,16 @@ fn metrics_follow_the_node() -> Result<()> {
     let names =
         ["zpu_height", "zpu_total_work", "zpu_synced", "zpu_peers", "zpu_mempool_transactions"];
     assert_eq!(names.map(value), [1.0, 2.0, 1.0, 0.0, 1.0].map(Some));
+    let peak = api.node.peak_rss()? as f64;
+    assert!(value("process_resident_memory_bytes").is_some_and(|it| it > peak / 4.0 && it <= peak));
+    assert!(value("process_cpu_seconds_total").is_some_and(|it| it > 0.0 && it < 600.0));
+    assert!(value("process_open_fds") > Some(5.0));
+    assert!(value("process_open_fds") < value("process_max_fds"));
+    assert!(text.contains(concat!(
+        "zpu_build_info{version=\"",
+        env!("CARGO_PKG_VERSION"),
+        "\"} 1"
+    )));
     Ok(())
 }
 
@@ -73,5 +83,21 @@ fn the_example_config_loads_with_every_setting_switched_on() -> Result<()> {
     {
         assert_eq!(printed.get(key).with_context(|| format!("{key} was dropped"))?, value);
     }
+    Ok(())
+}
+
+#[test]
+fn the_health_check_needs_no_token_and_finds_the_node_of_the_data_folder() -> Result<()> {
+    let launch = Launch::new(&easy_params())?;
+    let token = launch.folder().join("token");
+    fs::write(&token, "sesame-sesame-sesame")?;
+    let mut node = launch.args(["--api-token-file"]).args([token]).start()?;
+    let mut check = command("zpu-cli");
+    check.arg("health").env("ZPU_DATA_DIR", node.launch().folder());
+    check.env("ZPU_API_TOKEN_FILE", "/no/such/file");
+    assert!(String::from_utf8(check.output()?.stdout)?.contains(node.api().url()));
+    assert!(check.output()?.status.success());
+    node.kill()?;
+    assert_eq!(check.output()?.status.code(), Some(1));
     Ok(())
 }

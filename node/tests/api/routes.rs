@@ -87,7 +87,7 @@ fn every_route_answers_as_the_document_says() -> Result<()> {
     for path in ["", "/series", "/miners", "/accounts"] {
         api.get(&format!("/v1/stats{path}"))?;
     }
-    for path in ["/v1/status", "/metrics", "/health", "/ready"] {
+    for path in ["/v1/status", "/v1/site", "/metrics", "/health", "/ready"] {
         api.get(path)?;
     }
     let paths = api.document["paths"].as_object().context("no paths")?;
