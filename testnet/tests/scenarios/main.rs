@@ -1,6 +1,7 @@
 //! Scenarios that run the real binaries, as an operator would.
 
 mod bootnodes;
+mod census;
 mod commands;
 mod compatibility;
 mod crashes;
