@@ -40,6 +40,7 @@ pub use receipt::Receipt;
 pub use resources::{Lifetime, Resources};
 pub use schema::Reorganisation;
 pub use scratch::Scratch;
+pub use spare::OldDatabase;
 pub use staging::Staging;
 pub use store::{Gauge, Reclaimer, Store};
 pub use view::{Audit, View};

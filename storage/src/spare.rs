@@ -6,6 +6,15 @@ use zpu_consensus::Params;
 
 use crate::{Durability, Edit, Store, StoreError, folder::Layout, rocks::Access};
 
+/// What becomes of the live database when the spare takes its place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OldDatabase {
+    /// It is the spare from then on.
+    Keep,
+    /// The next opening deletes it, unless that has been done before.
+    Delete,
+}
+
 /// These are called on the live database, and while no [`Store`] of the spare exists unless one is passed.
 impl Store {
     /// Whether an earlier run has left a spare.
@@ -39,12 +48,11 @@ impl Store {
         self.slots.volume.wipe(1 - self.slot)
     }
 
-    /// Makes the spare the live database, durably and in one step, and swaps the two handles. Unless
-    /// `keeps_old`, the next opening deletes the old one.
-    pub fn promote(&mut self, spare: &mut Self, keeps_old: bool) -> Result<(), StoreError> {
+    /// Makes the spare the live database, durably and in one step, and swaps the two handles.
+    pub fn promote(&mut self, spare: &mut Self, old: OldDatabase) -> Result<(), StoreError> {
         self.commit(self.edit()?, Durability::Synced)?;
         spare.commit(spare.edit()?, Durability::Synced)?;
-        let layout = Layout { live: spare.slot, has_spare: keeps_old };
+        let layout = Layout { live: spare.slot, has_spare: old == OldDatabase::Keep };
         self.slots.switch(layout, &spare.view()?)?;
         std::mem::swap(&mut self.backend, &mut spare.backend);
         std::mem::swap(&mut self.slot, &mut spare.slot);

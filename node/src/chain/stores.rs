@@ -1,7 +1,7 @@
 //! What snapshots and pruning need of a chain: its database, and the proofs of old headers.
 
 use zpu_consensus::{Hash, Linked, Proven, RuleError};
-use zpu_storage::{Reclaimer, Store, StoreError, View};
+use zpu_storage::{OldDatabase, Reclaimer, Store, StoreError, View};
 
 use super::{following::Following, reverted, state::Chain};
 use crate::ledger::ChainError;
@@ -30,7 +30,7 @@ impl Chain {
     pub(crate) fn replace_store(
         &self,
         spare: &mut Store,
-        keeps_old: bool,
+        old_database: OldDatabase,
         is_ready: impl FnOnce(&View, &Store) -> Result<bool, StoreError>,
     ) -> Result<bool, ChainError> {
         // The old database's records of abandoned branches go with it.
@@ -44,7 +44,8 @@ impl Chain {
             reverted::record_stranded(old, new)?;
             Ok(true)
         };
-        let is_replaced = self.ledger.replace_store(spare, keeps_old, prepare, &mut following)?;
+        let is_replaced =
+            self.ledger.replace_store(spare, old_database, prepare, &mut following)?;
         following.finish(&spare.view()?)?;
         self.restored.lock().has_stranded |= is_replaced;
         if is_replaced {

@@ -34,13 +34,13 @@ impl Snapshot {
     }
 
     /// How the best chain stands to them.
-    pub fn fit(&self) -> &Fit {
+    pub(crate) fn fit(&self) -> &Fit {
         &self.shared.fit
     }
 
     /// Whether the best chain has every pin and no excluded block. Until it has, the node only keeps
     /// it for want of a better.
-    pub fn meets_pins(&self) -> bool {
+    pub(crate) fn meets_pins(&self) -> bool {
         self.pins().are_met_by(self.fit())
     }
 

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use zpu_consensus::{ChainIndex, Hash, RuleError};
-use zpu_storage::{Reclaimer, Store, StoreError, View};
+use zpu_storage::{OldDatabase, Reclaimer, Store, StoreError, View};
 
 use super::{ChainError, ChainUpdate, Follower, Ledger, Snapshot};
 
@@ -36,7 +36,7 @@ impl Ledger {
     pub(crate) fn replace_store(
         &self,
         spare: &mut Store,
-        keeps_old: bool,
+        old_database: OldDatabase,
         is_ready: impl FnOnce(&View, &Store) -> Result<bool, StoreError>,
         follower: &mut impl Follower,
     ) -> Result<bool, ChainError> {
@@ -46,7 +46,7 @@ impl Ledger {
         if !is_ready(&old, spare)? {
             return Ok(false);
         }
-        store.promote(spare, keeps_old)?;
+        store.promote(spare, old_database)?;
         let snapshot = Snapshot::new(store.view()?, old.pins().clone())?;
         self.proofs.keep_weights_after(&self.tip_branch(&snapshot)?);
         let fork_height = Some(last_common_height(&old, &snapshot)?);

@@ -15,10 +15,11 @@ mod step;
 use zpu_consensus::Params;
 use zpu_p2p::wire::snapshots;
 
+pub(crate) use self::report::JOIN_STAGES;
 pub use self::{
     archivist::Archivist,
     pruner::Pruner,
-    report::{Activity, JOIN_STAGES, Need, Phase, Report},
+    report::{Activity, Need, Phase, Report},
     serving::Snapshots,
     step::{ConnectedPeer, ConnectedPeers, Input, Output},
 };

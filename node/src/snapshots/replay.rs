@@ -11,7 +11,7 @@ use zpu_p2p::{
     limits::MAX_HEADERS,
     sync::{self, Job, Syncer, Ticket},
 };
-use zpu_storage::{Durability, Store, StoreError, View};
+use zpu_storage::{Durability, OldDatabase, Store, StoreError, View};
 
 use super::{
     pruner::Pruner,
@@ -255,7 +255,7 @@ impl Replay {
         let mut edit = store.edit()?;
         edit.mark_invalid(&hash, error);
         store.commit(edit, Durability::Lazy)?;
-        cx.chain.replace_store(&mut store, false, |_, _| Ok(true))?;
+        cx.chain.replace_store(&mut store, OldDatabase::Delete, |_, _| Ok(true))?;
         let refutation = format!(
             "the snapshot's chain is invalid: block {} ({hash}) fails with {}: {error}. The node has left it, and syncs again \
              from height {}. Check the payments that you count on",
@@ -306,7 +306,7 @@ fn promote(live: &Chain, store: &mut Store) -> Result<bool, ChainError> {
     store.copy_side_branches(&snapshot)?;
     drop(snapshot);
     // The writer waits only for the last few blocks.
-    live.replace_store(store, false, |view, store| {
+    live.replace_store(store, OldDatabase::Delete, |view, store| {
         let has_every_branch = live.reorganisations() == reorganisations;
         Ok(has_every_branch && catch_up(live, view, store)?)
     })

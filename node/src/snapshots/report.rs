@@ -1,7 +1,7 @@
 //! What the archivist tells the rest of the node.
 
 /// The stages of a join from a snapshot, from its headers to the end of its verification.
-pub const JOIN_STAGES: u8 = 5;
+pub(crate) const JOIN_STAGES: u8 = 5;
 
 /// A kind of work that goes at one pace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,7 +51,7 @@ impl Activity {
         }
     }
 
-    /// Which of the [`JOIN_STAGES`] it belongs to, from 1, if it is part of a join.
+    /// Which of the stages it belongs to, from 1, if it is part of a join.
     pub fn stage(self) -> Option<u8> {
         match self {
             Self::Headers => Some(1),
@@ -65,7 +65,7 @@ impl Activity {
 
     /// Whether its pace tells how long the rest of its phase will take. A sample needs the weights
     /// of its own epoch, and so takes hundreds of times as long as the proofs that follow.
-    pub fn is_predictable(self) -> bool {
+    pub(crate) fn is_predictable(self) -> bool {
         self != Self::Samples
     }
 }

@@ -16,7 +16,7 @@ use zpu_node::{
 };
 use zpu_p2p::wire::snapshots::latest_height;
 use zpu_pow::Epoch;
-use zpu_storage::{Durability, Staging, Store};
+use zpu_storage::{Durability, OldDatabase, Staging, Store};
 use zpu_testnet::{ChainBuilder, Launch, Node, PATIENCE, easy_spec, wait_for, wait_for_condition};
 
 use crate::{
@@ -54,7 +54,7 @@ fn server(chain: &mut ChainBuilder, length: u64) -> Result<Node> {
     staging.begin(chain.tip().hash, Hash::ZERO, 1)?;
     staging.add_chunk(0, &accounts)?;
     staging.finish(&params, chain.tip(), accounts.len() as u64)??;
-    live.promote(staging.store(), false)?;
+    live.promote(staging.store(), OldDatabase::Delete)?;
     drop(staging);
     let stored = Chain::open(Arc::new(params), live, Tuning::default())?;
     let mut blocks = chain.grow(length - chain.tip().height()).blocks().iter().cloned();

@@ -8,7 +8,7 @@ use zpu_consensus::{
 };
 use zpu_node::snapshots::{SyncMode, least_kept};
 use zpu_p2p::wire::snapshots::{Answer, Chunk, Question, latest_height};
-use zpu_storage::{Staging, Store};
+use zpu_storage::{OldDatabase, Staging, Store};
 use zpu_testnet::{ChainBuilder, easy_spec};
 
 use crate::{
@@ -213,7 +213,7 @@ fn plant_liar(world: &mut World, length: u64, forged: Range<u64>, theft: u64) {
             staging.finish(&params, &linked, accounts.len() as u64).unwrap().unwrap();
         }
     }
-    live.promote(staging.store(), false).unwrap();
+    live.promote(staging.store(), OldDatabase::Delete).unwrap();
     world.hosts[1].is_liar = true;
     give(world, 1, &later);
 }

@@ -16,7 +16,7 @@ use zpu_p2p::{
         snapshots::{interval, latest_height},
     },
 };
-use zpu_storage::{Staging, Store, View};
+use zpu_storage::{OldDatabase, Staging, Store, View};
 
 use self::{headers::Reading, proofs::Proving, round::PhaseState, state::Fetching};
 use super::{
@@ -216,7 +216,8 @@ impl Join {
                 && staged.tip().outweighs(live.tip()))
         };
         let was_verified = cx.chain.snapshot().unverified_height().is_none();
-        if !cx.chain.replace_store(self.staging.store(), was_verified, is_better)? {
+        let old_database = if was_verified { OldDatabase::Keep } else { OldDatabase::Delete };
+        if !cx.chain.replace_store(self.staging.store(), old_database, is_better)? {
             return self.decline(cx, "the chain has passed the snapshot");
         }
         let height = cx.chain.snapshot().tip().height();
