@@ -167,6 +167,8 @@ pub enum CauseCode {
     ArchivePeer,
     /// The blocks of a chain that a peer has claimed.
     Blocks,
+    /// A chain with every pin and no excluded block.
+    Checkpoint,
     /// The node starts a network, and nobody has joined.
     Bootstrap,
     /// It knows of no other node.

@@ -135,7 +135,7 @@ pub(super) fn read(api: &Api) -> Result<Status, ApiError> {
         phase: snapshots.phase,
         sync_blocks_per_s: estimate.map(|estimate| estimate.per_second),
         sync_seconds_left: estimate.map(|estimate| estimate.seconds_left),
-        waiting_for: waiting_for(&api.sync, &info, tip),
+        waiting_for: waiting_for(&api.sync, &info, &snapshot),
         no_peers: no_peers(&api.sync, &info),
         time_ms: now,
     })

@@ -7,7 +7,6 @@ use std::{
 
 use tokio::sync::watch;
 use zpu_api::CauseCode;
-use zpu_consensus::Entry;
 use zpu_p2p::sync::State;
 use zpu_support::time::format_duration;
 
@@ -73,9 +72,10 @@ struct WaitingLog {
 }
 
 impl WaitingLog {
-    fn update(&mut self, context: &Context, tip: &Entry) {
+    fn update(&mut self, context: &Context) {
         let network = context.network.info();
-        let Some(cause) = waiting_for(&context.sync, &network.borrow(), tip) else { return };
+        let chain = context.chain.snapshot();
+        let Some(cause) = waiting_for(&context.sync, &network.borrow(), &chain) else { return };
         self.logged.retain(|(_, at)| at.elapsed() < WAITING_INTERVAL);
         // Each failed dial has a line of its own.
         let is_known = cause.code == CauseCode::Peer
@@ -121,7 +121,7 @@ pub(super) async fn log(context: Arc<Context>, pace: watch::Sender<SyncPace>) {
         let is_moving = progress.state == State::Syncing && !is_idle;
         let estimate = meter.estimate(height, progress.target_height).filter(|_| is_moving);
         pace.send_replace(SyncPace { estimate, is_idle });
-        waiting.update(&context, &tip);
+        waiting.update(&context);
         shown_state = progress.state;
         shown_tip = tip;
     }

@@ -4,11 +4,10 @@
 //! may be shown them.
 
 use zpu_api::{Cause, CauseCode};
-use zpu_consensus::Entry;
 use zpu_p2p::{NetworkInfo, Search, sync::State};
 
 use super::status::SyncStatus;
-use crate::{settings::SyncMode, snapshots::Need};
+use crate::{ledger::Snapshot, settings::SyncMode, snapshots::Need};
 
 /// Why there is no peer, and what to do about it, unless there is one.
 pub(crate) fn no_peers(sync: &SyncStatus, network: &NetworkInfo) -> Option<Cause> {
@@ -42,7 +41,12 @@ pub(crate) fn no_peers(sync: &SyncStatus, network: &NetworkInfo) -> Option<Cause
 }
 
 /// What holds up a node that is not synced, unless its work is going on.
-pub(crate) fn waiting_for(sync: &SyncStatus, network: &NetworkInfo, tip: &Entry) -> Option<Cause> {
+pub(crate) fn waiting_for(
+    sync: &SyncStatus,
+    network: &NetworkInfo,
+    chain: &Snapshot,
+) -> Option<Cause> {
+    let tip = chain.tip();
     let progress = sync.progress();
     if progress.state == State::Synced {
         return None;
@@ -61,6 +65,13 @@ pub(crate) fn waiting_for(sync: &SyncStatus, network: &NetworkInfo, tip: &Entry)
             )),
             Some(Need::PrunedBlock(_)) | None => None,
         };
+    }
+    if !chain.meets_pins() && progress.target_height.is_none() {
+        return Some(cause(
+            CauseCode::Checkpoint,
+            "The node needs a chain that has its checkpoints and no excluded block. Connect to a \
+             node that has one. `zpu-cli chain tips` shows what is lacking.",
+        ));
     }
     if network.strands(tip) {
         let next_step = match sync.mode {
