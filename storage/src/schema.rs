@@ -79,6 +79,11 @@ pub(crate) const REORGANISATION: &[u8] = b"reorganisation";
 pub(crate) const ABANDONED: &[u8] = b"abandoned";
 /// The unconfirmed transactions of the best chain of the database that this one has replaced, for as long.
 pub(crate) const STRANDED: &[u8] = b"stranded";
+/// The start of a key for the last block of each side branch. Its work and its hash are the rest of the
+/// key, and the hash is the value.
+pub(crate) const BRANCH_END: &[u8] = b"end/";
+/// An empty value, while those keys are complete. Release 0.2.0 wrote none of them.
+pub(crate) const BRANCH_ENDS_INDEXED: &[u8] = b"ends";
 /// The number of the migration that is under way, and the place that it has reached.
 pub(crate) const MIGRATION: &[u8] = b"migration";
 /// An [`Extent`], unless it is that of an archive.

@@ -10,14 +10,8 @@ use zpu_consensus::{ChainIndex, Entry, Hash};
 use crate::{
     Durability, Edit, Store, StoreError, View,
     backend::Scan,
-    schema::{BlockRecord, Column},
+    schema::{BRANCH_END, BRANCH_ENDS_INDEXED, BlockRecord, Column},
 };
-
-/// The start of a key in [`Column::Meta`] for each end. Its work and its hash are the rest of the
-/// key, and the hash is the value.
-const BRANCH_END: &[u8] = b"end/";
-/// A key that is there while the index is complete. Earlier releases kept none.
-const BRANCH_ENDS_INDEXED: &[u8] = b"ends";
 
 /// The keys sort by work.
 fn key_of(total_work: u128, hash: &Hash) -> Vec<u8> {
