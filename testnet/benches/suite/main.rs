@@ -5,6 +5,7 @@
 
 mod api;
 mod archive;
+mod explorer;
 mod farm;
 mod filters;
 mod links;
@@ -30,6 +31,7 @@ const GROUPS: &[Group] = &[
     ("pool", mining::pool),
     ("payments", api::payments),
     ("farm", farm::thousand_rigs),
+    ("explorer", explorer::open_pages),
     ("devnet-links", links::links),
     ("start-up", sync::start_up),
     ("long-resync", sync::long_resync),

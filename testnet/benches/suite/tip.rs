@@ -35,7 +35,7 @@ pub(crate) fn await_work(node: &Node, height: u64) -> Result<Instant> {
 }
 
 /// That time, for a block which `submit` hands to the network, and when `submit` began.
-fn time_work(node: &Node, block: &Block, submit: &Node) -> Result<[Instant; 2]> {
+pub(crate) fn time_work(node: &Node, block: &Block, submit: &Node) -> Result<[Instant; 2]> {
     let api = submit.api().clone();
     let raw = encode(block);
     let submitting = std::thread::spawn(move || {
