@@ -53,7 +53,7 @@ impl RigId {
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Rig {
-    pub(super) shares: u64,
+    pub(crate) shares: u64,
     pub(crate) stale: u64,
     pub(crate) invalid: u64,
     /// When the record was made.
@@ -194,7 +194,7 @@ impl Rig {
     }
 
     /// Its rate since its last silence, over half an hour at most.
-    pub(super) fn attempts_per_s(&self, now_ms: u64) -> f64 {
+    pub(crate) fn attempts_per_s(&self, now_ms: u64) -> f64 {
         let Some(run) = self.run else { return 0.0 };
         let first_minute = (now_ms / MINUTE_MS).saturating_sub(RATE_MINUTES);
         let (attempts, since_ms) = if run.first_work_ms < first_minute * MINUTE_MS {

@@ -106,7 +106,7 @@ mod tests {
                 job = difficulty.value();
             }
             if now_ms >= idle_ms && random.f64() < rate * 0.01 / job as f64 {
-                rig.credit(job, INTERVAL_MS, now_ms);
+                rig.count_share(job, INTERVAL_MS, now_ms);
                 if difficulty.count(job, INTERVAL_MS, now_ms) {
                     job = difficulty.value();
                 }
