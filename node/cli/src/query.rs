@@ -111,7 +111,7 @@ pub(crate) fn transaction(client: &Client, id: &Hash) -> Result<Outcome> {
         rows.extend([
             ("block", format!("{} ({})", block.height, block.hash)),
             ("time", date(block.timestamp_ms)),
-            ("confirmations", info.confirmations.to_string()),
+            ("confirmations", depth(info.confirmations, info.is_final)),
             ("work since", format!("{} attempts", info.work_since)),
         ]);
     }
@@ -138,7 +138,7 @@ pub(crate) fn block(client: &Client, id: &str) -> Result<Outcome> {
     checks::block(&status.genesis_hash, &block)?;
     let confirmations = match head.confirmations {
         0 => "none: it is not on the best chain".into(),
-        count => count.to_string(),
+        count => depth(count, head.is_final),
     };
     let reward = match (head.confirmations, block.fees) {
         (0, _) => "none".into(),
@@ -254,4 +254,8 @@ pub(crate) fn warn_if_behind(client: &Client) -> Result<Status> {
         );
     }
     Ok(status)
+}
+
+fn depth(confirmations: u64, is_final: bool) -> String {
+    if is_final { format!("{confirmations}, and final") } else { confirmations.to_string() }
 }

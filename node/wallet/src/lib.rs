@@ -25,6 +25,7 @@
 //! let mut view = View {
 //!     address: key.address(),
 //!     tip: BlockId { height: 0, hash: genesis },
+//!     final_height: None,
 //!     is_synced: true,
 //!     balance: 1_000_000,
 //!     nonce: 0,

@@ -36,6 +36,8 @@ pub struct Tip {
     pub genesis: Hash,
     /// The last block of the best chain.
     pub block: BlockId,
+    /// That of the highest pin on the best chain.
+    pub final_height: Option<u64>,
     /// Whether the node has caught up.
     pub is_synced: bool,
     /// Whether it has forgotten the payments of old blocks.
@@ -112,6 +114,7 @@ impl Node for Client {
         Ok(Tip {
             genesis: status.genesis_hash,
             block: BlockId { height: status.height, hash: status.best_hash },
+            final_height: status.final_height,
             is_synced: status.sync == SyncState::Synced,
             is_pruned: status.earliest_body > 0,
         })

@@ -51,6 +51,8 @@ pub struct View {
     pub address: Address,
     /// The last block of the best chain.
     pub tip: BlockId,
+    /// The blocks up to this height are final, as a pin holds them on the best chain.
+    pub final_height: Option<u64>,
     /// Whether the node has caught up. Nothing is paid by the view of one that has not.
     pub is_synced: bool,
     /// Units that it holds at the tip.
@@ -75,10 +77,15 @@ impl View {
         }
     }
 
+    /// Whether a payment is in a final block.
+    pub fn is_final(&self, holder: &Holder) -> bool {
+        matches!(holder.place, Place::Mined(block) if Some(block.height) <= self.final_height)
+    }
+
     /// Whether no reorganisation is expected to undo a payment. This alone decides that its nonce
     /// is gone for good.
     pub fn is_settled(&self, holder: &Holder) -> bool {
-        self.confirmations(holder) >= SAFE_DEPTH
+        self.is_final(holder) || self.confirmations(holder) >= SAFE_DEPTH
     }
 
     /// The waiting payments, lowest nonce first.

@@ -44,7 +44,7 @@ impl Viewer {
 
     /// Reads the account.
     pub fn look(&mut self, node: &impl Node, question: &Question) -> Result<View, Error> {
-        let Tip { block: tip, is_synced, .. } = self.tip(node)?;
+        let Tip { block: tip, final_height, is_synced, .. } = self.tip(node)?;
         // The mempool comes first, so that a block between the two calls hides no payment.
         let (fees, mut holders) = self.read_mempool(node, question)?;
         let account = node.account(&self.address)?;
@@ -75,6 +75,7 @@ impl Viewer {
         let view = View {
             address: self.address,
             tip,
+            final_height,
             is_synced,
             balance: account.balance,
             nonce: account.nonce,

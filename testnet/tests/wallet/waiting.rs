@@ -139,6 +139,33 @@ fn a_batch_names_the_row_that_was_cancelled_while_it_waited_and_does_not_pay_it(
 }
 
 #[test]
+fn a_final_block_is_deep_enough_and_is_called_so() -> Result<()> {
+    let mut node = regtest()?;
+    let url = node.api().url().to_owned();
+    let path = file(&node, "pay.csv", sheet(2))?;
+    batch(&url, &path, &[])?.result(0)?;
+    let mut sender = send(&url, 3, &["--wait", "--confirmations=50"])?;
+    sender.wait_log("sent ")?;
+    node.api().submit_transaction(&sign(&node, 9, 2 * FEE, 0))?;
+    mine(&node, 1)?;
+    sender.wait_log("1 deep")?;
+    assert_eq!(states(&batch(&url, &path, &[])?.result(1)?), ["displaced", "paid"]);
+
+    let pin = format!("--checkpoint=1:{}", node.api().status()?.best_hash);
+    node.restart_with(&[&pin])?;
+    let paid = sender.result(0)?;
+    assert_eq!((&paid["final"], &paid["confirmations"]), (&true.into(), &1.into()));
+    assert!(sender.log().contains("1 deep and final"), "{}", sender.log());
+    for query in [["tx", text(&paid["id"])?], ["block", "1"]] {
+        assert!(Cli::text(&node, &query)?.contains("1, and final"));
+    }
+    let again = batch(&url, &path, &[])?.result(0)?;
+    assert_eq!(states(&again), ["sent", "paid"]);
+    assert_eq!(again["payments"][1]["final"], true);
+    assert_paid(&node, 1..=3, 1)
+}
+
+#[test]
 fn a_lost_cancellation_is_sent_again_in_place_of_the_payment() -> Result<()> {
     let mut node = regtest()?;
     let url = node.api().url().to_owned();

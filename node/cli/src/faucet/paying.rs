@@ -24,7 +24,7 @@ use zpu_wallet::{
 };
 
 use super::desk::{Desk, Finding, Funds, Identity};
-use crate::output::printable;
+use crate::{output::printable, send::payer_name};
 
 /// The pause between two looks at the node, unless a claim comes.
 const POLL: Duration = Duration::from_millis(500);
@@ -97,6 +97,7 @@ impl Paying<'_> {
     fn begin_shift(&self, troubles: &mut Troubles) -> Result<Shift<'_>> {
         let Identity { genesis, address, .. } = self.identity;
         let mut session = Session::open(self.client.clone(), genesis, address)?;
+        session.payer.set_name(payer_name(self.memory.folder()));
         session.consult(self.memory.clone());
         session.unlock(self.key.clone()).map_err(|error| anyhow::anyhow!("{error}"))?;
         let notes = Notes { desk: self.desk, numbers: HashMap::new() };

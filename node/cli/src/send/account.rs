@@ -1,6 +1,9 @@
 //! The account that pays, as every paying command opens it.
 
-use std::{io, path::PathBuf};
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, anyhow};
 use zpu_api::Client;
@@ -17,6 +20,16 @@ const GENEROUS_FACTOR: u64 = 10;
 /// The folder that was given, or else the one in which a node keeps its data by default.
 pub(crate) fn data_dir(given: Option<PathBuf>) -> Option<PathBuf> {
     given.map(expand_home).or_else(|| Some(dirs::data_dir()?.join("zpu")))
+}
+
+/// A name for the one payer that can have this file locked.
+pub(crate) fn payer_name(locked: &Path) -> Hash {
+    let path = std::path::absolute(locked).unwrap_or_else(|_| locked.into());
+    let host = gethostname::gethostname();
+    Hash::tagged(
+        "wallet/payer/",
+        &[host.as_encoded_bytes(), b"\0", path.as_os_str().as_encoded_bytes()],
+    )
 }
 
 /// Notes something in the user's data folder. A failure stops no payment, and ends the noting.

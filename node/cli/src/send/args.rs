@@ -41,7 +41,7 @@ pub(crate) struct SendArgs {
     /// The sheet's column of amounts in ZPU: its heading, or its letter
     #[arg(long, conflicts_with_all = ["to", "amount"], requires = "batch", value_name = "NAME")]
     pub amount_column: Option<String>,
-    /// Pay a row that was cancelled, or whose nonce another payment has used less than 100 blocks deep. A reorganisation could then pay it twice
+    /// Pay a row that was cancelled, or whose nonce another payment has used in a block that is neither final nor 100 deep. A reorganisation could then pay it twice
     #[arg(long, conflicts_with_all = ["to", "amount"], requires = "batch")]
     pub pay_again: bool,
     /// Say that sent rows whose title or other cells have changed are the same payments, and are not to be paid again
@@ -90,7 +90,7 @@ pub(crate) struct Manner {
     /// Follow the payment until it is paid
     #[arg(long)]
     pub wait: bool,
-    /// How many confirmations --wait waits for
+    /// How many confirmations --wait waits for, unless the block is final
     #[arg(long, requires = "wait", default_value_t = 1, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     pub confirmations: u64,
     /// When --wait gives up

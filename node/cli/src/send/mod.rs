@@ -13,7 +13,7 @@ mod report;
 use anyhow::{Context, Result};
 use zpu_api::Client;
 
-pub(crate) use self::account::data_dir;
+pub(crate) use self::account::{data_dir, payer_name};
 use self::{account::Account, args::SendArgs, order::Order};
 use crate::{
     key::{Key, address::check_payee},

@@ -6,7 +6,7 @@ use zpu_api::{TransactionStatus, Transfer};
 use zpu_consensus::Terms;
 use zpu_support::time::format_duration;
 use zpu_wallet::{
-    payer::{Consent, Goal, Intent, State},
+    payer::{Consent, Goal, Payer, State},
     session::NoJournal,
     view::SAFE_DEPTH,
 };
@@ -27,6 +27,8 @@ struct Report {
     /// Of its block.
     height: Option<u64>,
     confirmations: u64,
+    #[serde(rename = "final")]
+    is_final: bool,
 }
 
 /// Logs each line that differs from the one before.
@@ -76,7 +78,7 @@ pub(super) fn pay_one(
     let state = session.payer.states().swap_remove(0);
     let failure = match ended {
         Ok(()) if goal.is_met_by(&state) => None,
-        ended => Some(explain(intent, &state, ended.err(), was_sent, manner)),
+        ended => Some(explain(&session.payer, &state, ended.err(), was_sent, manner)),
     };
     let Some(payment) = state.payment().or(intent.latest()).filter(|_| was_sent) else {
         return Err(failure.unwrap_or_else(|| anyhow!("nothing was sent")));
@@ -93,10 +95,12 @@ pub(super) fn pay_one(
         state: state.name(),
         height: None,
         confirmations: 0,
+        is_final: false,
     };
     match state {
         State::Sent { status, .. } => report.status = Some(status),
-        State::Paid { height, confirmations, .. } => {
+        State::Paid { height, confirmations, is_final, .. } => {
+            report.is_final = is_final;
             report.status = Some(TransactionStatus::Confirmed);
             report.height = Some(height);
             report.confirmations = confirmations;
@@ -108,7 +112,7 @@ pub(super) fn pay_one(
 
 /// Why the goal was not met, and what it is safe to do next.
 fn explain(
-    intent: &Intent,
+    payer: &Payer,
     state: &State,
     error: Option<zpu_wallet::Error>,
     was_sent: bool,
@@ -121,6 +125,9 @@ fn explain(
         }
         Some(error) => error.to_string(),
     };
+    let intent = payer.intent(0);
+    let holder = intent.nonce().and_then(|nonce| payer.view().holders.get(&nonce));
+    let is_settled = holder.is_some_and(|holder| payer.view().is_settled(holder));
     let advice = match (state, intent.latest()) {
         (State::Displaced { confirmations: 0, .. }, _) if !was_sent && intent.is_pinned() => {
             "The node has not taken this one. To take that one's place, pass --replace, with a tenth more fee".into()
@@ -132,9 +139,9 @@ fn explain(
         (State::Displaced { rival, .. }, Some(own)) if intent.has_terms_of(rival) && rival.fee > own.fee => {
             "That one has its payee and amount. If it is a bump of this one, made on another machine, do not repeat it".into()
         }
-        (State::Displaced { confirmations: SAFE_DEPTH.., .. }, _) => "It is not paid".into(),
+        (State::Displaced { .. }, _) if is_settled => "It is not paid".into(),
         (State::Displaced { confirmations: 1.., .. }, _) => format!(
-            "It is not paid, but a reorganisation could bring it back until that one is {SAFE_DEPTH} deep"
+            "It is not paid, but a reorganisation could bring it back until that one is final or {SAFE_DEPTH} deep"
         ),
         (State::Unknown | State::Paid { .. }, Some(payment)) => {
             format!("Do not repeat it: see `zpu-cli tx {}`", payment.id())
@@ -144,7 +151,7 @@ fn explain(
             payment.from
         ),
         (State::Displaced { .. }, Some(payment)) => format!(
-            "This one, {}, may have arrived somewhere too, so do not repeat it until the other is {SAFE_DEPTH} deep",
+            "This one, {}, may have arrived somewhere too, so do not repeat it until the other is final or {SAFE_DEPTH} deep",
             payment.id()
         ),
         (_, Some(payment)) => format!(

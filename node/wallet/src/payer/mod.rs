@@ -115,6 +115,8 @@ pub struct Payer {
     tasks: Vec<Task>,
     consent: Option<Consent>,
     signer: Option<Signer>,
+    /// What salts its trials, and so tells them from another payer's.
+    name: Option<Hash>,
     /// The intents to send by the last view, each with its nonce, lowest first.
     plan: VecDeque<(usize, u64)>,
     unstored: Vec<(usize, Note)>,
@@ -135,6 +137,7 @@ impl Payer {
             tasks: Vec::new(),
             consent: None,
             signer: None,
+            name: None,
             plan: VecDeque::new(),
             unstored: Vec::new(),
             flight: None,
@@ -207,8 +210,15 @@ impl Payer {
     /// If the key is of another account.
     pub fn unlock(&mut self, key: SecretKey, randomness: [u8; 32]) {
         assert_eq!(key.address(), self.view.address, "the key is of another account");
+        self.name.get_or_insert(Hash(randomness));
         self.signer = Some(Signer::new(key, self.genesis, randomness));
         self.find_payments();
+    }
+
+    /// Lets it take over the reservation of a killed payer that had this name. No other payer that
+    /// runs may have it.
+    pub fn set_name(&mut self, name: Hash) {
+        self.name = Some(name);
     }
 
     /// Lets the payer send, from the next view on.
@@ -258,7 +268,10 @@ impl Payer {
                     let obstacle = obstacles.get(&payment.nonce).copied();
                     State::Sent { payment, status, obstacle }
                 }
-                Place::Mined(block) => State::Paid { payment, height: block.height, confirmations },
+                Place::Mined(block) => {
+                    let is_final = self.view.is_final(holder);
+                    State::Paid { payment, height: block.height, confirmations, is_final }
+                }
             }
         };
         self.tasks.iter().enumerate().map(state).collect()

@@ -155,7 +155,8 @@ impl Payer {
             task.contests = 0;
         }
         if is_new_nonce {
-            return Some(Flight::Trial { index, trial: self.signer.as_ref()?.trial(terms) });
+            let trial = self.signer.as_ref()?.trial(terms, &self.name?);
+            return Some(Flight::Trial { index, trial });
         }
         self.prepare_payment(index, terms)
     }

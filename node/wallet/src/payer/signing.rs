@@ -18,14 +18,12 @@ pub(super) struct Signer {
     key: SecretKey,
     genesis: Hash,
     salt: Hash,
-    /// It never changes, so that the node knows a repeated trial.
-    trial_salt: Hash,
 }
 
 impl Signer {
     /// `randomness` must be fresh. Every salt is derived from it.
     pub(super) fn new(key: SecretKey, genesis: Hash, randomness: [u8; 32]) -> Self {
-        Self { key, genesis, salt: Hash(randomness), trial_salt: Hash(randomness) }
+        Self { key, genesis, salt: Hash(randomness) }
     }
 
     pub(super) fn plain(&self, terms: Terms) -> VerifiedTransaction {
@@ -38,8 +36,8 @@ impl Signer {
     }
 
     /// A payment that is valid on no chain, with which a node reserves its nonce.
-    pub(super) fn trial(&self, terms: Terms) -> Transaction {
-        self.key.salted_transfer(&zpu_api::trial_genesis(&self.genesis), terms, &self.trial_salt)
+    pub(super) fn trial(&self, terms: Terms, payer: &Hash) -> Transaction {
+        self.key.salted_transfer(&zpu_api::trial_genesis(&self.genesis), terms, payer)
     }
 
     /// `old` with a higher fee. Making it again gives the same bytes.
@@ -138,6 +136,6 @@ mod tests {
 
     #[test]
     fn a_trial_is_no_payment() {
-        assert!(signer(1).trial(TERMS).verify(&Hash([1; 32])).is_err());
+        assert!(signer(1).trial(TERMS, &Hash::ZERO).verify(&Hash([1; 32])).is_err());
     }
 }

@@ -33,6 +33,8 @@ pub enum State {
         height: u64,
         /// 1 in the tip.
         confirmations: u64,
+        /// Whether its block is at or below a pin.
+        is_final: bool,
     },
     /// Another payment has its nonce.
     Displaced {
@@ -80,8 +82,9 @@ impl fmt::Display for State {
             Self::Sent { payment, obstacle: Some(obstacle), .. } => {
                 write!(f, "sent {}, which is held up, because {obstacle}", payment.id())
             }
-            Self::Paid { payment, height, confirmations } => {
-                write!(f, "paid by {}, in block {height}, {confirmations} deep", payment.id())
+            Self::Paid { payment, height, confirmations, is_final } => {
+                write!(f, "paid by {}, in block {height}, {confirmations} deep", payment.id())?;
+                if *is_final { write!(f, " and final") } else { Ok(()) }
             }
             Self::Displaced { rival, confirmations } => {
                 write!(f, "another payment with nonce {} ", rival.nonce)?;
@@ -106,7 +109,7 @@ pub enum Goal {
     Offered,
     /// The node has each intent, though a full mempool may take blocks to make room.
     Sent,
-    /// Each is paid, with this many confirmations.
+    /// Each is paid, with this many confirmations or in a final block.
     Paid(u64),
 }
 
@@ -114,7 +117,9 @@ impl Goal {
     /// Whether an intent in this state has come far enough.
     pub fn is_met_by(self, state: &State) -> bool {
         match (self, state) {
-            (Self::Paid(wanted), State::Paid { confirmations, .. }) => *confirmations >= wanted,
+            (Self::Paid(wanted), State::Paid { confirmations, is_final, .. }) => {
+                *is_final || *confirmations >= wanted
+            }
             (Self::Paid(_), _) => false,
             (Self::Offered | Self::Sent, _) => state.payment().is_some(),
         }

@@ -138,6 +138,7 @@ impl Node for Link {
         let tip = Tip {
             genesis: GENESIS,
             block: ledger.chain.tip(),
+            final_height: world.final_height,
             is_synced: ledger.is_synced,
             is_pruned: ledger.earliest > 0,
         };

@@ -24,7 +24,7 @@ use crate::world::Findings;
 const SHORT_FORM: u64 = 150;
 
 /// Every kind of trouble that the runs together must have met.
-const TROUBLES: [&str; 23] = [
+const TROUBLES: [&str; 24] = [
     "a kill at a request",
     "a kill at the record",
     "a dropped request",
@@ -37,6 +37,7 @@ const TROUBLES: [&str; 23] = [
     "a forged answer",
     "a lost mempool",
     "a reorganisation",
+    "a pin",
     "a node that is behind",
     "a bump",
     "a bump by another program",

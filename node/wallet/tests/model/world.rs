@@ -48,6 +48,8 @@ pub(crate) struct World {
     pub(crate) replacements: Vec<(Hash, VerifiedTransaction)>,
     /// The payment that each bump was made from.
     pub(crate) parents: HashMap<Hash, Hash>,
+    /// Both nodes have a pin at this height.
+    pub(crate) final_height: Option<u64>,
     /// While this holds, nothing goes wrong.
     pub(crate) is_calm: bool,
     pub(crate) findings: Findings,
@@ -64,6 +66,7 @@ impl World {
             records: vec![Vec::new(); customers],
             replacements: Vec::new(),
             parents: HashMap::new(),
+            final_height: None,
             is_calm: false,
             findings: Findings::default(),
         }
@@ -168,8 +171,15 @@ impl World {
             }
             23 => self.nodes[node].is_synced = self.random.u32(..3) > 0,
             24 => self.nodes[node].minimum_fee = RELAY_FLOOR * self.random.u64(1..4),
-            _ => {}
+            _ => self.pin(),
         }
+    }
+
+    /// Makes the tip final.
+    fn pin(&mut self) {
+        self.meet("a pin");
+        self.converge();
+        self.final_height = Some(self.nodes[0].chain.tip().height);
     }
 
     fn gossip(&mut self, from: usize) {
@@ -181,7 +191,8 @@ impl World {
     /// Replaces a node's latest blocks with one more that are empty.
     fn reorganise(&mut self, node: usize) {
         let mut chain = self.nodes[node].chain.clone();
-        let depth = self.random.u64(1..=MAX_REORGANISATION).min(chain.tip().height);
+        let above_the_pin = chain.tip().height - self.final_height.unwrap_or(0);
+        let depth = self.random.u64(1..=MAX_REORGANISATION).min(above_the_pin);
         let fork = chain.tip().height - depth;
         chain.hashes.truncate(fork as usize + 1);
         chain.payments.retain(|(height, _)| *height <= fork);
@@ -234,6 +245,7 @@ impl World {
         let view = View {
             address: self.key.address(),
             tip: self.nodes[0].chain.tip(),
+            final_height: None,
             is_synced: true,
             balance: u64::MAX,
             nonce,

@@ -21,7 +21,12 @@ use self::{
     journal::Notes,
     progress::{Earlier, Progress},
 };
-use super::{account::Account, args::SendArgs, prompt::ask, report::News};
+use super::{
+    account::{Account, payer_name},
+    args::SendArgs,
+    prompt::ask,
+    report::News,
+};
 use crate::{
     key::{Key, address::check_payee},
     output::Outcome,
@@ -102,6 +107,7 @@ pub(crate) fn run(client: &Client, path: &Path, args: &SendArgs) -> Result<Outco
         }
         account.session.payer.authorise(consent);
     }
+    account.session.payer.set_name(payer_name(&record_path));
     let mut notes = Notes::new(record, &record_path, account.memory.clone(), rows);
     let ended = pay(&mut account, &mut notes, rows, &earlier, goal, args);
     let after = Progress::of(&account.session.payer, rows, &earlier);

@@ -114,7 +114,7 @@ impl<'a> Progress<'a> {
         }
         if is_displaced(true) {
             lines.push(format!(
-                "A reorganisation could bring a displaced row back until the other payment is {SAFE_DEPTH} deep. From then on this command pays it, \
+                "A reorganisation could bring a displaced row back until the other payment is final or {SAFE_DEPTH} deep. From then on this command pays it, \
                  unless that payment cancels it or looks like its bump. --pay-again pays it at once in any case, so first check that its payee lacks the money. \
                  If the row is not to be paid, remove it"
             ));
@@ -186,6 +186,7 @@ impl<'a> Progress<'a> {
                 "to": row.to,
                 "amount": row.amount.to_string(),
                 "state": state.name(),
+                "final": is_final(state),
                 "id": state.payment().map(|payment| payment.id()),
                 "earlier": self.earlier.is_sent[index],
                 "earlier_at_ms": self.earlier.times_ms[index],
@@ -203,13 +204,17 @@ impl<'a> Progress<'a> {
                 row.to.to_string(),
                 zpu(row.amount),
                 id,
-                state.name().into(),
+                if is_final(state) { "paid, final" } else { state.name() }.into(),
                 self.sender(index),
             ]
         };
         let head = ["row", "to", "amount", "transaction", "state", "sent by"].map(String::from);
         table([head].into_iter().chain(self.rows.iter().zip(&self.states).enumerate().map(line)))
     }
+}
+
+fn is_final(state: &State) -> bool {
+    matches!(state, State::Paid { is_final: true, .. })
 }
 
 fn is_queued(state: &State) -> bool {
