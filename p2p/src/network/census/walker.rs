@@ -11,7 +11,7 @@ use libp2p::{
     PeerId, Swarm, SwarmBuilder, identify,
     identity::Keypair,
     multiaddr::Protocol,
-    noise, relay,
+    noise, ping, relay,
     request_response::{self, Message},
     swarm::{ConnectionId, NetworkBehaviour, SwarmEvent, dial_opts::DialOpts},
     tcp,
@@ -54,6 +54,8 @@ pub struct CensusConfig {
 #[derive(NetworkBehaviour)]
 struct Behaviour {
     identify: identify::Behaviour,
+    /// A node drops a peer that does not answer pings.
+    ping: ping::Behaviour,
     requests: Requests,
     contacts: Questions,
     relay_client: relay::client::Behaviour,
@@ -98,6 +100,7 @@ fn swarm(genesis: &Hash) -> Result<Swarm<Behaviour>, StartError> {
         .map_err(StartError::setup)?
         .with_behaviour(|_, relay_client| Behaviour {
             identify: identify::Behaviour::new(identify),
+            ping: ping::Behaviour::default(),
             requests,
             contacts,
             relay_client,
