@@ -4,11 +4,12 @@ use std::{fmt::Display, time::Duration};
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Serialize, de::DeserializeOwned};
-use zpu_consensus::{Address, Hash, Transaction, encode};
+use zpu_consensus::{Address, Checkpoint, Hash, Transaction, encode};
 
 use crate::{
     chain::{Block, BlockReceipt, Blocks, Raw},
     changes::AccountChanges,
+    checkpoint::CheckpointInfo,
     cookie::{self, Cookie},
     error::{ErrorCode, ErrorDetail, ErrorReply},
     farm::RigReport,
@@ -259,6 +260,16 @@ impl Client {
     /// `GET /v1/stats/accounts`.
     pub fn largest_accounts(&self, limit: usize) -> Result<LargestAccounts> {
         self.get_with("/v1/stats/accounts", &[parameter("limit", Some(limit))])
+    }
+
+    /// `GET /v1/checkpoint`.
+    pub fn checkpoint(&self) -> Result<CheckpointInfo> {
+        self.get("/v1/checkpoint")
+    }
+
+    /// `POST /v1/checkpoint`, which gives the latest: this one, or one that is later.
+    pub fn submit_checkpoint(&self, checkpoint: &Checkpoint) -> Result<CheckpointInfo> {
+        self.post("/v1/checkpoint", &Raw { raw: encode(checkpoint) })
     }
 
     /// `GET /v1/accounts/{address}`.

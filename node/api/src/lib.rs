@@ -5,6 +5,7 @@
 
 mod chain;
 mod changes;
+mod checkpoint;
 mod client;
 pub mod cookie;
 mod decimal;
@@ -18,6 +19,7 @@ mod payments;
 mod peers;
 mod regtest;
 mod reorganisations;
+mod spec_url;
 mod statistics;
 mod status;
 pub mod stratum;
@@ -27,6 +29,7 @@ mod url;
 
 pub use chain::*;
 pub use changes::*;
+pub use checkpoint::*;
 pub use client::{Client, ClientError, DEFAULT_URL, MempoolQuery};
 pub use error::*;
 pub use events::*;
@@ -37,6 +40,7 @@ pub use payments::*;
 pub use peers::*;
 pub use regtest::*;
 pub use reorganisations::*;
+pub use spec_url::{FetchError, MAX_SPEC_SIZE, SpecUrl, SpecUrlError};
 pub use statistics::*;
 pub use status::*;
 pub use tips::*;

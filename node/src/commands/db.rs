@@ -183,6 +183,7 @@ fn backup(settings: &Settings, dir: &Path) -> anyhow::Result<Report> {
         copy.display()
     );
     let _lock = target.lock()?;
+    target.keep_spec(params, settings)?;
     // The copy gets its name only when whole. The next try clears what a killed one left.
     let partial = copy.with_extension("partial");
     fs::remove_dir_all(&partial).ok();

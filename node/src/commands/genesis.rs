@@ -1,4 +1,4 @@
-//! `genesis new` and `genesis show`.
+//! `genesis new`, `genesis show` and `genesis update`.
 
 use std::io::Write;
 
@@ -6,7 +6,7 @@ use anyhow::Context;
 use serde_json::json;
 use zpu_consensus::Params;
 
-use super::{Report, genesis_new::NewChain};
+use super::{Report, genesis_new::NewChain, update_spec};
 use crate::{settings::Settings, shell::quote};
 
 #[derive(clap::Subcommand)]
@@ -15,13 +15,23 @@ pub(crate) enum Genesis {
     New(Box<NewChain>),
     /// Print the genesis hash and the spec of --chain
     Show,
+    /// Show how the spec at the URL of --chain differs from the kept copy, and take it
+    Update {
+        /// Only show the difference
+        #[arg(long)]
+        dry_run: bool,
+    },
 }
 
 impl Genesis {
     pub(crate) fn run(self, settings: &Settings) -> anyhow::Result<Report> {
-        let Self::New(chain) = self else {
-            let params = settings.params()?;
-            return Ok(describe(&params, commented(&params)));
+        let chain = match self {
+            Self::New(chain) => chain,
+            Self::Show => {
+                let params = settings.params()?;
+                return Ok(describe(&params, commented(&params)));
+            }
+            Self::Update { dry_run } => return update_spec::run(settings, dry_run),
         };
         let params = chain.params(settings)?;
         let out = &chain.out;

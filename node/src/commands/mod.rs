@@ -10,6 +10,7 @@ mod report;
 mod resync;
 mod rewind;
 mod stored;
+mod update_spec;
 
 pub(crate) use self::{
     accounts::Accounts,

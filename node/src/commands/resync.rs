@@ -49,8 +49,8 @@ pub(crate) async fn resync(
     // The other node is the measure here, however little work it has.
     let params =
         Params::new(zpu_consensus::ChainSpec { minimum_total_work: 0, ..(*params).clone() })?;
-    let chain =
-        Folder::new(settings, scratch.path(), &params).open_with_pins(params, settings, stop)?;
+    let folder = Folder::new(settings, scratch.path(), &params);
+    let chain = folder.open_with_pins(params, settings, stop)?;
     let config = zpu_p2p::Config {
         params: chain.params().clone(),
         identity: random_seed()?,
@@ -70,6 +70,10 @@ pub(crate) async fn resync(
     let handles =
         services::start(chain.clone(), config, SavedState::default(), retention, &supervisor)
             .await?;
+    if let Some(steward) = folder.steward(chain.params(), settings) {
+        let file = folder.checkpoint_file();
+        services::Checkpoints::start(steward, file, chain.clone(), &handles.network, &supervisor);
+    }
     let result = tokio::select! {
         biased;
         result = follow(&handles) => result,

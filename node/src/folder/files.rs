@@ -52,7 +52,7 @@ pub(crate) struct Cookie {
 pub(crate) struct Folder {
     pub(crate) path: PathBuf,
     /// The flags that name this folder, ready for a shell.
-    flags: String,
+    pub(crate) flags: String,
     /// So that an older copy of a file never replaces a newer.
     pub(super) saving: Mutex<()>,
 }
@@ -61,7 +61,7 @@ impl Folder {
     pub(crate) fn new(settings: &Settings, data_dir: &Path, params: &Params) -> Self {
         let flags = format!(
             "--chain {} --data-dir {}",
-            quote(settings.chain_name()),
+            quote(&settings.shown_chain()),
             quote(&data_dir.to_string_lossy())
         );
         Self { path: data_dir.join(&params.name), flags, saving: Mutex::default() }
@@ -125,6 +125,8 @@ impl Folder {
         self.check_upgrades(&params).map_err(|error| self.explain(error))?;
         let store = Store::open_with(&self.database(), &params, resources);
         let store = store.map_err(|error| self.explain(error))?;
+        // Only now is it known that the folder is not another chain's.
+        self.keep_spec(&params, settings)?;
         let commit_memory = settings.commit_memory.unwrap_or(Tuning::default().commit_memory);
         let chain =
             Chain::open(Arc::new(params), store, Tuning { commit_memory, stop: stop.flag.clone() });
@@ -136,6 +138,14 @@ impl Folder {
     /// A command of `zpu-node` on this folder, quoted for a message.
     pub(crate) fn command(&self, words: &str) -> String {
         format!("`zpu-node {} {words}`", self.flags)
+    }
+
+    /// Keeps a copy of a spec that was given by URL.
+    pub(crate) fn keep_spec(&self, params: &Params, settings: &Settings) -> anyhow::Result<()> {
+        match settings.remote_spec()? {
+            Some(remote) => remote.keep(&self.path, params),
+            None => Ok(()),
+        }
     }
 
     /// Adds the next step to a failure.

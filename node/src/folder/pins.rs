@@ -35,11 +35,12 @@ impl Folder {
         let file = self.path.join(EXCLUSIONS);
         let excluded = PinSettings::read_exclusions(&file)
             .with_context(|| format!("cannot read {}", file.display()))?;
+        let steward = self.steward(chain.params(), settings);
         let pin_settings = PinSettings {
             checkpoints: settings.checkpoints()?,
             excluded,
             exclusions_file: Some(file.clone()),
-            steward: None,
+            steward: steward.and_then(|steward| steward.latest()).map(|latest| latest.pin),
         };
         chain.set_pin_settings(pin_settings).map_err(|error| match error {
             PinsError::Chain(error) => self.explain(error),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use axum::Json;
+use axum::{Json, body::Bytes};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use zpu_api::Site;
@@ -15,7 +15,7 @@ use crate::{
     chain::ChainReader,
     mining::{WorkSource, farm::Farm, workers::Miner},
     saver::Saver,
-    services::{Statistics, SyncStatus, Warnings},
+    services::{Checkpoints, Statistics, SyncStatus, Warnings},
     submitter::Submitter,
     supervisor::blocking,
 };
@@ -35,9 +35,13 @@ pub(crate) struct Api {
     pub(crate) statistics: Statistics,
     pub(crate) network: Network,
     pub(crate) warnings: Arc<Warnings>,
+    /// It is there if the node follows a steward.
+    pub(crate) checkpoints: Option<Checkpoints>,
     /// The node's own workers, if it has any.
     pub(crate) miner: Option<Arc<Miner>>,
     pub(crate) farm: Arc<Mutex<Farm>>,
+    /// The spec for newcomers, as TOML.
+    pub(crate) spec: Bytes,
     pub(crate) coinbase: Option<Address>,
     pub(crate) has_stratum: bool,
     /// How many blocks the node keeps, if it prunes.

@@ -4,6 +4,7 @@ mod access;
 mod api;
 mod blocks;
 mod changes;
+mod checkpoint;
 mod clients;
 mod connection;
 mod cors;
@@ -26,6 +27,7 @@ mod reorganisations;
 mod replies;
 mod reservations;
 mod server;
+mod spec;
 mod statistics;
 mod statistics_csv;
 mod status;
@@ -39,4 +41,5 @@ pub(crate) use self::{
     guard::{Guard, Policy},
     listener::Listener,
     server::serve,
+    spec::public_spec,
 };

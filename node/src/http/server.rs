@@ -14,14 +14,14 @@ use zpu_consensus::Block;
 use super::{
     access::{Access, Audience, Routes, SCHEME},
     api::Api,
-    blocks, changes,
+    blocks, changes, checkpoint,
     error::ApiError,
     events,
     guard::{self, Guard},
     listener::Listener,
     mempool, metrics, mining, payments, peers, regtest, reorganisations,
     replies::report_in_turn,
-    reservations, statistics, status, tips, web,
+    reservations, spec, statistics, status, tips, web,
 };
 
 /// The largest block in hex, and room for the JSON around it.
@@ -60,6 +60,9 @@ fn all_routes(audience: Audience, is_regtest: bool) -> Routes<Arc<Api>> {
         .with(Public, routes!(blocks::block))
         .with(Public, routes!(blocks::raw))
         .with(Public, routes!(reorganisations::list))
+        .with(Public, routes!(checkpoint::latest))
+        .with(Public, routes!(checkpoint::submit))
+        .with(Public, routes!(spec::spec))
         .with(Public, routes!(tips::tips))
         .with(Public, routes!(statistics::stats))
         .with(Public, routes!(statistics::series))

@@ -45,7 +45,7 @@ pub(super) fn announce(
     if let Some(address) = furthest_reaching(&addresses) {
         tracing::info!(
             "others join with: zpu-node --chain {} --bootnodes {address}",
-            quote(settings.chain_name())
+            quote(&settings.shown_chain())
         );
     }
     tracing::info!("the API and the web page are at {api}");

@@ -19,7 +19,7 @@ use crate::{
     http,
     mining::{stratum, workers::Miner},
     saver,
-    services::{self, Retention, SavedState, Warnings},
+    services::{self, Checkpoints, Retention, SavedState, Warnings},
     settings::Settings,
     stop::Stop,
     supervisor::Supervisor,
@@ -78,6 +78,15 @@ pub(crate) async fn run(settings: &Settings, format: Format, stop: &Stop) -> any
         if settings.no_discovery {
             saved.addresses.clear();
         }
+        let spec = http::public_spec(params, &external)?;
+        if explorer.is_some() && external.is_empty() && params.bootnodes.is_empty() {
+            tracing::warn!(
+                "those who join by the explorer's URL will find no peer: give --external-address"
+            );
+        }
+        let remote_spec = settings.remote_spec()?;
+        let spec_change =
+            services::watch_spec(remote_spec, folder.flags.clone(), params.clone(), &supervisor);
         let config = zpu_p2p::Config {
             params: params.clone(),
             identity: folder.identity()?,
@@ -102,6 +111,10 @@ pub(crate) async fn run(settings: &Settings, format: Format, stop: &Stop) -> any
         let retention = Retention { mode, kept: settings.prune, folder: folder.database() };
         let handles =
             services::start(chain.clone(), config, saved_state, retention, &supervisor).await?;
+        let checkpoints = folder.steward(params, settings).map(|steward| {
+            let file = folder.checkpoint_file();
+            Checkpoints::start(steward, file, chain.clone(), &handles.network, &supervisor)
+        });
         let limits = http::Limits::new(&budget.api);
         let listener = http::Listener::bind(api_address, budget.api, api_policy.proxies.clone())
             .with_context(|| {
@@ -146,7 +159,15 @@ pub(crate) async fn run(settings: &Settings, format: Format, stop: &Stop) -> any
             sync: handles.sync.clone(),
             statistics: handles.statistics.clone(),
             network: network.clone(),
-            warnings: Warnings::start(&handles, miner.clone(), folder.database(), &supervisor),
+            warnings: Warnings::start(
+                &handles,
+                miner.clone(),
+                folder.database(),
+                spec_change,
+                &supervisor,
+            ),
+            checkpoints,
+            spec,
             miner: miner.clone(),
             farm: farm.clone(),
             coinbase,

@@ -1,11 +1,13 @@
 //! The tasks that join a chain to the network, and what they report.
 
+mod checkpoints;
 mod context;
 mod estimate;
 mod payments;
 mod progress;
 mod relay;
 mod snapshots;
+mod spec_watch;
 mod start;
 mod statistics;
 mod status;
@@ -14,7 +16,9 @@ mod waiting;
 mod warnings;
 
 pub(crate) use self::{
+    checkpoints::Checkpoints,
     progress::Meter,
+    spec_watch::watch_spec,
     start::{Handles, Retention, SavedState, responder, start},
     statistics::{LISTED, Statistics},
     status::SyncStatus,

@@ -28,6 +28,7 @@ fn read_config(path: &Path) -> anyhow::Result<(Settings, Implied)> {
     let mut file: Settings = from_toml(&text).map_err(anyhow::Error::msg)?;
     for path in [
         &mut file.data_dir,
+        &mut file.ca_file,
         &mut file.api_token_file,
         &mut file.stratum_password_file,
         &mut file.mining.gpu_samples,
@@ -71,6 +72,7 @@ impl Settings {
     fn over(mut self, mut file: Self, is_given: impl Fn(&str) -> bool) -> anyhow::Result<Self> {
         // Paths stay out of the layers, as they need not be Unicode.
         let data_dir = self.data_dir.take().or(file.data_dir.take());
+        let ca_file = self.ca_file.take().or(file.ca_file.take());
         let api_token_file = self.api_token_file.take().or(file.api_token_file.take());
         let stratum_password_file =
             self.stratum_password_file.take().or(file.stratum_password_file.take());
@@ -80,6 +82,7 @@ impl Settings {
 
         Ok(Self {
             data_dir,
+            ca_file,
             api_token_file,
             stratum_password_file,
             mining,

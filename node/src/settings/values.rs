@@ -8,20 +8,18 @@ use std::{
 use anyhow::Context;
 use clap::builder::BoolishValueParser;
 use serde::{Deserialize, Deserializer, Serialize};
-use zpu_api::{Client, cookie};
+use zpu_api::{Client, MAX_SPEC_SIZE, SpecUrl, Trust, cookie};
 use zpu_consensus::{Address, Params, Pin};
 use zpu_miner_gpu::MiningSettings;
 use zpu_p2p::{PeerAddress, Scope};
-use zpu_support::file::{MIB, expand_home, read};
+use zpu_support::file::{MIB, expand_home, read, read_text};
 use zpu_wallet::keys::{KeyError, address_of};
 
 use super::sync_mode::SyncMode;
-use super::test_hooks::TestHooks;
+use super::{remote_spec::RemoteSpec, test_hooks::TestHooks};
 
 pub(crate) const PEER_PORT: u16 = 9440;
 const API_ADDRESS: &str = "127.0.0.1:9441";
-/// Room for a spec with some 150,000 allocations.
-const MAX_SPEC_SIZE: u64 = 16 * MIB;
 
 /// Wrong usage, for which the exit code is 2.
 #[derive(Debug, thiserror::Error)]
@@ -40,9 +38,12 @@ pub(crate) enum LogFormat {
 #[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
 pub(crate) struct Settings {
-    /// testnet, dev, regtest, or a spec file [default: testnet]
+    /// testnet, dev, regtest, a spec file, or the https:// URL of a spec or an explorer [default: testnet]
     #[arg(long, env = "ZPU_CHAIN", global = true)]
     pub(crate) chain: Option<String>,
+    /// For an https:// URL, trust only the certificates in this PEM file [default: the public authorities']
+    #[arg(long, env = "ZPU_CA_FILE", value_name = "FILE", global = true)]
+    pub(super) ca_file: Option<PathBuf>,
     /// Where to keep data, one subfolder a chain [default: zpu in the platform's data folder]
     #[arg(long, env = "ZPU_DATA_DIR", value_name = "DIR", global = true)]
     pub(crate) data_dir: Option<PathBuf>,
@@ -113,6 +114,9 @@ pub(crate) struct Settings {
     /// Blocks that the best chain must contain, however much heavier another is
     #[arg(long, env = "ZPU_CHECKPOINT", value_name = "HEIGHT:HASH,…", global = true)]
     pub(super) checkpoint: Vec<String>,
+    /// Ignore the pins that the spec's steward signs
+    #[arg(long, env = "ZPU_NO_STEWARD", value_parser = BoolishValueParser::new(), global = true)]
+    pub(crate) no_steward: bool,
     /// The address that mining pays, or a wallet or key file that has it
     #[arg(long, env = "ZPU_COINBASE", value_name = "ADDRESS", value_parser = payee)]
     #[serde(deserialize_with = "deserialize_payee")]
@@ -210,6 +214,12 @@ impl Settings {
         self.chain.as_deref().unwrap_or(if self.dev { "dev" } else { "testnet" })
     }
 
+    /// The same for a message, without any password.
+    pub(crate) fn shown_chain(&self) -> String {
+        let name = self.chain_name();
+        name.parse::<SpecUrl>().map_or_else(|_| name.into(), |url| url.to_string())
+    }
+
     pub(crate) fn params(&self) -> anyhow::Result<Params> {
         let name = self.chain_name();
         if self.dev && name != "dev" {
@@ -221,9 +231,12 @@ impl Settings {
         if let Some(params) = zpu_genesis::builtin(name) {
             return Ok(params);
         }
+        if let Some(remote) = self.remote_spec()? {
+            return remote.params(&self.data_dir()?);
+        }
         let bytes = read(&expand_home(name.into()), MAX_SPEC_SIZE).with_context(|| {
             Usage(format!(
-                "--chain is testnet, dev, regtest or a spec file, and {name} cannot be read"
+                "--chain is testnet, dev, regtest, a URL or a spec file, and {name} cannot be read"
             ))
         })?;
         zpu_genesis::from_toml(&bytes)
@@ -236,6 +249,22 @@ impl Settings {
             entry.parse().map_err(|error| Usage(format!("--checkpoint is {entry:?}: {error}")))
         };
         entries(&self.checkpoint).map(parse).collect()
+    }
+
+    /// Where the spec comes from, if `--chain` is a URL.
+    pub(crate) fn remote_spec(&self) -> anyhow::Result<Option<RemoteSpec>> {
+        let name = self.chain_name();
+        if !name.contains("://") {
+            return Ok(None);
+        }
+        let url = name.parse().map_err(|error| Usage(format!("--chain is {name:?}: {error}")))?;
+        Ok(Some(RemoteSpec { url, trust: self.trust()? }))
+    }
+
+    fn trust(&self) -> anyhow::Result<Trust> {
+        let Some(path) = &self.ca_file else { return Ok(Trust::default()) };
+        let read = || Trust::from_pem(&read_text(path, MIB)?).map_err(anyhow::Error::msg);
+        read().with_context(|| format!("cannot read the certificates in {}", path.display()))
     }
 
     pub(crate) fn data_dir(&self) -> Result<PathBuf, Usage> {
@@ -341,9 +370,9 @@ impl Settings {
     /// and goes nowhere else.
     pub(crate) fn client_of(&self, url: &str) -> anyhow::Result<Client> {
         if self.is_token_file_a_flag {
-            return Ok(Client::new(url, self.api_token()?));
+            return Ok(Client::trusting(url, self.api_token()?, &self.trust()?));
         }
-        let without_token = Client::new(url, None);
+        let without_token = Client::trusting(url, None, &self.trust()?);
         if self.api_token_file.is_none() {
             return Ok(without_token);
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use zpu_api::ErrorCode;
-use zpu_consensus::{Address, Terms, encode};
+use zpu_consensus::{Address, ChainSpec, Checkpoint, Params, Terms, encode};
 use zpu_testnet::{ChainBuilder, Launch, easy_params};
 
 use crate::http::{Api, JSON};
@@ -14,7 +14,9 @@ const PAYEE: Address = Address([7; 32]);
 
 #[test]
 fn every_route_answers_as_the_document_says() -> Result<()> {
-    let params = zpu_genesis::builtin("regtest").context("no regtest chain")?;
+    let steward = zpu_genesis::dev_key(9);
+    let spec = ChainSpec { steward: Some(steward.address()), ..zpu_genesis::regtest() };
+    let params = Params::new(spec)?;
     let api = Api::of(Launch::new(&params)?.start()?, &[])?;
     let peer = Launch::new(&params)?.joining(&api.node).start()?;
     api.node.wait("a peer", |status| status.peers == 1)?;
@@ -87,6 +89,12 @@ fn every_route_answers_as_the_document_says() -> Result<()> {
     for path in ["", "/series", "/miners", "/accounts"] {
         api.get(&format!("/v1/stats{path}"))?;
     }
+    let genesis = params.genesis();
+    let checkpoint = encode(&Checkpoint::sign(&steward, &genesis.hash, 7, genesis.into()));
+    assert_eq!(api.post_raw("/v1/checkpoint", &checkpoint[1..])?.verdict(), (400, "malformed"));
+    assert_eq!(api.post_raw("/v1/checkpoint", &checkpoint)?.json["sequence"], 7);
+    assert_eq!(api.get("/v1/checkpoint")?["raw"], hex::encode(checkpoint));
+    assert_eq!(api.call("GET", "/v1/spec", &[], b"")?.text, zpu_genesis::to_toml(&params));
     for path in ["/v1/status", "/v1/site", "/metrics", "/health", "/ready"] {
         api.get(path)?;
     }

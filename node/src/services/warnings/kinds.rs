@@ -12,6 +12,7 @@ const KINDS: &[Kind] = &[
     Kind::one("reorganisation", chain::deep_reorganisation).logged_by_its_cause(),
     Kind::many("checkpoint", pins::checkpoints),
     Kind::one("upgrade", upgrades::unknown_upgrade),
+    Kind::one("spec", |sources| sources.spec_change.borrow().clone()),
     Kind::one("stalled", chain::stalled),
     Kind::one("log", machine::blocked_log),
     Kind::one("unverified", snapshots::unverified),

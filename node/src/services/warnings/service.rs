@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, path::PathBuf, sync::Arc, time::Duration};
 
+use tokio::sync::watch;
 use zpu_api::Warning;
 
 use super::{clock::tip_in_future, kinds, sources::Sources};
@@ -24,6 +25,7 @@ impl Warnings {
         handles: &Handles,
         miner: Option<Arc<Miner>>,
         database: PathBuf,
+        spec_change: watch::Receiver<Option<String>>,
         supervisor: &Supervisor,
     ) -> Arc<Self> {
         let sources = Sources {
@@ -31,6 +33,7 @@ impl Warnings {
             network: handles.network.clone(),
             sync: handles.sync.clone(),
             miner,
+            spec_change,
             database,
             started_ms: unix_ms(),
         };

@@ -2,6 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc};
 
+use tokio::sync::watch;
 use zpu_p2p::Network;
 
 use crate::{chain::ChainReader, mining::workers::Miner, services::status::SyncStatus};
@@ -12,6 +13,8 @@ pub(super) struct Sources {
     pub(super) network: Network,
     pub(super) sync: SyncStatus,
     pub(super) miner: Option<Arc<Miner>>,
+    /// How the spec at the URL of `--chain` differed from ours when it was last fetched.
+    pub(super) spec_change: watch::Receiver<Option<String>>,
     /// The database's folder.
     pub(super) database: PathBuf,
     /// When the node started, in milliseconds since 1970.
