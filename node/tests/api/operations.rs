@@ -54,8 +54,12 @@ fn a_miner_has_the_dashboard_s_metrics() -> Result<()> {
     let missing = Vec::from_iter(words.filter(|word| word.starts_with("zpu_") && !sampled(word)));
     assert_eq!(
         missing,
-        ["zpu_device_power_watts", "zpu_device_temperature_celsius"],
-        "a CPU lacks only these"
+        [
+            "zpu_device_power_watts",
+            "zpu_device_temperature_celsius",
+            "zpu_miner_attempts_per_second"
+        ],
+        "a node on the CPU lacks only a card's, and the rig's own"
     );
     Ok(())
 }

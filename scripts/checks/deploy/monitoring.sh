@@ -27,7 +27,7 @@ daemon prometheus prometheus --config.file "$SCRATCH/prometheus.yml" \
 eventually "all three to be scraped" has_data 'sum(up) == 3'
 
 # Grafana fills in its variables like this, with all instances chosen.
-jq -r '.panels[].targets[]?.expr | gsub("\\$instance|\\$rig"; ".*") | gsub("\\$__rate_interval"; "1m")' \
+jq -r '.panels[].targets[]?.expr | gsub("\\$instance"; ".*") | gsub("\\$__rate_interval"; "1m")' \
     "$UNPACKED/deploy/grafana-dashboard.json" >"$SCRATCH/queries"
 [[ -s $SCRATCH/queries ]] || fail "the dashboard has no queries"
 while read -r expression; do
@@ -35,7 +35,8 @@ while read -r expression; do
 done <"$SCRATCH/queries"
 
 # The tests of the alerts make their series up, so their names are held to the real ones here.
-for metric in $(grep 'expr:' "$UNPACKED/deploy/alerts.yml" | grep -oE '\b(zpu|process)_[a-z_]+' | sort -u); do
+metrics=$(grep 'expr:' "$UNPACKED/deploy/alerts.yml" | grep -oE '\b(zpu|process)_[a-z_]+' | sort -u)
+for metric in $metrics; do
     # Only a rig with a card has this one.
     [[ $metric == zpu_miner_device_temperature_celsius ]] || has_data "$metric" || fail "nothing has $metric"
 done

@@ -67,6 +67,8 @@ trap on_exit EXIT
 # Sets Podman up, and builds the image as a release does.
 build_image() {
     export CONTAINERS_CONF=$SCRATCH/containers.conf BUILDAH_ISOLATION=chroot
+    # Health checks are run by hand here, and not by timers of systemd.
+    export DISABLE_HC_SYSTEMD=true
     cat >"$CONTAINERS_CONF" <<'END'
 [containers]
 default_ulimits = []
