@@ -4,11 +4,12 @@
 const TOKEN_KEY = `zpu-token ${location.pathname}`;
 const TIMEOUT_MS = 15_000;
 
-/** An error reply, or with status 0 the lack of any reply. */
+/** An error reply, or with status 0 the lack of any reply. `detail` is the reply's `error`. */
 export class ApiError extends Error {
-  constructor(status, message) {
+  constructor(status, message, detail = {}) {
     super(message);
     this.status = status;
+    this.detail = detail;
   }
 }
 
@@ -32,31 +33,23 @@ export function setToken(typed) {
   }
 }
 
-function request(path, signal) {
+function request(path, signal, method = "GET") {
   const headers = token ? { authorization: `Bearer ${token}` } : {};
-  return fetch(path, { headers, signal, cache: "no-store" });
+  return fetch(path, { method, headers, signal, cache: "no-store" });
 }
 
-/** Gets `/v1/` followed by `parts`, each of which stays one part whatever it holds. */
-export async function get(parts, query = {}) {
+/**
+ * The path `v1/` followed by `parts`, each of which stays one part whatever it holds. It is
+ * relative to the page, so that a proxy may add a prefix.
+ */
+export function pathOf(parts, query = {}) {
+  const path = `v1/${parts.map(encodeURIComponent).join("/")}`;
   const given = Object.entries(query).filter(([, value]) => value !== null && value !== undefined);
-  const path = parts.map(encodeURIComponent).join("/");
-  return JSON.parse(await text(`v1/${path}?${new URLSearchParams(given)}`));
+  return given.length > 0 ? `${path}?${new URLSearchParams(given)}` : path;
 }
 
-/** Gets the body at `path`, which is relative to the page so that a proxy may add a prefix. */
-export async function text(path) {
-  let reply, body, error;
-  try {
-    reply = await request(path, AbortSignal.timeout(TIMEOUT_MS));
-    body = await reply.text();
-    // A proxy's own error page is not JSON.
-    error = !reply.ok && JSON.parse(body).error;
-  } catch {
-    throw new ApiError(0, "The node does not answer.");
-  }
-  if (!reply.ok) throw new ApiError(reply.status, error?.message ?? reply.statusText);
-  return body;
+export async function get(parts, query) {
+  return JSON.parse(await text(pathOf(parts, query)));
 }
 
 /** Like `get`, with null for what the node does not have. */
@@ -64,8 +57,33 @@ export async function find(parts, query) {
   try {
     return await get(parts, query);
   } catch (error) {
-    if (error.status === 404) return null;
+    if (error.status === 404 || error.status === 410) return null;
     throw error;
+  }
+}
+
+/** The body of the reply to a request for `path`. */
+export async function text(path, method = "GET") {
+  let reply;
+  let body;
+  try {
+    reply = await request(path, AbortSignal.timeout(TIMEOUT_MS), method);
+    body = await reply.text();
+  } catch {
+    throw new ApiError(0, "The node does not answer.");
+  }
+  if (!reply.ok) throw errorOf(reply, body);
+  return body;
+}
+
+function errorOf(reply, body) {
+  try {
+    const { error } = JSON.parse(body);
+    return new ApiError(reply.status, error.message, error);
+  } catch {
+    // Every error of the node has that shape.
+    const message = `The node does not answer: a proxy in front of it gives error ${reply.status}.`;
+    return new ApiError(0, message);
   }
 }
 
@@ -73,8 +91,8 @@ export async function find(parts, query) {
  * Calls `onNews` whenever events arrive, until the stream ends or `signal` aborts it.
  * `EventSource` cannot send a token.
  */
-export async function watch(signal, onNews) {
-  const reply = await request("v1/events", signal);
+export async function watch(query, signal, onNews) {
+  const reply = await request(pathOf(["events"], query), signal);
   if (!reply.ok) return;
   const reader = reply.body.getReader();
   while (!(await reader.read()).done) onNews();

@@ -3,7 +3,7 @@
 const HASH = "[0-9a-fA-F]{64}";
 const NUMBER = "\\d{1,15}";
 /** What follows the name of each page that needs more. An address is left for the node to judge. */
-const IDS = { address: "\\w[^/]*", block: `${NUMBER}|${HASH}`, tx: HASH };
+const IDS = { address: "\\w[^/]*", block: `${NUMBER}|${HASH}`, reorganisation: NUMBER, tx: HASH };
 const PARAMETERS = { after: NUMBER, cursor: `${NUMBER}-${NUMBER}`, from: NUMBER, offset: NUMBER };
 
 function fits(pattern, text) {
@@ -14,8 +14,9 @@ export function route() {
   const [path, search] = location.hash.replace(/^#\/?/, "").split("?");
   const [name, id = ""] = path.split("/");
   const query = new URLSearchParams(search);
-  const isDamaged =
-    (Object.hasOwn(IDS, name) && !fits(IDS[name], id)) ||
-    Object.entries(PARAMETERS).some(([key, form]) => query.has(key) && !fits(form, query.get(key)));
-  return { name, id, query, isDamaged };
+  const hasBadId = Object.hasOwn(IDS, name) && !fits(IDS[name], id);
+  const hasBadParameter = Object.entries(PARAMETERS).some(
+    ([key, pattern]) => query.has(key) && !fits(pattern, query.get(key)),
+  );
+  return { name, id, query, isDamaged: hasBadId || hasBadParameter };
 }

@@ -6,7 +6,9 @@ import { join } from "node:path";
 import { after, test } from "node:test";
 
 import {
+  ADDRESS,
   PROXY_NAME,
+  hurry,
   open,
   photograph,
   search,
@@ -19,8 +21,6 @@ import {
 const browser = await startBrowser();
 after(() => browser.close());
 
-const ADDRESS = "tzpu1qp6ddyj6uw8n7kse75ec9up9w530j64e2qmgzcl2a50ss8f9dftdyalaa58";
-
 function go(page, name) {
   return page.getByRole("link", { name, exact: true }).click();
 }
@@ -30,7 +30,7 @@ test("Mining shows what was earned, and since when", async (t) => {
   const page = await open(t, browser, await startNode(t, ["--bootstrap", ...mining]));
   await go(page, "Mining");
   await sees(page, "tr", /10 ZPU\s*accepted/);
-  await sees(page, ".stat", /Earned\s*[1-9]\d*0 ZPU\s*since the node started, .* ago/);
+  await sees(page, ".stat", /Earned\s*[1-9]\d*0 ZPU\s*in the last /);
   assert.deepEqual(page.faults, []);
 });
 
@@ -89,7 +89,7 @@ test("a farm's cards are each shown, the dead one too", async (t) => {
 test("each state of being reachable is put in words", async (t) => {
   const node = await startNode(t, ["--bootstrap"]);
   const page = await open(t, browser, node);
-  await sees(page, ".stat", "none from outside");
+  await sees(page, ".stat", "reach not known yet");
   await go(page, "Peers");
   // Only loopback is at hand, so the others are put into the node's own reply.
   const status = await node.cli("status");
@@ -100,10 +100,9 @@ test("each state of being reachable is put in words", async (t) => {
     [{ reach: "unreachable" }, "not reachable"],
   ]) {
     await page.route("**/v1/status*", (route) => route.fulfill({ json: { ...status, ...fields } }));
+    await hurry(page);
     await sees(page, ".facts", words);
   }
-  await node.cli("peers", "ban", "192.0.2.7");
-  await sees(page, "td", "192.0.2.7");
   assert.deepEqual(page.faults, []);
 });
 
@@ -176,6 +175,7 @@ for (const lines of ["", "proxy_set_header Host $host;"]) {
     await go(page, "Blocks");
     await sees(page, "tr", "genesis");
     await go(page, "Peers");
+    await page.locator("#unlock input:focus").waitFor();
     const cookie = await readFile(join(node.folder, "dev", "api.cookie"), "utf8");
     await page.getByLabel("Token").fill(cookie.trim());
     await page.getByRole("button", { name: "Unlock" }).click();

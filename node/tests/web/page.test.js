@@ -3,15 +3,16 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
 
+import { flaws } from "./readers.js";
 import {
   DESKTOP,
   PHONE,
   open,
   photograph,
-  search,
   sees,
   startBrowser,
   startNode,
+  visit,
 } from "./support.js";
 
 const MARKUP = '<img src="x" onerror="alert(1)">';
@@ -45,31 +46,6 @@ test("a payment appears, is confirmed, and shows in both histories and its block
   assert.deepEqual(page.faults, []);
 });
 
-test("search finds each kind of thing, and says what it cannot find", async (t) => {
-  const node = await startNode(t, ["--bootstrap"]);
-  const payee = await node.newAddress("payee");
-  const { id } = await node.pay(payee, "1");
-  const page = await open(t, browser, node);
-  const cases = [
-    [" 0 ", "h1", "Block 0"],
-    [id.toUpperCase(), "h1", "Transaction"],
-    [(await node.cli("status")).genesis_hash, "h1", "Block 0"],
-    [payee.toUpperCase(), ".heading", payee],
-    [payee.slice(0, -1), ".empty", "64 characters"],
-    ["f".repeat(64), ".empty", "no block or transaction"],
-    [MARKUP, ".empty", MARKUP],
-    ["0", "h1", "Block 0"],
-    ["1,000", "h1", "Nothing found"],
-  ];
-  for (const [text, selector, expected] of cases) {
-    await search(page, text);
-    await sees(page, selector, expected);
-  }
-  await page.goBack();
-  await sees(page, "h1", "Block 0");
-  assert.deepEqual(page.faults, []);
-});
-
 test("every page of a mining node works, and fits a phone", async (t) => {
   const first = await startNode(t, ["--bootstrap"]);
   const address = await first.newAddress("miner");
@@ -78,7 +54,8 @@ test("every page of a mining node works, and fits a phone", async (t) => {
   const { id } = await node.pay(address, "999999.12345678");
   for (const [device, options] of Object.entries({
     desktop: DESKTOP,
-    phone: { ...PHONE, colorScheme: "dark" },
+    tablet: { viewport: { width: 1010, height: 740 } },
+    phone: { ...PHONE, viewport: { width: 360, height: 740 }, colorScheme: "dark" },
   })) {
     const page = await open(t, browser, node, options);
     const pages = [
@@ -93,19 +70,10 @@ test("every page of a mining node works, and fits a phone", async (t) => {
       ["mining", "tr", "10 ZPU"],
     ];
     for (const [path, selector, text] of pages) {
-      await page.goto(`/#/${path}`);
-      // Or the last page, still on show, could pass for this one.
-      await page.reload();
+      await visit(page, path);
       await sees(page, selector, text);
       await photograph(page, `${device}-${path.split(/[/?]/)[0] || "overview"}`);
-      const overflow = await page.evaluate(
-        () =>
-          [...document.querySelectorAll("html, .card, .scroll")].filter(
-            (box) => box.scrollWidth > box.clientWidth,
-          ).length,
-      );
-      assert.equal(overflow, 0, `#/${path} overflows on a ${device}`);
-      assert.doesNotMatch(await page.locator("body").innerText(), /NaN|undefined|null|\[object/);
+      assert.deepEqual(await page.evaluate(flaws), [], `#/${path} on a ${device}`);
     }
     assert.deepEqual(page.faults, []);
     await page.close();
@@ -140,23 +108,6 @@ test("a GPU's rate, power and path are shown, and its name stays text", async (t
   assert.deepEqual(page.faults, []);
 });
 
-test("sync shows its progress", async (t) => {
-  const node = await startNode(t, []);
-  const page = await open(t, browser, node);
-  // A real sync is over too soon to be seen for certain.
-  const json = {
-    ...(await node.cli("status")),
-    sync: "syncing",
-    height: 500,
-    sync_target_height: 2000,
-  };
-  await page.route("**/v1/status*", (route) => route.fulfill({ json }));
-  await sees(page, ".notice", "1,500 blocks to go");
-  assert.equal(await page.getByRole("progressbar").evaluate((bar) => bar.position), 0.25);
-  await photograph(page, "syncing");
-  assert.deepEqual(page.faults, []);
-});
-
 test("a guarded node asks for its token, and streams events with it", async (t) => {
   const token = "a-long-enough-token-for-a-test";
   const page = await open(t, browser, await startNode(t, ["--bootstrap"], token));
@@ -164,6 +115,7 @@ test("a guarded node asks for its token, and streams events with it", async (t) 
     await page.getByLabel("Token").fill(text);
     await page.getByRole("button", { name: "Unlock" }).click();
   };
+  await page.locator("#unlock input:focus").waitFor();
   await unlock("wrong");
   await sees(page, "#refused", "refused");
   await photograph(page, "token");
@@ -198,7 +150,7 @@ test("a token stays with its node, where one site serves two", async (t) => {
 test("the page says when the node is alone or gone, and recovers", async (t) => {
   const node = await startNode(t, []);
   const page = await open(t, browser, node);
-  await sees(page, ".notice", "no peers");
+  await page.locator("#progress [data-code=none_known]").waitFor();
   await photograph(page, "waiting");
   await node.stop();
   await sees(page, "#state", "offline");

@@ -25,18 +25,22 @@ const env = Object.fromEntries(
 export const PROXY_NAME = "node.test";
 export const DESKTOP = { viewport: { width: 1280, height: 900 } };
 export const PHONE = {
-  viewport: { width: 360, height: 740 },
+  viewport: { width: 390, height: 740 },
   isMobile: true,
-  deviceScaleFactor: 2,
+  hasTouch: true,
+  deviceScaleFactor: SCREENSHOTS ? 2 : 1,
 };
+/** Dev account 0. */
+export const ADDRESS = "tzpu1qp6ddyj6uw8n7kse75ec9up9w530j64e2qmgzcl2a50ss8f9dftdyalaa58";
+/** The flags of a node that makes blocks and reorganisations when it is asked to. */
+export const REGTEST = ["--chain", "regtest"];
 
-/** A node of the dev chain, which ends with the test `t`. */
+/** A node, of the dev chain unless `flags` name another. It ends with the test `t`. */
 export async function startNode(t, flags, token = null) {
   const folder = await mkdtemp(join(tmpdir(), "zpu-web-"));
   const args = [
     "--json",
-    "--chain",
-    "dev",
+    ...(flags.includes("--chain") ? [] : ["--chain", "dev"]),
     "--data-dir",
     folder,
     "--listen",
@@ -65,6 +69,9 @@ export async function startNode(t, flags, token = null) {
       assert.equal(typeof line, "string", "the node exited");
       return Object.assign(node, JSON.parse(line));
     },
+    signal(name) {
+      child.kill(name);
+    },
     async stop() {
       child.kill("SIGKILL");
       await exit;
@@ -89,6 +96,23 @@ export async function startNode(t, flags, token = null) {
         "--yes",
         ...words,
       );
+    },
+    /** Sends `number` payments of 1 ZPU, 2 ZPU and so on. */
+    async payMany(to, number) {
+      const rows = Array.from({ length: number }, (_, index) => `${to},${index + 1}\n`);
+      const sheet = join(await mkdtemp(join(folder, "sheet-")), "payments.csv");
+      await writeFile(sheet, rows.join(""));
+      return node.cli("send", "--dev-account", "2", "--batch", sheet, "--yes");
+    },
+    async get(path) {
+      return (await fetch(`${node.api}/v1/${path}`)).json();
+    },
+    /** Mines on regtest. */
+    addBlocks(blocks, address = ADDRESS) {
+      return node.cli("regtest", "mine", `${blocks}`, "--address", address);
+    },
+    reorganise(depth) {
+      return node.cli("regtest", "reorg", `${depth}`);
     },
     async newAddress(name) {
       return (await node.cli("key", "new", "--unencrypted", join(folder, name))).address;
@@ -157,7 +181,7 @@ export function startBrowser() {
 }
 
 /** Opens the node's page. `page.faults` lists script errors, CSP reports and outside requests. */
-export async function open(t, browser, node, options = DESKTOP) {
+export async function open(t, browser, node, options = DESKTOP, path = "") {
   const page = await browser.newPage({ ...options, baseURL: `${node.api}/` });
   t.after(() => page.close());
   page.setDefaultTimeout(PATIENCE_MS);
@@ -174,13 +198,57 @@ export async function open(t, browser, node, options = DESKTOP) {
   page.on("request", (request) => {
     if (!request.url().startsWith(`${node.api}/`)) page.faults.push(request.url());
   });
-  await page.goto("./");
+  await page.goto(`./${path}`);
   return page;
 }
 
 /** Waits until an element that `selector` matches shows `text`. */
 export function sees(page, selector, text) {
   return page.locator(selector, { hasText: text }).first().waitFor();
+}
+
+/** Waits until no element that `selector` matches shows `text`. */
+export function seesNo(page, selector, text) {
+  return page.locator(selector, { hasText: text }).first().waitFor({ state: "detached" });
+}
+
+/** Goes to `#/path` as a typed address does, and waits until that page is on show. */
+export async function visit(page, path) {
+  await page.evaluate(async (hash) => {
+    if (location.hash === hash) return;
+    const changed = new Promise((resolve) =>
+      addEventListener("hashchange", resolve, { once: true }),
+    );
+    location.hash = hash;
+    await changed;
+  }, `#/${path}`);
+  await settled(page);
+}
+
+export function settled(page) {
+  return page.locator("#view:not([aria-busy]) h1").waitFor({ state: "attached" });
+}
+
+/** Brings the next refresh forward, as coming back to the tab does. */
+export function hurry(page) {
+  return page.evaluate(() => document.dispatchEvent(new Event("visibilitychange")));
+}
+
+/** Changes the replies of a route, for a state that a real node passes through too quickly. */
+export async function changeReplies(page, path, change) {
+  await page.route(new RegExp(`/v1/${path}(\\?|$)`), async (route) => {
+    try {
+      const request = route.request();
+      const { authorization } = request.headers();
+      const reply = await fetch(request.url(), { headers: authorization ? { authorization } : {} });
+      const json = await reply.json();
+      await route.fulfill({ json: change(json) });
+    } catch (error) {
+      // The test has ended, and its node with it.
+      if (error.message !== "fetch failed" && !page.isClosed()) throw error;
+    }
+  });
+  await hurry(page);
 }
 
 export async function search(page, text) {

@@ -2,107 +2,106 @@
 
 import { get } from "../api.js";
 import { h } from "../dom.js";
-import { ago, brief, count, span, whole, zpu } from "../format.js";
+import { UNKNOWN, ago, attempts, count, secondsSince, span, whole, zpu } from "../format.js";
+import { list } from "../lists.js";
 import {
+  attemptsTile,
   badge,
   card,
+  code,
   columns,
-  empty,
   facts,
   heading,
   link,
+  messagePage,
+  nodeMessage,
   note,
-  stats,
-  table,
+  notice,
+  tile,
+  tiles,
 } from "../widgets.js";
-import { rigList, totals } from "./farm.js";
+import { rigsCard, totals } from "./farm.js";
 
 const LISTED = 25;
 
 export async function mining({ status, query }) {
-  const pool = await get(["mining"]);
-  const rigs = (pool.farm.stratum || pool.rigs.length > 0) && rigList(pool.rigs, query);
-  if (!pool.enabled && rigs) return [heading("Mining"), totals(pool), rigs];
-  if (!pool.enabled) {
-    const code = (text) => h("code", {}, text);
-    const advice = empty(
-      "This node does not mine. Start it with ",
-      code("--mine --coinbase ADDRESS"),
-      ", or point ",
-      code("zpu-cli mine"),
-      " at it. With ",
-      code("--stratum HOST:PORT"),
-      ", its rigs are listed here.",
-    );
-    return [heading("Mining"), h("div", { class: "card" }, advice)];
-  }
-  const powers = pool.devices.map((device) => device.power_w).filter((watts) => watts !== null);
-  const power = powers.length > 0 ? watts(powers.reduce((sum, each) => sum + each)) : "–";
-  const isStopped = !pool.mining && status.warnings.some(({ code }) => code === "workers");
-  const runningState = pool.mining ? "mining" : "waiting";
-  const state = pool.paused ? "paused" : isStopped ? "stopped" : runningState;
-  const period = `since the node started, ${span((Date.now() - pool.since_ms) / 1000)} ago`;
-  const rewards = new Map(pool.rewards.map(({ hash, amount }) => [hash, amount]));
-  const reward = ({ hash, fate }) =>
-    fate === "accepted" && rewards.has(hash) ? zpu(rewards.get(hash)) : "–";
+  const report = await get(["mining"]);
+  const { farm, rigs } = report;
+  const hasRigs = farm.stratum || rigs.length > 0;
+  if (!report.enabled && !hasRigs && farm.found.length === 0) return nothingMines();
+  const state = report.enabled && stateOfWorkers(status, report);
+  const payee = report.enabled && report.coinbase;
   return [
-    heading(
-      "Mining",
-      badge(state),
-      pool.coinbase && link("address", pool.coinbase, `pays ${pool.coinbase}`),
-    ),
-    isStopped && h("p", { class: "notice bad" }, "Mining has stopped: no worker is running."),
-    pool.paused &&
-      h(
-        "p",
-        { class: "notice warn" },
+    heading("Mining", state && badge(state), payee && link("address", payee, `pays ${payee}`)),
+    state === "stopped" && notice("bad", "Mining has stopped: no worker is running."),
+    state === "paused" &&
+      notice(
+        "warn",
         "The node's workers are paused. Start them with ",
-        h("code", {}, "zpu-cli mining resume"),
+        code("zpu-cli mining resume"),
         ".",
       ),
-    state === "waiting" &&
-      status.sync !== "synced" &&
-      h("p", { class: "notice warn" }, "Mining starts once the node has caught up with a peer."),
-    totals(pool),
-    rigs,
-    h("h2", {}, "This node's workers"),
-    stats(
-      ["Rate", brief(pool.attempts_per_s), "attempts a second"],
-      [
-        "Power",
-        power,
-        powers.length > 0 ? `of ${count(powers.length, "device")}` : "no device reports it",
-      ],
-      ["Earned", zpu(pool.earned), period],
-      ["Blocks found", whole(pool.accepted), `in that time; ${whole(pool.orphaned)} orphaned`],
-      ["Rejected", whole(pool.rejected), `${whole(pool.stale)} stale`],
-    ),
-    columns(pool.devices.map(device)),
-    card(
-      "Found blocks",
-      note("newest first"),
-      table(pool.found.slice(0, LISTED), "None yet.", [
-        ["Height", (block) => link("block", block.hash, whole(block.height))],
-        ["Hash", (block) => link("block", block.hash), "wide"],
-        ["Age", (block) => ago(block.found_at_ms), "wide"],
-        ["Worker", (block) => block.device, "wide"],
-        ["Reward", reward, "number"],
-        ["Fate", (block) => badge(block.fate), "number"],
-      ]),
-    ),
+    farm.no_work && notice("warn", "There is no work to mine. ", nodeMessage(farm.no_work)),
+    totals(report),
+    hasRigs && rigsCard(rigs, query),
+    (report.enabled || report.found.length > 0) && workers(report),
+    foundCard(farm.found),
   ];
+}
+
+function nothingMines() {
+  return messagePage(
+    "Mining",
+    "Nothing mines to this node. Start it with ",
+    code("--mine --coinbase ADDRESS"),
+    ", or point ",
+    code("zpu-cli mine"),
+    " at it. For a farm, give it ",
+    code("--stratum HOST:PORT"),
+    ".",
+  );
+}
+
+function stateOfWorkers(status, report) {
+  if (report.paused) return "paused";
+  if (report.mining) return "mining";
+  if (status.warnings.some((warning) => warning.code === "workers")) return "stopped";
+  return report.farm.no_work ? "no_work" : "waiting";
+}
+
+function workers(report) {
+  const period = report.since_ms && `in the last ${span(secondsSince(report.since_ms))}`;
+  const orphaned = `in that time; ${whole(report.orphaned)} orphaned`;
+  return [
+    h("h2", {}, "This node's workers"),
+    tiles(
+      attemptsTile("Rate", report.attempts_per_s, "a second"),
+      powerTile(report.devices),
+      tile("Earned", zpu(report.earned), period),
+      tile("Blocks found", whole(report.accepted), orphaned),
+      tile("Rejected", whole(report.rejected), `in this run; ${whole(report.stale)} stale`),
+    ),
+    report.devices.length > 0 && columns(report.devices.map(deviceCard)),
+  ];
+}
+
+function powerTile(devices) {
+  const measured = devices.filter((device) => device.power_w !== null);
+  if (measured.length === 0) return tile("Power", UNKNOWN, "no device reports it");
+  const total = measured.reduce((sum, device) => sum + device.power_w, 0);
+  return tile("Power", watts(total), `of ${count(measured.length, "device")}`);
 }
 
 function watts(value) {
   return `${whole(Math.round(value))} W`;
 }
 
-function device(worker) {
+function deviceCard(worker) {
   return card(
     `Worker ${worker.index}: ${worker.name}`,
     badge(worker.state),
     facts(
-      ["Rate", `${brief(worker.attempts_per_s)} attempts/s`],
+      ["Rate", `${attempts(worker.attempts_per_s)}/s`],
       ["Path", [worker.backend, worker.path].filter(Boolean).join(" · ")],
       ["Power", worker.power_w !== null && watts(worker.power_w)],
       ["Temperature", worker.temperature_c !== null && `${Math.round(worker.temperature_c)} °C`],
@@ -110,5 +109,28 @@ function device(worker) {
       ["Doing", worker.detail],
       ["Last error", worker.last_error && h("span", { class: "bad" }, worker.last_error)],
     ),
+  );
+}
+
+function foundCard(found) {
+  const finder = (block) => h("bdi", {}, block.rig ?? `worker ${block.device}`);
+  const reward = (block) => (block.fate === "accepted" ? zpu(block.amount) : UNKNOWN);
+  return card(
+    "Found blocks",
+    note("newest first"),
+    list(found.slice(0, LISTED), {
+      name: "found",
+      key: (block) => block.hash,
+      others: found,
+      ifNone: "None yet.",
+      columns: [
+        { title: "Height", cell: (block) => link("block", block.hash, whole(block.height)) },
+        { title: "Hash", cell: (block) => link("block", block.hash) },
+        { title: "Age", cell: (block) => ago(block.found_at_ms) },
+        { title: "Found by", cell: finder, style: "prose" },
+        { title: "Reward", cell: reward, style: "number" },
+        { title: "Fate", cell: (block) => badge(block.fate), style: "number lead" },
+      ],
+    }),
   );
 }

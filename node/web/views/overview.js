@@ -1,13 +1,15 @@
-// The first page: where the node stands, the charts, and what is new.
+// The first page: where the chain stands, its last few minutes, and what is new.
 
 import { get } from "../api.js";
 import { chart } from "../chart.js";
 import { h } from "../dom.js";
-import { brief, count, span, whole, zpu } from "../format.js";
-import { card, columns, stats, table } from "../widgets.js";
-import { BLOCK_COLUMNS } from "./blocks.js";
+import { UNKNOWN, attempts, brief, span, whole, zpu } from "../format.js";
+import { list } from "../lists.js";
+import { recentBlocks } from "../recent.js";
+import { attemptsTile, card, columns, link, remark, tile, tiles } from "../widgets.js";
+import { BLOCK_LIST, blockColumns, getHeldBlocks } from "./blocks.js";
 import { reach } from "./peers.js";
-import { TRANSFER_COLUMNS } from "./transactions.js";
+import { POOLED_LIST, TRANSFER_COLUMNS } from "./transactions.js";
 
 const CHARTED = 120;
 /** The network's rate at a block is taken over this many before it, as in `/v1/status`. */
@@ -19,108 +21,98 @@ const LISTED = 8;
 const OVERDUE_BLOCK_TIMES = 5;
 
 export async function overview({ status }) {
-  const [{ blocks }, pool] = await Promise.all([
-    get(["blocks"], { limit: CHARTED + RATE_WINDOW }),
+  const [blocks, heldBlocks, pool] = await Promise.all([
+    recentBlocks(status, CHARTED + RATE_WINDOW),
+    getHeldBlocks(),
     get(["mempool"], { limit: LISTED }),
   ]);
-  const rate = status.network_attempts_per_s;
-  const more = (page) => h("a", { href: `#/${page}` }, "See all");
-  const { height, age, miner, transactions } = BLOCK_COLUMNS;
-  const { id, amount, state } = TRANSFER_COLUMNS;
   return [
-    phaseNotice(status.phase),
-    (!status.phase || status.height > 0) && syncNotice(status),
-    stats(
-      ["Height", whole(status.height), `tip is ${span(status.tip_age_s)} old`],
-      nextBlock(status),
-      ["Network rate", rate === null ? "–" : brief(rate), "attempts a second"],
-      ["Difficulty", brief(status.difficulty), "attempts a block"],
-      ["Mempool", whole(status.mempool), `fee ${zpu(pool.fee_estimate)}`],
-      ["Peers", whole(status.peers), reach(status)],
+    h("h1", { class: "unseen", tabindex: -1 }, "Overview"),
+    tiles(
+      tile("Height", whole(status.height), `tip is ${span(status.tip_age_s)} old`),
+      nextBlockTile(status),
+      attemptsTile("Network rate", status.network_attempts_per_s, "a second"),
+      attemptsTile("Difficulty", status.difficulty, "a block"),
+      tile("Mempool", whole(pool.pending + pool.queued), `fee ${zpu(pool.fee_estimate)}`),
+      tile("Peers", whole(status.peers), status.explorer ? "of this explorer" : reach(status)),
     ),
     charts(status, blocks),
-    columns(
-      card(
-        "Latest blocks",
-        more("blocks"),
-        table(blocks.slice(0, LISTED), "No blocks.", [height, age, miner, transactions]),
-      ),
-      card(
-        "Waiting for a block",
-        more("mempool"),
-        table(pool.transactions, "No transactions are waiting.", [id, state, amount]),
-      ),
-    ),
+    columns(blocksCard(status, blocks, heldBlocks), pooledCard(pool)),
   ];
 }
 
-function nextBlock({ expected_next_block_s: next, tip_age_s: age, block_time_s: aim, height }) {
-  if (height > 0 && age > OVERDUE_BLOCK_TIMES * aim) {
-    return ["Next block", "Overdue", `by ${span(age - aim)}; the aim is ${span(aim)}`];
+function nextBlockTile(status) {
+  const { expected_next_block_s: wait, tip_age_s: age, block_time_s: aim } = status;
+  if (status.sync !== "synced") return tile("Next block", UNKNOWN, "the node is not synced");
+  if (status.height > 0 && age > OVERDUE_BLOCK_TIMES * aim) {
+    return tile("Next block", "Overdue", `by ${span(age - aim)}; the aim is ${span(aim)}`);
   }
-  return ["Next block", next === null ? "–" : `~${span(next)}`, `the aim is ${span(aim)}`];
+  return tile("Next block", wait === null ? UNKNOWN : `~${span(wait)}`, `the aim is ${span(aim)}`);
 }
 
-function phaseNotice(phase) {
-  if (!phase) return null;
-  const { description, done, total, seconds_left: left } = phase;
-  const time = left === null ? "" : `, ${span(left)} left`;
-  return h(
-    "div",
-    { class: "notice warn" },
-    `This node is ${description}: ${whole(done)} of ${whole(total)}${time}.`,
-    h("progress", { value: done, max: total }),
+function seeAll(page) {
+  return h("a", { href: `#/${page}` }, "See all");
+}
+
+function blocksCard(status, blocks, heldBlocks) {
+  const { height, age, miner, transactions } = blockColumns(status);
+  const linkTo = (number) => link("block", number, whole(number));
+  return card(
+    "Latest blocks",
+    seeAll("blocks"),
+    list(blocks.slice(0, LISTED), {
+      ...BLOCK_LIST,
+      columns: [height, age, miner, transactions],
+      others: heldBlocks,
+    }),
+    status.final_height !== null &&
+      remark("Blocks up to ", linkTo(status.final_height), " are final."),
+    status.earliest_body > 1 &&
+      remark("Blocks below ", linkTo(status.earliest_body), " are pruned on this node."),
   );
 }
 
-function syncNotice({ sync, height, sync_target_height: target }) {
-  const notice = (...body) => h("div", { class: "notice warn" }, body);
-  if (sync === "synced") return null;
-  if (sync === "waiting") {
-    const flag = (name) => h("code", {}, name);
-    return notice(
-      "This node has no peers. Give it ",
-      flag("--bootnodes"),
-      " to join a network, or ",
-      flag("--bootstrap"),
-      " to start one.",
-    );
-  }
-  if (target === null || target <= height) return notice(`Syncing, at block ${whole(height)}.`);
-  return notice(
-    `Syncing: ${count(target - height, "block")} to go, of ${whole(target)}.`,
-    h("progress", { value: height, max: target }),
-  );
+function pooledCard(pool) {
+  const { id, state, amount } = TRANSFER_COLUMNS;
+  const rows = list(pool.transactions, { ...POOLED_LIST, columns: [id, state, amount] });
+  return card("Waiting for a block", seeAll("mempool"), rows);
 }
 
 function charts(status, newestFirst) {
   // Genesis may be stamped long before anyone mined.
   const blocks = newestFirst.filter((block) => block.height > 0).reverse();
-  const series = (skipped, measure) =>
-    blocks
-      .flatMap((block, index) =>
-        index < skipped ? [] : { height: block.height, value: measure(block, index) },
-      )
-      .slice(-CHARTED);
-  const seconds = (from, to) => (to.timestamp_ms - from.timestamp_ms) / 1000;
-  const times = series(1, (block, index) => seconds(blocks[index - 1], block));
-  const rates = series(SHORTEST_WINDOW, (block, index) => {
-    const first = blocks[Math.max(index - RATE_WINDOW, 0)];
-    return Number(BigInt(block.total_work) - BigInt(first.total_work)) / seconds(first, block);
-  });
-  const mean = times.reduce((sum, point) => sum + point.value / times.length, 0);
+  const difficulties = [];
+  const times = [];
+  const rates = [];
+  for (let index = Math.max(blocks.length - CHARTED, 0); index < blocks.length; index += 1) {
+    const block = blocks[index];
+    const names = { tick: `#${whole(block.height)}`, name: `Block ${whole(block.height)}` };
+    difficulties.push({ ...names, value: Number(block.difficulty) });
+    if (index >= 1) times.push({ ...names, value: secondsBetween(blocks[index - 1], block) });
+    if (index >= SHORTEST_WINDOW) {
+      const first = blocks[Math.max(index - RATE_WINDOW, 0)];
+      const work = Number(BigInt(block.total_work) - BigInt(first.total_work));
+      rates.push({ ...names, value: work / secondsBetween(first, block) });
+    }
+  }
+  const meanTime = times.reduce((sum, point) => sum + point.value, 0) / times.length;
   return columns(
-    chart(
-      "Difficulty",
-      "attempts a block",
-      series(0, (block) => Number(block.difficulty)),
-      { label: brief },
-    ),
-    chart("Block time", `mean ${span(mean)}`, times, {
-      label: (value) => `${Number(value.toPrecision(3))} s`,
-      bars: true,
+    chart(difficulties, { title: "Difficulty", aside: "attempts a block", describe: attempts }),
+    chart(times, {
+      title: "Block time",
+      aside: `mean ${span(meanTime)}`,
+      label: (seconds) => `${brief(seconds)} s`,
+      hasBars: true,
       goal: status.block_time_s,
     }),
-    chart("Network rate", "attempts a second", rates, { label: brief }),
+    chart(rates, {
+      title: "Network rate",
+      aside: "attempts a second",
+      describe: (rate) => `${attempts(rate)}/s`,
+    }),
   );
+}
+
+function secondsBetween(earlier, later) {
+  return (later.timestamp_ms - earlier.timestamp_ms) / 1000;
 }

@@ -4,14 +4,14 @@ import { ApiError, text } from "../api.js";
 import { h } from "../dom.js";
 import { heading } from "../widgets.js";
 
-const TITLES = new Map([
-  ["openapi.json", "API"],
-  ["metrics", "Metrics"],
-]);
+export async function raw({ status, id }) {
+  if (id === "openapi.json") {
+    return page("API", JSON.stringify(JSON.parse(await text(id)), null, 2));
+  }
+  if (id === "metrics" && !status.explorer) return page("Metrics", await text(id));
+  throw new ApiError(404, "There is no such page.");
+}
 
-export async function raw({ id }) {
-  if (!TITLES.has(id)) throw new ApiError(404, "There is no such page.");
-  const body = await text(id);
-  const shown = id.endsWith(".json") ? JSON.stringify(JSON.parse(body), null, 2) : body;
-  return [heading(TITLES.get(id)), h("pre", { class: "card" }, shown)];
+function page(title, content) {
+  return [heading(title), h("pre", { class: "card" }, content)];
 }

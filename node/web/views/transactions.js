@@ -1,75 +1,81 @@
 // The mempool, and one transaction.
 
 import { get } from "../api.js";
-import { date, whole, zpu } from "../format.js";
-import { badge, card, facts, full, heading, link, note, pager, stats, table } from "../widgets.js";
+import { confirmedBadge } from "../certainty.js";
+import { h } from "../dom.js";
+import { attempts, date, sentence, whole, zpu } from "../format.js";
+import { list, offsetIn, offsetPager, pageWithRows, range } from "../lists.js";
+import { badge, card, empty, facts, full, heading, link, note, tile, tiles } from "../widgets.js";
 
 export const TRANSFER_COLUMNS = {
-  id: ["Transaction", (transfer) => link("tx", transfer.id), "tight"],
-  state: ["Status", (transfer) => badge(transfer.status)],
-  from: ["From", (transfer) => link("address", transfer.from), "wide"],
-  to: ["To", (transfer) => link("address", transfer.to), "wide"],
-  fee: ["Fee", (transfer) => zpu(transfer.fee), "number wide"],
-  amount: ["Amount", (transfer) => zpu(transfer.amount), "number"],
+  id: { title: "Transaction", cell: (transfer) => link("tx", transfer.id) },
+  state: { title: "Status", cell: (transfer) => badge(transfer.status) },
+  from: { title: "From", cell: (transfer) => link("address", transfer.from) },
+  to: { title: "To", cell: (transfer) => link("address", transfer.to) },
+  fee: { title: "Fee", cell: (transfer) => zpu(transfer.fee), style: "number" },
+  amount: { title: "Amount", cell: (transfer) => zpu(transfer.amount), style: "number lead" },
+};
+
+export const POOLED_LIST = {
+  name: "pooled",
+  key: (transfer) => transfer.id,
+  columns: Object.values(TRANSFER_COLUMNS),
+  ifNone: "No transactions are waiting.",
+  ifGone: "No longer waiting here",
 };
 
 const POOLED_A_PAGE = 100;
 
-/** A page of the pool, or of its payments from and to `address`, and the links to the others. */
-export async function pooled(query, here, address = null) {
-  const offset = Number(query.get("offset") ?? 0);
-  const pool = await get(["mempool"], { address, offset, limit: POOLED_A_PAGE });
-  const at = (start) => `${here}?offset=${Math.max(start, 0)}`;
-  const end = offset + pool.transactions.length;
-  const range = end > offset ? `${whole(offset + 1)} to ${whole(end)}` : "none";
-  const signed = ({ from, to, amount, fee }) =>
-    from === address
-      ? `−${zpu(BigInt(fee) + (to === address ? 0n : BigInt(amount)))}`
-      : `+${zpu(amount)}`;
-  const layout = { ...TRANSFER_COLUMNS, ...(address && { amount: ["Change", signed, "number"] }) };
-  return {
-    pool,
-    shown: note(`${range} of ${whole(pool.matching)}`),
-    list: [
-      table(pool.transactions, "No transactions are waiting.", Object.values(layout)),
-      pager(
-        offset > 0 && ["← Sooner", at(offset - POOLED_A_PAGE)],
-        end < pool.matching && ["Later →", at(end)],
-      ),
-    ],
-  };
+/** A page of the mempool, or of its payments from and to `address`. */
+export function getPooled(query, address = null) {
+  return pageWithRows({
+    offset: offsetIn(query),
+    size: POOLED_A_PAGE,
+    getPage: (offset) => get(["mempool"], { address, offset, limit: POOLED_A_PAGE }),
+    totalOf: (pool) => pool.matching,
+  });
+}
+
+/** Shows what `getPooled` gave, on the page whose address is `here`. */
+export function pooledCard(title, page, here, columns = POOLED_LIST.columns) {
+  return card(
+    title,
+    note(range(page)),
+    list(page.reply.transactions, { ...POOLED_LIST, columns }),
+    offsetPager(page, here, "Sooner", "Later"),
+  );
 }
 
 export async function mempool({ query }) {
-  const { pool, shown, list } = await pooled(query, "#/mempool");
+  const page = await getPooled(query);
+  const pool = page.reply;
   return [
     heading("Mempool"),
-    stats(
-      ["Pending", whole(pool.pending), "ready for a block"],
-      ["Queued", whole(pool.queued), "waiting for a nonce or funds"],
-      ["Suggested fee", zpu(pool.fee_estimate), `the lowest is ${zpu(pool.minimum_fee)}`],
-      ["Capacity", whole(pool.capacity), "transactions"],
+    tiles(
+      tile("Pending", whole(pool.pending), "ready for a block"),
+      tile("Queued", whole(pool.queued), "waiting for a nonce or funds"),
+      tile("Suggested fee", zpu(pool.fee_estimate), `the lowest is ${zpu(pool.minimum_fee)}`),
+      tile("Capacity", whole(pool.capacity), "transactions"),
     ),
-    card("In the order of mining", shown, list),
+    pooledCard("In the order of mining", page, "#/mempool"),
   ];
 }
 
-export async function transaction({ id }) {
-  const found = await get(["transactions", id]);
+export async function transaction({ status, id }) {
+  let found;
+  try {
+    found = await get(["transactions", id]);
+  } catch (error) {
+    if (error.status !== 404) throw error;
+    return missingTransaction(id, error);
+  }
   const { block, from, to } = found;
-  const waiting =
-    found.status === "queued"
-      ? "waiting for an earlier nonce, or for funds"
-      : "waiting for a block";
+  const state = block ? confirmedBadge(status, found.final) : badge(found.status);
   return [
-    heading("Transaction", badge(found.status), full(found.id)),
-    stats(
-      ["Amount", zpu(found.amount), `and a fee of ${zpu(found.fee)}`],
-      [
-        "Confirmations",
-        whole(found.confirmations),
-        block ? `${whole(found.work_since)} attempts of work` : waiting,
-      ],
+    heading("Transaction", state, full(found.id)),
+    tiles(
+      tile("Amount", zpu(found.amount), `and a fee of ${zpu(found.fee)}`),
+      tile("Confirmations", whole(found.confirmations), progressOf(found)),
     ),
     card(
       "Details",
@@ -83,5 +89,23 @@ export async function transaction({ id }) {
         ["Signature", full(found.signature)],
       ),
     ),
+  ];
+}
+
+function progressOf(found) {
+  if (found.final) return "under a pin, so no amount of work can undo it";
+  if (found.block) return `${attempts(found.work_since)} of work`;
+  if (found.status === "queued") return "waiting for an earlier nonce, or for funds";
+  return "waiting for a block";
+}
+
+function missingTransaction(id, error) {
+  const replacement = error.detail.replaced_by;
+  const reason = replacement
+    ? ["This transaction was replaced by ", link("tx", replacement, replacement), "."]
+    : sentence(error.message);
+  return [
+    heading("Transaction", badge(replacement ? "replaced" : "not_found"), full(id)),
+    h("div", { class: "card" }, empty(reason)),
   ];
 }
