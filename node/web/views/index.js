@@ -5,11 +5,13 @@ import { route } from "../route.js";
 import { messagePage } from "../widgets.js";
 import { address } from "./address.js";
 import { block, blocks } from "./blocks.js";
+import { charts } from "./charts.js";
 import { mining } from "./mining.js";
 import { overview } from "./overview.js";
 import { peers } from "./peers.js";
 import { raw } from "./raw.js";
 import { search } from "./search.js";
+import { supply } from "./supply.js";
 import { mempool, transaction } from "./transactions.js";
 
 /** Each takes `{status, id, query}`, and gives the page's elements. */
@@ -18,9 +20,11 @@ const PUBLIC_VIEWS = {
   address,
   block,
   blocks,
+  charts,
   mempool,
   raw,
   search,
+  supply,
   tx: transaction,
 };
 /** With those that the explorer's listener does not have. */
