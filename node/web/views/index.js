@@ -3,9 +3,11 @@
 import { sentence } from "../format.js";
 import { route } from "../route.js";
 import { messagePage } from "../widgets.js";
+import { accounts } from "./accounts.js";
 import { address } from "./address.js";
 import { block, blocks } from "./blocks.js";
 import { charts } from "./charts.js";
+import { miners } from "./miners.js";
 import { mining } from "./mining.js";
 import { overview } from "./overview.js";
 import { peers } from "./peers.js";
@@ -17,11 +19,13 @@ import { mempool, transaction } from "./transactions.js";
 /** Each takes `{status, id, query}`, and gives the page's elements. */
 const PUBLIC_VIEWS = {
   "": overview,
+  accounts,
   address,
   block,
   blocks,
   charts,
   mempool,
+  miners,
   raw,
   search,
   supply,
