@@ -7,6 +7,7 @@ import { accounts } from "./accounts.js";
 import { address } from "./address.js";
 import { block, blocks } from "./blocks.js";
 import { charts } from "./charts.js";
+import { forks, reorganisation } from "./forks.js";
 import { miners } from "./miners.js";
 import { mining } from "./mining.js";
 import { overview } from "./overview.js";
@@ -24,9 +25,11 @@ const PUBLIC_VIEWS = {
   block,
   blocks,
   charts,
+  forks,
   mempool,
   miners,
   raw,
+  reorganisation,
   search,
   supply,
   tx: transaction,
