@@ -8,6 +8,7 @@ import { address } from "./address.js";
 import { block, blocks } from "./blocks.js";
 import { charts } from "./charts.js";
 import { forks, reorganisation } from "./forks.js";
+import { join } from "./join.js";
 import { miners } from "./miners.js";
 import { mining } from "./mining.js";
 import { overview } from "./overview.js";
@@ -26,6 +27,7 @@ const PUBLIC_VIEWS = {
   blocks,
   charts,
   forks,
+  join,
   mempool,
   miners,
   raw,
