@@ -43,8 +43,14 @@ pub struct Status {
     pub genesis_hash: Hash,
     /// `v01` or `dev`.
     pub pow_profile: String,
-    /// The intended time between blocks.
+    /// The intended time from the tip to the next block.
     pub block_time_s: f64,
+    /// The version of the tip's header: 1, plus the number of upgrades that it has passed.
+    #[serde(default = "first_version")]
+    pub rules_version: u32,
+    /// The height of the spec's first upgrade above the tip.
+    #[serde(default)]
+    pub next_upgrade: Option<u64>,
     /// The tip's height.
     pub height: u64,
     /// The tip's hash.
@@ -234,4 +240,9 @@ pub struct Site {
     pub explorer: bool,
     /// The host's `--faucet-url`.
     pub faucet_url: Option<String>,
+}
+
+/// Release 0.2.0 gives no version, and knows only this one.
+fn first_version() -> u32 {
+    zpu_consensus::Header::FIRST_VERSION
 }

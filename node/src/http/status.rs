@@ -99,6 +99,8 @@ pub(super) fn read(api: &Api) -> Result<Status, ApiError> {
         genesis_hash: params.genesis().hash,
         pow_profile: params.pow_profile.name().into(),
         block_time_s: f64::from(params.rules(tip.height() + 1).block_time_ms) / 1e3,
+        rules_version: tip.header.version,
+        next_upgrade: params.next_upgrade(tip.height()),
         height: tip.height(),
         best_hash: tip.hash,
         state_root: tip.header.state_root,
