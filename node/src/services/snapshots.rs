@@ -83,7 +83,7 @@ fn connected_peers(context: &Context) -> ConnectedPeers {
     let deep_forks = context.sync.deep_forks();
     let mut other_branches = Vec::new();
     for (id, peer) in &context.network.info().borrow().peers {
-        if peer.is_on_other_branch {
+        if peer.is_on_other_branch || peer.has_other_rules {
             other_branches.push(*id);
         }
     }

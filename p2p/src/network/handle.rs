@@ -15,16 +15,21 @@ use crate::{
     ban::{Ban, BanTarget, TimedBan},
     steward::Steward,
     sync::PeerReport,
-    wire::{Offer, Request, RequestError, Response, Status, Topic, mempool, snapshots},
+    wire::{
+        Disagreement, Offer, Request, RequestError, Response, Status, Topic, mempool, snapshots,
+    },
 };
 
 /// Room for a verdict on every queued gossip message, and for every request that sync can make.
 const COMMAND_QUEUE: usize = 4096;
+/// The codes that a block can get because its miner's upgrades had other values than ours.
+const UPGRADABLE_RULES: [&str; 3] = ["bad_difficulty", "too_many_transactions", "bad_state_root"];
 
 /// A handle to the running network. It stops when the last clone is dropped.
 #[derive(Clone)]
 pub struct Network {
     peer_id: PeerId,
+    has_upgrades: bool,
     commands: mpsc::Sender<Command>,
     own_status: watch::Sender<OwnStatus>,
     info: watch::Sender<NetworkInfo>,
@@ -45,9 +50,10 @@ impl Network {
         };
         let own_status = watch::Sender::new(OwnStatus { status: config.status, offer });
         let info = watch::Sender::new(NetworkInfo::default());
+        let has_upgrades = !config.params.upgrades.is_empty();
         let driver =
             driver::start(config, inbox_sender, own_status.subscribe(), info.clone()).await?;
-        let network = Self { peer_id: driver.peer_id(), commands, own_status, info };
+        let network = Self { peer_id: driver.peer_id(), has_upgrades, commands, own_status, info };
         Ok((network, inbox, driver.run(command_queue)))
     }
 
@@ -64,7 +70,7 @@ impl Network {
     /// The peers, as sync takes them.
     pub fn peer_reports(&self) -> Vec<PeerReport> {
         let mut reports = Vec::new();
-        for (&id, peer) in &self.info.borrow().peers {
+        for (&id, peer) in self.info.borrow().peers.iter().filter(|(_, peer)| !peer.is_excused) {
             let received_bytes = peer.traffic.received_bytes();
             reports.push(PeerReport { id, status: peer.status, offer: peer.offer, received_bytes });
         }
@@ -154,9 +160,26 @@ impl Network {
 
     /// Disconnects a peer and refuses it, and its address unless that is loopback, for an hour.
     pub fn ban(&self, ban: Ban) {
+        if self.excuse(&ban) {
+            tracing::info!(peer = %ban.peer, "a peer with other upgrades is not banned: {}", ban.reason);
+            return;
+        }
         // It leaves the list at once, so that what it has already sent is not looked at.
         self.info.send_if_modified(|info| info.peers.remove(&ban.peer).is_some());
         self.send(Command::Ban(ban));
+    }
+
+    /// A peer that says it has passed an upgrade with other values breaks our rules in good faith.
+    /// It stays connected, so that the operator can see why, and sync asks it nothing more.
+    fn excuse(&self, ban: &Ban) -> bool {
+        if !self.has_upgrades || !UPGRADABLE_RULES.contains(&ban.code) {
+            return false;
+        }
+        self.info.send_if_modified(|info| {
+            let Some(peer) = info.peers.get_mut(&ban.peer) else { return false };
+            peer.is_excused |= peer.disagreement == Some(Disagreement::OtherPast);
+            peer.is_excused
+        })
     }
 
     async fn ask<T>(&self, command: impl FnOnce(Reply<T>) -> Command) -> Result<T, RequestError> {

@@ -87,6 +87,8 @@ pub struct PeerInfo {
     pub disagreement: Option<Disagreement>,
     /// Its tip or ours has reached that difference.
     pub has_other_rules: bool,
+    /// It has sent a block that only those other rules allow, and was not banned for it.
+    pub(super) is_excused: bool,
     /// The tip that it claims.
     pub status: Status,
     /// What it says that it serves.

@@ -206,6 +206,7 @@ impl Driver {
                 upgrades,
                 disagreement,
                 has_other_rules,
+                is_excused: false,
                 status,
                 offer,
                 clock_offset_ms,
