@@ -13,6 +13,7 @@ mod mining;
 mod payments;
 mod results;
 mod state;
+mod statistics;
 mod support;
 mod sync;
 mod tip;
@@ -37,6 +38,8 @@ const GROUPS: &[Group] = &[
     ("long-resync", sync::long_resync),
     ("large-state", state::large_state),
     ("filters", filters::outgrown_cache),
+    ("statistics", statistics::replies),
+    ("statistics-import", statistics::import_cost),
     ("pruned-disk", archive::pruned_disk),
     ("snapshot", archive::join_a_month),
     ("snapshot-year", archive::join_a_year),
