@@ -30,6 +30,7 @@ mod signals;
 mod snapshots;
 mod support;
 mod tasks;
+mod upgrades;
 mod vectors;
 mod waiting;
 mod warnings;

@@ -1,0 +1,6 @@
+//! Follows the guides of the manual, with their commands as printed.
+
+#[path = "../common/guide.rs"]
+#[allow(dead_code)]
+mod guide;
+mod upgrades;
