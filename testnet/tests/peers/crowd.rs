@@ -47,16 +47,22 @@ fn a_crowd_is_refused_within_1024_open_files_and_the_node_goes_on() -> Result<()
 #[test]
 #[ignore = "asserts on speed: scripts/soak runs it"]
 fn long_every_limit_is_reached_at_once() -> Result<()> {
-    for (file_limit, rigs, api_clients) in [(1024, 462, 66), (8192, 4096, 1024)] {
-        println!("with {file_limit} open files:");
-        let peers = MAX_INBOUND - 1;
-        Crowd { mode: Mode::Timed, file_limit, rigs, api_clients, peers, pooled_payments: 65_536 }
-            .run()?;
-    }
-    Ok(())
+    Crowd::whole(8192, 4096, 1024).run()
+}
+
+#[test]
+#[ignore = "asserts on speed: scripts/soak runs it"]
+fn long_the_same_within_1024_open_files() -> Result<()> {
+    Crowd::whole(1024, 462, 66).run()
 }
 
 impl Crowd {
+    /// On the production proof of work, with every inbound slot taken and the mempool full.
+    fn whole(file_limit: u64, rigs: usize, api_clients: usize) -> Self {
+        let peers = MAX_INBOUND - 1;
+        Self { mode: Mode::Timed, file_limit, rigs, api_clients, peers, pooled_payments: 65_536 }
+    }
+
     fn run(self) -> Result<()> {
         let maximum = getrlimit(Resource::Nofile).maximum;
         setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;

@@ -31,15 +31,19 @@ pub(super) struct Round {
     by_miner: Mutex<HashMap<Address, Arc<RigWork>>>,
 }
 
-/// A block that lacks only its nonce. It holds no snapshot, and so may outlive its round.
+/// A block that lacks only its nonce. It holds no snapshot, and so may outlive its round. Each rig
+/// may hold 30 of its own, so it is kept small.
 pub(super) struct RigWork {
     pub(super) work: Work,
     pub(super) challenge: [u8; 32],
-    pub(super) about: About,
     transactions: Arc<[Transaction]>,
 }
 
 impl RigWork {
+    pub(super) fn parent(&self) -> Hash {
+        self.work.header.parent
+    }
+
     pub(super) fn block(&self, nonce: u64) -> Block {
         let header = Header { nonce, ..self.work.header };
         Block { header, transactions: self.transactions.to_vec() }
@@ -56,9 +60,18 @@ impl Round {
             return Ok(known.clone());
         }
         let work = source.work_from(&self.template, miner)?;
+        let challenge = work.header.attempt().challenge;
+        let transactions = self.template.transactions().clone();
+        let work = Arc::new(RigWork { work, challenge, transactions });
+        self.by_miner.lock().insert(miner, work.clone());
+        Ok(work)
+    }
+
+    /// What a rig is told about work of this round.
+    pub(super) fn about(&self, source: &WorkSource, work: &Work) -> About {
         let params = source.params();
         let snapshot = source.chain.latest();
-        let about = About {
+        About {
             profile: describe(params.pow_profile),
             height: work.header.height,
             parent: work.header.parent,
@@ -70,12 +83,7 @@ impl Round {
             block_target: Hash(target(work.header.difficulty)),
             header_without_nonce: work.header.without_nonce(),
             reward: Some(params.reward(work.header.height)),
-        };
-        let challenge = work.header.attempt().challenge;
-        let transactions = self.template.transactions().clone();
-        let work = Arc::new(RigWork { work, challenge, about, transactions });
-        self.by_miner.lock().insert(miner, work.clone());
-        Ok(work)
+        }
     }
 }
 

@@ -205,7 +205,7 @@ impl<'a> Session<'a> {
         if last.is_none_or(|last| last.difficulty != difficulty) {
             self.outbox += &Message::SetTarget { target: Hash(target(difficulty)) }.encode();
         }
-        let clean = last.is_none_or(|last| last.rig_work.about.parent != rig_work.about.parent);
+        let clean = last.is_none_or(|last| last.rig_work.parent() != rig_work.parent());
         while let Some(old) =
             self.jobs.pop_front_if(|job| clean || now_ms - job.sent_ms > LIFETIME_MS)
         {
@@ -222,7 +222,7 @@ impl<'a> Session<'a> {
             epoch_seed: Hash(rig_work.work.epoch_seed),
             challenge: Hash(rig_work.challenge),
             clean,
-            about: rig_work.about.clone().into(),
+            about: round.about(&self.server.source, &rig_work.work).into(),
         };
         self.outbox += &notice.encode();
         self.jobs.push_back(Job { id: job, rig_work, difficulty, sent_ms: now_ms });
@@ -242,7 +242,7 @@ impl<'a> Session<'a> {
         };
         let tip = self.server.source.tip_hash();
         let job = self.jobs.iter().rfind(|known| known.id == job).filter(|job| {
-            job.rig_work.about.parent == tip && clock::now().steady_ms - job.sent_ms <= LIFETIME_MS
+            job.rig_work.parent() == tip && clock::now().steady_ms - job.sent_ms <= LIFETIME_MS
         });
         let job = job.ok_or_else(|| Fault::new(Fault::STALE, "the job is stale or unknown"))?;
         if nonce >> FREE_BITS != u64::from(self.prefix) {

@@ -83,9 +83,10 @@ impl ShareVerifier {
     }
 
     pub(super) async fn verify(&self, share: &Share) -> Verdict {
-        let RigWork { work, challenge, about, .. } = &*share.rig_work;
+        let RigWork { work, challenge, .. } = &*share.rig_work;
+        let block_target = Hash(target(work.header.difficulty));
         let claims_block = share.difficulty == work.header.difficulty
-            || share.digest.is_some_and(|digest| digest < about.block_target);
+            || share.digest.is_some_and(|digest| digest < block_target);
         if claims_block && self.trusts(share.from) {
             let _front = self.front.lock().await;
             if self.trusts(share.from) {
@@ -104,7 +105,7 @@ impl ShareVerifier {
         if share.digest.is_some_and(|claimed| claimed != digest) {
             self.distrust(share.from);
         }
-        if digest < about.block_target {
+        if digest < block_target {
             self.submit(share).await
         } else if digest.0 < target(share.difficulty) {
             Verdict::Valid
