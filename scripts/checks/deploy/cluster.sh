@@ -77,6 +77,7 @@ exec_kubelet() {
         echo "${setting#*=}" >"$TMPDIR/$(basename "${setting%=*}")"
         mount --bind -o ro "$TMPDIR/$(basename "${setting%=*}")" "/proc/sys/${setting%=*}"
     done
+    umount --recursive /sys/fs/cgroup
     mount -t tmpfs tmpfs /sys/fs/cgroup
     for controller in cpu cpuacct cpuset memory pids; do
         mkdir "/sys/fs/cgroup/$controller"
