@@ -2,9 +2,10 @@
 
 use std::fs;
 
-use zpu_api::{SyncState, TipState};
+use zpu_api::{CauseCode, SyncState, TipState};
 use zpu_consensus::{Address, ChainSpec, Hash, Params, Pin, Transaction};
-use zpu_testnet::{ChainBuilder, Launch, Node, command, easy_params, easy_spec};
+use zpu_p2p::limits::TARGET_OUTBOUND;
+use zpu_testnet::{ChainBuilder, Launch, Node, command, easy_params, easy_spec, wait_until};
 
 use crate::{
     snapshots::{PRUNE, SNAPSHOT},
@@ -129,7 +130,7 @@ fn every_node_returns_by_one_command(blocks: u64, strength: u64) -> Result<()> {
         assert!(peers.peers.iter().any(|peer| peer.peer_id == rewriter.peer_id()), "{peers:?}");
     }
     // The rewriter's node hears that the others have less work than before.
-    zpu_testnet::wait_until("the lighter claims", || {
+    wait_until("the lighter claims", || {
         let peers = rewriter.api().peers().map(|peers| peers.peers).unwrap_or_default();
         peers.iter().any(|peer| peer.peer_id == pruned.peer_id() && peer.best_hash == next)
     })?;
@@ -147,6 +148,41 @@ fn every_node_returns_from_a_rewrite_with_the_rewriter_still_connected() -> Resu
 #[ignore = "it mines ten million attempts"]
 fn long_every_node_returns_from_a_thousandfold_rewrite_of_10_000_blocks() -> Result<()> {
     every_node_returns_by_one_command(10_000, 1000)
+}
+
+/// In Bitcoin ABC, peers on the other branch took the slots, and the node stood still.
+#[test]
+fn peers_on_the_other_branch_give_up_their_outbound_slots() -> Result<()> {
+    let mut honest = ChainBuilder::new(&easy_params());
+    let mut rewritten = honest.clone();
+    honest.grow(3);
+    rewritten.set_miner(Address([2; 32])).grow(6);
+    // These dial nobody.
+    let start = |chain: &ChainBuilder| {
+        let node = Launch::new(chain.params())?.args([ALONE, "--bootstrap"]).start()?;
+        submit(&node, chain.blocks())?;
+        anyhow::Ok(node)
+    };
+    let mut honest_peer = start(&honest)?;
+    honest_peer.stop()?;
+    let others = (0..TARGET_OUTBOUND).map(|_| start(&rewritten)).collect::<Result<Vec<_>>>()?;
+    let addresses: Vec<&str> = others.iter().chain([&honest_peer]).map(Node::address).collect();
+    let launch = Launch::new(honest.params())?;
+    fs::create_dir_all(launch.chain_folder())?;
+    fs::write(launch.chain_folder().join("peers.txt"), addresses.join("\n"))?;
+    let node = launch.start()?;
+    node.wait("full slots", |status| status.peers == TARGET_OUTBOUND && status.height == 6)?;
+
+    honest_peer.restart()?;
+    chain_command(&node, &["exclude", &pin_at(&rewritten, 1).hash.to_string()])?.ok();
+    wait_synced_at(&node, &honest)?;
+    node.wait("room in the slots", |status| status.peers < TARGET_OUTBOUND)?;
+    let peers = node.api().peers()?;
+    assert!(peers.banned.is_empty(), "{peers:?}");
+    for peer in &peers.peers {
+        assert_eq!(peer.set_aside.is_none(), peer.peer_id == honest_peer.peer_id(), "{peers:?}");
+    }
+    Ok(())
 }
 
 #[test]
@@ -167,6 +203,10 @@ fn wrong_pins_are_named_and_lose_nothing() -> Result<()> {
     let mut node = launch.args([ALONE, "--bootstrap", &checkpoint(mistyped)]).start()?;
     assert_mentions(&wait_warning(&node, "checkpoint")?, &[&mistyped.to_string()]);
     assert_ne!(node.api().status()?.sync, SyncState::Synced);
+    let _peer = Launch::new(ours.params())?.args([ALONE]).joining(&node).start()?;
+    node.wait("the cause", |status| {
+        status.waiting_for.as_ref().is_some_and(|cause| cause.code == CauseCode::Checkpoint)
+    })?;
     assert!(node.api().work(Some(&dev_address(0)), None).is_err());
     assert_eq!(node.api().status()?.best_hash, ours.tip().hash);
 
