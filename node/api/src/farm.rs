@@ -90,6 +90,7 @@ pub struct FoundBlock {
     #[schema(value_type = String)]
     pub hash: Hash,
     /// The number of the worker that found it, if one did.
+    #[schema(required)]
     pub device: Option<usize>,
     /// The name of the rig that found it, if one did.
     #[serde(default)]
