@@ -69,6 +69,7 @@ test("the statistics agree with the chain, and the public page asks for nothing 
     await sees(page, ".stat", /Reward\s*10 ZPU/);
     await sees(page, "[data-key='Next halving']", /Reward from then\s*5 ZPU/);
     await sees(page, "[data-key='Next upgrade']", "plans none");
+    await follow("Hour");
     assert.equal(await page.locator(".chart").count(), 2);
     await photograph(page, `supply-${name}`);
 
