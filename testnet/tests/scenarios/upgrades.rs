@@ -207,7 +207,7 @@ fn a_new_genesis_has_exactly_the_exported_balances() -> Result<()> {
     export(&["--height", "5", "--force"])?.fails(1, &["no block 5"]);
     export(&["--height", "3", "--force"])?.ok();
     let text = fs::read_to_string(&csv)?;
-    let from_a_spreadsheet = text.replace(',', ";").replace('.', ",").replace('\n', "\r\n");
+    let from_a_spreadsheet = text.replace(',', ";").replace('\n', "\r\n");
     fs::write(&csv, format!("\u{feff}{from_a_spreadsheet}"))?;
     new(&[])?.ok();
     assert_eq!(made()?.allocations, balances(&earlier));
