@@ -80,7 +80,6 @@ spec:
             - {{ printf "--bootnodes=%s" . | quote }}
             {{- end }}
             - --api=0.0.0.0:9441
-            - --api-token-file={{ if $nodes.tokenSecret }}/secrets/token/token{{ else }}/tmp/token{{ end }}
             - --stratum=0.0.0.0:9442
             {{- if $nodes.stratumPasswordSecret }}
             - --stratum-password-file=/secrets/stratum/password
@@ -96,7 +95,9 @@ spec:
           env:
             - name: POD_NAME
               valueFrom: { fieldRef: { fieldPath: metadata.name } }
-            # As a variable, it also serves the commands that are run in the pod.
+            # As variables, these also serve the commands that are run in the pod.
+            - name: ZPU_API_TOKEN_FILE
+              value: {{ if $nodes.tokenSecret }}/secrets/token/token{{ else }}/tmp/token{{ end }}
             - name: ZPU_CHAIN
               value: {{ if .Values.spec }}/spec/spec.toml{{ else }}{{ quote .Values.chain }}{{ end }}
           ports:
