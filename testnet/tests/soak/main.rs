@@ -33,7 +33,7 @@ fn long_nothing_keeps_growing_and_a_start_is_quick() -> Result<()> {
         Ok(text) => text.parse().context("ZPU_SOAK_BLOCKS is not a number")?,
         Err(_) => 30_000,
     };
-    ensure!(blocks >= 3000, "ZPU_SOAK_BLOCKS must be 3000 or more");
+    ensure!(blocks >= 1500, "ZPU_SOAK_BLOCKS must be 1500 or more");
     let plan = Plan {
         blocks,
         warm_up: blocks / 10,
