@@ -69,10 +69,21 @@ impl Network {
 
     /// The peers, as sync takes them.
     pub fn peer_reports(&self) -> Vec<PeerReport> {
+        let own = self.own_status.borrow().status;
         let mut reports = Vec::new();
         for (&id, peer) in self.info.borrow().peers.iter().filter(|(_, peer)| !peer.is_excused) {
             let received_bytes = peer.traffic.received_bytes();
-            reports.push(PeerReport { id, status: peer.status, offer: peer.offer, received_bytes });
+            // What a peer has built past an upgrade without it is of no use. Once we have all before
+            // that, it counts as level with us, or it would keep us from ever catching up.
+            let status = match peer.disagreement {
+                Some(Disagreement::PeerLacks(upgrade))
+                    if own.height >= upgrade - 1 && peer.status.height >= upgrade =>
+                {
+                    own
+                }
+                _ => peer.status,
+            };
+            reports.push(PeerReport { id, status, offer: peer.offer, received_bytes });
         }
         reports
     }
