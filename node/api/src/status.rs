@@ -104,6 +104,10 @@ pub struct Status {
     /// The height of the highest pin that the best chain has. That block and those below are final.
     #[serde(default)]
     pub final_height: Option<u64>,
+    /// The address whose signed pins the node follows, if any.
+    #[serde(default)]
+    #[schema(value_type = Option<String>)]
+    pub steward: Option<Address>,
     /// How many blocks the node's operator has excluded.
     #[serde(default)]
     pub exclusions: u64,

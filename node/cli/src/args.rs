@@ -10,6 +10,7 @@ use zpu_miner_gpu::MiningSettings;
 use crate::{
     access::Access,
     chain::ChainCommand,
+    checkpoint::CheckpointCommand,
     faucet::FaucetCommand,
     key::{KeyCommand, WalletCommand, address},
     mine::MineArgs,
@@ -117,6 +118,9 @@ pub(crate) enum Command {
     /// Pause or resume the node's own workers
     #[command(subcommand)]
     Mining(MiningCommand),
+    /// Show the steward's latest checkpoint, or sign them as the steward
+    #[command(subcommand)]
+    Checkpoint(CheckpointCommand),
     /// Mine or reorganise on demand, on a node with --chain regtest
     #[command(subcommand)]
     Regtest(RegtestCommand),

@@ -3,6 +3,7 @@
 mod access;
 mod args;
 mod chain;
+mod checkpoint;
 mod faucet;
 mod file;
 mod health;
@@ -13,6 +14,7 @@ mod output;
 mod parse;
 mod peers;
 mod query;
+mod question;
 mod regtest;
 mod send;
 mod server;
@@ -96,6 +98,7 @@ fn run(cli: &Cli) -> Result<()> {
         Command::Peers { change: Some(change) } => peers::change(&client()?, change)?,
         Command::Chain(command) => chain::run(&client()?, command)?,
         Command::Mining(command) => mining::run(&client()?, command)?,
+        Command::Checkpoint(command) => checkpoint::run(&client()?, command)?,
         Command::Regtest(order) => regtest::run(&client()?, order)?,
         Command::Faucet(command) => faucet::run(&cli.access, command, format)?,
         Command::Mine(args) => mine::run(&cli.access, args)?,

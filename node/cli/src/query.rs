@@ -188,6 +188,8 @@ pub(crate) fn status(client: &Client) -> Result<Outcome> {
     let cause = status.waiting_for.iter().filter(|_| status.no_peers.is_none());
     let details = phase.chain(cause.map(|cause| cause.message.clone()));
     rows.splice(2..2, details.map(|detail| ("", detail)));
+    rows.extend(status.final_height.map(|height| ("final", format!("up to height {height}"))));
+    rows.extend(status.steward.map(|steward| ("steward", steward.to_string())));
     let kept = match (status.earliest_body, status.fully_verified) {
         (0, _) => "every block".into(),
         (earliest, true) => format!("blocks from {earliest}"),

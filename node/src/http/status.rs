@@ -129,6 +129,7 @@ pub(super) fn read(api: &Api) -> Result<Status, ApiError> {
         warnings,
         reach,
         reach_advice: needs_advice.then(|| advice(&info.addresses)),
+        steward: api.checkpoints.as_ref().map(|checkpoints| checkpoints.steward()),
         final_height: snapshot.final_height(),
         exclusions: snapshot.pins().excluded().len() as u64,
         earliest_body: snapshot.earliest_body(),

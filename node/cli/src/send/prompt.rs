@@ -1,12 +1,10 @@
 //! Showing a payment, and asking before it is made.
 
-use std::io::{self, BufRead, Read, Write};
-
 use anyhow::{Context, Result, ensure};
 use zpu_consensus::{Address, Terms, VerifiedTransaction};
 
 use super::args::Manner;
-use crate::output::zpu;
+use crate::{output::zpu, question::is_confirmed};
 
 /// The names and values that show a payment.
 pub(super) fn describe(chain: &str, from: Address, terms: Terms) -> Vec<(&'static str, String)> {
@@ -29,13 +27,8 @@ pub(super) fn ask(question: &str, manner: &Manner) -> Result<()> {
     if manner.yes {
         return Ok(());
     }
-    write!(io::stderr(), "{question} [y/N] ")?;
-    let mut answer = String::new();
-    io::stdin().lock().take(256).read_line(&mut answer).context("cannot read the answer")?;
-    ensure!(
-        !answer.is_empty(),
-        "no answer, so nothing was sent: pass --yes to send without asking"
-    );
-    ensure!(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"), "nothing was sent");
+    let is_confirmed = is_confirmed(question)?
+        .context("no answer, so nothing was sent: pass --yes to send without asking")?;
+    ensure!(is_confirmed, "nothing was sent");
     Ok(())
 }
