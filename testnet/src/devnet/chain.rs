@@ -3,35 +3,46 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
+use zpu_api::{SpecUrl, Trust};
 use zpu_consensus::{Address, ChainSpec, Params};
 use zpu_genesis::{DEV_ACCOUNTS, dev_key};
 use zpu_support::{
     file::{self, MIB},
+    secret::hide_password,
     text::nearest,
 };
 
 const BUILT_IN: [&str; 3] = ["dev", "regtest", "testnet"];
 const MAX_SPEC_SIZE: u64 = 64 * MIB;
 
-/// The built-in chain `name`, or the spec in the file of that name, relative to `folder`.
+/// The built-in chain `name`, or the spec at that URL, or in that file relative to `folder`.
 ///
 /// The spec's bootnodes are left out, or the nodes would join the network that it was written for.
 pub(super) fn read(name: &str, folder: &Path) -> Result<Params> {
     if let Some(params) = zpu_genesis::builtin(name) {
         return Ok(params);
     }
+    let bytes = if name.contains("://") { fetch(name)? } else { read_file(name, folder)? };
+    let params = zpu_genesis::from_toml(&bytes)
+        .with_context(|| format!("cannot read the chain spec {}", hide_password(name)))?;
+    Ok(Params::new(ChainSpec { bootnodes: Vec::new(), ..ChainSpec::clone(&params) })?)
+}
+
+fn fetch(url: &str) -> Result<Vec<u8>> {
+    let url: SpecUrl = url.parse()?;
+    url.fetch(&Trust::default()).with_context(|| format!("cannot fetch a spec from {url}"))
+}
+
+fn read_file(name: &str, folder: &Path) -> Result<Vec<u8>> {
     let path = folder.join(file::expand_home(name.into()));
-    let bytes = file::read(&path, MAX_SPEC_SIZE).map_err(|error| {
+    file::read(&path, MAX_SPEC_SIZE).map_err(|error| {
         let meant = nearest(name, BUILT_IN).map(|word| format!(". Did you mean `{word}`?"));
         anyhow!(
-            "a chain is dev, regtest, testnet or a spec file, and {} cannot be read: {error}{}",
+            "a chain is dev, regtest, testnet, a URL or a spec file, and {} cannot be read: {error}{}",
             path.display(),
             meant.unwrap_or_default()
         )
-    })?;
-    let params = zpu_genesis::from_toml(&bytes)
-        .with_context(|| format!("cannot read the chain spec {}", path.display()))?;
-    Ok(Params::new(ChainSpec { bootnodes: Vec::new(), ..ChainSpec::clone(&params) })?)
+    })
 }
 
 /// Whether the chain starts with the funded accounts of `dev`, and no others.

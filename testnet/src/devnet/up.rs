@@ -43,7 +43,7 @@ pub(super) struct Args {
     /// How many of them mine; with 0, point `zpu-cli mine` at one. On regtest, 0 unless given
     #[arg(long, value_name = "N", default_value_t = 1, default_value_if("chain", "regtest", "0"))]
     miners: u8,
-    /// dev, with a block every second; regtest, with blocks on demand; testnet; or a spec file
+    /// dev, with a block every second; regtest, with blocks on demand; testnet; or a spec, by file or URL
     #[arg(long, default_value = "dev")]
     chain: String,
     /// The delay of every link between two nodes, one way
