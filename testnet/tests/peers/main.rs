@@ -23,6 +23,7 @@ macro_rules! scenarios {
 
 mod arena;
 mod bodies;
+mod checkpoints;
 mod crowd;
 mod floods;
 mod headers;

@@ -57,7 +57,7 @@ impl Frame {
 
 /// Writes frames, and never reads a response beyond its length.
 #[derive(Clone, Default)]
-struct Codec;
+pub(crate) struct Codec;
 
 impl request_response::Codec for Codec {
     type Protocol = StreamProtocol;

@@ -28,9 +28,15 @@ mod settings;
 mod shim;
 mod signals;
 mod snapshots;
+mod spec_urls;
+mod steward;
 mod support;
 mod tasks;
 mod upgrades;
 mod vectors;
 mod waiting;
 mod warnings;
+
+#[allow(dead_code, reason = "the tests of the guides use the rest")]
+#[path = "../common/guide.rs"]
+mod guide;

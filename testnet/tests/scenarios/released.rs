@@ -4,8 +4,8 @@
 use std::{path::PathBuf, process::Command};
 
 use zpu_api::TransactionStatus;
-use zpu_consensus::{Address, Hash, Params};
-use zpu_testnet::{ChainBuilder, Launch, Node, command, easy_params, wait_until};
+use zpu_consensus::{Address, ChainSpec, Checkpoint, Hash, Params};
+use zpu_testnet::{ChainBuilder, Launch, Node, command, easy_params, easy_spec, wait_until};
 
 use crate::{
     pools::{payments, pool},
@@ -98,6 +98,24 @@ fn old_and_new_nodes_sync_from_each_other_relay_both_ways_and_ban_nobody() -> Re
         assert_eq!(joiner.api().status()?.peers, 1);
     }
     Ok(())
+}
+
+#[test]
+#[ignore = "needs the programs that scripts/check-released builds"]
+fn an_old_node_syncs_and_relays_beside_one_that_follows_a_steward() -> Result<()> {
+    let steward = zpu_genesis::dev_key(9);
+    let params = Params::new(ChainSpec { steward: Some(steward.address()), ..easy_spec() })?;
+    let chain = busy_chain(&params, 5, 1);
+    let pin =
+        |sequence| Checkpoint::sign(&steward, &params.genesis().hash, sequence, chain.tip().into());
+    let new = Version::New.node(&params)?.holding(&chain)?.start()?;
+    new.api().submit_checkpoint(&pin(1))?;
+    let old = Version::Old.node(&easy_params())?.joining(&new).start()?;
+    old.wait_tip(&chain.tip().hash)?;
+    new.api().submit_checkpoint(&pin(2))?;
+    old.wait_tip(&mine_one(&new)?)?;
+    new.wait_tip(&mine_one(&old)?)?;
+    assert_on_good_terms(&[&old, &new])
 }
 
 #[test]
