@@ -1,6 +1,7 @@
 //! Follows the guides of the manual, with their commands as printed.
 
 #[path = "../common/guide.rs"]
-#[allow(dead_code)]
 mod guide;
+mod hosting;
+mod rewrites;
 mod upgrades;
