@@ -139,8 +139,10 @@ impl Process {
                 Some(Obstacle::LowFee { id, .. }) => format!("zpu-cli bump {id}"),
                 _ => String::new(),
             };
-            if expected.is_some() {
-                world.meet("an obstacle");
+            match expected {
+                Some(Obstacle::Gap { .. }) => world.meet("a gap that is left"),
+                Some(_) => world.meet("an obstacle"),
+                None => {}
             }
             world.require(7, *obstacle == expected && state.to_string().contains(&command), || {
                 format!("it says \"{state}\", and the truth is {expected:?}")

@@ -24,7 +24,7 @@ use crate::world::Findings;
 const SHORT_FORM: u64 = 150;
 
 /// Every kind of trouble that the runs together must have met.
-const TROUBLES: [&str; 24] = [
+const TROUBLES: [&str; 25] = [
     "a kill at a request",
     "a kill at the record",
     "a dropped request",
@@ -46,6 +46,7 @@ const TROUBLES: [&str; 24] = [
     "a new nonce",
     "a new fee",
     "a filled gap",
+    "a gap that is left",
     "an obstacle",
     "displaced",
     "unknown",

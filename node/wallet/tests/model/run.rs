@@ -63,6 +63,7 @@ impl Run {
             7 | 8 => self.bump(node),
             9 => self.processes[customer] = None,
             10 => self.take_calm_rounds(customer),
+            11 => self.resume_behind_a_lost_payment(customer),
             _ => self.take_round(customer, node),
         }
     }
@@ -91,6 +92,14 @@ impl Run {
         self.take_round(customer, 0);
         self.take_round(customer, 0);
         self.world.borrow_mut().is_calm = false;
+    }
+
+    /// A process that never saw the lost payment cannot send it again, and so meets a gap.
+    fn resume_behind_a_lost_payment(&mut self, customer: usize) {
+        self.take_calm_rounds(customer);
+        self.processes[customer] = None;
+        self.world.borrow_mut().nodes[0].mempool.pop_first();
+        self.take_calm_rounds(customer);
     }
 
     fn bump(&mut self, node: usize) {
@@ -122,11 +131,12 @@ impl Run {
         };
         let Replace::Only(old) = consent.replace else { unreachable!() };
         let is_bump = process.session.payer.intent(0).amount() > 0;
+        let fee = consent.fee;
         process.session.payer.authorise(consent);
         process.take_round();
         let mut world = self.world.borrow_mut();
         if let Some(new) =
-            process.session.payer.intent(0).latest().filter(|it| is_bump && it.id() != old)
+            process.session.payer.intent(0).latest().filter(|it| is_bump && it.fee == fee)
         {
             world.parents.insert(new.id(), old);
         }
