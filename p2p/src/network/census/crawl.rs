@@ -25,6 +25,9 @@ const MAX_NODES: usize = 20_000;
 const MAX_ADDRESSES: usize = 2 * MAX_PEER_ADDRESSES;
 /// After this many failures in a row, a host is not dialled again. A relay stands for 32 nodes.
 const MAX_FAILURES_PER_HOST: u32 = 32;
+/// A node that takes the connection and leaves a question open may only be busy. It could be the
+/// only one that knows some others, so it is visited again, up to this many times.
+const MAX_REPEATS: u32 = 2;
 const HOST_GIVEN_UP: &str = "it was not dialled, as too many dials of its host have failed";
 
 /// One address to visit.
@@ -34,6 +37,8 @@ pub(super) struct Target {
     pub(super) peer: Option<PeerId>,
     pub(super) address: Multiaddr,
     is_bootnode: bool,
+    /// How often it has been visited before.
+    repeats: u32,
 }
 
 /// What a visit brings if a node of this network answers.
@@ -52,6 +57,8 @@ pub(super) struct Crawl {
     queue: VecDeque<PeerId>,
     /// The nodes that are in the queue, or being visited.
     pending: HashSet<PeerId>,
+    /// Visits to make again, when no other is due.
+    repeats: VecDeque<Target>,
     tried: HashSet<(PeerId, Multiaddr)>,
     /// The hosts that are being visited. Loopback is exempt from the limits on hosts.
     busy_hosts: HashSet<IpAddr>,
@@ -68,7 +75,8 @@ impl Crawl {
     /// The next visit to begin, if one may begin now. [`Crawl::finish`] must follow. If there is
     /// none while no visit is under way, the census is complete.
     pub(super) fn next_target(&mut self) -> Option<Target> {
-        let target = self.next_bootnode().or_else(|| self.next_node())?;
+        let target =
+            self.next_bootnode().or_else(|| self.next_node()).or_else(|| self.next_repeat())?;
         self.busy_hosts.extend(origin_of(&target.address));
         Some(target)
     }
@@ -76,7 +84,12 @@ impl Crawl {
     fn next_bootnode(&mut self) -> Option<Target> {
         let index = self.bootnodes.iter().position(|address| !self.is_busy(address))?;
         let address = self.bootnodes.remove(index)?;
-        Some(Target { peer: peer_id_of(&address), address: without_id(address), is_bootnode: true })
+        Some(Target {
+            peer: peer_id_of(&address),
+            address: without_id(address),
+            is_bootnode: true,
+            repeats: 0,
+        })
     }
 
     fn next_node(&mut self) -> Option<Target> {
@@ -93,11 +106,28 @@ impl Crawl {
                 Some(address) if self.is_busy(&address) => self.queue.push_back(peer),
                 Some(address) => {
                     self.tried.insert((peer, address.clone()));
-                    return Some(Target { peer: Some(peer), address, is_bootnode: false });
+                    return Some(Target {
+                        peer: Some(peer),
+                        address,
+                        is_bootnode: false,
+                        repeats: 0,
+                    });
                 }
             }
         }
         None
+    }
+
+    fn next_repeat(&mut self) -> Option<Target> {
+        let index = self.repeats.iter().position(|target| !self.is_busy(&target.address))?;
+        self.repeats.remove(index)
+    }
+
+    /// A visit has made its connection, and has not got all its answers.
+    pub(super) fn repeat(&mut self, target: &Target) {
+        if target.repeats < MAX_REPEATS {
+            self.repeats.push_back(Target { repeats: target.repeats + 1, ..target.clone() });
+        }
     }
 
     /// A node is tried until it has answered directly over each IP version: TCP first, as that is
@@ -134,10 +164,12 @@ impl Crawl {
             let failures = self.failures.entry(host).or_default();
             *failures = if result.is_ok() { 0 } else { *failures + 1 };
         }
-        let named_node = target.peer.filter(|_| !target.is_bootnode);
+        let is_first = target.repeats == 0;
+        let named_node = target.peer.filter(|_| is_first && !target.is_bootnode);
         self.queue.extend(named_node);
         match (result, named_node) {
             (Ok(visited), _) => self.take(&target.address, visited),
+            (Err(_), _) if !is_first => {}
             (Err(reason), Some(peer)) => {
                 self.census.nodes.entry(peer).or_default().failure.get_or_insert(reason);
             }
@@ -155,10 +187,12 @@ impl Crawl {
                 list.push(address.clone());
             }
         }
-        let has_status = sighting.answer.as_ref().is_some_and(|answer| answer.status.is_some());
-        if !has_status {
-            sighting.answer = Some(visited.answer);
-        }
+        let before = sighting.answer.take().unwrap_or_default();
+        sighting.answer = Some(Answer {
+            agent: visited.answer.agent.or(before.agent),
+            status: visited.answer.status.or(before.status),
+            is_full: visited.answer.is_full,
+        });
         for contact in visited.contacts {
             self.learn(contact, Scope::of(address));
         }
@@ -223,6 +257,23 @@ mod tests {
         assert_eq!(dials, MAX_FAILURES_PER_HOST);
         assert_eq!(crawl.census.nodes.len(), 101, "no private address was taken");
         assert_eq!(crawl.census.nodes.values().filter(|node| node.failure.is_some()).count(), 100);
+    }
+
+    #[test]
+    fn a_node_that_leaves_questions_open_is_visited_again_but_not_for_ever() {
+        let busy = PeerId::random();
+        let mut crawl = told_of(vec![contact(busy, &["/ip4/198.51.100.1/tcp/1"])]);
+        let mut visits = 0;
+        while let Some(target) = crawl.next_target() {
+            visits += 1;
+            crawl.repeat(&target);
+            let result = if visits == 2 { answer(busy, Vec::new()) } else { Err("silent".into()) };
+            crawl.finish(target, result);
+        }
+        assert_eq!(visits, 1 + MAX_REPEATS);
+        assert!(
+            crawl.census.nodes[&busy].answer.is_some() && crawl.census.bootnode_errors.is_empty()
+        );
     }
 
     #[test]

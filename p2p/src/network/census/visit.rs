@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// From the dial to the last answer.
-const VISIT_TIME: Duration = Duration::from_secs(15);
+const VISIT_TIME: Duration = Duration::from_secs(30);
 /// A node names a random choice of those that it knows, so one that knows many is asked this often.
 const CONTACT_ROUNDS: u32 = 3;
 
@@ -30,6 +30,7 @@ pub(super) struct Visit {
     pub(super) status_request: Option<OutboundRequestId>,
     pub(super) contacts_request: Option<OutboundRequestId>,
     contact_rounds: u32,
+    is_other_network: bool,
     pub(super) answer: Answer,
     contacts: Vec<Contact>,
     /// Why it has ended early.
@@ -46,6 +47,7 @@ impl Visit {
             status_request: None,
             contacts_request: None,
             contact_rounds: 0,
+            is_other_network: false,
             answer: Answer::default(),
             contacts: Vec::new(),
             failure: None,
@@ -59,6 +61,7 @@ impl Visit {
         self.awaits_identity = false;
         if let Some(reason) = other_network(&identity, genesis) {
             self.failure = Some(reason.to_string());
+            self.is_other_network = true;
             return;
         }
         self.answer.agent = Some(agent_of(&identity));
@@ -80,6 +83,13 @@ impl Visit {
             || self.status_request.is_some()
             || self.contacts_request.is_some();
         !is_waiting || self.failure.is_some() || self.began.elapsed() > VISIT_TIME
+    }
+
+    /// Whether a node that may be of this network has left a question open.
+    pub(super) fn is_incomplete(&self) -> bool {
+        let has_status = self.answer.status.is_some() || self.answer.is_full;
+        let is_complete = self.answer.agent.is_some() && has_status && self.contact_rounds > 0;
+        self.peer.is_some() && !self.is_other_network && !is_complete
     }
 
     /// A node counts as reached if it has given any answer that is particular to this network.

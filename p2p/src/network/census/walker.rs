@@ -151,6 +151,9 @@ impl Walker {
     fn end_visits(&mut self) {
         for (id, visit) in self.visits.extract_if(|_, visit| visit.is_over()) {
             self.swarm.close_connection(id);
+            if visit.is_incomplete() {
+                self.crawl.repeat(&visit.target);
+            }
             let (target, result) = visit.into_result();
             // An error may quote what the other end has sent.
             self.crawl.finish(target, result.map_err(|reason| printable_line(&reason)));
