@@ -132,7 +132,6 @@ fn finds_every_node_and_serves_the_best(count: usize) -> Result<()> {
 
     let rows = found["nodes"].as_array().context("nodes")?;
     let row_of = |node: &Node| rows.iter().find(|row| row["peer_id"] == node.peer_id()).cloned();
-    assert_eq!(rows.len(), count + 1, "{found:#}");
     for node in &running {
         let row =
             row_of(node).with_context(|| format!("{} is not in {found:#}", node.peer_id()))?;
@@ -148,9 +147,13 @@ fn finds_every_node_and_serves_the_best(count: usize) -> Result<()> {
             assert_eq!(row[field], value, "{field} of {row}");
         }
     }
-    let row = row_of(&gone).context("the stopped node")?;
-    assert_eq!((&row["reach"], &row["height"]), (&json!("unreachable"), &Value::Null));
-    assert_mentions(&row["error"].to_string(), &["refused"]);
+    // Its peers name a stopped node only until two of their own dials have failed.
+    let stopped = row_of(&gone);
+    assert_eq!(rows.len(), count + usize::from(stopped.is_some()), "{found:#}");
+    if let Some(row) = stopped {
+        assert_eq!((&row["reach"], &row["height"]), (&json!("unreachable"), &Value::Null));
+        assert_mentions(&row["error"].to_string(), &["refused"]);
+    }
     let summary = &found["summary"];
     assert_eq!((&summary["at_tip"], &summary["miss_next_upgrade"]), (&json!(count), &json!(1)));
     assert_eq!(fs::read_to_string(&csv)?.lines().count(), 1 + rows.len());
