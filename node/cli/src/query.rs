@@ -190,6 +190,16 @@ pub(crate) fn status(client: &Client) -> Result<Outcome> {
     rows.splice(2..2, details.map(|detail| ("", detail)));
     rows.extend(status.final_height.map(|height| ("final", format!("up to height {height}"))));
     rows.extend(status.steward.map(|steward| ("steward", steward.to_string())));
+    match (status.rules_version, status.next_upgrade) {
+        (1, None) => {}
+        (version, None) => rows.push(("rules", format!("version {version}"))),
+        (version, Some(height)) => {
+            rows.push((
+                "rules",
+                format!("version {version}, until the upgrade at height {height}"),
+            ));
+        }
+    }
     let kept = match (status.earliest_body, status.fully_verified) {
         (0, _) => "every block".into(),
         (earliest, true) => format!("blocks from {earliest}"),
