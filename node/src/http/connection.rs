@@ -31,7 +31,7 @@ pub(super) async fn serve(socket: TcpStream, from: SocketAddr, router: Router, r
     // Nagle's delay would hold up new work and events.
     socket.set_nodelay(true).ok();
     limit_unsent_bytes(&socket).ok();
-    let activity = Arc::new(Activity { waiting: Mutex::new(Waiting::ForRequest(Instant::now())) });
+    let activity = Arc::new(Activity { waiting: Mutex::new(Awaited::Request(Instant::now())) });
     let socket = TokioIo::new(Watched { socket, activity: activity.clone() });
     let service = service_fn(|mut request: Request<Incoming>| {
         request.extensions_mut().insert(ConnectInfo(from));
@@ -41,11 +41,11 @@ pub(super) async fn serve(socket: TcpStream, from: SocketAddr, router: Router, r
         let activity = activity.clone();
         // Boxed, so that an idle connection does not carry the room for it.
         Box::pin(async move {
-            *activity.waiting.lock() = Waiting::ForNode;
+            *activity.waiting.lock() = Awaited::Node;
             let method = request.method().clone();
             let Ok(response) = router.oneshot(request).await;
             let response = replies.count(&method, response).await;
-            *activity.waiting.lock() = Waiting::ForRequest(Instant::now());
+            *activity.waiting.lock() = Awaited::Request(Instant::now());
             Ok::<_, Infallible>(response)
         })
     });
@@ -63,31 +63,31 @@ pub(super) async fn serve(socket: TcpStream, from: SocketAddr, router: Router, r
 
 /// What a connection waits for, and since when.
 #[derive(Clone, Copy)]
-enum Waiting {
-    /// For the client to take more of the last reply, or to begin a request.
-    ForRequest(Instant),
-    /// For the rest of a request's headers. Trickling them gains no time.
-    ForHeaders(Instant),
-    /// For a route's reply. A route that reads a body limits the time for that itself.
-    ForNode,
+enum Awaited {
+    /// The client, to take more of the last reply, or to begin a request.
+    Request(Instant),
+    /// The rest of a request's headers. Trickling them gains no time.
+    Headers(Instant),
+    /// A route's reply. A route that reads a body limits the time for that itself.
+    Node,
 }
 
 struct Activity {
-    waiting: Mutex<Waiting>,
+    waiting: Mutex<Awaited>,
 }
 
 impl Activity {
     fn note_read(&self) {
         let mut waiting = self.waiting.lock();
-        if matches!(*waiting, Waiting::ForRequest(_)) {
-            *waiting = Waiting::ForHeaders(Instant::now());
+        if matches!(*waiting, Awaited::Request(_)) {
+            *waiting = Awaited::Headers(Instant::now());
         }
     }
 
     fn note_write(&self) {
         let mut waiting = self.waiting.lock();
-        if !matches!(*waiting, Waiting::ForNode) {
-            *waiting = Waiting::ForRequest(Instant::now());
+        if !matches!(*waiting, Awaited::Node) {
+            *waiting = Awaited::Request(Instant::now());
         }
     }
 
@@ -96,8 +96,8 @@ impl Activity {
         loop {
             let waiting = *self.waiting.lock();
             let waited = match waiting {
-                Waiting::ForRequest(since) | Waiting::ForHeaders(since) => since.elapsed(),
-                Waiting::ForNode => Duration::ZERO,
+                Awaited::Request(since) | Awaited::Headers(since) => since.elapsed(),
+                Awaited::Node => Duration::ZERO,
             };
             if waited >= PATIENCE {
                 return;

@@ -149,7 +149,8 @@ impl World {
 
     fn pay(&mut self) -> Result<(Hash, Address)> {
         let nonce = self.payments;
-        let number = if nonce % 10 == 0 { REGULAR_PAYEES + nonce } else { nonce % REGULAR_PAYEES };
+        let number =
+            if nonce.is_multiple_of(10) { REGULAR_PAYEES + nonce } else { nonce % REGULAR_PAYEES };
         let to = address(number);
         let terms = Terms { to, amount: 1000, fee: FEE, nonce };
         let payment = self.payer.transfer(&self.params.genesis().hash, terms);
@@ -161,7 +162,7 @@ impl World {
     /// A rig's job may lack the latest payments, so every other block is mined through the API.
     fn mine(&mut self, count: u64) -> Result<()> {
         let began = Instant::now();
-        let tip = if count % 2 == 0 {
+        let tip = if count.is_multiple_of(2) {
             self.farm.api().regtest_mine(1, None)?.best_hash
         } else {
             self.rigs[(count / 2 % RIGS) as usize].mine(&self.tip)?
@@ -207,7 +208,7 @@ impl World {
         let block_ms = std::mem::take(&mut self.block_time).as_secs_f64() * 1e3 / blocks;
 
         self.restarted.wait_tip(&self.tip)?;
-        let is_killed = (count / self.plan.between_samples) % 2 == 0;
+        let is_killed = (count / self.plan.between_samples).is_multiple_of(2);
         if is_killed {
             self.restarted.kill()?;
         } else {

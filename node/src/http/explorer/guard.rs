@@ -10,7 +10,7 @@ use std::{
 use axum::{
     body::Body,
     extract::{ConnectInfo, Request, State},
-    http::{Method, header},
+    http::{HeaderValue, Method, header},
     middleware::Next,
     response::{IntoResponse, Response},
 };
@@ -109,6 +109,7 @@ pub(super) async fn check(
 ) -> Response {
     request.extensions_mut().insert(Caller::VISITOR);
     let visitor = guard.visitor(from.ip().to_canonical(), &request);
+    let is_for_data = request.uri().path().starts_with("/v1/");
     let mut response = if request.uri().path() == EVENTS {
         match guard.open_stream(visitor) {
             Some(stream) => hold_until_closed(next.run(request).await, stream),
@@ -120,6 +121,10 @@ pub(super) async fn check(
             Err(error) => error.into_response(),
         }
     };
+    // A browser would keep this connection beside its stream, and so take the places of two pages.
+    if is_for_data {
+        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+    }
     add_usual_headers(&mut response);
     response
 }
