@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use zpu_api::{MAX_SPEC_SIZE, SpecUrl, Trust};
 use zpu_consensus::Params;
 use zpu_support::{
@@ -53,8 +53,12 @@ impl RemoteSpec {
         let url = &self.url;
         let bytes =
             url.fetch(&self.trust).with_context(|| format!("cannot fetch a spec from {url}"))?;
-        zpu_genesis::from_toml(&bytes).with_context(|| {
-            format!("{url} is no spec that this release can read (check the URL, or upgrade)")
+        zpu_genesis::from_toml(&bytes).map_err(|error| {
+            // It quotes the server's text, which must not steer the terminal.
+            let cause = error.to_string().replace(char::is_control, " ");
+            anyhow!(
+                "{url} is no spec that this release can read (check the URL, or upgrade): {cause}"
+            )
         })
     }
 
