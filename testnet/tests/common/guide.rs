@@ -7,6 +7,7 @@ use std::{
     collections::VecDeque,
     fs::{self, File},
     net::{TcpListener, UdpSocket},
+    ops::Range,
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
 };
@@ -17,12 +18,16 @@ use tempfile::{NamedTempFile, TempDir};
 use zpu_api::{Client, Status};
 use zpu_testnet::{PATIENCE, Signal, binary, wait_for};
 
+/// Below the ports that Linux hands out by itself, so that no other test's socket takes one between
+/// two runs of a node.
+const PORTS: Range<u16> = 10_000..32_000;
+
 /// A loopback address whose port is free, for TCP and for UDP.
 pub(crate) fn free_address() -> Result<String> {
     for _ in 0..100 {
-        let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
-        if UdpSocket::bind(address).is_ok() {
-            return Ok(address.to_string());
+        let address = format!("127.0.0.1:{}", fastrand::u16(PORTS));
+        if TcpListener::bind(&address).is_ok() && UdpSocket::bind(&address).is_ok() {
+            return Ok(address);
         }
     }
     bail!("no port is free")

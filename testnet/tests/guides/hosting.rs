@@ -37,6 +37,8 @@ impl Nginx {
         fs::write(host.path("nginx.conf"), config)?;
         let mut command = Command::new(program);
         command.arg("-p").arg(host.path("")).args(["-c", "nginx.conf", "-e", "nginx.log"]);
+        // To nginx itself, this variable lists inherited sockets.
+        command.env_remove("NGINX");
         let mut nginx = Self(command.spawn()?);
         wait_for_condition("nginx to listen", PATIENCE, || {
             ensure!(

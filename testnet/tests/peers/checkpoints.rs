@@ -5,9 +5,9 @@ use std::time::Instant;
 use anyhow::{Result, bail};
 use futures::StreamExt;
 use libp2p::{
-    Multiaddr, PeerId, StreamProtocol, Swarm, SwarmBuilder, noise,
-    request_response::{Behaviour, Config, Event, ProtocolSupport},
-    swarm::SwarmEvent,
+    Multiaddr, PeerId, StreamProtocol, Swarm, SwarmBuilder, noise, ping,
+    request_response::{self, Config, Event, ProtocolSupport},
+    swarm::{NetworkBehaviour, SwarmEvent},
     tcp, yamux,
 };
 use zpu_consensus::{ChainSpec, Checkpoint, Params, Pin};
@@ -24,8 +24,15 @@ use crate::{
 const BURST: f64 = 10.0;
 const PER_SECOND: f64 = 4.0;
 
+#[derive(NetworkBehaviour)]
+struct Behaviour {
+    checkpoints: request_response::Behaviour<Codec>,
+    /// The node closes a connection that does not answer pings.
+    ping: ping::Behaviour,
+}
+
 struct Sender {
-    swarm: Swarm<Behaviour<Codec>>,
+    swarm: Swarm<Behaviour>,
     node: PeerId,
 }
 
@@ -37,7 +44,10 @@ impl Sender {
         let mut swarm = SwarmBuilder::with_new_identity()
             .with_tokio()
             .with_tcp(tcp::Config::default(), noise::Config::new, yamux::Config::default)?
-            .with_behaviour(|_| Behaviour::new(protocols, Config::default()))?
+            .with_behaviour(|_| Behaviour {
+                checkpoints: request_response::Behaviour::new(protocols, Config::default()),
+                ping: ping::Behaviour::default(),
+            })?
             .with_swarm_config(|config| config.with_idle_connection_timeout(PATIENCE))
             .build();
         let id = node.peer_id().parse()?;
@@ -48,11 +58,12 @@ impl Sender {
     /// Sends one message, and says whether it was answered.
     fn send(&mut self, frame: Frame) -> Result<bool> {
         RUNTIME.block_on(async {
-            self.swarm.behaviour_mut().send_request(&self.node, frame);
+            self.swarm.behaviour_mut().checkpoints.send_request(&self.node, frame);
             loop {
                 match self.swarm.select_next_some().await {
-                    SwarmEvent::Behaviour(Event::Message { .. }) => return Ok(true),
-                    SwarmEvent::Behaviour(Event::OutboundFailure { .. }) => return Ok(false),
+                    SwarmEvent::Behaviour(BehaviourEvent::Checkpoints(event)) => {
+                        return Ok(matches!(event, Event::Message { .. }));
+                    }
                     SwarmEvent::OutgoingConnectionError { error, .. } => bail!("{error}"),
                     _ => {}
                 }
