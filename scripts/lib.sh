@@ -36,6 +36,23 @@ need_packages() {
     "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2
 }
 
+# Exports NGINX: the one that is named or installed, or else Debian's. That is only unpacked into
+# the cache, as installing it would start a server.
+find_nginx() {
+    local unpacked=$cache/nginx sudo=()
+    if [[ -z ${NGINX:-} ]] && ! NGINX=$(command -v nginx); then
+        NGINX=$unpacked/usr/sbin/nginx
+        if [[ ! -x $NGINX ]]; then
+            command -v apt-get >/dev/null || { say "error: install nginx, or name it in NGINX" && return 1; }
+            mkdir -p "$unpacked"
+            ((EUID == 0)) || sudo=(sudo)
+            "${sudo[@]}" apt-get update -qq
+            (cd "$unpacked" && apt-get download -qq nginx && dpkg -x nginx_*.deb .) || return 1
+        fi
+    fi
+    export NGINX
+}
+
 # RocksDB must be the version whose header librocksdb-sys carries.
 rocksdb_version() { sed -n '/^name = "librocksdb-sys"/{n;s/.*+\(.*\)"/\1/p;}' Cargo.lock; }
 
