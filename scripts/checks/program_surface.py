@@ -49,7 +49,8 @@ def run(programs: Path, words: list[str], folder: str = ".") -> subprocess.Compl
         capture_output=True,
         text=True,
         cwd=folder,
-        env=ENVIRONMENT,
+        # The wallet remembers its batches in the user's data folder.
+        env=ENVIRONMENT | {"XDG_DATA_HOME": str(Path(folder).resolve())},
         timeout=TIMEOUT_S,
     )
 

@@ -67,7 +67,10 @@ pub fn devnet_main() -> ExitCode {
 }
 
 fn log_error(error: &Error) {
-    log(&zpu_support::secret::scrub(&format!("error: {error:#}")));
+    // It may quote a fetched spec, whose text must not steer the terminal.
+    let message =
+        format!("error: {error:#}").replace(|sign: char| sign.is_control() && sign != '\n', " ");
+    log(&zpu_support::secret::scrub(&message));
 }
 
 fn exit_for_usage(error: &Error) -> ! {
