@@ -1,7 +1,7 @@
 //! `bump` and `cancel`: another payment with the same nonce, and a higher fee.
 
 use anyhow::{Result, bail, ensure};
-use zpu_api::Client;
+use zpu_api::{Client, ErrorCode};
 use zpu_consensus::VerifiedTransaction;
 use zpu_wallet::{checks, fees, node::persistently};
 
@@ -46,7 +46,14 @@ fn replace(
 ) -> Result<Outcome> {
     let key = Key::of(&args.payer)?;
     let account = Account::open(client, key.address(), &args.manner)?;
-    let info = persistently(|| client.transaction(&args.id))?;
+    let info = match persistently(|| client.transaction(&args.id)) {
+        Err(error) if error.code() == Some(&ErrorCode::NotFound) => bail!(
+            "nothing was changed: {error}\nIf another payment has replaced it, run this again with that \
+             one's id. `zpu-cli pending {}` lists those that wait",
+            key.address()
+        ),
+        found => found?,
+    };
     let old = checks::transaction(&account.genesis, args.id, &info)?;
     if let Some(block) = info.block {
         bail!("it is too late: the payment is confirmed, in block {}", block.height);
