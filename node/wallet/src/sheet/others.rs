@@ -78,9 +78,22 @@ const WARNINGS: &[&str] = &[
     "already sent",
     "was paid",
     "has been paid",
+    "on hold",
 ];
 /// These do so at the start of a cell, as in `Paid in cash`.
-const SETTLED_STARTS: &[&str] = &["paid", "sent", "settled", "cancelled", "canceled", "refunded"];
+const SETTLED_STARTS: &[&str] = &[
+    "paid",
+    "sent",
+    "settled",
+    "cancelled",
+    "canceled",
+    "refunded",
+    "hold",
+    "duplicate",
+    "void",
+    "voided",
+    "rejected",
+];
 /// After `paid`, these name what the payment is for, as in `Paid leave`.
 const PAID_FOR: &[&str] =
     &["leave", "time", "holiday", "holidays", "vacation", "sick", "overtime", "hours", "ads"];
