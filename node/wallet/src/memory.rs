@@ -5,8 +5,7 @@
 //! only added to. No payment depends on them, so a file or a line that cannot be read is passed over.
 
 use std::{
-    collections::BTreeSet,
-    fs::{self, File},
+    fs::{self, File, TryLockError},
     io::{self, BufRead, BufReader, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
 };
@@ -16,6 +15,7 @@ use zpu_consensus::{Address, Hash, Transaction, VerifiedTransaction};
 
 const REPLACEMENTS: &str = "replacements.jsonl";
 const ROWS: &str = "rows.jsonl";
+const BATCH_LOCK: &str = "batch.lock";
 
 /// A payment that was signed for a row of a sheet.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -28,8 +28,6 @@ pub struct SentRow {
     pub to: Address,
     /// In units.
     pub amount: u64,
-    /// Those of [its row](crate::sheet::Row::references).
-    pub references: BTreeSet<String>,
     /// Where the sheet's record was.
     pub record: String,
 }
@@ -88,6 +86,17 @@ impl Memory {
         self.lines(ROWS, 0).filter_map(|line| serde_json::from_slice(&line).ok())
     }
 
+    /// Takes the account's turn to send a batch, which lasts until the file is dropped. There is none
+    /// while another process has it.
+    pub fn try_turn(&self) -> io::Result<Option<File>> {
+        let file = self.open(BATCH_LOCK)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(file)),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+
     fn read_replacement(&self, line: &[u8]) -> Option<(Hash, VerifiedTransaction)> {
         let Replacement { old, raw } = serde_json::from_slice(line).ok()?;
         let new = Transaction::decode(&hex::decode(raw).ok()?).ok()?;
@@ -112,13 +121,17 @@ impl Memory {
     /// One write adds the line, so several processes may add at once. It starts with a line end, in
     /// case a crash has cut the line before.
     fn append(&self, name: &str, value: &impl Serialize) -> io::Result<File> {
+        let mut file = self.open(name)?;
+        let line = format!("\n{}\n", serde_json::to_string(value)?);
+        file.write_all(line.as_bytes())?;
+        Ok(file)
+    }
+
+    fn open(&self, name: &str) -> io::Result<File> {
         let mut folders = fs::DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
         folders.recursive(true).create(&self.folder)?;
-        let mut file = File::options().append(true).create(true).open(self.folder.join(name))?;
-        let line = format!("\n{}\n", serde_json::to_string(value)?);
-        file.write_all(line.as_bytes())?;
-        Ok(file)
+        File::options().read(true).append(true).create(true).open(self.folder.join(name))
     }
 }

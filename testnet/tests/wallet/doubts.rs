@@ -63,7 +63,62 @@ fn a_copy_that_was_paid_while_the_question_stood_is_noticed() -> Result<()> {
 }
 
 #[test]
-fn another_months_title_is_refused_under_the_old_name_and_paid_under_a_new_one() -> Result<()> {
+fn a_copy_whose_rows_were_renumbered_or_whose_dates_were_saved_anew_is_refused() -> Result<()> {
+    let node = regtest()?;
+    let with = |cell: &str| format!("No,address,amount\n{cell},{},0.001\n", payee(1));
+    batch(node.api().url(), &file(&node, "a.csv", with("2026-05-31"))?, &[])?.result(0)?;
+    for (name, cell) in [("b.csv", "5/31/26"), ("c.csv", "46173"), ("d.csv", "2")] {
+        batch(node.api().url(), &file(&node, name, with(cell))?, &[])?.fails("--new-payments")?;
+    }
+    assert_paid(&node, 1..=1, 1)
+}
+
+#[test]
+fn of_copies_that_are_started_together_one_pays() -> Result<()> {
+    let node = regtest()?;
+    let mut runs = Vec::new();
+    for name in ["a.csv", "b.csv", "c.csv", "d.csv"] {
+        runs.push(batch(node.api().url(), &file(&node, name, sheet(2))?, &[])?);
+    }
+    let paid = runs.iter_mut().filter_map(|run| run.finish(0).ok()).count();
+    assert_eq!(paid, 1);
+    assert_paid(&node, 1..=2, 1)
+}
+
+#[test]
+fn a_dated_sheet_that_was_edited_after_0_2_0_paid_it_is_refused() -> Result<()> {
+    let node = regtest()?;
+    let url = node.api().url();
+    let of = |month: &str| format!("address,amount,note\n{},0.001,{month}\n", payee(1));
+    let path = file(&node, "s.csv", of("May"))?;
+    batch(url, &path, &[])?.result(0)?;
+    // That release noted only the payments.
+    let record = fs::read_to_string(format!("{path}.paid"))?;
+    let is_newer = |line: &&str| [" cells ", " at ", "title "].iter().any(|it| line.contains(it));
+    let old: String = record.split_inclusive('\n').filter(|line| !is_newer(line)).collect();
+    fs::write(format!("{path}.paid"), old)?;
+    fs::write(&path, of("June"))?;
+    let later = std::time::SystemTime::now() + std::time::Duration::from_secs(5);
+    fs::File::options().write(true).open(&path)?.set_modified(later)?;
+
+    batch(url, &path, &[])?.fails("the sheet was saved since")?;
+    batch(url, &path, &["--same-payments"])?.result(0)?;
+    batch(url, &path, &[])?.result(0)?;
+    assert_paid(&node, 1..=1, 1)
+}
+
+#[test]
+fn cancelling_a_payment_that_was_bumped_says_what_to_do() -> Result<()> {
+    let node = regtest()?;
+    let url = node.api().url();
+    let id = send(url, 1, &[])?.result(0)?["id"].take();
+    paying(url, &["bump", text(&id)?])?.result(0)?;
+    paying(url, &["cancel", text(&id)?])?.fails("run this again with that one's id")
+}
+
+#[test]
+fn another_months_title_is_refused_under_the_old_name_and_is_new_only_if_the_user_says_so()
+-> Result<()> {
     let node = regtest()?;
     let url = node.api().url();
     let titled = |title: &str| format!("{title}\n{}", sheet(2));
@@ -71,7 +126,9 @@ fn another_months_title_is_refused_under_the_old_name_and_paid_under_a_new_one()
     batch(url, &path, &[])?.result(0)?;
     fs::write(&path, titled("Payroll for February"))?;
     batch(url, &path, &[])?.fails("under another title")?;
-    batch(url, &file(&node, "february.csv", titled("Payroll for February"))?, &[])?.result(0)?;
+    let february = file(&node, "february.csv", titled("Payroll for February"))?;
+    batch(url, &february, &[])?.fails("--new-payments")?;
+    batch(url, &february, &["--new-payments"])?.result(0)?;
 
     fs::write(&path, titled("January's payroll"))?;
     batch(url, &path, &["--same-payments"])?.result(0)?;

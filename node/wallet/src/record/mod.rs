@@ -140,6 +140,12 @@ impl Record {
         entry.nonce.is_some() && entry.recorded_cells.is_some_and(|it| Some(it) != entry.cells)
     }
 
+    /// Whether the row with this index was sent by release 0.2.0, which did not note its other cells.
+    pub fn lacks_cells(&self, index: usize) -> bool {
+        let entry = &self.entries[index];
+        entry.nonce.is_some() && entry.recorded_cells.is_none()
+    }
+
     /// Whether rows were sent under another title. One that was only added counts if it has a date.
     pub fn had_other_title(&self, title: &Title) -> bool {
         let has_sent = self.entries.iter().any(|entry| entry.nonce.is_some());
@@ -376,8 +382,7 @@ mod tests {
     const GENESIS: Hash = Hash([1; 32]);
 
     fn row(amount: u64) -> Row {
-        let references = Default::default();
-        Row { number: 0, to: Address([7; 32]), amount, other_cells: Hash([0; 32]), references }
+        Row { number: 0, to: Address([7; 32]), amount, other_cells: Hash([0; 32]), is_dated: false }
     }
 
     fn open(path: &Path, amounts: &[u64]) -> Result<(Record, Vec<Intent>), RecordError> {

@@ -101,7 +101,7 @@ const WORDS: &[(&str, &str)] = &[
 /// "Paid" in Portuguese is "payment" in Spanish, so only a cell is read so, and no heading.
 const PAID_IN_A_CELL: &str = "pago";
 
-/// The months, by which two sheets with equal payments may be told apart.
+/// The months, which show that a title or a row is dated.
 const MONTHS: &str = "january february march april may june july august september october november \
     december jan feb mar apr jun jul aug sep oct nov dec januar februar märz mai juni juli oktober \
     dezember janvier février mars avril juin juillet août septembre octobre novembre décembre enero \

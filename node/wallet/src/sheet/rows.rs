@@ -1,7 +1,5 @@
 //! The rows below the header: payments, totals, and the header again.
 
-use std::collections::BTreeSet;
-
 use zpu_consensus::{Address, Hash, amount};
 
 use super::{
@@ -30,16 +28,8 @@ pub struct Row {
     pub amount: u64,
     /// A digest of the words in its other cells, whatever their columns, case and punctuation.
     pub other_cells: Hash,
-    /// The numbers and the months in those cells and in the title, such as an invoice's or a date.
-    pub references: BTreeSet<String>,
-}
-
-impl Row {
-    /// Whether an equal payment with these references is plainly another: each of the two has a
-    /// number or a month that the other lacks.
-    pub fn differs_from(&self, references: &BTreeSet<String>) -> bool {
-        !self.references.is_subset(references) && !references.is_subset(&self.references)
-    }
+    /// Whether a number or a month is among those words, such as an invoice's or a date.
+    pub is_dated: bool,
 }
 
 pub(super) struct Body {
@@ -73,16 +63,13 @@ pub(super) fn read(layout: &Layout, purpose: Purpose) -> Result<Body, SheetError
     let others = others::Checks::new(layout, &payments, notation);
     others.check_unit(&comments)?;
     others.check_columns(&payments)?;
-    let (title, title_references) = title::read(layout, &comments);
+    let title = title::read(layout, &comments);
     let mut rows = Vec::new();
     let mut complaints = Vec::new();
     for record in &payments {
         let row = read_payment(record, layout, notation, purpose);
         match row.and_then(|row| others.check(record, row.amount).map(|()| row)) {
-            Ok(mut row) => {
-                row.references.extend(title_references.iter().cloned());
-                rows.push(row);
-            }
+            Ok(row) => rows.push(row),
             Err(complaint) => complaints.push(complaint),
         }
     }
@@ -131,13 +118,7 @@ fn read_payment(
     let amount = amount.map_err(|cause| refuse(layout.amount, cause))?;
     let phrases = other_phrases(record, layout);
     let other_cells = title::digest(&phrases);
-    Ok(Row {
-        number: record.number,
-        to,
-        amount,
-        other_cells,
-        references: title::references(&phrases),
-    })
+    Ok(Row { number: record.number, to, amount, other_cells, is_dated: title::are_dated(&phrases) })
 }
 
 fn other_phrases(record: &Record, layout: &Layout) -> Vec<String> {

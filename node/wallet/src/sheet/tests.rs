@@ -176,6 +176,8 @@ fn a_row_that_may_not_be_due_is_refused() {
         ("Type", "withdrawal", "deposit"),
         ("Note", "rent", "CANCELLED"),
         ("Note", "Paid leave", "Paid in cash"),
+        ("Note", "Household", "HOLD - left company"),
+        ("Note", "On holiday", "put on hold by HR"),
         ("Note", "to be paid", "paid 3/5"),
         ("Note", "not paid", "sent 2026-05-03"),
         ("Payment date", "", "2026-05-03"),
@@ -223,16 +225,10 @@ fn a_row_that_is_not_due_is_refused_in_other_languages_and_code_pages() {
 }
 
 #[test]
-fn a_title_and_references_tell_one_month_from_the_next() {
+fn a_title_tells_one_month_from_the_next() {
     let read = |text: &str| parse(with_addresses(text).as_bytes(), &Columns::default()).unwrap();
-    let differ = |first: &str, second: &str| {
-        read(first).rows[0].differs_from(&read(second).rows[0].references)
-    };
-    assert!(differ("Pay for May\n@A,1", "Pay for June\n@A,1"));
-    assert!(differ("to,amount,for\n@A,1,INV-17", "to,amount,for\n@A,1,INV-18"));
-    assert!(!differ("to,amount,for\n@A,1,2026-05-01", "to,amount,for\n@A,1,5/1/2026"));
-    assert!(!differ("Pay for May\n@A,1", "Copy 2 of pay for May\n@A,1"));
-    assert!(!differ("@A,1", "June\n@A,1"));
+    let is_dated = |note: &str| read(&format!("to,amount,for\n@A,1,{note}")).rows[0].is_dated;
+    assert!(is_dated("INV-17") && is_dated("pay for May") && !is_dated("rent"));
     assert_eq!(read("Payroll, May\nto,amount\n@A,1").title, read("PAYROLL MAY\n@A;1").title);
     assert_ne!(read("to,Amount May\n@A,1").title, read("to,Amount June\n@A,1").title);
 }

@@ -1,14 +1,8 @@
 //! What a sheet says of when, and for what, it is paid. That tells one month's from the next.
 
-use std::collections::BTreeSet;
-
 use zpu_consensus::Hash;
 
 use super::{cell, languages, layout::Layout, table::Record};
-
-/// A text gives this many references at most, each of this many bytes at most.
-const MAX_REFERENCES: usize = 16;
-const MAX_LENGTH: usize = 32;
 
 /// The words above the header and in comments, and any month or year in the amounts' heading.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,17 +13,15 @@ pub struct Title {
     pub is_dated: bool,
 }
 
-/// The title, and its references.
-pub(super) fn read(layout: &Layout, comments: &[&Record]) -> (Title, BTreeSet<String>) {
+pub(super) fn read(layout: &Layout, comments: &[&Record]) -> Title {
     let records = layout.titles.iter().chain(comments.iter().copied());
     let mut phrases: Vec<_> = records.flat_map(|it| &it.cells).map(|it| cell::phrase(it)).collect();
     if let Some(header) = layout.header {
-        phrases.extend(references(&[cell::phrase(header.cell(layout.amount))]));
+        let heading = cell::phrase(header.cell(layout.amount));
+        phrases.extend(heading.split(' ').filter(|word| is_a_date(word)).map(String::from));
     }
     phrases.retain(|phrase| !phrase.is_empty());
-    let references = references(&phrases);
-    let title = Title { digest: digest(&phrases), is_dated: !references.is_empty() };
-    (title, references)
+    Title { digest: digest(&phrases), is_dated: are_dated(&phrases) }
 }
 
 /// It is zero for no phrases.
@@ -40,18 +32,11 @@ pub(super) fn digest(phrases: &[String]) -> Hash {
     }
 }
 
-/// The numbers and the months in these phrases. Saving a date in another form keeps its numbers.
-pub(super) fn references(phrases: &[String]) -> BTreeSet<String> {
-    let mut references = BTreeSet::new();
-    for word in phrases.iter().flat_map(|phrase| phrase.split(' ')) {
-        let numbers = word.split(|c: char| !c.is_ascii_digit());
-        let numbers = numbers.map(|number| number.trim_start_matches('0'));
-        let month = Some(word).filter(|word| languages::is_a_month(word));
-        for reference in numbers.chain(month) {
-            if (1..=MAX_LENGTH).contains(&reference.len()) && references.len() < MAX_REFERENCES {
-                references.insert(reference.to_owned());
-            }
-        }
-    }
-    references
+/// Whether a number or a month is among these phrases.
+pub(super) fn are_dated(phrases: &[String]) -> bool {
+    phrases.iter().flat_map(|phrase| phrase.split(' ')).any(is_a_date)
+}
+
+fn is_a_date(word: &str) -> bool {
+    word.contains(|sign: char| sign.is_ascii_digit()) || languages::is_a_month(word)
 }

@@ -82,6 +82,27 @@ pub(super) fn ensure_no_row_has_changed(record: &Record, sheet: &Sheet) -> Resul
     } else {
         return Ok(());
     };
+    refuse_change(&change)
+}
+
+pub(super) fn is_newer_than_its_record(sheet: &Path, record: &Path) -> bool {
+    let written = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
+    written(sheet).zip(written(record)).is_some_and(|(sheet, record)| sheet > record)
+}
+
+/// A record of release 0.2.0 does not say which month or invoice a row had, so in a sheet that was
+/// edited since, it may have another.
+pub(super) fn ensure_old_rows_are_undated(record: &Record, sheet: &Sheet) -> Result<()> {
+    let is_dated = |index: usize| sheet.title.is_dated || sheet.rows[index].is_dated;
+    let is_in_doubt = |index: usize| record.lacks_cells(index) && is_dated(index);
+    if !(0..sheet.rows.len()).any(is_in_doubt) {
+        return Ok(());
+    }
+    let rows = list_rows(&sheet.rows, is_in_doubt);
+    refuse_change(&format!("{rows}, with a date or a number, and the sheet was saved since"))
+}
+
+fn refuse_change(change: &str) -> Result<()> {
     bail!(
         "nothing was sent: an earlier run sent {change}, so they may be new payments\n\
          If they are the same payments, pass --same-payments, and they are not paid again\n\

@@ -44,7 +44,6 @@ impl Journal for Notes<'_> {
                 nonce: payment.nonce,
                 to: row.to,
                 amount: row.amount,
-                references: row.references.clone(),
                 record: self.record_path.clone(),
             };
             remember(&mut self.memory, |memory| memory.note_row(&sent));

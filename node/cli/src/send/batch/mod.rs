@@ -6,7 +6,7 @@ mod preview;
 mod progress;
 mod repeats;
 
-use std::{path::Path, sync::atomic::Ordering};
+use std::{fs::File, path::Path, sync::atomic::Ordering};
 
 use anyhow::{Context, Result, anyhow, bail};
 use zpu_api::{Client, RELAY_FLOOR};
@@ -52,6 +52,7 @@ pub(crate) fn run(client: &Client, path: &Path, args: &SendArgs) -> Result<Outco
     if args.record.is_none() && !args.new_payments {
         doubts::ensure_no_record_is_stray(&account, path, &location.path, rows)?;
     }
+    let is_edited = doubts::is_newer_than_its_record(path, &location.path);
     let mut record = recall(&mut account, &location.path, rows, args)?;
     let mut locked_key = Some(key);
     // Only the key tells the bump of a row from an equal payment of another's.
@@ -63,6 +64,9 @@ pub(crate) fn run(client: &Client, path: &Path, args: &SendArgs) -> Result<Outco
     doubts::ensure_no_row_is_gone(&account.session.payer, rows.len(), args.new_payments)?;
     if !args.same_payments {
         doubts::ensure_no_row_has_changed(&record, &sheet)?;
+        if is_edited {
+            doubts::ensure_old_rows_are_undated(&record, &sheet)?;
+        }
     }
     let due = due_rows(&account.session.payer, rows.len(), args);
 
@@ -95,8 +99,9 @@ pub(crate) fn run(client: &Client, path: &Path, args: &SendArgs) -> Result<Outco
     if has_work {
         ask("Send them?", manner)?;
     }
-    // A copy of the sheet may have been paid while the question stood.
-    if has_work && !manner.yes && !args.new_payments {
+    let turn = if has_work { repeats::wait_for_turn(&mut account, manner.timeout)? } else { None };
+    // A copy of the sheet may have been paid meanwhile.
+    if has_work && !args.new_payments {
         account.look()?;
         repeats::ensure_no_row_is_paid(client, &account, &record, rows, &due)?;
     }
@@ -109,7 +114,7 @@ pub(crate) fn run(client: &Client, path: &Path, args: &SendArgs) -> Result<Outco
     }
     account.session.payer.set_name(payer_name(&record_path));
     let mut notes = Notes::new(record, &record_path, account.memory.clone(), rows);
-    let ended = pay(&mut account, &mut notes, rows, &earlier, goal, args);
+    let ended = pay(&mut account, &mut notes, rows, &earlier, turn, args);
     let after = Progress::of(&account.session.payer, rows, &earlier);
     let failure = match ended {
         Ok(()) if after.has_met(goal) => None,
@@ -162,9 +167,10 @@ fn pay(
     notes: &mut Notes,
     rows: &[Row],
     earlier: &Earlier,
-    goal: Goal,
+    mut turn: Option<File>,
     args: &SendArgs,
 ) -> Result<()> {
+    let goal = args.manner.goal(Goal::Sent);
     let is_interrupted = account.session.interrupter();
     zpu_support::signals::on_stop(move |is_repeat| {
         if is_repeat {
@@ -174,9 +180,15 @@ fn pay(
     })?;
     let timeout = args.manner.timeout;
     let mut news = News::default();
-    let ended = account.session.run(goal, timeout, notes, |payer, error| match error {
-        Some(error) => news.tell(format!("waiting: {error}")),
-        None => news.tell(Progress::of(payer, rows, earlier).headline()),
+    let ended = account.session.run(goal, timeout, notes, |payer, error| {
+        // Other batches need not wait for this one's blocks.
+        if turn.is_some() && payer.is_done(Goal::Sent) {
+            turn = None;
+        }
+        match error {
+            Some(error) => news.tell(format!("waiting: {error}")),
+            None => news.tell(Progress::of(payer, rows, earlier).headline()),
+        }
     });
     match ended {
         Err(zpu_wallet::Error::TimedOut) => {

@@ -2,9 +2,16 @@
 //!
 //! A sheet may have been copied, or moved without its record, and a record may have been cut short.
 //! The account's own payments show that, on any machine. The user's data folder adds those that
-//! the node has pruned, and says which were for another month or invoice.
+//! the node has pruned. Other cells are not believed to tell two batches apart: rows get renumbered,
+//! and dates get saved in other forms.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    fs::File,
+    path::Path,
+    thread,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result, bail};
 use zpu_api::Client;
@@ -17,13 +24,42 @@ use zpu_wallet::{
     sheet::Row,
 };
 
-use crate::{output::printable, send::account::Account};
+use crate::{
+    output::printable,
+    send::{
+        account::{Account, remember},
+        report::News,
+    },
+};
 
 /// So many of the account's latest payments are read from the node.
 const MAX_READ: u64 = 100_000;
-/// A payment is compared with so many equal rows. If there are more, it may be any of theirs.
-const MAX_COMPARED: usize = 100;
 const MAX_LISTED: usize = 10;
+const TURN_POLL: Duration = Duration::from_millis(100);
+
+/// Waits until no other batch of the account is being sent from this machine. Two copies that were
+/// started together would each find nothing paid. There is no turn to take without a data folder.
+pub(super) fn wait_for_turn(account: &mut Account, limit: Duration) -> Result<Option<File>> {
+    let start = Instant::now();
+    let mut news = News::default();
+    loop {
+        let mut turn = None;
+        remember(&mut account.memory, |memory| {
+            turn = memory.try_turn()?;
+            Ok(())
+        });
+        if turn.is_some() || account.memory.is_none() {
+            return Ok(turn);
+        }
+        if start.elapsed() >= limit {
+            bail!(
+                "nothing was sent: another batch of this account is being sent. Run this again when that has ended"
+            );
+        }
+        news.tell("waiting for another batch of this account to be sent".into());
+        thread::sleep(TURN_POLL);
+    }
+}
 
 /// Fails if a `due` row equals a payment that the record lacks. Those that the account made before
 /// the record's first do not count, as they were looked at then.
@@ -37,13 +73,13 @@ pub(super) fn ensure_no_row_is_paid(
     let payer = &account.session.payer;
     let view = account.view();
     let mut recorded = HashSet::new();
-    let mut unpaid = HashMap::<(Address, u64), Vec<&Row>>::new();
+    let mut unpaid = HashMap::<(Address, u64), &Row>::new();
     for (index, state) in payer.states().iter().enumerate() {
         let intent = payer.intent(index);
         recorded.extend(intent.nonce());
         let needs_a_nonce = !intent.is_signed() || matches!(state, State::Displaced { .. });
         if needs_a_nonce && due.binary_search(&index).is_ok() {
-            unpaid.entry((intent.to(), intent.amount())).or_default().push(&rows[index]);
+            unpaid.entry((intent.to(), intent.amount())).or_insert(&rows[index]);
         }
     }
     if unpaid.is_empty() {
@@ -68,8 +104,8 @@ pub(super) fn ensure_no_row_is_paid(
 
     let mut equal = Vec::new();
     for (_, payment) in payments.iter().rev().filter(|(nonce, _)| !recorded.contains(nonce)) {
-        let Some(rows) = unpaid.get(&(payment.to, payment.amount)) else { continue };
-        equal.extend(describe_if_equal(payment, rows, remembered.get(&payment.id)));
+        let Some(row) = unpaid.get(&(payment.to, payment.amount)) else { continue };
+        equal.push(describe(row, payment, remembered.get(&payment.id)));
     }
     if !equal.is_empty() {
         refuse(equal)?;
@@ -83,15 +119,18 @@ pub(super) fn ensure_no_row_is_paid(
     Ok(())
 }
 
-/// `rows` have the payment's payee and amount. `sent` is the row that it was made for, if known.
-fn describe_if_equal(payment: &Outgoing, rows: &[&Row], sent: Option<&SentRow>) -> Option<String> {
-    let could_be_it = |(position, row): &(usize, &&Row)| {
-        *position >= MAX_COMPARED || sent.is_none_or(|sent| !row.differs_from(&sent.references))
+/// `sent` is the row that the payment was made for, if that is known.
+fn describe(row: &Row, payment: &Outgoing, sent: Option<&SentRow>) -> String {
+    let origin = match sent.map(|sent| &sent.record) {
+        Some(record) if Path::new(record).exists() => {
+            format!(", of the record {}", printable(record))
+        }
+        Some(record) => {
+            format!(", of a record that was moved or deleted from {}", printable(record))
+        }
+        None => String::new(),
     };
-    let (_, row) = rows.iter().enumerate().find(could_be_it)?;
-    let origin = sent.map(|sent| format!(", of the record {}", printable(&sent.record)));
-    let origin = origin.unwrap_or_default();
-    Some(format!("row {} equals the payment {}{origin}", row.number, payment.id))
+    format!("row {} equals the payment {}{origin}", row.number, payment.id)
 }
 
 fn refuse(mut equal: Vec<String>) -> Result<()> {
