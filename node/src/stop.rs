@@ -39,15 +39,20 @@ impl Stop {
     }
 
     fn ask(&self) {
-        if !*self.asked.borrow() {
+        if !self.was_asked() {
             tracing::info!("stopping; a second signal forces it");
         }
-        self.flag.store(true, Ordering::Relaxed);
         self.asked.send_replace(true);
+        self.flag.store(true, Ordering::Relaxed);
         std::thread::spawn(|| {
             std::thread::sleep(GRACE);
             force("out of time");
         });
+    }
+
+    /// Unlike the flag, this is not set by a failing database.
+    pub(crate) fn was_asked(&self) -> bool {
+        *self.asked.borrow()
     }
 
     pub(crate) async fn asked(&self) {

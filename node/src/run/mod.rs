@@ -56,7 +56,7 @@ pub(crate) async fn run(settings: &Settings, format: Format, stop: &Stop) -> any
     let folder = Arc::new(Folder::new(settings, &data_dir, &params));
     let _lock = folder.lock()?;
     let chain = match folder.open_with_pins(params, settings, stop) {
-        Err(_) if stop.check().is_err() => return Ok(()),
+        Err(_) if stop.was_asked() => return Ok(()),
         chain => chain?,
     };
     let params = chain.params();
