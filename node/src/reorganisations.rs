@@ -89,9 +89,17 @@ impl ReorganisationLog {
 
     /// The deepest of the last day, if it was deep.
     pub(crate) fn alarming(&self, now_ms: u64) -> Option<&ReorganisationRecord> {
+        self.deep_of_the_day(now_ms).max_by_key(|record| record.reverted)
+    }
+
+    /// The deep ones of the last day, oldest first.
+    pub(crate) fn deep_of_the_day(
+        &self,
+        now_ms: u64,
+    ) -> impl Iterator<Item = &ReorganisationRecord> {
         // A record that is stamped far ahead was made by a wrong clock, and must not warn for ever.
-        let recent = self.records.iter().filter(|it| it.time_ms.abs_diff(now_ms) < WARNING_MS);
-        recent.filter(|record| record.reverted >= DEEP).max_by_key(|record| record.reverted)
+        let recent = self.records.iter().filter(move |it| it.time_ms.abs_diff(now_ms) < WARNING_MS);
+        recent.filter(|record| record.reverted >= DEEP)
     }
 
     /// Forgets the oldest. The one that warns stays, however many shallow ones follow it.

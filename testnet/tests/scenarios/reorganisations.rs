@@ -40,6 +40,7 @@ fn a_rewrite_is_recorded_with_its_payments_and_warns_for_a_day_across_kills() ->
     assert_eq!(listed, [(spent_twice.id(), 4, true), (returned.id(), 4, false)]);
     assert_eq!([recorded.stale_blocks, recorded.stale_window], [7, 11]);
     assert_eq!(recorded.stale_rate, 7.0 / 18.0);
+    node.wait_log("deep reorganisation")?;
     let log = node.log();
     let line = log.lines().find(|line| line.contains("deep reorganisation")).unwrap();
     assert_mentions(line, &["WARN", "fork_height=3", "reverted=7", "work=7"]);
@@ -52,6 +53,13 @@ fn a_rewrite_is_recorded_with_its_payments_and_warns_for_a_day_across_kills() ->
     assert_eq!(metric(&node, "zpu_reorganisation_deepest_blocks")?, 7.0);
 
     submit(&node, &new.grow(70).blocks()[11..])?;
+    // A later one shows too, though it is less deep.
+    let mut rival = new.clone();
+    submit(&node, &new.grow(6).blocks()[81..])?;
+    submit(&node, &rival.set_miner(dev_address(6)).grow(7).blocks()[81..])?;
+    node.wait("the second warning", |status| {
+        status.warnings.iter().any(|warning| warning.message.contains("6 blocks above height 81"))
+    })?;
     shim.set_clock_ahead(23 * HOUR)?;
     let warning = wait_warning(&node, "reorganisation")?;
     assert_mentions(&warning, &["7 blocks above height 3", "7 attempts of work", "2 payments"]);

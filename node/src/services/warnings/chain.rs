@@ -1,5 +1,6 @@
 //! Warnings about how the best chain grows.
 
+use zpu_api::ReorganisationRecord;
 use zpu_p2p::sync::State;
 use zpu_support::time::format_duration;
 
@@ -12,17 +13,27 @@ const STALL_BLOCK_TIMES: u64 = 30;
 pub(super) fn deep_reorganisation(sources: &Sources) -> Option<String> {
     let now_ms = unix_ms();
     let log = sources.chain.reorganisation_log();
-    let record = log.alarming(now_ms)?;
-    Some(format!(
+    let deepest = log.alarming(now_ms)?;
+    let mut text = describe(deepest, now_ms);
+    // An operator who has seen to the deepest must still hear of the next.
+    if let Some(latest) = log.deep_of_the_day(now_ms).last()
+        && latest.number != deepest.number
+    {
+        text = format!("{}; and {text}", describe(latest, now_ms));
+    }
+    Some(format!("{text}. Check the payments that you count on: /v1/reorganisations lists them"))
+}
+
+fn describe(record: &ReorganisationRecord, now_ms: u64) -> String {
+    format!(
         "{} ago a reorganisation reverted the {} blocks above height {}, with {} attempts of work \
-         and {} payments that the new branch lacked. Check the payments that you count on: \
-         /v1/reorganisations lists them",
+         and {} payments that the new branch lacked",
         format_duration(now_ms.saturating_sub(record.time_ms) as f64 / 1e3),
         record.reverted,
         record.fork_height,
         record.reverted_work,
         record.unconfirmed
-    ))
+    )
 }
 
 pub(super) fn stalled(sources: &Sources) -> Option<String> {
