@@ -46,7 +46,7 @@ impl Activity {
             Self::State => "fetching the snapshot's accounts, in chunks",
             Self::Check => "checking the accounts against their header",
             Self::Verify => "verifying the blocks below the snapshot",
-            Self::Fork => "replaying a heavier fork from genesis",
+            Self::Fork => "replaying another branch from genesis",
             Self::Backfill => "fetching the blocks that were pruned",
         }
     }

@@ -34,7 +34,10 @@ pub(super) fn run(client: &Client, args: &SignArgs) -> Result<Outcome> {
     if let Some(last) = latest_of_node(client, &steward, &genesis)? {
         rows.push(("replaces", last.pin.to_string()));
         if pin.height < last.pin.height {
-            let effect = format!("the blocks above height {} will not be final", pin.height);
+            let effect = format!(
+                "the blocks above height {} will not be final, and a heavier branch that forks above it will replace them",
+                pin.height
+            );
             rows.push(("warning", effect));
         }
     }
@@ -84,7 +87,7 @@ fn chosen_block(client: &Client, status: &Status, args: &SignArgs) -> Result<Pin
 pub(super) fn describe(info: CheckpointInfo) -> Outcome {
     let state = match info.state {
         CheckpointState::Final => "final: the node's best chain has this block",
-        CheckpointState::Waiting => "waiting: the node has not reached this block",
+        CheckpointState::Waiting => "waiting: the node's best chain lacks this block",
         CheckpointState::Overruled => "overruled by the node's own pins or exclusions",
     };
     let lines = fields([

@@ -29,7 +29,8 @@ fn lacking_pin(sources: &Sources) -> Option<String> {
     Some(format!(
         "no peer has given a valid chain with the checkpoint {pin}, so the node is not synced and \
          serves no work. Connect to a node that has that block. If the checkpoint is wrong, take it \
-         out and restart, or start with --no-steward if it is the steward's: nothing is lost"
+         out and restart: nothing is lost. If it is the steward's, the steward replaces it with \
+         `zpu-cli checkpoint sign`, and until then --no-steward ignores it"
     ))
 }
 
