@@ -181,7 +181,7 @@ mod tests {
         let mut grown = encode(&Response::Status(status));
         grown.resize(request.response_limit(), 1);
         let Exchange { written, response } = exchange(request.clone(), &grown);
-        assert_eq!(written[..4], [82, 0, 0, 0]);
+        assert_eq!(written[..4], [115, 0, 0, 0]);
         assert_eq!(written[4..], encode(&request));
         assert_eq!(response, Ok(Response::Status(status)));
 

@@ -64,10 +64,8 @@ fn the_guide_to_restoring_a_backup_works_as_written() -> Result<()> {
     let guide =
         include_str!("../../../docs/service.md").split("To restore a backup").nth(1).unwrap();
     let steps = guide.split("```").nth(1).unwrap().trim_start_matches("sh");
-    let steps = steps
-        .replace("/var/backups/zpu/monday", "$1")
-        .replace("/var/lib/zpu", "$2")
-        .replace("testnet", "easy");
+    let steps =
+        steps.replace("$COPY", "$1").replace("/var/lib/zpu", "$2").replace("testnet", "easy");
     let tools = r#"systemctl() { :; }; zpu() { "$0" --chain "$spec" --data-dir "$data" "$@"; }; data=$2 spec=$3"#;
     let mut shell = Command::new("sh");
     shell.args(["-ec", &format!("{tools}\n{steps}")]).arg(binary("zpu-node")).arg(backup.path());

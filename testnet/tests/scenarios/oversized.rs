@@ -12,9 +12,9 @@ fn huge(path: &Path) -> Result<()> {
     Ok(fs::File::create(path)?.set_len(1 << 30)?)
 }
 
-fn assert_brief(what: &str, began: Instant, ran: &Ran, cause: &str) {
+fn assert_brief(what: &str, began: Instant, ran: &Ran, code: i32, cause: &str) {
     println!("{what}: refused in {:.2?}", began.elapsed());
-    ran.fails(1, &[cause]);
+    ran.fails(code, &[cause]);
     assert!(ran.stderr.len() < 1500 && ran.stderr.lines().count() < 10, "{what}: {}", ran.stderr);
 }
 
@@ -45,7 +45,9 @@ fn an_oversized_file_that_a_flag_names_gets_a_short_error() -> Result<()> {
                 .arg(file))?;
             let cause =
                 if flags.ends_with("chain") && file == line { "line 1" } else { "too large" };
-            assert_brief(&format!("{flags} {}", file.display()), began, &ran, cause);
+            // A node's wrong settings are wrong usage.
+            let code = if program == "zpu-node" { 2 } else { 1 };
+            assert_brief(&format!("{flags} {}", file.display()), began, &ran, code, cause);
         }
     }
     Ok(())
@@ -69,7 +71,7 @@ fn an_oversized_file_in_the_data_folder_is_named_or_done_without() -> Result<()>
         huge(&launch.chain_folder().join(name))?;
         let began = Instant::now();
         let ran = refused(&launch, &[])?;
-        assert_brief(name, began, &ran, name);
+        assert_brief(name, began, &ran, 1, name);
         ran.fails(1, &["too large"]);
     }
     Ok(())

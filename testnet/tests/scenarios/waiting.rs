@@ -89,7 +89,8 @@ fn a_node_that_sleeps_through_its_peers_window_gives_no_work_until_it_has_joined
 
     node.restart_with(&[SNAPSHOT, QUIET, "--bootnodes", source.address()])?;
     let joined = node.wait("the join", |status| {
-        status.best_hash == chain.tip().hash && status.sync == SyncState::Synced
+        let is_synced = status.best_hash == chain.tip().hash && status.sync == SyncState::Synced;
+        is_synced && status.phase.is_some()
     })?;
     assert!(!joined.fully_verified && joined.waiting_for.is_none(), "{joined:?}");
     let phase = joined.phase.unwrap();
