@@ -1,8 +1,13 @@
 //! `zpu-node`.
 
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod allocator;
+
 use std::process::ExitCode;
 
 fn main() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    allocator::fix_thresholds();
     let code = zpu_node::main();
     let status = (0..=2).find(|&status| code == ExitCode::from(status)).unwrap_or(1);
     // An ordinary exit destroys RocksDB's statics, and a thread that still holds a database aborts.
