@@ -20,8 +20,14 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         let difficulty = params.difficulty(&parent, timestamp_ms);
         let Rules { version, base_difficulty, .. } = params.rules(height);
         assert!(difficulty >= base_difficulty);
-        let header =
-            Header { version, height, parent: parent.hash, timestamp_ms, difficulty, ..parent.header };
+        let header = Header {
+            version,
+            height,
+            parent: parent.hash,
+            timestamp_ms,
+            difficulty,
+            ..parent.header
+        };
         let linked = branch.extend(&params, &header, u64::MAX).is_ok();
         assert_eq!(linked, timestamp_ms < 1 << 48);
     }

@@ -50,7 +50,8 @@ fn main() -> io::Result<()> {
 
     let offer = Offer { services: Offer::BLOCKS, earliest_body: 0, has_caught_up: true };
     let upgrades = Some(zpu_fuzz::wire::Upgrades { digest: genesis.hash, next: Some(5) });
-    let status = StatusMessage { status: Status::from(genesis), offer, clock_ms: Some(1), upgrades };
+    let status =
+        StatusMessage { status: Status::from(genesis), offer, clock_ms: Some(1), upgrades };
     let messages = [
         encode(&Request::Status(status)),
         encode(&Request::Headers(ids.clone())),
