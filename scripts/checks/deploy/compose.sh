@@ -3,9 +3,9 @@
 # shellcheck source=scripts/checks/deploy/sandbox.sh
 source "$(dirname "$0")/sandbox.sh"
 
-PATH=$UNPACKED/bin:$PATH
+PATH=$RELEASE/bin:$PATH
 explorer=http://127.0.0.1:9444
-compose() { docker-compose --progress quiet --file "$UNPACKED/deploy/compose.yaml" "$@"; }
+compose() { docker-compose --progress quiet --file "$RELEASE/deploy/compose.yaml" "$@"; }
 show_state() { compose ps --all && compose logs --tail 8; }
 
 build_image

@@ -5,8 +5,8 @@ source "$(dirname "$0")/sandbox.sh"
 # shellcheck source=scripts/checks/deploy/cluster.sh
 source scripts/checks/deploy/cluster.sh
 
-PATH=$UNPACKED/bin:$PATH
-chart=$UNPACKED/deploy/helm/zpu
+PATH=$RELEASE/bin:$PATH
+chart=$RELEASE/deploy/helm/zpu
 show_state() {
     kubectl get pods
     kubectl events | tail -n 15

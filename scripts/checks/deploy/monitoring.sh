@@ -4,7 +4,7 @@
 # shellcheck source=scripts/checks/deploy/sandbox.sh
 source "$(dirname "$0")/sandbox.sh"
 
-PATH=$UNPACKED/bin:$PATH
+PATH=$RELEASE/bin:$PATH
 prometheus=http://127.0.0.1:9090
 query() { get "$prometheus/api/v1/query" --data-urlencode "query=$1"; }
 has_data() { holds '.data.result | any(.value[1] != "NaN")' query "$1"; }
@@ -19,7 +19,7 @@ daemon rig zpu-cli mine --node stratum+tcp://127.0.0.1:9442 --stats 127.0.0.1:94
     --address "$address" --backend cpu --threads 1 --max-rate 5000
 daemon faucet zpu-cli faucet serve --key "$SCRATCH/faucet.key" --listen 127.0.0.1:9445
 
-cp "$UNPACKED"/deploy/{prometheus,alerts}.yml "$SCRATCH"
+cp "$RELEASE"/deploy/{prometheus,alerts}.yml "$SCRATCH"
 sed --in-place 's/_interval: .*/_interval: 2s/' "$SCRATCH/prometheus.yml"
 printf '  - job_name: zpu-faucet\n    static_configs: [targets: ["127.0.0.1:9445"]]\n' >>"$SCRATCH/prometheus.yml"
 daemon prometheus prometheus --config.file "$SCRATCH/prometheus.yml" \
@@ -28,14 +28,14 @@ eventually "all three to be scraped" has_data 'sum(up) == 3'
 
 # Grafana fills in its variables like this, with all instances chosen.
 jq -r '.panels[].targets[]?.expr | gsub("\\$instance"; ".*") | gsub("\\$__rate_interval"; "1m")' \
-    "$UNPACKED/deploy/grafana-dashboard.json" >"$SCRATCH/queries"
+    "$RELEASE/deploy/grafana-dashboard.json" >"$SCRATCH/queries"
 [[ -s $SCRATCH/queries ]] || fail "the dashboard has no queries"
 while read -r expression; do
     eventually "data for $expression" has_data "$expression"
 done <"$SCRATCH/queries"
 
 # The tests of the alerts make their series up, so their names are held to the real ones here.
-metrics=$(grep 'expr:' "$UNPACKED/deploy/alerts.yml" | grep -oE '\b(zpu|process)_[a-z_]+' | sort -u)
+metrics=$(grep 'expr:' "$RELEASE/deploy/alerts.yml" | grep -oE '\b(zpu|process)_[a-z_]+' | sort -u)
 for metric in $metrics; do
     # Only a rig with a card has this one.
     [[ $metric == zpu_miner_device_temperature_celsius ]] || has_data "$metric" || fail "nothing has $metric"

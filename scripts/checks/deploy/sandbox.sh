@@ -9,6 +9,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/../../lib.sh"
 fail() { say "error: $*" && exit 1; }
 
 (($$ == 1)) || fail "run this through scripts/check-deploy"
+: "${ARCHIVE:?}" "${RELEASE:?}" "${SCRATCH:?}" "${DEBIAN_ROOT:?}"
 unset "${!ZPU_@}" http_proxy https_proxy HTTP_PROXY HTTPS_PROXY
 export HOME=$SCRATCH/home TMPDIR=$SCRATCH/tmp
 mkdir "$HOME" "$TMPDIR"

@@ -6,7 +6,7 @@ source "$(dirname "$0")/sandbox.sh"
 
 root=$SCRATCH/machine
 cp --archive "$DEBIAN_ROOT" "$root"
-cp --archive "$UNPACKED" "$root/root/archive"
+cp --archive "$RELEASE" "$root/root/archive"
 # Both would set values of the whole machine.
 ln -s /dev/null "$root/etc/systemd/system/systemd-sysctl.service"
 ln -s /dev/null "$root/etc/systemd/system/systemd-binfmt.service"
@@ -27,14 +27,14 @@ configure() { sed --in-place "$1" "$root/etc/zpu/config.toml"; }
 # as_printed HEADING: runs the first block of commands under this heading of the manual.
 as_printed() {
     local commands
-    commands=$(sed -n "/^#* $1\$/,/^\`\`\`\$/p" "$UNPACKED/docs/service.md" | sed '1,/^```sh$/d; $d')
+    commands=$(sed -n "/^#* $1\$/,/^\`\`\`\$/p" "$RELEASE/docs/service.md" | sed '1,/^```sh$/d; $d')
     [[ -n $commands ]] || fail "the manual has no commands under $1"
     inside sh -ec "$commands"
 }
 
 eventually "systemd" inside systemctl is-active multi-user.target
 as_printed "A service"
-address=$("$UNPACKED/bin/zpu-cli" key new --unencrypted "$SCRATCH/miner.key")
+address=$("$RELEASE/bin/zpu-cli" key new --unencrypted "$SCRATCH/miner.key")
 configure "s/^chain = .*/chain = \"dev\"\nbootstrap = true\nmine = true\ncoinbase = \"$address\"/"
 configure 's/^\[mining\]/&\nthreads = 1\nmax-rate = 5000/'
 inside systemctl enable --now zpu-node
