@@ -135,16 +135,22 @@ impl Intent {
         if self.signature(payment.id()).is_some() {
             return true;
         }
-        match self.origin {
-            Origin::AtNonce(_) | Origin::Gap(_) | Origin::Bump(_) => self.has_terms_of(payment),
+        let is_plain = || signer.is_some_and(|signer| signer.is_plain(payment));
+        match &self.origin {
+            Origin::AtNonce(_) | Origin::Gap(_) => self.has_terms_of(payment),
             Origin::Signed => self.could_be_bumped_to(payment),
-            Origin::New if !self.could_be_bumped_to(payment) => false,
-            Origin::New => {
-                let is_ancestor = |old: &VerifiedTransaction| {
-                    old == payment || signer.is_some_and(|signer| signer.descends(payment, old))
+            // An equal payment may be another payer's. The old one's own forerunner is not.
+            Origin::Bump(old) => {
+                let is_related = || {
+                    is_bump_of(payment, old, signer, replacements)
+                        || is_bump_of(old, payment, signer, replacements)
                 };
-                let mut known = self.signatures.iter().flat_map(|own| replacements.line_of(own));
-                signer.is_some_and(|signer| signer.is_plain(payment)) || known.any(is_ancestor)
+                self.has_terms_of(payment) && (is_plain() || is_related())
+            }
+            Origin::New => {
+                let is_ancestor = |own| is_bump_of(payment, own, signer, replacements);
+                self.could_be_bumped_to(payment)
+                    && (is_plain() || self.signatures.iter().any(is_ancestor))
             }
         }
     }
@@ -159,4 +165,17 @@ impl Intent {
     pub fn has_terms_of(&self, payment: &Transaction) -> bool {
         payment.to == self.to && payment.amount == self.amount
     }
+}
+
+/// Whether `payment` is `ancestor`, or a bump of it or of its known replacements.
+fn is_bump_of(
+    payment: &VerifiedTransaction,
+    ancestor: &VerifiedTransaction,
+    signer: Option<&Signer>,
+    replacements: &Replacements,
+) -> bool {
+    replacements
+        .line_of(ancestor)
+        .into_iter()
+        .any(|old| old == payment || signer.is_some_and(|signer| signer.descends(payment, old)))
 }

@@ -104,3 +104,9 @@ fn every_intent_is_paid_once_whatever_happens() {
         }
     }
 }
+
+/// In this run another payer's equal payment takes the nonce while a bump is under way.
+#[test]
+fn a_bump_does_not_count_an_equal_payment_of_another_payers() {
+    assert_eq!(run::play(6314).broken, BTreeMap::new());
+}
