@@ -53,7 +53,8 @@ lacks "--bootstrap"
 
 # Helm writes large numbers with an exponent, and Kubernetes replaces variables in arguments.
 # shellcheck disable=SC2016
-renders "Deployment Service StatefulSet" --set-json 'rigs.cpu.maxRate=2000000,nodes.flags=["$(A): #"]'
+renders "Deployment Service StatefulSet" --set-json 'rigs.cpu.maxRate=2000000,nodes.flags=["$(A): #",3000000]'
+has '"3000000"'
 has "--max-rate=2000000"
 # shellcheck disable=SC2016
 has '"$$(A): #"'

@@ -13,7 +13,7 @@ address=$(zpu-cli key new --unencrypted "$SCRATCH/miner.key")
 faucet=$(zpu-cli key new --unencrypted "$SCRATCH/faucet.key")
 daemon node env "LD_LIBRARY_PATH=$STANDINS/nvidia" VK_ICD_FILENAMES=/none \
     zpu-node --chain dev --data-dir "$SCRATCH/data" --listen 127.0.0.1:0 --bootstrap \
-    --stratum 127.0.0.1:9442 --mine --coinbase "$address" --backend gpu --max-rate 500
+    --stratum 127.0.0.1:9442 --mine --coinbase "$address" --gemm naive --batch 256 --max-rate 500
 eventually "the node" get http://127.0.0.1:9441/ready
 daemon rig zpu-cli mine --node stratum+tcp://127.0.0.1:9442 --stats 127.0.0.1:9443 --rig shed \
     --address "$address" --backend cpu --threads 1 --max-rate 5000

@@ -66,10 +66,10 @@ securityContext:
   capabilities: { drop: [ALL] }
 {{- end }}
 
-{{/* Users' words as arguments. Kubernetes would replace $(NAME) in them. */}}
+{{/* Users' words as arguments. Kubernetes would replace $(NAME) in them, and Helm would give a large number an exponent. */}}
 {{- define "zpu.flags" -}}
 {{- range . }}
-- {{ replace "$" "$$" . | quote }}
+- {{ if kindIs "string" . }}{{ replace "$" "$$" . | quote }}{{ else }}{{ int64 . | quote }}{{ end }}
 {{- end }}
 {{- end }}
 
