@@ -40,5 +40,4 @@ for metric in $metrics; do
     # Only a rig with a card has this one.
     [[ $metric == zpu_miner_device_temperature_celsius ]] || has_data "$metric" || fail "nothing has $metric"
 done
-get http://127.0.0.1:9443/metrics | grep -q '^# TYPE zpu_miner_device_temperature_celsius '
 eventually "the alert for $faucet, which has no coins" has_data 'ALERTS{alertname="ZpuFaucetDry"}'

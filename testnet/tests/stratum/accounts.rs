@@ -82,7 +82,8 @@ fn rigs_earnings_follow_the_chain_through_kills_and_reorganisations_of_any_depth
 
 #[test]
 fn the_workers_blocks_outlast_kills_and_a_restart_without_mining() -> Result<()> {
-    let flags = ["--bootstrap", "--mine", "--backend=cpu", "--threads=1", "--coinbase"];
+    // Every attempt wins, and at full speed the stale winners could fill the list of found blocks.
+    let flags = ["--bootstrap", "--mine", "--backend=cpu", "--max-rate=300", "--coinbase"];
     let mut node = Launch::new(&easy_params())?.args(flags).args([PAYEE.to_string()]).start()?;
     // On this chain a block is nearly always on its way to the disk.
     for _ in 0..3 {
