@@ -11,17 +11,19 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use zpu_api::Client;
-use zpu_consensus::encode;
+use zpu_consensus::{Transaction, encode};
 use zpu_testnet::{ChainBuilder, PATIENCE, command, wait_for_condition};
 
 use crate::{
-    payments::Payers,
+    payments::{FULL, Payers},
     results::{Target, median, state},
 };
 
 const DELAY_MS: f64 = 200.0;
 const BITS_PER_S: f64 = 2e6;
 const FULL_BLOCKS: usize = 3;
+/// Each payment crosses as a short id of 8 bytes, and then whole.
+const FULL_BLOCK_BYTES: usize = FULL * (8 + Transaction::SIZE);
 
 #[derive(Deserialize)]
 struct Arrival {
@@ -45,7 +47,9 @@ pub(crate) fn links() -> Result<()> {
         Target::AtMost(15.0),
     );
 
-    let share = transfer_bits_per_s()? / BITS_PER_S;
+    // Checking the block takes as long on either link, so the difference is the time on the wire.
+    let wire_s = transfer_s(&format!("{}kbit", BITS_PER_S / 1000.0))? - transfer_s("100Gbit")?;
+    let share = 8.0 * FULL_BLOCK_BYTES as f64 / wire_s / BITS_PER_S;
     println!("full blocks crossed at {share:.3} of the bandwidth");
     state("a transfer, off the bandwidth", "%", (share - 1.0).abs() * 100.0, Target::AtMost(10.0));
     Ok(())
@@ -74,8 +78,8 @@ fn arrivals_ms(delay_ms: f64) -> Result<Vec<f64>> {
     Ok(by_node.into_values().map(median).collect())
 }
 
-/// The speed at which full blocks, whose payments the receiver has not seen, cross one link.
-fn transfer_bits_per_s() -> Result<f64> {
+/// The median time of a full block, whose payments the receiver has not seen, across one link.
+fn transfer_s(bandwidth: &str) -> Result<f64> {
     let mut payers = Payers::new(1024);
     let mut chain = ChainBuilder::new(&payers.params);
     let spec = tempfile::NamedTempFile::new()?;
@@ -84,17 +88,17 @@ fn transfer_bits_per_s() -> Result<f64> {
 
     let mut up = command("zpu-devnet");
     up.args(["up", "--json", "--nodes=2", "--miners=0", "--chain"]).arg(spec.path());
-    up.arg(format!("--bandwidth={}kbit", BITS_PER_S / 1000.0));
+    up.args(["--bandwidth", bandwidth]);
     let mut up = up.stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
     let mut line = String::new();
     BufReader::new(up.stdout.take().context("it has no stdout")?).read_line(&mut line)?;
-    let speed = time_transfer(&line, blocks);
+    let time = time_transfer(&line, blocks);
     rustix::process::kill_process(
         rustix::process::Pid::from_child(&up),
         zpu_testnet::Signal::TERM,
     )?;
     up.wait()?;
-    speed
+    time
 }
 
 /// `started` is the line of JSON that `up` has printed.
@@ -103,13 +107,12 @@ fn time_transfer(started: &str, blocks: Vec<Vec<u8>>) -> Result<f64> {
     let [sender, receiver] =
         [0, 1].map(|node| Client::new(started["apis"][node].as_str().unwrap_or_default(), None));
     wait_for_condition("the link", PATIENCE, || Ok(receiver.status()?.peers == 1))?;
-    let mut speeds = Vec::new();
+    let mut times = Vec::new();
     for (height, block) in (1..).zip(blocks) {
-        let bits = 8.0 * block.len() as f64;
         sender.submit_block(block)?;
         let start = Instant::now();
         wait_for_condition("the block", PATIENCE, || Ok(receiver.status()?.height == height))?;
-        speeds.push(bits / start.elapsed().as_secs_f64());
+        times.push(start.elapsed().as_secs_f64());
     }
-    Ok(median(speeds))
+    Ok(median(times))
 }
