@@ -14,6 +14,7 @@ use zpu_consensus::Params;
 use zpu_support::{
     durable,
     file::{KIB, read, read_text},
+    text::printable,
 };
 
 const COPY: &str = "spec.toml";
@@ -55,7 +56,7 @@ impl RemoteSpec {
             url.fetch(&self.trust).with_context(|| format!("cannot fetch a spec from {url}"))?;
         zpu_genesis::from_toml(&bytes).map_err(|error| {
             // It quotes the server's text, which must not steer the terminal.
-            let cause = error.to_string().replace(char::is_control, " ");
+            let cause = printable(&error.to_string());
             anyhow!(
                 "{url} is no spec that this release can read (check the URL, or upgrade): {cause}"
             )

@@ -23,6 +23,12 @@ pub fn decode(bytes: &[u8]) -> Option<String> {
     Some(text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " "))
 }
 
+/// Replaces each control character with a space, so that text from a server or a peer cannot steer
+/// the terminal that shows it. Line breaks are replaced too.
+pub fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
 /// The start and the end of a text that is too long to quote.
 pub fn quote(text: &str) -> String {
     shorten(text, MAX_QUOTE)
@@ -144,6 +150,11 @@ mod tests {
         for bytes in [&b"caf\xe9"[..], b"a\0b\0", b"\xff\xfea"] {
             assert_eq!(decode(bytes), None);
         }
+    }
+
+    #[test]
+    fn control_characters_become_spaces() {
+        assert_eq!(printable("zpu\x1b[2J\r\n\u{9b}é"), "zpu [2J   é");
     }
 
     #[test]
