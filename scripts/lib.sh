@@ -19,36 +19,47 @@ skip() {
     echo "$name: $reason" >>"${ZPU_SKIPPED:-/dev/null}"
 }
 
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
 # Installs those of these Debian packages that are missing. Elsewhere it only names them.
 need_packages() {
     if ! command -v apt-get >/dev/null; then
         say "make sure that this system has what Debian calls: $*"
         return
     fi
-    local package missing=() sudo=()
+    local package missing=()
     for package; do
         [[ $(dpkg-query -W -f '${Status}' "$package" 2>/dev/null) == *'ok installed' ]] || missing+=("$package")
     done
     ((${#missing[@]})) || return 0
     say "installing ${missing[*]}"
-    ((EUID == 0)) || sudo=(sudo)
-    "${sudo[@]}" apt-get update -qq
-    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2
 }
 
-# Exports NGINX: the one that is named or installed, or else Debian's. That is only unpacked into
-# the cache, as installing it would start a server.
+# Unpacks a Debian package into $cache/PACKAGE, unless it is there. This is for servers, which an
+# installation would start. It fails where there is no apt.
+unpack_package() {
+    local package=$1 folder=$cache/$1
+    local draft=$folder.draft
+    [[ ! -d $folder/usr ]] || return 0
+    command -v apt-get >/dev/null || return 1
+    say "unpacking $package into $folder"
+    as_root apt-get update -qq || say "trying with the package lists that this machine has"
+    # The folder gets its name only when it is whole, so a run that was cut short is not trusted.
+    rm -rf "$folder" "$draft"
+    mkdir -p "$draft" || return 1
+    (cd "$draft" && apt-get download -qq "$package" && dpkg -x ./*.deb . && rm ./*.deb) || return 1
+    mv "$draft" "$folder"
+}
+
+# Exports NGINX: the one that is named or installed, or else Debian's.
 find_nginx() {
-    local unpacked=$cache/nginx sudo=()
     if [[ -z ${NGINX:-} ]] && ! NGINX=$(command -v nginx); then
-        NGINX=$unpacked/usr/sbin/nginx
-        if [[ ! -x $NGINX ]]; then
-            command -v apt-get >/dev/null || { say "error: install nginx, or name it in NGINX" && return 1; }
-            mkdir -p "$unpacked"
-            ((EUID == 0)) || sudo=(sudo)
-            "${sudo[@]}" apt-get update -qq
-            (cd "$unpacked" && apt-get download -qq nginx && dpkg -x nginx_*.deb .) || return 1
-        fi
+        unpack_package nginx || { say "error: install nginx, or name it in NGINX" && return 1; }
+        NGINX=$cache/nginx/usr/sbin/nginx
     fi
     export NGINX
 }

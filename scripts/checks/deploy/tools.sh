@@ -15,16 +15,8 @@ use_conda_tools() {
 
 # Unpacks a Debian package into the cache, and puts its programs on the path.
 use_unpacked() {
-    local package=$1 folder=$cache/unpacked-$1 sudo=()
-    if [[ ! -d $folder/usr ]]; then
-        command -v apt-get >/dev/null || return 1
-        say "unpacking $package into $folder"
-        ((EUID == 0)) || sudo=(sudo)
-        "${sudo[@]}" apt-get update -qq
-        mkdir -p "$folder"
-        (cd "$folder" && apt-get download -qq "$package" && dpkg -x ./*.deb . && rm ./*.deb) || return 1
-    fi
-    PATH=$folder/usr/bin:$PATH
+    unpack_package "$1" || return 1
+    PATH=$cache/$1/usr/bin:$PATH
 }
 
 use_helm() { use_conda_tools helm-4.2 kubernetes-helm=4.2; }
