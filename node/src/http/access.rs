@@ -79,8 +79,8 @@ impl Caller {
         } else if self.access == Access::Open {
             "the bearer token is missing"
         } else {
-            "this route is not public: through a proxy it takes the token or the cookie, unless the \
-             node has --api-public"
+            "this route is not public: through a proxy, or from a web server's account, it takes the \
+             token or the cookie, unless the node has --api-public"
         };
         let status = if self.has_wrong_token || self.access == Access::Open {
             StatusCode::UNAUTHORIZED

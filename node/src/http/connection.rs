@@ -21,13 +21,14 @@ use tokio::{
 };
 use tower::ServiceExt;
 
-use super::{extract::PATIENCE, replies::Replies};
+use super::{extract::PATIENCE, replies::Replies, web_servers::Ends};
 use crate::budget::limit_unsent_bytes;
 
 /// A request's line and headers must fit in this. It also bounds the events that wait to be sent.
 const BUFFER_SIZE: usize = 16 << 10;
 
 pub(super) async fn serve(socket: TcpStream, from: SocketAddr, router: Router, replies: Replies) {
+    let Ok(node) = socket.local_addr() else { return };
     // Nagle's delay would hold up new work and events.
     socket.set_nodelay(true).ok();
     limit_unsent_bytes(&socket).ok();
@@ -35,6 +36,7 @@ pub(super) async fn serve(socket: TcpStream, from: SocketAddr, router: Router, r
     let socket = TokioIo::new(Watched { socket, activity: activity.clone() });
     let service = service_fn(|mut request: Request<Incoming>| {
         request.extensions_mut().insert(ConnectInfo(from));
+        request.extensions_mut().insert(Ends { client: from, node });
         request.extensions_mut().insert(replies.clone());
         let router = router.clone();
         let replies = replies.clone();

@@ -1,12 +1,10 @@
 //! Who is asking, from which site, and how often.
 
-use std::{
-    net::{IpAddr, SocketAddr},
-    sync::Arc,
-};
+use std::{net::IpAddr, sync::Arc};
 
 use axum::{
-    extract::{ConnectInfo, Request, State},
+    Extension,
+    extract::{Request, State},
     http::{HeaderName, HeaderValue, Method, StatusCode, Uri, Version, header, uri::Authority},
     middleware::Next,
     response::{IntoResponse, Response},
@@ -19,6 +17,7 @@ use super::{
     clients::{Rates, client_behind},
     cors,
     error::ApiError,
+    web_servers::{Ends, WebServers},
 };
 use crate::folder::Cookie;
 
@@ -46,11 +45,13 @@ pub(crate) struct Guard {
     policy: Policy,
     cookie: Cookie,
     rates: Rates,
+    web_servers: WebServers,
 }
 
 impl Guard {
     pub(crate) fn new(policy: Policy, cookie: Cookie) -> Self {
-        Self { rates: Rates::new(policy.rate), policy, cookie }
+        let rates = Rates::new(policy.rate);
+        Self { policy, cookie, rates, web_servers: WebServers::of_this_machine() }
     }
 
     fn admit(&self, client: IpAddr, request: &Request) -> Result<(), ApiError> {
@@ -86,9 +87,11 @@ impl Guard {
         self.policy.origins.iter().any(|allowed| origin == allowed)
     }
 
-    fn identify(&self, client: IpAddr, request: &Request) -> Caller {
+    fn identify(&self, ends: Ends, request: &Request) -> Caller {
         let given = bearer_token(request);
-        let is_local = client.to_canonical().is_loopback() && !self.is_forwarded(request);
+        let is_local = ends.client.ip().to_canonical().is_loopback()
+            && !self.is_forwarded(request)
+            && !self.web_servers.have_made(ends);
         let access = if given.is_some_and(|given| self.accepts(given)) {
             Access::Operator
         } else if self.policy.token.is_some() {
@@ -175,14 +178,14 @@ fn is_forwarding_header(name: &HeaderName) -> bool {
 /// Runs before every route, and leaves it the [`Caller`].
 pub(super) async fn check(
     State(guard): State<Arc<Guard>>,
-    ConnectInfo(client): ConnectInfo<SocketAddr>,
+    Extension(ends): Extension<Ends>,
     mut request: Request,
     next: Next,
 ) -> Response {
-    let caller = guard.identify(client.ip(), &request);
+    let caller = guard.identify(ends, &request);
     request.extensions_mut().insert(caller);
     let is_named_site = guard.is_from_named_site(&request);
-    let mut response = match guard.admit(client.ip(), &request) {
+    let mut response = match guard.admit(ends.client.ip(), &request) {
         Ok(()) if is_named_site => cors::serve_named_site(request, next).await,
         Ok(()) => next.run(request).await,
         // Such a site may read why it is refused, too.

@@ -75,7 +75,7 @@ impl Listener {
         self.socket.local_addr()
     }
 
-    /// Serves `router` for good. Each request has the extensions `ConnectInfo` and [`Replies`].
+    /// Serves `router` for good. Each request has the extensions `ConnectInfo`, `Ends` and [`Replies`].
     pub(super) async fn serve(self, router: Router) {
         loop {
             let Ok((socket, from)) = self.socket.accept().await else {

@@ -34,6 +34,7 @@ mod status;
 mod summary;
 mod tips;
 mod web;
+mod web_servers;
 
 pub(crate) use self::{
     api::{Api, Limits},

@@ -5,7 +5,8 @@ use std::{
     fs,
     io::{BufRead, BufReader, Read, Write},
     net::{TcpListener, TcpStream},
-    os::unix::fs::PermissionsExt,
+    os::unix::{fs::PermissionsExt, process::CommandExt},
+    process::Command,
     sync::mpsc,
 };
 
@@ -163,6 +164,31 @@ fn a_request_as_a_bare_nginx_passes_it_on_is_a_visitor_s() -> Result<()> {
         stream.read_to_string(&mut reply)?;
         assert_eq!(reply.split(' ').nth(1), Some(status), "{reply}");
     }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs root, to run curl as a web server's account: scripts/test runs it"]
+fn as_root_a_web_server_s_request_is_a_visitor_s_whatever_its_headers() -> Result<()> {
+    const NOBODY: u32 = 65534;
+    const SOME_PERSON: u32 = 1234;
+    let api = Api::start(&[])?;
+    let cookie = format!("authorization: {}", api.cookie()?);
+    let get = |user_id, path: &str, header: &str| {
+        let mut curl = Command::new("/usr/bin/curl");
+        curl.env_clear().uid(user_id).args(["-q", "--silent", "--include", "--header", header]);
+        let output = curl.arg(format!("{}{path}", api.node.api().url())).output()?;
+        anyhow::Ok(String::from_utf8(output.stdout)?)
+    };
+    let plain = "accept: */*";
+    for path in ["/v1/peers", "/v1/mining", "/metrics"] {
+        assert!(get(NOBODY, path, plain)?.starts_with("HTTP/1.1 403"), "{path}");
+        assert!(get(NOBODY, path, &cookie)?.starts_with("HTTP/1.1 200"), "{path}");
+        assert!(get(SOME_PERSON, path, plain)?.starts_with("HTTP/1.1 200"), "{path}");
+    }
+    let shown = get(NOBODY, "/v1/status", plain)?;
+    assert!(shown.starts_with("HTTP/1.1 200") && !shown.contains("127.0.0.1"), "{shown}");
+    assert!(get(SOME_PERSON, "/v1/status", plain)?.contains("127.0.0.1"));
     Ok(())
 }
 
