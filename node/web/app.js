@@ -45,6 +45,8 @@ let pace = OWN_PACE;
 let stream = null;
 /** The page on show: its address, and when it was drawn by the browser's clock and by the node's. */
 let shown = null;
+/** Whether the last refresh that ended has left a failure on show. */
+let hasFailed = false;
 
 async function refresh() {
   latestTurn += 1;
@@ -109,6 +111,7 @@ function openStream() {
 }
 
 function show(page, status) {
+  hasFailed = false;
   setLocked(false);
   markCurrent();
   arrive(() => draw(page, `ZPU ${status.chain}`));
@@ -123,13 +126,14 @@ function draw(page, siteName) {
 
 function showOverdue(state) {
   // A failure that is on show says more.
-  if (!byId("trouble").hidden) return;
+  if (hasFailed) return;
   markStale({ state, message: "The node is slow to answer.", sinceMs: shown?.nodeMs });
 }
 
 function showFailure(error, status) {
   // A visitor may see the status, and is refused only the private pages.
   const isLocked = error.status === 401 || (error.status === 403 && status !== null);
+  hasFailed = !isLocked;
   setLocked(isLocked);
   if (isLocked) {
     if (!status) hideStatus();
