@@ -27,6 +27,9 @@ const META_BUFFER_SIZE: usize = 2 * MIB;
 /// RocksDB splits N nested deletions of ranges into N²/2 pieces in memory, and release 0.2.0 left
 /// thousands in the log of a pruned database. Replaying it flushes after each this many.
 const MAX_RANGE_DELETIONS: usize = 200;
+/// The columns of headers get one part in this many of the cache, and no more. A peer that syncs
+/// reads each header once, and would fill the whole cache and evict the accounts.
+const HEADER_CACHE_DIVISOR: usize = 16;
 
 /// The height below which a compaction drops index rows. Their keys are in no order of height.
 pub(super) type Discarded = Arc<AtomicU64>;
@@ -39,25 +42,25 @@ pub(super) enum Logs {
     Untracked,
 }
 
-/// The resources of a database. Clones share the cache.
+/// The resources of a database. Clones share the caches.
 #[derive(Clone)]
 pub(crate) struct Tuning {
     pub(super) resources: Resources,
-    cache: Cache,
+    header_cache: Cache,
+    main_cache: Cache,
     /// Without them, work runs on its caller's thread.
     pub(super) threads: Option<Threads>,
 }
 
 impl Tuning {
     pub(crate) fn new(resources: Resources) -> Self {
-        let mut sharding = LruCacheOptions::default();
-        sharding.set_capacity(resources.cache);
-        // Few shards, because a table of release 0.2.0 has one filter of a megabyte or more.
-        sharding.set_num_shard_bits(1);
-        Self { resources, cache: Cache::new_lru_cache_opts(&sharding), threads: None }
+        let for_headers = resources.cache / HEADER_CACHE_DIVISOR;
+        let header_cache = new_cache(for_headers);
+        let main_cache = new_cache(resources.cache - for_headers);
+        Self { resources, header_cache, main_cache, threads: None }
     }
 
-    /// The same cache, and threads of its own, which get the caller's priority.
+    /// The same caches, and threads of its own, which get the caller's priority.
     pub(crate) fn with_threads(&self) -> Result<Self, StoreError> {
         let threads = Threads::start()
             .map_err(|error| StoreError::Io(format!("cannot start a thread: {error}")))?;
@@ -114,7 +117,10 @@ impl Tuning {
         options.set_target_file_size_base(32 * MIB as u64);
 
         let mut table = BlockBasedOptions::default();
-        table.set_block_cache(&self.cache);
+        table.set_block_cache(match column {
+            Column::Blocks | Column::Best => &self.header_cache,
+            _ => &self.main_cache,
+        });
         // So that memory does not grow with the data. In partitions of 4 kB, so that a lookup stays
         // cheap once they have outgrown the cache.
         table.set_cache_index_and_filter_blocks(true);
@@ -149,6 +155,14 @@ impl Default for Tuning {
     fn default() -> Self {
         Self::new(Resources::default())
     }
+}
+
+fn new_cache(capacity: usize) -> Cache {
+    let mut options = LruCacheOptions::default();
+    options.set_capacity(capacity);
+    // Few shards, because a table of release 0.2.0 has one filter of a megabyte or more.
+    options.set_num_shard_bits(1);
+    Cache::new_lru_cache_opts(&options)
 }
 
 fn drop_discarded_rows(options: &mut Options, column: Column, discarded: Discarded) {
