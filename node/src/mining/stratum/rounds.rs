@@ -25,6 +25,10 @@ use crate::{
 const RETRY_MS: u64 = 200;
 /// Rigs are told this often that there is still no work.
 const REMINDER: Duration = Duration::from_secs(1);
+/// Sending every rig its job takes all the cores of a small machine for a while. So after a new tip
+/// the jobs wait this long for each rig, up to the maximum, and the block reaches the peers first.
+const HOLD_PER_RIG: Duration = Duration::from_micros(5);
+const MAX_HOLD: Duration = Duration::from_millis(5);
 
 pub(super) struct Round {
     template: Template,
@@ -94,6 +98,7 @@ pub(super) async fn run(source: Arc<WorkSource>, rounds: watch::Sender<Option<Ar
     let mut last_sent = Instant::now();
     loop {
         tips.mark_unchanged();
+        let began = Instant::now();
         let source = source.clone();
         let template = if source.has_caught_up() {
             blocking(move || source.template().ok()).await
@@ -102,6 +107,10 @@ pub(super) async fn run(source: Arc<WorkSource>, rounds: watch::Sender<Option<Ar
         };
         let mark =
             template.as_ref().map(|template| (template.parent().hash, template.fresh_until_ms));
+        let tip_of = |mark: Option<(Hash, u64)>| mark.map(|(tip, _)| tip);
+        if tip_of(mark) != tip_of(last_mark) {
+            let_the_block_go_first(rounds.receiver_count(), began).await;
+        }
         if mark != last_mark || (mark.is_none() && last_sent.elapsed() >= REMINDER) {
             last_sent = Instant::now();
             last_mark = mark;
@@ -115,5 +124,13 @@ pub(super) async fn run(source: Arc<WorkSource>, rounds: watch::Sender<Option<Ar
         };
         let fresh_ms = until_ms.saturating_sub(clock::now().steady_ms);
         timeout(Duration::from_millis(fresh_ms), tips.changed()).await.ok();
+    }
+}
+
+async fn let_the_block_go_first(rigs: usize, since: Instant) {
+    let hold = MAX_HOLD.min(HOLD_PER_RIG * rigs as u32).saturating_sub(since.elapsed());
+    // No timer is finer than this, and the jobs of a few rigs are soon sent.
+    if hold >= Duration::from_millis(1) {
+        tokio::time::sleep(hold).await;
     }
 }
