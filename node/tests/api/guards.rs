@@ -241,6 +241,26 @@ fn the_page_s_files_are_served_with_their_types() -> Result<()> {
 }
 
 #[test]
+fn a_file_of_the_page_that_a_browser_has_is_not_sent_again() -> Result<()> {
+    let api = Api::start(&[])?;
+    let first = api.call("GET", "/app.js", &[], b"")?;
+    let own_tag = first.header("etag");
+    let other_file = api.call("GET", "/", &[], b"")?;
+    let other_tag = other_file.header("etag");
+    let ask_with = |tags: &str| api.call("GET", "/app.js", &[("if-none-match", tags)], b"");
+
+    for tags in [own_tag.to_owned(), format!("W/{own_tag}"), format!("{other_tag}, {own_tag}")] {
+        let reply = ask_with(&tags)?;
+        assert_eq!((reply.status, reply.text.as_str()), (304, ""), "{tags}");
+        assert_eq!(reply.header("etag"), own_tag);
+        assert_eq!(reply.header("cache-control"), "no-cache");
+    }
+    let outdated = ask_with(other_tag)?;
+    assert_eq!((outdated.status, outdated.text.as_str()), (200, first.text.as_str()));
+    Ok(())
+}
+
+#[test]
 fn only_the_named_sites_may_call_and_none_is_the_operator() -> Result<()> {
     let api = Api::start(&[
         "--bootstrap",
