@@ -151,10 +151,13 @@ pub struct Rig {
     /// Its blocks that another branch replaced.
     #[serde(default)]
     pub orphaned: u64,
-    /// Rewards and fees of its blocks that are on the best chain.
+    /// Rewards and fees of its blocks that are on the best chain, but for `blocks_without_amount`.
     #[serde(default, with = "crate::decimal")]
     #[schema(value_type = String, pattern = "^[0-9]+$")]
     pub earned: u64,
+    /// Those of `blocks` that release 0.2.0 counted. It did not record what they paid.
+    #[serde(default)]
+    pub blocks_without_amount: u64,
     /// When it last connected, sent a share or asked for work, in milliseconds since 1970.
     pub last_seen_ms: u64,
 }

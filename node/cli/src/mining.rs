@@ -62,9 +62,20 @@ fn rig_row(rig: &Rig) -> [String; 6] {
         rig.id.clone(),
         brief(rig.attempts_per_s),
         rig.blocks.to_string(),
-        zpu(rig.earned),
+        earnings_of(rig),
         rig.reason.as_ref().map_or(state.into(), |reason| format!("{state}: {reason}")),
     ]
+}
+
+/// What a rig's blocks have paid, as far as the node has recorded that.
+fn earnings_of(rig: &Rig) -> String {
+    if rig.blocks_without_amount == 0 {
+        zpu(rig.earned)
+    } else if rig.earned == 0 {
+        "not recorded".into()
+    } else {
+        format!("at least {}", zpu(rig.earned))
+    }
 }
 
 fn remove_rig(client: &Client, given: &str) -> Result<Outcome> {

@@ -72,6 +72,21 @@ test("every rig is listed, and its earnings follow the chain", async (t) => {
     await sees(page, "[data-key=Rigs] tr", /Shed.*0 ZPU0 blocks, \d orphaned/);
     await seesNo(page, "[data-key='Found blocks'] tr", "accepted");
   });
+
+  // Accounts that come from release 0.2.0 lack each block's finder, and a rig's earnings.
+  await all(async ({ page }) => {
+    await changeReplies(page, "mining", (report) => {
+      for (const block of report.farm.found) block.rig = null;
+      for (const rig of report.rigs) {
+        rig.blocks_without_amount = 2;
+        if (rig.name === "Desk") rig.earned = "1000000000";
+      }
+      return report;
+    });
+    await sees(page, "[data-key=Rigs] tr", /Shed.*not recorded/);
+    await sees(page, "[data-key=Rigs] tr", /Desk.*at least 10 ZPU/);
+    await seesNo(page, "[data-key='Found blocks'] tr", "null");
+  });
 });
 
 test("rigs with no work say why, sort by number, and can be removed", async (t) => {

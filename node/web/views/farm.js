@@ -110,7 +110,13 @@ function sharesOf(rig) {
 
 function earningsOf(rig) {
   const orphaned = rig.orphaned > 0 && `, ${whole(rig.orphaned)} orphaned`;
-  return [zpu(rig.earned), under(count(rig.blocks, "block"), orphaned)];
+  return [amountEarned(rig), under(count(rig.blocks, "block"), orphaned)];
+}
+
+/** What a rig's blocks have paid, as far as the node has recorded that. */
+function amountEarned(rig) {
+  if (rig.blocks_without_amount === 0) return zpu(rig.earned);
+  return rig.earned === "0" ? "not recorded" : `at least ${zpu(rig.earned)}`;
 }
 
 function outlookOf(rig) {

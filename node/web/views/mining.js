@@ -112,8 +112,13 @@ function deviceCard(worker) {
   );
 }
 
+/** Release 0.2.0 did not record who had found a block. */
+function finderOf(block) {
+  if (block.rig !== null) return h("bdi", {}, block.rig);
+  return block.device === null ? UNKNOWN : `worker ${block.device}`;
+}
+
 function foundCard(found) {
-  const finder = (block) => h("bdi", {}, block.rig ?? `worker ${block.device}`);
   const reward = (block) => (block.fate === "accepted" ? zpu(block.amount) : UNKNOWN);
   return card(
     "Found blocks",
@@ -127,7 +132,7 @@ function foundCard(found) {
         { title: "Height", cell: (block) => link("block", block.hash, whole(block.height)) },
         { title: "Hash", cell: (block) => link("block", block.hash) },
         { title: "Age", cell: (block) => ago(block.found_at_ms) },
-        { title: "Found by", cell: finder, style: "prose" },
+        { title: "Found by", cell: finderOf, style: "prose" },
         { title: "Reward", cell: reward, style: "number" },
         { title: "Fate", cell: (block) => badge(block.fate), style: "number lead" },
       ],

@@ -139,8 +139,13 @@ fn the_day_of_a_0_2_0_file_is_kept_and_its_blocks_follow_the_chain() -> Result<(
         assert_eq!((farm.blocks, farm.orphaned, farm.luck), (4, 1, Some(0.5)));
         assert_eq!([rigs[0].shares, rigs[0].stale, rigs[0].invalid, rigs[0].blocks], [9, 2, 1, 4]);
         assert_eq!(rigs[0].history.iter().sum::<u64>(), 10);
+        assert_eq!((rigs[0].earned, rigs[0].blocks_without_amount), (0, 4));
     }
     node.api().regtest_reorg(1)?;
     assert_eq!(agreed(&node)?.farm.orphaned, 2);
+
+    mine_as(&node, "attic", 1)?;
+    let rigs = agreed(&node)?.rigs;
+    assert_eq!((rigs[0].blocks, rigs[0].earned, rigs[0].blocks_without_amount), (5, reward, 4));
     Ok(())
 }

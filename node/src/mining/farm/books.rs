@@ -30,6 +30,9 @@ pub(crate) struct Tally {
     pub(crate) blocks: u64,
     pub(crate) orphaned: u64,
     pub(crate) earned: u64,
+    /// Those of `blocks` that `earned` leaves out, because release 0.2.0 kept only a rig's count.
+    #[serde(default)]
+    pub(crate) blocks_without_amount: u64,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -74,14 +77,18 @@ impl Tally {
         self.blocks = self.blocks.saturating_add(other.blocks);
         self.orphaned = self.orphaned.saturating_add(other.orphaned);
         self.earned = self.earned.saturating_add(other.earned);
+        self.blocks_without_amount =
+            self.blocks_without_amount.saturating_add(other.blocks_without_amount);
     }
 }
 
 impl Sums {
     pub(super) fn count(&mut self, found: &Found, fate: BlockFate, roster: &Roster) {
         let tally = match fate {
-            BlockFate::Accepted => Tally { blocks: 1, orphaned: 0, earned: found.paid.amount },
-            BlockFate::Orphaned => Tally { blocks: 0, orphaned: 1, earned: 0 },
+            BlockFate::Accepted => {
+                Tally { blocks: 1, earned: found.paid.amount, ..Tally::default() }
+            }
+            BlockFate::Orphaned => Tally { orphaned: 1, ..Tally::default() },
         };
         self.hours.entry(found.found_at_ms / HOUR_MS).or_default().add(tally);
         match &found.by {

@@ -143,6 +143,7 @@ fn describe_rig(id: &RigId, rig: &Rig, tally: Tally, conditions: &Conditions) ->
         blocks: tally.blocks,
         orphaned: tally.orphaned,
         earned: tally.earned,
+        blocks_without_amount: tally.blocks_without_amount,
         last_seen_ms: rig.last_seen_ms,
     }
 }

@@ -76,7 +76,8 @@ impl Saved {
     fn from_first(rigs: Vec<(RigId, FirstRig)>, takings: &FirstTakings) -> Self {
         let mut saved = Self::default();
         for (id, FirstRig { blocks, rig }) in rigs {
-            saved.books.carried.rigs.insert(id.clone(), Tally { blocks, ..Tally::default() });
+            let tally = Tally { blocks, blocks_without_amount: blocks, ..Tally::default() };
+            saved.books.carried.rigs.insert(id.clone(), tally);
             saved.roster.rigs.insert(id, rig);
         }
         for old in &takings.hours {
@@ -84,7 +85,8 @@ impl Saved {
             let recent = takings.recent.iter().filter(|(number, _)| *number == hour.number());
             let older = old.blocks.saturating_sub(recent.count() as u64);
             let blocks = older.saturating_sub(old.orphaned);
-            let tally = Tally { blocks, orphaned: old.orphaned, earned: old.earned };
+            let tally =
+                Tally { blocks, orphaned: old.orphaned, earned: old.earned, ..Tally::default() };
             saved.books.carried.hours.insert(hour.number(), tally);
             saved.day.hours.push_back(hour);
         }
