@@ -1,4 +1,4 @@
-//! Flags over variables over the config file.
+//! Joins the three sources of settings. A flag beats a variable, which beats the config file.
 
 use std::path::Path;
 
@@ -36,7 +36,8 @@ fn read_config(path: &Path) -> anyhow::Result<(Settings, Implied)> {
         *path = path.take().map(expand_home);
     }
     let implied: Implied = from_toml(&text).map_err(anyhow::Error::msg)?;
-    // Release 0.1.0 printed these three for a dev node that mined.
+    // For a dev node that mined, `--print-config` of 0.1.0 wrote both switches as false. Such a file
+    // does not turn them off.
     let is_printed = file.dev && implied.mine == Some(false) && implied.bootstrap == Some(false);
     Ok((file, if is_printed { Implied::default() } else { implied }))
 }
@@ -64,11 +65,16 @@ impl Settings {
         }
         self.is_token_file_a_flag =
             matches.value_source("api_token_file") == Some(ValueSource::CommandLine);
-        self.mine |= self.dev && !is_given("mine") && implied.mine.is_none();
-        self.bootstrap |= self.dev && !is_given("bootstrap") && implied.bootstrap.is_none();
+        if self.dev && !is_given("mine") && implied.mine.is_none() {
+            self.mine = true;
+        }
+        if self.dev && !is_given("bootstrap") && implied.bootstrap.is_none() {
+            self.bootstrap = true;
+        }
         Ok(self)
     }
 
+    /// These settings where `is_given` says that the user gave them, and otherwise those of `file`.
     fn over(mut self, mut file: Self, is_given: impl Fn(&str) -> bool) -> anyhow::Result<Self> {
         // Paths stay out of the layers, as they need not be Unicode.
         let data_dir = self.data_dir.take().or(file.data_dir.take());
@@ -76,7 +82,9 @@ impl Settings {
         let api_token_file = self.api_token_file.take().or(file.api_token_file.take());
         let stratum_password_file =
             self.stratum_password_file.take().or(file.stratum_password_file.take());
-        file.mining.allow_software &= !is_given("allow-software");
+        if is_given("allow-software") {
+            file.mining.allow_software = false;
+        }
         let mining = std::mem::take(&mut self.mining).or(std::mem::take(&mut file.mining));
         let layered = layer(&self, &file, is_given).map_err(anyhow::Error::msg)?;
 

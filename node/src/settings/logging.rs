@@ -1,4 +1,4 @@
-//! Logs, on stderr.
+//! Starts the log, which goes to stderr as text or as JSON.
 
 use std::io::IsTerminal;
 

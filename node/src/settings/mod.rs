@@ -1,13 +1,18 @@
 //! Settings from flags, variables and the config file, and their defaults.
 
-mod explorer;
+mod chain;
 mod layers;
 pub(crate) mod logging;
+mod peers;
 mod remote_spec;
+mod servers;
 mod sync_mode;
 mod test_hooks;
 mod values;
 
-pub(crate) use self::remote_spec::RemoteSpec;
 pub use self::sync_mode::SyncMode;
-pub(crate) use self::values::{PEER_PORT, Settings, Usage};
+pub(crate) use self::{
+    peers::PEER_PORT,
+    remote_spec::RemoteSpec,
+    values::{Settings, Usage},
+};

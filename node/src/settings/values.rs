@@ -1,25 +1,19 @@
-//! Every setting, and how its value is read and checked.
+//! Every setting, as a flag, a variable and a key of the config file.
+//!
+//! The values are kept as the user wrote them. `chain.rs`, `peers.rs` and `servers.rs` parse them.
 
-use std::{
-    net::{SocketAddr, UdpSocket},
-    path::{Path, PathBuf},
-};
+use std::path::PathBuf;
 
-use anyhow::Context;
 use clap::builder::BoolishValueParser;
 use serde::{Deserialize, Deserializer, Serialize};
-use zpu_api::{Client, MAX_SPEC_SIZE, SpecUrl, Trust, cookie};
-use zpu_consensus::{Address, Params, Pin};
+use zpu_consensus::Address;
 use zpu_miner_gpu::MiningSettings;
-use zpu_p2p::{PeerAddress, Scope};
-use zpu_support::file::{MIB, expand_home, read, read_text};
+use zpu_support::file::expand_home;
 use zpu_wallet::keys::{KeyError, address_of};
 
-use super::sync_mode::SyncMode;
-use super::{remote_spec::RemoteSpec, test_hooks::TestHooks};
+use super::{sync_mode::SyncMode, test_hooks::TestHooks};
 
-pub(crate) const PEER_PORT: u16 = 9440;
-const API_ADDRESS: &str = "127.0.0.1:9441";
+pub(super) const API_ADDRESS: &str = "127.0.0.1:9441";
 
 /// Wrong usage, for which the exit code is 2.
 #[derive(Debug, thiserror::Error)]
@@ -152,18 +146,6 @@ pub(super) fn entries(list: &[String]) -> impl Iterator<Item = &str> {
     list.iter().flat_map(|given| given.split(',')).map(str::trim).filter(|entry| !entry.is_empty())
 }
 
-fn peer_addresses(name: &str, list: &[String]) -> Result<Vec<PeerAddress>, Usage> {
-    entries(list)
-        .map(|entry| entry.parse().map_err(|error| Usage(format!("{name}: {error}"))))
-        .collect()
-}
-
-pub(super) fn socket_address(name: &str, text: &str, example: &str) -> Result<SocketAddr, Usage> {
-    let text = text.trim();
-    let found = std::net::ToSocketAddrs::to_socket_addrs(text).ok().and_then(|all| all.min());
-    found.ok_or_else(|| Usage(format!("{name} is {text:?}: give HOST:PORT, such as {example}")))
-}
-
 fn payee(text: &str) -> Result<Address, KeyError> {
     address_of(&expand_home(text.into()).to_string_lossy())
 }
@@ -171,11 +153,6 @@ fn payee(text: &str) -> Result<Address, KeyError> {
 fn deserialize_payee<'de, D: Deserializer<'de>>(source: D) -> Result<Option<Address>, D::Error> {
     let text = Option::<String>::deserialize(source)?;
     text.as_deref().map(payee).transpose().map_err(serde::de::Error::custom)
-}
-
-fn read_word(path: &Path, kind: &str) -> anyhow::Result<String> {
-    zpu_support::secret::read_word(path)
-        .with_context(|| Usage(format!("cannot read the {kind} file {}", path.display())))
 }
 
 impl Settings {
@@ -209,188 +186,14 @@ impl Settings {
         })?)
     }
 
-    /// The value of `--chain`.
-    pub(crate) fn chain_name(&self) -> &str {
-        self.chain.as_deref().unwrap_or(if self.dev { "dev" } else { "testnet" })
-    }
-
-    /// The same for a message, without any password.
-    pub(crate) fn shown_chain(&self) -> String {
-        let name = self.chain_name();
-        name.parse::<SpecUrl>().map_or_else(|_| name.into(), |url| url.to_string())
-    }
-
-    pub(crate) fn params(&self) -> anyhow::Result<Params> {
-        let name = self.chain_name();
-        if self.dev && name != "dev" {
-            return Err(Usage(format!(
-                "--dev runs the dev chain, and --chain says {name}: drop one"
-            ))
-            .into());
-        }
-        if let Some(params) = zpu_genesis::builtin(name) {
-            return Ok(params);
-        }
-        if let Some(remote) = self.remote_spec()? {
-            return remote.params(&self.data_dir()?);
-        }
-        let bytes = read(&expand_home(name.into()), MAX_SPEC_SIZE).with_context(|| {
-            Usage(format!(
-                "--chain is testnet, dev, regtest, a URL or a spec file, and {name} cannot be read"
-            ))
-        })?;
-        zpu_genesis::from_toml(&bytes)
-            .with_context(|| Usage(format!("cannot read the chain spec {name}")))
-    }
-
-    /// The pins of `--checkpoint`.
-    pub(crate) fn checkpoints(&self) -> Result<Vec<Pin>, Usage> {
-        let parse = |entry: &str| {
-            entry.parse().map_err(|error| Usage(format!("--checkpoint is {entry:?}: {error}")))
-        };
-        entries(&self.checkpoint).map(parse).collect()
-    }
-
-    /// Where the spec comes from, if `--chain` is a URL.
-    pub(crate) fn remote_spec(&self) -> anyhow::Result<Option<RemoteSpec>> {
-        let name = self.chain_name();
-        if !name.contains("://") {
-            return Ok(None);
-        }
-        let url = name.parse().map_err(|error| Usage(format!("--chain is {name:?}: {error}")))?;
-        Ok(Some(RemoteSpec { url, trust: self.trust()? }))
-    }
-
-    fn trust(&self) -> anyhow::Result<Trust> {
-        let Some(path) = &self.ca_file else { return Ok(Trust::default()) };
-        let read = || Trust::from_pem(&read_text(path, MIB)?).map_err(anyhow::Error::msg);
-        read().with_context(|| format!("cannot read the certificates in {}", path.display()))
-    }
-
     pub(crate) fn data_dir(&self) -> Result<PathBuf, Usage> {
-        let default = || Some(dirs::data_dir()?.join("zpu"));
-        self.data_dir
-            .clone()
-            .or_else(default)
-            .ok_or(Usage("there is no home folder: give --data-dir".into()))
-    }
-
-    fn listen_entries(&self) -> Vec<String> {
-        if !self.listen.is_empty() {
-            return self.listen.clone();
+        if let Some(given) = &self.data_dir {
+            return Ok(given.clone());
         }
-        let hosts: &[&str] = if self.dev || self.chain_name() == "regtest" {
-            &["127.0.0.1"]
-        } else if UdpSocket::bind("[::1]:0").is_ok() {
-            &["0.0.0.0", "[::]"]
-        } else {
-            &["0.0.0.0"]
-        };
-        hosts.iter().map(|host| format!("{host}:{PEER_PORT}")).collect()
-    }
-
-    pub(crate) fn listen(&self) -> Result<Vec<PeerAddress>, Usage> {
-        let mut list = self.listen_entries();
-        let quic =
-            entries(&list).filter_map(|entry| entry.parse::<SocketAddr>().ok()).map(|socket| {
-                let family = if socket.is_ipv4() { "ip4" } else { "ip6" };
-                format!("/{family}/{}/udp/{}/quic-v1", socket.ip(), socket.port())
-            });
-        list.extend(Vec::from_iter(quic));
-        let addresses = peer_addresses("--listen", &list)?;
-        let open =
-            addresses.iter().any(|address| Scope::of(address.multiaddr()) != Some(Scope::Loopback));
-        if self.dev && (open || self.mdns || self.upnp) {
-            return Err(Usage(
-                "--dev stays on loopback; for a network, use --chain dev --bootstrap".into(),
-            ));
+        match dirs::data_dir() {
+            Some(platform_dir) => Ok(platform_dir.join("zpu")),
+            None => Err(Usage("there is no home folder: give --data-dir".into())),
         }
-        Ok(addresses)
-    }
-
-    pub(crate) fn external_addresses(&self) -> Result<Vec<PeerAddress>, Usage> {
-        peer_addresses("--external-address", &self.external_address)
-    }
-
-    /// The bootnodes that the user gave.
-    pub(crate) fn bootnodes(&self) -> Result<Vec<PeerAddress>, Usage> {
-        peer_addresses("--bootnodes", &self.bootnodes)
-    }
-
-    /// The bootnodes that the user gave, or else the spec's.
-    pub(crate) fn bootnodes_for(&self, params: &Params) -> Result<Vec<PeerAddress>, Usage> {
-        let given = self.bootnodes()?;
-        if given.is_empty() {
-            peer_addresses("the spec's bootnodes", &params.bootnodes)
-        } else {
-            Ok(given)
-        }
-    }
-
-    pub(crate) fn api_address(&self) -> Result<SocketAddr, Usage> {
-        socket_address("--api", self.api.as_deref().unwrap_or(API_ADDRESS), API_ADDRESS)
-    }
-
-    pub(crate) fn stratum_address(&self) -> Result<Option<SocketAddr>, Usage> {
-        let Some(text) = &self.stratum else { return Ok(None) };
-        let address = socket_address("--stratum", text, "0.0.0.0:9442")?;
-        if self.dev && !address.ip().is_loopback() {
-            return Err(Usage("--dev stays on loopback, and so must --stratum".into()));
-        }
-        Ok(Some(address))
-    }
-
-    /// Each origin as a browser writes it.
-    pub(crate) fn api_origins(&self) -> Result<Vec<String>, Usage> {
-        let origin = |entry: &str| {
-            let url: axum::http::Uri = entry.to_ascii_lowercase().parse().ok()?;
-            let scheme = url.scheme_str()?;
-            let host = url.authority()?.as_str();
-            let usual_port = if scheme == "https" { ":443" } else { ":80" };
-            let is_plain = url.path_and_query()? == "/" && !host.contains(['*', '@']);
-            is_plain.then(|| format!("{scheme}://{}", host.trim_end_matches(usual_port)))
-        };
-        let refuse = |entry| {
-            Usage(format!(
-                "--api-cors has {entry:?}: name each site, with its scheme and no path, as in https://shop.example"
-            ))
-        };
-        entries(&self.api_cors).map(|entry| origin(entry).ok_or_else(|| refuse(entry))).collect()
-    }
-
-    pub(crate) fn api_hosts(&self) -> Vec<String> {
-        entries(&self.api_host).map(Into::into).collect()
-    }
-
-    pub(crate) fn api_token(&self) -> anyhow::Result<Option<String>> {
-        self.api_token_file.as_deref().map(|path| read_word(path, "token")).transpose()
-    }
-
-    /// A client of the node at `url`. A token from a variable or the config is that of our own API,
-    /// and goes nowhere else.
-    pub(crate) fn client_of(&self, url: &str) -> anyhow::Result<Client> {
-        if self.is_token_file_a_flag {
-            return Ok(Client::trusting(url, self.api_token()?, &self.trust()?));
-        }
-        let without_token = Client::trusting(url, None, &self.trust()?);
-        if self.api_token_file.is_none() {
-            return Ok(without_token);
-        }
-        Ok(match cookie::url_of_listener(without_token.url(), self.api_address()?) {
-            Some(own) => Client::new(&own, self.api_token()?),
-            None => without_token,
-        })
-    }
-
-    pub(crate) fn stratum_password(&self) -> anyhow::Result<Option<String>> {
-        let Some(path) = &self.stratum_password_file else { return Ok(None) };
-        let password = read_word(path, "password")?;
-        if self.api_token()?.as_ref() == Some(&password) {
-            let message =
-                "Stratum's password travels in the clear, and must not be the API's token";
-            return Err(Usage(message.into()).into());
-        }
-        Ok(Some(password))
     }
 
     pub(crate) fn coinbase(&self) -> Result<Option<Address>, Usage> {
