@@ -17,6 +17,7 @@ use crate::{chain::ChainReader, ledger::ChainError, mempool::Refusal, submitter:
 pub(super) struct ApiError {
     pub(super) status: StatusCode,
     pub(super) detail: ErrorDetail,
+    /// The failure of the database that is behind it, if any.
     store: Option<Box<StoreError>>,
 }
 
@@ -54,6 +55,10 @@ impl ApiError {
         error
     }
 
+    pub(super) fn internal(message: impl Display) -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, ErrorCode::Internal, message)
+    }
+
     pub(super) fn too_many(message: impl Display) -> Self {
         Self::new(StatusCode::TOO_MANY_REQUESTS, ErrorCode::RateLimited, message)
     }
@@ -78,7 +83,7 @@ impl IntoResponse for ApiError {
 
 impl From<StoreError> for ApiError {
     fn from(error: StoreError) -> Self {
-        let reply = Self::new(StatusCode::INTERNAL_SERVER_ERROR, ErrorCode::Internal, &error);
+        let reply = Self::internal(&error);
         Self { store: Some(error.into()), ..reply }
     }
 }

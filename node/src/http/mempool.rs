@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
-use axum::{Json, extract::State, http::StatusCode};
+use axum::{Json, extract::State};
 use serde::Deserialize;
 use utoipa::IntoParams;
-use zpu_api::{
-    ErrorCode, Mempool, PooledTransfer, Raw, TransactionReceipt, TransactionStatus, Transfer,
-};
+use zpu_api::{Mempool, PooledTransfer, Raw, TransactionReceipt, TransactionStatus, Transfer};
 use zpu_consensus::{Address, Transaction, VerifiedTransaction};
 
 use super::{
@@ -24,7 +22,8 @@ const MAX_LISTED: usize = 500;
 pub(super) struct SubmitOptions {
     /// Refuse it with `nonce_taken` if it would replace a transaction, or was sent before.
     new: Option<bool>,
-    /// With `new`: its signature is salted, so no other payer can have sent the same bytes. If the node has had it, it is not refused as another's.
+    /// With `new`: its signature is salted, so no other payer can have sent the same bytes. If the
+    /// node has had it, it is not refused as another's.
     unique: Option<bool>,
 }
 
@@ -41,7 +40,8 @@ pub(super) async fn submit(
     let transaction = Transaction::decode(&body.raw)?;
     let id = transaction.id();
     let sender = transaction.from;
-    // Before it takes a turn, so that such payments hold up no other request.
+    // A sender's reverted payments come back first. The wait comes before the request takes a turn,
+    // so that it holds up no other.
     api.submitter.restored_for(&sender).await;
     let Json(status) = api.clone().reply(move |api| admit(api, transaction, &options)).await?;
     // A reorganisation may have come in between, and the save must cover what that brings back.
@@ -51,7 +51,7 @@ pub(super) async fn submit(
     if !is_saved && status != Some(TransactionStatus::Confirmed) {
         let message = "the node has the payment, and could not put it on disk. It may still be \
                        mined, so send the same bytes again and sign no other";
-        return Err(ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, ErrorCode::Internal, message));
+        return Err(ApiError::internal(message));
     }
     let displaced = || ApiError::bad_request("another transaction took its place at once");
     Ok(Json(TransactionReceipt { id, status: status.ok_or_else(displaced)? }))
@@ -114,23 +114,30 @@ pub(super) async fn mempool(
         let next_height = api.chain.snapshot().tip().height() + 1;
         let room = api.chain.params().rules(next_height).max_block_transactions as usize;
         let mempool = api.chain.mempool();
-        let next_block = mempool.best().take(if mempool.pending() >= room { room } else { 0 });
-        let outbidding = next_block.map(|(mined, _)| mined.fee.saturating_add(1)).min();
         let matches = |each: &&VerifiedTransaction| {
             options.address.is_none_or(|address| [each.from, each.to].contains(&address))
         };
         let queued = mempool.all().filter(|each| !mempool.is_pending(each));
-        let in_order = mempool.best().map(|(pending, _)| pending).chain(queued).filter(matches);
+        let in_order = mempool.best().chain(queued).filter(matches);
         let listed = in_order.skip(options.offset.unwrap_or(0)).take(limit);
         Ok(Mempool {
             pending: mempool.pending(),
             queued: mempool.len() - mempool.pending(),
             capacity: mempool::CAPACITY,
             minimum_fee: mempool.minimum_fee(),
-            fee_estimate: outbidding.unwrap_or(0).max(mempool.minimum_fee()),
+            fee_estimate: fee_estimate(&mempool, room),
             transactions: listed.map(|each| pooled(&mempool, each)).collect(),
             matching: mempool.all().filter(matches).count(),
         })
     })
     .await
+}
+
+/// A fee that is enough for the next block, which has `room` for that many transactions.
+fn fee_estimate(mempool: &mempool::Mempool, room: usize) -> u64 {
+    if mempool.pending() < room {
+        return mempool.minimum_fee();
+    }
+    let outbidding = mempool.best().take(room).map(|mined| mined.fee.saturating_add(1)).min();
+    outbidding.unwrap_or(0).max(mempool.minimum_fee())
 }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use axum::{Json, extract::State, http::StatusCode};
-use zpu_api::{Ban, BannedPeer, ErrorCode, FailedDial, Health, NewBan, NewPeer, Peer, Peers};
+use axum::{Json, extract::State};
+use zpu_api::{Ban, BannedPeer, FailedDial, Health, NewBan, NewPeer, Peer, Peers};
 use zpu_p2p::{BanTarget, NetworkInfo, PeerId, TimedBan};
 
 use super::{
@@ -132,5 +132,5 @@ async fn save_bans(api: &Api) -> Result<(), ApiError> {
     }
     let message = "the change is in force, and could not be put on disk, so a restart would undo it. \
                    The node's log says why";
-    Err(ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, ErrorCode::Internal, message))
+    Err(ApiError::internal(message))
 }

@@ -79,7 +79,7 @@ fn refusal(error: PinsError) -> ApiError {
         PinsError::Genesis | PinsError::TooMany => ApiError::bad_request(error),
         PinsError::Unsaved(cause) => {
             let message = format!("{cause}, so nothing has changed");
-            ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, ErrorCode::Internal, message)
+            ApiError::internal(message)
         }
         PinsError::Chain(error) => error.into(),
     }

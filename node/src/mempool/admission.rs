@@ -1,4 +1,7 @@
-//! What the mempool takes.
+//! Decides whether the mempool takes a transaction.
+//!
+//! Every node relays what it takes, so each rule here keeps a sender from having the network carry
+//! transactions that will never pay a fee.
 
 use zpu_consensus::{Account, Transaction};
 
@@ -16,57 +19,63 @@ impl Mempool {
         account: &Account,
         origin: Origin,
     ) -> Result<Admission, Refusal> {
-        let queue = self.queues.get(&new.from);
-        let rival = queue.and_then(|queue| queue.by_nonce.get(&new.nonce));
-        if rival.is_some_and(|rival| *rival.transaction == *new) {
+        let rival = self.rival_of(new);
+        if rival == Some(new) {
             return Ok(Admission::Known);
         }
-        match new.nonce.checked_sub(account.nonce) {
-            None => return Err(Refusal::NonceUsed { account: account.nonce, found: new.nonce }),
-            Some(NONCE_WINDOW..) if origin == Origin::New => {
+        if new.nonce < account.nonce {
+            return Err(Refusal::NonceUsed { account: account.nonce, found: new.nonce });
+        }
+        let mut displaced = Vec::new();
+        if origin == Origin::New {
+            if new.nonce - account.nonce >= NONCE_WINDOW {
                 return Err(Refusal::NonceTooHigh { account: account.nonce });
             }
-            Some(_) => {}
-        }
-        // Each that it pushes out has been relayed, and that must not be free.
-        let mut needed = rival.map_or(0, |rival| {
-            let fee = rival.transaction.fee;
-            fee.saturating_add(fee.div_ceil(10).max(1))
-        });
-        if origin == Origin::New {
-            let displaced = self.displaced_by(new, account)?;
+            displaced = self.displaced_by(new, account)?;
             if new.fee < RELAY_FLOOR {
                 return Err(Refusal::BelowFloor);
             }
-            if !displaced.is_empty() {
-                needed = needed.max(RELAY_FLOOR);
-                for old in displaced {
-                    needed = needed.saturating_add(old.fee);
-                }
-            }
         }
+        let needed = replacement_fee(rival, &displaced);
         if new.fee < needed {
             return Err(Refusal::ReplacementTooCheap { needed });
         }
-        if rival.is_none()
-            && self.is_full()
-            && let Some(least) = self.tails.first()
-        {
-            let is_next = new.nonce == queue.map_or(account.nonce, |queue| queue.next_nonce);
-            let outbids = (is_next, new.fee) > (least.pending, least.fee);
-            // Dropping its own predecessor would leave it behind a gap.
-            let is_last = |queue: &Queue| queue.by_nonce.range(new.nonce..).next().is_none();
-            if !outbids || (least.sender == new.from && queue.is_some_and(is_last)) {
-                return Err(Refusal::Full { needed: self.minimum_fee() });
-            }
+        if rival.is_none() && !self.has_room_for(new, account) {
+            return Err(Refusal::Full { needed: self.minimum_fee() });
         }
         Ok(Admission::Added)
     }
 
-    /// Whether taking `new` would cost its sender any other pooled transaction, or add none.
+    /// Whether `new` has the nonce of a pooled transaction, or would displace one.
     pub(super) fn is_contested(&self, new: &Transaction, account: &Account) -> bool {
-        self.queues.get(&new.from).is_some_and(|queue| queue.by_nonce.contains_key(&new.nonce))
+        self.rival_of(new).is_some()
             || self.displaced_by(new, account).is_ok_and(|displaced| !displaced.is_empty())
+    }
+
+    /// The pooled transaction with the sender and the nonce of `new`.
+    pub(super) fn rival_of(&self, new: &Transaction) -> Option<&Transaction> {
+        let pooled = self.queues.get(&new.from)?.by_nonce.get(&new.nonce)?;
+        Some(&*pooled.transaction)
+    }
+
+    /// Whether there is a free place, or `new` is worth more than the transaction to be evicted.
+    fn has_room_for(&self, new: &Transaction, account: &Account) -> bool {
+        if !self.is_full() {
+            return true;
+        }
+        let Some(least) = self.tails.first() else { return true };
+        let queue = self.queues.get(&new.from);
+        // Evicting its own predecessor would leave it behind a gap.
+        let follows_all = |queue: &Queue| queue.by_nonce.range(new.nonce..).next().is_none();
+        if least.sender == new.from && queue.is_some_and(follows_all) {
+            return false;
+        }
+        let next_nonce = queue.map_or(account.nonce, |queue| queue.next_nonce);
+        let would_be_pending = new.nonce == next_nonce;
+        if would_be_pending != least.pending {
+            return would_be_pending;
+        }
+        new.fee > least.fee
     }
 
     /// The later transactions that the account could no longer pay for beside `new`.
@@ -76,9 +85,9 @@ impl Mempool {
         account: &Account,
     ) -> Result<Vec<&Transaction>, Refusal> {
         let queue = self.queues.get(&new.from);
-        let rival = queue.and_then(|queue| queue.by_nonce.get(&new.nonce));
-        let mut cost = queue.map_or(0, |queue| queue.cost) + new.cost()
-            - rival.map_or(0, |rival| rival.transaction.cost());
+        let pooled_cost = queue.map_or(0, |queue| queue.cost);
+        let rivals_cost = self.rival_of(new).map_or(0, Transaction::cost);
+        let mut cost = pooled_cost + new.cost() - rivals_cost;
         let last_first = queue.into_iter().flat_map(|queue| queue.by_nonce.values().rev());
         let mut later =
             last_first.map(|pooled| &*pooled.transaction).take_while(|old| old.nonce > new.nonce);
@@ -89,10 +98,27 @@ impl Mempool {
             cost -= last.cost();
             displaced.push(last);
         }
-        // There they stay, and wait.
+        // A queue that awaits funds drops nothing for lack of money.
         if queue.is_some_and(|queue| queue.awaits_funds) {
             displaced.clear();
         }
         Ok(displaced)
     }
+}
+
+/// The least fee with which a transaction may replace `rival` and push out `displaced`. Each of
+/// those has been relayed, and that must not be free.
+fn replacement_fee(rival: Option<&Transaction>, displaced: &[&Transaction]) -> u64 {
+    let mut needed = 0;
+    if let Some(rival) = rival {
+        let tenth = rival.fee.div_ceil(10).max(1);
+        needed = rival.fee.saturating_add(tenth);
+    }
+    if !displaced.is_empty() {
+        needed = needed.max(RELAY_FLOOR);
+    }
+    for old in displaced {
+        needed = needed.saturating_add(old.fee);
+    }
+    needed
 }

@@ -96,8 +96,8 @@ impl MempoolFile {
     /// Returns once the disk has the mempool as it was when this was called, and says whether it has.
     pub(crate) fn save(&self, mempool: &SharedMempool) -> bool {
         let mut open = self.open.lock();
-        let is_saved = self.note(self.append_or_rewrite(&mut open, mempool));
-        // No payment depends on these.
+        let is_saved = self.log_outcome(self.append_or_rewrite(&mut open, mempool));
+        // No payment depends on the record of replacements.
         if let Err(error) = self.replaced.save(mempool) {
             tracing::debug!("cannot note which payments were replaced: {error}");
         }
@@ -107,7 +107,7 @@ impl MempoolFile {
     /// Like [`MempoolFile::save`], but it leaves a file without records, which every release reads.
     pub(crate) fn save_whole(&self, mempool: &SharedMempool) -> bool {
         let mut open = self.open.lock();
-        self.note(self.rewrite(&mut open, mempool))
+        self.log_outcome(self.rewrite(&mut open, mempool))
     }
 
     fn append_or_rewrite(
@@ -147,8 +147,8 @@ impl MempoolFile {
         Ok(())
     }
 
-    /// Logs the first of a run of failures, and its end.
-    fn note(&self, saved: io::Result<()>) -> bool {
+    /// Logs the first of a run of failures, and its end. Says whether the save has succeeded.
+    fn log_outcome(&self, saved: io::Result<()>) -> bool {
         let had_failed = self.has_failed.swap(saved.is_err(), Ordering::Relaxed);
         let path = self.path.display();
         match &saved {

@@ -11,7 +11,8 @@ use zpu_consensus::{Address, Transaction, encode};
 
 const MAGIC: &[u8] = b"ZPUPOOL1";
 
-/// A change of the mempool. That a block has used a nonce is none, since the chain itself says so.
+/// A change of the mempool. A transaction that leaves because a block has used its nonce needs no
+/// record, since the chain itself says so.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub(super) enum Change {
     /// It takes the place of any other with its sender and nonce.

@@ -1,4 +1,8 @@
-//! Transactions that wait for a block: a queue by nonce for each sender.
+//! Transactions that wait for a block, in a queue by nonce for each sender.
+//!
+//! A transaction is *pending* if it can be mined now, and *queued* if it waits for an earlier nonce or
+//! for money. `rules.rs` has the limits, `admission.rs` applies them, and `shared.rs` is the lock
+//! through which the rest of the node reaches the mempool.
 
 mod admission;
 mod dropped;

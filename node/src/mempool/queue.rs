@@ -12,7 +12,8 @@ pub(super) struct Pooled {
     pub(super) arrival: u64,
 }
 
-/// What a full mempool drops first is least: a queue that cannot all be mined, then the lowest fee.
+/// The rank of a queue's last transaction, by the order of the fields. A full mempool evicts the
+/// least: first one that cannot be mined yet, and then the one with the lowest fee.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Worth {
     pub(super) pending: bool,
@@ -30,7 +31,7 @@ pub(super) struct Queue {
     /// The first nonce from there that is missing, or that the account cannot pay for. Those below
     /// it can be mined.
     pub(super) next_nonce: u64,
-    /// What those cost.
+    /// The cost of the transactions that can be mined.
     pending_cost: u128,
     /// A reorganisation has taken away the money for some of it. Nothing is dropped for that,
     /// because the payments that brought the money are likely to be mined again.
@@ -80,10 +81,13 @@ impl Queue {
         }
         self.first_nonce = account.nonce;
 
-        self.awaits_funds &= self.cost > balance;
+        if self.cost <= balance {
+            self.awaits_funds = false;
+        }
         while self.cost > balance && !self.awaits_funds {
             dropped.extend(self.pop_last().map(|id| (id, DropReason::Unfunded)));
         }
+        // The pending part shrinks to what the balance pays for, or grows as far as that allows.
         while self.pending_cost > balance {
             self.next_nonce -= 1;
             self.pending_cost -= self.by_nonce[&self.next_nonce].transaction.cost();
@@ -97,6 +101,7 @@ impl Queue {
         dropped
     }
 
+    /// Takes the cost of a transaction that has left out of the sums, and gives its id.
     fn removed(&mut self, pooled: &Pooled) -> Hash {
         self.cost -= pooled.transaction.cost();
         if pooled.transaction.nonce < self.next_nonce {

@@ -17,6 +17,7 @@ use super::{
 pub(crate) struct Mempool {
     pub(super) capacity: usize,
     pub(super) queues: BTreeMap<Address, Queue>,
+    /// The sender and the nonce of each transaction, by its id.
     pub(super) places: HashMap<Hash, (Address, u64)>,
     /// Each queue's [`Queue::worth`].
     pub(super) tails: BTreeSet<Worth>,
@@ -27,6 +28,39 @@ pub(crate) struct Mempool {
     /// What has changed since the mempool was saved. Nothing, if it must be saved whole.
     pub(super) unsaved: Option<Vec<Change>>,
     pub(crate) dropped: DropLog,
+}
+
+/// A pending transaction's rank for mining. The greatest comes first, by the order of the fields.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Candidate {
+    fee: u64,
+    arrival: Reverse<u64>,
+    sender: Address,
+    nonce: u64,
+}
+
+impl Candidate {
+    /// The queue's transaction with this nonce, if that is pending.
+    fn at(queue: &Queue, nonce: u64) -> Option<Self> {
+        if nonce >= queue.next_nonce {
+            return None;
+        }
+        let Pooled { transaction, arrival } = queue.by_nonce.get(&nonce)?;
+        Some(Self {
+            fee: transaction.fee,
+            arrival: Reverse(*arrival),
+            sender: transaction.from,
+            nonce,
+        })
+    }
+}
+
+/// How the best chain has come to its new tip.
+pub(super) enum TipChange {
+    /// It has grown by blocks in which only these accounts have spent.
+    Extended { senders: Vec<Address> },
+    /// It has changed branch, so any account may have changed.
+    Reorganised,
 }
 
 impl Default for Mempool {
@@ -99,43 +133,43 @@ impl Mempool {
             .map(|pooled| &pooled.transaction)
     }
 
-    /// Those of them that another node's mempool would take as new.
+    /// The transactions that another node's mempool would take as new.
     pub(crate) fn shareable(&self) -> impl Iterator<Item = &VerifiedTransaction> {
         let shareable = self.queues.values().flat_map(|queue| {
-            let end = if queue.awaits_funds { queue.next_nonce } else { u64::MAX };
-            queue.by_nonce.range(..end.min(queue.first_nonce.saturating_add(NONCE_WINDOW)))
+            let window_end = queue.first_nonce.saturating_add(NONCE_WINDOW);
+            let funded_end = if queue.awaits_funds { queue.next_nonce } else { u64::MAX };
+            queue.by_nonce.range(..window_end.min(funded_end))
         });
         shareable.map(|(_, pooled)| &pooled.transaction).filter(|pooled| pooled.fee >= RELAY_FLOOR)
     }
 
-    /// The pending transactions in the order of mining: highest fee first, as nonces allow. Each
-    /// comes with the revision at which it arrived.
-    pub(crate) fn best(&self) -> impl Iterator<Item = (&VerifiedTransaction, u64)> {
-        let rank = |sender: Address, pooled: &Pooled| {
-            (pooled.transaction.fee, Reverse(pooled.arrival), sender, pooled.transaction.nonce)
-        };
-        let head = move |sender: Address, queue: &Queue, nonce: u64| {
-            Some(rank(sender, queue.by_nonce.get(&nonce).filter(|_| nonce < queue.next_nonce)?))
-        };
-        let firsts = self
+    /// The pending transactions in the order of mining: highest fee first, as nonces allow.
+    pub(crate) fn best(&self) -> impl Iterator<Item = &VerifiedTransaction> {
+        // It holds each sender's next transaction, and gets that one's successor when it is taken.
+        let mut candidates: BinaryHeap<Candidate> = self
             .queues
-            .iter()
-            .filter_map(|(sender, queue)| head(*sender, queue, queue.first_nonce));
-        let mut heads: BinaryHeap<_> = firsts.collect();
+            .values()
+            .filter_map(|queue| Candidate::at(queue, queue.first_nonce))
+            .collect();
         std::iter::from_fn(move || {
-            let (_, Reverse(arrival), sender, nonce) = heads.pop()?;
+            let Candidate { sender, nonce, .. } = candidates.pop()?;
             let queue = &self.queues[&sender];
-            heads.extend(head(sender, queue, nonce + 1));
-            Some((&queue.by_nonce[&nonce].transaction, arrival))
+            candidates.extend(Candidate::at(queue, nonce + 1));
+            Some(&queue.by_nonce[&nonce].transaction)
         })
     }
 
     /// The lowest fee that a sender's next transaction gets in with.
     pub(crate) fn minimum_fee(&self) -> u64 {
-        let cheapest = self.tails.first().filter(|tail| tail.pending && self.is_full());
-        cheapest.map_or(0, |tail| tail.fee.saturating_add(1)).max(RELAY_FLOOR)
+        match self.tails.first() {
+            Some(least) if self.is_full() && least.pending => {
+                least.fee.saturating_add(1).max(RELAY_FLOOR)
+            }
+            _ => RELAY_FLOOR,
+        }
     }
 
+    /// Adds a transaction if the rules allow it, and drops what it replaces, displaces or evicts.
     /// `account` is the sender's, in the state that the mempool last followed.
     pub(crate) fn insert(
         &mut self,
@@ -149,8 +183,7 @@ impl Mempool {
         let id = transaction.id();
         let sender = transaction.from;
         let nonce = transaction.nonce;
-        let replaces =
-            self.queues.get(&sender).is_some_and(|queue| queue.by_nonce.contains_key(&nonce));
+        let replaces = self.rival_of(&transaction).is_some();
         let mut dropped = Vec::new();
         if !replaces
             && self.is_full()
@@ -165,7 +198,9 @@ impl Mempool {
         let added = Change::Added((*transaction).clone());
         let pooled = Pooled { transaction, arrival: self.revision };
         dropped.extend(self.change(sender, |queue| {
-            queue.awaits_funds |= origin == Origin::Restored;
+            if origin == Origin::Restored {
+                queue.awaits_funds = true;
+            }
             let replaced = queue.put(pooled);
             let displaced = queue.settle(account).into_iter().map(|(id, _)| id);
             displaced.chain(replaced).map(|old| (old, DropReason::Replaced(id))).collect()
@@ -179,15 +214,18 @@ impl Mempool {
         Ok(Admission::Added)
     }
 
-    /// Follows a new tip, under which only `senders` have spent. With `None` the branch has changed.
-    /// `read` gets ascending addresses. Returns what has left the mempool, for a block or not.
+    /// Follows a new tip. `read` gives the accounts of some ascending addresses at that tip. Returns
+    /// what has left the mempool, whether a block has confirmed it or not.
     pub(super) fn follow<E>(
         &mut self,
-        senders: Option<Vec<Address>>,
+        change: TipChange,
         read: impl FnOnce(&[Address]) -> Result<Vec<Account>, E>,
     ) -> Result<Vec<(Hash, DropReason)>, E> {
-        let is_reorganisation = senders.is_none();
-        let mut senders = senders.unwrap_or_else(|| self.queues.keys().copied().collect());
+        let is_reorganisation = matches!(change, TipChange::Reorganised);
+        let mut senders = match change {
+            TipChange::Extended { senders } => senders,
+            TipChange::Reorganised => self.queues.keys().copied().collect(),
+        };
         senders.retain(|sender| self.queues.contains_key(sender));
         senders.extend(&self.awaiting_funds);
         senders.sort_unstable();
@@ -195,7 +233,9 @@ impl Mempool {
         let mut left = Vec::new();
         for (sender, account) in senders.iter().zip(read(&senders)?) {
             left.extend(self.change(*sender, |queue| {
-                queue.awaits_funds |= is_reorganisation;
+                if is_reorganisation {
+                    queue.awaits_funds = true;
+                }
                 queue.settle(&account)
             }));
         }
@@ -235,6 +275,7 @@ impl Mempool {
         dropped
     }
 
+    /// Keeps a change for the next save. After too many, that save writes the whole mempool.
     fn note(&mut self, change: Change) {
         match &mut self.unsaved {
             Some(unsaved) if unsaved.len() < self.capacity => unsaved.push(change),

@@ -33,8 +33,8 @@ impl Reservations {
     /// whoever has seen one cannot prolong its reservation.
     pub(super) fn grant(&mut self, trial: &VerifiedTransaction, now: Instant) -> bool {
         let key = (trial.from, trial.nonce);
-        if let Some(standing) = self.by_nonce.peek(&key).filter(|it| now < it.until) {
-            return standing.trial == trial.id();
+        if let Some(held) = self.by_nonce.peek(&key).filter(|held| now < held.until) {
+            return held.trial == trial.id();
         }
         let until = now + Duration::from_secs(RESERVATION_SECONDS);
         self.by_nonce.insert(key, Reservation { trial: trial.id(), until });

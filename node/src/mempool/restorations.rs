@@ -7,7 +7,8 @@ use std::collections::HashSet;
 
 use zpu_consensus::{Address, Hash};
 
-/// A set of senders that keeps eight bytes of each. One that is in it by chance only waits.
+/// A set of senders that keeps only eight bytes of each. A sender that shares those with another
+/// merely waits for longer.
 #[derive(Default)]
 pub(crate) struct Senders {
     prefixes: HashSet<[u8; 8]>,
@@ -37,7 +38,7 @@ pub(super) struct Restorations {
 }
 
 impl Restorations {
-    /// Gives the number by which the others know it.
+    /// Gives the number that names this restoration in the other methods.
     pub(super) fn begin(&mut self, old_tip: Hash) -> u64 {
         self.begun += 1;
         self.under_way.push(UnderWay { number: self.begun, old_tip, senders: None });

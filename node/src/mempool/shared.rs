@@ -10,7 +10,7 @@ use zpu_storage::StoreError;
 
 use super::{
     dropped::DropReason,
-    queues::Mempool,
+    queues::{Mempool, TipChange},
     reservations::Reservations,
     restorations::{Restorations, Senders},
     rules::{Admission, Origin, Refusal},
@@ -33,16 +33,17 @@ type OnAdded = Box<dyn Fn(&VerifiedTransaction) + Send + Sync>;
 pub(crate) struct SharedMempool {
     genesis: Hash,
     state: Mutex<State>,
-    /// These two wake threads and tasks when a restoration has named its senders, or has ended.
-    restored: Condvar,
     reservations: Mutex<Reservations>,
+    /// Wakes threads when a restoration has named its senders, or has ended.
+    restored: Condvar,
+    /// Does the same for tasks.
     restored_for_tasks: Notify,
     on_added: OnAdded,
 }
 
 struct State {
     mempool: Mempool,
-    /// What the mempool stands on.
+    /// The chain at the tip that the mempool last followed.
     snapshot: Snapshot,
     restorations: Restorations,
 }
@@ -97,7 +98,7 @@ impl SharedMempool {
         self.restored.wait_while(&mut self.state.lock(), |state| !state.restorations.is_empty());
     }
 
-    /// Waits, on no thread, until those of one sender are.
+    /// Waits until one sender's reverted transactions are back, without blocking a thread.
     pub(crate) async fn restored_for(&self, sender: &Address) {
         loop {
             let woken = self.restored_for_tasks.notified();
@@ -124,7 +125,7 @@ impl SharedMempool {
         (MutexGuard::map(state, |state| &mut state.mempool), snapshot)
     }
 
-    /// Stands on a later view of the same tip, so that pruned rows are let go.
+    /// Takes a later view of the same tip, so that pruned rows are let go.
     pub(crate) fn refresh(&self, later: Snapshot) {
         let snapshot = &mut self.state.lock().snapshot;
         if snapshot.tip() == later.tip() {
@@ -135,12 +136,12 @@ impl SharedMempool {
     /// Drops what the new tip has used or made unpayable. See [`SharedMempool::restore`] for the rest.
     pub(crate) fn follow(&self, update: &ChainUpdate) -> Result<(), StoreError> {
         let State { mempool, snapshot, .. } = &mut *self.state.lock();
-        let senders = match update.fork_height {
-            None => Some(update.senders.clone()),
-            Some(_) => None,
+        let change = match update.fork_height {
+            None => TipChange::Extended { senders: update.senders.clone() },
+            Some(_) => TipChange::Reorganised,
         };
         *snapshot = update.snapshot.clone();
-        let left = mempool.follow(senders, |addresses| snapshot.accounts(addresses))?;
+        let left = mempool.follow(change, |addresses| snapshot.accounts(addresses))?;
         if left.is_empty() {
             return Ok(());
         }
@@ -187,7 +188,7 @@ impl SharedMempool {
         Ok(Claim::Granted)
     }
 
-    /// Says what [`SharedMempool::claim`] would of a trial's payment, and reserves its nonce.
+    /// Gives the answer that [`SharedMempool::claim`] would give to a trial's payment, and reserves its nonce.
     pub(crate) fn reserve(&self, trial: Transaction) -> Result<Claim, StoreError> {
         let Ok(trial) = trial.verify(&zpu_api::trial_genesis(&self.genesis)) else {
             return Ok(Claim::Refused(Refusal::BadSignature));
@@ -218,22 +219,23 @@ impl SharedMempool {
         }
     }
 
-    /// Takes back transactions of reverted blocks, or of the last run. Why it is lost is recorded for each that is
-    /// neither taken nor confirmed.
+    /// Takes back transactions of reverted blocks, or of the last run. For each that is neither
+    /// taken nor confirmed, it records the reason.
     pub(crate) fn restore(&self, transactions: Vec<Transaction>) -> Result<(), StoreError> {
         let snapshot = self.state.lock().snapshot.clone();
         let mut unconfirmed = Vec::new();
-        // The next transaction of such a sender may follow the last, and so outbid what it alone cannot.
-        let mut hopeful_senders = HashSet::new();
+        // Once one transaction of a sender is kept, its next may be pending behind that one, and so
+        // find room in a full mempool though it would not alone.
+        let mut kept_senders = HashSet::new();
         for (id, transaction) in Transaction::ids(&transactions).into_iter().zip(transactions) {
             if snapshot.position(&id)?.is_some() || self.lock().contains(&id) {
                 continue;
             }
-            if !hopeful_senders.contains(&transaction.from) && self.has_no_room_for(&transaction)? {
+            if !kept_senders.contains(&transaction.from) && self.has_no_room_for(&transaction)? {
                 self.lock().dropped.record(id, DropReason::Evicted);
                 continue;
             }
-            hopeful_senders.insert(transaction.from);
+            kept_senders.insert(transaction.from);
             unconfirmed.push(transaction);
         }
         let verified: Vec<_> = unconfirmed

@@ -2,6 +2,7 @@ use zpu_consensus::{Account, Address, Hash, Terms, VerifiedTransaction};
 use zpu_genesis::dev_key;
 
 use super::{
+    queues::TipChange,
     rules::{NONCE_WINDOW, Origin, RELAY_FLOOR},
     *,
 };
@@ -20,11 +21,13 @@ fn offer(mempool: &mut Mempool, sender: u32, nonce: u64, fee: u64) -> Result<Adm
 }
 
 fn mining_order(mempool: &Mempool) -> Vec<(u64, u64)> {
-    mempool.best().map(|(pooled, _)| (pooled.nonce, pooled.fee / FEE)).collect()
+    mempool.best().map(|pooled| (pooled.nonce, pooled.fee / FEE)).collect()
 }
 
 fn follow(mempool: &mut Mempool, account: Account) {
-    mempool.follow(None, |senders| Ok::<_, ()>(vec![account; senders.len()])).unwrap();
+    mempool
+        .follow(TipChange::Reorganised, |senders| Ok::<_, ()>(vec![account; senders.len()]))
+        .unwrap();
 }
 
 #[test]
@@ -139,7 +142,8 @@ fn a_payment_whose_money_was_reverted_waits_for_it() {
     assert_eq!((mempool.pending(), mempool.len(), mempool.shareable().count()), (0, 1, 0));
     assert_eq!(mempool.commitments(&dev_key(0).address(), &Account::default()).0, 1);
     // The block that pays it names other senders.
-    mempool.follow(Some(Vec::new()), |senders| Ok::<_, ()>(vec![RICH; senders.len()])).unwrap();
+    let change = TipChange::Extended { senders: Vec::new() };
+    mempool.follow(change, |senders| Ok::<_, ()>(vec![RICH; senders.len()])).unwrap();
     assert_eq!(mining_order(mempool), [(0, 1)]);
 }
 
@@ -169,13 +173,16 @@ fn whatever_happens_the_pool_is_bounded_affordable_and_in_order() {
             assert!(queue.cost <= account.balance.into() || queue.awaits_funds);
             let mut left = u128::from(account.balance);
             let own = mempool.all().filter(|pooled| pooled.from == *sender).zip(account.nonce..);
-            let minable = own.take_while(|(pooled, nonce)| {
-                pooled.nonce == *nonce
-                    && left.checked_sub(pooled.cost()).map(|rest| left = rest).is_some()
-            });
-            let mined =
-                mempool.best().map(|(pooled, _)| pooled).filter(|pooled| pooled.from == *sender);
-            assert!(mined.eq(minable.map(|(pooled, _)| pooled)));
+            let mut minable = Vec::new();
+            for (pooled, nonce) in own {
+                if pooled.nonce != nonce || pooled.cost() > left {
+                    break;
+                }
+                left -= pooled.cost();
+                minable.push(pooled);
+            }
+            let mined = mempool.best().filter(|pooled| pooled.from == *sender);
+            assert!(mined.eq(minable));
         }
     }
 }

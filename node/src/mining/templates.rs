@@ -1,4 +1,8 @@
 //! Block templates for miners, built when one asks.
+//!
+//! A [`Body`] is a choice of transactions on a tip. With a timestamp it is a [`Template`], and with a
+//! miner's address that is [`Work`]. Issued work is remembered so that a nonce can be submitted for it.
+//! Any caller can ask for work for any number of addresses, so its count and its size are limited.
 
 use std::{collections::VecDeque, sync::Arc};
 
@@ -21,7 +25,8 @@ const QUICK_MS: u64 = 50;
 pub(crate) const LIFETIME_MS: u64 = 30_000;
 /// Each address gets work of its own, so callers could otherwise fill the memory with it.
 const MAX_ISSUED: usize = 4096;
-/// In all the bodies of that work, 32 full blocks or 40 MB. Each payment can cause a new body.
+/// The transactions in all the bodies of that work: 32 full blocks, or 40 MB. Each new payment can
+/// cause a new body.
 const MAX_ISSUED_TRANSACTIONS: usize = 1 << 18;
 
 /// A block that lacks only its nonce.
@@ -104,7 +109,13 @@ struct Issued {
     /// The last id from before the present body and timestamp.
     renewed_after: u64,
     /// On the present tip, oldest first.
-    works: VecDeque<(Work, Arc<[Transaction]>)>,
+    works: VecDeque<IssuedWork>,
+}
+
+/// All that it takes to make a block of a nonce.
+struct IssuedWork {
+    work: Work,
+    transactions: Arc<[Transaction]>,
 }
 
 impl Templates {
@@ -122,8 +133,8 @@ impl Templates {
         Self { issued: Mutex::new(issued) }
     }
 
-    /// The present work that pays `miner`, for one who mines on and on. It comes at once after a
-    /// new tip, and may lack the payments of the last second.
+    /// The present work that pays `miner`. It comes at once after a new tip, and may lack the
+    /// payments of the last second.
     pub fn work(&self, chain: &Chain, miner: Address, now: Now) -> Result<Work, ChainError> {
         self.issue(chain, miner, now, Contents::Recent)
     }
@@ -142,7 +153,7 @@ impl Templates {
     ) -> Result<Work, ChainError> {
         let issued = &mut *self.issued.lock();
         let template = issued.template(chain, now, contents)?;
-        let newest_first = issued.works.iter().rev().map(|(work, _)| work);
+        let newest_first = issued.works.iter().rev().map(|each| &each.work);
         let mut fresh = newest_first.take_while(|work| work.id > issued.renewed_after);
         if let Some(work) = fresh.find(|work| work.header.miner == miner) {
             return Ok(work.clone());
@@ -150,8 +161,11 @@ impl Templates {
 
         issued.last_id += 1;
         let work = Work { id: issued.last_id, ..template.for_miner(chain.params(), miner)? };
-        issued.works.drain(..issued.works.len().saturating_sub(MAX_ISSUED - 1));
-        issued.works.push_back((work.clone(), template.transactions().clone()));
+        if issued.works.len() >= MAX_ISSUED {
+            issued.works.pop_front();
+        }
+        let transactions = template.transactions().clone();
+        issued.works.push_back(IssuedWork { work: work.clone(), transactions });
         Ok(work)
     }
 
@@ -163,7 +177,8 @@ impl Templates {
     /// The block that a nonce makes of some work, or `None` if that work is stale.
     pub fn solve(&self, chain: &Chain, id: u64, nonce: u64) -> Option<Block> {
         let issued = self.issued.lock();
-        let (work, transactions) = issued.works.iter().rfind(|(work, _)| work.id == id)?;
+        let IssuedWork { work, transactions } =
+            issued.works.iter().rfind(|each| each.work.id == id)?;
         if work.header.parent != chain.latest().tip().hash {
             return None;
         }
@@ -178,16 +193,13 @@ impl Issued {
         now: Now,
         contents: Contents,
     ) -> Result<Template, ChainError> {
+        let is_fresh = now.steady_ms < self.fresh_until_ms;
+        let has_contents = |body: &Body| contents == Contents::Recent || body.is_whole(chain);
         let body = match self.body.take().filter(|body| body.is_current(chain)) {
-            Some(body)
-                if now.steady_ms < self.fresh_until_ms
-                    && (contents == Contents::Recent || body.is_whole(chain)) =>
-            {
-                body
-            }
+            Some(body) if is_fresh && has_contents(&body) => body,
             stale => self.renew(chain, stale, now, contents)?,
         };
-        let body = self.body.insert(body).clone();
+        self.body = Some(body.clone());
         Ok(Template { body, timestamp_ms: self.timestamp_ms, fresh_until_ms: self.fresh_until_ms })
     }
 
@@ -206,22 +218,23 @@ impl Issued {
             _ => Body::build(chain, usize::MAX)?.into(),
         };
         let parent = body.branch.last();
-        self.works.retain(|(work, _)| {
+        self.works.retain(|IssuedWork { work, .. }| {
             work.header.parent == parent.hash && now.steady_ms < work.fresh_until_ms + LIFETIME_MS
         });
         self.forget_oldest_bodies();
         self.renewed_after = self.last_id;
         self.timestamp_ms = now.unix_ms.max(parent.header.timestamp_ms + 1);
-        self.fresh_until_ms =
-            now.steady_ms + if body.revision.is_some() { REFRESH_MS } else { QUICK_MS };
+        let fresh_ms = if body.revision.is_some() { REFRESH_MS } else { QUICK_MS };
+        self.fresh_until_ms = now.steady_ms + fresh_ms;
         Ok(body)
     }
 
+    /// Keeps the issued work within [`MAX_ISSUED_TRANSACTIONS`].
     fn forget_oldest_bodies(&mut self) {
         let mut held = 0;
         let mut newer_body = None;
         let mut first_kept = 0;
-        for (index, (_, body)) in self.works.iter().enumerate().rev() {
+        for (index, IssuedWork { transactions: body, .. }) in self.works.iter().enumerate().rev() {
             // Neighbours that share a body hold it once.
             if !newer_body.is_some_and(|newer| Arc::ptr_eq(newer, body)) {
                 held += body.len();
@@ -237,6 +250,7 @@ impl Issued {
 }
 
 impl Body {
+    /// Takes up to `most` of the best pooled transactions.
     fn build(chain: &Chain, most: usize) -> Result<Self, ChainError> {
         let latest = chain.latest();
         let (mempool, pooled_on) = chain.mempool_with_snapshot();
@@ -245,7 +259,7 @@ impl Body {
         let room = room_after(chain, snapshot.tip());
         let most = if is_early { 0 } else { most.min(room) };
         let transactions: Arc<[_]> =
-            mempool.best().take(most).map(|(pooled, _)| (**pooled).clone()).collect();
+            mempool.best().take(most).map(|pooled| (**pooled).clone()).collect();
         let is_whole = transactions.len() == mempool.pending().min(room);
         let revision = is_whole.then(|| mempool.revision());
         drop(mempool);
@@ -263,11 +277,15 @@ impl Body {
             || self.revision == Some(chain.mempool().revision())
     }
 
-    /// Whether it is on the present tip, and no longer lacks transactions for having come early.
+    /// Whether it is on the present tip. A body that was left empty for having come early is
+    /// outdated too once its parent is on disk.
     fn is_current(&self, chain: &Chain) -> bool {
-        let is_short = self.is_early && self.revision.is_none();
-        let tip = self.snapshot.tip();
-        tip == chain.latest().tip() && !(is_short && tip == chain.snapshot().tip())
+        let parent = self.snapshot.tip();
+        if parent != chain.latest().tip() {
+            return false;
+        }
+        let was_left_empty = self.is_early && self.revision.is_none();
+        !was_left_empty || parent != chain.snapshot().tip()
     }
 }
 
