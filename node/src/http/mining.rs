@@ -19,8 +19,9 @@ use super::{
 use crate::{
     clock,
     mining::{
-        farm::{Arrival, Conditions, Finder, Paid, RemovalError, Report, RigId},
+        farm::{Arrival, Conditions, Effort, Finder, Paid, RemovalError, Report, RigId},
         templates::describe,
+        workers::Miner,
     },
 };
 
@@ -73,8 +74,9 @@ impl RigOptions {
     fn count_attempts(&self, api: &Api) {
         if let Some(attempts @ 1..) = self.attempts {
             let now_ms = clock::unix_ms();
-            let difficulty = api.chain.params().difficulty(api.chain.snapshot().tip(), now_ms);
-            api.farm.lock().count_attempts(attempts, difficulty, now_ms);
+            let block_difficulty =
+                api.chain.params().difficulty(api.chain.snapshot().tip(), now_ms);
+            api.farm.lock().count_effort(Effort { attempts, block_difficulty }, now_ms);
         }
     }
 }
@@ -162,9 +164,9 @@ fn solve(api: &Api, rig: &RigOptions, submission: &Submission) -> Result<Option<
         let now_ms = clock::unix_ms();
         let mut farm = api.farm.lock();
         farm.record(paid, finder, now_ms);
-        // Where the work is not known, the block stands for its average, and is no luck.
+        // If the rig reports no attempts, its block counts as average work, and so moves no luck.
         if rig.attempts.is_none() {
-            farm.count_attempts(1, 1, now_ms);
+            farm.count_effort(Effort::ONE_BLOCK, now_ms);
         }
     };
     Ok(api.work.solve(work_id, submission.nonce, record)?)
@@ -201,21 +203,27 @@ pub(super) async fn mining(State(api): State<Arc<Api>>) -> Reply<Mining> {
 /// Pause the node's own workers. Its rigs go on
 #[utoipa::path(post, path = "/v1/mining/pause", tag = "mining", operation_id = "pause_mining", responses((status = 200, description = "The workers", body = Mining), Errors))]
 pub(super) async fn pause(State(api): State<Arc<Api>>) -> Reply<Mining> {
-    api.reply(|api| set_paused(api, true)).await
+    api.reply(|api| {
+        own_workers(api)?.pause();
+        read(api)
+    })
+    .await
 }
 
 /// Resume the node's own workers
 #[utoipa::path(post, path = "/v1/mining/resume", tag = "mining", operation_id = "resume_mining", responses((status = 200, description = "The workers", body = Mining), Errors))]
 pub(super) async fn resume(State(api): State<Arc<Api>>) -> Reply<Mining> {
-    api.reply(|api| set_paused(api, false)).await
+    api.reply(|api| {
+        own_workers(api)?.resume();
+        read(api)
+    })
+    .await
 }
 
-fn set_paused(api: &Api, is_paused: bool) -> Result<Mining, ApiError> {
-    let miner = api.miner.as_ref().ok_or_else(|| {
+fn own_workers(api: &Api) -> Result<&Miner, ApiError> {
+    api.miner.as_deref().ok_or_else(|| {
         ApiError::bad_request("this node has no workers of its own: it was started without --mine")
-    })?;
-    miner.set_paused(is_paused);
-    read(api)
+    })
 }
 
 pub(super) fn read(api: &Api) -> Result<Mining, ApiError> {
@@ -246,7 +254,7 @@ pub(super) fn read(api: &Api) -> Result<Mining, ApiError> {
         has_stratum: api.has_stratum,
         workers_attempts_per_s: pool.attempts_per_s,
     };
-    // Shares are counted meanwhile.
+    // The report is made from a copy, so that shares can be counted meanwhile.
     let accounts = api.farm.lock().clone();
     let Report { rigs, farm, workers, workers_since_ms } =
         accounts.report(&snapshot, &conditions)?;

@@ -21,10 +21,11 @@ impl WorkSource {
         Ok(())
     }
 
-    /// Replaces the latest `depth` blocks, which must be held, with one more that are empty.
+    /// Replaces the latest `depth` blocks with `depth + 1` empty ones. None of them may be pruned.
     pub(crate) fn replace_blocks(&self, depth: u64, miner: Address) -> Result<(), ChainError> {
         let params = self.chain.params();
-        // It is never committed: the blocks go the way of any others.
+        // This edit only computes the state roots, and is never committed. The blocks are submitted
+        // like any others.
         let mut state = self.chain.with_store(Store::edit)?;
         for _ in 0..depth {
             state.revert()?;

@@ -19,9 +19,9 @@ use crate::{
 };
 
 /// A write that takes longer than this has probably failed.
-const WRITE_PATIENCE: Duration = Duration::from_secs(5);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// If the database fails while it builds work, the node stops.
+/// Gives out work and takes solutions. If the database fails while it builds work, the node stops.
 pub(crate) struct WorkSource {
     pub(super) chain: Arc<Chain>,
     pub(super) submitter: Arc<Submitter>,
@@ -104,7 +104,7 @@ impl WorkSource {
         let total_work = self.chain.latest().tip().total_work;
         let mut written = self.chain.follow_written();
         let is_written = written.wait_for(|written| written.tip().total_work >= total_work);
-        drop(timeout(WRITE_PATIENCE, is_written).await);
+        drop(timeout(WRITE_TIMEOUT, is_written).await);
     }
 
     /// Work that [`WorkSource::solve`] will know. It blocks.

@@ -1,4 +1,4 @@
-//! The node's own workers.
+//! The node's own workers under `--mine`: it gives the worker pool its work, and submits what they find.
 
 use std::{sync::Arc, time::Duration};
 
@@ -9,7 +9,7 @@ use zpu_miner_gpu::{
 };
 
 use super::{
-    farm::{Farm, Finder},
+    farm::{Effort, Farm, Finder},
     source::WorkSource,
     templates::Work,
 };
@@ -18,8 +18,9 @@ use crate::{chain::ChainReader, clock, ledger::ChainError, supervisor::Superviso
 /// The wait after work could not be built.
 const RETRY: Duration = Duration::from_secs(1);
 const THREAD_CHECK: Duration = Duration::from_millis(500);
-/// The rate is logged after this time, and then at six times this interval.
+/// The rate is logged this soon after the start, and then at each [`REPORT_INTERVAL`].
 const FIRST_REPORT: Duration = Duration::from_secs(10);
+const REPORT_INTERVAL: Duration = Duration::from_secs(60);
 
 /// Whether a worker has been given up, or is not back from a failure.
 pub(crate) fn is_down(device: &DeviceStatus) -> bool {
@@ -60,7 +61,12 @@ impl Miner {
                 let record = |paid, _| farm.lock().record(paid, finder, clock::unix_ms());
                 match source.solve(solution.work_id, solution.nonce, record) {
                     Ok(Some(paid)) => {
-                        tracing::info!(height = paid.height, hash = %paid.hash, "found a block, and earned {} ZPU", amount::format(paid.amount));
+                        tracing::info!(
+                            height = paid.height,
+                            hash = %paid.hash,
+                            "found a block, and earned {} ZPU",
+                            amount::format(paid.amount)
+                        );
                         Verdict::Accepted { block_hash: paid.hash.0 }
                     }
                     Ok(None) | Err(ChainError::Stopping) => Verdict::Stale,
@@ -77,8 +83,8 @@ impl Miner {
     }
 
     async fn report(self: Arc<Self>) {
-        let mut timer =
-            tokio::time::interval_at(tokio::time::Instant::now() + FIRST_REPORT, 6 * FIRST_REPORT);
+        let first_report = tokio::time::Instant::now() + FIRST_REPORT;
+        let mut timer = tokio::time::interval_at(first_report, REPORT_INTERVAL);
         loop {
             timer.tick().await;
             let PoolStatus { mining, attempts_per_s, accepted, rejected, orphaned, .. } =
@@ -97,7 +103,9 @@ impl Miner {
     /// Like [`Miner::status`], without a look at the found blocks' fates.
     pub(crate) fn workers(&self) -> PoolStatus {
         let mut status = self.pool.read().as_ref().map(Pool::status).unwrap_or_default();
-        status.mining &= !status.devices.iter().all(is_down);
+        if status.devices.iter().all(is_down) {
+            status.mining = false;
+        }
         status
     }
 
@@ -110,20 +118,18 @@ impl Miner {
         }
     }
 
+    /// Keeps the pool on the newest work, and counts the attempts that each work has had.
     async fn feed(self: Arc<Self>, coinbase: Address) {
         let mut current: Option<Work> = None;
-        let mut counted = 0;
+        let mut counted_attempts = 0;
         loop {
             let work = self.source.work(coinbase, current.as_ref().map(|work| work.id)).await;
             let given = work.as_ref().ok().and_then(Option::as_ref);
             if let Some(ended) = &current {
-                let attempts = self.workers().attempts.saturating_sub(counted);
-                counted += attempts;
-                self.farm.lock().count_attempts(
-                    attempts,
-                    ended.header.difficulty,
-                    clock::unix_ms(),
-                );
+                let attempts = self.workers().attempts.saturating_sub(counted_attempts);
+                counted_attempts += attempts;
+                let effort = Effort { attempts, block_difficulty: ended.header.difficulty };
+                self.farm.lock().count_effort(effort, clock::unix_ms());
             }
             current = given.cloned();
             if let Some(pool) = &*self.pool.read() {
@@ -171,12 +177,19 @@ impl Miner {
         self.workers()
     }
 
-    /// Pauses the workers or resumes them. A restart of the node resumes them too.
-    pub(crate) fn set_paused(&self, is_paused: bool) {
+    /// Lets the workers rest until [`Miner::resume`], or a restart of the node.
+    pub(crate) fn pause(&self) {
         if let Some(pool) = &*self.pool.read() {
-            pool.set_paused(is_paused);
+            pool.set_paused(true);
         }
-        tracing::info!("mining is {}", if is_paused { "paused" } else { "resumed" });
+        tracing::info!("mining is paused");
+    }
+
+    pub(crate) fn resume(&self) {
+        if let Some(pool) = &*self.pool.read() {
+            pool.set_paused(false);
+        }
+        tracing::info!("mining is resumed");
     }
 
     /// Ends the workers, and waits for them.

@@ -11,14 +11,18 @@ use crate::{
     chain::ChainReader,
     clock,
     folder::Folder,
-    mining::{WorkSource, farm::Farm},
+    mining::{
+        WorkSource,
+        farm::{Farm, WorkSupply},
+    },
     pace,
     supervisor::blocking,
 };
 
 const TICK: Duration = Duration::from_secs(1);
-/// The accounts are saved this long after a block or a removal at most, and else at the longer interval.
+/// The accounts are saved within this time of a found block or a rig's removal.
 const SAVE_SOON: Duration = Duration::from_secs(10);
+/// They are saved this often whatever has happened.
 const SAVE_INTERVAL: Duration = Duration::from_secs(60);
 /// A node that syncs its whole chain again needs one recount after another. Each is followed by a
 /// rest this many times as long.
@@ -45,7 +49,7 @@ async fn count_time(farm: &Mutex<Farm>, work: &WorkSource) {
         pace::sleep(TICK).await;
         let now = pace::now();
         let elapsed_ms = (now - last).as_millis() as u64;
-        farm.lock().pass_time(elapsed_ms, work.no_work().is_none(), clock::unix_ms());
+        farm.lock().pass_time(elapsed_ms, WorkSupply::unless(work.no_work()), clock::unix_ms());
         last = now;
     }
 }

@@ -1,4 +1,4 @@
-//! Takes the farm's events, and keeps its books in step with the chain.
+//! Records what the workers and the rigs do, and keeps the totals in step with the chain.
 
 use std::{io, path::PathBuf};
 
@@ -6,15 +6,28 @@ use parking_lot::Mutex;
 use zpu_consensus::Hash;
 
 use super::{
-    books::Books,
     found::{Finder, Found, Paid},
-    journal::Journal,
-    rig::{Rig, RigId},
+    journal::{Journal, Line},
+    rig::{Rig, RigId, WorkSupply},
     roster::{Arrival, RemovalError},
     saved::Saved,
+    totals::Totals,
 };
 use crate::ledger::Snapshot;
 
+/// Some attempts at a block.
+#[derive(Clone, Copy)]
+pub(crate) struct Effort {
+    pub(crate) attempts: u64,
+    pub(crate) block_difficulty: u64,
+}
+
+impl Effort {
+    /// What one block takes on average.
+    pub(crate) const ONE_BLOCK: Self = Self { attempts: 1, block_difficulty: 1 };
+}
+
+/// The accounts of the node's own workers and of its rigs.
 #[derive(Clone)]
 pub(crate) struct Farm {
     pub(super) accounts: Saved,
@@ -32,28 +45,30 @@ impl Farm {
         snapshot: &Snapshot,
     ) -> anyhow::Result<Self> {
         let journal = Journal::open(journal)?;
-        if accounts.genesis.replace(genesis).is_some_and(|saved| saved != genesis) {
-            accounts.books = Books::starting_at(journal.end(), Default::default());
-        } else if journal.end() < accounts.books.settled.end() {
+        let is_of_another_chain = accounts.genesis.is_some_and(|saved| saved != genesis);
+        accounts.genesis = Some(genesis);
+        if is_of_another_chain {
+            accounts.totals = Totals::starting_at(journal.end(), Default::default());
+        } else if journal.end() < accounts.totals.settled.end() {
             tracing::warn!(
                 "the journal of found blocks is cut short: their sums are kept as saved"
             );
-            accounts.books = Books::starting_at(journal.end(), accounts.books.older_sums());
+            accounts.totals = Totals::starting_at(journal.end(), accounts.totals.older_sums());
         }
         let mut unjournalled = std::mem::take(&mut accounts.unjournalled);
         let saved_end = accounts.journal_end;
-        let unsettled = accounts.books.settled.end()..journal.end();
-        let may_settle = accounts.books.settled.agrees_with(snapshot)?;
+        let unsettled = accounts.totals.settled.end()..journal.end();
+        let may_settle = accounts.totals.settled.agrees_with(snapshot)?;
         let mut farm = Self { accounts, journal: journal.clone(), revision: 0 };
-        journal.read(unsettled, |found, end| {
-            unjournalled.retain(|other| other.paid.hash != found.paid.hash);
-            if end > saved_end {
-                farm.note_finder(&found);
+        journal.read(unsettled, |line| {
+            unjournalled.retain(|other| other.paid.hash != line.found.paid.hash);
+            if line.end > saved_end {
+                farm.note_finder(&line.found);
             }
-            let Saved { books, roster, .. } = &mut farm.accounts;
-            books.recent.push_back((found, end));
+            let Saved { totals, roster, .. } = &mut farm.accounts;
+            totals.recent.push_back(line);
             if may_settle {
-                books.settle(snapshot, roster)?;
+                totals.settle(snapshot, roster)?;
             }
             Ok(())
         })?;
@@ -65,8 +80,8 @@ impl Farm {
 
     /// Records a block whose proof has passed. Call it before the block is stored or announced.
     pub(crate) fn record(&mut self, paid: Paid, by: Finder, now_ms: u64) {
-        let is_repeat = |(found, _): &(Found, u64)| found.paid.hash == paid.hash;
-        if !self.accounts.books.recent.iter().any(is_repeat) {
+        let is_repeat = |line: &Line| line.found.paid.hash == paid.hash;
+        if !self.accounts.totals.recent.iter().any(is_repeat) {
             let found = Found { paid, found_at_ms: now_ms, by };
             self.note_finder(&found);
             self.append(found);
@@ -75,7 +90,7 @@ impl Farm {
 
     fn append(&mut self, found: Found) {
         self.journal.append(&found);
-        self.accounts.books.recent.push_back((found, self.journal.end()));
+        self.accounts.totals.recent.push_back(Line { found, end: self.journal.end() });
         self.revision += 1;
     }
 
@@ -98,9 +113,10 @@ impl Farm {
         self.accounts.workers_since_ms.get_or_insert(now_ms);
     }
 
-    /// Counts attempts at a block of this difficulty, for the farm's luck.
-    pub(crate) fn count_attempts(&mut self, attempts: u64, difficulty: u64, now_ms: u64) {
-        self.accounts.day.count(attempts as f64 / difficulty as f64, now_ms);
+    /// Counts the blocks that some work should have found, for the farm's luck.
+    pub(crate) fn count_effort(&mut self, effort: Effort, now_ms: u64) {
+        let expected_blocks = effort.attempts as f64 / effort.block_difficulty as f64;
+        self.accounts.day.count(expected_blocks, now_ms);
     }
 
     /// The record of a rig that has connected by Stratum.
@@ -131,18 +147,18 @@ impl Farm {
 
     /// Forgets a rig that is not connected. Its blocks stay in the day's earnings.
     pub(crate) fn remove_rig(&mut self, key: &str, now_ms: u64) -> Result<(), RemovalError> {
-        let Saved { books, roster, .. } = &mut self.accounts;
+        let Saved { totals, roster, .. } = &mut self.accounts;
         roster.remove(key, now_ms)?;
-        books.trim(roster, now_ms);
+        totals.trim(roster, now_ms);
         self.revision += 1;
         Ok(())
     }
 
     /// Counts time in which the node has run, and has had work to give or not.
-    pub(crate) fn pass_time(&mut self, elapsed_ms: u64, has_work: bool, now_ms: u64) {
-        let Saved { books, roster, .. } = &mut self.accounts;
-        roster.pass_time(elapsed_ms, has_work, now_ms);
-        books.trim(roster, now_ms);
+    pub(crate) fn pass_time(&mut self, elapsed_ms: u64, supply: WorkSupply, now_ms: u64) {
+        let Saved { totals, roster, .. } = &mut self.accounts;
+        roster.pass_time(elapsed_ms, supply, now_ms);
+        totals.trim(roster, now_ms);
     }
 
     /// It changes when there is something that should be saved soon.
@@ -155,15 +171,15 @@ impl Farm {
     pub(crate) fn follow_chain(farm: &Mutex<Self>, snapshot: &Snapshot) -> anyhow::Result<()> {
         let mut locked = farm.lock();
         locked.journal.flush()?;
-        if !locked.accounts.books.settled.agrees_with(snapshot)? {
+        if !locked.accounts.totals.settled.agrees_with(snapshot)? {
             let Self { accounts, journal, .. } = locked.clone();
             drop(locked);
-            let settled = accounts.books.recount(&journal, snapshot, &accounts.roster)?;
+            let settled = accounts.totals.recount(&journal, snapshot, &accounts.roster)?;
             locked = farm.lock();
-            locked.accounts.books.settled = settled;
+            locked.accounts.totals.settled = settled;
         }
-        let Saved { books, roster, .. } = &mut locked.accounts;
-        Ok(books.settle(snapshot, roster)?)
+        let Saved { totals, roster, .. } = &mut locked.accounts;
+        Ok(totals.settle(snapshot, roster)?)
     }
 
     /// The contents of `farm.json`, once the disk has the journal that they refer to. A node that

@@ -14,6 +14,13 @@ use super::found::Found;
 /// A line has about 300 bytes. A longer one is damage, and is read in pieces of this size.
 const MAX_LINE: u64 = 4096;
 
+/// A found block, and the offset in the file at which its line ends.
+#[derive(Clone)]
+pub(super) struct Line {
+    pub(super) found: Found,
+    pub(super) end: u64,
+}
+
 #[derive(Clone)]
 pub(super) struct Journal {
     path: PathBuf,
@@ -79,11 +86,11 @@ impl Journal {
         Ok(())
     }
 
-    /// Gives each block within these bytes, with the place at which its line ends.
+    /// Gives each line within these bytes of the file.
     pub(super) fn read(
         &self,
         bytes: Range<u64>,
-        mut visit: impl FnMut(Found, u64) -> anyhow::Result<()>,
+        mut visit: impl FnMut(Line) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         if bytes.is_empty() {
             return Ok(());
@@ -97,7 +104,7 @@ impl Journal {
         while lines.by_ref().take(MAX_LINE).read_until(b'\n', &mut line)? > 0 {
             end += line.len() as u64;
             match serde_json::from_slice(&line) {
-                Ok(found) => visit(found, end)?,
+                Ok(found) => visit(Line { found, end })?,
                 Err(_) if line.trim_ascii().is_empty() => {}
                 Err(_) => damaged += 1,
             }

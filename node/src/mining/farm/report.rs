@@ -5,18 +5,19 @@ use zpu_storage::StoreError;
 
 use super::{
     accounts::Farm,
-    books::Tally,
     day::first_hour,
     found::{Finder, Found},
-    rig::{Rig, RigId},
+    journal::Line,
+    rig::{Rig, RigId, WorkSupply},
     saved::Saved,
+    totals::Tally,
 };
 use crate::ledger::Snapshot;
 
 /// What a report needs to know of the node.
 pub(crate) struct Conditions {
     pub(crate) now_ms: u64,
-    /// Of a block found now.
+    /// The difficulty of a block that is found now.
     pub(crate) difficulty: u64,
     pub(crate) reward: u64,
     /// Why the node gives no work, if so.
@@ -45,11 +46,11 @@ impl Farm {
         snapshot: &Snapshot,
         conditions: &Conditions,
     ) -> Result<Report, StoreError> {
-        let Saved { books, roster, day, workers_since_ms, .. } = &self.accounts;
+        let Saved { totals, roster, day, workers_since_ms, .. } = &self.accounts;
         let now_ms = conditions.now_ms;
-        let mut sums = books.older_sums();
+        let mut sums = totals.older_sums();
         let mut found = Vec::new();
-        for (block, _) in books.recent.iter().rev() {
+        for Line { found: block, .. } in totals.recent.iter().rev() {
             if let Some(fate) = block.paid.fate(snapshot)? {
                 sums.count(block, fate, roster);
                 found.push(describe_block(block, fate));
@@ -108,7 +109,7 @@ fn describe_block(found: &Found, fate: BlockFate) -> FoundBlock {
 
 fn describe_rig(id: &RigId, rig: &Rig, tally: Tally, conditions: &Conditions) -> zpu_api::Rig {
     let now_ms = conditions.now_ms;
-    let state = rig.state(conditions.no_work.is_none(), now_ms);
+    let state = rig.state(WorkSupply::unless(conditions.no_work), now_ms);
     let reason = match (state, rig.protocol) {
         (RigState::NoWork, _) => conditions.no_work,
         (RigState::Silent, RigProtocol::Stratum) => {

@@ -8,18 +8,33 @@ use zpu_consensus::{Address, Hash};
 
 const MINUTE_MS: u64 = 60_000;
 const DAY_MS: u64 = 24 * 60 * MINUTE_MS;
-/// With a share every two seconds, chance moves a rate over this long by 3%.
+/// A rig's rate is taken over this long. With a share every two seconds, chance then moves it by 3%.
 const RATE_MINUTES: u64 = 30;
 const HISTORY_MINUTES: u64 = 60;
-/// Chance makes a gap of this many intervals between shares once in three million.
+/// A rig is silent after this many intervals without a share. Chance makes such a gap once in three
+/// million shares.
 const SILENT_INTERVALS: u64 = 15;
-/// The least time that a rig has to show work.
-const PATIENCE_MS: u64 = 30_000;
+/// A rig gets at least this long to show work before it counts as silent.
+const GRACE_MS: u64 = 30_000;
 /// A rig on HTTP asks for work every second. It counts as connected for this long after.
 const REQUEST_LIFETIME_MS: u64 = 5000;
 const RETIRED_AFTER_MS: u64 = DAY_MS;
-/// A rig that has never worked is forgotten as soon as it is retired.
+/// A rig that has worked is forgotten after this long. Any other is as soon as it is retired.
 const FORGOTTEN_AFTER_MS: u64 = 30 * DAY_MS;
+
+/// Whether the node has work for its rigs. A rig is not blamed for a time in which it has none.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum WorkSupply {
+    Available,
+    Lacking,
+}
+
+impl WorkSupply {
+    /// There is work, unless there is a reason why not.
+    pub(crate) fn unless(no_work: Option<&str>) -> Self {
+        if no_work.is_some() { Self::Lacking } else { Self::Available }
+    }
+}
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct RigId {
@@ -43,7 +58,7 @@ impl RigId {
         self.address
     }
 
-    /// What the API calls it.
+    /// Its `id` in the API.
     pub(super) fn key(&self) -> String {
         let parts = [&self.address.0[..], &self.namesake.to_le_bytes(), self.name.as_bytes()];
         hex::encode(&Hash::tagged("zpu/rig/", &parts).0[..8])
@@ -75,6 +90,7 @@ pub(crate) struct Rig {
     /// When its last connection ended, or its last request stops counting as one.
     #[serde(skip)]
     left_ms: u64,
+    /// From this time on it counts as silent, unless it shows work before.
     #[serde(skip)]
     silent_from_ms: u64,
     #[serde(skip)]
@@ -85,7 +101,7 @@ pub(crate) struct Rig {
 #[derive(Clone, Copy)]
 struct Run {
     first_work_ms: u64,
-    /// Those that came after the first.
+    /// The attempts after the first work. How long that one took is not known.
     attempts: f64,
 }
 
@@ -99,11 +115,11 @@ impl Rig {
     }
 
     /// A rig that only reconnects gets no more time to show work.
-    fn arrive(&mut self, patience_ms: u64, now_ms: u64) {
-        let has_been_away = self.connections == 0 && now_ms >= self.left_ms + PATIENCE_MS;
+    fn arrive(&mut self, grace_ms: u64, now_ms: u64) {
+        let has_been_away = self.connections == 0 && now_ms >= self.left_ms + GRACE_MS;
         if has_been_away {
             self.run = None;
-            self.silent_from_ms = now_ms + patience_ms;
+            self.silent_from_ms = now_ms + grace_ms;
         }
         self.last_seen_ms = now_ms;
         self.absent_ms = 0;
@@ -123,11 +139,11 @@ impl Rig {
 
     /// Notes a request over HTTP, with the attempts since the last if the rig reports them.
     pub(super) fn count_request(&mut self, attempts: Option<u64>, now_ms: u64) {
-        self.arrive(PATIENCE_MS, now_ms);
+        self.arrive(GRACE_MS, now_ms);
         self.left_ms = now_ms + REQUEST_LIFETIME_MS;
         self.is_unmeasured = attempts.is_none();
         if attempts != Some(0) {
-            self.count_work(attempts.unwrap_or(0), PATIENCE_MS, now_ms);
+            self.count_work(attempts.unwrap_or(0), GRACE_MS, now_ms);
         }
     }
 
@@ -137,13 +153,14 @@ impl Rig {
         self.count_work(difficulty, SILENT_INTERVALS * interval_ms, now_ms);
     }
 
-    fn count_work(&mut self, attempts: u64, patience_ms: u64, now_ms: u64) {
+    fn count_work(&mut self, attempts: u64, grace_ms: u64, now_ms: u64) {
         let attempts = attempts as f64;
         let minute = now_ms / MINUTE_MS;
-        self.run = Some(match self.run.filter(|_| now_ms < self.silent_from_ms) {
-            Some(run) => Run { attempts: run.attempts + attempts, ..run },
-            None => Run { first_work_ms: now_ms, attempts: 0.0 },
-        });
+        let was_silent = now_ms >= self.silent_from_ms;
+        match &mut self.run {
+            Some(run) if !was_silent => run.attempts += attempts,
+            _ => self.run = Some(Run { first_work_ms: now_ms, attempts: 0.0 }),
+        }
         match self.minutes.back_mut() {
             Some((last, sum)) if *last >= minute => *sum += attempts,
             _ => {
@@ -152,17 +169,17 @@ impl Rig {
             }
         }
         self.last_seen_ms = now_ms;
-        self.silent_from_ms = now_ms + patience_ms;
+        self.silent_from_ms = now_ms + grace_ms;
     }
 
-    /// `has_work` is false while the node gives none, which is not held against the rig.
-    pub(super) fn pass_time(&mut self, elapsed_ms: u64, has_work: bool, now_ms: u64) {
+    /// Counts time in which the node has run.
+    pub(super) fn pass_time(&mut self, elapsed_ms: u64, supply: WorkSupply, now_ms: u64) {
         if !self.is_connected(now_ms) {
             self.absent_ms = self.absent_ms.saturating_add(elapsed_ms);
         }
-        if !has_work {
+        if supply == WorkSupply::Lacking {
             self.run = None;
-            self.silent_from_ms = now_ms + PATIENCE_MS;
+            self.silent_from_ms = now_ms + GRACE_MS;
         }
     }
 
@@ -171,7 +188,8 @@ impl Rig {
     }
 
     pub(super) fn has_aged_out(&self) -> bool {
-        self.absent_ms >= if self.has_worked() { FORGOTTEN_AFTER_MS } else { RETIRED_AFTER_MS }
+        let limit_ms = if self.has_worked() { FORGOTTEN_AFTER_MS } else { RETIRED_AFTER_MS };
+        self.absent_ms >= limit_ms
     }
 
     /// The least important rig is the first to be forgotten.
@@ -179,10 +197,10 @@ impl Rig {
         (self.is_connected(now_ms), self.has_worked(), self.last_seen_ms)
     }
 
-    pub(super) fn state(&self, has_work: bool, now_ms: u64) -> RigState {
+    pub(super) fn state(&self, supply: WorkSupply, now_ms: u64) -> RigState {
         if !self.is_connected(now_ms) {
             if self.absent_ms >= RETIRED_AFTER_MS { RigState::Retired } else { RigState::Offline }
-        } else if !has_work {
+        } else if supply == WorkSupply::Lacking {
             RigState::NoWork
         } else if now_ms >= self.silent_from_ms {
             RigState::Silent
@@ -234,7 +252,7 @@ mod tests {
             rig.count_share(200, 2000, START + share * 2000);
         }
         assert_eq!(rig.attempts_per_s(START + 2 * MINUTE_MS), 100.0);
-        assert_eq!(rig.state(true, START + 3 * MINUTE_MS), RigState::Silent);
+        assert_eq!(rig.state(WorkSupply::Available, START + 3 * MINUTE_MS), RigState::Silent);
         assert_eq!(rig.history(START + 3 * MINUTE_MS)[56..], [0, 97, 100, 3]);
 
         for share in 0..=30 {
@@ -250,7 +268,7 @@ mod tests {
             let now_ms = START + second * 1000;
             rig.connect(2000, now_ms);
             let expected = if second < 30 { RigState::Starting } else { RigState::Silent };
-            assert_eq!(rig.state(true, now_ms), expected, "after {second} s");
+            assert_eq!(rig.state(WorkSupply::Available, now_ms), expected, "after {second} s");
             rig.disconnect(now_ms + 4500);
         }
     }
@@ -261,8 +279,8 @@ mod tests {
         rig.connect(2000, START);
         rig.count_share(200, 2000, START);
         let later = START + 10 * MINUTE_MS;
-        rig.pass_time(1000, false, later);
-        assert_eq!(rig.state(false, later), RigState::NoWork);
-        assert_eq!(rig.state(true, later + 1000), RigState::Starting);
+        rig.pass_time(1000, WorkSupply::Lacking, later);
+        assert_eq!(rig.state(WorkSupply::Lacking, later), RigState::NoWork);
+        assert_eq!(rig.state(WorkSupply::Available, later + 1000), RigState::Starting);
     }
 }

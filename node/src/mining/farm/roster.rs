@@ -8,10 +8,11 @@ use zpu_consensus::Address;
 
 use super::{
     pairs,
-    rig::{Rig, RigId},
+    rig::{Rig, RigId, WorkSupply},
 };
 
-/// Rigs that are remembered. The one that has been gone longest makes room.
+/// At most this many rigs are remembered, because anyone who can connect can make up names. A rig
+/// that has never worked makes room first, and then the one that has been gone longest.
 pub(crate) const MAX_RIGS: usize = 4096;
 
 /// What a rig says of itself when it connects, or with each request.
@@ -78,17 +79,20 @@ impl Roster {
         chosen.map(|(id, _)| id.clone())
     }
 
+    /// This rig's name and address, with the lowest number that no record has.
+    fn unused_id(&self, arrival: &Arrival) -> RigId {
+        let mut namesake = 0;
+        for (taken, _) in self.namesakes(arrival) {
+            if taken.namesake == namesake {
+                namesake += 1;
+            }
+        }
+        arrival.id(namesake)
+    }
+
     /// Gives a rig a record that no other connected rig has.
     pub(super) fn admit(&mut self, arrival: &Arrival, now_ms: u64) -> RigId {
-        let id = self.vacant_record(arrival, now_ms).unwrap_or_else(|| {
-            let mut namesake = 0;
-            for (taken, _) in self.namesakes(arrival) {
-                if taken.namesake == namesake {
-                    namesake += 1;
-                }
-            }
-            arrival.id(namesake)
-        });
+        let id = self.vacant_record(arrival, now_ms).unwrap_or_else(|| self.unused_id(arrival));
         let rig = self.rig(&id, now_ms);
         rig.session.clone_from(&arrival.session);
         rig.protocol = arrival.protocol;
@@ -126,9 +130,9 @@ impl Roster {
     }
 
     /// Counts time in which the node has run, and forgets the rigs that have been gone too long.
-    pub(super) fn pass_time(&mut self, elapsed_ms: u64, has_work: bool, now_ms: u64) {
+    pub(super) fn pass_time(&mut self, elapsed_ms: u64, supply: WorkSupply, now_ms: u64) {
         self.rigs.retain(|_, rig| {
-            rig.pass_time(elapsed_ms, has_work, now_ms);
+            rig.pass_time(elapsed_ms, supply, now_ms);
             !rig.has_aged_out()
         });
     }
@@ -194,12 +198,15 @@ mod tests {
         let stray = roster.admit(&arrival("stray", "c", 1), 1);
 
         let next_year = 365 * DAY_MS;
-        roster.pass_time(1000, true, next_year);
+        roster.pass_time(1000, WorkSupply::Available, next_year);
         assert_eq!(roster.rigs.len(), 3);
-        roster.pass_time(DAY_MS, true, next_year);
+        roster.pass_time(DAY_MS, WorkSupply::Available, next_year);
         assert!(roster.contains(&gone) && !roster.contains(&stray));
-        assert_eq!(roster.rigs[&gone].state(true, next_year), zpu_api::RigState::Retired);
-        roster.pass_time(29 * DAY_MS, true, next_year);
+        assert_eq!(
+            roster.rigs[&gone].state(WorkSupply::Available, next_year),
+            zpu_api::RigState::Retired
+        );
+        roster.pass_time(29 * DAY_MS, WorkSupply::Available, next_year);
         assert!(roster.contains(&present) && !roster.contains(&gone));
     }
 }

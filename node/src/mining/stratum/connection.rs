@@ -1,4 +1,7 @@
-//! The bytes of one rig's connection.
+//! Reads and writes one rig's connection.
+//!
+//! Anyone who reaches the port can connect. So a connection is limited in the time that it may take
+//! to authorize, the length and the rate of its lines, and the shares that it may have waiting.
 
 use std::{
     io::{self, Write},
@@ -16,10 +19,14 @@ use tokio::{
 use zpu_api::stratum::{Fault, MAX_LINE, Message, Request};
 use zpu_support::bucket::Bucket;
 
-use super::{server::Server, session::Session};
+use super::{
+    server::Server,
+    session::{PendingShare, Session},
+    verifier::Verdict,
+};
 
 /// A rig gets this long to be authorized, and to take each message.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 const LINES_PER_SECOND: u32 = 20;
 const BURST: u32 = 200;
 /// Shares of one connection that are being verified. It is not read while there are this many.
@@ -28,6 +35,9 @@ const MAX_PENDING: usize = 64;
 const MAX_ID_SIZE: usize = 256;
 /// Closing with unread bytes resets the connection, which may lose our last lines.
 const LINGER: Duration = Duration::from_secs(1);
+
+/// While it lingers, it reads and drops this many bytes at most.
+const MAX_DRAINED: u64 = 1 << 20;
 
 fn closing_reply(fault: Fault) -> String {
     Message::Reply { id: Value::Null, outcome: Err(fault) }.encode()
@@ -54,12 +64,12 @@ pub(super) async fn serve(server: &Server, mut socket: TcpStream, from: IpAddr, 
     session.log_drop(&fault);
     let last_lines = std::mem::take(&mut session.outbox) + &closing_reply(fault);
     drop(session);
-    let part = async {
+    let close = async {
         socket.write_all(last_lines.as_bytes()).await?;
         socket.shutdown().await?;
-        tokio::io::copy(&mut socket.take(1 << 20), &mut tokio::io::sink()).await
+        tokio::io::copy(&mut socket.take(MAX_DRAINED), &mut tokio::io::sink()).await
     };
-    timeout(LINGER, part).await.ok();
+    timeout(LINGER, close).await.ok();
 }
 
 /// Goes on until the connection fails, or gives the reason for ending it.
@@ -74,7 +84,7 @@ async fn converse(
     let mut rounds = server.rounds.clone();
     let mut verdicts = FuturesUnordered::new();
     let mut allowance = Bucket::full(BURST, LINES_PER_SECOND, Instant::now());
-    let mut deadline = std::pin::pin!(sleep(PATIENCE));
+    let mut deadline = std::pin::pin!(sleep(TIMEOUT));
     let mut is_closed = false;
     // A block that a rig sent just before it left is still taken.
     while !(is_closed && verdicts.is_empty()) {
@@ -86,27 +96,18 @@ async fn converse(
         let step = tokio::select! {
             biased;
             Ok(()) = rounds.changed() => session.send_job(),
-            Some((ticket, verdict)) = verdicts.next() => session.conclude(ticket, verdict),
+            Some((pending, verdict)) = verdicts.next() => session.conclude(pending, verdict),
             read = rest.read_until(b'\n', &mut line), if may_read => {
                 let line = std::mem::take(&mut line);
                 is_closed = read.is_err() || line.is_empty();
-                let ticket = if !allowance.take(1, Instant::now()) {
-                    Err(Fault::new(Fault::OTHER, format!("over {LINES_PER_SECOND} messages a second")))
-                } else if line.trim_ascii().is_empty() {
-                    Ok(None)
-                } else {
-                    Request::decode(&line).and_then(|(id, request)| {
-                        check_id(&id)?;
-                        session.handle(id, request)
-                    })
-                };
-                ticket.map(|ticket| {
-                    verdicts.extend(ticket.map(|ticket| async move {
-                        let _place = server.pending_shares.try_acquire();
-                        let verdict = server.verifier.verify(&ticket.share).await;
-                        (ticket, verdict)
-                    }));
-                })
+                match handle_line(session, &mut allowance, &line) {
+                    Ok(Some(pending)) => {
+                        verdicts.push(verify(server, pending));
+                        Ok(())
+                    }
+                    Ok(None) => Ok(()),
+                    Err(fault) => Err(fault),
+                }
             }
             () = &mut deadline, if !session.is_authorized() => {
                 Err(Fault::new(Fault::UNAUTHORIZED, "mining.authorize did not come in time"))
@@ -116,21 +117,49 @@ async fn converse(
             return Ok(fault);
         }
         let outbox = std::mem::take(&mut session.outbox);
-        if !outbox.is_empty() {
-            // A share that is being verified may hold the front of the queue, so it goes on meanwhile.
-            let mut write = std::pin::pin!(timeout(PATIENCE, writer.write_all(outbox.as_bytes())));
-            is_closed |= loop {
-                tokio::select! {
-                    biased;
-                    written = &mut write => break !matches!(written, Ok(Ok(()))),
-                    Some((ticket, verdict)) = verdicts.next() => {
-                        if let Err(fault) = session.conclude(ticket, verdict) {
-                            return Ok(fault);
-                        }
+        if outbox.is_empty() {
+            continue;
+        }
+        // A share that is being verified may hold the winners' turn, so verdicts go on meanwhile.
+        let mut write = std::pin::pin!(timeout(TIMEOUT, writer.write_all(outbox.as_bytes())));
+        let written = loop {
+            tokio::select! {
+                biased;
+                written = &mut write => break written,
+                Some((pending, verdict)) = verdicts.next() => {
+                    if let Err(fault) = session.conclude(pending, verdict) {
+                        return Ok(fault);
                     }
                 }
-            };
+            }
+        };
+        if !matches!(written, Ok(Ok(()))) {
+            is_closed = true;
         }
     }
     Err(io::ErrorKind::UnexpectedEof.into())
+}
+
+/// Gives one line to the session, if the connection's rate allows it.
+fn handle_line(
+    session: &mut Session<'_>,
+    allowance: &mut Bucket,
+    line: &[u8],
+) -> Result<Option<PendingShare>, Fault> {
+    if !allowance.take(1, Instant::now()) {
+        return Err(Fault::new(Fault::OTHER, format!("over {LINES_PER_SECOND} messages a second")));
+    }
+    if line.trim_ascii().is_empty() {
+        return Ok(None);
+    }
+    let (id, request) = Request::decode(line)?;
+    check_id(&id)?;
+    session.handle(id, request)
+}
+
+/// Waits for a share's verdict. Meanwhile the share counts among those that the server holds.
+async fn verify(server: &Server, pending: PendingShare) -> (PendingShare, Verdict) {
+    let _permit = server.pending_shares.try_acquire();
+    let verdict = server.verifier.verify(&pending.share).await;
+    (pending, verdict)
 }

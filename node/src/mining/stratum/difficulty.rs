@@ -1,21 +1,27 @@
-//! The difficulty of one connection's shares. It is told the time.
+//! The difficulty of one connection's shares, which follows the rig's rate so that a share comes about
+//! once in each interval. Callers give it the time.
 
-/// Half a second of one card.
+/// The difficulty of a new connection: half a second of one card.
 const FIRST: u64 = 1 << 22;
 const LEAST: u64 = 64;
-/// Until its first share, a rig is taken to be this many times slower after each second.
-const FIRST_STEP: u64 = 8;
-/// Shares that are enough to judge by, if they came over three times as fast as they should.
-const QUICK_SHARES: u32 = 8;
-/// Otherwise it takes this many, or half as many intervals again.
-const STEADY_SHARES: u32 = 30;
-/// Chance makes a gap of this many intervals once in 3,000 shares.
+/// When shares are overdue, the difficulty is divided by this.
+const EASING_FACTOR: u64 = 8;
+/// Until the first share comes, they are overdue after this long, and so at each second's job.
+const FIRST_SHARE_OVERDUE_MS: u64 = 900;
+/// Later they are overdue after this many intervals. Chance makes such a gap once in 3,000 shares.
 const OVERDUE_INTERVALS: u64 = 8;
+/// The difficulty is set anew after this many shares, or after [`STEADY_INTERVALS`].
+const STEADY_SHARES: u32 = 30;
+const STEADY_INTERVALS: u64 = 45;
+/// This many shares are enough if they came over [`FLOOD_FACTOR`] times as fast as they should.
+const QUICK_SHARES: u32 = 8;
+const FLOOD_FACTOR: u64 = 3;
 
 pub(super) struct Difficulty {
     value: u64,
+    /// A share has come since the connection began, or since shares were last overdue.
     has_had_share: bool,
-    /// When the shares that are counted below began.
+    /// When the counting of `shares` and `attempts` began.
     since_ms: u64,
     last_share_ms: u64,
     shares: u32,
@@ -24,19 +30,23 @@ pub(super) struct Difficulty {
 
 impl Difficulty {
     pub(super) fn new(now_ms: u64) -> Self {
-        Self::at(FIRST, false, now_ms)
+        Self::awaiting_first_share(FIRST, now_ms)
     }
 
-    fn at(value: u64, has_had_share: bool, now_ms: u64) -> Self {
-        let value = value.max(LEAST);
+    fn awaiting_first_share(value: u64, now_ms: u64) -> Self {
         Self {
-            value,
-            has_had_share,
+            value: value.max(LEAST),
+            has_had_share: false,
             since_ms: now_ms,
             last_share_ms: now_ms,
             shares: 0,
             attempts: 0.0,
         }
+    }
+
+    /// Starts counting afresh, for a rig that is sending shares.
+    fn restart_at(&mut self, value: u64, now_ms: u64) {
+        *self = Self { has_had_share: true, ..Self::awaiting_first_share(value, now_ms) };
     }
 
     pub(super) fn value(&self) -> u64 {
@@ -47,16 +57,16 @@ impl Difficulty {
     pub(super) fn count(&mut self, difficulty: u64, interval_ms: u64, now_ms: u64) -> bool {
         // The rig may have been starting until now.
         if !self.has_had_share {
-            *self = Self::at(self.value, true, now_ms);
+            self.restart_at(self.value, now_ms);
             return false;
         }
         self.shares += 1;
         self.attempts += difficulty as f64;
         self.last_share_ms = now_ms;
-        let is_flood =
-            self.shares >= QUICK_SHARES && self.fitting(interval_ms, now_ms) / 3 > self.value;
+        let is_flood = self.shares >= QUICK_SHARES
+            && self.fitting(interval_ms, now_ms) / FLOOD_FACTOR > self.value;
         if is_flood || self.shares >= STEADY_SHARES {
-            *self = Self::at(self.fitting(interval_ms, now_ms), true, now_ms);
+            self.restart_at(self.fitting(interval_ms, now_ms), now_ms);
         }
         is_flood
     }
@@ -67,15 +77,16 @@ impl Difficulty {
         let is_overdue = if self.has_had_share {
             silence_ms >= OVERDUE_INTERVALS * interval_ms
         } else {
-            silence_ms >= 900
+            silence_ms >= FIRST_SHARE_OVERDUE_MS
         };
         if is_overdue {
-            *self = Self::at(self.value / FIRST_STEP, false, now_ms);
-        } else if now_ms - self.since_ms >= u64::from(STEADY_SHARES) * 3 / 2 * interval_ms {
-            *self = Self::at(self.fitting(interval_ms, now_ms), true, now_ms);
+            *self = Self::awaiting_first_share(self.value / EASING_FACTOR, now_ms);
+        } else if now_ms - self.since_ms >= STEADY_INTERVALS * interval_ms {
+            self.restart_at(self.fitting(interval_ms, now_ms), now_ms);
         }
     }
 
+    /// The difficulty at which the counted attempts would have made one share in each interval.
     fn fitting(&self, interval_ms: u64, now_ms: u64) -> u64 {
         // Shares that a link has held back come in a bunch.
         let span_ms = (now_ms - self.since_ms).max(100);
@@ -137,6 +148,6 @@ mod tests {
         for second in 1..=18 {
             difficulty.review(INTERVAL_MS, second * 1000);
         }
-        assert_eq!(difficulty.value(), FIRST / FIRST_STEP.pow(3));
+        assert_eq!(difficulty.value(), FIRST / EASING_FACTOR.pow(3));
     }
 }

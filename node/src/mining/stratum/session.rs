@@ -1,4 +1,5 @@
-//! The rules of one rig's conversation. An error from any step ends it.
+//! The Stratum protocol for one rig: its requests, its jobs and its shares. A step that returns an
+//! error ends the connection.
 
 use std::{
     collections::{HashSet, VecDeque},
@@ -23,13 +24,13 @@ use super::{
 use crate::{
     clock,
     mining::{
-        farm::{Arrival, Rig, RigId},
+        farm::{Arrival, Effort, Rig, RigId},
         templates::LIFETIME_MS,
     },
 };
 
 /// A rig is dropped if over a tenth of its shares are bad, and at least this many.
-const FORGIVEN: u64 = 10;
+const LEAST_BAD_SHARES: u64 = 10;
 /// Both counts are halved at this many, so that a good past does not cover for a card gone bad.
 const JUDGED_SHARES: u64 = 1000;
 
@@ -43,10 +44,10 @@ pub(super) struct Session<'a> {
     /// The user as it was given, and whom that names.
     rig: Option<(String, RigId)>,
     difficulty: Difficulty,
-    /// Those that are valid, oldest first.
+    /// The jobs for which shares are still taken, oldest first.
     jobs: VecDeque<Job>,
     last_job: u64,
-    /// The challenges and nonces that have come for them.
+    /// The challenge and the nonce of each share that has come for those jobs.
     seen: HashSet<([u8; 32], u64)>,
     shares: u64,
     bad_shares: u64,
@@ -62,7 +63,7 @@ struct Job {
 }
 
 /// A share that waits for its verdict.
-pub(super) struct Ticket {
+pub(super) struct PendingShare {
     id: Value,
     job: String,
     pub(super) share: Share,
@@ -110,11 +111,12 @@ impl<'a> Session<'a> {
         }
     }
 
+    /// Answers a request, or gives the share that must be verified first.
     pub(super) fn handle(
         &mut self,
         id: Value,
         request: Result<Request, Fault>,
-    ) -> Result<Option<Ticket>, Fault> {
+    ) -> Result<Option<PendingShare>, Fault> {
         match request {
             Ok(Request::Subscribe { .. }) => {
                 self.is_subscribed = true;
@@ -142,7 +144,7 @@ impl<'a> Session<'a> {
             }
             Ok(Request::Submit { user, job, nonce, digest }) => {
                 return match self.admit(&user, &job, nonce, digest) {
-                    Ok(share) => Ok(Some(Ticket { id, job, share })),
+                    Ok(share) => Ok(Some(PendingShare { id, job, share })),
                     Err(fault) => self.refuse(id, fault).map(|()| None),
                 };
             }
@@ -229,7 +231,7 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    /// The checks that cost nothing.
+    /// Runs those of a share's checks that need no proof of work.
     fn admit(
         &mut self,
         user: &str,
@@ -266,33 +268,42 @@ impl<'a> Session<'a> {
             return Ok(());
         }
         self.record(|rig| rig.invalid += 1);
-        self.count_share(true);
-        if self.bad_shares >= FORGIVEN && self.bad_shares * 10 > self.shares {
+        self.bad_shares += 1;
+        self.count_share();
+        if self.bad_shares >= LEAST_BAD_SHARES && self.bad_shares * 10 > self.shares {
             return Err(Fault::new(Fault::OTHER, "over a tenth of its shares are bad"));
         }
         Ok(())
     }
 
-    fn count_share(&mut self, is_bad: bool) {
+    /// Counts a share, good or bad, among those that the rig is judged by.
+    fn count_share(&mut self) {
         self.shares += 1;
-        if is_bad {
-            self.bad_shares += 1;
-        }
         if self.shares >= JUDGED_SHARES {
             self.shares /= 2;
             self.bad_shares /= 2;
         }
     }
 
-    pub(super) fn conclude(&mut self, ticket: Ticket, verdict: Verdict) -> Result<(), Fault> {
-        let Ticket { id, job, share } = ticket;
+    /// Answers a share whose verdict has come, and counts it.
+    pub(super) fn conclude(
+        &mut self,
+        pending: PendingShare,
+        verdict: Verdict,
+    ) -> Result<(), Fault> {
+        let PendingShare { id, job, share } = pending;
         let server = self.server;
         let now = clock::now();
         match verdict {
             Verdict::Valid => {}
             Verdict::Block(paid) => {
                 let name = share.rig.label();
-                tracing::info!(height = paid.height, hash = %paid.hash, "the rig {name:?} found a block, and earned {} ZPU", amount::format(paid.amount));
+                tracing::info!(
+                    height = paid.height,
+                    hash = %paid.hash,
+                    "the rig {name:?} found a block, and earned {} ZPU",
+                    amount::format(paid.amount)
+                );
                 let amount = self.session.as_ref().map(|_| paid.amount);
                 self.outbox += &Message::Block { job, hash: paid.hash, amount }.encode();
             }
@@ -309,11 +320,12 @@ impl<'a> Session<'a> {
             }
         }
         self.reply(id, Ok(true.into()));
-        self.count_share(false);
+        self.count_share();
         let interval_ms = self.server.share_interval_ms();
         self.record(|rig| rig.count_share(share.difficulty, interval_ms, now.unix_ms));
-        let of_block = share.rig_work.work.header.difficulty;
-        server.farm.lock().count_attempts(share.difficulty, of_block, now.unix_ms);
+        let block_difficulty = share.rig_work.work.header.difficulty;
+        let effort = Effort { attempts: share.difficulty, block_difficulty };
+        server.farm.lock().count_effort(effort, now.unix_ms);
         if self.difficulty.count(share.difficulty, interval_ms, now.steady_ms) {
             self.send_job()?;
         }
@@ -336,8 +348,11 @@ fn read_user(
     let refuse = |message: String| Fault::new(Fault::UNAUTHORIZED, message);
     let user = user.trim();
     let is_name = user.len() <= MAX_NAME && !resembles_an_address(user);
-    let (address, name) =
-        user.split_once('.').unwrap_or(if is_name { ("", user) } else { (user, "") });
+    let (address, name) = match user.split_once('.') {
+        Some(both) => both,
+        None if is_name => ("", user),
+        None => (user, ""),
+    };
     let address = match address {
         "" => coinbase.ok_or_else(|| {
             refuse("nobody would be paid: give an address, as the node has no --coinbase".into())

@@ -1,4 +1,5 @@
-//! Verifies shares: winners at once, and the rest in batches below the priority of blocks.
+//! Verifies shares. One that claims to win a block is checked at once, on the threads of the tip. All
+//! others are checked in batches, on threads of low priority, so that rigs cannot delay a block.
 
 use std::{
     net::IpAddr,
@@ -29,19 +30,19 @@ use crate::{
 const QUEUE: usize = 4096;
 const BATCH: usize = 512;
 /// A batch reads all the weights however small it is, so it waits this long for more shares.
-const GATHERING: Duration = Duration::from_millis(100);
+const BATCH_DELAY: Duration = Duration::from_millis(100);
 /// After a false digest, the shares of an address go in batches for this long, so that it cannot keep
 /// the threads of the tip busy with false winners.
-const DISTRUST: Duration = Duration::from_secs(600);
+const DISTRUST_TIME: Duration = Duration::from_secs(600);
 const MAX_DISTRUSTED: usize = 16_384;
 const NICENESS: i32 = 10;
 
 pub(super) struct Share {
     pub(super) rig_work: Arc<RigWork>,
     pub(super) nonce: u64,
-    /// Of its job.
+    /// The difficulty of its job.
     pub(super) difficulty: u64,
-    /// What the rig says that it is.
+    /// The digest that the rig claims for it.
     pub(super) digest: Option<Hash>,
     pub(super) from: IpAddr,
     /// Whose it is, and the accounts that get its block.
@@ -59,7 +60,7 @@ pub(super) enum Verdict {
 }
 
 /// A digest that somebody waits for.
-struct Question {
+struct DigestRequest {
     epoch_seed: [u8; 32],
     attempt: Attempt,
     answer: oneshot::Sender<[u8; 32]>,
@@ -67,19 +68,19 @@ struct Question {
 
 pub(super) struct ShareVerifier {
     source: Arc<WorkSource>,
-    questions: mpsc::Sender<Question>,
+    requests: mpsc::Sender<DigestRequest>,
     /// Winners go one at a time, so that an address gets one false claim however many it sends.
-    front: tokio::sync::Mutex<()>,
+    winners_turn: tokio::sync::Mutex<()>,
     distrusted: Mutex<LruCache<IpAddr, Instant>>,
 }
 
 impl ShareVerifier {
     /// Also gives the task that computes the batches.
     pub(super) fn new(source: Arc<WorkSource>) -> (Self, impl Future<Output = ()>) {
-        let (questions, queue) = mpsc::channel(QUEUE);
-        let batches = answer(source.params().pow_profile, queue);
+        let (requests, queue) = mpsc::channel(QUEUE);
+        let batches = compute_batches(source.params().pow_profile, queue);
         let distrusted = LruCache::new(MAX_DISTRUSTED).into();
-        (Self { source, questions, front: Default::default(), distrusted }, batches)
+        (Self { source, requests, winners_turn: Default::default(), distrusted }, batches)
     }
 
     pub(super) async fn verify(&self, share: &Share) -> Verdict {
@@ -88,7 +89,8 @@ impl ShareVerifier {
         let claims_block = share.difficulty == work.header.difficulty
             || share.digest.is_some_and(|digest| digest < block_target);
         if claims_block && self.trusts(share.from) {
-            let _front = self.front.lock().await;
+            let _turn = self.winners_turn.lock().await;
+            // An earlier claim of this address may have proved false meanwhile.
             if self.trusts(share.from) {
                 match self.submit(share).await {
                     Verdict::TooWeak => self.distrust(share.from),
@@ -98,7 +100,10 @@ impl ShareVerifier {
         }
         let (answer, digest) = oneshot::channel();
         let attempt = Attempt { challenge: *challenge, nonce: share.nonce };
-        self.questions.send(Question { epoch_seed: work.epoch_seed, attempt, answer }).await.ok();
+        self.requests
+            .send(DigestRequest { epoch_seed: work.epoch_seed, attempt, answer })
+            .await
+            .ok();
         let Ok(digest) = digest.await.map(Hash) else {
             return Verdict::Failed(ChainError::Stopping);
         };
@@ -115,7 +120,10 @@ impl ShareVerifier {
     }
 
     fn trusts(&self, ip: IpAddr) -> bool {
-        self.distrusted.lock().peek(&client_of(ip)).is_none_or(|since| since.elapsed() > DISTRUST)
+        self.distrusted
+            .lock()
+            .peek(&client_of(ip))
+            .is_none_or(|since| since.elapsed() > DISTRUST_TIME)
     }
 
     fn distrust(&self, ip: IpAddr) {
@@ -144,25 +152,29 @@ impl ShareVerifier {
     }
 }
 
-async fn answer(profile: zpu_pow::Profile, mut queue: mpsc::Receiver<Question>) {
+async fn compute_batches(profile: zpu_pow::Profile, mut queue: mpsc::Receiver<DigestRequest>) {
     let threads = Arc::new(Background::new("stratum-shares", NICENESS));
     while let Some(first) = queue.recv().await {
         if queue.len() < BATCH {
-            tokio::time::sleep(GATHERING).await;
+            tokio::time::sleep(BATCH_DELAY).await;
         }
-        let later = std::iter::from_fn(|| queue.try_recv().ok());
-        let mut batch: Vec<_> = std::iter::once(first).chain(later).take(BATCH).collect();
+        let mut batch = vec![first];
+        while batch.len() < BATCH
+            && let Ok(request) = queue.try_recv()
+        {
+            batch.push(request);
+        }
         let threads = threads.clone();
         blocking(move || {
             while let Some(seed) = batch.first().map(|first| first.epoch_seed) {
                 let same_epoch: Vec<_> =
                     batch.extract_if(.., |other| other.epoch_seed == seed).collect();
-                let attempts: Vec<_> = same_epoch.iter().map(|question| question.attempt).collect();
+                let attempts: Vec<_> = same_epoch.iter().map(|request| request.attempt).collect();
                 // Blocks need the same weights, and must not wait for these threads to derive them.
                 let epoch = Epoch::shared(profile, seed);
                 let digests = threads.run(|| epoch.digests(&attempts));
-                for (question, digest) in same_epoch.into_iter().zip(digests) {
-                    question.answer.send(digest).ok();
+                for (request, digest) in same_epoch.into_iter().zip(digests) {
+                    request.answer.send(digest).ok();
                 }
             }
         })

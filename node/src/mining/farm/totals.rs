@@ -1,8 +1,9 @@
 //! The sums of the journal's blocks, for each miner and each hour.
 //!
-//! The latest blocks are judged anew for each report. Older ones are settled: they are added up
-//! once, with a mark of the chain that judged them. If the chain loses that mark, they are all
-//! counted again from the journal. So neither memory nor a report's cost grows with the journal.
+//! For each report, the chain is asked what has become of the latest blocks. Older blocks are
+//! *settled*: they are added up once, and the sums note a hash of the best chain. If a reorganisation
+//! removes that hash, all settled blocks are counted again from the journal. So neither memory nor a
+//! report's cost grows with the journal.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -14,19 +15,20 @@ use zpu_storage::StoreError;
 use super::{
     day::{HOUR_MS, first_hour},
     found::{Finder, Found},
-    journal::Journal,
+    journal::{Journal, Line},
     pairs,
     rig::RigId,
     roster::Roster,
 };
 use crate::ledger::Snapshot;
 
-/// This many blocks are not settled, and can be listed.
+/// The latest this many blocks are not settled, and can be listed.
 const RECENT: usize = 256;
 
+/// The found blocks of one miner or one hour, and what they have paid.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct Tally {
-    /// Those on the best chain.
+    /// The blocks that are on the best chain.
     pub(crate) blocks: u64,
     pub(crate) orphaned: u64,
     pub(crate) earned: u64,
@@ -49,22 +51,22 @@ pub(super) struct Sums {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Settled {
     sums: Sums,
-    /// Where that part ends.
+    /// The offset in the journal at which that part ends.
     end: u64,
     /// The greatest height in it, and [`mark_at`] that height.
     mark: Option<(u64, Hash)>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Books {
+pub(super) struct Totals {
     /// The sums of blocks that the journal lacks, which cannot be counted again.
     pub(super) carried: Sums,
-    /// Lines before this place are of another chain.
+    /// Lines before this offset are of another chain.
     start: u64,
     pub(super) settled: Settled,
-    /// The rest of the journal, oldest first, each block with the end of its line.
+    /// The rest of the journal, oldest first.
     #[serde(skip)]
-    pub(super) recent: VecDeque<(Found, u64)>,
+    pub(super) recent: VecDeque<Line>,
 }
 
 /// A hash that stays the same only while the best chain does, up to this height.
@@ -112,7 +114,7 @@ impl Sums {
 }
 
 impl Settled {
-    /// Whether the chain still judges these blocks as it did.
+    /// Whether each of these blocks still has the fate with which it was counted.
     pub(super) fn agrees_with(&self, snapshot: &Snapshot) -> Result<bool, StoreError> {
         match self.mark {
             Some((height, mark)) => Ok(mark_at(height, snapshot)? == mark),
@@ -142,8 +144,8 @@ impl Settled {
     }
 }
 
-impl Books {
-    /// Books that leave out the journal's lines before `start`.
+impl Totals {
+    /// Totals that leave out the journal's lines before `start`.
     pub(super) fn starting_at(start: u64, carried: Sums) -> Self {
         let settled = Settled { end: start, ..Settled::default() };
         Self { carried, start, settled, recent: VecDeque::new() }
@@ -163,9 +165,9 @@ impl Books {
         roster: &Roster,
     ) -> Result<(), StoreError> {
         while self.recent.len() > RECENT {
-            let (oldest, end) = &self.recent[0];
-            self.settled.add(oldest, snapshot, roster)?;
-            self.settled.end = *end;
+            let oldest = &self.recent[0];
+            self.settled.add(&oldest.found, snapshot, roster)?;
+            self.settled.end = oldest.end;
             self.recent.pop_front();
         }
         Ok(())
@@ -179,7 +181,7 @@ impl Books {
         roster: &Roster,
     ) -> anyhow::Result<Settled> {
         let mut settled = Settled { end: self.settled.end, ..Settled::default() };
-        let count = |found, _| Ok(settled.add(&found, snapshot, roster)?);
+        let count = |line: Line| Ok(settled.add(&line.found, snapshot, roster)?);
         journal.read(self.start..self.settled.end, count)?;
         Ok(settled)
     }
