@@ -1,4 +1,4 @@
-//! Blocks.
+//! The API's types for blocks, as they are read and submitted.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;

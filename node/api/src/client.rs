@@ -1,4 +1,4 @@
-//! A blocking client.
+//! A blocking client of a node's API, with one method for each route.
 
 use std::{fmt::Display, time::Duration};
 
@@ -439,7 +439,7 @@ impl Client {
         let status = reply.status();
         let foreign = |error| {
             let cause = foreign::explain(status, reply.headers(), &error);
-            if foreign::is_passing(status) {
+            if foreign::is_temporary(status) {
                 return self.unreachable(cause);
             }
             ClientError::Foreign { url: self.url().into(), cause }

@@ -4,7 +4,7 @@ use ureq::http::{HeaderMap, StatusCode, header};
 use zpu_support::{secret::hide_password, text::quote};
 
 /// Whether a proxy answers so while the node behind it is away or busy, so that waiting may help.
-pub(crate) fn is_passing(status: StatusCode) -> bool {
+pub(crate) fn is_temporary(status: StatusCode) -> bool {
     status.is_server_error()
         || status == StatusCode::REQUEST_TIMEOUT
         || status == StatusCode::TOO_MANY_REQUESTS

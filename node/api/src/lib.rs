@@ -5,6 +5,7 @@
 
 mod chain;
 mod changes;
+mod channel;
 mod checkpoint;
 mod client;
 pub mod cookie;
@@ -29,6 +30,7 @@ mod url;
 
 pub use chain::*;
 pub use changes::*;
+pub use channel::Channel;
 pub use checkpoint::*;
 pub use client::{Client, ClientError, DEFAULT_URL, MempoolQuery};
 pub use error::*;
@@ -44,4 +46,4 @@ pub use spec_url::{FetchError, MAX_SPEC_SIZE, SpecUrl, SpecUrlError};
 pub use statistics::*;
 pub use status::*;
 pub use tips::*;
-pub use tls::{Channel, Trust, explain_tls};
+pub use tls::{Trust, explain_tls};

@@ -163,7 +163,7 @@ pub struct Cause {
     pub message: String,
 }
 
-/// The first five are for `waiting_for`, and the next five for `no_peers`.
+/// Those from `peer` to `checkpoint` are for `waiting_for`, and the others for `no_peers`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum CauseCode {

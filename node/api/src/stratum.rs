@@ -181,9 +181,11 @@ impl Request {
             Self::Identify { session } => ("mining.identify", json!([session])),
             Self::Authorize { user, password } => ("mining.authorize", json!([user, password])),
             Self::Submit { user, job, nonce, digest } => {
-                let required = [user.clone(), job.clone(), format!("{nonce:016x}")];
-                let all = required.into_iter().chain(digest.map(|digest| digest.to_string()));
-                ("mining.submit", all.collect())
+                let mut params = vec![user.clone(), job.clone(), format!("{nonce:016x}")];
+                if let Some(digest) = digest {
+                    params.push(digest.to_string());
+                }
+                ("mining.submit", json!(params))
             }
         };
         format!("{}\n", json!({ "id": id, "method": method, "params": params }))
@@ -226,11 +228,13 @@ impl Message {
     pub fn encode(&self) -> String {
         match self {
             Self::Reply { id, outcome } => {
-                let error = outcome.as_ref().err().map(|fault| (fault.code, &fault.message, ()));
-                format!(
-                    "{}\n",
-                    json!({ "id": id, "result": outcome.as_ref().ok(), "error": error })
-                )
+                let reply = match outcome {
+                    Ok(result) => json!({ "id": id, "result": result, "error": null }),
+                    Err(Fault { code, message }) => {
+                        json!({ "id": id, "result": null, "error": [code, message, null] })
+                    }
+                };
+                format!("{reply}\n")
             }
             Self::SetTarget { target } => notification("mining.set_target", [target]),
             Self::NoWork { reason } => notification("mining.no_work", [reason]),

@@ -2,7 +2,6 @@
 
 use std::{
     io::{BufWriter, Write},
-    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     time::Instant,
 };
@@ -74,10 +73,7 @@ impl Accounts {
 
 /// An account that has only a nonce is left out, as a new chain has no use for it.
 fn write_balances(view: &View, height: u64, path: &Path, stop: &Stop) -> anyhow::Result<Totals> {
-    let draft = tempfile::Builder::new()
-        .permissions(PermissionsExt::from_mode(0o666))
-        .tempfile_in(durable::folder_of(path)?)?;
-    let mut draft = BufWriter::new(draft);
+    let mut draft = BufWriter::new(durable::readable_draft(path)?);
     writeln!(draft, "address,amount")?;
     let mut totals = Totals::default();
     let mut failure = None;

@@ -5,6 +5,9 @@ use std::{
     time::Instant,
 };
 
+/// The first 64 bits of an IPv6 address.
+const SUBNET_64_MASK: u128 = u128::MAX << 64;
+
 /// What may still be spent.
 #[derive(Clone, Copy, Debug)]
 pub struct Bucket {
@@ -37,7 +40,7 @@ impl Bucket {
 /// Who counts as one client: an IPv6 host has a whole /64.
 pub fn client_of(address: IpAddr) -> IpAddr {
     match address.to_canonical() {
-        IpAddr::V6(ip) => Ipv6Addr::from_bits(ip.to_bits() & !u128::from(u64::MAX)).into(),
+        IpAddr::V6(ip) => Ipv6Addr::from_bits(ip.to_bits() & SUBNET_64_MASK).into(),
         ip => ip,
     }
 }

@@ -31,6 +31,12 @@ pub fn create(path: &Path, bytes: &[u8]) -> io::Result<File> {
     Ok(file)
 }
 
+/// An empty draft of `path`, for [`install`]. Unlike the files of [`replace`], it gets the
+/// permissions of any new file, so that other users can read it if the umask allows.
+pub fn readable_draft(path: &Path) -> io::Result<NamedTempFile> {
+    tempfile::Builder::new().make_in(folder_of(path)?, |draft| File::create_new(draft))
+}
+
 /// Like [`replace`], for a draft that the caller has written in [`folder_of`] `path`.
 pub fn install(draft: NamedTempFile, path: &Path) -> io::Result<File> {
     draft.as_file().sync_all()?;

@@ -111,7 +111,8 @@ fn misread_backslash(text: &str) -> Option<usize> {
     None
 }
 
-/// Serde quotes an unknown key or value in backticks, and then each valid one.
+/// The valid word that is nearest to the unknown one in an error of serde's. Such an error quotes the
+/// unknown key or value in backticks, and then each valid one.
 fn meant_word(message: &str) -> Option<&str> {
     let mut words = message.strip_prefix("unknown ")?.split('`').skip(1).step_by(2);
     nearest(words.next()?, words)
