@@ -85,9 +85,9 @@ pub fn main() -> ExitCode {
         Ok(code) => code,
         Err(error) => {
             complain(format_args!("{error:#}"));
-            let usage = error.is::<Usage>()
+            let is_usage = error.is::<Usage>()
                 || matches!(error.downcast_ref(), Some(zpu_miner_gpu::Error::Usage(_)));
-            ExitCode::from(if usage { 2 } else { 1 })
+            ExitCode::from(if is_usage { 2 } else { 1 })
         }
     };
     zpu_support::log::flush();
@@ -98,7 +98,10 @@ fn execute(cli: Cli, matches: &ArgMatches) -> anyhow::Result<ExitCode> {
     let settings = cli.settings.resolve(matches, cli.config.as_deref())?;
     logging::start(&settings)?;
     let format = Format::from_json_flag(cli.json);
-    let listen_for_stop = || Stop::on_signal(cli.exit_with_stdin);
+    let listen_for_stop = || {
+        let stop = Stop::on_signal()?;
+        if cli.exit_with_stdin { stop.or_on_stdin_end() } else { Ok(stop) }
+    };
     let report = match cli.command {
         _ if cli.print_config => {
             Plan::new(&settings)?;

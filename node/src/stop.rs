@@ -1,4 +1,4 @@
-//! Ctrl-C, SIGTERM and a closed terminal.
+//! Turns Ctrl-C, SIGTERM and a closed terminal into a request for a clean stop.
 
 use std::{
     io,
@@ -23,19 +23,21 @@ pub(crate) struct Stop {
 }
 
 impl Stop {
-    /// The first signal asks; a second, or the end of the grace, ends the process. With
-    /// `with_stdin`, the end of stdin asks too.
-    pub(crate) fn on_signal(with_stdin: bool) -> io::Result<Self> {
+    /// The first signal asks for a stop. A second one ends the process, as does the end of [`GRACE`].
+    pub(crate) fn on_signal() -> io::Result<Self> {
         let stop = Self { flag: Arc::default(), asked: watch::Sender::new(false) };
-        if with_stdin {
-            let stop = stop.clone();
-            zpu_support::signals::on_stdin_end(move || stop.ask())?;
-        }
         let signalled = stop.clone();
         zpu_support::signals::on_stop(move |is_repeat| {
             if is_repeat { force("signalled again") } else { signalled.ask() }
         })?;
         Ok(stop)
+    }
+
+    /// Makes the end of stdin ask for a stop too.
+    pub(crate) fn or_on_stdin_end(self) -> io::Result<Self> {
+        let stop = self.clone();
+        zpu_support::signals::on_stdin_end(move || stop.ask())?;
+        Ok(self)
     }
 
     fn ask(&self) {
@@ -59,6 +61,7 @@ impl Stop {
         self.asked.subscribe().wait_for(|asked| *asked).await.ok();
     }
 
+    /// Fails once the flag is set.
     pub(crate) fn check(&self) -> anyhow::Result<()> {
         anyhow::ensure!(!self.flag.load(Ordering::Relaxed), "interrupted");
         Ok(())

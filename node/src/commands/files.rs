@@ -1,4 +1,4 @@
-//! `import` and `export`.
+//! `import` and `export`, which read and write the best chain as one file.
 
 use std::{
     fs::File,
@@ -18,8 +18,13 @@ use zpu_support::durable;
 
 use super::{Report, complain, stored::Stored};
 use crate::{
-    chain::ImportError, clock, folder::Folder, ledger::ChainError, services::Meter,
-    settings::Settings, stop::Stop,
+    chain::ImportError,
+    clock,
+    folder::{CatchUp, Folder},
+    ledger::ChainError,
+    services::Meter,
+    settings::Settings,
+    stop::Stop,
 };
 
 pub(crate) fn import(settings: &Settings, path: &Path, stop: &Stop) -> anyhow::Result<Report> {
@@ -49,7 +54,7 @@ pub(crate) fn import(settings: &Settings, path: &Path, stop: &Stop) -> anyhow::R
     };
     closed.map_err(|error| folder.explain(error))?;
     let Some((height, error)) = refused else {
-        folder.save_caught_up(true);
+        folder.save_catch_up(CatchUp::Done);
         return Ok(Report::of_tip("imported", chain.snapshot().tip(), began));
     };
     let message = format!("block {height} is refused with {}: {error}", error.code());
@@ -82,10 +87,7 @@ pub(crate) fn export(
     );
     check_replaceable(path, &params.genesis().hash, view, replace)?;
     let write = || {
-        let parent = durable::folder_of(path)?;
-        let permissions = std::os::unix::fs::PermissionsExt::from_mode(0o666);
-        let mut file =
-            BufWriter::new(tempfile::Builder::new().permissions(permissions).tempfile_in(parent)?);
+        let mut file = BufWriter::new(durable::readable_draft(path)?);
         chain_file::write_start(&mut file, &params.genesis().hash)?;
         let mut meter = Meter::new("exporting", 0);
         for height in 1..=view.tip().height() {
@@ -121,13 +123,12 @@ fn check_replaceable(
     if replace == Replace::Any {
         return Ok(());
     }
-    const WAY_ON: &str = "Choose another name, or replace it with --force";
+    const NEXT_STEP: &str = "Choose another name, or replace it with --force";
     let mut blocks = 0;
     let mut first_other = None;
-    while let Some(block) = reader
-        .next_block()
-        .map_err(|error| anyhow!("{name} cannot be read after block {blocks}: {error}. {WAY_ON}"))?
-    {
+    while let Some(block) = reader.next_block().map_err(|error| {
+        anyhow!("{name} cannot be read after block {blocks}: {error}. {NEXT_STEP}")
+    })? {
         blocks += 1;
         if first_other.is_none() && view.best_hash(blocks)? != Some(block.header.hash()) {
             first_other = Some(blocks);
@@ -141,7 +142,7 @@ fn check_replaceable(
     match first_other {
         Some(first) => Err(anyhow!(
             "{name} has blocks {first} to {blocks} of a branch that this chain has left, and may be \
-             their only copy. {WAY_ON}"
+             their only copy. {NEXT_STEP}"
         )),
         None => Ok(()),
     }

@@ -11,7 +11,7 @@ use crate::{
 };
 
 const FARM: &str = "farm.json";
-/// The most rigs take 10 MB.
+/// A file with as many rigs as the node remembers takes 10 MB.
 const MAX_FARM_SIZE: u64 = 16 * MIB;
 /// The journal of every block that the node's workers and rigs have found.
 const FOUND: &str = "found.jsonl";

@@ -35,10 +35,8 @@ const LOCK: &str = "lock";
 const IDENTITY: &str = "peer.key";
 const MEMPOOL: &str = "mempool.bin";
 const MEMPOOL_BEFORE_RESET: &str = "mempool.bin.before-reset";
-/// [`CAUGHT_UP`] once the node has caught up with the network, and [`NEWCOMER`] until then.
-const STANDING: &str = "standing.txt";
-const CAUGHT_UP: &str = "has caught up\n";
-const NEWCOMER: &str = "has never caught up\n";
+/// Says whether the node has ever caught up with the network.
+pub(super) const CATCH_UP: &str = "standing.txt";
 const REORGANISATIONS: &str = "reorganisations.jsonl";
 /// Where a running node can be reached.
 pub(crate) const RUNNING: &str = "node.json";
@@ -53,7 +51,7 @@ pub(crate) struct Folder {
     pub(crate) path: PathBuf,
     /// The flags that name this folder, ready for a shell.
     pub(crate) flags: String,
-    /// So that an older copy of a file never replaces a newer.
+    /// Held during a save, so that an older copy of a file never replaces a newer.
     pub(super) saving: Mutex<()>,
 }
 
@@ -183,7 +181,7 @@ impl Folder {
             fs::rename(self.mempool_file(), &path)?;
             aside = Some(path);
         }
-        for name in [STANDING, MEMPOOL] {
+        for name in [CATCH_UP, MEMPOOL] {
             match fs::remove_file(self.path.join(name)) {
                 Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error.into()),
                 _ => {}
@@ -230,17 +228,6 @@ impl Folder {
         self.path.join(REORGANISATIONS)
     }
 
-    /// Whether the node has caught up in an earlier run. A folder that does not say is from a
-    /// backup or from a release that kept no record, and counts if it has blocks.
-    pub(crate) fn has_caught_up(&self, height: u64) -> bool {
-        let record = self.load(STANDING, |path| read_text(path, KIB));
-        record.map_or(height > 0, |text| text.trim() == CAUGHT_UP.trim())
-    }
-
-    pub(crate) fn save_caught_up(&self, has_caught_up: bool) {
-        self.save(STANDING, if has_caught_up { CAUGHT_UP } else { NEWCOMER }.as_bytes());
-    }
-
     /// Reads a file that the node can do without.
     pub(super) fn load<T>(
         &self,
@@ -255,7 +242,7 @@ impl Folder {
         read(&self.path.join(name)).inspect_err(note).ok()
     }
 
-    /// Saves such a file, and says whether it could.
+    /// Saves a file that the node can do without, and says whether it could.
     pub(crate) fn save(&self, name: &str, bytes: &[u8]) -> bool {
         let note = |error: &io::Error| {
             tracing::warn!("cannot write {name} in {}: {error}", self.path.display())

@@ -26,7 +26,7 @@ impl Folder {
         }
     }
 
-    /// Follows the database's taking of these upgrades.
+    /// Writes the note, once the database has taken these upgrades.
     pub(super) fn note_upgrades(&self, params: &Params) {
         if !self.has_noted(params) {
             self.save(NOTE, format!("{}\n", params.upgrades_digest(u64::MAX)).as_bytes());

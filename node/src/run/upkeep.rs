@@ -4,19 +4,50 @@ use std::{sync::Arc, time::Duration};
 
 use zpu_p2p::{Network, SavedPeers};
 
+use super::{farm::keep_farm, parts::Parts};
 use crate::{
-    chain::Chain, folder::Folder, pace, saver::SaveRequests, services::SyncStatus,
+    chain::Chain,
+    folder::{CatchUp, Folder},
+    pace,
+    saver::{self, SaveRequests, Saver},
+    services::{Handles, SyncStatus},
     supervisor::blocking,
 };
 
-const INTERVAL: Duration = Duration::from_secs(10);
+const PEERS_INTERVAL: Duration = Duration::from_secs(10);
 /// What only peers have sent, and nobody waits for, is saved this often.
 const MEMPOOL_INTERVAL: Duration = Duration::from_secs(1);
 /// Flushes leave a few small tables in this time.
 const TABLES_INTERVAL: Duration = Duration::from_secs(3600);
 
+/// The handles by which the API has a file saved before it answers.
+pub(super) struct Savers {
+    pub(super) mempool: Saver,
+    pub(super) peers: Saver,
+}
+
+/// Starts every periodic task of the data folder.
+pub(super) fn start(parts: &Parts<'_>, handles: &Handles) -> Savers {
+    let Parts { settings, folder, chain, farm, supervisor, .. } = parts;
+    let (mempool, mempool_requests) = saver::channel();
+    supervisor.task("pool-file", keep_mempool(chain.clone(), mempool_requests));
+    let (peers, peers_requests) = saver::channel();
+    let network = handles.network.clone();
+    supervisor.task("peer-files", keep_peers(network, folder.clone(), peers_requests));
+    let accounts =
+        keep_farm(farm.clone(), folder.clone(), handles.chain.clone(), handles.work.clone());
+    supervisor.task("farm-file", accounts);
+    supervisor.task("tables", merge_small_tables(chain.clone()));
+    if let Some(time) = settings.test_hooks.skip_ms_per_block.map(Duration::from_millis) {
+        supervisor.task("pace", skip_time_at_each_tip(chain.clone(), time));
+    }
+    let catching_up = record_catching_up(handles.sync.clone(), folder.clone());
+    supervisor.short_task("catch-up-file", catching_up);
+    Savers { mempool, peers }
+}
+
 /// For soak tests: each new tip counts as this much time for all periodic work.
-pub(super) async fn skip_time_at_each_tip(chain: Arc<Chain>, time: Duration) {
+async fn skip_time_at_each_tip(chain: Arc<Chain>, time: Duration) {
     let mut snapshots = chain.follow_written();
     let mut last_tip = chain.snapshot().tip().hash;
     while snapshots.changed().await.is_ok() {
@@ -29,7 +60,7 @@ pub(super) async fn skip_time_at_each_tip(chain: Arc<Chain>, time: Duration) {
 }
 
 /// Keeps the number of the database's files from growing with time alone.
-pub(super) async fn merge_small_tables(chain: Arc<Chain>) {
+async fn merge_small_tables(chain: Arc<Chain>) {
     loop {
         pace::sleep(TABLES_INTERVAL).await;
         let chain = chain.clone();
@@ -42,39 +73,24 @@ pub(super) async fn merge_small_tables(chain: Arc<Chain>) {
     }
 }
 
-pub(super) async fn record_catching_up(sync: SyncStatus, folder: Arc<Folder>) {
+async fn record_catching_up(sync: SyncStatus, folder: Arc<Folder>) {
     if sync.follow_progress().wait_for(|progress| progress.caught_up).await.is_ok() {
-        blocking(move || folder.save_caught_up(true)).await;
+        blocking(move || folder.save_catch_up(CatchUp::Done)).await;
     }
 }
 
 /// Saves the mempool as it changes, and at once when the API has taken a payment.
-pub(super) async fn keep_mempool(chain: Arc<Chain>, mut requests: SaveRequests) {
+async fn keep_mempool(chain: Arc<Chain>, mut requests: SaveRequests) {
     while let Some(group) = requests.next(MEMPOOL_INTERVAL).await {
         let chain = chain.clone();
         group.answer(blocking(move || chain.save_mempool()).await);
     }
 }
 
-/// For a node that has known peers, and mines without them.
-pub(super) async fn warn_when_alone(network: Network) {
-    let mut was_alone = false;
-    loop {
-        pace::sleep(INTERVAL).await;
-        let alone = network.info().borrow().peers.is_empty();
-        if alone && !was_alone {
-            tracing::warn!(
-                "no known peer can be reached: under --bootstrap, blocks mined now may be replaced"
-            );
-        }
-        was_alone = alone;
-    }
-}
-
 /// Saves what is known of peers as it changes, and at once when the operator changes it.
-pub(super) async fn keep_peers(network: Network, folder: Arc<Folder>, mut requests: SaveRequests) {
+async fn keep_peers(network: Network, folder: Arc<Folder>, mut requests: SaveRequests) {
     let mut saved = None;
-    while let Some(group) = requests.next(INTERVAL).await {
+    while let Some(group) = requests.next(PEERS_INTERVAL).await {
         group.answer(save_peers(&network, &folder, &mut saved).await);
     }
 }
