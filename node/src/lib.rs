@@ -16,6 +16,7 @@ mod latency;
 mod ledger;
 mod mempool;
 mod mining;
+mod multiaddr;
 mod pace;
 mod reorganisations;
 mod run;

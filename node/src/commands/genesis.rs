@@ -6,7 +6,11 @@ use anyhow::Context;
 use serde_json::json;
 use zpu_consensus::Params;
 
-use super::{Report, genesis_new::NewChain, update_spec};
+use super::{
+    Report,
+    genesis_new::NewChain,
+    update_spec::{self, OnChange},
+};
 use crate::{settings::Settings, shell::quote};
 
 #[derive(clap::Subcommand)]
@@ -25,28 +29,36 @@ pub(crate) enum Genesis {
 
 impl Genesis {
     pub(crate) fn run(self, settings: &Settings) -> anyhow::Result<Report> {
-        let chain = match self {
-            Self::New(chain) => chain,
+        match self {
+            Self::New(chain) => write_new(&chain, settings),
             Self::Show => {
                 let params = settings.params()?;
-                return Ok(describe(&params, commented(&params)));
+                Ok(describe(&params, commented(&params)))
             }
-            Self::Update { dry_run } => return update_spec::run(settings, dry_run),
-        };
-        let params = chain.params(settings)?;
-        let out = &chain.out;
-        let written = std::fs::File::create_new(out)
-            .and_then(|mut file| file.write_all(commented(&params).as_bytes()));
-        written.with_context(|| format!("cannot write {}", out.display()))?;
-        let file = quote(&out.to_string_lossy());
-        let hash = params.genesis().hash;
-        let text = format!(
-            "wrote {file}, with genesis {hash}\nstart it with: zpu-node --chain {file} --bootstrap --mine --coinbase ADDRESS"
-        );
-        Ok(describe(&params, text))
+            Self::Update { dry_run } => {
+                let on_change = if dry_run { OnChange::OnlyShow } else { OnChange::ReplaceCopy };
+                update_spec::run(settings, on_change)
+            }
+        }
     }
 }
 
+fn write_new(chain: &NewChain, settings: &Settings) -> anyhow::Result<Report> {
+    let params = chain.params(settings)?;
+    let out = &chain.out;
+    let written = std::fs::File::create_new(out)
+        .and_then(|mut file| file.write_all(commented(&params).as_bytes()));
+    written.with_context(|| format!("cannot write {}", out.display()))?;
+    let file = quote(&out.to_string_lossy());
+    let hash = params.genesis().hash;
+    let text = format!(
+        "wrote {file}, with genesis {hash}\n\
+         start it with: zpu-node --chain {file} --bootstrap --mine --coinbase ADDRESS"
+    );
+    Ok(describe(&params, text))
+}
+
+/// The spec as TOML, with its genesis hash in a comment on the first line.
 fn commented(params: &Params) -> String {
     format!("# Genesis hash {}\n{}", params.genesis().hash, zpu_genesis::to_toml(params))
 }

@@ -3,6 +3,7 @@
 mod accounts;
 mod census;
 mod db;
+mod db_check;
 mod files;
 mod genesis;
 mod genesis_new;

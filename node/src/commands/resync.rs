@@ -1,4 +1,9 @@
 //! `resync`: an independent check of another node's tip.
+//!
+//! It syncs into a temporary folder and verifies every block. It reads nothing of the chain's own folder
+//! that bears on the choice of branch, such as exclusions, because the question is whether the other
+//! node's chain is valid. That node serves only its best chain, so a branch that it has excluded does
+//! not come into the comparison.
 
 use std::time::{Duration, Instant};
 
@@ -20,9 +25,26 @@ use crate::{
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// Sync may go this long without storing a block or receiving a batch of headers.
 const STALL_TIMEOUT: Duration = Duration::from_secs(60);
-/// More than status messages alone bring in that time.
+/// This many bytes count as progress. Status messages alone bring fewer in that time.
 const PROGRESS_BYTES: u64 = 128 << 10;
 const POLL: Duration = Duration::from_millis(10);
+
+/// How a resync has ended.
+enum Comparison {
+    /// Our chain has this block, which the other node had named as its tip.
+    Equal(Entry),
+    Differs {
+        our_tip: Entry,
+        reason: String,
+    },
+}
+
+/// How far sync had come when it last made progress, and when that was.
+struct LastProgress {
+    total_work: u128,
+    bytes_received: u64,
+    at: Instant,
+}
 
 pub(crate) async fn resync(
     settings: &Settings,
@@ -39,14 +61,12 @@ pub(crate) async fn resync(
         }
     };
     if bootnodes.is_empty() {
-        return Err(Usage(
-            "resync needs a node to sync from: give --bootnodes ADDR or --from URL".into(),
-        )
-        .into());
+        let message = "resync needs a node to sync from: give --bootnodes ADDR or --from URL";
+        bail!(Usage(message.into()));
     }
     let scratch =
         tempfile::TempDir::with_prefix("zpu-resync-").context("cannot make a temporary folder")?;
-    // The other node is the measure here, however little work it has.
+    // The other node's chain is synced however little work it has.
     let params =
         Params::new(zpu_consensus::ChainSpec { minimum_total_work: 0, ..(*params).clone() })?;
     let folder = Folder::new(settings, scratch.path(), &params);
@@ -76,24 +96,23 @@ pub(crate) async fn resync(
     }
     let result = tokio::select! {
         biased;
-        result = follow(&handles) => result,
+        result = sync_and_compare(&handles) => result,
         error = chain.failure() => Err(error.into()),
         () = stop.asked() => Err(anyhow!("interrupted")),
         error = supervisor.failure() => Err(error),
     };
     supervisor.cancel_all();
     chain.close().ok();
-    let (reached, difference) = result?;
-    if let Some(difference) = &difference {
-        complain(difference);
+    match result? {
+        Comparison::Equal(tip) => {
+            Ok(Report::of_tip("the tips are equal", &tip, began).with("equal", true))
+        }
+        Comparison::Differs { our_tip, reason } => {
+            complain(reason);
+            let report = Report::of_tip("the tips differ", &our_tip, began).with("equal", false);
+            Ok(Report { passed: false, ..report })
+        }
     }
-    let passed = difference.is_none();
-    let report = Report::of_tip(
-        if passed { "the tips are equal" } else { "the tips differ" },
-        &reached,
-        began,
-    );
-    Ok(Report { passed, ..report.with("equal", passed) })
 }
 
 /// Asks a node's API for its chain and its address.
@@ -107,8 +126,10 @@ fn locate(settings: &Settings, url: &str) -> anyhow::Result<(Params, Vec<PeerAdd
         }
         _ => error.into(),
     })?;
-    let builtin = zpu_genesis::builtin(&status.chain).filter(|_| settings.chain.is_none());
-    let params = builtin.map_or_else(|| settings.params(), Ok)?;
+    let params = match zpu_genesis::builtin(&status.chain) {
+        Some(builtin) if settings.chain.is_none() => builtin,
+        _ => settings.params()?,
+    };
     let theirs = status.genesis_hash;
     let ours = params.genesis().hash;
     ensure!(
@@ -116,24 +137,12 @@ fn locate(settings: &Settings, url: &str) -> anyhow::Result<(Params, Vec<PeerAdd
         "{url} is on the chain with genesis {theirs}, and ours is {ours}: give its spec with --chain"
     );
 
-    // We dial the host that the user named, at the node's port, and no host that a reply names.
     let uri: axum::http::Uri = client.url().parse()?;
     let host = uri.host().context("the URL has no host")?;
     let mut addresses = Vec::new();
-    for listed in status.listen_addrs.iter().filter_map(|listed| listed.parse::<PeerAddress>().ok())
-    {
-        let text = listed.to_string();
-        let Some((port, id)) = text.split_once("/tcp/").and_then(|(_, rest)| rest.split_once('/'))
-        else {
-            continue;
-        };
-        let named: PeerAddress = format!("{host}:{port}").parse()?;
-        let local = |address: &PeerAddress| Scope::of(address.multiaddr()) == Some(Scope::Loopback);
-        let address = if local(&listed) && (local(&named) || host == "localhost") {
-            listed
-        } else {
-            format!("{named}/{id}").parse()?
-        };
+    for listed in &status.listen_addrs {
+        let Ok(listed) = listed.parse::<PeerAddress>() else { continue };
+        let Some(address) = address_to_dial(listed, host)? else { continue };
         if !addresses.contains(&address) {
             addresses.push(address);
         }
@@ -145,64 +154,79 @@ fn locate(settings: &Settings, url: &str) -> anyhow::Result<(Params, Vec<PeerAdd
     Ok((params, addresses))
 }
 
-/// Syncs until our chain has the tip that the first peer began with. Returns that block, or else
-/// our tip and the reason.
-async fn follow(handles: &Handles) -> anyhow::Result<(Entry, Option<String>)> {
-    let info = handles.network.info();
+/// A node's TCP address, with the host that the user named in place of the one that the node lists.
+/// A reply could otherwise make us dial any machine. Only between two names of loopback does the
+/// listed one stay.
+fn address_to_dial(listed: PeerAddress, host: &str) -> anyhow::Result<Option<PeerAddress>> {
+    let text = listed.to_string();
+    let Some((_, after_host)) = text.split_once("/tcp/") else { return Ok(None) };
+    let Some((port, peer_id_part)) = after_host.split_once('/') else { return Ok(None) };
+    let named: PeerAddress = format!("{host}:{port}").parse()?;
+    let is_loopback =
+        |address: &PeerAddress| Scope::of(address.multiaddr()) == Some(Scope::Loopback);
+    if is_loopback(&listed) && (is_loopback(&named) || host == "localhost") {
+        return Ok(Some(listed));
+    }
+    Ok(Some(format!("{named}/{peer_id_part}").parse()?))
+}
+
+/// Syncs until our chain has the tip that the first peer began with, or it is clear that it will not.
+async fn sync_and_compare(handles: &Handles) -> anyhow::Result<Comparison> {
+    let network_info = handles.network.info();
     let mut target: Option<(PeerId, Status)> = None;
-    // How far sync had come at its last progress, and when that was.
-    let mut marked_work = 0;
-    let mut marked_bytes = 0;
-    let mut marked_at = Instant::now();
+    let mut progress = LastProgress { total_work: 0, bytes_received: 0, at: Instant::now() };
     loop {
         tokio::time::sleep(POLL).await;
-        if let Some(earliest @ 2..) = info.borrow().earliest_body() {
+        let snapshot = handles.chain.snapshot();
+        let tip = *snapshot.tip();
+        let differs = |reason| Ok(Comparison::Differs { our_tip: tip, reason });
+        let info = network_info.borrow();
+        if let Some(earliest @ 2..) = info.earliest_body() {
             bail!(
-                "the other node is pruned, and has no blocks below {earliest}: resync from an archive node"
+                "the other node is pruned, and has no blocks below {earliest}: resync from an \
+                 archive node"
             );
         }
-        let snapshot = handles.chain.snapshot();
-        let info = info.borrow();
-        let tip = *snapshot.tip();
         if let Some(ban) = info.recent_bans.first() {
-            return Ok((
-                tip,
-                Some(format!("the other node broke a rule, {}: {}", ban.code, ban.reason)),
-            ));
+            return differs(format!("the other node broke a rule, {}: {}", ban.code, ban.reason));
         }
-        target = target.or_else(|| info.peers.iter().next().map(|(id, peer)| (*id, peer.status)));
-        let Some((peer, status)) = &mut target else {
-            if marked_at.elapsed() > CONNECT_TIMEOUT {
-                bail!(
-                    "{}",
-                    info.bootnode_errors.first().map_or("no node answered", String::as_str)
-                );
+        if target.is_none() {
+            target = info.peers.iter().next().map(|(id, peer)| (*id, peer.status));
+        }
+        let Some((peer_id, claimed)) = &mut target else {
+            if progress.at.elapsed() > CONNECT_TIMEOUT {
+                let cause = info.bootnode_errors.first().map_or("no node answered", String::as_str);
+                bail!("{cause}");
             }
             continue;
         };
-        if info.peers.get(peer).is_some_and(|peer| peer.is_on_other_branch) {
+        let peer = info.peers.get(peer_id);
+        if peer.is_some_and(|peer| peer.is_on_other_branch) {
             let pin = snapshot.pins().last().map_or(String::new(), |pin| pin.to_string());
-            let reason =
-                format!("the other node's chain lacks the checkpoint {pin}, or one below it");
-            return Ok((tip, Some(reason)));
+            return differs(format!(
+                "the other node's chain lacks the checkpoint {pin}, or one below it"
+            ));
         }
-        if snapshot.meets_pins() && snapshot.best_hash(status.height)? == Some(status.best_hash) {
-            return Ok((snapshot.stored(&status.best_hash)?, None));
+        if snapshot.meets_pins() && snapshot.best_hash(claimed.height)? == Some(claimed.best_hash) {
+            return Ok(Comparison::Equal(snapshot.stored(&claimed.best_hash)?));
         }
-        // We have the work but not the block: the other node has changed branch.
-        if tip.total_work >= status.total_work {
-            *status = info.peers.get(peer).map_or(*status, |peer| peer.status);
+        // We have the work but not the block, so the other node has changed branch.
+        if tip.total_work >= claimed.total_work
+            && let Some(peer) = peer
+        {
+            *claimed = peer.status;
         }
-        if tip.total_work > marked_work || info.bytes_received > marked_bytes + PROGRESS_BYTES {
-            marked_work = tip.total_work;
-            marked_bytes = info.bytes_received;
-            marked_at = Instant::now();
-        } else if marked_at.elapsed() > STALL_TIMEOUT {
-            let reason = format!(
+        let bytes_received = info.bytes_received;
+        let has_progressed = tip.total_work > progress.total_work
+            || bytes_received > progress.bytes_received + PROGRESS_BYTES;
+        if has_progressed {
+            progress =
+                LastProgress { total_work: tip.total_work, bytes_received, at: Instant::now() };
+        } else if progress.at.elapsed() > STALL_TIMEOUT {
+            return differs(format!(
                 "the other node claims block {} at height {}, and does not deliver it",
-                status.best_hash, status.height
-            );
-            return Ok((tip, Some(reason)));
+                claimed.best_hash, claimed.height
+            ));
         }
     }
 }

@@ -1,19 +1,26 @@
 //! `genesis update`: takes the changed spec of a chain that was given by URL.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde_json::json;
 
 use super::report::Report;
 use crate::settings::{Settings, Usage};
 
-pub(super) fn run(settings: &Settings, is_dry_run: bool) -> Result<Report> {
+/// What to do if the spec at the URL differs from the kept copy.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum OnChange {
+    OnlyShow,
+    ReplaceCopy,
+}
+
+pub(super) fn run(settings: &Settings, on_change: OnChange) -> Result<Report> {
     let Some(remote) = settings.remote_spec()? else {
         let message = format!(
             "`genesis update` is for a chain that was joined by URL, and --chain is {}: give the \
              URL, or edit the spec file",
             settings.chain_name()
         );
-        return Err(Usage(message).into());
+        bail!(Usage(message));
     };
     let data_dir = settings.data_dir()?;
     let kept = remote.kept_in(&data_dir)?.with_context(|| {
@@ -30,10 +37,10 @@ pub(super) fn run(settings: &Settings, is_dry_run: bool) -> Result<Report> {
 
     let differences = zpu_genesis::differences(&kept.params, &fetched);
     let changes: Vec<String> = differences.iter().map(ToString::to_string).collect();
-    let is_updated = !changes.is_empty() && !is_dry_run;
+    let is_updated = !changes.is_empty() && on_change == OnChange::ReplaceCopy;
     let ending = if changes.is_empty() {
         format!("the copy is the same as the spec at {}", remote.url)
-    } else if is_dry_run {
+    } else if on_change == OnChange::OnlyShow {
         "nothing was changed: leave out --dry-run to take this".into()
     } else {
         let previous = kept.replace(&fetched)?;

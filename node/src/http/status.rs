@@ -1,9 +1,8 @@
-//! The node's state.
+//! The node's state, and the probes for a cluster. Each kind of caller is shown only its own part.
 
 use std::sync::Arc;
 
 use axum::{Extension, Json, extract::State};
-use libp2p::multiaddr::Protocol;
 use zpu_api::{Health, Reach, Reachable, Site, Status, SyncState};
 use zpu_p2p::{Multiaddr, Scope, sync};
 
@@ -14,6 +13,8 @@ use super::{
 };
 use crate::{
     clock,
+    ledger::Snapshot,
+    multiaddr::{is_relayed, port_of},
     services::{no_peers, waiting_for},
     settings::PEER_PORT,
 };
@@ -71,12 +72,7 @@ pub(super) fn read(api: &Api) -> Result<Status, ApiError> {
     let progress = api.sync.progress();
     let tip = snapshot.tip();
     let difficulty = params.difficulty(tip, now);
-    // The genesis block's timestamp says nothing about when mining began.
-    let first =
-        snapshot.best_entry(tip.height().saturating_sub(RATE_BLOCKS).max(1).min(tip.height()))?;
-    let span_ms = now.max(tip.header.timestamp_ms) - first.header.timestamp_ms;
-    let rate =
-        (first != *tip).then(|| (tip.total_work - first.total_work) as f64 * 1e3 / span_ms as f64);
+    let rate = network_rate(&snapshot, now)?;
     let mempool = chain.mempool().len();
     let mining = api.miner.as_ref().is_some_and(|miner| miner.workers().mining);
     let warnings = api.warnings.now();
@@ -144,21 +140,26 @@ pub(super) fn read(api: &Api) -> Result<Status, ApiError> {
     })
 }
 
+/// The attempts a second that the latest blocks show, up to now. There is none before block 2.
+fn network_rate(snapshot: &Snapshot, now_ms: u64) -> Result<Option<f64>, ApiError> {
+    let tip = snapshot.tip();
+    // The genesis block's timestamp says nothing about when mining began, so block 1 is the earliest.
+    let first_height = tip.height().saturating_sub(RATE_BLOCKS).max(1);
+    if first_height >= tip.height() {
+        return Ok(None);
+    }
+    let first = snapshot.best_entry(first_height)?;
+    let span_ms = now_ms.max(tip.header.timestamp_ms) - first.header.timestamp_ms;
+    Ok(Some((tip.total_work - first.total_work) as f64 * 1e3 / span_ms as f64))
+}
+
 fn advice(addresses: &[Multiaddr]) -> String {
-    let direct =
-        addresses.iter().find(|address| !address.iter().any(|part| part == Protocol::P2pCircuit));
+    let direct = addresses.iter().find(|address| !is_relayed(address));
     let port = direct.and_then(port_of).unwrap_or(PEER_PORT);
     format!(
         "It syncs and mines as it is. To serve more peers, forward port {port}, TCP and UDP, on the \
          router and open it in the firewall, or pass --upnp"
     )
-}
-
-fn port_of(address: &Multiaddr) -> Option<u16> {
-    address.iter().find_map(|part| match part {
-        Protocol::Tcp(port) | Protocol::Udp(port) => Some(port),
-        _ => None,
-    })
 }
 
 /// Passes while the node runs

@@ -1,7 +1,6 @@
 //! The flags of `census`, and its run.
 
 use std::{
-    fs::File,
     io::Write,
     num::NonZeroU32,
     path::{Path, PathBuf},
@@ -9,7 +8,6 @@ use std::{
 };
 
 use anyhow::{Context, bail};
-use libp2p::multiaddr::Protocol;
 use serde_json::json;
 use zpu_consensus::Params;
 use zpu_p2p::{
@@ -28,6 +26,7 @@ use super::{
 use crate::{
     clock,
     commands::report::Report,
+    multiaddr::port_of,
     settings::{PEER_PORT, Settings, Usage},
     stop::Stop,
 };
@@ -59,9 +58,7 @@ impl Census {
         let params = settings.params()?;
         let bootnodes = settings.bootnodes_for(&params)?;
         let Some(first_bootnode) = bootnodes.first() else {
-            return Err(
-                Usage("a census needs a node to begin at: give --bootnodes ADDR".into()).into()
-            );
+            bail!(Usage("a census needs a node to begin at: give --bootnodes ADDR".into()));
         };
         let zone = self.zone(first_bootnode)?;
         for file in self.csv.iter().chain(&self.zone_file) {
@@ -110,16 +107,14 @@ impl Census {
 
     fn zone(&self, first_bootnode: &PeerAddress) -> Result<Option<Zone>, Usage> {
         let Some(name) = self.zone.clone() else { return Ok(None) };
-        let bootnode_port = first_bootnode.multiaddr().iter().find_map(|part| match part {
-            Protocol::Tcp(port) | Protocol::Udp(port) => Some(port),
-            _ => None,
-        });
+        let bootnode_port = port_of(first_bootnode.multiaddr());
         let port = self.zone_port.or(bootnode_port).unwrap_or(PEER_PORT);
         Zone::new(name, self.name_server.clone(), port).map(Some)
     }
 }
 
-/// That of a newcomer with nothing to offer, on which no node's sync or clock depends.
+/// The status that the census sends. It is a newcomer's with nothing to offer, so that no node's
+/// sync or clock depends on it.
 fn own_status(params: &Params) -> StatusMessage {
     StatusMessage {
         status: params.genesis().into(),
@@ -141,11 +136,10 @@ fn check_folder_of(file: &Path) -> Result<(), Usage> {
 }
 
 /// A server that reads the file meanwhile gets the old one or the new one, and never a part. It
-/// runs as another user, so the file has the usual permissions and not those of a draft.
+/// runs as another user, so the file must not be private.
 fn write(file: &Path, bytes: &[u8]) -> anyhow::Result<()> {
     let replace = || {
-        let folder = durable::folder_of(file)?;
-        let mut draft = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+        let mut draft = durable::readable_draft(file)?;
         draft.write_all(bytes)?;
         durable::install(draft, file)
     };

@@ -1,12 +1,13 @@
 //! One row for each node, from which every output is made.
 
-use libp2p::multiaddr::Protocol;
 use serde::Serialize;
 use zpu_consensus::{Hash, Params};
 use zpu_p2p::{
     Census, Multiaddr, PeerId, Sighting,
     wire::{Offer, StatusMessage},
 };
+
+use crate::multiaddr::is_relayed;
 
 const SERVICES: [(u64, &str); 3] =
     [(Offer::BLOCKS, "blocks"), (Offer::MEMPOOL, "mempool"), (Offer::SNAPSHOTS, "snapshots")];
@@ -64,7 +65,6 @@ pub(super) fn rows(census: &Census, params: &Params, upgrade: Option<u64>) -> Ve
 }
 
 fn row(peer: &PeerId, sighting: &Sighting, params: &Params, upgrade: Option<u64>) -> Row {
-    let is_relayed = |address: &Multiaddr| address.iter().any(|part| part == Protocol::P2pCircuit);
     let mut addresses = sighting.reached_at.clone();
     let reach = if addresses.is_empty() {
         addresses.clone_from(&sighting.addresses);
@@ -102,7 +102,8 @@ fn row(peer: &PeerId, sighting: &Sighting, params: &Params, upgrade: Option<u64>
     }
 }
 
-/// A node names only its next upgrade, so this is not known of one that is short of an earlier one.
+/// Whether a node knows of the upgrade at height `upgrade`. A node names only its next upgrade, so
+/// this is `None` for one that has not reached an earlier upgrade yet.
 fn knows(said: &StatusMessage, params: &Params, upgrade: u64) -> Option<bool> {
     let height = said.status.height;
     let Some(upgrades) = said.upgrades else { return Some(false) };
