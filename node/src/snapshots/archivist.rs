@@ -12,7 +12,8 @@ use super::{
 };
 use crate::{chain::Chain, ledger::ChainError, settings::SyncMode};
 
-/// A stranded node waits this long for an archive node to connect, before it joins again.
+/// A node is stranded if its peers are ahead and all have pruned its next block. It then waits this
+/// long for an archive node to connect, before it joins again.
 const REJOIN_DELAY_MS: u64 = 3000;
 /// It waits this long if it has to give up blocks that it has replayed, or has just declined to join.
 const RELUCTANT_REJOIN_DELAY_MS: u64 = 60_000;

@@ -25,7 +25,7 @@ use crate::{
 
 /// With no old block for this long, the operator is warned, or a fork that has no peers is given up.
 const STALL_MS: u64 = 600_000;
-/// With none for this long, the proofs of our own headers are checked meanwhile.
+/// With no old block for this long, the proofs of our own headers are checked meanwhile.
 const IDLE_MS: u64 = 5000;
 const PRUNE_INTERVAL_MS: u64 = 2000;
 /// Blocks that the live database has verified are copied from it, this many bytes at a step.
@@ -69,10 +69,11 @@ impl Replay {
         let is_due = live.snapshot().unverified_height().is_some()
             || has_excluded_block(&live.snapshot())
             || (is_backfill_due && cx.is_offered(1))
-            || cx.peers.iter().any(|peer| peer.has_deep_fork);
-        // One that an earlier run began is given its time too.
-        let is_left_over =
-            *cx.last_ticket == 0 && live.with_store(|store| Ok(store.has_spare()))?;
+            || cx.has_deep_fork();
+        // A replay that an earlier run began is carried on too. That is looked for only before the
+        // first ticket of this run, so a ticket is used up here.
+        let is_first_look = *cx.last_ticket == 0;
+        let is_left_over = is_first_look && live.with_store(|store| Ok(store.has_spare()))?;
         cx.ticket();
         if !is_due && !is_left_over {
             return Ok(None);
@@ -120,13 +121,13 @@ impl Replay {
         cx: &mut Context,
         input: Input,
     ) -> Result<Next, ChainError> {
-        let has_fork = cx.peers.iter().any(|peer| peer.has_deep_fork);
+        let has_fork = cx.has_deep_fork();
         self.chain.adopt_pins(cx.chain.snapshot().pins())?;
         match input {
             Input::Response(id, ticket, result) if id == self.id => {
                 self.sync(cx, sync::Input::Response(ticket, result))?
             }
-            Input::Tick(_) => self.work(cx, has_fork)?,
+            Input::Tick(_) => self.work(cx)?,
             _ => {}
         }
         let live = cx.chain.snapshot();
@@ -139,6 +140,7 @@ impl Replay {
         let is_on_live_chain = live.is_best(&ours)?;
         let is_backfill = lacks_pruned_blocks(&live, self.kept);
         let wants_live_chain = unverified.is_some() || is_backfill;
+        // The replay is done if its chain is the better one, or has reached the live chain's bodies.
         if self.chain.snapshot().is_better_than(&live)?
             || (wants_live_chain && is_on_live_chain && live.can_change_to(&ours)?)
         {
@@ -173,8 +175,10 @@ impl Replay {
         Ok(Next::GoOn(self))
     }
 
-    /// While there is a deep fork, only its peers are followed, or the replay could take our own branch.
-    fn work(&mut self, cx: &mut Context, has_fork: bool) -> Result<(), ChainError> {
+    /// Ticks the replay's sync, and does one of its jobs. While there is a deep fork, only its peers
+    /// are followed, or the replay could take our own branch.
+    fn work(&mut self, cx: &mut Context) -> Result<(), ChainError> {
+        let has_fork = cx.has_deep_fork();
         let is_wanted = has_fork
             || has_excluded_block(&cx.chain.snapshot())
             || cx.chain.snapshot().unverified_height().is_some()
@@ -215,21 +219,20 @@ impl Replay {
         Ok(())
     }
 
-    /// Forged work needs no body to be found, and its author would not send one.
+    /// Proves the next batch of the headers below the snapshot. Forged work shows without the bodies,
+    /// which its author would not send.
     fn prove_live_headers(&mut self, cx: &mut Context) -> Result<(), ChainError> {
         let live = cx.chain.snapshot();
         let ours = *self.chain.snapshot().tip();
         if live.is_best(&ours)? {
             self.proved = self.proved.max(ours.height());
         }
-        let Some(left @ 1..) =
-            live.unverified_height().and_then(|end| end.checked_sub(self.proved))
-        else {
+        let left = live.unverified_height().unwrap_or(0).saturating_sub(self.proved);
+        if left == 0 {
             return Ok(());
-        };
-        let Some(mut branch) =
-            Branch::at(cx.chain.params(), &live, &live.best_entry(self.proved)?.hash)?
-        else {
+        }
+        let last_proved = live.best_entry(self.proved)?.hash;
+        let Some(mut branch) = Branch::at(cx.chain.params(), &live, &last_proved)? else {
             return Ok(());
         };
         let entries = live.best_entries(self.proved + 1, MAX_HEADERS.min(left as usize))?;

@@ -102,8 +102,8 @@ impl Snapshots {
         }
         let latest = latest_height(&self.params, view.tip().height());
         let is_served = |entry: &Entry| {
-            entry.height() > 0
-                && [0, interval(&self.params)].contains(&latest.wrapping_sub(entry.height()))
+            let height = entry.height();
+            height > 0 && (height == latest || height + interval(&self.params) == latest)
         };
         let Some(base) = view.entry(base)?.filter(is_served) else {
             return Ok(Availability::Unavailable);

@@ -67,7 +67,7 @@ pub enum Input {
     Response(u64, Ticket, Result<Response, RequestError>),
 }
 
-/// What the archivist asks of the driver.  A driver must do all of it.
+/// What the archivist asks of the driver. A driver must do all of it.
 #[derive(Debug)]
 pub enum Output {
     /// Send this question about snapshots.
@@ -78,6 +78,7 @@ pub enum Output {
     Ban(Ban),
 }
 
+/// What a task of the archivist may read and put out during one step.
 pub(super) struct Context<'a> {
     pub(super) chain: &'a Chain,
     pub(super) peers: &'a ConnectedPeers,
@@ -113,6 +114,11 @@ impl Context<'_> {
         let on_our_branch = self.peers.iter().filter(|peer| !peer.is_on_other_branch);
         let claims = on_our_branch.map(|peer| (peer.status, peer.offer));
         is_stranded(self.chain.snapshot().tip(), claims)
+    }
+
+    /// Whether a peer has a better chain that leaves ours below the blocks that are kept.
+    pub(super) fn has_deep_fork(&self) -> bool {
+        self.peers.iter().any(|peer| peer.has_deep_fork)
     }
 
     /// Whether we have at least the work of a peer that has caught up.

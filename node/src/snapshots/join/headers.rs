@@ -24,14 +24,14 @@ use crate::{
 /// many of the new ones are proved by work, and as many by height.
 const PROBES: usize = 2;
 /// A batch takes 6 s at 1 Mbit/s. A peer that is this slow makes way, if there is another.
-const PATIENCE_MS: u64 = 60_000;
+const SLOW_PEER_MS: u64 = 60_000;
 const BUSY_PAUSE_MS: u64 = 500;
 
 pub(super) struct Reading {
     peer: PeerId,
     /// What it claimed at the start, and must deliver.
     claim: Status,
-    /// It ends with `unstored`.
+    /// The headers so far, up to the last of `unstored`.
     branch: Branch,
     /// These are stored while the next batch is on its way.
     unstored: Vec<Linked>,
@@ -84,7 +84,7 @@ impl Reading {
         }
         cx.show(Activity::Headers, self.branch.last().height(), self.claim.height);
         cx.report.has_work = !self.unstored.is_empty();
-        let is_slow = cx.now.steady_ms > self.progress_ms + PATIENCE_MS;
+        let is_slow = cx.now.steady_ms > self.progress_ms + SLOW_PEER_MS;
         match outcome {
             PhaseState::Wait if self.is_complete && self.unstored.is_empty() => {
                 return check_pins(cx, staging);
@@ -105,6 +105,7 @@ impl Reading {
         Ok(PhaseState::Wait)
     }
 
+    /// Whether the unstored headers double the work or the length since the last probes.
     fn has_doubled(&self) -> bool {
         let last = self.branch.last();
         let probed = &self.probed;
@@ -122,16 +123,13 @@ impl Reading {
         let staged = self.branch.last().height();
         self.progress_ms = cx.now.steady_ms;
         if view.best_hash(self.after)? != Some(batch.parent()) {
-            let is_foreign = self.after == 0;
-            // Each step back is four times as long as all before it.
+            if self.after == 0 {
+                let reason = "its headers start at another genesis".into();
+                return Ok(PhaseState::Failed(Some(RuleError::Malformed { reason })));
+            }
+            // The fork is lower. Each step back is four times as long as all before it.
             self.after = self.after.saturating_sub(4 * (staged - self.after) + 16);
-            let foreign =
-                RuleError::Malformed { reason: "its headers start at another genesis".into() };
-            return Ok(if is_foreign {
-                PhaseState::Failed(Some(foreign))
-            } else {
-                PhaseState::Wait
-            });
+            return Ok(PhaseState::Wait);
         }
         if self.after < staged {
             staging.truncate(self.after)?;
@@ -150,7 +148,8 @@ impl Reading {
         self.after = last.height();
         self.is_complete =
             last.total_work >= self.claim.total_work || self.unstored.len() < MAX_BRIEF_HEADERS;
-        // Its last few may have been too early for our clock.
+        // A thousandth of the claimed work may be missing, as the last few headers may have been too
+        // early for our clock.
         let has_delivered = latest_height(cx.chain.params(), last.height()) > 0
             && last.total_work >= self.claim.total_work - self.claim.total_work / 1000;
         Ok(if self.is_complete && !has_delivered {
@@ -175,9 +174,10 @@ impl Reading {
         self.probed = last;
         let mut heights = Vec::new();
         for _ in 0..PROBES {
-            heights
-                .push(height_at_work(&view, cx.random.within(before.total_work..last.total_work))?);
-            heights.push(1 + cx.random.within(before.height().into()..last.height().into()) as u64);
+            let random_work = cx.random.within(before.total_work..last.total_work);
+            heights.push(height_at_work(&view, random_work)?);
+            let random_height = cx.random.within(before.height().into()..last.height().into());
+            heights.push(random_height as u64 + 1);
         }
         heights.sort_unstable();
         prove(cx, staging, &heights)

@@ -25,8 +25,9 @@ use super::{
 };
 use crate::ledger::ChainError;
 
-/// Once there is a peer, others get this long to show up, and a node that serves snapshots this long.
-const GATHERING_MS: u64 = 500;
+/// Once there is a peer, others get this long to connect before one is chosen.
+const CHOICE_DELAY_MS: u64 = 500;
+/// From the same moment, the node waits this long for a peer that serves a snapshot.
 const SEARCH_MS: u64 = 5000;
 /// A peer whose round has failed is left alone for this long, times the number of failed rounds.
 const REST_MS: u64 = 3000;
@@ -161,20 +162,20 @@ impl Join {
             return Ok(None);
         }
         let waited_ms = now_ms - *self.peers_since_ms.get_or_insert(now_ms);
-        if waited_ms < GATHERING_MS {
+        if waited_ms < CHOICE_DELAY_MS {
             return Ok(None);
         }
         let ours = *cx.chain.snapshot().tip();
-        // A stranded node cannot sync in full, so any later snapshot will do, however long it takes.
         let candidates = || peers.iter().filter(|peer| !self.on_other_branch.contains(&peer.id));
+        // A stranded node cannot sync in full, so any later snapshot will do, however long it takes.
         let is_stranded = cx.is_stranded() && candidates().next().is_some();
         let least_lead = if is_stranded { 1 } else { interval(params) };
         let pinned_height = cx.chain.snapshot().pins().last().map_or(0, |pin| pin.height);
         let is_far_ahead = |peer: &&ConnectedPeer| {
             peer.status.height >= pinned_height
                 && latest_height(params, peer.status.height) >= ours.height() + least_lead
-                && peer.status.total_work
-                    > ours.total_work.max(params.minimum_total_work.saturating_sub(1))
+                && peer.status.total_work > ours.total_work
+                && peer.status.total_work >= params.minimum_total_work
         };
         let ahead = || candidates().filter(is_far_ahead);
         let serving = || ahead().filter(|peer| peer.offer.services & Offer::SNAPSHOTS != 0);

@@ -12,8 +12,9 @@ use crate::{
     snapshots::{report::Activity, step::Context},
 };
 
-/// From each doubling of the work below the tip. One in which a share `f` of the work is forged
-/// passes with a chance of `(1 - f)^16`.
+/// Below the snapshot the chain is cut into stretches, each with as much work as all above it, and
+/// this many headers of each are proved. A stretch in which a share `f` of the work is forged passes
+/// with a chance of `(1 - f)^16`.
 const SAMPLES: usize = 16;
 /// Headers that one step proves. A sample's epoch must be derived for it alone.
 const SAMPLES_AT_ONCE: usize = 8;
@@ -34,11 +35,15 @@ impl Proving {
         let tip = view.tip();
         let latest = latest_height(params, view.tip().height());
         // A download that was cut short is carried on, if its snapshot may still be served.
-        let resumed = staging.base().map(|hash| view.entry(&hash)).transpose()?.flatten();
-        let resumed = resumed.filter(|base| {
-            base.height() <= latest && base.height() + 2 * interval(params) >= latest
-        });
-        let base = resumed.map_or_else(|| view.best_entry(latest), Ok)?;
+        let may_be_served = latest.saturating_sub(2 * interval(params))..=latest;
+        let base = if let Some(hash) = staging.base()
+            && let Some(earlier) = view.entry(&hash)?
+            && may_be_served.contains(&earlier.height())
+        {
+            earlier
+        } else {
+            view.best_entry(latest)?
+        };
 
         let mut heights = BTreeSet::from_iter(base.height()..=tip.height());
         let mut end = base.total_work;

@@ -1,4 +1,8 @@
 //! Fetches a snapshot's accounts from several peers, and checks them against its header.
+//!
+//! Only all the accounts together can be checked against the state root. So each peer first sends a
+//! manifest with the hash of every chunk. A chunk that is not the listed one is its sender's fault, and
+//! a manifest whose accounts fail the check is the fault of every peer that sent it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,22 +25,24 @@ use crate::{
     },
 };
 
-/// Peers that are asked at a time. Each manifest takes up to 2 MB.
+/// At most this many peers are asked at a time, because each manifest takes up to 2 MB.
 const MAX_SERVERS: usize = 8;
+/// The questions that may be unanswered at once.
 const MAX_OPEN: usize = 6;
 const MAX_OPEN_PER_PEER: usize = 2;
 /// After the first manifest, the others get this long.
-const POLL_MS: u64 = 2000;
+const MANIFEST_WAIT_MS: u64 = 2000;
 const BUSY_PAUSE_MS: u64 = 300;
 /// A peer that has brought nothing for this long is given up. Making a large snapshot takes minutes.
-const PATIENCE_MS: u64 = 900_000;
-const MAX_LOSSES: u32 = 3;
+const STALL_MS: u64 = 900_000;
+/// A peer is given up after this many failed requests in a row.
+const MAX_FAILURES: u32 = 3;
 /// When nothing else is left to ask for, a chunk that has been under way this long is asked for again.
-const STRAGGLING_MS: u64 = 15_000;
+const LATE_CHUNK_MS: u64 = 15_000;
 
 struct Server {
     manifest: Option<Manifest>,
-    losses: u32,
+    failures: u32,
     not_before_ms: u64,
     progress_ms: u64,
 }
@@ -58,9 +64,10 @@ pub(super) struct Fetching {
     began_ms: u64,
     servers: BTreeMap<PeerId, Server>,
     /// Peers that are not asked again in this round.
-    spent: BTreeSet<PeerId>,
+    dismissed: BTreeSet<PeerId>,
     /// Whether one of them has said that it does not have this snapshot.
     is_gone: bool,
+    /// The unanswered questions, by their tickets.
     open: BTreeMap<u64, Asked>,
     first_manifest_ms: Option<u64>,
     download: Option<Download>,
@@ -72,7 +79,7 @@ impl Fetching {
             base,
             began_ms,
             servers: BTreeMap::new(),
-            spent: BTreeSet::new(),
+            dismissed: BTreeSet::new(),
             is_gone: false,
             open: BTreeMap::new(),
             first_manifest_ms: None,
@@ -119,7 +126,9 @@ impl Fetching {
             ),
             None => {
                 cx.show(Activity::State, 0, 1);
-                if cx.now.steady_ms > self.began_ms + POLL_MS && self.first_manifest_ms.is_none() {
+                if cx.now.steady_ms > self.began_ms + MANIFEST_WAIT_MS
+                    && self.first_manifest_ms.is_none()
+                {
                     cx.report.need = Some(Need::Snapshot);
                 }
             }
@@ -140,7 +149,7 @@ impl Fetching {
         match (answer, asked.chunk) {
             (Ok(Answer::Busy), _) => server.not_before_ms = now_ms + BUSY_PAUSE_MS,
             (Err(_), _) => {
-                server.losses += 1;
+                server.failures += 1;
                 server.not_before_ms = now_ms + BUSY_PAUSE_MS;
             }
             (Ok(Answer::Manifest(manifest)), None)
@@ -154,7 +163,7 @@ impl Fetching {
                 self.first_manifest_ms.get_or_insert(now_ms);
             }
             (Ok(Answer::Chunk(chunk)), Some(index)) => {
-                server.losses = 0;
+                server.failures = 0;
                 server.progress_ms = now_ms;
                 match &server.manifest {
                     Some(manifest) if manifest.lists(index, &chunk) => {
@@ -218,7 +227,7 @@ impl Fetching {
     fn dismiss(&mut self, peer: PeerId) {
         self.servers.remove(&peer);
         self.open.retain(|_, asked| asked.peer != peer);
-        self.spent.insert(peer);
+        self.dismissed.insert(peer);
     }
 
     fn senders(&self, manifest: &Manifest) -> impl Iterator<Item = PeerId> {
@@ -228,6 +237,7 @@ impl Fetching {
             .map(|(peer, _)| *peer)
     }
 
+    /// Gives up the servers that fail, stall or have left, and takes new peers in their place.
     fn review_servers(&mut self, cx: &Context) {
         let now_ms = cx.now.steady_ms;
         let is_waited_for = |server: &Server| {
@@ -236,22 +246,22 @@ impl Fetching {
                     == self.download.as_ref().map(|download| &download.manifest)
         };
         let useless = self.servers.iter().filter(|(id, server)| {
-            server.losses >= MAX_LOSSES
-                || (is_waited_for(server) && now_ms > server.progress_ms + PATIENCE_MS)
+            server.failures >= MAX_FAILURES
+                || (is_waited_for(server) && now_ms > server.progress_ms + STALL_MS)
                 || cx.peers.iter().all(|peer| peer.id != **id)
         });
         let useless: Vec<PeerId> = useless.map(|(peer, _)| *peer).collect();
         for peer in useless {
             self.dismiss(peer);
         }
-        for peer in cx.peers.iter().filter(|peer| !self.spent.contains(&peer.id)) {
+        for peer in cx.peers.iter().filter(|peer| !self.dismissed.contains(&peer.id)) {
             if peer.offer.services & Offer::SNAPSHOTS != 0
                 && peer.status.height > self.base.height()
                 && self.servers.len() < MAX_SERVERS
             {
                 self.servers.entry(peer.id).or_insert(Server {
                     manifest: None,
-                    losses: 0,
+                    failures: 0,
                     not_before_ms: 0,
                     progress_ms: now_ms,
                 });
@@ -259,15 +269,17 @@ impl Fetching {
         }
     }
 
-    /// Takes the one that most peers have sent, and of those the smallest.
+    /// Begins the download, if none is being served. It takes the manifest that most peers have sent,
+    /// and of equals the smallest.
     fn choose_manifest(&mut self, cx: &Context, staging: &mut Staging) -> Result<(), ChainError> {
         let is_served = |download: &Download| {
             download.lacking.is_empty() || self.senders(&download.manifest).next().is_some()
         };
         let have_all_answered = self.servers.values().all(|server| server.manifest.is_some());
         let is_late =
-            self.first_manifest_ms.is_some_and(|first| cx.now.steady_ms > first + POLL_MS);
-        if self.download.as_ref().is_some_and(is_served) || !(have_all_answered || is_late) {
+            self.first_manifest_ms.is_some_and(|first| cx.now.steady_ms > first + MANIFEST_WAIT_MS);
+        let must_wait = !have_all_answered && !is_late;
+        if must_wait || self.download.as_ref().is_some_and(is_served) {
             return Ok(());
         }
         let manifests = self.servers.values().filter_map(|server| server.manifest.as_ref());
@@ -283,46 +295,55 @@ impl Fetching {
         Ok(())
     }
 
+    /// Sends each server that is ready one more question, if there is one for it.
     fn ask(&mut self, cx: &mut Context) {
         let now_ms = cx.now.steady_ms;
-        for (&peer, server) in
-            self.servers.iter().filter(|(_, server)| now_ms >= server.not_before_ms)
-        {
-            let its = Vec::from_iter(
-                self.open.values().filter(|asked| asked.peer == peer).map(|asked| asked.chunk),
-            );
-            let (chunk, question) = match (&server.manifest, &self.download) {
-                (None, _) if its.is_empty() => (None, Question::Manifest(self.base.hash)),
-                (Some(theirs), Some(download))
-                    if *theirs == download.manifest && its.len() < MAX_OPEN_PER_PEER =>
-                {
-                    let asked_ms = |index: u32| {
-                        self.open
-                            .values()
-                            .filter(|asked| asked.chunk == Some(index))
-                            .map(|asked| asked.since_ms)
-                            .max()
-                    };
-                    let mut wanted = download
-                        .lacking
-                        .iter()
-                        .copied()
-                        .filter(|index| !its.contains(&Some(*index)));
-                    let fresh = wanted.clone().find(|index| asked_ms(*index).is_none());
-                    let fresh = fresh.filter(|_| its.is_empty() || self.open.len() < MAX_OPEN);
-                    let late = || {
-                        wanted.find(|index| {
-                            its.is_empty()
-                                && asked_ms(*index)
-                                    .is_some_and(|since| now_ms > since + STRAGGLING_MS)
-                        })
-                    };
-                    let Some(index) = fresh.or_else(late) else { continue };
+        for (&peer, server) in &self.servers {
+            if now_ms < server.not_before_ms {
+                continue;
+            }
+            let (chunk, question) = match &server.manifest {
+                None if self.open_to(peer).count() == 0 => {
+                    (None, Question::Manifest(self.base.hash))
+                }
+                None => continue,
+                Some(manifest) => {
+                    let Some(index) = self.next_chunk(peer, manifest, now_ms) else { continue };
                     (Some(index), Question::Chunk(self.base.hash, index))
                 }
-                _ => continue,
             };
-            self.open.insert(cx.ask(peer, question), Asked { peer, chunk, since_ms: now_ms });
+            let ticket = cx.ask(peer, question);
+            self.open.insert(ticket, Asked { peer, chunk, since_ms: now_ms });
         }
+    }
+
+    /// The questions that a peer has not answered yet.
+    fn open_to(&self, peer: PeerId) -> impl Iterator<Item = &Asked> {
+        self.open.values().filter(move |asked| asked.peer == peer)
+    }
+
+    /// When a chunk that is under way was last asked for.
+    fn last_asked_ms(&self, index: u32) -> Option<u64> {
+        let askings = self.open.values().filter(|asked| asked.chunk == Some(index));
+        askings.map(|asked| asked.since_ms).max()
+    }
+
+    /// The chunk to ask for from a peer that has sent `manifest`. A peer with no open question gets
+    /// one beyond [`MAX_OPEN`], and takes over a late chunk if there is no other.
+    fn next_chunk(&self, peer: PeerId, manifest: &Manifest, now_ms: u64) -> Option<u32> {
+        let download = self.download.as_ref().filter(|download| download.manifest == *manifest)?;
+        let open_to_peer = self.open_to(peer).count();
+        let is_idle = open_to_peer == 0;
+        if open_to_peer >= MAX_OPEN_PER_PEER || (!is_idle && self.open.len() >= MAX_OPEN) {
+            return None;
+        }
+        let lacking = || download.lacking.iter().copied();
+        let unasked = lacking().find(|index| self.last_asked_ms(*index).is_none());
+        if unasked.is_some() || !is_idle {
+            return unasked;
+        }
+        lacking().find(|index| {
+            self.last_asked_ms(*index).is_some_and(|since_ms| now_ms > since_ms + LATE_CHUNK_MS)
+        })
     }
 }
