@@ -54,9 +54,9 @@ pub(crate) struct HttpShare {
     pub(crate) streams: usize,
     /// Requests that read or write the chain at once.
     pub(crate) working: usize,
-    /// Bytes of unsent replies, such as pages of a list.
+    /// Bytes of unsent replies of medium size, such as pages of a list.
     pub(crate) medium_replies: usize,
-    /// Bytes of unsent replies, such as full blocks. They cannot crowd out the former.
+    /// Bytes of large unsent replies, such as full blocks. They cannot crowd out the medium ones.
     pub(crate) large_replies: usize,
 }
 
@@ -87,6 +87,7 @@ impl Budget {
         let set_aside = OWN_FILES + DATABASES * database_files(file_limit) + peers;
         let clients = file_limit.saturating_sub(set_aside).max(LEAST_CLIENT_FILES);
 
+        // The explorer gets a part of its own, and leaves the others what they need if it can.
         let mut explorer = 0;
         if servers.contains(&Server::Explorer) {
             let needed_by_others = if servers.contains(&Server::Stratum) {

@@ -15,13 +15,22 @@ pub(crate) enum Stage {
 impl Stage {
     pub(crate) const ALL: [Self; 4] = [Self::Proof, Self::Body, Self::Commit, Self::Relay];
 
-    /// Its name, and what it covers.
-    pub(crate) fn describe(self) -> (&'static str, &'static str) {
+    pub(crate) fn name(self) -> &'static str {
         match self {
-            Self::Proof => ("proof", "Checking one block's proof of work"),
-            Self::Body => ("body", "Checking one block's transaction root and signatures"),
-            Self::Commit => ("commit", "Applying blocks and writing them durably"),
-            Self::Relay => ("relay", "From opening an announcement to passing it on"),
+            Self::Proof => "proof",
+            Self::Body => "body",
+            Self::Commit => "commit",
+            Self::Relay => "relay",
+        }
+    }
+
+    /// What it covers.
+    pub(crate) fn description(self) -> &'static str {
+        match self {
+            Self::Proof => "Checking one block's proof of work",
+            Self::Body => "Checking one block's transaction root and signatures",
+            Self::Commit => "Applying blocks and writing them durably",
+            Self::Relay => "From opening an announcement to passing it on",
         }
     }
 }
@@ -40,7 +49,7 @@ impl Latencies {
     /// Does a stage's work inside a tracing span, and records its time.
     pub(crate) fn time<T>(&self, stage: Stage, work: impl FnOnce() -> T) -> T {
         let began = Instant::now();
-        let result = tracing::debug_span!("block", stage = stage.describe().0).in_scope(work);
+        let result = tracing::debug_span!("block", stage = stage.name()).in_scope(work);
         self.record(stage, began.elapsed());
         result
     }

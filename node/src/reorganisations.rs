@@ -17,7 +17,7 @@ use zpu_support::{
     file::{MIB, read},
 };
 
-/// Honest miners seldom race for this many blocks.
+/// A reorganisation of this many blocks or more is deep. Honest miners seldom race for that long.
 pub(crate) const DEEP: u64 = 6;
 /// How many of its payments a record lists.
 pub(crate) const LISTED_PAYMENTS: usize = 100;
@@ -98,7 +98,8 @@ impl ReorganisationLog {
         now_ms: u64,
     ) -> impl Iterator<Item = &ReorganisationRecord> {
         // A record that is stamped far ahead was made by a wrong clock, and must not warn for ever.
-        let recent = self.records.iter().filter(move |it| it.time_ms.abs_diff(now_ms) < WARNING_MS);
+        let recent =
+            self.records.iter().filter(move |each| each.time_ms.abs_diff(now_ms) < WARNING_MS);
         recent.filter(|record| record.reverted >= DEEP)
     }
 

@@ -136,7 +136,7 @@ impl Submitter {
         Ok(())
     }
 
-    /// Waits, on no thread, until a sender's reverted payments are back in the mempool.
+    /// Waits until a sender's reverted payments are back in the mempool, without blocking a thread.
     pub(crate) async fn restored_for(&self, sender: &Address) {
         self.chain.restored_for(sender).await;
     }

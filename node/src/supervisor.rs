@@ -5,9 +5,9 @@ use std::{panic::AssertUnwindSafe, time::Duration};
 use futures::FutureExt;
 use tokio::{runtime::Handle, sync::watch};
 
-/// A task that panics closes its queues, and their readers end. They are reported this much later,
-/// so that the cause is the one that is named.
-const CAUSE_FIRST: Duration = Duration::from_secs(1);
+/// A task that panics closes its queues, and the tasks that read those end too. A task's end is
+/// reported this much later, so that the panic is the failure that is named.
+const END_REPORT_DELAY: Duration = Duration::from_secs(1);
 /// How long a task named by `--kill-task` runs.
 const KILL_DELAY: Duration = Duration::from_millis(100);
 
@@ -51,7 +51,7 @@ impl Supervisor {
                 () = task => {}
                 () = kill, if must_kill => {}
             }
-            tokio::time::sleep(CAUSE_FIRST).await;
+            tokio::time::sleep(END_REPORT_DELAY).await;
             supervisor.fail(format!("the task {name} ended"));
         });
     }

@@ -51,10 +51,10 @@ export function keepUnderPointer(change) {
  * A table with a row for each item.
  *
  * - `name` is unique on its page, and `key` gives what names an item for good.
- * - `columns` are `{title, cell, style}`. The first names the row, and holds no figure
- *   but a `.rank`. `style` may
- *   have `number` to align it to the right, `prose` to let it wrap, and `lead` to put it on the
- *   first line on a phone.
+ * - `columns` are `{title, cell, style}`. The first names the row, and holds no figure but a
+ *   `.rank`. `style` may have `number` to align it to the right, `prose` to let it wrap, and `lead`
+ *   to put it on the first line on a phone.
+ * - `ifNone` is shown in place of an empty table.
  * - `others` are current items from beyond this page, for held rows that have been pushed off it.
  * - `ifGone` is shown in a held row whose item is not there any more.
  */

@@ -24,7 +24,7 @@ pub(super) enum Contradiction {
 }
 
 impl Contradiction {
-    /// That of a pin whose own branch is refused with this error.
+    /// The contradiction of a pin whose own branch is refused with this error.
     pub(super) fn of_refused_pin(pin: Pin, refusal: &RuleError) -> Option<Self> {
         match *refusal {
             RuleError::MissesPin { height, hash } => Some(Self::Pins(Pin { height, hash }, pin)),
@@ -33,7 +33,7 @@ impl Contradiction {
         }
     }
 
-    /// All that the stored blocks show among these pins and the exclusions of `settings`.
+    /// Every contradiction that the stored blocks show among these pins and the exclusions of `settings`.
     pub(super) fn find(
         view: &View,
         pins: &[Pin],

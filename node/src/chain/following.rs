@@ -28,24 +28,21 @@ impl<'a> Following<'a> {
         Self { chain, abandoned: None }
     }
 
-    /// Reverted signatures are checked again, and the writer does not wait for that.
-    /// `source` holds the old branch.
+    /// Returns the payments of an abandoned branch, which `source` holds, to the mempool. Call it
+    /// once the writer is free again, because their signatures are checked anew.
     pub(super) fn finish(self, source: &View) -> Result<(), ChainError> {
         let Some(Abandoned { change, restoration }) = self.abandoned else {
             return Ok(());
         };
-        self.chain.ledger.stop_on_failure(self.chain.finish_reorganisation(
-            source,
-            &change,
-            &restoration,
-        ))
+        let finished = self.chain.finish_reorganisation(source, &change, &restoration);
+        self.chain.ledger.stop_on_failure(finished)
     }
 }
 
 impl Follower for Following<'_> {
     fn prepare(&mut self, update: &ChainUpdate) -> Result<(), StoreError> {
         let old_tip = update.old_tip;
-        if let Some(fork_height) = update.fork_height.filter(|&height| height < old_tip.height()) {
+        if let Some(fork_height) = update.reverted_above() {
             let fork = update.snapshot.best_entry(fork_height)?;
             let change = BranchChange { fork, old_tip, new_tip: *update.snapshot.tip() };
             let restoration = self.chain.mempool.begin_restoration(old_tip.hash);
@@ -58,16 +55,12 @@ impl Follower for Following<'_> {
         let notices = &self.chain.notices;
         let old_tip = update.old_tip;
         let tip = *update.snapshot.tip();
-        if let Some(fork_height) = update.fork_height.filter(|&height| height < old_tip.height()) {
+        if let Some(fork_height) = update.reverted_above() {
             let reverted = old_tip.height() - fork_height;
-            notices
-                .send(Notice::Reorganisation {
-                    old_tip: old_tip.hash,
-                    new_tip: tip.hash,
-                    fork_height,
-                    reverted,
-                })
-                .ok();
+            let old_tip = old_tip.hash;
+            let notice =
+                Notice::Reorganisation { old_tip, new_tip: tip.hash, fork_height, reverted };
+            notices.send(notice).ok();
         }
         let transaction_count = update.snapshot.transaction_count(&tip)?;
         notices.send(Notice::Tip { tip, transaction_count }).ok();

@@ -51,7 +51,7 @@ impl Chain {
         self.mempool.wait_restored();
     }
 
-    /// Waits, on no thread, until those of one sender are.
+    /// Waits until one sender's reverted payments are back, without blocking a thread.
     pub(crate) async fn restored_for(&self, sender: &Address) {
         self.mempool.restored_for(sender).await;
     }

@@ -88,10 +88,8 @@ impl Chain {
             }
             relay::Job::Connect(header, body) => {
                 let announce = |payload| meanwhile(relay::Input::Valid(id, payload));
-                relay::Input::Connected(
-                    id,
-                    verdict(self.connect_at_tip(header, body, announce).map(drop))?,
-                )
+                let placement = self.connect_at_tip(header, body, announce);
+                relay::Input::Connected(id, verdict(placement.map(drop))?)
             }
         })
     }
@@ -117,8 +115,9 @@ impl RelayChain for Chain {
     }
 }
 
-/// Whether a header's branch is short, leaves a best chain that meets the pins above the last of
-/// them, and has no excluded block. Without pins and exclusions, any branch will do.
+/// Whether relay may take a header under the pins. The best chain must meet them, and the header's
+/// branch must leave it above the last pin, within [`RELAYED_BRANCH_LENGTH`] blocks, none of which is
+/// excluded. Without pins and exclusions, any branch will do.
 fn is_near_and_allowed(snapshot: &Snapshot, header: &Entry) -> Result<bool, StoreError> {
     let pins = snapshot.pins();
     if pins.is_empty() {

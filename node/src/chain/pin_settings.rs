@@ -14,7 +14,7 @@ use zpu_support::{
 
 use crate::ledger::ChainError;
 
-/// Each is looked up for every new tip.
+/// Each exclusion is looked up for every new tip, so their number is limited.
 pub(super) const MAX_EXCLUSIONS: usize = 1024;
 const FILE_HEADING: &str =
     "# Excluded blocks, one hash a line. `zpu-cli chain reconsider HASH` takes one back.\n";

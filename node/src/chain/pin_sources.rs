@@ -9,7 +9,7 @@ use super::{contradiction::Contradiction, pin_settings::PinSettings};
 pub(super) struct PinSources {
     /// It is held during a change, which may take as long as a reorganisation.
     pub(super) settings: Mutex<PinSettings>,
-    /// The latest that the node has run into.
+    /// The latest contradiction that the node has run into.
     pub(super) dispute: Mutex<Option<Dispute>>,
 }
 

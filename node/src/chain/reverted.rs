@@ -59,8 +59,8 @@ impl Unconfirmed {
     }
 }
 
-/// The blocks up to `old_tip` that are off the best chain of `best`, and whose transactions `source`
-/// holds, oldest first. Then the last common block.
+/// Walks from `old_tip` down to the best chain of `best`. Gives the blocks on the way of which
+/// `source` holds any transaction, oldest first, and the block at which the two chains meet.
 fn blocks_off(
     best: &View,
     source: &View,

@@ -1,4 +1,4 @@
-//! Where an unconfirmed payment is on disk.
+//! Saves the mempool so that an unconfirmed payment is always somewhere on disk.
 //!
 //! It is in the mempool's file, or in a block that a record of the database marks as abandoned. Such a
 //! record is deleted only after the file has the branch's payments.
@@ -35,10 +35,18 @@ impl Chain {
         if !file.save(&self.mempool) {
             return false;
         }
-        // While those records stand, a restart would bring back a payment that has been displaced.
-        let mut saved = std::mem::take(&mut *restored);
-        restored.abandoned_tips =
-            saved.abandoned_tips.extract_if(.., |tip| unfinished.contains(tip)).collect();
+        // The other records are deleted. While they stand, a restart would bring back a payment that
+        // has been displaced since.
+        let mut saved =
+            Restored { abandoned_tips: Vec::new(), has_stranded: restored.has_stranded };
+        restored.has_stranded = false;
+        for tip in std::mem::take(&mut restored.abandoned_tips) {
+            if unfinished.contains(&tip) {
+                restored.abandoned_tips.push(tip);
+            } else {
+                saved.abandoned_tips.push(tip);
+            }
+        }
         let deleted = self.delete_records(&saved);
         self.ledger.stop_on_failure(deleted).is_ok()
     }

@@ -19,7 +19,7 @@ use crate::{
     reorganisations::ReorganisationLog,
 };
 
-/// Notices that a slow listener may fall behind by before it misses some.
+/// A listener that falls more notices behind than this misses some.
 const NOTICE_QUEUE: usize = 4096;
 
 /// What a listener is told. It holds no snapshot, which would keep old rows on disk.
@@ -34,6 +34,7 @@ pub(crate) enum Notice {
 #[derive(Default)]
 pub(super) struct Restored {
     pub(super) abandoned_tips: Vec<Hash>,
+    /// The database lists payments that only the database before it had confirmed.
     pub(super) has_stranded: bool,
 }
 
@@ -48,7 +49,7 @@ pub struct Chain {
     pub(super) reorganisation_log: Mutex<ReorganisationLog>,
     pub(super) arrivals: Mutex<Arrivals>,
     pub(super) pin_sources: PinSources,
-    /// Those of the branches that were last listed.
+    /// The lineages of the branches that `/v1/tips` has last listed.
     pub(super) listed_lineages: Mutex<Lineages>,
     pub(super) notices: broadcast::Sender<Notice>,
 }

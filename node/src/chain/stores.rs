@@ -47,8 +47,8 @@ impl Chain {
         let is_replaced =
             self.ledger.replace_store(spare, old_database, prepare, &mut following)?;
         following.finish(&spare.view()?)?;
-        self.restored.lock().has_stranded |= is_replaced;
         if is_replaced {
+            self.restored.lock().has_stranded = true;
             // A branch that was out of reach may be within it.
             self.choose_again()?;
         }

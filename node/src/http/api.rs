@@ -48,7 +48,7 @@ pub(crate) struct Api {
     pub(crate) kept: Option<u64>,
     /// Puts a payment on disk before it is acknowledged.
     pub(crate) mempool_saver: Saver,
-    /// Does the same for a ban.
+    /// Puts a ban on disk before it is acknowledged.
     pub(crate) peers_saver: Saver,
     /// Which listener this is, and what the host has said for its page.
     pub(crate) site: Site,
@@ -58,6 +58,7 @@ pub(crate) struct Api {
 /// How many requests of each costly kind may be under way.
 #[derive(Clone)]
 pub(crate) struct Limits {
+    /// Requests that read or write the chain.
     working: Arc<Semaphore>,
     pub(super) uploads: Arc<Semaphore>,
     pub(super) streams: Arc<Semaphore>,
@@ -81,10 +82,14 @@ impl Api {
     ) -> Reply<T> {
         let turn = self.limits.working.clone().acquire_owned().await;
         // The turn comes back with the reply, so that built replies cannot pile up behind the threads.
-        let (reply, _turn) = blocking(move || {
-            (build(&self).map(Json).inspect_err(|error| error.report_to(&self.chain)), turn)
+        let (built, _turn) = blocking(move || {
+            let built = build(&self);
+            if let Err(error) = &built {
+                error.report_to(&self.chain);
+            }
+            (built, turn)
         })
         .await;
-        reply
+        built.map(Json)
     }
 }

@@ -41,6 +41,7 @@ impl std::str::FromStr for BlockId {
 }
 
 impl BlockId {
+    /// The block, which must have its body.
     fn find(&self, snapshot: &Snapshot) -> Result<Entry, ApiError> {
         let entry = self.entry(snapshot)?;
         if snapshot.is_pruned(&entry) {
@@ -171,7 +172,12 @@ async fn reply_with_transactions<T: serde::Serialize + 'static>(
         let entry = id.find(&snapshot)?;
         Ok(Json(build(api, snapshot, entry)?).into_response())
     });
-    let response = async { encoded.await.map(|Json(response)| response).into_response() };
+    let response = async {
+        match encoded.await {
+            Ok(Json(response)) => response,
+            Err(error) => error.into_response(),
+        }
+    };
     if count.min(most) <= FEW_TRANSACTIONS {
         return Ok(response.await);
     }

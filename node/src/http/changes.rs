@@ -21,7 +21,8 @@ use super::{
 };
 use crate::{ledger::Snapshot, mining::farm::Paid};
 
-/// A branch that has been left has no index. A page reads this many of its blocks and transactions.
+/// A branch that has been left has no index, and anyone can name a long one. So a page reads at most
+/// this many of its blocks and transactions.
 const MAX_READ: usize = 32_768;
 
 #[derive(Deserialize, IntoParams)]
@@ -53,7 +54,7 @@ pub(super) async fn changes(
         let since = options.since.unwrap_or(params.genesis().hash);
         let start = snapshot.entry(&since)?.ok_or_else(|| unknown(api, &snapshot, since))?;
         let mut page = AccountChanges::default();
-        let cursor = take_back(params, &snapshot, address, start, limit, &mut page)?;
+        let cursor = list_removed(params, &snapshot, address, start, limit, &mut page)?;
         page.next = cursor.hash;
         let has_what_follows =
             snapshot.is_best(&cursor)? && cursor.height() + 1 >= snapshot.earliest_body();
@@ -63,8 +64,11 @@ pub(super) async fn changes(
         if has_what_follows && page.removed.len() < limit {
             let room = limit - page.removed.len();
             let items = snapshot.history_from(&address, cursor.height() + 1, room)?;
-            let last = items.last().filter(|_| items.len() >= room);
-            page.next = last.map_or(snapshot.tip().hash, |(_, block, _)| block.hash);
+            let is_page_full = items.len() >= room;
+            page.next = match items.last() {
+                Some((_, block, _)) if is_page_full => block.hash,
+                _ => snapshot.tip().hash,
+            };
             let entries =
                 items.into_iter().map(|(_, block, item)| history_entry(address, &block, item));
             page.added = entries.collect();
@@ -75,8 +79,9 @@ pub(super) async fn changes(
     .await
 }
 
-/// Walks down from `cursor` towards the best chain, as far as blocks are kept, and says how far it came.
-fn take_back(
+/// Walks down from `cursor` towards the best chain, and lists the address's entries on the way as
+/// removed. It stops at a pruned block or a full page, and gives the block that it has reached.
+fn list_removed(
     params: &Params,
     snapshot: &Snapshot,
     address: Address,
@@ -95,7 +100,8 @@ fn take_back(
         if block.header.miner == address {
             reward = Some(HistoryItem::Reward(Paid::of(params, &block).amount));
         }
-        let own = block.transactions.into_iter().filter(|it| [it.from, it.to].contains(&address));
+        let own =
+            block.transactions.into_iter().filter(|each| [each.from, each.to].contains(&address));
         let items = own.map(HistoryItem::Transfer).chain(reward);
         page.removed.extend(items.rev().map(|item| history_entry(address, &cursor, item)));
         cursor = snapshot.stored(&cursor.header.parent)?;

@@ -1,7 +1,7 @@
 //! Events for thousands of streams.
 //!
 //! One task writes each event out once, and sends what has gathered a few times a second. So a stream
-//! costs one write for each batch, and the crowd hears of a block only after the node has passed it on.
+//! costs one write for each batch, and visitors hear of a block only after the node has passed it on.
 
 use std::{sync::Arc, time::Duration};
 
@@ -15,10 +15,10 @@ use super::frames::{Frame, Kind, Kinds};
 use crate::chain::{ChainReader, Notice};
 
 /// How long a batch waits for more events.
-const GATHERING: Duration = Duration::from_millis(250);
+const BATCH_TIME: Duration = Duration::from_millis(250);
 /// Further payments are left out of a batch. At 2,000 streams these fill 25 MB a second.
 const MAX_TRANSACTIONS: usize = 8;
-/// Of more tips, the oldest are left out, as they are during a sync.
+/// A batch has at most this many tips. The oldest are left out, as they are during a sync.
 const MAX_TIPS: usize = 32;
 /// A stream that falls this many batches behind is closed.
 const BACKLOG: usize = 64;
@@ -63,7 +63,7 @@ async fn gather(
     notices: &mut broadcast::Receiver<Notice>,
 ) -> Result<Vec<Frame>, RecvError> {
     let mut frames = vec![Frame::of_notice(chain, notices.recv().await?)];
-    let deadline = Instant::now() + GATHERING;
+    let deadline = Instant::now() + BATCH_TIME;
     while Instant::now() < deadline
         && let Ok(notice) = timeout_at(deadline, notices.recv()).await
     {

@@ -12,7 +12,7 @@ use prometheus_client::{
     },
     registry::Registry,
 };
-use zpu_api::{Device, Farm, Mining, Rig, RigState, SyncState};
+use zpu_api::{Device, Farm, Mining, Rig, RigState, Status, SyncState};
 use zpu_consensus::amount::UNITS_PER_ZPU;
 
 use super::{
@@ -40,9 +40,21 @@ pub(super) async fn metrics(State(api): State<Arc<Api>>) -> Result<impl IntoResp
 fn render(api: &Api) -> Result<String, ApiError> {
     let status = status::read(api)?;
     let mining = mining::read(api)?;
-    let pending = api.chain.mempool().pending();
-    let received = api.network.info().borrow().bytes_received;
     let mut registry = Registry::with_prefix("zpu");
+    register_gauges(&mut registry, api, &status, &mining);
+    register_counts(&mut registry, api, &status);
+    reorganisations::register_metrics(&mut registry, &api.chain)?;
+    register_mining(&mut registry, &mining);
+    register_farm(&mut registry, &mining.farm, &mining.rigs);
+    let mut output = String::new();
+    text::encode_registry(&mut output, &process::metrics())
+        .and_then(|()| text::encode(&mut output, &registry))
+        .expect("writing to a String does not fail");
+    Ok(output)
+}
+
+fn register_gauges(registry: &mut Registry, api: &Api, status: &Status, mining: &Mining) {
+    let pending = api.chain.mempool().pending();
     for (name, help, value) in [
         ("height", "The tip's height", status.height as f64),
         (
@@ -73,6 +85,11 @@ fn render(api: &Api) -> Result<String, ApiError> {
     ] {
         registry.register(name, help, ConstGauge::new(value));
     }
+}
+
+/// The network's counters, the stages' histograms, the warnings and the dropped transactions.
+fn register_counts(registry: &mut Registry, api: &Api, status: &Status) {
+    let received = api.network.info().borrow().bytes_received;
     registry.register(
         "network_received_bytes",
         "Gossip and responses from peers",
@@ -84,10 +101,9 @@ fn render(api: &Api) -> Result<String, ApiError> {
         ConstCounter::new(api.network.info().borrow().connection_panics),
     );
     for stage in Stage::ALL {
-        let (name, help) = stage.describe();
         registry.register(
-            format!("block_{name}_seconds"),
-            help,
+            format!("block_{}_seconds", stage.name()),
+            stage.description(),
             api.chain.latencies().of(stage).clone(),
         );
     }
@@ -102,14 +118,6 @@ fn render(api: &Api) -> Result<String, ApiError> {
         dropped.get_or_create(&[("reason", reason)]).inc_by(count);
     }
     registry.register("mempool_dropped", "Transactions lost without a block", dropped);
-    reorganisations::register_metrics(&mut registry, &api.chain)?;
-    register_mining(&mut registry, &mining);
-    register_farm(&mut registry, &mining.farm, &mining.rigs);
-    let mut output = String::new();
-    text::encode_registry(&mut output, &process::metrics())
-        .and_then(|()| text::encode(&mut output, &registry))
-        .expect("writing to a String does not fail");
-    Ok(output)
 }
 
 fn register_mining(registry: &mut Registry, mining: &Mining) {
@@ -128,9 +136,8 @@ fn register_mining(registry: &mut Registry, mining: &Mining) {
 
     let mut per_device = |name, help, read: fn(&Device) -> Option<f64>| {
         let gauges = DeviceGauges::default();
-        for (device, value) in
-            mining.devices.iter().filter_map(|device| Some((device, read(device)?)))
-        {
+        for device in &mining.devices {
+            let Some(value) = read(device) else { continue };
             let path = device.path.as_deref().unwrap_or_default();
             let labels = [
                 ("device", device.index.to_string()),

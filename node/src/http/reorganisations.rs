@@ -85,24 +85,32 @@ fn read(chain: &ChainReader, offset: usize, limit: usize) -> Result<Reorganisati
     })
 }
 
+/// A branch that a reorganisation has left.
+struct LeftBranch {
+    old_height: u64,
+    old_tip: Hash,
+    blocks_in_window: u64,
+}
+
 /// The reverted blocks of the latest `window` heights.
 fn count_stale(chain: &ChainReader, window: u64) -> Result<u64, StoreError> {
     let snapshot = chain.snapshot();
     let top = snapshot.tip().height();
     let bottom = top.saturating_sub(window);
-    let mut branches: Vec<(u64, Hash, u64)> = Vec::new();
+    // The log is locked only while it is copied, and not while the database is read.
+    let mut branches = Vec::new();
     for record in chain.reorganisation_log().newest_first() {
         let old_height = record.fork_height.saturating_add(record.reverted);
-        let within = old_height.min(top).saturating_sub(record.fork_height.max(bottom));
-        if within > 0 {
-            branches.push((old_height, record.old_tip, within));
+        let blocks_in_window = old_height.min(top).saturating_sub(record.fork_height.max(bottom));
+        if blocks_in_window > 0 {
+            branches.push(LeftBranch { old_height, old_tip: record.old_tip, blocks_in_window });
         }
     }
     let mut count = 0;
-    for (old_height, old_tip, within) in branches {
+    for LeftBranch { old_height, old_tip, blocks_in_window } in branches {
         let has_returned = snapshot.best_hash(old_height)? == Some(old_tip);
         if !has_returned {
-            count += within;
+            count += blocks_in_window;
         }
     }
     Ok(count)

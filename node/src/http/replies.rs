@@ -23,7 +23,7 @@ use crate::budget::HttpShare;
 
 /// A connection has one reply at a time, so replies up to this size are limited by the connections.
 const SMALL: usize = 8 << 10;
-/// Above a page of any list.
+/// A page of any list is smaller than this. Only larger replies draw on the memory for large ones.
 const MEDIUM: usize = 512 << 10;
 /// How long a request for a large reply waits for its turn and for memory.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
@@ -64,7 +64,7 @@ impl Memory {
 pub(super) struct Replies {
     medium: Memory,
     large: Memory,
-    /// The part of a client on another machine.
+    /// The limit of this one client, if it is on another machine.
     own: Option<Memory>,
     /// A large reply's size is known only once it is built, so one is built at a time.
     block_turn: Arc<Semaphore>,
@@ -155,7 +155,7 @@ impl Replies {
     }
 
     async fn lease(&self, size: usize, deadline: Option<Instant>) -> Option<Lease> {
-        // Never waited for, or one client could keep the turn from all others.
+        // A client's own memory is never waited for, or one client could keep the turn from all others.
         let _own = match &self.own {
             Some(own) => Some(own.take(size)?),
             None => None,

@@ -9,7 +9,7 @@ use utoipa::openapi::{
 };
 use utoipa_axum::{router::UtoipaMethodRouterExt, routes};
 use zpu_api::{ErrorCode, ErrorDetail, ErrorReply};
-use zpu_consensus::Block;
+use zpu_consensus::{Block, Params};
 
 use super::{
     access::{Access, Audience, Routes, SCHEME},
@@ -47,7 +47,7 @@ fn outline() -> OpenApi {
 }
 
 /// Every route, and who may call it.
-fn all_routes(audience: Audience, is_regtest: bool) -> Routes<Arc<Api>> {
+fn all_routes(audience: Audience, params: &Params) -> Routes<Arc<Api>> {
     use Access::{Open, Operator, Private, Public};
 
     let submit_block = routes!(blocks::submit).layer(DefaultBodyLimit::max(MAX_BLOCK_BODY));
@@ -93,7 +93,7 @@ fn all_routes(audience: Audience, is_regtest: bool) -> Routes<Arc<Api>> {
         .with(Operator, routes!(peers::drop_peer))
         .with(Operator, routes!(peers::ban))
         .with(Operator, routes!(peers::unban));
-    if is_regtest {
+    if zpu_genesis::is_regtest(params) {
         routes = routes.with(Public, routes!(regtest::mine)).with(Public, routes!(regtest::reorg));
     }
     web::add_files(routes)
@@ -101,7 +101,7 @@ fn all_routes(audience: Audience, is_regtest: bool) -> Routes<Arc<Api>> {
 
 /// The routes of one listener, which still need its guard.
 pub(super) fn router(audience: Audience, api: &Api) -> Router<Arc<Api>> {
-    all_routes(audience, zpu_genesis::is_regtest(api.chain.params()))
+    all_routes(audience, api.chain.params())
         .finish()
         .fallback(async || ApiError::not_found("there is no such route; /openapi.json lists them"))
         .method_not_allowed_fallback(async || {

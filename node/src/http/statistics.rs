@@ -200,6 +200,7 @@ fn stored(period: Period) -> statistics::Period {
 }
 
 fn describe(params: &Params, point: &Point) -> SeriesPoint {
+    // Block 1 has no block time, because genesis may be stamped long before it.
     let has_first_block = point.blocks > 0 && point.blocks == point.height;
     let gaps = point.blocks - u64::from(has_first_block);
     let difficulty = (point.blocks > 0).then(|| point.work as f64 / point.blocks as f64);

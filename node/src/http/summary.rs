@@ -23,7 +23,8 @@ pub(super) fn of_stored(
 
 /// Whether a block is on the best chain, at or below a pin.
 pub(super) fn is_final(snapshot: &Snapshot, entry: &Entry) -> Result<bool, StoreError> {
-    Ok(Some(entry.height()) <= snapshot.final_height() && snapshot.is_best(entry)?)
+    let is_low_enough = snapshot.final_height().is_some_and(|height| entry.height() <= height);
+    Ok(is_low_enough && snapshot.is_best(entry)?)
 }
 
 pub(super) fn of_tip(chain: &ChainReader, entry: &Entry, transaction_count: usize) -> BlockSummary {

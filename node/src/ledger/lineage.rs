@@ -101,6 +101,7 @@ impl Lineages {
         };
         for stretch in stretches.iter().rev() {
             lineage = lineage.followed_by(stretch);
+            // Only the ancestors are remembered, or every short branch would add an entry.
             if stretch.top.hash != block.hash {
                 self.remembered.insert(stretch.top.hash, lineage);
             }

@@ -39,8 +39,8 @@ impl Ledger {
         self.choose(&mut writer, follower)
     }
 
-    /// Forgets that a block has proved invalid, and so of its ancestors and descendants. Says whether
-    /// it had. The tip stays until the chain is chosen again.
+    /// Clears the mark as invalid from a block, and from its marked ancestors and descendants. Says
+    /// whether there was any. The tip stays until the chain is chosen again.
     pub(crate) fn clear_invalid(&self, hash: &Hash) -> Result<bool, ChainError> {
         self.with_store(|store| {
             let mut edit = store.edit()?;
@@ -52,7 +52,8 @@ impl Ledger {
                 edit.clear_invalid(hash);
             }
             store.commit(edit, Durability::Synced)?;
-            // These are not stored, so their ancestors are not known.
+            // The blocks that are only remembered as invalid are not stored, so nothing says which
+            // of them are relatives. All are forgotten.
             let mut remembered = self.invalid.lock();
             let was_remembered = remembered.contains_key(hash);
             remembered.clear();

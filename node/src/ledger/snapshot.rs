@@ -57,7 +57,8 @@ impl Snapshot {
         if other.meets_pins() {
             return Ok(self.tip().outweighs(other.tip()));
         }
-        // The other may have every pin below its excluded block, and is then that good at least.
+        // If the other has every pin and fails only by an excluded block, its part below that block
+        // is allowed. Ours must then be at least as heavy as that part.
         match (other.fit().excluded, other.pins().last()) {
             (Some(excluded), last) if other.fit().last_reached == last => {
                 let last_allowed = other.best_entry(excluded.height.saturating_sub(1))?;

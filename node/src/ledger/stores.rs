@@ -25,14 +25,15 @@ impl Ledger {
     /// Deletes what belongs to the blocks before the latest `kept`.
     pub(crate) fn prune(&self, kept: u64) -> Result<Reclaimer, ChainError> {
         self.with_store(|store| {
-            let reclaimer =
-                store.prune((self.written().tip().height() + 1).saturating_sub(kept))?;
+            let first_kept = (self.written().tip().height() + 1).saturating_sub(kept);
+            let reclaimer = store.prune(first_kept)?;
             self.show(Snapshot::new(store.view()?, self.written().pins().clone())?);
             Ok(reclaimer)
         })
     }
 
-    /// Promotes the spare, if `is_ready` says so while the writer waits, and leaves the old database in its place.
+    /// Promotes the spare, if `is_ready` says so while the writer waits. The old database is then
+    /// left in `spare`.
     pub(crate) fn replace_store(
         &self,
         spare: &mut Store,
@@ -85,6 +86,7 @@ impl Ledger {
     }
 }
 
+/// The highest height at which two best chains have the same block, found by bisection.
 fn last_common_height(one: &View, other: &View) -> Result<u64, StoreError> {
     let mut common = 0;
     let mut apart = one.tip().height().min(other.tip().height()) + 1;

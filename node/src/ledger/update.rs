@@ -25,6 +25,13 @@ pub(crate) struct ChainUpdate {
     pub(crate) confirmed: Vec<Hash>,
 }
 
+impl ChainUpdate {
+    /// The height above which blocks have left the best chain, if any have.
+    pub(crate) fn reverted_above(&self) -> Option<u64> {
+        self.fork_height.filter(|&height| height < self.old_tip.height())
+    }
+}
+
 /// What must keep in step with the tip.
 pub(crate) trait Follower {
     /// Runs before readers can see the update.

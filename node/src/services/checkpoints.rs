@@ -12,7 +12,7 @@ use crate::{
     supervisor::{Supervisor, blocking},
 };
 
-/// The way to the checkpoints of the steward that the node follows.
+/// The API's handle on the checkpoints of the steward that the node follows.
 #[derive(Clone)]
 pub(crate) struct Checkpoints {
     steward: Steward,
@@ -47,14 +47,16 @@ impl Checkpoints {
     /// Takes a checkpoint, and waits until it or a later one is in force, or the node stops.
     pub(crate) async fn submit(&self, offered: Checkpoint) -> Result<(), NotSigned> {
         self.steward.offer(offered)?;
-        let has_settled =
-            |it: &Option<Checkpoint>| it.is_some_and(|in_force| !offered.is_later_than(&in_force));
+        let has_settled = |now: &Option<Checkpoint>| {
+            now.is_some_and(|in_force| !offered.is_later_than(&in_force))
+        };
         self.in_force.clone().wait_for(has_settled).await.ok();
         Ok(())
     }
 }
 
-/// Of checkpoints that come while one is being put in force, only the latest is.
+/// Saves each new checkpoint, and gives its pin to the chain. If several come meanwhile, all but the
+/// latest are skipped.
 async fn enforce(
     mut latest: watch::Receiver<Option<Checkpoint>>,
     in_force: watch::Sender<Option<Checkpoint>>,

@@ -1,4 +1,8 @@
 //! The tasks that join a chain to the network, and what they report.
+//!
+//! Sync, relay and the archivist are state machines without I/O. Each has a driver here, which gives it
+//! its inputs and carries out its outputs. The other tasks gossip payments, count the statistics and
+//! raise warnings.
 
 mod checkpoints;
 mod context;

@@ -104,9 +104,11 @@ pub(super) async fn log(context: Arc<Context>, pace: watch::Sender<SyncPace>) {
             changed_at = Instant::now();
         }
         // The height that a snapshot brings is no part of the rate.
-        let has_leapt = shown_tip.height() + 1 < snapshot.earliest_body();
+        let has_just_joined = shown_tip.height() + 1 < snapshot.earliest_body();
         match (shown_state, progress.state) {
-            (_, State::Syncing) if is_joining || has_leapt => meter = Meter::new("syncing", height),
+            (_, State::Syncing) if is_joining || has_just_joined => {
+                meter = Meter::new("syncing", height)
+            }
             (State::Syncing, State::Syncing) => meter.report(height, progress.target_height),
             (_, State::Syncing) => meter = Meter::new("syncing", shown_tip.height()),
             (State::Synced, State::Synced) if tip != shown_tip => {

@@ -30,7 +30,10 @@ const PRUNE_INTERVAL: Duration = Duration::from_secs(1);
 const LOG_INTERVAL_WHILE_JOINING: Duration = Duration::from_secs(2);
 const LOG_INTERVAL_AFTERWARDS: Duration = Duration::from_secs(60);
 
-static BACKGROUND: LazyLock<Background> = LazyLock::new(|| Background::new("background", 19));
+/// The lowest priority that there is.
+const NICENESS: i32 = 19;
+
+static BACKGROUND: LazyLock<Background> = LazyLock::new(|| Background::new("background", NICENESS));
 
 pub(super) async fn run(
     context: Arc<Context>,
@@ -41,29 +44,22 @@ pub(super) async fn run(
     // The machine bounds its own requests, and so this queue.
     let (results, mut inputs) = mpsc::unbounded_channel();
     let mut meter = PhaseMeter::default();
-    let mut ticked = Instant::now();
+    let mut last_tick = Instant::now();
     loop {
-        let patience = if archivist.report().has_work { Duration::ZERO } else { TICK };
-        let result = if ticked.elapsed() < TICK {
-            timeout(patience, inputs.recv()).await.ok().flatten()
-        } else {
-            None
-        };
-        // Results that came during a long step go first, or their peers would look silent.
-        let input = result.or_else(|| inputs.try_recv().ok()).unwrap_or_else(|| {
-            ticked = Instant::now();
-            Input::Tick(connected_peers(&context))
-        });
-        let outputs;
+        let has_work = archivist.report().has_work;
+        let wait = if has_work { Duration::ZERO } else { TICK };
+        let input = next_input(&context, &mut inputs, wait, &mut last_tick).await;
         let chain = context.chain.clone();
         let generation = context.chain.generation();
-        (archivist, outputs) = blocking(move || {
+        let (returned, outputs) = blocking(move || {
+            // Once the node has joined, the rest of the work must not delay a block at the tip.
             let is_urgent = archivist.report().is_joining || archivist.report().phase.is_none();
             let step = || chain.access(|chain| archivist.step(chain, input, clock::now()));
             let outputs = if is_urgent { step() } else { BACKGROUND.run(step) };
             (archivist, outputs)
         })
         .await;
+        archivist = returned;
         let Ok(outputs) = outputs else { return };
         if generation != context.chain.generation() {
             work.release_snapshot();
@@ -77,6 +73,26 @@ pub(super) async fn run(
         let phase = report.phase.map(|phase| for_users(phase, seconds_left));
         status.send_replace(SnapshotStatus { report, phase });
     }
+}
+
+/// The next result of a request, or a tick if none comes within `wait` or a tick is due.
+async fn next_input(
+    context: &Context,
+    results: &mut mpsc::UnboundedReceiver<Input>,
+    wait: Duration,
+    last_tick: &mut Instant,
+) -> Input {
+    if last_tick.elapsed() < TICK
+        && let Ok(Some(result)) = timeout(wait, results.recv()).await
+    {
+        return result;
+    }
+    // Results that came during a long step go first, or their peers would look silent.
+    if let Ok(result) = results.try_recv() {
+        return result;
+    }
+    *last_tick = Instant::now();
+    Input::Tick(connected_peers(context))
 }
 
 fn connected_peers(context: &Context) -> ConnectedPeers {
@@ -96,16 +112,14 @@ fn carry_out(context: &Context, output: Output, results: mpsc::UnboundedSender<I
     match output {
         Output::Ask(ticket, peer, question) => {
             context.supervisor.short_task("snapshot-question", async move {
-                results
-                    .send(Input::Answer(ticket, network.ask_snapshot(peer, question).await))
-                    .ok();
+                let answer = network.ask_snapshot(peer, question).await;
+                results.send(Input::Answer(ticket, answer)).ok();
             })
         }
         Output::Request(replay, ticket, peer, request) => {
             context.supervisor.short_task("replay-request", async move {
-                results
-                    .send(Input::Response(replay, ticket, network.request(peer, request).await))
-                    .ok();
+                let response = network.request(peer, request).await;
+                results.send(Input::Response(replay, ticket, response)).ok();
             })
         }
         Output::Ban(ban) => network.ban(ban),
@@ -164,8 +178,8 @@ fn for_users(phase: Phase, seconds_left: Option<f64>) -> zpu_api::Phase {
 pub(super) async fn prune(context: Arc<Context>, mut pruner: Pruner) {
     loop {
         let chain = context.chain.clone();
-        let result;
-        (result, pruner) = blocking(move || (pruner.run(&chain), pruner)).await;
+        let (result, returned) = blocking(move || (pruner.run(&chain), pruner)).await;
+        pruner = returned;
         if result.is_err() {
             return;
         }

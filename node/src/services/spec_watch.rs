@@ -13,7 +13,8 @@ use crate::{
 
 const INTERVAL: Duration = Duration::from_secs(600);
 
-/// Follows the warning about the URL's spec. `flags` name the node's folder in a command.
+/// Gives the text of the warning while the URL's spec differs from ours. `flags` name the node's
+/// folder in the command that the warning suggests.
 pub(crate) fn watch_spec(
     remote: Option<RemoteSpec>,
     flags: String,
@@ -54,7 +55,7 @@ fn describe_change(
     }
     let differences = zpu_genesis::differences(ours, theirs);
     let keys: BTreeSet<_> =
-        differences.iter().filter(|it| it.is_of_rules()).map(|it| it.key).collect();
+        differences.iter().filter(|each| each.is_of_rules()).map(|each| each.key).collect();
     if keys.is_empty() {
         return None;
     }

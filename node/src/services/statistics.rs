@@ -18,6 +18,7 @@ use crate::{
 
 /// How many miners and accounts the figures list.
 pub(crate) const LISTED: usize = 100;
+/// One step counts this many blocks.
 const STEP_BLOCKS: u64 = 4096;
 /// The figures are shown again after this many steps, so that a long build shows its progress.
 const STEPS_PER_ROUND: usize = 8;
@@ -48,7 +49,8 @@ impl Statistics {
     /// The figures of the tip, or while they are being built, as far as they have come.
     pub(crate) async fn figures(&self) -> Arc<Figures> {
         let asked_at = *self.chain.snapshot().tip();
-        let is_good = |figures: &Arc<Figures>| {
+        // Complete figures must be of the tip. Partial ones will do if the rest would take long.
+        let is_recent_enough = |figures: &Arc<Figures>| {
             let tip = *figures.view().tip();
             if figures.is_complete() {
                 return tip == asked_at || tip == *self.chain.snapshot().tip();
@@ -56,9 +58,9 @@ impl Statistics {
             figures.counted_height() + STEP_BLOCKS < tip.height() || self.is_in_long_sync()
         };
         let mut figures = self.figures.subscribe();
-        if !is_good(&figures.borrow()) {
+        if !is_recent_enough(&figures.borrow()) {
             self.wanted.notify_one();
-            tokio::time::timeout(LONGEST_WAIT, figures.wait_for(is_good)).await.ok();
+            tokio::time::timeout(LONGEST_WAIT, figures.wait_for(is_recent_enough)).await.ok();
         }
         self.figures.borrow().clone()
     }
@@ -81,10 +83,16 @@ struct Counter {
     generation: u64,
 }
 
+/// Why a round has ended.
+enum RoundEnd {
+    AtTip,
+    OutOfSteps,
+}
+
 impl Counter {
-    /// Takes some steps and shows the figures. Says whether the steps have reached the tip. The
-    /// writer waits only while a view is taken, and while a step's few rows are written.
-    fn round(&mut self, chain: &Chain, statistics: &Statistics) -> Result<bool, ChainError> {
+    /// Takes some steps and shows the figures. The writer waits only while a view is taken, and
+    /// while a step's few rows are written.
+    fn round(&mut self, chain: &Chain, statistics: &Statistics) -> Result<RoundEnd, ChainError> {
         let mut steps = 0;
         loop {
             let (view, generation) =
@@ -93,16 +101,16 @@ impl Counter {
                 self.tracker = new_tracker();
                 self.generation = generation;
             }
-            let is_over = steps == STEPS_PER_ROUND;
-            let update = if is_over { None } else { self.tracker.step(&view)? };
+            let is_out_of_steps = steps == STEPS_PER_ROUND;
+            let update = if is_out_of_steps { None } else { self.tracker.step(&view)? };
             let Some(update) = update else {
-                let figures = if is_over || statistics.is_in_long_sync() {
+                let figures = if is_out_of_steps || statistics.is_in_long_sync() {
                     self.tracker.partial_figures(&view)?
                 } else {
                     self.tracker.figures(&view)?
                 };
                 statistics.figures.send_replace(Arc::new(figures));
-                return Ok(!is_over);
+                return Ok(if is_out_of_steps { RoundEnd::OutOfSteps } else { RoundEnd::AtTip });
             };
             let commit = |store: &Store| {
                 if chain.generation() == generation {
@@ -125,15 +133,15 @@ pub(super) async fn run(context: Arc<Context>, statistics: Statistics) {
         tips.mark_unchanged();
         let chain = context.chain.clone();
         let handle = statistics.clone();
-        let (kept, round) = blocking(move || {
+        let (returned, round) = blocking(move || {
             let round = chain.access(|chain| counter.round(chain, &handle));
             (counter, round)
         })
         .await;
-        counter = kept;
+        counter = returned;
         match round {
-            Ok(false) => statistics.wanted.notify_one(),
-            Ok(true) => {
+            Ok(RoundEnd::OutOfSteps) => statistics.wanted.notify_one(),
+            Ok(RoundEnd::AtTip) => {
                 let is_complete = statistics.figures.borrow().is_complete();
                 if is_complete {
                     tips.changed().await.ok();

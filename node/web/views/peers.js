@@ -2,7 +2,7 @@
 
 import { get } from "../api.js";
 import { h } from "../dom.js";
-import { ago, count, date, sentence, whole } from "../format.js";
+import { UNKNOWN, ago, count, date, sentence, whole } from "../format.js";
 import { heldKeys, list } from "../lists.js";
 import { card, facts, full, heading, note } from "../widgets.js";
 
@@ -41,7 +41,7 @@ function connectedCard(connected) {
     h("bdi", {}, peer.agent),
     peer.rules_conflict && h("small", { class: "warn" }, sentence(peer.rules_conflict)),
   ];
-  const ping = (peer) => (peer.ping_ms === null ? "–" : `${whole(peer.ping_ms)} ms`);
+  const ping = (peer) => (peer.ping_ms === null ? UNKNOWN : `${whole(peer.ping_ms)} ms`);
   return card(
     "Connected",
     note(count(connected.length, "peer")),

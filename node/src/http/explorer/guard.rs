@@ -27,7 +27,7 @@ use crate::http::{
 };
 
 const EVENTS: &str = "/v1/events";
-/// Enough for an office behind one address, and a sixteenth of all.
+/// This is enough for an office behind one address, and only a sixteenth of all streams.
 const STREAMS_OF_ONE_VISITOR: usize = 128;
 const PREFLIGHT_LIFETIME: Duration = Duration::from_secs(3600);
 
@@ -83,8 +83,10 @@ impl Guard {
 impl Drop for OpenStream {
     fn drop(&mut self) {
         let mut streams = self.guard.streams.lock();
-        if let Some(open @ 2..) = streams.remove(&self.visitor) {
-            streams.insert(self.visitor, open - 1);
+        let Some(open) = streams.get_mut(&self.visitor) else { return };
+        *open -= 1;
+        if *open == 0 {
+            streams.remove(&self.visitor);
         }
     }
 }
@@ -129,6 +131,7 @@ pub(super) async fn check(
     response
 }
 
+/// Keeps `stream` counted until the body of the response is dropped.
 fn hold_until_closed(response: Response, stream: OpenStream) -> Response {
     if !response.status().is_success() {
         return response;

@@ -34,7 +34,7 @@ use crate::{
 const INTERVAL: Duration = Duration::from_secs(10);
 /// Peers are asked one after another, so that they do not all send the same. One that is slow to
 /// answer holds up the next for this long.
-const PATIENCE: Duration = Duration::from_secs(2);
+const SLOW_PEER_WAIT: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_millis(100);
 /// Filters, and transactions that we refuse, may take this many bytes a second from all peers.
 const WASTE_PER_SECOND: usize = 8000;
@@ -71,8 +71,8 @@ impl Schedule {
         let before = std::mem::take(&mut self.due);
         for peer in context.network.peer_reports() {
             if peer.offer.services & Offer::MEMPOOL != 0 {
-                self.due
-                    .insert(peer.id, before.get(&peer.id).copied().unwrap_or_else(Instant::now));
+                let due = before.get(&peer.id).copied().unwrap_or_else(Instant::now);
+                self.due.insert(peer.id, due);
             }
         }
     }
@@ -125,7 +125,7 @@ pub(crate) async fn ask(context: Arc<Context>) {
         let has_caught_up = context.sync.progress().caught_up;
         let mut wait = POLL;
         if has_caught_up && let Some(peer) = schedule.start_next() {
-            wait = PATIENCE;
+            wait = SLOW_PEER_WAIT;
             let comparing = compare(context.clone(), peer, refused.clone());
             let results = results.clone();
             context.supervisor.short_task("mempool-comparison", async move {

@@ -22,7 +22,8 @@ use crate::{
 
 /// Transactions that wait to be gossiped.
 pub(crate) const OUTGOING_QUEUE: usize = 16_384;
-/// Messages go out at most this often, which keeps a node below its peers' rate of 5,000.
+/// Messages go out at most this often, which keeps a node below the 5,000 transactions a second that
+/// its peers allow.
 const BATCH_INTERVAL: Duration = Duration::from_millis(30);
 
 pub(crate) async fn receive(context: Arc<Context>, mut inbox: mpsc::Receiver<Gossip>) {

@@ -37,10 +37,17 @@ fn apart_from_peers(sources: &Sources) -> Option<String> {
     }
     offsets_ms.sort_unstable();
     // More than half of them must agree, so that one wrong peer among others raises nothing.
+    // These two are the median, or the offsets on either side of it.
     let lower = offsets_ms[(offsets_ms.len() - 1) / 2];
     let upper = offsets_ms[offsets_ms.len() / 2];
-    let offset_ms = if lower > 0 { lower } else { upper.min(0) };
-    let way = if lower > 0 { "behind" } else { "ahead of" };
+    let offset_ms = if lower > 0 {
+        lower
+    } else if upper < 0 {
+        upper
+    } else {
+        return None;
+    };
+    let way = if offset_ms > 0 { "behind" } else { "ahead of" };
     let limit_ms = LEAST_OFFSET_MS.max(u64::from(sources.chain.params().max_future_ms) / 2);
     if offset_ms.unsigned_abs() <= limit_ms {
         return None;

@@ -2,7 +2,7 @@
 
 use super::{chain, clock, machine, mining, peers, pins, snapshots, sources::Sources, upgrades};
 
-const KINDS: &[Kind] = &[
+pub(super) const KINDS: &[Kind] = &[
     Kind::many("clock", clock::wrong_clock),
     Kind::one("disk", machine::low_disk),
     Kind::one("lost_blocks", machine::lost_blocks),
@@ -56,10 +56,6 @@ impl Kind {
             Check::Many(check) => check(sources),
         }
     }
-}
-
-pub(super) fn all() -> &'static [Kind] {
-    KINDS
 }
 
 /// Every code, so that the metrics can show those that are not raised.

@@ -12,14 +12,10 @@ pub(super) fn checkpoints(sources: &Sources) -> Vec<String> {
 
 /// A node that is on its way to the pin needs nothing from its operator.
 fn lacking_pin(sources: &Sources) -> Option<String> {
-    let is_on_its_way = sources.sync.progress().target_height.is_some()
-        || sources
-            .sync
-            .snapshots()
-            .report
-            .phase
-            .is_some_and(|phase| phase.activity != Activity::Verify);
-    if is_on_its_way {
+    let is_syncing = sources.sync.progress().target_height.is_some();
+    let phase = sources.sync.snapshots().report.phase;
+    let is_fetching_a_chain = phase.is_some_and(|phase| phase.activity != Activity::Verify);
+    if is_syncing || is_fetching_a_chain {
         return None;
     }
     let snapshot = sources.chain.snapshot();

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, path::PathBuf, sync::Arc, time::Duration};
 use tokio::sync::watch;
 use zpu_api::Warning;
 
-use super::{clock::tip_in_future, kinds, sources::Sources};
+use super::{clock::tip_in_future, kinds::KINDS, sources::Sources};
 use crate::{
     clock::unix_ms,
     mining::workers::Miner,
@@ -45,7 +45,7 @@ impl Warnings {
     /// Those that hold now. It may block.
     pub(crate) fn now(&self) -> Vec<Warning> {
         let mut warnings = Vec::new();
-        for kind in kinds::all() {
+        for kind in KINDS {
             for message in kind.messages(&self.sources) {
                 warnings.push(Warning { code: kind.code.into(), message });
             }
@@ -70,7 +70,7 @@ impl Warnings {
     /// Logs what differs from the codes that were raised `before`, and gives those raised now.
     fn log_changes(&self, before: &BTreeSet<&'static str>) -> BTreeSet<&'static str> {
         let mut raised = BTreeSet::new();
-        for kind in kinds::all() {
+        for kind in KINDS {
             let code = kind.code;
             let messages = kind.messages(&self.sources);
             if !messages.is_empty() {
