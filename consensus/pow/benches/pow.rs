@@ -3,6 +3,7 @@
 //! The two sides alternate, and `ratio` is the median of `ours / baseline` over the pairs. Both are
 //! times, so lower is better.
 
+use std::cell::Cell;
 use std::hint::black_box;
 use std::time::Instant;
 
@@ -30,8 +31,20 @@ fn main() {
             let ours = || Epoch::new(PROFILE, SEED);
             let baseline = one_lane_weights;
             compare(&epoch, "an epoch's weights", "the shake crate", 11, ours, baseline);
+            compare_reused_memory(&epoch);
         });
     }
+}
+
+/// Times a step from one epoch to the next, as a resync makes it.
+fn compare_reused_memory(epoch: &Epoch) {
+    let held = Cell::new(Some(Epoch::shared(PROFILE, SEED)));
+    let ours = || {
+        let seed = std::array::from_fn(|_| fastrand::u8(..));
+        held.set(held.take().map(|old| old.replace(seed)));
+    };
+    let baseline = || drop(Epoch::new(PROFILE, SEED));
+    compare(epoch, "an epoch's weights in reused memory", "in fresh memory", 11, ours, baseline);
 }
 
 /// The weights end to end, in huge pages like ours.

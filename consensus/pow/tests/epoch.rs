@@ -84,6 +84,24 @@ fn a_shared_epoch_lives_as_long_as_its_holders() {
 }
 
 #[test]
+fn a_replaced_epoch_has_the_new_weights_and_leaves_other_holders_theirs() {
+    let attempt = Attempt { challenge: [0; 32], nonce: 0 };
+    let assert_has_seed = |epoch: &Epoch, seed| {
+        let expected = scalar::Epoch::new(Profile::DEV, seed).digest(&attempt);
+        assert_eq!((epoch.seed(), epoch.digests(&[attempt])), (seed, vec![expected]));
+    };
+    let second = Epoch::shared(Profile::DEV, [7; 32]).replace([8; 32]);
+    assert_has_seed(&second, [8; 32]);
+    assert!(Arc::ptr_eq(&second, &Epoch::shared(Profile::DEV, [8; 32])));
+    assert_has_seed(&Epoch::shared(Profile::DEV, [7; 32]), [7; 32]);
+
+    let third = second.clone().replace([9; 32]);
+    assert_has_seed(&second, [8; 32]);
+    assert_has_seed(&third, [9; 32]);
+    assert!(Arc::ptr_eq(&second, &third.replace([8; 32])));
+}
+
+#[test]
 fn concurrent_callers_inside_and_outside_pools_get_one_finished_copy() {
     let seed = [6; 32];
     let attempt = Attempt { challenge: [0; 32], nonce: 0 };

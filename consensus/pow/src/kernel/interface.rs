@@ -4,6 +4,7 @@ use super::factor::{Factor, Factors};
 use super::simd::Simd;
 use super::strassen::{Scheme, Term};
 use super::{multiply, pack};
+use crate::sponge::Words;
 
 /// The loops of one instruction set. Having one proves that this CPU can run it.
 pub(crate) trait Kernel: Send + Sync {
@@ -15,8 +16,9 @@ pub(crate) trait Kernel: Send + Sync {
     /// The fastest way to take this many rows through a large square layer.
     fn scheme(&self, rows: usize) -> &'static Scheme;
 
-    /// Turns [`Kernel::panel_width`] rows of SHAKE output into one panel of weights.
-    fn pack(&self, rows: &[u8], panel: &mut [u8]);
+    /// Turns a block of SHAKE output into the weights of eight outputs of a panel, from
+    /// `first_output` on. `steps` is the panel from the block's first input on.
+    fn pack(&self, block: &[Words], first_output: usize, steps: &mut [u8]);
 
     /// Fills a factor with a sum of parts of `strips`, which is cut `split` ways on each side.
     fn gather(&self, strips: &[u8], split: usize, terms: &[Term], factor: Factor<'_>);
@@ -42,10 +44,10 @@ impl<S: Simd> Kernel for S {
         Scheme::with_levels(S::STRASSEN_FROM.iter().filter(|&&from| rows >= from).count())
     }
 
-    fn pack(&self, rows: &[u8], panel: &mut [u8]) {
+    fn pack(&self, block: &[Words], first_output: usize, steps: &mut [u8]) {
         self.run(
             #[inline(always)]
-            || pack::pack(*self, rows, panel),
+            || pack::pack(*self, block, first_output, steps),
         );
     }
 

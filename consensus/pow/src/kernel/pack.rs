@@ -1,28 +1,27 @@
 //! From SHAKE output to a panel of weights.
+//!
+//! The sponge gives the same word of eight rows side by side. A word is two steps of its row, so
+//! the low halves of the eight words belong together in one step of the panel, and the high halves
+//! in the next.
 
-use super::simd::{STEP, Simd, Square};
+use super::simd::{STEP, Simd};
 use crate::operand;
+use crate::sponge::{LANES, WORD, Words};
 
 /// See [`Kernel::pack`](super::Kernel::pack).
 #[inline(always)]
-pub(super) fn pack<S: Simd>(simd: S, rows: &[u8], panel: &mut [u8]) {
-    // A run is one side of a square: eight steps of a row, or eight outputs of a step.
-    let runs = rows.as_chunks::<STEP>().0.as_chunks().0;
-    let runs_per_row = runs.len() / S::WIDTH;
-    let runs_per_step = S::WIDTH / 8;
-    for (run, steps) in panel.chunks_exact_mut(8 * S::WIDTH * STEP).enumerate() {
-        let out = steps.as_chunks_mut().0.as_chunks_mut().0;
-        for outputs in 0..runs_per_step {
-            let mut square = Square::default();
-            for (row, slot) in square.iter_mut().enumerate() {
-                *slot = runs[(outputs * 8 + row) * runs_per_row + run];
-            }
-            for (step, column) in simd.transpose(square).into_iter().enumerate() {
-                out[step * runs_per_step + outputs] = column;
+pub(super) fn pack<S: Simd>(simd: S, block: &[Words], first_output: usize, steps: &mut [u8]) {
+    let step_len = S::WIDTH * STEP;
+    let block_len = block.len() * WORD * S::WIDTH;
+    for (words, two_steps) in block.iter().zip(steps.chunks_exact_mut(2 * step_len)) {
+        for (half, step) in simd.split_words(words).iter().zip(two_steps.chunks_exact_mut(step_len))
+        {
+            let weights = &mut step[first_output * STEP..][..LANES * STEP];
+            // The next block's place then arrives from memory while that block is computed.
+            simd.prefetch(weights.as_ptr().wrapping_add(block_len));
+            for (weight, &byte) in weights.iter_mut().zip(half) {
+                *weight = S::OFFSET.wrapping_add_signed(operand(byte));
             }
         }
-    }
-    for byte in panel {
-        *byte = S::OFFSET.wrapping_add_signed(operand(*byte));
     }
 }

@@ -1,6 +1,7 @@
 //! What an instruction set must provide.
 
 use crate::requant;
+use crate::sponge::{LANES, Words};
 
 /// Inputs that one step of a tile consumes.
 pub(super) const STEP: usize = 4;
@@ -8,8 +9,8 @@ pub(super) const STEP: usize = 4;
 /// The greatest [`Simd::WIDTH`].
 pub(super) const MAX_WIDTH: usize = 32;
 
-/// Eight by eight groups of [`STEP`] bytes.
-pub(super) type Square = [[[u8; STEP]; 8]; 8];
+/// The low halves of eight words, and then their high halves. Each half is one step of a row.
+pub(super) type WordHalves = [[u8; LANES * STEP]; 2];
 
 /// Operations on one row of a tile. A value of the type proves that the CPU supports them.
 ///
@@ -48,14 +49,16 @@ pub(super) trait Simd: Copy + Send + Sync {
     /// The sums, in the first `WIDTH` places.
     fn finish<const WIDE: bool>(self, sums: Self::Sums) -> [i32; MAX_WIDTH];
 
-    /// Transposes eight rows of eight steps.
+    /// Parts the two steps that each word of SHAKE output holds.
     #[inline(always)]
-    fn transpose(self, rows: Square) -> Square {
-        let mut columns = rows;
-        for (index, step) in rows.as_flattened().iter().enumerate() {
-            columns[index % 8][index / 8] = *step;
+    fn split_words(self, words: &Words) -> WordHalves {
+        let mut halves = WordHalves::default();
+        for (lane, word) in words.iter().enumerate() {
+            for (half, bytes) in halves.iter_mut().zip(word.to_le_bytes().chunks_exact(STEP)) {
+                half[lane * STEP..][..STEP].copy_from_slice(bytes);
+            }
         }
-        columns
+        halves
     }
 
     /// [`requant`] of 16 sums, for a shift of at most 8.

@@ -1,18 +1,67 @@
-//! SHAKE and SHA3 of many messages, as many at once as the CPU has Keccak lanes (four on AVX2).
+//! SHAKE and SHA3 of many messages, several at a time in the lanes of the CPU's vectors.
 //!
 //! Messages may have any length. Neighbours of similar length waste the fewest permutations.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
-
-use keccak::{Backend, BackendClosure, ParState1600, State1600};
-
 #[cfg(target_arch = "x86_64")]
-use avx2::with_backend;
+mod constants;
+mod portable;
+mod states;
+#[cfg(test)]
+mod tests;
 
-#[cfg(not(target_arch = "x86_64"))]
-fn with_backend(work: impl BackendClosure) {
-    keccak::Keccak::new().with_backend(work);
+use std::sync::LazyLock;
+
+pub(crate) use states::{LANES, WORD, Words};
+use states::{Permutation, States};
+
+/// One of the functions of FIPS 202.
+#[derive(Clone, Copy)]
+pub(crate) struct Function {
+    /// Bytes that go in or come out with each permutation.
+    rate: usize,
+    /// The byte that follows each message.
+    suffix: u8,
+}
+
+const SHAKE128: Function = Function { rate: 168, suffix: 0x1f };
+pub(crate) const SHAKE256: Function = Function { rate: 136, suffix: 0x1f };
+const SHA3_256: Function = Function { rate: 136, suffix: 0x06 };
+
+/// The greatest [`Function::rate`].
+const MAX_RATE: usize = SHAKE128.rate;
+
+/// The permutations that this CPU can run, fastest first. The last runs anywhere.
+fn permutations() -> impl Iterator<Item = Permutation> {
+    let detected = [
+        #[cfg(target_arch = "x86_64")]
+        avx2::detect(),
+        Some(portable::PERMUTATION),
+    ];
+    detected.into_iter().flatten()
+}
+
+/// The fastest permutation that agrees with the `keccak` crate's on this CPU.
+fn fastest_permutation() -> Permutation {
+    static CHOSEN: LazyLock<Permutation> =
+        LazyLock::new(|| permutations().find(is_exact).unwrap_or(portable::PERMUTATION));
+    *CHOSEN
+}
+
+fn is_exact(permutation: &Permutation) -> bool {
+    let mut expected = States::default();
+    for (word, value) in expected.0.as_flattened_mut().iter_mut().zip(0..) {
+        *word = value;
+    }
+    let mut actual = expected.clone();
+    (portable::PERMUTATION.permute)(&mut expected, LANES);
+    (permutation.permute)(&mut actual, LANES);
+    let is_exact = actual == expected;
+    if !is_exact {
+        tracing::warn!(kernel = permutation.name, "not using a CPU kernel that computes wrongly");
+    }
+    is_exact
 }
 
 /// Calls `sink(index, output)` with `out_len` bytes of SHAKE128 for each message, in order.
@@ -21,94 +70,112 @@ pub fn shake128_each(
     out_len: usize,
     sink: impl FnMut(usize, &[u8]),
 ) {
-    with_backend(Sponge::<_, _, 168, 0x1f> { messages, out_len, sink });
-}
-
-/// Splits `out` evenly among one or more messages, and fills each part with its SHAKE256.
-pub(crate) fn shake256_into(messages: &[impl AsRef<[u8]>], out: &mut [u8]) {
-    let out_len = out.len() / messages.len();
-    let sink =
-        |index: usize, bytes: &[u8]| out[index * out_len..][..out_len].copy_from_slice(bytes);
-    with_backend(Sponge::<_, _, 136, 0x1f> { messages, out_len, sink });
+    hash_each(SHAKE128, messages, out_len, sink);
 }
 
 /// The SHA3-256 of each message.
 pub fn sha3_256_each(messages: &[impl AsRef<[u8]>]) -> Vec<[u8; 32]> {
     let mut hashes = vec![[0; 32]; messages.len()];
-    let sink = |index: usize, hash: &[u8]| hashes[index].copy_from_slice(hash);
-    with_backend(Sponge::<_, _, 136, 0x06> { messages, out_len: 32, sink });
+    hash_each(SHA3_256, messages, 32, |index, hash| hashes[index].copy_from_slice(hash));
     hashes
 }
 
-/// A sponge that moves `RATE` bytes a permutation and ends each message with the byte `SUFFIX`.
-struct Sponge<'a, M, S, const RATE: usize, const SUFFIX: u8> {
-    messages: &'a [M],
+/// Calls `sink(index, output)` with `out_len` bytes of the function for each message, in order.
+pub(crate) fn hash_each(
+    function: Function,
+    messages: &[impl AsRef<[u8]>],
     out_len: usize,
-    sink: S,
-}
-
-impl<M: AsRef<[u8]>, S: FnMut(usize, &[u8]), const RATE: usize, const SUFFIX: u8> BackendClosure
-    for Sponge<'_, M, S, RATE, SUFFIX>
-{
-    #[inline(always)]
-    fn call_once<B: Backend>(mut self) {
-        let mut states = ParState1600::<B>::default();
-        let lanes = states.len();
-        let out_blocks = self.out_len.div_ceil(RATE).max(1);
-        let mut outputs = vec![[0; RATE]; lanes * out_blocks];
-        let blocks = |message: &M| message.as_ref().len() / RATE + 1;
-
-        for (group, messages) in self.messages.chunks(lanes).enumerate() {
-            let permute = |states: &mut ParState1600<B>| match messages.len() {
-                1 => B::get_f1600()(&mut states[0]),
-                _ => B::get_par_f1600()(states),
-            };
-            // Shorter messages start later, so that all lanes finish absorbing together.
-            for remaining in (1..=messages.iter().map(blocks).max().unwrap_or(0)).rev() {
-                for (state, message) in states.iter_mut().zip(messages) {
-                    if let Some(block) = blocks(message).checked_sub(remaining) {
-                        absorb::<RATE, SUFFIX>(state, message.as_ref(), block);
-                    }
-                }
-                permute(&mut states);
-            }
-            for block in 0..out_blocks {
-                if block > 0 {
-                    permute(&mut states);
-                }
-                for (state, output) in states.iter().zip(outputs.chunks_mut(out_blocks)) {
-                    for (bytes, word) in output[block].as_chunks_mut().0.iter_mut().zip(state) {
-                        *bytes = word.to_le_bytes();
-                    }
+    mut sink: impl FnMut(usize, &[u8]),
+) {
+    let out_words = out_len.div_ceil(WORD);
+    let mut outputs = vec![[0; WORD]; messages.len().min(LANES) * out_words];
+    for (group, messages) in messages.chunks(LANES).enumerate() {
+        let mut sponge = Sponge::absorb(function, messages);
+        sponge.squeeze(out_words, |first_word, block| {
+            for lane in 0..messages.len() {
+                let output = &mut outputs[lane * out_words + first_word..];
+                for (bytes, words) in output.iter_mut().zip(block) {
+                    *bytes = words[lane].to_le_bytes();
                 }
             }
-            for (lane, output) in outputs.chunks(out_blocks).take(messages.len()).enumerate() {
-                (self.sink)(group * lanes + lane, &output.as_flattened()[..self.out_len]);
-            }
+        });
+        for lane in 0..messages.len() {
+            sink(group * LANES + lane, &outputs[lane * out_words..].as_flattened()[..out_len]);
         }
     }
 }
 
-/// Adds block number `block` of the padded message to the state, which block 0 clears first.
-#[inline(always)]
-fn absorb<const RATE: usize, const SUFFIX: u8>(
-    state: &mut State1600,
-    message: &[u8],
-    block: usize,
-) {
-    if block == 0 {
-        state.fill(0);
+/// Hashes up to [`LANES`] messages side by side.
+pub(crate) struct Sponge {
+    states: States,
+    permutation: Permutation,
+    function: Function,
+    used_lanes: usize,
+}
+
+impl Sponge {
+    /// Takes in one message for each lane.
+    pub(crate) fn absorb(function: Function, messages: &[impl AsRef<[u8]>]) -> Self {
+        let mut sponge = Self {
+            states: States::default(),
+            permutation: fastest_permutation(),
+            function,
+            used_lanes: messages.len(),
+        };
+        // The padding takes at least one byte.
+        let block_count = |message: &[u8]| message.len() / function.rate + 1;
+        let most_blocks = messages.iter().map(|message| block_count(message.as_ref())).max();
+        // Shorter messages start later, so that all lanes finish together.
+        for remaining in (1..=most_blocks.unwrap_or(0)).rev() {
+            for (lane, message) in messages.iter().enumerate() {
+                let message = message.as_ref();
+                if let Some(block) = block_count(message).checked_sub(remaining) {
+                    sponge.add_block(lane, message, block);
+                }
+            }
+            sponge.permute();
+        }
+        sponge
     }
-    let rest = &message[block * RATE..];
-    let mut bytes = [0; RATE];
-    if let Some(whole) = rest.first_chunk() {
-        bytes = *whole;
-    } else {
-        bytes[..rest.len()].copy_from_slice(rest);
-        bytes[rest.len()] = SUFFIX;
-        bytes[RATE - 1] |= 0x80;
+
+    /// Calls `sink(first_word, block)` with each block of the first `word_count` words of output.
+    /// Word `first_word + i` of a lane's output is `block[i][lane]`, in little-endian order.
+    pub(crate) fn squeeze(&mut self, word_count: usize, mut sink: impl FnMut(usize, &[Words])) {
+        let block_words = self.function.rate / WORD;
+        for first_word in (0..word_count).step_by(block_words) {
+            if first_word > 0 {
+                self.permute();
+            }
+            let len = block_words.min(word_count - first_word);
+            sink(first_word, &self.states.0[..len]);
+        }
     }
-    for (word, bytes) in state.iter_mut().zip(bytes.as_chunks().0) {
-        *word ^= u64::from_le_bytes(*bytes);
+
+    /// Adds block number `block` of the padded message to a lane.
+    fn add_block(&mut self, lane: usize, message: &[u8], block: usize) {
+        let Function { rate, suffix } = self.function;
+        // A lane that starts late has been permuted with the others.
+        if block == 0 {
+            for words in &mut self.states.0 {
+                words[lane] = 0;
+            }
+        }
+        let rest = &message[block * rate..];
+        let mut padded = [0; MAX_RATE];
+        let bytes = if rest.len() >= rate {
+            &rest[..rate]
+        } else {
+            padded[..rest.len()].copy_from_slice(rest);
+            padded[rest.len()] = suffix;
+            padded[rate - 1] |= 0x80;
+            &padded[..rate]
+        };
+        for (words, bytes) in self.states.0.iter_mut().zip(bytes.as_chunks().0) {
+            words[lane] ^= u64::from_le_bytes(*bytes);
+        }
+    }
+
+    fn permute(&mut self) {
+        (self.permutation.permute)(&mut self.states, self.used_lanes);
     }
 }

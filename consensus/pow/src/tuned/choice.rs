@@ -53,9 +53,9 @@ fn digests_match(kernel: &'static dyn Kernel) -> bool {
 /// Checks the greatest and the least sums that a last layer can have.
 fn extreme_sums_match(kernel: &'static dyn Kernel) -> bool {
     let inputs = Profile::V01.hidden as usize;
-    let layer = Layer::empty(kernel, LayerShape { inputs, outputs: STRIP, shift: None });
+    let shape = LayerShape { inputs, outputs: STRIP, shift: None };
     // Byte 15 is the operand 16.
-    layer.fill(|_, bytes| bytes.fill(15));
+    let layer = Layer::from_bytes(kernel, shape, |_, _| 15);
     [16_i8, -16].into_iter().all(|input| {
         let plain = Scheme::with_levels(0);
         let mut scratch = vec![0; layer.scratch_len(plain, 1)];

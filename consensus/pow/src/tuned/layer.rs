@@ -1,14 +1,15 @@
 //! A layer's weights in panels, and their product with a batch, spread over the rayon pool.
 
-use std::ops::Range;
-use std::sync::OnceLock;
+use std::array::from_fn;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use rayon::prelude::*;
 
 use crate::LayerShape;
 use crate::buffer::{Buffer, HUGE_PAGE};
 use crate::kernel::{Factor, Factors, Kernel, MAX_SPLIT, STRIP, Scheme};
-use crate::weights::row_bytes;
+use crate::sponge::{LANES, SHAKE256, Sponge, WORD, Words};
+use crate::weights::row_messages;
 
 /// The least work, in multiply-accumulates, that is worth handing to another thread.
 const MIN_TASK_MACS: usize = 1 << 19;
@@ -19,17 +20,25 @@ const MIN_TASK_BYTES: usize = 1 << 16;
 /// Rows of a factor that are gathered together.
 const GATHER_ROWS: usize = 32;
 
+/// Takes the bytes that [`LANES`] rows of weights come from, as [`Sponge::squeeze`] gives them.
+type BlockSink<'a> = &'a mut dyn FnMut(usize, &[Words]);
+
 /// One layer's weights, in slabs of at most a huge page.
 pub(super) struct Layer {
     kernel: &'static dyn Kernel,
     pub(super) shape: LayerShape,
     slabs: Vec<OnceLock<Buffer>>,
+    /// The slabs of an earlier epoch, until [`Layer::fill`] overwrites them.
+    old_slabs: Mutex<Vec<Buffer>>,
 }
 
 /// Fills all the layers of an epoch with the weights of its seed.
 pub(super) fn derive_weights(layers: &[Layer], seed: &[u8; 32]) {
     layers.par_iter().enumerate().for_each(|(index, layer)| {
-        layer.fill(|rows, out| row_bytes(seed, index, rows, out));
+        layer.fill(|first_row, sink| {
+            let mut sponge = Sponge::absorb(SHAKE256, &row_messages(seed, index, first_row));
+            sponge.squeeze(layer.shape.inputs / WORD, sink);
+        });
     });
 }
 
@@ -37,25 +46,52 @@ impl Layer {
     /// A layer that has no weights until [`Layer::fill`] returns.
     pub(super) fn empty(kernel: &'static dyn Kernel, shape: LayerShape) -> Self {
         let slabs = (shape.inputs * shape.outputs).div_ceil(HUGE_PAGE);
-        Self { kernel, shape, slabs: (0..slabs).map(|_| OnceLock::new()).collect() }
+        let slabs = (0..slabs).map(|_| OnceLock::new()).collect();
+        Self { kernel, shape, slabs, old_slabs: Mutex::default() }
     }
 
-    /// Packs the weights. `source(rows, out)` must write the bytes that those rows come from.
+    /// Makes the layer empty again, and keeps its memory for the next weights.
+    pub(super) fn clear(&mut self) {
+        self.old_slabs = Mutex::new(self.slabs.iter_mut().filter_map(OnceLock::take).collect());
+    }
+
+    /// A layer for checks and tests. Its weights are the operands of `byte(output, input)`.
+    pub(super) fn from_bytes(
+        kernel: &'static dyn Kernel,
+        shape: LayerShape,
+        byte: impl Fn(usize, usize) -> u8 + Sync,
+    ) -> Self {
+        let word = |row, index| u64::from_le_bytes(from_fn(|i| byte(row, index * WORD + i)));
+        let layer = Self::empty(kernel, shape);
+        layer.fill(|first_row, sink| {
+            let words = |index| from_fn(|lane| word(first_row + lane, index));
+            let block: Vec<Words> = (0..shape.inputs / WORD).map(words).collect();
+            sink(0, &block);
+        });
+        layer
+    }
+
+    /// Packs the weights. `source(first_row, sink)` must give `sink` the whole of [`LANES`] rows.
     ///
     /// Concurrent callers share the work. Each waits only for a slab that another is packing, and
     /// packing waits for nothing, so it is safe to call this from any rayon job.
-    pub(super) fn fill(&self, source: impl Fn(Range<usize>, &mut [u8]) + Sync) {
-        let inputs = self.shape.inputs;
+    fn fill(&self, source: impl Fn(usize, BlockSink<'_>) + Sync) {
         let width = self.kernel.panel_width();
         let slab_outputs = self.shape.outputs / self.slabs.len();
+        let pack_panel = |first_row: usize, panel: &mut [u8]| {
+            for first_output in (0..width).step_by(LANES) {
+                source(first_row + first_output, &mut |first_word, block| {
+                    self.kernel.pack(block, first_output, &mut panel[first_word * WORD * width..]);
+                });
+            }
+        };
         self.slabs.par_iter().enumerate().with_max_len(1).for_each(|(index, slab)| {
             slab.get_or_init(|| {
-                let mut slab = Buffer::zeroed(slab_outputs * inputs);
-                let mut rows = Buffer::zeroed(width * inputs);
-                let firsts = (index * slab_outputs..).step_by(width);
-                for (first, panel) in firsts.zip(slab.chunks_mut(width * inputs)) {
-                    source(first..first + width, &mut rows);
-                    self.kernel.pack(&rows, panel);
+                let old = self.old_slabs.lock().unwrap_or_else(PoisonError::into_inner).pop();
+                let mut slab =
+                    old.unwrap_or_else(|| Buffer::zeroed(slab_outputs * self.shape.inputs));
+                for (number, panel) in slab.chunks_mut(width * self.shape.inputs).enumerate() {
+                    pack_panel(index * slab_outputs + number * width, panel);
                 }
                 slab
             });

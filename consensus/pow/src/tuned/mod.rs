@@ -62,6 +62,22 @@ impl Epoch {
         epoch
     }
 
+    /// Like [`Epoch::shared`] with another seed. If nobody else holds this epoch, the new weights
+    /// take its memory, which spares the system the work of clearing fresh pages.
+    pub fn replace(self: Arc<Self>, seed: [u8; 32]) -> Arc<Self> {
+        if seed == self.seed {
+            return self;
+        }
+        let profile = self.profile;
+        let Some(mut reused) = Arc::into_inner(self) else { return Self::shared(profile, seed) };
+        reused.seed = seed;
+        reused.filled = AtomicBool::new(false);
+        reused.layers.iter_mut().for_each(Layer::clear);
+        let epoch = SHARED.find_or_insert((profile, seed), || reused);
+        epoch.fill();
+        epoch
+    }
+
     fn with_kernel(kernel: &'static dyn Kernel, profile: Profile, seed: [u8; 32]) -> Self {
         let epoch = Self::empty(kernel, profile, seed);
         epoch.fill();

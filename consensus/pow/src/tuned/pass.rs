@@ -5,7 +5,8 @@ use rayon::prelude::*;
 use super::layer::Layer;
 use crate::buffer::Buffer;
 use crate::kernel::{STRIP, Scheme};
-use crate::{Attempt, operand, sponge};
+use crate::sponge::{self, SHAKE256};
+use crate::{Attempt, operand};
 
 /// Attempts that one task hashes, on the way in and on the way out.
 const HASHED_PER_TASK: usize = 64;
@@ -57,10 +58,10 @@ fn write_inputs(attempts: &[Attempt], strip: &mut [u8]) {
     let tasks = attempts.par_chunks(HASHED_PER_TASK);
     tasks.zip(strip.par_chunks_mut(HASHED_PER_TASK * STRIP)).for_each(|(attempts, lines)| {
         let messages: Vec<_> = attempts.iter().map(Attempt::input_message).collect();
-        let lines = &mut lines[..attempts.len() * STRIP];
-        sponge::shake256_into(&messages, lines);
-        for byte in lines.iter_mut() {
-            *byte = operand(*byte).cast_unsigned();
-        }
+        sponge::hash_each(SHAKE256, &messages, STRIP, |row, bytes| {
+            for (input, &byte) in lines[row * STRIP..].iter_mut().zip(bytes) {
+                *input = operand(byte).cast_unsigned();
+            }
+        });
     });
 }

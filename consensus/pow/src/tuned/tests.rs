@@ -101,8 +101,9 @@ fn extreme_operands_neither_saturate_nor_overflow() {
     let operands: Vec<u8> = sums.iter().map(|&sum| requant(sum, 2).cast_unsigned()).collect();
 
     for kernel in kernels() {
-        let layer = Layer::empty(kernel, LayerShape { inputs, outputs, shift: Some(2) });
-        layer.fill(|rows, out| out.copy_from_slice(&right[rows.start * inputs..rows.end * inputs]));
+        let shape = LayerShape { inputs, outputs, shift: Some(2) };
+        let layer =
+            Layer::from_bytes(kernel, shape, |output, input| right[output * inputs + input]);
         for levels in 0..=2 {
             let scheme = Scheme::with_levels(levels);
             let mut scratch = vec![0; layer.scratch_len(scheme, rows)];

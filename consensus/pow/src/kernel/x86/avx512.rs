@@ -6,7 +6,8 @@ use std::mem::transmute;
 
 use super::shared;
 use crate::kernel::Kernel;
-use crate::kernel::simd::{MAX_WIDTH, STEP, Simd, Square};
+use crate::kernel::simd::{MAX_WIDTH, STEP, Simd, WordHalves};
+use crate::sponge::Words;
 
 /// Only [`detect`] makes one.
 #[derive(Clone, Copy)]
@@ -116,9 +117,9 @@ impl<const VNNI: bool> Simd for Avx512<VNNI> {
     }
 
     #[inline(always)]
-    fn transpose(self, rows: Square) -> Square {
+    fn split_words(self, words: &Words) -> WordHalves {
         // SAFETY: `self` proves that the CPU has AVX2.
-        unsafe { shared::transpose(rows) }
+        unsafe { shared::split_words(words) }
     }
 
     #[inline(always)]

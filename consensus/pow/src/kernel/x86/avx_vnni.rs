@@ -4,7 +4,8 @@ use std::arch::x86_64::*;
 
 use super::shared;
 use crate::kernel::Kernel;
-use crate::kernel::simd::{MAX_WIDTH, STEP, Simd, Square};
+use crate::kernel::simd::{MAX_WIDTH, STEP, Simd, WordHalves};
+use crate::sponge::Words;
 
 /// Only [`detect`] makes one.
 #[derive(Clone, Copy)]
@@ -68,9 +69,9 @@ impl Simd for AvxVnni {
     }
 
     #[inline(always)]
-    fn transpose(self, rows: Square) -> Square {
+    fn split_words(self, words: &Words) -> WordHalves {
         // SAFETY: `self` proves that the CPU has AVX2.
-        unsafe { shared::transpose(rows) }
+        unsafe { shared::split_words(words) }
     }
 
     #[inline(always)]

@@ -3,7 +3,8 @@
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
-use crate::kernel::simd::{MAX_WIDTH, STEP, Square};
+use crate::kernel::simd::{MAX_WIDTH, STEP, WordHalves};
+use crate::sponge::Words;
 
 /// Whether the CPU has what the helpers below use.
 pub(super) fn has_avx2_and_aes() -> bool {
@@ -24,29 +25,19 @@ pub(super) fn store_256([low, high]: [__m256i; 2]) -> [i32; MAX_WIDTH] {
     unsafe { transmute([low, high, low, high]) }
 }
 
-/// Transposes 32-bit elements by interleaving 32, then 64, then 128 bits.
+/// The low halves of eight words, and their high halves.
 #[inline]
 #[target_feature(enable = "avx2")]
-pub(super) fn transpose(rows: Square) -> Square {
+pub(super) fn split_words(words: &Words) -> WordHalves {
     // SAFETY: the sizes are equal, and any bytes are a valid vector.
-    let a = unsafe { transmute::<Square, [__m256i; 8]>(rows) };
-    let mut b = a;
-    let mut c = a;
-    let mut d = a;
-    for i in [0, 2, 4, 6] {
-        b[i] = _mm256_unpacklo_epi32(a[i], a[i + 1]);
-        b[i + 1] = _mm256_unpackhi_epi32(a[i], a[i + 1]);
-    }
-    for (i, to) in [(0, 0), (1, 2), (4, 4), (5, 6)] {
-        c[to] = _mm256_unpacklo_epi64(b[i], b[i + 2]);
-        c[to + 1] = _mm256_unpackhi_epi64(b[i], b[i + 2]);
-    }
-    for i in 0..4 {
-        d[i] = _mm256_permute2x128_si256::<0x20>(c[i], c[i + 4]);
-        d[i + 4] = _mm256_permute2x128_si256::<0x31>(c[i], c[i + 4]);
-    }
+    let [first, second] = unsafe { transmute::<Words, [__m256i; 2]>(*words) };
+    let low_halves_first = _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7);
+    let first = _mm256_permutevar8x32_epi32(first, low_halves_first);
+    let second = _mm256_permutevar8x32_epi32(second, low_halves_first);
+    let low = _mm256_permute2x128_si256::<0x20>(first, second);
+    let high = _mm256_permute2x128_si256::<0x31>(first, second);
     // SAFETY: the sizes are equal, and any bytes are valid integers.
-    unsafe { transmute(d) }
+    unsafe { transmute([low, high]) }
 }
 
 /// Requantizes 16 sums, with the last round of AES as the S-box.
