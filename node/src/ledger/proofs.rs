@@ -107,10 +107,11 @@ impl Proofs {
         let mut spare = self.spare.lock();
         let seed = self.params.epoch_seed(&anchor);
         if spare.epoch.as_ref().is_none_or(|epoch| epoch.seed() != seed) {
-            spare.epoch = None;
             if let Some(wasted_at) = spare.wasted_at.take() {
                 std::thread::sleep(COOLDOWN.saturating_sub(wasted_at.elapsed()));
             }
+            // A resync comes here for every epoch, so the new weights take the old ones' memory.
+            spare.epoch = spare.epoch.take().map(|old| old.replace(seed));
         }
         let results =
             zpu_consensus::prove(&self.params, spare.epoch.insert(self.weights(&anchor)), headers);
