@@ -4,12 +4,9 @@
 //! clients can take a file that they need. The servers divide the rest. A server that has used up its
 //! share refuses the newest client, and goes on serving the others.
 
-use std::{io, sync::Arc};
+use std::sync::Arc;
 
-use tokio::{
-    net::TcpStream,
-    sync::{OwnedSemaphorePermit, Semaphore},
-};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use zpu_p2p::limits::{MAX_INBOUND_SOCKETS, OUTBOUND_SOCKETS};
 
 const MIB: usize = 1 << 20;
@@ -25,9 +22,6 @@ const API_CONNECTIONS: usize = 1024;
 /// A browser keeps one connection for a page's events, and opens others for moments.
 const EXPLORER_CONNECTIONS: usize = 3072;
 const RIG_CONNECTIONS: usize = 4096;
-
-/// What the kernel may hold of a client's reply before it has sent it. Left alone, it takes 4 MB.
-const UNSENT_IN_KERNEL: u32 = 16 << 10;
 
 /// A server that runs only if the operator asks for it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -162,16 +156,6 @@ impl FileShare {
             _common: self.common.clone().try_acquire_owned().ok()?,
         })
     }
-}
-
-/// Keeps the bytes that a client has not taken in the node's own buffers, where they are counted.
-pub(crate) fn limit_unsent_bytes(socket: &TcpStream) -> io::Result<()> {
-    let socket = socket2::SockRef::from(socket);
-    #[cfg(target_os = "linux")]
-    return socket.set_tcp_notsent_lowat(UNSENT_IN_KERNEL);
-    // This also bounds the bytes in flight, so it must be larger.
-    #[cfg(not(target_os = "linux"))]
-    return socket.set_send_buffer_size(8 * UNSENT_IN_KERNEL as usize);
 }
 
 #[cfg(test)]

@@ -25,6 +25,7 @@ mod services;
 mod settings;
 mod shell;
 pub mod snapshots;
+mod sockets;
 mod stop;
 mod submitter;
 mod supervisor;

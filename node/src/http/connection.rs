@@ -22,7 +22,7 @@ use tokio::{
 use tower::ServiceExt;
 
 use super::{extract::PATIENCE, replies::Replies, web_servers::Ends};
-use crate::budget::limit_unsent_bytes;
+use crate::sockets::limit_unsent_bytes;
 
 /// A request's line and headers must fit in this. It also bounds the events that wait to be sent.
 const BUFFER_SIZE: usize = 16 << 10;

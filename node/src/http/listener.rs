@@ -5,12 +5,11 @@ use std::{
     io::{self, Write},
     net::{IpAddr, SocketAddr},
     sync::Arc,
-    time::Duration,
 };
 
 use axum::Router;
 use parking_lot::Mutex;
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::net::{TcpListener, TcpStream};
 use zpu_api::{ErrorCode, ErrorDetail, ErrorReply};
 use zpu_support::bucket::client_of;
 
@@ -18,7 +17,10 @@ use super::{
     connection,
     replies::{Memory, Replies},
 };
-use crate::budget::{FileShare, HttpShare, OpenFile};
+use crate::{
+    budget::{FileShare, HttpShare, OpenFile},
+    sockets,
+};
 
 /// A client on another machine gets one part in this many of the connections.
 const SHARES: usize = 8;
@@ -26,8 +28,6 @@ const SHARES: usize = 8;
 const UNSENT_OF_ONE_CLIENT: usize = 8 << 20;
 /// Connections that may wait to be accepted, as when every open page comes back after a restart.
 const BACKLOG: u32 = 1024;
-/// The wait after a connection could not be accepted.
-const RETRY: Duration = Duration::from_millis(100);
 
 /// A bound port, and what its clients may use.
 pub(crate) struct Listener {
@@ -63,12 +63,10 @@ impl Listener {
         share: HttpShare,
         proxies: Vec<IpAddr>,
     ) -> io::Result<Self> {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        socket.set_reuseaddr(true)?;
-        socket.bind(address)?;
+        let socket = sockets::listen(address, BACKLOG)?;
         let replies = Replies::new(&share);
         let places = Places { files: share.connections, proxies, clients: Mutex::default() };
-        Ok(Self { socket: socket.listen(BACKLOG)?, places: Arc::new(places), replies })
+        Ok(Self { socket, places: Arc::new(places), replies })
     }
 
     pub(crate) fn address(&self) -> io::Result<SocketAddr> {
@@ -78,10 +76,7 @@ impl Listener {
     /// Serves `router` for good. Each request has the extensions `ConnectInfo`, `Ends` and [`Replies`].
     pub(super) async fn serve(self, router: Router) {
         loop {
-            let Ok((socket, from)) = self.socket.accept().await else {
-                tokio::time::sleep(RETRY).await;
-                continue;
-            };
+            let (socket, from) = sockets::accept(&self.socket).await;
             let Some(place) = self.places.take(from.ip()) else {
                 tracing::debug!(%from, "refused an HTTP connection: too many are open");
                 turn_away(socket);

@@ -1,11 +1,11 @@
 //! Starts the Stratum server, and accepts its connections.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{net::SocketAddr, sync::Arc};
 
 use anyhow::Context;
 use parking_lot::Mutex;
 use tokio::{
-    net::{TcpListener, TcpSocket},
+    net::TcpListener,
     sync::{Semaphore, watch},
 };
 
@@ -15,17 +15,18 @@ use super::{
     verifier::ShareVerifier,
 };
 use crate::{
-    budget::{FileShare, limit_unsent_bytes},
+    budget::FileShare,
     chain::ChainReader,
     mining::{
         farm::{Farm, MAX_RIGS},
         source::WorkSource,
     },
+    sockets,
     supervisor::Supervisor,
 };
 
-/// The wait after a connection could not be accepted.
-const RETRY: Duration = Duration::from_millis(100);
+/// After a restart every rig comes back at once, so all of them may wait to be accepted.
+const BACKLOG: u32 = MAX_RIGS as u32;
 
 /// Starts serving, and says where.
 pub(crate) fn start(
@@ -41,7 +42,7 @@ pub(crate) fn start(
         Box::leak(Box::new(builder.worker_threads(2).thread_name("stratum").enable_all().build()?));
     let supervisor = supervisor.on(runtime.handle().clone());
     let _inside = runtime.enter();
-    let listener = listen(config.address).with_context(|| {
+    let listener = sockets::listen(config.address, BACKLOG).with_context(|| {
         format!("cannot serve Stratum on {} (choose another port with --stratum)", config.address)
     })?;
     let address = listener.local_addr()?;
@@ -67,14 +68,6 @@ pub(crate) fn start(
     Ok(address)
 }
 
-/// After a restart every rig comes back at once, so all of them may queue.
-fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.set_reuseaddr(true)?;
-    socket.bind(address)?;
-    socket.listen(MAX_RIGS as u32)
-}
-
 async fn accept(
     listener: TcpListener,
     files: FileShare,
@@ -82,10 +75,7 @@ async fn accept(
     supervisor: Supervisor,
 ) {
     loop {
-        let Ok((socket, from)) = listener.accept().await else {
-            tokio::time::sleep(RETRY).await;
-            continue;
-        };
+        let (socket, from) = sockets::accept(&listener).await;
         let Some(file) = files.take() else {
             connection::turn_away(socket);
             continue;
@@ -95,7 +85,7 @@ async fn accept(
             connection::turn_away(socket);
             continue;
         };
-        limit_unsent_bytes(&socket).ok();
+        sockets::limit_unsent_bytes(&socket).ok();
         let server = server.clone();
         supervisor.short_task("stratum-rig", async move {
             connection::serve(&server, socket, from.ip(), prefix).await;
