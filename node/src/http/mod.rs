@@ -35,6 +35,7 @@ mod summary;
 mod tips;
 mod web;
 mod web_servers;
+mod work;
 
 pub(crate) use self::{
     api::{Api, Limits},

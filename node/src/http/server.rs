@@ -21,7 +21,7 @@ use super::{
     listener::Listener,
     mempool, metrics, mining, payments, peers, regtest, reorganisations,
     replies::report_in_turn,
-    reservations, spec, statistics, status, tips, web,
+    reservations, spec, statistics, status, tips, web, work,
 };
 
 /// The largest block in hex, and room for the JSON around it.
@@ -80,8 +80,8 @@ fn all_routes(audience: Audience, params: &Params) -> Routes<Arc<Api>> {
         .with(Private, routes!(metrics::metrics).layer(from_fn(report_in_turn)))
         .with(Private, routes!(mining::mining).layer(from_fn(report_in_turn)))
         // Work for visitors would push the templates of the node's own miners out of memory.
-        .with(Private, routes!(mining::work))
-        .with(Private, routes!(mining::submit))
+        .with(Private, routes!(work::work))
+        .with(Private, routes!(work::submit))
         // Unlike a peer's, this block is stored on any branch, however light.
         .with(Private, submit_block)
         .with(Operator, routes!(mining::pause))
