@@ -106,11 +106,12 @@ fn padded(ip: IpAddr) -> [u8; 16] {
     }
 }
 
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(target_os = "linux")]
+#[cfg(test)]
 mod tests {
-    use std::net::{TcpListener, TcpStream};
+    use std::net::{SocketAddr, TcpListener, TcpStream};
 
-    use super::*;
+    use super::{Ends, WebServers, client_user_id};
 
     #[test]
     fn a_connection_is_traced_to_the_account_that_made_it() {
