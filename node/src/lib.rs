@@ -4,6 +4,8 @@
 //! when its work is done, so that a simulator can drive them. They compute on thread pools.
 //! Everything else is reached through [`main`].
 
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod allocator;
 mod background;
 mod budget;
 mod chain;
@@ -31,6 +33,8 @@ mod submitter;
 mod supervisor;
 mod system;
 
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+pub use allocator::fix_allocator_thresholds;
 pub use chain::{Chain, ImportError, PinSettings, PinsError};
 pub use cli::main;
 pub use ledger::{ChainError, Placement, Snapshot, Tuning};

@@ -1,13 +1,10 @@
 //! `zpu-node`.
 
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-mod allocator;
-
 use std::process::ExitCode;
 
 fn main() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    allocator::fix_thresholds();
+    zpu_node::fix_allocator_thresholds();
     let code = zpu_node::main();
     // An `ExitCode` does not tell its number, and can only be compared.
     let status = (0..=2).find(|&status| code == ExitCode::from(status)).unwrap_or(1);

@@ -1,4 +1,4 @@
-//! Keeps the data folder's side files up to date while the node runs.
+//! The periodic work of a running node: saving its side files, and tidying its tables and its memory.
 
 use std::{sync::Arc, time::Duration};
 
@@ -26,7 +26,7 @@ pub(super) struct Savers {
     pub(super) peers: Saver,
 }
 
-/// Starts every periodic task of the data folder.
+/// Starts every periodic task.
 pub(super) fn start(parts: &Parts<'_>, handles: &Handles) -> Savers {
     let Parts { settings, folder, chain, farm, supervisor, .. } = parts;
     let (mempool, mempool_requests) = saver::channel();
@@ -38,6 +38,8 @@ pub(super) fn start(parts: &Parts<'_>, handles: &Handles) -> Savers {
         keep_farm(farm.clone(), folder.clone(), handles.chain.clone(), handles.work.clone());
     supervisor.task("farm-file", accounts);
     supervisor.task("tables", merge_small_tables(chain.clone()));
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    supervisor.task("memory", release_free_memory());
     if let Some(time) = settings.test_hooks.skip_ms_per_block.map(Duration::from_millis) {
         supervisor.task("pace", skip_time_at_each_tip(chain.clone(), time));
     }
@@ -70,6 +72,15 @@ async fn merge_small_tables(chain: Arc<Chain>) {
             }
         })
         .await;
+    }
+}
+
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+async fn release_free_memory() {
+    const INTERVAL: Duration = Duration::from_secs(60);
+    loop {
+        pace::sleep(INTERVAL).await;
+        blocking(crate::allocator::release_free_pages).await;
     }
 }
 
