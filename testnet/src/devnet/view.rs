@@ -149,16 +149,17 @@ impl View {
     }
 }
 
+/// How many of the running nodes have the heaviest tip. One that does not answer is still running.
 fn agreement(states: &[State]) -> String {
     let statuses = || states.iter().filter_map(State::status);
     let Some(best) = statuses().max_by_key(|status| status.total_work) else {
         return "no node answers".into();
     };
     let agreeing = statuses().filter(|status| status.best_hash == best.best_hash).count();
-    let all = states.len();
+    let running = states.iter().filter(|state| !matches!(state, State::Ended(_))).count();
     let tip = best.best_hash;
     let difficulty = best.difficulty;
-    format!("{agreeing} of {all} at {tip:.8}, difficulty {difficulty}")
+    format!("{agreeing} of {running} at {tip:.8}, difficulty {difficulty}")
 }
 
 /// Each line with its style.
@@ -220,4 +221,35 @@ fn redraw(lines: &[(&str, String)], drawn: usize, colour: bool) -> usize {
     // A closed terminal also sends the SIGHUP that stops the network.
     let _ = write!(io::stdout(), "{frame}\x1b[J").and_then(|()| io::stdout().flush());
     lines.len()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::ExitStatus;
+
+    use serde_json::json;
+    use zpu_consensus::Hash;
+
+    use super::*;
+
+    fn answered() -> State {
+        let hash = Hash([0xab; 32]);
+        let status = json!({
+            "version": "", "chain": "dev", "genesis_hash": hash, "pow_profile": "dev",
+            "block_time_s": 1.0, "height": 1, "best_hash": hash, "state_root": hash,
+            "total_work": "20", "difficulty": "10", "tip_age_s": 0.0, "sync": "synced", "peers": 1,
+            "peer_id": "", "listen_addrs": [], "reachable": "unknown", "mining": false, "mempool": 0,
+        });
+        State::Answered(serde_json::from_str(&status.to_string()).unwrap())
+    }
+
+    #[test]
+    fn a_node_that_has_ended_is_not_counted_and_a_silent_one_is() {
+        let ended = State::Ended(ExitStatus::default());
+        assert_eq!(
+            agreement(&[answered(), answered(), ended]),
+            "2 of 2 at abababab, difficulty 10"
+        );
+        assert_eq!(agreement(&[answered(), State::Silent]), "1 of 2 at abababab, difficulty 10");
+    }
 }
