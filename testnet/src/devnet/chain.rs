@@ -3,17 +3,12 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
-use zpu_api::{SpecUrl, Trust};
+use zpu_api::{MAX_SPEC_SIZE, SpecUrl, Trust};
 use zpu_consensus::{Address, ChainSpec, Params};
 use zpu_genesis::{DEV_ACCOUNTS, dev_key};
-use zpu_support::{
-    file::{self, MIB},
-    secret::hide_password,
-    text::nearest,
-};
+use zpu_support::{file, secret::hide_password, text::nearest};
 
 const BUILT_IN: [&str; 3] = ["dev", "regtest", "testnet"];
-const MAX_SPEC_SIZE: u64 = 64 * MIB;
 
 /// The built-in chain `name`, or the spec at that URL, or in that file relative to `folder`.
 ///
@@ -57,4 +52,18 @@ pub(super) fn has_dev_accounts(params: &Params) -> bool {
 /// Miners are paid to keys past the funded ones, so that only payments move those balances.
 pub(super) fn coinbase(node: usize) -> Address {
     dev_key(DEV_ACCOUNTS + node as u32).address()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_spec_that_is_too_large_for_a_node_is_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let spec = std::fs::File::create(folder.path().join("spec.toml")).unwrap();
+        spec.set_len(MAX_SPEC_SIZE + 1).unwrap();
+        let error = read("spec.toml", folder.path()).err().unwrap().to_string();
+        assert!(error.contains("too large, above 16 MiB"), "{error}");
+    }
 }

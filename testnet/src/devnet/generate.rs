@@ -10,13 +10,11 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 use serde_json::json;
+use zpu_api::MAX_SPEC_SIZE;
 use zpu_consensus::{Address, Block, ChainSpec, Entry, Hash, Params, SecretKey, Terms};
 use zpu_genesis::{DEV_ACCOUNTS, dev_key};
 use zpu_storage::chain_file::{self, Reader};
-use zpu_support::{
-    file::{MIB, read},
-    time::unix_ms,
-};
+use zpu_support::{file::read, time::unix_ms};
 
 use super::{
     output::{Report, log},
@@ -30,7 +28,6 @@ const MAX_BLOCKS: u64 = 50_000_000;
 /// Enough for a transfer in each of the most blocks; 16,384 of these sum to less than 2^62.
 const SENDER_BALANCE: u64 = 100_000_000_000_000;
 const NAME: &str = "generated";
-const MAX_SPEC_SIZE: u64 = 16 * MIB;
 const AMOUNT: u64 = 1000;
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 
