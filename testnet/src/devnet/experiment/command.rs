@@ -13,7 +13,7 @@ use super::{miners, runner::Runner, set_up::STEWARD_LOG_FILE};
 use crate::devnet::{
     interrupt::Interrupts,
     output::{Report, log},
-    report::{self, Summary},
+    report,
     scenario::{self, Scenario},
     view::View,
 };
@@ -61,19 +61,17 @@ impl Prepared {
         let Some(out) = &self.out else { return Ok(report::outline(scenario)) };
         let interrupts = Interrupts::catch()?;
         let logs = out.join("logs");
+        let cannot_write = || format!("cannot write to {}", out.display());
         // A folder that cannot be written must not show itself only after an hour's run.
-        fs::create_dir_all(&logs)
-            .and_then(|()| tempfile::tempfile_in(out))
-            .with_context(|| format!("cannot write to {}", out.display()))?;
+        fs::create_dir_all(&logs).with_context(cannot_write)?;
+        tempfile::tempfile_in(out).with_context(cannot_write)?;
         let data = TempDir::with_prefix("zpu-devnet-").context("cannot make a temporary folder")?;
 
         log(&format!("starting {} nodes on {} links", scenario.nodes.len(), scenario.links.len()));
         let record = Runner::new(scenario, &interrupts, View::new(format))?.run(data.path());
 
-        let summary = Summary::new(scenario, &record);
-        report::write_files(out, scenario, &record, &summary)
-            .and_then(|()| keep_logs(scenario, data.path(), &logs).map_err(Into::into))
-            .with_context(|| format!("cannot write to {}", out.display()))?;
+        let summary = report::write_files(out, scenario, &record).with_context(cannot_write)?;
+        keep_logs(scenario, data.path(), &logs).with_context(cannot_write)?;
         let mut lines = summary.findings();
         lines.push(format!("The report is {}", out.join(report::PAGE).display()));
         Ok(Report {

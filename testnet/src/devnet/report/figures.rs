@@ -19,7 +19,7 @@ pub(super) struct FoundBlock<'a> {
     /// The time until half of the nodes that were running had it, if they ever did.
     pub(super) to_half_ms: Option<u64>,
     /// The same for nine tenths.
-    pub(super) to_most_ms: Option<u64>,
+    pub(super) to_nine_tenths_ms: Option<u64>,
 }
 
 /// The nodes that ran until the end.
@@ -60,7 +60,7 @@ pub(super) fn found_blocks(record: &Record) -> Vec<FoundBlock<'_>> {
             miner: miners.get(&block.miner).copied(),
             is_on_best_chain: best_chain.contains(&block.hash),
             to_half_ms: delays.to_reach(5),
-            to_most_ms: delays.to_reach(9),
+            to_nine_tenths_ms: delays.to_reach(9),
         });
     }
     found.sort_by_key(|found| (found.found_ms, found.block.height));
@@ -130,8 +130,8 @@ mod tests {
         spread(&mut record, 1, 0, &[(0, 1000), (1, 1200), (2, 1400), (3, 1600), (4, 5100)]);
         spread(&mut record, 2, 1, &[(3, 6000), (2, 6100), (1, 6300)]);
         let found = found_blocks(&record);
-        assert_eq!([found[0].to_half_ms, found[0].to_most_ms], [Some(200), Some(600)]);
-        assert_eq!([found[1].to_half_ms, found[1].to_most_ms], [Some(300), None]);
+        assert_eq!([found[0].to_half_ms, found[0].to_nine_tenths_ms], [Some(200), Some(600)]);
+        assert_eq!([found[1].to_half_ms, found[1].to_nine_tenths_ms], [Some(300), None]);
         assert_eq!(found[1].miner, Some(3));
     }
 

@@ -7,7 +7,11 @@ use serde::Serialize;
 use zpu_consensus::Hash;
 use zpu_support::durable;
 
-use super::{figures, page, summary::Summary};
+use super::{
+    figures::{self, FoundBlock},
+    page,
+    summary::Summary,
+};
 use crate::devnet::{
     record::{Clock, Record},
     scenario::Scenario,
@@ -47,23 +51,22 @@ struct Row<'a> {
     payments: u64,
 }
 
-pub(crate) fn write_files(
-    out: &Path,
-    scenario: &Scenario,
-    record: &Record,
-    summary: &Summary,
-) -> Result<()> {
-    durable::replace(&out.join(BLOCKS), &blocks_csv(scenario, record)?)?;
-    durable::replace(&out.join(SUMMARY), &serde_json::to_vec_pretty(summary)?)?;
-    durable::replace(&out.join(PAGE), page::render(scenario, record, summary).as_bytes())?;
-    Ok(())
+/// Works out the results of a run, writes them into the folder `out`, and returns their summary.
+pub(crate) fn write_files(out: &Path, scenario: &Scenario, record: &Record) -> Result<Summary> {
+    let found = figures::found_blocks(record);
+    let summary = Summary::new(scenario, record, &found);
+    let page = page::render(scenario, record, &found, &summary);
+    durable::replace(&out.join(BLOCKS), &blocks_csv(scenario, record, &found)?)?;
+    durable::replace(&out.join(SUMMARY), &serde_json::to_vec_pretty(&summary)?)?;
+    durable::replace(&out.join(PAGE), page.as_bytes())?;
+    Ok(summary)
 }
 
-fn blocks_csv(scenario: &Scenario, record: &Record) -> Result<Vec<u8>> {
+fn blocks_csv(scenario: &Scenario, record: &Record, blocks: &[FoundBlock]) -> Result<Vec<u8>> {
     let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(Vec::new());
     writer.write_record(COLUMNS)?;
     let name = |node: usize| scenario.nodes[node].name.as_str();
-    for found in figures::found_blocks(record) {
+    for found in blocks {
         for (&node, arrival) in &record.arrivals[&found.block.hash] {
             writer.serialize(Row {
                 hash: found.block.hash,

@@ -12,5 +12,4 @@ mod summary;
 pub(crate) use self::{
     files::{FILES, PAGE, write_files},
     outline::outline,
-    summary::Summary,
 };

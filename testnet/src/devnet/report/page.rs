@@ -1,6 +1,7 @@
 //! `report.html`: one file with no script, which loads nothing.
 
 use super::{
+    figures::FoundBlock,
     html::{escape, or_dash, percent, table},
     outline,
     plot::TimeAxis,
@@ -15,13 +16,18 @@ use crate::devnet::{
 const STYLE: &str = include_str!("style.css");
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
 
-pub(super) fn render(scenario: &Scenario, record: &Record, summary: &Summary) -> String {
+pub(super) fn render(
+    scenario: &Scenario,
+    record: &Record,
+    found: &[FoundBlock],
+    summary: &Summary,
+) -> String {
     let time = TimeAxis {
         seconds: summary.seconds,
         events_s: summary.events.iter().map(|event| event.at_s).collect(),
     };
     let plots: String =
-        plots::all(scenario, record).iter().map(|plot| plot.render(&time)).collect();
+        plots::all(scenario, record, found).iter().map(|plot| plot.render(&time)).collect();
     let name = escape(&scenario.name);
     let sections = [
         heading(scenario, summary),

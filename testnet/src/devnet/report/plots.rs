@@ -1,7 +1,7 @@
 //! What each plot of the report shows.
 
 use super::{
-    figures::{self, FoundBlock},
+    figures::FoundBlock,
     plot::{Plot, Series, Shape},
     summary::seconds_into,
 };
@@ -10,8 +10,7 @@ use crate::devnet::{record::Record, scenario::Scenario};
 /// The time of one block says little, so it is also shown as a mean over this many.
 const MEAN_OF_BLOCKS: usize = 10;
 
-pub(super) fn all(scenario: &Scenario, record: &Record) -> Vec<Plot> {
-    let found = figures::found_blocks(record);
+pub(super) fn all(scenario: &Scenario, record: &Record, found: &[FoundBlock]) -> Vec<Plot> {
     let (best, stale): (Vec<_>, Vec<_>) = found.iter().partition(|found| found.is_on_best_chain);
     vec![
         heights(scenario, record),
@@ -95,7 +94,11 @@ fn spreading(record: &Record, best: &[&FoundBlock]) -> Plot {
         least_top: 5.0,
         series: vec![
             series("half", Shape::Dots, by_block(record, best, |found| found.to_half_ms)),
-            series("nine tenths", Shape::Dots, by_block(record, best, |found| found.to_most_ms)),
+            series(
+                "nine tenths",
+                Shape::Dots,
+                by_block(record, best, |found| found.to_nine_tenths_ms),
+            ),
         ],
     }
 }

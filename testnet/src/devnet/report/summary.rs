@@ -100,16 +100,13 @@ pub(super) struct MachineSummary {
 }
 
 impl Summary {
-    pub(crate) fn new(scenario: &Scenario, record: &Record) -> Self {
-        let found = figures::found_blocks(record);
+    pub(super) fn new(scenario: &Scenario, record: &Record, found: &[FoundBlock]) -> Self {
         let best_chain: Vec<_> = found.iter().filter(|found| found.is_on_best_chain).collect();
         let best_hash = figures::best_tip(record);
         let names: Vec<&str> = scenario.nodes.iter().map(|node| node.name.as_str()).collect();
-        let nodes: Vec<_> = (0..names.len())
-            .map(|node| summarise_node(record, &found, node, names[node]))
-            .collect();
-        let miners =
-            (0..names.len()).map(|node| summarise_miner(record, &found, node, names[node]));
+        let nodes: Vec<_> =
+            (0..names.len()).map(|node| summarise_node(record, found, node, names[node])).collect();
+        let miners = (0..names.len()).map(|node| summarise_miner(record, found, node, names[node]));
         let machine = summarise_machine(&record.machine);
         let doubts = doubts(record, &machine, &names);
         let stale = found.len() - best_chain.len();
@@ -134,7 +131,9 @@ impl Summary {
             payments: best_chain.iter().map(|found| found.block.transaction_count).sum(),
             block_time_s: chain_ms.and_then(|ms| ratio(ms as f64 / 1000.0, best_chain.len())),
             to_half_ms: median(best_chain.iter().filter_map(|found| found.to_half_ms)),
-            to_nine_tenths_ms: median(best_chain.iter().filter_map(|found| found.to_most_ms)),
+            to_nine_tenths_ms: median(
+                best_chain.iter().filter_map(|found| found.to_nine_tenths_ms),
+            ),
             reorganisations: nodes.iter().map(|node| node.reorganisations).sum(),
             deepest_reorganisation: nodes
                 .iter()
