@@ -233,10 +233,11 @@ fn run(launch: &Launch, before: &Announcement) -> Result<Child> {
     let listen = before.listen_addrs.iter().filter_map(|address| address.split("/p2p/").next());
     let listen = listen.collect::<Vec<_>>().join(",");
     let mut command = launch.command();
-    for (flag, address) in
-        [("--listen", &*listen), ("--api", before.api.trim_start_matches("http://"))]
-    {
-        if !launch.args.iter().any(|arg| arg.to_string_lossy().split('=').next() == Some(flag)) {
+    let api = before.api.trim_start_matches("http://");
+    for (flag, address) in [("--listen", listen.as_str()), ("--api", api)] {
+        let is_given =
+            launch.args.iter().any(|arg| arg.to_string_lossy().split('=').next() == Some(flag));
+        if !is_given {
             command.args([flag, if address.is_empty() { FREE_PORT } else { address }]);
         }
     }

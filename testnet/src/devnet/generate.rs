@@ -1,4 +1,4 @@
-//! `zpu-devnet generate`.
+//! `zpu-devnet generate`: writes a valid chain at difficulty 1, and its spec, for benchmarks.
 
 use std::{
     fs::{self, File},
@@ -25,7 +25,8 @@ use crate::{FEE, head::Head};
 /// September 2001, which leaves room in the past for the longest chain.
 const GENESIS_TIMESTAMP_MS: u64 = 1_000_000_000_000;
 const MAX_BLOCKS: u64 = 50_000_000;
-/// Enough for a transfer in each of the most blocks; 16,384 of these sum to less than 2^62.
+/// It pays for one transfer in each of [`MAX_BLOCKS`]. The balances of 16,384 senders, which fill a
+/// block, sum to less than 2^62.
 const SENDER_BALANCE: u64 = 100_000_000_000_000;
 const NAME: &str = "generated";
 const AMOUNT: u64 = 1000;
@@ -68,9 +69,11 @@ pub(super) fn run(args: &Args) -> Result<Report> {
         fs::rename(&partial, &chain)?;
         Ok(tip)
     };
-    let tip = write()
-        .inspect_err(|_| drop(fs::remove_file(&partial)))
-        .with_context(|| format!("cannot write to {}", args.out.display()))?;
+    let written = write();
+    if written.is_err() {
+        fs::remove_file(&partial).ok();
+    }
+    let tip = written.with_context(|| format!("cannot write to {}", args.out.display()))?;
 
     let transactions = args.blocks * u64::from(args.transactions);
     let elapsed_s = start.elapsed().as_secs_f64();

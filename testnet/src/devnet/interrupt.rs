@@ -22,6 +22,11 @@ impl Interrupts {
         Ok(Self(receiver))
     }
 
+    /// Fails if a signal has come.
+    pub(super) fn check(&self) -> Result<()> {
+        self.pause(Duration::ZERO)
+    }
+
     /// Waits for this long, and fails if a signal comes or has come.
     pub(super) fn pause(&self, time: Duration) -> Result<()> {
         match self.0.recv_timeout(time) {

@@ -133,7 +133,7 @@ impl Relay {
 
 struct Packet {
     arrives_at: Instant,
-    /// None at the end of the stream, which takes as long to arrive.
+    /// It is empty for the end of the stream, which is delayed like any bytes.
     bytes: Vec<u8>,
 }
 
@@ -152,15 +152,16 @@ impl Direction {
 
     async fn carry(&self, from: OwnedReadHalf, to: OwnedWriteHalf) {
         let (departures, arrivals) = mpsc::channel(MAX_IN_FLIGHT);
-        tokio::join!(self.take(from, departures), self.deliver(arrivals, to));
+        tokio::join!(self.read_packets(from, departures), self.write_packets(arrivals, to));
     }
 
-    async fn take(&self, mut from: OwnedReadHalf, departures: mpsc::Sender<Packet>) {
+    /// Reads from the sender no faster than the bandwidth allows, and gives each packet its time.
+    async fn read_packets(&self, mut from: OwnedReadHalf, departures: mpsc::Sender<Packet>) {
         let size = self.quality.bandwidth.map_or(MAX_PACKET, |speed| speed.bytes_in(PACKET_TIME));
         let mut buffer = vec![0; size.min(MAX_PACKET)];
         loop {
             let length = from.read(&mut buffer).await.unwrap_or(0);
-            let sent_at = self.book(length);
+            let sent_at = self.reserve(length);
             let packet =
                 Packet { arrives_at: sent_at + self.quality.delay, bytes: buffer[..length].into() };
             if departures.send(packet).await.is_err() || length == 0 {
@@ -170,8 +171,8 @@ impl Direction {
         }
     }
 
-    /// Books the link for so many bytes, and says when the last of them will have left.
-    fn book(&self, bytes: usize) -> Instant {
+    /// Reserves the link for so many bytes, and says when the last of them will have left.
+    fn reserve(&self, bytes: usize) -> Instant {
         let now = Instant::now();
         let Some(bandwidth) = self.quality.bandwidth else { return now };
         let mut busy_until = self.busy_until.lock().expect("no holder panics");
@@ -179,7 +180,8 @@ impl Direction {
         *busy_until
     }
 
-    async fn deliver(&self, mut arrivals: mpsc::Receiver<Packet>, mut to: OwnedWriteHalf) {
+    /// Hands each packet to the receiver at its time. While the link is cut, packets are held back.
+    async fn write_packets(&self, mut arrivals: mpsc::Receiver<Packet>, mut to: OwnedWriteHalf) {
         let mut is_cut = self.is_cut.clone();
         // After a cut, what was held back is sent again, and takes its time again.
         let mut resent_until = None;

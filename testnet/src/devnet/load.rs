@@ -1,4 +1,5 @@
-//! `zpu-devnet load`.
+//! `zpu-devnet load`: sends payments at a steady rate from accounts that it funds first. It then
+//! checks that all are confirmed, and that the balances sum to the supply.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -10,7 +11,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use zpu_api::{Client, ClientError, ErrorCode};
-use zpu_consensus::{Address, Hash, Params, SecretKey, Terms};
+use zpu_consensus::{Hash, Params, SecretKey, Terms};
 use zpu_genesis::{DEV_ACCOUNTS, dev_key};
 
 use super::{
@@ -26,7 +27,7 @@ const CONNECTIONS: u64 = 16;
 const MAX_SENDERS: u64 = 2000;
 const AMOUNT: u64 = 1000;
 /// How long the count of confirmed payments may stand still.
-const STALL: Duration = Duration::from_secs(120);
+const STALL_TIMEOUT: Duration = Duration::from_secs(120);
 const REGTEST_BLOCK_TIME: Duration = Duration::from_secs(1);
 /// After this long without a block, the user is told what the load waits for.
 const SILENCE: Duration = Duration::from_secs(10);
@@ -64,6 +65,7 @@ pub(super) fn run(args: &Args) -> Result<Report> {
          or of `zpu-node --dev`"
     );
     let is_regtest = genesis.hash == Params::new(zpu_genesis::regtest())?.genesis().hash;
+    // The thread below ends when `running` is dropped.
     let (running, ended) = mpsc::channel::<()>();
     let watched = api.clone();
     thread::spawn(move || {
@@ -103,7 +105,7 @@ fn report_stall(api: &Client, ended: &mpsc::Receiver<()>) {
 }
 
 /// Sends the load, and leaves it to the caller to see what becomes of the payments.
-pub(super) fn offer(args: &Args) -> Result<()> {
+pub(super) fn send_unchecked(args: &Args) -> Result<()> {
     let api = Client::new(&args.node, None);
     let genesis = api.status()?.genesis_hash;
     let senders = funded_senders(args, &api, &genesis)?;
@@ -117,9 +119,10 @@ fn funded_senders(args: &Args, api: &Client, genesis: &Hash) -> Result<Vec<Secre
     // These keys hold only coins that anybody can take from the dev accounts.
     let random_key = |_| SecretKey::from_bytes(&std::array::from_fn(|_| fastrand::u8(..)));
     let senders: Vec<_> = (0..count).map(random_key).collect();
-    let each = (args.tps * args.seconds).div_ceil(count) * (AMOUNT + FEE);
-    let _alone = FUNDING.lock().expect("no holder panics");
-    fund(api, genesis, &senders, each).context("cannot fund the senders. Is any node mining?")?;
+    let units_each = (args.tps * args.seconds).div_ceil(count) * (AMOUNT + FEE);
+    let _funding_lock = FUNDING.lock().expect("no holder panics");
+    fund(api, genesis, &senders, units_each)
+        .context("cannot fund the senders. Is any node mining?")?;
     Ok(senders)
 }
 
@@ -176,13 +179,13 @@ fn send_and_check(args: &Args, api: &Client, genesis: &Hash, dev: &Params) -> Re
 }
 
 /// Pays each sender from a dev account, and waits until all can spend.
-fn fund(api: &Client, genesis: &Hash, senders: &[SecretKey], each: u64) -> Result<()> {
+fn fund(api: &Client, genesis: &Hash, senders: &[SecretKey], units_each: u64) -> Result<()> {
     for (index, sender) in senders.iter().enumerate() {
         let payer = dev_key(index as u32 % DEV_ACCOUNTS);
         let nonce = api.account(&payer.address())?.next_nonce;
-        let payment =
-            payer.transfer(genesis, Terms { to: sender.address(), amount: each, fee: FEE, nonce });
-        wait_for("room in the pool", STALL, || match api.submit_transaction(&payment) {
+        let payment = payer
+            .transfer(genesis, Terms { to: sender.address(), amount: units_each, fee: FEE, nonce });
+        wait_for("room in the pool", STALL_TIMEOUT, || match api.submit_transaction(&payment) {
             Err(error)
                 if matches!(error.code(), Some(ErrorCode::PoolFull | ErrorCode::NotSynced)) =>
             {
@@ -192,42 +195,51 @@ fn fund(api: &Client, genesis: &Hash, senders: &[SecretKey], each: u64) -> Resul
         })?;
     }
     for sender in senders.iter().map(SecretKey::address) {
-        wait_until("a block", || api.account(&sender).is_ok_and(|it| it.balance >= each))?;
+        wait_until("a block", || api.account(&sender).is_ok_and(|it| it.balance >= units_each))?;
     }
     Ok(())
 }
 
+/// Sends the share of the connection with this number: every [`CONNECTIONS`]th payment, each when it
+/// is due after `start`.
+fn send_share(
+    args: &Args,
+    genesis: &Hash,
+    senders: &[SecretKey],
+    connection: u64,
+    start: Instant,
+) -> Result<Sent> {
+    let api = Client::new(&args.node, None);
+    let mut sent = Sent::default();
+    let mut nonces = vec![0; senders.len()];
+    for number in (connection..args.tps * args.seconds).step_by(CONNECTIONS as usize) {
+        let due = Duration::from_secs_f64(number as f64 / args.tps as f64);
+        thread::sleep(due.saturating_sub(start.elapsed()));
+        // The first sender pays the last, the second pays the last but one, and so on.
+        let sender = number as usize % senders.len();
+        let to = senders[senders.len() - 1 - sender].address();
+        let terms = Terms { to, amount: AMOUNT, fee: FEE, nonce: nonces[sender] };
+        match api.submit_transaction(&senders[sender].transfer(genesis, terms)) {
+            Ok(receipt) => {
+                sent.accepted.insert(receipt.id);
+                nonces[sender] += 1;
+            }
+            Err(ClientError::Refused(error)) => {
+                *sent.refused.entry(error.code.to_string()).or_default() += 1;
+            }
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(sent)
+}
+
+/// Sends the whole load, over all the connections at once.
 fn send(args: &Args, genesis: &Hash, senders: &[SecretKey]) -> Result<Sent> {
     let start = Instant::now();
-    let recipients: Vec<Address> = senders.iter().rev().map(SecretKey::address).collect();
-    let send_share = |connection: u64| -> Result<Sent> {
-        let api = Client::new(&args.node, None);
-        let mut sent = Sent::default();
-        let mut nonces = vec![0; senders.len()];
-        for number in (connection..args.tps * args.seconds).step_by(CONNECTIONS as usize) {
-            let due = Duration::from_secs_f64(number as f64 / args.tps as f64);
-            thread::sleep(due.saturating_sub(start.elapsed()));
-            let at = number as usize % senders.len();
-            let payment = senders[at].transfer(
-                genesis,
-                Terms { to: recipients[at], amount: AMOUNT, fee: FEE, nonce: nonces[at] },
-            );
-            match api.submit_transaction(&payment) {
-                Ok(receipt) => {
-                    sent.accepted.insert(receipt.id);
-                    nonces[at] += 1;
-                }
-                Err(ClientError::Refused(error)) => {
-                    *sent.refused.entry(error.code.to_string()).or_default() += 1
-                }
-                Err(error) => return Err(error.into()),
-            }
-        }
-        Ok(sent)
-    };
     thread::scope(|scope| {
-        let connections: Vec<_> =
-            (0..CONNECTIONS).map(|index| scope.spawn(move || send_share(index))).collect();
+        let connections: Vec<_> = (0..CONNECTIONS)
+            .map(|index| scope.spawn(move || send_share(args, genesis, senders, index, start)))
+            .collect();
         let mut all = Sent::default();
         for connection in connections {
             let sent =
@@ -241,7 +253,7 @@ fn send(args: &Args, genesis: &Hash, senders: &[SecretKey]) -> Result<Sent> {
     })
 }
 
-/// The sum of the balances at a tip that confirms every payment, or after [`STALL`] at any tip.
+/// The sum of the balances at a tip that confirms every payment, or after [`STALL_TIMEOUT`] at any tip.
 fn settle(scan: &mut Scan, accepted: usize) -> Result<u128> {
     let mut most = 0;
     let mut progressed = Instant::now();
@@ -251,7 +263,7 @@ fn settle(scan: &mut Scan, accepted: usize) -> Result<u128> {
             most = scan.confirmed();
             progressed = Instant::now();
         }
-        let stalled = progressed.elapsed() > STALL;
+        let stalled = progressed.elapsed() > STALL_TIMEOUT;
         if scan.confirmed() == accepted || stalled {
             let balances = scan.sum_of_balances()?;
             // A reorganisation meanwhile may have put payments back in the pool.

@@ -24,7 +24,7 @@ use std::process::ExitCode;
 
 use anyhow::{Error, Result};
 use clap::{CommandFactory, Parser, Subcommand};
-use zpu_support::output::Format;
+use zpu_support::{output::Format, secret::scrub, text::printable};
 
 use self::output::{log, print};
 
@@ -68,9 +68,9 @@ pub fn devnet_main() -> ExitCode {
 
 fn log_error(error: &Error) {
     // It may quote a fetched spec, whose text must not steer the terminal.
-    let message =
-        format!("error: {error:#}").replace(|sign: char| sign.is_control() && sign != '\n', " ");
-    log(&zpu_support::secret::scrub(&message));
+    let message = format!("error: {error:#}");
+    let lines: Vec<_> = message.split('\n').map(printable).collect();
+    log(&scrub(&lines.join("\n")));
 }
 
 fn exit_for_usage(error: &Error) -> ! {
@@ -86,8 +86,9 @@ fn run(Cli { command, json }: Cli) -> Result<()> {
             up::run(&args, params, format)
         }
         Command::Run(args) => {
-            let prepared = experiment::Prepared::new(&args);
-            prepared.unwrap_or_else(|error| exit_for_usage(&error)).run(format)?.deliver(format)
+            let prepared =
+                experiment::Prepared::new(&args).unwrap_or_else(|error| exit_for_usage(&error));
+            prepared.run(format)?.deliver(format)
         }
         Command::Order(order) => control::send(&order)?.deliver(format),
         Command::Generate(args) => generate::run(&args)?.deliver(format),

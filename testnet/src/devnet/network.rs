@@ -35,6 +35,21 @@ impl State {
     }
 }
 
+/// Whether these nodes all have one tip.
+pub(super) fn have_one_tip(statuses: &[Status]) -> bool {
+    statuses.iter().all(|status| status.best_hash == statuses[0].best_hash)
+}
+
+/// Whether their best chains all have the same work. Their tips may still differ.
+pub(super) fn have_equal_work(statuses: &[Status]) -> bool {
+    statuses.iter().all(|status| status.total_work == statuses[0].total_work)
+}
+
+/// The statuses of the nodes that have answered.
+pub(super) fn statuses_of(states: &[State]) -> Vec<Status> {
+    states.iter().filter_map(State::status).cloned().collect()
+}
+
 /// A link, and the nodes at its ends.
 struct Connection {
     caller: usize,
@@ -101,13 +116,14 @@ impl Network {
     /// dialled now, and not at its caller's next attempt.
     pub(super) fn connect(&mut self) -> Result<()> {
         let running = self.running();
-        let (whole, cut): (Vec<_>, Vec<_>) = self.connections.iter().partition(|connection| {
-            self.group_of(connection.caller) == self.group_of(connection.callee)
-        });
-        for connection in cut {
+        let (within_groups, between_groups): (Vec<_>, Vec<_>) =
+            self.connections.iter().partition(|connection| {
+                self.group_of(connection.caller) == self.group_of(connection.callee)
+            });
+        for connection in between_groups {
             connection.link.cut();
         }
-        for Connection { caller, callee, link } in whole {
+        for Connection { caller, callee, link } in within_groups {
             link.mend();
             if running.contains(caller) && running.contains(callee) {
                 let peer_id = self.nodes[*callee].peer_id();

@@ -19,7 +19,7 @@ pub(super) enum Role {
 }
 
 /// What all the nodes have in common.
-pub(super) struct Template {
+pub(super) struct CommonSettings {
     pub(super) params: Params,
     pub(super) folder: PathBuf,
     pub(super) base_port: Option<u16>,
@@ -29,19 +29,19 @@ pub(super) struct Template {
 
 pub(super) struct NumberedNetwork {
     pub(super) network: Network,
-    template: Template,
+    common: CommonSettings,
 }
 
 impl NumberedNetwork {
-    pub(super) fn new(template: Template) -> Result<Self> {
-        Ok(Self { network: Network::new()?, template })
+    pub(super) fn new(common: CommonSettings) -> Result<Self> {
+        Ok(Self { network: Network::new()?, common })
     }
 
     /// Starts the next node, in a folder of its own.
     pub(super) fn add(&mut self, role: Role) -> Result<()> {
         let index = self.network.nodes.len();
-        let folder = self.template.folder.join(format!("node{index}"));
-        let launch = Launch::in_folder(&self.template.params, &folder)?;
+        let folder = self.common.folder.join(format!("node{index}"));
+        let launch = Launch::in_folder(&self.common.params, &folder)?;
         self.network.add(&index.to_string(), launch.args(self.flags(index, role)))?;
 
         // A folder keeps its bans, and with them an earlier run's nodes would not meet again.
@@ -53,7 +53,7 @@ impl NumberedNetwork {
         // The link to the node half way back keeps every path short.
         for before in (0..index).rev() {
             if index - before <= NEAR_LINKS || before == index / 2 {
-                self.network.link(index, before, self.template.quality)?;
+                self.network.link(index, before, self.common.quality)?;
             }
         }
         self.connect()
@@ -70,7 +70,7 @@ impl NumberedNetwork {
     }
 
     /// Cuts the links between these groups, and no others.
-    pub(super) fn divide(&mut self, groups: Vec<Vec<usize>>) -> Result<()> {
+    pub(super) fn partition(&mut self, groups: Vec<Vec<usize>>) -> Result<()> {
         self.network.groups = groups;
         self.connect()
     }
@@ -88,7 +88,7 @@ impl NumberedNetwork {
             let before =
                 running[..place].iter().rfind(|&&other| self.network.group_of(other) == group);
             if let Some(&before) = before {
-                self.network.link(index, before, self.template.quality)?;
+                self.network.link(index, before, self.common.quality)?;
             }
         }
         self.network.connect()
@@ -96,7 +96,7 @@ impl NumberedNetwork {
 
     fn flags(&self, index: usize, role: Role) -> Vec<String> {
         let mut flags = vec![format!("--coinbase={}", coinbase(index))];
-        if let Some(base) = self.template.base_port {
+        if let Some(base) = self.common.base_port {
             let port = usize::from(base) + 2 * index;
             flags.push(format!("--listen=127.0.0.1:{port}"));
             flags.push(format!("--api=127.0.0.1:{}", port + 1));
@@ -106,7 +106,7 @@ impl NumberedNetwork {
         }
         if role == Role::Miner {
             flags.push("--mine".into());
-            flags.extend_from_slice(&self.template.mining_flags);
+            flags.extend_from_slice(&self.common.mining_flags);
         }
         flags
     }

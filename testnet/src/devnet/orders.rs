@@ -2,30 +2,26 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
-use serde_json::{Value, json};
-use zpu_api::Status;
-
 use super::{
     control::{Group, Order},
-    network::{Network, State},
+    network::{Network, State, have_equal_work, have_one_tip, statuses_of},
     numbered::{NumberedNetwork, Role},
     output::Report,
-    view::{self, Mined},
+    view,
 };
 use crate::wait_for_condition;
+use anyhow::{Result, ensure};
+use serde_json::json;
 
-/// A new block takes a moment to reach every node.
-const SPREADING: Duration = Duration::from_secs(1);
-const MEETING: Duration = Duration::from_secs(60);
+/// How long a report waits for the tips to meet, as a new block takes a moment to reach every node.
+const SPREAD_TIMEOUT: Duration = Duration::from_secs(1);
+/// The same after an order that leaves some nodes with blocks to fetch.
+const SYNC_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(super) fn carry_out(numbered: &mut NumberedNetwork, order: Order) -> Result<Report> {
     let count = numbered.network.nodes.len();
-    let known = |node: usize| {
-        ensure!(node < count, "there is no node {node}: they are numbered from 0 to {}", count - 1);
-        Ok(node)
-    };
-    let mut patience = SPREADING;
+
+    let mut timeout = SPREAD_TIMEOUT;
     match order {
         Order::Status(_) => {}
         Order::Add { mine, .. } => {
@@ -34,47 +30,58 @@ pub(super) fn carry_out(numbered: &mut NumberedNetwork, order: Order) -> Result<
                 "a new node would join the groups: heal the devnet first"
             );
             numbered.add(if mine { Role::Miner } else { Role::Follower })?;
-            patience = MEETING;
+            timeout = SYNC_TIMEOUT;
         }
-        Order::Stop(which) => numbered.stop(known(which.node)?)?,
-        Order::Start(which) => numbered.start(known(which.node)?)?,
-        Order::Partition { groups, .. } => {
-            let mut left: Vec<_> = (0..count).collect();
-            let mut groups: Vec<_> = groups.into_iter().map(|Group(nodes)| nodes).collect();
-            for &node in groups.iter().flatten() {
-                ensure!(left.contains(&known(node)?), "node {node} is named twice");
-                left.retain(|&other| other != node);
-            }
-            if !left.is_empty() {
-                groups.push(left);
-            }
-            ensure!(groups.len() > 1, "that group has every node, and so cuts nothing off");
-            numbered.divide(groups)?;
-        }
+        Order::Stop(which) => numbered.stop(existing(which.node, count)?)?,
+        Order::Start(which) => numbered.start(existing(which.node, count)?)?,
+        Order::Partition { groups, .. } => numbered.partition(complete_groups(groups, count)?)?,
         Order::Heal(_) => {
-            numbered.divide(Vec::new())?;
-            patience = MEETING;
+            numbered.partition(Vec::new())?;
+            timeout = SYNC_TIMEOUT;
         }
     }
-    report(&mut numbered.network, patience)
+    report(&mut numbered.network, timeout)
 }
 
-fn agree<T: PartialEq>(states: &[State], on: fn(&Status) -> T) -> bool {
-    let values: Vec<_> = states.iter().filter_map(State::status).map(on).collect();
-    !values.is_empty() && values.iter().all(|value| *value == values[0])
+/// `node`, if it is among the `count` nodes of the devnet.
+fn existing(node: usize, count: usize) -> Result<usize> {
+    ensure!(node < count, "there is no node {node}: they are numbered from 0 to {}", count - 1);
+    Ok(node)
 }
 
-/// The nodes' states, once they have the same work or `patience` is over.
-fn report(network: &mut Network, patience: Duration) -> Result<Report> {
+/// The groups that the user has named, and one more of the nodes that those leave out.
+fn complete_groups(named: Vec<Group>, count: usize) -> Result<Vec<Vec<usize>>> {
+    let mut left_out: Vec<_> = (0..count).collect();
+    let mut groups: Vec<_> = named.into_iter().map(|Group(nodes)| nodes).collect();
+    for &node in groups.iter().flatten() {
+        existing(node, count)?;
+        ensure!(left_out.contains(&node), "node {node} is named twice");
+        left_out.retain(|&other| other != node);
+    }
+    if !left_out.is_empty() {
+        groups.push(left_out);
+    }
+    ensure!(groups.len() > 1, "that group has every node, and so cuts nothing off");
+    Ok(groups)
+}
+
+/// The nodes' states, once they have the same work or `timeout` is over.
+fn report(network: &mut Network, timeout: Duration) -> Result<Report> {
     let mut states = Vec::new();
-    let settled = || {
+    let mut equal = false;
+    let mut is_work_equal = false;
+    let have_met = || {
         states = network.states()?;
-        Ok(agree(&states, |status| status.total_work))
+        let statuses = statuses_of(&states);
+        equal = !statuses.is_empty() && have_one_tip(&statuses);
+        is_work_equal = !statuses.is_empty() && have_equal_work(&statuses);
+        Ok(is_work_equal)
     };
-    wait_for_condition("the tips to meet", patience, settled).ok();
-    let equal = agree(&states, |status| status.best_hash);
-    let node = |(index, (node, state)): (usize, (&crate::Node, &State))| {
-        json!({
+    wait_for_condition("the tips to meet", timeout, have_met).ok();
+
+    let mut nodes = Vec::new();
+    for (index, (node, state)) in network.nodes.iter().zip(&states).enumerate() {
+        nodes.push(json!({
             "node": index,
             "running": !matches!(state, State::Ended(_)),
             "api": node.api().url(),
@@ -82,16 +89,16 @@ fn report(network: &mut Network, patience: Duration) -> Result<Report> {
             "height": state.status().map(|status| status.height),
             "best_hash": state.status().map(|status| status.best_hash),
             "peers": state.status().map(|status| status.peers),
-        })
-    };
-    let nodes = Value::from_iter(network.nodes.iter().zip(&states).enumerate().map(node));
-    let mining = view::own_mining(network, &states);
-    let mined: Vec<_> = mining.iter().map(|mining| mining.as_ref().map(Mined::from)).collect();
-    let mut lines: Vec<_> =
-        view::table(network, &states, &mined, "").into_iter().map(|(_, line)| line).collect();
+        }));
+    }
+    let miner_figures = view::miner_figures(&view::own_mining(network, &states));
+    let mut lines: Vec<_> = view::table(network, &states, &miner_figures, "")
+        .into_iter()
+        .map(|(_, line)| line)
+        .collect();
     if !network.groups.is_empty() {
         lines.push(format!("It is cut into the groups {:?}.", network.groups));
-    } else if !equal && agree(&states, |status| status.total_work) {
+    } else if !equal && is_work_equal {
         lines.push(
             "The branches have equal work, and stay apart until one gets another block.".into(),
         );

@@ -78,7 +78,7 @@ pub(super) struct MiningPeriod {
 }
 
 /// An event of the timeline that has happened.
-pub(super) struct Happened {
+pub(super) struct RecordedEvent {
     pub(super) at_ms: u64,
     pub(super) description: String,
     pub(super) verdict: Option<Verdict>,
@@ -115,7 +115,7 @@ pub(super) struct Record {
     pub(super) arrivals: HashMap<Hash, BTreeMap<usize, Arrival>>,
     pub(super) nodes: Vec<NodeRecord>,
     pub(super) mining: Vec<MiningPeriod>,
-    pub(super) events: Vec<Happened>,
+    pub(super) events: Vec<RecordedEvent>,
     pub(super) machine: MachineLoad,
     /// Why the run ended before its time.
     pub(super) failure: Option<String>,

@@ -1,4 +1,5 @@
-//! `zpu-devnet up`.
+//! `zpu-devnet up`: starts numbered nodes, and either shows them until Ctrl-C, or mines to a height
+//! and checks that they all agree.
 
 use std::{
     path::{Path, PathBuf},
@@ -19,14 +20,14 @@ use super::{
     control::ControlServer,
     interrupt::Interrupts,
     link::{MAX_DELAY_MS, Quality},
-    network::{MAX_NODES, State},
-    numbered::{NumberedNetwork, Role, Template},
+    network::{MAX_NODES, State, have_equal_work, have_one_tip},
+    numbered::{CommonSettings, NumberedNetwork, Role},
     orders,
     output::{Report, log, print},
     profile::Profile,
-    view::{self, Mined, View},
+    view::{self, View},
 };
-use crate::{PATIENCE, node::EXIT_WITH_STDIN};
+use crate::{Node, PATIENCE, node::EXIT_WITH_STDIN};
 
 /// One CPU thread makes a thousand or more attempts a second, and difficulty rises from here.
 const V01_BASE_DIFFICULTY: u64 = 512;
@@ -115,7 +116,7 @@ pub(super) fn run(args: &Args, params: Params, format: Format) -> Result<()> {
             temporary.path()
         }
     };
-    let numbered = NumberedNetwork::new(Template {
+    let numbered = NumberedNetwork::new(CommonSettings {
         params: params.clone(),
         folder: folder.into(),
         base_port: args.base_port,
@@ -126,7 +127,7 @@ pub(super) fn run(args: &Args, params: Params, format: Format) -> Result<()> {
     let mut devnet = Devnet { numbered, view, interrupts, miners: args.miners.into() };
     for index in 0..args.nodes {
         devnet.numbered.add(if index < args.miners { Role::Miner } else { Role::Follower })?;
-        devnet.interrupts.pause(Duration::ZERO)?;
+        devnet.interrupts.check()?;
     }
 
     let control = ControlServer::open(folder)?;
@@ -135,17 +136,7 @@ pub(super) fn run(args: &Args, params: Params, format: Format) -> Result<()> {
     match (format, args.blocks) {
         (Format::Text, _) => print(&welcome)?,
         (Format::Json, Some(_)) => log(&welcome),
-        (Format::Json, None) => {
-            let list = |field: fn(&crate::Node) -> Value| Value::from_iter(nodes.iter().map(field));
-            let started = json!({
-                "nodes": nodes.len(),
-                "dir": folder.to_string_lossy(),
-                "apis": list(|node| node.api().url().into()),
-                "addresses": list(|node| node.address().into()),
-                "pids": list(|node| node.pid().into()),
-            });
-            print(&started.to_string())?;
-        }
+        (Format::Json, None) => print(&started_as_json(folder, nodes).to_string())?,
     }
     match args.blocks {
         None => devnet.watch(&control),
@@ -159,15 +150,31 @@ pub(super) fn run(args: &Args, params: Params, format: Format) -> Result<()> {
     }
 }
 
+/// What a script needs in order to use the running nodes.
+fn started_as_json(folder: &Path, nodes: &[Node]) -> Value {
+    let apis: Vec<_> = nodes.iter().map(|node| node.api().url()).collect();
+    let addresses: Vec<_> = nodes.iter().map(Node::address).collect();
+    let pids: Vec<_> = nodes.iter().map(Node::pid).collect();
+    json!({
+        "nodes": nodes.len(),
+        "dir": folder.to_string_lossy(),
+        "apis": apis,
+        "addresses": addresses,
+        "pids": pids,
+    })
+}
+
 impl Devnet {
-    fn look(&mut self) -> Result<Vec<State>> {
+    /// Asks the nodes for their states, and shows them. It fails once no miner has a worker left.
+    fn refresh(&mut self) -> Result<Vec<State>> {
         let network = &mut self.numbered.network;
         let states = network.states()?;
         let mining = view::own_mining(network, &states);
-        let mined: Vec<_> = mining.iter().map(|mining| mining.as_ref().map(Mined::from)).collect();
-        self.view.show(network, &states, &mined, "");
-        let failures = mining[..self.miners].iter().map(|mining| failure(mining.as_ref()?));
-        if let Some([failure, ..]) = failures.collect::<Option<Vec<_>>>().as_deref() {
+        self.view.show(network, &states, &view::miner_figures(&mining), "");
+        let failures: Vec<_> = mining[..self.miners].iter().flatten().filter_map(failure).collect();
+        if let Some(failure) = failures.first()
+            && failures.len() == self.miners
+        {
             bail!("no worker is left to mine: {failure}");
         }
         Ok(states)
@@ -177,7 +184,7 @@ impl Devnet {
     fn watch(&mut self, control: &ControlServer) -> Result<()> {
         while self.interrupts.pause(POLL_INTERVAL).is_ok() {
             control.serve(|order| orders::carry_out(&mut self.numbered, order));
-            let have_ended = self.look()?.iter().all(|state| matches!(state, State::Ended(_)));
+            let have_ended = self.refresh()?.iter().all(|state| matches!(state, State::Ended(_)));
             if have_ended && self.numbered.network.stopped.is_empty() {
                 return self.numbered.network.check_running();
             }
@@ -186,10 +193,14 @@ impl Devnet {
     }
 
     /// Shows the nodes until all answer and `holds`, or `limit` has passed.
-    fn until(&mut self, limit: Duration, holds: impl Fn(&[Status]) -> bool) -> Result<Vec<Status>> {
+    fn show_until(
+        &mut self,
+        limit: Duration,
+        holds: impl Fn(&[Status]) -> bool,
+    ) -> Result<Vec<Status>> {
         let start = Instant::now();
         loop {
-            let states = self.look()?;
+            let states = self.refresh()?;
             self.numbered.network.check_running()?;
             let all: Option<Vec<_>> = states.iter().map(|it| it.status().cloned()).collect();
             match all {
@@ -200,10 +211,9 @@ impl Devnet {
         }
     }
 
-    /// Mines to `blocks`, stops the miners, and compares the tips that the nodes end at.
-    fn converge(&mut self, blocks: u64) -> Result<Report> {
-        let same_work = |all: &[Status]| all.iter().all(|it| it.total_work == all[0].total_work);
-        let same_tip = |all: &[Status]| all.iter().all(|it| it.best_hash == all[0].best_hash);
+    /// Mines to `blocks`, stops the miners, and returns the statuses that the nodes end with. While
+    /// they end on branches of equal work, node 0 mines another block.
+    fn mine_to(&mut self, blocks: u64) -> Result<Vec<Status>> {
         let mut height = blocks;
         let mut miners = self.miners;
         let mut tips = Vec::new();
@@ -212,23 +222,29 @@ impl Devnet {
                 miners = 1;
                 self.numbered.set_role(0, Role::Miner)?;
             }
-            self.until(Duration::MAX, |all| all[0].height >= height)?;
+            self.show_until(Duration::MAX, |all| all[0].height >= height)?;
             for index in (0..miners).rev() {
                 self.numbered.set_role(index, Role::Follower)?;
             }
-            tips = self.until(PATIENCE, same_work)?;
-            if !same_work(&tips) || same_tip(&tips) && tips[0].height >= blocks {
+            tips = self.show_until(PATIENCE, have_equal_work)?;
+            let has_converged = have_one_tip(&tips) && tips[0].height >= blocks;
+            if has_converged || !have_equal_work(&tips) {
                 break;
             }
             height = blocks.max(tips[0].height + 1);
         }
+        Ok(tips)
+    }
 
+    /// Mines to `blocks`, and compares the nodes' tips with each other and with a fresh resync.
+    fn converge(&mut self, blocks: u64) -> Result<Report> {
+        let tips = self.mine_to(blocks)?;
         log("resyncing a fresh node from genesis");
         let resync = self.resync()?;
         let Status { height, best_hash, state_root, .. } = tips[0];
         // Only an outside miner can still be moving the tip.
         let reached = self.miners == 0 || resync["best_hash"] == json!(best_hash);
-        let equal = same_tip(&tips) && resync["equal"] == true && reached;
+        let equal = have_one_tip(&tips) && resync["equal"] == true && reached;
         let nodes = tips.len();
         let verdict = if equal { "have" } else { "do NOT all have" };
         Ok(Report {

@@ -74,15 +74,18 @@ fn shell_word(text: &str) -> String {
 }
 
 /// What a node's miner does.
-pub(super) struct Mined {
+pub(super) struct MinerFigures {
     pub(super) attempts_per_s: f64,
     pub(super) found: u64,
 }
 
-impl From<&Mining> for Mined {
-    fn from(mining: &Mining) -> Self {
-        Self { attempts_per_s: mining.attempts_per_s, found: mining.accepted }
-    }
+/// The figures of each node that has workers of its own.
+pub(super) fn miner_figures(nodes: &[Option<Mining>]) -> Vec<Option<MinerFigures>> {
+    let figures = |mining: &Mining| MinerFigures {
+        attempts_per_s: mining.attempts_per_s,
+        found: mining.accepted,
+    };
+    nodes.iter().map(|mining| mining.as_ref().map(figures)).collect()
 }
 
 /// What each node that answers says of its own workers, if it has any.
@@ -123,13 +126,13 @@ impl View {
         &mut self,
         network: &Network,
         states: &[State],
-        mined: &[Option<Mined>],
+        miner_figures: &[Option<MinerFigures>],
         progress: &str,
     ) {
         match self {
             Self::Table { drawn_lines, colour } => {
                 *drawn_lines =
-                    redraw(&table(network, states, mined, progress), *drawn_lines, *colour);
+                    redraw(&table(network, states, miner_figures, progress), *drawn_lines, *colour);
             }
             Self::Lines { last, at } => {
                 let height = |state: &State| match state {
@@ -166,7 +169,7 @@ fn agreement(states: &[State]) -> String {
 pub(super) fn table(
     network: &Network,
     states: &[State],
-    mined: &[Option<Mined>],
+    miner_figures: &[Option<MinerFigures>],
     progress: &str,
 ) -> Vec<(&'static str, String)> {
     let width = network.names.iter().map(String::len).fold("node".len(), usize::max);
@@ -179,19 +182,26 @@ pub(super) fn table(
             State::Answered(status) => {
                 let (style, word) = match status.sync {
                     _ if status.mining => (GREEN, "mining"),
-                    SyncState::Synced if mined[index].is_some() => (GREEN, "mining"),
+                    SyncState::Synced if miner_figures[index].is_some() => (GREEN, "mining"),
                     SyncState::Synced => ("", "synced"),
                     SyncState::Syncing => (YELLOW, "syncing"),
                     SyncState::Waiting => (YELLOW, "waiting"),
                 };
-                let mined = mined[index].as_ref().map_or(String::new(), |mined| {
-                    format!("  {:>10.0}  {:>5}", mined.attempts_per_s, mined.found)
-                });
+                let miner_figures =
+                    miner_figures[index].as_ref().map_or(String::new(), |miner_figures| {
+                        format!(
+                            "  {:>10.0}  {:>5}",
+                            miner_figures.attempts_per_s, miner_figures.found
+                        )
+                    });
                 let height = status.height;
                 let tip = status.best_hash;
                 let peers = status.peers;
                 let pool = status.mempool;
-                (style, format!("{word:<7} {height:>7}  {tip:.8}  {peers:>5} {pool:>5}{mined}"))
+                (
+                    style,
+                    format!("{word:<7} {height:>7}  {tip:.8}  {peers:>5} {pool:>5}{miner_figures}"),
+                )
             }
         };
         let port = node.api().url().rsplit(':').next().unwrap_or_default();
@@ -207,7 +217,8 @@ pub(super) fn table(
 fn redraw(lines: &[(&str, String)], drawn: usize, colour: bool) -> usize {
     let window = rustix::termios::tcgetwinsize(io::stdout()).ok();
     let window = window.filter(|size| size.ws_col > 1 && size.ws_row > 1);
-    let (width, rows) = window.map_or((80, 24), |size| (size.ws_col.into(), size.ws_row.into()));
+    let width = window.map_or(80, |size| usize::from(size.ws_col));
+    let rows = window.map_or(24, |size| usize::from(size.ws_row));
     let mut lines = lines.to_vec();
     if lines.len() >= rows {
         // The last line sums all the nodes up, so it stays.

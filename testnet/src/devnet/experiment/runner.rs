@@ -1,4 +1,4 @@
-//! Takes a network through a scenario's timeline, and lets it come to rest afterwards.
+//! Takes a network through a scenario's timeline, and then waits for its tips to stop changing.
 
 use std::{
     path::Path,
@@ -21,26 +21,27 @@ use crate::devnet::{
     chain::coinbase,
     interrupt::Interrupts,
     load,
-    network::{Network, State},
-    record::{Happened, Record, Verdict},
-    scenario::{Action, Event, Expectation, Load, Outlook, Scenario},
-    view::{Mined, View},
+    network::{Network, State, have_equal_work, have_one_tip, statuses_of},
+    record::{Record, RecordedEvent, Verdict},
+    scenario::{Action, Event, Expectation, Expected, Load, Scenario},
+    view::{MinerFigures, View},
 };
 
 const TICK: Duration = Duration::from_millis(50);
 /// Asking every node for its state takes time from them, so the table is renewed only this often.
 const TABLE_INTERVAL: Duration = Duration::from_secs(1);
-/// The network is at rest when no tip has changed for this long, and for a few trips over a link.
+/// The network is stable when no tip has changed for this long, and for a few trips over a link.
 const QUIET_TIME: Duration = Duration::from_secs(2);
 const QUIET_TRIPS: u32 = 8;
-const REST_LIMIT: Duration = Duration::from_secs(60);
+/// The longest wait for that, and for a block that breaks a tie.
+const SETTLING_LIMIT: Duration = Duration::from_secs(60);
 /// Branches of equal work stay apart until one gets another block.
 const TIE_BREAKS: usize = 3;
 
 /// An expectation whose time is not over.
 struct OpenExpectation<'a> {
     expectation: &'a Expectation,
-    /// Its place among the events of the record.
+    /// Its index among the events of the record.
     event: usize,
 }
 
@@ -117,7 +118,7 @@ impl<'a> Runner<'a> {
         for (index, plan) in scenario.nodes.iter().enumerate() {
             self.recorder.follow(index, self.network.nodes[index].api().url())?;
             if plan.is_stopped {
-                self.retire(&[index])?;
+                self.prepare_to_stop(&[index])?;
                 self.network.stop(index)?;
             }
         }
@@ -150,8 +151,8 @@ impl<'a> Runner<'a> {
     fn carry_out(&mut self, event: &'a Event) -> Result<()> {
         let is_expectation = matches!(event.action, Action::Expect(_));
         let mut record = self.recorder.record();
-        let place = record.events.len();
-        record.events.push(Happened {
+        let event_index = record.events.len();
+        record.events.push(RecordedEvent {
             at_ms: unix_ms(),
             description: event.description.clone(),
             verdict: if is_expectation { Some(Verdict::Open) } else { None },
@@ -162,11 +163,11 @@ impl<'a> Runner<'a> {
         match &event.action {
             Action::Start(nodes) => self.start(nodes)?,
             Action::Stop(nodes) => {
-                self.retire(nodes)?;
+                self.prepare_to_stop(nodes)?;
                 nodes.iter().try_for_each(|&index| self.network.stop(index))?;
             }
             Action::Kill(nodes) => {
-                self.retire(nodes)?;
+                self.prepare_to_stop(nodes)?;
                 nodes.iter().try_for_each(|&index| self.network.kill(index))?;
             }
             Action::SetRates(rates) => self.set_rates(rates)?,
@@ -181,10 +182,10 @@ impl<'a> Runner<'a> {
             &Action::Load(Load { node, tps, seconds }) => {
                 let url = self.network.nodes[node].api().url().to_owned();
                 let args = load::Args { node: url, tps, seconds };
-                self.loads.push(thread::Builder::new().spawn(move || load::offer(&args))?);
+                self.loads.push(thread::Builder::new().spawn(move || load::send_unchecked(&args))?);
             }
             Action::Expect(expectation) => {
-                self.expectations.push(OpenExpectation { expectation, event: place });
+                self.expectations.push(OpenExpectation { expectation, event: event_index });
             }
         }
         Ok(())
@@ -211,8 +212,9 @@ impl<'a> Runner<'a> {
         self.miners.start(index, node, self.rates[index])
     }
 
-    /// Ends what runs beside nodes that are about to stop, and asks them what they will forget.
-    fn retire(&mut self, nodes: &[usize]) -> Result<()> {
+    /// For nodes that are about to stop: ends their miners and the signer, and collects the arrival
+    /// times that they keep only in memory.
+    fn prepare_to_stop(&mut self, nodes: &[usize]) -> Result<()> {
         self.miners.stop(nodes.iter().copied())?;
         for &index in nodes {
             if self.scenario.nodes[index].steward_depth.is_some() {
@@ -239,7 +241,8 @@ impl<'a> Runner<'a> {
         Ok(())
     }
 
-    /// Looks after everything that runs, until `time`.
+    /// Waits until `time`. Meanwhile it checks the processes, judges the open expectations and renews
+    /// the table.
     fn wait_until(&mut self, time: Instant) -> Result<()> {
         loop {
             self.check_processes()?;
@@ -268,20 +271,21 @@ impl<'a> Runner<'a> {
         Ok(())
     }
 
+    /// Gives a verdict on each expectation whose nodes have agreed, or whose time is over.
     fn judge_expectations(&mut self) {
         let mut record = self.recorder.record();
         self.expectations.retain(|&OpenExpectation { expectation, event }| {
             let since_ms = record.events[event].at_ms;
             let waited = Duration::from_millis(unix_ms().saturating_sub(since_ms));
-            let outcome = if record.have_agreed(&expectation.nodes, since_ms) {
-                Outlook::Equal
+            let observed = if record.have_agreed(&expectation.nodes, since_ms) {
+                Expected::Equal
             } else if waited >= expectation.within {
-                Outlook::Split
+                Expected::Split
             } else {
                 return true;
             };
             let verdict =
-                if outcome == expectation.outlook { Verdict::Met } else { Verdict::Failed };
+                if observed == expectation.expected { Verdict::Met } else { Verdict::Failed };
             record.events[event].verdict = Some(verdict);
             let word = if verdict == Verdict::Met { "met" } else { "FAILED" };
             self.view.say(&format!("{word}: {}", record.events[event].description));
@@ -292,17 +296,17 @@ impl<'a> Runner<'a> {
     fn show(&mut self) -> Result<Vec<State>> {
         let states = self.network.states()?;
         let record = self.recorder.record();
-        let mined = |index: usize| {
+        let miner_figures = |index: usize| {
             let attempts_per_s = self.miners.rate_of(index)?;
             let address = coinbase(index);
             let found = record.blocks.values().filter(|block| block.miner == address).count();
-            Some(Mined { attempts_per_s, found: found as u64 })
+            Some(MinerFigures { attempts_per_s, found: found as u64 })
         };
-        let mined: Vec<_> = (0..states.len()).map(mined).collect();
+        let miner_figures: Vec<_> = (0..states.len()).map(miner_figures).collect();
         drop(record);
         let elapsed_s = self.started.elapsed().as_secs();
         let progress = format!("{elapsed_s} of {} s: ", self.scenario.duration.as_secs());
-        self.view.show(&self.network, &states, &mined, &progress);
+        self.view.show(&self.network, &states, &miner_figures, &progress);
         self.shown = Instant::now();
         Ok(states)
     }
@@ -311,40 +315,40 @@ impl<'a> Runner<'a> {
     fn wind_down(&mut self) -> Result<()> {
         self.miners.stop(0..self.scenario.nodes.len())?;
         for _ in 0..TIE_BREAKS {
-            let statuses = self.come_to_rest()?;
-            let is_tie = statuses.iter().all(|status| status.total_work == statuses[0].total_work)
-                && !have_one_tip(&statuses);
-            let miner = self.network.running().into_iter().find(|&index| self.rates[index] > 0.0);
-            let Some(index) = miner.filter(|_| is_tie && self.network.groups.is_empty()) else {
+            let statuses = self.wait_until_stable()?;
+            let is_tie = have_equal_work(&statuses) && !have_one_tip(&statuses);
+            let is_partitioned = !self.network.groups.is_empty();
+            if !is_tie || is_partitioned {
                 return Ok(());
-            };
+            }
+            let miner = self.network.running().into_iter().find(|&index| self.rates[index] > 0.0);
+            let Some(index) = miner else { return Ok(()) };
             self.view.say("the branches have equal work, so one gets another block");
             let mut process = miners::for_one_block(index, &self.network.nodes[index])?;
             let start = Instant::now();
-            while !process.has_ended()? && start.elapsed() < REST_LIMIT {
+            while !process.has_ended()? && start.elapsed() < SETTLING_LIMIT {
                 self.wait_until(Instant::now() + TICK)?;
             }
         }
-        self.come_to_rest().map(drop)
+        self.wait_until_stable().map(drop)
     }
 
     /// Waits until the running nodes have one tip, or have stopped changing theirs.
-    fn come_to_rest(&mut self) -> Result<Vec<Status>> {
-        let longest_delay = self.scenario.links.iter().map(|link| link.quality.delay).max();
-        let quiet_time = QUIET_TIME + QUIET_TRIPS * longest_delay.unwrap_or_default();
+    fn wait_until_stable(&mut self) -> Result<Vec<Status>> {
+        let quiet_time = QUIET_TIME + QUIET_TRIPS * self.scenario.longest_delay();
         let start = Instant::now();
         let mut changed = start;
         let mut last_tips = Vec::new();
         loop {
             let states = self.show()?;
-            let statuses: Vec<Status> = states.iter().filter_map(State::status).cloned().collect();
+            let statuses = statuses_of(&states);
             let tips: Vec<_> = statuses.iter().map(|status| status.best_hash).collect();
-            if tips != last_tips || statuses.iter().any(|status| status.sync == SyncState::Syncing)
-            {
+            let is_any_syncing = statuses.iter().any(|status| status.sync == SyncState::Syncing);
+            if tips != last_tips || is_any_syncing {
                 changed = Instant::now();
             }
-            let is_still = have_one_tip(&statuses) || changed.elapsed() >= quiet_time;
-            if is_still && self.are_recorded(&states) || start.elapsed() >= REST_LIMIT {
+            let is_stable = have_one_tip(&statuses) || changed.elapsed() >= quiet_time;
+            if (is_stable && self.are_recorded(&states)) || start.elapsed() >= SETTLING_LIMIT {
                 return Ok(statuses);
             }
             last_tips = tips;
@@ -363,8 +367,4 @@ impl<'a> Runner<'a> {
             State::Ended(_) => true,
         })
     }
-}
-
-fn have_one_tip(statuses: &[Status]) -> bool {
-    statuses.iter().all(|status| status.best_hash == statuses[0].best_hash)
 }

@@ -70,7 +70,7 @@ pub(super) fn start_nodes(
         // With --bootstrap, a miner that is cut off from all others goes on alone.
         let launch = launch.program(&plan.binary).args(["--bootstrap"]).args(&plan.flags);
         network.add(&plan.name, launch)?;
-        interrupts.pause(Duration::ZERO)?;
+        interrupts.check()?;
     }
     Ok(())
 }
@@ -82,7 +82,8 @@ pub(super) fn join_nodes(
     interrupts: &Interrupts,
 ) -> Result<()> {
     for link in &scenario.links {
-        // A node treats the peers that it dialled differently, so each gets both kinds.
+        // A node treats outbound and inbound peers differently. The end that dials alternates, so
+        // that a node gets both kinds.
         let [lower, higher] = link.ends;
         if (higher - lower) % 2 == 1 {
             network.link(higher, lower, link.quality)?;
@@ -96,15 +97,15 @@ pub(super) fn join_nodes(
     for index in network.running() {
         while let Some(missing) = missing_neighbour(network, index)? {
             if start.elapsed() > PATIENCE {
-                let [name, other] = [index, missing].map(|node| &network.names[node]);
+                let name = &network.names[index];
+                let other = &network.names[missing];
                 bail!("{name} does not connect to {other}. {}", network.nodes[index].log_ending());
             }
             network.check_running()?;
             interrupts.pause(POLL_INTERVAL)?;
         }
     }
-    let longest_delay = scenario.links.iter().map(|link| link.quality.delay).max();
-    interrupts.pause(HEARTBEAT + 4 * longest_delay.unwrap_or_default())
+    interrupts.pause(HEARTBEAT + 4 * scenario.longest_delay())
 }
 
 fn missing_neighbour(network: &Network, index: usize) -> Result<Option<usize>> {

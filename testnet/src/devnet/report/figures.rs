@@ -86,6 +86,7 @@ impl Delays {
         Self { ascending_ms, running }
     }
 
+    /// The time until so many tenths of those nodes had the block, if they ever did.
     fn to_reach(&self, tenths: usize) -> Option<u64> {
         let needed = (self.running * tenths).div_ceil(10);
         self.ascending_ms.get(needed.checked_sub(1)?).copied()

@@ -232,7 +232,9 @@ fn summarise_miner(
     name: &str,
 ) -> Option<MinerSummary> {
     let periods = || record.mining.iter().filter(|period| period.node == node);
-    periods().next()?;
+    if periods().count() == 0 {
+        return None;
+    }
     let mut draws = 0;
     let mut wins = 0;
     let mut stale = 0;
@@ -245,7 +247,9 @@ fn summarise_miner(
         variance += chance * (1.0 - chance);
         if block.miner == Some(node) {
             wins += 1;
-            stale += usize::from(!block.is_on_best_chain);
+            if !block.is_on_best_chain {
+                stale += 1;
+            }
         }
     }
     // Half a block more makes up for counting in whole blocks.

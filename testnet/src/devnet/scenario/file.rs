@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::model::Outlook;
+use super::model::Expected;
 use crate::devnet::bandwidth::Bandwidth;
 
 pub(super) type Name = Spanned<String>;
@@ -70,7 +70,7 @@ pub(super) struct EventTable {
     pub(super) partition: Option<Spanned<Vec<Spanned<Names>>>>,
     pub(super) heal: Option<Spanned<bool>>,
     pub(super) load: Option<Spanned<LoadTable>>,
-    pub(super) expect: Option<Spanned<Outlook>>,
+    pub(super) expect: Option<Spanned<Expected>>,
     pub(super) among: Option<Spanned<Names>>,
     pub(super) within: Option<Spanned<f64>>,
 }

@@ -11,6 +11,6 @@ mod timeline;
 mod topology;
 
 pub(crate) use self::{
-    model::{Action, Event, Expectation, Load, Outlook, Scenario},
+    model::{Action, Event, Expectation, Expected, Load, Scenario},
     read::read,
 };

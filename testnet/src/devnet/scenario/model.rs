@@ -18,6 +18,13 @@ pub(crate) struct Scenario {
     pub(crate) events: Vec<Event>,
 }
 
+impl Scenario {
+    /// The delay of the slowest link, one way.
+    pub(crate) fn longest_delay(&self) -> Duration {
+        self.links.iter().map(|link| link.quality.delay).max().unwrap_or_default()
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct NodePlan {
     pub(crate) name: String,
@@ -66,7 +73,7 @@ pub(crate) struct Load {
 }
 
 pub(crate) struct Expectation {
-    pub(crate) outlook: Outlook,
+    pub(crate) expected: Expected,
     pub(crate) nodes: Vec<usize>,
     pub(crate) within: Duration,
 }
@@ -74,7 +81,7 @@ pub(crate) struct Expectation {
 /// What nodes are expected to do in the time that they are given.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Outlook {
+pub(crate) enum Expected {
     /// They come to agree on a chain.
     Equal,
     /// They never do.

@@ -8,7 +8,7 @@ use toml::Spanned;
 use super::{
     file::{EventTable, LoadTable, Names},
     mistake::{Checked, Mistake, within},
-    model::{Action, Event, Expectation, Load, NodePlan, Outlook},
+    model::{Action, Event, Expectation, Expected, Load, NodePlan},
     nodes::{check_rate, find},
 };
 use crate::devnet::{chain, load::MAX_TPS};
@@ -22,17 +22,17 @@ const ACTIONS: &str =
 pub(super) fn plan(tables: &[EventTable], nodes: &[NodePlan], end_s: f64) -> Checked<Vec<Event>> {
     let mut tables: Vec<&EventTable> = tables.iter().collect();
     tables.sort_by(|one, other| one.at.get_ref().total_cmp(other.at.get_ref()));
-    let mut walk = Walk {
+    let mut timeline = Timeline {
         nodes,
         end_s,
         is_running: nodes.iter().map(|node| !node.is_stopped).collect(),
         is_partitioned: false,
     };
-    tables.into_iter().map(|table| walk.step(table)).collect()
+    tables.into_iter().map(|table| timeline.step(table)).collect()
 }
 
 /// The network as the events so far leave it.
-struct Walk<'a> {
+struct Timeline<'a> {
     nodes: &'a [NodePlan],
     end_s: f64,
     is_running: Vec<bool>,
@@ -42,7 +42,7 @@ struct Walk<'a> {
 /// An action, and the same in words.
 type Described = (Action, String);
 
-impl Walk<'_> {
+impl Timeline<'_> {
     fn step(&mut self, table: &EventTable) -> Checked<Event> {
         let at_s = within("at", &table.at, 0.0..=self.end_s)?;
         check_has_one_action(table)?;
@@ -60,8 +60,8 @@ impl Walk<'_> {
             self.heal(heal)?
         } else if let Some(load) = &table.load {
             self.load(load, at_s)?
-        } else if let Some(outlook) = &table.expect {
-            self.expect(outlook, table)?
+        } else if let Some(expected) = &table.expect {
+            self.expect(expected, table)?
         } else {
             return Err(Mistake::at(&table.at, format!("this event needs one of {ACTIONS}")));
         };
@@ -74,7 +74,7 @@ impl Walk<'_> {
         for name in names.get_ref().as_slice() {
             for node in find(self.nodes, names, name)? {
                 if found.contains(&node) {
-                    return Err(self.about(node, names, "is named twice"));
+                    return Err(self.mistake_about(node, names, "is named twice"));
                 }
                 found.push(node);
             }
@@ -88,12 +88,12 @@ impl Walk<'_> {
     fn find_running(&self, names: &Spanned<Names>) -> Checked<Vec<usize>> {
         let found = self.find_all(names)?;
         match found.iter().find(|&&node| !self.is_running[node]) {
-            Some(&node) => Err(self.about(node, names, "is not running at that time")),
+            Some(&node) => Err(self.mistake_about(node, names, "is not running at that time")),
             None => Ok(found),
         }
     }
 
-    fn about<T>(&self, node: usize, place: &Spanned<T>, trouble: &str) -> Mistake {
+    fn mistake_about<T>(&self, node: usize, place: &Spanned<T>, trouble: &str) -> Mistake {
         Mistake::at(place, format!("{} {trouble}", self.nodes[node].name))
     }
 
@@ -102,7 +102,7 @@ impl Walk<'_> {
         for &node in &found {
             if self.is_running[node] {
                 let trouble = "is running at that time. A node with `stopped = true` starts late";
-                return Err(self.about(node, names, trouble));
+                return Err(self.mistake_about(node, names, trouble));
             }
             self.is_running[node] = true;
         }
@@ -124,7 +124,7 @@ impl Walk<'_> {
             check_rate(rate).map_err(|cause| Mistake::at(table, cause))?;
             for node in find(self.nodes, table, name)? {
                 if rates.iter().any(|(other, _)| *other == node) {
-                    return Err(self.about(node, table, "is named twice"));
+                    return Err(self.mistake_about(node, table, "is named twice"));
                 }
                 rates.push((node, rate));
             }
@@ -147,7 +147,7 @@ impl Walk<'_> {
             }
             let group = self.find_all(names)?;
             if let Some(&node) = group.iter().find(|node| !rest.contains(node)) {
-                return Err(self.about(node, names, "is in two groups"));
+                return Err(self.mistake_about(node, names, "is in two groups"));
             }
             rest.retain(|node| !group.contains(node));
             groups.push(group);
@@ -179,8 +179,8 @@ impl Walk<'_> {
     }
 
     fn load(&self, table: &Spanned<LoadTable>, at_s: f64) -> Checked<Described> {
-        let LoadTable { ref node, tps, seconds } = *table.get_ref();
-        let node = match node {
+        let LoadTable { tps, seconds, .. } = *table.get_ref();
+        let node = match &table.get_ref().node {
             None => 0,
             Some(name) => match find(self.nodes, table, name)?[..] {
                 [node] => node,
@@ -188,7 +188,7 @@ impl Walk<'_> {
             },
         };
         if !self.is_running[node] {
-            return Err(self.about(node, table, "is not running at that time"));
+            return Err(self.mistake_about(node, table, "is not running at that time"));
         }
         if !chain::has_dev_accounts(&self.nodes[node].params) {
             return Err(Mistake::at(table, "a load needs a chain with the allocations of `dev`"));
@@ -204,13 +204,13 @@ impl Walk<'_> {
         Ok((Action::Load(Load { node, tps, seconds }), words))
     }
 
-    fn expect(&self, outlook: &Spanned<Outlook>, table: &EventTable) -> Checked<Described> {
+    fn expect(&self, expected: &Spanned<Expected>, table: &EventTable) -> Checked<Described> {
         let nodes = match &table.among {
             Some(names) => self.find_running(names)?,
             None => (0..self.nodes.len()).filter(|&node| self.is_running[node]).collect(),
         };
         if nodes.len() < 2 {
-            return Err(Mistake::at(outlook, "it takes two running nodes to compare tips"));
+            return Err(Mistake::at(expected, "it takes two running nodes to compare tips"));
         }
         let limit = match &table.within {
             Some(seconds) => {
@@ -220,12 +220,12 @@ impl Walk<'_> {
         };
         let whom = table.among.as_ref().map_or("all".into(), listed);
         let seconds = limit.as_secs_f64();
-        let outlook = *outlook.get_ref();
-        let words = match outlook {
-            Outlook::Equal => format!("expect {whom} to agree within {seconds} s"),
-            Outlook::Split => format!("expect {whom} to stay split for {seconds} s"),
+        let expected = *expected.get_ref();
+        let words = match expected {
+            Expected::Equal => format!("expect {whom} to agree within {seconds} s"),
+            Expected::Split => format!("expect {whom} to stay split for {seconds} s"),
         };
-        Ok((Action::Expect(Expectation { outlook, nodes, within: limit }), words))
+        Ok((Action::Expect(Expectation { expected, nodes, within: limit }), words))
     }
 }
 

@@ -96,14 +96,14 @@ fn mesh(count: usize) -> Vec<Ends> {
 }
 
 /// A random tree, so that all are connected, and random links more until the mean degree is reached.
-fn random(count: usize, degree: usize, dice: &mut fastrand::Rng) -> Vec<Ends> {
+fn random(count: usize, degree: usize, rng: &mut fastrand::Rng) -> Vec<Ends> {
     let mut order: Vec<usize> = (0..count).collect();
-    dice.shuffle(&mut order);
+    rng.shuffle(&mut order);
     let mut links: Vec<Ends> =
-        (1..count).map(|place| ends(order[place], order[dice.usize(..place)])).collect();
+        (1..count).map(|place| ends(order[place], order[rng.usize(..place)])).collect();
     let mut spare = mesh(count);
     spare.retain(|ends| !links.contains(ends));
-    dice.shuffle(&mut spare);
+    rng.shuffle(&mut spare);
     let wanted = count * degree / 2;
     spare.truncate(wanted - links.len());
     links.extend(spare);
