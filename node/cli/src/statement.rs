@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use zpu_api::{Client, HistoryEntry, HistoryKind};
 use zpu_consensus::{Address, amount};
-use zpu_wallet::node::persistently;
+use zpu_wallet::node::with_retries;
 
 use crate::{
     output::{Outcome, date},
@@ -20,7 +20,7 @@ pub(crate) fn run(client: &Client, address: &Address) -> Result<Outcome> {
     warn_if_behind(client)?;
     for _ in 0..TRIES {
         if let Some((entries, balance)) = read(client, address)? {
-            let earliest = persistently(|| client.status())?.earliest_body;
+            let earliest = with_retries(|| client.status())?.earliest_body;
             return Ok(Outcome::new((), rows(&entries, balance, earliest)));
         }
     }
@@ -30,9 +30,9 @@ pub(crate) fn run(client: &Client, address: &Address) -> Result<Outcome> {
 /// The history, newest first, and the balance that it ends with; `None` if they may not match.
 fn read(client: &Client, address: &Address) -> Result<Option<(Vec<HistoryEntry>, u64)>> {
     let page =
-        |cursor: Option<&str>, limit| persistently(|| client.history(address, cursor, limit));
+        |cursor: Option<&str>, limit| with_retries(|| client.history(address, cursor, limit));
     let mut history = page(None, 1)?;
-    let balance = persistently(|| client.account(address))?.balance;
+    let balance = with_retries(|| client.account(address))?.balance;
     if page(None, 1)?.items != history.items {
         return Ok(None);
     }
@@ -42,7 +42,7 @@ fn read(client: &Client, address: &Address) -> Result<Option<(Vec<HistoryEntry>,
         history.next = older.next;
     }
     if let Some(newest) = history.items.first() {
-        let there = persistently(|| client.blocks(Some(newest.height), 1))?.blocks;
+        let there = with_retries(|| client.blocks(Some(newest.height), 1))?.blocks;
         if there.iter().all(|block| block.hash != newest.block_hash) {
             return Ok(None);
         }

@@ -39,7 +39,7 @@ pub enum Error {
 
 impl Error {
     /// Whether trying again may help.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         match self {
             Self::Node(error) => error.code() != Some(&ErrorCode::Unauthorized),
             Self::Behind | Self::Changing => true,

@@ -63,11 +63,11 @@
 //! assert!(matches!(payer.states()[intent], State::Paid { confirmations: 1, .. }));
 //! ```
 
+pub mod activity;
 pub mod checks;
 mod error;
 pub mod fees;
 pub mod keys;
-pub mod memory;
 pub mod node;
 pub mod outgoing;
 pub mod payer;

@@ -110,7 +110,7 @@ pub trait Node {
 
 impl Node for Client {
     fn tip(&self) -> Result<Tip, ClientError> {
-        let status = persistently(|| self.status())?;
+        let status = with_retries(|| self.status())?;
         Ok(Tip {
             genesis: status.genesis_hash,
             block: BlockId { height: status.height, hash: status.best_hash },
@@ -121,7 +121,7 @@ impl Node for Client {
     }
 
     fn best_hash(&self, height: u64) -> Result<Option<Hash>, ClientError> {
-        let blocks = match persistently(|| self.blocks(Some(height), 1)) {
+        let blocks = match with_retries(|| self.blocks(Some(height), 1)) {
             Err(error) if error.code() == Some(&ErrorCode::Pruned) => return Ok(None),
             other => other?.blocks,
         };
@@ -129,11 +129,11 @@ impl Node for Client {
     }
 
     fn account(&self, address: &Address) -> Result<Account, ClientError> {
-        persistently(|| Client::account(self, address))
+        with_retries(|| Client::account(self, address))
     }
 
     fn mempool(&self, address: &Address, offset: usize) -> Result<Mempool, ClientError> {
-        persistently(|| {
+        with_retries(|| {
             Client::mempool(
                 self,
                 MempoolQuery { address: Some(*address), offset, limit: Some(PAGE) },
@@ -142,18 +142,18 @@ impl Node for Client {
     }
 
     fn history(&self, address: &Address, cursor: Option<&str>) -> Result<History, ClientError> {
-        persistently(|| Client::history(self, address, cursor, PAGE))
+        with_retries(|| Client::history(self, address, cursor, PAGE))
     }
 
     fn transaction(&self, id: &Hash) -> Result<Option<TransactionInfo>, ClientError> {
-        match persistently(|| Client::transaction(self, id)) {
+        match with_retries(|| Client::transaction(self, id)) {
             Err(error) if error.code() == Some(&ErrorCode::NotFound) => Ok(None),
             other => other.map(Some),
         }
     }
 
     fn reserve(&self, trial: &Transaction) -> Result<(), ClientError> {
-        persistently(|| self.reserve_nonce(trial)).map(drop)
+        with_retries(|| self.reserve_nonce(trial)).map(drop)
     }
 
     fn submit(
@@ -161,7 +161,7 @@ impl Node for Client {
         payment: &Transaction,
         submission: Submission,
     ) -> Result<TransactionReceipt, ClientError> {
-        patiently(|| match submission {
+        within_rate_limit(|| match submission {
             Submission::First => self.submit_unique_transaction(payment),
             Submission::Again => self.submit_new_transaction(payment),
             Submission::Replacing => self.submit_transaction(payment),
@@ -170,7 +170,7 @@ impl Node for Client {
 }
 
 /// Makes one of many calls, and waits if the node says that they come too fast.
-fn patiently<T>(call: impl Fn() -> Result<T, ClientError>) -> Result<T, ClientError> {
+fn within_rate_limit<T>(call: impl Fn() -> Result<T, ClientError>) -> Result<T, ClientError> {
     for _ in 0..RATE_PAUSES {
         match call() {
             Err(error) if error.code() == Some(&ErrorCode::RateLimited) => {
@@ -184,14 +184,14 @@ fn patiently<T>(call: impl Fn() -> Result<T, ClientError>) -> Result<T, ClientEr
 
 /// Makes a call that changes nothing. It waits if the node says that calls come too fast, and
 /// repeats one that gets no answer.
-pub fn persistently<T>(call: impl Fn() -> Result<T, ClientError>) -> Result<T, ClientError> {
+pub fn with_retries<T>(call: impl Fn() -> Result<T, ClientError>) -> Result<T, ClientError> {
     for _ in 1..TRIES {
-        match patiently(&call) {
+        match within_rate_limit(&call) {
             Err(error) if error.code().is_none() => {}
             other => return other,
         }
     }
-    patiently(call)
+    within_rate_limit(call)
 }
 
 /// Asks a node for a trial's nonce.

@@ -15,7 +15,7 @@ use zpu_consensus::{Address, Hash, SecretKey};
 
 use crate::{
     Error,
-    memory::Memory,
+    activity::ActivityLog,
     node::{self, Delivery, Node},
     payer::{Goal, Note, Payer, Step},
     view::View,
@@ -30,7 +30,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// The pause after a round in which something was sent.
 const BRIEF_PAUSE: Duration = Duration::from_millis(10);
 /// How long a node may fail before a caller that does not wait for blocks is told.
-const BRIEF_PATIENCE: Duration = Duration::from_secs(2);
+const BRIEF_OUTAGE: Duration = Duration::from_secs(2);
 
 /// Where notes outlast the process.
 pub trait Journal {
@@ -54,7 +54,7 @@ pub struct Session<N> {
     node: N,
     genesis: Hash,
     viewer: Viewer,
-    memory: Option<Memory>,
+    activity: Option<ActivityLog>,
     is_interrupted: Arc<AtomicBool>,
 }
 
@@ -62,9 +62,9 @@ impl<N: Node> Session<N> {
     /// Looks at an account. The node must have caught up with the chain of this genesis hash.
     pub fn open(node: N, genesis: Hash, address: Address) -> Result<Self, Error> {
         let mut viewer = Viewer::new(genesis, address);
-        let view = briefly(|| synced(viewer.look(&node, &Question::default())?))?;
+        let view = retry_briefly(|| ensure_synced(viewer.look(&node, &Question::default())?))?;
         let payer = Payer::new(genesis, view);
-        Ok(Self { payer, node, genesis, viewer, memory: None, is_interrupted: Arc::default() })
+        Ok(Self { payer, node, genesis, viewer, activity: None, is_interrupted: Arc::default() })
     }
 
     /// Gives the payer the account's key, and randomness from the system.
@@ -76,8 +76,8 @@ impl<N: Node> Session<N> {
     }
 
     /// Has the payer learn, at each look, which payments the user's other processes have replaced.
-    pub fn consult(&mut self, memory: Memory) {
-        self.memory = Some(memory);
+    pub fn use_activity_log(&mut self, activity: ActivityLog) {
+        self.activity = Some(activity);
     }
 
     /// A flag that stops the session before its next payment, once any thread sets it.
@@ -87,7 +87,7 @@ impl<N: Node> Session<N> {
 
     /// Brings the payer's view up to date, and sends nothing.
     pub fn look(&mut self) -> Result<(), Error> {
-        briefly(|| self.look_once())
+        retry_briefly(|| self.look_once())
     }
 
     /// Takes one view, and every step that follows from it. Returns how many payments it sent.
@@ -119,7 +119,7 @@ impl<N: Node> Session<N> {
     }
 
     /// Takes rounds until the payer [is done](Payer::is_done), and calls `on_round` after each,
-    /// with any error that it hopes will pass.
+    /// with any transient error.
     ///
     /// It gives up after `timeout` in which no further intent reached the node. `Ok` does not say
     /// that the goal is met: the payer's states do.
@@ -136,7 +136,7 @@ impl<N: Node> Session<N> {
         loop {
             let start = Instant::now();
             let round = self.round(journal);
-            on_round(&self.payer, round.as_ref().err().filter(|error| error.is_passing()));
+            on_round(&self.payer, round.as_ref().err().filter(|error| error.is_transient()));
             let states = self.payer.states();
             let sent = states.iter().filter(|state| state.payment().is_some()).count();
             if sent > most_sent {
@@ -147,7 +147,8 @@ impl<N: Node> Session<N> {
             let mut pause = POLL;
             match round {
                 Ok(sends) => {
-                    // While many were sent, the node may have lost the first: one more view tells.
+                    // A node may lose the first of many payments while the rest are sent, so the
+                    // states are up to date only after one more view. One payment alone needs none.
                     let is_current = sends == 0 || (states.len() == 1 && sent == 1);
                     if is_current && self.payer.is_done(goal) {
                         return Ok(());
@@ -160,7 +161,7 @@ impl<N: Node> Session<N> {
                 }
                 Err(error) => {
                     let waits = matches!(goal, Goal::Paid(_));
-                    if !error.is_passing() || (!waits && last_answer.elapsed() > BRIEF_PATIENCE) {
+                    if !error.is_transient() || (!waits && last_answer.elapsed() > BRIEF_OUTAGE) {
                         return Err(error);
                     }
                 }
@@ -177,8 +178,8 @@ impl<N: Node> Session<N> {
     }
 
     fn look_once(&mut self) -> Result<(), Error> {
-        let view = synced(self.viewer.look(&self.node, &self.payer.question())?)?;
-        for (old, new) in self.memory.iter_mut().flat_map(Memory::new_replacements) {
+        let view = ensure_synced(self.viewer.look(&self.node, &self.payer.question())?)?;
+        for (old, new) in self.activity.iter_mut().flat_map(ActivityLog::new_replacements) {
             self.payer.learn_replacement(old, new);
         }
         self.payer.observe(view);
@@ -186,16 +187,16 @@ impl<N: Node> Session<N> {
     }
 }
 
-fn synced(view: View) -> Result<View, Error> {
+fn ensure_synced(view: View) -> Result<View, Error> {
     if view.is_synced { Ok(view) } else { Err(Error::Behind) }
 }
 
-/// Tries again for a short while, if the error may pass.
-fn briefly<T>(mut attempt: impl FnMut() -> Result<T, Error>) -> Result<T, Error> {
+/// Tries again for a short while, if the error is transient.
+fn retry_briefly<T>(mut attempt: impl FnMut() -> Result<T, Error>) -> Result<T, Error> {
     let start = Instant::now();
     loop {
         match attempt() {
-            Err(error) if error.is_passing() && start.elapsed() < BRIEF_PATIENCE => {
+            Err(error) if error.is_transient() && start.elapsed() < BRIEF_OUTAGE => {
                 thread::sleep(POLL);
             }
             other => return other,

@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Error, Result, anyhow};
 use zpu_api::{Claim, ClaimState, Client, ClientError, ErrorCode};
 use zpu_support::time::format_duration;
-use zpu_wallet::node::persistently;
+use zpu_wallet::node::with_retries;
 
 use super::args::GetArgs;
 use crate::{
@@ -26,7 +26,7 @@ pub(super) fn run(access: &Access, args: &GetArgs) -> Result<Outcome> {
     }
     // The node's token is not for a faucet.
     let faucet = Client::trusting(url, None, &access.trust()?);
-    let status = persistently(|| faucet.faucet()).map_err(|error| explain(&faucet, error))?;
+    let status = with_retries(|| faucet.faucet()).map_err(|error| explain(&faucet, error))?;
     let mut claim = faucet.claim(&args.address).map_err(|error| explain(&faucet, error))?;
     tracing::info!("the faucet of {} has granted {}", printable(&status.chain), zpu(claim.amount));
 

@@ -16,8 +16,8 @@ use zpu_consensus::SecretKey;
 use zpu_support::time::unix_ms;
 use zpu_wallet::{
     Error,
+    activity::ActivityLog,
     fees::Fees,
-    memory::Memory,
     payer::{Consent, Note, Payer, Replace, State},
     session::{Journal, Session},
     view::View,
@@ -39,7 +39,7 @@ pub(super) struct Paying<'a> {
     pub(super) key: SecretKey,
     pub(super) identity: Identity,
     pub(super) fees: Fees,
-    pub(super) memory: Memory,
+    pub(super) activity: ActivityLog,
     pub(super) desk: &'a Mutex<Desk>,
     /// Gets a message when a claim is granted.
     pub(super) granted: Receiver<()>,
@@ -97,8 +97,8 @@ impl Paying<'_> {
     fn begin_shift(&self, troubles: &mut Troubles) -> Result<Shift<'_>> {
         let Identity { genesis, address, .. } = self.identity;
         let mut session = Session::open(self.client.clone(), genesis, address)?;
-        session.payer.set_name(payer_name(self.memory.folder()));
-        session.consult(self.memory.clone());
+        session.payer.set_name(payer_name(self.activity.folder()));
+        session.use_activity_log(self.activity.clone());
         session.unlock(self.key.clone()).map_err(|error| anyhow::anyhow!("{error}"))?;
         let notes = Notes { desk: self.desk, numbers: HashMap::new() };
         let mut shift = Shift { session, notes, next_number: 0 };
@@ -119,7 +119,7 @@ impl Paying<'_> {
             match shift.session.round(&mut shift.notes) {
                 Ok(_) => self.publish(shift, troubles)?,
                 // The payer knows what the node has lost, so it stays through an outage.
-                Err(error) if error.is_passing() => self.report(&error, troubles),
+                Err(error) if error.is_transient() => self.report(&error, troubles),
                 Err(error) => return Err(error.into()),
             }
             self.granted.recv_timeout(POLL).ok();
@@ -191,7 +191,7 @@ impl Paying<'_> {
 
     fn report(&self, error: &Error, troubles: &mut Troubles) {
         let is_recent = troubles.last_answer.is_some_and(|last| last.elapsed() < PATIENCE);
-        if error.is_passing() && is_recent {
+        if error.is_transient() && is_recent {
             return;
         }
         // The error itself may name the node's address, which is not for visitors.

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 use zpu_api::Client;
 use zpu_support::output::Format;
-use zpu_wallet::{fees::Fees, memory::Memory, node::persistently};
+use zpu_wallet::{activity::ActivityLog, fees::Fees, node::with_retries};
 
 use super::{
     args::ServeArgs,
@@ -43,12 +43,12 @@ pub(super) fn run(client: Client, args: &ServeArgs, format: Format) -> Result<In
     let data_dir =
         data_dir.ok_or_else(|| usage("this user has no data folder: give --data-dir"))?;
     let key = Key::of(&args.payer)?.unlock()?;
-    let status = persistently(|| client.status())?;
+    let status = with_retries(|| client.status())?;
     let identity =
         Identity { chain: status.chain, genesis: status.genesis_hash, address: key.address() };
-    let memory = Memory::new(&data_dir, identity.genesis, identity.address);
+    let activity = ActivityLog::new(&data_dir, identity.genesis, identity.address);
 
-    let folder = memory.folder().join("faucet");
+    let folder = activity.folder().join("faucet");
     let open = || {
         let (file, entries) = ClaimsFile::open(&folder)?;
         anyhow::Ok(Desk::new(identity.clone(), allowance, file, entries)?)
@@ -72,7 +72,7 @@ pub(super) fn run(client: Client, args: &ServeArgs, format: Format) -> Result<In
         proxy_warning: Once::new(),
     };
     let fees = Fees { given: None, limit: args.max_fee };
-    let paying = Paying { client, key, identity, fees, memory, desk: &desk, granted };
+    let paying = Paying { client, key, identity, fees, activity, desk: &desk, granted };
     paying.run(|| start_server(listener, routes, allowance, format))
 }
 

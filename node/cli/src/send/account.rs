@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow};
 use zpu_api::Client;
 use zpu_consensus::{Address, Hash};
 use zpu_support::file::expand_home;
-use zpu_wallet::{memory::Memory, node::persistently, session::Session, view::View};
+use zpu_wallet::{activity::ActivityLog, node::with_retries, session::Session, view::View};
 
 use super::args::Manner;
 use crate::{key::Key, output::zpu};
@@ -33,14 +33,17 @@ pub(crate) fn payer_name(locked: &Path) -> Hash {
 }
 
 /// Notes something in the user's data folder. A failure stops no payment, and ends the noting.
-pub(super) fn remember(memory: &mut Option<Memory>, note: impl FnOnce(&Memory) -> io::Result<()>) {
-    let Some(open) = memory else { return };
+pub(super) fn remember(
+    activity: &mut Option<ActivityLog>,
+    note: impl FnOnce(&ActivityLog) -> io::Result<()>,
+) {
+    let Some(open) = activity else { return };
     if let Err(error) = note(open) {
         let folder = open.folder().display();
         tracing::warn!(
             "cannot note this in {folder}: {error}. Name another folder with --data-dir"
         );
-        *memory = None;
+        *activity = None;
     }
 }
 
@@ -50,21 +53,22 @@ pub(super) struct Account {
     pub(super) genesis: Hash,
     pub(super) session: Session<Client>,
     /// A user may have no data folder.
-    pub(super) memory: Option<Memory>,
+    pub(super) activity: Option<ActivityLog>,
 }
 
 impl Account {
     /// Fails unless the node has caught up.
     pub(super) fn open(client: &Client, address: Address, manner: &Manner) -> Result<Self> {
-        let status = persistently(|| client.status())?;
+        let status = with_retries(|| client.status())?;
         let session = Session::open(client.clone(), status.genesis_hash, address);
         let mut session = session.context("nothing was sent")?;
         let data_dir = data_dir(manner.data_dir.clone());
-        let memory = data_dir.map(|folder| Memory::new(&folder, status.genesis_hash, address));
-        if let Some(memory) = &memory {
-            session.consult(memory.clone());
+        let activity =
+            data_dir.map(|folder| ActivityLog::new(&folder, status.genesis_hash, address));
+        if let Some(activity) = &activity {
+            session.use_activity_log(activity.clone());
         }
-        Ok(Self { chain: status.chain, genesis: status.genesis_hash, session, memory })
+        Ok(Self { chain: status.chain, genesis: status.genesis_hash, session, activity })
     }
 
     pub(super) fn view(&self) -> &View {

@@ -10,7 +10,7 @@ use serde_json::json;
 use zpu_api::{Client, Raw};
 use zpu_consensus::{Terms, Transaction, encode};
 use zpu_wallet::{
-    node::persistently,
+    node::with_retries,
     payer::{Consent, Intent, Replace, State},
 };
 
@@ -61,7 +61,7 @@ pub(crate) fn broadcast(client: &Client, path: &Path, manner: &Manner) -> Result
     let is_piped = path == "-";
     let text = if is_piped { file::read_stdin()? } else { file::read(path, "payment")? };
     let transaction = parse(&text).context("that is not what `send --offline` prints")?;
-    let status = persistently(|| client.status())?;
+    let status = with_retries(|| client.status())?;
     let Ok(payment) = transaction.verify(&status.genesis_hash) else {
         bail!(
             "the payment was signed for another chain than this node's {} (genesis {}), or was altered (bad_signature)",

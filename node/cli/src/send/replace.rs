@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use zpu_api::{Client, ErrorCode};
 use zpu_consensus::VerifiedTransaction;
-use zpu_wallet::{checks, fees, node::persistently};
+use zpu_wallet::{checks, fees, node::with_retries};
 
 use super::{
     account::Account,
@@ -46,7 +46,7 @@ fn replace(
 ) -> Result<Outcome> {
     let key = Key::of(&args.payer)?;
     let account = Account::open(client, key.address(), &args.manner)?;
-    let info = match persistently(|| client.transaction(&args.id)) {
+    let info = match with_retries(|| client.transaction(&args.id)) {
         Err(error) if error.code() == Some(&ErrorCode::NotFound) => bail!(
             "nothing was changed: {error}\nIf another payment has replaced it, run this again with that \
              one's id. `zpu-cli pending {}` lists those that wait",

@@ -53,9 +53,9 @@ pub(super) fn pay_one(
 ) -> Result<Outcome> {
     let goal = manner.goal(Goal::Offered);
     let waiting = account.view().holders.get(&shown.nonce).filter(|holder| !holder.is_mined());
-    let is_pinned = account.session.payer.intent(0).is_pinned();
-    let mut replaced = waiting.filter(|_| is_pinned).map(|holder| holder.payment.id());
-    let Account { session, memory, .. } = &mut account;
+    let has_fixed_nonce = account.session.payer.intent(0).has_fixed_nonce();
+    let mut replaced = waiting.filter(|_| has_fixed_nonce).map(|holder| holder.payment.id());
+    let Account { session, activity, .. } = &mut account;
     let mut news = News::default();
     let mut was_sent = false;
     session.payer.authorise(consent);
@@ -65,7 +65,7 @@ pub(super) fn pay_one(
         if let State::Sent { payment, .. } = state
             && let Some(old) = replaced.take_if(|old| *old != payment.id())
         {
-            remember(memory, |memory| memory.note_replacement(old, payment));
+            remember(activity, |activity| activity.note_replacement(old, payment));
         }
         match (error, state) {
             (Some(error), _) => news.tell(format!("waiting: {error}")),
@@ -129,11 +129,11 @@ fn explain(
     let holder = intent.nonce().and_then(|nonce| payer.view().holders.get(&nonce));
     let is_settled = holder.is_some_and(|holder| payer.view().is_settled(holder));
     let advice = match (state, intent.latest()) {
-        (State::Displaced { confirmations: 0, .. }, _) if !was_sent && intent.is_pinned() => {
+        (State::Displaced { confirmations: 0, .. }, _) if !was_sent && intent.has_fixed_nonce() => {
             "The node has not taken this one. To take that one's place, pass --replace, with a tenth more fee".into()
         }
         (_, None) => "Nothing was sent".into(),
-        (State::Refused(_) | State::Deferred(_), _) if !was_sent && intent.is_pinned() => {
+        (State::Refused(_) | State::Deferred(_), _) if !was_sent && intent.has_fixed_nonce() => {
             "The node has not taken it".into()
         }
         (State::Displaced { rival, .. }, Some(own)) if intent.has_terms_of(rival) && rival.fee > own.fee => {

@@ -40,6 +40,7 @@ pub struct Intent {
     pub(super) signatures: Vec<VerifiedTransaction>,
     /// Which of them was last seen mined, and where.
     pub(super) sighting: Option<(Hash, BlockId)>,
+    /// Whether it is only followed, and never sent.
     pub(super) is_withdrawn: bool,
 }
 
@@ -95,7 +96,7 @@ impl Intent {
     }
 
     /// Whether its nonce was given to the payer, which then never chooses another.
-    pub fn is_pinned(&self) -> bool {
+    pub fn has_fixed_nonce(&self) -> bool {
         !matches!(self.origin, Origin::New)
     }
 
@@ -126,7 +127,7 @@ impl Intent {
 
     /// Whether `payment`, which has the intent's nonce, pays it. Without a `signer`, a bump is
     /// recognised only if it is among the `replacements`.
-    pub(super) fn counts(
+    pub(super) fn is_paid_by(
         &self,
         payment: &VerifiedTransaction,
         signer: Option<&Signer>,
@@ -139,7 +140,8 @@ impl Intent {
         match &self.origin {
             Origin::AtNonce(_) | Origin::Gap(_) => self.has_terms_of(payment),
             Origin::Signed => self.could_be_bumped_to(payment),
-            // An equal payment may be another payer's. The old one's own forerunner is not.
+            // An equal salted payment may be another payer's. It counts only if it is a bump of the
+            // old payment, or the old payment is a bump of it.
             Origin::Bump(old) => {
                 let is_related = || {
                     is_bump_of(payment, old, signer, replacements)
@@ -175,7 +177,7 @@ fn is_bump_of(
     replacements: &Replacements,
 ) -> bool {
     replacements
-        .line_of(ancestor)
+        .with_successors(ancestor)
         .into_iter()
         .any(|old| old == payment || signer.is_some_and(|signer| signer.descends(payment, old)))
 }

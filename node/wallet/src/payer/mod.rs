@@ -14,6 +14,20 @@
 //! 5. **It survives a kill.** A signature is noted before it is sent.
 //! 6. **It believes nothing that it can check.** A view holds only checked payments.
 //! 7. **It explains.** A [`State`] names what holds a payment up, and the way out.
+//!
+//! The code uses these words:
+//!
+//! | word | meaning |
+//! |---|---|
+//! | intent | the wish to pay an address an amount, once |
+//! | task | an intent, with what this run has learnt about it |
+//! | holder | the payment that has one of the account's nonces, in the mempool or in a block |
+//! | rival | the holder of an intent's nonce, if it does not pay that intent |
+//! | held | the node has a payment that pays the intent |
+//! | settled | in a block that is final, or so deep that no reorganisation is expected to undo it |
+//! | trial | a payment that is valid on no chain, with which a node reserves a nonce |
+//! | helper | a task that the payer adds itself, to fill a gap or to send a lost payment again |
+//! | to move | to give an intent a new nonce, because a rival has used its own |
 
 mod intent;
 mod recovery;
@@ -94,16 +108,16 @@ struct Task {
     lost_replacement: Option<VerifiedTransaction>,
     /// The terms of its last trial or payment that went to the node.
     offered: Option<Terms>,
-    /// How often it was offered at that nonce, and at which tip.
+    /// The tip at which it was last sent with that nonce, and how often it was sent at that tip.
     sends: Option<(BlockId, u32)>,
     /// How often the node has said that another payer has that nonce.
-    contests: u32,
-    /// The node's last word on it, if that was no.
+    nonce_conflicts: u32,
+    /// The node's last answer about it, if that was a refusal.
     refusal: Option<ErrorDetail>,
 }
 
 /// What is on its way to the node, for the task with this index.
-enum Flight {
+enum InFlight {
     Trial { index: usize, trial: Transaction },
     Payment { index: usize, payment: VerifiedTransaction, submission: Submission },
 }
@@ -115,12 +129,14 @@ pub struct Payer {
     tasks: Vec<Task>,
     consent: Option<Consent>,
     signer: Option<Signer>,
-    /// What salts its trials, and so tells them from another payer's.
+    /// The salt of its trials, by which a node tells its reservations from another payer's.
     name: Option<Hash>,
     /// The intents to send by the last view, each with its nonce, lowest first.
     plan: VecDeque<(usize, u64)>,
+    /// The notes for the next [`Step::Store`].
     unstored: Vec<(usize, Note)>,
-    flight: Option<Flight>,
+    /// The trial or the payment whose answer it waits for.
+    flight: Option<InFlight>,
     /// By nonce, the payment with the highest fee that any view has shown.
     seen: BTreeMap<u64, VerifiedTransaction>,
     replacements: Replacements,
@@ -160,7 +176,7 @@ impl Payer {
             lost_replacement: None,
             offered: None,
             sends: None,
-            contests: 0,
+            nonce_conflicts: 0,
             refusal: None,
         });
         self.tasks.len() - 1
@@ -238,7 +254,7 @@ impl Payer {
         let task = &self.tasks[index];
         let intent = &task.intent;
         let Some(rival) = self.rival(task) else { return false };
-        if intent.is_pinned() || intent.is_withdrawn {
+        if intent.has_fixed_nonce() || intent.is_withdrawn {
             return false;
         }
         // A cancellation says that the intent is not wanted, however long ago it was made.
@@ -261,7 +277,7 @@ impl Payer {
             match holder.place {
                 Place::Waiting(_) if self.is_replacing(task, holder) => self.unsent_state(task),
                 _ if !task.is_held => match self.unsent_state(task) {
-                    halted if halted != State::Unsent && self.is_moving(index) => halted,
+                    halted if halted != State::Unsent && self.takes_new_nonce(index) => halted,
                     _ => State::Displaced { rival: payment, confirmations },
                 },
                 Place::Waiting(status) => {
@@ -293,7 +309,7 @@ impl Payer {
         let is_over = |(index, state): (usize, &State)| match state {
             _ if self.tasks[index].intent.is_withdrawn => true,
             _ if self.tasks[index].is_helper => *state != State::Unsent,
-            State::Displaced { .. } if self.is_moving(index) => false,
+            State::Displaced { .. } if self.takes_new_nonce(index) => false,
             // Either may still be mined.
             State::Displaced { confirmations: 0, .. } if self.tasks[index].was_held => {
                 !matches!(goal, Goal::Paid(_))
@@ -305,7 +321,7 @@ impl Payer {
         live.any(|(state, _)| is_halted(state)) || states.iter().enumerate().all(is_over)
     }
 
-    /// Settles which intents the view's payments pay, and notes what is new about them.
+    /// Works out which intents the view's payments pay, and notes what is new about them.
     fn find_payments(&mut self) {
         let mut counted = HashSet::new();
         for index in 0..self.tasks.len() {
@@ -335,7 +351,7 @@ impl Payer {
 
     /// Whether `payment`, which has the task's nonce, pays its intent.
     fn pays(&self, task: &Task, payment: &VerifiedTransaction) -> bool {
-        task.intent.counts(payment, self.signer.as_ref(), &self.replacements)
+        task.intent.is_paid_by(payment, self.signer.as_ref(), &self.replacements)
     }
 
     fn note(&mut self, index: usize, note: Note) {
@@ -359,6 +375,7 @@ impl Payer {
         self.holder(task).filter(|_| !task.is_held)
     }
 
+    /// The state of an intent that has no nonce, or whose nonce no payment in the view has.
     fn state_without_holder(&self, task: &Task) -> State {
         match (task.intent.nonce(), &task.lost_replacement) {
             (Some(nonce), _) if nonce < self.view.nonce => State::Unknown,
@@ -368,7 +385,7 @@ impl Payer {
     }
 
     /// Whether the intent is about to take a new nonce.
-    fn is_moving(&self, index: usize) -> bool {
+    fn takes_new_nonce(&self, index: usize) -> bool {
         let task = &self.tasks[index];
         let Some(consent) = &self.consent else { return false };
         task.may_move && self.may_pay_again(index, consent.pay_again)

@@ -1,8 +1,11 @@
 //! What the payer does about payments that the node has lost, and that are not its own.
 //!
-//! One that had replaced an intent's payment is sent again in place of that, or the payer would
-//! undo a cancellation. One that an intent waits behind is sent again too. Where the payer never
-//! saw that one, a payment of nothing fills its nonce.
+//! - If the lost payment had replaced an intent's payment, the payer sends the replacement again.
+//!   Sending its own payment would undo the user's cancellation.
+//! - If the lost payment has a lower nonce than an intent, and so holds that up, the payer sends it
+//!   again too.
+//! - If the payer has never seen the payment with such a nonce, it fills the gap with a payment of
+//!   nothing.
 
 use std::collections::HashSet;
 
@@ -92,6 +95,7 @@ impl Payer {
         }
     }
 
+    /// Adds a helper that pays nothing with this nonce, unless there is one.
     fn fill(&mut self, nonce: u64) {
         let helper = self.helpers.get(&nonce).map(|index| &self.tasks[*index].intent);
         if helper.is_none_or(|helper| !matches!(helper.origin, Origin::Gap(_))) {
@@ -100,6 +104,7 @@ impl Payer {
         }
     }
 
+    /// Adds a helper that sends this payment as it is, unless there is one.
     fn send_again(&mut self, payment: VerifiedTransaction) {
         let nonce = payment.nonce;
         let helper = self.helpers.get(&nonce).map(|index| &self.tasks[*index].intent);
@@ -120,12 +125,13 @@ impl Payer {
         index
     }
 
+    /// The payment that had replaced the task's own, if the node has neither of them.
     fn lost_replacement_of<'a>(&'a self, task: &'a Task) -> Option<&'a VerifiedTransaction> {
         let own = task.intent.latest()?;
         let is_lost = own.nonce >= self.view.nonce && self.holder(task).is_none();
         let may_replace = self.consent.as_ref().is_some_and(|it| it.replace == Replace::Anything);
         // Naming a nonce, or --replace, is the user's latest word on who is to have it.
-        let is_insisted_on = !task.was_held && (task.intent.is_pinned() || may_replace);
+        let is_insisted_on = !task.was_held && (task.intent.has_fixed_nonce() || may_replace);
         if !is_lost || is_insisted_on || task.is_helper || task.intent.is_withdrawn {
             return None;
         }
@@ -142,13 +148,13 @@ impl Payer {
         let mut taken = HashSet::new();
         let mut without_nonce = 0;
         for (index, task) in self.tasks.iter().enumerate() {
-            let is_moving = match self.consent {
-                Some(_) => self.is_moving(index),
+            let takes_new_nonce = match self.consent {
+                Some(_) => self.takes_new_nonce(index),
                 None => self.may_pay_again(index, is_insisting),
             };
             match task.intent.nonce() {
                 _ if task.intent.is_withdrawn => {}
-                Some(nonce) if !is_moving => _ = taken.insert(nonce),
+                Some(nonce) if !takes_new_nonce => _ = taken.insert(nonce),
                 _ => without_nonce += 1,
             }
         }

@@ -18,15 +18,15 @@ impl Replacements {
     }
 
     /// `first`, what has replaced it, what has replaced those, and so on.
-    pub(super) fn line_of<'a>(
+    pub(super) fn with_successors<'a>(
         &'a self,
         first: &'a VerifiedTransaction,
     ) -> Vec<&'a VerifiedTransaction> {
-        let mut line = Vec::new();
+        let mut payments = Vec::new();
         let mut visited = HashSet::new();
         let mut unvisited = vec![first];
         while let Some(old) = unvisited.pop() {
-            line.push(old);
+            payments.push(old);
             for new in self.by_old_id.get(&old.id()).into_iter().flatten() {
                 let outbids = new.nonce == old.nonce && new.fee >= fees::to_replace(old.fee);
                 if outbids && visited.insert(new.id()) {
@@ -34,11 +34,11 @@ impl Replacements {
                 }
             }
         }
-        line
+        payments
     }
 
-    /// The payment of that line which a node would keep.
+    /// The one of those payments that a node would keep, which has the highest fee.
     pub(super) fn last_of<'a>(&'a self, first: &'a VerifiedTransaction) -> &'a VerifiedTransaction {
-        self.line_of(first).into_iter().max_by_key(|payment| payment.fee).unwrap_or(first)
+        self.with_successors(first).into_iter().max_by_key(|payment| payment.fee).unwrap_or(first)
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet, VecDeque};
 use zpu_api::{ErrorCode, ErrorDetail};
 use zpu_consensus::{Terms, VerifiedTransaction};
 
-use super::{Consent, Flight, Note, Origin, Payer, Replace, State, Step, Task};
+use super::{Consent, InFlight, Note, Origin, Payer, Replace, State, Step, Task};
 use crate::{
     fees,
     node::{Delivery, Reservation, Submission},
@@ -14,8 +14,9 @@ use crate::{
 
 /// An intent is sent this often at one nonce between two blocks, however the node treats it.
 const MAX_SENDS: u32 = 8;
-/// So often it asks for a nonce that another payer has reserved, which outlasts the reservation.
-const MAX_CONTESTS: u32 = 60;
+/// An intent asks this often for a nonce that another payer has reserved. That takes longer than a
+/// reservation lasts.
+const MAX_NONCE_CONFLICTS: u32 = 60;
 
 impl Payer {
     /// The next thing to do, or `None` if it needs a new view first.
@@ -29,21 +30,23 @@ impl Payer {
             return Some(Step::Store(std::mem::take(&mut self.unstored)));
         }
         Some(match self.flight.as_ref()? {
-            Flight::Trial { trial, .. } => Step::Reserve(trial.clone()),
-            Flight::Payment { payment, submission, .. } => Step::Send(payment.clone(), *submission),
+            InFlight::Trial { trial, .. } => Step::Reserve(trial.clone()),
+            InFlight::Payment { payment, submission, .. } => {
+                Step::Send(payment.clone(), *submission)
+            }
         })
     }
 
     /// Takes in what has come of the last [`Step::Reserve`].
     pub fn reserved(&mut self, reservation: Reservation) {
-        let Some(Flight::Trial { index, trial }) = self.flight.take() else { return };
+        let Some(InFlight::Trial { index, trial }) = self.flight.take() else { return };
         let Reservation::Refused(refusal) = reservation else {
             self.flight = self.prepare_payment(index, Terms::of(&trial));
             return;
         };
         self.plan.clear();
-        if is_contest(&refusal) {
-            self.tasks[index].contests += 1;
+        if is_nonce_conflict(&refusal) {
+            self.tasks[index].nonce_conflicts += 1;
         } else {
             self.count_send(index);
         }
@@ -52,7 +55,7 @@ impl Payer {
 
     /// Takes in what has come of the last [`Step::Send`].
     pub fn delivered(&mut self, delivery: Delivery) {
-        let Some(Flight::Payment { index, payment, .. }) = self.flight.take() else { return };
+        let Some(InFlight::Payment { index, payment, .. }) = self.flight.take() else { return };
         let task = &mut self.tasks[index];
         task.refusal = None;
         match delivery {
@@ -73,8 +76,8 @@ impl Payer {
     /// The fee with which an intent would be sent under `consent`.
     pub fn fee(&self, index: usize, consent: &Consent) -> u64 {
         match self.may_pay_again(index, consent.pay_again) {
-            true => self.offer(consent),
-            false => self.fee_of(&self.tasks[index], consent),
+            true => self.new_fee(consent),
+            false => self.fee_at_own_nonce(&self.tasks[index], consent),
         }
     }
 
@@ -90,7 +93,7 @@ impl Payer {
             if task.intent.is_withdrawn {
                 continue;
             }
-            let Some(nonce) = task.intent.nonce().filter(|_| !self.is_moving(index)) else {
+            let Some(nonce) = task.intent.nonce().filter(|_| !self.takes_new_nonce(index)) else {
                 without_nonce.push(index);
                 continue;
             };
@@ -121,8 +124,8 @@ impl Payer {
         };
         let is_of_a_trial = task.offered.map(|terms| terms.nonce) != task.intent.nonce();
         let next_fee = |consent: &Consent| match is_of_a_trial {
-            true => self.offer(consent),
-            false => self.fee_of(task, consent),
+            true => self.new_fee(consent),
+            false => self.fee_at_own_nonce(task, consent),
         };
         let has_other_fee = self.consent.as_ref().map(next_fee) != task.offered.map(|it| it.fee);
         // A reorganisation may have taken the money for a while only.
@@ -131,8 +134,9 @@ impl Payer {
             _ => task.was_held && refusal.code != ErrorCode::FeeTooLow,
         };
         // Another try helps with another fee, or to let the next view show who has the nonce.
-        let is_worth_a_try = has_other_fee || is_contest(&refusal) || (can_pass && sends == 0);
-        if is_worth_a_try && sends < MAX_SENDS && task.contests < MAX_CONTESTS {
+        let is_worth_a_try =
+            has_other_fee || is_nonce_conflict(&refusal) || (can_pass && sends == 0);
+        if is_worth_a_try && sends < MAX_SENDS && task.nonce_conflicts < MAX_NONCE_CONFLICTS {
             State::Unsent
         } else if can_pass {
             State::Deferred(refusal)
@@ -142,27 +146,28 @@ impl Payer {
     }
 
     /// A trial for a nonce that the intent does not have yet, and otherwise its payment.
-    fn prepare(&mut self, index: usize, nonce: u64) -> Option<Flight> {
+    fn prepare(&mut self, index: usize, nonce: u64) -> Option<InFlight> {
         let consent = self.consent.as_ref()?;
         let task = &self.tasks[index];
         let intent = &task.intent;
         let is_new_nonce = intent.nonce() != Some(nonce);
-        let fee = if is_new_nonce { self.offer(consent) } else { self.fee_of(task, consent) };
+        let fee =
+            if is_new_nonce { self.new_fee(consent) } else { self.fee_at_own_nonce(task, consent) };
         let terms = Terms { to: intent.to, amount: intent.amount, fee, nonce };
         let task = &mut self.tasks[index];
         if task.offered.replace(terms).is_none_or(|earlier| earlier.nonce != nonce) {
             task.sends = None;
-            task.contests = 0;
+            task.nonce_conflicts = 0;
         }
         if is_new_nonce {
             let trial = self.signer.as_ref()?.trial(terms, &self.name?);
-            return Some(Flight::Trial { index, trial });
+            return Some(InFlight::Trial { index, trial });
         }
         self.prepare_payment(index, terms)
     }
 
     /// Signs for an intent if need be, and notes that a node may get the signature.
-    fn prepare_payment(&mut self, index: usize, terms: Terms) -> Option<Flight> {
+    fn prepare_payment(&mut self, index: usize, terms: Terms) -> Option<InFlight> {
         let payment = self.sign(index, terms)?;
         let may_replace = self.consent.as_ref()?.replace == Replace::Anything;
         let task = &mut self.tasks[index];
@@ -187,9 +192,10 @@ impl Payer {
         if is_first {
             self.note(index, Note::Signed(payment.clone()));
         }
-        Some(Flight::Payment { index, payment, submission })
+        Some(InFlight::Payment { index, payment, submission })
     }
 
+    /// Counts one more send of an intent at the present tip.
     fn count_send(&mut self, index: usize) {
         let tip = self.view.tip;
         let task = &mut self.tasks[index];
@@ -212,36 +218,36 @@ impl Payer {
     }
 
     /// The fee for a new signature: the agreed one, or the least that the node takes.
-    fn offer(&self, consent: &Consent) -> u64 {
+    fn new_fee(&self, consent: &Consent) -> u64 {
         consent.fees.choose(self.view.minimum_fee).map_or(consent.fee, |fee| fee.max(consent.fee))
     }
 
     /// The fee with which an intent is sent at the nonce that it has.
-    fn fee_of(&self, task: &Task, consent: &Consent) -> u64 {
+    fn fee_at_own_nonce(&self, task: &Task, consent: &Consent) -> u64 {
         let latest = task.intent.latest();
         let signature = match (&task.intent.origin, latest) {
             (Origin::New | Origin::Gap(_), Some(signature)) => signature,
-            (Origin::New | Origin::Gap(_), None) => return self.offer(consent),
+            (Origin::New | Origin::Gap(_), None) => return self.new_fee(consent),
             (Origin::Signed, Some(signature)) => return signature.fee,
             (_, Some(signature)) if task.was_held => return signature.fee,
             _ => return consent.fee,
         };
         let signed = signature.fee;
-        let mut offer = self.offer(consent);
+        let mut new_fee = self.new_fee(consent);
         let mut needed = self.view.minimum_fee;
         if let Some(rival) = self.rival(task) {
             needed = needed.max(fees::to_replace(rival.payment.fee));
             if consent.fees.given.is_none() {
-                offer = consent.fees.check(needed).map_or(offer, |fee| fee.max(offer));
+                new_fee = consent.fees.check(needed).map_or(new_fee, |fee| fee.max(new_fee));
             }
         }
-        let is_too_low = signed < needed && signed < offer;
+        let is_too_low = signed < needed && signed < new_fee;
         let is_too_high = consent.fees.check(signed).is_err();
-        if is_too_low || is_too_high { offer } else { signed }
+        if is_too_low || is_too_high { new_fee } else { signed }
     }
 }
 
 /// Whether the node says that another payment has the nonce.
-fn is_contest(refusal: &ErrorDetail) -> bool {
+fn is_nonce_conflict(refusal: &ErrorDetail) -> bool {
     matches!(refusal.code, ErrorCode::NonceTaken | ErrorCode::BadNonce)
 }

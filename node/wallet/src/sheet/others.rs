@@ -332,9 +332,10 @@ impl<'a> Checks<'a> {
                  name it with --address-column"
             ));
         }
-        let is_a_price_s_currency = self.layout.headings[column].has("fee fiat price native local");
+        let is_currency_of_a_price =
+            self.layout.headings[column].has("fee fiat price native local");
         if cell::is_a_currency(text) && !self.overrules_currencies() {
-            if !is_a_price_s_currency {
+            if !is_currency_of_a_price {
                 return Some(format!("the row is not in ZPU: {DELETE}"));
             }
             return (!self.is_in_zpu).then(|| self.unit_in_doubt());

@@ -103,7 +103,7 @@ impl Process {
                 self.check_explanations(&mut world);
             }
         }
-        !round.is_killed && result.err().is_none_or(|error| error.is_passing())
+        !round.is_killed && result.err().is_none_or(|error| error.is_transient())
     }
 
     fn learn_replacements(&mut self) {

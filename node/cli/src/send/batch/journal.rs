@@ -4,7 +4,7 @@
 use std::{io, path::Path};
 
 use zpu_wallet::{
-    memory::{Memory, SentRow},
+    activity::{ActivityLog, SentRow},
     payer::Note,
     record::Record,
     session::Journal,
@@ -16,7 +16,7 @@ use crate::send::account::remember;
 pub(super) struct Notes<'a> {
     record: Record,
     record_path: String,
-    memory: Option<Memory>,
+    activity: Option<ActivityLog>,
     rows: &'a [Row],
 }
 
@@ -24,11 +24,11 @@ impl<'a> Notes<'a> {
     pub(super) fn new(
         record: Record,
         path: &Path,
-        memory: Option<Memory>,
+        activity: Option<ActivityLog>,
         rows: &'a [Row],
     ) -> Self {
         let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
-        Self { record, record_path: path.display().to_string(), memory, rows }
+        Self { record, record_path: path.display().to_string(), activity, rows }
     }
 }
 
@@ -46,7 +46,7 @@ impl Journal for Notes<'_> {
                 amount: row.amount,
                 record: self.record_path.clone(),
             };
-            remember(&mut self.memory, |memory| memory.note_row(&sent));
+            remember(&mut self.activity, |activity| activity.note_row(&sent));
         }
         Ok(())
     }

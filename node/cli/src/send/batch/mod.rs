@@ -113,7 +113,7 @@ pub(crate) fn run(client: &Client, path: &Path, args: &SendArgs) -> Result<Outco
         account.session.payer.authorise(consent);
     }
     account.session.payer.set_name(payer_name(&record_path));
-    let mut notes = Notes::new(record, &record_path, account.memory.clone(), rows);
+    let mut notes = Notes::new(record, &record_path, account.activity.clone(), rows);
     let ended = pay(&mut account, &mut notes, rows, &earlier, turn, args);
     let after = Progress::of(&account.session.payer, rows, &earlier);
     let failure = match ended {

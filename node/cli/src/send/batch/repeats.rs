@@ -17,7 +17,7 @@ use anyhow::{Context, Result, bail};
 use zpu_api::Client;
 use zpu_consensus::{Address, Hash};
 use zpu_wallet::{
-    memory::{Memory, SentRow},
+    activity::{ActivityLog, SentRow},
     outgoing::{self, Outgoing},
     payer::State,
     record::Record,
@@ -44,11 +44,11 @@ pub(super) fn wait_for_turn(account: &mut Account, limit: Duration) -> Result<Op
     let mut news = News::default();
     loop {
         let mut turn = None;
-        remember(&mut account.memory, |memory| {
-            turn = memory.try_turn()?;
+        remember(&mut account.activity, |activity| {
+            turn = activity.try_lock_batches()?;
             Ok(())
         });
-        if turn.is_some() || account.memory.is_none() {
+        if turn.is_some() || account.activity.is_none() {
             return Ok(turn);
         }
         if start.elapsed() >= limit {
@@ -92,7 +92,7 @@ pub(super) fn ensure_no_row_is_paid(
     let is_pruned = lowest < view.nonce && !payments.contains_key(&lowest);
     let listed_from = payments.keys().next().map_or(view.nonce, |nonce| view.nonce.min(*nonce));
     let mut remembered = HashMap::<Hash, SentRow>::new();
-    for sent in account.memory.iter().flat_map(Memory::sent_rows) {
+    for sent in account.activity.iter().flat_map(ActivityLog::sent_rows) {
         if !unpaid.contains_key(&(sent.to, sent.amount)) {
             continue;
         }

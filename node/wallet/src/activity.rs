@@ -41,14 +41,14 @@ struct Replacement {
 
 /// The files of one account on one chain.
 #[derive(Clone, Debug)]
-pub struct Memory {
+pub struct ActivityLog {
     folder: PathBuf,
     genesis: Hash,
     /// How many bytes of the replacements have been read.
     position: u64,
 }
 
-impl Memory {
+impl ActivityLog {
     /// Nothing is made in `data_dir` until something is noted.
     pub fn new(data_dir: &Path, genesis: Hash, address: Address) -> Self {
         let folder = data_dir.join("zpu-cli").join(genesis.to_string()).join(address.to_string());
@@ -86,9 +86,9 @@ impl Memory {
         self.lines(ROWS, 0).filter_map(|line| serde_json::from_slice(&line).ok())
     }
 
-    /// Takes the account's turn to send a batch, which lasts until the file is dropped. There is none
-    /// while another process has it.
-    pub fn try_turn(&self) -> io::Result<Option<File>> {
+    /// Takes the lock that lets one batch of the account be sent at a time. It lasts until the file
+    /// is dropped. The result is `None` while another process has it.
+    pub fn try_lock_batches(&self) -> io::Result<Option<File>> {
         let file = self.open(BATCH_LOCK)?;
         match file.try_lock() {
             Ok(()) => Ok(Some(file)),
