@@ -2,163 +2,17 @@
 //! that the row should be paid to somebody else, in another sum or currency, or not at all.
 
 use super::{
-    amount::Notation, cell, error::Complaint, heading::Heading, languages, layout::Layout,
-    split::NextColumn, table::Record,
+    amount::Notation,
+    cell,
+    error::Complaint,
+    layout::Layout,
+    phrases::{INCOMING, NO, UNPAID, YES, is_a_mark, is_our_network, meaning, says_not_due},
+    role::Role,
+    split::NextColumn,
+    table::Record,
 };
 
 const DELETE: &str = "delete the row, or the column if every row is to be paid in ZPU";
-const YES: &[&str] = &["yes", "y", "true", "1", "x", "ok", "approved"];
-const NO: &[&str] = &["no", "n", "false", "0", "0 00", "none", "n a", "null", "unpaid", "not"];
-/// Signs that tick a row, or cross it out.
-const TICKS: &str = "✓✔☑✅√✗✘❌×☒☐";
-/// A status that says that a row is still to be paid.
-const UNPAID: &[&str] = &[
-    "",
-    "unpaid",
-    "not paid",
-    "no paid",
-    "not pago",
-    "à pay",
-    "zu pay",
-    "a pay",
-    "da pay",
-    "te pay",
-    "to pay",
-    "to be paid",
-    "pay",
-    "due",
-    "owed",
-    "payable",
-    "open",
-    "outstanding",
-    "pending",
-    "approved",
-    "ready",
-    "new",
-    "ok",
-    "active",
-    "scheduled",
-];
-/// In any column, these say that a row has been dealt with.
-const SETTLED: &[&str] = &[
-    "paid",
-    "sent",
-    "cancelled",
-    "canceled",
-    "void",
-    "voided",
-    "rejected",
-    "declined",
-    "failed",
-    "refunded",
-    "reversed",
-    "completed",
-    "hold",
-    "on hold",
-    "skip",
-    "duplicate",
-    "done",
-    "returned",
-    "expired",
-    "deleted",
-    "terminated",
-    "inactive",
-    "suspended",
-    "blocked",
-];
-/// These do so wherever they stand in a cell.
-const WARNINGS: &[&str] = &[
-    "not pay",
-    "no pay",
-    "don t pay",
-    "dont pay",
-    "do not send",
-    "don t send",
-    "already paid",
-    "already sent",
-    "was paid",
-    "has been paid",
-    "on hold",
-];
-/// These do so at the start of a cell, as in `Paid in cash`.
-const SETTLED_STARTS: &[&str] = &[
-    "paid",
-    "sent",
-    "settled",
-    "cancelled",
-    "canceled",
-    "refunded",
-    "hold",
-    "duplicate",
-    "void",
-    "voided",
-    "rejected",
-];
-/// After `paid`, these name what the payment is for, as in `Paid leave`.
-const PAID_FOR: &[&str] =
-    &["leave", "time", "holiday", "holidays", "vacation", "sick", "overtime", "hours", "ads"];
-/// The kinds of entries in an account's history that are not payments from it.
-const INCOMING: &[&str] =
-    &["in", "incoming", "receive", "received", "deposit", "mined", "buy", "sell", "trade", "fee"];
-
-/// What a column's heading makes of its cells.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Role {
-    Currency,
-    Network,
-    Status,
-    /// A mark, a date or a transaction here says that the row is not to be paid.
-    Exclusion,
-    /// Where only some rows have a date here, those may have been paid on it.
-    PaymentDate,
-    /// A row needs a mark here to be paid.
-    Approval,
-    Direction,
-    /// Some chains tell an exchange's customers apart by one. ZPU has none.
-    Tag,
-    Sum,
-    /// Addresses that are not meant to be paid.
-    OtherAddress,
-    Text,
-}
-
-impl Role {
-    fn of(heading: &Heading) -> Self {
-        let is_a_price = heading.has("fee fiat price native local quote spot");
-        let is_currency = heading.has("currency ccy asset coin token symbol ticker denomination")
-            || heading.is("unit units");
-        let is_exclusion = heading.has("paid sent cancelled canceled void skip hold exclude")
-            || heading.has("excluded ignore done txid txhash tx hash");
-        if is_currency && !is_a_price && !heading.has("amount value address id") {
-            Self::Currency
-        } else if heading.has("network chain blockchain") && !heading.has("fee") {
-            Self::Network
-        } else if heading.has("status") {
-            Self::Status
-        } else if is_exclusion && !heading.has("for by to from amount hours days leave") {
-            Self::Exclusion
-        } else if heading.has("date")
-            && heading.has("payment pay payout transfer transaction settlement")
-            && !heading.has("due")
-        {
-            Self::PaymentDate
-        } else if heading.has("approved approval include included")
-            || heading.is("active send valid eligible verified enabled selected")
-        {
-            Self::Approval
-        } else if heading.has("type direction kind side action") {
-            Self::Direction
-        } else if heading.has("tag") && heading.has("destination memo") {
-            Self::Tag
-        } else if heading.mentions_a_sum() {
-            Self::Sum
-        } else if heading.names_somebody_else() {
-            Self::OtherAddress
-        } else {
-            Self::Text
-        }
-    }
-}
 
 /// The checks, with what they need to know of the whole sheet.
 pub(super) struct Checks<'a> {
@@ -343,10 +197,7 @@ impl<'a> Checks<'a> {
         if cell::has_a_price(text) && !self.is_in_zpu {
             return Some(self.unit_in_doubt());
         }
-        let is_settled = SETTLED.contains(&phrase.as_str())
-            || starts_as_settled(&phrase)
-            || WARNINGS.iter().any(|warning| has_words(&phrase, warning));
-        if is_settled || (column == 0 && is_commented_out(text)) {
+        if says_not_due(&phrase) || (column == 0 && is_commented_out(text)) {
             return Some(format!("the row may not be meant to be paid: {DELETE}"));
         }
         None
@@ -356,34 +207,6 @@ impl<'a> Checks<'a> {
     fn overrules_currencies(&self) -> bool {
         self.layout.is_amount_named && self.layout.headings[self.layout.amount].says_zpu()
     }
-}
-
-/// A cell's words in lower case, and in English as far as they are known.
-fn meaning(text: &str) -> String {
-    languages::phrase_in_english(&cell::phrase(text))
-}
-
-fn has_words(phrase: &str, words: &str) -> bool {
-    format!(" {phrase} ").contains(&format!(" {words} "))
-}
-
-/// Whether it is empty, or says yes or no.
-fn is_a_mark(text: &str) -> bool {
-    let meaning = meaning(text);
-    let is_a_word = YES.contains(&meaning.as_str()) || NO.contains(&meaning.as_str());
-    let is_a_sign = text.chars().all(|c| TICKS.contains(c) || "-\u{fe0f}".contains(c));
-    is_a_sign || (is_a_word && !cell::is_number(text))
-}
-
-fn starts_as_settled(phrase: &str) -> bool {
-    let mut words = phrase.split(' ');
-    words.next().is_some_and(|first| SETTLED_STARTS.contains(&first))
-        && words.next().is_none_or(|second| !PAID_FOR.contains(&second))
-}
-
-fn is_our_network(phrase: &str) -> bool {
-    let ours = ["zpu", "tzpu", "testnet", "dev", "regtest", "native", "network", "chain"];
-    phrase.split(' ').all(|word| ours.contains(&word))
 }
 
 /// `#1042` is a number, and `#Ada` or `# 1042` a row that was switched off.
