@@ -6,7 +6,7 @@ use anyhow::Result;
 use zpu_api::{Client, ExclusionChange, Tip, TipState};
 use zpu_consensus::Hash;
 
-use crate::output::{Outcome, table};
+use crate::output::{Outcome, headed_table};
 
 /// The node answers once it has changed branch, which may undo and apply any number of blocks.
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -65,9 +65,9 @@ fn report(change: ExclusionChange, first_line: String) -> Outcome {
 
 fn tips(client: &Client) -> Result<Outcome> {
     let tips = client.tips()?;
-    let head = ["state", "height", "fork", "length", "work", "hash"].map(String::from);
-    let mut lines = table([head].into_iter().chain(tips.tips.iter().map(row)));
-    // The longest is the one that a rewrite has left.
+    let head = ["state", "height", "fork", "length", "work", "hash"];
+    let mut lines = headed_table(head, tips.tips.iter().map(row));
+    // After an attacker has rewritten the chain, the longest other branch is the one that was replaced.
     let longest = tips.tips.iter().filter(|tip| tip.length > 0).max_by_key(|tip| tip.length);
     if let Some(Tip { fork_height, first_hash: Some(first), rival_hash, .. }) = longest {
         let height = fork_height + 1;

@@ -11,7 +11,7 @@ use zpu_support::{
 
 use crate::{access::Access, output::Outcome};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The part of a running node's `node.json` that says where its API is.
 #[derive(Deserialize)]
@@ -27,7 +27,7 @@ pub(crate) fn run(access: &Access) -> Result<Outcome> {
     {
         access.node.extend(api_of_only_node(Path::new(&data_dir)));
     }
-    let client = access.client()?.with_timeout(PATIENCE);
+    let client = access.client()?.with_timeout(TIMEOUT);
     Ok(Outcome::new(client.health()?, vec![format!("the node at {} runs", client.url())]))
 }
 

@@ -2,12 +2,14 @@
 
 mod access;
 mod args;
+mod builtin;
 mod chain;
 mod checkpoint;
 mod faucet;
 mod file;
 mod health;
 mod key;
+mod metrics;
 mod mine;
 mod mining;
 mod output;
@@ -19,6 +21,7 @@ mod regtest;
 mod send;
 mod server;
 mod statement;
+mod status;
 
 use std::{io, process::ExitCode};
 
@@ -52,7 +55,8 @@ fn main() -> ExitCode {
 }
 
 fn start_logs(cli: &Cli) {
-    // Mining must go on though nobody reads. The other commands' lines belong between their prompts.
+    // `mine` logs through a queue, so that mining goes on if nobody reads stderr. The other commands
+    // write at once, so that their lines keep their order with the prompts.
     let writer = match cli.command {
         Command::Mine(_) => BoxMakeWriter::new(|| mine::AboveTable),
         _ => BoxMakeWriter::new(io::stderr),
@@ -93,13 +97,13 @@ fn run(cli: &Cli) -> Result<()> {
         Command::Tx { id } => query::transaction(&client()?, id)?,
         Command::Block { id } => query::block(&client()?, id)?,
         Command::Health => health::run(&cli.access)?,
-        Command::Status => query::status(&client()?)?,
+        Command::Status => status::run(&client()?)?,
         Command::Peers { change: None } => peers::list(&client()?)?,
         Command::Peers { change: Some(change) } => peers::change(&client()?, change)?,
         Command::Chain(command) => chain::run(&client()?, command)?,
         Command::Mining(command) => mining::run(&client()?, command)?,
         Command::Checkpoint(command) => checkpoint::run(&client()?, command)?,
-        Command::Regtest(order) => regtest::run(&client()?, order)?,
+        Command::Regtest(command) => regtest::run(&client()?, command)?,
         Command::Faucet(command) => faucet::run(&cli.access, command, format)?,
         Command::Mine(args) => mine::run(&cli.access, args)?,
         Command::Worker(args) => return Ok(zpu_miner_gpu::run_pool_worker(args)?),

@@ -7,7 +7,7 @@ use zpu_api::{Client, Mining, Rig, RigState};
 use zpu_consensus::amount::UNITS_PER_ZPU;
 use zpu_support::time::{format_duration, unix_ms};
 
-use crate::output::{Outcome, brief, rate, table, zpu};
+use crate::output::{Outcome, headed_table, rate, short_number, zpu};
 
 #[derive(Subcommand)]
 pub(crate) enum MiningCommand {
@@ -25,25 +25,27 @@ pub(crate) enum MiningCommand {
 }
 
 pub(crate) fn run(client: &Client, command: &MiningCommand) -> Result<Outcome> {
-    let (reply, line) = match command {
-        MiningCommand::Pause => (
-            client.pause_mining()?,
-            "mining is paused; `zpu-cli mining resume` or a restart of the node resumes it",
-        ),
-        MiningCommand::Resume => (client.resume_mining()?, "mining is resumed"),
-        MiningCommand::Rigs => return list_rigs(client),
-        MiningCommand::Remove { rig } => return remove_rig(client, rig),
-    };
-    Ok(Outcome::new(reply, vec![line.into()]))
+    match command {
+        MiningCommand::Pause => {
+            let line =
+                "mining is paused; `zpu-cli mining resume` or a restart of the node resumes it";
+            Ok(Outcome::new(client.pause_mining()?, vec![line.into()]))
+        }
+        MiningCommand::Resume => {
+            Ok(Outcome::new(client.resume_mining()?, vec!["mining is resumed".into()]))
+        }
+        MiningCommand::Rigs => list_rigs(client),
+        MiningCommand::Remove { rig } => remove_rig(client, rig),
+    }
 }
 
 fn list_rigs(client: &Client) -> Result<Outcome> {
     let rigs = client.mining()?.rigs;
-    let head = ["rig", "id", "attempts/s", "blocks", "earned", "state"].map(String::from);
+    let head = ["rig", "id", "attempts/s", "blocks", "earned", "state"];
     let lines = if rigs.is_empty() {
         vec!["no rig has mined for this node".into()]
     } else {
-        table([head].into_iter().chain(rigs.iter().map(rig_row)))
+        headed_table(head, rigs.iter().map(rig_row))
     };
     Ok(Outcome::new(json!({ "rigs": rigs }), lines))
 }
@@ -60,7 +62,7 @@ fn rig_row(rig: &Rig) -> [String; 6] {
     [
         rig.name.clone(),
         rig.id.clone(),
-        brief(rig.attempts_per_s),
+        short_number(rig.attempts_per_s),
         rig.blocks.to_string(),
         earnings_of(rig),
         rig.reason.as_ref().map_or(state.into(), |reason| format!("{state}: {reason}")),

@@ -5,8 +5,8 @@ use std::io::{self, IsTerminal, Write};
 use anyhow::{Context, Error, Result};
 use time::UtcDateTime;
 use zpu_consensus::amount;
-pub(crate) use zpu_support::output::table;
 use zpu_support::output::{Format, print_line};
+pub(crate) use zpu_support::{output::table, text::printable};
 
 const CANNOT_PRINT: &str = "cannot write the result";
 
@@ -40,9 +40,12 @@ pub(crate) fn is_styled() -> bool {
     io::stderr().is_terminal() && anstyle_query::windows::enable_ansi_colors().unwrap_or(!is_dumb)
 }
 
-/// Keeps text from a node or its peers from steering the terminal.
-pub(crate) fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
+/// Lines up the columns of `rows` below their headings.
+pub(crate) fn headed_table<const N: usize>(
+    headings: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> Vec<String> {
+    table([headings.map(String::from)].into_iter().chain(rows))
 }
 
 /// Lines up names and their values.
@@ -60,11 +63,11 @@ pub(crate) fn zpu(units: impl Into<u128>) -> String {
 
 /// A rate such as `8.08 M attempts/s`.
 pub(crate) fn rate(per_second: f64) -> String {
-    format!("{} attempts/s", brief(per_second))
+    format!("{} attempts/s", short_number(per_second))
 }
 
 /// A number such as `8.08 M`.
-pub(crate) fn brief(number: f64) -> String {
+pub(crate) fn short_number(number: f64) -> String {
     match number {
         1e6.. => format!("{:.2} M", number / 1e6),
         1e4.. => format!("{:.1} k", number / 1e3),
@@ -91,10 +94,5 @@ mod tests {
         assert_eq!(date(1_835_481_599_999), "2028-02-29 23:59:59 UTC");
         assert_eq!(date(4_107_542_400_000), "2100-03-01 00:00:00 UTC");
         assert_eq!(date(u64::MAX), "after the year 9999");
-    }
-
-    #[test]
-    fn a_peer_cannot_steer_the_terminal() {
-        assert_eq!(printable("zpu\x1b[2J\r\n\u{9b}é"), "zpu [2J   é");
     }
 }

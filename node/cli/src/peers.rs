@@ -1,11 +1,11 @@
-//! `peers`, and its subcommands.
+//! `peers`: lists a node's peers, bans and failed dials, and changes them.
 
 use anyhow::Result;
 use zpu_api::{Client, Peer};
 
 use crate::{
     args::PeersCommand,
-    output::{Outcome, date, table},
+    output::{Outcome, date, headed_table},
 };
 
 pub(crate) fn list(client: &Client) -> Result<Outcome> {
@@ -16,11 +16,11 @@ pub(crate) fn list(client: &Client) -> Result<Outcome> {
         let Peer { peer_id, address, agent, height, .. } = peer.clone();
         [peer_id, address, way, height.to_string(), ping, agent]
     };
-    let head = ["peer", "address", "way", "height", "ping", "software"].map(String::from);
+    let head = ["peer", "address", "way", "height", "ping", "software"];
     let mut lines = if peers.peers.is_empty() {
         vec!["no peers".into()]
     } else {
-        table([head].into_iter().chain(peers.peers.iter().map(row)))
+        headed_table(head, peers.peers.iter().map(row))
     };
     for peer in &peers.peers {
         let id = &peer.peer_id;
@@ -48,20 +48,21 @@ pub(crate) fn list(client: &Client) -> Result<Outcome> {
 }
 
 pub(crate) fn change(client: &Client, change: &PeersCommand) -> Result<Outcome> {
-    let (reply, line) = match change {
-        PeersCommand::Add { address } => (
-            client.add_peer(address)?,
-            format!("dialling {address}; `zpu-cli peers` shows how it goes"),
-        ),
-        PeersCommand::Drop { id } => (client.drop_peer(id)?, format!("dropped {id}")),
+    Ok(match change {
+        PeersCommand::Add { address } => {
+            let line = format!("dialling {address}; `zpu-cli peers` shows how it goes");
+            Outcome::new(client.add_peer(address)?, vec![line])
+        }
+        PeersCommand::Drop { id } => {
+            Outcome::new(client.drop_peer(id)?, vec![format!("dropped {id}")])
+        }
         PeersCommand::Unban { target } => {
-            (client.unban(target)?, format!("lifted the ban of {target}"))
+            Outcome::new(client.unban(target)?, vec![format!("lifted the ban of {target}")])
         }
         PeersCommand::Ban { target, seconds } => {
             let ban = client.ban(target, *seconds)?;
             let line = format!("banned {} until {}", ban.target, date(ban.until_ms));
-            return Ok(Outcome::new(ban, vec![line]));
+            Outcome::new(ban, vec![line])
         }
-    };
-    Ok(Outcome::new(reply, vec![line]))
+    })
 }

@@ -1,20 +1,16 @@
-//! Commands that only read. Their JSON is the API's.
+//! `balance`, `history`, `tx` and `block`, which only read the chain. Their JSON is the API's.
 
 use anyhow::{Result, bail, ensure};
 use zpu_api::{
-    Client, ErrorCode, History, HistoryEntry, HistoryKind, Phase, Reach, Reachable, Status,
-    SyncState, TransactionStatus,
+    Client, ErrorCode, History, HistoryEntry, HistoryKind, Status, SyncState, TransactionStatus,
 };
 use zpu_consensus::{Address, Hash};
-use zpu_support::time::format_duration;
 use zpu_wallet::checks;
 
-use crate::output::{Outcome, date, fields, rate, table, zpu};
+use crate::output::{Outcome, date, fields, headed_table, table, zpu};
 
 /// History items asked for at a time.
 const PAGE: usize = 100;
-/// Chance makes a gap this long less than once in a hundred blocks.
-const OVERDUE_BLOCK_TIMES: f64 = 5.0;
 
 pub(crate) fn balance(client: &Client, address: &Address) -> Result<Outcome> {
     warn_if_behind(client)?;
@@ -53,11 +49,11 @@ pub(crate) fn history(
             break;
         }
     }
-    let head = ["height", "time", "amount", "fee", "what", "transaction"].map(String::from);
+    let head = ["height", "time", "amount", "fee", "what", "transaction"];
     let mut lines = if history.items.is_empty() {
         vec!["no transfers or rewards".into()]
     } else {
-        table([head].into_iter().chain(history.items.iter().map(history_row)))
+        headed_table(head, history.items.iter().map(history_row))
     };
     let earliest = client.status()?.earliest_body;
     if history.next.is_none() && earliest > 0 {
@@ -164,95 +160,6 @@ pub(crate) fn block(client: &Client, id: &str) -> Result<Outcome> {
             .map(|paid| [format!("  {}", paid.id), zpu(paid.amount), format!("to {}", paid.to)]),
     ));
     Ok(Outcome::new(block, lines))
-}
-
-pub(crate) fn status(client: &Client) -> Result<Outcome> {
-    let status = client.status()?;
-    let is_raised = |code| status.warnings.iter().any(|warning| warning.code == code);
-    let reachable = match (status.reach, status.reachable) {
-        (Reach::Relayed, _) => "only through relays",
-        (Reach::Unreachable, _) => "no, and no relay has taken it",
-        (Reach::Direct, _) | (_, Reachable::Internet) => "from the internet",
-        (_, Reachable::LocalNetwork) => "from the local network",
-        (_, Reachable::Unknown) => "not known: no other machine has dialled it",
-    };
-    let mut rows = vec![
-        ("chain", format!("{} (genesis {})", status.chain, status.genesis_hash)),
-        ("sync", sync_state(&status)),
-        ("height", status.height.to_string()),
-        ("tip", format!("{}, {} old", status.best_hash, format_duration(status.tip_age_s))),
-        ("difficulty", status.difficulty.to_string()),
-    ];
-    let phase = status.phase.iter().map(Phase::summary);
-    // With no peer, the cause stands under that row.
-    let cause = status.waiting_for.iter().filter(|_| status.no_peers.is_none());
-    let details = phase.chain(cause.map(|cause| cause.message.clone()));
-    rows.splice(2..2, details.map(|detail| ("", detail)));
-    rows.extend(status.final_height.map(|height| ("final", format!("up to height {height}"))));
-    rows.extend(status.steward.map(|steward| ("steward", steward.to_string())));
-    match (status.rules_version, status.next_upgrade) {
-        (1, None) => {}
-        (version, None) => rows.push(("rules", format!("version {version}"))),
-        (version, Some(height)) => {
-            rows.push((
-                "rules",
-                format!("version {version}, until the upgrade at height {height}"),
-            ));
-        }
-    }
-    let kept = match (status.earliest_body, status.fully_verified) {
-        (0, _) => "every block".into(),
-        (earliest, true) => format!("blocks from {earliest}"),
-        (earliest, false) => format!("blocks from {earliest}; the snapshot is not verified yet"),
-    };
-    if status.disk_bytes > 0 {
-        rows.push(("disk", format!("{} MB, {kept}", status.disk_bytes.div_ceil(1_000_000))));
-    }
-    rows.extend(status.network_attempts_per_s.map(|attempts| ("network", rate(attempts))));
-    let next_block = |seconds| {
-        if status.tip_age_s > OVERDUE_BLOCK_TIMES * status.block_time_s {
-            format!("overdue by {}", format_duration(status.tip_age_s - status.block_time_s))
-        } else {
-            format!("in about {}", format_duration(seconds))
-        }
-    };
-    rows.extend(status.expected_next_block_s.map(|seconds| ("next block", next_block(seconds))));
-    // A visitor may not ask for this.
-    let accounts = client.mining().ok();
-    let is_paused = accounts.as_ref().is_some_and(|accounts| accounts.paused);
-    let has_rigs = accounts.as_ref().is_some_and(|accounts| !accounts.rigs.is_empty());
-    let mining = match (status.mining, is_raised("workers")) {
-        (true, _) => "yes",
-        (false, _) if is_paused => "paused: `zpu-cli mining resume` resumes it",
-        (false, true) => "stopped: no worker is running",
-        (false, false) if has_rigs => "by its rigs only",
-        (false, false) => "no",
-    };
-    rows.extend([("pool", format!("{} transactions", status.mempool)), ("mining", mining.into())]);
-    rows.extend(accounts.iter().flat_map(crate::mining::status_rows));
-    rows.push(("peers", status.peers.to_string()));
-    rows.extend(status.no_peers.iter().map(|cause| ("", cause.message.clone())));
-    rows.push(("reachable", reachable.into()));
-    rows.extend(status.reach_advice.clone().map(|advice| ("", advice)));
-    rows.extend(status.listen_addrs.iter().map(|address| ("listening", address.clone())));
-    rows.extend(status.warnings.iter().map(|warning| ("warning", warning.message.clone())));
-    Ok(Outcome::new(status, fields(rows)))
-}
-
-fn sync_state(status: &Status) -> String {
-    let mut state = match (status.sync, status.sync_target_height) {
-        (SyncState::Synced, _) => "synced".into(),
-        (SyncState::Waiting, _) => "waiting for a peer".into(),
-        (SyncState::Syncing, Some(height)) => format!("syncing, towards height {height}"),
-        (SyncState::Syncing, None) => "syncing".into(),
-    };
-    if let Some(seconds) = status.sync_seconds_left {
-        state += &format!(", {} left", format_duration(seconds));
-    }
-    if !status.fully_verified {
-        state += "; balances are not verified yet";
-    }
-    state
 }
 
 /// The node's status, after a warning if it has not caught up or has not verified its snapshot.

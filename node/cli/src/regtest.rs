@@ -1,4 +1,4 @@
-//! `regtest mine` and `regtest reorg`.
+//! `regtest mine` and `regtest reorg`: have a regtest node make blocks, or replace its latest ones.
 
 use std::time::Duration;
 
@@ -8,13 +8,13 @@ use zpu_api::Client;
 use crate::{args::RegtestCommand, output::Outcome};
 
 /// Each block is written to disk, and there may be 10,000, on a machine that is busy.
-const PATIENCE: Duration = Duration::from_secs(3600);
+const TIMEOUT: Duration = Duration::from_secs(3600);
 
-pub(crate) fn run(client: &Client, order: &RegtestCommand) -> Result<Outcome> {
+pub(crate) fn run(client: &Client, command: &RegtestCommand) -> Result<Outcome> {
     let chain = client.status()?.chain;
     ensure!(chain == "regtest", "the node is on {chain}: start one with --chain regtest");
-    let client = client.clone().with_timeout(PATIENCE);
-    let tip = match order {
+    let client = client.clone().with_timeout(TIMEOUT);
+    let tip = match command {
         RegtestCommand::Mine { blocks, address } => client.regtest_mine(*blocks, *address)?,
         RegtestCommand::Reorg { depth } => client.regtest_reorg(*depth)?,
     };

@@ -26,7 +26,6 @@ use zpu_support::bucket::client_of;
 
 pub(crate) const MAX_HEAD: usize = 16 << 10;
 pub(crate) const JSON: &str = "application/json";
-pub(crate) const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 /// The connections of one host, unless it is this machine or a proxy.
 const MAX_PER_HOST: usize = 32;
 /// The pause after a failure to accept, as when the process is out of files.
@@ -36,8 +35,8 @@ pub(crate) struct Limits {
     /// Requests that are served at once.
     pub(crate) clients: usize,
     /// How long a client has to send its request and take the reply.
-    pub(crate) patience: Duration,
-    /// Hosts that speak for many.
+    pub(crate) timeout: Duration,
+    /// Hosts that pass on the requests of many clients, and so have no limit of their own.
     pub(crate) proxies: Vec<IpAddr>,
 }
 
@@ -91,7 +90,7 @@ where
         });
         // A client that fails or is too slow is dropped, which harms nobody else.
         let exchange = http.serve_connection(TokioIo::new(socket), service);
-        tokio::time::timeout(server.limits.patience, exchange).await.ok();
+        tokio::time::timeout(server.limits.timeout, exchange).await.ok();
         server.release(peer);
     }
 }
@@ -111,7 +110,8 @@ impl<F> Server<F> {
     fn release(&self, peer: IpAddr) {
         let host = client_of(peer);
         let mut connections = self.connections.lock();
-        if let Some(count @ 2..) = connections.remove(&host) {
+        let count = connections.remove(&host).unwrap_or(0);
+        if count > 1 {
             connections.insert(host, count - 1);
         }
     }

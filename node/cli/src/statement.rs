@@ -1,4 +1,4 @@
-//! `history --csv`.
+//! `history --csv`: an account's whole history for a spreadsheet, with a running balance.
 
 use anyhow::{Result, bail};
 use zpu_api::{Client, HistoryEntry, HistoryKind};
@@ -50,6 +50,9 @@ fn read(client: &Client, address: &Address) -> Result<Option<(Vec<HistoryEntry>,
     Ok(Some((history.items, balance)))
 }
 
+/// The lines of the file, oldest first. The running balance is worked out backwards from the
+/// `closing` one, as far as the `earliest` block that the node keeps.
+///
 /// Every cell is a number, a time, an address, a hash or a word of ours, and so needs no quoting.
 fn rows(newest_first: &[HistoryEntry], closing: u64, earliest: u64) -> Vec<String> {
     let mut balance = i128::from(closing);

@@ -13,6 +13,7 @@ use zpu_wallet::node::with_retries;
 use super::args::GetArgs;
 use crate::{
     access::{Access, usage},
+    builtin,
     output::{Outcome, printable, zpu},
 };
 
@@ -30,9 +31,8 @@ pub(super) fn run(access: &Access, args: &GetArgs) -> Result<Outcome> {
     let mut claim = faucet.claim(&args.address).map_err(|error| explain(&faucet, error))?;
     tracing::info!("the faucet of {} has granted {}", printable(&status.chain), zpu(claim.amount));
 
-    // That chain has blocks only when they are asked for.
-    let is_regtest =
-        zpu_genesis::builtin("regtest").is_some_and(|it| it.genesis().hash == status.genesis_hash);
+    // Regtest has blocks only when they are asked for, so there it is enough that the payment is sent.
+    let is_regtest = builtin::name_of(&status.genesis_hash) == Some("regtest");
     let is_on_its_way = |claim: &Claim| match claim.state {
         ClaimState::Unsent => true,
         ClaimState::Sent => !is_regtest,

@@ -1,13 +1,12 @@
 //! The faucet's figures as OpenMetrics text, for Prometheus.
 
+use super::refusal::Refusal;
+use crate::metrics::{in_zpu, to_text};
 use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::ConstGauge},
     registry::Registry,
 };
 use zpu_api::{FaucetState, FaucetStatus};
-use zpu_consensus::amount::UNITS_PER_ZPU;
-
-use super::refusal::Refusal;
 
 pub(super) const GRANTED: &str = "granted";
 
@@ -16,8 +15,8 @@ pub(super) struct Results(Family<[(&'static str, &'static str); 1], Counter>);
 
 impl Results {
     pub(super) fn new() -> Self {
-        let counters = Family::default();
-        let results = Self(counters);
+        let results = Self(Family::default());
+        // Each counter is listed from the start, at 0.
         for result in Refusal::CODES.into_iter().chain([GRANTED]) {
             results.0.get_or_create(&[("result", result)]).inc_by(0);
         }
@@ -30,7 +29,6 @@ impl Results {
 }
 
 pub(super) fn encode(status: &FaucetStatus, waiting: usize, results: &Results) -> String {
-    let in_zpu = |units: u64| units as f64 / UNITS_PER_ZPU as f64;
     let is = |state| f64::from(status.state == state);
     let mut registry = Registry::with_prefix("zpu_faucet");
     for (name, help, value) in [
@@ -43,8 +41,5 @@ pub(super) fn encode(status: &FaucetStatus, waiting: usize, results: &Results) -
         registry.register(name, help, ConstGauge::new(value));
     }
     registry.register("claims", "Claims since the start", results.0.clone());
-    let mut text = String::new();
-    prometheus_client::encoding::text::encode(&mut text, &registry)
-        .expect("a String takes any text");
-    text
+    to_text(&registry)
 }

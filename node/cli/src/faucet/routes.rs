@@ -30,8 +30,9 @@ use super::{
 };
 use crate::{
     key::address::check_payee,
+    metrics::OPEN_METRICS,
     output::zpu,
-    server::{JSON, OPEN_METRICS, reply},
+    server::{JSON, reply},
 };
 
 const MAX_BODY: usize = 1024;

@@ -35,7 +35,7 @@ use crate::{
 const DAILY_CLAIMS: u64 = 200;
 /// Requests that are served at once. With the usual limit of 1,024 files, that leaves room.
 const CLIENTS: usize = 512;
-const PATIENCE: Duration = Duration::from_secs(20);
+const CLIENT_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub(super) fn run(client: Client, args: &ServeArgs, format: Format) -> Result<Infallible> {
     let allowance = allowance(args)?;
@@ -97,7 +97,7 @@ fn start_server(
     let url = format!("http://{}/", listener.local_addr()?);
     let address = routes.own_address;
     let proxies = routes.trusted_proxies.clone();
-    let limits = server::Limits { clients: CLIENTS, patience: PATIENCE, proxies };
+    let limits = server::Limits { clients: CLIENTS, timeout: CLIENT_TIMEOUT, proxies };
     let routes = Arc::new(routes);
     server::start(listener, limits, move |request, peer| routes.clone().answer(request, peer))?;
     tracing::info!(

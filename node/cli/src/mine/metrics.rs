@@ -2,13 +2,12 @@
 
 use std::sync::atomic::AtomicU64;
 
+use super::figures::{DeviceFigures, Figures};
+use crate::metrics::{in_zpu, to_text};
 use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::ConstGauge, info::Info},
     registry::Registry,
 };
-use zpu_consensus::amount::UNITS_PER_ZPU;
-
-use super::figures::{DeviceFigures, Figures};
 
 type Labels = Vec<(&'static str, String)>;
 type Gauges = Family<Labels, prometheus_client::metrics::gauge::Gauge<f64, AtomicU64>>;
@@ -17,7 +16,6 @@ pub(super) fn metrics(figures: &Figures) -> String {
     let rig = [("rig".into(), figures.rig.clone().into())];
     let mut registry = Registry::with_prefix_and_labels("zpu_miner", rig.into_iter());
     registry.register("build", "The rig's version", Info::new([("version", figures.version)]));
-    let in_zpu = |units: u64| units as f64 / UNITS_PER_ZPU as f64;
     for (name, help, value) in [
         ("attempts_per_second", "The rate of all workers", Some(figures.attempts_per_s)),
         ("expected_block_seconds", "The mean time to a block", figures.expected_block_s),
@@ -72,8 +70,5 @@ pub(super) fn metrics(figures: &Figures) -> String {
     per_device("attempts_per_joule", "A card's efficiency", |it| it.attempts_per_joule);
     per_device("shares", "A worker's valid shares", |it| Some(it.shares.valid as f64));
     per_device("errors", "How often a worker has failed", |it| Some(it.status.errors as f64));
-    let mut text = String::new();
-    prometheus_client::encoding::text::encode(&mut text, &registry)
-        .expect("a String takes any text");
-    text
+    to_text(&registry)
 }

@@ -7,12 +7,15 @@ use hyper::{Method, Request, Response, StatusCode, body::Incoming};
 use parking_lot::Mutex;
 
 use super::{figures::Figures, metrics::metrics};
-use crate::server::{self, JSON, Limits, OPEN_METRICS, reply};
+use crate::{
+    metrics::OPEN_METRICS,
+    server::{self, JSON, Limits, reply},
+};
 
 /// Requests that are served at once.
 const CLIENTS: usize = 4;
 /// How long a client has to send its request and take the reply.
-const PATIENCE: Duration = Duration::from_secs(2);
+const CLIENT_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The running server.
 pub(super) struct Stats {
@@ -31,7 +34,7 @@ impl Stats {
     fn serve_on(listener: TcpListener) -> Result<Self> {
         let figures = Arc::<Mutex<Figures>>::default();
         let latest = figures.clone();
-        let limits = Limits { clients: CLIENTS, patience: PATIENCE, proxies: Vec::new() };
+        let limits = Limits { clients: CLIENTS, timeout: CLIENT_TIMEOUT, proxies: Vec::new() };
         server::start(listener, limits, move |request, _| {
             let figures = latest.lock().clone();
             ready(answer(&request, &figures))

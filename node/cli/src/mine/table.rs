@@ -8,16 +8,16 @@ use std::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
-use zpu_support::log::Log;
-use zpu_support::time::format_duration;
+use zpu_support::{log::Log, time::format_duration};
 
 use super::figures::{DeviceFigures, Figures};
 use crate::{
     mining::pace,
-    output::{self, brief, printable, zpu},
+    output::{self, printable, short_number, zpu},
 };
 
 const ERASE_BELOW: &str = "\x1b[J";
+const ERASE_REST_OF_LINE: &str = "\x1b[K";
 const NAME_WIDTH: usize = 20;
 
 static IS_SHOWN: AtomicBool = AtomicBool::new(false);
@@ -51,13 +51,19 @@ impl Table {
 
     pub(super) fn draw(&self, figures: &Figures) {
         let window = terminal_size::terminal_size_of(io::stderr());
-        let (width, height) =
-            window.map_or((80, 24), |(w, h)| (usize::from(w.0), usize::from(h.0)));
+        let columns = window.map_or(80, |(width, _)| usize::from(width.0));
+        let rows = window.map_or(24, |(_, height)| usize::from(height.0));
         // The cursor cannot go back over lines that have wrapped or scrolled away.
-        let lines: Vec<_> = lines(figures).into_iter().take(height.max(2) - 1).collect();
-        let cut = |line: &String| format!("{:.1$}\x1b[K\n", printable(line), width.max(2) - 1);
-        let text: String = lines.iter().map(cut).collect();
-        Log.write_all(format!("{text}{ERASE_BELOW}\x1b[{}F", lines.len()).as_bytes()).ok();
+        let max_width = columns.max(2) - 1;
+        let mut lines = lines(figures);
+        lines.truncate(rows.max(2) - 1);
+
+        let mut frame = String::new();
+        for line in &lines {
+            frame += &format!("{:.max_width$}{ERASE_REST_OF_LINE}\n", printable(line));
+        }
+        let back_to_first_line = format!("\x1b[{}F", lines.len());
+        Log.write_all(format!("{frame}{ERASE_BELOW}{back_to_first_line}").as_bytes()).ok();
     }
 }
 
@@ -89,20 +95,18 @@ fn lines(figures: &Figures) -> Vec<String> {
         format_duration(figures.uptime_s as f64)
     ));
     let head = ["#", "worker", "attempts/s", "°C", "W", "per J", "shares", "errors", "state"];
-    lines.extend(output::table(
-        [head.map(String::from)].into_iter().chain(figures.devices.iter().map(row)),
-    ));
+    lines.extend(output::headed_table(head, figures.devices.iter().map(row)));
     lines.extend(figures.warnings.iter().map(|warning| format!("warning: {warning}")));
     lines
 }
 
 fn row(device: &DeviceFigures) -> [String; 9] {
     let status = &device.status;
-    let number = |value: Option<f64>| value.map_or("-".into(), brief);
+    let number = |value: Option<f64>| value.map_or("-".into(), short_number);
     [
         status.index.to_string(),
         format!("{:.NAME_WIDTH$}", status.name),
-        brief(status.attempts_per_s),
+        short_number(status.attempts_per_s),
         number(status.temperature_c),
         number(status.power_w),
         number(device.attempts_per_joule),

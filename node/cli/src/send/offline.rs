@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     access::usage,
-    file,
+    builtin, file,
     key::{Key, address::check_payee_on},
     output::{Outcome, show},
 };
@@ -42,10 +42,7 @@ pub(crate) fn sign(args: &SendArgs) -> Result<Outcome> {
     args.manner.fees(args.fee).check(fee)?;
     check_payee_on(&genesis, &to)?;
     let key = Key::of(&args.payer)?;
-    let is_ours =
-        |name: &&str| zpu_genesis::builtin(name).is_some_and(|it| it.genesis().hash == genesis);
-    let name =
-        ["testnet", "dev", "regtest"].into_iter().find(is_ours).unwrap_or("not a built-in one");
+    let name = builtin::name_of(&genesis).unwrap_or("not a built-in one");
     let chain = format!("{name} (genesis {genesis})");
     let terms = Terms { to, amount, fee, nonce };
     show(describe(&chain, key.address(), terms))?;

@@ -11,7 +11,7 @@ use zpu_wallet::{
 };
 
 use crate::{
-    output::{Outcome, table, zpu},
+    output::{Outcome, headed_table, zpu},
     query::{describe, warn_if_behind},
 };
 
@@ -54,11 +54,12 @@ pub(crate) fn run(client: &Client, address: &Address) -> Result<Outcome> {
     let incoming: Vec<_> =
         viewer.incoming(client)?.iter().map(|holder| Waiting::new(holder, None)).collect();
 
-    let head = ["nonce", "amount", "fee", "what", "transaction", "status"].map(String::from);
+    let head = ["nonce", "amount", "fee", "what", "transaction", "status"];
     let rows = outgoing.iter().chain(&incoming).map(|waiting| waiting.row(address));
-    let mut lines = match outgoing.is_empty() && incoming.is_empty() {
-        true => vec!["no payment waits".into()],
-        false => table([head].into_iter().chain(rows)),
+    let mut lines = if outgoing.is_empty() && incoming.is_empty() {
+        vec!["no payment waits".into()]
+    } else {
+        headed_table(head, rows)
     };
     let mut previous = None;
     for (nonce, obstacle) in &obstacles {

@@ -9,7 +9,7 @@ use zpu_wallet::{
     view::SAFE_DEPTH,
 };
 
-use crate::output::{Outcome, date, table, zpu};
+use crate::output::{Outcome, date, headed_table, zpu};
 
 /// The names of the states, in the order in which they are listed.
 const NAMES: [&str; 6] = ["paid", "sent", "unsent", "refused", "displaced", "unknown"];
@@ -208,8 +208,8 @@ impl<'a> Progress<'a> {
                 self.sender(index),
             ]
         };
-        let head = ["row", "to", "amount", "transaction", "state", "sent by"].map(String::from);
-        table([head].into_iter().chain(self.rows.iter().zip(&self.states).enumerate().map(line)))
+        let head = ["row", "to", "amount", "transaction", "state", "sent by"];
+        headed_table(head, self.rows.iter().zip(&self.states).enumerate().map(line))
     }
 }
 
