@@ -16,7 +16,8 @@ use zpu_support::durable;
 
 use super::claims::Entry;
 
-/// Besides these, the file may have this many lines for each claim that is kept.
+/// The file is written afresh once it has more than these lines, and [`LINES_PER_CLAIM`] for each
+/// claim that is kept.
 const SPARE_LINES: usize = 1000;
 const LINES_PER_CLAIM: usize = 4;
 
@@ -93,7 +94,9 @@ fn read(path: &Path) -> Result<BTreeMap<u64, Entry>> {
     while reader.read_until(b'\n', &mut line)? > 0 {
         number += 1;
         match serde_json::from_slice::<Entry>(&line) {
-            Ok(entry) => _ = entries.insert(entry.number, entry),
+            Ok(entry) => {
+                entries.insert(entry.number, entry);
+            }
             Err(_) if !line.ends_with(b"\n") => break,
             Err(error) => return Err(error).with_context(|| damaged(number)),
         }

@@ -100,6 +100,7 @@ impl Limits {
 
     pub(super) fn wait_of_subnet(&self, subnet: &IpAddr) -> Option<u64> {
         let times = self.by_subnet.get(subnet)?;
+        // There is room for another claim once the grant at this index is a day old.
         let must_go = times.len().checked_sub(self.allowance.per_subnet)?;
         Some(self.until_forgotten(times[must_go]))
     }

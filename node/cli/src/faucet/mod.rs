@@ -1,11 +1,11 @@
 //! `faucet serve` and `faucet get`: coins for newcomers.
 //!
 //! ```text
-//! visitor ─▶ routes ─▶ Desk ── limits ──▶ ClaimsFile
-//!                       ▲ │
-//!            states, balance  open claims
-//!                       │ ▼
-//!                      paying ─▶ Payer ─▶ node
+//! visitor ─▶ routes ─▶ ClaimStore ── limits ──▶ ClaimsFile
+//!                          ▲ │
+//!          states, balance │ │ open claims
+//!                          │ ▼
+//!                         paying ─▶ Payer ─▶ node
 //! ```
 //!
 //! A claim is on disk before it is granted, and its signature before that is sent. So a kill forgets
@@ -13,7 +13,6 @@
 
 mod args;
 mod claims;
-mod desk;
 mod file;
 mod get;
 mod limits;
@@ -22,6 +21,7 @@ mod paying;
 mod refusal;
 mod routes;
 mod serve;
+mod store;
 
 use anyhow::Result;
 use zpu_support::output::Format;

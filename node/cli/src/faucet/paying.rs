@@ -23,7 +23,7 @@ use zpu_wallet::{
     view::View,
 };
 
-use super::desk::{Desk, Finding, Funds, Identity};
+use super::store::{ClaimStore, ClaimUpdate, Funds, Identity};
 use crate::{output::printable, send::payer_name};
 
 /// The pause between two looks at the node, unless a claim comes.
@@ -32,7 +32,10 @@ const POLL: Duration = Duration::from_millis(500);
 /// were refused or displaced.
 const PAYER_LIFE: Duration = Duration::from_secs(30);
 /// How long the node may fail before claims are refused.
-const PATIENCE: Duration = Duration::from_secs(3);
+const OUTAGE_GRACE: Duration = Duration::from_secs(3);
+
+/// The faucet never takes the risk of paying a displaced claim twice.
+const PAY_AGAIN: bool = false;
 
 pub(super) struct Paying<'a> {
     pub(super) client: Client,
@@ -40,36 +43,37 @@ pub(super) struct Paying<'a> {
     pub(super) identity: Identity,
     pub(super) fees: Fees,
     pub(super) activity: ActivityLog,
-    pub(super) desk: &'a Mutex<Desk>,
+    pub(super) store: &'a Mutex<ClaimStore>,
     /// Gets a message when a claim is granted.
     pub(super) granted: Receiver<()>,
 }
 
 /// One payer, and the claims that it has been given.
-struct Shift<'a> {
+struct PayerRun<'a> {
     session: Session<Client>,
-    notes: Notes<'a>,
+    journal: ClaimJournal<'a>,
     /// The number of the first claim that it has not been given.
     next_number: u64,
 }
 
-struct Notes<'a> {
-    desk: &'a Mutex<Desk>,
+/// Stores the payer's notes with their claims.
+struct ClaimJournal<'a> {
+    store: &'a Mutex<ClaimStore>,
     /// Each claim's number, by the index of its intent.
     numbers: HashMap<usize, u64>,
 }
 
-impl Journal for Notes<'_> {
+impl Journal for ClaimJournal<'_> {
     fn store(&mut self, notes: &[(usize, Note)]) -> io::Result<()> {
         let of_claims =
             notes.iter().filter_map(|(index, note)| Some((*self.numbers.get(index)?, note)));
-        self.desk.lock().add_notes(&of_claims.collect::<Vec<_>>())
+        self.store.lock().add_notes(&of_claims.collect::<Vec<_>>())
     }
 }
 
 /// What has been logged, so that each trouble is logged once.
 #[derive(Default)]
-struct Troubles {
+struct Reported {
     last_answer: Option<Instant>,
     failure: Option<String>,
     refusal: Option<String>,
@@ -77,49 +81,50 @@ struct Troubles {
 }
 
 impl Paying<'_> {
-    /// Calls `on_ready` once the desk knows whether claims can be paid. It ends only if the claims
+    /// Calls `on_ready` once the store knows whether claims can be paid. It ends only if the claims
     /// are damaged, or the system gives no random numbers.
     pub(super) fn run(&self, on_ready: impl FnOnce() -> Result<()>) -> Result<Infallible> {
-        let mut troubles = Troubles::default();
+        let mut reported = Reported::default();
         let mut on_ready = Some(on_ready);
         loop {
-            let begun = self.begin_shift(&mut troubles);
-            let begun = self.note_failure(begun, &mut troubles)?;
+            let started = self.start_payer(&mut reported);
+            let started = self.tolerate_failure(started, &mut reported)?;
             if let Some(on_ready) = on_ready.take() {
                 on_ready()?;
             }
-            let Some(mut shift) = begun else { continue };
-            let worked = self.work(&mut shift, &mut troubles);
-            self.note_failure(worked, &mut troubles)?;
+            let Some(mut run) = started else { continue };
+            let ended = self.pay_claims(&mut run, &mut reported);
+            self.tolerate_failure(ended, &mut reported)?;
         }
     }
 
-    fn begin_shift(&self, troubles: &mut Troubles) -> Result<Shift<'_>> {
+    fn start_payer(&self, reported: &mut Reported) -> Result<PayerRun<'_>> {
         let Identity { genesis, address, .. } = self.identity;
         let mut session = Session::open(self.client.clone(), genesis, address)?;
         session.payer.set_name(payer_name(self.activity.folder()));
         session.use_activity_log(self.activity.clone());
         session.unlock(self.key.clone()).map_err(|error| anyhow::anyhow!("{error}"))?;
-        let notes = Notes { desk: self.desk, numbers: HashMap::new() };
-        let mut shift = Shift { session, notes, next_number: 0 };
-        self.add_new_claims(&mut shift)?;
-        shift.session.look()?;
-        let fee = self.fee(shift.session.payer.view());
+        let journal = ClaimJournal { store: self.store, numbers: HashMap::new() };
+        let mut run = PayerRun { session, journal, next_number: 0 };
+        self.add_new_claims(&mut run)?;
+        run.session.look()?;
+        let fee = self.fee(run.session.payer.view());
         let replace = Replace::Nothing;
-        let consent = Consent { fee, fees: self.fees, replace, pay_again: false, fills_gaps: true };
-        shift.session.payer.authorise(consent);
-        self.publish(&mut shift, troubles)?;
-        Ok(shift)
+        let consent =
+            Consent { fee, fees: self.fees, replace, pay_again: PAY_AGAIN, fills_gaps: true };
+        run.session.payer.authorise(consent);
+        self.publish(&mut run, reported)?;
+        Ok(run)
     }
 
-    fn work(&self, shift: &mut Shift, troubles: &mut Troubles) -> Result<()> {
+    fn pay_claims(&self, run: &mut PayerRun, reported: &mut Reported) -> Result<()> {
         let start = Instant::now();
         while start.elapsed() < PAYER_LIFE {
-            self.add_new_claims(shift)?;
-            match shift.session.round(&mut shift.notes) {
-                Ok(_) => self.publish(shift, troubles)?,
+            self.add_new_claims(run)?;
+            match run.session.round(&mut run.journal) {
+                Ok(_) => self.publish(run, reported)?,
                 // The payer knows what the node has lost, so it stays through an outage.
-                Err(error) if error.is_transient() => self.report(&error, troubles),
+                Err(error) if error.is_transient() => self.report(&error, reported),
                 Err(error) => return Err(error.into()),
             }
             self.granted.recv_timeout(POLL).ok();
@@ -127,17 +132,18 @@ impl Paying<'_> {
         Ok(())
     }
 
-    fn add_new_claims(&self, shift: &mut Shift) -> Result<()> {
-        let desk = self.desk.lock();
-        let entries = desk.open_claims(shift.next_number);
-        shift.next_number = desk.next_number();
-        drop(desk);
+    fn add_new_claims(&self, run: &mut PayerRun) -> Result<()> {
+        let store = self.store.lock();
+        let entries = store.open_claims(run.next_number);
+        run.next_number = store.next_number();
+        drop(store);
         for entry in entries {
             let intent = entry.intent(&self.identity.genesis, self.identity.address);
             let intent = intent.with_context(|| {
                 format!("claim {} in claims.jsonl is damaged. To start again with no claims and no limits, delete the file", entry.number)
             })?;
-            shift.notes.numbers.insert(shift.session.payer.add(intent), entry.number);
+            let index = run.session.payer.add(intent);
+            run.journal.numbers.insert(index, entry.number);
         }
         Ok(())
     }
@@ -147,72 +153,76 @@ impl Paying<'_> {
         self.fees.choose(view.fee_estimate).unwrap_or(RELAY_FLOOR)
     }
 
-    fn publish(&self, shift: &mut Shift, troubles: &mut Troubles) -> Result<()> {
-        let payer = &shift.session.payer;
+    /// Tells the store what the payer has found out, and logs what has changed.
+    fn publish(&self, run: &mut PayerRun, reported: &mut Reported) -> Result<()> {
+        let payer = &run.session.payer;
         let states = payer.states();
-        let find =
-            |(index, number): (&usize, &u64)| finding(payer, *index, *number, &states[*index]);
-        let findings = shift.notes.numbers.iter().map(find).collect();
+        let mut updates = Vec::new();
+        for (&index, &number) in &run.journal.numbers {
+            updates.push(claim_update(payer, index, number, &states[index]));
+        }
         let funds = Funds { spendable: payer.view().spendable(), fee: self.fee(payer.view()) };
-        let mut desk = self.desk.lock();
-        desk.update(funds, findings, unix_ms()).map_err(Error::Record)?;
-        let is_dry = desk.status(unix_ms()).state == FaucetState::Dry;
-        drop(desk);
+        let mut store = self.store.lock();
+        store.update(funds, updates, unix_ms()).map_err(Error::Record)?;
+        let is_dry = store.status(unix_ms()).state == FaucetState::Dry;
+        drop(store);
 
-        troubles.last_answer = Some(Instant::now());
-        if troubles.failure.take().is_some() {
+        reported.last_answer = Some(Instant::now());
+        if reported.failure.take().is_some() {
             tracing::info!("the faucet pays again");
         }
-        if is_dry && !troubles.is_dry {
+        if is_dry && !reported.is_dry {
             tracing::warn!("the faucet is dry: pay {}", self.identity.address);
         }
-        troubles.is_dry = is_dry;
+        reported.is_dry = is_dry;
         let refused = states.iter().find(|it| matches!(it, State::Refused(_) | State::Deferred(_)));
         if let Some(refusal) = refused.map(State::to_string)
-            && troubles.refusal.as_ref() != Some(&refusal)
+            && reported.refusal.as_ref() != Some(&refusal)
         {
             tracing::warn!("a payment is tried again later, as {}", printable(&refusal));
-            troubles.refusal = Some(refusal);
+            reported.refusal = Some(refusal);
         }
         Ok(())
     }
 
     /// A failure of the node or the disk is reported, and gives `None` after a pause.
-    fn note_failure<T>(&self, result: Result<T>, troubles: &mut Troubles) -> Result<Option<T>> {
+    fn tolerate_failure<T>(&self, result: Result<T>, reported: &mut Reported) -> Result<Option<T>> {
         match result {
             Ok(value) => Ok(Some(value)),
             Err(error) => {
-                self.report(&error.downcast::<Error>()?, troubles);
+                self.report(&error.downcast::<Error>()?, reported);
                 thread::sleep(POLL);
                 Ok(None)
             }
         }
     }
 
-    fn report(&self, error: &Error, troubles: &mut Troubles) {
-        let is_recent = troubles.last_answer.is_some_and(|last| last.elapsed() < PATIENCE);
+    /// Has claims be refused, unless the failure is transient and the node has answered lately.
+    fn report(&self, error: &Error, reported: &mut Reported) {
+        let is_recent = reported.last_answer.is_some_and(|last| last.elapsed() < OUTAGE_GRACE);
         if error.is_transient() && is_recent {
             return;
         }
         // The error itself may name the node's address, which is not for visitors.
-        self.desk.lock().report_outage(match error {
+        self.store.lock().report_outage(match error {
             Error::Behind => "the faucet's node has not caught up",
             Error::Record(_) => "the faucet cannot write to its disk",
             _ => "the faucet cannot use its node",
         });
         let text = error.to_string();
-        if troubles.failure.as_ref() != Some(&text) {
+        if reported.failure.as_ref() != Some(&text) {
             tracing::warn!("claims are refused for now: {}", printable(&text));
-            troubles.failure = Some(text);
+            reported.failure = Some(text);
         }
     }
 }
 
-fn finding(payer: &Payer, index: usize, number: u64, state: &State) -> Finding {
+/// What the `state` of the intent with this `index` means for the claim with this `number`.
+fn claim_update(payer: &Payer, index: usize, number: u64, state: &State) -> ClaimUpdate {
     let view = payer.view();
     let holder = payer.intent(index).nonce().and_then(|nonce| view.holders.get(&nonce));
     let is_settled = holder.is_some_and(|holder| view.is_settled(holder));
-    let mut finding = Finding {
+    let mut claim_update = ClaimUpdate {
         number,
         state: ClaimState::Unsent,
         id: state.payment().map(|payment| payment.id()),
@@ -220,21 +230,21 @@ fn finding(payer: &Payer, index: usize, number: u64, state: &State) -> Finding {
         is_closed: false,
     };
     match state {
-        State::Sent { .. } => finding.state = ClaimState::Sent,
+        State::Sent { .. } => claim_update.state = ClaimState::Sent,
         State::Paid { height, .. } => {
-            finding.state = ClaimState::Paid;
-            finding.height = Some(*height);
-            finding.is_closed = is_settled;
+            claim_update.state = ClaimState::Paid;
+            claim_update.height = Some(*height);
+            claim_update.is_closed = is_settled;
         }
-        State::Displaced { .. } if is_settled && !payer.may_pay_again(index, false) => {
-            finding.state = ClaimState::Displaced;
-            finding.is_closed = true;
+        State::Displaced { .. } if is_settled && !payer.may_pay_again(index, PAY_AGAIN) => {
+            claim_update.state = ClaimState::Displaced;
+            claim_update.is_closed = true;
         }
         State::Unknown => {
-            finding.state = ClaimState::Unknown;
-            finding.is_closed = true;
+            claim_update.state = ClaimState::Unknown;
+            claim_update.is_closed = true;
         }
         _ => {}
     }
-    finding
+    claim_update
 }

@@ -24,9 +24,9 @@ use zpu_support::{proxy::client_address, text::brief, time::unix_ms};
 use zpu_wallet::keys::parse_payee;
 
 use super::{
-    desk::Desk,
     metrics::{self, GRANTED, Results},
     refusal::Refusal,
+    store::ClaimStore,
 };
 use crate::{
     key::address::check_payee,
@@ -50,7 +50,7 @@ const FILES: [(&str, &str, &str); 3] = [
 ];
 
 pub(super) struct Routes {
-    pub(super) desk: Arc<Mutex<Desk>>,
+    pub(super) store: Arc<Mutex<ClaimStore>>,
     pub(super) client: Client,
     pub(super) own_address: Address,
     pub(super) trusted_proxies: Vec<IpAddr>,
@@ -83,11 +83,11 @@ impl Routes {
             return self.get_claim(address);
         }
         if path.ends_with("/v1/faucet") {
-            return json(StatusCode::OK, &self.desk.lock().status(unix_ms()));
+            return json(StatusCode::OK, &self.store.lock().status(unix_ms()));
         }
         if path.ends_with("/metrics") {
-            let mut desk = self.desk.lock();
-            let text = metrics::encode(&desk.status(unix_ms()), desk.waiting(), &self.results);
+            let mut store = self.store.lock();
+            let text = metrics::encode(&store.status(unix_ms()), store.waiting(), &self.results);
             return reply(StatusCode::OK, OPEN_METRICS, text);
         }
         match FILES.iter().find(|(end, ..)| path.ends_with(end)) {
@@ -97,7 +97,7 @@ impl Routes {
     }
 
     fn get_claim(&self, address: &str) -> Response<String> {
-        match read_address(address).map(|address| self.desk.lock().latest_claim(&address)) {
+        match read_address(address).map(|address| self.store.lock().latest_claim(&address)) {
             Ok(Some(claim)) => json(StatusCode::OK, &claim),
             Ok(None) => not_found("this address has made no claim in the last day"),
             Err(refusal) => refuse(&refusal),
@@ -125,11 +125,14 @@ impl Routes {
         }
     }
 
+    /// The IP address that a claim counts for.
     fn visitor(&self, request: &Request<Incoming>, peer: IpAddr) -> IpAddr {
         let headers = request.headers();
         let is_trusted = self.trusted_proxies.contains(&peer);
         let is_forwarded = headers.contains_key(FORWARDED_FOR);
-        if is_trusted != is_forwarded && (is_trusted || peer.is_loopback()) {
+        let lacks_the_header = is_trusted && !is_forwarded;
+        let is_unnamed_proxy = !is_trusted && is_forwarded && peer.is_loopback();
+        if lacks_the_header || is_unnamed_proxy {
             self.proxy_warning.call_once(|| {
                 tracing::warn!(
                     "all claims through {peer} count as one subnet's. If that is a proxy, it must set X-Forwarded-For, and be named by --trusted-proxy"
@@ -152,7 +155,7 @@ impl Routes {
                 None => Refusal::Unavailable("the faucet cannot use its node"),
             }
         })?;
-        let claim = self.desk.lock().claim(to, visitor, unix_ms())?;
+        let claim = self.store.lock().claim(to, visitor, unix_ms())?;
         // One message that waits is enough.
         self.granted.try_send(()).ok();
         tracing::info!("granted {} to {to}", zpu(claim.amount));
@@ -163,7 +166,8 @@ impl Routes {
         for _ in 0..PAUSES {
             tokio::time::sleep(PAUSE).await;
             // The lock may be held while the disk syncs, and this thread serves everybody.
-            let latest = self.desk.try_lock().and_then(|desk| desk.latest_claim(&granted.address));
+            let latest =
+                self.store.try_lock().and_then(|store| store.latest_claim(&granted.address));
             if let Some(claim) = latest.filter(|claim| claim.state != ClaimState::Unsent) {
                 return claim;
             }

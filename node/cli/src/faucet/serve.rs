@@ -16,12 +16,12 @@ use zpu_wallet::{activity::ActivityLog, fees::Fees, node::with_retries};
 
 use super::{
     args::ServeArgs,
-    desk::{Desk, Identity},
     file::ClaimsFile,
     limits::Allowance,
     metrics::Results,
     paying::Paying,
     routes::Routes,
+    store::{ClaimStore, Identity},
 };
 use crate::{
     access::usage,
@@ -51,19 +51,20 @@ pub(super) fn run(client: Client, args: &ServeArgs, format: Format) -> Result<In
     let folder = activity.folder().join("faucet");
     let open = || {
         let (file, entries) = ClaimsFile::open(&folder)?;
-        anyhow::Ok(Desk::new(identity.clone(), allowance, file, entries)?)
+        anyhow::Ok(ClaimStore::new(identity.clone(), allowance, file, entries)?)
     };
-    let desk = open().with_context(|| format!("cannot keep the claims in {}", folder.display()))?;
-    let desk = Arc::new(Mutex::new(desk));
+    let store =
+        open().with_context(|| format!("cannot keep the claims in {}", folder.display()))?;
+    let store = Arc::new(Mutex::new(store));
     let listener = TcpListener::bind(args.listen.trim()).with_context(|| {
         format!("cannot serve on {:?}: --listen must be a free HOST:PORT", args.listen)
     })?;
-    // Everything is on disk at every moment.
+    // Every change is on disk before it takes effect, so there is nothing to save at the end.
     zpu_support::signals::on_stop(|_| std::process::exit(0))?;
 
     let (wake, granted) = mpsc::sync_channel(1);
     let routes = Routes {
-        desk: desk.clone(),
+        store: store.clone(),
         client: client.clone(),
         own_address: identity.address,
         trusted_proxies: args.trusted_proxy.iter().map(IpAddr::to_canonical).collect(),
@@ -72,7 +73,7 @@ pub(super) fn run(client: Client, args: &ServeArgs, format: Format) -> Result<In
         proxy_warning: Once::new(),
     };
     let fees = Fees { given: None, limit: args.max_fee };
-    let paying = Paying { client, key, identity, fees, activity, desk: &desk, granted };
+    let paying = Paying { client, key, identity, fees, activity, store: &store, granted };
     paying.run(|| start_server(listener, routes, allowance, format))
 }
 

@@ -1,7 +1,7 @@
 //! What the routes and the paying thread share: the claims, the limits, and what the account holds.
 //!
-//! A claim changes here only after the disk has the change, but for its state, which the payer can
-//! find out again.
+//! A claim changes here only after the disk has the change. The one exception is the state of an open
+//! claim, which the payer can find out again.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -41,7 +41,7 @@ pub(super) struct Funds {
 }
 
 /// What the payer has found out about the claim with this number.
-pub(super) struct Finding {
+pub(super) struct ClaimUpdate {
     pub(super) number: u64,
     pub(super) state: ClaimState,
     pub(super) id: Option<Hash>,
@@ -49,7 +49,7 @@ pub(super) struct Finding {
     pub(super) is_closed: bool,
 }
 
-pub(super) struct Desk {
+pub(super) struct ClaimStore {
     identity: Identity,
     allowance: Allowance,
     file: ClaimsFile,
@@ -68,14 +68,14 @@ pub(super) struct Desk {
     outage: Option<&'static str>,
 }
 
-impl Desk {
+impl ClaimStore {
     pub(super) fn new(
         identity: Identity,
         allowance: Allowance,
         file: ClaimsFile,
         entries: BTreeMap<u64, Entry>,
     ) -> io::Result<Self> {
-        let mut desk = Self {
+        let mut store = Self {
             identity,
             allowance,
             file,
@@ -88,13 +88,13 @@ impl Desk {
             waiting: 0,
             outage: Some("the faucet is starting"),
         };
-        for entry in desk.entries.values() {
-            desk.limits.add(entry.grant());
+        for entry in store.entries.values() {
+            store.limits.add(entry.grant());
         }
-        desk.count_open_claims();
+        store.count_open_claims();
         // A folder that cannot be written shows at the start.
-        desk.store(Vec::new())?;
-        Ok(desk)
+        store.save(Vec::new())?;
+        Ok(store)
     }
 
     /// Grants a claim, and returns once the disk has it.
@@ -118,7 +118,7 @@ impl Desk {
         let grant = Grant { at_ms: now_ms, to, subnet, amount: self.allowance.amount };
         let entry = Entry::new(self.next_number, grant);
         let claim = entry.claim.clone();
-        if let Err(error) = self.store(vec![entry]) {
+        if let Err(error) = self.save(vec![entry]) {
             tracing::error!("cannot write the claims, so one is refused: {error}");
             return Err(Refusal::Unavailable("the faucet cannot write to its disk"));
         }
@@ -172,24 +172,24 @@ impl Desk {
             let Some(entry) = self.entries.get(number) else { continue };
             changed.entry(*number).or_insert_with(|| entry.clone()).add(note);
         }
-        self.store(changed.into_values().collect())
+        self.save(changed.into_values().collect())
     }
 
     /// Takes in one view of the account, with what it shows of the claims.
     pub(super) fn update(
         &mut self,
         funds: Funds,
-        findings: Vec<Finding>,
+        updates: Vec<ClaimUpdate>,
         now_ms: u64,
     ) -> io::Result<()> {
         let mut closed = Vec::new();
-        for finding in findings {
-            let entry = self.entries.get_mut(&finding.number);
+        for claim_update in updates {
+            let entry = self.entries.get_mut(&claim_update.number);
             let Some(entry) = entry.filter(|entry| !entry.is_closed) else { continue };
-            entry.claim.state = finding.state;
-            entry.claim.id = finding.id;
-            entry.claim.height = finding.height;
-            if finding.is_closed {
+            entry.claim.state = claim_update.state;
+            entry.claim.id = claim_update.id;
+            entry.claim.height = claim_update.height;
+            if claim_update.is_closed {
                 let mut entry = entry.clone();
                 entry.is_closed = true;
                 closed.push(entry);
@@ -199,13 +199,14 @@ impl Desk {
         self.outage = None;
         self.forget_old_claims(now_ms);
         self.count_open_claims();
-        if closed.is_empty() { Ok(()) } else { self.store(closed) }
+        if closed.is_empty() { Ok(()) } else { self.save(closed) }
     }
 
     pub(super) fn report_outage(&mut self, cause: &'static str) {
         self.outage = Some(cause);
     }
 
+    /// Why no claim at all can be granted now, if so.
     fn refusal_of_everybody(&self) -> Option<Refusal> {
         if let Some(cause) = self.outage {
             return Some(Refusal::Unavailable(cause));
@@ -216,9 +217,12 @@ impl Desk {
         if let Some(wait_ms) = self.limits.wait_of_everybody() {
             return Some(Refusal::DailyLimit { wait_ms });
         }
-        let is_busy = self.waiting >= MAX_WAITING;
-        is_busy
-            .then_some(Refusal::Unavailable("too many of the faucet's payments wait for a block"))
+        if self.waiting >= MAX_WAITING {
+            return Some(Refusal::Unavailable(
+                "too many of the faucet's payments wait for a block",
+            ));
+        }
+        None
     }
 
     fn balance(&self) -> u128 {
@@ -248,7 +252,8 @@ impl Desk {
         self.latest.retain(|_, number| self.entries.contains_key(number));
     }
 
-    fn store(&mut self, changed: Vec<Entry>) -> io::Result<()> {
+    /// Writes changed claims to the disk, and only then takes them in.
+    fn save(&mut self, changed: Vec<Entry>) -> io::Result<()> {
         self.file.store(&changed, &self.entries)?;
         self.entries.extend(changed.into_iter().map(|entry| (entry.number, entry)));
         Ok(())
