@@ -2,7 +2,7 @@
 //!
 //! A token lets its holder change the node, so it is sent only to the node that it was given for.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result};
 use clap::{ArgMatches, Args, parser::ValueSource};
@@ -13,7 +13,7 @@ use zpu_support::{
     secret::{hide_password, read_word},
 };
 
-/// Each gets a thread and a connection.
+/// The most nodes that `mine` takes. Each gets a thread and a connection.
 const MAX_NODES: usize = 16;
 
 // A doc comment here would become the program's description.
@@ -28,7 +28,7 @@ pub(crate) struct Access {
     /// Trust only the certificates in this PEM file [default: the public authorities']
     #[arg(long, global = true, env = "ZPU_CA_FILE", value_name = "FILE")]
     pub ca_file: Option<PathBuf>,
-    // Where several are for one node, the first counts.
+    // Tokens that are each for a named node. Where several are for one node, the first counts.
     #[arg(skip)]
     pub node_tokens: Vec<NodeToken>,
 }
@@ -100,7 +100,7 @@ impl Access {
     }
 
     /// `ZPU_API_TOKEN_FILE` beside `ZPU_NODE` is that node's token, whichever `--node` is given.
-    pub(crate) fn keep_the_variables_together(&mut self, matches: &ArgMatches) {
+    pub(crate) fn bind_token_variable_to_node(&mut self, matches: &ArgMatches) {
         if matches.value_source("api_token_file") != Some(ValueSource::EnvVariable) {
             return;
         }
@@ -117,12 +117,12 @@ impl Access {
         let mut endpoints = Vec::new();
         for (index, url) in self.urls()?.into_iter().enumerate() {
             let named = self.node_tokens.iter().find(|token| token.is_for(url));
-            let of_first = self.api_token_file.as_ref().filter(|_| index == 0);
-            let token = of_first.or(named.map(|token| &token.file)).map(|path| {
-                read_word(path)
-                    .with_context(|| format!("cannot read the token file {}", path.display()))
-            });
-            let endpoint = endpoint(url, token.transpose()?, &trust)
+            let token_file = match &self.api_token_file {
+                Some(file) if index == 0 => Some(file),
+                _ => named.map(|token| &token.file),
+            };
+            let token = token_file.map(|file| read_token(file)).transpose()?;
+            let endpoint = endpoint(url, token, &trust)
                 .map_err(|cause| usage(format!("--node is {:?}: {cause}", hide_password(url))))?;
             endpoints.push(endpoint);
         }
@@ -145,12 +145,21 @@ impl Access {
     }
 }
 
+fn read_token(path: &Path) -> Result<String> {
+    read_word(path).with_context(|| format!("cannot read the token file {}", path.display()))
+}
+
+/// The URLs in lists that commas separate.
 fn split_urls(lists: &[String]) -> Vec<&str> {
     let mut urls = Vec::new();
     for list in lists {
         // A password may have a comma in it.
-        let is_one = list.contains('@') && list.matches("://").count() <= 1;
-        urls.extend(list.split(|c| c == ',' && !is_one).map(str::trim));
+        let is_one_with_password = list.contains('@') && list.matches("://").count() <= 1;
+        if is_one_with_password {
+            urls.push(list.trim());
+        } else {
+            urls.extend(list.split(',').map(str::trim));
+        }
     }
     urls.retain(|url| !url.is_empty());
     urls

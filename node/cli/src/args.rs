@@ -15,7 +15,7 @@ use crate::{
     key::{KeyCommand, WalletCommand, address},
     mine::MineArgs,
     mining::MiningCommand,
-    send::args::{Manner, ReplaceArgs, SendArgs},
+    send::args::{PayOptions, ReplaceArgs, SendArgs},
 };
 
 const GLOBAL: &str = "Global options";
@@ -54,7 +54,7 @@ pub(crate) enum Command {
         /// The file with its hex or its JSON, or - for stdin
         file: PathBuf,
         #[command(flatten)]
-        manner: Manner,
+        options: PayOptions,
     },
     /// Raise the fee of a payment that is waiting
     Bump(ReplaceArgs),
@@ -63,19 +63,19 @@ pub(crate) enum Command {
     /// List an address's payments that wait for a block, and what holds them up
     Pending {
         /// The address, starting with tzpu1, or a wallet or key file
-        #[arg(value_parser = address::to_look_at)]
+        #[arg(value_parser = address::parse_to_query)]
         address: Address,
     },
     /// Show what an address holds
     Balance {
         /// The address, starting with tzpu1, or a wallet or key file
-        #[arg(value_parser = address::to_look_at)]
+        #[arg(value_parser = address::parse_to_query)]
         address: Address,
     },
     /// List an address's transfers and rewards, newest first
     History {
         /// The address, starting with tzpu1, or a wallet or key file
-        #[arg(value_parser = address::to_look_at)]
+        #[arg(value_parser = address::parse_to_query)]
         address: Address,
         /// How many to list
         #[arg(long, default_value_t = 25, value_name = "N", value_parser = value_parser!(u32).range(1..))]
@@ -138,7 +138,7 @@ pub(crate) enum RegtestCommand {
         #[arg(value_name = "N", value_parser = value_parser!(u64).range(1..=10_000))]
         blocks: u64,
         /// Who is paid: an address, or a wallet or key file [default: the node's --coinbase, or else dev account 0]
-        #[arg(long, value_parser = address::to_mine_to)]
+        #[arg(long, value_parser = address::parse_to_pay)]
         address: Option<Address>,
     },
     /// Replace the latest blocks with a longer, empty branch

@@ -35,7 +35,7 @@ use zpu_support::{log, output::Format, secret::scrub};
 
 fn main() -> ExitCode {
     let (mut cli, matches) = zpu_support::flags::parse_with::<Cli>(Cli::command());
-    cli.access.keep_the_variables_together(&matches);
+    cli.access.bind_token_variable_to_node(&matches);
     start_logs(&cli);
     let result = run(&cli);
     log::flush();
@@ -85,7 +85,9 @@ fn run(cli: &Cli) -> Result<()> {
             Some(file) => send::batch::run(&client()?, file, args)?,
             None => send::run(&client()?, args)?,
         },
-        Command::Broadcast { file, manner } => send::offline::broadcast(&client()?, file, manner)?,
+        Command::Broadcast { file, options } => {
+            send::offline::broadcast(&client()?, file, options)?
+        }
         Command::Bump(args) => send::replace::bump(&client()?, args)?,
         Command::Cancel(args) => send::replace::cancel(&client()?, args)?,
         Command::Pending { address } => send::pending::run(&client()?, address)?,

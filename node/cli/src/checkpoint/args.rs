@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::{Args, Subcommand, value_parser};
 use zpu_consensus::Hash;
 
-use crate::key::{Key, KeyArgs};
+use crate::key::{ACCOUNTS, Key, KeyArgs};
 
 #[derive(Subcommand)]
 pub(crate) enum CheckpointCommand {
@@ -48,7 +48,7 @@ pub(super) struct StewardKey {
     #[arg(long, value_name = "FILE")]
     key: PathBuf,
     /// Which of a wallet's accounts is the steward [default: 0]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(..1 << 31))]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(..ACCOUNTS))]
     account: Option<u32>,
 }
 

@@ -1,6 +1,6 @@
 //! `checkpoint follow`: pins each block once enough others have followed it.
 //!
-//! It never makes a final block lose that standing. It signs only a descendant of the last pin,
+//! A block that it has made final stays final. It signs only a descendant of the last pin,
 //! which it takes from the node and also remembers, in case the node loses it.
 
 use std::{sync::mpsc, time::Duration};
@@ -54,7 +54,9 @@ pub(super) fn run(client: &Client, args: &FollowArgs) -> Result<Outcome> {
             Err(error) => Err(error.into()),
         };
         let obstacle = step.err().map(|error| format!("{error:#}"));
-        if let Some(cause) = obstacle.as_ref().filter(|_| obstacle != shown_obstacle) {
+        if let Some(cause) = &obstacle
+            && obstacle != shown_obstacle
+        {
             tracing::warn!("not signing for now: {cause}");
         }
         shown_obstacle = obstacle;

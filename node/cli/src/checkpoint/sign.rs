@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     output::{Outcome, fields, show},
-    question::is_confirmed,
+    question::{self, Answer},
 };
 
 pub(super) fn run(client: &Client, args: &SignArgs) -> Result<Outcome> {
@@ -43,7 +43,7 @@ pub(super) fn run(client: &Client, args: &SignArgs) -> Result<Outcome> {
     }
     show(rows)?;
     ensure!(
-        args.yes || is_confirmed("Sign it?")? == Some(true),
+        args.yes || question::ask("Sign it?")? == Answer::Yes,
         "nothing was signed: answer y, or pass --yes to sign without asking"
     );
 

@@ -50,7 +50,7 @@ pub(crate) struct GetArgs {
     /// The faucet's page, as in https://testnet.example/faucet/
     pub url: String,
     /// Who is paid: an address, or a wallet or key file
-    #[arg(long, value_parser = address::to_mine_to)]
+    #[arg(long, value_parser = address::parse_to_pay)]
     pub address: Address,
     /// How long to wait for the block
     #[arg(long, default_value = "120", value_name = "SECONDS", value_parser = seconds)]

@@ -12,12 +12,12 @@ use zpu_wallet::keys::{KeyFile, address_of, names_a_file};
 use super::passphrase;
 
 /// The address that `text` is, or that of the wallet or key file that it names.
-pub(crate) fn to_look_at(text: &str) -> Result<Address> {
+pub(crate) fn parse_to_query(text: &str) -> Result<Address> {
     Ok(address_of(text)?)
 }
 
 /// Likewise for an address that is to be paid, so a file is checked as `key show` checks it.
-pub(crate) fn to_mine_to(text: &str) -> Result<Address> {
+pub(crate) fn parse_to_pay(text: &str) -> Result<Address> {
     let path = expand_home(text.into());
     let text = path.to_str().unwrap_or(text);
     if names_a_file(text) {
@@ -47,7 +47,7 @@ pub(crate) fn check_payee_on(genesis: &Hash, to: &Address) -> Result<()> {
     if zpu_genesis::dev_account(to).is_none() {
         return Ok(());
     }
-    // It is the only one that does not fund them.
+    // Of the built-in chains, only the testnet does not fund the dev accounts.
     let testnet = zpu_genesis::builtin("testnet").filter(|chain| chain.genesis().hash == *genesis);
     let Some(testnet) = testnet else { return Ok(()) };
     zpu_genesis::check_payee(&testnet, to).with_context(|| format!("refusing to pay {to}"))

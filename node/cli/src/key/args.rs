@@ -8,7 +8,7 @@ use zpu_genesis::DEV_ACCOUNTS;
 use zpu_wallet::keys::{parse_payee, words};
 
 /// Accounts are hardened children, of which there are 2^31.
-const ACCOUNTS: i64 = 1 << 31;
+pub(crate) const ACCOUNTS: i64 = 1 << 31;
 
 #[derive(Subcommand)]
 pub(crate) enum KeyCommand {

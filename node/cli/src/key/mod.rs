@@ -14,7 +14,7 @@ use serde_json::json;
 use zpu_wallet::keys::{KeyFile, Secret};
 
 pub(crate) use self::{
-    args::{KeyArgs, KeyCommand, WalletCommand},
+    args::{ACCOUNTS, KeyArgs, KeyCommand, WalletCommand},
     open::Key,
 };
 use crate::{file, output::Outcome};

@@ -22,6 +22,7 @@ pub(crate) struct Key(Form);
 
 enum Form {
     Open(SecretKey),
+    /// The file's only key, or account 0 of a wallet. The file shows its address without a passphrase.
     FirstOf(KeyFile),
 }
 
@@ -32,7 +33,10 @@ impl Key {
             return Ok(Self(Form::Open(zpu_genesis::dev_key(index))));
         };
         let file = read(path)?;
-        let Some(account @ 1..) = args.account else { return Ok(Self(Form::FirstOf(file))) };
+        let account = args.account.unwrap_or(0);
+        if account == 0 {
+            return Ok(Self(Form::FirstOf(file)));
+        }
         ensure!(file.is_wallet(), "--account needs a wallet, and {} is a key file", path.display());
         Ok(Self(Form::Open(passphrase::open(&file)?.key(account))))
     }

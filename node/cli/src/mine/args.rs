@@ -11,7 +11,7 @@ use crate::{access::NodeToken, key::address, parse::seconds};
 #[derive(Args)]
 pub(crate) struct MineArgs {
     /// Who is paid: an address, or a wallet or key file [default: the node's --coinbase]
-    #[arg(long, value_parser = address::to_mine_to)]
+    #[arg(long, value_parser = address::parse_to_pay)]
     pub address: Option<Address>,
     /// Stop after this many accepted blocks
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]

@@ -82,7 +82,7 @@ impl Plan {
         };
         let nodes = endpoints(access, args, &file)?;
         let address = match (args.address, &file.address) {
-            (None, Some(text)) => Some(address::to_mine_to(text).map_err(|error| {
+            (None, Some(text)) => Some(address::parse_to_pay(text).map_err(|error| {
                 usage(format!("the config file's `address` is wrong: {error:#}"))
             })?),
             (address, _) => address,

@@ -11,11 +11,11 @@ use zpu_consensus::{Address, Hash};
 use zpu_support::file::expand_home;
 use zpu_wallet::{activity::ActivityLog, node::with_retries, session::Session, view::View};
 
-use super::args::Manner;
+use super::args::PayOptions;
 use crate::{key::Key, output::zpu};
 
 /// A fee of more than this many times the estimate is probably a slip.
-const GENEROUS_FACTOR: u64 = 10;
+const HIGH_FEE_FACTOR: u64 = 10;
 
 /// The folder that was given, or else the one in which a node keeps its data by default.
 pub(crate) fn data_dir(given: Option<PathBuf>) -> Option<PathBuf> {
@@ -32,8 +32,8 @@ pub(crate) fn payer_name(locked: &Path) -> Hash {
     )
 }
 
-/// Notes something in the user's data folder. A failure stops no payment, and ends the noting.
-pub(super) fn remember(
+/// BatchJournal something in the user's data folder. A failure stops no payment, and ends the noting.
+pub(super) fn note_activity(
     activity: &mut Option<ActivityLog>,
     note: impl FnOnce(&ActivityLog) -> io::Result<()>,
 ) {
@@ -58,11 +58,11 @@ pub(super) struct Account {
 
 impl Account {
     /// Fails unless the node has caught up.
-    pub(super) fn open(client: &Client, address: Address, manner: &Manner) -> Result<Self> {
+    pub(super) fn open(client: &Client, address: Address, options: &PayOptions) -> Result<Self> {
         let status = with_retries(|| client.status())?;
         let session = Session::open(client.clone(), status.genesis_hash, address);
         let mut session = session.context("nothing was sent")?;
-        let data_dir = data_dir(manner.data_dir.clone());
+        let data_dir = data_dir(options.data_dir.clone());
         let activity =
             data_dir.map(|folder| ActivityLog::new(&folder, status.genesis_hash, address));
         if let Some(activity) = &activity {
@@ -86,9 +86,9 @@ impl Account {
         unlocked.map_err(|error| anyhow!("the system gives no random numbers: {error}"))
     }
 
-    pub(super) fn warn_if_generous(&self, fee: u64) {
+    pub(super) fn warn_if_fee_is_high(&self, fee: u64) {
         let estimate = self.view().fee_estimate;
-        if fee / GENEROUS_FACTOR > estimate {
+        if fee / HIGH_FEE_FACTOR > estimate {
             tracing::warn!(
                 "the fee of {} is far above the {} that the next block needs",
                 zpu(fee),

@@ -5,7 +5,11 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::Result;
 use clap::{Args, value_parser};
 use zpu_consensus::{Address, Hash, amount};
-use zpu_wallet::{fees::Fees, keys::parse_payee, payer::Goal};
+use zpu_wallet::{
+    fees::Fees,
+    keys::parse_payee,
+    payer::{Goal, Replace},
+};
 
 use crate::{key::KeyArgs, parse::seconds};
 
@@ -63,7 +67,7 @@ pub(crate) struct SendArgs {
     #[arg(long, requires = "offline", value_name = "HASH")]
     pub genesis: Option<Hash>,
     #[command(flatten)]
-    pub manner: Manner,
+    pub options: PayOptions,
 }
 
 #[derive(Args)]
@@ -76,11 +80,11 @@ pub(crate) struct ReplaceArgs {
     #[arg(long, value_name = "ZPU", value_parser = amount::parse, allow_negative_numbers = true)]
     pub fee: Option<u64>,
     #[command(flatten)]
-    pub manner: Manner,
+    pub options: PayOptions,
 }
 
 #[derive(Args)]
-pub(crate) struct Manner {
+pub(crate) struct PayOptions {
     /// The highest fee to pay [default: 0.1, and 0.01 for the node's estimate]
     #[arg(long, value_name = "ZPU", value_parser = amount::parse, allow_negative_numbers = true)]
     pub max_fee: Option<u64>,
@@ -104,9 +108,14 @@ pub(crate) struct Manner {
     pub yes: bool,
 }
 
-impl Manner {
+impl PayOptions {
     pub(super) fn fees(&self, given: Option<u64>) -> Fees {
         Fees { given, limit: self.max_fee }
+    }
+
+    /// Which waiting payments `--replace` allows the payer to replace.
+    pub(super) fn may_replace(&self) -> Replace {
+        if self.replace { Replace::Anything } else { Replace::Nothing }
     }
 
     /// What `--wait` asks for, or else `without_waiting`.

@@ -25,8 +25,8 @@ pub(crate) fn run(client: &Client, args: &SendArgs) -> Result<Outcome> {
     let (to, amount) = args.to.zip(args.amount).context("give --to and --amount")?;
     let key = Key::of(&args.payer)?;
     check_payee(client, &to)?;
-    let account = Account::open(client, key.address(), &args.manner)?;
-    let fee = args.manner.fees(args.fee).choose(account.view().fee_estimate)?;
+    let account = Account::open(client, key.address(), &args.options)?;
+    let fee = args.options.fees(args.fee).choose(account.view().fee_estimate)?;
     let order = Order { to, amount, fee, nonce: args.nonce, bumps: None };
-    order.pay(account, key, args.fee, &args.manner)
+    order.pay(account, key, args.fee, &args.options)
 }

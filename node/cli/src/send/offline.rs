@@ -11,12 +11,12 @@ use zpu_api::{Client, Raw};
 use zpu_consensus::{Terms, Transaction, encode};
 use zpu_wallet::{
     node::with_retries,
-    payer::{Consent, Intent, Replace, State},
+    payer::{Consent, Intent, State},
 };
 
 use super::{
     account::Account,
-    args::{Amount, Manner, SendArgs},
+    args::{Amount, PayOptions, SendArgs},
     prompt::{ask, describe, name},
     report,
 };
@@ -39,14 +39,14 @@ pub(crate) fn sign(args: &SendArgs) -> Result<Outcome> {
     else {
         return Err(usage("--offline cannot know the balance: give --amount in ZPU"));
     };
-    args.manner.fees(args.fee).check(fee)?;
+    args.options.fees(args.fee).check(fee)?;
     check_payee_on(&genesis, &to)?;
     let key = Key::of(&args.payer)?;
     let name = builtin::name_of(&genesis).unwrap_or("not a built-in one");
     let chain = format!("{name} (genesis {genesis})");
     let terms = Terms { to, amount, fee, nonce };
     show(describe(&chain, key.address(), terms))?;
-    ask("Sign it?", &args.manner)?;
+    ask("Sign it?", &args.options)?;
     let transaction = key.unlock()?.transfer(&genesis, terms);
     let id = transaction.id();
     let raw = hex::encode(encode(&transaction));
@@ -54,7 +54,7 @@ pub(crate) fn sign(args: &SendArgs) -> Result<Outcome> {
     Ok(Outcome::new(json!({ "id": id, "raw": raw }), vec![raw]))
 }
 
-pub(crate) fn broadcast(client: &Client, path: &Path, manner: &Manner) -> Result<Outcome> {
+pub(crate) fn broadcast(client: &Client, path: &Path, options: &PayOptions) -> Result<Outcome> {
     let is_piped = path == "-";
     let text = if is_piped { file::read_stdin()? } else { file::read(path, "payment")? };
     let transaction = parse(&text).context("that is not what `send --offline` prints")?;
@@ -67,15 +67,15 @@ pub(crate) fn broadcast(client: &Client, path: &Path, manner: &Manner) -> Result
         );
     };
     let terms = Terms::of(&payment);
-    let fees = manner.fees(Some(terms.fee));
+    let fees = options.fees(Some(terms.fee));
     fees.check(terms.fee)?;
 
-    let mut account = Account::open(client, payment.from, manner)?;
+    let mut account = Account::open(client, payment.from, options)?;
     let mut rows = describe(&account.chain, payment.from, terms);
     account.session.payer.add(Intent::signed(payment));
     account.look()?;
     match account.session.payer.states().swap_remove(0) {
-        State::Displaced { rival, confirmations: 0 } if manner.replace => {
+        State::Displaced { rival, confirmations: 0 } if options.replace => {
             rows.push(("replacing", name(&rival)));
         }
         State::Displaced { rival, confirmations: 0 } => bail!(
@@ -90,20 +90,22 @@ pub(crate) fn broadcast(client: &Client, path: &Path, manner: &Manner) -> Result
     show(rows)?;
     // Its signer has agreed to it already, so only a person is asked again.
     if !is_piped && io::stdin().is_terminal() {
-        ask("Send it?", manner)?;
+        ask("Send it?", options)?;
     }
-    let replace = if manner.replace { Replace::Anything } else { Replace::Nothing };
+    let replace = options.may_replace();
     let consent = Consent { fee: terms.fee, fees, replace, ..Consent::default() };
-    report::pay_one(account, consent, terms, manner)
+    report::pay_one(account, consent, terms, options)
 }
 
 fn parse(text: &str) -> Result<Transaction> {
-    let bytes = match text.trim_start().starts_with('{') {
-        true => serde_json::from_str::<Raw>(text)?.raw,
+    let bytes = if text.trim_start().starts_with('{') {
+        serde_json::from_str::<Raw>(text)?.raw
+    } else {
         // Mail and terminals wrap long lines.
-        false => hex::decode(text.split_whitespace().collect::<String>().trim_start_matches("0x"))
+        let digits: String = text.split_whitespace().collect();
+        hex::decode(digits.trim_start_matches("0x"))
             .ok()
-            .context("it is neither JSON nor whole bytes in hex")?,
+            .context("it is neither JSON nor whole bytes in hex")?
     };
     ensure!(
         bytes.len() == Transaction::SIZE,

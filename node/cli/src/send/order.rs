@@ -9,7 +9,7 @@ use zpu_wallet::{
 
 use super::{
     account::Account,
-    args::{Amount, Manner},
+    args::{Amount, PayOptions},
     prompt::{ask, describe, name},
     report,
 };
@@ -35,7 +35,7 @@ impl Order {
         mut account: Account,
         key: Key,
         given_fee: Option<u64>,
-        manner: &Manner,
+        options: &PayOptions,
     ) -> Result<Outcome> {
         let nonce = self.nonce.unwrap_or(account.view().next_nonce());
         let amount = self.amount_at(account.view(), nonce);
@@ -49,30 +49,32 @@ impl Order {
             account.look()?;
             return Err(nonce_is_used(account.view(), terms));
         }
-        preview(&account, terms, manner.replace && self.nonce.is_some())?;
+        let may_displace = options.replace && self.nonce.is_some();
+        preview(&account, terms, may_displace)?;
         // Naming a nonce allows replacing the payment that was shown there, and no later one.
         let replace = match account.view().holders.get(&nonce) {
-            _ if manner.replace => Replace::Anything,
+            _ if options.replace => Replace::Anything,
             Some(shown) => Replace::Only(shown.payment.id()),
             None => Replace::Nothing,
         };
-        ask("Send it?", manner)?;
+        ask("Send it?", options)?;
         account.unlock(key)?;
-        let fees = manner.fees(given_fee);
-        // With a nonce of the user's, a gap before it may be meant.
+        let fees = options.fees(given_fee);
+        // A user who names the nonce may mean to leave a gap before it.
         let fills_gaps = self.nonce.is_none();
         let consent = Consent { fee: self.fee, fees, replace, pay_again: false, fills_gaps };
-        report::pay_one(account, consent, terms, manner)
+        report::pay_one(account, consent, terms, options)
     }
 
+    /// The amount in units. `all` is what the fee and the payments with other nonces leave.
     fn amount_at(&self, view: &View, nonce: u64) -> u64 {
-        let Amount::Units(amount) = self.amount else {
-            let others = cost_of(view.waiting().filter(|other| other.payment.nonce != nonce));
-            let left = u128::from(view.balance).saturating_sub(others + u128::from(self.fee));
-            // If nothing is left, the preview says so.
-            return (left as u64).max(1);
-        };
-        amount
+        if let Amount::Units(amount) = self.amount {
+            return amount;
+        }
+        let others = cost_of(view.waiting().filter(|other| other.payment.nonce != nonce));
+        let left = u128::from(view.balance).saturating_sub(others + u128::from(self.fee));
+        // If nothing is left, one unit makes the preview say that the balance is too low.
+        (left as u64).max(1)
     }
 }
 
@@ -111,7 +113,7 @@ fn preview(account: &Account, terms: Terms, may_displace: bool) -> Result<()> {
         zpu(available),
         account.chain
     );
-    account.warn_if_generous(terms.fee);
+    account.warn_if_fee_is_high(terms.fee);
     let mut rows = describe(&account.chain, view.address, terms);
     let old = view.holders.get(&terms.nonce).map(|holder| &holder.payment);
     if let Some(old) = old {

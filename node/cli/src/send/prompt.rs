@@ -1,10 +1,13 @@
 //! Showing a payment, and asking before it is made.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, bail};
 use zpu_consensus::{Address, Terms, VerifiedTransaction};
 
-use super::args::Manner;
-use crate::{output::zpu, question::is_confirmed};
+use super::args::PayOptions;
+use crate::{
+    output::zpu,
+    question::{self, Answer},
+};
 
 /// The names and values that show a payment.
 pub(super) fn describe(chain: &str, from: Address, terms: Terms) -> Vec<(&'static str, String)> {
@@ -23,12 +26,16 @@ pub(super) fn name(payment: &VerifiedTransaction) -> String {
     format!("{}, which pays {} to {}", payment.id(), zpu(payment.amount), payment.to)
 }
 
-pub(super) fn ask(question: &str, manner: &Manner) -> Result<()> {
-    if manner.yes {
+/// Fails unless the user agrees, or has passed `--yes`.
+pub(super) fn ask(question: &str, options: &PayOptions) -> Result<()> {
+    if options.yes {
         return Ok(());
     }
-    let is_confirmed = is_confirmed(question)?
-        .context("no answer, so nothing was sent: pass --yes to send without asking")?;
-    ensure!(is_confirmed, "nothing was sent");
-    Ok(())
+    match question::ask(question)? {
+        Answer::Yes => Ok(()),
+        Answer::No => bail!("nothing was sent"),
+        Answer::Missing => {
+            bail!("no answer, so nothing was sent: pass --yes to send without asking")
+        }
+    }
 }

@@ -33,7 +33,7 @@ pub(crate) fn cancel(client: &Client, args: &ReplaceArgs) -> Result<Outcome> {
         nonce: Some(old.nonce),
         bumps: None,
     })?;
-    if !args.manner.wait {
+    if !args.options.wait {
         tracing::info!("a miner may still take the old payment, until this one is confirmed");
     }
     Ok(outcome)
@@ -45,7 +45,7 @@ fn replace(
     order: fn(VerifiedTransaction, u64) -> Order,
 ) -> Result<Outcome> {
     let key = Key::of(&args.payer)?;
-    let account = Account::open(client, key.address(), &args.manner)?;
+    let account = Account::open(client, key.address(), &args.options)?;
     let info = match with_retries(|| client.transaction(&args.id)) {
         Err(error) if error.code() == Some(&ErrorCode::NotFound) => bail!(
             "nothing was changed: {error}\nIf another payment has replaced it, run this again with that \
@@ -76,7 +76,7 @@ fn replace(
         "to replace it takes a fee of {} or more (fee_too_low)",
         zpu(least)
     );
-    let fees = args.manner.fees(args.fee);
+    let fees = args.options.fees(args.fee);
     let fee = fees.check(fees.choose(account.view().fee_estimate)?.max(least))?;
-    order(old, fee).pay(account, key, args.fee, &args.manner)
+    order(old, fee).pay(account, key, args.fee, &args.options)
 }

@@ -12,8 +12,8 @@ use zpu_wallet::{
 };
 
 use super::{
-    account::{Account, remember},
-    args::Manner,
+    account::{Account, note_activity},
+    args::PayOptions,
 };
 use crate::output::{Outcome, printable, zpu};
 
@@ -33,10 +33,10 @@ struct Report {
 
 /// Logs each line that differs from the one before.
 #[derive(Default)]
-pub(super) struct News(String);
+pub(super) struct ProgressLog(String);
 
-impl News {
-    pub(super) fn tell(&mut self, line: String) {
+impl ProgressLog {
+    pub(super) fn if_changed(&mut self, line: String) {
         if line != self.0 {
             tracing::info!("{}", printable(&line));
             self.0 = line;
@@ -49,36 +49,38 @@ pub(super) fn pay_one(
     mut account: Account,
     consent: Consent,
     shown: Terms,
-    manner: &Manner,
+    options: &PayOptions,
 ) -> Result<Outcome> {
-    let goal = manner.goal(Goal::Offered);
+    let goal = options.goal(Goal::Offered);
+    // A waiting payment with the same nonce is replaced. Other processes learn of that from the
+    // activity log.
     let waiting = account.view().holders.get(&shown.nonce).filter(|holder| !holder.is_mined());
     let has_fixed_nonce = account.session.payer.intent(0).has_fixed_nonce();
     let mut replaced = waiting.filter(|_| has_fixed_nonce).map(|holder| holder.payment.id());
     let Account { session, activity, .. } = &mut account;
-    let mut news = News::default();
+    let mut log = ProgressLog::default();
     let mut was_sent = false;
     session.payer.authorise(consent);
-    let ended = session.run(goal, manner.timeout, &mut NoJournal, |payer, error| {
+    let ended = session.run(goal, options.timeout, &mut NoJournal, |payer, error| {
         let state = &payer.states()[0];
         was_sent |= state.payment().is_some();
         if let State::Sent { payment, .. } = state
             && let Some(old) = replaced.take_if(|old| *old != payment.id())
         {
-            remember(activity, |activity| activity.note_replacement(old, payment));
+            note_activity(activity, |activity| activity.note_replacement(old, payment));
         }
         match (error, state) {
-            (Some(error), _) => news.tell(format!("waiting: {error}")),
+            (Some(error), _) => log.if_changed(format!("waiting: {error}")),
             (None, State::Unsent | State::Refused(_)) => {}
             (None, State::Displaced { .. }) if !was_sent => {}
-            (None, state) => news.tell(state.to_string()),
+            (None, state) => log.if_changed(state.to_string()),
         }
     });
     let intent = session.payer.intent(0);
     let state = session.payer.states().swap_remove(0);
     let failure = match ended {
         Ok(()) if goal.is_met_by(&state) => None,
-        ended => Some(explain(&session.payer, &state, ended.err(), was_sent, manner)),
+        ended => Some(explain(&session.payer, &state, ended.err(), was_sent, options)),
     };
     let Some(payment) = state.payment().or(intent.latest()).filter(|_| was_sent) else {
         return Err(failure.unwrap_or_else(|| anyhow!("nothing was sent")));
@@ -116,12 +118,12 @@ fn explain(
     state: &State,
     error: Option<zpu_wallet::Error>,
     was_sent: bool,
-    manner: &Manner,
+    options: &PayOptions,
 ) -> Error {
     let cause = match error {
         None => state.to_string(),
         Some(zpu_wallet::Error::TimedOut) => {
-            format!("gave up after {}: {state}", format_duration(manner.timeout.as_secs_f64()))
+            format!("gave up after {}: {state}", format_duration(options.timeout.as_secs_f64()))
         }
         Some(error) => error.to_string(),
     };

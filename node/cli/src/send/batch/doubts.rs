@@ -1,5 +1,5 @@
 //! Reasons to think that a sheet and its record do not fit, so that a row would be paid twice, or
-//! be taken for paid. Each refusal names a way on that pays nobody twice.
+//! be taken for paid. Each refusal names a next step that pays nobody twice.
 
 use std::{collections::HashSet, path::Path};
 
@@ -33,8 +33,9 @@ pub(super) fn ensure_no_record_is_stray(
     )
 }
 
-/// A row that was changed after it was sent would be paid beside its old self. And a new sheet
-/// under an old name would have its unchanged rows taken for paid.
+/// Fails if the record has a payment that the sheet lacks. A row that was edited after it was sent
+/// would be paid a second time, and a new sheet under an old name would have its unchanged rows
+/// taken for paid. The payer's first `rows` intents are the sheet's.
 pub(super) fn ensure_no_row_is_gone(payer: &Payer, rows: usize, are_rows_new: bool) -> Result<()> {
     let unsent = (0..rows).map(|index| payer.intent(index)).filter(|intent| !intent.is_signed());
     let new_payees: HashSet<_> = unsent.map(Intent::to).collect();

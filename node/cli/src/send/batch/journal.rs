@@ -11,16 +11,16 @@ use zpu_wallet::{
     sheet::Row,
 };
 
-use crate::send::account::remember;
+use crate::send::account::note_activity;
 
-pub(super) struct Notes<'a> {
+pub(super) struct BatchJournal<'a> {
     record: Record,
     record_path: String,
     activity: Option<ActivityLog>,
     rows: &'a [Row],
 }
 
-impl<'a> Notes<'a> {
+impl<'a> BatchJournal<'a> {
     pub(super) fn new(
         record: Record,
         path: &Path,
@@ -32,7 +32,7 @@ impl<'a> Notes<'a> {
     }
 }
 
-impl Journal for Notes<'_> {
+impl Journal for BatchJournal<'_> {
     fn store(&mut self, notes: &[(usize, Note)]) -> io::Result<()> {
         self.record.store(notes)?;
         for (index, note) in notes {
@@ -46,7 +46,7 @@ impl Journal for Notes<'_> {
                 amount: row.amount,
                 record: self.record_path.clone(),
             };
-            remember(&mut self.activity, |activity| activity.note_row(&sent));
+            note_activity(&mut self.activity, |activity| activity.note_row(&sent));
         }
         Ok(())
     }

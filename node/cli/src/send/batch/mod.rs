@@ -12,20 +12,20 @@ use anyhow::{Context, Result, anyhow, bail};
 use zpu_api::{Client, RELAY_FLOOR};
 use zpu_support::time::format_duration;
 use zpu_wallet::{
-    payer::{Consent, Goal, Payer, Replace, State},
+    payer::{Consent, Goal, Payer, State},
     record::{Access, Location, Record},
-    sheet::{self, Columns, Row},
+    sheet::{self, Columns, Row, Sheet},
 };
 
 use self::{
-    journal::Notes,
-    progress::{Earlier, Progress},
+    journal::BatchJournal,
+    progress::{EarlierRuns, Progress},
 };
 use super::{
     account::{Account, payer_name},
     args::SendArgs,
     prompt::ask,
-    report::News,
+    report::ProgressLog,
 };
 use crate::{
     key::{Key, address::check_payee},
@@ -33,18 +33,13 @@ use crate::{
 };
 
 pub(crate) fn run(client: &Client, path: &Path, args: &SendArgs) -> Result<Outcome> {
-    let manner = &args.manner;
-    let columns =
-        Columns { address: args.address_column.clone(), amount: args.amount_column.clone() };
-    let sheet = sheet::read(path, &columns);
-    let sheet = sheet.with_context(|| format!("nothing was sent from {}", path.display()))?;
+    let options = &args.options;
+    let sheet = read_sheet(client, path, args)?;
     let rows = &sheet.rows[..];
-    for row in rows {
-        let context = || format!("nothing was sent: row {}", row.number);
-        check_payee(client, &row.to).with_context(context)?;
-    }
+
+    // Find out what earlier runs have sent, and stop if the record may not be this sheet's.
     let key = Key::of(&args.payer)?;
-    let mut account = Account::open(client, key.address(), manner)?;
+    let mut account = Account::open(client, key.address(), options)?;
     let location = match &args.record {
         Some(record) => Location::named(record.clone()),
         None => Location::of(path).context("nothing was sent")?,
@@ -53,9 +48,9 @@ pub(crate) fn run(client: &Client, path: &Path, args: &SendArgs) -> Result<Outco
         doubts::ensure_no_record_is_stray(&account, path, &location.path, rows)?;
     }
     let is_edited = doubts::is_newer_than_its_record(path, &location.path);
-    let mut record = recall(&mut account, &location.path, rows, args)?;
+    let mut record = open_record(&mut account, &location.path, rows, args)?;
     let mut locked_key = Some(key);
-    // Only the key tells the bump of a row from an equal payment of another's.
+    // It takes the key to tell a row's bump from an equal payment that another payer has made.
     if has_lookalike(&account.session.payer)
         && let Some(key) = locked_key.take()
     {
@@ -68,14 +63,15 @@ pub(crate) fn run(client: &Client, path: &Path, args: &SendArgs) -> Result<Outco
             doubts::ensure_old_rows_are_undated(&record, &sheet)?;
         }
     }
-    let due = due_rows(&account.session.payer, rows.len(), args);
 
-    let earlier = Earlier::of(&account.session.payer, &record, rows);
+    // Work out what is left to send, and show it.
+    let due = due_rows(&account.session.payer, rows.len(), args);
+    let earlier = EarlierRuns::of(&account.session.payer, &record, rows);
     let before = Progress::of(&account.session.payer, rows, &earlier);
     let gaps = account.session.payer.gaps(args.pay_again);
     let has_lost_replacements = account.session.payer.lost_replacements().next().is_some();
     let has_work = !due.is_empty() || !gaps.is_empty() || has_lost_replacements;
-    let fees = manner.fees(args.fee);
+    let fees = options.fees(args.fee);
     let fee = match fees.choose(account.view().fee_estimate) {
         Err(_) if !has_work => RELAY_FLOOR,
         chosen => chosen?,
@@ -83,7 +79,7 @@ pub(crate) fn run(client: &Client, path: &Path, args: &SendArgs) -> Result<Outco
     if !args.new_payments {
         repeats::ensure_no_row_is_paid(client, &account, &record, rows, &due)?;
     }
-    let replace = if manner.replace { Replace::Anything } else { Replace::Nothing };
+    let replace = options.may_replace();
     let consent = Consent { fee, fees, replace, pay_again: args.pay_again, fills_gaps: true };
     if has_work || args.dry_run {
         preview::show(&account, &sheet, &before, &due, &consent)?;
@@ -92,14 +88,16 @@ pub(crate) fn run(client: &Client, path: &Path, args: &SendArgs) -> Result<Outco
         return Ok(before.dry_outcome(&sheet));
     }
 
+    // Get the user's consent, and the lock that keeps other batches of the account out.
     let record_path = location.move_home();
     let record_path =
         record_path.context("nothing was sent: cannot move the record beside its sheet")?;
-    let goal = manner.goal(Goal::Sent);
+    let goal = options.goal(Goal::Sent);
+    let mut batch_lock = None;
     if has_work {
-        ask("Send them?", manner)?;
+        ask("Send them?", options)?;
+        batch_lock = repeats::wait_for_lock(&mut account, options.timeout)?;
     }
-    let turn = if has_work { repeats::wait_for_turn(&mut account, manner.timeout)? } else { None };
     // A copy of the sheet may have been paid meanwhile.
     if has_work && !args.new_payments {
         account.look()?;
@@ -113,8 +111,10 @@ pub(crate) fn run(client: &Client, path: &Path, args: &SendArgs) -> Result<Outco
         account.session.payer.authorise(consent);
     }
     account.session.payer.set_name(payer_name(&record_path));
-    let mut notes = Notes::new(record, &record_path, account.activity.clone(), rows);
-    let ended = pay(&mut account, &mut notes, rows, &earlier, turn, args);
+
+    // Pay, and say how far each row has come.
+    let mut journal = BatchJournal::new(record, &record_path, account.activity.clone(), rows);
+    let ended = pay(&mut account, &mut journal, rows, &earlier, batch_lock, args);
     let after = Progress::of(&account.session.payer, rows, &earlier);
     let failure = match ended {
         Ok(()) if after.has_met(goal) => None,
@@ -130,8 +130,26 @@ pub(crate) fn run(client: &Client, path: &Path, args: &SendArgs) -> Result<Outco
     Ok(after.outcome(&before).failing(failure))
 }
 
+/// Reads the sheet, and checks that each of its payees may be paid.
+fn read_sheet(client: &Client, path: &Path, args: &SendArgs) -> Result<Sheet> {
+    let columns =
+        Columns { address: args.address_column.clone(), amount: args.amount_column.clone() };
+    let sheet = sheet::read(path, &columns);
+    let sheet = sheet.with_context(|| format!("nothing was sent from {}", path.display()))?;
+    for row in &sheet.rows {
+        let context = || format!("nothing was sent: row {}", row.number);
+        check_payee(client, &row.to).with_context(context)?;
+    }
+    Ok(sheet)
+}
+
 /// Opens the record, gives the payer the intents, and finds out what has become of them.
-fn recall(account: &mut Account, path: &Path, rows: &[Row], args: &SendArgs) -> Result<Record> {
+fn open_record(
+    account: &mut Account,
+    path: &Path,
+    rows: &[Row],
+    args: &SendArgs,
+) -> Result<Record> {
     let access = if args.dry_run { Access::Read } else { Access::Write };
     let opened = Record::open(path, access, account.genesis, account.view().address, rows);
     let (record, intents) = opened
@@ -155,7 +173,7 @@ fn due_rows(payer: &Payer, rows: usize, args: &SendArgs) -> Vec<usize> {
     let states = payer.states();
     let is_due = |index: &usize| match states[*index] {
         State::Unsent => true,
-        State::Displaced { confirmations: 0, .. } if args.manner.replace => true,
+        State::Displaced { confirmations: 0, .. } if args.options.replace => true,
         _ => payer.may_pay_again(*index, args.pay_again),
     };
     (0..rows).filter(is_due).collect()
@@ -164,13 +182,13 @@ fn due_rows(payer: &Payer, rows: usize, args: &SendArgs) -> Vec<usize> {
 /// Runs the payer. The first Ctrl-C stops it between two payments, and the second at once.
 fn pay(
     account: &mut Account,
-    notes: &mut Notes,
+    journal: &mut BatchJournal,
     rows: &[Row],
-    earlier: &Earlier,
-    mut turn: Option<File>,
+    earlier: &EarlierRuns,
+    mut batch_lock: Option<File>,
     args: &SendArgs,
 ) -> Result<()> {
-    let goal = args.manner.goal(Goal::Sent);
+    let goal = args.options.goal(Goal::Sent);
     let is_interrupted = account.session.interrupter();
     zpu_support::signals::on_stop(move |is_repeat| {
         if is_repeat {
@@ -178,16 +196,16 @@ fn pay(
         }
         is_interrupted.store(true, Ordering::Relaxed);
     })?;
-    let timeout = args.manner.timeout;
-    let mut news = News::default();
-    let ended = account.session.run(goal, timeout, notes, |payer, error| {
+    let timeout = args.options.timeout;
+    let mut log = ProgressLog::default();
+    let ended = account.session.run(goal, timeout, journal, |payer, error| {
         // Other batches need not wait for this one's blocks.
-        if turn.is_some() && payer.is_done(Goal::Sent) {
-            turn = None;
+        if batch_lock.is_some() && payer.is_done(Goal::Sent) {
+            batch_lock = None;
         }
         match error {
-            Some(error) => news.tell(format!("waiting: {error}")),
-            None => news.tell(Progress::of(payer, rows, earlier).headline()),
+            Some(error) => log.if_changed(format!("waiting: {error}")),
+            None => log.if_changed(Progress::of(payer, rows, earlier).headline()),
         }
     });
     match ended {

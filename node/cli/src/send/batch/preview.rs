@@ -41,7 +41,9 @@ pub(super) fn show(
         fees += u128::from(payer.fee(index, consent));
         match &states[index] {
             State::Displaced { rival, confirmations: 0 } => replaced.push(rival),
-            State::Displaced { .. } => _ = paid_anew.insert(index),
+            State::Displaced { .. } => {
+                paid_anew.insert(index);
+            }
             _ => {}
         }
     }
@@ -54,7 +56,7 @@ pub(super) fn show(
         view.address,
         zpu(available)
     );
-    account.warn_if_generous(consent.fee);
+    account.warn_if_fee_is_high(consent.fee);
     let mut seen = HashSet::new();
     if let Some(again) = rows.iter().find(|row| !seen.insert((row.to, row.amount))) {
         tracing::warn!("row {} is the same as an earlier one; each such row is paid", again.number);

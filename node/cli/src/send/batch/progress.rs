@@ -19,14 +19,14 @@ const MAX_EXPLAINED: usize = 10;
 const MAX_LOGGED: usize = 3;
 
 /// What earlier runs have sent.
-pub(super) struct Earlier {
+pub(super) struct EarlierRuns {
     /// For each row, whether it was sent or paid when this run began.
     is_sent: Vec<bool>,
     /// For each such row, when that was, if the record says.
     times_ms: Vec<Option<u64>>,
 }
 
-impl Earlier {
+impl EarlierRuns {
     pub(super) fn of(payer: &Payer, record: &Record, rows: &[Row]) -> Self {
         let states = payer.states();
         let is_sent: Vec<_> =
@@ -41,11 +41,11 @@ impl Earlier {
 pub(super) struct Progress<'a> {
     rows: &'a [Row],
     states: Vec<State>,
-    earlier: &'a Earlier,
+    earlier: &'a EarlierRuns,
 }
 
 impl<'a> Progress<'a> {
-    pub(super) fn of(payer: &Payer, rows: &'a [Row], earlier: &'a Earlier) -> Self {
+    pub(super) fn of(payer: &Payer, rows: &'a [Row], earlier: &'a EarlierRuns) -> Self {
         let mut states = payer.states();
         states.truncate(rows.len());
         Self { rows, states, earlier }
@@ -104,15 +104,14 @@ impl<'a> Progress<'a> {
         let mut lines: Vec<_> =
             self.by_state().into_iter().map(|(name, rows)| format!("{name}: {rows}")).collect();
         lines.extend(self.troubles());
-        let is_displaced = |is_mined: bool| {
-            self.states.iter().any(|state| {
-                matches!(state, State::Displaced { confirmations, .. } if (*confirmations > 0) == is_mined)
-            })
-        };
-        if is_displaced(false) {
+        let has_waiting_rival =
+            |state: &State| matches!(state, State::Displaced { confirmations: 0, .. });
+        let has_mined_rival =
+            |state: &State| matches!(state, State::Displaced { confirmations: 1.., .. });
+        if self.states.iter().any(has_waiting_rival) {
             lines.push("Either a row or the waiting payment with its nonce may be mined. --replace puts the row in its place".into());
         }
-        if is_displaced(true) {
+        if self.states.iter().any(has_mined_rival) {
             lines.push(format!(
                 "A reorganisation could bring a displaced row back until the other payment is final or {SAFE_DEPTH} deep. From then on this command pays it, \
                  unless that payment cancels it or looks like its bump. --pay-again pays it at once in any case, so first check that its payee lacks the money. \

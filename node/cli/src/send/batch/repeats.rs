@@ -27,37 +27,37 @@ use zpu_wallet::{
 use crate::{
     output::printable,
     send::{
-        account::{Account, remember},
-        report::News,
+        account::{Account, note_activity},
+        report::ProgressLog,
     },
 };
 
 /// So many of the account's latest payments are read from the node.
 const MAX_READ: u64 = 100_000;
 const MAX_LISTED: usize = 10;
-const TURN_POLL: Duration = Duration::from_millis(100);
+const LOCK_POLL: Duration = Duration::from_millis(100);
 
 /// Waits until no other batch of the account is being sent from this machine. Two copies that were
-/// started together would each find nothing paid. There is no turn to take without a data folder.
-pub(super) fn wait_for_turn(account: &mut Account, limit: Duration) -> Result<Option<File>> {
+/// started together would each find nothing paid. Without a data folder there is no lock.
+pub(super) fn wait_for_lock(account: &mut Account, limit: Duration) -> Result<Option<File>> {
     let start = Instant::now();
-    let mut news = News::default();
+    let mut log = ProgressLog::default();
     loop {
-        let mut turn = None;
-        remember(&mut account.activity, |activity| {
-            turn = activity.try_lock_batches()?;
+        let mut batch_lock = None;
+        note_activity(&mut account.activity, |activity| {
+            batch_lock = activity.try_lock_batches()?;
             Ok(())
         });
-        if turn.is_some() || account.activity.is_none() {
-            return Ok(turn);
+        if batch_lock.is_some() || account.activity.is_none() {
+            return Ok(batch_lock);
         }
         if start.elapsed() >= limit {
             bail!(
                 "nothing was sent: another batch of this account is being sent. Run this again when that has ended"
             );
         }
-        news.tell("waiting for another batch of this account to be sent".into());
-        thread::sleep(TURN_POLL);
+        log.if_changed("waiting for another batch of this account to be sent".into());
+        thread::sleep(LOCK_POLL);
     }
 }
 
@@ -86,10 +86,13 @@ pub(super) fn ensure_no_row_is_paid(
         return Ok(());
     }
 
+    // The account's payments since the record's first, as far as the node lists them.
     let first = recorded.iter().min().copied().unwrap_or(0);
     let lowest = first.max(view.nonce.saturating_sub(MAX_READ));
     let mut payments = outgoing::since(client, view, lowest).context("nothing was sent")?;
     let is_pruned = lowest < view.nonce && !payments.contains_key(&lowest);
+
+    // The activity log adds those that are older than the node's list.
     let listed_from = payments.keys().next().map_or(view.nonce, |nonce| view.nonce.min(*nonce));
     let mut remembered = HashMap::<Hash, SentRow>::new();
     for sent in account.activity.iter().flat_map(ActivityLog::sent_rows) {
