@@ -16,8 +16,16 @@ const EVERY: Duration = Duration::from_secs(1);
 /// As many as the pool remembers.
 const REMEMBERED: usize = 256;
 
-/// Whether each block, by height and hash, was on the best chain when last looked for.
-type FoundBlocks = BTreeMap<(u64, Hash), Option<bool>>;
+/// Where a block was when it was last looked for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    Unchecked,
+    BestChain,
+    Orphaned,
+}
+
+/// By height and hash.
+type FoundBlocks = BTreeMap<(u64, Hash), Place>;
 
 /// Reviews the blocks that come from `found`, until nobody listens.
 pub(super) fn run(
@@ -29,7 +37,7 @@ pub(super) fn run(
     let mut blocks = FoundBlocks::new();
     loop {
         thread::sleep(EVERY);
-        blocks.extend(found.try_iter().map(|block| (block, None)));
+        blocks.extend(found.try_iter().map(|block| (block, Place::Unchecked)));
         while blocks.len() > REMEMBERED {
             blocks.pop_first();
         }
@@ -39,8 +47,9 @@ pub(super) fn run(
         }
         let Ok(reviewed) = review(client, blocks.clone()) else { continue };
         blocks = reviewed;
-        let lost = blocks.iter().filter(|(_, kept)| **kept == Some(false));
-        if events.send(Event::Orphans(node, lost.map(|((_, hash), _)| *hash).collect())).is_err() {
+        let orphans = blocks.iter().filter(|(_, place)| **place == Place::Orphaned);
+        let hashes = orphans.map(|((_, hash), _)| *hash).collect();
+        if events.send(Event::Orphans { node, hashes }).is_err() {
             return;
         }
     }
@@ -49,16 +58,18 @@ pub(super) fn run(
 fn review(client: &Client, mut blocks: FoundBlocks) -> Result<FoundBlocks, ClientError> {
     // Below a block that was on the best chain and still is, nothing has changed.
     let mut settled = false;
-    for (&(height, hash), was_kept) in blocks.iter_mut().rev() {
-        if settled && was_kept.is_some() {
+    for (&(height, hash), place) in blocks.iter_mut().rev() {
+        if settled && *place != Place::Unchecked {
             continue;
         }
-        let kept = match client.blocks(Some(height), 1) {
+        let is_on_best_chain = match client.blocks(Some(height), 1) {
             Err(error) if error.code() == Some(&ErrorCode::NotFound) => false,
             page => page?.blocks.iter().any(|block| block.hash == hash),
         };
-        settled |= kept && *was_kept == Some(true);
-        *was_kept = Some(kept);
+        if is_on_best_chain && *place == Place::BestChain {
+            settled = true;
+        }
+        *place = if is_on_best_chain { Place::BestChain } else { Place::Orphaned };
     }
     Ok(blocks)
 }

@@ -1,4 +1,4 @@
-//! Which node to mine on. It is told the time.
+//! Which node to mine on: the first good one, in the user's order. It has no I/O and no clock.
 
 use std::{
     collections::VecDeque,
@@ -8,17 +8,18 @@ use std::{
 use zpu_consensus::Hash;
 
 use super::{
-    conduct::{Answer, Conduct, Finding, Offence},
+    answers::{Answer, AnswerHistory, Penalty, Waste},
     source::Strictness,
 };
 
-/// A node sends work every second.
+/// A node sends work every second, and is silent if it has sent none for this long.
 const SILENT: Duration = Duration::from_millis(3500);
-/// With no better node, work is mined for as long as its own would take it.
+/// With no better node, a silent one's last work is mined for as long as that node would accept it.
 const WORK_LIFETIME: Duration = Duration::from_secs(30);
 /// A node is behind if it lacks work that another had this long ago.
 const BEHIND: Duration = Duration::from_secs(3);
-/// A better node must have been good for this long. At the start, it gets as long to answer.
+/// The rig leaves a good node for a preferred one only after that has been good for this long. At the
+/// start, a preferred node gets as long to answer.
 const SETTLING: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +35,7 @@ pub(super) enum Health {
     OtherChain,
     NoWork,
     /// It gives good work, and wastes what comes of it.
-    Wasteful(Offence),
+    Wasteful(Waste),
 }
 
 impl Health {
@@ -49,38 +50,67 @@ impl Health {
             Self::Unpinned => "off the pinned chain",
             Self::OtherChain => "on another chain",
             Self::NoWork => "without work",
-            Self::Wasteful(Offence::RefusesShares) => "refusing shares",
-            Self::Wasteful(Offence::RefusesBlocks) => "refusing blocks",
-            Self::Wasteful(Offence::LosesShares) => "losing shares",
+            Self::Wasteful(Waste::RefusesShares) => "refusing shares",
+            Self::Wasteful(Waste::RefusesBlocks) => "refusing blocks",
+            Self::Wasteful(Waste::LosesShares) => "losing shares",
         }
     }
 }
 
+/// A node's total work, and when it first showed that.
+#[derive(Clone, Copy)]
+struct WorkChange {
+    at: Instant,
+    total_work: u128,
+}
+
+#[derive(Clone, Copy)]
+struct LastOffer {
+    genesis: Hash,
+    at: Instant,
+}
+
 #[derive(Clone)]
 struct Candidate {
-    /// Its genesis and the time of its last offer, or why it has none.
-    last: Result<(Hash, Instant), Health>,
-    /// Its total work at each change, back to the last before [`BEHIND`].
-    works: VecDeque<(Instant, u128)>,
+    /// Its last offer, or why it has none.
+    last: Result<LastOffer, Health>,
+    /// Oldest first, back to the last change that is older than [`BEHIND`].
+    changes: VecDeque<WorkChange>,
     strictness: Strictness,
     good_since: Option<Instant>,
-    conduct: Conduct,
+    answers: AnswerHistory,
 }
 
 impl Candidate {
+    /// Its total work now, if it has shown any.
+    fn total_work(&self) -> Option<u128> {
+        self.changes.back().map(|change| change.total_work)
+    }
+
+    /// Its total work as it was this long ago.
+    fn earlier_total_work(&self, age: Duration, now: Instant) -> Option<u128> {
+        let change = self.changes.iter().rfind(|change| now - change.at >= age)?;
+        Some(change.total_work)
+    }
+
+    /// Whether it has the work that `other` had a second ago.
+    fn has_caught_up_with(&self, other: &Self, now: Instant) -> bool {
+        self.total_work() >= other.earlier_total_work(Duration::from_secs(1), now)
+    }
+
     /// Whether it has had more work than `other` has now, for the last [`BEHIND`].
     fn is_long_ahead_of(&self, other: &Self, now: Instant) -> bool {
-        let its_work = other.works.back().map_or(0, |(_, work)| *work);
-        let earlier = self.works.iter().rfind(|(at, _)| now - *at >= BEHIND);
-        let is_still = self.works.back().is_some_and(|(_, work)| *work > its_work);
-        is_still && earlier.is_some_and(|(_, work)| *work > its_work)
+        let others_work = other.total_work().unwrap_or(0);
+        let is_more = |work: u128| work > others_work;
+        self.total_work().is_some_and(is_more)
+            && self.earlier_total_work(BEHIND, now).is_some_and(is_more)
     }
 }
 
 pub(super) struct Choice {
     nodes: Vec<Candidate>,
     started: Instant,
-    /// That of the first node that was mined on.
+    /// The chain of the first node that was mined on. The rig stays on it.
     genesis: Option<Hash>,
     pub(super) current: Option<usize>,
 }
@@ -89,22 +119,22 @@ impl Choice {
     pub(super) fn new(count: usize, now: Instant) -> Self {
         let node = Candidate {
             last: Err(Health::Connecting),
-            works: VecDeque::new(),
+            changes: VecDeque::new(),
             strictness: Strictness::default(),
             good_since: None,
-            conduct: Conduct::default(),
+            answers: AnswerHistory::default(),
         };
         Self { nodes: vec![node; count], started: now, genesis: None, current: None }
     }
 
     pub(super) fn offered(&mut self, node: usize, genesis: Hash, total_work: u128, now: Instant) {
-        let Candidate { last, works, .. } = &mut self.nodes[node];
-        *last = Ok((genesis, now));
-        if works.back().is_none_or(|(_, work)| *work != total_work) {
-            works.push_back((now, total_work));
+        let node = &mut self.nodes[node];
+        node.last = Ok(LastOffer { genesis, at: now });
+        if node.total_work() != Some(total_work) {
+            node.changes.push_back(WorkChange { at: now, total_work });
         }
-        while works.get(1).is_some_and(|(at, _)| now - *at >= BEHIND) {
-            works.pop_front();
+        while node.changes.get(1).is_some_and(|second| now - second.at >= BEHIND) {
+            node.changes.pop_front();
         }
     }
 
@@ -114,26 +144,27 @@ impl Choice {
 
     pub(super) fn failed(&mut self, node: usize, health: Health) {
         self.nodes[node].last = Err(health);
-        self.nodes[node].works.clear();
+        self.nodes[node].changes.clear();
     }
 
     pub(super) fn answered(&mut self, node: usize, answer: Answer, now: Instant) {
-        self.nodes[node].conduct.count(answer, now);
+        self.nodes[node].answers.count(answer, now);
     }
 
-    pub(super) fn finding(&self, node: usize, now: Instant) -> Option<&Finding> {
-        self.nodes[node].conduct.finding(now)
+    pub(super) fn penalty(&self, node: usize, now: Instant) -> Option<&Penalty> {
+        self.nodes[node].answers.penalty(now)
     }
 
+    /// A node's health, before it is compared with the others.
     fn health_alone(&self, node: &Candidate, now: Instant) -> Health {
         match node.last {
             Err(health) => health,
-            Ok((genesis, _)) if self.genesis.is_some_and(|ours| ours != genesis) => {
+            Ok(offer) if self.genesis.is_some_and(|ours| ours != offer.genesis) => {
                 Health::OtherChain
             }
-            Ok((_, at)) if now - at > SILENT => Health::Silent,
-            Ok(_) => match node.conduct.finding(now) {
-                Some(finding) => Health::Wasteful(finding.offence),
+            Ok(offer) if now - offer.at > SILENT => Health::Silent,
+            Ok(_) => match node.answers.penalty(now) {
+                Some(penalty) => Health::Wasteful(penalty.waste),
                 None => Health::Good,
             },
         }
@@ -174,34 +205,55 @@ impl Choice {
                 node.good_since = None;
             }
         }
-        let is_content = self.current.is_some_and(|current| healths[current] == Health::Good);
-        let is_fit = |&index: &usize| match self.nodes[index].good_since {
-            Some(_) if !is_content || self.current == Some(index) => true,
-            Some(since) => now - since >= SETTLING && self.has_the_work(index, now),
-            None => false,
-        };
-        let best = (0..self.nodes.len()).find(is_fit).filter(|&best| {
-            now - self.started >= SETTLING || !healths[..best].contains(&Health::Connecting)
-        });
-        let has_work = |&current: &usize| {
-            healths[current] == Health::Silent
-                && self.nodes[current].last.is_ok_and(|(_, at)| now - at < WORK_LIFETIME)
-        };
-        let is_worth_a_try = |&node: &usize| {
-            matches!(healths[node], Health::Wasteful(_))
-                && self.finding(node, now).is_some_and(|finding| finding.allows_retry(now))
-        };
-        let last_resort = (0..self.nodes.len()).find(is_worth_a_try);
-        self.current = best.or(self.current.filter(has_work)).or(last_resort);
-        let chain = self.current.and_then(|current| self.nodes[current].last.ok());
-        self.genesis = self.genesis.or(chain.map(|(genesis, _)| genesis));
+        self.current = self
+            .first_good(&healths, now)
+            .or_else(|| self.silent_with_work(&healths, now))
+            .or_else(|| self.wasteful_to_retry(&healths, now));
+        if self.genesis.is_none()
+            && let Some(current) = self.current
+            && let Ok(offer) = self.nodes[current].last
+        {
+            self.genesis = Some(offer.genesis);
+        }
     }
 
-    /// Whether a node has caught up with where the current one was a second ago.
-    fn has_the_work(&self, node: usize, now: Instant) -> bool {
-        let mut current = self.current.iter().flat_map(|&current| &self.nodes[current].works);
-        let earlier = current.rfind(|(at, _)| now - *at >= Duration::from_secs(1));
-        self.nodes[node].works.back().map(|(_, work)| work) >= earlier.map(|(_, work)| work)
+    /// The first good node. While the current one is good too, another must have settled and caught
+    /// up with it.
+    fn first_good(&self, healths: &[Health], now: Instant) -> Option<usize> {
+        let good_current = self.current.filter(|&current| healths[current] == Health::Good);
+        let is_eligible = |&index: &usize| {
+            let Some(good_since) = self.nodes[index].good_since else { return false };
+            match good_current {
+                Some(current) if current != index => {
+                    now - good_since >= SETTLING
+                        && self.nodes[index].has_caught_up_with(&self.nodes[current], now)
+                }
+                _ => true,
+            }
+        };
+        let first = (0..self.nodes.len()).find(is_eligible)?;
+        let is_starting = now - self.started < SETTLING;
+        if is_starting && healths[..first].contains(&Health::Connecting) {
+            return None;
+        }
+        Some(first)
+    }
+
+    /// The current node, if it is silent and its last work can still be submitted.
+    fn silent_with_work(&self, healths: &[Health], now: Instant) -> Option<usize> {
+        self.current.filter(|&current| {
+            let has_work =
+                self.nodes[current].last.is_ok_and(|offer| now - offer.at < WORK_LIFETIME);
+            healths[current] == Health::Silent && has_work
+        })
+    }
+
+    /// The first wasteful node whose penalty allows another try.
+    fn wasteful_to_retry(&self, healths: &[Health], now: Instant) -> Option<usize> {
+        (0..self.nodes.len()).find(|&node| {
+            matches!(healths[node], Health::Wasteful(_))
+                && self.penalty(node, now).is_some_and(|penalty| penalty.allows_retry(now))
+        })
     }
 }
 

@@ -7,7 +7,7 @@ use zpu_api::Outlook;
 use zpu_consensus::{Address, Hash};
 use zpu_miner_gpu::{DeviceStatus, PoolStatus};
 
-use super::{earnings::Earnings, nodes::Nodes, source::ShareResult};
+use super::{choice::Health, earnings::Earnings, nodes::Nodes, source::ShareResult};
 
 #[derive(Clone, Copy, Default, Serialize)]
 pub(super) struct ShareCounts {
@@ -102,23 +102,19 @@ impl Tally {
 
     pub(super) fn figures(&mut self, pool: PoolStatus, nodes: &Nodes) -> Figures {
         let earned = self.earnings.total(&pool.found);
-        let device = |status: DeviceStatus| DeviceFigures {
-            shares: self.by_device.get(&status.index).copied().unwrap_or_default(),
-            attempts_per_joule: status
-                .power_w
-                .filter(|&it| it > 0.0)
-                .map(|it| status.attempts_per_s / it),
-            status,
+        let device = |status: DeviceStatus| {
+            let power_w = status.power_w.filter(|&watts| watts > 0.0);
+            DeviceFigures {
+                shares: self.by_device.get(&status.index).copied().unwrap_or_default(),
+                attempts_per_joule: power_w.map(|watts| status.attempts_per_s / watts),
+                status,
+            }
         };
-        let node = |(url, health): (&str, super::choice::Health)| NodeFigures {
+        let node = |(url, health): (&str, Health)| NodeFigures {
             url: url.into(),
             state: health.describe(),
         };
         let (url, offer) = nodes.current().unzip();
-        // The chance of one attempt is the target, as a fraction of 2^256.
-        let chance = |target: [u8; 32]| {
-            target.iter().rfold(0.0, |sum, &byte| (sum + f64::from(byte)) / 256.0)
-        };
         let outlook = offer.map_or_else(Outlook::default, |offer| {
             Outlook::new(chance(offer.work.target) * pool.attempts_per_s, offer.reward)
         });
@@ -146,4 +142,13 @@ impl Tally {
             warnings: pool.warnings.into_iter().chain(nodes.warnings()).collect(),
         }
     }
+}
+
+/// The chance that one attempt wins: the big-endian target as a fraction of 2^256.
+fn chance(target: [u8; 32]) -> f64 {
+    let mut fraction = 0.0;
+    for &byte in target.iter().rev() {
+        fraction = (fraction + f64::from(byte)) / 256.0;
+    }
+    fraction
 }

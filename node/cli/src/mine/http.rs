@@ -15,13 +15,14 @@ use zpu_consensus::{Address, Hash};
 use zpu_miner_gpu::{Solution, Verdict, Work};
 
 use super::{
-    conduct::Answer,
+    answers::Answer,
     payout,
-    source::{Event, Offer, Source, Strictness, Trouble, known_profile},
+    source::{Event, Offer, Source, SourceError, Strictness, known_profile},
 };
 use crate::{key::address::check_payee, output::printable};
 
-/// Before asking again when the work was the same, in case the node does not wait.
+/// A node holds a request until it has new work. If one answers at once with the same work, the rig
+/// pauses this long before it asks again.
 const PAUSE: Duration = Duration::from_millis(20);
 
 pub(super) struct Http {
@@ -36,23 +37,28 @@ pub(super) struct Http {
     pub(super) rig: String,
     pub(super) session: String,
     pub(super) started: Instant,
-    /// Those that the node has not been told of.
+    /// The attempts that the node has not been told of.
     pub(super) attempts: AtomicU64,
 }
 
 impl Http {
-    fn trouble(&self, error: ClientError) -> Trouble {
-        let passes = match &error {
+    /// Whether waiting may help with this error.
+    fn classify(&self, error: ClientError) -> SourceError {
+        let is_transient = match &error {
             ClientError::Unreachable { .. } => true,
-            // The URL is right, so a proxy on the way is being changed.
+            // If a node has answered at this URL before, a proxy on the way is being changed.
             ClientError::Foreign { .. } => self.has_answered.load(Ordering::Relaxed),
             ClientError::Refused(refusal) => match refusal.code {
-                ErrorCode::NotSynced => return Trouble::NoWork(error.to_string()),
+                ErrorCode::NotSynced => return SourceError::NoWork(error.to_string()),
                 ErrorCode::Unauthorized | ErrorCode::BadRequest | ErrorCode::NotFound => false,
                 _ => true,
             },
         };
-        if passes { Trouble::Passing(error.to_string()) } else { Trouble::Lasting(error.into()) }
+        if is_transient {
+            SourceError::Transient(error.to_string())
+        } else {
+            SourceError::Permanent(error.into())
+        }
     }
 
     /// What the next request tells the node of this rig.
@@ -66,21 +72,21 @@ impl Http {
     }
 
     fn note(&self, answer: Answer) {
-        self.events.send(Event::Answer(self.node, answer)).ok();
+        self.events.send(Event::Answer { node: self.node, answer }).ok();
     }
 }
 
 impl Source for Http {
-    fn follow(&self, offer: &dyn Fn(Offer) -> bool) -> Result<(), Trouble> {
-        let ask_status = || self.client.status().map_err(|error| self.trouble(error));
+    fn follow(&self, offer: &dyn Fn(Offer) -> bool) -> Result<(), SourceError> {
+        let ask_status = || self.client.status().map_err(|error| self.classify(error));
         let mut status = ask_status()?;
         let payee = self.address.or(status.coinbase).context(
             "nobody would be paid, as the node has no --coinbase: pass --address, which `zpu-cli wallet new FILE` gives",
         );
-        let payee = payee.map_err(Trouble::Lasting)?;
+        let payee = payee.map_err(SourceError::Permanent)?;
         check_payee(&self.client, &payee).map_err(|error| match error.downcast() {
-            Ok(error) => self.trouble(error),
-            Err(error) => Trouble::Lasting(error),
+            Ok(error) => self.classify(error),
+            Err(error) => SourceError::Permanent(error),
         })?;
         if !self.has_answered.swap(true, Ordering::Relaxed) {
             let url = self.client.url();
@@ -91,24 +97,26 @@ impl Source for Http {
         loop {
             let after = last.as_ref().map(|work| work.work_id.as_str());
             let given = self.client.work_for_rig(&payee, after, &self.report());
-            let given = given.map_err(|error| self.trouble(error))?;
+            let given = given.map_err(|error| self.classify(error))?;
             if last.as_ref() == Some(&given) {
                 thread::sleep(PAUSE);
                 continue;
             }
             last = Some(given.clone());
+            // No profile has the id 0, so work of another API version asks for an upgrade.
+            let profile_id = if given.api_version == 1 { given.version } else { 0 };
             let work = Work {
                 id: 0,
                 height: given.height,
                 parent: given.parent.0,
-                profile: known_profile(if given.api_version == 1 { given.version } else { 0 })?,
+                profile: known_profile(profile_id)?,
                 epoch_seed: given.epoch_seed.0,
                 next_epoch_seed: given.next_epoch_seed.map(|seed| seed.0),
                 challenge: given.challenge.0,
                 target: given.target.0,
             };
             payout::check(&given.header_without_nonce, &work, Some(payee))
-                .map_err(Trouble::Lasting)?;
+                .map_err(SourceError::Permanent)?;
             let is_wanted = offer(Offer {
                 work,
                 job: given.work_id,
@@ -125,7 +133,7 @@ impl Source for Http {
             if !is_wanted {
                 return Ok(());
             }
-            // After the offer, which must not wait for it.
+            // The status is renewed only after the offer, so that new work never waits for it.
             if status.best_hash != given.parent {
                 status = ask_status()?;
             }
@@ -136,31 +144,38 @@ impl Source for Http {
         let submission = Submission { work_id: job.into(), nonce: solution.nonce };
         // A block is worth a second try: the first may have met a connection that had just closed.
         let send = || self.client.submit_for_rig(&submission, &self.report());
-        let (reason, is_refusal) = match send().or_else(|_| send()) {
-            Ok(SubmissionReply { accepted: true, block_hash: Some(hash), amount, .. }) => {
-                let _ = self.found.send((solution.height, hash));
-                self.events.send(Event::Earned(hash, amount)).ok();
-                self.note(Answer::AcceptedBlock);
-                return Verdict::Accepted { block_hash: hash.0 };
+        let reply = match send().or_else(|_| send()) {
+            Ok(reply) => reply,
+            Err(error) => {
+                let reason = printable(&error.to_string());
+                self.note(match error {
+                    ClientError::Unreachable { .. } => Answer::Lost(reason.clone()),
+                    _ => Answer::RefusedBlock(reason.clone()),
+                });
+                return verdict_on_failure(reason);
             }
-            Ok(reply) => {
-                let reason = reply.error.unwrap_or("the node gave no reason".into());
-                // A node that is stopping answers `not_synced`.
-                let is_refusal = !reason.starts_with("stale") && !reason.starts_with("not_synced");
-                (reason, is_refusal)
-            }
-            Err(error) => (error.to_string(), !matches!(error, ClientError::Unreachable { .. })),
         };
-        let reason = printable(&reason);
-        if is_refusal {
-            self.note(Answer::RefusedBlock(reason.clone()));
-        } else {
-            self.note(Answer::Lost(reason.clone()));
+        if let SubmissionReply { accepted: true, block_hash: Some(hash), amount, .. } = reply {
+            self.found.send((solution.height, hash)).ok();
+            self.events.send(Event::Earned { hash, amount }).ok();
+            self.note(Answer::AcceptedBlock);
+            return Verdict::Accepted { block_hash: hash.0 };
         }
-        if reason.starts_with("stale") { Verdict::Stale } else { Verdict::Rejected { reason } }
+        let reason = printable(reply.error.as_deref().unwrap_or("the node gave no reason"));
+        // A node that is stopping answers `not_synced`.
+        if reason.starts_with("stale") || reason.starts_with("not_synced") {
+            self.note(Answer::Lost(reason.clone()));
+        } else {
+            self.note(Answer::RefusedBlock(reason.clone()));
+        }
+        verdict_on_failure(reason)
     }
 
     fn count_attempts(&self, attempts: u64) {
         self.attempts.fetch_add(attempts, Ordering::Relaxed);
     }
+}
+
+fn verdict_on_failure(reason: String) -> Verdict {
+    if reason.starts_with("stale") { Verdict::Stale } else { Verdict::Rejected { reason } }
 }

@@ -3,10 +3,10 @@
 //! Whatever calls a node has a thread of its own and sends an [`Event`], so that a node that hangs
 //! holds up neither the others, nor Ctrl-C, nor `--seconds`.
 
+mod answers;
 mod args;
 mod audit;
 mod choice;
-mod conduct;
 mod earnings;
 mod figures;
 mod http;
@@ -70,7 +70,7 @@ pub(crate) fn run(access: &Access, args: &MineArgs) -> Result<Outcome> {
     let failure = rig.run(&inbox, args).err();
     // The last block may have been accepted since the last look.
     for event in inbox.try_iter() {
-        if let Event::Earned(hash, amount) = event {
+        if let Event::Earned { hash, amount } = event {
             rig.tally.count_block(hash, amount);
         }
     }
@@ -81,18 +81,18 @@ impl Rig {
     /// Passes events on until it is time to stop.
     fn run(&mut self, inbox: &Receiver<Event>, args: &MineArgs) -> Result<()> {
         let start = Instant::now();
-        let mut shown = None::<Instant>;
+        let mut shown: Option<Instant> = None;
         let mut reported = start;
         let mut has_mined = false;
         let mut was_waiting = false;
         while args.seconds.is_none_or(|limit| start.elapsed() < limit) {
             match inbox.recv_timeout(TICK) {
-                Ok(Event::Offer(node, offer)) => self.nodes.offered(node, offer, &self.pool),
-                Ok(Event::Trouble(node, trouble)) => self.nodes.troubled(node, trouble),
-                Ok(Event::Share(device, result)) => self.tally.count(device, result),
-                Ok(Event::Answer(node, answer)) => self.nodes.answered(node, answer),
-                Ok(Event::Earned(hash, amount)) => self.tally.count_block(hash, amount),
-                Ok(Event::Orphans(node, lost)) => self.nodes.audited(node, lost),
+                Ok(Event::Offer { node, offer }) => self.nodes.offered(node, offer, &self.pool),
+                Ok(Event::Failure { node, error }) => self.nodes.failed(node, error),
+                Ok(Event::Share { device, result }) => self.tally.count(device, result),
+                Ok(Event::Answer { node, answer }) => self.nodes.answered(node, answer),
+                Ok(Event::Earned { hash, amount }) => self.tally.count_block(hash, amount),
+                Ok(Event::Orphans { node, hashes }) => self.nodes.audited(node, hashes),
                 Ok(Event::Interrupted) => return Ok(()),
                 Err(_) => {}
             }
@@ -136,7 +136,7 @@ impl Rig {
     }
 
     fn figures(&mut self) -> Figures {
-        self.pool.review_found(|height, hash| self.nodes.keeps(height, hash));
+        self.pool.review_found(|height, hash| self.nodes.is_on_best_chain(height, hash));
         self.tally.figures(self.pool.status(), &self.nodes)
     }
 

@@ -18,26 +18,33 @@ use zpu_consensus::{Address, Hash};
 use zpu_miner_gpu::{Pool, Shares, Solution, Verdict, Work};
 
 use super::{
+    answers::Answer,
     audit,
     choice::{Choice, Health},
-    conduct::Answer,
     http::Http,
     payout,
     plan::Plan,
-    source::{Event, Offer, Source, Trouble, keep_following, spawn},
+    source::{Event, Offer, ShareTerms, Source, SourceError, keep_following, spawn},
     stratum::Stratum,
 };
 use crate::{access::Endpoint, output::printable};
 
 /// How long a node may take to answer. With a spare, it must not hold up winners for long.
-const PATIENCE: Duration = Duration::from_secs(30);
-const PATIENCE_WITH_SPARE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(30);
+const TIMEOUT_WITH_SPARE: Duration = Duration::from_secs(5);
 /// Work changes about once a second, and a job lasts a minute at most.
 const REMEMBERED_WORK: usize = 1024;
 const REMEMBERED_BLOCKS: usize = 4096;
 
-/// The pool's id for some work, its node, and the node's id for it.
-type Origin = (u64, Arc<dyn Source>, String);
+/// Where some work has come from.
+#[derive(Clone)]
+struct Origin {
+    /// The worker pool's id for it.
+    work_id: u64,
+    source: Arc<dyn Source>,
+    /// The node's id for it.
+    job: String,
+}
 
 /// Takes each winner to the node whose work it solves.
 pub(super) struct Submitter {
@@ -54,18 +61,20 @@ impl Submitter {
         })
     }
 
-    fn note(&self, source: Arc<dyn Source>, job: String) -> u64 {
+    /// Remembers where a job has come from, and gives it an id for the worker pool.
+    fn register(&self, source: Arc<dyn Source>, job: String) -> u64 {
         let mut recent = self.recent.lock();
-        let id = recent.front().map_or(0, |(id, ..)| id + 1);
-        recent.push_front((id, source, job));
+        let work_id = recent.front().map_or(0, |last| last.work_id + 1);
+        recent.push_front(Origin { work_id, source, job });
         recent.truncate(REMEMBERED_WORK);
-        id
+        work_id
     }
 
     /// The pool calls this for one solution at a time.
     pub(super) fn submit(&self, solution: Solution) -> Verdict {
-        let known = self.recent.lock().iter().find(|(id, ..)| *id == solution.work_id).cloned();
-        let Some((_, source, job)) = known else { return Verdict::Stale };
+        let known =
+            self.recent.lock().iter().find(|origin| origin.work_id == solution.work_id).cloned();
+        let Some(Origin { source, job, .. }) = known else { return Verdict::Stale };
         if self.blocks_left.load(Ordering::Relaxed) == 0 {
             return Verdict::Stale;
         }
@@ -78,11 +87,12 @@ impl Submitter {
     }
 }
 
+/// One of the rig's nodes.
 struct Upstream {
     url: String,
     source: Arc<dyn Source>,
     offer: Option<Box<Offer>>,
-    trouble: Option<Trouble>,
+    error: Option<SourceError>,
     /// As it was last logged.
     health: Health,
     orphans: HashSet<Hash>,
@@ -118,7 +128,7 @@ impl Nodes {
                 url: endpoint.url(),
                 source,
                 offer: None,
-                trouble: None,
+                error: None,
                 health: Health::Connecting,
                 orphans: HashSet::new(),
             })
@@ -140,20 +150,21 @@ impl Nodes {
         self.choice.set_strictness(index, offer.strictness);
         self.choice.offered(index, offer.genesis, offer.total_work, Instant::now());
         self.nodes[index].offer = Some(offer);
-        self.nodes[index].trouble = None;
-        if !self.choose(pool) && self.choice.current == Some(index) {
+        self.nodes[index].error = None;
+        let has_switched = self.choose(pool);
+        if !has_switched && self.choice.current == Some(index) {
             self.assign(pool);
         }
     }
 
-    pub(super) fn troubled(&mut self, index: usize, trouble: Trouble) {
-        let health = match trouble {
-            Trouble::Passing(_) => Health::Down,
-            Trouble::NoWork(_) => Health::NoWork,
-            Trouble::Lasting(_) => Health::Refused,
+    pub(super) fn failed(&mut self, index: usize, error: SourceError) {
+        let health = match error {
+            SourceError::Transient(_) => Health::Down,
+            SourceError::NoWork(_) => Health::NoWork,
+            SourceError::Permanent(_) => Health::Refused,
         };
         self.choice.failed(index, health);
-        self.nodes[index].trouble = Some(trouble);
+        self.nodes[index].error = Some(error);
     }
 
     pub(super) fn answered(&mut self, index: usize, answer: Answer) {
@@ -173,7 +184,7 @@ impl Nodes {
     }
 
     /// Whether one of our blocks is on the best chain, as far as the nodes have told.
-    pub(super) fn keeps(&self, height: u64, hash: &[u8; 32]) -> bool {
+    pub(super) fn is_on_best_chain(&self, height: u64, hash: &[u8; 32]) -> bool {
         let is_replaced = self.parents.get(&(height + 1)).is_some_and(|parent| parent != hash);
         !is_replaced && self.nodes.iter().all(|node| !node.orphans.contains(&Hash(*hash)))
     }
@@ -187,10 +198,10 @@ impl Nodes {
             let health = self.choice.health(index, now);
             let is_new = self.nodes[index].health != health;
             self.nodes[index].health = health;
-            // A rig that waits says why in any case.
+            // A rig that waits for its only node logs the reason anyway.
             let is_untold = self.nodes.len() > 1 || self.choice.current.is_some();
             if is_new && health != Health::Good && is_untold {
-                tracing::warn!("{}", self.complaint(index));
+                tracing::warn!("{}", self.describe_problem(index));
             }
         }
         if self.choice.current == before {
@@ -205,6 +216,7 @@ impl Nodes {
         true
     }
 
+    /// Gives the worker pool the latest offer of the node that is mined on.
     fn assign(&mut self, pool: &Pool) {
         let Some(node) = self.choice.current.map(|index| &self.nodes[index]) else { return };
         let Some(Offer { work, job, pays, shares, .. }) = node.offer.as_deref().cloned() else {
@@ -218,8 +230,12 @@ impl Nodes {
             }
             self.payout_notice = notice;
         }
-        let work = Work { id: self.submitter.note(node.source.clone(), job.clone()), ..work };
-        let Some((prefix, target)) = shares else { return pool.set_work(Some(work)) };
+        let work = Work { id: self.submitter.register(node.source.clone(), job.clone()), ..work };
+        let Some(ShareTerms { nonce_prefix, target }) = shares else {
+            pool.set_work(Some(work));
+            return;
+        };
+        // What was known of this height and above belongs to a branch that the node has left.
         self.parents.split_off(&work.height);
         self.parents.insert(work.height, work.parent);
         if self.parents.len() > REMEMBERED_BLOCKS {
@@ -227,7 +243,7 @@ impl Nodes {
         }
         let source = node.source.clone();
         let report = move |solution| source.share(&job, solution);
-        pool.set_work_with(work, Shares::new(prefix, target.0, report));
+        pool.set_work_with(work, Shares::new(nonce_prefix, target.0, report));
     }
 
     /// The URL and the offer that are being mined.
@@ -240,20 +256,21 @@ impl Nodes {
         self.nodes.iter().map(|node| (&*node.url, node.health))
     }
 
-    fn complaint(&self, index: usize) -> String {
-        let Upstream { url, trouble, health, .. } = &self.nodes[index];
-        printable(&match trouble {
-            Some(Trouble::Passing(reason)) if reason.contains(url) => reason.clone(),
-            Some(Trouble::Passing(reason)) => format!("{url}: {reason}"),
-            Some(Trouble::Lasting(error)) if index > 0 && lacks_a_token(error) => {
+    fn describe_problem(&self, index: usize) -> String {
+        let Upstream { url, error, health, .. } = &self.nodes[index];
+        printable(&match error {
+            Some(SourceError::Transient(reason)) if reason.contains(url) => reason.clone(),
+            Some(SourceError::Transient(reason)) => format!("{url}: {reason}"),
+            // `--api-token-file` is only for the first node.
+            Some(SourceError::Permanent(error)) if index > 0 && lacks_a_token(error) => {
                 format!("{url}: {error:#}. Give this node's token with --node-token-file URL=FILE")
             }
-            Some(Trouble::Lasting(error)) => format!("{url}: {error:#}"),
-            Some(Trouble::NoWork(reason)) => format!("{url} has no work: {reason}"),
+            Some(SourceError::Permanent(error)) => format!("{url}: {error:#}"),
+            Some(SourceError::NoWork(reason)) => format!("{url} has no work: {reason}"),
             None if *health == Health::Connecting => format!("{url} has not answered yet"),
-            None => match (health, self.choice.finding(index, Instant::now())) {
-                (Health::Wasteful(_), Some(finding)) => {
-                    format!("{url} is {}: {}", health.describe(), finding.reason)
+            None => match (health, self.choice.penalty(index, Instant::now())) {
+                (Health::Wasteful(_), Some(penalty)) => {
+                    format!("{url} is {}: {}", health.describe(), penalty.reason)
                 }
                 _ => format!("{url} is {}", health.describe()),
             },
@@ -263,16 +280,17 @@ impl Nodes {
     /// One for each node that wastes what it is sent.
     pub(super) fn warnings(&self) -> impl Iterator<Item = String> {
         let is_wasteful = |&index: &usize| matches!(self.nodes[index].health, Health::Wasteful(_));
-        (0..self.nodes.len()).filter(is_wasteful).map(|index| self.complaint(index))
+        (0..self.nodes.len()).filter(is_wasteful).map(|index| self.describe_problem(index))
     }
 
-    /// Why there is no work, once the first node has had its say.
+    /// Why there is no work, once the first node has answered or failed.
     pub(super) fn why_waiting(&self) -> Option<String> {
         if self.choice.current.is_some() || self.nodes[0].health == Health::Connecting {
             return None;
         }
-        let complaints: Vec<_> = (0..self.nodes.len()).map(|index| self.complaint(index)).collect();
-        Some(complaints.join("; "))
+        let problems: Vec<_> =
+            (0..self.nodes.len()).map(|index| self.describe_problem(index)).collect();
+        Some(problems.join("; "))
     }
 
     /// The reason to give up, if waiting can help with no node.
@@ -281,8 +299,8 @@ impl Nodes {
             return None;
         }
         let first = &mut self.nodes[0];
-        Some(match first.trouble.take() {
-            Some(Trouble::Lasting(error)) => error,
+        Some(match first.error.take() {
+            Some(SourceError::Permanent(error)) => error,
             _ => anyhow!("{} now serves another chain: start again to mine that one", first.url),
         })
     }
@@ -298,7 +316,7 @@ fn source(
     plan: &Plan,
     events: &Sender<Event>,
 ) -> Result<Arc<dyn Source>> {
-    let patience = if plan.nodes.len() > 1 { PATIENCE_WITH_SPARE } else { PATIENCE };
+    let timeout = if plan.nodes.len() > 1 { TIMEOUT_WITH_SPARE } else { TIMEOUT };
     let url = endpoint.url();
     let events = events.clone();
     // Cloned machines that start together differ at least in their random keys.
@@ -311,7 +329,7 @@ fn source(
             spawn("audit", move || audit::run(index, &audited, &to_audit, &audit_events))?;
             Arc::new(Http {
                 node: index,
-                client: client.with_timeout(patience),
+                client: client.with_timeout(timeout),
                 address: plan.address,
                 has_answered: false.into(),
                 found,
@@ -334,7 +352,7 @@ fn source(
                 password: plan.password.clone(),
                 payee: plan.address,
                 allows_unchecked_work: plan.allows_unchecked_work,
-                patience,
+                timeout,
                 events,
                 open: Mutex::default(),
             })

@@ -10,30 +10,30 @@ use crate::{
 };
 
 /// Logs the rate and the counts, and each worker that has more to tell.
-pub(super) fn progress(status: &Figures) {
-    tracing::info!("{}", summary(status));
-    for device in status.devices.iter().map(|device| &device.status) {
-        if status.devices.len() > 1 || device.path.is_some() || device.state != DeviceState::Mining
+pub(super) fn progress(figures: &Figures) {
+    tracing::info!("{}", summary(figures));
+    for device in figures.devices.iter().map(|device| &device.status) {
+        if figures.devices.len() > 1 || device.path.is_some() || device.state != DeviceState::Mining
         {
             tracing::info!("{}", describe(device));
         }
     }
 }
 
-pub(super) fn outcome(status: &Figures) -> Outcome {
+pub(super) fn outcome(figures: &Figures) -> Outcome {
     let json = json!({
-        "accepted": status.accepted,
-        "rejected": status.rejected,
-        "stale": status.stale,
-        "orphaned": status.orphaned,
-        "earned": status.earned.map(|amount| amount.to_string()),
-        "attempts": status.attempts,
-        "attempts_per_s": status.mean_attempts_per_s,
-        "shares": status.shares,
-        "devices": status.devices,
-        "warnings": status.warnings,
+        "accepted": figures.accepted,
+        "rejected": figures.rejected,
+        "stale": figures.stale,
+        "orphaned": figures.orphaned,
+        "earned": figures.earned.map(|amount| amount.to_string()),
+        "attempts": figures.attempts,
+        "attempts_per_s": figures.mean_attempts_per_s,
+        "shares": figures.shares,
+        "devices": figures.devices,
+        "warnings": figures.warnings,
     });
-    Outcome::new(json, vec![format!("{}; {}", counts(status), rate(status.mean_attempts_per_s))])
+    Outcome::new(json, vec![format!("{}; {}", counts(figures), rate(figures.mean_attempts_per_s))])
 }
 
 pub(super) fn last_errors(status: &PoolStatus) -> String {
@@ -42,22 +42,22 @@ pub(super) fn last_errors(status: &PoolStatus) -> String {
 }
 
 /// The rate, the counts and the outlook.
-pub(super) fn summary(status: &Figures) -> String {
-    let pace = pace(status.attempts_per_s, status.expected_block_s, status.expected_per_day);
-    format!("{pace}; {}", counts(status))
+fn summary(figures: &Figures) -> String {
+    let pace = pace(figures.attempts_per_s, figures.expected_block_s, figures.expected_per_day);
+    format!("{pace}; {}", counts(figures))
 }
 
-fn counts(status: &Figures) -> String {
-    let Figures { accepted, rejected, stale, orphaned, .. } = status;
+fn counts(figures: &Figures) -> String {
+    let Figures { accepted, rejected, stale, orphaned, .. } = figures;
     let blocks =
         format!("{accepted} accepted, {rejected} rejected, {stale} stale, {orphaned} orphaned");
-    let counts = match status.shares {
+    let counts = match figures.shares {
         ShareCounts { valid: 0, stale: 0, invalid: 0 } => blocks,
         ShareCounts { valid, stale, invalid } => {
             format!("blocks: {blocks}; shares: {valid} valid, {stale} stale, {invalid} invalid")
         }
     };
-    match status.earned {
+    match figures.earned {
         Some(amount) => format!("{counts}; earned {}", zpu(amount)),
         None => counts,
     }

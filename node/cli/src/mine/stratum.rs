@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    fmt::Display,
     io::{self, BufReader},
     sync::{
         Arc,
@@ -21,22 +22,25 @@ use zpu_miner_gpu::{Solution, Verdict, Work};
 use zpu_support::bucket::Bucket;
 
 use super::{
-    conduct::Answer,
+    answers::Answer,
     payout,
-    source::{Event, Offer, ShareResult, Source, Strictness, Trouble, known_profile},
+    source::{
+        Event, Offer, ShareResult, ShareTerms, Source, SourceError, Strictness, known_profile,
+    },
 };
 use crate::{key::address::check_payee_on, output::printable};
 
-/// A node of release 0.2.0 refuses this request, which does no harm.
+// The ids of the requests that open a connection. Shares take the ids after them. A node of release
+// 0.2.0 refuses the first, which does no harm.
 const IDENTIFY: u64 = 0;
 const SUBSCRIBE: u64 = 1;
 const AUTHORIZE: u64 = 2;
-/// Half of what a node takes. More come only until it has raised the difficulty.
+/// The rig sends half of what a node takes. It finds more only until the node raises the difficulty.
 const SHARES_PER_SECOND: u32 = 10;
 const BURST: u32 = 100;
 const MAX_UNANSWERED: usize = 1024;
 /// A share that has had no answer for this long is lost.
-const ANSWER_PATIENCE: Duration = Duration::from_secs(30);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) struct Stratum {
     /// Its number among the nodes.
@@ -50,13 +54,13 @@ pub(super) struct Stratum {
     /// The address in `user`, if it has one.
     pub(super) payee: Option<Address>,
     pub(super) allows_unchecked_work: bool,
-    pub(super) patience: Duration,
+    pub(super) timeout: Duration,
     pub(super) events: Sender<Event>,
-    pub(super) open: Mutex<Option<Open>>,
+    pub(super) open: Mutex<Option<Connection>>,
 }
 
 /// The present connection.
-pub(super) struct Open {
+pub(super) struct Connection {
     channel: Arc<Channel>,
     last_id: u64,
     unanswered: BTreeMap<u64, Sent>,
@@ -67,23 +71,23 @@ struct Sent {
     device: usize,
     job: String,
     at: Instant,
-    /// For a winner.
+    /// Where the caller waits for the verdict, if the share is a winner.
     verdict: Option<Sender<Verdict>>,
 }
 
 impl Stratum {
-    fn lost(&self, error: &io::Error) -> Trouble {
+    fn unreachable_error(&self, error: &io::Error) -> SourceError {
         let cause = match error.kind() {
             io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut => {
                 "it is silent, or has not caught up with its network".into()
             }
             _ => explain_tls(error).unwrap_or_else(|| error.to_string()),
         };
-        Trouble::Passing(format!("cannot reach a node at {}: {cause}", self.url))
+        SourceError::Transient(format!("cannot reach a node at {}: {cause}", self.url))
     }
 
     fn note(&self, answer: Answer) {
-        self.events.send(Event::Answer(self.node, answer)).ok();
+        self.events.send(Event::Answer { node: self.node, answer }).ok();
     }
 
     /// Counts the shares that the node has left unanswered for too long.
@@ -91,33 +95,45 @@ impl Stratum {
         let mut open = self.open.lock();
         let Some(open) = &mut *open else { return };
         while let Some(oldest) = open.unanswered.first_entry()
-            && oldest.get().at.elapsed() >= ANSWER_PATIENCE
+            && oldest.get().at.elapsed() >= ANSWER_TIMEOUT
         {
             oldest.remove();
             self.note(Answer::Lost("it gave no answer".into()));
         }
     }
 
-    fn converse(&self, channel: &Channel, offer: &dyn Fn(Offer) -> bool) -> Result<(), Trouble> {
+    /// The server has sent something that is not ZPU's Stratum.
+    fn foreign(&self, cause: impl Display) -> SourceError {
+        SourceError::Transient(format!(
+            "{} does not answer like a ZPU node's Stratum: {cause}",
+            self.url
+        ))
+    }
+
+    /// Sends the requests that open a connection.
+    fn greet(&self, channel: &Channel) -> Result<(), SourceError> {
         let agent = concat!("zpu-cli/", env!("CARGO_PKG_VERSION")).into();
         let user = self.user.clone();
         let password = self.password.clone();
         let greeting = Request::Subscribe { agent }.encode(SUBSCRIBE)
             + &Request::Identify { session: self.session.clone() }.encode(IDENTIFY)
             + &Request::Authorize { user, password }.encode(AUTHORIZE);
-        channel.send(&greeting).map_err(|error| self.lost(&error))?;
+        channel.send(&greeting).map_err(|error| self.unreachable_error(&error))
+    }
+
+    /// Greets the server, and handles its messages until it fails or nobody takes the offers.
+    fn read_messages(
+        &self,
+        channel: &Channel,
+        offer: &dyn Fn(Offer) -> bool,
+    ) -> Result<(), SourceError> {
+        self.greet(channel)?;
         let mut lines = BufReader::new(channel);
         let mut prefix = None;
         let mut target = None;
-        let foreign = |cause: &dyn std::fmt::Display| {
-            Trouble::Passing(format!(
-                "{} does not answer like a ZPU node's Stratum: {cause}",
-                self.url
-            ))
-        };
         loop {
-            let line = read_line(&mut lines).map_err(|error| self.lost(&error))?;
-            match Message::decode(&line).map_err(|fault| foreign(&fault))? {
+            let line = read_line(&mut lines).map_err(|error| self.unreachable_error(&error))?;
+            match Message::decode(&line).map_err(|fault| self.foreign(fault))? {
                 Some(Message::Reply { id, outcome }) => match (id.as_u64(), outcome) {
                     (Some(SUBSCRIBE), Ok(result)) => {
                         prefix =
@@ -125,24 +141,20 @@ impl Stratum {
                     }
                     (Some(SUBSCRIBE | AUTHORIZE), Err(fault)) => {
                         let advice = "see --address and --stratum-password-file";
-                        return Err(Trouble::Lasting(anyhow!(
-                            "{} refuses this rig: {fault}; {advice}",
-                            self.url
-                        )));
+                        let error = anyhow!("{} refuses this rig: {fault}; {advice}", self.url);
+                        return Err(SourceError::Permanent(error));
                     }
                     (None, Err(fault)) => {
-                        return Err(Trouble::Passing(format!(
-                            "{} has dropped this rig: {fault}",
-                            self.url
-                        )));
+                        let reason = format!("{} has dropped this rig: {fault}", self.url);
+                        return Err(SourceError::Transient(reason));
                     }
-                    (id, outcome) => self.conclude(id, outcome.map(drop)),
+                    (id, outcome) => self.on_share_reply(id, outcome.map(drop)),
                 },
                 Some(Message::SetTarget { target: next }) => target = Some(next),
-                Some(Message::Block { job, hash, amount }) => self.announce(&job, hash, amount),
+                Some(Message::Block { job, hash, amount }) => self.on_block(&job, hash, amount),
                 Some(Message::NoWork { reason }) => {
-                    let trouble = Trouble::NoWork(reason);
-                    if self.events.send(Event::Trouble(self.node, trouble)).is_err() {
+                    let error = SourceError::NoWork(reason);
+                    if self.events.send(Event::Failure { node: self.node, error }).is_err() {
                         return Ok(());
                     }
                 }
@@ -158,30 +170,41 @@ impl Stratum {
                         challenge: challenge.0,
                         target: about.block_target.0,
                     };
-                    let shares = prefix
-                        .zip(target)
-                        .ok_or_else(|| foreign(&"it gave no prefix or target"))?;
-                    let pays = self.check_payout(&about, &work).map_err(Trouble::Lasting)?;
-                    let About { genesis, total_work, reward, final_height, exclusions, .. } =
-                        *about;
-                    let strictness = Strictness { final_height, exclusions };
-                    let shares = Some(shares);
-                    if !offer(Offer {
-                        work,
-                        job,
-                        pays,
-                        reward,
-                        genesis,
-                        total_work,
-                        strictness,
-                        shares,
-                    }) {
+                    let (Some(nonce_prefix), Some(target)) = (prefix, target) else {
+                        return Err(self.foreign("it gave no prefix or target"));
+                    };
+                    let shares = ShareTerms { nonce_prefix, target };
+                    if !offer(self.checked_offer(job, work, &about, shares)?) {
                         return Ok(());
                     }
                 }
                 _ => {}
             }
         }
+    }
+
+    /// The offer of a job, unless the job pays somebody else.
+    fn checked_offer(
+        &self,
+        job: String,
+        work: Work,
+        about: &About,
+        shares: ShareTerms,
+    ) -> Result<Offer, SourceError> {
+        let pays = self.check_payout(about, &work).map_err(SourceError::Permanent)?;
+        Ok(Offer {
+            work,
+            job,
+            pays,
+            reward: about.reward,
+            genesis: about.genesis,
+            total_work: about.total_work,
+            strictness: Strictness {
+                final_height: about.final_height,
+                exclusions: about.exclusions,
+            },
+            shares: Some(shares),
+        })
     }
 
     /// Whom a job pays, if it shows that.
@@ -205,8 +228,8 @@ impl Stratum {
     }
 
     /// A node says that a winner is a block before it answers the share.
-    fn announce(&self, job: &str, hash: Hash, amount: Option<u64>) {
-        self.events.send(Event::Earned(hash, amount)).ok();
+    fn on_block(&self, job: &str, hash: Hash, amount: Option<u64>) {
+        self.events.send(Event::Earned { hash, amount }).ok();
         self.note(Answer::AcceptedBlock);
         let mut open = self.open.lock();
         let sent = open.iter_mut().flat_map(|open| open.unanswered.values_mut());
@@ -217,7 +240,8 @@ impl Stratum {
         }
     }
 
-    fn conclude(&self, id: Option<u64>, outcome: Result<(), Fault>) {
+    /// Counts the node's answer to a share. A winner whose caller still waits has made no block.
+    fn on_share_reply(&self, id: Option<u64>, outcome: Result<(), Fault>) {
         let sent = self.open.lock().as_mut().and_then(|open| open.unanswered.remove(&id?));
         let Some(Sent { device, verdict: waiting, .. }) = sent else { return };
         let (result, verdict) = match outcome {
@@ -239,12 +263,13 @@ impl Stratum {
                 (ShareResult::Invalid, Verdict::Rejected { reason })
             }
         };
-        self.events.send(Event::Share(device, result)).ok();
+        self.events.send(Event::Share { device, result }).ok();
         if let Some(waiting) = waiting {
             waiting.send(verdict).ok();
         }
     }
 
+    /// Sends a share. Above the rate limit an ordinary share is dropped, and a winner waits.
     fn send(&self, job: &str, solution: Solution, verdict: Option<Sender<Verdict>>) {
         let mut guard = self.open.lock();
         let Some(open) = &mut *guard else { return };
@@ -268,22 +293,22 @@ impl Stratum {
         let line = Request::Submit { user, job, nonce, digest }.encode(open.last_id);
         let channel = open.channel.clone();
         drop(guard);
-        // The reader meets the failure too.
+        // If this fails, so does the thread that reads the connection, which reports it.
         channel.send(&line).ok();
     }
 }
 
 impl Source for Stratum {
-    fn follow(&self, offer: &dyn Fn(Offer) -> bool) -> Result<(), Trouble> {
-        let channel = Channel::open(&self.address, self.trust.as_ref(), self.patience);
-        let channel = Arc::new(channel.map_err(|error| self.lost(&error))?);
-        *self.open.lock() = Some(Open {
+    fn follow(&self, offer: &dyn Fn(Offer) -> bool) -> Result<(), SourceError> {
+        let channel = Channel::open(&self.address, self.trust.as_ref(), self.timeout);
+        let channel = Arc::new(channel.map_err(|error| self.unreachable_error(&error))?);
+        *self.open.lock() = Some(Connection {
             channel: channel.clone(),
             last_id: AUTHORIZE,
             unanswered: BTreeMap::new(),
             allowance: Bucket::full(BURST, SHARES_PER_SECOND, Instant::now()),
         });
-        let ending = self.converse(&channel, offer);
+        let ending = self.read_messages(&channel, offer);
         let closed = self.open.lock().take();
         // However many there are, one broken connection is one failure.
         if closed.is_some_and(|open| !open.unanswered.is_empty()) {
@@ -296,7 +321,7 @@ impl Source for Stratum {
         let (verdict, answer) = mpsc::channel();
         self.send(job, solution, Some(verdict));
         let unanswered = Verdict::Rejected { reason: format!("{} did not answer", self.url) };
-        answer.recv_timeout(self.patience).unwrap_or(unanswered)
+        answer.recv_timeout(self.timeout).unwrap_or(unanswered)
     }
 
     fn share(&self, job: &str, solution: Solution) {
