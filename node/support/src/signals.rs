@@ -46,6 +46,17 @@ pub fn on_stop(mut on_request: impl FnMut(bool) + Send + 'static) -> io::Result<
     ctrlc::set_handler(handler).map_err(io::Error::other)
 }
 
+/// Calls `on_request` for the first request that [`on_stop`] would report, so that the program can
+/// stop in good order. A second request ends the process at once, with status 1.
+pub fn on_first_stop(mut on_request: impl FnMut() + Send + 'static) -> io::Result<()> {
+    on_stop(move |is_repeat| {
+        if is_repeat {
+            std::process::exit(1);
+        }
+        on_request();
+    })
+}
+
 /// Calls `on_end` on a thread of its own when stdin closes. If stdin is a pipe, that happens however
 /// the program that started this one ends.
 pub fn on_stdin_end(on_end: impl FnOnce() + Send + 'static) -> io::Result<()> {

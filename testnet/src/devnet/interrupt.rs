@@ -13,10 +13,7 @@ impl Interrupts {
     /// Catches the first signal. The second ends this process, and so all that it has started.
     pub(super) fn catch() -> Result<Self> {
         let (sender, receiver) = mpsc::channel();
-        zpu_support::signals::on_stop(move |is_repeat| {
-            if is_repeat {
-                std::process::exit(1);
-            }
+        zpu_support::signals::on_first_stop(move || {
             sender.send(()).ok();
         })?;
         Ok(Self(receiver))

@@ -32,10 +32,7 @@ struct Follower<'a> {
 pub(super) fn run(client: &Client, args: &FollowArgs) -> Result<Outcome> {
     let key = args.key.open()?.unlock()?;
     let (stop, stop_requests) = mpsc::channel();
-    zpu_support::signals::on_stop(move |is_repeat| {
-        if is_repeat {
-            std::process::exit(1);
-        }
+    zpu_support::signals::on_first_stop(move || {
         stop.send(()).ok();
     })?;
     let mut follower =

@@ -21,7 +21,6 @@ mod stratum;
 mod table;
 
 use std::{
-    process,
     sync::mpsc::{self, Receiver, Sender},
     time::{Duration, Instant},
 };
@@ -153,11 +152,8 @@ impl Rig {
 
 /// The first signal stops mining in good order, and the second at once.
 fn catch_signals(events: Sender<Event>) -> Result<()> {
-    let handler = move |is_repeat| {
-        if is_repeat {
-            process::exit(1);
-        }
-        let _ = events.send(Event::Interrupted);
+    let handler = move || {
+        events.send(Event::Interrupted).ok();
     };
-    zpu_support::signals::on_stop(handler).context("cannot catch Ctrl-C")
+    zpu_support::signals::on_first_stop(handler).context("cannot catch Ctrl-C")
 }

@@ -190,10 +190,7 @@ fn pay(
 ) -> Result<()> {
     let goal = args.options.goal(Goal::Sent);
     let is_interrupted = account.session.interrupter();
-    zpu_support::signals::on_stop(move |is_repeat| {
-        if is_repeat {
-            std::process::exit(1);
-        }
+    zpu_support::signals::on_first_stop(move || {
         is_interrupted.store(true, Ordering::Relaxed);
     })?;
     let timeout = args.options.timeout;
