@@ -25,7 +25,8 @@ pub struct Question<'a> {
     pub nonces: BTreeSet<u64>,
     /// Payments that the asker has, and that need not be fetched, by their ids.
     pub known: HashMap<Hash, &'a VerifiedTransaction>,
-    /// Where some were last seen mined. A pruned node can still say whether that block stands.
+    /// Where some were last seen mined. A pruned node can still say whether that block is on its
+    /// best chain.
     pub sightings: Vec<(&'a VerifiedTransaction, BlockId)>,
 }
 
@@ -53,7 +54,7 @@ impl Viewer {
         let mut missing: BTreeSet<u64> = question.nonces.range(..account.nonce).copied().collect();
         if let Some(last) = &self.last
             && !missing.is_empty()
-            && (last.tip == tip || stands(node, last.tip)?)
+            && (last.tip == tip || is_on_best_chain(node, last.tip)?)
         {
             for (nonce, holder) in &last.holders {
                 if is_mined_by(holder, last.tip) && missing.remove(nonce) {
@@ -68,7 +69,7 @@ impl Viewer {
                 return Err(Error::Changing);
             }
             recall_pruned(node, question, &missing, &mut holders)?;
-            if later.block != tip && !stands(node, tip)? {
+            if later.block != tip && !is_on_best_chain(node, tip)? {
                 return Err(Error::Changing);
             }
         }
@@ -217,11 +218,11 @@ fn is_mined_by(holder: &Holder, tip: BlockId) -> bool {
 }
 
 /// Whether a block is on the node's best chain.
-fn stands(node: &impl Node, block: BlockId) -> Result<bool, Error> {
+fn is_on_best_chain(node: &impl Node, block: BlockId) -> Result<bool, Error> {
     Ok(node.best_hash(block.height)? == Some(block.hash))
 }
 
-/// Adds the payments of pruned blocks that were seen earlier, if those blocks still stand.
+/// Adds the payments of pruned blocks that were seen earlier, if those are still on the best chain.
 fn recall_pruned(
     node: &impl Node,
     question: &Question,
@@ -235,7 +236,7 @@ fn recall_pruned(
         }
         let is_on_chain = match answers.entry(block) {
             Entry::Occupied(answer) => *answer.get(),
-            Entry::Vacant(answer) => *answer.insert(stands(node, block)?),
+            Entry::Vacant(answer) => *answer.insert(is_on_best_chain(node, block)?),
         };
         if is_on_chain {
             let holder = Holder { payment: payment.clone(), place: Place::Mined(block) };

@@ -32,7 +32,7 @@ pub(crate) fn payer_name(locked: &Path) -> Hash {
     )
 }
 
-/// BatchJournal something in the user's data folder. A failure stops no payment, and ends the noting.
+/// Notes something in the account's activity log. A failure stops no payment, and ends the noting.
 pub(super) fn note_activity(
     activity: &mut Option<ActivityLog>,
     note: impl FnOnce(&ActivityLog) -> io::Result<()>,
