@@ -19,7 +19,7 @@ pub(crate) struct MineArgs {
     /// Stop this long after starting
     #[arg(long, value_name = "S", value_parser = seconds)]
     pub seconds: Option<Duration>,
-    /// What a node's Mining page calls this rig, over Stratum [default: the machine's name]
+    /// What a node's Mining page calls this rig [default: the machine's name]
     #[arg(long, env = "ZPU_RIG", value_name = "NAME")]
     pub rig: Option<String>,
     /// A file that holds the password of the nodes' Stratum
