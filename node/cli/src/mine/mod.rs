@@ -18,10 +18,12 @@ mod report;
 mod source;
 mod stats;
 mod stratum;
+mod submitter;
 mod table;
 
 use std::{
     sync::mpsc::{self, Receiver, Sender},
+    thread,
     time::{Duration, Instant},
 };
 
@@ -31,10 +33,11 @@ use zpu_miner_gpu::Pool;
 pub(crate) use self::{args::MineArgs, table::AboveTable};
 use self::{
     figures::{Figures, Tally},
-    nodes::{Nodes, Submitter},
+    nodes::Nodes,
     plan::Plan,
     source::Event,
     stats::Stats,
+    submitter::Submitter,
     table::Table,
 };
 use crate::{access::Access, output::Outcome};
@@ -45,6 +48,8 @@ const TICK: Duration = Duration::from_millis(100);
 const SHOW_EVERY: Duration = Duration::from_millis(500);
 /// How often the rate, or the reason for waiting, is logged.
 const REPORT_EVERY: Duration = Duration::from_secs(10);
+/// At the end, a block that is being submitted gets this long for its answer.
+const LAST_ANSWER_TIMEOUT: Duration = Duration::from_secs(1);
 
 struct Rig {
     pool: Pool,
@@ -64,9 +69,10 @@ pub(crate) fn run(access: &Access, args: &MineArgs) -> Result<Outcome> {
         let submitter = submitter.clone();
         move |solution| submitter.submit(solution)
     })?;
-    let nodes = Nodes::start(&plan, submitter, &events)?;
+    let nodes = Nodes::start(&plan, submitter.clone(), &events)?;
     let mut rig = Rig { pool, nodes, tally: Tally::new(plan.rig), stats, table: Table::open() };
     let failure = rig.run(&inbox, args).err();
+    stop_submitting(&submitter, &rig.pool);
     // The last block may have been accepted since the last look.
     for event in inbox.try_iter() {
         if let Event::Earned { hash, amount } = event {
@@ -147,6 +153,16 @@ impl Rig {
         if let Some(stats) = &self.stats {
             stats.publish(figures);
         }
+    }
+}
+
+/// Waits for the block that is being submitted, if any, so that the result counts it.
+fn stop_submitting(submitter: &Submitter, pool: &Pool) {
+    let deadline = Instant::now() + LAST_ANSWER_TIMEOUT;
+    let Some(accepted) = submitter.close(deadline) else { return };
+    // The worker pool counts a block a moment after the submitter has returned.
+    while pool.status().accepted < accepted && Instant::now() < deadline {
+        thread::sleep(Duration::from_millis(1));
     }
 }
 

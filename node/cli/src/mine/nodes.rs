@@ -1,11 +1,10 @@
-//! The rig's nodes: their offers, the choice between them, and the way back for what is found.
+//! The rig's nodes: it keeps their offers, and gives the worker pool the work of the chosen one.
 
 use std::{
-    collections::{BTreeMap, HashSet, VecDeque},
+    collections::{BTreeMap, HashSet},
     hash::{BuildHasher, RandomState},
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering},
         mpsc::{self, Sender},
     },
     time::{Duration, Instant},
@@ -15,7 +14,7 @@ use anyhow::{Error, Result, anyhow};
 use parking_lot::Mutex;
 use zpu_api::{ClientError, ErrorCode};
 use zpu_consensus::{Address, Hash};
-use zpu_miner_gpu::{Pool, Shares, Solution, Verdict, Work};
+use zpu_miner_gpu::{Pool, Shares, Work};
 
 use super::{
     answers::Answer,
@@ -26,66 +25,14 @@ use super::{
     plan::Plan,
     source::{Event, Offer, ShareTerms, Source, SourceError, keep_following, spawn},
     stratum::Stratum,
+    submitter::Submitter,
 };
 use crate::{access::Endpoint, output::printable};
 
 /// How long a node may take to answer. With a spare, it must not hold up winners for long.
 const TIMEOUT: Duration = Duration::from_secs(30);
 const TIMEOUT_WITH_SPARE: Duration = Duration::from_secs(5);
-/// Work changes about once a second, and a job lasts a minute at most.
-const REMEMBERED_WORK: usize = 1024;
 const REMEMBERED_BLOCKS: usize = 4096;
-
-/// Where some work has come from.
-#[derive(Clone)]
-struct Origin {
-    /// The worker pool's id for it.
-    work_id: u64,
-    source: Arc<dyn Source>,
-    /// The node's id for it.
-    job: String,
-}
-
-/// Takes each winner to the node whose work it solves.
-pub(super) struct Submitter {
-    /// Newest first.
-    recent: Mutex<VecDeque<Origin>>,
-    blocks_left: AtomicU64,
-}
-
-impl Submitter {
-    pub(super) fn new(max_blocks: Option<u64>) -> Arc<Self> {
-        Arc::new(Self {
-            recent: Mutex::default(),
-            blocks_left: max_blocks.unwrap_or(u64::MAX).into(),
-        })
-    }
-
-    /// Remembers where a job has come from, and gives it an id for the worker pool.
-    fn register(&self, source: Arc<dyn Source>, job: String) -> u64 {
-        let mut recent = self.recent.lock();
-        let work_id = recent.front().map_or(0, |last| last.work_id + 1);
-        recent.push_front(Origin { work_id, source, job });
-        recent.truncate(REMEMBERED_WORK);
-        work_id
-    }
-
-    /// The pool calls this for one solution at a time.
-    pub(super) fn submit(&self, solution: Solution) -> Verdict {
-        let known =
-            self.recent.lock().iter().find(|origin| origin.work_id == solution.work_id).cloned();
-        let Some(Origin { source, job, .. }) = known else { return Verdict::Stale };
-        if self.blocks_left.load(Ordering::Relaxed) == 0 {
-            return Verdict::Stale;
-        }
-        let verdict = source.submit(&job, solution);
-        if let Verdict::Accepted { block_hash } = verdict {
-            self.blocks_left.fetch_sub(1, Ordering::Relaxed);
-            tracing::info!("found block {} ({})", solution.height, Hash(block_hash));
-        }
-        verdict
-    }
-}
 
 /// One of the rig's nodes.
 struct Upstream {
