@@ -197,7 +197,7 @@ impl Paying<'_> {
         }
     }
 
-    /// Has claims be refused, unless the failure is transient and the node has answered lately.
+    /// Makes the faucet refuse claims, unless the failure is transient and the node has answered lately.
     fn report(&self, error: &Error, reported: &mut Reported) {
         let is_recent = reported.last_answer.is_some_and(|last| last.elapsed() < OUTAGE_GRACE);
         if error.is_transient() && is_recent {
@@ -222,7 +222,7 @@ fn claim_update(payer: &Payer, index: usize, number: u64, state: &State) -> Clai
     let view = payer.view();
     let holder = payer.intent(index).nonce().and_then(|nonce| view.holders.get(&nonce));
     let is_settled = holder.is_some_and(|holder| view.is_settled(holder));
-    let mut claim_update = ClaimUpdate {
+    let mut update = ClaimUpdate {
         number,
         state: ClaimState::Unsent,
         id: state.payment().map(|payment| payment.id()),
@@ -230,21 +230,21 @@ fn claim_update(payer: &Payer, index: usize, number: u64, state: &State) -> Clai
         is_closed: false,
     };
     match state {
-        State::Sent { .. } => claim_update.state = ClaimState::Sent,
+        State::Sent { .. } => update.state = ClaimState::Sent,
         State::Paid { height, .. } => {
-            claim_update.state = ClaimState::Paid;
-            claim_update.height = Some(*height);
-            claim_update.is_closed = is_settled;
+            update.state = ClaimState::Paid;
+            update.height = Some(*height);
+            update.is_closed = is_settled;
         }
         State::Displaced { .. } if is_settled && !payer.may_pay_again(index, PAY_AGAIN) => {
-            claim_update.state = ClaimState::Displaced;
-            claim_update.is_closed = true;
+            update.state = ClaimState::Displaced;
+            update.is_closed = true;
         }
         State::Unknown => {
-            claim_update.state = ClaimState::Unknown;
-            claim_update.is_closed = true;
+            update.state = ClaimState::Unknown;
+            update.is_closed = true;
         }
         _ => {}
     }
-    claim_update
+    update
 }
