@@ -5,7 +5,7 @@
 //! | the size of messages | sends huge ones to exhaust our memory |
 //! | time and progress | keeps a request open by answering a few bytes at a time |
 //! | connections | takes every slot, to cut us off from honest peers |
-//! | requests being served | asks for large responses and never reads them |
+//! | requests being served, and unsent bytes | asks for large responses and never reads them |
 //! | rates | keeps us busy with a flood of valid messages |
 //! | bans and known peers | makes up identities and addresses until our tables are full |
 
@@ -90,9 +90,12 @@ pub(crate) const MAX_STREAMS: usize = 60;
 
 /// Requests of one peer that are being answered. Sync sends three at once and relay one more.
 pub(crate) const MAX_SERVING_PER_PEER: usize = 6;
-/// With this many being answered in all, an inbound peer gets one at a time. Peers that never
-/// read their responses thus hold 80 of them at most, 200 MB, and keep nobody else waiting.
+/// With this many being answered in all, an inbound peer gets one at a time. So peers that
+/// never read their responses hold few of them, and keep nobody else waiting.
 pub(crate) const MAX_SERVING_INBOUND: usize = 16;
+/// Bytes of responses that peers have not read yet, over all protocols. It has room for a full
+/// testnet block to every inbound peer at once.
+pub(crate) const MAX_UNSENT_BYTES: usize = 128 << 20;
 /// Gossip messages waiting for the node's verdict, for each topic.
 pub(crate) const GOSSIP_QUEUE: usize = 512;
 /// Gossip messages waiting to be sent to one peer.

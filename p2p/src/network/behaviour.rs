@@ -25,11 +25,12 @@ use super::{
     nat,
     reservations::Reservations,
     tasks::ConnectionTasks,
+    unsent::UnsentResponses,
 };
 use crate::{
     limits::{
         EXCHANGE_TIMEOUT, MAX_MEMPOOL_ANSWER, MAX_MEMPOOL_FILTER, MAX_RESPONSE_SIZE,
-        MAX_SERVING_PER_PEER, MAX_STREAMS, ROOM_TO_GROW,
+        MAX_SERVING_PER_PEER, MAX_STREAMS, MAX_UNSENT_BYTES, ROOM_TO_GROW,
     },
     wire::{self, Protocol, checkpoints::LatestCheckpoint, contacts::Contacts, snapshots},
 };
@@ -82,23 +83,12 @@ pub(super) fn swarm(
         .with_agent_version(concat!("zpu/", env!("CARGO_PKG_VERSION")).into())
         // Its cache would offer unfiltered addresses for dialling.
         .with_cache_size(0);
-    let requests = requests(&genesis)?;
-    let mempool_codec = BytesCodec {
-        question_limit: MAX_MEMPOOL_FILTER + ROOM_TO_GROW,
-        answer_limit: MAX_MEMPOOL_ANSWER * Transaction::SIZE + ROOM_TO_GROW,
-    };
-    let mempool = exchange(&genesis, Protocol::Mempool, mempool_codec, QUESTION_STREAMS)?;
-    let snapshot_codec = BytesCodec {
-        question_limit: ROOM_TO_GROW,
-        answer_limit: snapshots::Answer::MAX_SIZE + ROOM_TO_GROW,
-    };
-    let snapshots = exchange(&genesis, Protocol::Snapshots, snapshot_codec, QUESTION_STREAMS)?;
-    let contacts = contacts(&genesis)?;
-    let checkpoint_limit = LatestCheckpoint::MAX_SIZE + ROOM_TO_GROW;
-    let checkpoint_codec =
-        BytesCodec { question_limit: checkpoint_limit, answer_limit: checkpoint_limit };
-    let checkpoints =
-        exchange(&genesis, Protocol::Checkpoints, checkpoint_codec, CHECKPOINT_STREAMS)?;
+    let unsent = UnsentResponses::new(MAX_UNSENT_BYTES);
+    let requests = requests(&genesis, &unsent)?;
+    let mempool = mempool(&genesis, &unsent)?;
+    let snapshots = snapshots(&genesis, &unsent)?;
+    let contacts = contacts(&genesis, &unsent)?;
+    let checkpoints = checkpoints(&genesis, &unsent)?;
     let gossip = topics.gossipsub().map_err(StartError::setup)?;
     // mDNS and UPnP send multicasts as soon as they exist, so they are made only when asked for.
     let mdns = config.mdns.then(|| mdns::tokio::Behaviour::new(mdns::Config::default(), us));
@@ -147,16 +137,41 @@ pub(super) fn swarm(
         .build())
 }
 
-pub(super) fn requests(genesis: &Hash) -> Result<Requests, StartError> {
-    exchange(genesis, Protocol::Requests, RequestCodec::default(), REQUEST_STREAMS)
+pub(super) fn requests(genesis: &Hash, unsent: &UnsentResponses) -> Result<Requests, StartError> {
+    exchange(genesis, Protocol::Requests, RequestCodec::new(unsent.clone()), REQUEST_STREAMS)
 }
 
-pub(super) fn contacts(genesis: &Hash) -> Result<Questions, StartError> {
+fn mempool(genesis: &Hash, unsent: &UnsentResponses) -> Result<Questions, StartError> {
+    let codec = BytesCodec {
+        question_limit: MAX_MEMPOOL_FILTER + ROOM_TO_GROW,
+        answer_limit: MAX_MEMPOOL_ANSWER * Transaction::SIZE + ROOM_TO_GROW,
+        unsent: unsent.clone(),
+    };
+    exchange(genesis, Protocol::Mempool, codec, QUESTION_STREAMS)
+}
+
+fn snapshots(genesis: &Hash, unsent: &UnsentResponses) -> Result<Questions, StartError> {
+    let codec = BytesCodec {
+        question_limit: ROOM_TO_GROW,
+        answer_limit: snapshots::Answer::MAX_SIZE + ROOM_TO_GROW,
+        unsent: unsent.clone(),
+    };
+    exchange(genesis, Protocol::Snapshots, codec, QUESTION_STREAMS)
+}
+
+pub(super) fn contacts(genesis: &Hash, unsent: &UnsentResponses) -> Result<Questions, StartError> {
     let codec = BytesCodec {
         question_limit: ROOM_TO_GROW,
         answer_limit: Contacts::MAX_SIZE + ROOM_TO_GROW,
+        unsent: unsent.clone(),
     };
     exchange(genesis, Protocol::Contacts, codec, QUESTION_STREAMS)
+}
+
+fn checkpoints(genesis: &Hash, unsent: &UnsentResponses) -> Result<Questions, StartError> {
+    let limit = LatestCheckpoint::MAX_SIZE + ROOM_TO_GROW;
+    let codec = BytesCodec { question_limit: limit, answer_limit: limit, unsent: unsent.clone() };
+    exchange(genesis, Protocol::Checkpoints, codec, CHECKPOINT_STREAMS)
 }
 
 /// A protocol on which each message gets one answer, on a stream of its own.

@@ -9,12 +9,17 @@ use std::{
     sync::{Arc, atomic::AtomicU64},
 };
 
-use borsh::BorshSerialize;
 use futures::{AsyncRead, AsyncWrite};
 use libp2p::{StreamProtocol, request_response};
 use zpu_consensus::{RuleError, encode};
 
-use super::frame::{Traffic, read_bytes, read_length, while_progressing, write_frame};
+use super::{
+    frame::{
+        Traffic, read_bytes, read_length, while_progressing, write_request_frame,
+        write_response_frame,
+    },
+    unsent::UnsentResponses,
+};
 use crate::{
     limits::{MAX_REQUEST_SIZE, MAX_RESPONSE_SIZE, REQUEST_TIMEOUT, ROOM_TO_GROW},
     wire::{Request, Response},
@@ -40,23 +45,22 @@ impl<M> Envelope<M> {
 }
 
 /// libp2p makes a copy for each stream, which remembers the request that was written to it.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(super) struct RequestCodec {
     response_limit: usize,
     asked_for_headers: bool,
     traffic: Arc<Traffic>,
+    unsent: UnsentResponses,
+}
+
+impl RequestCodec {
+    pub(super) fn new(unsent: UnsentResponses) -> Self {
+        Self { response_limit: 0, asked_for_headers: false, traffic: Arc::default(), unsent }
+    }
 }
 
 fn too_long(length: usize, limit: usize) -> RuleError {
     RuleError::Malformed { reason: format!("a message of {length} bytes, above {limit}") }
-}
-
-async fn write(
-    stream: &mut (impl AsyncWrite + Unpin),
-    envelope: Envelope<impl BorshSerialize>,
-) -> io::Result<()> {
-    let bytes = encode(&envelope.message.map_err(io::Error::other)?);
-    write_frame(stream, bytes, &envelope.traffic.sent).await
 }
 
 impl request_response::Codec for RequestCodec {
@@ -121,12 +125,11 @@ impl request_response::Codec for RequestCodec {
     where
         T: AsyncWrite + Unpin + Send,
     {
-        if let Ok(message) = &request.message {
-            self.response_limit = message.response_limit();
-            self.asked_for_headers = matches!(message, Request::Headers(_));
-            self.traffic = request.traffic.clone();
-        }
-        write(stream, request).await
+        let message = request.message.map_err(io::Error::other)?;
+        self.response_limit = message.response_limit();
+        self.asked_for_headers = matches!(message, Request::Headers(_));
+        self.traffic = request.traffic;
+        write_request_frame(stream, encode(&message), &self.traffic.sent).await
     }
 
     async fn write_response<T>(
@@ -138,17 +141,30 @@ impl request_response::Codec for RequestCodec {
     where
         T: AsyncWrite + Unpin + Send,
     {
-        write(stream, response).await
+        // The message is dropped here, so that only its bytes wait for the peer.
+        let bytes = encode(&response.message.map_err(io::Error::other)?);
+        write_response_frame(stream, bytes, &response.traffic.sent, &self.unsent).await
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::{
+        pin::Pin,
+        sync::atomic::{AtomicUsize, Ordering},
+        task::{Context, Poll},
+    };
+
+    use futures::{FutureExt, future::LocalBoxFuture};
     use request_response::Codec as _;
     use zpu_consensus::{Hash, Header, Transaction};
 
     use super::*;
-    use crate::wire::{Offer, Status, StatusMessage};
+    use crate::{
+        limits::{MAX_HEADERS, MAX_UNSENT_BYTES},
+        network::frame::BytesCodec,
+        wire::{Offer, Status, StatusMessage},
+    };
 
     const PROTOCOL: StreamProtocol = StreamProtocol::new("/zpu/1/00/request/2");
 
@@ -160,7 +176,7 @@ mod tests {
     /// Writes a request, and reads `answer` as its response.
     fn exchange(request: Request, answer: &[u8]) -> Exchange {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-        let mut codec = RequestCodec::default();
+        let mut codec = RequestCodec::new(UnsentResponses::new(MAX_UNSENT_BYTES));
         let mut written = Vec::new();
         let request = Envelope::outgoing(request, Arc::default());
         runtime.block_on(codec.write_request(&PROTOCOL, &mut written, request)).unwrap();
@@ -209,5 +225,103 @@ mod tests {
         let bodies = encode(&(2u8, 2u32, vec![&transfer], 1u32, [9u8; 20]));
         let response = exchange(Request::Bodies(Vec::new()), &bodies).response;
         assert_eq!(response, Ok(Response::Bodies(vec![vec![transfer]])));
+    }
+
+    /// A stream whose reader takes this many more bytes.
+    struct SlowStream(Arc<AtomicUsize>);
+
+    impl AsyncWrite for SlowStream {
+        fn poll_write(
+            self: Pin<&mut Self>,
+            _: &mut Context<'_>,
+            bytes: &[u8],
+        ) -> Poll<io::Result<usize>> {
+            let taken = bytes.len().min(self.0.load(Ordering::Relaxed));
+            if taken == 0 {
+                return Poll::Pending;
+            }
+            self.0.fetch_sub(taken, Ordering::Relaxed);
+            Poll::Ready(Ok(taken))
+        }
+
+        fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+            Poll::Ready(Ok(()))
+        }
+
+        fn poll_close(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+            Poll::Ready(Ok(()))
+        }
+    }
+
+    #[derive(Debug, PartialEq)]
+    enum Delivery {
+        Waiting,
+        Sent,
+        Dropped,
+    }
+
+    /// A response on its way to a peer that reads only when it is told to.
+    struct Sending {
+        readable: Arc<AtomicUsize>,
+        write: LocalBoxFuture<'static, io::Result<()>>,
+    }
+
+    impl Sending {
+        fn start<C>(mut codec: C, response: C::Response) -> Self
+        where
+            C: request_response::Codec<Protocol = StreamProtocol> + 'static,
+        {
+            let readable = Arc::new(AtomicUsize::new(0));
+            let mut stream = SlowStream(readable.clone());
+            let write = async move { codec.write_response(&PROTOCOL, &mut stream, response).await };
+            let mut sending = Self { readable, write: write.boxed_local() };
+            assert_eq!(sending.read(0), Delivery::Waiting);
+            sending
+        }
+
+        fn read(&mut self, bytes: usize) -> Delivery {
+            self.readable.store(bytes, Ordering::Relaxed);
+            match self.write.as_mut().now_or_never() {
+                None => Delivery::Waiting,
+                Some(Ok(())) => Delivery::Sent,
+                Some(Err(_)) => Delivery::Dropped,
+            }
+        }
+    }
+
+    #[test]
+    fn unread_responses_of_all_protocols_share_a_limit_and_make_room_for_those_that_are_read() {
+        const SIZE: usize = MAX_HEADERS * Header::SIZE;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+        let _runtime = runtime.enter();
+        // Three responses fit, with their tags and counts.
+        let unsent = UnsentResponses::new(3 * SIZE + 100);
+        let headers = || {
+            let response = Response::Headers(vec![Header::default(); MAX_HEADERS]);
+            let envelope = Envelope::outgoing(response, Arc::default());
+            Sending::start(RequestCodec::new(unsent.clone()), envelope)
+        };
+        let answer = |size: usize| {
+            let codec = BytesCodec { question_limit: 0, answer_limit: 0, unsent: unsent.clone() };
+            Sending::start(codec, vec![0; size])
+        };
+
+        let mut slow = headers();
+        let mut unread_headers = headers();
+        let mut unread_answer = answer(SIZE);
+        // Progress is ordered by the clock, which has to move on.
+        std::thread::sleep(std::time::Duration::from_millis(1));
+        assert_eq!(slow.read(SIZE / 2), Delivery::Waiting);
+        assert_eq!(unread_headers.read(0), Delivery::Waiting);
+
+        let mut large = answer(2 * SIZE);
+        assert_eq!(unread_headers.read(0), Delivery::Dropped);
+        assert_eq!(unread_answer.read(0), Delivery::Dropped);
+        assert_eq!(large.read(usize::MAX), Delivery::Sent);
+
+        // What has been sent has given its room back.
+        let _next = answer(2 * SIZE);
+        assert_eq!(slow.read(0), Delivery::Waiting);
+        assert_eq!(slow.read(usize::MAX), Delivery::Sent);
     }
 }

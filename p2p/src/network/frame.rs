@@ -16,6 +16,7 @@ use libp2p::{
     request_response::{self, OutboundFailure},
 };
 
+use super::unsent::UnsentResponses;
 use crate::{
     limits::{LEAST_PROGRESS, REQUEST_TIMEOUT},
     wire::RequestError,
@@ -73,18 +74,44 @@ pub(super) async fn while_progressing<T>(
     }
 }
 
-/// Writes a message after its length.
-pub(super) async fn write_frame(
+/// Writes a request after its length.
+pub(super) async fn write_request_frame(
+    stream: &mut (impl AsyncWrite + Unpin),
+    bytes: Vec<u8>,
+    count: &AtomicU64,
+) -> io::Result<()> {
+    write_frame(stream, bytes, count, || ()).await
+}
+
+/// Writes a response after its length. It fails if `unsent` needs its room for another.
+pub(super) async fn write_response_frame(
+    stream: &mut (impl AsyncWrite + Unpin),
+    bytes: Vec<u8>,
+    count: &AtomicU64,
+    unsent: &UnsentResponses,
+) -> io::Result<()> {
+    let share = unsent.add(bytes.len());
+    tokio::select! {
+        result = write_frame(stream, bytes, count, || share.note_progress()) => result,
+        () = share.evicted() => Err(io::Error::other("too many bytes of responses are unread")),
+    }
+}
+
+async fn write_frame(
     stream: &mut (impl AsyncWrite + Unpin),
     mut bytes: Vec<u8>,
     count: &AtomicU64,
+    on_progress: impl Fn(),
 ) -> io::Result<()> {
-    let length = bytes.len() as u32;
-    bytes.splice(0..0, length.to_le_bytes());
+    let length = (bytes.len() as u32).to_le_bytes();
+    // Otherwise the buffer would double, to make room for the length.
+    bytes.reserve_exact(length.len());
+    bytes.splice(0..0, length);
     let write = async {
         for chunk in bytes.chunks(WRITE_CHUNK) {
             stream.write_all(chunk).await?;
             count.fetch_add(chunk.len() as u64, Ordering::Relaxed);
+            on_progress();
         }
         Ok(())
     };
@@ -134,6 +161,7 @@ async fn read_frame(stream: &mut (impl AsyncRead + Unpin), limit: usize) -> io::
 pub(super) struct BytesCodec {
     pub(super) question_limit: usize,
     pub(super) answer_limit: usize,
+    pub(super) unsent: UnsentResponses,
 }
 
 impl request_response::Codec for BytesCodec {
@@ -163,7 +191,7 @@ impl request_response::Codec for BytesCodec {
         io: &mut T,
         request: Vec<u8>,
     ) -> io::Result<()> {
-        write_frame(io, request, &AtomicU64::default()).await
+        write_request_frame(io, request, &AtomicU64::default()).await
     }
 
     async fn write_response<T: AsyncWrite + Unpin + Send>(
@@ -172,6 +200,6 @@ impl request_response::Codec for BytesCodec {
         io: &mut T,
         response: Vec<u8>,
     ) -> io::Result<()> {
-        write_frame(io, response, &AtomicU64::default()).await
+        write_response_frame(io, response, &AtomicU64::default(), &self.unsent).await
     }
 }

@@ -31,6 +31,7 @@ mod reachability;
 mod reservations;
 mod resolve;
 mod tasks;
+mod unsent;
 
 pub use self::{
     census::{Answer, Census, CensusConfig, Sighting, take_census},

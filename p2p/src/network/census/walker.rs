@@ -22,6 +22,7 @@ use zpu_consensus::Hash;
 use super::{crawl::Crawl, findings::Census, visit::Visit};
 use crate::{
     address::PeerAddress,
+    limits::MAX_UNSENT_BYTES,
     network::{
         behaviour::{Questions, Requests, contacts, multiplexer, requests},
         codec::Envelope,
@@ -29,6 +30,7 @@ use crate::{
         identity::printable_line,
         probe,
         resolve::resolve,
+        unsent::UnsentResponses,
     },
     wire::{self, Request, Response, StatusMessage, contacts::Contacts},
 };
@@ -89,8 +91,9 @@ fn swarm(genesis: &Hash) -> Result<Swarm<Behaviour>, StartError> {
     let identify = identify::Config::new(wire::network_name(genesis), key.public())
         .with_agent_version(concat!("zpu-census/", env!("CARGO_PKG_VERSION")).into())
         .with_cache_size(0);
-    let requests = requests(genesis)?;
-    let contacts = contacts(genesis)?;
+    let unsent = UnsentResponses::new(MAX_UNSENT_BYTES);
+    let requests = requests(genesis, &unsent)?;
+    let contacts = contacts(genesis, &unsent)?;
     let Ok(builder) = SwarmBuilder::with_existing_identity(key)
         .with_tokio()
         .with_tcp(tcp::Config::default(), noise::Config::new, multiplexer)
