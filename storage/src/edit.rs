@@ -1,18 +1,16 @@
 //! Changes that are not committed yet.
 
-use std::sync::Arc;
-
 use borsh::BorshSerialize;
 use rayon::prelude::*;
 use zpu_consensus::{
-    Account, Address, Change, Changes, Entry, Hash, Params, RuleError, Transaction, VerifiedBlock,
-    encode,
+    Account, Accumulator, Address, Change, Changes, Entry, Hash, Params, RuleError, Transaction,
+    VerifiedBlock, encode,
 };
 
 use crate::{
-    Position, Reorganisation, StoreError, View,
-    backend::Snapshot,
-    schema::{self, BlockRecord, CHUNK_TRANSACTIONS, Column},
+    Durability, Position, Reorganisation, StoreError, View,
+    backend::Backend,
+    schema::{self, BlockRecord, CHUNK_TRANSACTIONS, Column, Extent},
     writes::Writes,
 };
 
@@ -44,29 +42,29 @@ impl std::ops::Deref for Edit {
     }
 }
 
+/// Makes the first commit of an empty database.
+pub(crate) fn write_genesis(backend: &dyn Backend, params: &Params) -> Result<(), StoreError> {
+    let entry = *params.genesis();
+    let changes = params.genesis_changes();
+    let mut accumulator = Accumulator::default();
+    accumulator.apply(&changes);
+    let mut edit = Edit::new(View {
+        snapshot: backend.snapshot(),
+        overlay: Box::default(),
+        accumulator: Some(accumulator.into()),
+        tip: entry,
+        extent: Extent::default(),
+    });
+    edit.store_body(entry, &[]);
+    edit.put(Column::Best, &0u64.to_be_bytes(), &entry.hash);
+    edit.put_accounts(&changes);
+    edit.record_upgrades(params);
+    backend.write(&edit.into_writes(), Durability::Synced)
+}
+
 impl Edit {
     pub(crate) fn new(view: View) -> Self {
         Self { view }
-    }
-
-    /// The first edit of an empty database.
-    pub(crate) fn genesis(snapshot: Arc<dyn Snapshot>, params: &Params) -> Self {
-        let entry = *params.genesis();
-        let view = View {
-            snapshot,
-            overlay: Box::default(),
-            accumulator: None,
-            tip: entry,
-            extent: Default::default(),
-        };
-        let mut edit = Self { view };
-        edit.put(Column::Blocks, &entry.hash.0, &BlockRecord { entry, transactions: 0 });
-        edit.put(Column::Best, &0u64.to_be_bytes(), &entry.hash);
-        let changes = params.genesis_changes();
-        edit.view.accumulator.get_or_insert_default().apply(&changes);
-        edit.put_accounts(&changes);
-        edit.record_upgrades(params);
-        edit
     }
 
     pub(crate) fn into_writes(mut self) -> Box<Writes> {

@@ -1,10 +1,12 @@
-//! The label file in a database's folder. It is read before RocksDB, which rewrites files as it
-//! opens, so a database of another chain or a newer format is refused untouched.
+//! A database's folder: its label, and how it is created and deleted safely.
+//!
+//! RocksDB rewrites files as it opens them. The label is read before that, so a database of another
+//! chain or of a newer format is refused untouched.
 
 use std::{
     fs,
     io::{self, Write},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use zpu_consensus::Hash;
@@ -18,17 +20,48 @@ use crate::{StoreError, files::database_files, format::FORMAT, receipt::RECEIPT,
 const LABEL: &str = "ZPU";
 /// Exists from before RocksDB's first file until the label takes its place.
 const UNFINISHED_LABEL: &str = "ZPU.new";
-/// The folder of slot 1. Slot 0 is the labelled folder itself.
+/// The folder of [`Slot::Second`].
 pub(crate) const SECOND: &str = "second";
 const LIVE_IN_SECOND: &str = "live in second";
 const HAS_SPARE: &str = "has a spare";
 
+/// One of the two places for a database. One holds the live database, and the other its spare.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Slot {
+    /// The labelled folder itself.
+    #[default]
+    First,
+    /// A folder inside that one.
+    Second,
+}
+
+impl Slot {
+    pub(crate) fn other(self) -> Self {
+        match self {
+            Self::First => Self::Second,
+            Self::Second => Self::First,
+        }
+    }
+
+    /// Its place in an array that has an item for each slot.
+    pub(crate) fn index(self) -> usize {
+        self as usize
+    }
+
+    /// Its folder, given the labelled one.
+    pub(crate) fn path(self, folder: &Path) -> PathBuf {
+        match self {
+            Self::First => folder.into(),
+            Self::Second => folder.join(SECOND),
+        }
+    }
+}
+
 /// What is in the slots.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Layout {
-    /// 0 or 1.
-    pub(crate) live: usize,
-    /// The other slot has a whole database. Otherwise, whatever is there is rubbish.
+    pub(crate) live: Slot,
+    /// The other slot has a whole database. Otherwise, whatever is there may be deleted.
     pub(crate) has_spare: bool,
 }
 
@@ -51,7 +84,7 @@ impl Label {
         if data != format {
             writeln!(file, "data {data}")?;
         }
-        if layout.live == 1 {
+        if layout.live == Slot::Second {
             writeln!(file, "{LIVE_IN_SECOND}")?;
         }
         if layout.has_spare {
@@ -83,10 +116,12 @@ pub(crate) fn label(
     let damaged = |how| StoreError::Damaged(format!("{} {how}", path.display()));
     let bytes = match read(&path, 4 * KIB) {
         Ok(bytes) => bytes,
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
-            let used = database_files(folder).is_ok_and(|files| !files.is_empty());
-            let lost = used && !folder.join(UNFINISHED_LABEL).exists();
-            return if lost { Err(damaged("is missing")) } else { Ok(None) };
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            let has_files = database_files(folder).is_ok_and(|files| !files.is_empty());
+            if has_files && !folder.join(UNFINISHED_LABEL).exists() {
+                return Err(damaged("is missing"));
+            }
+            return Ok(None);
         }
         Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
             return Err(damaged("is too large to be its label"));
@@ -107,7 +142,7 @@ pub(crate) fn label(
         return Err(StoreError::OtherChain { folder: folder.into(), found, expected: *genesis });
     }
     let layout = Layout {
-        live: if field(LIVE_IN_SECOND).is_some() { 1 } else { 0 },
+        live: if field(LIVE_IN_SECOND).is_some() { Slot::Second } else { Slot::First },
         has_spare: field(HAS_SPARE).is_some(),
     };
     Ok(Some(Label { format, data: number("data ").unwrap_or(format), genesis: found, layout }))

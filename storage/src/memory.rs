@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use crate::{
     Durability, StoreError,
     backend::{Backend, Scan, Snapshot, Visitor},
-    folder::Layout,
+    folder::{Layout, Slot},
     rocks::Access,
     schema::Column,
     volume::Volume,
@@ -21,7 +21,7 @@ type Tables = [imbl::OrdMap<Arc<[u8]>, Arc<[u8]>>; Column::ALL.len()];
 pub struct MemoryDisk {
     disk: Arc<Mutex<Disk>>,
     /// The slot that this handle reads and writes.
-    slot: usize,
+    slot: Slot,
 }
 
 #[derive(Default)]
@@ -51,44 +51,49 @@ impl MemoryDisk {
 
 impl Volume for MemoryDisk {
     fn record(&self, layout: Layout, _format: u32) -> Result<(), StoreError> {
+        // An empty write, which fails on a full disk as the label's would.
         self.write(&Writes::default(), Durability::Lazy)?;
         self.disk.lock().layout = layout;
         Ok(())
     }
 
-    fn open(&self, slot: usize, _: Access) -> Result<Arc<dyn Backend>, StoreError> {
+    fn open(&self, slot: Slot, _: Access) -> Result<Arc<dyn Backend>, StoreError> {
         Ok(Arc::new(Self { slot, ..self.clone() }))
     }
 
-    fn wipe(&self, slot: usize) -> Result<(), StoreError> {
+    fn wipe(&self, slot: Slot) -> Result<(), StoreError> {
         let mut disk = self.disk.lock();
-        disk.written[slot] = Tables::default();
-        disk.synced[slot] = Tables::default();
+        disk.written[slot.index()] = Tables::default();
+        disk.synced[slot.index()] = Tables::default();
         Ok(())
     }
 
     fn size(&self) -> u64 {
         let disk = self.disk.lock();
-        disk.written
-            .iter()
-            .flatten()
-            .flatten()
-            .map(|(key, value)| (key.len() + value.len()) as u64)
-            .sum()
+        let mut size = 0;
+        for table in disk.written.iter().flatten() {
+            for (key, value) in table {
+                size += (key.len() + value.len()) as u64;
+            }
+        }
+        size
     }
 }
 
 impl Backend for MemoryDisk {
     fn snapshot(&self) -> Arc<dyn Snapshot> {
-        Arc::new(self.disk.lock().written[self.slot].clone())
+        Arc::new(self.disk.lock().written[self.slot.index()].clone())
     }
 
     fn write(&self, writes: &Writes, durability: Durability) -> Result<(), StoreError> {
         let mut disk = self.disk.lock();
         if let Some(left) = &mut disk.writes_left {
-            *left = left.checked_sub(1).ok_or(StoreError::Full("in memory".into()))?;
+            if *left == 0 {
+                return Err(StoreError::Full("in memory".into()));
+            }
+            *left -= 1;
         }
-        for (column, table) in Column::ALL.into_iter().zip(&mut disk.written[self.slot]) {
+        for (column, table) in Column::ALL.into_iter().zip(&mut disk.written[self.slot.index()]) {
             for (key, value) in writes.of(column) {
                 match value {
                     Some(value) => table.insert(key.into(), value.into()),
@@ -97,16 +102,16 @@ impl Backend for MemoryDisk {
             }
         }
         if durability == Durability::Synced {
-            disk.synced[self.slot] = disk.written[self.slot].clone();
+            disk.synced[self.slot.index()] = disk.written[self.slot.index()].clone();
         }
         Ok(())
     }
 
     fn discard_below(&self, height: u64) -> Result<(), StoreError> {
-        for (column, table) in Column::ALL.into_iter().zip(&mut self.disk.lock().written[self.slot])
-        {
+        let mut disk = self.disk.lock();
+        for (column, table) in Column::ALL.into_iter().zip(&mut disk.written[self.slot.index()]) {
             for (key, value) in table.clone() {
-                if column.height_of(&key, &value).is_some_and(|its| its < height) {
+                if column.height_of(&key, &value).is_some_and(|row_height| row_height < height) {
                     table.remove(&key);
                 }
             }
@@ -115,7 +120,7 @@ impl Backend for MemoryDisk {
     }
 
     fn clear(&self, column: Column) -> Result<(), StoreError> {
-        self.disk.lock().written[self.slot][column as usize].clear();
+        self.disk.lock().written[self.slot.index()][column as usize].clear();
         Ok(())
     }
 

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use crate::{
     StoreError, View,
     backend::Backend,
-    folder::Layout,
+    folder::{Layout, Slot},
     format::{FORMAT, PARTIAL_FORMAT},
     volume::Volume,
 };
@@ -34,15 +34,15 @@ impl Slots {
     ) -> Result<Arc<Self>, StoreError> {
         let is_pruned = View::new(live.snapshot())?.earliest_body() > 0;
         if !layout.has_spare {
-            volume.wipe(1 - layout.live)?;
+            volume.wipe(layout.live.other())?;
         }
         let state = Mutex::new(State { layout, is_pruned, open: [None, None] });
         Ok(Arc::new(Self { volume, state }))
     }
 
     /// Remembers an open database, for [`Self::close_other`].
-    pub(crate) fn set_open(&self, slot: usize, backend: &Arc<dyn Backend>) {
-        self.state.lock().open[slot] = Some(Arc::downgrade(backend));
+    pub(crate) fn set_open(&self, slot: Slot, backend: &Arc<dyn Backend>) {
+        self.state.lock().open[slot.index()] = Some(Arc::downgrade(backend));
     }
 
     pub(crate) fn has_spare(&self) -> bool {
@@ -61,14 +61,19 @@ impl Slots {
         })
     }
 
-    /// Comes before the first row of a slot is pruned.
-    pub(crate) fn mark_partial(&self, slot: usize) -> Result<(), StoreError> {
-        self.change(|state| state.is_pruned |= slot == state.layout.live)
+    /// Must be called before the first row of a slot is pruned, so that a release which cannot read
+    /// a pruned database refuses the folder.
+    pub(crate) fn mark_partial(&self, slot: Slot) -> Result<(), StoreError> {
+        self.change(|state| {
+            if slot == state.layout.live {
+                state.is_pruned = true;
+            }
+        })
     }
 
     /// Closes the database in the slot that is not `slot`, if it is open.
-    pub(crate) fn close_other(&self, slot: usize) -> Result<(), StoreError> {
-        let other = self.state.lock().open[1 - slot].as_ref().and_then(Weak::upgrade);
+    pub(crate) fn close_other(&self, slot: Slot) -> Result<(), StoreError> {
+        let other = self.state.lock().open[slot.other().index()].as_ref().and_then(Weak::upgrade);
         match other {
             Some(other) => other.close(),
             None => Ok(()),
@@ -79,7 +84,7 @@ impl Slots {
     fn change(&self, change: impl FnOnce(&mut State)) -> Result<(), StoreError> {
         let mut state = self.state.lock();
         change(&mut state);
-        let is_partial = state.is_pruned || state.layout.live != 0;
+        let is_partial = state.is_pruned || state.layout.live != Slot::First;
         self.volume.record(state.layout, if is_partial { PARTIAL_FORMAT } else { FORMAT })
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use zpu_consensus::Params;
 
-use crate::{Durability, Edit, Store, StoreError, folder::Layout, rocks::Access};
+use crate::{Durability, Store, StoreError, edit::write_genesis, folder::Layout, rocks::Access};
 
 /// What becomes of the live database when the spare takes its place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,7 +15,8 @@ pub enum OldDatabase {
     Delete,
 }
 
-/// These are called on the live database, and while no [`Store`] of the spare exists unless one is passed.
+/// These are called on the live database. No [`Store`] of the spare may exist meanwhile, except the
+/// one that is passed.
 impl Store {
     /// Whether an earlier run has left a spare.
     pub fn has_spare(&self) -> bool {
@@ -25,14 +26,13 @@ impl Store {
     /// Opens the spare, or makes one with only the genesis block.
     pub fn spare(&self, params: &Params) -> Result<Self, StoreError> {
         let volume = &self.slots.volume;
-        let slot = 1 - self.slot;
+        let slot = self.slot.other();
         if self.has_spare() {
             return Self::in_slot(self.slots.clone(), slot, volume.open(slot, Access::Write)?);
         }
         volume.wipe(slot)?;
         let backend = volume.open(slot, Access::Create)?;
-        let first = Edit::genesis(backend.snapshot(), params);
-        backend.write(&first.into_writes(), Durability::Synced)?;
+        write_genesis(&*backend, params)?;
         self.slots.set_has_spare(true)?;
         Self::in_slot(self.slots.clone(), slot, backend)
     }
@@ -45,18 +45,23 @@ impl Store {
     /// Deletes the spare.
     pub fn delete_spare(&self) -> Result<(), StoreError> {
         self.slots.set_has_spare(false)?;
-        self.slots.volume.wipe(1 - self.slot)
+        self.slots.volume.wipe(self.slot.other())
     }
 
     /// Makes the spare the live database, durably and in one step, and swaps the two handles.
     pub fn promote(&mut self, spare: &mut Self, old: OldDatabase) -> Result<(), StoreError> {
-        self.commit(self.edit()?, Durability::Synced)?;
-        spare.commit(spare.edit()?, Durability::Synced)?;
+        self.sync()?;
+        spare.sync()?;
         let layout = Layout { live: spare.slot, has_spare: old == OldDatabase::Keep };
         self.slots.switch(layout, &spare.view()?)?;
         std::mem::swap(&mut self.backend, &mut spare.backend);
         std::mem::swap(&mut self.slot, &mut spare.slot);
-        // For the receipt.
+        // This writes the receipt of the new tip.
+        self.sync()
+    }
+
+    /// Makes every commit so far durable, with an empty one.
+    fn sync(&self) -> Result<(), StoreError> {
         self.commit(self.edit()?, Durability::Synced)
     }
 }

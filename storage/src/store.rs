@@ -7,8 +7,9 @@ use zpu_consensus::{Hash, Params};
 use crate::{
     Durability, Edit, MemoryDisk, Receipt, StoreError, View,
     backend::{Backend, Scan},
+    edit::write_genesis,
     files,
-    folder::{self, Label, Layout},
+    folder::{self, Label, Layout, Slot},
     format::{FORMAT, PARTIAL_FORMAT},
     migrations,
     resources::Resources,
@@ -16,7 +17,7 @@ use crate::{
     schema::{self, Column, Extent},
     scratch,
     slots::Slots,
-    volume::{OnDisk, Volume, size_in, slot_folder},
+    volume::{OnDisk, Volume, size_in},
     writes::Writes,
 };
 
@@ -28,7 +29,7 @@ const COPY_BATCH_MEMORY: usize = 16 << 20;
 pub struct Store {
     pub(crate) backend: Arc<dyn Backend>,
     pub(crate) slots: Arc<Slots>,
-    pub(crate) slot: usize,
+    pub(crate) slot: Slot,
     /// Only the live one has these.
     pub(crate) receipt_file: Option<File>,
     pub(crate) last_run: Option<Receipt>,
@@ -97,9 +98,8 @@ impl Store {
             (database, label.layout)
         } else {
             folder::create(folder, genesis, FORMAT, || {
-                let database = volume.open(0, Access::Create)?;
-                let first = Edit::genesis(database.snapshot(), params);
-                database.write(&first.into_writes(), Durability::Synced)?;
+                let database = volume.open(Slot::First, Access::Create)?;
+                write_genesis(&*database, params)?;
                 Ok((database, Layout::default()))
             })?
         };
@@ -115,7 +115,7 @@ impl Store {
     /// The store of a database that has just been opened in `slot`.
     pub(crate) fn in_slot(
         slots: Arc<Slots>,
-        slot: usize,
+        slot: Slot,
         backend: Arc<dyn Backend>,
     ) -> Result<Self, StoreError> {
         slots.set_open(slot, &backend);
@@ -147,8 +147,7 @@ impl Store {
     pub fn in_memory(disk: &MemoryDisk, params: &Params) -> Result<Self, StoreError> {
         let database = disk.open(disk.layout().live, Access::Write)?;
         if database.snapshot().get(Column::Meta, schema::TIP)?.is_none() {
-            let first = Edit::genesis(database.snapshot(), params);
-            database.write(&first.into_writes(), Durability::Synced)?;
+            write_genesis(&*database, params)?;
         }
         let layout = disk.layout();
         let slots = Slots::new(Box::new(disk.clone()), layout, &*database)?;
@@ -169,7 +168,7 @@ impl Store {
                     "it is of an earlier format; start the node, to migrate it".into(),
                 ));
             }
-            let live = &slot_folder(folder, label.layout.live);
+            let live = &label.layout.live.path(folder);
             let state = || (files::manifests(live), has_writer(live));
             let before = state();
             let opened = Rocks::read(live, scratch);

@@ -13,7 +13,7 @@ use crate::{
     StoreError,
     backend::Backend,
     files::database_files,
-    folder::{self, Label, Layout, SECOND},
+    folder::{self, Label, Layout, SECOND, Slot},
     format::FORMAT,
     rocks::{Access, Rocks, Tuning},
 };
@@ -22,9 +22,10 @@ pub(crate) trait Volume: Send + Sync {
     /// Writes the label durably, and whole or not at all. A program must know `format` to open it.
     fn record(&self, layout: Layout, format: u32) -> Result<(), StoreError>;
 
-    fn open(&self, slot: usize, access: Access) -> Result<Arc<dyn Backend>, StoreError>;
+    fn open(&self, slot: Slot, access: Access) -> Result<Arc<dyn Backend>, StoreError>;
 
-    fn wipe(&self, slot: usize) -> Result<(), StoreError>;
+    /// Deletes the database in a slot, if there is one.
+    fn wipe(&self, slot: Slot) -> Result<(), StoreError>;
 
     /// The bytes that both slots take.
     fn size(&self) -> u64;
@@ -37,22 +38,18 @@ pub(crate) struct OnDisk {
     pub(crate) tunings: [Tuning; 2],
 }
 
-pub(crate) fn slot_folder(folder: &Path, slot: usize) -> PathBuf {
-    if slot == 0 { folder.into() } else { folder.join(SECOND) }
-}
-
 impl Volume for OnDisk {
     fn record(&self, layout: Layout, format: u32) -> Result<(), StoreError> {
         Label { format, data: FORMAT, genesis: self.genesis, layout }.replace(&self.folder)
     }
 
-    fn open(&self, slot: usize, access: Access) -> Result<Arc<dyn Backend>, StoreError> {
-        let folder = slot_folder(&self.folder, slot);
-        Ok(Arc::new(Rocks::open_with(&folder, access, &self.tunings[slot])?))
+    fn open(&self, slot: Slot, access: Access) -> Result<Arc<dyn Backend>, StoreError> {
+        let folder = slot.path(&self.folder);
+        Ok(Arc::new(Rocks::open_with(&folder, access, &self.tunings[slot.index()])?))
     }
 
-    fn wipe(&self, slot: usize) -> Result<(), StoreError> {
-        let path = slot_folder(&self.folder, slot);
+    fn wipe(&self, slot: Slot) -> Result<(), StoreError> {
+        let path = slot.path(&self.folder);
         folder::wipe(&path).map_err(|error| StoreError::at(&path, &error))?;
         fs::remove_dir(self.folder.join(SECOND)).ok();
         Ok(())
@@ -66,8 +63,8 @@ impl Volume for OnDisk {
 /// The bytes of the databases in both slots of a folder.
 pub(crate) fn size_in(folder: &Path) -> u64 {
     let mut size = 0;
-    for slot in [0, 1] {
-        for file in database_files(&slot_folder(folder, slot)).unwrap_or_default() {
+    for slot in [Slot::First, Slot::Second] {
+        for file in database_files(&slot.path(folder)).unwrap_or_default() {
             size += file.metadata().map_or(0, |file| file.len());
         }
     }
