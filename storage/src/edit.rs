@@ -86,7 +86,8 @@ impl Edit {
         self.store_body(*block.entry(), block.transactions());
     }
 
-    /// Applies and stores the child of the tip on the best chain of another database, which has verified it.
+    /// Applies and stores the next block of another database's best chain. That database has
+    /// verified its proof and its signatures.
     pub fn copy_next(&mut self, params: &Params, source: &View) -> Result<(), StoreError> {
         let entry = source.best_entry(self.tip.height() + 1)?;
         let transactions = source.block(&entry)?.transactions;
@@ -114,10 +115,17 @@ impl Edit {
         self.put(Column::Invalid, &hash.0, error);
     }
 
+    /// Takes back [`Edit::mark_invalid`], so that the block is checked again.
+    pub fn clear_invalid(&mut self, hash: &Hash) {
+        self.delete(Column::Invalid, &hash.0);
+    }
+
     /// Records that a reorganisation is under way, or that none is.
     pub fn set_reorganisation(&mut self, record: Option<Reorganisation>) {
-        let value = record.as_ref().map(encode);
-        self.view.overlay.set(Column::Meta, schema::REORGANISATION, value.as_deref());
+        match record {
+            Some(record) => self.put(Column::Meta, schema::REORGANISATION, &record),
+            None => self.delete(Column::Meta, schema::REORGANISATION),
+        }
     }
 
     /// Applies a child of the tip, which becomes the tip and must be stored before the commit.
@@ -133,8 +141,9 @@ impl Edit {
         if header.parent != self.tip.hash {
             return Ok(Err(RuleError::UnknownParent { parent: header.parent }));
         }
-        let mut changes =
-            Changes::load(transactions, Some(header.miner), |addresses| self.read(addresses))?;
+        let mut changes = Changes::load(transactions, Some(header.miner), |addresses| {
+            self.accounts_in_parallel(addresses)
+        })?;
         let (accumulator, earned) =
             match changes.apply_block(params, header, transactions, &self.accumulator()?) {
                 Ok(applied) => applied,
@@ -153,14 +162,16 @@ impl Edit {
     /// Undoes the tip, whose parent becomes the tip. Returns the undone transactions.
     pub fn revert(&mut self) -> Result<Vec<Transaction>, StoreError> {
         let entry = self.view.tip;
-        let height = self.tip.height().to_be_bytes();
+        let height_key = entry.height().to_be_bytes();
         let parent = self.stored(&entry.header.parent)?;
         let transactions = self.block(&entry)?.transactions;
-        let undo: Vec<(Address, Account)> = self.require(Column::Undo, &height)?;
+        let undo = self.undo_record(entry.height())?;
         let addresses: Vec<_> = undo.iter().map(|(address, _)| *address).collect();
-        let present = self.read(&addresses)?;
-        let restore = |((address, after), before)| Change { address, before, after };
-        let changes: Vec<_> = undo.into_iter().zip(present).map(restore).collect();
+        let present = self.accounts_in_parallel(&addresses)?;
+        let mut changes = Vec::with_capacity(undo.len());
+        for ((address, restored), present) in undo.into_iter().zip(present) {
+            changes.push(Change { address, before: present, after: restored });
+        }
 
         let mut accumulator = self.accumulator()?;
         accumulator.apply(&changes);
@@ -169,16 +180,17 @@ impl Edit {
             return Err(StoreError::Damaged(format!("undoing block {height} gives a wrong state")));
         }
         self.view.accumulator = Some(accumulator.into());
-        self.view.overlay.set(Column::Undo, &height, None);
-        self.view.overlay.set(Column::Best, &height, None);
+        self.delete(Column::Undo, &height_key);
+        self.delete(Column::Best, &height_key);
         self.put_accounts(&changes);
         self.index(&entry, &transactions, &Transaction::ids(&transactions), Indexing::Remove);
         self.view.tip = parent;
         Ok(transactions)
     }
 
-    /// [`View::accounts`] on all threads. Other readers may hold locks that those threads wait for.
-    fn read(&self, addresses: &[Address]) -> Result<Vec<Account>, StoreError> {
+    /// [`View::accounts`] on all threads. Only the writer does this: another reader may hold a lock
+    /// that those threads are waiting for.
+    fn accounts_in_parallel(&self, addresses: &[Address]) -> Result<Vec<Account>, StoreError> {
         if addresses.len() <= ACCOUNTS_PER_TASK {
             return self.accounts(addresses);
         }
@@ -186,6 +198,7 @@ impl Edit {
         Ok(parts.collect::<Result<Vec<_>, _>>()?.concat())
     }
 
+    /// Adds a block's rows to the indexes of transactions and of history, or removes them.
     fn index(&mut self, entry: &Entry, transactions: &[Transaction], ids: &[Hash], how: Indexing) {
         let mut write = |column, key: &[u8], value: &[u8]| {
             let value = match how {
@@ -204,18 +217,25 @@ impl Edit {
         let key = Position { height, index: Position::REWARD }.history_key(&entry.header.miner);
         match how {
             Indexing::Add { earned } => self.put(Column::History, &key, &earned),
-            Indexing::Remove => self.view.overlay.set(Column::History, &key, None),
+            Indexing::Remove => self.delete(Column::History, &key),
         }
     }
 
     fn put_accounts(&mut self, changes: &[Change]) {
         for Change { address, after, .. } in changes {
-            let value = if after.exists() { Some(encode(after)) } else { None };
-            self.view.overlay.set(Column::Accounts, &address.0, value.as_deref());
+            if after.exists() {
+                self.put(Column::Accounts, &address.0, after);
+            } else {
+                self.delete(Column::Accounts, &address.0);
+            }
         }
     }
 
     pub(crate) fn put(&mut self, column: Column, key: &[u8], value: &impl BorshSerialize) {
         self.view.overlay.set(column, key, Some(&encode(value)));
+    }
+
+    pub(crate) fn delete(&mut self, column: Column, key: &[u8]) {
+        self.view.overlay.set(column, key, None);
     }
 }

@@ -3,6 +3,7 @@
 //! Readers hold a [`View`], a snapshot that never waits for the writer. The writer collects its
 //! changes in an [`Edit`], which [`Store::commit`] makes visible all at once or not at all.
 
+mod audit;
 mod backend;
 mod branches;
 pub mod chain_file;
@@ -31,6 +32,7 @@ mod view;
 mod volume;
 mod writes;
 
+pub use audit::Audit;
 pub use backend::Durability;
 pub use edit::Edit;
 pub use error::StoreError;
@@ -43,4 +45,4 @@ pub use scratch::Scratch;
 pub use spare::OldDatabase;
 pub use staging::Staging;
 pub use store::{Gauge, Reclaimer, Store};
-pub use view::{Audit, View};
+pub use view::View;

@@ -66,8 +66,7 @@ impl View {
         let mut earlier = BTreeMap::new();
         let mut end = None;
         for later in height + 1..=self.tip.height() {
-            let undo: Vec<(Address, Account)> = self.require(Column::Undo, &later.to_be_bytes())?;
-            for (address, before) in undo {
+            for (address, before) in self.undo_record(later)? {
                 if address >= start && end.is_none_or(|end| address < end) {
                     earlier.entry(address).or_insert(before);
                 }

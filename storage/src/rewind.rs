@@ -5,14 +5,14 @@
 
 use std::cmp::Reverse;
 
-use zpu_consensus::{ChainIndex, Entry, Hash};
+use zpu_consensus::{ChainIndex, Hash};
 
 use crate::{
     Durability, Edit, Store, StoreError,
-    backend::Scan,
-    schema::{self, BlockRecord, CHUNK_TRANSACTIONS, Column},
+    schema::{self, CHUNK_TRANSACTIONS, Column},
 };
 
+/// An edit is committed once it holds this many bytes.
 const COMMIT_MEMORY: usize = 16 << 20;
 /// The payments that are kept, which is as many as a mempool holds.
 const MAX_KEPT_PAYMENTS: usize = 65_536;
@@ -53,13 +53,13 @@ impl Store {
         self.uncount_side_blocks()?;
         let mut edit = self.edit()?;
         let mut later: Vec<(u64, Hash)> = Vec::new();
-        edit.scan(Column::Blocks, Scan::All, &mut |_, record| {
-            let entry = Column::Blocks.decode::<BlockRecord>(record)?.entry;
+        edit.for_each_block(|entry| {
             if entry.height() > height {
                 later.push((entry.height(), entry.hash));
             }
-            Ok(true)
+            Ok(())
         })?;
+        // A reorganisation cannot be resumed once either of its tips is gone.
         if let Some(record) = edit.reorganisation()?
             && later.iter().any(|(_, hash)| [record.from, record.to].contains(hash))
         {
@@ -114,14 +114,13 @@ impl Edit {
 
     /// Deletes all that is known of a block that is off the best chain.
     fn delete_block(&mut self, hash: &Hash) -> Result<(), StoreError> {
-        let entry: Entry = self.stored(hash)?;
+        let entry = self.stored(hash)?;
         let chunks = self.transaction_count(&entry)?.div_ceil(CHUNK_TRANSACTIONS);
-        let overlay = &mut self.view.overlay;
         for chunk in 0..chunks {
-            overlay.set(Column::Bodies, &schema::chunk_key(&entry, chunk), None);
+            self.delete(Column::Bodies, &schema::chunk_key(&entry, chunk));
         }
-        overlay.set(Column::Blocks, &hash.0, None);
-        overlay.set(Column::Invalid, &hash.0, None);
+        self.delete(Column::Blocks, &hash.0);
+        self.delete(Column::Invalid, &hash.0);
         Ok(())
     }
 }

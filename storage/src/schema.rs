@@ -2,7 +2,7 @@
 //! so that they sort.
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use zpu_consensus::{Entry, Hash};
+use zpu_consensus::{Address, Entry, Hash};
 
 use crate::StoreError;
 
@@ -11,7 +11,7 @@ pub(crate) const CHUNK_TRANSACTIONS: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Column {
-    /// The single records whose keys follow this type.
+    /// The records whose keys are the constants below, and the statistics.
     Meta,
     /// Block hash → [`BlockRecord`], for blocks on any branch.
     Blocks,
@@ -55,7 +55,9 @@ impl Column {
     pub(crate) fn height_of(self, key: &[u8], value: &[u8]) -> Option<u64> {
         match self {
             Self::Bodies | Self::Undo => key.first_chunk().copied().map(u64::from_be_bytes),
-            Self::History => key.get(32..)?.first_chunk().copied().map(u64::from_be_bytes),
+            Self::History => {
+                key.get(size_of::<Address>()..)?.first_chunk().copied().map(u64::from_be_bytes)
+            }
             Self::Transactions => value.first_chunk().copied().map(u64::from_le_bytes),
             _ => None,
         }
@@ -77,7 +79,8 @@ pub(crate) const REORGANISATION: &[u8] = b"reorganisation";
 /// The start of a key for each tip that a reorganisation has left, until its transactions are known to
 /// be kept elsewhere. The tip's hash is the rest of the key, and the value.
 pub(crate) const ABANDONED: &[u8] = b"abandoned";
-/// The unconfirmed transactions of the best chain of the database that this one has replaced, for as long.
+/// Transactions whose blocks this database does not hold, after a rewind or after it has replaced
+/// another. They stay until they are known to be kept elsewhere.
 pub(crate) const STRANDED: &[u8] = b"stranded";
 /// The start of a key for the last block of each side branch. Its work and its hash are the rest of the
 /// key, and the hash is the value.
@@ -96,6 +99,7 @@ pub(crate) const UPGRADES: &[u8] = b"upgrades";
 /// What a database lacks.
 #[derive(Clone, Copy, Default, BorshSerialize, BorshDeserialize)]
 pub(crate) struct Extent {
+    /// The height from which it holds every body.
     pub(crate) earliest_body: u64,
     /// The height of the snapshot that it began with, or 0.
     pub(crate) unverified: u64,
@@ -105,6 +109,14 @@ pub(crate) struct Extent {
 pub(crate) struct BlockRecord {
     pub(crate) entry: Entry,
     pub(crate) transactions: u32,
+}
+
+impl BlockRecord {
+    /// The entry in an encoded record.
+    pub(crate) fn entry_in(bytes: &[u8]) -> Result<Entry, StoreError> {
+        let record: Self = Column::Blocks.decode(bytes)?;
+        Ok(record.entry)
+    }
 }
 
 /// A change of branch that takes more than one commit. A restart resumes it.

@@ -5,7 +5,8 @@ use zpu_consensus::{Account, Address, Entry, Hash, Linked, Params, RuleError};
 
 use crate::{
     Durability, Edit, Store, StoreError, View,
-    schema::{self, BlockRecord, Column, Extent},
+    audit::AccountTotals,
+    schema::{self, Column, Extent},
 };
 
 /// Headers that one commit takes back.
@@ -55,7 +56,7 @@ impl Staging {
         let mut edit = self.store.edit()?;
         for entry in headers.iter().map(|linked| **linked) {
             self.progress.busy_blocks += u64::from(entry.header.tx_root != Hash::ZERO);
-            edit.put(Column::Blocks, &entry.hash.0, &BlockRecord { entry, transactions: 0 });
+            edit.store_body(entry, &[]);
             edit.put(Column::Best, &entry.height().to_be_bytes(), &entry.hash);
             edit.view.tip = entry;
         }
@@ -70,8 +71,8 @@ impl Staging {
             let last = height.max(edit.tip().height().saturating_sub(TRUNCATED_AT_ONCE));
             for entry in edit.best_entries(last + 1, usize::MAX)? {
                 self.progress.busy_blocks -= u64::from(entry.header.tx_root != Hash::ZERO);
-                edit.view.overlay.set(Column::Blocks, &entry.hash.0, None);
-                edit.view.overlay.set(Column::Best, &entry.height().to_be_bytes(), None);
+                edit.delete(Column::Blocks, &entry.hash.0);
+                edit.delete(Column::Best, &entry.height().to_be_bytes());
             }
             edit.view.tip = edit.best_entry(last)?;
             self.commit(edit)?;
@@ -135,7 +136,8 @@ impl Staging {
         base: &Entry,
         count: u64,
     ) -> Result<Result<(), RuleError>, StoreError> {
-        let (accumulator, found, sum) = self.view()?.tally()?;
+        let AccountTotals { accumulator, count: found, supply: sum } =
+            self.view()?.account_totals()?;
         let supply = params.supply(base.height());
         let computed = accumulator.root();
         let stated = base.header.state_root;

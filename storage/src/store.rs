@@ -190,8 +190,7 @@ impl Store {
             let mut writes = Writes::default();
             for column in Column::ALL {
                 view.scan(column, Scan::All, &mut |key, value| {
-                    let height = column.height_of(key, value);
-                    if height.is_none_or(|height| height >= view.earliest_body()) {
+                    if !view.is_pruned_row(column, key, value) {
                         writes.set(column, key, Some(value));
                     }
                     if writes.memory() > COPY_BATCH_MEMORY {

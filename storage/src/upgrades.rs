@@ -46,7 +46,7 @@ impl View {
 impl Edit {
     pub(crate) fn record_upgrades(&mut self, spec: &ChainSpec) {
         if spec.upgrades.is_empty() {
-            self.view.overlay.set(Column::Meta, UPGRADES, None);
+            self.delete(Column::Meta, UPGRADES);
         } else {
             self.put(Column::Meta, UPGRADES, &spec.upgraded_rules());
         }

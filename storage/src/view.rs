@@ -4,7 +4,7 @@ use std::{ops::Range, sync::Arc};
 
 use borsh::BorshDeserialize;
 use zpu_consensus::{
-    Account, Accumulator, Address, Block, ChainIndex, Change, Entry, Hash, RuleError, Transaction,
+    Account, Accumulator, Address, Block, ChainIndex, Entry, Hash, RuleError, Transaction,
 };
 
 use crate::{
@@ -13,8 +13,6 @@ use crate::{
     schema::{self, BlockRecord, CHUNK_TRANSACTIONS, Column, Extent},
     writes::Writes,
 };
-
-const AUDIT_BATCH_ACCOUNTS: usize = 1 << 14;
 
 /// The database at one moment. Later commits do not show in it.
 #[derive(Clone)]
@@ -28,28 +26,17 @@ pub struct View {
     pub(crate) extent: Extent,
 }
 
-/// What reading every account and index yields. Two databases with one tip have equal audits.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Audit {
-    /// The root of the stored accounts, computed afresh.
-    pub state_root: Hash,
-    /// How many accounts exist.
-    pub accounts: u64,
-    /// The sum of their balances.
-    pub supply: u128,
-    /// A hash of each column that follows the best chain, by name.
-    pub columns: Vec<(&'static str, Hash)>,
-}
-
 impl View {
     pub(crate) fn new(snapshot: Arc<dyn Snapshot>) -> Result<Self, StoreError> {
         let read = |column: Column, key: &[u8]| {
             snapshot.get(column, key)?.ok_or(StoreError::Damaged("its tip is missing".into()))
         };
-        let record = read(Column::Blocks, &read(Column::Meta, schema::TIP)?)?;
-        let tip = Column::Blocks.decode::<BlockRecord>(&record)?.entry;
-        let extent = snapshot.get(Column::Meta, schema::EXTENT)?;
-        let extent = extent.map_or(Ok(Extent::default()), |bytes| Column::Meta.decode(&bytes))?;
+        let tip_hash = read(Column::Meta, schema::TIP)?;
+        let tip = BlockRecord::entry_in(&read(Column::Blocks, &tip_hash)?)?;
+        let extent = match snapshot.get(Column::Meta, schema::EXTENT)? {
+            Some(bytes) => Column::Meta.decode(&bytes)?,
+            None => Extent::default(),
+        };
         Ok(Self { snapshot, overlay: Box::default(), accumulator: None, tip, extent })
     }
 
@@ -84,6 +71,49 @@ impl View {
         self.snapshot.scan(column, scan, visit)
     }
 
+    /// Visits the committed rows of [`Column::Meta`] whose keys start with `prefix`, ascending.
+    pub(crate) fn for_each_with_prefix(
+        &self,
+        prefix: &[u8],
+        mut visit: impl FnMut(&[u8], &[u8]) -> Result<(), StoreError>,
+    ) -> Result<(), StoreError> {
+        self.scan(Column::Meta, Scan::UpFrom(prefix), &mut |key, value| {
+            if !key.starts_with(prefix) {
+                return Ok(false);
+            }
+            visit(key, value)?;
+            Ok(true)
+        })
+    }
+
+    /// Visits every committed block, on any branch, in no useful order.
+    pub(crate) fn for_each_block(
+        &self,
+        mut visit: impl FnMut(Entry) -> Result<(), StoreError>,
+    ) -> Result<(), StoreError> {
+        self.scan(Column::Blocks, Scan::All, &mut |_, record| {
+            visit(BlockRecord::entry_in(record)?)?;
+            Ok(true)
+        })
+    }
+
+    /// Visits every committed account, in ascending order of address.
+    pub(crate) fn for_each_account(
+        &self,
+        mut visit: impl FnMut(Address, Account),
+    ) -> Result<(), StoreError> {
+        self.scan(Column::Accounts, Scan::All, &mut |address, account| {
+            visit(Column::Accounts.decode(address)?, Column::Accounts.decode(account)?);
+            Ok(true)
+        })
+    }
+
+    /// The addresses that the best chain's block at `height` touched, ascending, each with its
+    /// account before that block.
+    pub(crate) fn undo_record(&self, height: u64) -> Result<Vec<(Address, Account)>, StoreError> {
+        self.require(Column::Undo, &height.to_be_bytes())
+    }
+
     /// The last block of the best chain. The accounts are as it left them.
     pub fn tip(&self) -> &Entry {
         &self.tip
@@ -99,7 +129,13 @@ impl View {
         (1..self.earliest_body()).contains(&entry.height())
     }
 
-    /// The height of the snapshot whose state it has taken on the word of its header, if any.
+    /// Whether a row has been pruned. A scan shows such a row until its space is reclaimed.
+    pub(crate) fn is_pruned_row(&self, column: Column, key: &[u8], value: &[u8]) -> bool {
+        column.height_of(key, value).is_some_and(|height| height < self.earliest_body())
+    }
+
+    /// The height of the snapshot that it began with, if any. Those accounts match the header's
+    /// `state_root`, but the blocks up to there have not been replayed.
     pub fn unverified_height(&self) -> Option<u64> {
         match self.extent.unverified {
             0 => None,
@@ -126,12 +162,11 @@ impl View {
         hashes.truncate(count);
         hashes.sort_unstable();
         let keys: Vec<_> = hashes.iter().map(Vec::as_slice).collect();
-        let records = self.snapshot.get_many(Column::Blocks, &keys)?;
-        let decode = |bytes: Option<Vec<u8>>| {
-            Ok(Column::Blocks.decode::<BlockRecord>(&bytes.unwrap_or_default())?.entry)
-        };
-        let mut entries =
-            records.into_iter().map(decode).collect::<Result<Vec<_>, StoreError>>()?;
+        let mut entries = Vec::with_capacity(keys.len());
+        for record in self.snapshot.get_many(Column::Blocks, &keys)? {
+            // A missing record fails to decode, and so is reported as damage.
+            entries.push(BlockRecord::entry_in(&record.unwrap_or_default())?);
+        }
         entries.sort_by_cached_key(Entry::height);
         Ok(entries)
     }
@@ -203,7 +238,9 @@ impl View {
             let key = schema::chunk_key(entry, chunk);
             found.extend(self.require::<Vec<Transaction>>(Column::Bodies, &key)?);
         }
-        found.drain(..found.len().min(start % CHUNK_TRANSACTIONS));
+        // The first and the last chunk may reach beyond the range.
+        let before_start = found.len().min(start % CHUNK_TRANSACTIONS);
+        found.drain(..before_start);
         found.truncate(end - start);
         Ok(found)
     }
@@ -221,61 +258,28 @@ impl View {
     /// The accounts of ascending addresses, faster than one by one.
     pub fn accounts(&self, addresses: &[Address]) -> Result<Vec<Account>, StoreError> {
         let column = Column::Accounts;
-        let keys = addresses.iter().map(|address| &address.0[..]);
-        let written: Vec<_> = keys.clone().map(|key| self.overlay.get(column, key)).collect();
-        let unwritten: Vec<_> =
-            keys.zip(&written).filter(|(_, value)| value.is_none()).map(|(key, _)| key).collect();
-        let mut committed = self.snapshot.get_many(column, &unwritten)?.into_iter();
-        let decode = |bytes: Option<&[u8]>| {
-            bytes.map_or(Ok(Account::default()), |bytes| column.decode(bytes))
-        };
-        let read = |written| match written {
-            Some(bytes) => decode(bytes),
-            None => decode(committed.next().flatten().as_deref()),
-        };
-        written.into_iter().map(read).collect()
-    }
-
-    /// The committed accounts' accumulator, number and sum of balances, computed afresh.
-    pub(crate) fn tally(&self) -> Result<(Accumulator, u64, u128), StoreError> {
-        let mut accumulator = Accumulator::default();
-        let mut created = Vec::new();
-        let mut accounts = 0;
-        let mut supply = 0;
-        self.scan(Column::Accounts, Scan::All, &mut |key, value| {
-            let address = Column::Accounts.decode(key)?;
-            let after = Column::Accounts.decode(value)?;
-            created.push(Change { address, before: Account::default(), after });
-            accounts += 1;
-            supply += u128::from(after.balance);
-            if created.len() == AUDIT_BATCH_ACCOUNTS {
-                accumulator.apply(&std::mem::take(&mut created));
-            }
-            Ok(true)
-        })?;
-        accumulator.apply(&created);
-        Ok((accumulator, accounts, supply))
-    }
-
-    /// Reads every record, so that damage in any file shows.
-    pub fn audit(&self) -> Result<Audit, StoreError> {
-        for column in [Column::Meta, Column::Blocks, Column::Bodies, Column::Invalid] {
-            self.scan(column, Scan::All, &mut |_, _| Ok(true))?;
-        }
-        let (accumulator, accounts, supply) = self.tally()?;
-        let mut columns = Vec::new();
-        for column in [Column::Best, Column::Undo, Column::Transactions, Column::History] {
-            let mut hash = Hash::ZERO;
-            self.scan(column, Scan::All, &mut |key, value| {
-                if column.height_of(key, value).is_none_or(|height| height >= self.earliest_body())
-                {
-                    hash = Hash::tagged("zpu/audit/", &[&hash.0, key, value]);
+        let mut accounts = vec![Account::default(); addresses.len()];
+        // The addresses that the overlay does not settle are read from the snapshot together.
+        let mut unread_indexes = Vec::with_capacity(addresses.len());
+        let mut unread_keys: Vec<&[u8]> = Vec::with_capacity(addresses.len());
+        for (index, address) in addresses.iter().enumerate() {
+            match self.overlay.get(column, &address.0) {
+                Some(Some(bytes)) => accounts[index] = column.decode(bytes)?,
+                // The edit has deleted it.
+                Some(None) => {}
+                None => {
+                    unread_indexes.push(index);
+                    unread_keys.push(&address.0);
                 }
-                Ok(true)
-            })?;
-            columns.push((column.name(), hash));
+            }
         }
-        Ok(Audit { state_root: accumulator.root(), accounts, supply, columns })
+        let committed = self.snapshot.get_many(column, &unread_keys)?;
+        for (index, bytes) in unread_indexes.into_iter().zip(committed) {
+            if let Some(bytes) = bytes {
+                accounts[index] = column.decode(&bytes)?;
+            }
+        }
+        Ok(accounts)
     }
 }
 

@@ -10,7 +10,7 @@ use zpu_consensus::{ChainIndex, Entry, Hash};
 use crate::{
     Durability, Edit, Store, StoreError, View,
     backend::Scan,
-    schema::{BRANCH_END, BRANCH_ENDS_INDEXED, BlockRecord, Column},
+    schema::{BRANCH_END, BRANCH_ENDS_INDEXED, Column},
 };
 
 /// The keys sort by work.
@@ -25,19 +25,16 @@ impl View {
         &self,
         mut visit: impl FnMut(Entry) -> Result<bool, StoreError>,
     ) -> Result<(), StoreError> {
-        self.scan_branch_ends(|_, hash| match self.entry(&hash)? {
-            Some(end) if !self.is_best(&end)? => visit(end),
-            _ => Ok(true),
-        })
-    }
-
-    fn scan_branch_ends(
-        &self,
-        mut visit: impl FnMut(&[u8], Hash) -> Result<bool, StoreError>,
-    ) -> Result<(), StoreError> {
         let last_key = key_of(u128::MAX, &Hash([u8::MAX; 32]));
         self.scan(Column::Meta, Scan::DownFrom(&last_key), &mut |key, value| {
-            Ok(key.starts_with(BRANCH_END) && visit(key, Column::Meta.decode(value)?)?)
+            if !key.starts_with(BRANCH_END) {
+                return Ok(false);
+            }
+            let hash: Hash = Column::Meta.decode(value)?;
+            match self.entry(&hash)? {
+                Some(end) if !self.is_best(&end)? => visit(end),
+                _ => Ok(true),
+            }
         })
     }
 }
@@ -46,23 +43,18 @@ impl Edit {
     /// Records that a stored block is off the best chain, and ends its branch in its parent's place.
     pub fn add_branch_end(&mut self, end: &Entry) {
         let parents_work = end.total_work.saturating_sub(end.header.difficulty.into());
-        self.view.overlay.set(Column::Meta, &key_of(parents_work, &end.header.parent), None);
+        self.delete(Column::Meta, &key_of(parents_work, &end.header.parent));
         self.put(Column::Meta, &key_of(end.total_work, &end.hash), &end.hash);
     }
 
     /// Records that a block has joined the best chain.
     pub fn remove_branch_end(&mut self, end: &Entry) {
-        self.view.overlay.set(Column::Meta, &key_of(end.total_work, &end.hash), None);
+        self.delete(Column::Meta, &key_of(end.total_work, &end.hash));
     }
 
     /// Has [`Store::index_branch_ends`] build the index afresh, as it must once blocks are deleted.
     pub fn forget_branch_ends(&mut self) {
-        self.view.overlay.set(Column::Meta, BRANCH_ENDS_INDEXED, None);
-    }
-
-    /// Takes back [`Edit::mark_invalid`], so that the block is checked again.
-    pub fn clear_invalid(&mut self, hash: &Hash) {
-        self.view.overlay.set(Column::Invalid, &hash.0, None);
+        self.delete(Column::Meta, BRANCH_ENDS_INDEXED);
     }
 }
 
@@ -74,19 +66,18 @@ impl Store {
             return Ok(());
         }
         let mut edit = self.edit()?;
-        view.scan_branch_ends(|key, _| {
-            edit.view.overlay.set(Column::Meta, key, None);
-            Ok(true)
+        view.for_each_with_prefix(BRANCH_END, |key, _| {
+            edit.delete(Column::Meta, key);
+            Ok(())
         })?;
         let mut side_blocks = Vec::new();
         let mut parents = HashSet::new();
-        view.scan(Column::Blocks, Scan::All, &mut |_, record| {
-            let entry = Column::Blocks.decode::<BlockRecord>(record)?.entry;
+        view.for_each_block(|entry| {
             if !view.is_best(&entry)? {
                 side_blocks.push((entry.total_work, entry.hash));
                 parents.insert(entry.header.parent);
             }
-            Ok(true)
+            Ok(())
         })?;
         for (total_work, hash) in side_blocks {
             if !parents.contains(&hash) {

@@ -3,12 +3,11 @@
 
 mod ends;
 
-use zpu_consensus::{ChainIndex, Entry, Hash, Transaction, encode};
+use zpu_consensus::{ChainIndex, Entry, Hash, Transaction};
 
 use crate::{
     Durability, Edit, Store, StoreError, View,
-    backend::Scan,
-    schema::{ABANDONED, BlockRecord, Column, STRANDED},
+    schema::{ABANDONED, Column, STRANDED},
 };
 
 /// Side branches are copied in commits of this many bytes.
@@ -19,20 +18,17 @@ fn abandoned_key(tip: &Hash) -> Vec<u8> {
 }
 
 impl View {
-    /// Every committed tip of [`Edit::add_abandoned`].
+    /// The tips that [`Edit::add_abandoned`] has recorded, as far as they are committed.
     pub fn abandoned(&self) -> Result<Vec<Hash>, StoreError> {
         let mut tips = Vec::new();
-        self.scan(Column::Meta, Scan::UpFrom(ABANDONED), &mut |key, value| {
-            let is_abandoned = key.starts_with(ABANDONED);
-            if is_abandoned {
-                tips.push(Column::Meta.decode(value)?);
-            }
-            Ok(is_abandoned)
+        self.for_each_with_prefix(ABANDONED, |_, tip| {
+            tips.push(Column::Meta.decode(tip)?);
+            Ok(())
         })?;
         Ok(tips)
     }
 
-    /// See [`Edit::set_stranded`].
+    /// The transactions that [`Edit::set_stranded`] has recorded.
     pub fn stranded(&self) -> Result<Vec<Transaction>, StoreError> {
         Ok(self.get(Column::Meta, STRANDED)?.unwrap_or_default())
     }
@@ -47,18 +43,22 @@ impl Edit {
 
     /// Forgets such a tip, once its transactions are kept elsewhere.
     pub fn remove_abandoned(&mut self, tip: &Hash) -> Result<(), StoreError> {
-        self.view.overlay.set(Column::Meta, &abandoned_key(tip), None);
+        self.delete(Column::Meta, &abandoned_key(tip));
         // Release 0.2.0 stored one tip, under the bare prefix.
         if self.get(Column::Meta, ABANDONED)? == Some(*tip) {
-            self.view.overlay.set(Column::Meta, ABANDONED, None);
+            self.delete(Column::Meta, ABANDONED);
         }
         Ok(())
     }
 
-    /// Records transactions whose blocks only the database that this one replaces has held.
+    /// Records transactions whose blocks this database does not hold, so that the mempool can take
+    /// them. They come from a rewind, or from the database that this one replaces.
     pub fn set_stranded(&mut self, transactions: &[Transaction]) {
-        let value = if transactions.is_empty() { None } else { Some(encode(&transactions)) };
-        self.view.overlay.set(Column::Meta, STRANDED, value.as_deref());
+        if transactions.is_empty() {
+            self.delete(Column::Meta, STRANDED);
+        } else {
+            self.put(Column::Meta, STRANDED, &transactions);
+        }
     }
 }
 
@@ -68,13 +68,12 @@ impl Store {
     pub fn copy_side_branches(&self, source: &View) -> Result<(), StoreError> {
         let mut edit = self.edit()?;
         let mut missing: Vec<Entry> = Vec::new();
-        source.scan(Column::Blocks, Scan::All, &mut |_, record| {
-            let entry = Column::Blocks.decode::<BlockRecord>(record)?.entry;
+        source.for_each_block(|entry| {
             let has_body = !source.is_pruned(&entry) && !edit.is_pruned(&entry);
             if has_body && edit.entry(&entry.hash)?.is_none() {
                 missing.push(entry);
             }
-            Ok(true)
+            Ok(())
         })?;
         missing.sort_by_key(Entry::height);
         for entry in missing {

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use zpu_consensus::{Account, Address, ChainIndex};
 
 use super::{figures::Richest, leaders::Leaders};
-use crate::{StoreError, View, backend::Scan, schema::Column};
+use crate::{StoreError, View};
 
 /// If the blocks between two views name more accounts than this, all accounts are read afresh.
 const MAX_TOUCHED: usize = 1 << 18;
@@ -37,10 +37,8 @@ impl Accounts {
             }
         }
         let mut accounts = Self { view: view.clone(), count: 0, leaders: Leaders::new(shown) };
-        view.scan(Column::Accounts, Scan::All, &mut |address, account| {
-            let address = Column::Accounts.decode(address)?;
-            accounts.change(address, Account::default(), Column::Accounts.decode(account)?);
-            Ok(true)
+        view.for_each_account(|address, account| {
+            accounts.change(address, Account::default(), account)
         })?;
         Ok(accounts)
     }
@@ -70,8 +68,7 @@ fn touched_between(old: &View, new: &View) -> Result<Option<Vec<Address>>, Store
             if height < view.earliest_body() || named > MAX_TOUCHED {
                 return Ok(None);
             }
-            let undo: Vec<(Address, Account)> =
-                view.require(Column::Undo, &height.to_be_bytes())?;
+            let undo = view.undo_record(height)?;
             named += undo.len();
             touched.extend(undo.into_iter().map(|(address, _)| address));
         }

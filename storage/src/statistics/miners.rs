@@ -9,7 +9,7 @@ use super::{
     period::Period,
     state::{MINER, Window},
 };
-use crate::{StoreError, View, backend::Scan, schema::Column, writes::Writes};
+use crate::{StoreError, View, schema::Column, writes::Writes};
 
 fn prefix(period: Period) -> Vec<u8> {
     [MINER, &[period as u8]].concat()
@@ -102,10 +102,10 @@ pub(super) fn find_leaders(
 ) -> Result<Leaders, StoreError> {
     let prefix = prefix(period);
     let mut leaders = Leaders::new(shown);
-    view.scan(Column::Meta, Scan::UpFrom(&prefix), &mut |key, blocks| {
-        let Some(miner) = key.strip_prefix(&prefix[..]) else { return Ok(false) };
-        leaders.change(Column::Meta.decode(miner)?, 0, Column::Meta.decode(blocks)?);
-        Ok(true)
+    view.for_each_with_prefix(&prefix, |key, blocks| {
+        let miner = Column::Meta.decode(&key[prefix.len()..])?;
+        leaders.change(miner, 0, Column::Meta.decode(blocks)?);
+        Ok(())
     })?;
     Ok(leaders)
 }

@@ -11,7 +11,7 @@ use super::{
     state::{PREFIX, State, Window},
     timeline,
 };
-use crate::{Durability, Store, StoreError, View, backend::Scan, schema::Column, writes::Writes};
+use crate::{Durability, Store, StoreError, View, schema::Column, writes::Writes};
 
 /// A step ends once it has read this many payments for each block that it may read.
 const PAYMENTS_PER_BLOCK: u64 = 64;
@@ -152,12 +152,9 @@ fn target_windows(view: &View, state: &State) -> Result<[Window; Period::ALL.len
 
 fn delete_all(view: &View) -> Result<Writes, StoreError> {
     let mut writes = Writes::default();
-    view.scan(Column::Meta, Scan::UpFrom(PREFIX), &mut |key, _| {
-        let is_ours = key.starts_with(PREFIX);
-        if is_ours {
-            writes.set(Column::Meta, key, None);
-        }
-        Ok(is_ours)
+    view.for_each_with_prefix(PREFIX, |key, _| {
+        writes.set(Column::Meta, key, None);
+        Ok(())
     })?;
     Ok(writes)
 }
