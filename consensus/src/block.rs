@@ -62,6 +62,11 @@ impl Header {
         Ok(header)
     }
 
+    /// The version of the header that `bytes` start with, which comes first in any layout.
+    pub fn encoded_version(bytes: &[u8]) -> Option<u32> {
+        bytes.first_chunk().copied().map(u32::from_le_bytes)
+    }
+
     /// The attempt that this header claims has won.
     pub fn attempt(&self) -> zpu_pow::Attempt {
         zpu_pow::Attempt { challenge: zpu_pow::challenge(&self.without_nonce()), nonce: self.nonce }

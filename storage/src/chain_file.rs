@@ -35,12 +35,13 @@ impl<R: BufRead> Reader<R> {
     /// Reads the file's start, and checks that it is of this chain.
     pub fn new(source: R, genesis: &Hash) -> Result<Self, ReadError> {
         let mut reader = Self(source);
-        let start = reader.up_to(MAGIC.len() + size_of::<Hash>())?;
-        let found = start.strip_prefix(MAGIC).and_then(|rest| rest.try_into().ok());
-        match found.map(Hash).ok_or(ReadError::Magic)? {
-            found if found == *genesis => Ok(reader),
-            found => Err(ReadError::OtherChain { found, expected: *genesis }),
+        let start = reader.read_up_to(MAGIC.len() + size_of::<Hash>())?;
+        let after_magic = start.strip_prefix(MAGIC).ok_or(ReadError::Magic)?;
+        let found = Hash(after_magic.try_into().map_err(|_| ReadError::Magic)?);
+        if found != *genesis {
+            return Err(ReadError::OtherChain { found, expected: *genesis });
         }
+        Ok(reader)
     }
 
     /// The next block, or `None` at the end.
@@ -50,15 +51,17 @@ impl<R: BufRead> Reader<R> {
         if self.0.fill_buf()?.is_empty() {
             return Ok(None);
         }
-        let length = u32::from_le_bytes(self.up_to(4)?.try_into().map_err(|_| cut_short())?);
-        if length as usize > Block::MAX_SIZE {
+        let length_bytes =
+            self.read_up_to(size_of::<u32>())?.try_into().map_err(|_| cut_short())?;
+        let length = u32::from_le_bytes(length_bytes) as usize;
+        if length > Block::MAX_SIZE {
             return Err(malformed("its length is above that of any block").into());
         }
-        let bytes = self.up_to(length as usize)?;
-        if bytes.len() < length as usize {
+        let bytes = self.read_up_to(length)?;
+        if bytes.len() < length {
             return Err(cut_short().into());
         }
-        let version = bytes.first_chunk().map_or(0, |start| u32::from_le_bytes(*start));
+        let version = Header::encoded_version(&bytes).unwrap_or(0);
         match Block::decode(&bytes) {
             Ok(block) => Ok(Some(block)),
             Err(_) if version > Header::FIRST_VERSION => {
@@ -70,7 +73,8 @@ impl<R: BufRead> Reader<R> {
         }
     }
 
-    fn up_to(&mut self, length: usize) -> io::Result<Vec<u8>> {
+    /// Gives fewer bytes only at the end of the file.
+    fn read_up_to(&mut self, length: usize) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(length);
         (&mut self.0).take(length as u64).read_to_end(&mut bytes)?;
         Ok(bytes)

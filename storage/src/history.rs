@@ -38,6 +38,7 @@ pub enum HistoryItem {
     Reward(u64),
 }
 
+/// An item of history, with its place and its block.
 type Item = (Position, Entry, HistoryItem);
 
 impl View {
@@ -54,7 +55,7 @@ impl View {
         address: &Address,
         newest: Option<Position>,
         limit: usize,
-    ) -> Result<Vec<(Position, Entry, HistoryItem)>, StoreError> {
+    ) -> Result<Vec<Item>, StoreError> {
         let newest = newest.unwrap_or(Position { height: u64::MAX, index: Position::REWARD });
         let start = newest.history_key(address);
         self.history_while(address, Scan::DownFrom(&start), |items, _| items.len() < limit)
@@ -70,7 +71,8 @@ impl View {
     ) -> Result<Vec<Item>, StoreError> {
         let start = Position { height, index: 0 }.history_key(address);
         self.history_while(address, Scan::UpFrom(&start), |items, next| {
-            items.len() < limit || items.last().is_some_and(|(last, ..)| last.height == next.height)
+            let is_same_block = items.last().is_some_and(|(last, ..)| last.height == next.height);
+            items.len() < limit || is_same_block
         })
     }
 
@@ -98,6 +100,7 @@ impl View {
         Ok(reached)
     }
 
+    /// Collects items for as long as `wants`, given those so far, asks for the next.
     fn history_while(
         &self,
         address: &Address,

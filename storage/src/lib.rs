@@ -5,8 +5,10 @@
 
 mod audit;
 mod backend;
+mod backup;
 mod branches;
 pub mod chain_file;
+mod earlier_accounts;
 mod edit;
 mod error;
 mod files;
@@ -15,7 +17,6 @@ mod format;
 mod history;
 mod memory;
 mod migrations;
-mod past;
 mod receipt;
 mod resources;
 mod rewind;

@@ -14,22 +14,32 @@ const TRUNCATED_AT_ONCE: u64 = 1 << 16;
 
 #[derive(Default, BorshSerialize, BorshDeserialize)]
 struct Progress {
-    /// Headers that have transactions.
-    busy_blocks: u64,
-    /// The block whose accounts are being fetched, and the hash of their manifest.
-    download: Option<(Hash, Hash)>,
-    /// Whether each chunk is stored.
+    /// How many of the headers have transactions.
+    blocks_with_payments: u64,
+    download: Option<Download>,
+    /// Whether each chunk of that download is stored.
     chunks: Vec<bool>,
 }
 
-/// Its tip is the last header, and says nothing of its accounts until [`Staging::finish`].
+/// The accounts that are being fetched.
+#[derive(Clone, Copy, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+struct Download {
+    /// The block whose state they are.
+    base: Hash,
+    /// The id of their manifest.
+    manifest: Hash,
+}
+
+/// A spare database that a snapshot is being written to. Its tip is the last header so far, and its
+/// accounts do not match that tip until [`Staging::finish`].
 pub struct Staging {
     store: Store,
     progress: Progress,
 }
 
 impl Staging {
-    /// Carries on in a spare database, or begins in a new one. Gives `None` if it holds a chain of its own.
+    /// Carries on in a spare database, or begins in a new one. Gives `None` if the spare holds a
+    /// chain that was not staged.
     pub fn open(store: Store) -> Result<Option<Self>, StoreError> {
         let view = store.view()?;
         let progress = match view.get(Column::Meta, schema::STAGING)? {
@@ -47,15 +57,18 @@ impl Staging {
 
     /// The most accounts that the chain of these headers can have made.
     pub fn max_accounts(&self, params: &Params) -> Result<u64, StoreError> {
-        let paid = self.progress.busy_blocks * u64::from(params.largest_block());
-        Ok(params.allocations.len() as u64 + self.view()?.tip().height() + paid)
+        let payees = self.progress.blocks_with_payments * u64::from(params.largest_block());
+        let miners = self.view()?.tip().height();
+        Ok(params.allocations.len() as u64 + miners + payees)
     }
 
     /// Adds headers that follow the last.
     pub fn append(&mut self, headers: &[Linked]) -> Result<(), StoreError> {
         let mut edit = self.store.edit()?;
         for entry in headers.iter().map(|linked| **linked) {
-            self.progress.busy_blocks += u64::from(entry.header.tx_root != Hash::ZERO);
+            if entry.header.tx_root != Hash::ZERO {
+                self.progress.blocks_with_payments += 1;
+            }
             edit.store_body(entry, &[]);
             edit.put(Column::Best, &entry.height().to_be_bytes(), &entry.hash);
             edit.view.tip = entry;
@@ -65,24 +78,27 @@ impl Staging {
 
     /// Takes back the headers above this height.
     pub fn truncate(&mut self, height: u64) -> Result<(), StoreError> {
-        while let mut edit = self.store.edit()?
-            && edit.tip().height() > height
-        {
+        loop {
+            let mut edit = self.store.edit()?;
+            if edit.tip().height() <= height {
+                return Ok(());
+            }
             let last = height.max(edit.tip().height().saturating_sub(TRUNCATED_AT_ONCE));
             for entry in edit.best_entries(last + 1, usize::MAX)? {
-                self.progress.busy_blocks -= u64::from(entry.header.tx_root != Hash::ZERO);
+                if entry.header.tx_root != Hash::ZERO {
+                    self.progress.blocks_with_payments -= 1;
+                }
                 edit.delete(Column::Blocks, &entry.hash.0);
                 edit.delete(Column::Best, &entry.height().to_be_bytes());
             }
             edit.view.tip = edit.best_entry(last)?;
             self.commit(edit)?;
         }
-        Ok(())
     }
 
     /// The block whose accounts were being fetched.
     pub fn base(&self) -> Option<Hash> {
-        self.progress.download.map(|(base, _)| base)
+        self.progress.download.map(|download| download.base)
     }
 
     /// Drops the accounts fetched so far.
@@ -100,9 +116,10 @@ impl Staging {
         manifest: Hash,
         chunks: usize,
     ) -> Result<Vec<u32>, StoreError> {
-        if self.progress.download != Some((base, manifest)) {
+        let download = Some(Download { base, manifest });
+        if self.progress.download != download {
             self.abandon_accounts()?;
-            self.progress.download = Some((base, manifest));
+            self.progress.download = download;
             self.progress.chunks = vec![false; chunks];
         }
         let mut missing = Vec::new();
@@ -128,8 +145,8 @@ impl Staging {
         self.commit(edit)
     }
 
-    /// Checks that what is stored are `count` accounts, and the state that `base` commits to. If so,
-    /// that block becomes the tip.
+    /// Checks that `count` accounts are stored, and that they are the state which `base` commits
+    /// to. If so, that block becomes the tip.
     pub fn finish(
         &mut self,
         params: &Params,
@@ -162,7 +179,7 @@ impl Staging {
         &mut self.store
     }
 
-    /// Whatever database [`Staging::store`] now is.
+    /// The database that [`Staging::store`] gives. After a promotion that is the old live one.
     pub fn into_store(self) -> Store {
         self.store
     }

@@ -1,4 +1,4 @@
-//! Opening, committing and copying a database.
+//! A database as its only writer has it: opening, committing, pruning and closing.
 
 use std::{fs::File, path::Path, sync::Arc};
 
@@ -6,33 +6,28 @@ use zpu_consensus::{Hash, Params};
 
 use crate::{
     Durability, Edit, MemoryDisk, Receipt, StoreError, View,
-    backend::{Backend, Scan},
+    backend::Backend,
     edit::write_genesis,
-    files,
     folder::{self, Label, Layout, Slot},
     format::{FORMAT, PARTIAL_FORMAT},
     migrations,
     resources::Resources,
-    rocks::{Access, Rocks, Tuning, has_writer},
+    rocks::{Access, Tuning},
     schema::{self, Column, Extent},
     scratch,
     slots::Slots,
     volume::{OnDisk, Volume, size_in},
-    writes::Writes,
 };
-
-/// A reader tries this often to open the files between two of the writer's compactions.
-const FOLLOW_ATTEMPTS: usize = 20;
-const COPY_BATCH_MEMORY: usize = 16 << 20;
 
 /// A database, open for its only writer.
 pub struct Store {
     pub(crate) backend: Arc<dyn Backend>,
     pub(crate) slots: Arc<Slots>,
     pub(crate) slot: Slot,
-    /// Only the live one has these.
-    pub(crate) receipt_file: Option<File>,
-    pub(crate) last_run: Option<Receipt>,
+    /// Only the live database writes receipts.
+    receipt_file: Option<File>,
+    /// The receipt that the last run left.
+    last_run: Option<Receipt>,
 }
 
 /// Gives back the space of what has been pruned, and the files of small tables.
@@ -64,7 +59,9 @@ impl Gauge {
     }
 }
 
-fn known_label(folder: &Path, genesis: &Hash) -> Result<Option<Label>, StoreError> {
+/// The label of the database in `folder`, if there is one. One that this version cannot read is an
+/// error.
+pub(crate) fn known_label(folder: &Path, genesis: &Hash) -> Result<Option<Label>, StoreError> {
     match folder::label(folder, genesis, PARTIAL_FORMAT)? {
         Some(label) if label.data > FORMAT => {
             Err(StoreError::Format { folder: folder.into(), found: label.data })
@@ -88,7 +85,8 @@ impl Store {
     ) -> Result<Self, StoreError> {
         let genesis = &params.genesis().hash;
         let tuning = Tuning::new(resources);
-        // Both now, as the spare may be opened by a thread of low priority, and then become live.
+        // Both slots get their threads here. The spare may be opened by a thread of low priority,
+        // which new threads would inherit, and it may then become the live database.
         let tunings = [tuning.with_threads()?, tuning.with_threads()?];
         let volume = OnDisk { folder: folder.into(), genesis: *genesis, tunings };
         let (database, layout) = if let Some(label) = known_label(folder, genesis)? {
@@ -154,56 +152,6 @@ impl Store {
         Self::in_slot(slots, layout.live, database)
     }
 
-    /// Reads the database in `folder` as it is now, whether or not a node has it open.
-    /// `scratch` is an empty folder that outlives the view.
-    pub fn read_only(folder: &Path, scratch: &Path, params: &Params) -> Result<View, StoreError> {
-        let read_label = || {
-            let label = known_label(folder, &params.genesis().hash)?;
-            label.ok_or_else(|| StoreError::Missing(folder.into()))
-        };
-        for _ in 0..FOLLOW_ATTEMPTS {
-            let label = read_label()?;
-            if label.data != FORMAT {
-                return Err(StoreError::Io(
-                    "it is of an earlier format; start the node, to migrate it".into(),
-                ));
-            }
-            let live = &label.layout.live.path(folder);
-            let state = || (files::manifests(live), has_writer(live));
-            let before = state();
-            let opened = Rocks::read(live, scratch);
-            if state() == before && read_label()? == label {
-                return View::new(opened?.snapshot());
-            }
-        }
-        Err(StoreError::Io("its files keep changing; try again once the node has synced".into()))
-    }
-
-    /// Writes everything that `view` sees as a new database in `folder`, which must be empty.
-    pub fn copy(view: &View, folder: &Path, params: &Params) -> Result<(), StoreError> {
-        if std::fs::read_dir(folder).is_ok_and(|mut files| files.next().is_some()) {
-            return Err(StoreError::Io(format!("{} is not empty", folder.display())));
-        }
-        let format = if view.earliest_body() > 0 { PARTIAL_FORMAT } else { FORMAT };
-        folder::create(folder, &params.genesis().hash, format, || {
-            let copy = Rocks::open(folder, Access::Create)?;
-            let mut writes = Writes::default();
-            for column in Column::ALL {
-                view.scan(column, Scan::All, &mut |key, value| {
-                    if !view.is_pruned_row(column, key, value) {
-                        writes.set(column, key, Some(value));
-                    }
-                    if writes.memory() > COPY_BATCH_MEMORY {
-                        copy.write(&std::mem::take(&mut writes), Durability::Lazy)?;
-                    }
-                    Ok(true)
-                })?;
-            }
-            copy.write(&writes, Durability::Lazy)?;
-            copy.close()
-        })
-    }
-
     /// A snapshot of the last commit.
     pub fn view(&self) -> Result<View, StoreError> {
         View::new(self.backend.snapshot())
@@ -230,7 +178,7 @@ impl Store {
     /// Lets go of the bodies, undo records and index rows below a height, which is the tip's at most.
     pub fn prune(&self, earliest_body: u64) -> Result<Reclaimer, StoreError> {
         let mut edit = self.edit()?;
-        if (edit.earliest_body() + 1..=edit.tip().height()).contains(&earliest_body) {
+        if earliest_body > edit.earliest_body() && earliest_body <= edit.tip().height() {
             if edit.earliest_body() == 0 {
                 self.slots.mark_partial(self.slot)?;
             }
@@ -242,17 +190,18 @@ impl Store {
         Ok(self.reclaimer())
     }
 
-    /// What tidies its files.
+    /// A handle with which another thread can give back its unused space.
     pub fn reclaimer(&self) -> Reclaimer {
         Reclaimer { backend: self.backend.clone() }
     }
 
-    /// What tells its size.
+    /// A handle with which another thread can read its size.
     pub fn gauge(&self) -> Gauge {
         Gauge { slots: self.slots.clone() }
     }
 
-    /// Makes every commit durable and stops background work, in the spare too. Nothing is committed afterwards.
+    /// Makes every commit durable and stops background work, in the spare too. Nothing may be
+    /// committed afterwards.
     pub fn close(&self) -> Result<(), StoreError> {
         let other = self.slots.close_other(self.slot);
         self.backend.close().and(other)

@@ -26,8 +26,9 @@ impl View {
         let given = spec.upgraded_rules();
         let common =
             recorded.iter().zip(&given).take_while(|(ours, theirs)| ours == theirs).count();
-        let first_others = [recorded.get(common), given.get(common)];
-        Ok(first_others.into_iter().flatten().map(|rules| rules.first_height).min())
+        // The two lists part here, and either may have ended.
+        let first_differing = [recorded.get(common), given.get(common)];
+        Ok(first_differing.into_iter().flatten().map(|rules| rules.first_height).min())
     }
 
     fn recorded_upgrades(&self) -> Result<Vec<Rules>, StoreError> {

@@ -21,17 +21,28 @@ pub(crate) struct Writes {
 struct Row {
     start: usize,
     key_size: u32,
+    /// `None` if the row is deleted.
     value_size: Option<u32>,
 }
 
 impl Row {
     fn key(self, bytes: &[u8]) -> &[u8] {
-        &bytes[self.start..][..self.key_size as usize]
+        &bytes[self.start..self.key_end()]
+    }
+
+    fn key_end(self) -> usize {
+        self.start + self.key_size as usize
     }
 
     fn value(self, bytes: &[u8]) -> Option<&[u8]> {
-        Some(&bytes[self.start + self.key_size as usize..][..self.value_size? as usize])
+        let value_end = self.key_end() + self.value_size? as usize;
+        Some(&bytes[self.key_end()..value_end])
     }
+}
+
+/// A key's first eight bytes, padded with zeroes, as a number that sorts as they do.
+fn sort_prefix(key: &[u8]) -> u64 {
+    u64::from_be_bytes(std::array::from_fn(|index| key.get(index).copied().unwrap_or(0)))
 }
 
 impl Writes {
@@ -41,8 +52,9 @@ impl Writes {
         let row = Row { start: bytes.len(), key_size: size(key), value_size: value.map(size) };
         bytes.extend_from_slice(key);
         bytes.extend_from_slice(value.unwrap_or_default());
-        let rehash = |it: &Row| hasher.hash_one(it.key(bytes));
-        columns[column as usize].entry(rehash(&row), |it| it.key(bytes) == key, rehash).insert(row);
+        let hash_of = |row: &Row| hasher.hash_one(row.key(bytes));
+        let has_same_key = |other: &Row| other.key(bytes) == key;
+        columns[column as usize].entry(hash_of(&row), has_same_key, hash_of).insert(row);
     }
 
     /// `Some(None)` for a deleted key, `None` for one that is not written.
@@ -52,7 +64,7 @@ impl Writes {
         if rows.is_empty() {
             return None;
         }
-        let row = rows.find(self.hasher.hash_one(key), |it| it.key(&self.bytes) == key)?;
+        let row = rows.find(self.hasher.hash_one(key), |row| row.key(&self.bytes) == key)?;
         Some(row.value(&self.bytes))
     }
 
@@ -60,11 +72,8 @@ impl Writes {
     pub(crate) fn of(&self, column: Column) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
         let bytes = &self.bytes[..];
         // A key's first bytes nearly always settle its place, without a visit to the buffer.
-        let prefix = |key: &[u8]| {
-            u64::from_be_bytes(std::array::from_fn(|at| key.get(at).copied().unwrap_or(0)))
-        };
         let rows = self.columns[column as usize].iter();
-        let mut rows: Vec<_> = rows.map(|row| (prefix(row.key(bytes)), row)).collect();
+        let mut rows: Vec<_> = rows.map(|row| (sort_prefix(row.key(bytes)), row)).collect();
         rows.sort_unstable_by(|(prefix_a, a), (prefix_b, b)| {
             prefix_a.cmp(prefix_b).then_with(|| a.key(bytes).cmp(b.key(bytes)))
         });

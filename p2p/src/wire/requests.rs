@@ -193,7 +193,7 @@ fn decode_headers(mut bytes: &[u8]) -> Result<Vec<Header>, RuleError> {
     let count = read_count(&mut bytes, "headers", MAX_HEADERS)?;
     let mut headers: Vec<Header> = Vec::new();
     for _ in 0..count {
-        let version = bytes.first_chunk().map_or(0, |start| u32::from_le_bytes(*start));
+        let version = Header::encoded_version(bytes).unwrap_or(0);
         match Header::deserialize(&mut bytes) {
             Ok(header) => headers.push(header),
             Err(_) if headers.iter().any(|header| is_later(header.version)) => break,

@@ -7,6 +7,7 @@ mod tests;
 
 use std::path::Path;
 
+use borsh::{BorshDeserialize, BorshSerialize};
 use zpu_consensus::encode;
 
 use crate::{
@@ -26,6 +27,15 @@ pub(crate) type Place = Vec<u8>;
 
 type Step = fn(&dyn Snapshot, &Place, &mut Writes) -> Result<Option<Place>, StoreError>;
 
+/// The record of how far a migration has come.
+#[derive(BorshSerialize, BorshDeserialize)]
+struct Progress {
+    /// The format that it starts from.
+    number: u32,
+    /// `None` once its last step is written.
+    next: Option<Place>,
+}
+
 pub(crate) struct Migration {
     /// Adds one commit's worth of changes from this place on. Gives the next, unless that was all.
     pub(crate) step: Step,
@@ -33,6 +43,7 @@ pub(crate) struct Migration {
     pub(crate) check: fn(&dyn Snapshot) -> Result<(), StoreError>,
 }
 
+/// Applies those of `migrations` that the data has not had, and updates the label after each.
 pub(crate) fn run(
     database: &dyn Backend,
     folder: &Path,
@@ -45,8 +56,10 @@ pub(crate) fn run(
         label.format = newest;
         label.replace(folder)?;
     }
-    let first = label.data;
-    for (migration, number) in migrations.iter().zip(1..).filter(|&(_, number)| number >= first) {
+    for (migration, number) in migrations.iter().zip(1..) {
+        if number < label.data {
+            continue;
+        }
         migration.apply(database, number)?;
         label.data = number + 1;
         label.replace(folder)?;
@@ -56,17 +69,17 @@ pub(crate) fn run(
 
 impl Migration {
     fn apply(&self, database: &dyn Backend, number: u32) -> Result<(), StoreError> {
-        let record = database.snapshot().get(Column::Meta, MIGRATION)?;
-        let record: Option<(u32, Option<Place>)> =
-            record.map(|bytes| Column::Meta.decode(&bytes)).transpose()?;
-        let mut next = match record {
-            Some((recorded, place)) if recorded == number => place,
-            _ => Some(Place::new()),
-        };
-        while let Some(place) = next {
+        let mut progress = Progress { number, next: Some(Place::new()) };
+        if let Some(bytes) = database.snapshot().get(Column::Meta, MIGRATION)? {
+            let recorded: Progress = Column::Meta.decode(&bytes)?;
+            if recorded.number == number {
+                progress = recorded;
+            }
+        }
+        while let Some(place) = progress.next.take() {
             let mut writes = Writes::default();
-            next = (self.step)(&*database.snapshot(), &place, &mut writes)?;
-            writes.set(Column::Meta, MIGRATION, Some(&encode(&(number, &next))));
+            progress.next = (self.step)(&*database.snapshot(), &place, &mut writes)?;
+            writes.set(Column::Meta, MIGRATION, Some(&encode(&progress)));
             // The label must never be ahead of the data.
             database.write(&writes, Durability::Synced)?;
         }

@@ -32,40 +32,45 @@ impl Changes {
         window.after = window.after.min(window.last);
     }
 
-    /// Moves one end of `window` towards `target`, along the best chain, by `most` blocks at most.
-    /// The target does not end below the window.
+    /// Moves one end of `window` towards `target`, along the best chain, by up to `max_blocks`.
+    /// `target.last` must not be below `window.last`.
     pub(super) fn slide(
         &mut self,
         view: &View,
         window: &mut Window,
         target: Window,
-        most: u64,
+        max_blocks: u64,
     ) -> Result<(), StoreError> {
+        // The oldest blocks leave the window.
         if window.after < target.after {
-            let leaving = most.min(target.after.min(window.last) - window.after);
-            self.add(view, window.after + 1, leaving, -1)?;
+            let leaving = max_blocks.min(target.after.min(window.last) - window.after);
+            self.add(view, Window { after: window.after, last: window.after + leaving }, -1)?;
             window.after += leaving;
         }
+        // An empty window counts nothing, so it can jump to the start of the target.
         if window.after == window.last {
             window.after = target.after;
             window.last = target.after;
         }
+        // Older blocks return, as when a reorganisation has moved the last timestamp back.
         if window.after > target.after {
-            let returning = most.min(window.after - target.after);
+            let returning = max_blocks.min(window.after - target.after);
             window.after -= returning;
-            self.add(view, window.after + 1, returning, 1)?;
+            self.add(view, Window { after: window.after, last: window.after + returning }, 1)?;
         }
+        // New blocks enter once the start is in place.
         if window.after == target.after {
-            let entering = most.min(target.last - window.last);
-            self.add(view, window.last + 1, entering, 1)?;
+            let entering = max_blocks.min(target.last - window.last);
+            self.add(view, Window { after: window.last, last: window.last + entering }, 1)?;
             window.last += entering;
         }
         Ok(())
     }
 
-    fn add(&mut self, view: &View, first: u64, blocks: u64, change: i64) -> Result<(), StoreError> {
-        if blocks > 0 {
-            for entry in view.best_entries(first, blocks as usize)? {
+    /// Adds `change` to the count of the miner of each of these blocks.
+    fn add(&mut self, view: &View, blocks: Window, change: i64) -> Result<(), StoreError> {
+        if blocks.count() > 0 {
+            for entry in view.best_entries(blocks.after + 1, blocks.count() as usize)? {
                 *self.0.entry(entry.header.miner).or_default() += change;
             }
         }

@@ -45,6 +45,13 @@ pub(super) struct Window {
     pub(super) last: u64,
 }
 
+impl Window {
+    /// How many blocks it has.
+    pub(super) fn count(self) -> u64 {
+        self.last - self.after
+    }
+}
+
 #[derive(Clone, Copy, Debug, BorshSerialize, BorshDeserialize)]
 pub(super) struct State {
     /// The last block that is counted. It may have left the best chain.

@@ -91,8 +91,9 @@ pub(super) fn before(view: &View, time_ms: u64) -> Result<Option<Sums>, StoreErr
 /// The steps of a period that ends at the last counted block.
 pub(super) fn steps(view: &View, state: &State, period: Period) -> Result<Steps, StoreError> {
     let last_ms = state.sums.timestamp_ms;
-    // Genesis may be stamped long before anyone mined.
-    let first_ms =
-        view.best_entry(state.sums.height.min(view.tip().height()).min(1))?.header.timestamp_ms;
+    // Time starts at block 1, as genesis may be stamped long before anyone mined.
+    let has_first_block = state.sums.height > 0 && view.tip().height() > 0;
+    let first_height = if has_first_block { 1 } else { 0 };
+    let first_ms = view.best_entry(first_height)?.header.timestamp_ms;
     Ok(period.steps(first_ms.min(last_ms), last_ms))
 }

@@ -15,6 +15,8 @@ use crate::{Durability, Store, StoreError, View, schema::Column, writes::Writes}
 
 /// A step ends once it has read this many payments for each block that it may read.
 const PAYMENTS_PER_BLOCK: u64 = 64;
+/// The blocks in one step of [`Store::uncount_side_blocks`].
+const UNCOUNT_STEP_BLOCKS: u64 = 4096;
 
 /// What one step has changed. It must be committed before the next step, or the tracker dropped.
 pub struct Update(Writes);
@@ -43,7 +45,7 @@ impl Tracker {
         let Some(last) = view.entry(&state.block)? else {
             // The counted blocks are gone, so the count starts again.
             self.leaders = Default::default();
-            return delete_all(view).map(|writes| Some(Update(writes)));
+            return Ok(Some(Update(delete_all(view)?)));
         };
         let mut changes: [Changes; Period::ALL.len()] = Default::default();
         if !view.is_best(&last)? {
@@ -119,7 +121,7 @@ impl Tracker {
             let window = state.windows[period as usize];
             all_miners.push(Miners {
                 start_ms: timeline::steps(view, &state, period)?.start_ms,
-                blocks: window.last - window.after,
+                blocks: window.count(),
                 leaders: leaders.shown(),
             });
             *kept = Some(leaders);
@@ -132,7 +134,7 @@ impl Tracker {
 
     /// The series as far as they have come, with no miners and no accounts.
     pub fn partial_figures(&mut self, view: &View) -> Result<Figures, StoreError> {
-        // Their view would keep old rows on disk for as long as the build takes.
+        // The accounts hold a view, which would keep old rows on disk for as long as the build takes.
         self.accounts = None;
         let state = State::read(view)?;
         Ok(Figures { view: view.clone(), state, miners: Vec::new(), richest: None })
@@ -167,7 +169,7 @@ impl Store {
 
     /// Takes out of the statistics the blocks that have left the best chain, while they are stored.
     pub(crate) fn uncount_side_blocks(&self) -> Result<(), StoreError> {
-        let mut tracker = Tracker::new(0, 4096);
+        let mut tracker = Tracker::new(0, UNCOUNT_STEP_BLOCKS);
         loop {
             let view = self.view()?;
             let Some(last) = view.entry(&State::read(&view)?.block)? else { return Ok(()) };

@@ -1,4 +1,8 @@
-//! The accounts as they were at an earlier height.
+//! The accounts as they were at an earlier height, from which a snapshot is made.
+//!
+//! They are the present accounts, but for those that a later block has touched, whose old values
+//! are in the undo records. Those may be too many for memory, so the addresses are taken in
+//! *passes*, each over one range of them.
 
 use std::collections::BTreeMap;
 
@@ -6,8 +10,16 @@ use zpu_consensus::{Account, Address};
 
 use crate::{StoreError, View, backend::Scan, schema::Column};
 
-/// Accounts that have changed since, and are held at once: about 40 MB. More take further passes.
+/// The old values that one pass holds, about 40 MB.
 const MAX_CHANGED: usize = 1 << 19;
+
+/// A range of addresses.
+struct Pass {
+    /// The old value of each account in it that has changed.
+    changed: BTreeMap<Address, Account>,
+    /// The first address after it, unless it is the last pass.
+    end: Option<Address>,
+}
 
 impl View {
     /// Visits in ascending order the accounts as the best chain's block at `height` left them. The
@@ -23,7 +35,7 @@ impl View {
     fn in_passes(
         &self,
         height: u64,
-        most: usize,
+        max_changed: usize,
         visit: &mut dyn FnMut(Address, Account) -> Result<(), StoreError>,
     ) -> Result<(), StoreError> {
         let mut visit = |address, account: Account| {
@@ -31,51 +43,55 @@ impl View {
         };
         let mut next = Some(Address::default());
         while let Some(start) = next {
-            let (mut earlier, end) = self.changed_since(height, start, most)?;
+            let Pass { mut changed, end } = self.pass_from(start, height, max_changed)?;
             next = end;
             self.scan(Column::Accounts, Scan::UpFrom(&start.0), &mut |key, value| {
                 let address = Column::Accounts.decode(key)?;
                 if end.is_some_and(|end| address >= end) {
                     return Ok(false);
                 }
-                while let Some(gone) = earlier.first_entry().filter(|first| *first.key() < address)
+                // These have been deleted since, so the scan does not meet them.
+                while let Some(deleted) = changed.first_entry()
+                    && *deleted.key() < address
                 {
-                    visit(*gone.key(), gone.remove())?;
+                    let (deleted_address, account) = deleted.remove_entry();
+                    visit(deleted_address, account)?;
                 }
-                let account = match earlier.remove(&address) {
+                let account = match changed.remove(&address) {
                     Some(account) => account,
                     None => Column::Accounts.decode(value)?,
                 };
                 visit(address, account)?;
                 Ok(true)
             })?;
-            for (address, account) in earlier {
+            for (address, account) in changed {
                 visit(address, account)?;
             }
         }
         Ok(())
     }
 
-    /// The old values of the first changed accounts from `start`, and the first address left out.
-    fn changed_since(
+    /// The longest pass from `start` in which at most `max_changed` accounts have changed since
+    /// `height`.
+    fn pass_from(
         &self,
-        height: u64,
         start: Address,
-        most: usize,
-    ) -> Result<(BTreeMap<Address, Account>, Option<Address>), StoreError> {
-        let mut earlier = BTreeMap::new();
+        height: u64,
+        max_changed: usize,
+    ) -> Result<Pass, StoreError> {
+        let mut changed = BTreeMap::new();
         let mut end = None;
         for later in height + 1..=self.tip.height() {
             for (address, before) in self.undo_record(later)? {
                 if address >= start && end.is_none_or(|end| address < end) {
-                    earlier.entry(address).or_insert(before);
+                    changed.entry(address).or_insert(before);
                 }
-                if earlier.len() > most {
-                    end = earlier.pop_last().map(|(last, _)| last);
+                if changed.len() > max_changed {
+                    end = changed.pop_last().map(|(last, _)| last);
                 }
             }
         }
-        Ok((earlier, end))
+        Ok(Pass { changed, end })
     }
 }
 
