@@ -19,10 +19,10 @@ use libp2p::{
     swarm::{ConnectionId, DialError, dial_opts::DialOpts},
 };
 use tokio::task::JoinSet;
+use zpu_support::time::unix_ms;
 
 use super::{
     behaviour::Behaviour,
-    clock::unix_ms,
     info::{FailedDial, PeerInfo, Search},
     probe::{self, Reason},
     resolve::resolve,

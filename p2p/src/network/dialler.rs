@@ -11,8 +11,9 @@ use libp2p::{
     multiaddr::Protocol,
     swarm::{ConnectionId, DialError},
 };
+use zpu_support::time::unix_ms;
 
-use super::{clock::unix_ms, config::SavedPeers, info::FailedDial, probe};
+use super::{config::SavedPeers, info::FailedDial, probe};
 use crate::{
     address::{peer_id_of, without_id},
     ban::TimedBan,

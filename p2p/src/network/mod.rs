@@ -8,7 +8,6 @@ mod behaviour;
 mod bootnodes;
 mod census;
 mod checkpoint_exchange;
-mod clock;
 mod codec;
 mod command;
 mod config;

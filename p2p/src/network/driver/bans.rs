@@ -1,12 +1,14 @@
 //! Imposes and lifts bans, for broken rules and for the operator.
 
 use libp2p::PeerId;
+use zpu_consensus::RuleError;
+use zpu_support::time::unix_ms;
 
 use super::state::Driver;
 use crate::{
     ban::{Ban, BanTarget, TimedBan},
     limits::BAN_TIME,
-    network::clock::unix_ms,
+    wire::RequestError,
 };
 
 const MAX_RECENT_BANS: usize = 100;
@@ -44,6 +46,23 @@ impl Driver {
             }
             info.recent_bans.push(ban);
         });
+    }
+
+    /// Counts and decodes the answer to a question of ours. One that does not decode bans its peer.
+    pub(super) fn take_answer<A>(
+        &mut self,
+        peer: PeerId,
+        bytes: &[u8],
+        decode: impl FnOnce(&[u8]) -> Result<A, RuleError>,
+    ) -> Result<A, RequestError> {
+        self.bytes_received += bytes.len() as u64;
+        match decode(bytes) {
+            Ok(answer) => Ok(answer),
+            Err(error) => {
+                self.ban(Ban::for_breaking(peer, &error));
+                Err(RequestError::Closed)
+            }
+        }
     }
 
     /// Puts a ban in force, and disconnects the peers that it covers.

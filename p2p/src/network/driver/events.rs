@@ -12,12 +12,12 @@ use tokio::{
     task::{JoinError, JoinSet},
     time::{Interval, MissedTickBehavior},
 };
+use zpu_support::time::unix_ms;
 
-use super::state::{Driver, RequestState, SnapshotState};
+use super::state::{Driver, OpenQuestions, RequestState, SnapshotState};
 use crate::network::{
     behaviour::{self, BehaviourEvent},
     bootnodes::{Bootnodes, Kind},
-    clock::unix_ms,
     command::{Command, OwnStatus},
     config::{Config, StartError},
     dialler::Dialler,
@@ -62,7 +62,7 @@ pub(crate) async fn start(
             serving: HashMap::new(),
             answers: JoinSet::new(),
         },
-        mempool_questions: HashMap::new(),
+        mempool_questions: OpenQuestions::default(),
         snapshots: SnapshotState::default(),
         steward: None,
         dialler: Dialler::new(&config.saved, config.discovery),

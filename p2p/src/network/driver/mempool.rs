@@ -6,18 +6,14 @@ use std::time::Instant;
 
 use libp2p::{
     PeerId,
-    request_response::{Event, Message, OutboundRequestId, ResponseChannel},
+    request_response::{Event, Message, ResponseChannel},
 };
 use zpu_consensus::encode;
 
 use super::state::Driver;
 use crate::{
-    ban::Ban,
     network::{command::Reply, frame::request_error, inbox::MempoolQuery},
-    wire::{
-        RequestError,
-        mempool::{Answer, Question},
-    },
+    wire::mempool::{Answer, Question},
 };
 
 impl Driver {
@@ -25,7 +21,7 @@ impl Driver {
         // libp2p would dial a peer that has left.
         if self.peers.contains_key(&peer) {
             let id = self.swarm.behaviour_mut().mempool.send_request(&peer, encode(question));
-            self.mempool_questions.insert(id, reply);
+            self.mempool_questions.add(id, reply);
         }
     }
 
@@ -41,11 +37,12 @@ impl Driver {
                     self.on_mempool_question(peer, &request, channel)
                 }
                 Message::Response { request_id, response } => {
-                    self.on_mempool_answer(peer, request_id, &response)
+                    let result = self.take_answer(peer, &response, Answer::decode);
+                    self.mempool_questions.finish(request_id, result);
                 }
             },
             Event::OutboundFailure { request_id, error, .. } => {
-                self.finish_mempool_question(request_id, Err(request_error(error)));
+                self.mempool_questions.finish(request_id, Err(request_error(error)));
             }
             Event::InboundFailure { .. } | Event::ResponseSent { .. } => {}
         }
@@ -62,27 +59,6 @@ impl Driver {
             // One that does not decode may be of a kind that a later version added, so it earns no
             // ban.
             _ => self.on_excess(id),
-        }
-    }
-
-    fn on_mempool_answer(&mut self, peer: PeerId, id: OutboundRequestId, bytes: &[u8]) {
-        self.bytes_received += bytes.len() as u64;
-        match Answer::decode(bytes) {
-            Ok(answer) => self.finish_mempool_question(id, Ok(answer)),
-            Err(error) => {
-                self.ban(Ban::for_breaking(peer, &error));
-                self.finish_mempool_question(id, Err(RequestError::Closed));
-            }
-        }
-    }
-
-    fn finish_mempool_question(
-        &mut self,
-        id: OutboundRequestId,
-        result: Result<Answer, RequestError>,
-    ) {
-        if let Some(reply) = self.mempool_questions.remove(&id) {
-            reply.send(result).ok();
         }
     }
 }

@@ -14,5 +14,6 @@ mod mempool;
 mod requests;
 mod snapshots;
 mod state;
+mod status;
 
 pub(super) use self::events::start;

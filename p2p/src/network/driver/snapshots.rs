@@ -6,19 +6,15 @@ use std::time::Instant;
 
 use libp2p::{
     PeerId,
-    request_response::{Event, InboundRequestId, Message, OutboundRequestId, ResponseChannel},
+    request_response::{Event, InboundRequestId, Message, ResponseChannel},
 };
 use zpu_consensus::encode;
 
 use super::state::Driver;
 use crate::{
-    ban::Ban,
     limits::{MAX_SERVING_SNAPSHOTS, MAX_SERVING_SNAPSHOTS_PER_PEER},
     network::{command::Reply, frame::request_error},
-    wire::{
-        RequestError,
-        snapshots::{Answer, Question},
-    },
+    wire::snapshots::{Answer, Question},
 };
 
 impl Driver {
@@ -26,7 +22,7 @@ impl Driver {
         // libp2p would dial a peer that has left.
         if self.peers.contains_key(&peer) {
             let id = self.swarm.behaviour_mut().snapshots.send_request(&peer, encode(&question));
-            self.snapshots.asked.insert(id, reply);
+            self.snapshots.asked.add(id, reply);
         }
     }
 
@@ -46,11 +42,12 @@ impl Driver {
                     self.on_snapshot_question(peer, request_id, &request, channel);
                 }
                 Message::Response { request_id, response } => {
-                    self.on_snapshot_answer(peer, request_id, &response)
+                    let result = self.take_answer(peer, &response, Answer::decode);
+                    self.snapshots.asked.finish(request_id, result);
                 }
             },
             Event::OutboundFailure { request_id, error, .. } => {
-                self.finish_snapshot_question(request_id, Err(request_error(error)));
+                self.snapshots.asked.finish(request_id, Err(request_error(error)));
             }
             Event::InboundFailure { request_id, .. } | Event::ResponseSent { request_id, .. } => {
                 self.snapshots.serving.remove(&request_id);
@@ -86,26 +83,5 @@ impl Driver {
         let in_all = serving.len().max(self.snapshots.answers.len());
         let for_peer = serving.values().filter(|asker| **asker == peer).count();
         in_all < MAX_SERVING_SNAPSHOTS && for_peer < MAX_SERVING_SNAPSHOTS_PER_PEER
-    }
-
-    fn on_snapshot_answer(&mut self, peer: PeerId, id: OutboundRequestId, bytes: &[u8]) {
-        self.bytes_received += bytes.len() as u64;
-        match Answer::decode(bytes) {
-            Ok(answer) => self.finish_snapshot_question(id, Ok(answer)),
-            Err(error) => {
-                self.ban(Ban::for_breaking(peer, &error));
-                self.finish_snapshot_question(id, Err(RequestError::Closed));
-            }
-        }
-    }
-
-    fn finish_snapshot_question(
-        &mut self,
-        id: OutboundRequestId,
-        result: Result<Answer, RequestError>,
-    ) {
-        if let Some(reply) = self.snapshots.asked.remove(&id) {
-            reply.send(result).ok();
-        }
     }
 }

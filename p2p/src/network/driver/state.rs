@@ -32,7 +32,7 @@ use crate::{
         tasks::ConnectionTasks,
     },
     steward::Steward,
-    wire::{Response, mempool, snapshots},
+    wire::{RequestError, Response, mempool, snapshots},
 };
 
 pub(crate) struct Driver {
@@ -46,8 +46,7 @@ pub(crate) struct Driver {
     /// The latest announcements that the node has dropped, which gossipsub has not been told of.
     pub(super) dropped_announcements: VecDeque<(PeerId, MessageId)>,
     pub(super) requests: RequestState,
-    /// Our questions about mempools that have not been answered yet.
-    pub(super) mempool_questions: HashMap<OutboundRequestId, Reply<mempool::Answer>>,
+    pub(super) mempool_questions: OpenQuestions<mempool::Answer>,
     pub(super) snapshots: SnapshotState,
     pub(super) steward: Option<Steward>,
     pub(super) dialler: Dialler,
@@ -67,6 +66,28 @@ pub(super) struct Guest {
     pub(super) is_answered: bool,
 }
 
+/// The node's questions on one protocol that have not been answered yet.
+pub(super) struct OpenQuestions<A>(HashMap<OutboundRequestId, Reply<A>>);
+
+impl<A> Default for OpenQuestions<A> {
+    fn default() -> Self {
+        Self(HashMap::new())
+    }
+}
+
+impl<A> OpenQuestions<A> {
+    pub(super) fn add(&mut self, id: OutboundRequestId, reply: Reply<A>) {
+        self.0.insert(id, reply);
+    }
+
+    pub(super) fn finish(&mut self, id: OutboundRequestId, result: Result<A, RequestError>) {
+        if let Some(reply) = self.0.remove(&id) {
+            // An error means that the node no longer waits.
+            reply.send(result).ok();
+        }
+    }
+}
+
 pub(super) type ResponseSender = ResponseChannel<Envelope<Response>>;
 
 pub(super) struct RequestState {
@@ -82,8 +103,7 @@ pub(super) struct RequestState {
 #[derive(Default)]
 pub(super) struct SnapshotState {
     pub(super) responder: Option<SnapshotResponder>,
-    /// The node's questions that have not been answered yet.
-    pub(super) asked: HashMap<OutboundRequestId, Reply<snapshots::Answer>>,
+    pub(super) asked: OpenQuestions<snapshots::Answer>,
     /// Peers' questions whose answer is being read or sent.
     pub(super) serving: HashMap<InboundRequestId, PeerId>,
     /// The tasks that read and encode those answers.
@@ -109,7 +129,7 @@ impl Driver {
         });
     }
 
-    /// Refreshes the parts of the report that nobody waits for.
+    /// Refreshes the parts of the report that are only polled, without waking its readers.
     pub(super) fn refresh_info(&self) {
         let addresses = self.reachability.own_addresses(&self.swarm);
         let saved = self.dialler.saved_with(self.swarm.behaviour().gate.bans.all().to_vec());
