@@ -7,8 +7,10 @@
 //! All nodes of a network may share one list of bootnodes, so an address that leads to this node
 //! itself is passed over, and is no error.
 
+mod bootnode;
+
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::BTreeMap,
     net::{IpAddr, SocketAddr},
     time::{Duration, Instant},
 };
@@ -21,6 +23,8 @@ use libp2p::{
 use tokio::task::JoinSet;
 use zpu_support::time::unix_ms;
 
+pub(super) use self::bootnode::Kind;
+use self::bootnode::{Bootnode, DIALS_PER_NAME, Dial};
 use super::{
     behaviour::Behaviour,
     info::{FailedDial, PeerInfo, Search},
@@ -29,18 +33,9 @@ use super::{
 };
 use crate::{
     address::{PeerAddress, ip_of, is_quic, peer_id_of, without_id},
-    discovery::retry_wait_ms,
     limits::MAX_ADDED_PEERS,
 };
 
-/// When we dial ourselves, our listener sees a failed handshake within this time of our dialler.
-const SELF_DIAL_TIME: Duration = Duration::from_secs(1);
-/// Logged errors that are remembered for one bootnode. Past that, one may be logged again.
-const MAX_LOGGED: usize = 16;
-/// Of a name's addresses, this many are dialled at once.
-const DIALS_PER_NAME: usize = 4;
-/// Peers that are remembered for one name. A seed's peers change, and only the latest are of use.
-const MAX_PEERS_PER_NAME: usize = 4 * DIALS_PER_NAME;
 /// A bootnode that has been left is visited again after this long: it may be the only way across
 /// a partition.
 const RETURN_TIME: Duration = Duration::from_secs(600);
@@ -49,50 +44,6 @@ const LEAST_STAY: Duration = Duration::from_secs(10);
 
 /// The peers that have told us their status.
 type Joined = BTreeMap<PeerId, PeerInfo>;
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
-    /// It was given at the start, and is left once the node has other peers.
-    Bootnode,
-    /// The operator added it at run time, and it is never left.
-    AddedPeer,
-}
-
-/// One dial of one of a bootnode's addresses.
-#[derive(Clone, Copy, PartialEq)]
-enum Link {
-    Dialling,
-    /// It has not told us its status yet.
-    Connected(PeerId),
-    /// It told us its status at this time.
-    Joined(PeerId, Instant),
-    /// It answered with our own peer id at this time. It is this node, or has a copy of our key.
-    HasOurId(Instant),
-    /// The dial has failed, and we are looking at what is there.
-    Probing,
-}
-
-struct Bootnode {
-    address: PeerAddress,
-    kind: Kind,
-    /// The dials of the present round.
-    links: BTreeMap<ConnectionId, Link>,
-    /// `None` from the start of a round until its end.
-    next_round: Option<Instant>,
-    /// The peers that have answered there.
-    peers: HashSet<PeerId>,
-    /// Rounds since it was last joined.
-    rounds: u32,
-    /// The first reason in this round for not being joined.
-    reason: Option<Reason>,
-    /// Why the last round failed, unless its peer has joined since.
-    error: Option<Reason>,
-    /// The hosts that the last round dialled.
-    hosts: Vec<IpAddr>,
-    /// It is one host, and that is this node.
-    is_us: bool,
-    logged: HashSet<String>,
-}
 
 /// The result of a task that has had to wait for the network.
 pub(super) enum Lookup {
@@ -126,7 +77,7 @@ impl Bootnodes {
         if kind == Kind::AddedPeer {
             known.kind = kind;
         }
-        known.hurry();
+        known.dial_at_once();
         Ok(())
     }
 
@@ -143,29 +94,18 @@ impl Bootnodes {
         let mut left = Vec::new();
         for bootnode in &mut self.all {
             let is_needed = bootnode.is_needed(has_enough);
-            for (id, link) in bootnode.links.clone() {
-                match link {
-                    Link::HasOurId(at) => {
-                        let was_self_dial = self
-                            .failed_inbound_at
-                            .is_some_and(|failed| failed + SELF_DIAL_TIME > at);
-                        if was_self_dial {
-                            bootnode.note_self();
-                            bootnode.end_link(id, None);
-                        } else if at.elapsed() > SELF_DIAL_TIME {
-                            bootnode.is_us = false;
-                            bootnode.end_link(id, Some(probe::SAME_PEER_ID.into()));
-                        }
-                    }
-                    Link::Joined(peer, since) if !is_needed && since.elapsed() > LEAST_STAY => {
+            for (id, dial) in bootnode.dials.clone() {
+                match dial {
+                    Dial::HasOurId(at) => bootnode.resolve_own_id(id, at, self.failed_inbound_at),
+                    Dial::Joined(peer, since) if !is_needed && since.elapsed() > LEAST_STAY => {
                         swarm.close_connection(id);
-                        bootnode.end_link(id, None);
+                        bootnode.end_dial(id, None);
                         left.push(peer);
                     }
                     _ => {}
                 }
             }
-            if !bootnode.links.is_empty() {
+            if !bootnode.dials.is_empty() {
                 continue;
             }
             // Its peer may have dialled us, or the planner may have dialled it.
@@ -190,7 +130,7 @@ impl Bootnodes {
             Lookup::Addresses(name, resolved) => self.dial_round(swarm, &name, resolved),
             Lookup::Reason(id, reason) => {
                 if let Some(bootnode) = self.owner_of(id) {
-                    bootnode.end_link(id, Some(reason.into()));
+                    bootnode.end_dial(id, Some(reason.into()));
                 }
             }
         }
@@ -205,9 +145,13 @@ impl Bootnodes {
         let Some(bootnode) = self.all.iter_mut().find(|bootnode| bootnode.address == *name) else {
             return;
         };
-        bootnode.reason = resolved.as_ref().err().cloned().map(Reason::from);
+        bootnode.round_failure = None;
+        let resolved = resolved.unwrap_or_else(|failure| {
+            bootnode.round_failure = Some(failure.into());
+            Vec::new()
+        });
         let (own, mut addresses): (Vec<_>, Vec<_>) =
-            resolved.unwrap_or_default().into_iter().partition(|address| is_own(swarm, address));
+            resolved.into_iter().partition(|address| is_own(swarm, address));
         // A name that stood for this node may have been given to another.
         let names_us = peer_id_of(name.multiaddr()) == Some(self.us);
         if !addresses.is_empty() && !names_us {
@@ -220,7 +164,7 @@ impl Bootnodes {
         addresses.truncate(DIALS_PER_NAME);
         bootnode.hosts = addresses.iter().filter_map(ip_of).collect();
         let dials: Vec<DialOpts> = addresses.into_iter().map(dial_to).collect();
-        bootnode.links = dials.iter().map(|dial| (dial.connection_id(), Link::Dialling)).collect();
+        bootnode.dials = dials.iter().map(|dial| (dial.connection_id(), Dial::Dialling)).collect();
         bootnode.finish_round_if_over();
         for dial in dials {
             let id = dial.connection_id();
@@ -236,25 +180,25 @@ impl Bootnodes {
         let Some(bootnode) = self.owner_of(id) else { return };
         let reason = probe::explain(error);
         if matches!(error, DialError::LocalPeerId { .. }) {
-            bootnode.links.insert(id, Link::HasOurId(Instant::now()));
+            bootnode.dials.insert(id, Dial::HasOurId(Instant::now()));
         } else if peer_id_of(bootnode.address.multiaddr()) == Some(us) {
             // Many routers do not lead their own public address back inside.
             bootnode.note_self();
-            bootnode.end_link(id, None);
+            bootnode.end_dial(id, None);
         } else if let Some(socket) = failed_tcp_socket(error) {
-            bootnode.links.insert(id, Link::Probing);
+            bootnode.dials.insert(id, Dial::Probing);
             self.lookups.spawn(async move {
                 let better_reason = probe::what_answers(socket).await;
                 Lookup::Reason(id, better_reason.unwrap_or(reason))
             });
         } else {
-            bootnode.end_link(id, Some(reason.into()));
+            bootnode.end_dial(id, Some(reason.into()));
         }
     }
 
     pub(super) fn on_connected(&mut self, id: ConnectionId, peer: PeerId) {
         if let Some(bootnode) = self.owner_of(id) {
-            bootnode.links.insert(id, Link::Connected(peer));
+            bootnode.dials.insert(id, Dial::Connected(peer));
         }
     }
 
@@ -264,11 +208,11 @@ impl Bootnodes {
             let is_named = peer_id_of(bootnode.address.multiaddr()) == Some(peer);
             if bootnode.awaits_status_of(peer) || is_named || bootnode.peers.contains(&peer) {
                 bootnode.mark_joined(peer);
-            } else if bootnode.error.is_some()
+            } else if bootnode.last_failure.is_some()
                 && host.is_some_and(|host| bootnode.hosts.contains(&host))
             {
                 // It may be this bootnode, whose peer id we have never learnt.
-                bootnode.hurry();
+                bootnode.dial_at_once();
             }
         }
     }
@@ -279,7 +223,7 @@ impl Bootnodes {
         let mut is_bootnode = false;
         for bootnode in &mut self.all {
             if bootnode.awaits_status_of(peer) {
-                bootnode.reason.get_or_insert_with(|| reason.clone());
+                bootnode.round_failure.get_or_insert_with(|| reason.clone());
                 is_bootnode = true;
             }
         }
@@ -288,12 +232,12 @@ impl Bootnodes {
 
     pub(super) fn on_closed(&mut self, id: ConnectionId) {
         let Some(bootnode) = self.owner_of(id) else { return };
-        let closed_before_status = matches!(bootnode.links[&id], Link::Connected(_));
-        // The first times may be chance. And an earlier round's error is likely to be the true
-        // reason, which has only come too late this time.
+        let closed_before_status = matches!(bootnode.dials[&id], Dial::Connected(_));
+        // A close in the first two rounds may be chance, and is not reported. Nor is one if an
+        // earlier round found a reason: this time the connection has probably closed before it.
         let is_unexplained =
-            closed_before_status && bootnode.rounds > 1 && bootnode.error.is_none();
-        bootnode.end_link(id, is_unexplained.then(|| probe::CLOSED_AT_ONCE.into()));
+            closed_before_status && bootnode.rounds > 1 && bootnode.last_failure.is_none();
+        bootnode.end_dial(id, is_unexplained.then(|| probe::CLOSED_AT_ONCE.into()));
     }
 
     /// For each address that is needed and not joined, the sentence that says why.
@@ -301,7 +245,7 @@ impl Bootnodes {
         let needed = self.not_among(joined).filter(|bootnode| bootnode.is_needed(has_enough));
         // A full bootnode has done its job if its addresses have led to a peer.
         let has_served = |bootnode: &Bootnode| {
-            let is_full = matches!(bootnode.error, Some(Reason::NoFreeSlot));
+            let is_full = matches!(bootnode.last_failure, Some(Reason::NoFreeSlot));
             bootnode.kind == Kind::Bootnode && is_full && !joined.is_empty()
         };
         needed
@@ -312,16 +256,21 @@ impl Bootnodes {
 
     /// How the search for a first peer stands, unless there is no bootnode but this node.
     pub(super) fn search(&self) -> Option<Search> {
-        let others = || self.all.iter().filter(|bootnode| !bootnode.is_us);
-        others().next()?;
-        let errors = || others().map(|bootnode| &bootnode.error);
-        Some(if errors().any(|error| matches!(error, Some(Reason::OtherNetwork { .. }))) {
-            Search::OtherNetwork
-        } else if errors().all(Option::is_some) {
-            Search::Unreachable
+        let others = self.all.iter().filter(|bootnode| !bootnode.is_us);
+        let failures: Vec<&Option<Reason>> =
+            others.map(|bootnode| &bootnode.last_failure).collect();
+        if failures.is_empty() {
+            None
+        } else if failures
+            .iter()
+            .any(|failure| matches!(failure, Some(Reason::OtherNetwork { .. })))
+        {
+            Some(Search::OtherNetwork)
+        } else if failures.iter().all(|failure| failure.is_some()) {
+            Some(Search::Unreachable)
         } else {
-            Search::Connecting
-        })
+            Some(Search::Connecting)
+        }
     }
 
     /// Each address that is not joined, whether it is needed or not.
@@ -332,7 +281,8 @@ impl Bootnodes {
         })
     }
 
-    /// A dial may fail while its peer is connected all the same, having dialled us.
+    /// The bootnodes of which no peer has joined. A dial may fail while its peer is connected all
+    /// the same, having dialled us.
     fn not_among(&self, joined: &Joined) -> impl Iterator<Item = &Bootnode> {
         let is_joined =
             |bootnode: &Bootnode| bootnode.peers.iter().any(|peer| joined.contains_key(peer));
@@ -340,127 +290,7 @@ impl Bootnodes {
     }
 
     fn owner_of(&mut self, id: ConnectionId) -> Option<&mut Bootnode> {
-        self.all.iter_mut().find(|bootnode| bootnode.links.contains_key(&id))
-    }
-}
-
-impl Bootnode {
-    fn new(address: PeerAddress, kind: Kind) -> Self {
-        Self {
-            address,
-            kind,
-            links: BTreeMap::new(),
-            next_round: Some(Instant::now()),
-            peers: HashSet::new(),
-            rounds: 0,
-            reason: None,
-            error: None,
-            hosts: Vec::new(),
-            is_us: false,
-            logged: HashSet::new(),
-        }
-    }
-
-    fn is_needed(&self, has_enough: bool) -> bool {
-        self.kind == Kind::AddedPeer || !has_enough
-    }
-
-    /// Has the next round begin at once, unless one is under way.
-    fn hurry(&mut self) {
-        if let Some(next_round) = &mut self.next_round {
-            *next_round = Instant::now();
-        }
-    }
-
-    fn error_sentence(&self) -> Option<String> {
-        let action = match self.kind {
-            Kind::Bootnode => "join through bootnode",
-            Kind::AddedPeer => "connect to the added peer",
-        };
-        Some(format!("cannot {action} {}: {}", self.address, self.error.as_ref()?))
-    }
-
-    fn leads_only_to(&self, peer: PeerId) -> bool {
-        let is_named = peer_id_of(self.address.multiaddr()) == Some(peer);
-        is_named || (self.peers.len() == 1 && self.peers.contains(&peer))
-    }
-
-    fn awaits_status_of(&self, peer: PeerId) -> bool {
-        self.links.values().any(|link| *link == Link::Connected(peer))
-    }
-
-    fn mark_joined(&mut self, peer: PeerId) {
-        for link in self.links.values_mut() {
-            if *link == Link::Connected(peer) {
-                *link = Link::Joined(peer, Instant::now());
-            }
-        }
-        if self.peers.len() >= MAX_PEERS_PER_NAME {
-            self.peers.clear();
-        }
-        self.peers.insert(peer);
-        self.rounds = 0;
-        self.reason = None;
-        self.error = None;
-        self.logged.clear();
-    }
-
-    /// One of its addresses leads to this node. Its others are then no error if they fail, as when
-    /// a name has an IPv6 address on which we do not listen. A seed stands for many nodes, though.
-    fn note_self(&mut self) {
-        let is_seed = matches!(self.address.multiaddr().iter().next(), Some(Protocol::Dnsaddr(_)));
-        if is_seed {
-            return;
-        }
-        self.is_us = true;
-        self.error = None;
-        let line = format!("the bootnode {} is this node", self.address);
-        if self.is_news(&line) {
-            tracing::info!("{line}");
-        }
-    }
-
-    /// Notes a line for the log, and says whether it has not been there before.
-    fn is_news(&mut self, line: &str) -> bool {
-        if self.logged.len() == MAX_LOGGED {
-            self.logged.clear();
-        }
-        self.logged.insert(line.into())
-    }
-
-    fn end_link(&mut self, id: ConnectionId, reason: Option<Reason>) {
-        let is_joined = self.links.values().any(|link| matches!(link, Link::Joined(..)));
-        self.links.remove(&id);
-        if is_joined {
-            self.reason = None;
-        } else if self.reason.is_none() {
-            self.reason = reason;
-        }
-        self.finish_round_if_over();
-    }
-
-    /// Once no link is left, plans the next round, and logs why this one failed unless it has
-    /// before.
-    fn finish_round_if_over(&mut self) {
-        if !self.links.is_empty() {
-            return;
-        }
-        let wait = Duration::from_millis(retry_wait_ms(self.rounds) / 2);
-        self.next_round = Some(Instant::now() + wait);
-        self.rounds += 1;
-        if self.is_us || self.reason.is_none() {
-            return;
-        }
-        self.error.clone_from(&self.reason);
-        let Some(error) = self.error_sentence() else { return };
-        if !self.is_news(&error) {
-            return;
-        }
-        match self.error {
-            // Trying again will not help.
-            Some(Reason::OtherNetwork { .. }) => tracing::warn!("{error}"),
-            _ => tracing::warn!("{error}; trying again"),
-        }
+        self.all.iter_mut().find(|bootnode| bootnode.dials.contains_key(&id))
     }
 }
 
