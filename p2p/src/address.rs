@@ -161,7 +161,8 @@ pub(crate) fn may_dial(source: Option<Scope>, learned: &Multiaddr) -> bool {
     };
     let first_hop: Multiaddr =
         learned.iter().take_while(|part| *part != Protocol::P2pCircuit).collect();
-    let is_route_allowed = match learned.iter().count() - first_hop.iter().count() {
+    let parts_after_first_hop = learned.iter().count() - first_hop.iter().count();
+    let is_route_allowed = match parts_after_first_hop {
         0 => true,
         // The address ends in `/p2p-circuit`, so its first hop is a relay.
         1 => Scope::of(&first_hop) == Some(Scope::Public) && peer_id_of(&first_hop).is_some(),

@@ -11,7 +11,7 @@
 
 use std::time::Duration;
 
-use zpu_consensus::{Block, Transaction};
+use zpu_consensus::{Block, Header, Transaction};
 
 /// Hashes in a locator: ten recent blocks, then steps that double through 2^53 more.
 pub const MAX_LOCATOR: usize = 64;
@@ -30,7 +30,10 @@ pub(crate) const ROOM_TO_GROW: usize = 1024;
 /// Transactions in one gossip message, 20 kB.
 pub const MAX_GOSSIP_TRANSACTIONS: usize = 128;
 /// Bytes in a gossip frame: the largest compact block, 131 kB, and 64 KiB for gossipsub's own use.
-pub const MAX_GOSSIP_SIZE: usize = 8 * Block::MAX_TRANSACTIONS + 168 + (64 << 10);
+pub const MAX_GOSSIP_SIZE: usize = MAX_COMPACT_BLOCK_SIZE + (64 << 10);
+/// A header, a count, and a short id for each transaction.
+const MAX_COMPACT_BLOCK_SIZE: usize =
+    Header::SIZE + size_of::<u32>() + Block::MAX_TRANSACTIONS * size_of::<u64>();
 /// A request fails when its peer has sent under 16 KiB of responses in this time.
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 /// The fewest bytes that count as progress in that time.

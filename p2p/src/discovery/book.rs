@@ -55,8 +55,8 @@ impl KnownPeer {
         self.attempts > 1
     }
 
-    /// Adds addresses that another peer has named. The first of its own stay, and so does its
-    /// group.
+    /// Adds addresses that another peer has named. They take half of the places at most, so its
+    /// first addresses stay, and with them its group.
     fn add_hearsay(&mut self, mut addresses: Vec<Multiaddr>) {
         if addresses.iter().all(|address| self.addresses.contains(address)) {
             return;

@@ -17,7 +17,7 @@ use crate::{
 /// While direct peers are too few, up to this many more are reached through relays.
 const TARGET_RELAYED: usize = 3;
 /// A node that finds too few subnets, as in a cluster, takes up to this many more peers from those
-/// that it has. They count towards nothing, so one subnet still cannot take the place of another.
+/// that it has. They count towards no target, so one subnet still cannot take the place of another.
 const TARGET_NEIGHBOURS: usize = 3;
 /// With this many direct outbound peers, a node leaves its bootnodes' slots to others.
 const ENOUGH_OUTBOUND: usize = TARGET_OUTBOUND / 2;
@@ -25,9 +25,10 @@ const ENOUGH_OUTBOUND: usize = TARGET_OUTBOUND / 2;
 /// many. That leaves slots for others when few nodes are reachable. Each visit that succeeds raises
 /// the target by one again.
 const MIN_TARGET: usize = ENOUGH_OUTBOUND + 1;
+/// The peers of this run that the next run dials first.
 const MAX_ANCHORS: usize = 2;
 /// Peers that are set aside stay connected, up to this many, until others have filled the slots. In
-/// a small network they may be all that there is, and they may come round.
+/// a small network they may be all that there is, and they may yet change to our chain.
 const MAX_SET_ASIDE: usize = 4;
 /// One that has then been left is not dialled again for this long.
 const SET_ASIDE_WAIT_MS: u64 = 120_000;
@@ -83,6 +84,7 @@ struct Slot {
     dialled_ms: u64,
     /// The peer has told us its status.
     has_joined: bool,
+    /// It was dialled beyond the target, and is left again after [`VISIT_MS`].
     is_visit: bool,
     /// The peer follows a chain that we do not, so its slot counts as free.
     is_set_aside: bool,
@@ -302,25 +304,17 @@ impl Planner {
                 break;
             }
             self.next_visit_ms = now_ms + VISIT_INTERVAL_MS;
-            for role in [Role::Direct, Role::Neighbour, Role::Relayed] {
-                let taken = self.slots_for(role).count();
-                let is_wanted = match role {
-                    Role::Direct => true,
-                    Role::Neighbour => direct_count < ENOUGH_OUTBOUND && taken < TARGET_NEIGHBOURS,
-                    Role::Relayed => !is_visit && taken < TARGET_RELAYED,
-                };
-                if is_wanted && let Some(contact) = self.choose(now_ms, role, &is_free) {
-                    self.take_slot(&contact, role, is_visit, now_ms);
-                    steps.push(Step::Dial(contact));
-                    break;
-                }
+            if let Some((role, contact)) = self.choose_any(now_ms, is_visit, &is_free) {
+                self.take_slot(&contact, role, is_visit, now_ms);
+                steps.push(Step::Dial(contact));
             }
         }
         steps
     }
 
-    /// Gives the newest direct peer beyond the target, once it has stayed for the time of a visit.
-    /// If the target has been lowered, a visited peer that has answered stays and raises it.
+    /// Frees the slot of the newest direct peer beyond the target, once it has stayed for the time
+    /// of a visit, and returns the peer to leave. If the target has been lowered, a visited peer
+    /// that has answered stays, and raises the target by one.
     fn end_visit(&mut self, now_ms: u64) -> Option<PeerId> {
         if self.direct_slots().count() <= self.target {
             return None;
@@ -339,7 +333,8 @@ impl Planner {
         Some(peer)
     }
 
-    /// Gives the oldest peer that is set aside, if there are too many or the slots are full.
+    /// Frees the slot of the oldest peer that is set aside, if there are too many such peers or
+    /// the slots are full, and returns the peer to leave.
     fn end_set_aside(&mut self, now_ms: u64) -> Option<PeerId> {
         let set_aside = || self.slots.iter().filter(|(_, slot)| slot.is_set_aside);
         if self.wants_more() && set_aside().count() <= MAX_SET_ASIDE {
@@ -351,7 +346,8 @@ impl Planner {
         Some(peer)
     }
 
-    /// Gives a neighbour, once there are enough peers in subnets of their own.
+    /// Frees a neighbour's slot, once there are enough peers in subnets of their own, and returns
+    /// the peer to leave.
     fn end_neighbour(&mut self) -> Option<PeerId> {
         if !self.has_enough() {
             return None;
@@ -359,6 +355,28 @@ impl Planner {
         let (&peer, _) = self.slots_for(Role::Neighbour).next()?;
         self.ended(&peer);
         Some(peer)
+    }
+
+    /// Picks the next peer to dial, for the best role that has room and a candidate.
+    fn choose_any(
+        &mut self,
+        now_ms: u64,
+        is_visit: bool,
+        is_free: impl Fn(&PeerId) -> bool,
+    ) -> Option<(Role, Contact)> {
+        let has_few_subnets = self.direct_slots().count() < ENOUGH_OUTBOUND;
+        for role in [Role::Direct, Role::Neighbour, Role::Relayed] {
+            let taken = self.slots_for(role).count();
+            let is_wanted = match role {
+                Role::Direct => true,
+                Role::Neighbour => has_few_subnets && taken < TARGET_NEIGHBOURS,
+                Role::Relayed => !is_visit && taken < TARGET_RELAYED,
+            };
+            if is_wanted && let Some(contact) = self.choose(now_ms, role, &is_free) {
+                return Some((role, contact));
+            }
+        }
+        None
     }
 
     /// Picks the next peer to dial for this role.
@@ -431,6 +449,7 @@ fn next_addresses(known: &KnownPeer, route: Route) -> Vec<Multiaddr> {
     if on_route.is_empty() {
         return Vec::new();
     }
-    let ip = ip_of(on_route[known.attempts as usize % on_route.len()]);
+    let turn = known.attempts as usize % on_route.len();
+    let ip = ip_of(on_route[turn]);
     on_route.into_iter().filter(|address| ip_of(address) == ip).cloned().collect()
 }

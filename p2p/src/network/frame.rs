@@ -24,7 +24,7 @@ use crate::{
 
 const READ_CHUNK: usize = 16 << 10;
 const WRITE_CHUNK: usize = 64 << 10;
-/// A reader makes room in large steps, so a write has three times as long to progress.
+/// A reader opens its window in large steps, so a write has three times as long to progress.
 const WRITE_TIMEOUT: Duration = REQUEST_TIMEOUT.saturating_mul(3);
 
 /// The bytes of one peer's requests and responses, counted as they pass. Its requests to us are

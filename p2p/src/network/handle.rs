@@ -73,8 +73,9 @@ impl Network {
         let mut reports = Vec::new();
         for (&id, peer) in self.info.borrow().peers.iter().filter(|(_, peer)| !peer.is_excused) {
             let received_bytes = peer.traffic.received_bytes();
-            // What a peer has built past an upgrade without it is of no use. Once we have all before
-            // that, it counts as level with us, or it would keep us from ever catching up.
+            // A peer that lacks an upgrade has no useful block from that height on. Once we have all
+            // the blocks below it, the peer counts as level with us. Otherwise its claim of more
+            // work would keep us from ever catching up.
             let status = match peer.disagreement {
                 Some(Disagreement::PeerLacks(upgrade))
                     if own.height >= upgrade - 1 && peer.status.height >= upgrade =>

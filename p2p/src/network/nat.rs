@@ -49,7 +49,7 @@ pub(super) fn relay_server(us: PeerId, reservations: &Reservations) -> Filtered<
         max_reservations: usize::MAX,
         reservation_duration: RESERVATION_TIME,
         max_circuits: 16,
-        // libp2p-relay 0.22 refuses a peer only once it has more than these two.
+        // libp2p-relay 0.22 refuses a peer only once it has more than each of these two limits.
         max_reservations_per_peer: MAX_RESERVATIONS_PER_PEER - 1,
         max_circuits_per_peer: MAX_CIRCUITS_PER_PEER - 1,
         max_circuit_duration: Duration::from_secs(1800),
@@ -71,8 +71,9 @@ pub(super) fn relay_server(us: PeerId, reservations: &Reservations) -> Filtered<
 /// It listens and dials through relays.
 pub(super) fn relay_client(client: relay::client::Behaviour) -> Filtered<relay::client::Behaviour> {
     // libp2p-relay 0.22 forgets a reservation when its listener closes, and then panics if the
-    // relay's answer to it, or to a renewal, was on its way. Left in the dark, it keeps the record
-    // until the connection closes, and stops renewing once it finds that the listener has gone.
+    // relay's answer to it, or to a renewal, was on its way. So it is not told of the close. It
+    // then keeps the record until the connection closes, and stops renewing once it finds that the
+    // listener has gone.
     let hears = |event: &FromSwarm| !matches!(event, FromSwarm::ListenerClosed(_));
     Filtered { inner: client, hears, may_dial: true }
 }

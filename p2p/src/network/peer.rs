@@ -124,10 +124,9 @@ impl Peer {
         let now = Instant::now();
         let is_direct = !is_circuit(address);
         let was_direct = !is_circuit(&self.address);
-        let mut spare_since = None;
-        if was_direct && !self.connections.is_empty() && (!is_direct || is_dial_back) {
-            spare_since = Some(now);
-        }
+        let has_direct_connection = was_direct && !self.connections.is_empty();
+        let is_spare = has_direct_connection && (!is_direct || is_dial_back);
+        let spare_since = if is_spare { Some(now) } else { None };
         if is_direct && !was_direct {
             self.address = address.clone();
             for relayed in self.connections.values_mut() {

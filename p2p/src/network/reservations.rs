@@ -27,7 +27,7 @@ impl Reservations {
     }
 }
 
-/// It must be the relay's last limiter, as it takes its own yes for a reservation.
+/// It must be the relay's last limiter, as it counts every request that it allows as a reservation.
 impl RateLimiter for Reservations {
     fn try_next(&mut self, peer: PeerId, _: &Multiaddr, now: Instant) -> bool {
         let mut holders = self.0.lock();

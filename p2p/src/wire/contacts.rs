@@ -7,6 +7,13 @@ use zpu_consensus::{RuleError, encode};
 use super::list::at_most;
 use crate::limits::{MAX_ADDRESS_SIZE, MAX_CONTACTS, MAX_PEER_ADDRESSES};
 
+/// The length that comes before each list, id and address.
+const LENGTH_SIZE: usize = size_of::<u32>();
+/// An id is given as much room as an address.
+const MAX_PART_SIZE: usize = LENGTH_SIZE + MAX_ADDRESS_SIZE;
+/// An id, and a full list of addresses.
+const MAX_CONTACT_SIZE: usize = MAX_PART_SIZE + LENGTH_SIZE + MAX_PEER_ADDRESSES * MAX_PART_SIZE;
+
 /// A peer, and where it can be dialled.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Contact {
@@ -34,9 +41,8 @@ pub struct Contacts {
 }
 
 impl Contacts {
-    /// The size of the largest.
-    pub(crate) const MAX_SIZE: usize =
-        5 + MAX_CONTACTS * (4 + (1 + MAX_PEER_ADDRESSES) * (4 + MAX_ADDRESS_SIZE));
+    /// The size of the largest: the flag, and a full list.
+    pub(crate) const MAX_SIZE: usize = 1 + LENGTH_SIZE + MAX_CONTACTS * MAX_CONTACT_SIZE;
 
     /// Its bytes.
     pub fn encode(&self) -> Vec<u8> {

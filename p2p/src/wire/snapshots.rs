@@ -70,8 +70,9 @@ impl Question {
 }
 
 impl Answer {
-    /// The size of the largest: a manifest.
-    pub(crate) const MAX_SIZE: usize = 13 + MAX_CHUNKS * size_of::<Hash>();
+    /// The size of the largest: a tag, and a manifest with its two counts and its hashes.
+    pub(crate) const MAX_SIZE: usize =
+        1 + size_of::<u64>() + size_of::<u32>() + MAX_CHUNKS * size_of::<Hash>();
 
     /// Decodes an answer within the limits. Whatever follows it is ignored.
     pub fn decode(mut bytes: &[u8]) -> Result<Self, RuleError> {

@@ -37,13 +37,17 @@ impl Upgrades {
     /// Compares what a peer said when its tip was at `height` with `spec`. One that says nothing is
     /// of a release without upgrades.
     pub fn compare(said: Option<Self>, height: u64, spec: &ChainSpec) -> Option<Disagreement> {
-        let Self { digest, next } =
-            said.unwrap_or(Self { digest: spec.upgrades_digest(0), next: None });
+        let no_upgrades = Self { digest: spec.upgrades_digest(0), next: None };
+        let Self { digest, next } = said.unwrap_or(no_upgrades);
         let ours = Self::at(spec, height);
         if digest != ours.digest {
-            let mut heights = spec.upgrades.iter().map(|upgrade| upgrade.height);
-            let missed = heights.find(|&at| at <= height && spec.upgrades_digest(at - 1) == digest);
-            return Some(missed.map_or(Disagreement::OtherPast, Disagreement::PeerLacks));
+            // A peer that lacks one of our upgrades has the digest that we had just before it.
+            for upgrade in &spec.upgrades {
+                if upgrade.height <= height && spec.upgrades_digest(upgrade.height - 1) == digest {
+                    return Some(Disagreement::PeerLacks(upgrade.height));
+                }
+            }
+            return Some(Disagreement::OtherPast);
         }
         match (next, ours.next) {
             (Some(theirs), Some(ours)) if theirs == ours => None,

@@ -23,7 +23,8 @@ const MAX_NODES: usize = 20_000;
 /// The addresses that it keeps of one node. One answer fills only half of them, so that a false
 /// answer leaves room for a true one.
 const MAX_ADDRESSES: usize = 2 * MAX_PEER_ADDRESSES;
-/// After this many failures in a row, a host is not dialled again. A relay stands for 32 nodes.
+/// After this many failures in a row, a host is not dialled again. That is as many as the nodes
+/// that one relay can carry.
 const MAX_FAILURES_PER_HOST: u32 = 32;
 /// A node that takes the connection and leaves a question open may only be busy. It could be the
 /// only one that knows some others, so it is visited again, up to this many times.
@@ -131,7 +132,7 @@ impl Crawl {
     }
 
     /// A node is tried until it has answered directly over each IP version: TCP first, as that is
-    /// what a DNS seed stands for. A relay is troubled only for a node that has not answered.
+    /// what a DNS seed stands for. A relay is used only for a node that has not answered.
     fn next_address(&self, peer: PeerId) -> Option<Multiaddr> {
         let sighting = self.census.nodes.get(&peer)?;
         let is_ipv6 = |address: &Multiaddr| ip_of(address).is_some_and(|ip| ip.is_ipv6());
@@ -165,18 +166,25 @@ impl Crawl {
             *failures = if result.is_ok() { 0 } else { *failures + 1 };
         }
         let is_first = target.repeats == 0;
-        let named_node = target.peer.filter(|_| is_first && !target.is_bootnode);
-        self.queue.extend(named_node);
-        match (result, named_node) {
-            (Ok(visited), _) => self.take(&target.address, visited),
-            (Err(_), _) if !is_first => {}
-            (Err(reason), Some(peer)) => {
-                self.census.nodes.entry(peer).or_default().failure.get_or_insert(reason);
-            }
-            (Err(reason), None) => {
-                let error = format!("cannot reach the bootnode {}: {reason}", target.address);
-                self.census.bootnode_errors.push(error);
-            }
+        // A node that came from the queue goes back, as it may have more addresses to try.
+        if is_first && !target.is_bootnode {
+            self.queue.extend(target.peer);
+        }
+        match result {
+            Ok(visited) => self.take(&target.address, visited),
+            Err(reason) if is_first => self.note_failure(&target, reason),
+            Err(_) => {}
+        }
+    }
+
+    fn note_failure(&mut self, target: &Target, reason: String) {
+        if let Some(peer) = target.peer
+            && !target.is_bootnode
+        {
+            self.census.nodes.entry(peer).or_default().failure.get_or_insert(reason);
+        } else {
+            let error = format!("cannot reach the bootnode {}: {reason}", target.address);
+            self.census.bootnode_errors.push(error);
         }
     }
 

@@ -75,7 +75,11 @@ pub async fn take_census(config: CensusConfig) -> Result<Census, StartError> {
     let mut crawl = Crawl::default();
     for bootnode in &config.bootnodes {
         match resolve(bootnode).await {
-            Ok(addresses) => addresses.into_iter().for_each(|address| crawl.add_bootnode(address)),
+            Ok(addresses) => {
+                for address in addresses {
+                    crawl.add_bootnode(address);
+                }
+            }
             Err(reason) => {
                 let error = format!("cannot reach the bootnode {bootnode}: {reason}");
                 crawl.census.bootnode_errors.push(error);
@@ -212,7 +216,7 @@ impl Walker {
         }
     }
 
-    /// A node's own requests get no answer: the visit is over before it would mind.
+    /// A node's own requests get no answer: the visit is over before they time out.
     fn on_request(
         &mut self,
         event: request_response::Event<Envelope<Request>, Envelope<Response>>,

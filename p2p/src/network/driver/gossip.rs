@@ -22,8 +22,9 @@ const MAX_DROPPED: usize = 16;
 impl Driver {
     pub(super) fn publish(&mut self, topic: Topic, payload: Vec<u8>) {
         let name = self.topics.name_of(topic);
-        // This may announce a block that we dropped and have synced since. Gossipsub would take it
-        // for a duplicate, but it still waits for the verdict on the first copy, and forwards that.
+        // This may announce a block whose first announcement we dropped, and that we have synced
+        // since. Gossipsub would refuse it as a duplicate. But it still holds the first copy, whose
+        // verdict was held back, so accepting that one has it forwarded.
         let id = MessageId::new(&message_id(name.as_str(), &payload));
         if let Some(index) =
             self.dropped_announcements.iter().position(|(_, dropped)| *dropped == id)

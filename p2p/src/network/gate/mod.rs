@@ -5,13 +5,14 @@
 //! others free.
 
 mod bans;
+mod connection;
 #[cfg(test)]
 mod tests;
 
 use std::{
     collections::{HashMap, HashSet},
     convert::Infallible,
-    net::{IpAddr, Ipv4Addr},
+    net::IpAddr,
     task::{Context, Poll},
     time::Instant,
 };
@@ -25,9 +26,9 @@ use libp2p::{
     },
 };
 
-use self::bans::Bans;
+use self::{bans::Bans, connection::Connection};
 use crate::{
-    address::{Scope, is_circuit, origin_of, subnet_of},
+    address::Scope,
     ban::{BanTarget, TimedBan},
     limits::{
         GUEST_TIME, MAX_CIRCUITS, MAX_CIRCUITS_PER_RELAY, MAX_CONNECTIONS_PER_PEER, MAX_GUESTS,
@@ -44,56 +45,6 @@ enum Refusal {
     Full,
     #[error("a peer asked for a dial to an address that is not public")]
     NotPublic,
-}
-
-#[derive(Clone, Copy)]
-struct Connection {
-    /// `None` during an inbound handshake.
-    peer: Option<PeerId>,
-    /// `None` on loopback, and through a relay.
-    origin: Option<IpAddr>,
-    outbound: bool,
-    /// The relay that it goes through.
-    relay: Option<IpAddr>,
-}
-
-impl Connection {
-    fn inbound(peer: Option<PeerId>, local: &Multiaddr, remote: &Multiaddr) -> Self {
-        // A relayed connection shows its relay in our own address.
-        let address = if is_circuit(local) { local } else { remote };
-        Self { outbound: false, ..Self::outbound(peer, address) }
-    }
-
-    fn outbound(peer: Option<PeerId>, address: &Multiaddr) -> Self {
-        let origin = origin_of(address);
-        if is_circuit(address) {
-            // The address is the relay's, which is not to blame for what it carries.
-            let relay = origin.unwrap_or(Ipv4Addr::LOCALHOST.into());
-            Self { peer, origin: None, outbound: true, relay: Some(relay) }
-        } else {
-            Self { peer, origin, outbound: true, relay: None }
-        }
-    }
-
-    fn subnet(&self) -> Option<IpAddr> {
-        self.origin.map(subnet_of)
-    }
-
-    fn is_covered_by(&self, target: BanTarget) -> bool {
-        match target {
-            BanTarget::Peer(peer) => self.peer == Some(peer),
-            BanTarget::Origin(origin) => self.origin == Some(origin),
-        }
-    }
-
-    fn is_handshake(&self) -> bool {
-        self.peer.is_none()
-    }
-
-    /// Whether it counts towards [`MAX_INBOUND`].
-    fn takes_inbound_slot(&self) -> bool {
-        !self.outbound && self.relay.is_none() && !self.is_handshake()
-    }
 }
 
 /// An inbound connection that has no slot, and stays only to be given addresses.
@@ -160,7 +111,7 @@ impl Gate {
     fn dial_back_count(&self) -> usize {
         self.connections
             .iter()
-            .filter(|(id, open)| open.outbound && !self.is_own_dial(**id))
+            .filter(|(id, open)| open.is_outbound() && !self.is_own_dial(**id))
             .count()
     }
 
@@ -202,30 +153,31 @@ impl Gate {
         // Handshakes count apart, so that one more node behind a crowded address can be a guest.
         let with_its_origin = self.count(|open| {
             let is_alike =
-                open.outbound == new.outbound && open.is_handshake() == new.is_handshake();
+                open.direction == new.direction && open.is_handshake() == new.is_handshake();
             is_alike && open.origin.is_some() && open.origin == new.origin
         });
-        if new.outbound {
+        if new.is_outbound() {
             return self.is_own_dial(id)
                 || (self.dial_back_count() < MAX_OUTBOUND
                     && with_its_origin < MAX_OUTBOUND_PER_ADDRESS);
         }
         if new.relay.is_some() {
-            let relayed = self.count(|open| !open.outbound && open.relay.is_some());
-            let through_its_relay = self.count(|open| !open.outbound && open.relay == new.relay);
+            let relayed = self.count(|open| open.is_inbound() && open.relay.is_some());
+            let through_its_relay = self.count(|open| open.is_inbound() && open.relay == new.relay);
             return relayed < MAX_CIRCUITS && through_its_relay < MAX_CIRCUITS_PER_RELAY;
         }
         if with_its_origin >= MAX_INBOUND_PER_ADDRESS {
             return false;
         }
         if new.is_handshake() {
-            return self.may_shake_hands(new);
+            return self.has_room_for_handshake(new);
         }
         self.count(Connection::takes_inbound_slot) < MAX_INBOUND || self.evict_for(new)
     }
 
-    fn may_shake_hands(&self, new: &Connection) -> bool {
-        let sockets = self.count(|open| !open.outbound && open.relay.is_none()) + self.guests.len();
+    fn has_room_for_handshake(&self, new: &Connection) -> bool {
+        let sockets =
+            self.count(|open| open.is_inbound() && open.relay.is_none()) + self.guests.len();
         if sockets >= self.inbound_sockets {
             return false;
         }
