@@ -3,9 +3,12 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use libp2p::PeerId;
-use zpu_consensus::{Fault, Hash, Params, Proven, RuleError, Transaction};
+use zpu_consensus::{Fault, Hash, Params, RuleError, Transaction};
 
-use super::interface::{Id, Input, Job, Output, PartialBlock, RelayChain};
+use super::{
+    interface::{Id, Input, Job, Output, PartialBlock, RelayChain},
+    stage::Stage,
+};
 use crate::{
     ban::Ban,
     in_flight::InFlight,
@@ -21,31 +24,6 @@ const MAX_HELD: usize = 16;
 /// Claiming a newer version costs nothing and bans nobody, so it must not fill the log.
 const VERSION_WARNING_INTERVAL_MS: u64 = 60_000;
 
-enum Stage {
-    Queued,
-    /// It is early, and its proof is being checked.
-    ProvingEarly {
-        hash: Hash,
-        wait_ms: u64,
-    },
-    /// It is early and proven, and waits for its time.
-    Held {
-        hash: Hash,
-        until_ms: u64,
-    },
-    /// Its proof is being checked, and its transactions are being looked for in the mempool.
-    Rebuilding(Hash),
-    /// Its sender has been asked for the transactions that are missing.
-    Fetching(Box<PartialBlock>),
-    /// It is being checked and written. `fetched` of its `count` transactions came from its sender,
-    /// and the rest from the mempool.
-    Connecting {
-        header: Box<Proven>,
-        count: usize,
-        fetched: usize,
-    },
-}
-
 struct Announcement {
     peer: PeerId,
     payload: Vec<u8>,
@@ -53,48 +31,14 @@ struct Announcement {
     stage: Stage,
 }
 
-impl Stage {
-    /// Announcements are opened one at a time, so that a parent is stored before its child is
-    /// looked at. But none waits for what a peer can delay.
-    fn holds_up_the_queue(&self) -> bool {
-        matches!(
-            self,
-            Self::ProvingEarly { .. } | Self::Rebuilding(_) | Self::Connecting { fetched: 0, .. }
-        )
-    }
-
-    fn is_fetching(&self) -> bool {
-        matches!(self, Self::Fetching(_) | Self::Connecting { fetched: 1.., .. })
-    }
-
-    /// Whether it is to be opened now.
-    fn is_due(&self, now: Now) -> bool {
-        match self {
-            Self::Queued => true,
-            Self::Held { until_ms, .. } => now.steady_ms > *until_ms,
-            _ => false,
-        }
-    }
-
-    fn held_block(&self) -> Option<Hash> {
-        match self {
-            Self::Held { hash, .. } => Some(*hash),
-            _ => None,
-        }
-    }
-
-    fn block_in_flight(&self) -> Option<Hash> {
-        match self {
-            Self::Rebuilding(hash) => Some(*hash),
-            Self::Fetching(partial) => Some(partial.header.hash),
-            Self::Connecting { header, .. } => Some(header.hash),
-            Self::Queued | Self::ProvingEarly { .. } | Self::Held { .. } => None,
-        }
-    }
+/// What comes after a stage.
+enum Next {
+    Stage(Stage),
+    /// The announcement has been dealt with, or is not worth more work.
+    End,
+    /// It ends, as it breaks this rule.
+    Broken(RuleError),
 }
-
-/// What comes after a stage. An error or `None` is the end of the announcement.
-type Next = Result<Option<Stage>, RuleError>;
 
 /// The relay state machine.
 pub struct Relay {
@@ -172,13 +116,11 @@ impl Relay {
             (Stage::ProvingEarly { hash, wait_ms }, Input::Rebuilt(_, Ok(_))) => {
                 warn_of(&RuleError::TooEarly { wait_ms });
                 self.give_verdict(id, &mut announcement, false);
-                Ok(Some(Stage::Held { hash, until_ms: now.steady_ms + wait_ms }))
+                Next::Stage(Stage::Held { hash, until_ms: now.steady_ms + wait_ms })
             }
-            (_, Input::Rebuilt(_, rebuilt)) => {
-                rebuilt.map(|partial| self.complete(id, peer, partial, 0))
-            }
+            (_, Input::Rebuilt(_, Ok(partial))) => self.complete(id, peer, partial, 0),
             (Stage::Fetching(partial), Input::Response(_, Ok(Response::Transactions(found)))) => {
-                Ok(self.fill(id, peer, partial, found))
+                self.fill(id, peer, partial, found)
             }
             (stage, Input::Valid(_, true_payload)) => {
                 // A valid block may have come with false short ids, which must not travel on.
@@ -187,7 +129,7 @@ impl Relay {
                 if !forward {
                     self.outputs.push(Output::Publish(true_payload));
                 }
-                Ok(Some(stage))
+                Next::Stage(stage)
             }
             // A short id may have matched the wrong transaction of the mempool, so the whole body
             // is fetched.
@@ -196,10 +138,12 @@ impl Relay {
                 Input::Connected(_, Err(RuleError::BadTxRoot { .. })),
             ) if fetched < count => {
                 let all_missing = PartialBlock { header: *header, body: vec![None; count] };
-                Ok(self.complete(id, peer, Box::new(all_missing), 0))
+                self.complete(id, peer, Box::new(all_missing), 0)
             }
-            (_, Input::Connected(_, Err(error))) => Err(error),
-            _ => Ok(None),
+            (_, Input::Rebuilt(_, Err(error)) | Input::Connected(_, Err(error))) => {
+                Next::Broken(error)
+            }
+            _ => Next::End,
         };
         self.move_on(id, announcement, next, now);
     }
@@ -213,18 +157,18 @@ impl Relay {
         now: Now,
     ) -> Result<Next, C::Error> {
         if let Err(error) = self.params.check_encoded_version(&announcement.payload) {
-            return Ok(Err(error));
+            return Ok(Next::Broken(error));
         }
         let compact = match CompactBlock::decode(&announcement.payload) {
             Ok(compact) => compact,
-            Err(error) => return Ok(Err(error)),
+            Err(error) => return Ok(Next::Broken(error)),
         };
         let linked = match chain.link(&compact.header, now.unix_ms)? {
             Ok(linked) => linked,
             Err(RuleError::TooEarly { wait_ms }) => {
-                return Ok(Ok(self.prove_early(id, compact, wait_ms, chain, now)?));
+                return self.prove_early(id, compact, wait_ms, chain, now);
             }
-            Err(error) => return Ok(Err(error)),
+            Err(error) => return Ok(Next::Broken(error)),
         };
         let is_heavy =
             linked.outweighs(&chain.tip()) && linked.total_work >= self.params.minimum_total_work;
@@ -232,13 +176,13 @@ impl Relay {
         // each time.
         let is_sender_busy = self.fetching_from().any(|peer| peer == announcement.peer);
         if !is_heavy || is_sender_busy || !chain.has_weights_for(&linked) {
-            return Ok(Ok(None));
+            return Ok(Next::End);
         }
         if !chain.meets_pins(&linked)? {
-            return Ok(Ok(None));
+            return Ok(Next::End);
         }
         self.start(id, Job::Rebuild(linked, compact));
-        Ok(Ok(Some(Stage::Rebuilding(linked.hash))))
+        Ok(Next::Stage(Stage::Rebuilding(linked.hash)))
     }
 
     /// An early block is held if it is within twice the future limit, and its proof passes.
@@ -249,30 +193,31 @@ impl Relay {
         wait_ms: u64,
         chain: &C,
         now: Now,
-    ) -> Result<Option<Stage>, C::Error> {
+    ) -> Result<Next, C::Error> {
         let later_ms = now.unix_ms + u64::from(self.params.max_future_ms);
-        let Ok(linked) = chain.link(&compact.header, later_ms)? else { return Ok(None) };
+        let Ok(linked) = chain.link(&compact.header, later_ms)? else { return Ok(Next::End) };
         let held: Vec<Hash> = self.stages().filter_map(Stage::held_block).collect();
         if held.len() >= MAX_HELD || held.contains(&linked.hash) || !chain.has_weights_for(&linked)
         {
-            return Ok(None);
+            return Ok(Next::End);
         }
         if !chain.meets_pins(&linked)? {
-            return Ok(None);
+            return Ok(Next::End);
         }
         // Without short ids, the job only checks the proof.
         self.start(id, Job::Rebuild(linked, CompactBlock { short_ids: Vec::new(), ..compact }));
-        Ok(Some(Stage::ProvingEarly { hash: linked.hash, wait_ms }))
+        Ok(Next::Stage(Stage::ProvingEarly { hash: linked.hash, wait_ms }))
     }
 
     /// Connects a block that is whole, and asks the sender for the rest of one that is not.
+    /// `fetched` of its transactions have come from the sender so far.
     fn complete(
         &mut self,
         id: Id,
         peer: PeerId,
         partial: Box<PartialBlock>,
         fetched: usize,
-    ) -> Option<Stage> {
+    ) -> Next {
         let mut gaps = Vec::new();
         for (index, transaction) in partial.body.iter().enumerate() {
             if transaction.is_none() {
@@ -283,19 +228,19 @@ impl Relay {
             let PartialBlock { header, body } = *partial;
             let count = body.len();
             self.start(id, Job::Connect(header, body.into_iter().flatten().collect()));
-            return Some(Stage::Connecting { header: header.into(), count, fetched });
+            return Next::Stage(Stage::Connecting { header: header.into(), count, fetched });
         }
         if self.fetching_from().count() >= MAX_FETCHES
             || self.fetching_from().any(|other| other == peer)
         {
-            return None;
+            return Next::End;
         }
         self.outputs.push(Output::Request(
             id,
             peer,
             Request::Transactions(partial.header.hash, gaps),
         ));
-        Some(Stage::Fetching(partial))
+        Next::Stage(Stage::Fetching(partial))
     }
 
     /// Fills a block's gaps with what its sender has sent. It ends if that is not one for each gap.
@@ -305,11 +250,11 @@ impl Relay {
         peer: PeerId,
         mut partial: Box<PartialBlock>,
         found: Vec<Transaction>,
-    ) -> Option<Stage> {
+    ) -> Next {
         let gaps: Vec<_> = partial.body.iter_mut().filter(|place| place.is_none()).collect();
         let fetched = found.len();
         if fetched != gaps.len() {
-            return None;
+            return Next::End;
         }
         for (gap, transaction) in gaps.into_iter().zip(found) {
             *gap = Some(transaction);
@@ -338,24 +283,28 @@ impl Relay {
     /// Puts an announcement back at its next stage, or ends it.
     fn move_on(&mut self, id: Id, mut announcement: Announcement, next: Next, now: Now) {
         match next {
-            Ok(Some(stage)) => {
+            Next::Stage(stage) => {
                 self.announcements.insert(id, Announcement { stage, ..announcement });
                 return;
             }
-            Ok(None) => {}
-            Err(error @ (RuleError::BadVersion { .. } | RuleError::OtherRules { .. }))
-                if error.fault() == Fault::None =>
-            {
-                if now.steady_ms >= self.next_version_warning_ms {
-                    self.next_version_warning_ms = now.steady_ms + VERSION_WARNING_INTERVAL_MS;
-                    warn_of(&error);
-                }
-            }
-            Err(error) if error.fault() == Fault::None => warn_of(&error),
-            Err(error) => {
-                self.outputs.push(Output::Ban(Ban::for_breaking(announcement.peer, &error)))
-            }
+            Next::End => {}
+            Next::Broken(error) => self.on_broken_rule(announcement.peer, &error, now),
         }
         self.give_verdict(id, &mut announcement, false);
+    }
+
+    /// Bans the sender if it is at fault, and otherwise tells the operator.
+    fn on_broken_rule(&mut self, sender: PeerId, error: &RuleError, now: Now) {
+        if error.fault() != Fault::None {
+            self.outputs.push(Output::Ban(Ban::for_breaking(sender, error)));
+            return;
+        }
+        if matches!(error, RuleError::BadVersion { .. } | RuleError::OtherRules { .. }) {
+            if now.steady_ms < self.next_version_warning_ms {
+                return;
+            }
+            self.next_version_warning_ms = now.steady_ms + VERSION_WARNING_INTERVAL_MS;
+        }
+        warn_of(error);
     }
 }

@@ -7,6 +7,7 @@
 
 mod interface;
 mod machine;
+mod stage;
 
 pub use self::{
     interface::{Id, Input, Job, Output, PartialBlock, RelayChain},
