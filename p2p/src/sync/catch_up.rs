@@ -8,7 +8,7 @@ use super::{
 };
 
 /// A node that is level with one peer waits this long for others to prove that they have more.
-const BENEFIT_OF_DOUBT_MS: u64 = 3000;
+const SETTLING_MS: u64 = 3000;
 /// A branch counts as delivering for this long after the writer last took blocks of it.
 const DELIVERING_MS: u64 = 20_000;
 /// A node that has caught up is called syncing again only when it is this many blocks behind.
@@ -78,9 +78,9 @@ impl CatchUp {
         let leaders_peer = sessions.leader().and_then(|leader| sessions.peers.get(&leader.peer));
         let delivering =
             sessions.leader().filter(|leader| leaders_peer.is_some() && is_delivering(cx, leader));
-        let is_settled = self.level_since_ms.is_some_and(|since_ms| {
-            sessions.is_empty() || now_ms >= since_ms + BENEFIT_OF_DOUBT_MS
-        });
+        let is_settled = self
+            .level_since_ms
+            .is_some_and(|since_ms| sessions.is_empty() || now_ms >= since_ms + SETTLING_MS);
         let on_our_branch = sessions.peers.values().filter(|peer| !peer.is_on_other_branch());
         let claims = on_our_branch.map(|peer| (peer.status, peer.offer));
         let is_stranded = is_stranded(&cx.tip, claims);

@@ -116,16 +116,12 @@ impl HeaderDownload {
         let phase = mem::replace(&mut self.phase, Phase::Complete);
         let Some(first) = headers.first() else { return Ok(Ok(())) };
         let start = match phase.branch() {
-            Some(branch) => Some(branch.clone()),
-            None => Branch::at(cx.params, view, &first.parent)?,
+            Some(branch) => branch.clone(),
+            None => match self.find_start(cx, view, first)? {
+                Ok(branch) => branch,
+                Err(reason) => return Ok(Err(reason)),
+            },
         };
-        let Some(start) = start else { return Ok(Err(reason_for_unknown_parent(cx, first))) };
-        if phase.branch().is_none() && !cx.pins.is_empty() {
-            if !view.is_best(start.last())? {
-                return Ok(Err(StopReason::Unconnected));
-            }
-            self.pins.start_at(cx, view, start.last())?;
-        }
         let mut end = start.clone();
         let mut linked = match self.link(cx, &mut end, headers) {
             Ok(linked) => linked,
@@ -138,26 +134,21 @@ impl HeaderDownload {
         {
             return Ok(self.trace_refused_branch(cx, end, &linked, refusal));
         }
+        // A pin that is only sought is not fetched. It is enough to have seen that it agrees.
         if let Some(sought) = cx.goal()
             && cx.meets_pins()
             && self.pins.has_reached_goal(cx)
         {
             return Ok(Err(StopReason::TracedPin(sought, Ok(()))));
         }
-        // The part before an excluded block may still be the best chain. A short batch is the last.
+        // The part before an excluded block may still be the best chain. Cut short, the batch counts
+        // as the peer's last.
         linked.truncate(allowed);
 
-        // A locator finds the fork only roughly, so the first headers may be ours already.
-        let mut stored = 0;
-        while self.last_proven.is_none()
-            && let Some(header) = linked.get(stored)
-            && view.entry(&header.hash)?.is_some()
-        {
-            if let Some(error) = view.invalidity(&header.hash)? {
-                return Ok(Err(error.into()));
-            }
-            stored += 1;
-        }
+        let stored = match self.count_stored(view, &linked)? {
+            Ok(stored) => stored,
+            Err(error) => return Ok(Err(error.into())),
+        };
         if self.is_deep_fork.is_none() && stored < linked.len() {
             let last_stored: &Entry = if stored == 0 { start.last() } else { &linked[stored - 1] };
             self.is_deep_fork = Some(!view.can_change_to(last_stored)?);
@@ -177,6 +168,46 @@ impl HeaderDownload {
         let is_last = linked.len() < MAX_HEADERS;
         let batch = Batch { start, end, headers: linked, stored, is_heavy, is_last };
         Ok(self.take_batch(cx, phase, batch))
+    }
+
+    /// The stored branch that the peer's first batch follows. `first` is that batch's first header.
+    fn find_start<V: ChainView>(
+        &mut self,
+        cx: &Context,
+        view: &V,
+        first: &Header,
+    ) -> Result<Result<Branch, StopReason>, V::Error> {
+        let Some(start) = Branch::at(cx.params, view, &first.parent)? else {
+            return Ok(Err(reason_for_unknown_parent(cx, first)));
+        };
+        if !cx.pins.is_empty() {
+            if !view.is_best(start.last())? {
+                return Ok(Err(StopReason::Unconnected));
+            }
+            self.pins.start_at(cx, view, start.last())?;
+        }
+        Ok(Ok(start))
+    }
+
+    /// How many headers at the front of a batch are stored already, unless one of those has proved
+    /// invalid. A locator finds the fork only roughly, so a session may begin with such headers.
+    fn count_stored<V: ChainView>(
+        &self,
+        view: &V,
+        headers: &[Linked],
+    ) -> Result<Result<usize, RuleError>, V::Error> {
+        if self.last_proven.is_some() {
+            return Ok(Ok(0));
+        }
+        for (index, header) in headers.iter().enumerate() {
+            if view.entry(&header.hash)?.is_none() {
+                return Ok(Ok(index));
+            }
+            if let Some(error) = view.invalidity(&header.hash)? {
+                return Ok(Err(error));
+            }
+        }
+        Ok(Ok(headers.len()))
     }
 
     /// Reads a refused branch on to the height of the pin that we lack, and keeps none of it. If the

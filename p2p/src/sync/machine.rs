@@ -106,7 +106,7 @@ impl Syncer {
         Ok(cx.outputs)
     }
 
-    /// Ends every session if the branches that are wanted may now be others. A pin that only moves
+    /// Ends every session if a change of the pins may call for other branches. A pin that only moves
     /// up must not do that, or a newcomer would never get through a chain with a steward.
     fn follow_pins<V: ChainView>(&mut self, view: &V) -> Result<(), V::Error> {
         let pins = view.pins();
@@ -117,10 +117,10 @@ impl Syncer {
             Some(pin) => view.best_hash(pin.height)? == Some(pin.hash),
             None => true,
         };
-        let is_same_course = keeps_final_block
+        let wants_same_branches = keeps_final_block
             && pins.is_advance_of(&self.pins)
             && pins.are_met_by(view.fit()) == self.pins.are_met_by(&self.fit);
-        if !is_same_course {
+        if !wants_same_branches {
             self.sessions.restart();
         }
         self.pins = pins.clone();

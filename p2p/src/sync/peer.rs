@@ -82,8 +82,9 @@ impl Peer {
         self.other_branch.is_some()
     }
 
-    /// Whether it is on another branch, or has caught up with a chain that lacks our goal. One
-    /// with a deep fork is needed for the replay, as far as its chain is allowed.
+    /// Whether to report it as having no blocks for us: it is on another branch, or has caught up
+    /// with a chain that lacks our goal. A peer with a deep fork is not reported for its branch, as
+    /// the replay needs the part of its chain that the pins allow.
     pub(super) fn is_elsewhere(&self, cx: &Context) -> bool {
         let is_pin_lacking = !cx.meets_pins() && cx.goal().is_some();
         (self.is_on_other_branch() && !self.has_deep_fork)
@@ -93,12 +94,14 @@ impl Peer {
     /// Notes whether it claims something that we want.
     pub(super) fn compare_with_tip(&mut self, cx: &Context) {
         let now_ms = cx.now.steady_ms;
-        self.other_branch.take_if(|seen| {
+        if let Some(seen) = &self.other_branch {
             let has_left = self.status.total_work < seen.total_work;
             let has_joined_us = self.is_on_our_chain && cx.meets_pins();
-            let may_be_right = cx.goal().is_some() && cx.goal() != seen.goal;
-            has_left || has_joined_us || may_be_right
-        });
+            let is_goal_new = cx.goal().is_some() && cx.goal() != seen.goal;
+            if has_left || has_joined_us || is_goal_new {
+                self.other_branch = None;
+            }
+        }
         if self.is_wanted(cx) {
             self.ahead_since_ms.get_or_insert(now_ms);
             return;
@@ -138,7 +141,7 @@ impl Peer {
         let wait_ms = match reason {
             Some(StopReason::Invalid(_)) => MAX_RETRY_MS,
             Some(StopReason::DeepFork) => DEEP_FORK_RETRY_MS,
-            _ => MAX_RETRY_MS.min(FIRST_RETRY_MS << self.failures.min(16)),
+            _ => MAX_RETRY_MS.min(self.doubled_wait_ms()),
         };
         self.has_deep_fork = reason == Some(&StopReason::DeepFork);
         self.failures += 1;
@@ -147,12 +150,17 @@ impl Peer {
 
     /// The session that has just ended has shown that it is on another branch.
     pub(super) fn on_other_branch(&mut self, cx: &Context) {
-        let wait_ms = MAX_OTHER_BRANCH_RETRY_MS.min(FIRST_RETRY_MS << self.failures.min(16));
+        let wait_ms = MAX_OTHER_BRANCH_RETRY_MS.min(self.doubled_wait_ms());
         self.other_branch = Some(OtherBranch {
             total_work: self.status.total_work,
             goal: cx.goal(),
             retry_ms: cx.now.steady_ms + wait_ms,
         });
+    }
+
+    /// The first wait, doubled for each failure in a row.
+    fn doubled_wait_ms(&self) -> u64 {
+        FIRST_RETRY_MS.saturating_mul(2u64.saturating_pow(self.failures))
     }
 
     /// Its last header was too early, so it is asked again when that header is due.

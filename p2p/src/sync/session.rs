@@ -34,7 +34,7 @@ pub(super) struct Session {
     bodies: BodyDownload,
     /// Whether its proven headers have ever outweighed our tip.
     pub(super) has_outweighed: bool,
-    /// Whether the last of them is stored. It is kept only while we are looking for a pin.
+    /// Whether the last of them is stored. This is kept up to date only while we are looking for a pin.
     is_all_stored: bool,
     pub(super) started_ms: u64,
     began_below_minimum: bool,
@@ -70,9 +70,12 @@ impl Session {
         !self.has_jobs() && cx.now.steady_ms > self.progress_ms + STALL_MS
     }
 
-    /// Whether its proven headers are worth fetching bodies for. Once a branch has been weighed,
-    /// the part of it below the minimum work is too, or all of that part would pile up in memory.
-    /// Those that lead to a pin that we lack are until they are stored, whatever their work.
+    /// Whether its proven headers are worth fetching bodies for. They are in three cases:
+    ///
+    /// - They lead to a pin that we lack, and are not all stored yet. Their work does not matter.
+    /// - They outweigh our tip, and reach the minimum work.
+    /// - They outweigh our tip, and the branch has been weighed. Waiting for the minimum work would
+    ///   pile up all the headers below it in memory.
     pub(super) fn outweighs_tip(&self, cx: &Context) -> bool {
         let Some(last) = self.headers.last_proven else { return false };
         if self.headers.pins.leads_to_goal(cx) && !self.is_all_stored {
@@ -199,8 +202,12 @@ impl Session {
         self.finish_job(cx);
         let proven = result?;
         self.headers.on_proved(&proven);
-        self.is_all_stored &= proven.is_empty();
-        self.has_outweighed |= self.outweighs_tip(cx);
+        if !proven.is_empty() {
+            self.is_all_stored = false;
+        }
+        if self.outweighs_tip(cx) {
+            self.has_outweighed = true;
+        }
         for header in proven {
             self.queue.push(header);
         }

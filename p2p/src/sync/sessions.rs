@@ -262,9 +262,9 @@ impl Sessions {
         let oldest_progressing = self.iter().find(|session| !session.is_stalled(cx));
         let must_wait = |session: &Session| {
             let is_young = cx.now.steady_ms < session.started_ms + TERM_MS;
-            let has_elder = oldest_progressing.is_some_and(|oldest| oldest.id < session.id);
+            let has_older_session = oldest_progressing.is_some_and(|oldest| oldest.id < session.id);
             let may_wait = session.headers.is_weighing() && session.id != self.term.session;
-            may_wait && (does_leader_progress || (is_young && has_elder))
+            may_wait && (does_leader_progress || (is_young && has_older_session))
         };
         self.iter().filter(|session| must_wait(session)).map(|session| session.id).collect()
     }
