@@ -45,9 +45,11 @@ impl Account {
         }
         // Rule: the sender covers amount and fee before any credit, also when paying itself.
         let needed = transaction.cost();
-        let left = u64::try_from(needed).ok().and_then(|needed| balance.checked_sub(needed));
+        if needed > u128::from(balance) {
+            return Err(RuleError::InsufficientBalance { index, balance, needed });
+        }
         Ok(Self {
-            balance: left.ok_or(RuleError::InsufficientBalance { index, balance, needed })?,
+            balance: balance - transaction.amount - transaction.fee,
             nonce: nonce.checked_add(1).ok_or(RuleError::Overflow)?,
         })
     }

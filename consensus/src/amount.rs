@@ -34,14 +34,16 @@ pub fn parse(text: &str) -> Result<u64, AmountError> {
         return Err(AmountError::Comma);
     }
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-    let mut digits = whole.bytes().chain(fraction.bytes()).peekable();
-    if digits.peek().is_none() || !digits.all(|byte| byte.is_ascii_digit()) {
+    let is_empty = whole.is_empty() && fraction.is_empty();
+    let has_only_digits = whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit());
+    if is_empty || !has_only_digits {
         return Err(AmountError::Syntax);
     }
     let fraction = fraction.trim_end_matches('0');
     if fraction.len() > DECIMALS {
         return Err(AmountError::TooFine);
     }
+    // Without the point, and with all its decimals, it is the number of units.
     format!("{whole}{fraction:0<DECIMALS$}").parse().map_err(|_| AmountError::TooLarge)
 }
 

@@ -9,6 +9,8 @@ impl ChainSpec {
         if self.half_life_ms == 0 {
             return base_difficulty;
         }
+        // The lead is how long before its due time the parent came. Once the child is more than
+        // `stall_ms` after the parent, each further millisecond comes off that lead.
         let stalled_until = timestamp_ms.saturating_sub(self.stall_ms.into());
         let lead = parent.due_ms.saturating_sub(parent.header.timestamp_ms.max(stalled_until));
         let lead = u128::from(lead);
@@ -17,7 +19,8 @@ impl ChainSpec {
         if doublings >= 64 {
             return u64::MAX;
         }
-        // Below 2^64 before the shift, so below 2^127 after it.
+        // Between two doublings it grows linearly. `scaled` is below 2^64, so the shift stays
+        // below 2^127.
         let scaled = u128::from(base_difficulty) * (half_life + lead % half_life) / half_life;
         u64::try_from(scaled << doublings).unwrap_or(u64::MAX)
     }
@@ -36,6 +39,7 @@ pub fn target(difficulty: u64) -> [u8; 32] {
     let divisor = u128::from(difficulty.max(1));
     let mut target = [0; 32];
     let mut remainder = 0;
+    // Long division, 64 bits at a time.
     for limb in target.as_chunks_mut::<8>().0 {
         let dividend = remainder << 64 | u128::from(u64::MAX);
         *limb = ((dividend / divisor) as u64).to_be_bytes();

@@ -88,7 +88,7 @@ impl Pins {
         &self.excluded
     }
 
-    /// See [`Pins::seeking`].
+    /// The pin that is looked for and is not in force, as given to [`Pins::seeking`].
     pub fn sought(&self) -> Option<Pin> {
         self.sought
     }
@@ -96,14 +96,14 @@ impl Pins {
     /// Whether these differ from `earlier` at most in a higher last pin, which is how a steward's
     /// pin usually moves.
     pub fn is_advance_of(&self, earlier: &Self) -> bool {
-        let mut lower_pins = earlier.iter().rev().skip(1);
+        let mut all_but_last = earlier.iter().rev().skip(1);
         let is_no_lower = match (earlier.last(), self.last()) {
             (Some(before), Some(now)) => now.height > before.height || now == before,
             (before, now) => before == now,
         };
         is_no_lower
             && self.excluded == earlier.excluded
-            && lower_pins.all(|pin| self.hashes.get(&pin.height) == Some(&pin.hash))
+            && all_but_last.all(|pin| self.hashes.get(&pin.height) == Some(&pin.hash))
     }
 
     /// Whether a chain with this fit has every pin and no excluded block.

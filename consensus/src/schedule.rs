@@ -44,13 +44,17 @@ impl ChainSpec {
     /// The first height above `height` at which the reward halves, unless an upgrade comes first.
     pub fn next_halving(&self, height: u64) -> Option<u64> {
         let halving = self.rules(height).next_halving(height)?;
-        self.next_upgrade(height).is_none_or(|upgrade| halving < upgrade).then_some(halving)
+        match self.next_upgrade(height) {
+            Some(upgrade) if upgrade <= halving => None,
+            _ => Some(halving),
+        }
     }
 
     /// The sum of the rewards of the blocks up to `height`.
     pub fn issued(&self, height: u64) -> u128 {
         let mut issued = 0;
         let mut counted = 0;
+        // Each turn adds a run of blocks that have the same reward.
         while counted < height {
             let first = counted + 1;
             let change = self.next_halving(first).or(self.next_upgrade(first));
@@ -79,6 +83,7 @@ impl ChainSpec {
         let version = u32::from_le_bytes(*version);
         match rest.first_chunk() {
             Some(height) => self.check_version_at(u64::from_le_bytes(*height), version),
+            // Without a height, any version that the spec knows is left for decoding to refuse.
             None if (1..=self.rules(u64::MAX).version).contains(&version) => Ok(()),
             None => self.check_version_at(u64::MAX, version),
         }

@@ -160,6 +160,7 @@ impl ChainSpec {
 
     /// The fields that define the chain, encoded.
     pub(crate) fn identity(&self) -> Vec<u8> {
+        // A tuple is encoded as its fields in order, so the grouping adds no bytes.
         encode(&(
             (&self.name, self.pow_profile.id, self.genesis_timestamp_ms, self.block_time_ms),
             (self.base_difficulty, self.half_life_ms, self.stall_ms, self.max_future_ms),
@@ -172,6 +173,7 @@ impl ChainSpec {
     /// The height of the ancestor whose hash seeds the weights of the block at `height`.
     pub fn anchor_height(&self, height: u64) -> u64 {
         let length = u64::from(self.epoch_length);
-        height.saturating_sub(1 + u64::from(self.epoch_lag)) / length * length
+        let highest_allowed = height.saturating_sub(1 + u64::from(self.epoch_lag));
+        highest_allowed - highest_allowed % length
     }
 }

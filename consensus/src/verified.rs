@@ -27,8 +27,10 @@ impl std::ops::Deref for Proven {
 /// # Panics
 /// If `epoch` does not hold the weights that each header's anchor calls for.
 pub fn prove(params: &Params, epoch: &Epoch, headers: &[Linked]) -> Vec<Result<Proven, RuleError>> {
-    let fits = |run: &[Linked]| epoch.seed()[..] == params.epoch_seed(&run[0].anchor)[..];
-    assert!(headers.chunk_by(|a, b| a.anchor == b.anchor).all(fits), "weights of another epoch");
+    for run in headers.chunk_by(|earlier, later| earlier.anchor == later.anchor) {
+        let seed = params.epoch_seed(&run[0].anchor);
+        assert!(epoch.seed()[..] == seed[..], "weights of another epoch");
+    }
     let attempts: Vec<_> = headers.iter().map(|linked| linked.header.attempt()).collect();
     let judge = |(linked, digest): (&Linked, [u8; 32])| {
         let difficulty = linked.header.difficulty;

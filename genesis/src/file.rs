@@ -5,10 +5,11 @@ use zpu_consensus::{Address, ChainSpec, Hash, Params, Pin, SpecError, Upgrade};
 use zpu_pow::Profile;
 use zpu_support::text::{self, quote};
 
-/// The parser takes some 100 bytes of memory for each sign and space, so a file may have this
-/// many, and this many more for each address in it. Only allocations make a spec large.
-const FREE_SIGNS: usize = 100_000;
-const SIGNS_PER_ADDRESS: usize = 64;
+/// The parser takes some 100 bytes of memory for each space and punctuation mark, so a hostile file
+/// could exhaust memory. A file may have this many of those *separators*.
+const BASE_SEPARATORS: usize = 100_000;
+/// It may have this many more for each address in it, as only allocations make a spec large.
+const SEPARATORS_PER_ADDRESS: usize = 64;
 
 /// Why a file is not a chain spec.
 #[derive(Debug, thiserror::Error)]
@@ -146,30 +147,33 @@ pub fn from_toml(bytes: &[u8]) -> Result<Params, ParseError> {
     })?)
 }
 
-/// Adds the fix for the two slips that come of adding to a file by hand.
+/// Adds advice for the two common mistakes in a file that was added to by hand.
 fn with_advice(error: String) -> String {
-    let is_misplaced = |key: &&str| error.contains(&format!("unknown field `{key}`"));
-    if let Some(key) = ["steward", "bootnodes", "minimum_total_work"].into_iter().find(is_misplaced)
-    {
-        return format!("{error}\nMove `{key}` above the first line that starts with `[[`");
+    for key in ["steward", "bootnodes", "minimum_total_work"] {
+        if error.contains(&format!("unknown field `{key}`")) {
+            return format!("{error}\nMove `{key}` above the first line that starts with `[[`");
+        }
     }
-    let has_single_brackets = |key: &&str| error.ends_with(&format!(" [{key}]"));
-    match ["checkpoints", "upgrades", "allocations"].into_iter().find(has_single_brackets) {
-        Some(key) => format!("{error}\nWrite `[[{key}]]`, with double brackets"),
-        None => error,
+    for key in ["checkpoints", "upgrades", "allocations"] {
+        if error.ends_with(&format!(" [{key}]")) {
+            return format!("{error}\nWrite `[[{key}]]`, with double brackets");
+        }
     }
+    error
 }
 
 fn check_size(text: &str) -> Result<(), String> {
-    let mut signs = 0;
+    let mut separators = 0;
     let mut addresses = 0;
-    for word in text.as_bytes().split(|byte| byte.is_ascii() && !byte.is_ascii_alphanumeric()) {
-        signs += 1;
-        if word.len() > 60 && word[..5].eq_ignore_ascii_case(b"tzpu1") {
+    let is_separator = |byte: &u8| byte.is_ascii() && !byte.is_ascii_alphanumeric();
+    for word in text.as_bytes().split(is_separator) {
+        separators += 1;
+        let looks_like_address = word.len() > 60 && word[..5].eq_ignore_ascii_case(b"tzpu1");
+        if looks_like_address {
             addresses += 1;
         }
     }
-    if signs > FREE_SIGNS + SIGNS_PER_ADDRESS * addresses {
+    if separators > BASE_SEPARATORS + SEPARATORS_PER_ADDRESS * addresses {
         return Err(format!("it is too large for a spec with {addresses} allocations"));
     }
     Ok(())
