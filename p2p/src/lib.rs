@@ -19,6 +19,7 @@ pub mod relay;
 mod serve;
 mod steward;
 pub mod sync;
+mod verdict;
 pub mod wire;
 
 pub use address::{PeerAddress, PeerAddressError, Scope, group_of};
@@ -32,4 +33,5 @@ pub use network::{
 };
 pub use serve::{ChainView, respond};
 pub use steward::{NotSigned, Steward};
+pub use verdict::Verdict;
 pub use wire::{CompactBlock, RequestError};

@@ -9,7 +9,7 @@ use std::{
 
 use tokio::sync::mpsc;
 use zpu_p2p::{
-    Gossip,
+    Gossip, Verdict,
     relay::{Id, Input, Output, Relay},
     wire::Topic,
 };
@@ -58,7 +58,7 @@ impl Driver {
     /// since.
     fn admit(&mut self, gossip: Gossip) -> Input {
         if !self.context.network.has_peer(&gossip.peer) {
-            self.context.network.judge(gossip, false);
+            self.context.network.judge(gossip, Verdict::Drop);
             return Input::Tick;
         }
         self.last_id += 1;
@@ -87,10 +87,10 @@ impl Driver {
                     }
                 }),
             ),
-            Output::Verdict(id, forward) => {
+            Output::Verdict(id, verdict) => {
                 let Some((gossip, opened)) = self.unjudged.remove(&id) else { return };
-                context.network.judge(gossip, forward);
-                if forward {
+                context.network.judge(gossip, verdict);
+                if verdict == Verdict::Forward {
                     context.chain.latencies.record(Stage::Relay, opened.elapsed());
                 }
             }

@@ -8,6 +8,7 @@ use crate::{
     address::PeerAddress,
     ban::{Ban, BanTarget, TimedBan},
     steward::Steward,
+    verdict::Verdict,
     wire::{Offer, Request, RequestError, Response, Status, Topic, mempool, snapshots},
 };
 
@@ -24,7 +25,7 @@ pub(super) type Reply<T> = oneshot::Sender<Result<T, RequestError>>;
 pub(crate) enum Command {
     Request(PeerId, Request, Reply<Response>),
     Publish(Topic, Vec<u8>),
-    Judge { gossip: Gossip, forward: bool },
+    Judge(Gossip, Verdict),
     Ban(Ban),
     AskMempool(PeerId, mempool::Question, Reply<mempool::Answer>),
     AnswerMempool(ResponseChannel<Vec<u8>>, mempool::Answer),

@@ -15,6 +15,7 @@ use crate::{
     ban::{Ban, BanTarget, TimedBan},
     steward::Steward,
     sync::PeerReport,
+    verdict::Verdict,
     wire::{
         Disagreement, Offer, Request, RequestError, Response, Status, Topic, mempool, snapshots,
     },
@@ -164,10 +165,10 @@ impl Network {
     }
 
     /// Forwards a gossip message to other peers, or drops it.
-    pub fn judge(&self, mut gossip: Gossip, forward: bool) {
+    pub fn judge(&self, mut gossip: Gossip, verdict: Verdict) {
         // Gossipsub has its own copy, so this one need not wait in the queue.
         gossip.payload = Vec::new();
-        self.send(Command::Judge { gossip, forward });
+        self.send(Command::Judge(gossip, verdict));
     }
 
     /// Disconnects a peer and refuses it, and its address unless that is loopback, for an hour.

@@ -5,6 +5,7 @@ use zpu_consensus::{Entry, Header, Linked, Proven, RuleError, Transaction};
 
 use crate::{
     ban::Ban,
+    verdict::Verdict,
     wire::{CompactBlock, Request, RequestError, Response},
 };
 
@@ -63,8 +64,8 @@ pub enum Output {
     Request(Id, PeerId, Request),
     /// Do this work.
     Job(Id, Box<Job>),
-    /// Forward this announcement as it came if `true`, or else drop it.
-    Verdict(Id, bool),
+    /// Forward this announcement as it came, or drop it.
+    Verdict(Id, Verdict),
     /// Gossip this announcement as our own.
     Publish(Vec<u8>),
     /// Ban this peer.

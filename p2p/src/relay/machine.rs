@@ -13,6 +13,7 @@ use crate::{
     ban::Ban,
     in_flight::InFlight,
     sync::{Now, warn_of},
+    verdict::Verdict,
     wire::{CompactBlock, Request, Response},
 };
 
@@ -115,7 +116,7 @@ impl Relay {
         let next = match (stage, input) {
             (Stage::ProvingEarly { hash, wait_ms }, Input::Rebuilt(_, Ok(_))) => {
                 warn_of(&RuleError::TooEarly { wait_ms });
-                self.give_verdict(id, &mut announcement, false);
+                self.give_verdict(id, &mut announcement, Verdict::Drop);
                 Next::Stage(Stage::Held { hash, until_ms: now.steady_ms + wait_ms })
             }
             (_, Input::Rebuilt(_, Ok(partial))) => self.complete(id, peer, partial, 0),
@@ -124,9 +125,10 @@ impl Relay {
             }
             (stage, Input::Valid(_, true_payload)) => {
                 // A valid block may have come with false short ids, which must not travel on.
-                let forward = !announcement.has_verdict && true_payload == announcement.payload;
-                self.give_verdict(id, &mut announcement, forward);
-                if !forward {
+                if !announcement.has_verdict && true_payload == announcement.payload {
+                    self.give_verdict(id, &mut announcement, Verdict::Forward);
+                } else {
+                    self.give_verdict(id, &mut announcement, Verdict::Drop);
                     self.outputs.push(Output::Publish(true_payload));
                 }
                 Next::Stage(stage)
@@ -273,10 +275,10 @@ impl Relay {
         self.outputs.push(Output::Job(id, job.into()));
     }
 
-    fn give_verdict(&mut self, id: Id, announcement: &mut Announcement, forward: bool) {
+    fn give_verdict(&mut self, id: Id, announcement: &mut Announcement, verdict: Verdict) {
         if !announcement.has_verdict {
             announcement.has_verdict = true;
-            self.outputs.push(Output::Verdict(id, forward));
+            self.outputs.push(Output::Verdict(id, verdict));
         }
     }
 
@@ -290,7 +292,7 @@ impl Relay {
             Next::End => {}
             Next::Broken(error) => self.on_broken_rule(announcement.peer, &error, now),
         }
-        self.give_verdict(id, &mut announcement, false);
+        self.give_verdict(id, &mut announcement, Verdict::Drop);
     }
 
     /// Bans the sender if it is at fault, and otherwise tells the operator.

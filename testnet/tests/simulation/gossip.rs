@@ -5,7 +5,7 @@ use std::sync::Arc;
 use zpu_consensus::{ChainIndex, Transaction, encode};
 use zpu_node::ChainError;
 use zpu_p2p::{
-    CompactBlock,
+    CompactBlock, Verdict,
     relay::{Id, Input, Job, Output},
 };
 
@@ -89,10 +89,10 @@ impl World {
                     let time_ms = self.random.u64(..20);
                     self.schedule(time_ms, self.process_id(host), Event::RelayJob(id, job));
                 }
-                Output::Verdict(id, forward) => {
+                Output::Verdict(id, verdict) => {
                     let unjudged = &mut self.hosts[host].running_mut().unjudged;
                     let payload = unjudged.remove(&id).expect("an announcement is judged once");
-                    if forward {
+                    if verdict == Verdict::Forward {
                         self.tally.relayed += 1;
                         self.announce(host, payload);
                     }

@@ -8,7 +8,7 @@ use std::{sync::Arc, time::Duration};
 use tokio::sync::mpsc;
 use zpu_consensus::{Hash, RuleError, Transaction, encode};
 use zpu_p2p::{
-    Ban, Gossip,
+    Ban, Gossip, Verdict,
     limits::MAX_GOSSIP_TRANSACTIONS,
     wire::{Topic, decode_transactions},
 };
@@ -32,11 +32,11 @@ pub(crate) async fn receive(context: Arc<Context>, mut inbox: mpsc::Receiver<Gos
         blocking(move || {
             let is_wanted =
                 context.sync.progress().caught_up && context.network.has_peer(&gossip.peer);
-            let verdict = if is_wanted { take(&context, &gossip) } else { Ok(false) };
+            let verdict = if is_wanted { take(&context, &gossip) } else { Ok(Verdict::Drop) };
             if let Err(ChainError::Rule(error)) = &verdict {
                 context.network.ban(Ban::for_breaking(gossip.peer, error));
             }
-            context.network.judge(gossip, verdict == Ok(true));
+            context.network.judge(gossip, verdict.unwrap_or(Verdict::Drop));
         })
         .await;
     }
@@ -44,16 +44,16 @@ pub(crate) async fn receive(context: Arc<Context>, mut inbox: mpsc::Receiver<Gos
 
 /// Says whether to forward the message as it is: only if we vouch for every signature in it, and
 /// something in it is new. Otherwise what is new goes on in a message of our own.
-fn take(context: &Context, gossip: &Gossip) -> Result<bool, ChainError> {
+fn take(context: &Context, gossip: &Gossip) -> Result<Verdict, ChainError> {
     let list = decode_transactions(&gossip.payload)?;
     let Offered { added, refused } = offer_all(context, list.items)?;
-    let forward = list.is_whole && refused.is_empty() && !added.is_empty();
-    if !forward {
-        for transaction in added {
-            context.submitter.gossip(transaction);
-        }
+    if list.is_whole && refused.is_empty() && !added.is_empty() {
+        return Ok(Verdict::Forward);
     }
-    Ok(forward)
+    for transaction in added {
+        context.submitter.gossip(transaction);
+    }
+    Ok(Verdict::Drop)
 }
 
 /// What the mempool made of a peer's transactions, apart from those that it knew.

@@ -136,7 +136,7 @@ impl Driver {
         match command {
             Command::Request(peer, request, reply) => self.send_request(peer, request, reply),
             Command::Publish(topic, payload) => self.publish(topic, payload),
-            Command::Judge { gossip, forward } => self.judge(gossip, forward),
+            Command::Judge(gossip, verdict) => self.judge(gossip, verdict),
             Command::Ban(ban) => self.ban(ban),
             Command::AskMempool(peer, question, reply) => self.ask_mempool(peer, &question, reply),
             Command::AnswerMempool(channel, answer) => self.answer_mempool(channel, &answer),

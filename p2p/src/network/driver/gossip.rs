@@ -11,6 +11,7 @@ use zpu_consensus::Transaction;
 use super::state::Driver;
 use crate::{
     network::inbox::Gossip,
+    verdict::Verdict,
     wire::{Topic, message_id},
 };
 
@@ -39,8 +40,8 @@ impl Driver {
 
     /// Gives gossipsub the node's verdict. That on a dropped block is held back for
     /// [`Self::publish`].
-    pub(super) fn judge(&mut self, gossip: Gossip, forward: bool) {
-        if forward {
+    pub(super) fn judge(&mut self, gossip: Gossip, verdict: Verdict) {
+        if verdict == Verdict::Forward {
             return self.give_verdict(gossip.peer, &gossip.id, MessageAcceptance::Accept);
         }
         if gossip.topic == Topic::Transactions {
