@@ -6,7 +6,7 @@ use tokio::sync::{mpsc, watch};
 use zpu_p2p::{
     Network, Responder,
     relay::Relay,
-    sync::{Input, State, Syncer},
+    sync::{Input, Role, State, Syncer},
 };
 
 use super::{
@@ -76,7 +76,8 @@ pub(crate) async fn start(
     let (network, inbox, network_task) = Network::new(config).await?;
     network.set_caught_up(saved.has_caught_up);
     network.set_earliest_body(chain.snapshot().earliest_body());
-    let mut syncer = Syncer::new(chain.params().clone(), saved.bootstrap, fastrand::u64(..));
+    let role = if saved.bootstrap { Role::Bootstrap } else { Role::Join };
+    let mut syncer = Syncer::new(chain.params().clone(), role, fastrand::u64(..));
     // Without peers it asks for nothing. It must see the pins before its progress is shown.
     syncer.step(Input::Tick(Vec::new()), &chain.snapshot(), clock::now())?;
     let relay = Relay::new(chain.params().clone(), syncer.in_flight());

@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use zpu_consensus::{Branch, ChainIndex, Hash, RuleError};
 use zpu_p2p::{
     limits::MAX_HEADERS,
-    sync::{self, Job, Syncer, Ticket},
+    sync::{self, Job, Role, Syncer, Ticket},
 };
 use zpu_storage::{Durability, OldDatabase, Store, StoreError, View};
 
@@ -94,7 +94,7 @@ impl Replay {
         let params = cx.chain.params();
         Ok(Box::new(Self {
             chain: Chain::open(params.clone(), store, Tuning::default())?,
-            syncer: Syncer::new(params.clone(), false, cx.random.within(0..1 << 64) as u64),
+            syncer: Syncer::new(params.clone(), Role::Join, cx.random.within(0..1 << 64) as u64),
             has_deep_fork: false,
             id: cx.ticket(),
             jobs: VecDeque::new(),

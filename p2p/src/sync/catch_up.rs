@@ -39,8 +39,17 @@ pub struct Progress {
     pub target_height: Option<u64>,
 }
 
+/// How a node comes to its chain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// It joins a network, and has to catch up with a peer.
+    Join,
+    /// It may start a network, and so counts as caught up even alone.
+    Bootstrap,
+}
+
 pub(super) struct CatchUp {
-    bootstrap: bool,
+    role: Role,
     /// It has caught up, and has had a peer ever since.
     has_caught_up: bool,
     tip_speed: TipSpeed,
@@ -50,19 +59,20 @@ pub(super) struct CatchUp {
 }
 
 impl CatchUp {
-    pub(super) fn new(bootstrap: bool) -> Self {
-        let state = if bootstrap { State::Synced } else { State::Waiting };
+    pub(super) fn new(role: Role) -> Self {
+        let has_caught_up = role == Role::Bootstrap;
+        let state = if has_caught_up { State::Synced } else { State::Waiting };
         Self {
-            bootstrap,
-            has_caught_up: bootstrap,
+            role,
+            has_caught_up,
             tip_speed: TipSpeed::default(),
             level_since_ms: None,
-            progress: Progress { state, caught_up: bootstrap, target_height: None },
+            progress: Progress { state, caught_up: has_caught_up, target_height: None },
         }
     }
 
     pub(super) fn start_over(&mut self) {
-        *self = Self::new(self.bootstrap);
+        *self = Self::new(self.role);
     }
 
     pub(super) fn update(&mut self, cx: &Context, sessions: &Sessions) {
@@ -85,7 +95,7 @@ impl CatchUp {
         let claims = on_our_branch.map(|peer| (peer.status, peer.offer));
         let is_stranded = is_stranded(&cx.tip, claims);
         if !has_peers || is_stranded || !cx.meets_pins() {
-            self.has_caught_up = self.bootstrap;
+            self.has_caught_up = self.role == Role::Bootstrap;
         } else if is_settled && delivering.is_none() {
             self.has_caught_up = true;
         }

@@ -6,7 +6,7 @@ use libp2p::PeerId;
 use zpu_consensus::{Fit, Params, Pins};
 
 use super::{
-    catch_up::{CatchUp, Progress},
+    catch_up::{CatchUp, Progress, Role},
     context::Context,
     interface::{Input, Now, Output},
     selection::Selection,
@@ -34,14 +34,14 @@ pub struct Syncer {
 }
 
 impl Syncer {
-    /// With `bootstrap`, the node counts as caught up even alone. Peers must not know `seed`.
-    pub fn new(params: Arc<Params>, bootstrap: bool, seed: u64) -> Self {
+    /// Peers must not know `seed`.
+    pub fn new(params: Arc<Params>, role: Role, seed: u64) -> Self {
         Self {
             params,
             random: fastrand::Rng::with_seed(seed),
             sessions: Sessions::default(),
             selection: Selection::default(),
-            catch_up: CatchUp::new(bootstrap),
+            catch_up: CatchUp::new(role),
             throughput: Throughput::default(),
             in_flight: InFlight::default(),
             deep_forks: Vec::new(),

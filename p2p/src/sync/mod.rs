@@ -31,7 +31,7 @@ mod throughput;
 mod weighing;
 
 pub use self::{
-    catch_up::{Progress, State},
+    catch_up::{Progress, Role, State},
     interface::{Input, Job, Now, Output, PeerReport, Ticket},
     machine::Syncer,
     stop::warn_of,

@@ -13,7 +13,7 @@ use zpu_node::{
 use zpu_p2p::{
     PeerId,
     relay::{Id, Relay},
-    sync::{Job, PeerReport, Syncer},
+    sync::{Job, PeerReport, Role, Syncer},
     wire::{Offer, StatusMessage, snapshots::Chunk},
 };
 use zpu_storage::{MemoryDisk, Store};
@@ -189,7 +189,7 @@ impl Host {
         let has_kept_work = chain.snapshot().tip().total_work >= self.kept_work;
         assert!(has_kept_work || self.may_lose_work, "a restart lost work");
         self.run += 1;
-        let syncer = Syncer::new(params.clone(), false, seed);
+        let syncer = Syncer::new(params.clone(), Role::Join, seed);
         let secret = Hash::tagged("seed", &[&seed.to_le_bytes()]).0;
         let archivist = self.retention.map(|retention| {
             Archivist::new(&chain, retention.mode, retention.kept, secret).unwrap()
