@@ -45,5 +45,5 @@ pub use schema::Reorganisation;
 pub use scratch::Scratch;
 pub use spare::OldDatabase;
 pub use staging::Staging;
-pub use store::{Gauge, Reclaimer, Store};
+pub use store::{DiskUsage, Reclaimer, Store};
 pub use view::View;

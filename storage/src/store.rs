@@ -48,13 +48,13 @@ impl Reclaimer {
 }
 
 /// Tells the size of a database and its spare, without waiting for the writer.
-pub struct Gauge {
+pub struct DiskUsage {
     slots: Arc<Slots>,
 }
 
-impl Gauge {
-    /// In bytes.
-    pub fn read(&self) -> u64 {
+impl DiskUsage {
+    /// The size of both together.
+    pub fn bytes(&self) -> u64 {
         self.slots.volume.size()
     }
 }
@@ -196,8 +196,8 @@ impl Store {
     }
 
     /// A handle with which another thread can read its size.
-    pub fn gauge(&self) -> Gauge {
-        Gauge { slots: self.slots.clone() }
+    pub fn disk_usage(&self) -> DiskUsage {
+        DiskUsage { slots: self.slots.clone() }
     }
 
     /// Makes every commit durable and stops background work, in the spare too. Nothing may be

@@ -54,7 +54,7 @@ impl ChainReader {
 
     /// The size of the database.
     pub(crate) fn disk_bytes(&self) -> u64 {
-        self.chain.ledger.disk.read()
+        self.chain.ledger.disk.bytes()
     }
 
     /// A tip that the disk had confirmed in an earlier run.

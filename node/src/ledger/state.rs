@@ -9,7 +9,7 @@ use hashlink::LruCache;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use zpu_consensus::{Branch, Fault, Hash, Params, Pins, RuleError, VerifiedBlock};
-use zpu_storage::{Durability, Edit, Gauge, Receipt, Store, StoreError, View};
+use zpu_storage::{DiskUsage, Durability, Edit, Receipt, Store, StoreError, View};
 
 use super::{
     error::ChainError,
@@ -34,7 +34,7 @@ pub(crate) struct Ledger {
     pub(super) invalid: Mutex<LruCache<Hash, RuleError>>,
     pub(super) failure: watch::Sender<Option<StoreError>>,
     last_receipt: Mutex<Option<Receipt>>,
-    pub(crate) disk: Gauge,
+    pub(crate) disk: DiskUsage,
     /// How often another database has taken the place of the live one.
     pub(super) generation: AtomicU64,
     pub(super) reorganisations: AtomicU64,
@@ -59,7 +59,7 @@ impl Ledger {
             written: watch::Sender::new(snapshot.clone()),
             latest: watch::Sender::new(snapshot.clone()),
             last_receipt: Mutex::new(last_receipt),
-            disk: writer.store.gauge(),
+            disk: writer.store.disk_usage(),
             generation: AtomicU64::new(0),
             reorganisations: AtomicU64::new(0),
             writer: Mutex::new(writer),
