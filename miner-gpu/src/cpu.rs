@@ -13,14 +13,14 @@ use crate::{
 /// A batch cannot be interrupted, and a new tip must be taken up within 250 ms.
 const BATCH_TIME: Duration = Duration::from_millis(120);
 
-/// Attempts a thread in the first batch, before any speed is known.
+/// The attempts for each thread in the first batch, before any speed is known.
 const FIRST_BATCH: usize = 8;
 
-/// Whose turn it is when mining and other threads want the same core.
+/// The scheduling priority of the mining threads.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Priority {
     Normal,
-    /// Behind verification and the network.
+    /// Below that of the threads that verify blocks and serve the network.
     Low,
 }
 
@@ -65,31 +65,38 @@ impl CpuEngine {
         self.threads.install(|| epoch.digests(&attempts))
     }
 
-    /// The next batch: as large as is efficient, but not slow to interrupt, and no larger than the
-    /// number of attempts that a win is expected to take.
-    fn batch(&self, epoch: &Epoch, job: &Job) -> usize {
-        self.fixed_batch.unwrap_or_else(|| {
-            let efficient = epoch.batch_per_thread() * self.threads.current_num_threads();
-            let [a, b, c, d, ..] = job.target.0;
-            let to_win = (1u64 << 32) / (u64::from(u32::from_be_bytes([a, b, c, d])) + 1);
-            let useful = if job.stop_on_found { to_win } else { u64::MAX };
-            (efficient.min(self.timed_batch) as u64).min(useful) as usize
-        })
+    /// The size of the next batch. It is as large as is efficient, but not slow to interrupt. In a
+    /// job that ends at its first winner, it is at most the attempts that a win is expected to take.
+    fn next_batch_size(&self, epoch: &Epoch, job: &Job) -> u64 {
+        if let Some(size) = self.fixed_batch {
+            return size as u64;
+        }
+        let efficient = epoch.batch_per_thread() * self.threads.current_num_threads();
+        let size = efficient.min(self.timed_batch) as u64;
+        if job.stop_on_found { size.min(attempts_per_win(&job.target.0)) } else { size }
     }
 
-    fn retime(&mut self, batch: usize, took: Duration) {
+    /// Updates [`Self::timed_batch`] from the time that a batch took.
+    fn record_batch(&mut self, batch: usize, took: Duration) {
         let fits = (batch as f64 * BATCH_TIME.div_duration_f64(took)) as usize;
-        // Small batches are slower for each attempt, so only one that overran argues for less.
+        // Each attempt is slower in a small batch, so the size shrinks only after a batch overran.
         let size = if took > BATCH_TIME { fits } else { fits.max(self.timed_batch) };
         self.timed_batch = size.max(FIRST_BATCH * self.threads.current_num_threads());
     }
+}
+
+/// The attempts that a win is expected to take, judged by the target's top 32 bits.
+fn attempts_per_win(target: &[u8; 32]) -> u64 {
+    let top_bits = u32::from_be_bytes([target[0], target[1], target[2], target[3]]);
+    (1 << 32) / (u64::from(top_bits) + 1)
 }
 
 impl Engine for CpuEngine {
     fn info(&self) -> Info {
         let threads = self.threads.current_num_threads();
         let name = format!("CPU, {threads} thread{}", if threads == 1 { "" } else { "s" });
-        own_info("cpu", name, Epoch::new(Profile::DEV, [0; 32]).kernel_name().into(), None)
+        let kernel = Epoch::new(Profile::DEV, [0; 32]).kernel_name().into();
+        Info { device: Some(name), path: Some(kernel), ..own_info("cpu") }
     }
 
     fn prepare(&mut self, epoch: EpochId) {
@@ -110,12 +117,12 @@ impl Engine for CpuEngine {
         let epoch = self.epochs.get(job.epoch);
         let mut tried = 0;
         while tried < job.nonce_count.0 {
-            let count = (self.batch(&epoch, job) as u64).min(job.nonce_count.0 - tried);
+            let count = self.next_batch_size(&epoch, job).min(job.nonce_count.0 - tried);
             let first = job.nonce_start.0 + tried;
             let nonces = first..=first + (count - 1);
             let began = Instant::now();
             let digests = self.run(&epoch, job.challenge.0, nonces.clone());
-            self.retime(digests.len(), began.elapsed());
+            self.record_batch(digests.len(), began.elapsed());
             let winners: Vec<_> = nonces
                 .zip(digests)
                 .filter(|(_, digest)| *digest < job.target.0)

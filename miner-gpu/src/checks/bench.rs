@@ -11,13 +11,14 @@ use zpu_pow::{Attempt, Profile};
 use crate::{
     engine::{
         Engine, EpochId, Job, Winner, random_hash,
-        sizer::{JobTimes, Sizer},
+        sizer::{JobSizer, JobTimes},
     },
     error::{Error, Result},
     statistics::mean,
 };
 
-/// Winners that each job's target is set to let through, as samples of the timed work.
+/// Each job's target is set so that about this many attempts win. They are samples of the timed
+/// work, for the CPU to confirm.
 const SAMPLES_PER_JOB: u64 = 4;
 
 /// The most samples that are recomputed.
@@ -61,8 +62,8 @@ impl<'a> Jobs<'a> {
     pub(crate) fn run(&mut self, count: u64) -> Result<Run> {
         self.job.nonce_start.0 += self.job.nonce_count.0;
         self.job.nonce_count.0 = count;
-        let share = (u64::MAX / count).saturating_mul(SAMPLES_PER_JOB);
-        self.job.target.0[..8].copy_from_slice(&share.to_be_bytes());
+        let top_bits = (u64::MAX / count).saturating_mul(SAMPLES_PER_JOB);
+        self.job.target.0[..8].copy_from_slice(&top_bits.to_be_bytes());
         let began = Instant::now();
         let mut attempts = 0;
         self.engine.search(&self.job, &mut |count, winners| {
@@ -77,9 +78,9 @@ impl<'a> Jobs<'a> {
     }
 
     /// Runs ever larger jobs until one lasts about as long as is wanted, or longer where each has a
-    /// long fixed time. Returns what sized them.
-    pub(crate) fn warm_up(&mut self, job_times: JobTimes) -> Result<Sizer> {
-        let mut sizer = Sizer::new(job_times, self.engine.info().batch);
+    /// long fixed time. Returns the sizer, which has learned from them.
+    pub(crate) fn warm_up(&mut self, job_times: JobTimes) -> Result<JobSizer> {
+        let mut sizer = JobSizer::new(job_times, self.engine.info().batch);
         // Eightfold steps reach any device's size in fewer rounds than this.
         for _ in 0..16 {
             let Run { attempts, seconds } = self.run(sizer.size())?;
@@ -97,12 +98,12 @@ impl<'a> Jobs<'a> {
         let challenge = self.job.challenge.0;
         let attempts: Vec<_> =
             self.samples.iter().map(|sample| Attempt { challenge, nonce: sample.nonce }).collect();
-        let truth = self.job.epoch.on_cpu().digests(&attempts);
+        let expected = self.job.epoch.on_cpu().digests(&attempts);
         if attempts.is_empty() {
             return Err(Error::Inexact("no winner was found, though some were certain".into()));
         }
-        let pairs = self.samples.iter().zip(truth);
-        let wrong = pairs.filter(|(sample, truth)| sample.digest != *truth).count();
+        let pairs = self.samples.iter().zip(expected);
+        let wrong = pairs.filter(|(sample, expected)| sample.digest != *expected).count();
         if wrong > 0 {
             return Err(Error::Inexact(format!(
                 "{wrong} of {} sample digests differ from the CPU's",

@@ -85,7 +85,7 @@ impl Trial {
             || self.stress.as_ref().is_some_and(|stress| stress.mismatches > 0)
     }
 
-    /// One that ended with this error before it had any results.
+    /// A trial that ended with this error before it had any results.
     pub(crate) fn failed(error: &Error) -> Self {
         let inexact = matches!(error, Error::Inexact(_));
         Self { error: Some(error.to_string()), inexact, ..Self::default() }
@@ -145,7 +145,7 @@ impl Trial {
     }
 }
 
-/// Whether an engine may mine.
+/// Runs selftest and stress, and fails unless the engine may mine.
 pub(crate) fn qualify(engine: &mut dyn Engine, progress: Progress) -> Result<()> {
     let mut trial = Trial::default();
     trial.check(engine, progress, &|_| ())?;
@@ -155,6 +155,7 @@ pub(crate) fn qualify(engine: &mut dyn Engine, progress: Progress) -> Result<()>
     }
 }
 
+/// Times several runs, each on the weights of a new seed. `on_run` is called between long steps.
 fn speed(engine: &mut dyn Engine, effort: Effort, on_run: &dyn Fn()) -> Result<Speed> {
     let mut size = None;
     let mut rates = Vec::new();

@@ -161,7 +161,7 @@ pub(super) fn bench(
     time: Duration,
 ) -> Result<Outcome> {
     // An outside worker must still answer within its time.
-    let job_times = JobTimes { wanted: settings.job_time(), longest: settings.patience() / 2 };
+    let job_times = JobTimes { wanted: settings.job_time(), longest: settings.reply_timeout() / 2 };
     let (rows, stopped) = on_each(settings, |engine| bench::run(engine, profile, time, job_times))?;
     let line = |row: &Row<bench::Bench>| {
         let result = &row.result;

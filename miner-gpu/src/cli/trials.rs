@@ -103,7 +103,7 @@ fn try_unit(
         }
     }
     let choice = choose::best(&known, &candidates, settings);
-    if choose::is_free(settings) {
+    if settings.allows_any_path() {
         known.choice = choice.clone();
     }
     let file = known.save(cache.as_deref()).inspect_err(|error| tracing::warn!("{error}")).ok();

@@ -44,6 +44,7 @@ impl EpochId {
     }
 }
 
+/// A range of nonces to search for digests below a target.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Job {
     #[serde(flatten)]
@@ -59,7 +60,7 @@ pub(crate) struct Job {
 }
 
 impl Job {
-    /// One of no nonces, on a random challenge, for a check or a measurement to fill in.
+    /// A job on a random challenge, for a check or a measurement. The caller sets its nonce count.
     pub(crate) fn for_trial(epoch: EpochId, target: [u8; 32]) -> Self {
         Self {
             epoch,

@@ -27,10 +27,10 @@ pub(crate) struct Winner {
     pub digest: [u8; 32],
 }
 
-/// Told after each batch how many attempts it had and which won, lowest nonce first.
+/// Called after each batch with its number of attempts and its winners, lowest nonce first.
 pub(crate) type OnBatch<'a> = &'a mut dyn FnMut(u64, &[Winner]) -> ControlFlow<()>;
 
-/// Told what a device is doing before it mines. Being told at all shows that nothing has hung.
+/// Called with what a device is doing before it mines. Each call also shows that it has not hung.
 pub(crate) type Progress<'a> = &'a dyn Fn(Status);
 
 /// The time that one kind of step takes in a batch, when steps run one at a time.
@@ -62,7 +62,8 @@ pub(crate) trait Engine {
         Sensors::default()
     }
 
-    /// Holds its products to the scalar implementation. `on_step` is called between long steps.
+    /// Compares its products with the scalar implementation's. `on_step` is called between long
+    /// steps.
     fn stress(&mut self, on_step: &dyn Fn()) -> Result<Stress> {
         stress::by_digests(
             |epoch, challenge, nonces| self.digests(epoch, challenge, nonces),
@@ -76,15 +77,13 @@ pub(crate) trait Engine {
     }
 }
 
-/// The `info` of one of our own engines.
-pub(crate) fn own_info(backend: &str, device: String, path: String, batch: Option<u32>) -> Info {
+/// The parts of an [`Info`] that all of our own engines share. The caller adds its device and path.
+pub(crate) fn own_info(backend: &str) -> Info {
     Info {
         backend: backend.into(),
         implementation: concat!("zpu-miner ", env!("CARGO_PKG_VERSION")).into(),
         protocol: VERSION,
         extensions: [CANCEL, PREPARE, LABEL].map(Into::into).into(),
-        device: Some(device),
-        path: Some(path),
-        batch,
+        ..Info::default()
     }
 }

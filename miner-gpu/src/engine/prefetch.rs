@@ -58,7 +58,7 @@ impl CpuEpochs {
         {
             return epoch.clone();
         }
-        // The old weights go before the new ones come.
+        // The old weights are freed first, so that memory does not hold both.
         self.current = None;
         let epoch = self.next.take(id).unwrap_or_else(|| id.on_cpu());
         self.current = Some((id, epoch.clone()));

@@ -5,15 +5,18 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::path::{Api, Candidate};
 
-/// Of the line protocol.
+/// The version of the line protocol.
 pub(crate) const VERSION: u32 = 1;
 
-/// Requests beyond version 1, sent only to workers that list them in [`Info::extensions`].
+// The extensions of version 1. Each is used only with a worker whose `Info` lists it.
+/// The worker takes the `cancel` request.
 pub(crate) const CANCEL: &str = "cancel";
+/// The worker takes the `prepare` request.
 pub(crate) const PREPARE: &str = "prepare";
-/// Not a request: the worker takes [`Job::label`].
+/// The worker takes a job's `label` field.
 pub(crate) const LABEL: &str = "label";
 
+/// What a worker is doing before it is ready for jobs.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Status {
@@ -22,6 +25,7 @@ pub(crate) struct Status {
     pub path: Option<Candidate>,
     /// The interface through which it has started to look for GPUs.
     pub searching: Option<Api>,
+    /// It is waiting for GPU memory to come free.
     pub wants_memory: bool,
     /// It is starting a driver or a vendor's library, which may be silent for long.
     pub is_starting: bool,
@@ -47,6 +51,7 @@ impl Status {
     }
 }
 
+/// A worker's reply to `info`: what it is, and which extensions it has.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Info {
     #[serde(default)]
@@ -57,18 +62,31 @@ pub(crate) struct Info {
     #[serde(default)]
     pub extensions: Vec<String>,
     /// The device's name.
-    #[serde(default, deserialize_with = "if_it_fits", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        deserialize_with = "none_if_mistyped",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub device: Option<String>,
     /// The kernel or GPU path in use.
-    #[serde(default, deserialize_with = "if_it_fits", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        deserialize_with = "none_if_mistyped",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub path: Option<String>,
     /// Jobs are best made a multiple of this many attempts.
-    #[serde(default, deserialize_with = "if_it_fits", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        deserialize_with = "none_if_mistyped",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub batch: Option<u32>,
 }
 
-/// Reads an optional field whose name an outside worker may use for something else.
-fn if_it_fits<'de, D: serde::Deserializer<'de>, T: DeserializeOwned>(
+/// Reads an optional field, or `None` if its value has another type. An outside worker may use the
+/// field's name for something else.
+fn none_if_mistyped<'de, D: serde::Deserializer<'de>, T: DeserializeOwned>(
     deserializer: D,
 ) -> Result<Option<T>, D::Error> {
     Ok(T::deserialize(serde_json::Value::deserialize(deserializer)?).ok())
@@ -80,15 +98,24 @@ impl Info {
     }
 }
 
+/// The readings that a worker sends with each finished job.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Sensors {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub power_w: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub temperature_c: Option<f64>,
-    #[serde(default, deserialize_with = "if_it_fits", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        deserialize_with = "none_if_mistyped",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub fan_percent: Option<u32>,
     /// Whether another program is computing on the card.
-    #[serde(default, deserialize_with = "if_it_fits", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        deserialize_with = "none_if_mistyped",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub used_by_others: Option<bool>,
 }

@@ -1,25 +1,28 @@
 //! Chooses how many attempts go into a job.
 //!
-//! A job costs a fixed time, and a time for each attempt. Jobs of one attempt show the first, and
-//! the latest larger job the second. Taken together they would make a worker with a long fixed time
-//! look slow, and its jobs would shrink until it did nothing else.
+//! A job costs a fixed time, plus a time for each attempt. Jobs of one attempt measure the fixed
+//! time, and the latest larger job measures the time for each attempt. The two are kept apart,
+//! because a single rate would make a worker with a long fixed time look slow. Its jobs would then
+//! shrink until the fixed time was all that they held.
 
 use std::{collections::VecDeque, time::Duration};
 
 /// The share of a job that its fixed time may take. Spot checks get 1% more.
 const FIXED_SHARE: f64 = 0.04;
 
-/// The fixed time is the median of this many jobs of one attempt.
-const PROBES: usize = 5;
+/// The fixed time comes from the median of this many jobs of one attempt.
+const SINGLES_KEPT: usize = 5;
 
-/// A job of one attempt comes first, twice as the first waits for weights, and then this often.
-const PROBE_INTERVAL: u32 = 32;
+/// One job in this many has a single attempt. The first two jobs have one too, and there are two
+/// because the first also waits for the weights.
+const SINGLE_INTERVAL: u32 = 32;
 
-/// A job is at most this many times what one has achieved, so one wild timing does no harm.
-const GROWTH: u64 = 8;
+/// A job is at most this many times as large as one that has finished, so that one wrong timing
+/// does little harm.
+const MAX_GROWTH: u64 = 8;
 
-/// An hour at 19 million attempts a second.
-const LARGEST: u64 = 1 << 36;
+/// The largest job, which is an hour at 19 million attempts a second.
+const MAX_SIZE: u64 = 1 << 36;
 
 /// How long jobs are to last.
 #[derive(Clone, Copy)]
@@ -36,26 +39,38 @@ impl JobTimes {
     }
 }
 
-pub(crate) struct Sizer {
-    times: JobTimes,
-    /// The worker's batch: jobs are a whole number of them.
-    step: u64,
-    size: u64,
-    /// The seconds that the latest jobs of one attempt took.
-    probes: VecDeque<f64>,
-    jobs_since_probe: u32,
-    /// The attempts and seconds of the latest larger job.
-    latest: Option<(u64, f64)>,
+/// A finished job of more than one attempt.
+#[derive(Clone, Copy)]
+struct TimedJob {
+    attempts: u64,
+    seconds: f64,
 }
 
-impl Sizer {
+/// What a job costs, in seconds.
+struct Costs {
+    fixed: f64,
+    per_attempt: f64,
+}
+
+pub(crate) struct JobSizer {
+    times: JobTimes,
+    /// The worker's batch size. A job that is large enough is a whole number of batches.
+    batch: u64,
+    size: u64,
+    /// The seconds that the latest jobs of one attempt took, newest first.
+    single_seconds: VecDeque<f64>,
+    jobs_since_single: u32,
+    latest: Option<TimedJob>,
+}
+
+impl JobSizer {
     pub(crate) fn new(times: JobTimes, batch: Option<u32>) -> Self {
         Self {
             times,
-            step: batch.map_or(1, |batch| batch.max(1).into()),
+            batch: batch.map_or(1, |batch| batch.max(1).into()),
             size: 1,
-            probes: VecDeque::new(),
-            jobs_since_probe: 0,
+            single_seconds: VecDeque::new(),
+            jobs_since_single: 0,
             latest: None,
         }
     }
@@ -66,31 +81,32 @@ impl Sizer {
 
     /// The size of an ordinary job.
     pub(crate) fn size(&self) -> u64 {
-        if self.size < self.step { self.size } else { self.size - self.size % self.step }
+        if self.size < self.batch { self.size } else { self.size - self.size % self.batch }
     }
 
     /// The size of the next job, which now and then is one attempt.
     pub(crate) fn next_size(&mut self) -> u64 {
-        self.jobs_since_probe = (self.jobs_since_probe + 1) % PROBE_INTERVAL;
-        if self.jobs_since_probe == 0 { 1 } else { self.size() }
+        self.jobs_since_single = (self.jobs_since_single + 1) % SINGLE_INTERVAL;
+        if self.jobs_since_single == 0 { 1 } else { self.size() }
     }
 
-    /// The seconds that every job takes, and that each attempt adds, once both have been seen.
-    fn costs(&self) -> Option<(f64, f64)> {
-        let (attempts, seconds) = self.latest?;
-        let mut probes = Vec::from(self.probes.clone());
-        probes.sort_by(f64::total_cmp);
-        if probes.is_empty() {
+    /// `None` until a job of one attempt and a larger one have both been timed.
+    fn costs(&self) -> Option<Costs> {
+        let latest = self.latest?;
+        let mut singles = Vec::from(self.single_seconds.clone());
+        if singles.is_empty() {
             return None;
         }
-        let one = probes[(probes.len() - 1) / 2];
-        let each = ((seconds - one) / (attempts - 1) as f64).clamp(0.0, one);
-        Some((one - each, each))
+        singles.sort_by(f64::total_cmp);
+        let single = singles[(singles.len() - 1) / 2];
+        let further_attempts = (latest.attempts - 1) as f64;
+        let per_attempt = ((latest.seconds - single) / further_attempts).clamp(0.0, single);
+        Some(Costs { fixed: single - per_attempt, per_attempt })
     }
 
     /// The time that a job takes however small it is.
     pub(crate) fn fixed_time(&self) -> Duration {
-        Duration::from_secs_f64(self.costs().map_or(0.0, |(fixed, _)| fixed))
+        Duration::from_secs_f64(self.costs().map_or(0.0, |costs| costs.fixed))
     }
 
     /// How long jobs are meant to last.
@@ -110,20 +126,21 @@ impl Sizer {
         match attempts {
             0 => return false,
             1 => {
-                self.probes.push_front(seconds);
-                self.probes.truncate(PROBES);
+                self.single_seconds.push_front(seconds);
+                self.single_seconds.truncate(SINGLES_KEPT);
             }
-            _ => self.latest = Some((attempts, seconds)),
+            _ => self.latest = Some(TimedJob { attempts, seconds }),
         }
-        if self.probes.len() < 2 && attempts == 1 {
+        if self.single_seconds.len() < 2 && attempts == 1 {
             return false;
         }
-        let limit = self.size.max(attempts.saturating_mul(GROWTH)).min(LARGEST);
+        let limit = self.size.max(attempts.saturating_mul(MAX_GROWTH)).min(MAX_SIZE);
         let fits = match self.costs() {
-            Some((fixed, each)) => (self.job_time().as_secs_f64() - fixed) / each,
+            Some(costs) => (self.job_time().as_secs_f64() - costs.fixed) / costs.per_attempt,
             None => attempts as f64 * self.times.wanted.as_secs_f64() / seconds,
         };
-        // Only a job of two or more can show that a slow job was not a slow attempt.
+        // A job of one attempt cannot tell a long fixed time from a slow attempt, so a job of at
+        // least two follows it.
         let smallest = if attempts == 1 { 2 } else { 1 };
         self.size = (fits as u64).clamp(smallest, limit.max(2));
         self.size < limit && attempts > 1
@@ -136,12 +153,12 @@ mod tests {
 
     const HALF_SECOND: Duration = Duration::from_millis(500);
 
-    fn sizer(batch: Option<u32>) -> Sizer {
-        Sizer::new(JobTimes { wanted: HALF_SECOND, longest: Duration::from_secs(60) }, batch)
+    fn sizer(batch: Option<u32>) -> JobSizer {
+        JobSizer::new(JobTimes { wanted: HALF_SECOND, longest: Duration::from_secs(60) }, batch)
     }
 
     /// Runs jobs, and returns the share of their time that went on attempts.
-    fn run(sizer: &mut Sizer, jobs: usize, rate: f64, mut fixed: impl FnMut() -> f64) -> f64 {
+    fn run(sizer: &mut JobSizer, jobs: usize, rate: f64, mut fixed: impl FnMut() -> f64) -> f64 {
         let mut useful = 0.0;
         let mut total = 0.0;
         for _ in 0..jobs {

@@ -1,4 +1,5 @@
-//! A product built to expose accumulators that keep too few bits.
+//! The stress check multiplies two matrices whose sums expose an accumulator that keeps too few
+//! bits, and compares the results with the scalar implementation's.
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -23,8 +24,8 @@ pub(crate) struct Stress {
 }
 
 impl Stress {
-    /// Two results as one.
-    pub(crate) fn and(self, later: Self) -> Self {
+    /// Adds up the results of two checks.
+    pub(crate) fn merge(self, later: Self) -> Self {
         Self {
             mismatches: self.mismatches + later.mismatches,
             compared: self.compared + later.compared,
@@ -46,26 +47,32 @@ pub(crate) enum Stored {
 }
 
 impl Stored {
-    /// From little-endian words.
-    pub(crate) fn sums(bytes: &[u8], floats: bool) -> Self {
+    /// Reads little-endian int32 sums.
+    pub(crate) fn integers(bytes: &[u8]) -> Self {
         let (words, _) = bytes.as_chunks();
-        let words = words.iter().copied();
-        if floats {
-            Self::Floats(words.map(f32::from_le_bytes).collect())
-        } else {
-            Self::Integers(words.map(i32::from_le_bytes).collect())
+        Self::Integers(words.iter().copied().map(i32::from_le_bytes).collect())
+    }
+
+    /// Reads little-endian FP32 sums.
+    pub(crate) fn floats(bytes: &[u8]) -> Self {
+        let (words, _) = bytes.as_chunks();
+        Self::Floats(words.iter().copied().map(f32::from_le_bytes).collect())
+    }
+
+    /// What is stored for the sum at `index`, if anything is.
+    fn found(&self, index: usize) -> Option<f64> {
+        match self {
+            Self::Integers(sums) => sums.get(index).copied().map(f64::from),
+            Self::Floats(sums) => sums.get(index).copied().map(f64::from),
+            Self::Bytes { bytes, .. } => bytes.get(index).copied().map(f64::from),
         }
     }
 
-    /// What is stored for one sum, and what should be.
-    fn found_and_due(&self, index: usize, sum: i32) -> (Option<f64>, f64) {
+    /// What should be stored for a sum of this value.
+    fn expected(&self, sum: i32) -> f64 {
         match self {
-            Self::Integers(sums) => (sums.get(index).map(|&sum| sum.into()), sum.into()),
-            Self::Floats(sums) => (sums.get(index).map(|&sum| sum.into()), sum.into()),
-            Self::Bytes { shift, table, bytes } => (
-                bytes.get(index).map(|&byte| byte.into()),
-                table[usize::from((sum >> shift) as u8)].into(),
-            ),
+            Self::Integers(_) | Self::Floats(_) => sum.into(),
+            Self::Bytes { shift, table, .. } => table[usize::from((sum >> shift) as u8)].into(),
         }
     }
 }
@@ -78,21 +85,26 @@ pub(crate) struct Case {
     outputs: usize,
 }
 
-/// Rows of operands. Of each 32, eight are patterns that push a sum, with a pattern of the other
-/// matrix, to its extremes, make it cancel, or add small terms to a large one.
+/// Rows of operands. In every 32 rows the first eight are patterns, and the rest are random. Times
+/// a pattern of the other matrix, a pattern gives an extreme sum, a sum that cancels, or a large
+/// sum to which small terms are added.
 fn matrix(rows: usize, length: usize, seed: u64) -> Vec<i8> {
     let mut random = fastrand::Rng::with_seed(seed);
     let sign = |positive: bool| if positive { 1 } else { -1 };
     let mut value = |row: usize, place: usize| match row % 32 {
+        // The largest sums.
         0 => 16,
         1 => -16,
+        // Sums that cancel, at once or only at the end.
         2 => 16 * sign(place.is_multiple_of(2)),
         3 => 16 * sign(place < length / 2),
+        // Large terms, and then small ones.
         4 if place < length - length / 64 - 1 => 16,
         5 if place < length / 2 => -16,
         4 | 5 => 1,
         6 if place < length * 3 / 4 => 15,
         6 => random.i8(1..=3) * sign(random.bool()),
+        // Large terms that vary in their low bits.
         7 => random.i8(9..=16),
         _ => operand(random.u8(..)),
     };
@@ -116,7 +128,8 @@ impl Case {
         Self { x, w, sums, outputs }
     }
 
-    pub(crate) fn judge(&self, results: &[Stored]) -> Stress {
+    /// Compares what a path stored with the right sums.
+    pub(crate) fn compare(&self, results: &[Stored]) -> Stress {
         let mut stress = Stress {
             mismatches: 0,
             compared: results.len() * self.sums.len(),
@@ -124,14 +137,17 @@ impl Case {
         };
         for stored in results {
             for (index, &sum) in self.sums.iter().enumerate() {
-                let (found, due) = stored.found_and_due(index, sum);
-                if found != Some(due) {
+                let found = stored.found(index);
+                let expected = stored.expected(sum);
+                if found != Some(expected) {
                     stress.mismatches += 1;
                     stress.first_mismatch.get_or_insert_with(|| {
                         let row = index / self.outputs;
                         let output = index % self.outputs;
                         let found = found.map_or("nothing".into(), |found| found.to_string());
-                        format!("sum {row}:{output}, which is {sum}, gave {found} instead of {due}")
+                        format!(
+                            "sum {row}:{output}, which is {sum}, gave {found} instead of {expected}"
+                        )
                     });
                 }
             }
@@ -140,9 +156,9 @@ impl Case {
     }
 }
 
-/// For an engine that shows only digests: [`ROWS`] production attempts, and so three products of
-/// the full size, against the scalar implementation. `digests_of` asks the engine for the digests
-/// of an epoch, a challenge and some nonces.
+/// The stress check of an engine that shows only digests. It compares [`ROWS`] production attempts,
+/// which hold three products of the full size, with the scalar implementation. `digests_of` asks
+/// the engine for the digests of an epoch, a challenge and some nonces.
 pub(crate) fn by_digests(
     digests_of: impl FnOnce(EpochId, &[u8; 32], &[u64]) -> Result<Vec<[u8; 32]>>,
     on_step: &dyn Fn(),
@@ -152,9 +168,9 @@ pub(crate) fn by_digests(
     let nonces: Vec<u64> = (0..ROWS).map(|_| fastrand::u64(..)).collect();
     let digests = digests_of(EpochId::new(Profile::V01, seed), &challenge, &nonces)?;
     on_step();
-    let truth = scalar::Epoch::new(Profile::V01, seed);
+    let reference = scalar::Epoch::new(Profile::V01, seed);
     let is_wrong = |&(&nonce, digest): &(&u64, &[u8; 32])| {
-        truth.digest(&Attempt { challenge, nonce }) != *digest
+        reference.digest(&Attempt { challenge, nonce }) != *digest
     };
     let wrong: Vec<_> = nonces.par_iter().zip(&digests).filter(is_wrong).collect();
     let first_mismatch = wrong.first().map(|(nonce, _)| format!("the digest of nonce {nonce}"));
@@ -191,10 +207,10 @@ mod tests {
                 .x
                 .chunks(4096)
                 .flat_map(|x| case.w.chunks(4096).map(move |w| x.iter().zip(w).fold(0, add)));
-            case.judge(&[Stored::Floats(sums.map(|sum| sum as f32).collect())])
+            case.compare(&[Stored::Floats(sums.map(|sum| sum as f32).collect())])
         };
         assert_eq!(product(24), Stress { mismatches: 0, compared: 1024, first_mismatch: None });
         assert!([11, 14, 19].iter().all(|&bits| product(bits).mismatches > 0));
-        assert_eq!(case.judge(&[Stored::Integers(Vec::new())]).mismatches, 1024);
+        assert_eq!(case.compare(&[Stored::Integers(Vec::new())]).mismatches, 1024);
     }
 }

@@ -114,7 +114,8 @@ impl Gpu {
 
     /// The settings of its worker.
     pub(crate) fn settings(&self, settings: &MiningSettings) -> MiningSettings {
-        settings.for_gpu(self.index, self.software)
+        let settings = settings.for_gpu(self.index);
+        if self.software { settings.for_software_adapter() } else { settings }
     }
 
     /// Why it has no `vulkan-int8` path, if it has none.

@@ -14,7 +14,7 @@ use super::{
     vulkan::{self, VulkanPipeline},
 };
 use crate::{
-    engine::{Api, Candidate, Progress, Status, own_info},
+    engine::{Api, Candidate, Info, Progress, Status, own_info},
     error::{Error, Result},
     settings::MiningSettings,
 };
@@ -87,7 +87,11 @@ impl Gpu {
             )?),
         };
         progress(Status::starting("looking for sensors".into()));
-        let info = own_info(api.name(), self.name.clone(), candidate.to_string(), None);
+        let info = Info {
+            device: Some(self.name.clone()),
+            path: Some(candidate.to_string()),
+            ..own_info(api.name())
+        };
         let mut engine = GpuEngine::new(pipeline, info, settings.batch.is_some());
         engine.monitor = Monitor::start(self, settings.gpu_samples.as_deref(), progress)?;
         Ok(engine)

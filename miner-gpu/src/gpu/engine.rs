@@ -188,8 +188,8 @@ impl Engine for GpuEngine {
         let w = encoding.encode_all(case.w.clone());
         let products = self.pipeline.product(&x, &w, stress::SHAPE)?;
         on_step();
-        let stress = case.judge(&products);
-        Ok(stress.and(self.soak(Profile::V01, on_step)?))
+        let stress = case.compare(&products);
+        Ok(stress.merge(self.soak(Profile::V01, on_step)?))
     }
 
     fn stages(&mut self, epoch: EpochId) -> Result<Vec<Stage>> {

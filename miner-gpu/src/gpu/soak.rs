@@ -38,7 +38,7 @@ impl GpuEngine {
         let mut stress = Stress::default();
         let rounds = if rows == self.pipeline.capacity() { FULL_ROUNDS } else { 1 };
         for _ in 0..rounds {
-            stress = stress.and(self.compare(&job, rows, on_step)?);
+            stress = stress.merge(self.compare(&job, rows, on_step)?);
             job.nonce_start.0 += job.nonce_count.0;
         }
         Ok(stress)

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use crate::engine::{
     CANCEL, Info,
-    sizer::{JobTimes, Sizer},
+    sizer::{JobSizer, JobTimes},
 };
 
 /// No fixed time makes the jobs that a worker has in hand last longer than this together. A node
@@ -24,7 +24,7 @@ const TIP_MEMORY_S: f64 = 300.0;
 pub(super) struct Pace {
     pub profile: u32,
     wanted: Duration,
-    sizer: Sizer,
+    sizer: JobSizer,
     can_cancel: bool,
     /// The seconds of recent jobs, and the tips that others found during them.
     seconds: f64,
@@ -43,7 +43,7 @@ impl Pace {
         Self {
             profile,
             wanted,
-            sizer: Sizer::new(JobTimes { wanted: wanted.min(longest), longest }, worker.batch),
+            sizer: JobSizer::new(JobTimes { wanted: wanted.min(longest), longest }, worker.batch),
             can_cancel,
             seconds: 0.0,
             tips: 0.0,

@@ -108,10 +108,10 @@ impl<'a> Session<'a> {
             }
             let mut wait = self.supply()?;
             if !self.pending.is_empty() && !self.context.in_process() {
-                let patience = self.patience();
-                let left = patience
+                let timeout = self.timeout();
+                let left = timeout
                     .checked_sub(self.pending.since().elapsed())
-                    .ok_or_else(|| hung(patience))?;
+                    .ok_or_else(|| hung(timeout))?;
                 wait = wait.min(left);
             }
             if let Some(reply) = self.link.receive(wait)? {
@@ -122,10 +122,12 @@ impl<'a> Session<'a> {
     }
 
     /// How long the worker may take over the oldest pending request.
-    fn patience(&self) -> Duration {
+    fn timeout(&self) -> Duration {
+        let settings = self.context.settings;
         match &self.pace {
-            Some(pace) => self.context.settings.patience_for(pace.job_time()),
-            None => self.context.settings.patience_in_step(self.is_starting_driver),
+            Some(pace) => settings.reply_timeout_for(pace.job_time()),
+            None if self.is_starting_driver => settings.driver_start_timeout(),
+            None => settings.reply_timeout(),
         }
     }
 

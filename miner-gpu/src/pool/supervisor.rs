@@ -14,7 +14,7 @@ use super::{
 use crate::{
     engine::Candidate,
     error::Result,
-    qualify::{choose, select::Unit},
+    qualify::select::Unit,
     settings::MiningSettings,
     worker::{WorkerOptions, link::Link},
 };
@@ -156,7 +156,7 @@ impl Supervisor {
         let device = self.device;
         // A path that the user has named is not slower than it should be.
         let shortfall = match self.unit.gpu() {
-            Some(gpu) if choose::is_free(&self.settings) => gpu.shortfall.clone(),
+            Some(gpu) if self.settings.allows_any_path() => gpu.shortfall.clone(),
             _ => None,
         };
         let cards = shared.lock().selected;

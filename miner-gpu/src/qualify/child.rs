@@ -46,9 +46,9 @@ impl<'a> Child<'a> {
         loop {
             // Repeating the last status tells our own pool that we are not the one who hangs.
             progress(Status { path: None, is_warning: false, ..self.status.clone() });
-            match link.receive(self.settings.patience() / 8)? {
-                None if heard.elapsed() < self.patience() => continue,
-                None => return Err(hung(self.patience())),
+            match link.receive(self.settings.reply_timeout() / 8)? {
+                None if heard.elapsed() < self.timeout() => continue,
+                None => return Err(hung(self.timeout())),
                 Some(Reply::Status(status)) => self.status = status,
                 Some(reply) => {
                     if let Some(answer) = on_reply(reply)? {
@@ -61,8 +61,12 @@ impl<'a> Child<'a> {
     }
 
     /// How long it may be silent in its current step.
-    fn patience(&self) -> Duration {
-        self.settings.patience_in_step(self.status.is_starting)
+    fn timeout(&self) -> Duration {
+        if self.status.is_starting {
+            self.settings.driver_start_timeout()
+        } else {
+            self.settings.reply_timeout()
+        }
     }
 
     /// An error, with what the worker was doing.
@@ -92,7 +96,7 @@ pub(crate) fn trial(
     Trial {
         error: Some(child.explain(&error)),
         wants_memory: child.status.wants_memory,
-        hung: error == hung(child.patience()),
+        hung: error == hung(child.timeout()),
         ..so_far
     }
 }

@@ -74,7 +74,7 @@ impl Limiter {
             ..WorkerOptions::default()
         };
         let link = self.link.insert(Link::own(program, settings, &options)?);
-        match link.reply(settings.patience_in_step(true))? {
+        match link.reply(settings.driver_start_timeout())? {
             Reply::Limited { refusals } => Ok(refusals),
             other => Err(out_of_turn(&other)),
         }

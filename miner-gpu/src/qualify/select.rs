@@ -121,7 +121,7 @@ impl Unit {
         Ok(match self {
             Self::Cpu => Box::new(CpuEngine::new(settings, Priority::Normal)?),
             Self::Gpu(gpu) => Box::new(choose::open(gpu, settings, &[], purpose, progress)?),
-            Self::Exec(words) => Box::new(OutsideEngine::start(words, settings.patience())?),
+            Self::Exec(words) => Box::new(OutsideEngine::start(words, settings.reply_timeout())?),
         })
     }
 

@@ -126,7 +126,7 @@ impl MiningSettings {
     #[must_use]
     pub fn or(mut self, fallback: Self) -> Self {
         let keeps_exec = matches!(self.backend, None | Some(Backend::Exec));
-        // A path need not be Unicode, as what is layered must be.
+        // Layering takes only Unicode text, which a path need not be, so this one is set apart.
         let gpu_samples = self.gpu_samples.take().or(fallback.gpu_samples);
         let fallback = Self {
             // `--exec` chooses a back end too, and so beats one that the fallback names.

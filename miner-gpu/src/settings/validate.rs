@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 /// The largest batch: its widest buffer, of 4096 sums an attempt, has under 2^31 bytes.
 pub(crate) const MAX_BATCH: usize = 130_816;
 
-fn within<T: PartialOrd + fmt::Display>(
+fn check_range<T: PartialOrd + fmt::Display>(
     flag: &str,
     value: Option<T>,
     range: RangeInclusive<T>,
@@ -24,24 +24,24 @@ fn within<T: PartialOrd + fmt::Display>(
 }
 
 impl MiningSettings {
-    /// Checks ranges and combinations, without touching a device. Starting a pool does too.
+    /// Checks ranges and combinations, without touching a device. Starting a pool also calls this.
     pub fn validate(&self) -> Result<()> {
-        within("threads", self.threads, 1..=4096)?;
-        within("batch", self.batch, 1..=MAX_BATCH)?;
-        within("job-secs", self.job_secs, 0.01..=60.0)?;
-        within("spot-check", self.spot_check, 0..=256)?;
-        within("worker-timeout", self.worker_timeout, 0.1..=3600.0)?;
-        within("gpu-sms", self.gpu_sms, 1..=4096)?;
-        within("temp-stop", self.temp_stop, 30.0..=120.0)?;
-        within("temp-start", self.temp_start, 20.0..=120.0)?;
-        within("max-rate", self.max_rate, 0.1..=1e12)?;
+        check_range("threads", self.threads, 1..=4096)?;
+        check_range("batch", self.batch, 1..=MAX_BATCH)?;
+        check_range("job-secs", self.job_secs, 0.01..=60.0)?;
+        check_range("spot-check", self.spot_check, 0..=256)?;
+        check_range("worker-timeout", self.worker_timeout, 0.1..=3600.0)?;
+        check_range("gpu-sms", self.gpu_sms, 1..=4096)?;
+        check_range("temp-stop", self.temp_stop, 30.0..=120.0)?;
+        check_range("temp-start", self.temp_start, 20.0..=120.0)?;
+        check_range("max-rate", self.max_rate, 0.1..=1e12)?;
         let usage = |message: String| Err(Error::Usage(message));
         for (flag, values, range) in [
             ("power-limit", &self.power_limit, 10..=5000),
             ("core-clock", &self.core_clock, 100..=10_000),
         ] {
             for &value in values {
-                within(flag, Some(value), range.clone())?;
+                check_range(flag, Some(value), range.clone())?;
             }
             let cards = self.devices.len();
             if values.len() > 1 && cards > 0 && values.len() != cards {

@@ -11,6 +11,7 @@ use crate::{
     size::ByteSize,
 };
 
+/// The default of `--worker-timeout`, in seconds.
 const WORKER_TIMEOUT: f64 = 20.0;
 
 /// A driver or a library gets this many timeouts to start, which is 120 s by default. Without
@@ -46,13 +47,10 @@ impl MiningSettings {
     }
 
     /// The settings of the worker for the GPU with this number.
-    pub(crate) fn for_gpu(&self, index: usize, is_software: bool) -> Self {
-        // A software adapter is a thousand times slower than a card, and shares the CPU.
-        let slow_timeout = if is_software { Some(10.0 * WORKER_TIMEOUT) } else { None };
+    pub(crate) fn for_gpu(&self, index: usize) -> Self {
         Self {
             backend: Some(Backend::Gpu),
             devices: vec![index],
-            worker_timeout: self.worker_timeout.or(slow_timeout),
             // Another process keeps these in force.
             power_limit: Vec::new(),
             core_clock: Vec::new(),
@@ -60,14 +58,31 @@ impl MiningSettings {
         }
     }
 
-    /// Those of the flags that act only on a card that have been given.
+    /// These settings with a longer default timeout. A software adapter is a thousand times slower
+    /// than a card, and shares the CPU.
+    pub(crate) fn for_software_adapter(mut self) -> Self {
+        self.worker_timeout.get_or_insert(10.0 * WORKER_TIMEOUT);
+        self
+    }
+
+    /// The flags that were given and that act only on a card.
     pub(crate) fn card_flags(&self) -> Vec<&'static str> {
-        let flags = [
-            ("--pause-when-busy", self.pauses_when_busy()),
-            ("--power-limit", !self.power_limit.is_empty()),
-            ("--core-clock", !self.core_clock.is_empty()),
-        ];
-        flags.into_iter().filter(|(_, is_given)| *is_given).map(|(flag, _)| flag).collect()
+        let mut flags = Vec::new();
+        if self.pauses_when_busy() {
+            flags.push("--pause-when-busy");
+        }
+        if !self.power_limit.is_empty() {
+            flags.push("--power-limit");
+        }
+        if !self.core_clock.is_empty() {
+            flags.push("--core-clock");
+        }
+        flags
+    }
+
+    /// Whether the flags neither name a GPU path nor rule one out.
+    pub(crate) fn allows_any_path(&self) -> bool {
+        self.gemm() == GpuPath::Auto && self.avoid_gemm.is_empty()
     }
 
     pub(crate) fn pauses_when_busy(&self) -> bool {
@@ -94,23 +109,20 @@ impl MiningSettings {
         self.spot_check.unwrap_or(2)
     }
 
-    /// How long a reply may take when jobs last as long as was asked for.
-    pub(crate) fn patience(&self) -> Duration {
-        self.patience_for(self.job_time())
+    /// How long a reply may take when jobs last as long as `--job-secs` asks.
+    pub(crate) fn reply_timeout(&self) -> Duration {
+        self.reply_timeout_for(self.job_time())
     }
 
-    /// How long a reply may take: the timeout, after a job four times as slow as planned.
-    pub(crate) fn patience_for(&self, job_time: Duration) -> Duration {
+    /// How long a reply may take when jobs are planned to last `job_time`. A job may take four
+    /// times as long as planned before `--worker-timeout` starts to count.
+    pub(crate) fn reply_timeout_for(&self, job_time: Duration) -> Duration {
         self.worker_timeout() + 4 * job_time
     }
 
-    /// How long a worker may be silent in a step that starts a driver or a library, or in another.
-    pub(crate) fn patience_in_step(&self, is_starting: bool) -> Duration {
-        if is_starting {
-            self.patience().max(TIMEOUTS_TO_START * self.worker_timeout())
-        } else {
-            self.patience()
-        }
+    /// How long a worker may be silent while it starts a driver or a vendor's library.
+    pub(crate) fn driver_start_timeout(&self) -> Duration {
+        self.reply_timeout().max(TIMEOUTS_TO_START * self.worker_timeout())
     }
 
     fn worker_timeout(&self) -> Duration {

@@ -114,10 +114,10 @@ impl Link {
     /// Each interface gets the time that a driver has to start. `searching` is left at the last
     /// one.
     fn search(mut self, settings: &MiningSettings, searching: &mut Option<Api>) -> Result<Survey> {
-        let patience = settings.patience_in_step(true);
+        let timeout = settings.driver_start_timeout();
         self.send(Request::Devices)?;
         loop {
-            match self.receive(patience)?.ok_or_else(|| hung(patience))? {
+            match self.receive(timeout)?.ok_or_else(|| hung(timeout))? {
                 Reply::Status(status) => *searching = status.searching,
                 Reply::Devices(survey) => return Ok(survey),
                 other => return Err(out_of_turn(&other)),
@@ -156,11 +156,11 @@ impl Link {
         Err(Error::Worker(fault))
     }
 
-    /// The next reply, which must come within `patience`.
-    pub(crate) fn reply(&mut self, patience: Duration) -> Result<Reply> {
+    /// The next reply, which must come within `timeout`.
+    pub(crate) fn reply(&mut self, timeout: Duration) -> Result<Reply> {
         let began = Instant::now();
         loop {
-            let left = patience.checked_sub(began.elapsed()).ok_or_else(|| hung(patience))?;
+            let left = timeout.checked_sub(began.elapsed()).ok_or_else(|| hung(timeout))?;
             match self.receive(left)? {
                 None | Some(Reply::Status(_)) => {}
                 Some(reply) => return Ok(reply),
@@ -177,8 +177,8 @@ impl Drop for Link {
     }
 }
 
-pub(crate) fn hung(patience: Duration) -> Error {
-    Error::Worker(format!("the worker hung: no reply for {:.1} s", patience.as_secs_f64()))
+pub(crate) fn hung(timeout: Duration) -> Error {
+    Error::Worker(format!("the worker hung: no reply for {:.1} s", timeout.as_secs_f64()))
 }
 
 pub(crate) fn out_of_turn(reply: &Reply) -> Error {

@@ -12,15 +12,15 @@ use crate::{
 pub(crate) struct OutsideEngine {
     link: Link,
     info: Info,
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl OutsideEngine {
-    pub(crate) fn start(words: &[String], patience: Duration) -> Result<Self> {
+    pub(crate) fn start(words: &[String], timeout: Duration) -> Result<Self> {
         let mut link = Link::spawn(words)?;
         link.send(Request::Info)?;
-        let info = accept_info(link.reply(patience)?)?;
-        Ok(Self { link, info, patience })
+        let info = accept_info(link.reply(timeout)?)?;
+        Ok(Self { link, info, timeout })
     }
 }
 
@@ -44,7 +44,7 @@ impl Engine for OutsideEngine {
     ) -> Result<Vec<[u8; 32]>> {
         let asked = nonces.iter().copied().map(Decimal).collect();
         self.link.send(Request::Digest { epoch, challenge: Hex(*challenge), nonces: asked })?;
-        match self.link.reply(self.patience)? {
+        match self.link.reply(self.timeout)? {
             Reply::Digests { digests } if digests.len() == nonces.len() => {
                 Ok(digests.iter().map(|digest| digest.0).collect())
             }
@@ -56,7 +56,7 @@ impl Engine for OutsideEngine {
         self.link.send(Request::Job(job.clone()))?;
         let mut winners = Vec::new();
         loop {
-            match self.link.reply(self.patience)? {
+            match self.link.reply(self.timeout)? {
                 Reply::Found { .. } if winners.len() as u64 >= job.nonce_count.0 => {
                     return Err(Error::Worker("the worker found more winners than nonces".into()));
                 }

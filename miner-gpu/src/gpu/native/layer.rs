@@ -61,7 +61,12 @@ impl NativePipeline {
         let buffers = self.lay_out_layer(x, last)?;
         self.device.upload(0, buffers.w, &self.plan.arrange(last, w)?)?;
         let sums = self.run_layer(rows, last, buffers)?;
-        let mut results = vec![Stored::sums(&sums, self.plan.has_float_sums())];
+        let sums = if self.plan.has_float_sums() {
+            Stored::floats(&sums)
+        } else {
+            Stored::integers(&sums)
+        };
+        let mut results = vec![sums];
 
         self.device.upload(0, buffers.w, &self.plan.arrange(hidden, w)?)?;
         let mut views = vec![(hidden.shift.unwrap_or(0), self.plan.encoding.requant_table())];

@@ -232,7 +232,7 @@ impl Pipeline for PortablePipeline {
         );
         let grid = [shape.outputs / TILE_OUTPUTS, rows / GRANULE];
         let submission = context.submit(&[(&pass, grid)], Some((&out, &readback, length)))?;
-        context.read(submission, &readback, |bytes| Ok(vec![Stored::sums(bytes, false)]))
+        context.read(submission, &readback, |bytes| Ok(vec![Stored::integers(bytes)]))
     }
 
     fn time_steps(&mut self, batch: &Batch) -> Result<Vec<Stage>> {

@@ -36,7 +36,7 @@ pub(super) struct Device {
     /// Command buffers that may be in use, oldest first.
     in_flight: RefCell<VecDeque<(Ticket, vk::CommandBuffer)>>,
     /// How long a submission may take before the device counts as hung.
-    patience: Duration,
+    timeout: Duration,
     /// A device that has hung or been lost is not used again.
     failure: RefCell<Option<Error>>,
 }
@@ -81,7 +81,7 @@ fn create_device(adapter: Adapter, family: u32) -> Result<ash::Device> {
 }
 
 impl Device {
-    pub(super) fn open(adapter: Adapter, patience: Duration) -> Result<Self> {
+    pub(super) fn open(adapter: Adapter, timeout: Duration) -> Result<Self> {
         let family = queue_family(adapter)?;
         let calls = create_device(adapter, family)?;
         // SAFETY: the device was made with one queue of this family.
@@ -97,7 +97,7 @@ impl Device {
             timeline: vk::Semaphore::null(),
             submitted: Cell::new(0),
             in_flight: RefCell::default(),
-            patience,
+            timeout,
             failure: RefCell::default(),
         };
         device.create_layouts()?;
@@ -213,7 +213,7 @@ impl Device {
         }
     }
 
-    /// Waits for a submission. The patience is for each of those before it.
+    /// Waits for a submission. The timeout is for each of those before it.
     pub(super) fn wait(&self, ticket: Ticket) -> Result<()> {
         self.unless_failed(|| {
             let mut in_flight = self.in_flight.borrow_mut();
@@ -234,11 +234,11 @@ impl Device {
         let values = [ticket.0];
         let awaited = vk::SemaphoreWaitInfo::default().semaphores(&semaphores).values(&values);
         // SAFETY: the semaphore is this device's timeline.
-        match unsafe { self.calls.wait_semaphores(&awaited, self.patience.as_nanos() as u64) } {
+        match unsafe { self.calls.wait_semaphores(&awaited, self.timeout.as_nanos() as u64) } {
             Err(vk::Result::TIMEOUT) => Err(Error::Device(format!(
                 "the device hung: Vulkan had not finished one step after {:.1} s. If it is only \
                  slow, raise --worker-timeout",
-                self.patience.as_secs_f64()
+                self.timeout.as_secs_f64()
             ))),
             outcome => outcome.map_err(failed("vkWaitSemaphores")),
         }

@@ -92,7 +92,7 @@ impl Multiplier {
         layer.run(rows)?;
 
         let results = rows * shape.outputs;
-        let mut stored = vec![Stored::sums(&sums.download(4 * results)?, false)];
+        let mut stored = vec![Stored::integers(&sums.download(4 * results)?)];
         if let Some(shift) = shape.shift {
             let bytes = operands.download(results)?;
             stored.push(Stored::Bytes { shift, table: requant_table(), bytes });

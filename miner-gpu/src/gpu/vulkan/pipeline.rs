@@ -93,7 +93,7 @@ impl VulkanPipeline {
     pub(crate) fn new(
         ordinal: usize,
         candidate: &Candidate,
-        args: &MiningSettings,
+        settings: &MiningSettings,
         progress: Progress,
     ) -> Result<Self> {
         let adapter = Adapter::nth(ordinal)?;
@@ -103,7 +103,7 @@ impl VulkanPipeline {
             .find(|shape| candidate.tile.as_ref() == Some(&shape.name))
             .ok_or_else(|| Error::Device(format!("its Vulkan driver cannot run {candidate}")))?;
 
-        let wanted = args.batch.unwrap_or(USUAL_BATCH);
+        let wanted = settings.batch.unwrap_or(USUAL_BATCH);
         if wanted > LARGEST_BATCH {
             let message = format!("batches are {LARGEST_BATCH} attempts, the most on vulkan-int8");
             progress(Status::note(message));
@@ -111,11 +111,11 @@ impl VulkanPipeline {
         // Less than a tile saves a card no time. Software takes seconds over one.
         let granule = if adapter.is_software() { WORKGROUP_ROWS } else { TALLEST_TILE };
         let need = MemoryNeed::of_one_queue(wanted.min(LARGEST_BATCH), granule);
-        let capacity = need.settle_in(|| adapter.memory(), args, progress)?;
+        let capacity = need.settle_in(|| adapter.memory(), settings, progress)?;
 
         // The device is given up a little before the pool would give up on this worker, whose
         // message could name no cause.
-        let device = Rc::new(Device::open(adapter, args.patience() * 3 / 4)?);
+        let device = Rc::new(Device::open(adapter, settings.reply_timeout() * 3 / 4)?);
         progress(Status::starting(format!("compiling {candidate}")));
         Ok(Self {
             multiplier: Multiplier::new(&device, shape.tiling)?,

@@ -86,7 +86,7 @@ fn check(multiplier: &Multiplier, tiling: Tiling, whole_tiles_down: u32) -> Stre
     let case = Case::new(rows, shape);
     let x = Encoding::Int8.encode_all(case.x.clone());
     let w = Encoding::Int8.encode_all(case.w.clone());
-    let stress = case.judge(&multiplier.product(&x, &w, shape).unwrap());
+    let stress = case.compare(&multiplier.product(&x, &w, shape).unwrap());
     assert_eq!(stress.compared, 2 * rows * shape.outputs);
     stress
 }
@@ -174,8 +174,10 @@ fn the_model_shows_a_matrix_that_does_not_divide_the_tile() {
 fn full_batches_in_which_every_row_wins_agree_with_small_ones_on_both_lanes() {
     let candidate = Candidate { gemm: GpuPath::VulkanInt8, tile: Some("64x64x64".into()) };
     // More winners than come back with their count, and a last tile that is not full.
-    let args = MiningSettings { batch: Some(608), ..MiningSettings::default() }.for_gpu(0, true);
-    let pipeline = VulkanPipeline::new(0, &candidate, &args, &|_| ()).unwrap();
+    let settings = MiningSettings { batch: Some(608), ..MiningSettings::default() }
+        .for_gpu(0)
+        .for_software_adapter();
+    let pipeline = VulkanPipeline::new(0, &candidate, &settings, &|_| ()).unwrap();
     let mut engine = GpuEngine::new(Box::new(pipeline), Info::default(), true);
     let stress = engine.soak(Profile::DEV, &|| ()).unwrap();
     assert_eq!(stress, Stress { mismatches: 0, compared: 3 * 2 * 608, first_mismatch: None });

@@ -11,7 +11,7 @@ use crate::{
     engine::{Candidate, Progress, Status},
     error::{Error, Result},
     gpu::{Gpu, GpuEngine, sensors::other_programs::OtherPrograms},
-    settings::{GpuPath, MiningSettings},
+    settings::MiningSettings,
 };
 
 /// What a GPU is opened for.
@@ -78,11 +78,6 @@ fn tiers(
     };
     let (last_resorts, ranked) = candidates.iter().cloned().partition(is_last_resort);
     [ranked, last_resorts]
-}
-
-/// Whether the flags leave every path open, so that the winner is worth remembering.
-pub(crate) fn is_free(settings: &MiningSettings) -> bool {
-    settings.gemm() == GpuPath::Auto && settings.avoid_gemm.is_empty()
 }
 
 /// The path that `auto` would take, of those that have passed.
@@ -199,7 +194,7 @@ fn start_best<E>(
                             format!("it mines on {best}, and not on the faster {candidate}: {why}");
                         progress(Status { may_pass: *may_pass, ..Status::warning(message) });
                     }
-                    if is_free(settings) && avoid.is_empty() {
+                    if settings.allows_any_path() && avoid.is_empty() {
                         known.choice = Some(best);
                         save(&known);
                     }

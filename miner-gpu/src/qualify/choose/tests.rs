@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use tempfile::TempDir;
 
 use super::*;
-use crate::{checks::trial::Speed, engine::Api};
+use crate::{checks::trial::Speed, engine::Api, settings::GpuPath};
 
 /// A card whose paths have set speeds, with a cache of its own.
 struct Rig {

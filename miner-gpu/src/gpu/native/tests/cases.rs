@@ -132,7 +132,7 @@ fn write_kernel_cases() {
                 let mut pipeline = rig.pipeline(None);
                 let x = pipeline.encoding().encode_all(case.x.clone());
                 let w = pipeline.encoding().encode_all(case.w.clone());
-                assert_eq!(case.judge(&pipeline.product(&x, &w, shape).unwrap()).mismatches, 0);
+                assert_eq!(case.compare(&pipeline.product(&x, &w, shape).unwrap()).mismatches, 0);
             }
         }
     }

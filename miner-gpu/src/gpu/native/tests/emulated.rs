@@ -81,7 +81,7 @@ fn fault_in(rig: &Rig, (case, shape): &(stress::Case, LayerShape)) -> Option<Str
     let w = pipeline.encoding().encode_all(case.w.clone());
     match pipeline.product(&x, &w, *shape) {
         Ok(results) => {
-            case.judge(&results).first_mismatch.map(|first| format!("wrong bytes: {first}"))
+            case.compare(&results).first_mismatch.map(|first| format!("wrong bytes: {first}"))
         }
         Err(error) => Some(error.to_string()),
     }

@@ -162,7 +162,7 @@ fn stress_sees_every_bit_of_every_paths_sums() {
         let mut pipeline = rig.pipeline(Some(GRANULE));
         let x = pipeline.encoding().encode_all(case.x.clone());
         let mut w = pipeline.encoding().encode_all(case.w.clone());
-        let result = case.judge(&pipeline.product(&x, &w, shape).unwrap());
+        let result = case.compare(&pipeline.product(&x, &w, shape).unwrap());
         let views = match rig.path.tile.as_deref() {
             // These keep only 16 bits of a sum.
             Some(shape)
@@ -178,7 +178,7 @@ fn stress_sees_every_bit_of_every_paths_sums() {
         assert_eq!((result.mismatches, result.compared), (0, views * 256 * 256), "{}", rig.name());
         w[0] = pipeline.encoding().encode(15);
         assert!(
-            case.judge(&pipeline.product(&x, &w, shape).unwrap()).mismatches >= 256,
+            case.compare(&pipeline.product(&x, &w, shape).unwrap()).mismatches >= 256,
             "{}",
             rig.name()
         );
