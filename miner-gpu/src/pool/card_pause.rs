@@ -1,4 +1,5 @@
-//! When one card pauses by itself: while it is too hot, and while another program computes on it.
+//! Decides from its sensors when a card pauses: while it is too hot, and while another program
+//! computes on it.
 
 use std::{
     fmt,
@@ -7,6 +8,7 @@ use std::{
 
 use crate::{engine::Sensors, settings::MiningSettings};
 
+/// How many degrees below `--temp-stop` a card resumes, unless `--temp-start` is given.
 const DEFAULT_COOLING: f64 = 10.0;
 
 /// Another program must have left the card alone for this long, since most compute in bursts.

@@ -1,5 +1,6 @@
 //! The worker pool keeps one supervised worker on each device, and has them all mine the same work.
 
+mod back_off;
 mod card_pause;
 mod pace;
 mod pending;
@@ -37,6 +38,7 @@ pub struct Pool {
     shared: Arc<SharedState>,
     /// `None` only while dropping.
     workers: Option<Arc<Workers>>,
+    /// The two threads of the verifier.
     checkers: [JoinHandle<()>; 2],
 }
 
@@ -111,14 +113,14 @@ impl Pool {
             let old = state.work.as_deref();
             new_epoch = old.map(epochs) != work.as_ref().map(epochs);
             if old.map(|old| old.parent) != work.as_ref().map(|new| new.parent) {
-                state.tip += 1;
+                state.tip_number += 1;
                 state.hold_until = None;
             }
             state.work = work.map(Arc::new);
             state.shares = shares.map(Arc::new);
         });
         if new_epoch && let Some(workers) = &self.workers {
-            workers.verifier.warm();
+            workers.verifier.prepare_weights();
         }
     }
 
@@ -147,18 +149,20 @@ impl Pool {
         self.workers.as_ref()?.lost_thread()
     }
 
-    /// Updates the fate of each remembered block, up to 256 of them, from whether the block of
-    /// that height and hash is on the best chain. The question is asked with no lock held.
+    /// Marks each remembered block, of which there are up to 256, as accepted or orphaned.
+    /// `on_best_chain` is given the block's height and hash, and is called with no lock held.
     pub fn review_found(&self, mut on_best_chain: impl FnMut(u64, &[u8; 32]) -> bool) {
         let blocks: Vec<_> =
             self.shared.lock().found.iter().map(|block| (block.height, block.hash)).collect();
-        let kept: HashMap<_, _> =
-            blocks.iter().map(|(height, hash)| (*hash, on_best_chain(*height, hash))).collect();
+        let mut is_on_best_chain = HashMap::new();
+        for (height, hash) in blocks {
+            is_on_best_chain.insert(hash, on_best_chain(height, &hash));
+        }
         let mut lost = Vec::new();
         {
             let state = &mut *self.shared.lock();
             for block in &mut state.found {
-                match (block.fate, kept.get(&block.hash)) {
+                match (block.fate, is_on_best_chain.get(&block.hash)) {
                     (FoundBlockState::Accepted, Some(false)) => {
                         block.fate = FoundBlockState::Orphaned;
                         state.orphaned += 1;
@@ -183,7 +187,7 @@ impl Drop for Pool {
         self.shared.update(|state| {
             state.closing = true;
             state.work = None;
-            state.tip += 1;
+            state.tip_number += 1;
         });
         if let Some(workers) = self.workers.take() {
             workers.join();

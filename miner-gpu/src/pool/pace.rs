@@ -7,14 +7,14 @@ use crate::engine::{
     sizer::{JobSizer, JobTimes},
 };
 
-/// No fixed time makes the jobs that a worker has in hand last longer than this together. A node
-/// forgets its work after 30 s, and a winner that came later would be lost.
-const LONGEST_IN_HAND: Duration = Duration::from_secs(24);
+/// A worker's unfinished jobs are planned to last at most this long together, however long its
+/// fixed time is. A node forgets its work after 30 s, and a winner that came later would be lost.
+const MAX_OUTSTANDING_TIME: Duration = Duration::from_secs(24);
 
-/// Spot checks are this many times their own cost apart, within the limit below.
+/// The time between two spot checks is this many times what the last one took.
 const SPOT_CHECK_SPACING: u32 = 100;
 
-/// A worker cannot put its checks off for longer by being slow to answer them.
+/// The longest time between two spot checks, so that a worker cannot escape them by being slow.
 const LONGEST_UNCHECKED: Duration = Duration::from_secs(120);
 
 /// New tips are counted over about this many seconds.
@@ -23,10 +23,12 @@ const TIP_MEMORY_S: f64 = 300.0;
 /// The pace of one worker on one profile.
 pub(super) struct Pace {
     pub profile: u32,
+    /// The job time that `--job-secs` asks for.
     wanted: Duration,
     sizer: JobSizer,
     can_cancel: bool,
-    /// The seconds of recent jobs, and the tips that others found during them.
+    /// The seconds of recent jobs, and the blocks that others found during them. Both sums decay
+    /// over [`TIP_MEMORY_S`].
     seconds: f64,
     tips: f64,
     last_spot_check: Option<Instant>,
@@ -38,8 +40,8 @@ pub(super) struct Pace {
 impl Pace {
     pub(super) fn new(profile: u32, wanted: Duration, worker: &Info) -> Self {
         let can_cancel = worker.offers(CANCEL);
-        // One that can cancel has a second job waiting.
-        let longest = if can_cancel { LONGEST_IN_HAND / 2 } else { LONGEST_IN_HAND };
+        // A worker that can cancel has two jobs outstanding.
+        let longest = if can_cancel { MAX_OUTSTANDING_TIME / 2 } else { MAX_OUTSTANDING_TIME };
         Self {
             profile,
             wanted,
@@ -71,15 +73,23 @@ impl Pace {
         self.seconds = self.seconds * kept + seconds.min(TIP_MEMORY_S);
         self.tips = self.tips * kept + tips as f64;
         if !self.can_cancel {
-            // It finishes a job after a new tip. With tips T apart, a job of length L loses L / 2T
-            // to that and F / L to its fixed time F. The sum is least at the root of 2FT.
-            let best =
-                (2.0 * self.sizer.fixed_time().as_secs_f64() * self.seconds / self.tips).sqrt();
-            self.sizer.set_longest(
-                Duration::try_from_secs_f64(best).unwrap_or(LONGEST_IN_HAND).min(LONGEST_IN_HAND),
-            );
+            self.sizer.set_longest(self.best_uncancellable_job());
         }
         self.sizer.record(attempts, seconds);
+    }
+
+    /// The job time that wastes the least, for a worker that finishes its job even after a new tip.
+    ///
+    /// With tips T apart, a job of length L loses the share L / 2T to stale work, and F / L to its
+    /// fixed time F. The sum is least when L is the square root of 2FT.
+    fn best_uncancellable_job(&self) -> Duration {
+        let fixed = self.sizer.fixed_time().as_secs_f64();
+        let best = (2.0 * fixed * self.seconds / self.tips).sqrt();
+        // Before any tip has been seen, `best` is infinite or not a number.
+        match Duration::try_from_secs_f64(best) {
+            Ok(best) => best.min(MAX_OUTSTANDING_TIME),
+            Err(_) => MAX_OUTSTANDING_TIME,
+        }
     }
 
     /// Why jobs are longer than was asked for, each time that their length has doubled.

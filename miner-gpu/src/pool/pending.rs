@@ -7,18 +7,26 @@ use super::state::Assignment;
 /// A request that the worker has yet to answer. Workers answer in order.
 pub(super) enum Pending {
     Info,
-    Job {
-        assignment: Assignment,
-        first: u64,
-        count: u64,
-        target: [u8; 32],
-        cancelled: bool,
-        won: bool,
-    },
-    SpotCheck {
-        assignment: Assignment,
-        nonces: Vec<u64>,
-    },
+    Job(PendingJob),
+    SpotCheck { assignment: Assignment, nonces: Vec<u64> },
+}
+
+/// A job that the worker has not finished.
+pub(super) struct PendingJob {
+    pub assignment: Assignment,
+    pub first_nonce: u64,
+    pub nonce_count: u64,
+    /// The job's own target. It is easier than the work's if the job also looks for shares.
+    pub target: [u8; 32],
+    pub is_cancelled: bool,
+    /// Whether the worker has reported a digest that wins a block.
+    pub has_won: bool,
+}
+
+impl PendingJob {
+    pub(super) fn covers(&self, nonce: u64) -> bool {
+        nonce.wrapping_sub(self.first_nonce) < self.nonce_count
+    }
 }
 
 pub(super) struct PendingQueue {
@@ -69,19 +77,20 @@ impl PendingQueue {
 
     /// The number of jobs that have not been cancelled.
     pub(super) fn open_jobs(&self) -> usize {
-        let is_open = |request: &&Pending| matches!(request, Pending::Job { cancelled: false, .. });
+        let is_open =
+            |request: &&Pending| matches!(request, Pending::Job(job) if !job.is_cancelled);
         self.requests.iter().filter(is_open).count()
     }
 
-    /// Marks every job that is not on `tip` as cancelled. Returns whether any of them was open.
-    pub(super) fn cancel_all_but(&mut self, tip: Option<u64>) -> bool {
+    /// Marks the jobs that `is_unwanted` picks as cancelled. Returns whether any of them was open.
+    pub(super) fn cancel(&mut self, is_unwanted: impl Fn(&PendingJob) -> bool) -> bool {
         let mut any_was_open = false;
         for request in &mut self.requests {
-            if let Pending::Job { assignment, cancelled, .. } = request
-                && !*cancelled
-                && Some(assignment.tip) != tip
+            if let Pending::Job(job) = request
+                && !job.is_cancelled
+                && is_unwanted(job)
             {
-                *cancelled = true;
+                job.is_cancelled = true;
                 any_was_open = true;
             }
         }

@@ -5,11 +5,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// The span over which a rate is shown.
+/// The time over which a rate is shown.
 const WINDOW: Duration = Duration::from_secs(10);
 
-/// Finished jobs are merged into entries this long, which bounds their number.
-const GRAIN: Duration = Duration::from_millis(250);
+/// Finished jobs are merged into spans this long, which bounds their number.
+const SPAN_LENGTH: Duration = Duration::from_millis(250);
 
 /// The attempts that a worker finished lately.
 #[derive(Default)]
@@ -26,7 +26,7 @@ struct Span {
 impl Meter {
     pub(super) fn record(&mut self, began: Instant, ended: Instant, attempts: u64) {
         match self.spans.back_mut() {
-            Some(last) if ended - last.began < GRAIN => {
+            Some(last) if ended - last.began < SPAN_LENGTH => {
                 last.ended = ended;
                 last.attempts += attempts;
             }

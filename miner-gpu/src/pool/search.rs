@@ -46,16 +46,23 @@ impl Search {
 
             let outcome = self.once();
             let Some(workers) = workers.upgrade() else { return };
-            let adopt = |selection: Selection| {
-                let faults = selection.faults();
-                workers.adopt(selection.units)?;
-                Ok(faults)
+            let faults = match outcome {
+                Ok(selection) => apply(selection, &workers),
+                Err(error) => vec![error.to_string()],
             };
-            let faults = outcome.and_then(adopt).unwrap_or_else(|error| vec![error.to_string()]);
             let before = std::mem::replace(&mut shared.lock().search_faults, faults.clone());
             for fault in faults.iter().filter(|fault| !before.contains(fault)) {
                 tracing::warn!("{fault}");
             }
         }
+    }
+}
+
+/// Starts workers on what a search has selected, and returns the faults that are left.
+fn apply(selection: Selection, workers: &Workers) -> Vec<String> {
+    let faults = selection.faults();
+    match workers.add_or_replace(selection.units) {
+        Ok(()) => faults,
+        Err(error) => vec![error.to_string()],
     }
 }

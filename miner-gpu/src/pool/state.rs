@@ -27,22 +27,27 @@ pub(super) struct SharedState {
 pub(super) struct Assignment {
     pub work: Arc<Work>,
     pub shares: Option<Arc<Shares>>,
-    pub tip: u64,
+    /// The value of [`PoolState::tip_number`] when the work was handed out.
+    pub tip_number: u64,
 }
 
 #[derive(Default)]
 pub(super) struct PoolState {
     pub work: Option<Arc<Work>>,
     pub shares: Option<Arc<Shares>>,
-    /// Counts changes of parent, and pauses.
-    pub tip: u64,
-    /// No job starts before this: a winner on this tip is on its way to becoming a block.
+    /// Goes up by one whenever the work's parent changes, or the work is withdrawn. Whatever was
+    /// handed out under an earlier number is stale.
+    pub tip_number: u64,
+    /// No job starts before this time, because a winner on this tip is about to become a block.
     pub hold_until: Option<Instant>,
     /// The operator has paused all workers.
     pub is_paused: bool,
     pub throttle: Option<Throttle>,
+    /// The first nonce that no job has had.
     pub next_nonce: u64,
+    /// The pool is being dropped.
     pub closing: bool,
+    /// When the first job was handed out.
     pub first_job: Option<Instant>,
     pub devices: Vec<Device>,
     pub found: VecDeque<FoundBlock>,
@@ -109,11 +114,15 @@ impl PoolState {
         if self.is_paused {
             return None;
         }
-        Some(Assignment { work: self.work.clone()?, shares: self.shares.clone(), tip: self.tip })
+        Some(Assignment {
+            work: self.work.clone()?,
+            shares: self.shares.clone(),
+            tip_number: self.tip_number,
+        })
     }
 
     /// Whether the device's worker should end.
-    pub(super) fn is_over(&self, device: usize) -> bool {
+    pub(super) fn should_end(&self, device: usize) -> bool {
         let device = &self.devices[device];
         self.closing || device.status.state == DeviceState::Stopped || device.replacement.is_some()
     }
@@ -121,17 +130,18 @@ impl PoolState {
     /// What is to mine in the place of a device whose worker has ended.
     pub(super) fn take_replacement(&mut self, device: usize) -> Option<Unit> {
         let replacement = self.devices[device].replacement.take();
-        if self.is_over(device) { None } else { replacement }
+        // The replacement is taken first, so only a closing pool or a stopped device refuses it.
+        if self.should_end(device) { None } else { replacement }
     }
 
-    /// The first of `count` nonces that no job has had. A range never wraps, nor leaves its
-    /// `prefix`.
+    /// Reserves `count` nonces that no job has had, and returns the first. The range never wraps,
+    /// and all of it starts with `prefix`.
     pub(super) fn take_nonces(&mut self, count: u64, prefix: Option<u16>) -> u64 {
         // A prefix is the top 16 bits of every nonce.
         let base = prefix.map_or(0, |prefix| u64::from(prefix) << 48);
-        let most = if prefix.is_some() { u64::MAX >> 16 } else { u64::MAX };
-        let mut first = self.next_nonce & most;
-        if count > most - first {
+        let largest = if prefix.is_some() { u64::MAX >> 16 } else { u64::MAX };
+        let mut first = self.next_nonce & largest;
+        if count > largest - first {
             first = 0;
         }
         self.next_nonce = first + count;
@@ -174,7 +184,7 @@ impl Device {
         DeviceStatus { attempts_per_s: self.meter.per_second(), ..self.status.clone() }
     }
 
-    /// A stopped device has none: its error says all that matters.
+    /// A stopped device has no warnings, since its error says all that matters.
     fn warnings(&self) -> Vec<String> {
         if self.status.state == DeviceState::Stopped {
             return Vec::new();
@@ -209,7 +219,7 @@ impl Device {
         Some(self.label())
     }
 
-    /// For log lines.
+    /// The device's name in log lines.
     pub(super) fn label(&self) -> String {
         format!("worker {} ({})", self.status.index, self.status.name)
     }

@@ -7,47 +7,42 @@ use std::{
 
 use super::{
     DeviceState,
+    back_off::{BackOff, HEALTHY},
     session::{End, Session, SessionContext},
     state::{Device, SharedState},
     verify::Verifier,
 };
 use crate::{
     engine::Candidate,
-    error::Result,
+    error::{Error, Result},
     qualify::select::Unit,
     settings::MiningSettings,
     worker::{WorkerOptions, link::Link},
 };
 
-/// A worker that a passing fault keeps from a faster path is restarted after this long, and then
-/// after twice as long each time, up to the limit. A restart costs some seconds of mining.
+/// When a temporary fault keeps a worker from a faster path, the worker is restarted after this
+/// long. The wait then doubles up to the limit, because a restart costs some seconds of mining.
 const FIRST_RETRY: Duration = Duration::from_secs(15);
 const LONGEST_RETRY: Duration = Duration::from_secs(6 * 3600);
 
-/// A worker that mined this long before failing is restarted as if for the first time.
-const HEALTHY: Duration = Duration::from_secs(60);
-
-/// The wait before each restart: it doubles from one second to a minute.
-#[derive(Default)]
-struct BackOff {
-    failures: u32,
-    has_worked: bool,
+/// How a worker's session ended, and what the worker had done by then.
+struct SessionOutcome {
+    end: Result<End>,
+    /// The time since it finished its first job, if it finished one.
+    mined_for: Option<Duration>,
+    /// The GPU path that it said it used.
+    path: Option<Candidate>,
 }
 
-impl BackOff {
-    /// Starts after which a worker that has never finished a job is given up: two minutes' worth.
-    const TRIES: u32 = 8;
-
-    /// The wait after a worker that mined for `worked`, or `None` to give up.
-    fn after(&mut self, worked: Option<Duration>) -> Option<Duration> {
-        self.has_worked |= worked.is_some();
-        self.failures = if worked >= Some(HEALTHY) { 1 } else { self.failures.saturating_add(1) };
-        if !self.has_worked && self.failures >= Self::TRIES {
-            return None;
-        }
-        let doublings = (self.failures - 1).min(6);
-        Some(Duration::from_secs((1 << doublings).min(60)))
-    }
+/// Runs a session on a worker, unless the worker could not be started. The worker ends with it.
+fn run_session(context: &SessionContext, link: Result<Link>) -> SessionOutcome {
+    let mut session = match link {
+        Ok(link) => Session::new(context, link),
+        Err(error) => return SessionOutcome { end: Err(error), mined_for: None, path: None },
+    };
+    let end = session.run();
+    let mined_for = session.working_since.map(|since| since.elapsed());
+    SessionOutcome { end, mined_for, path: session.path.take() }
 }
 
 pub(super) struct Supervisor {
@@ -82,8 +77,7 @@ impl Supervisor {
         }
     }
 
-    /// Says in the device's status what is about to start.
-    /// The counts go on from whatever mined there before.
+    /// Says in the device's status what is about to start. The counts of any earlier worker stay.
     pub(super) fn show_starting(&self, device: &mut Device) {
         let backend = match &self.unit {
             Unit::Cpu => "cpu",
@@ -104,7 +98,7 @@ impl Supervisor {
         device.worker_warnings.clear();
     }
 
-    /// Records and logs what is known to fall short before a worker has started.
+    /// Records and logs the warnings that are known before a worker has started.
     fn warn_at_start(&self, shared: &SharedState, warnings: Vec<String>) {
         let label = shared.lock().devices[self.device].label();
         for warning in &warnings {
@@ -121,8 +115,9 @@ impl Supervisor {
         }
     }
 
-    /// Has the worker avoid a path, in one shape, on which it has failed twice. Once may be chance.
-    /// Returns whether the next start has something new to try.
+    /// Counts a failure on a path. One may be chance, but after two the worker avoids that path in
+    /// that shape. Returns whether the failure was counted, which it is not if the card has no other
+    /// path or avoids this one already.
     fn count_failure(&mut self, path: Candidate) -> bool {
         let candidates = self.unit.gpu().and_then(|gpu| gpu.candidates(&self.settings).ok());
         let has_choice = candidates.is_some_and(|candidates| candidates.len() > 1);
@@ -154,13 +149,13 @@ impl Supervisor {
     /// Keeps a worker running until the pool closes, or the device is stopped or replaced.
     fn supervise(&mut self, mut link: Result<Link>, shared: &SharedState, verifier: &Verifier) {
         let device = self.device;
-        // A path that the user has named is not slower than it should be.
+        // A user who has chosen the path is not warned that the card lacks a faster one.
         let shortfall = match self.unit.gpu() {
             Some(gpu) if self.settings.allows_any_path() => gpu.shortfall.clone(),
             _ => None,
         };
         let cards = shared.lock().selected;
-        // The worker opens its card only when its session starts, so it never mines without these.
+        // The worker opens its card only when its session starts, so the limits are in force first.
         let limiter = self.unit.limit(&self.program, &self.pool_settings, cards);
         self.warn_at_start(shared, shortfall.into_iter().chain(limiter.warnings.clone()).collect());
 
@@ -175,17 +170,9 @@ impl Supervisor {
                 unit: &self.unit,
                 retry_after,
             };
-            let mut worked = None;
-            let mut path = None;
-            let outcome = link.and_then(|link| {
-                let mut session = Session::new(&context, link);
-                let outcome = session.run();
-                worked = session.working_since.map(|since| since.elapsed());
-                path = session.path.take();
-                outcome
-            });
-            match outcome {
-                Ok(End::Over) => return,
+            let SessionOutcome { end, mined_for, path } = run_session(&context, link);
+            match end {
+                Ok(End::Final) => return,
                 Ok(End::Retry) => {
                     tracing::info!("{} restarts, to try its faster paths again", self.unit.title());
                     shared.lock().devices[device].enter(DeviceState::Idle);
@@ -193,60 +180,37 @@ impl Supervisor {
                     retry_after = LONGEST_RETRY.min(2 * retry_after);
                 }
                 Err(error) => {
-                    let is_healthy = worked >= Some(HEALTHY);
-                    if is_healthy {
+                    if mined_for.is_some_and(|time| time >= HEALTHY) {
                         self.failed_once.clear();
                     } else if let Some(path) = path
                         && self.count_failure(path)
                     {
+                        // The path may be to blame, so the card gets all of its tries again.
                         back_off.failures = 0;
                     }
-                    let Some(wait) = back_off.after(worked) else {
+                    let Some(wait) = back_off.after(mined_for) else {
                         let tries = BackOff::TRIES;
                         let why =
                             format!("it failed {tries} times without finishing a job: {error}");
                         return shared.stop(device, why);
                     };
-                    let why = error.to_string();
-                    let label = shared.lock().devices[device].fail(DeviceState::Failed, &why);
-                    if let Some(label) = label {
-                        tracing::warn!(
-                            "{label} failed, and restarts in {} s: {why}",
-                            wait.as_secs()
-                        );
-                    }
-                    shared.sleep_unless(wait, |state| state.is_over(device));
+                    self.wait_to_restart(shared, &error, wait);
                 }
             }
-            if shared.lock().is_over(device) {
+            if shared.lock().should_end(device) {
                 return;
             }
             link = self.connect();
         }
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn waits(worked: Option<Duration>, back_off: &mut BackOff) -> Vec<u64> {
-        (0..9).map_while(|_| back_off.after(worked)).map(|wait| wait.as_secs()).collect()
-    }
-
-    #[test]
-    fn a_worker_that_never_worked_is_given_up() {
-        assert_eq!(waits(None, &mut BackOff::default()), [1, 2, 4, 8, 16, 32, 60]);
-    }
-
-    #[test]
-    fn one_that_has_worked_is_retried_for_ever_and_waits_little_after_a_healthy_run() {
-        let mut back_off = BackOff::default();
-        assert_eq!(
-            waits(Some(Duration::from_secs(1)), &mut back_off),
-            [1, 2, 4, 8, 16, 32, 60, 60, 60]
-        );
-        assert_eq!(waits(None, &mut back_off), [60; 9]);
-        assert_eq!(back_off.after(Some(HEALTHY)), Some(Duration::from_secs(1)));
+    /// Shows that the worker has failed, and sleeps for `wait` or until the device must end.
+    fn wait_to_restart(&self, shared: &SharedState, error: &Error, wait: Duration) {
+        let why = error.to_string();
+        let label = shared.lock().devices[self.device].fail(DeviceState::Failed, &why);
+        if let Some(label) = label {
+            tracing::warn!("{label} failed, and restarts in {} s: {why}", wait.as_secs());
+        }
+        shared.sleep_unless(wait, |state| state.should_end(self.device));
     }
 }

@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 /// Jobs hold this much time's worth of attempts, so that blocks still come at random moments.
 pub(super) const SLICE: Duration = Duration::from_millis(100);
 
-/// Time that was lost, as to a late wake-up or to a found block, is made up for to this extent.
+/// Jobs may start early to make up for this much lost time, such as a late wake-up or the wait
+/// after a found block.
 const CATCH_UP: Duration = Duration::from_millis(250);
 
 pub(super) struct Throttle {

@@ -60,7 +60,8 @@ impl Shares {
         Self { prefix, target, report: Box::new(report) }
     }
 
-    /// The target for a job of `attempts`. It hides no winner of `work`.
+    /// The target for a job of `attempts`. It is never harder than that of `work`, so that every
+    /// winner of a block is reported.
     pub(super) fn target_for(&self, work: &Work, attempts: u64) -> [u8; 32] {
         let mut easiest = [u8::MAX; 32];
         let attempts_per_share = (attempts / Self::PER_JOB).max(1);

@@ -78,7 +78,7 @@ impl Workers {
     ///
     /// A card that is new takes the place of the CPU, which only stood in for it. A card that has
     /// gained a driver starts again. The others are not disturbed.
-    pub(super) fn adopt(&self, selected: Vec<Unit>) -> Result<()> {
+    pub(super) fn add_or_replace(&self, selected: Vec<Unit>) -> Result<()> {
         self.shared.lock().selected = selected.len();
         for unit in selected {
             let Unit::Gpu(found) = &unit else { continue };
