@@ -9,7 +9,7 @@ use serde::{Serialize, de::DeserializeOwned};
 pub(crate) const MAX_LINE: u64 = 4 << 20;
 
 /// Reads the next line that is not blank: `None` at the end of the input, and an error that quotes
-/// the line if it is no `T`.
+/// the line if it cannot be read as a `T`.
 pub(crate) fn read<T: DeserializeOwned>(input: &mut impl BufRead) -> Option<Result<T, String>> {
     let mut line = Vec::new();
     loop {
@@ -27,9 +27,12 @@ pub(crate) fn read<T: DeserializeOwned>(input: &mut impl BufRead) -> Option<Resu
             return Some(Err(format!("`{start}` (it is not UTF-8 text)")));
         };
         if !text.trim().is_empty() {
-            let explain = |error| format!("`{}` ({error})", excerpt(&text, 80));
-            let value = serde_json::from_str(text.trim());
-            return Some(value.map_err(|error| excerpt(&explain(error), 300)));
+            let value = serde_json::from_str(text.trim()).map_err(|error| {
+                let start = excerpt(&text, 80);
+                // The parser's message may quote the line too.
+                excerpt(&format!("`{start}` ({error})"), 300)
+            });
+            return Some(value);
         }
     }
 }

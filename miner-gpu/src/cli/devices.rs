@@ -20,7 +20,7 @@ fn heading(gpu: &Gpu) -> String {
 }
 
 pub(super) fn list(settings: &MiningSettings) -> Outcome {
-    let Survey { devices, notes, faults } = Survey::take(settings.allow_software);
+    let Survey { devices, notes, faults } = Survey::take(settings);
     let mut lines = Vec::new();
     let mut listed = Vec::new();
     for gpu in &devices {

@@ -19,7 +19,7 @@ pub(crate) struct VulkanSupport {
     pub driver: String,
     /// The shapes of `vulkan-int8` that it can run, the likeliest to be best first.
     pub shapes: Vec<String>,
-    /// Why there are none.
+    /// Why it has no shapes, if it has none.
     pub lacks: Option<String>,
 }
 
@@ -95,7 +95,7 @@ impl Gpu {
 
     /// Whether a device that some interface lists is this card: by bus address where both have
     /// one, and else by name, which identical cards share.
-    pub(crate) fn is(&self, listed: &Self) -> bool {
+    pub(crate) fn is_same_card(&self, listed: &Self) -> bool {
         if self.address().is_some() && listed.address().is_some() {
             self.shares_address_with(listed)
         } else {

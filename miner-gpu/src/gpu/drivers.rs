@@ -39,7 +39,7 @@ impl Gpu {
             Api::Wgpu => self.adapter,
             Api::Vulkan => self.vulkan.as_ref().map(|vulkan| vulkan.ordinal),
         };
-        let listed = api.list()?.into_iter().flatten().filter(|listed| self.is(listed));
+        let listed = api.list()?.into_iter().flatten().filter(|listed| self.is_same_card(listed));
         // Of identical cards, the one that has the same number as before is preferred.
         let found =
             listed.map(|listed| listed.ordinal).min_by_key(|&ordinal| Some(ordinal) != before);

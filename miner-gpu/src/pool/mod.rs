@@ -30,7 +30,7 @@ use crate::{
     gpu::open_samples,
     qualify::select::Unit,
     settings::MiningSettings,
-    worker::{own_program, wait_until},
+    worker::{own_program, wait_briefly_until},
 };
 
 /// Mines whatever [`Work`] it was last given. Dropping it ends every worker.
@@ -193,6 +193,6 @@ impl Drop for Pool {
             workers.join();
         }
         // A submission that is stuck is left behind.
-        wait_until(|| self.checkers.iter().all(JoinHandle::is_finished));
+        wait_briefly_until(|| self.checkers.iter().all(JoinHandle::is_finished));
     }
 }

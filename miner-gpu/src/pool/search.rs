@@ -12,7 +12,7 @@ use crate::{
     error::Result,
     qualify::select::{self, Selection},
     settings::MiningSettings,
-    worker::link::Link,
+    worker::survey_in_worker,
 };
 
 /// The wait before the next search doubles from the first of these to the second.
@@ -31,7 +31,7 @@ impl Search {
     }
 
     pub(super) fn once(&self) -> Result<Selection> {
-        select::selection(&self.settings, || Link::survey(&self.program, &self.settings))
+        select::selection(&self.settings, || survey_in_worker(&self.program, &self.settings))
     }
 
     /// Searches until no fault is left or the pool closes, which does not wait for this.

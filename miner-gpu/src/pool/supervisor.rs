@@ -109,9 +109,9 @@ impl Supervisor {
 
     pub(super) fn connect(&self) -> Result<Link> {
         match &self.unit {
-            Unit::Cpu => Link::cpu(&self.settings),
-            Unit::Gpu(_) => Link::own(&self.program, &self.settings, &self.options),
-            Unit::Exec(words) => Link::spawn(words),
+            Unit::Cpu => Link::to_cpu_thread(&self.settings),
+            Unit::Gpu(_) => Link::to_own_worker(&self.program, &self.settings, &self.options),
+            Unit::Exec(words) => Link::to_outside_worker(words),
         }
     }
 

@@ -84,7 +84,7 @@ impl Workers {
             let Unit::Gpu(found) = &unit else { continue };
             let mut threads = self.threads.lock();
             let place = threads.iter().position(|entry| match &entry.unit {
-                Unit::Gpu(known) => known.is(found),
+                Unit::Gpu(known) => known.is_same_card(found),
                 Unit::Cpu => true,
                 Unit::Exec(_) => false,
             });

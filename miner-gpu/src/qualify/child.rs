@@ -1,5 +1,5 @@
-//! Work on one path of a GPU in a process of its own, since a hung or faulted driver takes its
-//! whole process with it.
+//! Runs a trial or a timing of one GPU path in a process of its own, since a driver that hangs or
+//! faults takes its whole process with it.
 
 use std::time::{Duration, Instant};
 
@@ -16,7 +16,7 @@ use crate::{
     },
 };
 
-/// A worker on one path, and the last that it said of itself.
+/// A worker on one path, and the latest status that it sent.
 struct Child<'a> {
     gpu: &'a Gpu,
     candidate: &'a Candidate,
@@ -30,7 +30,8 @@ impl<'a> Child<'a> {
         Self { gpu, candidate, settings, status: Status::note(format!("trying {candidate}")) }
     }
 
-    /// Starts it, and passes its replies on until `on_reply` has what it wants.
+    /// Starts the worker, sends the request, and passes each reply to `on_reply` until that returns
+    /// an answer.
     fn ask<T>(
         &mut self,
         request: Request,
@@ -40,11 +41,12 @@ impl<'a> Child<'a> {
         let gpu = Some(self.gpu.clone());
         let path = Some(self.candidate.clone());
         let options = WorkerOptions { gpu, path, ..WorkerOptions::default() };
-        let mut link = Link::own(&worker::own_program()?, &self.settings, &options)?;
+        let mut link = Link::to_own_worker(&worker::own_program()?, &self.settings, &options)?;
         link.send(request)?;
         let mut heard = Instant::now();
         loop {
-            // Repeating the last status tells our own pool that we are not the one who hangs.
+            // This process may itself be a pool's worker. Repeating the status shows that pool
+            // that this process has not hung, even if its child has.
             progress(Status { path: None, is_warning: false, ..self.status.clone() });
             match link.receive(self.settings.reply_timeout() / 8)? {
                 None if heard.elapsed() < self.timeout() => continue,

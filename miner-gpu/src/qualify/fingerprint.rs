@@ -42,16 +42,19 @@ struct Measured {
     speed: Speed,
 }
 
+/// What is known of each path of one device.
+///
 /// A path that could not run is not kept, and so gets another chance at the next start. One that
 /// hung is held back for a day, since each such chance costs a whole timeout, and one that was
 /// inexact until the next calibration.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Fingerprint {
     key: Key,
+    /// The paths that have passed their trial.
     paths: Vec<Measured>,
-    /// With when, in seconds since 1970.
+    /// The paths that hung, each with when it did, in seconds since 1970.
     hung: Vec<(Candidate, u64)>,
-    /// With what was wrong.
+    /// The paths that gave a wrong result, each with what was wrong.
     #[serde(default)]
     inexact: Vec<(Candidate, String)>,
     /// The path that `auto` last settled on.
@@ -121,12 +124,17 @@ impl Fingerprint {
     }
 
     pub(crate) fn speed(&self, candidate: &Candidate) -> Option<&Speed> {
-        self.paths.iter().find(|path| path.candidate == *candidate).map(|path| &path.speed)
+        self.measured(candidate).map(|path| &path.speed)
+    }
+
+    fn measured(&self, candidate: &Candidate) -> Option<&Measured> {
+        self.paths.iter().find(|path| path.candidate == *candidate)
     }
 
     /// Why a path is not worth trying while another works.
     pub(crate) fn exclusion_reason(&self, candidate: &Candidate) -> Option<String> {
-        if self.hung.iter().any(|(hung, when)| hung == candidate && now().abs_diff(*when) < DAY_S) {
+        let is_recent = |when: u64| now().abs_diff(when) < DAY_S;
+        if self.hung.iter().any(|(hung, when)| hung == candidate && is_recent(*when)) {
             return Some("it hung in the last day".into());
         }
         let (_, fault) = self.inexact.iter().find(|(inexact, _)| inexact == candidate)?;
@@ -153,7 +161,7 @@ impl Fingerprint {
         }
     }
 
-    /// Those of these that have passed.
+    /// The paths of `among` that have passed their trial, the fastest first.
     pub(crate) fn fastest_first(&self, among: &[Candidate]) -> Vec<Candidate> {
         let mut passed: Vec<_> =
             self.paths.iter().filter(|path| among.contains(&path.candidate)).collect();
@@ -164,9 +172,7 @@ impl Fingerprint {
     /// The best of these that has passed. The current choice, or else the first, stays unless a
     /// challenger beats it by more than twice the larger of their standard deviations.
     pub(crate) fn pick(&self, among: &[Candidate]) -> Option<Candidate> {
-        let measured =
-            |candidate: &Candidate| self.paths.iter().find(|path| path.candidate == *candidate);
-        let passed: Vec<&Measured> = among.iter().filter_map(measured).collect();
+        let passed: Vec<&Measured> = among.iter().filter_map(|path| self.measured(path)).collect();
         let current = passed.iter().find(|path| Some(&path.candidate) == self.choice.as_ref());
         let mut best = current.or(passed.first())?;
         for challenger in &passed {

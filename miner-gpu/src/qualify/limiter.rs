@@ -29,7 +29,8 @@ pub(crate) struct Limiter {
 }
 
 impl Limiter {
-    /// `cards` is how many the flags select. `program` answers `worker`.
+    /// Puts the limits in force on `gpu`. `cards` is how many cards the flags select, and `program`
+    /// is what runs the process that holds the limits.
     pub(crate) fn start(
         program: &Path,
         settings: &MiningSettings,
@@ -37,30 +38,37 @@ impl Limiter {
         cards: usize,
     ) -> Self {
         let mut limiter = Self::default();
-        let mut pick = |flag: &str, values: &[u32]| {
-            if let Some(value) = value_for(values, gpu.index, &settings.devices, cards) {
-                return Some(value);
-            }
-            // A card may have gone and moved the numbers. The lowest is safe for any of them.
-            let lowest = values.iter().copied().min()?;
-            limiter.warnings.push(format!(
-                "--{flag} has {} values for {cards} cards, so each gets the lowest, {lowest}",
-                values.len()
-            ));
-            Some(lowest)
-        };
+        let card = Card { index: gpu.index, devices: &settings.devices, selected: cards };
         let limits = Limits {
-            power_w: pick("power-limit", &settings.power_limit),
-            core_mhz: pick("core-clock", &settings.core_clock),
+            power_w: limiter.value_or_lowest("power-limit", &settings.power_limit, card),
+            core_mhz: limiter.value_or_lowest("core-clock", &settings.core_clock, card),
         };
         if limits != Limits::default() {
-            let refusals = limiter.impose(program, settings, gpu, limits);
-            let failed = |error: Error| limits.refused(&error.to_string());
-            limiter.warnings.extend(refusals.unwrap_or_else(failed));
+            let refusals = match limiter.impose(program, settings, gpu, limits) {
+                Ok(refusals) => refusals,
+                Err(error) => limits.refused(&error.to_string()),
+            };
+            limiter.warnings.extend(refusals);
         }
         limiter
     }
 
+    /// A flag's value for a card. `None` if the flag was not given.
+    fn value_or_lowest(&mut self, flag: &str, values: &[u32], card: Card) -> Option<u32> {
+        if let Some(value) = card.value_among(values) {
+            return Some(value);
+        }
+        // A card may have gone and moved the numbers. The lowest is safe for any of them.
+        let lowest = values.iter().copied().min()?;
+        self.warnings.push(format!(
+            "--{flag} has {} values for {} cards, so each gets the lowest, {lowest}",
+            values.len(),
+            card.selected
+        ));
+        Some(lowest)
+    }
+
+    /// Starts the process, and returns a warning for each limit that it could not set.
     fn impose(
         &mut self,
         program: &Path,
@@ -73,7 +81,7 @@ impl Limiter {
             limits: Some(limits),
             ..WorkerOptions::default()
         };
-        let link = self.link.insert(Link::own(program, settings, &options)?);
+        let link = self.link.insert(Link::to_own_worker(program, settings, &options)?);
         match link.reply(settings.driver_start_timeout())? {
             Reply::Limited { refusals } => Ok(refusals),
             other => Err(out_of_turn(&other)),
@@ -91,24 +99,43 @@ impl Drop for Limiter {
     }
 }
 
-/// The value of a flag that has one for all cards, or one for each in the order of `--devices` or
-/// else of their numbers. `None` if it has no value, or a wrong count of them.
-fn value_for(values: &[u32], index: usize, devices: &[usize], cards: usize) -> Option<u32> {
-    let place = match values {
-        [only] => return Some(*only),
-        _ if !devices.is_empty() => devices.iter().position(|&device| device == index)?,
-        _ if values.len() == cards => index,
-        _ => return None,
-    };
-    values.get(place).copied()
+/// A card's place among those that the flags select.
+#[derive(Clone, Copy)]
+struct Card<'a> {
+    /// Its own number.
+    index: usize,
+    /// The numbers that `--devices` lists, if it was given.
+    devices: &'a [usize],
+    /// How many cards are selected.
+    selected: usize,
 }
 
-/// The process that a [`Limiter`] starts.
+impl Card<'_> {
+    /// Its value of a flag. A flag has one value for all cards, or one for each card, in the order
+    /// of `--devices` or else of their numbers. `None` if it has no value, or a wrong count of them.
+    fn value_among(self, values: &[u32]) -> Option<u32> {
+        if let [only] = values {
+            return Some(*only);
+        }
+        if !self.devices.is_empty() {
+            let place = self.devices.iter().position(|&device| device == self.index)?;
+            return values.get(place).copied();
+        }
+        if values.len() != self.selected {
+            return None;
+        }
+        values.get(self.index).copied()
+    }
+}
+
+/// The whole of the process that a [`Limiter`] starts.
 pub(crate) fn hold(gpu: &Gpu, limits: Limits) -> Result<()> {
     let (stop, stopped) = mpsc::channel();
     let on_signal = stop.clone();
-    zpu_support::signals::on_stop(move |_| _ = on_signal.send(()))
-        .map_err(Error::system("catch signals"))?;
+    zpu_support::signals::on_stop(move |_| {
+        let _ = on_signal.send(());
+    })
+    .map_err(Error::system("catch signals"))?;
     spawn("requests", move || {
         // The only request is to quit, and the end of the input means the same.
         let _ = line::read::<Request>(&mut io::stdin().lock());
@@ -129,11 +156,23 @@ mod tests {
 
     #[test]
     fn a_list_follows_the_order_of_devices_and_must_cover_every_card() {
-        assert_eq!(value_for(&[250], 3, &[], 4), Some(250));
-        assert_eq!(value_for(&[250, 300], 1, &[], 2), Some(300));
-        assert_eq!(value_for(&[250, 300], 1, &[4, 1], 1), Some(300));
-        assert_eq!(value_for(&[250, 300], 4, &[4, 1], 2), Some(250));
-        assert_eq!(value_for(&[250, 300, 350], 1, &[], 2), None);
-        assert_eq!(value_for(&[], 0, &[0], 1), None);
+        assert_eq!(Card { index: 3, devices: &[], selected: 4 }.value_among(&[250]), Some(250));
+        assert_eq!(
+            Card { index: 1, devices: &[], selected: 2 }.value_among(&[250, 300]),
+            Some(300)
+        );
+        assert_eq!(
+            Card { index: 1, devices: &[4, 1], selected: 1 }.value_among(&[250, 300]),
+            Some(300)
+        );
+        assert_eq!(
+            Card { index: 4, devices: &[4, 1], selected: 2 }.value_among(&[250, 300]),
+            Some(250)
+        );
+        assert_eq!(
+            Card { index: 1, devices: &[], selected: 2 }.value_among(&[250, 300, 350]),
+            None
+        );
+        assert_eq!(Card { index: 0, devices: &[0], selected: 1 }.value_among(&[]), None);
     }
 }

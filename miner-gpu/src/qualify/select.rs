@@ -1,10 +1,10 @@
 //! Selects what will mine from the flags: the CPU, some GPUs, or outside workers.
 
-use std::path::Path;
+use std::{cell::RefCell, path::Path};
 
 use crate::{
     cpu::{CpuEngine, Priority},
-    engine::{Engine, Progress},
+    engine::{Engine, Progress, Status},
     error::{Error, Result},
     gpu::{Gpu, Survey},
     qualify::{
@@ -15,7 +15,7 @@ use crate::{
     worker::OutsideEngine,
 };
 
-/// Something that mines.
+/// One thing that mines: the CPU, a GPU or an outside worker.
 #[derive(Debug, Clone)]
 pub(crate) enum Unit {
     Cpu,
@@ -26,19 +26,19 @@ pub(crate) enum Unit {
 
 /// What the flags select.
 pub(crate) struct Selection {
-    /// Never none.
+    /// There is at least one.
     pub units: Vec<Unit>,
     /// Why each GPU that `--devices` names cannot be used, while others can.
     missing: Vec<Error>,
     /// Drivers that failed, and other cards that are left out.
     faults: Vec<String>,
-    /// What `--backend auto` has come to, for the log.
-    verdict: Option<String>,
+    /// What `--backend auto` has chosen, for the log.
+    auto_choice: Option<String>,
 }
 
 impl Selection {
     fn of(units: Vec<Unit>) -> Self {
-        Self { units, missing: Vec::new(), faults: Vec::new(), verdict: None }
+        Self { units, missing: Vec::new(), faults: Vec::new(), auto_choice: None }
     }
 
     /// Every reason that a card does not mine, or not through its own driver.
@@ -52,16 +52,16 @@ impl Selection {
         for fault in self.faults() {
             tracing::warn!("{fault}");
         }
-        if let Some(verdict) = &self.verdict {
-            tracing::info!("{verdict}");
+        if let Some(auto_choice) = &self.auto_choice {
+            tracing::info!("{auto_choice}");
         }
     }
 }
 
-/// What the flags select, with the GPUs looked for in this process: never nothing. A
-/// check must cover every GPU that it was asked to.
+/// The units that the flags select, of which there is at least one. GPUs are looked for in this
+/// process. A missing GPU is an error, because a check must cover every GPU that was named.
 pub(crate) fn units(settings: &MiningSettings) -> Result<Vec<Unit>> {
-    let selection = selection(settings, || Ok(Survey::take(settings.allow_software)))?;
+    let selection = selection(settings, || Ok(Survey::take(settings)))?;
     if let Some(error) = selection.missing.first() {
         return Err(error.clone());
     }
@@ -69,7 +69,7 @@ pub(crate) fn units(settings: &MiningSettings) -> Result<Vec<Unit>> {
     Ok(selection.units)
 }
 
-/// `survey` is called only if GPUs may be wanted.
+/// Selects the units. `survey` finds the GPUs, and is called only if GPUs may be wanted.
 pub(crate) fn selection(
     settings: &MiningSettings,
     survey: impl FnOnce() -> Result<Survey>,
@@ -87,24 +87,24 @@ pub(crate) fn selection(
     };
     let mut faults = survey.faults.clone();
     match survey.select(settings) {
-        Ok((gpus, missing)) => {
+        Ok(selected) => {
             if settings.devices.is_empty() {
                 let refusals =
                     survey.devices.iter().filter_map(|gpu| gpu.candidates(settings).err());
                 faults.extend(refusals.map(|error| format!("a GPU is left out: {error}")));
             }
-            let titles: Vec<_> = gpus.iter().map(Gpu::title).collect();
-            let verdict = if backend == Backend::Auto {
+            let titles: Vec<_> = selected.gpus.iter().map(Gpu::title).collect();
+            let auto_choice = if backend == Backend::Auto {
                 Some(format!("using {}", titles.join(", ")))
             } else {
                 None
             };
-            let units = gpus.into_iter().map(|gpu| Unit::Gpu(Box::new(gpu))).collect();
-            Ok(Selection { units, missing, faults, verdict })
+            let units = selected.gpus.into_iter().map(|gpu| Unit::Gpu(Box::new(gpu))).collect();
+            Ok(Selection { units, missing: selected.missing, faults, auto_choice })
         }
         Err(error @ Error::NoGpu(_)) if backend == Backend::Auto => {
-            let verdict = Some(format!("using the CPU, as there is {error}"));
-            Ok(Selection { faults, verdict, ..Selection::of(vec![Unit::Cpu]) })
+            let auto_choice = Some(format!("using the CPU, as there is {error}"));
+            Ok(Selection { faults, auto_choice, ..Selection::of(vec![Unit::Cpu]) })
         }
         Err(error) => Err(error),
     }
@@ -144,7 +144,7 @@ impl Unit {
         limiter
     }
 
-    /// For log lines.
+    /// Its name in log lines.
     pub(crate) fn title(&self) -> String {
         match self {
             Self::Cpu => "CPU".into(),
@@ -155,9 +155,9 @@ impl Unit {
     }
 
     /// A [`Progress`] that logs what is new.
-    pub(crate) fn logger(&self) -> impl Fn(crate::engine::Status) + use<> {
+    pub(crate) fn logger(&self) -> impl Fn(Status) + use<> {
         let title = self.title();
-        let last = std::cell::RefCell::new(String::new());
+        let last = RefCell::new(String::new());
         move |status| {
             if status.is_warning {
                 tracing::warn!("{title}: {}", status.message);

@@ -6,7 +6,7 @@ use crate::{
     checks::trial::Trial,
     engine::{Engine, Status},
     error::{Error, Result, spawn},
-    gpu::Survey,
+    gpu::{Gpu, GpuEngine, Probe, Survey, Timing},
     line,
     qualify::{
         choose::{self, Purpose},
@@ -39,51 +39,73 @@ pub fn run_pool_worker(settings: &MiningSettings) -> Result<()> {
         return limiter::hold(gpu, limits);
     }
     let mut server = read_requests(|| exit_at_once())?;
-    // If the parent has stopped reading, stdin is about to close.
-    let send = |reply| drop(print(reply));
-    let send_error = |error: &Error| send(Reply::Error { message: error.to_string() });
-    let progress = |status: Status| send(Reply::Status(status));
-    let open_gpu = |gpu, purpose| {
-        let mut settings = settings.clone();
-        if let Some(path) = &options.path {
-            settings.gemm = Some(path.gemm);
-            settings.tile.clone_from(&path.tile);
-        }
-        choose::open(gpu, &settings, &options.avoid, purpose, &progress)
-    };
-    let open = |purpose| match &options.gpu {
-        Some(gpu) => Ok(Box::new(open_gpu(gpu, purpose)?) as Box<dyn Engine>),
-        None => only_unit(settings)?.open(settings, purpose, &progress),
-    };
+    let worker = PoolWorker { settings, options: &options };
     // The first request says what this process is for.
     match (server.peek(), &options.gpu) {
         (Some(Request::Devices), _) => {
-            send(Reply::Devices(Survey::take_without(
-                &options.skip,
-                settings.allow_software,
-                &progress,
-            )));
+            send(Reply::Devices(Survey::take_without(&options.skip, settings, &send_status)));
         }
         (Some(&Request::Trial(effort)), _) => {
-            let report = |trial: &Trial, finished| {
-                send(Reply::Trial { results: Box::new(trial.clone()), finished })
+            let mut engine = worker.open(Purpose::Checking).inspect_err(send_error)?;
+            let send_so_far = |trial: &Trial| {
+                send(Reply::Trial { results: Box::new(trial.clone()), finished: false });
             };
-            let mut engine = open(Purpose::Checking).inspect_err(send_error)?;
-            let trial =
-                Trial::run(engine.as_mut(), effort, &progress, &|trial| report(trial, false));
-            report(&trial, true);
+            let trial = Trial::run(engine.as_mut(), effort, &send_status, &send_so_far);
+            send(Reply::Trial { results: Box::new(trial), finished: true });
         }
         (Some(&Request::Probe(probe)), Some(gpu)) => {
-            let timing = open_gpu(gpu, Purpose::Checking)
-                .and_then(|mut engine| engine.probe(probe, &progress));
-            send(Reply::Timing(timing.inspect_err(send_error)?));
+            let timing = worker.probe(gpu, probe).inspect_err(send_error)?;
+            send(Reply::Timing(timing));
         }
         _ => {
-            let mut engine = open(Purpose::Mining).inspect_err(send_error)?;
+            let mut engine = worker.open(Purpose::Mining).inspect_err(send_error)?;
             server.run(engine.as_mut(), &print)?;
         }
     }
     Ok(())
+}
+
+/// What a pool has told the worker that this process is.
+struct PoolWorker<'a> {
+    settings: &'a MiningSettings,
+    options: &'a WorkerOptions,
+}
+
+impl PoolWorker<'_> {
+    /// Opens the card that the pool named, or else the one device that the flags select.
+    fn open(&self, purpose: Purpose) -> Result<Box<dyn Engine>> {
+        match &self.options.gpu {
+            Some(gpu) => Ok(Box::new(self.open_gpu(gpu, purpose)?)),
+            None => only_unit(self.settings)?.open(self.settings, purpose, &send_status),
+        }
+    }
+
+    fn open_gpu(&self, gpu: &Gpu, purpose: Purpose) -> Result<GpuEngine> {
+        let mut settings = self.settings.clone();
+        if let Some(path) = &self.options.path {
+            settings.gemm = Some(path.gemm);
+            settings.tile.clone_from(&path.tile);
+        }
+        choose::open(gpu, &settings, &self.options.avoid, purpose, &send_status)
+    }
+
+    fn probe(&self, gpu: &Gpu, probe: Probe) -> Result<Timing> {
+        self.open_gpu(gpu, Purpose::Checking)?.probe(probe, &send_status)
+    }
+}
+
+/// Sends a reply to the pool. If the pool has stopped reading, stdin is about to close, which ends
+/// this process.
+fn send(reply: Reply) {
+    let _ = print(reply);
+}
+
+fn send_status(status: Status) {
+    send(Reply::Status(status));
+}
+
+fn send_error(error: &Error) {
+    send(Reply::Error { message: error.to_string() });
 }
 
 /// `zpu-miner serve`: answers every request that came before stdin closed.
@@ -110,6 +132,7 @@ fn print(reply: Reply) -> io::Result<()> {
     line::write(&mut io::stdout().lock(), &reply)
 }
 
+/// Starts a thread that queues the requests on stdin, and calls `at_end` when stdin closes.
 fn read_requests(at_end: fn()) -> Result<Server> {
     let (mut requests, server) = server::channel();
     spawn("requests", move || {

@@ -16,9 +16,8 @@ use super::{
 };
 use crate::{
     cpu::{CpuEngine, Priority},
-    engine::{Api, Info, VERSION},
+    engine::{Info, VERSION},
     error::{Error, Result, spawn},
-    gpu::Survey,
     line::excerpt,
     settings::MiningSettings,
     worker::protocol::{Reply, Request},
@@ -26,7 +25,7 @@ use crate::{
 
 /// Replies that may wait. Beyond that a worker blocks on its output, so one that floods its pool
 /// cannot fill the memory.
-const REPLIES: usize = 256;
+const MAX_QUEUED_REPLIES: usize = 256;
 
 /// Makes [`Link::receive`] return early, from any thread.
 #[derive(Clone)]
@@ -52,12 +51,12 @@ pub(crate) struct Link {
 
 impl Link {
     /// Starts an outside worker. `words` is its program and arguments.
-    pub(crate) fn spawn(words: &[impl AsRef<OsStr>]) -> Result<Self> {
+    pub(crate) fn to_outside_worker(words: &[impl AsRef<OsStr>]) -> Result<Self> {
         Self::to_process(words, None)
     }
 
     /// Starts one of our own workers, as a run of `program`.
-    pub(crate) fn own(
+    pub(crate) fn to_own_worker(
         program: &Path,
         settings: &MiningSettings,
         options: &WorkerOptions,
@@ -66,13 +65,13 @@ impl Link {
     }
 
     fn to_process(words: &[impl AsRef<OsStr>], options: Option<&WorkerOptions>) -> Result<Self> {
-        let (sender, events) = mpsc::sync_channel(REPLIES);
+        let (sender, events) = mpsc::sync_channel(MAX_QUEUED_REPLIES);
         let worker = Worker::Process(Process::spawn(words, options, sender.clone())?);
         Ok(Self { worker, events, waker: Waker(sender) })
     }
 
     /// Starts the CPU back end in this process, at low priority.
-    pub(crate) fn cpu(settings: &MiningSettings) -> Result<Self> {
+    pub(crate) fn to_cpu_thread(settings: &MiningSettings) -> Result<Self> {
         /// Reports the end of the thread, even by a panic.
         struct ClosedOnDrop(SyncSender<Event>);
         impl Drop for ClosedOnDrop {
@@ -80,7 +79,7 @@ impl Link {
                 let _ = self.0.send(Event::Closed);
             }
         }
-        let (sender, events) = mpsc::sync_channel(REPLIES);
+        let (sender, events) = mpsc::sync_channel(MAX_QUEUED_REPLIES);
         let (requests, server) = server::channel();
         let mut engine = CpuEngine::new(settings, Priority::Low)?;
         let replies = ClosedOnDrop(sender.clone());
@@ -90,39 +89,6 @@ impl Link {
             let _ = server.run(&mut engine, &output);
         })?;
         Ok(Self { worker: Worker::Thread(requests), events, waker: Waker(sender) })
-    }
-
-    /// Has a worker look for GPUs, so that no driver is loaded into this process. If one vendor's
-    /// driver hangs or crashes, another worker looks for the rest.
-    pub(crate) fn survey(program: &Path, settings: &MiningSettings) -> Result<Survey> {
-        let mut options = WorkerOptions::default();
-        let mut faults = Vec::new();
-        loop {
-            let mut searching = None;
-            let outcome = Self::own(program, settings, &options)?.search(settings, &mut searching);
-            match (outcome, searching.filter(|api| !options.skip.contains(api))) {
-                (Ok(survey), _) => return Ok(survey.with_faults(faults)),
-                (Err(error), None) => return Err(error),
-                (Err(error), Some(api)) => {
-                    faults.push(format!("{}: the search for GPUs failed: {error}", api.title()));
-                    options.skip.push(api);
-                }
-            }
-        }
-    }
-
-    /// Each interface gets the time that a driver has to start. `searching` is left at the last
-    /// one.
-    fn search(mut self, settings: &MiningSettings, searching: &mut Option<Api>) -> Result<Survey> {
-        let timeout = settings.driver_start_timeout();
-        self.send(Request::Devices)?;
-        loop {
-            match self.receive(timeout)?.ok_or_else(|| hung(timeout))? {
-                Reply::Status(status) => *searching = status.searching,
-                Reply::Devices(survey) => return Ok(survey),
-                other => return Err(out_of_turn(&other)),
-            }
-        }
     }
 
     pub(crate) fn waker(&self) -> Waker {
@@ -177,10 +143,12 @@ impl Drop for Link {
     }
 }
 
+/// The error for a worker that has been silent for `timeout`.
 pub(crate) fn hung(timeout: Duration) -> Error {
     Error::Worker(format!("the worker hung: no reply for {:.1} s", timeout.as_secs_f64()))
 }
 
+/// The error for a reply that does not answer the oldest request.
 pub(crate) fn out_of_turn(reply: &Reply) -> Error {
     let line = serde_json::to_string(reply).unwrap_or_default();
     Error::Worker(format!("the worker replied `{}` out of turn", excerpt(&line, 80)))

@@ -1,6 +1,6 @@
 //! What one of our own workers is told beyond the user's flags.
 //!
-//! It goes in a variable, so that no program that holds a pool needs flags for it.
+//! It goes in an environment variable, so that no program that holds a pool needs flags for it.
 
 use serde::{Deserialize, Serialize};
 
@@ -28,7 +28,7 @@ pub(crate) struct WorkerOptions {
 }
 
 impl WorkerOptions {
-    /// Those of this process.
+    /// The options that this process was started with.
     pub(crate) fn received() -> Result<Self> {
         let Ok(text) = std::env::var(VARIABLE) else { return Ok(Self::default()) };
         serde_json::from_str(&text).map_err(Error::system(format_args!("read {VARIABLE}")))

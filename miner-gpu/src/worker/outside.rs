@@ -17,7 +17,7 @@ pub(crate) struct OutsideEngine {
 
 impl OutsideEngine {
     pub(crate) fn start(words: &[String], timeout: Duration) -> Result<Self> {
-        let mut link = Link::spawn(words)?;
+        let mut link = Link::to_outside_worker(words)?;
         link.send(Request::Info)?;
         let info = accept_info(link.reply(timeout)?)?;
         Ok(Self { link, info, timeout })

@@ -4,10 +4,10 @@ use std::{
     ffi::{OsStr, OsString},
     io::{BufRead, BufReader, Read},
     path::{Path, PathBuf},
-    process::{Child, ChildStderr, Command, ExitStatus, Stdio},
+    process::{Child, ChildStderr, ChildStdin, ChildStdout, Command, ExitStatus, Stdio},
     sync::{
         Arc,
-        mpsc::{self, SyncSender, TrySendError},
+        mpsc::{self, Receiver, SyncSender, TrySendError},
     },
     thread::{self, JoinHandle},
     time::{Duration, Instant},
@@ -28,7 +28,7 @@ use crate::{
 
 /// Requests that may wait behind a full pipe. Beyond that the worker counts as failed, so one that
 /// has stopped reading cannot block the pool.
-const REQUESTS: usize = 64;
+const MAX_QUEUED_REQUESTS: usize = 64;
 
 /// Lines of a worker's stderr that are logged as information; the rest are debug messages,
 /// so that a talkative worker cannot flood the log.
@@ -57,59 +57,26 @@ impl Process {
         let (program, arguments) = words
             .split_first()
             .ok_or_else(|| Error::Usage("the worker's command is empty".into()))?;
-        let mut command = Command::new(program);
-        command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        zpu_support::secret::withhold_settings(&mut command);
-        if let Some(options) = options {
-            let text = serde_json::to_string(options).map_err(Error::system("brief a worker"))?;
-            command.env(options::VARIABLE, text);
-        }
-        // In a group of its own, Ctrl-C does not look like a crash, and a wrapper script's
-        // children can be ended with it.
-        #[cfg(unix)]
-        std::os::unix::process::CommandExt::process_group(&mut command, 0);
-        #[cfg(windows)]
-        std::os::windows::process::CommandExt::creation_flags(
-            &mut command,
-            CREATE_NEW_PROCESS_GROUP,
-        );
+        let mut command = piped_command(program.as_ref(), arguments, options)?;
         let action = format!("run the worker `{}`", program.as_ref().display());
         let mut child = command.spawn().map_err(Error::system(&action))?;
         let stdin = child.stdin.take();
         let stdout = child.stdout.take();
         let stderr = child.stderr.take();
         let pid = child.id();
-        let (requests, queue) = mpsc::sync_channel(REQUESTS);
+        let (requests, queue) = mpsc::sync_channel(MAX_QUEUED_REQUESTS);
         let mut process =
             Self { child: Some(child), requests, logger: None, last_stderr_line: Arc::default() };
         let no_pipes = || Error::system(&action)("no pipes");
-        let mut stdin = stdin.ok_or_else(no_pipes)?;
+        let stdin = stdin.ok_or_else(no_pipes)?;
         let stdout = stdout.ok_or_else(no_pipes)?;
         let stderr = stderr.ok_or_else(no_pipes)?;
 
-        spawn("worker-stdin", move || {
-            // A closed pipe shows up as the end of stdout, or as a hang.
-            for request in queue {
-                if line::write(&mut stdin, &request).is_err() {
-                    return;
-                }
-            }
-        })?;
-        spawn("worker-stdout", move || {
-            let mut stdout = BufReader::new(stdout);
-            while let Some(line) = line::read(&mut stdout) {
-                let event = match line {
-                    Ok(reply) => Event::Reply(reply),
-                    Err(text) => Event::Malformed(text),
-                };
-                if events.send(event).is_err() {
-                    return;
-                }
-            }
-            let _ = events.send(Event::Closed);
-        })?;
+        spawn("worker-stdin", move || write_requests(queue, stdin))?;
+        spawn("worker-stdout", move || read_replies(stdout, &events))?;
         let last_stderr_line = process.last_stderr_line.clone();
-        process.logger = Some(spawn("worker-stderr", move || log(pid, stderr, &last_stderr_line))?);
+        let logger = spawn("worker-stderr", move || log_stderr(pid, stderr, &last_stderr_line))?;
+        process.logger = Some(logger);
         Ok(process)
     }
 
@@ -125,7 +92,7 @@ impl Process {
     /// How the process ended, once it has closed its output.
     pub(super) fn exit_reason(&mut self) -> String {
         // Its stderr closes when it exits; until then it may have more to say.
-        wait_until(|| self.logger.as_ref().is_none_or(JoinHandle::is_finished));
+        wait_briefly_until(|| self.logger.as_ref().is_none_or(JoinHandle::is_finished));
         let status = self.kill().map_or("no exit status".into(), |status| status.to_string());
         match self.last_stderr_line.lock().as_str() {
             "" => format!("the worker ended ({status})"),
@@ -143,7 +110,7 @@ impl Process {
         );
         let _ = child.kill();
         let mut status = None;
-        wait_until(|| {
+        wait_briefly_until(|| {
             status = child.try_wait().ok().flatten();
             status.is_some()
         });
@@ -167,21 +134,66 @@ pub(crate) fn own_program() -> Result<PathBuf> {
 
 /// The words that start one of our own workers.
 pub(super) fn command(program: &Path, settings: &MiningSettings) -> Vec<OsString> {
-    [program.into(), "worker".into()]
-        .into_iter()
-        .chain(settings.to_args().into_iter().map(Into::into))
-        .collect()
+    let mut words: Vec<OsString> = vec![program.into(), "worker".into()];
+    words.extend(settings.to_args().into_iter().map(OsString::from));
+    words
 }
 
-/// Polls for up to [`REAP_TIME`].
-pub(crate) fn wait_until(mut is_ready: impl FnMut() -> bool) {
+/// A worker's command, with pipes for its three streams and without this program's settings.
+fn piped_command(
+    program: &OsStr,
+    arguments: &[impl AsRef<OsStr>],
+    options: Option<&WorkerOptions>,
+) -> Result<Command> {
+    let mut command = Command::new(program);
+    command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    zpu_support::secret::withhold_settings(&mut command);
+    if let Some(options) = options {
+        let text = serde_json::to_string(options).map_err(Error::system("brief a worker"))?;
+        command.env(options::VARIABLE, text);
+    }
+    // In a group of its own, Ctrl-C does not look like a crash, and a wrapper script's
+    // children can be ended with it.
+    #[cfg(unix)]
+    std::os::unix::process::CommandExt::process_group(&mut command, 0);
+    #[cfg(windows)]
+    std::os::windows::process::CommandExt::creation_flags(&mut command, CREATE_NEW_PROCESS_GROUP);
+    Ok(command)
+}
+
+/// Polls until `is_ready` is true, but for no longer than [`REAP_TIME`].
+pub(crate) fn wait_briefly_until(mut is_ready: impl FnMut() -> bool) {
     let began = Instant::now();
     while !is_ready() && began.elapsed() <= REAP_TIME {
         thread::sleep(Duration::from_millis(2));
     }
 }
 
-fn log(pid: u32, stderr: ChildStderr, last_stderr_line: &Mutex<String>) {
+fn write_requests(queue: Receiver<Request>, mut stdin: ChildStdin) {
+    for request in queue {
+        // A closed pipe shows up as the end of stdout, or as a hang.
+        if line::write(&mut stdin, &request).is_err() {
+            return;
+        }
+    }
+}
+
+fn read_replies(stdout: ChildStdout, events: &SyncSender<Event>) {
+    let mut stdout = BufReader::new(stdout);
+    while let Some(line) = line::read(&mut stdout) {
+        let event = match line {
+            Ok(reply) => Event::Reply(reply),
+            Err(text) => Event::Malformed(text),
+        };
+        if events.send(event).is_err() {
+            return;
+        }
+    }
+    let _ = events.send(Event::Closed);
+}
+
+/// Logs what a worker writes to stderr, and keeps the last line to explain its exit.
+fn log_stderr(pid: u32, stderr: ChildStderr, last_stderr_line: &Mutex<String>) {
     let mut stderr = BufReader::new(stderr);
     let mut line = Vec::new();
     for count in 0.. {

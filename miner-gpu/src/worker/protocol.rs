@@ -24,11 +24,12 @@ pub(crate) enum Request {
     Cancel,
     /// Gets an epoch's weights ready beside the current ones. No reply.
     Prepare(EpochId),
-    /// Only as the first request of a pool's own worker: lists the GPUs, and ends.
+    /// Lists the GPUs. This and the next two are only for a pool's own workers. Each must be the
+    /// worker's first request, and the worker ends once it has answered.
     Devices,
-    /// Likewise: checks and times a path, and ends.
+    /// Checks and times a path.
     Trial(Effort),
-    /// Likewise: times part of a path, and ends.
+    /// Times part of a path.
     Probe(Probe),
 }
 

@@ -25,16 +25,24 @@ const QUEUE: usize = 256;
 /// Where replies go.
 pub(crate) type Output<'a> = &'a dyn Fn(Reply) -> io::Result<()>;
 
+/// A request in the queue, or why a line could not be read as one.
+struct Queued {
+    /// Its place in the order of arrival.
+    number: u64,
+    request: Result<Request, String>,
+}
+
 /// Takes requests in, on any thread. It acts on `cancel` at once and queues the rest.
 pub(crate) struct RequestSender {
-    queue: SyncSender<(u64, Result<Request, String>)>,
+    queue: SyncSender<Queued>,
     received: u64,
+    /// The number of the latest `cancel`. Every job with a lower number is cancelled.
     cancelled_before: Arc<AtomicU64>,
 }
 
 /// Answers what a [`RequestSender`] queued, in order.
 pub(crate) struct Server {
-    queue: Peekable<mpsc::IntoIter<(u64, Result<Request, String>)>>,
+    queue: Peekable<mpsc::IntoIter<Queued>>,
     cancelled_before: Arc<AtomicU64>,
 }
 
@@ -47,13 +55,14 @@ pub(crate) fn channel() -> (RequestSender, Server) {
 }
 
 impl RequestSender {
-    /// Takes a request, or why a line was none. If the server has ended, it is dropped.
+    /// Takes a request, or why a line could not be read as one. If the server has ended, the
+    /// request is dropped.
     pub(crate) fn push(&mut self, request: Result<Request, String>) {
         self.received += 1;
         if request == Ok(Request::Cancel) {
             self.cancelled_before.store(self.received, Ordering::Relaxed);
         } else {
-            let _ = self.queue.send((self.received, request));
+            let _ = self.queue.send(Queued { number: self.received, request });
         }
     }
 }
@@ -61,21 +70,21 @@ impl RequestSender {
 impl Server {
     /// Waits for the next request, and leaves it queued.
     pub(crate) fn peek(&mut self) -> Option<&Request> {
-        let (_, request) = self.queue.peek()?;
-        request.as_ref().ok()
+        self.queue.peek()?.request.as_ref().ok()
     }
 
     /// Serves until `quit`, the end of the requests, or the reader of the replies leaving. A bad
     /// request is only answered with an error; a failure of the engine also ends the serving.
     pub(crate) fn run(mut self, engine: &mut dyn Engine, output: Output) -> Result<()> {
-        while let Some((number, request)) = self.queue.next() {
+        while let Some(Queued { number, request }) = self.queue.next() {
             let reply = match request {
                 Ok(Request::Quit) => break,
                 Ok(request) => self.answer(engine, number, request, output),
                 Err(line) => Err(Error::Usage(format!("not a request: {line}"))),
             };
             let sent = match reply {
-                Ok(reply) => reply.map_or(Ok(()), output),
+                Ok(None) => Ok(()),
+                Ok(Some(reply)) => output(reply),
                 Err(Error::Usage(message)) => output(Reply::Error { message }),
                 Err(error) => {
                     let _ = output(Reply::Error { message: error.to_string() });
@@ -89,6 +98,7 @@ impl Server {
         Ok(())
     }
 
+    /// The last reply to a request, if it has one. A job sends its winners to `output` before that.
     fn answer(
         &self,
         engine: &mut dyn Engine,
@@ -104,11 +114,13 @@ impl Server {
             }
             Request::Digest { epoch, challenge, nonces } => {
                 let nonces: Vec<u64> = nonces.iter().map(|nonce| nonce.0).collect();
-                let digests = engine.digests(known(epoch)?, &challenge.0, &nonces)?;
+                require_known_profile(epoch)?;
+                let digests = engine.digests(epoch, &challenge.0, &nonces)?;
                 Some(Reply::Digests { digests: digests.into_iter().map(Hex).collect() })
             }
             Request::Prepare(epoch) => {
-                engine.prepare(known(epoch)?);
+                require_known_profile(epoch)?;
+                engine.prepare(epoch);
                 None
             }
             Request::Quit | Request::Cancel => None,
@@ -119,9 +131,9 @@ impl Server {
     }
 }
 
-fn known(epoch: EpochId) -> Result<EpochId> {
+fn require_known_profile(epoch: EpochId) -> Result<()> {
     if epoch.profile.is_known() {
-        Ok(epoch)
+        Ok(())
     } else {
         Err(Error::Usage(format!("{:?} is neither v01 nor dev", epoch.profile)))
     }
@@ -133,7 +145,7 @@ fn run_job(
     cancelled: impl Fn() -> bool,
     output: Output,
 ) -> Result<Done> {
-    known(job.epoch)?;
+    require_known_profile(job.epoch)?;
     let last_offset = job.nonce_count.0.saturating_sub(1);
     if last_offset > u64::MAX - job.nonce_start.0 {
         return Err(Error::Usage("the nonce range wraps past 2^64 - 1".into()));

@@ -1,6 +1,7 @@
 //! Finds a machine's GPUs, numbers them, and keeps the reasons for any that are missing.
 
 mod pairing;
+mod select;
 mod shortfall;
 #[cfg(test)]
 mod tests;
@@ -20,7 +21,7 @@ use crate::{
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Survey {
-    /// Each can be used. They are in the order of their numbers, which skip any card that cannot.
+    /// The usable GPUs, in the order of their numbers. A card that cannot be used leaves a gap.
     pub devices: Vec<Gpu>,
     /// What was not found or was left out, and why.
     pub notes: Vec<String>,
@@ -43,8 +44,8 @@ struct Findings<'a> {
 }
 
 impl Findings<'_> {
-    /// A variable that is set, and limits which of this vendor's cards may be used.
-    fn limit_on(&self, vendor: u32) -> Option<&'static str> {
+    /// An environment variable that is set and may hide some of this vendor's cards.
+    fn hiding_variable(&self, vendor: u32) -> Option<&'static str> {
         let vendor = VENDORS.iter().find(|known| known.id == vendor)?;
         vendor.variables.iter().copied().find(|name| (self.is_set)(name))
     }
@@ -62,34 +63,62 @@ impl Findings<'_> {
     fn unseen_cards(&self, seen: &[Gpu]) -> Vec<BusAddress> {
         let unseen = VENDORS.iter().filter(|vendor| {
             self.has_failed(vendor.api)
-                && self.limit_on(vendor.id).is_none()
+                && self.hiding_variable(vendor.id).is_none()
                 && seen.iter().all(|gpu| gpu.vendor != vendor.id)
         });
         unseen.flat_map(|vendor| vendor.cards_in_kernel(self.kernel_drivers)).collect()
     }
 }
 
-/// Numbers cards by bus address, whoever made them. Integrated GPUs follow, so that GPU 0 is a
-/// card wherever there is one, and software adapters come last, so that allowing them renumbers
-/// nothing. Each `unseen` card keeps a number, so that none moves when its driver starts to work.
+/// What GPUs are numbered by. The fields are compared in their order, and false comes first.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    /// Software adapters come last, so that allowing them renumbers nothing.
+    is_software: bool,
+    /// Integrated GPUs follow the cards, so that GPU 0 is a card wherever there is one.
+    is_integrated: bool,
+    lacks_address: bool,
+    address: Option<BusAddress>,
+}
+
+impl Rank {
+    fn of(gpu: &Gpu) -> Self {
+        Self {
+            is_software: gpu.software,
+            is_integrated: gpu.integrated,
+            lacks_address: gpu.address().is_none(),
+            address: gpu.address(),
+        }
+    }
+
+    fn of_card_at(address: BusAddress) -> Self {
+        Self { address: Some(address), ..Self::default() }
+    }
+}
+
+/// Numbers cards by bus address, whoever made them. Each `unseen` card keeps a number, so that no
+/// card moves when a driver starts to work.
 fn number(gpus: &mut [Gpu], unseen: &[BusAddress]) {
-    let rank = |gpu: &Gpu| (gpu.software, gpu.integrated, gpu.address().is_none(), gpu.address());
-    let unseen: Vec<_> =
-        unseen.iter().map(|&address| (false, false, false, Some(address))).collect();
-    gpus.sort_by_key(|gpu| (rank(gpu), gpu.name.clone()));
+    gpus.sort_by_key(|gpu| (Rank::of(gpu), gpu.name.clone()));
     for (position, gpu) in gpus.iter_mut().enumerate() {
-        gpu.index = position + unseen.iter().filter(|&&card| card < rank(gpu)).count();
+        let rank = Rank::of(gpu);
+        let unseen_before = unseen.iter().filter(|&&address| Rank::of_card_at(address) < rank);
+        gpu.index = position + unseen_before.count();
     }
 }
 
 impl Survey {
     /// Loads every driver that the machine has.
-    pub(crate) fn take(allow_software: bool) -> Self {
-        Self::take_without(&[], allow_software, &|_| ())
+    pub(crate) fn take(settings: &MiningSettings) -> Self {
+        Self::take_without(&[], settings, &|_| ())
     }
 
-    /// Loads every driver but those to be skipped, and says which it is about to.
-    pub(crate) fn take_without(skip: &[Api], allow_software: bool, progress: Progress) -> Self {
+    /// Loads every driver but those in `skip`. `progress` is told of each before it is loaded.
+    pub(crate) fn take_without(
+        skip: &[Api],
+        settings: &MiningSettings,
+        progress: Progress,
+    ) -> Self {
         let list = |api: Api| {
             let step = Status::starting(format!("looking for GPUs through {}", api.title()));
             progress(Status { searching: Some(api), ..step });
@@ -102,7 +131,7 @@ impl Survey {
             is_set: &|name| std::env::var_os(name).is_some(),
             kernel_drivers: Path::new("/sys/bus/pci/drivers"),
         };
-        Self::from_findings(&findings, allow_software)
+        Self::from_findings(&findings, settings)
     }
 
     pub(crate) fn with_faults(mut self, faults: Vec<String>) -> Self {
@@ -118,27 +147,30 @@ impl Survey {
     }
 
     /// Makes one list, in which a card that several interfaces show appears once.
-    fn from_findings(findings: &Findings, allow_software: bool) -> Self {
+    fn from_findings(findings: &Findings, settings: &MiningSettings) -> Self {
         let mut survey = Self::default();
         let mut cards = Vec::new();
         for api in [Api::Cuda, Api::Hip, Api::Wgpu, Api::Vulkan] {
             let Some(listing) = findings.listing_of(api) else { continue };
-            let listed = survey.those_that_answer(api, listing);
+            let listed = survey.keep_described(api, listing);
             if api.is_native() {
                 cards.extend(listed);
             } else {
-                pairing::pair(&mut cards, listed, |vendor| findings.limit_on(vendor).is_some());
+                pairing::pair(&mut cards, listed, |vendor| {
+                    findings.hiding_variable(vendor).is_some()
+                });
             }
         }
 
         let mut allowed = Vec::new();
         for gpu in cards {
             // The vendor's own interface has applied the variable to the cards that it shows.
-            let limit = if gpu.api.is_native() { None } else { findings.limit_on(gpu.vendor) };
+            let variable =
+                if gpu.api.is_native() { None } else { findings.hiding_variable(gpu.vendor) };
             let name = format!("{}: {}", gpu.api.title(), gpu.name);
-            if let Some(variable) = limit {
+            if let Some(variable) = variable {
                 survey.notes.push(format!("{name} is left out, as {variable} is set"));
-            } else if gpu.software && !allow_software {
+            } else if gpu.software && !settings.allow_software {
                 let note = format!("{name} is a software adapter, used only with --allow-software");
                 survey.notes.push(note);
             } else {
@@ -159,10 +191,10 @@ impl Survey {
         survey
     }
 
-    /// The devices of a listing that were described. Why there are no others is kept.
-    fn those_that_answer(&mut self, api: Api, listing: &Listing) -> Vec<Gpu> {
+    /// Returns the devices of a listing that were described, and notes why there are no others.
+    fn keep_described(&mut self, api: Api, listing: &Listing) -> Vec<Gpu> {
         let title = api.title();
-        let mut answering = Vec::new();
+        let mut gpus = Vec::new();
         match listing {
             Err(Error::NoGpu(why)) => self.notes.push(format!("{title}: {why}")),
             Err(error) => self.add_fault(format!("{title}: {error}")),
@@ -175,7 +207,7 @@ impl Survey {
             Ok(listed) => {
                 for (ordinal, described) in listed.iter().enumerate() {
                     match described {
-                        Ok(gpu) => answering.push(gpu.clone()),
+                        Ok(gpu) => gpus.push(gpu.clone()),
                         Err(error) => {
                             self.add_fault(format!(
                                 "{title}: device {ordinal} is left out: {error}"
@@ -185,7 +217,7 @@ impl Survey {
                 }
             }
         }
-        answering
+        gpus
     }
 
     fn leave_out_pathless(&mut self, gpu: &Gpu) {
@@ -198,41 +230,5 @@ impl Survey {
             "{} is left out: {cause}. Install its vendor's newest Vulkan driver",
             gpu.title()
         ));
-    }
-
-    /// The GPUs that the flags select, each with a path that they allow: never none. With them,
-    /// why any other that `--devices` names cannot be used.
-    pub(crate) fn select(&self, settings: &MiningSettings) -> Result<(Vec<Gpu>, Vec<Error>)> {
-        if self.devices.is_empty() {
-            return Err(Error::NoGpu(self.notes.join("; ")));
-        }
-        let all: Vec<usize> = self.devices.iter().map(|gpu| gpu.index).collect();
-        let usable = |index: usize| {
-            let gpu = self.devices.iter().find(|gpu| gpu.index == index).ok_or_else(|| {
-                let numbers: Vec<_> = all.iter().map(ToString::to_string).collect();
-                Error::NoGpu(format!(
-                    "there is no GPU {index}; `zpu-miner devices` lists {}",
-                    numbers.join(", ")
-                ))
-            })?;
-            gpu.candidates(settings).map(|_| gpu.clone())
-        };
-        let mut able = Vec::new();
-        let mut refusals = Vec::new();
-        let wanted = if settings.devices.is_empty() { &all } else { &settings.devices };
-        for &index in wanted {
-            match usable(index) {
-                Ok(gpu) => able.push(gpu),
-                Err(error) => refusals.push(error),
-            }
-        }
-        if able.is_empty() {
-            return Err(refusals.swap_remove(0));
-        }
-        // A path that was asked for leaves out the GPUs that lack it, unless they were named too.
-        if settings.devices.is_empty() {
-            refusals.clear();
-        }
-        Ok((able, refusals))
     }
 }

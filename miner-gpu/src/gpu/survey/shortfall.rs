@@ -34,6 +34,8 @@ fn has_matrix_units(gpu: &Gpu) -> bool {
     are_offered || NAMES_WITH_MATRIX_UNITS.iter().any(|part| name.contains(part))
 }
 
+/// Why a card lacks the path that it should have, if it does, and what to do about it.
+///
 /// `error_of` gives the reason why an interface listed nothing, if it gave one.
 pub(super) fn of(gpu: &Gpu, error_of: impl Fn(Api) -> Option<Error>) -> Option<String> {
     if gpu.software || !has_matrix_units(gpu) {

@@ -4,6 +4,7 @@ use tempfile::TempDir;
 use wgpu::{AdapterInfo, Backend, DeviceType};
 
 use super::{
+    select::SelectedGpus,
     vendors::{AMD, NVIDIA},
     *,
 };
@@ -119,7 +120,9 @@ impl Machine {
             is_set: &|name| name == self.variable,
             kernel_drivers: drivers.path(),
         };
-        Survey::from_findings(&findings, self.allow_software)
+        let settings =
+            MiningSettings { allow_software: self.allow_software, ..MiningSettings::default() };
+        Survey::from_findings(&findings, &settings)
     }
 }
 
@@ -172,12 +175,12 @@ fn flags_select_gpus_or_say_what_there_is() {
             ..MiningSettings::default()
         })
     };
-    assert_eq!(names(&select(&[1], GpuPath::Auto).unwrap().0), [(1, "GTX", Some(2))]);
-    let (able, refusals) = select(&[], GpuPath::LtFp8).unwrap();
-    assert_eq!((names(&able), refusals), (vec![(0, "H100", Some(1))], vec![]));
-    let (able, refusals) = select(&[0, 1], GpuPath::LtFp8).unwrap();
-    assert_eq!(names(&able), [(0, "H100", Some(1))]);
-    assert!(refusals[0].to_string().contains("no lt-fp8 path; it has wgpu"));
+    assert_eq!(names(&select(&[1], GpuPath::Auto).unwrap().gpus), [(1, "GTX", Some(2))]);
+    let SelectedGpus { gpus, missing } = select(&[], GpuPath::LtFp8).unwrap();
+    assert_eq!((names(&gpus), missing), (vec![(0, "H100", Some(1))], vec![]));
+    let SelectedGpus { gpus, missing } = select(&[0, 1], GpuPath::LtFp8).unwrap();
+    assert_eq!(names(&gpus), [(0, "H100", Some(1))]);
+    assert!(missing[0].to_string().contains("no lt-fp8 path; it has wgpu"));
     assert!(select(&[1], GpuPath::VulkanInt8).unwrap_err().to_string().contains(NO_MATRICES));
     assert!(select(&[2], GpuPath::Auto).unwrap_err().to_string().ends_with("lists 0, 1"));
 }
@@ -296,7 +299,7 @@ fn cards_keep_their_numbers_when_cuda_starts_to_work() {
         let after = Machine { cuda: cuda.clone(), ..machine }.survey().devices;
         assert_eq!((before.len(), after.len()), (graphics.len(), 2));
         for gpu in before {
-            assert!(gpu.is(&after[gpu.index]), "{gpu:?}");
+            assert!(gpu.is_same_card(&after[gpu.index]), "{gpu:?}");
         }
     }
 }

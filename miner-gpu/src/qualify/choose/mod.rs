@@ -1,6 +1,12 @@
 //! Settles which path a GPU uses, and says so when that is not the one it should have.
 
+mod skipped;
+#[cfg(test)]
+mod tests;
+
 use std::path::Path;
+
+use skipped::{SkippedPath, costly_fault, earlier_faults};
 
 use super::{
     child,
@@ -22,9 +28,6 @@ pub(crate) enum Purpose {
     /// A check that gives its own verdict.
     Checking,
 }
-
-/// A path that failed counts as a loss only if it was this many times as fast as the one in use.
-const NOTICEABLY_FASTER: f64 = 1.05;
 
 /// Opens the fastest path that has passed its trial. Those to `avoid` come last.
 ///
@@ -52,7 +55,8 @@ pub(crate) fn open(
         Ok(engine)
     };
     let cache = fingerprint::folder();
-    let mut engine = start_best(gpu, settings, avoid, cache.as_deref(), measure, start, progress)?;
+    let chooser = Chooser { gpu, settings, avoid, cache: cache.as_deref(), progress };
+    let mut engine = chooser.start_best(measure, start)?;
     if purpose == Purpose::Mining && settings.pauses_when_busy() {
         match OtherPrograms::watch(gpu) {
             Ok(watch) => engine.other_programs = Some(watch),
@@ -64,7 +68,8 @@ pub(crate) fn open(
     Ok(engine)
 }
 
-/// The paths that are ranked by their rates, and then those that are a last resort.
+/// Divides the paths into those that are ranked by their rates, and then those that are used only
+/// if none of the first works.
 fn tiers(
     candidates: &[Candidate],
     known: &Fingerprint,
@@ -89,136 +94,117 @@ pub(crate) fn best(
     tiers(candidates, fingerprint, settings, &[]).iter().find_map(|tier| fingerprint.pick(tier))
 }
 
-/// A path that is not used because of a fault.
-struct SkippedPath {
-    candidate: Candidate,
-    why: String,
-    /// Whether a new process would try it again.
-    may_pass: bool,
+/// What the choice of one card's path goes by.
+struct Chooser<'a> {
+    gpu: &'a Gpu,
+    settings: &'a MiningSettings,
+    /// The paths that have failed twice while mining.
+    avoid: &'a [Candidate],
+    /// The folder of fingerprints.
+    cache: Option<&'a Path>,
+    progress: Progress<'a>,
 }
 
-/// The paths that failed before this process started.
-fn earlier_faults(
-    candidates: &[Candidate],
-    known: &Fingerprint,
-    avoid: &[Candidate],
-) -> Vec<SkippedPath> {
-    let fault = |candidate: &Candidate| {
-        let why = match known.exclusion_reason(candidate) {
-            Some(why) => format!("{why}; `zpu-miner calibrate` tries it again"),
-            None if avoid.contains(candidate) => "it failed twice; a restart tries it again".into(),
-            None => return None,
-        };
-        Some(SkippedPath { candidate: candidate.clone(), why, may_pass: false })
-    };
-    candidates.iter().filter_map(fault).collect()
-}
-
-/// The fault that keeps a card from a faster path than `chosen`, if there is one.
-fn costly_fault<'a>(
-    chosen: &Candidate,
-    faults: &'a [SkippedPath],
-    candidates: &[Candidate],
-    known: &Fingerprint,
-    settings: &MiningSettings,
-) -> Option<&'a SkippedPath> {
-    let is_wanted = |candidate: &Candidate| !settings.avoid_gemm.contains(&candidate.gemm);
-    // Of paths that were never timed, only the card's likeliest is presumed to be faster.
-    let likeliest = candidates.iter().find(|candidate| is_wanted(candidate))?.gemm;
-    let is_likeliest_timed = candidates
-        .iter()
-        .any(|candidate| candidate.gemm == likeliest && known.speed(candidate).is_some());
-    let chosen_rate = known.speed(chosen)?.mean;
-    let is_faster = |candidate: &Candidate| match known.speed(candidate) {
-        Some(speed) => speed.mean > NOTICEABLY_FASTER * chosen_rate,
-        None => candidate.gemm == likeliest && !is_likeliest_timed,
-    };
-    faults.iter().find(|fault| is_wanted(&fault.candidate) && is_faster(&fault.candidate))
-}
-
-/// Times the paths that are not known yet, and starts the best one that works.
-fn start_best<E>(
-    gpu: &Gpu,
-    settings: &MiningSettings,
-    avoid: &[Candidate],
-    cache: Option<&Path>,
-    mut measure: impl FnMut(&Candidate) -> Trial,
-    mut start: impl FnMut(&Candidate) -> Result<E>,
-    progress: Progress,
-) -> Result<E> {
-    let candidates = gpu.candidates(settings)?;
-    if let [only] = &candidates[..] {
-        return start(only);
-    }
-    let mut known = Fingerprint::load(cache, gpu, settings);
-    let save = |known: &Fingerprint| {
-        if let Err(error) = known.save(cache) {
-            progress(Status::note(format!("calibration will be repeated next time: {error}")));
+impl Chooser<'_> {
+    /// Times the paths that are not known yet with `measure`, and starts the best one that works.
+    fn start_best<E>(
+        &self,
+        mut measure: impl FnMut(&Candidate) -> Trial,
+        mut start: impl FnMut(&Candidate) -> Result<E>,
+    ) -> Result<E> {
+        let candidates = self.gpu.candidates(self.settings)?;
+        if let [only] = &candidates[..] {
+            return start(only);
         }
-    };
-    let announce = |fault: &SkippedPath| {
-        progress(Status::note(format!("not using {}: {}", fault.candidate, fault.why)));
-    };
-    let mut faults = earlier_faults(&candidates, &known, avoid);
-    for fault in &faults {
-        announce(fault);
-    }
-    let earlier = faults.len();
+        let mut known = Fingerprint::load(self.cache, self.gpu, self.settings);
+        let mut skipped = Vec::new();
+        for path in earlier_faults(&candidates, &known, self.avoid) {
+            self.skip(path, &mut skipped);
+        }
+        let skipped_earlier = skipped.len();
 
-    for tier in tiers(&candidates, &known, settings, avoid) {
-        for candidate in &tier {
+        for tier in tiers(&candidates, &known, self.settings, self.avoid) {
+            self.measure_unknown(&tier, &mut measure, &mut known, &mut skipped)?;
+            while let Some(best) = known.pick(&tier) {
+                let error = match start(&best) {
+                    Ok(engine) => {
+                        let fault =
+                            costly_fault(&best, &skipped, &candidates, &known, self.settings);
+                        if let Some(faster) = fault {
+                            self.warn_of_slower_path(&best, faster);
+                        }
+                        self.remember_choice(best, &mut known);
+                        return Ok(engine);
+                    }
+                    Err(error) => error,
+                };
+                known.record(&best, &Trial::failed(&error));
+                self.save(&known);
+                if !matches!(error, Error::Inexact(_)) {
+                    return Err(Error::Device(format!("{best} failed: {error}")));
+                }
+                let path = SkippedPath { candidate: best, why: error.to_string(), may_pass: false };
+                self.skip(path, &mut skipped);
+            }
+        }
+        // Each path that had failed earlier has had another try by now.
+        let causes: Vec<_> = skipped[skipped_earlier..]
+            .iter()
+            .map(|path| format!("{}: {}", path.candidate, path.why))
+            .collect();
+        Err(Error::Device(format!("no path works on {}: {}", self.gpu.title(), causes.join("; "))))
+    }
+
+    /// Runs a trial of each path whose speed is not known. Fails only if the card lacks memory.
+    fn measure_unknown(
+        &self,
+        paths: &[Candidate],
+        measure: &mut impl FnMut(&Candidate) -> Trial,
+        known: &mut Fingerprint,
+        skipped: &mut Vec<SkippedPath>,
+    ) -> Result<()> {
+        for candidate in paths {
             if known.speed(candidate).is_some() {
                 continue;
             }
             let trial = measure(candidate);
             known.record(candidate, &trial);
-            save(&known);
+            self.save(known);
             let Some(why) = trial.fault() else { continue };
             if trial.wants_memory {
                 // Every other path would wait as long.
                 return Err(Error::Device(why));
             }
             let may_pass = known.exclusion_reason(candidate).is_none();
-            let fault = SkippedPath { candidate: candidate.clone(), why, may_pass };
-            announce(&fault);
-            faults.push(fault);
+            self.skip(SkippedPath { candidate: candidate.clone(), why, may_pass }, skipped);
         }
+        Ok(())
+    }
 
-        while let Some(best) = known.pick(&tier) {
-            let error = match start(&best) {
-                Ok(engine) => {
-                    if let Some(fault) = costly_fault(&best, &faults, &candidates, &known, settings)
-                    {
-                        let SkippedPath { candidate, why, may_pass } = fault;
-                        let message =
-                            format!("it mines on {best}, and not on the faster {candidate}: {why}");
-                        progress(Status { may_pass: *may_pass, ..Status::warning(message) });
-                    }
-                    if settings.allows_any_path() && avoid.is_empty() {
-                        known.choice = Some(best);
-                        save(&known);
-                    }
-                    return Ok(engine);
-                }
-                Err(error) => error,
-            };
-            known.record(&best, &Trial::failed(&error));
-            save(&known);
-            if !matches!(error, Error::Inexact(_)) {
-                return Err(Error::Device(format!("{best} failed: {error}")));
-            }
-            let fault = SkippedPath { candidate: best, why: error.to_string(), may_pass: false };
-            announce(&fault);
-            faults.push(fault);
+    /// Says why a path is not used, and adds it to `skipped`.
+    fn skip(&self, path: SkippedPath, skipped: &mut Vec<SkippedPath>) {
+        (self.progress)(Status::note(format!("not using {}: {}", path.candidate, path.why)));
+        skipped.push(path);
+    }
+
+    fn warn_of_slower_path(&self, chosen: &Candidate, faster: &SkippedPath) {
+        let SkippedPath { candidate, why, may_pass } = faster;
+        let message = format!("it mines on {chosen}, and not on the faster {candidate}: {why}");
+        (self.progress)(Status { may_pass: *may_pass, ..Status::warning(message) });
+    }
+
+    /// Keeps the choice for the next start, but only if every path could compete.
+    fn remember_choice(&self, chosen: Candidate, known: &mut Fingerprint) {
+        if self.settings.allows_any_path() && self.avoid.is_empty() {
+            known.choice = Some(chosen);
+            self.save(known);
         }
     }
-    // Each path that had failed earlier has had another try by now.
-    let causes: Vec<_> = faults[earlier..]
-        .iter()
-        .map(|fault| format!("{}: {}", fault.candidate, fault.why))
-        .collect();
-    Err(Error::Device(format!("no path works on {}: {}", gpu.title(), causes.join("; "))))
-}
 
-#[cfg(test)]
-mod tests;
+    fn save(&self, known: &Fingerprint) {
+        if let Err(error) = known.save(self.cache) {
+            let message = format!("calibration will be repeated next time: {error}");
+            (self.progress)(Status::note(message));
+        }
+    }
+}

@@ -78,7 +78,9 @@ impl Rig {
         };
         let progress = |status| statuses.borrow_mut().push(status);
         let cache = Some(self.cache.path());
-        let chosen = start_best(&self.gpu, settings, &self.avoid, cache, measure, start, &progress);
+        let chooser =
+            Chooser { gpu: &self.gpu, settings, avoid: &self.avoid, cache, progress: &progress };
+        let chosen = chooser.start_best(measure, start);
         let statuses = statuses.into_inner();
         Run {
             chosen: chosen.unwrap_or_else(|error| error.to_string()),
