@@ -10,15 +10,15 @@ use zpu_support::{
     text::brief,
 };
 
-use super::output::{Outcome, rate};
+use super::{
+    output::{Outcome, rate},
+    parallel::in_parallel,
+};
 use crate::{
     checks::{bench, selftest},
     engine::{Engine, sizer::JobTimes, stress::Stress},
     error::{Error, Result},
-    qualify::{
-        choose::Purpose,
-        select::{self, Unit},
-    },
+    qualify::{choose::Purpose, select},
     settings::MiningSettings,
 };
 
@@ -38,27 +38,21 @@ impl<T> Row<T> {
     }
 }
 
-/// Gives each unit a thread.
-pub(super) fn side_by_side<T: Send>(
-    units: &[Unit],
-    work: impl Fn(&Unit) -> Result<T> + Sync,
-) -> Vec<Result<T>> {
-    std::thread::scope(|scope| {
-        let threads: Vec<_> = units.iter().map(|unit| scope.spawn(|| work(unit))).collect();
-        threads
-            .into_iter()
-            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
-    })
+/// The results of one check on all the selected devices.
+struct Checked<T> {
+    /// A row for each device on which the check ran. There is at least one.
+    rows: Vec<Row<T>>,
+    /// Why it could not run on the others, if there are any.
+    stopped: Option<Error>,
 }
 
-/// The rows of the devices that could be checked, which are never none, and what stopped another.
+/// Runs a check on every selected device. Fails if it could run on none.
 fn on_each<T: Send>(
     settings: &MiningSettings,
     check: impl Fn(&mut dyn Engine) -> Result<T> + Sync,
-) -> Result<(Vec<Row<T>>, Option<Error>)> {
+) -> Result<Checked<T>> {
     let units = select::units(settings)?;
-    let outcomes = side_by_side(&units, |unit| {
+    let outcomes = in_parallel(&units, |unit| {
         let mut engine = unit.open(settings, Purpose::Checking, &unit.logger())?;
         let result = check(engine.as_mut())?;
         let info = engine.info();
@@ -82,10 +76,8 @@ fn on_each<T: Send>(
     if rows.is_empty() {
         return Err(failure);
     }
-    if faults.is_empty() {
-        return Ok((rows, None));
-    }
-    Ok((rows, Some(failure)))
+    let stopped = if faults.is_empty() { None } else { Some(failure) };
+    Ok(Checked { rows, stopped })
 }
 
 /// A wrong file is refused before it fills the memory. The built-in one has 6 kB.
@@ -101,7 +93,8 @@ pub(super) fn selftest(settings: &MiningSettings, file: Option<&Path>) -> Result
                 .map_err(|error| Error::system(&action)(brief(&error.to_string())))?
         }
     };
-    let (rows, stopped) = on_each(settings, |engine| selftest::run(engine, &vectors, &|| ()))?;
+    let Checked { rows, stopped } =
+        on_each(settings, |engine| selftest::run(engine, &vectors, &|| ()))?;
     let mut lines = Vec::new();
     for row in &rows {
         let result = &row.result;
@@ -129,7 +122,7 @@ pub(super) fn selftest(settings: &MiningSettings, file: Option<&Path>) -> Result
 }
 
 pub(super) fn stress(settings: &MiningSettings) -> Result<Outcome> {
-    let (rows, stopped) = on_each(settings, |engine| engine.stress(&|| ()))?;
+    let Checked { rows, stopped } = on_each(settings, |engine| engine.stress(&|| ()))?;
     let line = |row: &Row<Stress>| {
         let result = &row.result;
         let first = result
@@ -162,7 +155,8 @@ pub(super) fn bench(
 ) -> Result<Outcome> {
     // An outside worker must still answer within its time.
     let job_times = JobTimes { wanted: settings.job_time(), longest: settings.reply_timeout() / 2 };
-    let (rows, stopped) = on_each(settings, |engine| bench::run(engine, profile, time, job_times))?;
+    let Checked { rows, stopped } =
+        on_each(settings, |engine| bench::run(engine, profile, time, job_times))?;
     let line = |row: &Row<bench::Bench>| {
         let result = &row.result;
         format!(

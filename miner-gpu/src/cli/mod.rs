@@ -3,6 +3,7 @@
 mod devices;
 mod measure;
 mod output;
+mod parallel;
 mod trials;
 mod tune;
 
@@ -119,11 +120,12 @@ pub fn miner_main() -> ExitCode {
     }
 }
 
-fn run(Cli { command: chosen, json, log_level, mining: settings }: Cli) -> Result<()> {
-    let chosen = chosen.unwrap_or(Command::Serve);
-    // A worker sets up its own.
+fn run(cli: Cli) -> Result<()> {
+    let settings = cli.mining;
+    let chosen = cli.command.unwrap_or(Command::Serve);
+    // A worker sets up its own logging.
     if !matches!(chosen, Command::Worker) {
-        start_logging(&log_level)?;
+        start_logging(&cli.log_level)?;
     }
     settings.validate()?;
     let computes =
@@ -148,7 +150,7 @@ fn run(Cli { command: chosen, json, log_level, mining: settings }: Cli) -> Resul
         Command::Selftest { file } => measure::selftest(&settings, file.as_deref())?,
         Command::Bench { profile, seconds } => measure::bench(&settings, profile, seconds)?,
     };
-    outcome.deliver(Format::from_json_flag(json), output::cannot_print)
+    outcome.deliver(Format::from_json_flag(cli.json), output::cannot_print)
 }
 
 /// Puts the cards' limits in force until the result is dropped, and says which are not.

@@ -1,19 +1,18 @@
 //! The commands that try every path of every selected device: `calibrate` and `bringup`.
 
-use std::{fs::File, path::Path};
+use std::path::Path;
 
-use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::json;
 
 use super::{
-    measure::side_by_side,
-    output::{Outcome, rate},
+    output::{Outcome, RowFile, or_dashes, rate},
+    parallel::in_parallel,
 };
 use crate::{
     checks::trial::{Effort, Trial},
     error::{Error, Result},
-    line,
+    gpu::Gpu,
     qualify::{
         child,
         choose::{self, Purpose},
@@ -38,6 +37,23 @@ struct Row {
     trial: Trial,
 }
 
+impl Row {
+    fn new(unit: &Unit, backend: &str, path: String, trial: Trial) -> Self {
+        let fault = trial.fault();
+        Self {
+            device: unit.title(),
+            backend: backend.into(),
+            arch: unit.gpu().map(|gpu| gpu.arch.clone()),
+            driver: unit.gpu().map(|gpu| gpu.driver.clone()),
+            path,
+            ok: fault.is_none(),
+            fault,
+            trial,
+        }
+    }
+}
+
+/// Every path of one device.
 #[derive(Serialize)]
 struct Report {
     device: String,
@@ -47,45 +63,36 @@ struct Report {
     fingerprint: Option<String>,
 }
 
-fn try_unit(
+/// Tries the CPU or an outside worker, each of which has one path.
+fn try_only_path(
     unit: &Unit,
     settings: &MiningSettings,
     effort: Effort,
-    on_row: &(impl Fn(&Row) -> Result<()> + Sync),
+    on_row: &impl Fn(&Row) -> Result<()>,
 ) -> Result<Report> {
-    let device = unit.title();
     let progress = unit.logger();
-    let row = |backend: &str, path: String, trial: Trial| -> Result<Row> {
-        let arch = unit.gpu().map(|gpu| gpu.arch.clone());
-        let driver = unit.gpu().map(|gpu| gpu.driver.clone());
-        let device = device.clone();
-        let fault = trial.fault();
-        let row = Row {
-            device,
-            backend: backend.into(),
-            arch,
-            driver,
-            path,
-            ok: fault.is_none(),
-            fault,
-            trial,
-        };
-        on_row(&row)?;
-        Ok(row)
+    let row = match unit.open(settings, Purpose::Checking, &progress) {
+        Ok(mut engine) => {
+            let info = engine.info();
+            let trial = Trial::run(engine.as_mut(), effort, &progress, &|_| ());
+            Row::new(unit, &info.backend, info.path.unwrap_or(info.implementation), trial)
+        }
+        Err(error) => Row::new(unit, "exec", "-".into(), Trial::failed(&error)),
     };
-    let Unit::Gpu(gpu) = unit else {
-        let row = match unit.open(settings, Purpose::Checking, &progress) {
-            Ok(mut engine) => {
-                let info = engine.info();
-                let trial = Trial::run(engine.as_mut(), effort, &progress, &|_| ());
-                row(&info.backend, info.path.unwrap_or(info.implementation), trial)
-            }
-            Err(error) => row("exec", "-".into(), Trial::failed(&error)),
-        }?;
-        let choice = if row.ok { Some(row.path.clone()) } else { None };
-        return Ok(Report { device, paths: vec![row], choice, fingerprint: None });
-    };
+    on_row(&row)?;
+    let choice = if row.ok { Some(row.path.clone()) } else { None };
+    Ok(Report { device: unit.title(), paths: vec![row], choice, fingerprint: None })
+}
 
+/// Tries each path of a GPU that the flags allow, and saves the results as its fingerprint.
+fn try_gpu(
+    unit: &Unit,
+    gpu: &Gpu,
+    settings: &MiningSettings,
+    effort: Effort,
+    on_row: &impl Fn(&Row) -> Result<()>,
+) -> Result<Report> {
+    let progress = unit.logger();
     let cache = fingerprint::folder();
     let candidates = gpu.candidates(settings)?;
     let mut known = Fingerprint::load(cache.as_deref(), gpu, settings);
@@ -97,7 +104,9 @@ fn try_unit(
         let _ = known.save(cache.as_deref());
         let wants_memory = trial.wants_memory;
         let backend = gpu.api_for(candidate.gemm).name();
-        paths.push(row(backend, candidate.to_string(), trial)?);
+        let row = Row::new(unit, backend, candidate.to_string(), trial);
+        on_row(&row)?;
+        paths.push(row);
         if wants_memory {
             break;
         }
@@ -106,9 +115,15 @@ fn try_unit(
     if settings.allows_any_path() {
         known.choice = choice.clone();
     }
-    let file = known.save(cache.as_deref()).inspect_err(|error| tracing::warn!("{error}")).ok();
-    let fingerprint = file.map(|file| file.display().to_string());
-    Ok(Report { device, paths, choice: choice.map(|choice| choice.to_string()), fingerprint })
+    let fingerprint = match known.save(cache.as_deref()) {
+        Ok(file) => Some(file.display().to_string()),
+        Err(error) => {
+            tracing::warn!("{error}");
+            None
+        }
+    };
+    let choice = choice.map(|choice| choice.to_string());
+    Ok(Report { device: unit.title(), paths, choice, fingerprint })
 }
 
 fn table(report: &Report) -> Vec<String> {
@@ -135,10 +150,7 @@ fn table(report: &Report) -> Vec<String> {
             trial.bench.as_ref().and_then(|bench| bench.power_w).map(|watts| format!("{watts:.0}")),
         ];
         let chosen = if report.choice.as_ref() == Some(path) { "chosen" } else { "" };
-        lines.push(line(
-            cells.each_ref().map(|cell| cell.as_deref().unwrap_or("-")),
-            fault.as_deref().unwrap_or(chosen),
-        ));
+        lines.push(line(or_dashes(&cells), fault.as_deref().unwrap_or(chosen)));
     }
     lines
 }
@@ -149,14 +161,17 @@ fn try_all(
     effort: Effort,
     on_row: impl Fn(&Row) -> Result<()> + Sync,
 ) -> Result<Outcome> {
-    let reports =
-        side_by_side(&select::units(settings)?, |unit| try_unit(unit, settings, effort, &on_row));
+    let reports = in_parallel(&select::units(settings)?, |unit| match unit.gpu() {
+        Some(gpu) => try_gpu(unit, gpu, settings, effort, &on_row),
+        None => try_only_path(unit, settings, effort, &on_row),
+    });
     let reports = reports.into_iter().collect::<Result<Vec<_>>>()?;
     let without_path = reports.iter().find(|report| report.choice.is_none());
-    let count =
-        |ok| reports.iter().flat_map(|report| &report.paths).filter(|row| row.ok == ok).count();
+    let rows = || reports.iter().flat_map(|report| &report.paths);
+    let passed = rows().filter(|row| row.ok).count();
+    let failed = rows().count() - passed;
     let lines = reports.iter().flat_map(table).collect();
-    let json = json!({"passed": count(true), "failed": count(false), "devices": reports});
+    let json = json!({"passed": passed, "failed": failed, "devices": reports});
     let failure =
         without_path.map(|report| Error::Device(format!("no path works on {}", report.device)));
     Ok(Outcome::new(json, lines).failing(failure))
@@ -167,9 +182,6 @@ pub(super) fn calibrate(settings: &MiningSettings) -> Result<Outcome> {
 }
 
 pub(super) fn bringup(settings: &MiningSettings, out: &Path) -> Result<Outcome> {
-    let action = format!("write {}", out.display());
-    let file = Mutex::new(File::create(out).map_err(Error::system(&action))?);
-    try_all(settings, Effort::BRINGUP, |row| {
-        line::write(&mut *file.lock(), row).map_err(Error::system(&action))
-    })
+    let file = RowFile::create(out)?;
+    try_all(settings, Effort::BRINGUP, |row| file.write(row))
 }

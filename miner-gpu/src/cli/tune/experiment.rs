@@ -35,20 +35,38 @@ pub(super) struct Row {
 
 /// One card under study.
 pub(super) struct Experiment<'a> {
-    pub unit: &'a Unit,
+    unit: &'a Unit,
     pub gpu: &'a Gpu,
-    pub settings: &'a MiningSettings,
-    pub time: Duration,
+    settings: &'a MiningSettings,
+    /// How long each run lasts.
+    time: Duration,
     /// The paths that the flags allow.
-    pub candidates: Vec<Candidate>,
-    pub known: Fingerprint,
-    pub on_row: &'a (dyn Fn(&Row) -> Result<()> + Sync),
+    candidates: Vec<Candidate>,
+    known: Fingerprint,
+    on_row: &'a dyn Fn(&Row) -> Result<()>,
     pub rows: Vec<Row>,
 }
 
-impl Experiment<'_> {
-    /// The paths of this kind that have passed their checks, the fastest first: never none. If none
-    /// has, they are tried now.
+impl<'a> Experiment<'a> {
+    /// `on_row` is called as each run ends. Fails if the unit is not a GPU.
+    pub(super) fn new(
+        unit: &'a Unit,
+        settings: &'a MiningSettings,
+        time: Duration,
+        on_row: &'a dyn Fn(&Row) -> Result<()>,
+    ) -> Result<Self> {
+        let Some(gpu) = unit.gpu() else {
+            return Err(Error::Usage(
+                "tune is for GPUs: add --backend gpu to see why none is used".into(),
+            ));
+        };
+        let known = Fingerprint::load(fingerprint::folder().as_deref(), gpu, settings);
+        let candidates = gpu.candidates(settings)?;
+        Ok(Self { unit, gpu, settings, time, candidates, known, on_row, rows: Vec::new() })
+    }
+
+    /// The wanted paths that have passed their checks, the fastest first. If none has passed, they
+    /// are tried now. It fails, calling them `name`, rather than return none.
     pub(super) fn shapes(
         &mut self,
         name: &str,

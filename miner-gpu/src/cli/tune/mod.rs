@@ -3,26 +3,21 @@
 mod experiment;
 mod studies;
 
-use std::{fs::File, path::Path, time::Duration};
+use std::{path::Path, time::Duration};
 
 use experiment::{Experiment, Row};
-use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::json;
 pub(super) use studies::Study;
 
 use super::{
-    measure::side_by_side,
-    output::{Outcome, rate},
+    output::{Outcome, RowFile, or_dashes, rate},
+    parallel::in_parallel,
 };
 use crate::{
     error::{Error, Result},
     gpu::Workload,
-    line,
-    qualify::{
-        fingerprint::{self, Fingerprint},
-        select::{self, Unit},
-    },
+    qualify::select,
     settings::MiningSettings,
 };
 
@@ -30,7 +25,10 @@ use crate::{
 struct Report {
     device: String,
     runs: Vec<Row>,
+    /// The study's conclusion, or why it has none.
     verdict: String,
+    #[serde(skip)]
+    failure: Option<Error>,
 }
 
 fn table(report: &Report) -> Vec<String> {
@@ -62,7 +60,7 @@ fn table(report: &Report) -> Vec<String> {
         let reasons =
             timing.map(|timing| Vec::from_iter(timing.throttle_reasons.clone()).join(", "));
         let note = error.clone().or(reasons).unwrap_or_default();
-        lines.push(line(cells.each_ref().map(|cell| cell.as_deref().unwrap_or("-")), &note));
+        lines.push(line(or_dashes(&cells), &note));
     }
     lines.push(format!("  {}", report.verdict));
     lines
@@ -74,42 +72,32 @@ pub(super) fn run(
     time: Duration,
     out: Option<&Path>,
 ) -> Result<Outcome> {
-    let action = |out: &Path| format!("write {}", out.display());
-    let create = |out| {
-        File::create(out).map(|file| (Mutex::new(file), out)).map_err(Error::system(action(out)))
-    };
-    let file = out.map(create).transpose()?;
+    let file = out.map(RowFile::create).transpose()?;
     let on_row = |row: &Row| match &file {
-        Some((file, out)) => {
-            line::write(&mut *file.lock(), row).map_err(Error::system(action(out)))
-        }
+        Some(file) => file.write(row),
         None => Ok(()),
     };
-    let outcomes = side_by_side(&select::units(settings)?, |unit| {
-        let Unit::Gpu(gpu) = unit else {
-            return Err(Error::Usage(
-                "tune is for GPUs: add --backend gpu to see why none is used".into(),
-            ));
-        };
-        let known = Fingerprint::load(fingerprint::folder().as_deref(), gpu, settings);
-        let candidates = gpu.candidates(settings)?;
-        let rows = Vec::new();
-        let mut experiment =
-            Experiment { unit, gpu, settings, time, candidates, known, on_row: &on_row, rows };
-        let verdict = study
-            .run(&mut experiment)
-            .map_err(|error| Error::Device(format!("{}: {error}", gpu.title())));
-        let text = verdict.clone().unwrap_or_else(|error| error.to_string());
-        Ok((Report { device: gpu.title(), runs: experiment.rows, verdict: text }, verdict.err()))
+    let units = select::units(settings)?;
+    let reports = in_parallel(&units, |unit| {
+        let experiment = Experiment::new(unit, settings, time, &on_row)?;
+        Ok(run_study(study, experiment))
     });
-    let mut reports = Vec::new();
-    let mut first_failure = None;
-    for outcome in outcomes {
-        let (report, failure) = outcome?;
-        reports.push(report);
-        first_failure = first_failure.or(failure);
-    }
+    let reports = reports.into_iter().collect::<Result<Vec<_>>>()?;
+    let first_failure = reports.iter().find_map(|report| report.failure.clone());
     let lines = reports.iter().flat_map(table).collect();
     let json = json!({"devices": reports});
     Ok(Outcome::new(json, lines).failing(first_failure))
+}
+
+/// Runs a study on one card. One that fails still reports the runs that it made.
+fn run_study(study: Study, mut experiment: Experiment) -> Report {
+    let device = experiment.gpu.title();
+    match study.run(&mut experiment) {
+        Ok(verdict) => Report { device, runs: experiment.rows, verdict, failure: None },
+        Err(error) => {
+            let verdict = format!("{device}: {error}");
+            let failure = Some(Error::Device(verdict.clone()));
+            Report { device, runs: experiment.rows, verdict, failure }
+        }
+    }
 }

@@ -11,7 +11,8 @@ use crate::{
     settings::{GpuPath, MAX_BATCH},
 };
 
-/// Undoing the offset takes a sum of each row, and a subtraction for each result.
+/// The gain that pays for undoing the offset, which takes a sum of each row and a subtraction for
+/// each result.
 const OFFSET_MUST_GAIN: f64 = 0.03;
 
 /// Strassen's sums before and after the products take about this much of a layer's time.
@@ -66,23 +67,28 @@ impl Experiment<'_> {
     }
 }
 
+fn no_shape_timed() -> Error {
+    Error::Device("no shape could be timed".into())
+}
+
 fn layers(experiment: &mut Experiment) -> Result<String> {
     for shape in experiment.fused_shapes()? {
         experiment.time(&shape, USUAL_LAYER, None)?;
     }
-    let timed = experiment
-        .rows
-        .iter()
-        .filter_map(|row| Some((row.timing.as_ref()?.tops, row.duty, row.path.clone())));
-    let (tops, duty, path) = timed
-        .max_by(|(one, ..), (other, ..)| one.total_cmp(other))
-        .ok_or_else(|| Error::Device("no shape could be timed".into()))?;
+    let timed = experiment.rows.iter().filter_map(|row| Some((row, row.timing.as_ref()?)));
+    let (fastest, timing) = timed
+        .max_by(|(_, one), (_, other)| one.tops.total_cmp(&other.tops))
+        .ok_or_else(no_shape_timed)?;
+    let path = fastest.path.clone();
+    let duty = fastest.duty;
+    let tops = timing.tops;
     let baseline = experiment.baseline()?;
     let ratio = tops / experiment.must_time(&baseline, USUAL_LAYER)?.tops;
-    Ok(format!("{path} does a layer at {ratio:.2}× the library's bare product{}", limit(duty)))
+    Ok(format!("{path} does a layer at {ratio:.2}× the library's bare product{}", bottleneck(duty)))
 }
 
-fn limit(duty: Option<f64>) -> &'static str {
+/// What the tensor cores' duty says limits the card, as the end of a sentence.
+fn bottleneck(duty: Option<f64>) -> &'static str {
     match duty {
         Some(..0.90) => "; its duty is under 90%, so the kernel is the limit",
         Some(0.95..) => {
@@ -140,31 +146,44 @@ fn operands(experiment: &mut Experiment) -> Result<String> {
 
 fn strassen(experiment: &mut Experiment) -> Result<String> {
     let (usual, products) = beside_usual(experiment, Workload::Strassen)?;
-    // Seven products stand for eight.
+    // Strassen's seven products do the work of eight.
     Ok(format!("Strassen gives {}", usual.judge(products * 8.0 / 7.0, STRASSEN_MUST_GAIN)))
+}
+
+/// One timed run of whole attempts.
+struct PipelineRun {
+    shape: Candidate,
+    streams: u8,
+    timing: Timing,
+}
+
+/// Times a shape on two streams and then on one, and returns the runs that worked.
+fn time_streams(
+    experiment: &mut Experiment,
+    shape: &Candidate,
+    batch: Option<usize>,
+) -> Result<Vec<PipelineRun>> {
+    let mut runs = Vec::new();
+    for streams in [2, 1] {
+        if let Some(timing) = experiment.time(shape, Workload::Pipeline { streams }, batch)? {
+            runs.push(PipelineRun { shape: shape.clone(), streams, timing });
+        }
+    }
+    Ok(runs)
 }
 
 fn pipeline(experiment: &mut Experiment) -> Result<String> {
     let mut runs = Vec::new();
     for shape in experiment.fused_shapes()?.into_iter().take(2) {
-        let mut batch: Option<usize> = None;
-        for doubled in [false, true] {
-            let size = if doubled { batch.map(|batch| (2 * batch).min(MAX_BATCH)) } else { None };
-            for streams in [2, 1] {
-                let Some(timing) = experiment.time(&shape, Workload::Pipeline { streams }, size)?
-                else {
-                    continue;
-                };
-                batch.get_or_insert(timing.batch);
-                runs.push((timing, shape.clone(), streams));
-            }
-        }
+        let at_usual_batch = time_streams(experiment, &shape, None)?;
+        let doubled = at_usual_batch.first().map(|run| (2 * run.timing.batch).min(MAX_BATCH));
+        runs.extend(at_usual_batch);
+        runs.extend(time_streams(experiment, &shape, doubled)?);
     }
-    let best = runs
+    let fastest = runs
         .into_iter()
-        .max_by(|(one, ..), (other, ..)| one.rows_per_s.total_cmp(&other.rows_per_s));
-    let (best, shape, streams) =
-        best.ok_or_else(|| Error::Device("no shape could be timed".into()))?;
+        .max_by(|one, other| one.timing.rows_per_s.total_cmp(&other.timing.rows_per_s));
+    let PipelineRun { shape, streams, timing: best } = fastest.ok_or_else(no_shape_timed)?;
     let library = experiment.baseline()?;
     let baseline = experiment.must_time(&library, Workload::Pipeline { streams: 2 })?;
     Ok(format!(
