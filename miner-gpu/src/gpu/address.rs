@@ -1,6 +1,6 @@
 //! A card's place on the PCI bus, by which cards are told apart and numbered.
 
-/// They sort as `lspci` and `nvidia-smi` list them.
+/// Addresses sort as `lspci` and `nvidia-smi` list them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct BusAddress {
     domain: u32,

@@ -2,7 +2,7 @@
 
 use super::{
     card::Gpu,
-    engine::GpuEngine,
+    engine::{GpuEngine, Sizing},
     monitor::Monitor,
     native::{
         Device, NativePipeline,
@@ -49,7 +49,7 @@ impl Gpu {
         })
     }
 
-    /// Opens it on one of its paths, unchecked, for this thread.
+    /// Opens it on one of its paths, for use from this thread. It runs no check of the path.
     pub(crate) fn open(
         &self,
         candidate: &Candidate,
@@ -92,7 +92,8 @@ impl Gpu {
             path: Some(candidate.to_string()),
             ..own_info(api.name())
         };
-        let mut engine = GpuEngine::new(pipeline, info, settings.batch.is_some());
+        let sizing = if settings.batch.is_some() { Sizing::Fixed } else { Sizing::Adaptive };
+        let mut engine = GpuEngine::new(pipeline, info, sizing);
         engine.monitor = Monitor::start(self, settings.gpu_samples.as_deref(), progress)?;
         Ok(engine)
     }

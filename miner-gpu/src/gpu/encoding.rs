@@ -3,6 +3,16 @@
 
 use zpu_pow::{Profile, REQUANT_TABLE, layer_weights, operand};
 
+use crate::engine::stress::Case;
+
+/// The two encoded matrices of one layer's product.
+pub(crate) struct Factors {
+    /// The layer's inputs, `[rows][inputs]`.
+    pub x: Vec<u8>,
+    /// Its weights, `[outputs][inputs]`.
+    pub w: Vec<u8>,
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Encoding {
     Int8,
@@ -22,8 +32,10 @@ impl Encoding {
         };
         let size = operand.unsigned_abs();
         let exponent = size.ilog2() as u8;
-        let fraction = (size << 3 >> exponent) & 7;
-        u8::from(operand < 0) << 7 | (exponent + bias) << 3 | fraction
+        // The fraction is the three bits that follow the leading one.
+        let fraction = ((size << 3) >> exponent) & 7;
+        let sign = u8::from(operand < 0);
+        (sign << 7) | ((exponent + bias) << 3) | fraction
     }
 
     pub(crate) fn encode_all(self, operands: Vec<i8>) -> Vec<u8> {
@@ -36,6 +48,10 @@ impl Encoding {
             table[usize::from(value as u8)] = self.encode(value);
         }
         bytes.map(|byte| table[usize::from(byte)]).collect()
+    }
+
+    pub(crate) fn factors_of(self, case: &Case) -> Factors {
+        Factors { x: self.encode_all(case.x.clone()), w: self.encode_all(case.w.clone()) }
     }
 
     /// The operand that the low five bits of a hash's byte select.

@@ -9,7 +9,7 @@ use zpu_pow::Profile;
 
 use super::{
     monitor::Monitor,
-    pipeline::{Batch, LANES, Nonces, Pipeline, RECORD_BYTES, round_down},
+    pipeline::{Batch, BatchSteps, LANES, Nonces, Pipeline, RECORD_BYTES},
     sensors::other_programs::OtherPrograms,
 };
 use crate::{
@@ -25,30 +25,61 @@ use crate::{
 /// slower than this is halved, and one under a third of it doubled.
 const BATCH_TIME: Duration = Duration::from_millis(90);
 
+/// Whether the engine may change the size of its batches.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Sizing {
+    /// The size stays as it is, as with `--batch`.
+    Fixed,
+    /// The size follows the card's speed, so that a batch takes no more than [`BATCH_TIME`].
+    Adaptive,
+}
+
+/// A row of a batch that the GPU has reported.
+struct Record {
+    row: usize,
+    digest: [u8; 32],
+}
+
+impl Record {
+    fn parse(bytes: &[u8; RECORD_BYTES]) -> Self {
+        let [b0, b1, b2, b3, digest @ ..] = *bytes;
+        Self { row: u32::from_le_bytes([b0, b1, b2, b3]) as usize, digest }
+    }
+}
+
+/// A batch of a search that a lane is running.
+struct InFlight {
+    lane: usize,
+    first_nonce: u64,
+    rows: usize,
+    began: Instant,
+}
+
 pub(crate) struct GpuEngine {
     pub(super) pipeline: Box<dyn Pipeline>,
     info: Info,
-    /// The rows of a batch: the capacity if the user fixed it, else what is quick enough.
+    /// The rows of a full batch.
     pub(super) batch: usize,
-    pub(super) fixed: bool,
+    pub(super) sizing: Sizing,
     /// The lanes that a search uses: all, unless a measurement wants fewer.
     pub(super) lanes: usize,
+    /// The epoch whose weights are on the card.
     pub(super) loaded: Option<EpochId>,
     next: Prefetch<Vec<Vec<u8>>>,
     pub(super) monitor: Option<Monitor>,
-    /// Only with `--pause-when-busy`.
+    /// It is set only with `--pause-when-busy`.
     pub other_programs: Option<OtherPrograms>,
 }
 
 impl GpuEngine {
-    pub(crate) fn new(pipeline: Box<dyn Pipeline>, info: Info, fixed: bool) -> Self {
+    pub(crate) fn new(pipeline: Box<dyn Pipeline>, info: Info, sizing: Sizing) -> Self {
         let info = Info { batch: Some(pipeline.capacity() as u32), ..info };
         let batch = pipeline.capacity();
         Self {
             pipeline,
             info,
             batch,
-            fixed,
+            sizing,
             lanes: LANES,
             loaded: None,
             next: Prefetch::default(),
@@ -61,9 +92,14 @@ impl GpuEngine {
         let old = self.loaded.take();
         if old != Some(epoch) {
             let encoding = self.pipeline.encoding();
-            let derive = || encoding.weights(epoch.profile, epoch.epoch_seed.0);
-            self.pipeline.load(epoch.profile, &self.next.take(epoch).unwrap_or_else(derive))?;
-            if !self.fixed && old.is_none_or(|old| old.profile != epoch.profile) {
+            let weights = match self.next.take(epoch) {
+                Some(prepared) => prepared,
+                None => encoding.weights(epoch.profile, epoch.epoch_seed.0),
+            };
+            self.pipeline.load(epoch.profile, &weights)?;
+            // The card's speed on a new profile is unknown, so batches start from the smallest.
+            let is_new_profile = old.is_none_or(|old| old.profile != epoch.profile);
+            if self.sizing == Sizing::Adaptive && is_new_profile {
                 self.batch = self.pipeline.granule();
             }
         }
@@ -71,18 +107,15 @@ impl GpuEngine {
         Ok(())
     }
 
-    /// The rows and digests that a lane's batch of `count` reported, in order of row.
-    fn collect(&mut self, lane: usize, count: usize) -> Result<Vec<(usize, [u8; 32])>> {
+    /// Waits for a lane's batch of so many `rows`, and returns its records in the order of their rows.
+    fn collect(&mut self, lane: usize, rows: usize) -> Result<Vec<Record>> {
         let bytes = self.pipeline.collect(lane)?;
-        let parse = |&[a, b, c, d, ref digest @ ..]: &[u8; RECORD_BYTES]| {
-            (u32::from_le_bytes([a, b, c, d]) as usize, *digest)
-        };
         let (records, _) = bytes.as_chunks();
-        let mut records: Vec<_> = records.iter().map(parse).collect();
-        records.sort_unstable();
-        if records.last().is_some_and(|(row, _)| *row >= count)
-            || records.windows(2).any(|pair| pair[0].0 == pair[1].0)
-        {
+        let mut records: Vec<_> = records.iter().map(Record::parse).collect();
+        records.sort_unstable_by_key(|record| record.row);
+        let has_stray_row = records.last().is_some_and(|record| record.row >= rows);
+        let has_repeated_row = records.windows(2).any(|pair| pair[0].row == pair[1].row);
+        if has_stray_row || has_repeated_row {
             return Err(Error::Inexact(
                 "the GPU reported a row twice, or one outside its batch".into(),
             ));
@@ -90,15 +123,18 @@ impl GpuEngine {
         Ok(records)
     }
 
-    /// Learns from a full batch that took `took` from start to end, beside another.
-    fn resize(&mut self, took: Duration) {
+    /// Adjusts the size of batches after a full one, which was in flight for `in_flight`.
+    fn resize(&mut self, in_flight: Duration) {
+        // The lanes share the card, so a batch had it for only a part of that time.
+        let took = in_flight / self.lanes as u32;
         let granule = self.pipeline.granule();
-        let took = took / self.lanes as u32;
-        let waves = self.pipeline.streams().map_or(granule, |streams| streams.rows_in_whole_waves);
+        let whole_waves =
+            self.pipeline.streams().map_or(granule, |streams| streams.rows_in_whole_waves);
+        let steps = BatchSteps { granule, whole_waves };
         if took > BATCH_TIME {
-            self.batch = round_down(self.batch / 2, waves, granule).max(granule);
+            self.batch = steps.round_down(self.batch / 2).max(granule);
         } else if took < BATCH_TIME / 3 {
-            self.batch = round_down(self.batch * 2, waves, granule).min(self.pipeline.capacity());
+            self.batch = steps.round_down(self.batch * 2).min(self.pipeline.capacity());
         }
     }
 }
@@ -131,7 +167,7 @@ impl Engine for GpuEngine {
                     nonces.len()
                 )));
             }
-            digests.extend(records.iter().map(|(_, digest)| digest));
+            digests.extend(records.iter().map(|record| record.digest));
         }
         Ok(digests)
     }
@@ -150,26 +186,34 @@ impl Engine for GpuEngine {
                 let count = (self.batch as u64).min(job.nonce_count.0 - started) as usize;
                 let first = job.nonce_start.0 + started;
                 let nonces = Nonces::Search { first, count, target: &job.target.0 };
-                busy.push_back((lane, first, count, Instant::now()));
+                busy.push_back(InFlight {
+                    lane,
+                    first_nonce: first,
+                    rows: count,
+                    began: Instant::now(),
+                });
                 self.pipeline.submit(lane, &Batch { challenge: &job.challenge.0, nonces })?;
                 started += count as u64;
             }
-            let Some((lane, first, count, began)) = busy.pop_front() else { return Ok(()) };
-            let records = self.collect(lane, count)?;
-            idle.push(lane);
-            if count == self.batch && !self.fixed {
-                self.resize(began.elapsed());
+            let Some(batch) = busy.pop_front() else { return Ok(()) };
+            let records = self.collect(batch.lane, batch.rows)?;
+            idle.push(batch.lane);
+            if batch.rows == self.batch && self.sizing == Sizing::Adaptive {
+                self.resize(batch.began.elapsed());
             }
             if let Some(monitor) = &self.monitor {
-                monitor.count(count as u64, job.label);
+                monitor.count(batch.rows as u64, job.label);
             }
             // A batch that was in flight when the job was stopped is waited for and dropped.
             if stopping {
                 continue;
             }
-            let winner = |&(row, digest)| Winner { nonce: first + row as u64, digest };
+            let winner = |record: &Record| Winner {
+                nonce: batch.first_nonce + record.row as u64,
+                digest: record.digest,
+            };
             let winners: Vec<_> = records.iter().map(winner).collect();
-            stopping = on_batch(count as u64, &winners).is_break();
+            stopping = on_batch(batch.rows as u64, &winners).is_break();
         }
     }
 
@@ -183,10 +227,8 @@ impl Engine for GpuEngine {
         self.loaded = None;
         let case = stress::Case::new(stress::ROWS, stress::SHAPE);
         on_step();
-        let encoding = self.pipeline.encoding();
-        let x = encoding.encode_all(case.x.clone());
-        let w = encoding.encode_all(case.w.clone());
-        let products = self.pipeline.product(&x, &w, stress::SHAPE)?;
+        let factors = self.pipeline.encoding().factors_of(&case);
+        let products = self.pipeline.product(&factors, stress::SHAPE)?;
         on_step();
         let stress = case.compare(&products);
         Ok(stress.merge(self.soak(Profile::V01, on_step)?))

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use zpu_pow::Profile;
 
-use super::pipeline::{LANES, RECORD_BYTES, round_down};
+use super::pipeline::{BatchSteps, LANES, RECORD_BYTES};
 use crate::{
     engine::{Progress, Status},
     error::{Error, Result},
@@ -17,9 +17,10 @@ pub(super) const SLACK: u64 = 128 << 20;
 
 const MIB: u64 = 1 << 20;
 
+/// How often a full card is asked for its free memory.
 const POLL: Duration = Duration::from_secs(2);
 
-/// A full card is waited for this many times, which takes ten minutes.
+/// A full card is asked this many times, which takes ten minutes.
 const POLLS: u32 = 300;
 
 /// A device's memory, in bytes.
@@ -40,16 +41,17 @@ impl Memory {
 
 /// The memory that a path needs, and the batch that it would like.
 pub(super) struct MemoryNeed {
+    /// The bytes that it needs whatever the batch, and those that each row adds.
     pub fixed: u64,
     pub per_row: u64,
-    pub granule: usize,
-    /// The rows that make whole waves, in which a batch that must shrink does so.
-    pub waves: usize,
+    /// The steps in which the batch shrinks if it must.
+    pub steps: BatchSteps,
+    /// The rows of the batch that it would like.
     pub wanted: usize,
 }
 
 impl MemoryNeed {
-    /// Of a fused path whose lanes take turns on one queue, and so share two buffers of operands.
+    /// The need of a fused path whose lanes take turns on one queue, and so share two buffers of operands.
     pub(super) fn of_one_queue(batch: usize, granule: usize) -> Self {
         // The production profile is the largest. A lane has a nonce for each row, and a record on
         // the device and on the host.
@@ -58,25 +60,24 @@ impl MemoryNeed {
         Self {
             fixed: profile.macs_per_attempt() + SLACK,
             per_row: row as u64,
-            granule,
-            waves: granule,
+            steps: BatchSteps { granule, whole_waves: granule },
             wanted: batch.next_multiple_of(granule),
         }
     }
 
-    /// [`Self::settle`], for a device of any size.
-    pub(super) fn settle_in(
+    /// [`Self::fit_batch`], with a default headroom that suits the size of the device's memory.
+    pub(super) fn fit_batch_in(
         &self,
         memory: impl Fn() -> Result<Memory>,
         settings: &MiningSettings,
         progress: Progress,
     ) -> Result<usize> {
         let headroom = memory()?.headroom(settings);
-        self.settle(headroom, || Ok(memory()?.free), std::thread::sleep, progress)
+        self.fit_batch(headroom, || Ok(memory()?.free), std::thread::sleep, progress)
     }
 
     /// The largest batch up to the wanted one that leaves `headroom`. Waits if none does.
-    pub(super) fn settle(
+    pub(super) fn fit_batch(
         &self,
         headroom: ByteSize,
         mut free_memory: impl FnMut() -> Result<u64>,
@@ -86,25 +87,24 @@ impl MemoryNeed {
         let mut why = String::new();
         for _ in 0..POLLS {
             let free = free_memory()?;
-            let fits = (free.saturating_sub(headroom.0 + self.fixed) / self.per_row)
-                .min(self.wanted as u64) as usize;
-            let shrunk = round_down(fits, self.waves, self.granule);
-            let rows = if fits == self.wanted { fits } else { shrunk };
-            let free = free >> 20;
+            let for_rows = free.saturating_sub(headroom.0 + self.fixed);
+            let fits = (for_rows / self.per_row).min(self.wanted as u64) as usize;
+            let rows = if fits == self.wanted { fits } else { self.steps.round_down(fits) };
+            let free_mib = free / MIB;
             if rows > 0 {
                 if rows < self.wanted {
                     let message = format!(
                         "batches are {rows} attempts instead of {}, to leave {headroom} of the \
-                         {free} MiB that are free",
+                         {free_mib} MiB that are free",
                         self.wanted
                     );
                     progress(Status::note(message));
                 }
                 return Ok(rows);
             }
-            let needed = (self.fixed + self.per_row * self.granule as u64).div_ceil(1 << 20);
+            let needed = (self.fixed + self.per_row * self.steps.granule as u64).div_ceil(MIB);
             why = format!(
-                "{free} MiB are free, and mining needs {needed} MiB beyond the --headroom of \
+                "{free_mib} MiB are free, and mining needs {needed} MiB beyond the --headroom of \
                  {headroom}"
             );
             progress(Status {
@@ -125,12 +125,16 @@ mod tests {
 
     /// The batch, the time slept and what was said, as free memory goes through these values.
     fn settle(free: &[u64]) -> (Result<usize>, Duration, Vec<String>) {
-        let need =
-            MemoryNeed { fixed: 100 * MIB, per_row: MIB, granule: 256, waves: 768, wanted: 1024 };
+        let need = MemoryNeed {
+            fixed: 100 * MIB,
+            per_row: MIB,
+            steps: BatchSteps { granule: 256, whole_waves: 768 },
+            wanted: 1024,
+        };
         let mut readings = free.iter().chain(std::iter::repeat(&free[free.len() - 1]));
         let mut slept = Duration::ZERO;
         let said = RefCell::new(Vec::new());
-        let rows = need.settle(
+        let rows = need.fit_batch(
             ByteSize(2048 * MIB),
             || Ok(readings.next().unwrap() * MIB),
             |time| slept += time,
@@ -155,7 +159,7 @@ mod tests {
             let memory = || Ok(Memory { free: free * MIB, total: total * MIB });
             let refuse_to_wait = |status: Status| assert!(!status.wants_memory, "{status:?}");
             MemoryNeed::of_one_queue(8192, 32)
-                .settle_in(memory, &settings, &refuse_to_wait)
+                .fit_batch_in(memory, &settings, &refuse_to_wait)
                 .unwrap()
         };
         assert_eq!(batch(2048, 1500, None), 8192);

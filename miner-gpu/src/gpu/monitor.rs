@@ -27,11 +27,12 @@ use crate::{
 const INTERVAL: Duration = Duration::from_secs(1);
 
 /// The cost of sampling is judged on this many samples at a time.
-const JUDGED: usize = 15;
+const SAMPLES_PER_COST_CHECK: usize = 15;
 
+/// What the mining thread and the sampling thread share.
 #[derive(Default)]
 struct Readout {
-    /// Since the last sample.
+    /// The attempts since the last sample.
     attempts: u64,
     label: Option<Label>,
     latest: Reading,
@@ -59,10 +60,43 @@ struct Sample<'a> {
     sample_s: f64,
 }
 
-/// Its thread ends when it is dropped.
+/// Samples a card on a thread of its own, which ends when this is dropped.
 pub(super) struct Monitor {
     shared: Arc<Mutex<Readout>>,
+    /// Nothing is sent. The thread ends when the channel closes.
     _running: mpsc::Sender<()>,
+}
+
+/// The `--gpu-samples` file, and what writing it has cost lately.
+struct SampleLog {
+    /// `None` if no file is wanted, or once a write has failed.
+    file: Option<File>,
+    interval: Duration,
+    costs: Vec<Duration>,
+    has_warned: bool,
+}
+
+impl SampleLog {
+    /// Writes a sample whose readings took `cost`.
+    fn write(&mut self, sample: &Sample, cost: Duration) {
+        let Some(file) = &mut self.file else { return };
+        // Each line is one write, so that the workers of several cards can share the file.
+        if let Err(error) = line::write(file, sample) {
+            tracing::warn!("no more GPU samples are written: {error}");
+            self.file = None;
+        }
+        self.costs.push(cost);
+        if self.costs.len() < SAMPLES_PER_COST_CHECK {
+            return;
+        }
+        if !self.has_warned
+            && let Some(median) = too_costly(&mut self.costs, self.interval)
+        {
+            tracing::warn!("GPU samples are too costly: the median one takes {median:.0?}");
+            self.has_warned = true;
+        }
+        self.costs.clear();
+    }
 }
 
 /// The median of what samples took, if that is over 50 ms or 5% of the interval.
@@ -97,7 +131,7 @@ impl Monitor {
     fn watch(
         device: usize,
         reader: Reader,
-        mut file: Option<File>,
+        file: Option<File>,
         interval: Duration,
     ) -> Result<Self> {
         let (running, stopped) = mpsc::channel();
@@ -106,8 +140,7 @@ impl Monitor {
         let shared = monitor.shared.clone();
         let run_id = format!("{:016x}", fastrand::u64(..));
         let mut last = Instant::now();
-        let mut costs = Vec::new();
-        let mut warned = false;
+        let mut log = SampleLog { file, interval, costs: Vec::new(), has_warned: false };
         spawn("gpu-monitor", move || {
             while stopped.recv_timeout(interval.saturating_sub(last.elapsed()))
                 == Err(RecvTimeoutError::Timeout)
@@ -119,7 +152,6 @@ impl Monitor {
                 let reading = reader();
                 let cost = began.elapsed();
                 shared.lock().latest = reading.clone();
-                let Some(output) = &mut file else { continue };
                 let joules_per_attempt = match reading.power_w {
                     Some(watts) if attempts > 0 => Some(watts / attempts_per_s),
                     _ => None,
@@ -135,26 +167,13 @@ impl Monitor {
                     work_id: label.map(|label| label.work_id),
                     sample_s: cost.as_secs_f64(),
                 };
-                // One write a line, so that the workers of several cards can share the file.
-                if let Err(error) = line::write(output, &sample) {
-                    tracing::warn!("no more GPU samples are written: {error}");
-                    file = None;
-                }
-                costs.push(cost);
-                if costs.len() == JUDGED {
-                    if !warned && let Some(median) = too_costly(&mut costs, interval) {
-                        tracing::warn!(
-                            "GPU samples are too costly: the median one takes {median:.0?}"
-                        );
-                        warned = true;
-                    }
-                    costs.clear();
-                }
+                log.write(&sample, cost);
             }
         })?;
         Ok(monitor)
     }
 
+    /// Adds finished attempts to the next sample.
     pub(super) fn count(&self, attempts: u64, label: Option<Label>) {
         let mut shared = self.shared.lock();
         shared.attempts += attempts;

@@ -47,7 +47,7 @@ impl Gpu {
         paths
     }
 
-    /// The paths that the flags allow: never none.
+    /// The paths that the flags allow. It fails rather than return none.
     pub(crate) fn candidates(&self, settings: &MiningSettings) -> Result<Vec<Candidate>> {
         if settings.gpu_sms.is_some() && self.api_for(settings.gemm()) != Api::Cuda {
             return Err(Error::Usage(format!(
@@ -56,9 +56,10 @@ impl Gpu {
             )));
         }
         let allowed = |path: &Candidate| {
-            [GpuPath::Auto, path.gemm].contains(&settings.gemm())
-                && (settings.tile.is_none() || settings.tile == path.tile)
-                && (settings.gpu_sms.is_none() || self.api_for(path.gemm) == Api::Cuda)
+            let suits_gemm = settings.gemm() == GpuPath::Auto || settings.gemm() == path.gemm;
+            let suits_tile = settings.tile.is_none() || settings.tile == path.tile;
+            let suits_sms = settings.gpu_sms.is_none() || self.api_for(path.gemm) == Api::Cuda;
+            suits_gemm && suits_tile && suits_sms
         };
         let (candidates, others): (Vec<_>, Vec<_>) = self.paths().into_iter().partition(allowed);
         if candidates.is_empty() {

@@ -1,17 +1,21 @@
-//! What every GPU path does, and the bytes that the host exchanges with its kernels.
+//! Declares what every GPU path does, and lays out the bytes that the host exchanges with its
+//! kernels.
 
 use zpu_pow::{LayerShape, Profile};
 
-use super::encoding::Encoding;
+use super::encoding::{Encoding, Factors};
 use crate::{
     engine::{Stage, stress::Stored},
     error::{Error, Result},
 };
 
-/// Batches in flight. While one lane hashes or waits for the host, the other multiplies.
+/// The batches that are in flight at once, each in a lane of its own. While one lane hashes or waits for the host, the other multiplies.
 pub(crate) const LANES: usize = 2;
 
-/// A winner's row and digest. The winners' buffer is a 32-bit count and then these.
+/// The winners' buffer starts with a 32-bit count of the records that follow.
+pub(crate) const COUNT_BYTES: usize = 4;
+
+/// A record is a winner's 32-bit row and its digest.
 pub(crate) const RECORD_BYTES: usize = 4 + 32;
 
 /// The length of [`Batch::header`].
@@ -58,12 +62,21 @@ impl Batch<'_> {
     }
 }
 
+pub(crate) fn word_bytes(words: &[u32]) -> Vec<u8> {
+    words.iter().flat_map(|word| word.to_le_bytes()).collect()
+}
+
+/// The length of a winners' buffer with room for so many records.
+pub(crate) fn winners_bytes(records: usize) -> usize {
+    COUNT_BYTES + records * RECORD_BYTES
+}
+
 pub(crate) fn nonce_bytes(nonces: impl IntoIterator<Item = u64>) -> Vec<u8> {
     nonces.into_iter().flat_map(u64::to_le_bytes).collect()
 }
 
 /// The length of the records that follow this count in a winners' buffer for `capacity` rows.
-pub(crate) fn records_length(count: [u8; 4], capacity: usize) -> Result<usize> {
+pub(crate) fn records_length(count: [u8; COUNT_BYTES], capacity: usize) -> Result<usize> {
     match u32::from_le_bytes(count) as usize {
         count if count <= capacity => Ok(count * RECORD_BYTES),
         count => Err(Error::Inexact(format!("the GPU counted {count} winners in {capacity} rows"))),
@@ -81,10 +94,22 @@ pub(crate) struct Streams {
 /// Asked whenever the device is idle: how many more times to run, if any.
 pub(crate) type Repeats<'a> = &'a mut dyn FnMut() -> Option<u64>;
 
-/// At most `rows`, in whole waves where that leaves any, and else in whole granules.
-pub(crate) fn round_down(rows: usize, waves: usize, granule: usize) -> usize {
-    let step = if rows >= waves { waves } else { granule };
-    rows - rows % step
+/// The numbers of rows that a batch is best a multiple of.
+#[derive(Clone, Copy)]
+pub(crate) struct BatchSteps {
+    /// Every batch is padded to a multiple of this.
+    pub granule: usize,
+    /// A wave is the tiles that a card works on at once. A multiple of this many rows leaves no
+    /// multiprocessor idle in a layer's last wave.
+    pub whole_waves: usize,
+}
+
+impl BatchSteps {
+    /// At most `rows`: in whole waves if there are enough rows, and else in whole granules.
+    pub(crate) fn round_down(self, rows: usize) -> usize {
+        let step = if rows >= self.whole_waves { self.whole_waves } else { self.granule };
+        rows - rows % step
+    }
 }
 
 /// One path on one device.
@@ -117,15 +142,14 @@ pub(crate) trait Pipeline {
     /// Waits for a lane's batch, and returns its records in any order.
     fn collect(&mut self, lane: usize) -> Result<Vec<u8>>;
 
-    /// Multiplies encoded `x[rows][inputs]` by `w[outputs][inputs]` as a layer would, and returns
-    /// all that the path can be made to store. The weights must be loaded again afterwards.
-    fn product(&mut self, x: &[u8], w: &[u8], shape: LayerShape) -> Result<Vec<Stored>>;
+    /// Multiplies the factors as a layer would, and returns all that the path can be made to store.
+    /// The weights must be loaded again afterwards.
+    fn product(&mut self, factors: &Factors, shape: LayerShape) -> Result<Vec<Stored>>;
 
-    /// Runs such a product over and over, to be timed. The weights must be loaded again too.
+    /// Runs such a product over and over, to be timed. The weights must be loaded again afterwards.
     fn repeat_layer(
         &mut self,
-        _x: &[u8],
-        _w: &[u8],
+        _factors: &Factors,
         _shape: LayerShape,
         _next: Repeats,
     ) -> Result<()> {
@@ -136,6 +160,7 @@ pub(crate) trait Pipeline {
     fn time_steps(&mut self, batch: &Batch) -> Result<Vec<Stage>>;
 }
 
+/// The error for a batch that is started too early.
 pub(crate) fn not_loaded() -> Error {
     Error::Device("a batch was started before any weights were loaded".into())
 }

@@ -9,7 +9,10 @@ use std::{
 use serde::{Deserialize, Serialize};
 use zpu_pow::{LayerShape, Profile, operand};
 
-use super::{GpuEngine, monitor::Monitor, pipeline::LANES, sensors::Reading};
+use super::{
+    GpuEngine, encoding::Factors, engine::Sizing, monitor::Monitor, pipeline::LANES,
+    sensors::Reading,
+};
 use crate::{
     engine::{Engine, EpochId, Job, Progress, Status, random_hash},
     error::{Error, Result},
@@ -85,9 +88,10 @@ struct Stopwatch<'a> {
     length: Duration,
     monitor: Option<&'a Monitor>,
     progress: Progress<'a>,
-    /// Of the warm-up, and then of the run.
+    /// When the warm-up began, and once that is over, when the run began.
     began: Instant,
     is_warm: bool,
+    /// The rows that the run has finished, and the time that they took.
     done: u64,
     elapsed: Duration,
     readings: Vec<Reading>,
@@ -115,11 +119,9 @@ impl Stopwatch<'_> {
 }
 
 impl GpuEngine {
-    pub(crate) fn probe(
-        &mut self,
-        Probe { workload, ms }: Probe,
-        progress: Progress,
-    ) -> Result<Timing> {
+    /// Times a workload. The engine is not fit for mining afterwards.
+    pub(crate) fn probe(&mut self, probe: Probe, progress: Progress) -> Result<Timing> {
+        let Probe { workload, ms } = probe;
         let not_native = || Error::Usage("only CUDA and HIP paths can be tuned".into());
         let multiprocessors = self.pipeline.streams().ok_or_else(not_native)?.multiprocessors;
         let batch = self.pipeline.capacity();
@@ -158,7 +160,7 @@ impl GpuEngine {
         })
     }
 
-    /// Returns the multiplications of one row.
+    /// Repeats a square layer until `watch` stops it. Returns the multiplications of one row.
     fn time_layer(
         &mut self,
         rows: usize,
@@ -168,12 +170,15 @@ impl GpuEngine {
     ) -> Result<u64> {
         self.loaded = None;
         let encoding = self.pipeline.encoding();
-        let x = encoding.encode_all(operands.draw(rows * width));
-        let w = encoding.encode_all(operands.draw(width * width));
+        let factors = Factors {
+            x: encoding.encode_all(operands.draw(rows * width)),
+            w: encoding.encode_all(operands.draw(width * width)),
+        };
         let shape = LayerShape { inputs: width, outputs: width, shift: Some(2) };
+        // The launches in a burst. It is zero until the operands are on the card.
         let mut burst = 0;
         let mut burst_began = Instant::now();
-        self.pipeline.repeat_layer(&x, &w, shape, &mut || {
+        self.pipeline.repeat_layer(&factors, shape, &mut || {
             if burst == 0 {
                 watch.began = Instant::now();
                 burst = 1;
@@ -188,12 +193,12 @@ impl GpuEngine {
         Ok((width * width) as u64)
     }
 
-    /// Returns the multiplications of one attempt.
+    /// Runs whole attempts until `watch` stops it. Returns the multiplications of one attempt.
     fn time_pipeline(&mut self, streams: usize, watch: &mut Stopwatch) -> Result<u64> {
         let mut job = Job::for_trial(EpochId::new(Profile::V01, random_hash()), [0; 32]);
         self.load(job.epoch)?;
         self.batch = self.pipeline.capacity();
-        self.fixed = true;
+        self.sizing = Sizing::Fixed;
         self.lanes = streams.clamp(1, LANES);
         job.nonce_count.0 = (self.batch * self.lanes) as u64;
         watch.began = Instant::now();

@@ -1,4 +1,4 @@
-//! The part of stress that runs a card as mining will.
+//! The soak is the part of the stress check that runs a card as mining will.
 //!
 //! Selftest's few rows give each block one tile, on one stream, launched step by step. A race that
 //! needs a second tile, a second stream or a graph would pass that, and stop the device later.
@@ -11,7 +11,7 @@ use std::{
 
 use zpu_pow::Profile;
 
-use super::{GpuEngine, pipeline::LANES};
+use super::{GpuEngine, engine::Sizing, pipeline::LANES};
 use crate::{
     engine::{Engine, EpochId, Job, random_hash, stress::Stress},
     error::Result,
@@ -47,17 +47,18 @@ impl GpuEngine {
     /// Does something with batches of exactly this size.
     fn with_batch<T>(&mut self, rows: usize, action: impl FnOnce(&mut Self) -> T) -> T {
         let batch_before = mem::replace(&mut self.batch, rows);
-        let was_fixed = mem::replace(&mut self.fixed, true);
+        let sizing_before = mem::replace(&mut self.sizing, Sizing::Fixed);
         let result = action(self);
         self.batch = batch_before;
-        self.fixed = was_fixed;
+        self.sizing = sizing_before;
         result
     }
 
+    /// The largest batch that takes no more than [`LONGEST_BATCH`], unless the size is fixed.
     fn affordable_batch(&mut self, job: &Job) -> Result<usize> {
         let granule = self.pipeline.granule();
         let capacity = self.pipeline.capacity();
-        if self.fixed {
+        if self.sizing == Sizing::Fixed {
             return Ok(capacity);
         }
         let nonces: Vec<u64> = (0..granule as u64).collect();
@@ -71,6 +72,7 @@ impl GpuEngine {
         Ok(granules.saturating_mul(granule).clamp(granule, capacity))
     }
 
+    /// Runs a job in batches of `rows` and again in the smallest batches, and compares the digests.
     fn compare(&mut self, job: &Job, rows: usize, on_step: &dyn Fn()) -> Result<Stress> {
         let first = job.nonce_start.0;
         let count = job.nonce_count.0;
@@ -87,14 +89,14 @@ impl GpuEngine {
 
         let nonces: Vec<u64> = (first..first + count).collect();
         let granule = self.pipeline.granule();
-        let mut due = Vec::new();
+        let mut expected = Vec::new();
         for nonces in nonces.chunks(rows) {
             let small = |engine: &mut Self| engine.digests(job.epoch, &job.challenge.0, nonces);
-            due.extend(self.with_batch(granule, small)?);
+            expected.extend(self.with_batch(granule, small)?);
             on_step();
         }
         let wrong: Vec<_> =
-            (0..due.len()).filter(|&index| found[index] != Some(due[index])).collect();
+            (0..expected.len()).filter(|&index| found[index] != Some(expected[index])).collect();
         let describe = |index: &usize| {
             let row = index % rows;
             let stream = index / rows;
@@ -104,7 +106,7 @@ impl GpuEngine {
         };
         Ok(Stress {
             mismatches: wrong.len(),
-            compared: due.len(),
+            compared: expected.len(),
             first_mismatch: wrong.first().map(describe),
         })
     }

@@ -69,27 +69,35 @@ pub(crate) struct Matmul {
     pub c_stride: i32,
 }
 
-/// A matrix as it is stored: its rows, its columns and its stride.
-pub(crate) type Layout = (u64, u64, i64);
+/// A matrix as it is stored.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Layout {
+    pub rows: u64,
+    pub columns: u64,
+    pub stride: i64,
+}
+
+impl Matrix {
+    /// How it is stored, given its size in the product.
+    fn layout(self, rows: i32, columns: i32) -> Layout {
+        let stride = self.stride.into();
+        if self.transposed {
+            Layout { rows: columns as u64, columns: rows as u64, stride }
+        } else {
+            Layout { rows: rows as u64, columns: columns as u64, stride }
+        }
+    }
+}
 
 impl Matmul {
     /// The layouts of `A`, `B` and `C`.
     pub(crate) fn layouts(&self) -> [Layout; 3] {
-        let stored = |rows: i32, columns: i32, transposed: bool, stride: i32| {
-            if transposed {
-                (columns as u64, rows as u64, stride.into())
-            } else {
-                (rows as u64, columns as u64, stride.into())
-            }
-        };
-        [
-            stored(self.m, self.k, self.a.transposed, self.a.stride),
-            stored(self.k, self.n, self.b.transposed, self.b.stride),
-            stored(self.m, self.n, false, self.c_stride),
-        ]
+        let c = Matrix { address: self.c, transposed: false, stride: self.c_stride };
+        [self.a.layout(self.m, self.k), self.b.layout(self.k, self.n), c.layout(self.m, self.n)]
     }
 }
 
+/// One call that a stream queues.
 #[derive(Clone)]
 pub(crate) enum Step {
     Launch(Launch),
@@ -141,8 +149,8 @@ pub(crate) trait Device {
     fn wait(&mut self, lane: usize) -> Result<()>;
 }
 
-/// Has an open library multiply once. It loads its kernels only then, which can take far longer
-/// than a product, and finds out whether it has any for this card.
+/// Makes an open library multiply once. Only then does it load its kernels, which can take far
+/// longer than a product, and find out whether it has any for this card.
 pub(super) fn run_first_product(
     device: &mut impl Device,
     encoding: Encoding,
@@ -153,14 +161,13 @@ pub(super) fn run_first_product(
     // Both factors are one matrix of zeros, and the sums follow it.
     let memory = device.allocate(5 * SIDE * SIDE)?;
     let side = SIDE as i32;
-    let factor = |transposed| Matrix { address: memory, transposed, stride: side };
     let product = Matmul {
         encoding,
         m: side,
         n: side,
         k: side,
-        a: factor(true),
-        b: factor(false),
+        a: Matrix { address: memory, transposed: true, stride: side },
+        b: Matrix { address: memory, transposed: false, stride: side },
         c: Address(memory.0 + (SIDE * SIDE) as u64),
         c_stride: side,
     };

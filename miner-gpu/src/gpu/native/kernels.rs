@@ -14,7 +14,8 @@ pub(crate) struct Kernel {
     pub function: String,
     /// The name that `--tile` takes, if it is one of the kernels for hidden layers.
     pub shape: Option<String>,
-    /// Rows, outputs and inputs that a cluster takes at a time; for the others, items and two ones.
+    /// The rows, outputs and inputs that a cluster takes at a time. A kernel that is not a product
+    /// has only the first, which is the items that a block takes, and the others are 1.
     pub tile: [usize; 3],
     /// A layer's inputs must be a multiple of this.
     pub depth: usize,
@@ -34,6 +35,7 @@ pub(crate) struct Kernel {
     pub shared_bytes: u32,
     /// Device memory that each block needs behind the `scratch` parameter.
     pub scratch_bytes: usize,
+    /// Such as `x:*i8 rows:i32`.
     parameters: String,
     /// Where its image starts among those of its bundle.
     pub(super) offset: usize,
@@ -48,6 +50,18 @@ impl Kernel {
     pub(crate) fn parameters(&self) -> impl Iterator<Item = (&str, bool)> {
         let pairs = self.parameters.split(' ').filter_map(|parameter| parameter.split_once(':'));
         pairs.map(|(name, kind)| (name, kind.starts_with('*')))
+    }
+
+    pub(crate) fn tile_rows(&self) -> usize {
+        self.tile[0]
+    }
+
+    pub(crate) fn tile_outputs(&self) -> usize {
+        self.tile[1]
+    }
+
+    pub(crate) fn tile_inputs(&self) -> usize {
+        self.tile[2]
     }
 
     /// Whether it is a whole layer, from bytes to bytes.
@@ -66,8 +80,9 @@ impl Kernel {
         Some(Candidate { gemm, tile: Some(self.shape.clone()?) })
     }
 
+    /// Whether its tiles divide this layer.
     pub(crate) fn fits(&self, layer: LayerShape) -> bool {
-        layer.outputs.is_multiple_of(self.tile[1]) && layer.inputs.is_multiple_of(self.depth)
+        layer.outputs.is_multiple_of(self.tile_outputs()) && layer.inputs.is_multiple_of(self.depth)
     }
 
     /// The tiles that a card works on at once.
@@ -84,9 +99,15 @@ impl Kernel {
         if !self.permuted {
             return weights.into();
         }
-        let output_of = |row: usize| row / 64 * 64 + row / 2 % 4 * 16 + row / 8 % 8 * 2 + row % 2;
-        let rows =
-            (0..weights.len() / inputs).map(|row| &weights[output_of(row) * inputs..][..inputs]);
-        rows.collect::<Vec<_>>().concat().into()
+        let mut arranged = Vec::with_capacity(weights.len());
+        for row in 0..weights.len() / inputs {
+            let group_start = row / 64 * 64;
+            let j = row / 8 % 8;
+            let q = row / 2 % 4;
+            let e = row % 2;
+            let output = group_start + 16 * q + 2 * j + e;
+            arranged.extend_from_slice(&weights[output * inputs..][..inputs]);
+        }
+        arranged.into()
     }
 }

@@ -2,16 +2,17 @@
 
 use zpu_pow::LayerShape;
 
-use super::{NativePipeline, plan::Layer};
+use super::{NativePipeline, plan::LayerBuffers};
 use crate::{
     engine::stress::Stored,
     error::{Error, Result},
-    gpu::{headroom, pipeline::Repeats},
+    gpu::{encoding::Factors, headroom, pipeline::Repeats},
 };
 
 impl NativePipeline {
-    /// Takes the place of whatever was loaded. The weights and the table are left to be written.
-    fn lay_out_layer(&mut self, x: &[u8], shape: LayerShape) -> Result<Layer> {
+    /// Allocates a layer's buffers in place of whatever was loaded, and uploads `x`. The caller
+    /// uploads the weights and the table.
+    fn lay_out_layer(&mut self, x: &[u8], shape: LayerShape) -> Result<LayerBuffers> {
         self.unload();
         let results = x.len() / shape.inputs * shape.outputs;
         let weights = shape.outputs * shape.inputs;
@@ -26,7 +27,7 @@ impl NativePipeline {
                 needed.div_ceil(1 << 20)
             )));
         }
-        Ok(Layer {
+        Ok(LayerBuffers {
             x: self.constant(x)?,
             w: self.allocate(weights)?,
             sums: self.allocate(sums)?,
@@ -37,7 +38,12 @@ impl NativePipeline {
     }
 
     /// Runs a layer, and downloads its sums if it is the last and its bytes if not.
-    fn run_layer(&mut self, rows: usize, shape: LayerShape, buffers: Layer) -> Result<Vec<u8>> {
+    fn run_layer(
+        &mut self,
+        rows: usize,
+        shape: LayerShape,
+        buffers: LayerBuffers,
+    ) -> Result<Vec<u8>> {
         for (_, step) in self.plan.layer(rows, shape, buffers)? {
             self.device.run(0, &step)?;
         }
@@ -49,13 +55,13 @@ impl NativePipeline {
         Ok(bytes)
     }
 
-    /// The product as a last layer, and then as a hidden one.
+    /// Runs the product as a last layer and then as a hidden one, and returns all that they stored.
     pub(super) fn all_results(
         &mut self,
-        x: &[u8],
-        w: &[u8],
+        factors: &Factors,
         hidden: LayerShape,
     ) -> Result<Vec<Stored>> {
+        let Factors { x, w } = factors;
         let rows = x.len() / hidden.inputs;
         let last = LayerShape { shift: None, ..hidden };
         let buffers = self.lay_out_layer(x, last)?;
@@ -71,7 +77,8 @@ impl NativePipeline {
         self.device.upload(0, buffers.w, &self.plan.arrange(hidden, w)?)?;
         let mut views = vec![(hidden.shift.unwrap_or(0), self.plan.encoding.requant_table())];
         if let Some(kernel) = self.plan.multiplier_of(hidden)?.filter(|kernel| kernel.is_fused()) {
-            // Its sums are never stored, but a table that changes nothing shows them a byte a time.
+            // A fused kernel never stores its sums. With a table that changes nothing, each shift
+            // shows one byte of them.
             let shifts = [0, 8, 16].into_iter().filter(|&shift| shift < kernel.sum_bits);
             views.extend(shifts.map(|shift| (shift, (0..=u8::MAX).collect())));
         }
@@ -88,11 +95,11 @@ impl NativePipeline {
     /// Repeats a layer's first step: all of a fused layer, and a library's product alone.
     pub(super) fn repeat_product(
         &mut self,
-        x: &[u8],
-        w: &[u8],
+        factors: &Factors,
         shape: LayerShape,
         next: Repeats,
     ) -> Result<()> {
+        let Factors { x, w } = factors;
         let buffers = self.lay_out_layer(x, shape)?;
         self.device.upload(0, buffers.w, &self.plan.arrange(shape, w)?)?;
         self.device.upload(0, buffers.table, &self.plan.encoding.requant_table())?;

@@ -81,7 +81,7 @@ impl Environment {
         Self { system, variables, python_sites: OnceLock::new() }
     }
 
-    /// That of this process.
+    /// This process's environment.
     pub(super) fn get() -> &'static Self {
         static OWN: LazyLock<Environment> = LazyLock::new(|| {
             let system = if cfg!(windows) { System::Windows } else { System::Unix };
@@ -148,8 +148,8 @@ pub(super) fn load(file: &Path) -> Option<Result<&'static Library>> {
     }
 }
 
-/// The first of some attempts that worked. Failing that, the first that met a fault, the first that
-/// found no card, or else `missing`.
+/// The result of the first attempt that worked. If none did, the error is that of the first that met
+/// a fault, or else of the first that found no card. With no attempts at all it is `missing`.
 pub(super) fn first_usable<T>(
     attempts: impl Iterator<Item = Result<T>>,
     missing: Error,
@@ -161,6 +161,6 @@ pub(super) fn first_usable<T>(
             Err(error) => errors.push(error),
         }
     }
-    let most_telling = errors.into_iter().min_by_key(|error| matches!(error, Error::NoGpu(_)));
-    Err(most_telling.unwrap_or(missing))
+    let first_fault = errors.iter().find(|error| !matches!(error, Error::NoGpu(_)));
+    Err(first_fault.or(errors.first()).cloned().unwrap_or(missing))
 }

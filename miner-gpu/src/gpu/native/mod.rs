@@ -1,4 +1,5 @@
-//! The paths of NVIDIA and AMD GPUs, written once over [`Device`].
+//! The paths that reach NVIDIA's and AMD's GPUs through CUDA and HIP. They are written once, over
+//! the [`Device`] trait that `cuda` and `hip` implement.
 
 mod bundles;
 pub(super) mod cuda;

@@ -14,11 +14,11 @@ use crate::{
     engine::{Candidate, Progress, Stage, Status, stress::Stored},
     error::Result,
     gpu::{
-        encoding::Encoding,
+        encoding::{Encoding, Factors},
         headroom::{self, MemoryNeed},
         pipeline::{
-            Batch, HEADER_BYTES, LANES, Nonces, Pipeline, RECORD_BYTES, Repeats, Streams,
-            nonce_bytes, not_loaded, records_length,
+            Batch, BatchSteps, COUNT_BYTES, HEADER_BYTES, LANES, Nonces, Pipeline, RECORD_BYTES,
+            Repeats, Streams, nonce_bytes, not_loaded, records_length, winners_bytes,
         },
     },
     settings::{MAX_BATCH, MiningSettings},
@@ -35,8 +35,11 @@ enum Graph {
     /// The first is launched step by step too: libraries set themselves up on first use, which
     /// cannot be recorded.
     Cold,
+    /// One has run, so the next is recorded.
     Warm,
+    /// Each is a replay of the lane's graph.
     Recorded,
+    /// The device cannot record one, so each is launched step by step.
     Refused,
 }
 
@@ -81,19 +84,20 @@ impl NativePipeline {
         if plan.needs_library() {
             device.open_library(plan.encoding, progress)?;
         }
-        // The production profile is the largest. Each row also has two 8-byte nonce offsets.
+        // The production profile is the largest. A row has two rows of operands, its stored sums, a
+        // record, and two 8-byte nonce offsets.
         let profile = Profile::V01;
         let row = 2 * profile.hidden as usize + 4 * plan.stored_sums(profile) + RECORD_BYTES + 16;
         let waves = plan.rows_in_whole_waves();
-        let in_waves = ((USUAL_BATCH + waves / 2) / waves).max(1) * waves;
+        let nearest_multiple = (USUAL_BATCH + waves / 2) / waves;
+        let usual = (nearest_multiple.max(1) * waves).min(MAX_BATCH);
         let need = MemoryNeed {
             fixed: profile.macs_per_attempt() + headroom::SLACK,
             per_row: (LANES * row) as u64,
-            granule: GRANULE,
-            waves,
-            wanted: settings.batch.unwrap_or(in_waves.min(MAX_BATCH)).next_multiple_of(GRANULE),
+            steps: BatchSteps { granule: GRANULE, whole_waves: waves },
+            wanted: settings.batch.unwrap_or(usual).next_multiple_of(GRANULE),
         };
-        let capacity = need.settle(
+        let capacity = need.fit_batch(
             settings.headroom(),
             || device.free_memory(),
             std::thread::sleep,
@@ -109,6 +113,7 @@ impl NativePipeline {
         })
     }
 
+    /// The memory stays until [`Self::unload`].
     pub(super) fn allocate(&mut self, bytes: usize) -> Result<Address> {
         if bytes == 0 {
             return Ok(Address::NULL);
@@ -118,6 +123,7 @@ impl NativePipeline {
         Ok(address)
     }
 
+    /// Allocates a buffer that holds these bytes.
     pub(super) fn constant(&mut self, bytes: &[u8]) -> Result<Address> {
         let address = self.allocate(bytes.len())?;
         self.device.upload(0, address, bytes)?;
@@ -131,6 +137,7 @@ impl NativePipeline {
         }
     }
 
+    /// Allocates every buffer of a profile, in place of whatever was loaded.
     fn lay_out(&mut self, profile: Profile) -> Result<Loaded> {
         self.unload();
         let rows = self.capacity;
@@ -143,7 +150,7 @@ impl NativePipeline {
                 .collect::<Result<_>>()?,
             codes: self.constant(&encoding.input_codes())?,
             table: self.constant(&encoding.requant_table())?,
-            ramp: self.constant(&nonce_bytes(0..rows as u64))?,
+            search_offsets: self.constant(&nonce_bytes(0..rows as u64))?,
         };
         let operands = rows * profile.hidden as usize;
         let lane = |_| {
@@ -151,7 +158,7 @@ impl NativePipeline {
                 header: self.allocate(HEADER_BYTES)?,
                 operands: [self.allocate(operands)?, self.allocate(operands)?],
                 sums: self.allocate(rows * self.plan.stored_sums(profile) * 4)?,
-                winners: self.allocate(4 + rows * RECORD_BYTES)?,
+                winners: self.allocate(winners_bytes(rows))?,
                 listed: self.allocate(rows * 8)?,
                 scratch: self.allocate(self.plan.scratch_bytes())?,
             };
@@ -167,7 +174,7 @@ impl NativePipeline {
         let rows = batch.len().next_multiple_of(GRANULE);
         self.device.upload(lane, buffers.header, &batch.header())?;
         let offsets = match batch.nonces {
-            Nonces::Search { .. } => shared.ramp,
+            Nonces::Search { .. } => shared.search_offsets,
             Nonces::Listed(nonces) => {
                 let padded = nonces.iter().copied().chain(std::iter::repeat(0)).take(rows);
                 self.device.upload(lane, buffers.listed, &nonce_bytes(padded))?;
@@ -213,7 +220,9 @@ impl Pipeline for NativePipeline {
     fn submit(&mut self, lane: usize, batch: &Batch) -> Result<()> {
         let steps: Vec<Step> = self.stage(lane, batch)?.into_iter().map(|(_, step)| step).collect();
         let graph = &mut self.loaded.as_mut().ok_or_else(not_loaded)?.lanes[lane].graph;
-        if matches!(batch.nonces, Nonces::Search { count, .. } if count == self.capacity) {
+        let is_full =
+            matches!(batch.nonces, Nonces::Search { count, .. } if count == self.capacity);
+        if is_full {
             *graph = match *graph {
                 Graph::Cold if self.device.can_record(&steps) => Graph::Warm,
                 Graph::Cold => Graph::Refused,
@@ -240,23 +249,23 @@ impl Pipeline for NativePipeline {
 
     fn collect(&mut self, lane: usize) -> Result<Vec<u8>> {
         let winners = self.loaded.as_ref().ok_or_else(not_loaded)?.lanes[lane].buffers.winners;
-        let mut count = [0; 4];
+        let mut count = [0; COUNT_BYTES];
         // A copy would wait too, but by spinning.
         self.device.wait(lane)?;
         self.device.download(lane, winners, &mut count)?;
         let mut records = vec![0; records_length(count, self.capacity)?];
         if !records.is_empty() {
-            self.device.download(lane, Address(winners.0 + 4), &mut records)?;
+            self.device.download(lane, Address(winners.0 + COUNT_BYTES as u64), &mut records)?;
         }
         Ok(records)
     }
 
-    fn product(&mut self, x: &[u8], w: &[u8], shape: LayerShape) -> Result<Vec<Stored>> {
-        self.all_results(x, w, shape)
+    fn product(&mut self, factors: &Factors, shape: LayerShape) -> Result<Vec<Stored>> {
+        self.all_results(factors, shape)
     }
 
-    fn repeat_layer(&mut self, x: &[u8], w: &[u8], shape: LayerShape, next: Repeats) -> Result<()> {
-        self.repeat_product(x, w, shape, next)
+    fn repeat_layer(&mut self, factors: &Factors, shape: LayerShape, next: Repeats) -> Result<()> {
+        self.repeat_product(factors, shape, next)
     }
 
     fn time_steps(&mut self, batch: &Batch) -> Result<Vec<Stage>> {

@@ -1,4 +1,5 @@
-//! Which kernels and library calls make a batch, and with what arguments. It touches no device.
+//! Works out which kernels and library calls make a batch, and their arguments. It touches no
+//! device.
 
 use std::borrow::Cow;
 
@@ -28,6 +29,7 @@ enum Multiplier {
     Naive,
 }
 
+/// One path on one card, from which the steps of any batch follow.
 pub(super) struct Plan {
     bundle: &'static Bundle,
     multiplier: Multiplier,
@@ -37,7 +39,7 @@ pub(super) struct Plan {
 
 /// The buffers that one layer touches.
 #[derive(Clone, Copy)]
-pub(super) struct Layer {
+pub(super) struct LayerBuffers {
     pub x: Address,
     pub w: Address,
     /// Written unless the layer is fused.
@@ -56,6 +58,7 @@ pub(super) struct LaneBuffers {
     pub operands: [Address; 2],
     pub sums: Address,
     pub winners: Address,
+    /// The nonces of a batch that lists them.
     pub listed: Address,
     pub scratch: Address,
 }
@@ -64,10 +67,12 @@ pub(super) struct LaneBuffers {
 pub(super) struct SharedBuffers {
     pub profile: Profile,
     pub weights: Vec<Address>,
+    /// The operand that each five bits of a hash select.
     pub codes: Address,
+    /// The requantization table.
     pub table: Address,
     /// The numbers from zero up, which are a search's offsets from its first nonce.
-    pub ramp: Address,
+    pub search_offsets: Address,
 }
 
 fn int(value: usize) -> Argument {
@@ -76,14 +81,21 @@ fn int(value: usize) -> Argument {
 
 /// Puts named arguments in the order of the kernel's manifest.
 fn launch(kernel: &'static Kernel, blocks: usize, named: &[(&str, Argument)]) -> Result<Step> {
-    let argument = |(name, _): (&str, bool)| match named.iter().find(|(given, _)| *given == name) {
-        Some(&(_, argument)) => Ok(argument),
-        None if name.ends_with("scratch") => Ok(Argument::Buffer(Address::NULL)),
-        None => {
-            Err(Error::Device(format!("no value for `{name}` of the {} kernel", kernel.function)))
-        }
-    };
-    let arguments = kernel.parameters().map(argument).collect::<Result<_>>()?;
+    let mut arguments = Vec::new();
+    for (name, _) in kernel.parameters() {
+        let argument = match named.iter().find(|(given, _)| *given == name) {
+            Some(&(_, argument)) => argument,
+            // The compiler adds scratch parameters of its own, which our kernels do not use.
+            None if name.ends_with("scratch") => Argument::Buffer(Address::NULL),
+            None => {
+                let function = &kernel.function;
+                return Err(Error::Device(format!(
+                    "no value for `{name}` of the {function} kernel"
+                )));
+            }
+        };
+        arguments.push(argument);
+    }
     Ok(Step::Launch(Launch { kernel, blocks: blocks as u32, arguments }))
 }
 
@@ -147,15 +159,18 @@ impl Plan {
     /// the granule, some multiprocessors idle through a layer's last wave.
     pub(super) fn rows_in_whole_waves(&self) -> usize {
         // The libraries' largest tiles are this size, and take a multiprocessor each.
-        let mut tile = 128 * 256;
-        let mut wave = self.multiprocessors as usize;
+        let mut results_in_tile = 128 * 256;
+        let mut tiles_in_wave = self.multiprocessors as usize;
         if let Multiplier::Fused(kernel) = self.multiplier {
-            tile = kernel.tile[0] * kernel.tile[1];
-            wave = kernel.tiles_in_wave(self.multiprocessors);
+            results_in_tile = kernel.tile_rows() * kernel.tile_outputs();
+            tiles_in_wave = kernel.tiles_in_wave(self.multiprocessors);
         }
-        let tiles_in_granule = GRANULE * Profile::V01.hidden as usize / tile;
-        let is_whole = |granules: &usize| (granules * tiles_in_granule).is_multiple_of(wave);
-        GRANULE * (1..wave).find(is_whole).unwrap_or(wave)
+        let tiles_in_granule = GRANULE * Profile::V01.hidden as usize / results_in_tile;
+        let is_whole =
+            |granules: &usize| (granules * tiles_in_granule).is_multiple_of(tiles_in_wave);
+        // As many granules as a wave has tiles always make whole waves.
+        let granules = (1..tiles_in_wave).find(is_whole).unwrap_or(tiles_in_wave);
+        GRANULE * granules
     }
 
     /// The kernels that it may launch.
@@ -192,7 +207,7 @@ impl Plan {
             Multiplier::Fused(chosen) => chosen,
         };
         // A layer that is one step deep has nothing to pipeline, and wants small blocks.
-        if layer.shift.is_some() && chosen.fits(layer) && layer.inputs > chosen.tile[2] {
+        if layer.shift.is_some() && chosen.fits(layer) && layer.inputs > chosen.tile_inputs() {
             return Ok(Some(chosen));
         }
         let is_last = layer.shift.is_none();
@@ -219,7 +234,7 @@ impl Plan {
         &self,
         rows: usize,
         shape: LayerShape,
-        buffers: Layer,
+        buffers: LayerBuffers,
     ) -> Result<Vec<(&'static str, Step)>> {
         let LayerShape { inputs, outputs, shift } = shape;
         let named = [
@@ -237,7 +252,7 @@ impl Plan {
         ];
         let product = match self.multiplier_of(shape)? {
             Some(kernel) => {
-                let mut tiles = rows / kernel.tile[0] * (outputs / kernel.tile[1]);
+                let mut tiles = (rows / kernel.tile_rows()) * (outputs / kernel.tile_outputs());
                 if kernel.resident {
                     tiles = tiles.min(kernel.tiles_in_wave(self.multiprocessors));
                 }
@@ -259,9 +274,9 @@ impl Plan {
         };
         let mut steps = vec![("gemm", product)];
         if shift.is_some() && !self.is_fused() {
-            let kernel =
-                self.kernel("requant", |kernel| (rows * outputs).is_multiple_of(kernel.tile[0]))?;
-            steps.push(("requant", launch(kernel, rows * outputs / kernel.tile[0], &named)?));
+            let kernel = self
+                .kernel("requant", |kernel| (rows * outputs).is_multiple_of(kernel.tile_rows()))?;
+            steps.push(("requant", launch(kernel, rows * outputs / kernel.tile_rows(), &named)?));
         }
         Ok(steps)
     }
@@ -285,15 +300,21 @@ impl Plan {
             ("floats", int(self.has_float_sums().into())),
         ];
         let hash = |function: &'static str| {
-            let kernel = self.kernel(function, |kernel| rows.is_multiple_of(kernel.tile[0]))?;
-            Ok::<_, Error>((function, launch(kernel, rows / kernel.tile[0], &named)?))
+            let kernel = self.kernel(function, |kernel| rows.is_multiple_of(kernel.tile_rows()))?;
+            Ok::<_, Error>((function, launch(kernel, rows / kernel.tile_rows(), &named)?))
         };
         let mut steps = vec![hash("inputs")?];
         for (index, (shape, &w)) in shared.profile.layers().zip(&shared.weights).enumerate() {
             let x = lane.operands[index % 2];
             let out = lane.operands[(index + 1) % 2];
-            let buffers =
-                Layer { x, w, sums: lane.sums, table: shared.table, out, scratch: lane.scratch };
+            let buffers = LayerBuffers {
+                x,
+                w,
+                sums: lane.sums,
+                table: shared.table,
+                out,
+                scratch: lane.scratch,
+            };
             steps.extend(self.layer(rows, shape, buffers)?);
         }
         steps.push(hash("digests")?);

@@ -21,6 +21,21 @@ pub(super) struct Pass {
     bindings: wgpu::BindGroup,
 }
 
+/// A pass, and the grid of workgroups that runs it.
+#[derive(Clone, Copy)]
+pub(super) struct Dispatch<'a> {
+    pub pass: &'a Pass,
+    pub across: usize,
+    pub down: usize,
+}
+
+/// A copy of a buffer's first bytes into one that the host can read.
+pub(super) struct CopyBack<'a> {
+    pub from: &'a Buffer,
+    pub to: &'a Buffer,
+    pub bytes: usize,
+}
+
 pub(super) struct Context {
     device: wgpu::Device,
     pub queue: wgpu::Queue,
@@ -48,6 +63,7 @@ impl Context {
         Ok(Self { device, queue, failure })
     }
 
+    /// Fails if wgpu has reported an error.
     pub(super) fn check(&self) -> Result<()> {
         match &*self.failure.lock() {
             Some(error) => Err(error.clone()),
@@ -129,22 +145,22 @@ impl Context {
         Pass { pipeline: pipeline.clone(), bindings }
     }
 
-    /// Queues passes, each with its grid of workgroups, and then a copy of a buffer's start.
+    /// Queues the passes, and then the copy.
     pub(super) fn submit(
         &self,
-        passes: &[(&Pass, [usize; 2])],
-        copy: Option<(&Buffer, &Buffer, usize)>,
+        passes: &[Dispatch],
+        copy: Option<CopyBack>,
     ) -> Result<wgpu::SubmissionIndex> {
         self.check()?;
         let mut encoder = self.device.create_command_encoder(&Default::default());
         let mut compute = encoder.begin_compute_pass(&Default::default());
-        for &(pass, [across, down]) in passes {
+        for &Dispatch { pass, across, down } in passes {
             compute.set_pipeline(&pass.pipeline);
             compute.set_bind_group(0, &pass.bindings, &[]);
             compute.dispatch_workgroups(across as u32, down as u32, 1);
         }
         drop(compute);
-        if let Some((from, to, bytes)) = copy {
+        if let Some(CopyBack { from, to, bytes }) = copy {
             encoder.copy_buffer_to_buffer(from, 0, to, 0, bytes as u64);
         }
         Ok(self.queue.submit([encoder.finish()]))

@@ -10,16 +10,16 @@ use std::time::Instant;
 #[cfg(test)]
 pub(super) use adapters::describe;
 pub(super) use adapters::list;
-use context::{Context, Pass};
+use context::{Context, CopyBack, Dispatch, Pass};
 use wgpu::Buffer;
 use zpu_pow::{LayerShape, Profile};
 
 use super::{
-    encoding::Encoding,
+    encoding::{Encoding, Factors},
     headroom::{Memory, MemoryNeed},
     pipeline::{
-        Batch, HEADER_BYTES, LANES, Nonces, Pipeline, RECORD_BYTES, nonce_bytes, not_loaded,
-        records_length,
+        Batch, COUNT_BYTES, HEADER_BYTES, LANES, Nonces, Pipeline, nonce_bytes, not_loaded,
+        records_length, winners_bytes, word_bytes,
     },
 };
 use crate::{
@@ -58,25 +58,25 @@ struct Loaded {
 }
 
 impl Loaded {
-    /// Writes what describes a batch, and returns its passes with their stages and grids.
+    /// Writes what describes a batch, and returns its passes, each with the name of its stage.
     fn stage(
         &self,
         context: &Context,
         lane: usize,
         batch: &Batch,
-    ) -> Vec<(&'static str, (&Pass, [usize; 2]))> {
+    ) -> Vec<(&'static str, Dispatch<'_>)> {
         let lane = &self.lanes[lane];
         let groups = batch.len().div_ceil(GRANULE);
         context.queue.write_buffer(&lane.header, 0, &batch.header());
         if let Nonces::Listed(nonces) = batch.nonces {
             context.queue.write_buffer(&lane.listed, 0, &nonce_bytes(nonces.iter().copied()));
         }
-        let layers = self.layers.iter().zip(self.profile.layers());
-        let mut passes = vec![("inputs", (&lane.inputs, [groups, 1]))];
-        passes.extend(
-            layers.map(|(pass, shape)| ("gemm", (pass, [shape.outputs / TILE_OUTPUTS, groups]))),
-        );
-        passes.push(("digests", (&lane.digests, [groups, 1])));
+        let mut passes = vec![("inputs", Dispatch { pass: &lane.inputs, across: groups, down: 1 })];
+        for (pass, shape) in self.layers.iter().zip(self.profile.layers()) {
+            let across = shape.outputs / TILE_OUTPUTS;
+            passes.push(("gemm", Dispatch { pass, across, down: groups }));
+        }
+        passes.push(("digests", Dispatch { pass: &lane.digests, across: groups, down: 1 }));
         passes
     }
 }
@@ -89,8 +89,11 @@ pub(super) struct PortablePipeline {
     loaded: Option<Loaded>,
 }
 
-fn word_bytes(words: impl IntoIterator<Item = u32>) -> Vec<u8> {
-    words.into_iter().flat_map(u32::to_le_bytes).collect()
+/// The buffers that one layer reads and writes.
+struct LayerBuffers<'a> {
+    x: &'a Buffer,
+    w: &'a Buffer,
+    out: &'a Buffer,
 }
 
 impl PortablePipeline {
@@ -102,22 +105,23 @@ impl PortablePipeline {
         progress: Progress,
     ) -> Result<Self> {
         let context = Context::open(adapter)?;
-        let fits = (context.largest_buffer() / u64::from(Profile::V01.hidden)) as usize / GRANULE
-            * GRANULE;
+        let rows_in_buffer = (context.largest_buffer() / u64::from(Profile::V01.hidden)) as usize;
+        let fits = rows_in_buffer - rows_in_buffer % GRANULE;
         let need =
             MemoryNeed::of_one_queue(settings.batch.unwrap_or(DEFAULT_BATCH).min(fits), GRANULE);
         let capacity = match memory {
-            Some(memory) => need.settle_in(memory, settings, progress)?,
+            Some(memory) => need.fit_batch_in(memory, settings, progress)?,
             None => need.wanted,
         };
         let layer = context.compile(LAYER, "main", &[]);
-        let table = context
-            .constant(&word_bytes(Encoding::Int8.requant_table().into_iter().map(u32::from)));
+        let entries: Vec<u32> = Encoding::Int8.requant_table().into_iter().map(u32::from).collect();
+        let table = context.constant(&word_bytes(&entries));
         context.check()?;
         Ok(Self { context, layer, table, capacity, loaded: None })
     }
 
-    fn bind_layer(&self, shape: LayerShape, x: &Buffer, w: &Buffer, out: &Buffer) -> Pass {
+    fn bind_layer(&self, shape: LayerShape, buffers: LayerBuffers) -> Pass {
+        let LayerBuffers { x, w, out } = buffers;
         let words = [
             shape.outputs as u32,
             shape.inputs as u32 / 16,
@@ -126,7 +130,7 @@ impl PortablePipeline {
         ];
         self.context.bind(
             &self.layer,
-            &[&self.context.constant(&word_bytes(words)), x, w, &self.table, out],
+            &[&self.context.constant(&word_bytes(&words)), x, w, &self.table, out],
         )
     }
 
@@ -138,27 +142,27 @@ impl PortablePipeline {
         let operands = [context.buffer(rows * width), context.buffer(rows * width)];
         let weights: Vec<_> =
             profile.layers().map(|shape| context.buffer(shape.outputs * shape.inputs)).collect();
-        let layer = |(index, shape): (usize, _)| {
-            self.bind_layer(
-                shape,
-                &operands[index % 2],
-                &weights[index],
-                &operands[(index + 1) % 2],
-            )
-        };
-        let layers: Vec<_> = profile.layers().enumerate().map(layer).collect();
+        let mut layers = Vec::new();
+        for (index, shape) in profile.layers().enumerate() {
+            let buffers = LayerBuffers {
+                x: &operands[index % 2],
+                w: &weights[index],
+                out: &operands[(index + 1) % 2],
+            };
+            layers.push(self.bind_layer(shape, buffers));
+        }
         let constants = [("outputs", f64::from(profile.d_out))];
         let inputs = context.compile(ATTEMPT, "inputs", &constants);
         let digests = context.compile(ATTEMPT, "digests", &constants);
         let lane = |_| {
             let header = context.buffer(HEADER_BYTES);
             let listed = context.buffer(rows * 8);
-            let winners = context.buffer(4 + rows * RECORD_BYTES);
+            let winners = context.buffer(winners_bytes(rows));
             Lane {
                 inputs: context.bind(&inputs, &[&header, &listed, &operands[0], &winners]),
                 digests: context
                     .bind(&digests, &[&header, &listed, &operands[layers.len() % 2], &winners]),
-                readback: context.readback(4 + rows * RECORD_BYTES),
+                readback: context.readback(winners_bytes(rows)),
                 header,
                 listed,
                 winners,
@@ -196,12 +200,13 @@ impl Pipeline for PortablePipeline {
         let loaded = self.loaded.as_mut().ok_or_else(not_loaded)?;
         let passes: Vec<_> =
             loaded.stage(&self.context, lane, batch).into_iter().map(|(_, pass)| pass).collect();
-        // The count is not known yet, so room for every row is copied: 36 bytes of 4096 a row.
-        let copy = (
-            &loaded.lanes[lane].winners,
-            &loaded.lanes[lane].readback,
-            4 + batch.len() * RECORD_BYTES,
-        );
+        // The number of winners is not known yet, so a record is copied for every row. That is 36
+        // bytes, beside the row's 4,096 operands.
+        let copy = CopyBack {
+            from: &loaded.lanes[lane].winners,
+            to: &loaded.lanes[lane].readback,
+            bytes: winners_bytes(batch.len()),
+        };
         loaded.lanes[lane].running = Some(self.context.submit(&passes, Some(copy))?);
         Ok(())
     }
@@ -211,27 +216,27 @@ impl Pipeline for PortablePipeline {
         let Some(submission) = lane.running.take() else { return Ok(Vec::new()) };
         self.context.read(submission, &lane.readback, |bytes| {
             let count = [bytes[0], bytes[1], bytes[2], bytes[3]];
-            Ok(bytes[4..][..records_length(count, self.capacity)?].into())
+            Ok(bytes[COUNT_BYTES..][..records_length(count, self.capacity)?].into())
         })
     }
 
-    fn product(&mut self, x: &[u8], w: &[u8], shape: LayerShape) -> Result<Vec<Stored>> {
+    fn product(&mut self, factors: &Factors, shape: LayerShape) -> Result<Vec<Stored>> {
         // Its buffers take the place of a batch's, within the same headroom.
         self.loaded = None;
         // One shader does every layer, and whether it keeps its sums changes only what it stores.
         let context = &self.context;
-        let rows = x.len() / shape.inputs;
+        let rows = factors.x.len() / shape.inputs;
         let length = 4 * rows * shape.outputs;
         let out = context.buffer(length);
         let readback = context.readback(length);
-        let pass = self.bind_layer(
-            LayerShape { shift: None, ..shape },
-            &context.constant(x),
-            &context.constant(w),
-            &out,
-        );
-        let grid = [shape.outputs / TILE_OUTPUTS, rows / GRANULE];
-        let submission = context.submit(&[(&pass, grid)], Some((&out, &readback, length)))?;
+        let x = context.constant(&factors.x);
+        let w = context.constant(&factors.w);
+        let last = LayerShape { shift: None, ..shape };
+        let pass = self.bind_layer(last, LayerBuffers { x: &x, w: &w, out: &out });
+        let dispatch =
+            Dispatch { pass: &pass, across: shape.outputs / TILE_OUTPUTS, down: rows / GRANULE };
+        let copy = CopyBack { from: &out, to: &readback, bytes: length };
+        let submission = context.submit(&[dispatch], Some(copy))?;
         context.read(submission, &readback, |bytes| Ok(vec![Stored::integers(bytes)]))
     }
 

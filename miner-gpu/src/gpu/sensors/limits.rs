@@ -43,7 +43,7 @@ impl Limits {
         (Some(applied), refusals)
     }
 
-    /// A warning for each limit.
+    /// A warning for each limit that it is not enforced, for this reason.
     pub(crate) fn refused(self, why: &str) -> Vec<String> {
         let power = self.power_w.map(|watts| format!("--power-limit {watts}"));
         let clock = self.core_mhz.map(|megahertz| format!("--core-clock {megahertz}"));
@@ -79,7 +79,10 @@ impl Applied {
     fn lock_clock(&mut self, megahertz: u32) -> Result<(), String> {
         let clocks =
             GpuLockedClocksSetting::Numeric { min_clock_mhz: megahertz, max_clock_mhz: megahertz };
-        self.card.device().and_then(|mut it| it.set_gpu_locked_clocks(clocks)).map_err(explain)?;
+        self.card
+            .device()
+            .and_then(|mut device| device.set_gpu_locked_clocks(clocks))
+            .map_err(explain)?;
         self.is_clock_locked = true;
         Ok(())
     }
@@ -89,13 +92,14 @@ impl Drop for Applied {
     fn drop(&mut self) {
         // NVML cannot tell whether the clock was locked before, so it is left free.
         if self.is_clock_locked
-            && let Err(error) = self.card.device().and_then(|mut it| it.reset_gpu_locked_clocks())
+            && let Err(error) =
+                self.card.device().and_then(|mut device| device.reset_gpu_locked_clocks())
         {
             tracing::warn!("the core clock is still locked: {error}. `nvidia-smi -rgc` frees it");
         }
         if let Some(former) = self.former_milliwatts
             && let Err(error) =
-                self.card.device().and_then(|mut it| it.set_power_management_limit(former))
+                self.card.device().and_then(|mut device| device.set_power_management_limit(former))
         {
             let watts = former / 1000;
             tracing::warn!("the power limit is not back: {error}. Run `nvidia-smi -pl {watts}`");

@@ -1,4 +1,4 @@
-//! Whether another program computes on a card, for `--pause-when-busy`.
+//! Finds out whether another program computes on a card, for `--pause-when-busy`.
 //!
 //! What counts is load, since a desktop or an idle model server holds a card all day. Only where
 //! the driver does not tell each process's load does holding it count.
@@ -13,7 +13,7 @@ use crate::gpu::Gpu;
 /// A process that keeps the multiprocessors working for this share of the time is computing.
 const BUSY_PERCENT: u32 = 10;
 
-/// The driver is asked at most this often, about twice as long a time.
+/// The driver is asked at most this often. Each question covers the last two intervals.
 const INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct OtherPrograms {

@@ -123,7 +123,7 @@ impl Adapter {
         further
     }
 
-    /// Likewise for features.
+    /// A structure of further features, which the device must have the version or extension for.
     fn features<T: vk::ExtendsPhysicalDeviceFeatures2 + Default>(&self) -> T {
         let mut features = T::default();
         let mut chain = vk::PhysicalDeviceFeatures2::default().push_next(&mut features);
@@ -209,7 +209,7 @@ impl Adapter {
         control.required_subgroup_size_stages.contains(vk::ShaderStageFlags::COMPUTE)
     }
 
-    /// The shapes of `vulkan-int8` that it can run, never none, or else why it has no such path.
+    /// The shapes of `vulkan-int8` that it can run. If it has none, the inner error says why.
     pub(super) fn shapes(&self) -> Result<Result<Vec<Shape>, String>> {
         if self.properties().api_version < vk::API_VERSION_1_3 {
             return Ok(Err("its Vulkan driver is older than Vulkan 1.3".into()));

@@ -7,7 +7,7 @@ use ash::vk;
 
 use super::{
     adapter::failed,
-    device::{Device, Ticket},
+    device::{Device, SubmissionId},
 };
 use crate::error::{Error, Result};
 
@@ -115,7 +115,7 @@ impl Buffer {
         Ok(staging.receive()?.to_vec())
     }
 
-    fn copy_to(&self, target: &Self, length: usize) -> Result<Ticket> {
+    fn copy_to(&self, target: &Self, length: usize) -> Result<SubmissionId> {
         assert!(length <= self.length && length <= target.length);
         let region = vk::BufferCopy::default().size(length as u64);
         // SAFETY: the region is within both buffers.
@@ -127,7 +127,7 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        if self.device.comes_to_rest() {
+        if self.device.wait_until_idle() {
             // SAFETY: no command is running. Freeing memory also unmaps it.
             unsafe {
                 self.device.calls.destroy_buffer(self.handle, None);
@@ -142,7 +142,7 @@ pub(super) struct HostBuffer {
     buffer: Buffer,
     start: NonNull<u8>,
     /// The copy that is on its way here, and its length.
-    requested: Option<(Ticket, usize)>,
+    requested: Option<(SubmissionId, usize)>,
 }
 
 impl HostBuffer {
@@ -165,8 +165,8 @@ impl HostBuffer {
 
     /// Waits for what was requested last. It is empty if nothing was.
     pub(super) fn receive(&mut self) -> Result<&[u8]> {
-        let Some((ticket, length)) = self.requested.take() else { return Ok(&[]) };
-        self.buffer.device.wait(ticket)?;
+        let Some((id, length)) = self.requested.take() else { return Ok(&[]) };
+        self.buffer.device.wait(id)?;
         // SAFETY: the copy has filled that much of the mapping, which is coherent. No other can be
         // requested while this is borrowed.
         Ok(unsafe { std::slice::from_raw_parts(self.start.as_ptr(), length) })

@@ -18,9 +18,9 @@ pub(super) const BINDINGS: u32 = 5;
 /// The words of push constants that a shader may take.
 pub(super) const PARAMETERS: usize = 6;
 
-/// Names a submission, to wait for it. Those before it end first.
+/// A submission's number, by which to wait for it. Submissions end in the order of their numbers.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Ticket(u64);
+pub(super) struct SubmissionId(u64);
 
 pub(super) struct Device {
     pub adapter: Adapter,
@@ -34,7 +34,7 @@ pub(super) struct Device {
     timeline: vk::Semaphore,
     submitted: Cell<u64>,
     /// Command buffers that may be in use, oldest first.
-    in_flight: RefCell<VecDeque<(Ticket, vk::CommandBuffer)>>,
+    in_flight: RefCell<VecDeque<(SubmissionId, vk::CommandBuffer)>>,
     /// How long a submission may take before the device counts as hung.
     timeout: Duration,
     /// A device that has hung or been lost is not used again.
@@ -155,13 +155,13 @@ impl Device {
 
     /// Queues the commands that `record` writes. They see all that earlier commands wrote, and the
     /// host sees what they write once it has waited for them.
-    pub(super) fn submit(&self, record: impl FnOnce(vk::CommandBuffer)) -> Result<Ticket> {
+    pub(super) fn submit(&self, record: impl FnOnce(vk::CommandBuffer)) -> Result<SubmissionId> {
         self.unless_failed(|| {
             let commands = self.record(record)?;
-            let ticket = Ticket(self.submitted.get() + 1);
+            let id = SubmissionId(self.submitted.get() + 1);
             let buffers = [commands];
             let semaphores = [self.timeline];
-            let values = [ticket.0];
+            let values = [id.0];
             let mut counting =
                 vk::TimelineSemaphoreSubmitInfo::default().signal_semaphore_values(&values);
             let submission = vk::SubmitInfo::default()
@@ -172,9 +172,9 @@ impl Device {
             // it is destroyed. Only this thread has the queue.
             unsafe { self.calls.queue_submit(self.queue, &[submission], vk::Fence::null()) }
                 .map_err(failed("vkQueueSubmit"))?;
-            self.submitted.set(ticket.0);
-            self.in_flight.borrow_mut().push_back((ticket, commands));
-            Ok(ticket)
+            self.submitted.set(id.0);
+            self.in_flight.borrow_mut().push_back((id, commands));
+            Ok(id)
         })
     }
 
@@ -213,12 +213,12 @@ impl Device {
         }
     }
 
-    /// Waits for a submission. The timeout is for each of those before it.
-    pub(super) fn wait(&self, ticket: Ticket) -> Result<()> {
+    /// Waits for a submission. It and each unfinished one before it get the whole timeout.
+    pub(super) fn wait(&self, id: SubmissionId) -> Result<()> {
         self.unless_failed(|| {
             let mut in_flight = self.in_flight.borrow_mut();
             while let Some(&(oldest, commands)) = in_flight.front()
-                && oldest.0 <= ticket.0
+                && oldest.0 <= id.0
             {
                 self.wait_for_one(oldest)?;
                 // SAFETY: the device is done with it.
@@ -229,9 +229,9 @@ impl Device {
         })
     }
 
-    fn wait_for_one(&self, ticket: Ticket) -> Result<()> {
+    fn wait_for_one(&self, id: SubmissionId) -> Result<()> {
         let semaphores = [self.timeline];
-        let values = [ticket.0];
+        let values = [id.0];
         let awaited = vk::SemaphoreWaitInfo::default().semaphores(&semaphores).values(&values);
         // SAFETY: the semaphore is this device's timeline.
         match unsafe { self.calls.wait_semaphores(&awaited, self.timeout.as_nanos() as u64) } {
@@ -246,14 +246,14 @@ impl Device {
 
     /// Waits for all work, and says whether it has ended. If it has not, what the device may be
     /// using is left for the end of the process: destroying it could block for ever.
-    pub(super) fn comes_to_rest(&self) -> bool {
-        self.wait(Ticket(self.submitted.get())).is_ok()
+    pub(super) fn wait_until_idle(&self) -> bool {
+        self.wait(SubmissionId(self.submitted.get())).is_ok()
     }
 }
 
 impl Drop for Device {
     fn drop(&mut self) {
-        if !self.comes_to_rest() {
+        if !self.wait_until_idle() {
             return;
         }
         // SAFETY: the queue is idle, and every buffer and shader is gone, as each holds the device.

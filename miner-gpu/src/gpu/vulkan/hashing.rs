@@ -1,4 +1,5 @@
-//! The two ends of an attempt, which are the `wgpu` path's own shaders translated to SPIR-V.
+//! Compiles the shaders that hash an attempt's inputs and its digest. They are the `wgpu` path's
+//! own, translated to SPIR-V.
 
 use std::{ffi::CStr, rc::Rc};
 
@@ -37,7 +38,7 @@ pub(super) fn translate(entry: &CStr, profile: Profile) -> Result<Vec<u32>> {
     let (module, info) =
         process_overrides(&module, &info, Some((ShaderStage::Compute, &name)), &overrides)
             .map_err(untranslatable)?;
-    // The guards are for shaders from strangers, and would keep a driver from unrolling the rounds.
+    // naga's run-time guards are meant for untrusted shaders, and would keep a driver from unrolling the rounds.
     let options = spv::Options {
         lang_version: (1, 3),
         flags: spv::WriterFlags::empty(),

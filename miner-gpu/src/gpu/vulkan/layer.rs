@@ -2,25 +2,28 @@
 
 use std::rc::Rc;
 
-use zpu_pow::{LayerShape, REQUANT_TABLE};
+use zpu_pow::LayerShape;
 
 use super::{
     buffer::Buffer,
-    device::{Device, Ticket},
-    shader::{Pass, Shader, Source, word_bytes},
+    device::{Device, SubmissionId},
+    shader::{Pass, Shader, Source},
     tiling::{TALLEST_TILE, Tile, Tiling},
 };
-use crate::{engine::stress::Stored, error::Result};
+use crate::{
+    engine::stress::Stored,
+    error::Result,
+    gpu::{
+        encoding::{Encoding, Factors},
+        pipeline::word_bytes,
+    },
+};
 
 /// What `scripts/check-shaders --write` makes of `layer.comp`.
 pub(crate) const SPIRV: &[u8] = include_bytes!("layer.spv");
 
 pub(super) fn words(spirv: &[u8]) -> Vec<u32> {
     spirv.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect()
-}
-
-fn requant_table() -> Vec<u8> {
-    REQUANT_TABLE.map(|operand| operand as u8).into()
 }
 
 /// The buffers of one layer. All but `w` have room for whole tiles of rows.
@@ -52,7 +55,7 @@ impl Multiplier {
     }
 
     pub(super) fn from_source(device: &Rc<Device>, source: &Source, tile: Tile) -> Result<Self> {
-        let entries: Vec<u32> = requant_table().into_iter().map(u32::from).collect();
+        let entries: Vec<u32> = Encoding::Int8.requant_table().into_iter().map(u32::from).collect();
         Ok(Self {
             device: device.clone(),
             shader: Shader::compile(device, source)?,
@@ -78,7 +81,8 @@ impl Multiplier {
     }
 
     /// One product by itself: its sums, and the operands that the same run makes of them.
-    pub(super) fn product(&self, x: &[u8], w: &[u8], shape: LayerShape) -> Result<Vec<Stored>> {
+    pub(super) fn product(&self, factors: &Factors, shape: LayerShape) -> Result<Vec<Stored>> {
+        let Factors { x, w } = factors;
         let rows = x.len() / shape.inputs;
         let room = rows.next_multiple_of(TALLEST_TILE);
         let inputs = Buffer::new(&self.device, room * shape.inputs)?;
@@ -95,7 +99,7 @@ impl Multiplier {
         let mut stored = vec![Stored::integers(&sums.download(4 * results)?)];
         if let Some(shift) = shape.shift {
             let bytes = operands.download(results)?;
-            stored.push(Stored::Bytes { shift, table: requant_table(), bytes });
+            stored.push(Stored::Bytes { shift, table: Encoding::Int8.requant_table(), bytes });
         }
         Ok(stored)
     }
@@ -111,7 +115,7 @@ pub(super) struct Layer {
 
 impl Layer {
     /// Queues it for the first rows of its buffers.
-    pub(super) fn run(&self, rows: usize) -> Result<Ticket> {
+    pub(super) fn run(&self, rows: usize) -> Result<SubmissionId> {
         let rows = rows as u32;
         let outputs = self.shape.outputs as u32;
         let grid = [outputs / self.tile.outputs, rows.div_ceil(self.tile.rows)];

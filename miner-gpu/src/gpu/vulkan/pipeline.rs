@@ -7,7 +7,7 @@ use zpu_pow::{LayerShape, Profile};
 use super::{
     adapter::Adapter,
     buffer::{Buffer, HostBuffer},
-    device::{Device, PARAMETERS, Ticket},
+    device::{Device, PARAMETERS, SubmissionId},
     hashing::{self, DIGESTS, INPUTS, WORKGROUP_ROWS},
     layer::{Layer, LayerBuffers, Multiplier},
     shader::Pass,
@@ -17,11 +17,11 @@ use crate::{
     engine::{Candidate, Progress, Stage, Status, stress::Stored},
     error::{Error, Result},
     gpu::{
-        encoding::Encoding,
+        encoding::{Encoding, Factors},
         headroom::MemoryNeed,
         pipeline::{
-            Batch, HEADER_BYTES, LANES, Nonces, Pipeline, RECORD_BYTES, nonce_bytes, not_loaded,
-            records_length,
+            Batch, COUNT_BYTES, HEADER_BYTES, LANES, Nonces, Pipeline, nonce_bytes, not_loaded,
+            records_length, winners_bytes,
         },
     },
     settings::MiningSettings,
@@ -35,15 +35,15 @@ const USUAL_BATCH: usize = 16_384;
 /// each submission before Windows resets it, after 2 s.
 const LARGEST_BATCH: usize = 32_768;
 
-/// The winners that come back with their count. Any more take a second copy. A rig's risers are
-/// too slow for room for every row to be copied each time.
+/// This many records are copied back with the count of winners, and any more take a second copy.
+/// Copying the whole buffer each time would be too slow over a rig's risers.
 const EXPECTED_WINNERS: usize = 256;
 
 struct Lane {
     header: Rc<Buffer>,
     listed: Rc<Buffer>,
     winners: Rc<Buffer>,
-    mailbox: HostBuffer,
+    readback: HostBuffer,
     inputs: Pass,
     digests: Pass,
 }
@@ -57,12 +57,12 @@ struct Loaded {
 }
 
 impl Loaded {
-    /// Queues a batch. `on_pass` is given each pass's stage and ticket as it is queued.
+    /// Queues a batch. `on_pass` is given each pass's stage and submission as it is queued.
     fn run(
         &self,
         lane: usize,
         batch: &Batch,
-        mut on_pass: impl FnMut(&str, Ticket) -> Result<()>,
+        mut on_pass: impl FnMut(&str, SubmissionId) -> Result<()>,
     ) -> Result<()> {
         let lane = &self.lanes[lane];
         lane.header.update(&batch.header())?;
@@ -108,10 +108,11 @@ impl VulkanPipeline {
             let message = format!("batches are {LARGEST_BATCH} attempts, the most on vulkan-int8");
             progress(Status::note(message));
         }
-        // Less than a tile saves a card no time. Software takes seconds over one.
+        // A card takes as long over part of a tile as over a whole one. A software adapter takes
+        // seconds over a tile, so its batches may be smaller.
         let granule = if adapter.is_software() { WORKGROUP_ROWS } else { TALLEST_TILE };
         let need = MemoryNeed::of_one_queue(wanted.min(LARGEST_BATCH), granule);
-        let capacity = need.settle_in(|| adapter.memory(), settings, progress)?;
+        let capacity = need.fit_batch_in(|| adapter.memory(), settings, progress)?;
 
         // The device is given up a little before the pool would give up on this worker, whose
         // message could name no cause.
@@ -158,11 +159,11 @@ impl VulkanPipeline {
         let lane = |_| {
             let header = Buffer::new(device, HEADER_BYTES)?;
             let listed = Buffer::new(device, rows * 8)?;
-            let winners = Buffer::new(device, 4 + rows * RECORD_BYTES)?;
+            let winners = Buffer::new(device, winners_bytes(rows))?;
             Ok(Lane {
                 inputs: Pass::new(&inputs, &[&header, &listed, &operands[0], &winners])?,
                 digests: Pass::new(&digests, &[&header, &listed, sums, &winners])?,
-                mailbox: HostBuffer::new(device, 4 + rows * RECORD_BYTES)?,
+                readback: HostBuffer::new(device, winners_bytes(rows))?,
                 header,
                 listed,
                 winners,
@@ -210,34 +211,34 @@ impl Pipeline for VulkanPipeline {
             Nonces::Listed(nonces) => nonces.len(),
         };
         let lane = &mut loaded.lanes[lane];
-        lane.mailbox.request(&lane.winners, 4 + expected * RECORD_BYTES)
+        lane.readback.request(&lane.winners, winners_bytes(expected))
     }
 
     fn collect(&mut self, lane: usize) -> Result<Vec<u8>> {
         let lane = &mut self.loaded.as_mut().ok_or_else(not_loaded)?.lanes[lane];
-        let Some((count, records)) = lane.mailbox.receive()?.split_first_chunk() else {
+        let Some((count, records)) = lane.readback.receive()?.split_first_chunk() else {
             return Ok(Vec::new());
         };
         let length = records_length(*count, self.capacity)?;
         if let Some(records) = records.get(..length) {
             return Ok(records.into());
         }
-        lane.mailbox.request(&lane.winners, 4 + length)?;
-        Ok(lane.mailbox.receive()?[4..].into())
+        lane.readback.request(&lane.winners, COUNT_BYTES + length)?;
+        Ok(lane.readback.receive()?[COUNT_BYTES..].into())
     }
 
-    fn product(&mut self, x: &[u8], w: &[u8], shape: LayerShape) -> Result<Vec<Stored>> {
+    fn product(&mut self, factors: &Factors, shape: LayerShape) -> Result<Vec<Stored>> {
         // Its buffers take the place of a batch's, within the same headroom.
         self.loaded = None;
-        self.multiplier_of(shape).product(x, w, shape)
+        self.multiplier_of(shape).product(factors, shape)
     }
 
     fn time_steps(&mut self, batch: &Batch) -> Result<Vec<Stage>> {
         let loaded = self.loaded.as_ref().ok_or_else(not_loaded)?;
         let mut stages = Vec::new();
         let mut began = Instant::now();
-        loaded.run(0, batch, |name, ticket| {
-            self.device.wait(ticket)?;
+        loaded.run(0, batch, |name, id| {
+            self.device.wait(id)?;
             let seconds = began.elapsed().as_secs_f64();
             stages.push(Stage { name: name.into(), rows: batch.len(), seconds });
             began = Instant::now();

@@ -8,9 +8,9 @@ use ash::vk;
 use super::{
     adapter::failed,
     buffer::Buffer,
-    device::{BINDINGS, Device, PARAMETERS, Ticket},
+    device::{BINDINGS, Device, PARAMETERS, SubmissionId},
 };
-use crate::error::Result;
+use crate::{error::Result, gpu::pipeline::word_bytes};
 
 /// What a driver compiles.
 pub(super) struct Source<'a> {
@@ -20,10 +20,6 @@ pub(super) struct Source<'a> {
     pub constants: &'a [u32],
     /// For a shader that counts on full subgroups of one size.
     pub subgroup_size: Option<u32>,
-}
-
-pub(super) fn word_bytes(words: &[u32]) -> Vec<u8> {
-    words.iter().flat_map(|word| word.to_le_bytes()).collect()
 }
 
 pub(super) struct Shader {
@@ -75,7 +71,7 @@ impl Shader {
 
 impl Drop for Shader {
     fn drop(&mut self) {
-        if self.device.comes_to_rest() {
+        if self.device.wait_until_idle() {
             // SAFETY: no command is running.
             unsafe { self.device.calls.destroy_pipeline(self.pipeline, None) };
         }
@@ -131,7 +127,11 @@ impl Pass {
     /// Queues a grid of workgroups, as a submission of its own: a system's watchdog times each one.
     ///
     /// The shaders check no bounds, so the grid and the parameters must suit the buffers.
-    pub(super) fn run(&self, grid: [u32; 2], parameters: [u32; PARAMETERS]) -> Result<Ticket> {
+    pub(super) fn run(
+        &self,
+        grid: [u32; 2],
+        parameters: [u32; PARAMETERS],
+    ) -> Result<SubmissionId> {
         let device = &self.shader.device;
         let calls = &device.calls;
         let compute = vk::PipelineBindPoint::COMPUTE;
@@ -149,7 +149,7 @@ impl Pass {
 impl Drop for Pass {
     fn drop(&mut self) {
         let device = &self.shader.device;
-        if device.comes_to_rest() {
+        if device.wait_until_idle() {
             // SAFETY: no command is running. The set goes with its pool.
             unsafe { device.calls.destroy_descriptor_pool(self.pool, None) };
         }

@@ -21,7 +21,7 @@ use super::{
     device::Device,
     hashing::{self, DIGESTS, INPUTS},
     layer::{Multiplier, SPIRV, words},
-    shader::{Source, word_bytes},
+    shader::Source,
     tiling::{self, Capabilities, MatrixSize, Tiling},
 };
 use crate::{
@@ -29,7 +29,7 @@ use crate::{
         Candidate, Info,
         stress::{Case, Stress},
     },
-    gpu::{GpuEngine, encoding::Encoding},
+    gpu::{GpuEngine, encoding::Encoding, engine::Sizing, pipeline::word_bytes},
     settings::{GpuPath, MiningSettings},
 };
 
@@ -84,9 +84,8 @@ fn check(multiplier: &Multiplier, tiling: Tiling, whole_tiles_down: u32) -> Stre
     let shape =
         LayerShape { inputs: 192, outputs: 2 * tiling.tile.outputs as usize, shift: Some(2) };
     let case = Case::new(rows, shape);
-    let x = Encoding::Int8.encode_all(case.x.clone());
-    let w = Encoding::Int8.encode_all(case.w.clone());
-    let stress = case.compare(&multiplier.product(&x, &w, shape).unwrap());
+    let factors = Encoding::Int8.factors_of(&case);
+    let stress = case.compare(&multiplier.product(&factors, shape).unwrap());
     assert_eq!(stress.compared, 2 * rows * shape.outputs);
     stress
 }
@@ -178,7 +177,7 @@ fn full_batches_in_which_every_row_wins_agree_with_small_ones_on_both_lanes() {
         .for_gpu(0)
         .for_software_adapter();
     let pipeline = VulkanPipeline::new(0, &candidate, &settings, &|_| ()).unwrap();
-    let mut engine = GpuEngine::new(Box::new(pipeline), Info::default(), true);
+    let mut engine = GpuEngine::new(Box::new(pipeline), Info::default(), Sizing::Fixed);
     let stress = engine.soak(Profile::DEV, &|| ()).unwrap();
     assert_eq!(stress, Stress { mismatches: 0, compared: 3 * 2 * 608, first_mismatch: None });
 }

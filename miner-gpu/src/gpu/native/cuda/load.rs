@@ -36,6 +36,7 @@ pub(super) trait Declared {
     type Foreign: Copy;
 }
 
+/// Implements [`Declared`] for functions of as many arguments as it is given names, or fewer.
 macro_rules! declare_up_to {
     () => {};
     ($first:ident $($rest:ident)*) => {
@@ -133,8 +134,8 @@ impl Vendor {
 macro_rules! call {
     (@type_of $argument:expr) => { _ };
     ($vendor:expr, $function:ident($($argument:expr),* $(,)?)) => {{
-let vendor = $vendor;
-let name = stringify!($function);
+        let vendor = $vendor;
+        let name = stringify!($function);
         let declaration: unsafe fn($(call!(@type_of $argument)),*) -> _ = sys::$function;
         vendor.find(name, declaration).and_then(|function| vendor.check(name, function($($argument),*)))
     }};
@@ -207,12 +208,14 @@ impl Driver {
         Ok(Vendor { library, namer: Namer::Blas("cublasGetStatusName") })
     }
 
-    /// cuBLASLt, likewise.
+    /// cuBLASLt, of a version that this driver and a card of this compute capability can run.
     pub(super) fn blas_lt(self, capability: u32) -> Result<Vendor> {
         let library = self.toolkit_library("cublasLt", capability, |_, _| ())?;
         Ok(Vendor { library, namer: Namer::Blas("cublasLtGetStatusName") })
     }
 
+    /// Loads the first usable version of a library of the toolkit. `before` is called with each
+    /// folder and version just before it is tried.
     fn toolkit_library(
         self,
         name: &str,

@@ -84,7 +84,7 @@ impl Shape {
                     1
                 )
             )?;
-            for ((layout, kind), (rows, columns, stride)) in
+            for ((layout, kind), Layout { rows, columns, stride }) in
                 shape.layouts.iter_mut().zip(types).zip(call.layouts())
             {
                 call!(calls, cublasLtMatrixLayoutCreate(layout, kind, rows, columns, stride))?;

@@ -1,4 +1,4 @@
-//! Which cuBLAS suits a card, and the folders in which it may be.
+//! Says which versions of cuBLAS suit a card, and lists the folders in which it may be.
 
 use std::path::PathBuf;
 

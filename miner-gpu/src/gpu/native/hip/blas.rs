@@ -200,7 +200,7 @@ impl Shape {
             calls.create_operation(&mut shape.operation, COMPUTE_32F, R_32F)?;
             calls.set_operation(shape.operation, DESC_TRANSA, from_ref(&on_a).cast(), 4)?;
             calls.set_operation(shape.operation, DESC_TRANSB, from_ref(&on_b).cast(), 4)?;
-            for ((layout, kind), (rows, columns, stride)) in
+            for ((layout, kind), Layout { rows, columns, stride }) in
                 shape.layouts.iter_mut().zip([fp8, fp8, R_32F]).zip(call.layouts())
             {
                 calls.create_layout(layout, kind, rows, columns, stride)?;

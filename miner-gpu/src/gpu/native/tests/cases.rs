@@ -130,9 +130,8 @@ fn write_kernel_cases() {
                 seen.push(rig.path.clone());
                 watch(&rig, scene, wanted, &folder, &cases);
                 let mut pipeline = rig.pipeline(None);
-                let x = pipeline.encoding().encode_all(case.x.clone());
-                let w = pipeline.encoding().encode_all(case.w.clone());
-                assert_eq!(case.compare(&pipeline.product(&x, &w, shape).unwrap()).mismatches, 0);
+                let factors = pipeline.encoding().factors_of(&case);
+                assert_eq!(case.compare(&pipeline.product(&factors, shape).unwrap()).mismatches, 0);
             }
         }
     }

@@ -77,9 +77,8 @@ fn case(inputs: usize) -> (stress::Case, LayerShape) {
 /// What is wrong with a path's products, if anything is.
 fn fault_in(rig: &Rig, (case, shape): &(stress::Case, LayerShape)) -> Option<String> {
     let mut pipeline = rig.pipeline(Some(GRANULE));
-    let x = pipeline.encoding().encode_all(case.x.clone());
-    let w = pipeline.encoding().encode_all(case.w.clone());
-    match pipeline.product(&x, &w, *shape) {
+    let factors = pipeline.encoding().factors_of(case);
+    match pipeline.product(&factors, *shape) {
         Ok(results) => {
             case.compare(&results).first_mismatch.map(|first| format!("wrong bytes: {first}"))
         }

@@ -22,7 +22,7 @@ use crate::{
     checks::selftest,
     engine::{Api, Candidate, Decimal, Engine, EpochId, Hex, Info, Job, Winner, stress},
     error::Result,
-    gpu::{Gpu, GpuEngine, pipeline::Pipeline},
+    gpu::{Gpu, GpuEngine, encoding::Factors, engine::Sizing, pipeline::Pipeline},
     settings::{GpuPath, MiningSettings},
 };
 
@@ -89,7 +89,7 @@ impl Rig {
     }
 
     fn engine(&self) -> GpuEngine {
-        GpuEngine::new(Box::new(self.pipeline(Some(GRANULE))), Info::default(), true)
+        GpuEngine::new(Box::new(self.pipeline(Some(GRANULE))), Info::default(), Sizing::Fixed)
     }
 
     fn name(&self) -> String {
@@ -160,9 +160,8 @@ fn stress_sees_every_bit_of_every_paths_sums() {
     let case = stress::Case::new(GRANULE, shape);
     for rig in all_paths().into_iter().map(Rig::new) {
         let mut pipeline = rig.pipeline(Some(GRANULE));
-        let x = pipeline.encoding().encode_all(case.x.clone());
-        let mut w = pipeline.encoding().encode_all(case.w.clone());
-        let result = case.compare(&pipeline.product(&x, &w, shape).unwrap());
+        let mut factors = pipeline.encoding().factors_of(&case);
+        let result = case.compare(&pipeline.product(&factors, shape).unwrap());
         let views = match rig.path.tile.as_deref() {
             // These keep only 16 bits of a sum.
             Some(shape)
@@ -176,9 +175,9 @@ fn stress_sees_every_bit_of_every_paths_sums() {
             None => 2,
         };
         assert_eq!((result.mismatches, result.compared), (0, views * 256 * 256), "{}", rig.name());
-        w[0] = pipeline.encoding().encode(15);
+        factors.w[0] = pipeline.encoding().encode(15);
         assert!(
-            case.compare(&pipeline.product(&x, &w, shape).unwrap()).mismatches >= 256,
+            case.compare(&pipeline.product(&factors, shape).unwrap()).mismatches >= 256,
             "{}",
             rig.name()
         );
@@ -276,8 +275,11 @@ fn a_race_that_needs_a_full_batch_passes_small_ones_and_fails_the_soak() {
     let run = |glitch| {
         let rig = Rig::new(path("sm_90", GpuPath::FusedInt8, Some("128x256x128-tma")));
         rig.state.borrow_mut().glitch = glitch;
-        let mut engine =
-            GpuEngine::new(Box::new(rig.pipeline(Some(2 * GRANULE))), Info::default(), true);
+        let mut engine = GpuEngine::new(
+            Box::new(rig.pipeline(Some(2 * GRANULE))),
+            Info::default(),
+            Sizing::Fixed,
+        );
         (
             engine.digests(job.epoch, &CHALLENGE, &nonces).unwrap(),
             engine.soak(Profile::DEV, &|| ()).unwrap(),
@@ -296,12 +298,12 @@ fn a_layer_that_is_timed_leaves_the_headroom_too() {
     let rig = Rig::new(path("sm_90", GpuPath::BlasInt8, None));
     let mut pipeline = rig.pipeline(None);
     let shape = LayerShape { inputs: 256, outputs: 256, shift: Some(2) };
-    let operands = vec![1; 256 * 256];
+    let factors = Factors { x: vec![1; 256 * 256], w: vec![1; 256 * 256] };
     let mut times = [3, 2].into_iter();
-    pipeline.repeat_layer(&operands, &operands, shape, &mut || times.next()).unwrap();
+    pipeline.repeat_layer(&factors, shape, &mut || times.next()).unwrap();
     let steps = std::mem::take(&mut rig.state.borrow_mut().steps);
     assert!(steps.len() == 5 && steps.iter().all(|step| matches!(step, Step::Matmul(_))));
     rig.state.borrow_mut().total_memory = (2 << 30) + crate::gpu::headroom::SLACK;
-    let refusal = pipeline.repeat_layer(&operands, &operands, shape, &mut || None).unwrap_err();
+    let refusal = pipeline.repeat_layer(&factors, shape, &mut || None).unwrap_err();
     assert!(refusal.to_string().contains("beyond the --headroom of 2GiB"), "{refusal}");
 }

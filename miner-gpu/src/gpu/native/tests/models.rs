@@ -245,7 +245,7 @@ pub(super) fn matmul(memory: &mut Memory, call: &Matmul, fp8: Option<Encoding>) 
     require(sizes.iter().all(|&size| size > 0 && size % alignment == 0), "sizes are aligned")?;
     let [a, b, c] = call
         .layouts()
-        .map(|(rows, columns, stride)| (rows as usize, columns as usize, stride as usize));
+        .map(|layout| (layout.rows as usize, layout.columns as usize, layout.stride as usize));
     require([a, b, c].iter().all(|(rows, _, stride)| stride >= rows), "a stride spans a column")?;
 
     // Transposed, A's stored columns are the rows of op(A); B's are the columns of op(B).
