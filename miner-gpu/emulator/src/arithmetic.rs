@@ -1,4 +1,6 @@
-//! The instructions that each thread does alone, on its registers.
+//! Carries out the instructions that each thread does alone, on its own registers.
+
+use std::cmp::Ordering;
 
 /// A register's value in each thread of a warp. Bits above an instruction's width are ignored by
 /// whatever reads them.
@@ -24,13 +26,11 @@ impl Kind {
     /// A value of this type, widened to 64 bits.
     pub(crate) fn extend(self, value: u64) -> u64 {
         let unused = 64 - self.bits;
-        if self.signed {
-            ((value << unused) as i64 >> unused) as u64
-        } else {
-            value << unused >> unused
-        }
+        let at_top = value << unused;
+        if self.signed { (at_top as i64 >> unused) as u64 } else { at_top >> unused }
     }
 
+    /// The number that a value of this type stands for.
     fn number(self, value: u64) -> i128 {
         let wide = self.extend(value);
         if self.signed { (wide as i64).into() } else { wide.into() }
@@ -40,14 +40,15 @@ impl Kind {
 #[derive(Clone, Copy)]
 pub(crate) enum Arithmetic {
     Move,
-    /// To an integer of this type.
+    /// Converts to an integer of this type.
     Convert(Kind),
     FloatToInteger,
     AddFloats,
     Add,
     Subtract,
     Negate,
-    /// The low half and the wide product alike: the reader takes the bits that it wants.
+    /// Both `mul.lo` and `mul.wide`. It keeps the whole product, since whatever reads the result
+    /// ignores the bits above its own width.
     Multiply,
     MultiplyAdd,
     Divide,
@@ -64,43 +65,69 @@ pub(crate) enum Arithmetic {
     FunnelRight,
     ExtractBits,
     PermuteBytes,
-    /// True for the orderings that are set: less, equal, greater.
-    Compare([bool; 3]),
+    Compare(Comparison),
     Select,
 }
 
-fn orderings(comparison: &str) -> Option<[bool; 3]> {
-    Some(match comparison {
-        "lt" => [true, false, false],
-        "le" => [true, true, false],
-        "eq" => [false, true, false],
-        "ne" => [true, false, true],
-        "ge" => [false, true, true],
-        "gt" => [false, false, true],
-        _ => return None,
-    })
+/// The comparison of a `setp`.
+#[derive(Clone, Copy)]
+pub(crate) enum Comparison {
+    Less,
+    LessOrEqual,
+    Equal,
+    NotEqual,
+    GreaterOrEqual,
+    Greater,
+}
+
+impl Comparison {
+    fn parse(name: &str) -> Option<Self> {
+        Some(match name {
+            "lt" => Self::Less,
+            "le" => Self::LessOrEqual,
+            "eq" => Self::Equal,
+            "ne" => Self::NotEqual,
+            "ge" => Self::GreaterOrEqual,
+            "gt" => Self::Greater,
+            _ => return None,
+        })
+    }
+
+    fn holds(self, ordering: Ordering) -> bool {
+        match self {
+            Self::Less => ordering.is_lt(),
+            Self::LessOrEqual => ordering.is_le(),
+            Self::Equal => ordering.is_eq(),
+            Self::NotEqual => ordering.is_ne(),
+            Self::GreaterOrEqual => ordering.is_ge(),
+            Self::Greater => ordering.is_gt(),
+        }
+    }
 }
 
 fn float(bits: u64) -> f32 {
     f32::from_bits(bits as u32)
 }
 
-/// Both halves of a register. A single sum's upper half is never read.
+/// Adds the floats in both halves of two registers, as `add.f32x2` does. It serves `add.f32` too,
+/// whose result's upper half is never read.
 fn add_floats(a: u64, b: u64) -> u64 {
     let half = |shift: u32| u64::from((float(a >> shift) + float(b >> shift)).to_bits()) << shift;
     half(0) | half(32)
 }
 
+/// Two 32-bit words as one of 64 bits.
 fn joined(low: u64, high: u64) -> u64 {
-    high << 32 | low & 0xffff_ffff
+    (high << 32) | (low & 0xffff_ffff)
 }
 
-/// Each digit of the selector picks one of eight bytes, or with its top bit that byte's sign.
+/// Each hex digit of the selector picks one of eight bytes with its low three bits. If its top bit
+/// is set, the result is that byte's sign, repeated eight times.
 fn permute_bytes(low: u64, high: u64, selector: u64) -> u64 {
     let bytes = joined(low, high).to_le_bytes();
-    let pick = |digit: u64| match bytes[(digit & 7) as usize] {
-        byte if digit & 8 == 0 => byte,
-        byte => (byte as i8 >> 7) as u8,
+    let pick = |digit: u64| {
+        let byte = bytes[(digit & 7) as usize];
+        if digit & 8 == 0 { byte } else { (byte as i8 >> 7) as u8 }
     };
     u32::from_le_bytes([0, 4, 8, 12].map(|shift| pick(selector >> shift))).into()
 }
@@ -119,6 +146,7 @@ impl Arithmetic {
             ["mov", _] | ["cvta", "global", _] | ["ld", "param", _] => Self::Move,
             ["cvt", "rzi", "s32", "f32"] => Self::FloatToInteger,
             ["add", "rn", "f32" | "f32x2"] => Self::AddFloats,
+            // No other instruction on floats is emulated.
             _ if parts.iter().any(|part| part.starts_with('f')) => return None,
             ["cvt", to, _] => Self::Convert(Kind::parse(to)?),
             ["add", _] => Self::Add,
@@ -140,14 +168,15 @@ impl Arithmetic {
             ["shf", "r", "wrap", "b32"] => Self::FunnelRight,
             ["bfe", _] => Self::ExtractBits,
             ["prmt", "b32"] => Self::PermuteBytes,
-            ["setp", comparison, _] => Self::Compare(orderings(comparison)?),
+            ["setp", comparison, _] => Self::Compare(Comparison::parse(comparison)?),
             ["selp", _] => Self::Select,
             _ => return None,
         })
     }
 
     /// The result in every lane. Sources that it does not have are not read.
-    pub(crate) fn apply(self, kind: Kind, [a, b, c]: [&Lanes; 3]) -> Lanes {
+    pub(crate) fn apply(self, kind: Kind, sources: [&Lanes; 3]) -> Lanes {
+        let [a, b, c] = sources;
         /// Each use becomes a loop of its own, which the compiler can vectorise.
         macro_rules! each {
             (|$a:pat, $b:pat, $c:pat_param| $result:expr) => {
@@ -184,12 +213,12 @@ impl Arithmetic {
             Self::Not => each!(|a, _, _| !a),
             Self::ShiftLeft => each!(|a, b, _| a.unbounded_shl(b as u32)),
             Self::ShiftRight => each!(|a, b, _| (number(a) >> (b as u32).min(64)) as u64),
-            Self::FunnelLeft => each!(|a, b, c| joined(a, b) << (c & 31) >> 32),
+            Self::FunnelLeft => each!(|a, b, c| (joined(a, b) << (c & 31)) >> 32),
             Self::FunnelRight => each!(|a, b, c| joined(a, b) >> (c & 31)),
             Self::ExtractBits => each!(|a, b, c| extract_bits(kind, a, b, c)),
             Self::PermuteBytes => each!(|a, b, c| permute_bytes(a, b, c)),
-            Self::Compare(holds) => {
-                each!(|a, b, _| holds[(number(a).cmp(&number(b)) as i8 + 1) as usize].into())
+            Self::Compare(comparison) => {
+                each!(|a, b, _| comparison.holds(number(a).cmp(&number(b))).into())
             }
             Self::Select => each!(|a, b, c| if c & 1 == 1 { a } else { b }),
         }

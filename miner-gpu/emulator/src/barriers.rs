@@ -34,7 +34,7 @@ pub(crate) struct PhaseBarrier {
     arrivals: u32,
     missing_arrivals: u32,
     missing_bytes: i64,
-    /// Of the phase that is under way.
+    /// The parity of the phase that is under way.
     pub parity: bool,
 }
 
@@ -51,6 +51,7 @@ impl PhaseBarrier {
         Ok(())
     }
 
+    /// Counts the bytes of a bulk copy that has completed.
     pub(crate) fn receive(&mut self, bytes: usize) {
         self.missing_bytes -= bytes as i64;
         self.end_phase_if_complete();

@@ -1,4 +1,5 @@
-//! What the warps of the blocks that run together have in common.
+//! A cluster is the blocks that run together. This holds what their warps share, which is memory
+//! and barriers, and says when a waiting warp may go on.
 
 use std::collections::BTreeMap;
 
@@ -12,9 +13,9 @@ use crate::{
 pub(crate) struct Block {
     pub shared: Shared,
     pub thread_barriers: [ThreadBarrier; 16],
-    /// By their addresses.
+    /// Its `mbarrier`s, by their addresses.
     pub barriers: BTreeMap<usize, PhaseBarrier>,
-    /// Registers a thread that warps have given up, summed over the warps.
+    /// The registers that its warps have given up with `setmaxnreg`, counted for one thread of each.
     pub spare_registers: u32,
     pub running_warps: usize,
 }
@@ -33,7 +34,7 @@ pub(crate) struct Cluster<'a> {
     pub thread_barrier: ThreadBarrier,
 }
 
-/// What a warp cannot go on without.
+/// What a warp is waiting for. `rank` names its block.
 #[derive(Clone, Copy)]
 pub(crate) enum Wait {
     BlockBarrier { rank: usize, name: usize, round: u64 },
@@ -43,7 +44,8 @@ pub(crate) enum Wait {
 }
 
 impl Cluster<'_> {
-    /// A block that is named by an address or a mask. Its memory goes with its last warp.
+    /// The block that an address or a mask names. A block whose warps have all ended is an error,
+    /// since its memory is gone.
     pub(crate) fn block(&mut self, rank: usize) -> Result<&mut Block> {
         match self.blocks.get_mut(rank) {
             Some(block) if block.running_warps > 0 => Ok(block),
@@ -51,6 +53,7 @@ impl Cluster<'_> {
         }
     }
 
+    /// Whether what a warp waits for has happened.
     pub(crate) fn is_over(&self, wait: Wait) -> bool {
         match wait {
             Wait::BlockBarrier { rank, name, round } => {

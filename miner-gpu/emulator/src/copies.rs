@@ -1,28 +1,39 @@
-//! Copies from global to shared memory that run in the background.
+//! Carries out the copies from global to shared memory that run in the background. A copy *lands*
+//! when its bytes arrive.
 
 use std::collections::VecDeque;
 
 use crate::{
     Result,
     cluster::{Cluster, global},
-    decode::MapField,
     program::Register,
     require,
     shared::{PIECE, offset_of, swizzle},
+    tensor_map::{Corner, MAP_BYTES, Tile},
     warp::{Mask, Warp, lanes},
 };
 
-const MAP_BYTES: usize = 128;
+/// One thread's copy of one piece.
+struct PieceCopy {
+    /// Where it goes in the block's shared memory.
+    target: usize,
+    /// Where it comes from in global memory, or `None` if it is filled with zeros.
+    source: Option<u64>,
+}
 
-/// A warp's `cp.async` copies. Each lands only when it is waited for, the latest that it may.
+/// A warp's `cp.async` copies. Each completes only when it is waited for, which is the latest that a
+/// card may complete it.
 #[derive(Default)]
 pub(crate) struct ThreadCopies {
-    /// Where each piece goes, and where it comes from unless it is zeros.
-    open: Vec<(usize, Option<u64>)>,
-    committed: VecDeque<Vec<(usize, Option<u64>)>>,
+    /// The copies since the last commit.
+    open: Vec<PieceCopy>,
+    /// The committed groups, oldest first.
+    committed: VecDeque<Vec<PieceCopy>>,
 }
 
 impl ThreadCopies {
+    /// The operands are the target's address, the source's address, the bytes to write, and the
+    /// bytes to read.
     pub(crate) fn start(
         &mut self,
         warp: &Warp,
@@ -37,7 +48,7 @@ impl ThreadCopies {
             let target = offset_of(warp.address(operands, lane));
             cluster.blocks[warp.rank].shared.start_copy(target)?;
             let source = if read > 0 { Some(warp.address(&operands[2..], lane)) } else { None };
-            self.open.push((target, source));
+            self.open.push(PieceCopy { target, source });
         }
         Ok(())
     }
@@ -46,7 +57,7 @@ impl ThreadCopies {
         self.committed.push_back(std::mem::take(&mut self.open));
     }
 
-    /// Lands all but the last `pending` groups.
+    /// Completes all but the last `pending` groups.
     pub(crate) fn wait(
         &mut self,
         cluster: &mut Cluster,
@@ -54,7 +65,7 @@ impl ThreadCopies {
         pending: usize,
     ) -> Result<()> {
         let due = self.committed.len().saturating_sub(pending);
-        for (target, source) in self.committed.drain(..due).flatten() {
+        for PieceCopy { target, source } in self.committed.drain(..due).flatten() {
             let piece = match source {
                 Some(source) => &*global(cluster.global, source, PIECE, PIECE)?,
                 None => &[0; PIECE],
@@ -69,91 +80,21 @@ impl ThreadCopies {
     }
 }
 
-/// Which of a tensor map's sixteen 64-bit slots holds a field. A card's own layout is opaque, but
-/// like a card's this one is built in shared memory and read from global memory.
-fn slot(field: MapField, dimension: usize) -> usize {
-    2 * field as usize + dimension
-}
-
-pub(crate) fn set_map_field(
-    warp: &Warp,
-    cluster: &mut Cluster,
-    field: MapField,
-    operands: &[Register],
-    lane: usize,
-) -> Result<()> {
-    // After the address come the dimension, if the field has one for each, and the value.
-    let has_dimension = operands.len() == 4;
-    let dimension = if has_dimension { warp.values[operands[2]][lane] as usize } else { 0 };
-    let source = if has_dimension { operands[3] } else { operands[2] };
-    let value = warp.values[source][lane];
-    require!(dimension < 2, "a tensor map of more than two dimensions is not emulated");
-    let is_wide = matches!(field, MapField::Address | MapField::Stride);
-    let value = if is_wide { value } else { value & 0xffff_ffff };
-    let address = offset_of(warp.address(operands, lane)) + 8 * slot(field, dimension);
-    cluster.blocks[warp.rank].shared.write(address, 8)?.copy_from_slice(&value.to_le_bytes());
-    Ok(())
-}
-
-pub(crate) fn publish_map(warp: &Warp, cluster: &mut Cluster, operands: &[Register]) -> Result<()> {
-    let map = global(cluster.global, warp.address(operands, 0), MAP_BYTES, MAP_BYTES)?;
-    let source = offset_of(warp.address(&operands[2..], 0));
-    for (index, piece) in map.chunks_mut(PIECE).enumerate() {
-        piece
-            .copy_from_slice(cluster.blocks[warp.rank].shared.read(source + index * PIECE, PIECE)?);
-    }
-    Ok(())
-}
-
-/// The column and the row at which a tile starts.
-struct Corner {
-    x: u64,
-    y: u64,
-}
-
-/// A box of a matrix of bytes.
-#[derive(Clone, Copy)]
-struct Tile {
-    corner: u64,
-    stride: u64,
-    width: usize,
-    height: usize,
-}
-
-impl Tile {
-    fn of_map(map: &[u8], Corner { x, y }: Corner) -> Result<Self> {
-        let slots = map.as_chunks().0;
-        let read = |field, dimension| u64::from_le_bytes(slots[slot(field, dimension)]);
-        let both = |field| [0, 1].map(|dimension| read(field, dimension));
-        let [width, height] = both(MapField::BoxSize);
-        let [columns, rows] = both(MapField::Size);
-        let address = read(MapField::Address, 0);
-        let stride = read(MapField::Stride, 0);
-        require!(
-            read(MapField::Rank, 0) == 1
-                && both(MapField::ElementStride) == [1, 1]
-                && (1..=256).contains(&height)
-                && (address | stride).is_multiple_of(16)
-                && [(32, 1), (64, 2), (128, 3)].contains(&(width, read(MapField::Swizzle, 0))),
-            "a tensor map is not that of a swizzled matrix"
-        );
-        // A card would fill the rest with zeros, which no kernel of ours means to ask for.
-        require!(x + width <= columns && y + height <= rows, "a tile lies outside its tensor");
-        let corner = address + y * stride + x;
-        Ok(Self { corner, stride, width: width as usize, height: height as usize })
-    }
-}
-
 /// A bulk copy to one block, on its way.
 pub(crate) struct BulkCopy {
     tile: Tile,
+    /// The block that it goes to.
     rank: usize,
+    /// The offsets, in that block's shared memory, of its bytes and of the barrier that counts them.
     target: usize,
     barrier: usize,
 }
 
 impl BulkCopy {
-    /// One copy, or for a multicast one to each block of its mask.
+    /// Starts one copy, or for a multicast one to each block of its mask.
+    ///
+    /// The operands are the target's address, the tensor map, the tile's column and row, the
+    /// barrier's address, and for a multicast the mask.
     pub(crate) fn start(
         warp: &Warp,
         cluster: &mut Cluster,
@@ -179,9 +120,9 @@ impl BulkCopy {
     }
 
     pub(crate) fn land(self, cluster: &mut Cluster) -> Result<()> {
-        let Tile { corner, stride, width, height } = self.tile;
+        let Tile { address, stride, width, height } = self.tile;
         for row in 0..height {
-            let bytes = global(cluster.global, corner + row as u64 * stride, width, PIECE)?;
+            let bytes = global(cluster.global, address + row as u64 * stride, width, PIECE)?;
             for (index, piece) in bytes.chunks(PIECE).enumerate() {
                 let target = swizzle(self.target + row * width + index * PIECE, width);
                 cluster.blocks[self.rank].shared.land(target, piece);

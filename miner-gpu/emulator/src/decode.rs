@@ -36,6 +36,7 @@ pub(crate) enum Operation {
     Arithmetic(Arithmetic, Kind),
     /// Joins halves or quarters into one register of so many bits.
     Pack(u32),
+    /// Splits a register of so many bits into halves or quarters.
     Unpack(u32),
     Shuffle,
     Elect,
@@ -54,25 +55,29 @@ pub(crate) enum Operation {
     SetRegisters,
     BarrierInit,
     BarrierInvalidate,
-    /// With the bytes to expect, if it has a last operand.
+    /// `mbarrier.arrive`. A last operand, if it has one, announces the bytes that copies will bring.
     BarrierArrive,
     BarrierWait,
+    /// `cp.async`.
     Copy,
     CommitCopies,
     WaitForCopies,
     SetMapField(MapField),
+    /// Copies a tensor map from shared to global memory, where bulk copies read it.
     PublishMap,
-    /// To the blocks of a mask, if it has a last operand.
+    /// `cp.async.bulk.tensor`. A last operand, if it has one, is a mask of the blocks to copy to.
     BulkCopy,
+    /// `mma.sync` of 16 by 8 by 32.
     WarpProduct(Format),
-    /// Turing's, of int8, with half the rows and half the terms.
+    /// Turing's `mma.sync` of int8, which has half the rows and half the terms.
     SmallWarpProduct,
-    /// Of int8, with both factors in shared memory.
+    /// Hopper's `wgmma` of int8, with both factors in shared memory.
     GroupProduct,
     CommitProducts,
     WaitForProducts,
 }
 
+/// `None` if the instruction is not emulated.
 pub(crate) fn operation(statement: &Statement, body: &Body) -> Option<Operation> {
     let parts: Vec<&str> = statement.opcode.split('.').collect();
     let place = |label: &&str| body.place_of(label, statement.scope);

@@ -15,7 +15,7 @@ pub(crate) fn add_products(x: &[Terms; 16], w: &[Terms], sums: &mut [Column]) {
         #[allow(unsafe_code)]
         return unsafe { avx2::add_products(x, w, sums) };
     }
-    plainly(x, w, sums);
+    scalar_add_products(x, w, sums);
 }
 
 /// The eight rows of a factor of one of Turing's instructions.
@@ -29,14 +29,14 @@ pub(crate) fn small_products(x: &SmallFactor, w: &SmallFactor) -> [[i32; 8]; 8] 
         #[allow(unsafe_code)]
         return unsafe { avx2::small_products(x, w) };
     }
-    small_plainly(x, w)
+    scalar_small_products(x, w)
 }
 
-fn small_plainly(x: &SmallFactor, w: &SmallFactor) -> [[i32; 8]; 8] {
+fn scalar_small_products(x: &SmallFactor, w: &SmallFactor) -> [[i32; 8]; 8] {
     x.map(|x| w.map(|w| x.iter().zip(w).map(|(&x, w)| i32::from(x) * i32::from(w)).sum()))
 }
 
-fn plainly(x: &[Terms; 16], w: &[Terms], sums: &mut [Column]) {
+fn scalar_add_products(x: &[Terms; 16], w: &[Terms], sums: &mut [Column]) {
     for (w, column) in w.iter().zip(sums) {
         for (x, sum) in x.iter().zip(column) {
             let terms = x.iter().zip(w).map(|(&x, &w)| i32::from(x) * i32::from(w));
@@ -104,12 +104,12 @@ mod tests {
         let mut quick = [[7; 16]; 16];
         let mut plain = [[7; 16]; 16];
         add_products(&x, &w, &mut quick);
-        plainly(&x, &w, &mut plain);
+        scalar_add_products(&x, &w, &mut plain);
         assert_eq!(quick, plain);
 
         let mut factor = || [(); 8].map(|()| [(); 16].map(|()| random.i16(-128..=127)));
         let x = factor();
         let w = factor();
-        assert_eq!(small_products(&x, &w), small_plainly(&x, &w));
+        assert_eq!(small_products(&x, &w), scalar_small_products(&x, &w));
     }
 }

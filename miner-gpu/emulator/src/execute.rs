@@ -3,14 +3,14 @@
 use crate::{
     Fault, Result,
     barriers::PhaseBarrier,
-    cluster::{Cluster, Wait},
-    copies::{self, BulkCopy, ThreadCopies},
+    cluster::{Block, Cluster, Wait},
+    copies::{BulkCopy, ThreadCopies},
     decode::Operation,
     program::{Instruction, Program, Register},
     require,
     shared::{offset_of, rank_of},
     tensor::{self, GroupProducts},
-    transfers,
+    tensor_map, transfers,
     warp::{Mask, Warp, lanes},
 };
 
@@ -20,7 +20,7 @@ pub(crate) struct Runner<'a> {
     pub warp: Warp,
     copies: ThreadCopies,
     products: GroupProducts,
-    /// The registers that each of its threads has, in a kernel that trades them.
+    /// The registers that each of its threads has, in a kernel that uses `setmaxnreg`.
     registers: u32,
     /// The round of the cluster's barrier at which it last arrived.
     cluster_round: u64,
@@ -35,8 +35,9 @@ pub(crate) enum NextStep {
     Copy(Vec<BulkCopy>),
 }
 
-/// The one thread that may run an instruction which would otherwise be done several times over.
-fn only(threads: Mask) -> Result<usize> {
+/// The lane of the one thread in a mask. It is for instructions that would be done several times
+/// over if several threads ran them.
+fn only_thread(threads: Mask) -> Result<usize> {
     require!(threads.count_ones() == 1, "{} threads do what one should", threads.count_ones());
     Ok(threads.trailing_zeros() as usize)
 }
@@ -81,7 +82,7 @@ impl<'a> Runner<'a> {
 
     /// Runs the next instruction. `None` if the warp has ended.
     pub(crate) fn step(&mut self, cluster: &mut Cluster) -> Result<Option<NextStep>> {
-        let Some((place, mut threads)) = self.warp.next() else {
+        let Some(group) = self.warp.next() else {
             require!(
                 self.copies.is_idle() && self.products.is_idle(),
                 "a warp ends with work in flight"
@@ -91,13 +92,14 @@ impl<'a> Runner<'a> {
         let instruction = self
             .program
             .code
-            .get(place)
+            .get(group.place)
             .ok_or_else(|| Fault("a warp runs past the end of the kernel".into()))?;
-        if let Some((predicate, value)) = instruction.guard {
-            threads &= self.warp.threads_where(predicate, value);
+        let mut threads = group.threads;
+        if let Some(guard) = instruction.guard {
+            threads &= self.warp.threads_passing(guard);
         }
         if threads == 0 {
-            self.warp.advance(0, None);
+            self.warp.advance();
             return Ok(Some(NextStep::Continue));
         }
         let next_step = self.execute(instruction, cluster, threads);
@@ -116,18 +118,18 @@ impl<'a> Runner<'a> {
             self.products.check_free(operands)?;
         }
         match operation {
-            Operation::Branch(target) => self.warp.advance(threads, Some(*target)),
+            Operation::Branch(target) => self.warp.branch(threads, *target),
             Operation::BranchByIndex(targets) => {
-                let target = targets.get(self.warp.uniform(operands[0])? as usize);
-                require!(target.is_some(), "a branch's index is out of range");
-                self.warp.advance(threads, target.copied());
+                let index = self.warp.uniform(operands[0])? as usize;
+                require!(index < targets.len(), "a branch's index is out of range");
+                self.warp.branch(threads, targets[index]);
             }
-            Operation::Return => self.warp.advance(threads, None),
+            Operation::Return => self.warp.advance_without(threads),
             _ => {
                 let next_step = self.synchronize(operation, operands, cluster, threads)?;
                 // A warp that lacks registers asks for them again, as another may take them first.
                 if !matches!(next_step, NextStep::Wait(Wait::Registers { .. })) {
-                    self.warp.advance(0, None);
+                    self.warp.advance();
                 }
                 return Ok(next_step);
             }
@@ -135,7 +137,8 @@ impl<'a> Runner<'a> {
         Ok(NextStep::Continue)
     }
 
-    /// The instructions that concern other warps. It passes the rest on.
+    /// Carries out an instruction that concerns other warps, and passes any other to
+    /// [`Self::compute`].
     fn synchronize(
         &mut self,
         operation: &Operation,
@@ -149,9 +152,12 @@ impl<'a> Runner<'a> {
         let all_threads = self.program.threads;
         Ok(match operation {
             Operation::BlockBarrier => {
+                // The operands are the barrier's number and, if not all take part, the threads.
                 let name = warp.uniform(operands[0])? as usize % 16;
-                let count =
-                    operands.get(1).map_or(Ok(all_threads), |&count| warp.uniform(count))?;
+                let count = match operands.get(1) {
+                    Some(&count) => warp.uniform(count)?,
+                    None => all_threads,
+                };
                 let round = cluster.blocks[rank].thread_barriers[name].arrive(count)?;
                 NextStep::Wait(Wait::BlockBarrier { rank, name, round })
             }
@@ -165,20 +171,11 @@ impl<'a> Runner<'a> {
             }
             Operation::SetRegisters => {
                 let wanted = warp.uniform(operands[0])?;
-                let block = &mut cluster.blocks[rank];
-                let Some(left) = (block.spare_registers + self.registers).checked_sub(wanted)
-                else {
-                    return Ok(NextStep::Wait(Wait::Registers {
-                        rank,
-                        count: wanted - self.registers,
-                    }));
-                };
-                block.spare_registers = left;
-                self.registers = wanted;
-                NextStep::Pause
+                self.set_registers(&mut cluster.blocks[rank], wanted)
             }
             Operation::BarrierInit => {
-                let lane = only(threads)?;
+                // The operands are the barrier's address, and the arrivals of each phase.
+                let lane = only_thread(threads)?;
                 let block = &mut cluster.blocks[rank];
                 let address = offset_of(address_at(0, lane));
                 let arrivals = warp.values[operands[2]][lane];
@@ -187,13 +184,14 @@ impl<'a> Runner<'a> {
                 NextStep::Continue
             }
             Operation::BarrierInvalidate => {
-                let address = offset_of(address_at(0, only(threads)?));
+                let address = offset_of(address_at(0, only_thread(threads)?));
                 let block = &mut cluster.blocks[rank];
                 block.barrier(address)?;
                 block.barriers.remove(&address);
                 NextStep::Continue
             }
             Operation::BarrierArrive => {
+                // The operands are an unused result, the barrier's address, and any bytes to expect.
                 for lane in lanes(threads) {
                     let address = address_at(1, lane);
                     let bytes = operands.get(3).map_or(0, |&bytes| warp.values[bytes][lane]);
@@ -203,15 +201,16 @@ impl<'a> Runner<'a> {
                 NextStep::Pause
             }
             Operation::BarrierWait => {
+                // The operands are the resulting predicate, the barrier's address, and the parity.
                 let barrier = offset_of(address_at(1, 0));
                 let parity = warp.uniform(operands[3])? & 1 == 1;
                 cluster.blocks[rank].barrier(barrier)?;
-                // The warp does not run again until it is true.
+                // The result can be set at once, as the warp sleeps until the phase has ended.
                 self.warp.values[operands[0]] = [1; 32];
                 NextStep::Wait(Wait::Phase { rank, barrier, parity })
             }
             Operation::BulkCopy => {
-                NextStep::Copy(BulkCopy::start(warp, cluster, operands, only(threads)?)?)
+                NextStep::Copy(BulkCopy::start(warp, cluster, operands, only_thread(threads)?)?)
             }
             _ => {
                 self.compute(operation, operands, cluster, threads)?;
@@ -220,7 +219,19 @@ impl<'a> Runner<'a> {
         })
     }
 
-    /// The instructions that a warp does by itself.
+    /// `setmaxnreg`: gives registers to the block's spare ones, or takes some if there are enough.
+    fn set_registers(&mut self, block: &mut Block, wanted: u32) -> NextStep {
+        let available = block.spare_registers + self.registers;
+        if wanted > available {
+            let count = wanted - self.registers;
+            return NextStep::Wait(Wait::Registers { rank: self.warp.rank, count });
+        }
+        block.spare_registers = available - wanted;
+        self.registers = wanted;
+        NextStep::Pause
+    }
+
+    /// Carries out an instruction that a warp does by itself.
     fn compute(
         &mut self,
         operation: &Operation,
@@ -232,6 +243,7 @@ impl<'a> Runner<'a> {
         let warp = &mut self.warp;
         match *operation {
             Operation::Arithmetic(arithmetic, kind) => {
+                // The last operand stands in for sources that the instruction does not have.
                 let source = |index: usize| &warp.values[operands[index.min(operands.len() - 1)]];
                 let result = arithmetic.apply(kind, [source(1), source(2), source(3)]);
                 warp.write(operands[0], threads, &result);
@@ -240,6 +252,7 @@ impl<'a> Runner<'a> {
             Operation::Unpack(bits) => transfers::unpack(warp, bits, operands, threads),
             Operation::Shuffle => transfers::shuffle(warp, operands)?,
             Operation::Elect => {
+                // The results are the elected lane, which is always 0, and whether a thread is it.
                 warp.values[operands[0]] = [0; 32];
                 warp.values[operands[1]] = std::array::from_fn(|lane| (lane == 0).into());
             }
@@ -258,9 +271,9 @@ impl<'a> Runner<'a> {
                 self.copies.wait(cluster, rank, warp.uniform(operands[0])? as usize)?;
             }
             Operation::SetMapField(field) => {
-                copies::set_map_field(warp, cluster, field, operands, only(threads)?)?;
+                tensor_map::set_field(warp, cluster, field, operands, only_thread(threads)?)?;
             }
-            Operation::PublishMap => copies::publish_map(warp, cluster, operands)?,
+            Operation::PublishMap => tensor_map::publish(warp, cluster, operands)?,
             Operation::WarpProduct(format) => tensor::warp_product(warp, format, operands)?,
             Operation::SmallWarpProduct => tensor::small_warp_product(warp, operands)?,
             Operation::GroupProduct => {

@@ -1,6 +1,6 @@
 //! Runs the compiled PTX of ZPU's kernels on the CPU, so that they are checked without a card.
 //!
-//! It takes the liberties that a card may take. Warps run in a random order and at uneven speeds,
+//! It does whatever a card is allowed to do. Warps run in a random order and at uneven speeds,
 //! copies land late, and products read their operands for as long as they are allowed to. Whatever
 //! would be a race, a hang or a stray access on a card is a [`Fault`] or a wrong result here.
 //!
@@ -23,6 +23,7 @@ mod schedule;
 mod shared;
 mod syntax;
 mod tensor;
+mod tensor_map;
 mod transfers;
 mod warp;
 

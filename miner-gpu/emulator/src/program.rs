@@ -6,7 +6,7 @@ use crate::{
     Fault, Result,
     decode::{self, Operation},
     require,
-    syntax::{self, Body, Statement},
+    syntax::{self, Body, Guard, Statement},
 };
 
 /// A place in a warp's values. Literals and special registers have places too.
@@ -26,12 +26,12 @@ pub(crate) enum Initial {
 }
 
 pub(crate) struct Instruction {
-    pub guard: Option<(Register, bool)>,
+    pub guard: Option<Guard<Register>>,
     pub operation: Operation,
     /// In the order written. A vector gives each of its elements, and an address its base and
     /// its offset.
     pub operands: Vec<Register>,
-    /// Its start, for messages.
+    /// The start of its text, for messages.
     pub text: String,
 }
 
@@ -39,9 +39,11 @@ pub(crate) struct Instruction {
 pub struct Program {
     pub(crate) code: Vec<Instruction>,
     pub(crate) registers: Vec<Initial>,
+    /// The threads of a block.
     pub(crate) threads: u32,
+    /// The blocks of a cluster.
     pub(crate) cluster: u32,
-    /// What each thread starts with, in a kernel whose warps trade registers.
+    /// How many registers each thread starts with, in a kernel that uses `setmaxnreg`.
     pub(crate) registers_at_entry: Option<u32>,
     parameter_bytes: Vec<usize>,
 }
@@ -98,6 +100,7 @@ impl<'a> Names<'a> {
         for operand in &statement.operands {
             let parts = operand.split(['[', ']', '{', '}', ',', '|', '+']).map(str::trim);
             names.extend(parts.filter(|part| !part.is_empty()));
+            // An address with no offset gets one of zero, so that every address is two operands.
             if operand.starts_with('[') && !operand.contains(['+', ',']) {
                 names.push("0");
             }
@@ -106,9 +109,12 @@ impl<'a> Names<'a> {
     }
 
     fn instruction(&mut self, statement: &Statement<'a>, body: &Body) -> Result<Instruction> {
-        let guard = statement.guard.map(|(name, value)| Ok((self.register(name)?, value)));
+        let mut guard = None;
+        if let Some(Guard { predicate, value }) = statement.guard {
+            guard = Some(Guard { predicate: self.register(predicate)?, value });
+        }
         Ok(Instruction {
-            guard: guard.transpose()?,
+            guard,
             operation: decode::operation(statement, body)
                 .ok_or_else(|| Fault(format!("{} is not emulated", statement.opcode)))?,
             operands: self.operands(statement)?,

@@ -20,7 +20,8 @@ const LONGEST_TURN: usize = 400;
 /// Speeds are drawn again after about this many turns.
 const TURNS_AT_ONE_SPEED: u32 = 200;
 
-/// Fifty times what one block needs for a whole hidden layer of 512 rows.
+/// A cluster that takes more turns than this does not end. It is fifty times what one block needs
+/// for a whole hidden layer of 512 rows.
 const MOST_TURNS: u64 = 20_000_000;
 
 struct Task<'a> {
@@ -30,7 +31,7 @@ struct Task<'a> {
     speed: f32,
 }
 
-/// From 1 to 1,000, so that for a while a warp or the copy engine all but stands still.
+/// A speed from 1 to 1,000, so that for a while a warp or the copy engine all but stands still.
 fn random_speed(random: &mut fastrand::Rng) -> f32 {
     1000f32.powf(random.f32())
 }
@@ -69,7 +70,8 @@ fn take_turn(
     Ok(true)
 }
 
-/// Runs a kernel to its end. The seed settles the order of everything that has none.
+/// Runs a kernel to its end. The seed decides the order of everything that a card may do in any
+/// order.
 pub fn run(program: &Program, launch: Launch, memory: &mut dyn Memory, seed: u64) -> Result<()> {
     let threads = program.threads;
     let size = program.cluster;
@@ -111,10 +113,13 @@ fn run_cluster(
     };
     let blocks = members.clone().map(block).collect();
     let mut cluster = Cluster { global, blocks, thread_barrier: ThreadBarrier::default() };
-    let mut tasks: Vec<Task> = members
-        .flat_map(|block| (0..warps).map(move |number| Warp::new(program, launch, block, number)))
-        .map(|warp| Task { runner: Runner::new(program, warp), wait: None, speed: 0.0 })
-        .collect();
+    let mut tasks = Vec::new();
+    for block in members {
+        for number in 0..warps {
+            let runner = Runner::new(program, Warp::new(program, launch, block, number));
+            tasks.push(Task { runner, wait: None, speed: 0.0 });
+        }
+    }
     let mut in_flight = Vec::<BulkCopy>::new();
     let mut copy_speed = 0.0;
 
@@ -132,17 +137,19 @@ fn run_cluster(
         let can_run = |task: &Task| task.wait.is_none_or(|wait| cluster.is_over(wait));
         let weights = tasks.iter().map(|task| if can_run(task) { task.speed } else { 0.0 });
         let landing = if in_flight.is_empty() { 0.0 } else { copy_speed };
+        // The copy engine is the last choice, after the warps.
         let index = pick(weights.chain([landing]), random)
             .ok_or_else(|| Fault(format!("block {first} hangs: every warp is waiting")))?;
         let Some(task) = tasks.get_mut(index) else {
-            in_flight.swap_remove(random.usize(..in_flight.len())).land(&mut cluster)?;
+            let copy = in_flight.swap_remove(random.usize(..in_flight.len()));
+            copy.land(&mut cluster)?;
             continue;
         };
         let Warp { rank, number, .. } = task.runner.warp;
-        let goes_on = take_turn(task, &mut cluster, &mut in_flight, random.usize(1..=LONGEST_TURN))
-            .map_err(|fault| {
-                Fault(format!("block {}, warp {number}: {fault}", first + rank as u32))
-            })?;
+        let length = random.usize(1..=LONGEST_TURN);
+        let goes_on = take_turn(task, &mut cluster, &mut in_flight, length).map_err(|fault| {
+            Fault(format!("block {}, warp {number}: {fault}", first + rank as u32))
+        })?;
         if !goes_on {
             cluster.blocks[rank].running_warps -= 1;
             tasks.swap_remove(index);

@@ -1,4 +1,5 @@
-//! A block's shared memory, which knows what is being copied into it and multiplied out of it.
+//! Holds a block's shared memory. It tracks the copies and products that use each piece in the
+//! background, and refuses an access that would race with one.
 
 use std::ops::Range;
 
@@ -10,25 +11,41 @@ pub(crate) const BASE: usize = 1024;
 /// Copies and products work on pieces of this many bytes, and swizzles move them whole.
 pub(crate) const PIECE: usize = 16;
 
+/// An address in shared memory has 32 bits. The low ones, this many, are the offset within a block,
+/// and the others are the block's rank in its cluster.
+const OFFSET_BITS: u32 = 24;
+
+/// The address of an offset in the shared memory of the block of this rank.
+pub(crate) fn address_in(rank: u64, offset: usize) -> u64 {
+    (rank << OFFSET_BITS) | offset as u64
+}
+
 /// The block of the cluster that an address is in.
 pub(crate) fn rank_of(address: u64) -> usize {
-    address as u32 as usize >> 24
+    (address as u32 >> OFFSET_BITS) as usize
 }
 
 /// Where an address is within its block.
 pub(crate) fn offset_of(address: u64) -> usize {
-    address as usize & 0xff_ffff
+    address as usize % (1 << OFFSET_BITS)
 }
 
 /// Where a byte really is, in a tile whose rows of `width` bytes are swizzled across the banks.
+///
+/// The number of its piece within the row is XORed with the low bits of the number of its line of
+/// 128 bytes.
 pub(crate) fn swizzle(address: usize, width: usize) -> usize {
-    address ^ (address >> 7 & (width / PIECE - 1)) << 4
+    let line = address / 128;
+    let pieces_in_row = width / PIECE;
+    address ^ ((line & (pieces_in_row - 1)) * PIECE)
 }
 
 /// What is using a piece in the background.
 #[derive(Clone, Copy, Default)]
 struct Users {
+    /// A copy into it has started and has not completed.
     is_landing: bool,
+    /// How many products may still be reading it.
     products: u8,
 }
 
@@ -72,19 +89,20 @@ impl Shared {
         Ok(&mut self.bytes[range])
     }
 
-    /// Closes a piece to everything until [`Self::land`].
+    /// Refuses every access to a piece until [`Self::land`].
     pub(crate) fn start_copy(&mut self, address: usize) -> Result<()> {
         self.write(address, PIECE)?;
         self.users[address / PIECE].is_landing = true;
         Ok(())
     }
 
+    /// Completes a copy into a piece.
     pub(crate) fn land(&mut self, address: usize, piece: &[u8]) {
         self.bytes[address..][..PIECE].copy_from_slice(piece);
         self.users[address / PIECE].is_landing = false;
     }
 
-    /// Reads a piece, and closes it to writers until [`Self::end_product`].
+    /// Reads a piece, and refuses writes to it until [`Self::end_product`].
     pub(crate) fn start_product(&mut self, address: usize) -> Result<&[u8]> {
         let range = self.range(address, PIECE)?;
         self.users[address / PIECE].products += 1;

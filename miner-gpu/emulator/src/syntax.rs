@@ -2,14 +2,22 @@
 
 use std::collections::HashMap;
 
+/// The `@p` or `@!p` before an instruction. Only the threads whose predicate has `value` run it.
+#[derive(Clone, Copy)]
+pub(crate) struct Guard<P> {
+    /// Its name in the text, or its register once it has one.
+    pub predicate: P,
+    pub value: bool,
+}
+
 /// An instruction as it is written.
 pub(crate) struct Statement<'a> {
     pub text: &'a str,
-    /// The predicate's name, and the value with which the instruction runs.
-    pub guard: Option<(&'a str, bool)>,
+    pub guard: Option<Guard<&'a str>>,
     pub opcode: &'a str,
     pub operands: Vec<&'a str>,
-    /// Counts opening braces. Inline assembly repeats its labels, each in braces of its own.
+    /// How many opening braces come before it. That tells apart the labels of inline assembly,
+    /// which has the same names each time, in braces of its own.
     pub scope: usize,
 }
 
@@ -30,7 +38,9 @@ pub(crate) fn without_comments(text: &str) -> String {
 
 /// The number that follows a directive such as `.reqntid`.
 pub(crate) fn directive(text: &str, name: &str) -> Option<u32> {
-    text.split_once(name)?.1.split_whitespace().next()?.trim_end_matches(',').parse().ok()
+    let (_, rest) = text.split_once(name)?;
+    let number = rest.split_whitespace().next()?;
+    number.trim_end_matches(',').parse().ok()
 }
 
 /// The compiler's own labels are unique, and are seen from every scope.
@@ -77,7 +87,9 @@ impl<'a> Body<'a> {
         loop {
             let (word, after_word) = first_word(text);
             if let Some(rest) = text.strip_prefix(['{', '}']) {
-                *scope += usize::from(text.starts_with('{'));
+                if text.starts_with('{') {
+                    *scope += 1;
+                }
                 text = rest.trim_start();
             } else if let Some(label) = word.strip_suffix(':') {
                 self.labels.insert(label_key(label, *scope), self.statements.len());
@@ -88,6 +100,7 @@ impl<'a> Body<'a> {
         }
     }
 
+    /// The index of the statement that a label stands before.
     pub(crate) fn place_of(&self, label: &str, scope: usize) -> Option<usize> {
         self.labels.get(&label_key(label, scope)).copied()
     }
@@ -98,7 +111,8 @@ impl<'a> Statement<'a> {
         let mut guard = None;
         let mut unguarded = text;
         if let Some((name, rest)) = text.strip_prefix('@').map(first_word) {
-            guard = Some((name.trim_start_matches('!'), !name.starts_with('!')));
+            let is_negated = name.starts_with('!');
+            guard = Some(Guard { predicate: name.trim_start_matches('!'), value: !is_negated });
             unguarded = rest;
         }
         let (opcode, list) = first_word(unguarded);

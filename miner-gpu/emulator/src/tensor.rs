@@ -1,4 +1,5 @@
-//! The tensor cores: `mma.sync`, and Hopper's `wgmma`, which runs in the background.
+//! Carries out the tensor cores' instructions: `mma.sync`, and Hopper's `wgmma`, which runs in the
+//! background.
 
 use std::collections::VecDeque;
 
@@ -13,7 +14,7 @@ use crate::{
 };
 
 impl Format {
-    /// Operands from their bytes. FP8 ones must be whole numbers, as all of ours are.
+    /// Decodes operands from their bytes. FP8 ones must be whole numbers, as all of ours are.
     fn decode(self, bytes: &[u8], terms: &mut [i16]) -> Result<()> {
         if self == Self::Int8 {
             for (term, &byte) in terms.iter_mut().zip(bytes) {
@@ -22,13 +23,14 @@ impl Format {
             return Ok(());
         }
         for (term, &byte) in terms.iter_mut().zip(bytes) {
-            // Four bits of exponent with a bias of 7, and three of fraction.
-            let in_1024ths =
-                if byte & 0x7f == 0 { 0 } else { (8 + i32::from(byte & 7)) << (byte >> 3 & 15) };
-            require!(
-                in_1024ths % 1024 == 0 && byte & 0x7f != 0x7f,
-                "an FP8 operand is not a whole number"
-            );
+            // There are four bits of exponent with a bias of 7, and three of fraction. So the size is
+            // (8 + fraction) / 8 * 2^(exponent - 7), which is (8 + fraction) * 2^exponent / 1024.
+            let magnitude = byte & 0x7f;
+            let exponent = magnitude >> 3;
+            let fraction = i32::from(magnitude & 7);
+            let in_1024ths = if magnitude == 0 { 0 } else { (8 + fraction) << exponent };
+            let is_nan = magnitude == 0x7f;
+            require!(in_1024ths % 1024 == 0 && !is_nan, "an FP8 operand is not a whole number");
             let sign = if byte & 0x80 == 0 { 1 } else { -1 };
             *term = sign * (in_1024ths / 1024) as i16;
         }
@@ -50,16 +52,27 @@ impl Format {
     }
 }
 
-/// The column and row of the sum that a thread has in its `index`th register.
-fn place_of_sum(index: usize, lane: usize) -> (usize, usize) {
-    (index / 4 * 8 + lane % 4 * 2 + index % 2, lane / 4 + index / 2 % 2 * 8)
+/// Where a sum is among the sixteen rows that a warp has.
+struct Place {
+    column: usize,
+    row: usize,
+}
+
+/// The place of the sum that a thread has in its register number `index`.
+///
+/// Each four registers cover eight columns. Thread `4r + q` has columns `2q` and `2q + 1` of those:
+/// in the first two registers for row `r`, and in the other two for row `r + 8`.
+fn place_of_sum(index: usize, lane: usize) -> Place {
+    let first_column = 8 * (index / 4);
+    let first_row = if index % 4 < 2 { 0 } else { 8 };
+    Place { column: first_column + 2 * (lane % 4) + index % 2, row: first_row + lane / 4 }
 }
 
 fn read_sums(warp: &Warp, format: Format, registers: &[Register]) -> Vec<Column> {
     let mut sums = vec![[0; 16]; 2 * registers.len()];
     for (index, &register) in registers.iter().enumerate() {
         for (lane, &value) in warp.values[register].iter().enumerate() {
-            let (column, row) = place_of_sum(index, lane);
+            let Place { column, row } = place_of_sum(index, lane);
             sums[column][row] = format.sum_of(value);
         }
     }
@@ -69,14 +82,18 @@ fn read_sums(warp: &Warp, format: Format, registers: &[Register]) -> Vec<Column>
 fn write_sums(warp: &mut Warp, format: Format, registers: &[Register], sums: &[Column]) {
     for (index, &register) in registers.iter().enumerate() {
         for (lane, value) in warp.values[register].iter_mut().enumerate() {
-            let (column, row) = place_of_sum(index, lane);
+            let Place { column, row } = place_of_sum(index, lane);
             *value = format.register_of(sums[column][row]);
         }
     }
 }
 
-/// `mma.sync` of 16 by 8 by 32. Thread `4r + q` has terms `4q` on of row `r`, in each register.
+/// `mma.sync` of 16 by 8 by 32. In each register of a factor, thread `4r + q` has four terms of row
+/// `r`, starting at term `4q`.
 pub(crate) fn warp_product(warp: &mut Warp, format: Format, operands: &[Register]) -> Result<()> {
+    let (results, sources) = operands.split_at(4);
+    let (x_registers, sources) = sources.split_at(4);
+    let (w_registers, addends) = sources.split_at(2);
     let gather = |register: Register, rows: &mut [Terms], first_term: usize| -> Result<()> {
         for (lane, value) in warp.values[register].iter().enumerate() {
             let terms = &mut rows[lane / 4][first_term + lane % 4 * 4..][..4];
@@ -86,15 +103,17 @@ pub(crate) fn warp_product(warp: &mut Warp, format: Format, operands: &[Register
     };
     let mut x = [[0; 32]; 16];
     let mut w = [[0; 32]; 8];
-    for (index, &register) in operands[4..8].iter().enumerate() {
-        gather(register, &mut x[index % 2 * 8..], index / 2 * 16)?;
+    for (index, &register) in x_registers.iter().enumerate() {
+        let first_row = 8 * (index % 2);
+        let first_term = 16 * (index / 2);
+        gather(register, &mut x[first_row..], first_term)?;
     }
-    for (index, &register) in operands[8..10].iter().enumerate() {
+    for (index, &register) in w_registers.iter().enumerate() {
         gather(register, &mut w, index * 16)?;
     }
-    let mut sums = read_sums(warp, format, &operands[10..]);
+    let mut sums = read_sums(warp, format, addends);
     add_products(&x, &w, &mut sums);
-    write_sums(warp, format, &operands[..4], &sums);
+    write_sums(warp, format, results, &sums);
     Ok(())
 }
 
@@ -145,7 +164,7 @@ struct Product {
 #[derive(Default)]
 pub(crate) struct GroupProducts {
     running: Vec<Running>,
-    /// For each register, whether it is one of theirs.
+    /// For each register, whether it belongs to sums that are running.
     is_busy: Vec<bool>,
     open: Vec<Product>,
     committed: VecDeque<Vec<Product>>,
@@ -159,15 +178,19 @@ fn read_rows(
     rows: &mut [Terms],
     pieces: &mut Vec<usize>,
 ) -> Result<()> {
-    let field = |shift: u32| (descriptor >> shift & 0x3fff) as usize * PIECE;
-    let start = field(0);
-    let stride_of_eight = field(32);
-    let mode = descriptor >> 62;
-    require!(mode > 0 && descriptor >> 49 & 7 == 0, "this matrix descriptor is not emulated");
-    let width = 256 >> mode;
+    // The descriptor has two lengths of 14 bits, each counted in pieces.
+    let length_at = |bit: u32| ((descriptor >> bit) & 0x3fff) as usize * PIECE;
+    let start = length_at(0);
+    let stride_of_eight = length_at(32);
+    let base_offset = (descriptor >> 49) & 7;
+    let swizzle_mode = descriptor >> 62;
+    require!(swizzle_mode > 0 && base_offset == 0, "this matrix descriptor is not emulated");
+    // Modes 1, 2 and 3 have rows of 128, 64 and 32 bytes.
+    let width = 256 >> swizzle_mode;
     for (row, terms) in (first..).zip(rows) {
         for (half, terms) in terms.chunks_exact_mut(PIECE).enumerate() {
-            let address = start + row / 8 * stride_of_eight + row % 8 * width + half * PIECE;
+            let row_start = start + (row / 8) * stride_of_eight + (row % 8) * width;
+            let address = row_start + half * PIECE;
             let piece = swizzle(address, width);
             Format::Int8.decode(shared.start_product(piece)?, terms)?;
             pieces.push(piece);
@@ -177,6 +200,8 @@ fn read_rows(
 }
 
 impl GroupProducts {
+    /// The operands are the registers of the sums, the descriptors of the two factors, and whether
+    /// to add to the sums or start them from zero.
     pub(crate) fn start(
         &mut self,
         warp: &Warp,
@@ -186,18 +211,20 @@ impl GroupProducts {
         let (registers, rest) = operands.split_at(operands.len() - 3);
         let x_descriptor = warp.values[rest[0]][0];
         let w_descriptor = warp.values[rest[1]][0];
-        let keeps = warp.values[rest[2]][0];
+        let adds_to_sums = warp.values[rest[2]][0] & 1 == 1;
 
         let mut x = [[0; 32]; 16];
         let mut w = vec![[0; 32]; 2 * registers.len()];
         let mut pieces = Vec::with_capacity(2 * (x.len() + w.len()));
-        read_rows(shared, x_descriptor, warp.number % 4 * 16, &mut x, &mut pieces)?;
+        // Each of a group's four warps has sixteen rows.
+        let first_row = 16 * (warp.number % 4);
+        read_rows(shared, x_descriptor, first_row, &mut x, &mut pieces)?;
         read_rows(shared, w_descriptor, 0, &mut w, &mut pieces)?;
         self.open.push(Product { sums: registers[0], pieces });
 
         let running = self.running_in(warp, registers)?;
         running.products += 1;
-        if keeps & 1 == 0 {
+        if !adds_to_sums {
             running.sums.fill([0; 16]);
         }
         add_products(&x, &w, &mut running.sums);
@@ -243,6 +270,7 @@ impl GroupProducts {
         }
     }
 
+    /// Fails if a product is still adding to any of these registers.
     pub(crate) fn check_free(&self, registers: &[Register]) -> Result<()> {
         require!(
             self.is_idle() || !registers.iter().any(|&register| self.is_busy[register]),

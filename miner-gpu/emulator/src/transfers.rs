@@ -1,4 +1,4 @@
-//! Moves between registers and memory, and between a warp's threads.
+//! Moves values between registers and memory, and between a warp's threads.
 
 use crate::{
     Result,
@@ -11,10 +11,12 @@ use crate::{
     warp::{Mask, Warp, lanes},
 };
 
+/// Reads a little-endian number of up to eight bytes.
 fn number(bytes: &[u8]) -> u64 {
-    bytes.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte))
+    bytes.iter().rfold(0, |value, &byte| (value << 8) | u64::from(byte))
 }
 
+/// `ld`. The operands are one register or a vector of them, and then the address.
 pub(crate) fn load(
     warp: &mut Warp,
     cluster: &mut Cluster,
@@ -39,6 +41,7 @@ pub(crate) fn load(
     Ok(())
 }
 
+/// `st`. The operands are the address, and then one register or a vector of them.
 pub(crate) fn store(
     warp: &Warp,
     cluster: &mut Cluster,
@@ -63,6 +66,8 @@ pub(crate) fn store(
     Ok(())
 }
 
+/// `atom.add` of 32 bits. The operands are the register for the old value, the address, and the
+/// number to add.
 pub(crate) fn atomic_add(
     warp: &mut Warp,
     cluster: &mut Cluster,
@@ -72,13 +77,15 @@ pub(crate) fn atomic_add(
     for lane in lanes(threads) {
         let bytes = global(cluster.global, warp.address(&operands[1..], lane), 4, 4)?;
         let old = number(bytes);
-        bytes.copy_from_slice(&old.wrapping_add(warp.values[operands[3]][lane]).to_le_bytes()[..4]);
+        let new = old.wrapping_add(warp.values[operands[3]][lane]);
+        bytes.copy_from_slice(&new.to_le_bytes()[..4]);
         warp.values[operands[0]][lane] = old;
     }
     Ok(())
 }
 
-/// Thread `8m + r` gives the address of row `r` of matrix `m`. Thread `4r + q` gets its word `q`.
+/// `ldmatrix`. Thread `8m + r` gives the address of row `r` of matrix `m`. Thread `4r + q` gets word
+/// `q` of that row, in the register of that matrix.
 pub(crate) fn load_matrices(
     warp: &mut Warp,
     cluster: &Cluster,
@@ -116,6 +123,7 @@ pub(crate) fn store_matrices(
     Ok(())
 }
 
+/// `shfl.idx`. The operands are the result, the source, the lane to read from, and the last lane.
 pub(crate) fn shuffle(warp: &mut Warp, operands: &[Register]) -> Result<()> {
     require!(warp.uniform(operands[3])? == 31, "a shuffle within part of a warp is not emulated");
     let sources = warp.values[operands[1]];
@@ -123,15 +131,17 @@ pub(crate) fn shuffle(warp: &mut Warp, operands: &[Register]) -> Result<()> {
     Ok(())
 }
 
+/// Joins the other operands into the first, which has so many `bits`. The lowest part comes first.
 pub(crate) fn pack(warp: &mut Warp, bits: u32, operands: &[Register], threads: Mask) {
     let width = bits / (operands.len() as u32 - 1);
     let packed = std::array::from_fn(|lane| {
         let parts = operands[1..].iter().map(|&part| warp.values[part][lane] & ((1 << width) - 1));
-        parts.rfold(0, |whole, part| whole << width | part)
+        parts.rfold(0, |whole, part| (whole << width) | part)
     });
     warp.write(operands[0], threads, &packed);
 }
 
+/// Splits the last operand, which has so many `bits`, among the others.
 pub(crate) fn unpack(warp: &mut Warp, bits: u32, operands: &[Register], threads: Mask) {
     let (parts, whole) = operands.split_at(operands.len() - 1);
     let width = bits as usize / parts.len();

@@ -5,7 +5,8 @@ use crate::{
     arithmetic::Lanes,
     program::{Initial, Program, Register},
     require,
-    shared::BASE,
+    shared::{BASE, address_in},
+    syntax::Guard,
 };
 
 /// One bit for each thread of a warp.
@@ -16,7 +17,15 @@ const UNWRITTEN: u64 = 0xdead_beef_dead_beef;
 
 /// The threads of a mask, lowest first.
 pub(crate) fn lanes(mask: Mask) -> impl Iterator<Item = usize> {
-    (0..32).filter(move |lane| mask >> lane & 1 == 1)
+    (0..32).filter(move |lane| (mask >> lane) & 1 == 1)
+}
+
+/// Threads of a warp that are at the same instruction.
+#[derive(Clone, Copy)]
+pub(crate) struct Group {
+    /// The index of their next instruction.
+    pub place: usize,
+    pub threads: Mask,
 }
 
 pub(crate) struct Warp {
@@ -24,10 +33,11 @@ pub(crate) struct Warp {
     pub rank: usize,
     /// Its place in its block.
     pub number: usize,
+    /// Each register's value in each thread.
     pub values: Vec<Lanes>,
-    /// The next instruction of each set of threads that are together, the furthest on first.
-    /// Running those that are furthest behind brings them together again after a branch.
-    paths: Vec<(usize, Mask)>,
+    /// The threads that have not ended, from the furthest on in the code to the furthest behind.
+    /// The last group runs next, which brings the threads together again after a branch.
+    groups: Vec<Group>,
 }
 
 impl Warp {
@@ -41,42 +51,62 @@ impl Warp {
             Initial::Block => [block.into(); 32],
             Initial::Blocks => [launch.blocks.into(); 32],
             Initial::RankInCluster => [rank; 32],
-            Initial::SharedBase => [rank << 24 | BASE as u64; 32],
+            Initial::SharedBase => [address_in(rank, BASE); 32],
         };
         let values = program.registers.iter().map(value).collect();
-        Self { rank: rank as usize, number, values, paths: vec![(0, Mask::MAX)] }
-    }
-
-    /// The instruction that is next, and the threads that are at it. `None` once all have ended.
-    pub(crate) fn next(&self) -> Option<(usize, Mask)> {
-        self.paths.last().copied()
-    }
-
-    /// Moves on from the next instruction. The threads of `leaving` go to `target`, or end.
-    pub(crate) fn advance(&mut self, leaving: Mask, target: Option<usize>) {
-        let Some((place, threads)) = self.paths.pop() else { return };
-        self.join(place + 1, threads & !leaving);
-        if let Some(target) = target {
-            self.join(target, leaving);
+        Self {
+            rank: rank as usize,
+            number,
+            values,
+            groups: vec![Group { place: 0, threads: Mask::MAX }],
         }
     }
 
+    /// The threads that run next. `None` once all have ended.
+    pub(crate) fn next(&self) -> Option<Group> {
+        self.groups.last().copied()
+    }
+
+    /// Moves the running group on to the following instruction.
+    pub(crate) fn advance(&mut self) {
+        self.advance_without(0);
+    }
+
+    /// Sends some threads of the running group to `target`, and moves the rest on.
+    pub(crate) fn branch(&mut self, threads: Mask, target: usize) {
+        self.advance_without(threads);
+        self.join(target, threads);
+    }
+
+    /// Moves the running group on, but for the threads of `leaving`. Those end, unless the caller
+    /// puts them elsewhere.
+    pub(crate) fn advance_without(&mut self, leaving: Mask) {
+        if let Some(group) = self.groups.pop() {
+            self.join(group.place + 1, group.threads & !leaving);
+        }
+    }
+
+    /// Puts threads at an instruction, in one group with any that are there already.
     fn join(&mut self, place: usize, threads: Mask) {
         if threads == 0 {
             return;
         }
-        match self.paths.binary_search_by(|(other, _)| place.cmp(other)) {
-            Ok(index) => self.paths[index].1 |= threads,
-            Err(index) => self.paths.insert(index, (place, threads)),
+        match self.groups.binary_search_by(|group| place.cmp(&group.place)) {
+            Ok(index) => self.groups[index].threads |= threads,
+            Err(index) => self.groups.insert(index, Group { place, threads }),
         }
     }
 
-    /// The threads in which a predicate has this value.
-    pub(crate) fn threads_where(&self, predicate: Register, value: bool) -> Mask {
-        let set = self.values[predicate].iter().rfold(0, |mask, bit| mask << 1 | *bit as Mask & 1);
-        if value { set } else { !set }
+    /// The threads that a guard lets run its instruction.
+    pub(crate) fn threads_passing(&self, guard: Guard<Register>) -> Mask {
+        let mut where_true: Mask = 0;
+        for (lane, &value) in self.values[guard.predicate].iter().enumerate() {
+            where_true |= (value as Mask & 1) << lane;
+        }
+        if guard.value { where_true } else { !where_true }
     }
 
+    /// Sets a register in these threads only.
     pub(crate) fn write(&mut self, register: Register, threads: Mask, values: &Lanes) {
         if threads == Mask::MAX {
             self.values[register] = *values;
@@ -87,7 +117,7 @@ impl Warp {
         }
     }
 
-    /// A thread's address, from a base and an offset.
+    /// A thread's address. The first two of `operands` are its base and its offset.
     pub(crate) fn address(&self, operands: &[Register], lane: usize) -> u64 {
         self.values[operands[0]][lane].wrapping_add(self.values[operands[1]][lane])
     }

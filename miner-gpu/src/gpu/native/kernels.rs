@@ -35,7 +35,7 @@ pub(crate) struct Kernel {
     pub shared_bytes: u32,
     /// Device memory that each block needs behind the `scratch` parameter.
     pub scratch_bytes: usize,
-    /// Such as `x:*i8 rows:i32`.
+    /// Such as `sums:*i32 rows:i32`.
     parameters: String,
     /// Where its image starts among those of its bundle.
     pub(super) offset: usize,

@@ -85,7 +85,7 @@ fn launch(kernel: &'static Kernel, blocks: usize, named: &[(&str, Argument)]) ->
     for (name, _) in kernel.parameters() {
         let argument = match named.iter().find(|(given, _)| *given == name) {
             Some(&(_, argument)) => argument,
-            // The compiler adds scratch parameters of its own, which our kernels do not use.
+            // The compiler gives every kernel two scratch parameters. One with no value is unused.
             None if name.ends_with("scratch") => Argument::Buffer(Address::NULL),
             None => {
                 let function = &kernel.function;
