@@ -66,7 +66,8 @@ impl CpuEngine {
     }
 
     /// The size of the next batch. It is as large as is efficient, but not slow to interrupt. In a
-    /// job that ends at its first winner, it is at most the attempts that a win is expected to take.
+    /// job that ends at its first winner, it is at most the attempts that a win is expected to
+    /// take.
     fn next_batch_size(&self, epoch: &Epoch, job: &Job) -> u64 {
         if let Some(size) = self.fixed_batch {
             return size as u64;

@@ -15,7 +15,8 @@ pub(crate) struct Block {
     pub thread_barriers: [ThreadBarrier; 16],
     /// Its `mbarrier`s, by their addresses.
     pub barriers: BTreeMap<usize, PhaseBarrier>,
-    /// The registers that its warps have given up with `setmaxnreg`, counted for one thread of each.
+    /// The registers that its warps have given up with `setmaxnreg`, counted for one thread of
+    /// each.
     pub spare_registers: u32,
     pub running_warps: usize,
 }

@@ -21,8 +21,8 @@ struct PieceCopy {
     source: Option<u64>,
 }
 
-/// A warp's `cp.async` copies. Each completes only when it is waited for, which is the latest that a
-/// card may complete it.
+/// A warp's `cp.async` copies. Each completes only when it is waited for, which is the latest that
+/// a card may complete it.
 #[derive(Default)]
 pub(crate) struct ThreadCopies {
     /// The copies since the last commit.
@@ -85,7 +85,8 @@ pub(crate) struct BulkCopy {
     tile: Tile,
     /// The block that it goes to.
     rank: usize,
-    /// The offsets, in that block's shared memory, of its bytes and of the barrier that counts them.
+    /// The offsets, in that block's shared memory, of its bytes and of the barrier that counts
+    /// them.
     target: usize,
     barrier: usize,
 }

@@ -55,7 +55,8 @@ pub(crate) enum Operation {
     SetRegisters,
     BarrierInit,
     BarrierInvalidate,
-    /// `mbarrier.arrive`. A last operand, if it has one, announces the bytes that copies will bring.
+    /// `mbarrier.arrive`. A last operand, if it has one, announces the bytes that copies will
+    /// bring.
     BarrierArrive,
     BarrierWait,
     /// `cp.async`.

@@ -191,7 +191,8 @@ impl<'a> Runner<'a> {
                 NextStep::Continue
             }
             Operation::BarrierArrive => {
-                // The operands are an unused result, the barrier's address, and any bytes to expect.
+                // The operands are an unused result, the barrier's address, and any bytes to
+                // expect.
                 for lane in lanes(threads) {
                     let address = address_at(1, lane);
                     let bytes = operands.get(3).map_or(0, |&bytes| warp.values[bytes][lane]);

@@ -23,8 +23,9 @@ impl Format {
             return Ok(());
         }
         for (term, &byte) in terms.iter_mut().zip(bytes) {
-            // There are four bits of exponent with a bias of 7, and three of fraction. So the size is
-            // (8 + fraction) / 8 * 2^(exponent - 7), which is (8 + fraction) * 2^exponent / 1024.
+            // There are four bits of exponent with a bias of 7, and three of fraction. So the size
+            // is (8 + fraction) / 8 * 2^(exponent - 7), which is (8 + fraction) * 2^exponent /
+            // 1024.
             let magnitude = byte & 0x7f;
             let exponent = magnitude >> 3;
             let fraction = i32::from(magnitude & 7);

@@ -1,5 +1,5 @@
-//! A tensor map describes a matrix in global memory, and the size of the tiles that bulk copies take
-//! from it. This builds such maps, and finds the tile that a copy asks for.
+//! A tensor map describes a matrix in global memory, and the size of the tiles that bulk copies
+//! take from it. This builds such maps, and finds the tile that a copy asks for.
 
 use crate::{
     Result,

@@ -84,8 +84,8 @@ pub(crate) fn atomic_add(
     Ok(())
 }
 
-/// `ldmatrix`. Thread `8m + r` gives the address of row `r` of matrix `m`. Thread `4r + q` gets word
-/// `q` of that row, in the register of that matrix.
+/// `ldmatrix`. Thread `8m + r` gives the address of row `r` of matrix `m`. Thread `4r + q` gets
+/// word `q` of that row, in the register of that matrix.
 pub(crate) fn load_matrices(
     warp: &mut Warp,
     cluster: &Cluster,

@@ -3,9 +3,9 @@
 
 use std::{env, path::Path};
 
-/// Mesa asks Wayland which card shows the desktop. Without `XDG_RUNTIME_DIR`, as under `ssh`, `sudo`
-/// or a service, Wayland's library prints a line that starts with `error:`, and all goes on. Given
-/// the full path of a display that cannot answer, it fails in silence.
+/// Mesa asks Wayland which card shows the desktop. Without `XDG_RUNTIME_DIR`, as under `ssh`,
+/// `sudo` or a service, Wayland's library prints a line that starts with `error:`, and all goes on.
+/// Given the full path of a display that cannot answer, it fails in silence.
 ///
 /// It must be called before the process has a second thread.
 pub(crate) fn silence_missing_desktop() {

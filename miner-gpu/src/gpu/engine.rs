@@ -107,7 +107,8 @@ impl GpuEngine {
         Ok(())
     }
 
-    /// Waits for a lane's batch of so many `rows`, and returns its records in the order of their rows.
+    /// Waits for a lane's batch of so many `rows`, and returns its records in the order of their
+    /// rows.
     fn collect(&mut self, lane: usize, rows: usize) -> Result<Vec<Record>> {
         let bytes = self.pipeline.collect(lane)?;
         let (records, _) = bytes.as_chunks();

@@ -51,7 +51,8 @@ pub(super) struct MemoryNeed {
 }
 
 impl MemoryNeed {
-    /// The need of a fused path whose lanes take turns on one queue, and so share two buffers of operands.
+    /// The need of a fused path whose lanes take turns on one queue, and so share two buffers of
+    /// operands.
     pub(super) fn of_one_queue(batch: usize, granule: usize) -> Self {
         // The production profile is the largest. A lane has a nonce for each row, and a record on
         // the device and on the host.

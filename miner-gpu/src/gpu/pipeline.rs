@@ -9,7 +9,8 @@ use crate::{
     error::{Error, Result},
 };
 
-/// The batches that are in flight at once, each in a lane of its own. While one lane hashes or waits for the host, the other multiplies.
+/// The batches that are in flight at once, each in a lane of its own. While one lane hashes or
+/// waits for the host, the other multiplies.
 pub(crate) const LANES: usize = 2;
 
 /// The winners' buffer starts with a 32-bit count of the records that follow.

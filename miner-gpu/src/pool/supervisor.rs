@@ -116,8 +116,8 @@ impl Supervisor {
     }
 
     /// Counts a failure on a path. One may be chance, but after two the worker avoids that path in
-    /// that shape. Returns whether the failure was counted, which it is not if the card has no other
-    /// path or avoids this one already.
+    /// that shape. Returns whether the failure was counted, which it is not if the card has no
+    /// other path or avoids this one already.
     fn count_failure(&mut self, path: Candidate) -> bool {
         let candidates = self.unit.gpu().and_then(|gpu| gpu.candidates(&self.settings).ok());
         let has_choice = candidates.is_some_and(|candidates| candidates.len() > 1);

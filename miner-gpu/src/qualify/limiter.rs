@@ -112,7 +112,8 @@ struct Card<'a> {
 
 impl Card<'_> {
     /// Its value of a flag. A flag has one value for all cards, or one for each card, in the order
-    /// of `--devices` or else of their numbers. `None` if it has no value, or a wrong count of them.
+    /// of `--devices` or else of their numbers. `None` if it has no value, or a wrong count of
+    /// them.
     fn value_among(self, values: &[u32]) -> Option<u32> {
         if let [only] = values {
             return Some(*only);

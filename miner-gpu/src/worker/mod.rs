@@ -1,5 +1,5 @@
-//! A worker computes on one device, and talks to its pool in the line protocol. This module has both
-//! ends of that protocol, and starts the processes that speak it.
+//! A worker computes on one device, and talks to its pool in the line protocol. This module has
+//! both ends of that protocol, and starts the processes that speak it.
 
 mod event;
 pub(crate) mod link;

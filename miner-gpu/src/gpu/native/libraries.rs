@@ -148,8 +148,8 @@ pub(super) fn load(file: &Path) -> Option<Result<&'static Library>> {
     }
 }
 
-/// The result of the first attempt that worked. If none did, the error is that of the first that met
-/// a fault, or else of the first that found no card. With no attempts at all it is `missing`.
+/// The result of the first attempt that worked. If none did, the error is that of the first that
+/// met a fault, or else of the first that found no card. With no attempts at all it is `missing`.
 pub(super) fn first_usable<T>(
     attempts: impl Iterator<Item = Result<T>>,
     missing: Error,

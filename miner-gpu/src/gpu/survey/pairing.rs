@@ -2,8 +2,8 @@
 
 use crate::{engine::Api, gpu::Gpu};
 
-/// Adds what wgpu or Vulkan lists to the cards that are known so far. `may_be_hidden` says whether a
-/// variable may be hiding some of a vendor's cards from the vendor's own interface.
+/// Adds what wgpu or Vulkan lists to the cards that are known so far. `may_be_hidden` says whether
+/// a variable may be hiding some of a vendor's cards from the vendor's own interface.
 pub(super) fn pair(cards: &mut Vec<Gpu>, listed: Vec<Gpu>, may_be_hidden: impl Fn(u32) -> bool) {
     let mut unplaced = Vec::new();
     for device in listed {

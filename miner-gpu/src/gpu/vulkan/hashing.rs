@@ -38,7 +38,8 @@ pub(super) fn translate(entry: &CStr, profile: Profile) -> Result<Vec<u32>> {
     let (module, info) =
         process_overrides(&module, &info, Some((ShaderStage::Compute, &name)), &overrides)
             .map_err(untranslatable)?;
-    // naga's run-time guards are meant for untrusted shaders, and would keep a driver from unrolling the rounds.
+    // naga's run-time guards are meant for untrusted shaders, and would keep a driver from
+    // unrolling the rounds.
     let options = spv::Options {
         lang_version: (1, 3),
         flags: spv::WriterFlags::empty(),

@@ -57,7 +57,8 @@ impl Shader {
             }
         }
         let wanted = vk::ComputePipelineCreateInfo::default().stage(stage).layout(device.layout);
-        // SAFETY: all that `wanted` points to outlives the call, and a pipeline outlives its module.
+        // SAFETY: all that `wanted` points to outlives the call, and a pipeline outlives its
+        // module.
         let compiled = unsafe {
             let cache = vk::PipelineCache::null();
             let compiled = device.calls.create_compute_pipelines(cache, &[wanted], None);
