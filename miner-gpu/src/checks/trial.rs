@@ -52,7 +52,6 @@ pub(crate) struct Trial {
     /// What ended it early.
     pub error: Option<String>,
     /// Whether that was a wrong result.
-    #[serde(default)]
     pub inexact: bool,
     /// Whether it ended while waiting for memory.
     #[serde(skip)]

@@ -26,7 +26,6 @@ pub(crate) struct Survey {
     /// What was not found or was left out, and why.
     pub notes: Vec<String>,
     /// Those of the notes that mean a card or its driver is broken, and not just absent.
-    #[serde(default)]
     pub faults: Vec<String>,
 }
 
