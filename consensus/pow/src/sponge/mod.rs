@@ -5,6 +5,8 @@
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 #[cfg(target_arch = "x86_64")]
+mod avx512;
+#[cfg(target_arch = "x86_64")]
 mod constants;
 mod portable;
 mod states;
@@ -29,12 +31,11 @@ const SHAKE128: Function = Function { rate: 168, suffix: 0x1f };
 pub(crate) const SHAKE256: Function = Function { rate: 136, suffix: 0x1f };
 const SHA3_256: Function = Function { rate: 136, suffix: 0x06 };
 
-/// The greatest [`Function::rate`].
-const MAX_RATE: usize = SHAKE128.rate;
-
 /// The permutations that this CPU can run, fastest first. The last runs anywhere.
 fn permutations() -> impl Iterator<Item = Permutation> {
     let detected = [
+        #[cfg(target_arch = "x86_64")]
+        avx512::detect(),
         #[cfg(target_arch = "x86_64")]
         avx2::detect(),
         Some(portable::PERMUTATION),
@@ -81,6 +82,7 @@ pub fn sha3_256_each(messages: &[impl AsRef<[u8]>]) -> Vec<[u8; 32]> {
 }
 
 /// Calls `sink(index, output)` with `out_len` bytes of the function for each message, in order.
+#[inline(always)]
 pub(crate) fn hash_each(
     function: Function,
     messages: &[impl AsRef<[u8]>],
@@ -115,22 +117,29 @@ pub(crate) struct Sponge {
 
 impl Sponge {
     /// Takes in one message for each lane.
+    #[inline(always)]
     pub(crate) fn absorb(function: Function, messages: &[impl AsRef<[u8]>]) -> Self {
-        let mut sponge = Self {
-            states: States::default(),
-            permutation: fastest_permutation(),
-            function,
-            used_lanes: messages.len(),
-        };
+        // Scalar code is faster for a lone message.
+        let permutation =
+            if messages.len() == 1 { portable::PERMUTATION } else { fastest_permutation() };
+        let used_lanes = messages.len();
+        let mut sponge = Self { states: States::default(), permutation, function, used_lanes };
+
         // The padding takes at least one byte.
         let block_count = |message: &[u8]| message.len() / function.rate + 1;
-        let most_blocks = messages.iter().map(|message| block_count(message.as_ref())).max();
-        // Shorter messages start later, so that all lanes finish together.
-        for remaining in (1..=most_blocks.unwrap_or(0)).rev() {
+        let block_counts = messages.iter().map(|message| block_count(message.as_ref()));
+        let most_blocks = block_counts.max().unwrap_or(0);
+        for turn in 0..most_blocks {
             for (lane, message) in messages.iter().enumerate() {
                 let message = message.as_ref();
-                if let Some(block) = block_count(message).checked_sub(remaining) {
-                    sponge.add_block(lane, message, block);
+                // Shorter messages start later, so that all lanes finish together.
+                let first_turn = most_blocks - block_count(message);
+                if turn == first_turn && turn > 0 {
+                    // The lane has been permuted with the others while it waited.
+                    sponge.states.set_lane(lane, &[0; 25]);
+                }
+                if turn >= first_turn {
+                    sponge.add_block(lane, &message[(turn - first_turn) * function.rate..]);
                 }
             }
             sponge.permute();
@@ -151,27 +160,23 @@ impl Sponge {
         }
     }
 
-    /// Adds block number `block` of the padded message to a lane.
-    fn add_block(&mut self, lane: usize, message: &[u8], block: usize) {
+    /// Adds the first block of `rest` to a lane, and pads it if it is the last.
+    #[inline]
+    fn add_block(&mut self, lane: usize, rest: &[u8]) {
         let Function { rate, suffix } = self.function;
-        // A lane that starts late has been permuted with the others.
-        if block == 0 {
-            for words in &mut self.states.0 {
-                words[lane] = 0;
-            }
-        }
-        let rest = &message[block * rate..];
-        let mut padded = [0; MAX_RATE];
-        let bytes = if rest.len() >= rate {
-            &rest[..rate]
-        } else {
-            padded[..rest.len()].copy_from_slice(rest);
-            padded[rest.len()] = suffix;
-            padded[rate - 1] |= 0x80;
-            &padded[..rate]
-        };
-        for (words, bytes) in self.states.0.iter_mut().zip(bytes.as_chunks().0) {
+        let block = &rest[..rest.len().min(rate)];
+        let (whole_words, tail) = block.as_chunks::<WORD>();
+        for (words, bytes) in self.states.0.iter_mut().zip(whole_words) {
             words[lane] ^= u64::from_le_bytes(*bytes);
+        }
+        if block.len() < rate {
+            let mut last_word = u64::from(suffix);
+            for &byte in tail.iter().rev() {
+                last_word = (last_word << 8) | u64::from(byte);
+            }
+            self.states.0[whole_words.len()][lane] ^= last_word;
+            // The padding ends with the top bit of the block.
+            self.states.0[rate / WORD - 1][lane] ^= 1 << 63;
         }
     }
 

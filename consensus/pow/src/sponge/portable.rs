@@ -17,6 +17,12 @@ struct Permute<'a> {
 
 impl BackendClosure for Permute<'_> {
     fn call_once<B: Backend>(self) {
+        if self.used_lanes == 1 {
+            let mut state = self.states.lane(0);
+            B::get_f1600()(&mut state);
+            self.states.set_lane(0, &state);
+            return;
+        }
         let mut group = ParState1600::<B>::default();
         for first in (0..self.used_lanes).step_by(group.len()) {
             let lanes = first..self.used_lanes;
