@@ -78,12 +78,14 @@ impl Profile {
         let hidden = profile.hidden as usize;
         let last = profile.n_hidden as usize + 1;
         (0..last + 1).map(move |layer| {
-            let (inputs, outputs, shift) = match layer {
-                0 => (profile.d_in as usize, hidden, Some(profile.shift_in)),
-                _ if layer == last => (hidden, profile.d_out as usize, None),
-                _ => (hidden, hidden, Some(profile.shift_hidden)),
-            };
-            LayerShape { inputs, outputs, shift }
+            if layer == 0 {
+                let inputs = profile.d_in as usize;
+                LayerShape { inputs, outputs: hidden, shift: Some(profile.shift_in) }
+            } else if layer < last {
+                LayerShape { inputs: hidden, outputs: hidden, shift: Some(profile.shift_hidden) }
+            } else {
+                LayerShape { inputs: hidden, outputs: profile.d_out as usize, shift: None }
+            }
         })
     }
 

@@ -2,13 +2,16 @@
 
 use super::factor::{Factor, Factors};
 use super::simd::Simd;
-use super::strassen::{Scheme, Term};
+use super::strassen::{Product, Scheme};
 use super::{multiply, pack};
 use crate::sponge::Words;
 
 /// The loops of one instruction set. Having one proves that this CPU can run it.
 pub(crate) trait Kernel: Send + Sync {
     fn name(&self) -> &'static str;
+
+    /// Whether it uses Winograd's inner product, which is faster on some CPUs and slower on others.
+    fn uses_winograd(&self) -> bool;
 
     /// Outputs in a panel.
     fn panel_width(&self) -> usize;
@@ -20,8 +23,9 @@ pub(crate) trait Kernel: Send + Sync {
     /// `first_output` on. `steps` is the panel from the block's first input on.
     fn pack(&self, block: &[Words], first_output: usize, steps: &mut [u8]);
 
-    /// Fills a factor with a sum of parts of `strips`, which is cut `split` ways on each side.
-    fn gather(&self, strips: &[u8], split: usize, terms: &[Term], factor: Factor<'_>);
+    /// Fills a factor with a product's sum of parts of `strips`, which is cut `split` ways on each
+    /// side.
+    fn gather(&self, strips: &[u8], split: usize, product: &Product, factor: Factor<'_>);
 
     /// Multiplies by some panels of a layer, and writes the requantized sums as strips.
     fn hidden(&self, factors: &Factors<'_>, panels: &[u8], shift: u32, strips: &mut [u8]);
@@ -34,6 +38,10 @@ pub(crate) trait Kernel: Send + Sync {
 impl<S: Simd> Kernel for S {
     fn name(&self) -> &'static str {
         S::NAME
+    }
+
+    fn uses_winograd(&self) -> bool {
+        S::WINOGRAD
     }
 
     fn panel_width(&self) -> usize {
@@ -51,10 +59,10 @@ impl<S: Simd> Kernel for S {
         );
     }
 
-    fn gather(&self, strips: &[u8], split: usize, terms: &[Term], factor: Factor<'_>) {
+    fn gather(&self, strips: &[u8], split: usize, product: &Product, factor: Factor<'_>) {
         self.run(
             #[inline(always)]
-            || factor.gather(strips, split, terms),
+            || factor.gather::<S>(strips, split, product),
         );
     }
 

@@ -4,13 +4,16 @@ use super::simd::{MAX_WIDTH, STEP, Simd};
 
 /// Unsigned weights times signed inputs, `WIDTH` outputs at a time. Every sum is off by `ERROR`.
 #[derive(Clone, Copy)]
-pub(crate) struct Model<const WIDTH: usize, const ERROR: i32 = 0>;
+pub(crate) struct Model<const WIDTH: usize, const WINOGRAD: bool = false, const ERROR: i32 = 0>;
 
-impl<const WIDTH: usize, const ERROR: i32> Simd for Model<WIDTH, ERROR> {
-    const NAME: &'static str = "model";
+impl<const WIDTH: usize, const WINOGRAD: bool, const ERROR: i32> Simd
+    for Model<WIDTH, WINOGRAD, ERROR>
+{
+    const NAME: &'static str = if WINOGRAD { "model-winograd" } else { "model" };
     const WIDTH: usize = WIDTH;
     const OFFSET: u8 = 64;
     const STRASSEN_FROM: [usize; 2] = [8, 16];
+    const WINOGRAD: bool = WINOGRAD;
 
     type Weights = [[u8; STEP]; WIDTH];
     type Sums = [i32; MAX_WIDTH];
@@ -36,6 +39,22 @@ impl<const WIDTH: usize, const ERROR: i32> Simd for Model<WIDTH, ERROR> {
         for (sum, weights) in sums.iter_mut().zip(weights) {
             for (weight, input) in weights.into_iter().zip(inputs) {
                 *sum += i32::from(weight) * i32::from(input.cast_signed());
+            }
+        }
+        sums
+    }
+
+    fn multiply_add_pair(
+        self,
+        mut sums: Self::Sums,
+        weights: [Self::Weights; 2],
+        inputs: [&[u8; STEP]; 2],
+    ) -> Self::Sums {
+        for (output, sum) in sums[..WIDTH].iter_mut().enumerate() {
+            for place in 0..STEP {
+                let unsigned = weights[0][output][place].wrapping_add(inputs[1][place]);
+                let signed = weights[1][output][place].wrapping_add(inputs[0][place]).cast_signed();
+                *sum += i32::from(unsigned) * i32::from(signed);
             }
         }
         sums

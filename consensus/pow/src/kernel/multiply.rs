@@ -2,8 +2,7 @@
 
 use super::simd::Simd;
 use super::strassen::{MAX_SPLIT, Term, add_bytes};
-use super::tile::sweep;
-use super::{Factors, STRIP};
+use super::{Factors, STRIP, paired_tile, tile, winograd};
 use crate::buffer::Buffer;
 
 /// See [`Kernel::hidden`](super::Kernel::hidden).
@@ -25,12 +24,14 @@ pub(super) fn hidden<S: Simd>(
         let panel = term.column * panels_per_part + panel;
         &panels[(panel * scheme.split + term.row) * piece_len..][..piece_len]
     };
+    // A job is one product with one panel.
     let jobs = scheme.products.len() * panels_per_part;
     let job = |job: usize| (job / panels_per_part, job % panels_per_part);
 
     let mut combined = Buffer::zeroed(if scheme.split > 1 { piece_len } else { 0 });
+    // The sums of one job.
     let mut partial = vec![0_i16; rows * S::WIDTH];
-    // Laid out as [panel][row][output in panel].
+    // The sums of all jobs, laid out as [panel][row][output in panel].
     let mut sums = vec![0_i16; strips.len()];
     for index in 0..jobs {
         let mut upcoming = [&[][..]; MAX_SPLIT];
@@ -48,13 +49,15 @@ pub(super) fn hidden<S: Simd>(
         };
         sweep::<S, false>(
             simd,
-            factors.of_product(product),
+            factors,
+            product,
             weights,
             &upcoming,
             #[inline(always)]
             |row, sums| {
-                let partial = partial[row * S::WIDTH..][..S::WIDTH].iter_mut();
-                partial.zip(sums).for_each(|(partial, &sum)| *partial = sum as i16);
+                for (partial, &sum) in partial[row * S::WIDTH..][..S::WIDTH].iter_mut().zip(sums) {
+                    *partial = sum as i16;
+                }
             },
         );
         for term in &scheme.products[product].outputs {
@@ -66,6 +69,32 @@ pub(super) fn hidden<S: Simd>(
         }
     }
     requantize(simd, &sums, rows * scheme.split, shift, strips);
+}
+
+/// Multiplies the factor of one product by a panel, and calls `sink(row, sums)` for each row.
+#[inline(always)]
+fn sweep<S: Simd, const WIDE: bool>(
+    simd: S,
+    factors: &Factors<'_>,
+    product: usize,
+    panel: &[u8],
+    upcoming: &[&[u8]],
+    mut sink: impl FnMut(usize, &[i32]),
+) {
+    let paired_rows = winograd::paired_rows::<S>(&factors.scheme.products[product], factors.rows);
+    let paired_len = paired_rows * Factors::stride(factors.depth);
+    let (paired, plain) = factors.of_product(product).split_at(paired_len);
+    if paired_rows > 0 {
+        paired_tile::sweep(simd, paired, panel, upcoming, &mut sink);
+    }
+    tile::sweep::<S, WIDE>(
+        simd,
+        plain,
+        panel,
+        upcoming,
+        #[inline(always)]
+        |row, sums| sink(paired_rows + row, sums),
+    );
 }
 
 /// The signed sum of pieces of weights, carrying the offset once.
@@ -82,8 +111,12 @@ fn combine<'a, 'b, S: Simd>(
     let mut pieces = [(&[][..], false); MAX_SPLIT];
     for (slot, term) in pieces.iter_mut().zip(terms) {
         *slot = (piece(term).as_chunks::<RUN>().0, term.negative);
-        start =
-            start.wrapping_add(if term.negative { S::OFFSET } else { S::OFFSET.wrapping_neg() });
+        // Each piece brings an offset of its own, which is taken out here.
+        if term.negative {
+            start = start.wrapping_add(S::OFFSET);
+        } else {
+            start = start.wrapping_sub(S::OFFSET);
+        }
     }
     for (index, out) in out.as_chunks_mut().0.iter_mut().enumerate() {
         let mut sum = [start; RUN];
@@ -116,7 +149,8 @@ pub(super) fn last<S: Simd>(simd: S, factors: &Factors<'_>, panels: &[u8], strip
     for (index, panel) in panels.chunks_exact(panel_len).enumerate() {
         sweep::<S, true>(
             simd,
-            factors.of_product(0),
+            factors,
+            0,
             panel,
             &[&panels[(index + 1) * panel_len..]],
             #[inline(always)]

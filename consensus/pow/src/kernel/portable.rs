@@ -47,9 +47,13 @@ impl Simd for Portable {
         let mut dots = [0_i16; WIDTH];
         for (weights, input) in weights.iter().zip(inputs) {
             let input = i16::from(input.cast_signed());
-            dots.iter_mut().zip(weights).for_each(|(dot, weight)| *dot += weight * input);
+            for (dot, weight) in dots.iter_mut().zip(weights) {
+                *dot += weight * input;
+            }
         }
-        sums.iter_mut().zip(dots).for_each(|(sum, dot)| *sum += i32::from(dot));
+        for (sum, dot) in sums.iter_mut().zip(dots) {
+            *sum += i32::from(dot);
+        }
         sums
     }
 

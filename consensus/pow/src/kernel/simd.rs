@@ -6,6 +6,15 @@ use crate::sponge::{LANES, Words};
 /// Inputs that one step of a tile consumes.
 pub(super) const STEP: usize = 4;
 
+/// Steps in a group. A tile's loop takes a group at a time, and prefetches once for each.
+pub(super) const GROUP_STEPS: usize = 4;
+
+/// Inputs in a group.
+pub(super) const GROUP_LEN: usize = GROUP_STEPS * STEP;
+
+/// One group of a row's inputs.
+pub(super) type Group = [[u8; STEP]; GROUP_STEPS];
+
 /// The greatest [`Simd::WIDTH`].
 pub(super) const MAX_WIDTH: usize = 32;
 
@@ -24,6 +33,8 @@ pub(super) trait Simd: Copy + Send + Sync {
     const OFFSET: u8;
     /// The numbers of rows from which one and two levels of Strassen pay.
     const STRASSEN_FROM: [usize; 2];
+    /// Whether large batches use [Winograd's inner product](super::winograd).
+    const WINOGRAD: bool = false;
 
     /// One step of a panel.
     type Weights: Copy;
@@ -46,10 +57,21 @@ pub(super) trait Simd: Copy + Send + Sync {
         inputs: &[u8; STEP],
     ) -> Self::Sums;
 
+    /// Adds to each sum the dot product of `weights[0] + inputs[1]`, as unsigned bytes, with
+    /// `weights[1] + inputs[0]`, as signed ones. The bytes wrap, and the sums are whole.
+    fn multiply_add_pair(
+        self,
+        _sums: Self::Sums,
+        _weights: [Self::Weights; 2],
+        _inputs: [&[u8; STEP]; 2],
+    ) -> Self::Sums {
+        unreachable!("only kernels that set WINOGRAD have paired rows")
+    }
+
     /// The sums, in the first `WIDTH` places.
     fn finish<const WIDE: bool>(self, sums: Self::Sums) -> [i32; MAX_WIDTH];
 
-    /// Parts the two steps that each word of SHAKE output holds.
+    /// Separates the two steps that each word of SHAKE output holds.
     #[inline(always)]
     fn split_words(self, words: &Words) -> WordHalves {
         let mut halves = WordHalves::default();

@@ -1,7 +1,7 @@
 //! Strassen's seven products, applied up to twice.
 //!
 //! Each level doubles the size of the operands, so two levels reach ±64 and still fit a byte.
-//! Winograd's variant has fewer additions but grows fourfold, and would allow only one.
+//! The form with 15 additions in place of 18 makes them grow fourfold, and would allow only one.
 
 use std::sync::LazyLock;
 
@@ -10,7 +10,7 @@ pub(crate) const MAX_SPLIT: usize = 4;
 
 /// One part of a matrix that is cut into a square grid, with a sign.
 #[derive(Clone, Copy)]
-pub(crate) struct Term {
+pub(super) struct Term {
     pub(super) row: usize,
     pub(super) column: usize,
     pub(super) negative: bool,
@@ -20,7 +20,7 @@ pub(crate) struct Term {
 /// negative term.
 pub(crate) struct Product {
     /// Rows are attempts, and columns are inputs.
-    pub(crate) inputs: Vec<Term>,
+    pub(super) inputs: Vec<Term>,
     /// Rows are inputs, and columns are outputs.
     pub(super) weights: Vec<Term>,
     /// The parts of the result that the product is added to.
@@ -87,8 +87,12 @@ fn quarters(terms: &[Term], names: &[i8]) -> Vec<Term> {
 #[inline(always)]
 pub(super) fn add_bytes<const N: usize>(sum: &mut [u8; N], part: &[u8; N], negative: bool) {
     if negative {
-        sum.iter_mut().zip(part).for_each(|(sum, &part)| *sum = sum.wrapping_sub(part));
+        for (sum, &part) in sum.iter_mut().zip(part) {
+            *sum = sum.wrapping_sub(part);
+        }
     } else {
-        sum.iter_mut().zip(part).for_each(|(sum, &part)| *sum = sum.wrapping_add(part));
+        for (sum, &part) in sum.iter_mut().zip(part) {
+            *sum = sum.wrapping_add(part);
+        }
     }
 }

@@ -1,15 +1,13 @@
 //! The innermost loop: a few rows times one panel, with every sum in a register.
 
-use super::Factors;
-use super::factor::row_total;
-use super::simd::{MAX_WIDTH, STEP, Simd};
+use std::iter::repeat;
+
+use super::factor::{Factors, row_excess};
+use super::simd::{GROUP_LEN, Group, MAX_WIDTH, STEP, Simd};
 use crate::buffer::LINE;
 
 /// Rows in a full tile: 12 accumulators of the 16 registers of AVX2, or 24 of the 32 of NEON.
 const TILE_ROWS: usize = 6;
-
-/// Steps between two prefetches.
-const UNROLL: usize = 4;
 
 /// Multiplies the rows of a factor by a panel, and calls `sink(row, sums)` for each.
 ///
@@ -23,12 +21,9 @@ pub(super) fn sweep<S: Simd, const WIDE: bool>(
     upcoming: &[&[u8]],
     mut sink: impl FnMut(usize, &[i32]),
 ) {
-    let depth = panel.len() / S::WIDTH;
-    let stride = Factors::stride(depth);
-    let prefetched_per_tile = depth / (STEP * UNROLL) * LINE;
-    let mut upcoming = upcoming.iter().flat_map(|bytes| bytes.chunks(prefetched_per_tile));
-    for (index, rows) in factor.chunks(TILE_ROWS * stride).enumerate() {
-        let ahead = upcoming.next().unwrap_or(panel).as_ptr();
+    let stride = Factors::stride(panel.len() / S::WIDTH);
+    let tiles = factor.chunks(TILE_ROWS * stride).enumerate();
+    for ((index, rows), ahead) in tiles.zip(prefetch_targets::<S>(upcoming, panel)) {
         let first = index * TILE_ROWS;
         let sink = &mut sink;
         match rows.len() / stride {
@@ -42,6 +37,18 @@ pub(super) fn sweep<S: Simd, const WIDE: bool>(
     }
 }
 
+/// Where each tile in turn starts to prefetch, at one line for each group. Once `upcoming` is used
+/// up, that is the panel itself, which is in the cache already.
+#[inline(always)]
+pub(super) fn prefetch_targets<S: Simd>(
+    upcoming: &[&[u8]],
+    panel: &[u8],
+) -> impl Iterator<Item = *const u8> {
+    let bytes_per_tile = panel.len() / (GROUP_LEN * S::WIDTH) * LINE;
+    let parts = upcoming.iter().flat_map(move |bytes| bytes.chunks(bytes_per_tile));
+    parts.map(<[u8]>::as_ptr).chain(repeat(panel.as_ptr()))
+}
+
 #[inline(always)]
 fn tile<S: Simd, const WIDE: bool, const ROWS: usize>(
     simd: S,
@@ -51,10 +58,10 @@ fn tile<S: Simd, const WIDE: bool, const ROWS: usize>(
     first_row: usize,
     sink: &mut impl FnMut(usize, &[i32]),
 ) {
-    let group_len = S::WIDTH * STEP * UNROLL;
+    let group_len = GROUP_LEN * S::WIDTH;
     let groups = panel.len() / group_len;
-    let stride = Factors::stride(groups * STEP * UNROLL);
-    let mut inputs: [&[[[u8; STEP]; UNROLL]]; ROWS] = [&[]; ROWS];
+    let stride = Factors::stride(groups * GROUP_LEN);
+    let mut inputs: [&[Group]; ROWS] = [&[]; ROWS];
     for (row, inputs) in inputs.iter_mut().enumerate() {
         *inputs = &rows[row * stride..].as_chunks().0.as_chunks().0[..groups];
     }
@@ -63,7 +70,7 @@ fn tile<S: Simd, const WIDE: bool, const ROWS: usize>(
     for (group, steps) in (0..groups).zip(panel.chunks_exact(group_len)) {
         simd.prefetch(ahead.wrapping_add(group * LINE));
         // The rows of the next tile follow these. Without this, each new line of them is waited for.
-        let next = rows.as_ptr().wrapping_add(ROWS * (stride + group * STEP * UNROLL));
+        let next = rows.as_ptr().wrapping_add(ROWS * (stride + group * GROUP_LEN));
         simd.prefetch_now(next);
         simd.prefetch_now(next.wrapping_add(LINE));
         // Spelled out, because the compiler declines to unroll a body of this size.
@@ -74,9 +81,11 @@ fn tile<S: Simd, const WIDE: bool, const ROWS: usize>(
     }
 
     for (row, sums) in sums.into_iter().enumerate() {
-        let excess = i32::from(S::OFFSET) * row_total(&rows[row * stride..][..stride]);
+        let excess = row_excess(&rows[row * stride..][..stride]);
         let mut sums: [i32; MAX_WIDTH] = simd.finish::<WIDE>(sums);
-        sums.iter_mut().for_each(|sum| *sum = sum.wrapping_sub(excess));
+        for sum in &mut sums {
+            *sum = sum.wrapping_sub(excess);
+        }
         sink(first_row + row, &sums[..S::WIDTH]);
     }
 }
@@ -85,7 +94,7 @@ fn tile<S: Simd, const WIDE: bool, const ROWS: usize>(
 fn step<S: Simd, const WIDE: bool, const ROWS: usize, const INDEX: usize>(
     simd: S,
     sums: &mut [S::Sums; ROWS],
-    inputs: &[&[[[u8; STEP]; UNROLL]]; ROWS],
+    inputs: &[&[Group]; ROWS],
     group: usize,
     steps: &[u8],
 ) {

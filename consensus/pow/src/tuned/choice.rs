@@ -3,8 +3,8 @@
 use std::sync::OnceLock;
 
 use super::layer::{Layer, derive_weights};
-use super::pass;
-use crate::kernel::{self, Kernel, STRIP, Scheme};
+use super::{pass, timing};
+use crate::kernel::{self, Kernel, MAX_SPLIT, MIN_PAIRED_ROWS, STRIP, Scheme};
 use crate::{Attempt, LayerShape, Profile, scalar};
 
 /// The kernel for this process, checked on first use.
@@ -18,18 +18,33 @@ pub(super) fn kernel() -> &'static dyn Kernel {
     if let Some(&chosen) = CHOSEN.get() {
         return chosen;
     }
-    let kernel = first_exact(kernel::available()).expect("no CPU kernel is exact here");
+    let kernel =
+        choose(kernel::available(), timing::is_faster).expect("no CPU kernel is exact here");
     *CHOSEN.get_or_init(|| kernel)
 }
 
-pub(super) fn first_exact(kernels: Vec<&'static dyn Kernel>) -> Option<&'static dyn Kernel> {
-    kernels.into_iter().find(|&kernel| {
-        let exact = digests_match(kernel) && extreme_sums_match(kernel);
-        if !exact {
-            tracing::warn!(kernel = kernel.name(), "not using a CPU kernel that computes wrongly");
-        }
-        exact
-    })
+/// The first exact kernel. One that uses Winograd's inner product must also be faster than the next.
+pub(super) fn choose(
+    kernels: Vec<&'static dyn Kernel>,
+    is_faster: fn(&'static dyn Kernel, &'static dyn Kernel) -> bool,
+) -> Option<&'static dyn Kernel> {
+    let mut exact = kernels.into_iter().filter(|&kernel| is_exact(kernel));
+    let first = exact.next()?;
+    if first.uses_winograd()
+        && let Some(next) = exact.next()
+        && !is_faster(first, next)
+    {
+        return Some(next);
+    }
+    Some(first)
+}
+
+pub(super) fn is_exact(kernel: &'static dyn Kernel) -> bool {
+    let is_exact = digests_match(kernel) && extreme_sums_match(kernel);
+    if !is_exact {
+        tracing::warn!(kernel = kernel.name(), "not using a CPU kernel that computes wrongly");
+    }
+    is_exact
 }
 
 /// Checks whole attempts, with every scheme and every height of tile.
@@ -40,14 +55,18 @@ fn digests_match(kernel: &'static dyn Kernel) -> bool {
     let plain = scalar::Epoch::new(profile, seed);
     let layers: Vec<_> = profile.layers().map(|shape| Layer::empty(kernel, shape)).collect();
     derive_weights(&layers, &seed);
-    let attempts: Vec<_> = (0..7).map(|nonce| Attempt { challenge: [2; 32], nonce }).collect();
-    let expected: Vec<_> = attempts.iter().map(|attempt| plain.digest(attempt)).collect();
+    let distinct: Vec<_> = (0..7).map(|nonce| Attempt { challenge: [2; 32], nonce }).collect();
+    let expected: Vec<_> = distinct.iter().map(|attempt| plain.digest(attempt)).collect();
     let matches = |levels, rows: usize| {
-        let scheme = Scheme::with_levels(levels);
-        pass::digests(&layers, scheme, &attempts[..rows]) == expected[..rows]
+        let attempts: Vec<_> = distinct.iter().copied().cycle().take(rows).collect();
+        let digests = pass::digests(&layers, Scheme::with_levels(levels), &attempts);
+        digests.iter().eq(expected.iter().cycle().take(rows))
     };
-    let all = attempts.len();
-    (1..=all).all(|rows| matches(0, rows)) && matches(1, all) && matches(2, all)
+    // Only large batches have paired rows.
+    let most_rows =
+        if kernel.uses_winograd() { (MIN_PAIRED_ROWS + 1) * MAX_SPLIT } else { distinct.len() };
+    (1..distinct.len()).all(|rows| matches(0, rows))
+        && (0..=2).all(|levels| matches(levels, most_rows))
 }
 
 /// Checks the greatest and the least sums that a last layer can have.
@@ -56,12 +75,14 @@ fn extreme_sums_match(kernel: &'static dyn Kernel) -> bool {
     let shape = LayerShape { inputs, outputs: STRIP, shift: None };
     // Byte 15 is the operand 16.
     let layer = Layer::from_bytes(kernel, shape, |_, _| 15);
+    let rows = if kernel.uses_winograd() { MIN_PAIRED_ROWS + 1 } else { 1 };
+    let plain = Scheme::with_levels(0);
     [16_i8, -16].into_iter().all(|input| {
-        let plain = Scheme::with_levels(0);
-        let mut scratch = vec![0; layer.scratch_len(plain, 1)];
-        let factors = layer.factors(plain, &vec![input.cast_unsigned(); inputs], &mut scratch);
-        let mut sums = [0; STRIP];
-        layer.last(&factors, &mut sums);
-        sums == [scalar::dot(&vec![input; inputs], &vec![16; inputs]); STRIP]
+        let strips = vec![input.cast_unsigned(); rows * inputs];
+        let mut scratch = vec![0; layer.scratch_len(plain, rows)];
+        let mut sums = vec![0; rows * STRIP];
+        layer.last(&layer.factors(plain, &strips, &mut scratch), &mut sums);
+        let expected = scalar::dot(&vec![input; inputs], &vec![16; inputs]);
+        sums.iter().all(|&sum| sum == expected)
     })
 }

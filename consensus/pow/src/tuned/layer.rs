@@ -11,6 +11,10 @@ use crate::kernel::{Factor, Factors, Kernel, MAX_SPLIT, STRIP, Scheme};
 use crate::sponge::{LANES, SHAKE256, Sponge, WORD, Words};
 use crate::weights::row_messages;
 
+/// Outputs in one task of a hidden layer. At the deepest split, the task reads each factor for two
+/// panels of 16 outputs, or for one of 32.
+pub(super) const TASK_COLUMNS: usize = 32 * MAX_SPLIT;
+
 /// The least work, in multiply-accumulates, that is worth handing to another thread.
 const MIN_TASK_MACS: usize = 1 << 19;
 
@@ -122,7 +126,7 @@ impl Layer {
             groups.with_min_len(MIN_TASK_BYTES / (GATHER_ROWS * stride)).for_each(
                 |(group, bytes)| {
                     let factor = Factor { rows, first_row: group * GATHER_ROWS, depth, bytes };
-                    self.kernel.gather(strips, scheme.split, &product.inputs, factor);
+                    self.kernel.gather(strips, scheme.split, product, factor);
                 },
             );
         });
@@ -131,9 +135,7 @@ impl Layer {
 
     /// Writes the requantized outputs as strips.
     pub(super) fn hidden(&self, factors: &Factors<'_>, shift: u32, strips: &mut [u8]) {
-        // Each factor is read for two panels of 16, or one of 32, at the deepest split.
-        let columns = 32 * MAX_SPLIT;
-        self.for_each_task(columns, strips, |panels, strips| {
+        self.for_each_task(TASK_COLUMNS, strips, |panels, strips| {
             self.kernel.hidden(factors, panels, shift, strips);
         });
     }

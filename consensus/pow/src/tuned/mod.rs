@@ -6,6 +6,7 @@ mod pass;
 mod registry;
 #[cfg(test)]
 mod tests;
+mod timing;
 
 use std::fmt;
 use std::sync::Arc;

@@ -11,15 +11,27 @@ use crate::sponge::Words;
 
 /// Only [`detect`] makes one.
 #[derive(Clone, Copy)]
-struct Avx512<const VNNI: bool>;
+struct Avx512<const VNNI: bool, const WINOGRAD: bool>;
 
-pub(super) fn detect<const VNNI: bool>() -> Option<&'static dyn Kernel> {
+pub(super) fn detect_winograd() -> Option<&'static dyn Kernel> {
+    detect::<true, true>()
+}
+
+pub(super) fn detect_vnni() -> Option<&'static dyn Kernel> {
+    detect::<true, false>()
+}
+
+pub(super) fn detect_bw() -> Option<&'static dyn Kernel> {
+    detect::<false, false>()
+}
+
+fn detect<const VNNI: bool, const WINOGRAD: bool>() -> Option<&'static dyn Kernel> {
     let is_supported = shared::has_avx2_and_aes()
         && is_x86_feature_detected!("avx512f")
         && is_x86_feature_detected!("avx512bw")
         && is_x86_feature_detected!("avx512vl")
         && (!VNNI || is_x86_feature_detected!("avx512vnni"));
-    if is_supported { Some(&Avx512::<VNNI>) } else { None }
+    if is_supported { Some(&Avx512::<VNNI, WINOGRAD>) } else { None }
 }
 
 /// Adds two products to each 16-bit sum. It is in assembly for the same reason as on AVX2.
@@ -50,11 +62,21 @@ fn widen(pairs: __m512i) -> __m512i {
     _mm512_madd_epi16(pairs, _mm512_set1_epi16(1))
 }
 
-impl<const VNNI: bool> Simd for Avx512<VNNI> {
-    const NAME: &'static str = if VNNI { "avx512-vnni" } else { "avx512-bw" };
+impl<const VNNI: bool, const WINOGRAD: bool> Simd for Avx512<VNNI, WINOGRAD> {
+    const NAME: &'static str = match (VNNI, WINOGRAD) {
+        (true, true) => "avx512-vnni-winograd",
+        (true, false) => "avx512-vnni",
+        (false, _) => "avx512-bw",
+    };
     const WIDTH: usize = 32;
     const OFFSET: u8 = 64;
-    const STRASSEN_FROM: [usize; 2] = if VNNI { [96, 384] } else { [64, 256] };
+    const STRASSEN_FROM: [usize; 2] = match (VNNI, WINOGRAD) {
+        // Nine products of a second level cannot be paired, so it would save less than it costs.
+        (true, true) => [96, usize::MAX],
+        (true, false) => [96, 384],
+        (false, _) => [64, 256],
+    };
+    const WINOGRAD: bool = VNNI && WINOGRAD;
 
     type Weights = [__m512i; 2];
     /// One 32-bit sum for each output, or two 16-bit halves of it with neither `WIDE` nor `VNNI`.
@@ -104,6 +126,27 @@ impl<const VNNI: bool> Simd for Avx512<VNNI> {
                 } else {
                     add_narrow(*sums, weights, inputs)
                 };
+            }
+        }
+        sums
+    }
+
+    #[inline(always)]
+    fn multiply_add_pair(
+        self,
+        mut sums: Self::Sums,
+        weights: [Self::Weights; 2],
+        inputs: [&[u8; STEP]; 2],
+    ) -> Self::Sums {
+        assert!(VNNI);
+        // SAFETY: `self` proves that the CPU has AVX-512, and with `VNNI` that too.
+        unsafe {
+            let inputs_a = _mm512_set1_epi32(i32::from_le_bytes(*inputs[0]));
+            let inputs_b = _mm512_set1_epi32(i32::from_le_bytes(*inputs[1]));
+            for (half, sums) in sums.iter_mut().enumerate() {
+                let unsigned = _mm512_add_epi8(weights[0][half], inputs_b);
+                let signed = _mm512_add_epi8(weights[1][half], inputs_a);
+                *sums = _mm512_dpbusd_epi32(*sums, unsigned, signed);
             }
         }
         sums

@@ -10,7 +10,12 @@ use super::Kernel;
 
 /// The kernels that this CPU can run, fastest first.
 pub(super) fn available() -> impl Iterator<Item = &'static dyn Kernel> {
-    [avx512::detect::<true>(), avx_vnni::detect(), avx512::detect::<false>(), avx2::detect()]
-        .into_iter()
-        .flatten()
+    let detected = [
+        avx512::detect_winograd(),
+        avx512::detect_vnni(),
+        avx_vnni::detect(),
+        avx512::detect_bw(),
+        avx2::detect(),
+    ];
+    detected.into_iter().flatten()
 }
