@@ -1,20 +1,17 @@
 //! Files that earlier releases wrote, in `tests/fixtures/VERSION`. They never change: each release
 //! adds its own with `cargo test --release --workspace --test scenarios -- --ignored write_fixtures`.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::{fs, path::Path};
 
 use serde_json::{Value, json};
 use zpu_consensus::{Address, ChainSpec, Params};
 use zpu_testnet::{Launch, Node, command};
 
-use crate::{snapshots, support::*};
-
-fn fixtures() -> PathBuf {
-    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures")
-}
+use crate::{
+    fixtures::{fixtures, keep, releases_with},
+    side_files, snapshots,
+    support::*,
+};
 
 #[test]
 fn the_files_of_every_release_open_and_replay_to_the_same_tip() -> Result<()> {
@@ -61,10 +58,7 @@ fn wallet(folder: &Path, arguments: &[&str]) -> Result<Value> {
 
 #[test]
 fn wallets_bans_and_pruned_folders_open_from_every_release_that_has_them() -> Result<()> {
-    let releases = fs::read_dir(fixtures())?.flatten().map(|it| it.path());
-    let releases: Vec<_> = releases.filter(|it| it.join("pruned").is_dir()).collect();
-    assert!(!releases.is_empty());
-    for release in releases {
+    for release in releases_with("pruned")? {
         let folder = tempfile::tempdir()?;
         let path = |name: &str| folder.path().join(name);
         copy_folder(&release, folder.path())?;
@@ -101,19 +95,6 @@ fn summary(node: &Node) -> Result<Value> {
     )
 }
 
-/// Copies a stopped node's folder, without the files that every start writes anew.
-fn keep(node: &Node, data: &Path) -> Result<()> {
-    for (name, bytes) in files(&node.launch().chain_folder())? {
-        let file = name.file_name().unwrap().to_string_lossy().to_uppercase();
-        if !["LOG", "LOCK", "OPTIONS"].iter().any(|it| file.starts_with(it)) {
-            let path = data.join(&node.launch().params().name).join(name);
-            fs::create_dir_all(path.parent().unwrap())?;
-            fs::write(path, bytes)?;
-        }
-    }
-    Ok(())
-}
-
 #[test]
 #[ignore = "writes into the source tree"]
 fn write_fixtures() -> Result<()> {
@@ -146,6 +127,7 @@ fn write_fixtures() -> Result<()> {
     keep(&pruned, &out.join("pruned"))?;
     fs::copy(pruned.launch().spec_file(), out.join("pruned/spec.toml"))?;
     wallet(&out, &["wallet", "new"])?;
+    side_files::write(&out)?;
 
     let expected = json!({
         "best_hash": chain.tip().hash,
