@@ -185,9 +185,11 @@ impl Host {
         let commit_memory = self.commit_memory.unwrap_or(Tuning::default().commit_memory);
         let tuning = Tuning { commit_memory, ..Tuning::default() };
         let chain = Chain::open(params.clone(), store, tuning).expect("a database always reopens");
+        let has_kept_work = || chain.snapshot().tip().total_work >= self.kept_work;
+        // Applying the pins chooses among the stored branches again, which would hide a lost one.
+        assert!(has_kept_work() || self.may_lose_work, "opening the database lost work");
         chain.set_pin_settings(self.pins.clone()).unwrap();
-        let has_kept_work = chain.snapshot().tip().total_work >= self.kept_work;
-        assert!(has_kept_work || self.may_lose_work, "a restart lost work");
+        assert!(has_kept_work() || self.may_lose_work, "a restart lost work");
         self.run += 1;
         let syncer = Syncer::new(params.clone(), Role::Join, seed);
         let secret = Hash::tagged("seed", &[&seed.to_le_bytes()]).0;
