@@ -113,12 +113,15 @@ impl<'a> Progress<'a> {
         }
         if self.states.iter().any(has_mined_rival) {
             lines.push(format!(
-                "A reorganisation could bring a displaced row back until the other payment is final or {SAFE_DEPTH} deep. From then on this command pays it, \
-                 unless that payment cancels it or looks like its bump. --pay-again pays it at once in any case, so first check that its payee lacks the money. \
-                 If the row is not to be paid, remove it"
+                "A reorganisation could bring a displaced row back until the other payment is final or {SAFE_DEPTH} deep. \
+                 From then on this command pays the row, unless that payment cancels it or looks like its bump"
             ));
+            lines.push("To pay such a row in any case, check that its payee lacks the money, and add --pay-again".into());
+            lines.push("If the row is not to be paid, remove it from the sheet".into());
+            lines.push("Then run the command again to finish".into());
+        } else {
+            lines.push("Run the same command to finish".into());
         }
-        lines.push("Run the same command to finish".into());
         lines.join("\n")
     }
 
