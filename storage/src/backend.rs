@@ -55,6 +55,9 @@ pub(crate) enum Scan<'a> {
     DownFrom(&'a [u8]),
 }
 
+/// A key and its value.
+pub(crate) type Row = (Vec<u8>, Vec<u8>);
+
 /// The store at one moment.
 pub(crate) trait Snapshot: Send + Sync {
     fn get(&self, column: Column, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError>;
@@ -65,6 +68,13 @@ pub(crate) trait Snapshot: Send + Sync {
     }
 
     fn scan(&self, column: Column, scan: Scan<'_>, visit: Visitor<'_>) -> Result<(), StoreError>;
+
+    /// For each key, the row that has it, or else the nearest row below it.
+    fn rows_at_or_below(
+        &self,
+        column: Column,
+        keys: &[Vec<u8>],
+    ) -> Result<Vec<Option<Row>>, StoreError>;
 
     /// Makes the writes that it shows durable.
     fn sync(&self) -> Result<(), StoreError> {

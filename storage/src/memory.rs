@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use crate::{
     Durability, StoreError,
-    backend::{Backend, Scan, Snapshot, Visitor},
+    backend::{Backend, Row, Scan, Snapshot, Visitor},
     folder::{Layout, Slot},
     rocks::Access,
     schema::Column,
@@ -147,5 +147,19 @@ impl Snapshot for Tables {
             }
         }
         Ok(())
+    }
+
+    fn rows_at_or_below(
+        &self,
+        column: Column,
+        keys: &[Vec<u8>],
+    ) -> Result<Vec<Option<Row>>, StoreError> {
+        let table = &self[column as usize];
+        let mut rows = Vec::new();
+        for key in keys {
+            let row = table.range(..=Arc::<[u8]>::from(key.as_slice())).next_back();
+            rows.push(row.map(|(key, value)| (key.to_vec(), value.to_vec())));
+        }
+        Ok(rows)
     }
 }

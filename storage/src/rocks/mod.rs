@@ -28,7 +28,7 @@ use self::{
 };
 use crate::{
     Durability, StoreError,
-    backend::{Backend, Scan, Snapshot, Visitor},
+    backend::{Backend, Row, Scan, Snapshot, Visitor},
     files::database_files,
     resources::Lifetime,
     schema::Column,
@@ -311,6 +311,23 @@ impl Snapshot for RocksSnapshot {
             }
         }
         Ok(cursor.status()?)
+    }
+
+    fn rows_at_or_below(
+        &self,
+        column: Column,
+        keys: &[Vec<u8>],
+    ) -> Result<Vec<Option<Row>>, StoreError> {
+        let (db, family, options) = self.parts(column);
+        // Making a cursor costs more with each table, so one serves all the keys.
+        let mut cursor = db.raw_iterator_cf_opt(family, options);
+        let mut rows = Vec::new();
+        for key in keys {
+            cursor.seek_for_prev(key);
+            cursor.status()?;
+            rows.push(cursor.item().map(|(key, value)| (key.to_vec(), value.to_vec())));
+        }
+        Ok(rows)
     }
 
     fn sync(&self) -> Result<(), StoreError> {

@@ -92,11 +92,13 @@ impl Figures {
         let steps = timeline::steps(view, &self.state, period)?;
         let genesis = Sums::at(&view.best_entry(0)?);
         let first_ms = view.best_entry(view.tip().height().min(1))?.header.timestamp_ms;
-        let mut before = timeline::before(view, steps.start_ms)?.unwrap_or(genesis);
+        let bounds_ms: Vec<_> =
+            (0..=steps.count).map(|step| steps.start_ms + step * steps.step_ms).collect();
+        let sums = timeline::before_each(view, &bounds_ms)?;
         let mut points = Vec::new();
-        for step in 0..steps.count {
-            let start_ms = steps.start_ms + step * steps.step_ms;
-            let after = timeline::before(view, start_ms + steps.step_ms)?.unwrap_or(genesis);
+        for (&start_ms, ends) in bounds_ms.iter().zip(sums.windows(2)) {
+            let before = ends[0].unwrap_or(genesis);
+            let after = ends[1].unwrap_or(genesis);
             let gaps_from_ms = if before.height == 0 { first_ms } else { before.timestamp_ms };
             let payments = after.payments.saturating_sub(before.payments);
             let fees = after.fees.saturating_sub(before.fees);
@@ -109,7 +111,6 @@ impl Figures {
                 gaps_ms: after.timestamp_ms.saturating_sub(gaps_from_ms),
                 payments: has_payments.then_some((payments, fees)),
             });
-            before = after;
         }
         Ok((steps.step_ms, points))
     }

@@ -1,6 +1,6 @@
 //! Each miner's blocks in a window that slides along with the last block.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use zpu_consensus::{Address, Entry, encode};
 
@@ -13,6 +13,27 @@ use crate::{StoreError, View, schema::Column, writes::Writes};
 
 fn prefix(period: Period) -> Vec<u8> {
     [MINER, &[period as u8]].concat()
+}
+
+/// Reads who mined runs of blocks. While the statistics are being built, several periods take in
+/// the same run in one step, and it is read only once.
+pub(super) struct MinerReader<'a> {
+    view: &'a View,
+    runs: HashMap<Window, Vec<Address>>,
+}
+
+impl<'a> MinerReader<'a> {
+    pub(super) fn new(view: &'a View) -> Self {
+        Self { view, runs: HashMap::new() }
+    }
+
+    fn miners_of(&mut self, blocks: Window) -> Result<&[Address], StoreError> {
+        if !self.runs.contains_key(&blocks) {
+            let entries = self.view.best_entries(blocks.after + 1, blocks.count() as usize)?;
+            self.runs.insert(blocks, entries.iter().map(|entry| entry.header.miner).collect());
+        }
+        Ok(&self.runs[&blocks])
+    }
 }
 
 /// What one step adds to the miners' counts of one period.
@@ -36,7 +57,7 @@ impl Changes {
     /// `target.last` must not be below `window.last`.
     pub(super) fn slide(
         &mut self,
-        view: &View,
+        reader: &mut MinerReader<'_>,
         window: &mut Window,
         target: Window,
         max_blocks: u64,
@@ -44,7 +65,7 @@ impl Changes {
         // The oldest blocks leave the window.
         if window.after < target.after {
             let leaving = max_blocks.min(target.after.min(window.last) - window.after);
-            self.add(view, Window { after: window.after, last: window.after + leaving }, -1)?;
+            self.add(reader, Window { after: window.after, last: window.after + leaving }, -1)?;
             window.after += leaving;
         }
         // An empty window counts nothing, so it can jump to the start of the target.
@@ -56,22 +77,27 @@ impl Changes {
         if window.after > target.after {
             let returning = max_blocks.min(window.after - target.after);
             window.after -= returning;
-            self.add(view, Window { after: window.after, last: window.after + returning }, 1)?;
+            self.add(reader, Window { after: window.after, last: window.after + returning }, 1)?;
         }
         // New blocks enter once the start is in place.
         if window.after == target.after {
             let entering = max_blocks.min(target.last - window.last);
-            self.add(view, Window { after: window.last, last: window.last + entering }, 1)?;
+            self.add(reader, Window { after: window.last, last: window.last + entering }, 1)?;
             window.last += entering;
         }
         Ok(())
     }
 
     /// Adds `change` to the count of the miner of each of these blocks.
-    fn add(&mut self, view: &View, blocks: Window, change: i64) -> Result<(), StoreError> {
+    fn add(
+        &mut self,
+        reader: &mut MinerReader<'_>,
+        blocks: Window,
+        change: i64,
+    ) -> Result<(), StoreError> {
         if blocks.count() > 0 {
-            for entry in view.best_entries(blocks.after + 1, blocks.count() as usize)? {
-                *self.0.entry(entry.header.miner).or_default() += change;
+            for miner in reader.miners_of(blocks)? {
+                *self.0.entry(*miner).or_default() += change;
             }
         }
         Ok(())

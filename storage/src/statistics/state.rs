@@ -39,7 +39,7 @@ impl Sums {
 }
 
 /// The blocks whose miners are counted: those above the height `after`, up to the height `last`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, BorshSerialize, BorshDeserialize)]
 pub(super) struct Window {
     pub(super) after: u64,
     pub(super) last: u64,

@@ -6,7 +6,7 @@ use super::{
     period::{MINUTE_MS, Period, Steps},
     state::{MINUTE, State, Sums},
 };
-use crate::{StoreError, View, backend::Scan, schema::Column, writes::Writes};
+use crate::{StoreError, View, schema::Column, writes::Writes};
 
 fn key(timestamp_ms: u64) -> Vec<u8> {
     [MINUTE, &(timestamp_ms / MINUTE_MS).to_be_bytes()].concat()
@@ -77,15 +77,20 @@ pub(super) fn pop(
 
 /// The committed sums at the last counted block before a whole minute, if there is one.
 pub(super) fn before(view: &View, time_ms: u64) -> Result<Option<Sums>, StoreError> {
-    let Some(last_ms) = time_ms.checked_sub(1) else { return Ok(None) };
-    let mut found = None;
-    view.scan(Column::Meta, Scan::DownFrom(&key(last_ms)), &mut |key, value| {
-        if key.starts_with(MINUTE) {
-            found = Some(Column::Meta.decode(value)?);
-        }
-        Ok(false)
-    })?;
-    Ok(found)
+    Ok(before_each(view, &[time_ms])?[0])
+}
+
+/// Like [`before`] for each time, and faster than one by one.
+pub(super) fn before_each(view: &View, times_ms: &[u64]) -> Result<Vec<Option<Sums>>, StoreError> {
+    // Nothing is before time 0, and every minute's key is above the bare prefix.
+    let last_key = |time_ms: &u64| time_ms.checked_sub(1).map_or(MINUTE.to_vec(), key);
+    let keys: Vec<_> = times_ms.iter().map(last_key).collect();
+    let mut all = Vec::new();
+    for row in view.snapshot.rows_at_or_below(Column::Meta, &keys)? {
+        let minute = row.filter(|(key, _)| key.starts_with(MINUTE));
+        all.push(minute.map(|(_, sums)| Column::Meta.decode(&sums)).transpose()?);
+    }
+    Ok(all)
 }
 
 /// The steps of a period that ends at the last counted block.

@@ -6,7 +6,7 @@ use super::{
     accounts::Accounts,
     figures::{Figures, Miners},
     leaders::Leaders,
-    miners::{self, Changes},
+    miners::{self, Changes, MinerReader},
     period::Period,
     state::{PREFIX, State, Window},
     timeline,
@@ -57,8 +57,9 @@ impl Tracker {
             if state.windows == targets {
                 return Ok(None);
             }
+            let mut reader = MinerReader::new(view);
             for (index, window) in state.windows.iter_mut().enumerate() {
-                changes[index].slide(view, window, targets[index], self.step_blocks)?;
+                changes[index].slide(&mut reader, window, targets[index], self.step_blocks)?;
             }
         }
         for (period, changes) in Period::ALL.into_iter().zip(changes) {
