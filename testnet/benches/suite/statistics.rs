@@ -123,7 +123,7 @@ pub(crate) fn replies() -> Result<()> {
 /// it to the time of an import, as on a machine with no core to spare.
 pub(crate) fn import_cost() -> Result<()> {
     for (blocks, payments) in [(FULL_BLOCKS, FULL), (20_000, 0)] {
-        let chain = Generated::new("dev", blocks, payments)?;
+        let chain = Generated::new("v01", blocks, payments)?;
         let mut pairs = Vec::new();
         for _ in 0..3 {
             let (launch, import) = chain.import()?;
