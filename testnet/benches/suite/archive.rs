@@ -63,7 +63,11 @@ fn server(chain: &mut ChainBuilder, length: u64) -> Result<Node> {
         .map_err(|error| anyhow::anyhow!("{error:?}"))?;
     stored.close()?;
     drop(stored);
-    launch.start()
+    let node = launch.start()?;
+    // A node that has run for this long has its statistics. Building them would take a core from the join.
+    let is_built = || Ok(!node.api().stats()?.coverage.building);
+    wait_for_condition("the server's statistics", 10 * PATIENCE, is_built)?;
+    Ok(node)
 }
 
 fn join(length: u64, accounts: u64) -> Result<(f64, f64)> {
