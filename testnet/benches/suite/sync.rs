@@ -48,7 +48,7 @@ pub(crate) fn resync() -> Result<()> {
         &pairs,
         Target::AtLeast(0.82),
     );
-    state("its peak memory", "MB", peak_mb, Target::AtMost(400.0));
+    state("its peak memory", "MB", peak_mb, Target::AtMost(250.0));
     Ok(())
 }
 
