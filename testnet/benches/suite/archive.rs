@@ -130,7 +130,7 @@ pub(crate) fn join_a_year() -> Result<()> {
         "a full sync of a year at the rate of 20,000 blocks, against joining",
         "s",
         &[join(3_150_000, 1_000_000)?],
-        Target::AtLeast(15.0),
+        Target::AtLeast(30.0),
     );
     Ok(())
 }

@@ -77,7 +77,9 @@ fn against_reference(python: &Path, script: &Path, variables: &[(&str, &str)]) -
         let kernel = ours()?.json["devices"][0]["path"].to_string();
         let (engine, batch) = best;
         let what = format!("{kernel} on {threads} threads, against {engine} at batch {batch}");
-        let target = if kernel.contains("vnni") { 1.3 } else { 2.0 };
+        // Only AMD's CPUs have SSE4a.
+        let target_with_vnni = if has("sse4a") { 1.7 } else { 1.4 };
+        let target = if kernel.contains("vnni") { target_with_vnni } else { 2.0 };
         compare(&what, "attempts/s", &pairs?, Target::AtLeast(target));
     }
     Ok(())
