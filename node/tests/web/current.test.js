@@ -129,14 +129,21 @@ test("ages go by the node's clock, and a node that hangs is not shown as synced"
       await sees(page, "[data-key=Time]", /UTC \((just now|\d+ s ago)\)/);
     }
     await sees(page, "#state", "synced");
+    // Once its request has timed out the page says "offline", so every state on the way is kept.
+    await page.locator("#state").evaluate((state) => {
+      window.statesShown = [];
+      const observer = new MutationObserver(() => window.statesShown.push(state.textContent));
+      observer.observe(state, { childList: true, characterData: true, subtree: true });
+    });
   });
 
   node.signal("SIGSTOP");
   await all(async ({ page, name }) => {
     await hurry(page);
     await page.clock.runFor(3000);
-    // Only on a very busy machine has the request timed out by now, which makes it "offline".
-    assert.match(await page.locator("#state").innerText(), /not answering|offline/);
+    const statesShown = await page.evaluate(() => window.statesShown);
+    assert.ok(statesShown.includes("not answering"), `it showed: ${statesShown}`);
+    assert.doesNotMatch(await page.locator("#state").innerText(), /synced/);
     await sees(page, "#trouble", /What is shown is from .* UTC, and may have changed/);
     const filter = await page.locator("#view").evaluate((view) => getComputedStyle(view).filter);
     assert.equal(filter, "grayscale(1)");
