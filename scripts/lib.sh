@@ -4,6 +4,8 @@
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit 1
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/zpu
 PATH=$PATH:$HOME/.cargo/bin
+# Many tests mostly wait for the programs that they start, so one test a core would leave cores idle.
+export RUST_TEST_THREADS=${RUST_TEST_THREADS:-$(($(getconf _NPROCESSORS_ONLN) + 2))}
 
 say() { printf '== %s\n' "$*" >&2; }
 
