@@ -88,7 +88,7 @@ impl Crowd {
         }
 
         let requests = vec![Frame::of(&Request::Bodies(vec![block.hash()])); 12];
-        let script = Script { answer: Frame::of(&Response::Busy), requests, gossip: None };
+        let script = Script { answer: Frame::of(&Response::Busy), requests, ..Script::default() };
         let peers = (0..self.peers).map(|_| RawPeer::joining(node, script.clone()));
         let peers = peers.collect::<Result<Vec<_>>>()?;
         wait_until("each peer to be asked", || peers.iter().all(RawPeer::has_answered))?;

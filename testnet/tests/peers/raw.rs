@@ -15,9 +15,9 @@ use std::{
 use anyhow::Result;
 use futures::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, StreamExt};
 use libp2p::{
-    Multiaddr, PeerId, StreamProtocol, SwarmBuilder, gossipsub, noise, ping,
-    request_response::{self, Event, Message, ProtocolSupport},
-    swarm::{NetworkBehaviour, SwarmEvent},
+    Multiaddr, PeerId, StreamProtocol, Swarm, SwarmBuilder, gossipsub, noise, ping,
+    request_response::{self, Event, Message, ProtocolSupport, ResponseChannel},
+    swarm::{ConnectionId, NetworkBehaviour, SwarmEvent},
     tcp, yamux,
 };
 use zpu_consensus::encode;
@@ -127,6 +127,8 @@ pub(crate) struct Script {
     pub(crate) requests: Vec<Frame>,
     /// Published once the node has subscribed.
     pub(crate) gossip: Option<Vec<u8>>,
+    /// How many requests it loses first, each by replacing the connection that it came on.
+    pub(crate) lost_requests: usize,
 }
 
 pub(crate) struct RawPeer {
@@ -161,16 +163,23 @@ impl RawPeer {
             .with_behaviour(|_| behaviour)?
             .with_swarm_config(|config| config.with_idle_connection_timeout(PATIENCE))
             .build();
-        swarm.dial(node.address().parse::<Multiaddr>()?)?;
+        let node_address: Multiaddr = node.address().parse()?;
+        swarm.dial(node_address.clone())?;
 
         let id = *swarm.local_peer_id();
         let answered = Arc::new(AtomicUsize::new(0));
-        let counter = answered.clone();
-        let blocks = Topic::Blocks.name(&genesis);
+        let mut player = Player {
+            swarm,
+            script,
+            node_address,
+            blocks_topic: Topic::Blocks.name(&genesis),
+            answered: answered.clone(),
+            held_request: None,
+        };
         let task = RUNTIME.spawn(async move {
             loop {
-                let event = swarm.select_next_some().await;
-                swarm.behaviour_mut().play(&script, event, &blocks, &counter);
+                let event = player.swarm.select_next_some().await;
+                player.on_event(event);
             }
         });
         Ok(Self { id, answered, task: task.abort_handle() })
@@ -188,44 +197,71 @@ impl Drop for RawPeer {
     }
 }
 
-impl Behaviour {
-    fn play(
-        &mut self,
-        script: &Script,
-        event: SwarmEvent<BehaviourEvent>,
-        blocks: &str,
-        answered: &AtomicUsize,
-    ) {
+/// Follows a script.
+struct Player {
+    swarm: Swarm<Behaviour>,
+    script: Script,
+    node_address: Multiaddr,
+    blocks_topic: String,
+    answered: Arc<AtomicUsize>,
+    /// A request that is to be lost, once there is another connection than this one.
+    held_request: Option<(ConnectionId, ResponseChannel<Frame>)>,
+}
+
+impl Player {
+    fn on_event(&mut self, event: SwarmEvent<BehaviourEvent>) {
         match event {
             SwarmEvent::ConnectionEstablished { peer_id, .. } => {
-                for frame in &script.requests {
-                    self.requests.send_request(&peer_id, frame.clone());
+                for frame in &self.script.requests {
+                    self.swarm.behaviour_mut().requests.send_request(&peer_id, frame.clone());
                 }
             }
             SwarmEvent::Behaviour(BehaviourEvent::Requests(Event::Message {
+                connection_id,
                 message: Message::Request { request, channel, .. },
                 ..
-            })) => {
-                let answer = match request.head.get(4..).map(Request::decode) {
-                    Some(Ok(Request::Status(_))) => {
-                        Frame::of(&Response::Status(status_message(GREATEST_CLAIM)))
-                    }
-                    _ => {
-                        answered.fetch_add(1, Ordering::Relaxed);
-                        script.answer.clone()
-                    }
-                };
-                self.requests.send_response(channel, answer).ok();
-            }
+            })) => self.on_request(connection_id, &request, channel),
             SwarmEvent::Behaviour(BehaviourEvent::Gossip(gossipsub::Event::Subscribed {
                 topic,
                 ..
-            })) if topic.as_str() == blocks => {
-                if let Some(payload) = script.gossip.clone() {
-                    self.gossip.publish(topic, payload).unwrap();
+            })) if topic.as_str() == self.blocks_topic => {
+                if let Some(payload) = self.script.gossip.clone() {
+                    self.swarm.behaviour_mut().gossip.publish(topic, payload).unwrap();
+                }
+            }
+            // The node's answer to a ping shows that it has taken the new connection.
+            SwarmEvent::Behaviour(BehaviourEvent::Ping(ping)) => {
+                if let Some((old, _)) = self.held_request
+                    && old != ping.connection
+                {
+                    self.swarm.close_connection(old);
                 }
             }
             _ => {}
         }
+    }
+
+    fn on_request(
+        &mut self,
+        connection: ConnectionId,
+        request: &Frame,
+        channel: ResponseChannel<Frame>,
+    ) {
+        let answer = match request.head.get(4..).map(Request::decode) {
+            Some(Ok(Request::Status(_))) => {
+                Frame::of(&Response::Status(status_message(GREATEST_CLAIM)))
+            }
+            _ if self.script.lost_requests > 0 => {
+                self.script.lost_requests -= 1;
+                self.held_request = Some((connection, channel));
+                self.swarm.dial(self.node_address.clone()).unwrap();
+                return;
+            }
+            _ => {
+                self.answered.fetch_add(1, Ordering::Relaxed);
+                self.script.answer.clone()
+            }
+        };
+        self.swarm.behaviour_mut().requests.send_response(channel, answer).ok();
     }
 }

@@ -1,12 +1,12 @@
-//! Peers whose messages are too large or too slow, or who never read ours.
+//! Peers whose messages are too large or too slow, who never read ours, or who lose them.
 
 use anyhow::Result;
 use zpu_consensus::Terms;
 use zpu_p2p::{
     limits::MAX_REQUEST_SIZE,
-    wire::{Request, Response},
+    wire::{Request, RequestError, Response},
 };
-use zpu_testnet::{FEE, PATIENCE, wait_for, wait_until};
+use zpu_testnet::{FEE, Launch, PATIENCE, wait_for, wait_until};
 
 use crate::{
     arena::{Arena, Mode, STRANGER},
@@ -42,6 +42,7 @@ fn oversized_messages(mode: Mode) -> Result<()> {
         answer: Frame::of(&Response::Busy),
         requests: vec![huge; 12],
         gossip: Some(vec![1; 16 << 20]),
+        ..Script::default()
     };
     let peers = crowd(&arena, 8, &script)?;
     wait_until("each to be asked", || peers.iter().all(RawPeer::has_answered))?;
@@ -52,8 +53,8 @@ fn trickled_messages(mode: Mode) -> Result<()> {
     let mut arena = Arena::new(mode, mode.chain(|_| ()))?;
     let nearly = |length| Frame::stating(length, length - 1000);
     let requests = vec![nearly(MAX_REQUEST_SIZE); 14];
-    let peers =
-        crowd(&arena, 48, &Script { answer: nearly(headers_limit()), requests, gossip: None })?;
+    let script = Script { answer: nearly(headers_limit()), requests, ..Script::default() };
+    let peers = crowd(&arena, 48, &script)?;
     wait_until("each to be asked", || peers.iter().all(RawPeer::has_answered))?;
     arena.holds_up()
 }
@@ -71,11 +72,31 @@ fn unread_responses(mode: Mode) -> Result<()> {
 
     let request = Request::Bodies(vec![block.header.hash()]);
     let requests = vec![Frame::of(&request); 12];
-    let script = Script { answer: Frame::of(&Response::Busy), requests, gossip: None };
+    let script = Script { answer: Frame::of(&Response::Busy), requests, ..Script::default() };
     let peers = crowd(&arena, 48, &script)?;
     wait_until("each to be asked", || peers.iter().all(RawPeer::has_answered))?;
     arena.holds_up()?;
     let answer = arena.honest.network.request(arena.node.peer_id().parse()?, request);
     assert!(RUNTIME.block_on(answer)? == Response::Bodies(vec![block.transactions]));
+    Ok(())
+}
+
+/// The node's log, once a peer has answered it after losing this many requests.
+fn log_after_lost_requests(lost_requests: usize) -> Result<String> {
+    let node = Launch::new(Mode::Patient.chain(|_| ()).params())?.start()?;
+    let script = Script { answer: Frame::of(&Response::Busy), lost_requests, ..Script::default() };
+    let peer = RawPeer::joining(&node, script)?;
+    wait_until("the peer to answer", || peer.has_answered())?;
+    Ok(node.log())
+}
+
+#[test]
+fn a_request_that_is_lost_with_a_connection_is_sent_on_another_twice_at_most() -> Result<()> {
+    let failure = format!("stopped syncing from a peer: {}", RequestError::Closed);
+    // Sync gives a peer up at its third failure, and each failure takes three losses.
+    let log = log_after_lost_requests(8)?;
+    assert!(!log.contains(&failure), "{log}");
+    let log = log_after_lost_requests(9)?;
+    assert!(log.contains(&failure), "{log}");
     Ok(())
 }

@@ -14,7 +14,10 @@ use tokio::{
 };
 use zpu_support::time::unix_ms;
 
-use super::state::{Driver, OpenQuestions, RequestState, SnapshotState};
+use super::{
+    questions::{OpenQuestion, OpenQuestions},
+    state::{Driver, RequestState, SnapshotState},
+};
 use crate::network::{
     behaviour::{self, BehaviourEvent},
     bootnodes::{Bootnodes, Kind},
@@ -58,7 +61,7 @@ pub(crate) async fn start(
         dropped_announcements: VecDeque::new(),
         requests: RequestState {
             responder: config.responder,
-            asked: HashMap::new(),
+            asked: OpenQuestions::default(),
             serving: HashMap::new(),
             answers: JoinSet::new(),
         },
@@ -134,14 +137,20 @@ impl Driver {
 
     fn on_command(&mut self, command: Command) {
         match command {
-            Command::Request(peer, request, reply) => self.send_request(peer, request, reply),
+            Command::Request(peer, request, reply) => {
+                self.send_request(peer, OpenQuestion::new(request, reply));
+            }
             Command::Publish(topic, payload) => self.publish(topic, payload),
             Command::Judge(gossip, verdict) => self.judge(gossip, verdict),
             Command::Ban(ban) => self.ban(ban),
-            Command::AskMempool(peer, question, reply) => self.ask_mempool(peer, &question, reply),
+            Command::AskMempool(peer, question, reply) => {
+                self.ask_mempool(peer, OpenQuestion::new(question, reply));
+            }
             Command::AnswerMempool(channel, answer) => self.answer_mempool(channel, &answer),
             Command::ServeSnapshots(responder) => self.snapshots.responder = Some(responder),
-            Command::AskSnapshot(peer, question, reply) => self.ask_snapshot(peer, question, reply),
+            Command::AskSnapshot(peer, question, reply) => {
+                self.ask_snapshot(peer, OpenQuestion::new(question, reply));
+            }
             Command::FollowSteward(steward) => self.steward = Some(steward),
             Command::AddPeer(address, reply) => {
                 let result = self.bootnodes.add(address, Kind::AddedPeer);

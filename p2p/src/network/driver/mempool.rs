@@ -10,18 +10,21 @@ use libp2p::{
 };
 use zpu_consensus::encode;
 
-use super::state::Driver;
+use super::{
+    questions::{Failure, OpenQuestion},
+    state::Driver,
+};
 use crate::{
-    network::{command::Reply, frame::request_error, inbox::MempoolQuery},
+    network::inbox::MempoolQuery,
     wire::mempool::{Answer, Question},
 };
 
 impl Driver {
-    pub(super) fn ask_mempool(&mut self, peer: PeerId, question: &Question, reply: Reply<Answer>) {
+    pub(super) fn ask_mempool(&mut self, peer: PeerId, open: OpenQuestion<Question, Answer>) {
         // libp2p would dial a peer that has left.
         if self.peers.contains_key(&peer) {
-            let id = self.swarm.behaviour_mut().mempool.send_request(&peer, encode(question));
-            self.mempool_questions.add(id, reply);
+            let id = self.swarm.behaviour_mut().mempool.send_request(&peer, encode(&open.question));
+            self.mempool_questions.add(id, open);
         }
     }
 
@@ -41,8 +44,11 @@ impl Driver {
                     self.mempool_questions.finish(request_id, result);
                 }
             },
-            Event::OutboundFailure { request_id, error, .. } => {
-                self.mempool_questions.finish(request_id, Err(request_error(error)));
+            Event::OutboundFailure { peer, connection_id, request_id, error } => {
+                let failure = Failure::new(error, self.peers.get(&peer), connection_id);
+                if let Some(open) = self.mempool_questions.retry_or_fail(request_id, failure) {
+                    self.ask_mempool(peer, open);
+                }
             }
             Event::InboundFailure { .. } | Event::ResponseSent { .. } => {}
         }

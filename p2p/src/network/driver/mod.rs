@@ -11,6 +11,7 @@ mod discovery;
 mod events;
 mod gossip;
 mod mempool;
+mod questions;
 mod requests;
 mod snapshots;
 mod state;

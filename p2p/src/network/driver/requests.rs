@@ -12,23 +12,24 @@ use libp2p::{
 use zpu_consensus::RuleError;
 
 use super::{
+    questions::{Failure, OpenQuestion},
     state::{Driver, ResponseSender},
     status::Arrival,
 };
 use crate::{
     ban::Ban,
     limits::{MAX_SERVING_INBOUND, MAX_SERVING_PER_PEER},
-    network::{codec::Envelope, command::Reply, frame::request_error},
+    network::codec::Envelope,
     wire::{Request, RequestError, Response},
 };
 
 impl Driver {
-    pub(super) fn send_request(&mut self, id: PeerId, request: Request, reply: Reply<Response>) {
+    pub(super) fn send_request(&mut self, id: PeerId, open: OpenQuestion<Request, Response>) {
         // libp2p would dial a peer that has left.
         let Some(peer) = self.peers.get(&id) else { return };
-        let envelope = Envelope::outgoing(request, peer.traffic.clone());
+        let envelope = Envelope::outgoing(open.question.clone(), peer.traffic.clone());
         let request_id = self.swarm.behaviour_mut().requests.send_request(&id, envelope);
-        self.requests.asked.insert(request_id, reply);
+        self.requests.asked.add(request_id, open);
     }
 
     pub(super) fn send_response(&mut self, id: PeerId, sender: ResponseSender, response: Response) {
@@ -48,9 +49,13 @@ impl Driver {
                     self.on_response(peer, request_id, response.message)
                 }
             },
-            Event::OutboundFailure { peer, request_id, error, .. } => {
+            Event::OutboundFailure { peer, connection_id, request_id, error } => {
                 tracing::debug!(%peer, %error, "request failed");
-                self.finish_request(peer, request_id, Err(request_error(error)));
+                self.finish_status_request(peer, request_id);
+                let failure = Failure::new(error, self.peers.get(&peer), connection_id);
+                if let Some(open) = self.requests.asked.retry_or_fail(request_id, failure) {
+                    self.send_request(peer, open);
+                }
             }
             Event::ResponseSent { peer, request_id, .. }
             | Event::InboundFailure { peer, request_id, .. } => {
@@ -65,31 +70,25 @@ impl Driver {
         request_id: OutboundRequestId,
         response: Result<Response, RuleError>,
     ) {
+        self.finish_status_request(peer, request_id);
         match response {
             Ok(response) => {
                 self.bytes_received += borsh::object_length(&response).unwrap_or(0) as u64;
                 if let Response::Status(message) = response {
                     self.on_status(peer, message, Arrival::InResponse);
                 }
-                self.finish_request(peer, request_id, Ok(response));
+                self.requests.asked.finish(request_id, Ok(response));
             }
             Err(error) => {
-                self.finish_request(peer, request_id, Err(RequestError::Closed));
+                self.requests.asked.finish(request_id, Err(RequestError::Closed));
                 self.ban(Ban::for_breaking(peer, &error));
             }
         }
     }
 
-    /// Ends one of the node's requests, or one of our own status requests.
-    fn finish_request(
-        &mut self,
-        id: PeerId,
-        request_id: OutboundRequestId,
-        result: Result<Response, RequestError>,
-    ) {
-        if let Some(reply) = self.requests.asked.remove(&request_id) {
-            reply.send(result).ok();
-        } else if let Some(peer) = self.peers.get_mut(&id)
+    /// If this request was for the peer's status, the next may be sent.
+    fn finish_status_request(&mut self, id: PeerId, request_id: OutboundRequestId) {
+        if let Some(peer) = self.peers.get_mut(&id)
             && peer.status_request == Some(request_id)
         {
             peer.status_request = None;

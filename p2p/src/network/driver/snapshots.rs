@@ -10,19 +10,22 @@ use libp2p::{
 };
 use zpu_consensus::encode;
 
-use super::state::Driver;
+use super::{
+    questions::{Failure, OpenQuestion},
+    state::Driver,
+};
 use crate::{
     limits::{MAX_SERVING_SNAPSHOTS, MAX_SERVING_SNAPSHOTS_PER_PEER},
-    network::{command::Reply, frame::request_error},
     wire::snapshots::{Answer, Question},
 };
 
 impl Driver {
-    pub(super) fn ask_snapshot(&mut self, peer: PeerId, question: Question, reply: Reply<Answer>) {
+    pub(super) fn ask_snapshot(&mut self, peer: PeerId, open: OpenQuestion<Question, Answer>) {
         // libp2p would dial a peer that has left.
         if self.peers.contains_key(&peer) {
-            let id = self.swarm.behaviour_mut().snapshots.send_request(&peer, encode(&question));
-            self.snapshots.asked.add(id, reply);
+            let bytes = encode(&open.question);
+            let id = self.swarm.behaviour_mut().snapshots.send_request(&peer, bytes);
+            self.snapshots.asked.add(id, open);
         }
     }
 
@@ -46,8 +49,11 @@ impl Driver {
                     self.snapshots.asked.finish(request_id, result);
                 }
             },
-            Event::OutboundFailure { request_id, error, .. } => {
-                self.snapshots.asked.finish(request_id, Err(request_error(error)));
+            Event::OutboundFailure { peer, connection_id, request_id, error } => {
+                let failure = Failure::new(error, self.peers.get(&peer), connection_id);
+                if let Some(open) = self.snapshots.asked.retry_or_fail(request_id, failure) {
+                    self.ask_snapshot(peer, open);
+                }
             }
             Event::InboundFailure { request_id, .. } | Event::ResponseSent { request_id, .. } => {
                 self.snapshots.serving.remove(&request_id);

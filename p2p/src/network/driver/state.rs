@@ -9,18 +9,19 @@ use std::{
 use libp2p::{
     Multiaddr, PeerId, Swarm,
     gossipsub::MessageId,
-    request_response::{InboundRequestId, OutboundRequestId, ResponseChannel},
+    request_response::{InboundRequestId, ResponseChannel},
     swarm::ConnectionId,
 };
 use tokio::{sync::watch, task::JoinSet};
 use zpu_consensus::Params;
 
+use super::questions::OpenQuestions;
 use crate::{
     network::{
         behaviour::Behaviour,
         bootnodes::Bootnodes,
         codec::Envelope,
-        command::{OwnStatus, Reply},
+        command::OwnStatus,
         config::{Responder, SnapshotResponder},
         dialler::Dialler,
         gossip::Topics,
@@ -32,7 +33,7 @@ use crate::{
         tasks::ConnectionTasks,
     },
     steward::Steward,
-    wire::{RequestError, Response, mempool, snapshots},
+    wire::{Request, Response, mempool, snapshots},
 };
 
 pub(crate) struct Driver {
@@ -46,7 +47,7 @@ pub(crate) struct Driver {
     /// The latest announcements that the node has dropped, which gossipsub has not been told of.
     pub(super) dropped_announcements: VecDeque<(PeerId, MessageId)>,
     pub(super) requests: RequestState,
-    pub(super) mempool_questions: OpenQuestions<mempool::Answer>,
+    pub(super) mempool_questions: OpenQuestions<mempool::Question, mempool::Answer>,
     pub(super) snapshots: SnapshotState,
     pub(super) steward: Option<Steward>,
     pub(super) dialler: Dialler,
@@ -66,34 +67,11 @@ pub(super) struct Guest {
     pub(super) is_answered: bool,
 }
 
-/// The node's questions on one protocol that have not been answered yet.
-pub(super) struct OpenQuestions<A>(HashMap<OutboundRequestId, Reply<A>>);
-
-impl<A> Default for OpenQuestions<A> {
-    fn default() -> Self {
-        Self(HashMap::new())
-    }
-}
-
-impl<A> OpenQuestions<A> {
-    pub(super) fn add(&mut self, id: OutboundRequestId, reply: Reply<A>) {
-        self.0.insert(id, reply);
-    }
-
-    pub(super) fn finish(&mut self, id: OutboundRequestId, result: Result<A, RequestError>) {
-        if let Some(reply) = self.0.remove(&id) {
-            // An error means that the node no longer waits.
-            reply.send(result).ok();
-        }
-    }
-}
-
 pub(super) type ResponseSender = ResponseChannel<Envelope<Response>>;
 
 pub(super) struct RequestState {
     pub(super) responder: Responder,
-    /// The node's requests that have not been answered yet.
-    pub(super) asked: HashMap<OutboundRequestId, Reply<Response>>,
+    pub(super) asked: OpenQuestions<Request, Response>,
     /// Each peer's requests whose response is being read from the chain or sent.
     pub(super) serving: HashMap<PeerId, HashSet<InboundRequestId>>,
     /// The tasks that read those responses.
@@ -103,7 +81,7 @@ pub(super) struct RequestState {
 #[derive(Default)]
 pub(super) struct SnapshotState {
     pub(super) responder: Option<SnapshotResponder>,
-    pub(super) asked: OpenQuestions<snapshots::Answer>,
+    pub(super) asked: OpenQuestions<snapshots::Question, snapshots::Answer>,
     /// Peers' questions whose answer is being read or sent.
     pub(super) serving: HashMap<InboundRequestId, PeerId>,
     /// The tasks that read and encode those answers.
