@@ -210,11 +210,16 @@ async fn sync_and_compare(handles: &Handles) -> anyhow::Result<Comparison> {
         if snapshot.meets_pins() && snapshot.best_hash(claimed.height)? == Some(claimed.best_hash) {
             return Ok(Comparison::Equal(snapshot.stored(&claimed.best_hash)?));
         }
-        // We have the work but not the block, so the other node has changed branch.
+        // We have the work but not the block. So the other node has changed branch, or another of
+        // several nodes has given us its own.
         if tip.total_work >= claimed.total_work
-            && let Some(peer) = peer
+            && let Some((id, heaviest)) = info.peers.iter().max_by_key(|(_, peer)| {
+                let is_at_our_tip = peer.status.best_hash == tip.hash;
+                (peer.status.total_work, is_at_our_tip)
+            })
         {
-            *claimed = peer.status;
+            *peer_id = *id;
+            *claimed = heaviest.status;
         }
         let bytes_received = info.bytes_received;
         let has_progressed = tip.total_work > progress.total_work

@@ -202,6 +202,28 @@ fn resync_reaches_the_tip_by_address_or_by_api_and_leaves_nothing() -> Result<()
 }
 
 #[test]
+fn resync_from_nodes_on_different_branches_reaches_the_tip_of_one() -> Result<()> {
+    let mut nodes = Vec::new();
+    let mut tips = Vec::new();
+    for (miner, length) in [(1, 5), (2, 6), (3, 7), (4, 7)] {
+        let mut chain = ChainBuilder::new(&easy_params());
+        chain.set_miner(Address([miner; 32])).grow(length);
+        nodes.push(node_with(&chain)?);
+        tips.push(Value::from(chain.tip().hash.to_string()));
+    }
+    let launch = Launch::new(&easy_params())?;
+    // The goal comes from the node that answers first, which differs from run to run.
+    for _ in 0..nodes.len() {
+        nodes.rotate_left(1);
+        let bootnodes = nodes.iter().map(|node| format!("--bootnodes={}", node.address()));
+        let result = run(launch.command().args(["resync", "--json"]).args(bootnodes))?.json();
+        assert_eq!(result["equal"], true);
+        assert!(tips.contains(&result["best_hash"]), "{result}");
+    }
+    Ok(())
+}
+
+#[test]
 fn resync_check_backup_and_export_work_while_the_node_mines() -> Result<()> {
     let node = Launch::new(&quick_params())?.args(["--bootstrap"]).mining(0).start()?;
     let launch = node.launch();
