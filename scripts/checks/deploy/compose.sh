@@ -28,6 +28,8 @@ address=$(zpu-cli key new --unencrypted "$SCRATCH/newcomer.key")
 zpu-cli faucet get http://127.0.0.1:9445/ --address "$address" --timeout 600
 eventually "the coins" holds '.balance == "1000000000"' get "$explorer/v1/accounts/$address"
 
+# Podman's name server can be silent for the first minute, which is longer than resync waits.
+eventually "node 1's name to resolve" compose exec -T node-3 getent hosts node-1
 say "a resync"
 holds '.equal and .height >= 3' compose exec -T node-3 zpu-node --json resync --bootnodes node-1:9440
 
