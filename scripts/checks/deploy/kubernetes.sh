@@ -56,9 +56,10 @@ has_kept_everything() {
 }
 
 say "a deleted pod, and then all three at once, so that no peer has the chain"
-kubectl delete pod zpu-node-0
+# kubectl can wait for ever for the end of a pod whose name a new one has taken.
+kubectl delete --wait=false pod zpu-node-0
 has_kept_everything
-kubectl delete pod zpu-node-{0,1,2}
+kubectl delete --wait=false pod zpu-node-{0,1,2}
 has_kept_everything
 
 say "an upgrade"
