@@ -214,10 +214,10 @@ impl World {
         } else {
             ensure!(self.restarted.stop()?.success(), "{}", self.restarted.log_ending());
         }
-        let restarted_disk = Disk::of(&self.restarted);
         let start = timed_start(&mut self.restarted)?;
         let start_cpu_ms = usage::cpu_ms(&self.restarted)?;
         self.slowest_start = self.slowest_start.max(start);
+        let restarted_disk = self.restarted_disk_at_rest()?;
 
         let mut record = |name: &str, value, bound| self.figures.record(count, name, value, bound);
         for (name, node) in [("farm", &self.farm), ("archive", &self.archive)] {
@@ -240,6 +240,15 @@ impl World {
         record("block_cpu_ms", block_cpu_ms, Bound::Time(1.0));
         self.figures.print_row(count);
         Ok(())
+    }
+
+    /// A compaction that is running, or was killed, has both its old tables and its new ones on
+    /// disk. What a start and a clean stop leave is there to stay.
+    fn restarted_disk_at_rest(&mut self) -> Result<Disk> {
+        ensure!(self.restarted.stop()?.success(), "{}", self.restarted.log_ending());
+        let disk = Disk::of(&self.restarted);
+        timed_start(&mut self.restarted)?;
+        Ok(disk)
     }
 
     /// Nothing was lost on the way, pruning kept up, and the nodes that never stopped start after a kill.
